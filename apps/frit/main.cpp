@@ -1,0 +1,29 @@
+#include <CLI/CLI.hpp>
+#include <cstdio>
+#include <frit/device.hpp>
+
+namespace {
+
+void list_devices() {
+  const frit::Device best = frit::best_device();
+  for (const frit::DeviceInfo& info : frit::devices()) {
+    std::string name = to_string(info.device);
+    std::string note = info.device == best ? " (default)" : "";
+    if (info.software) note = " (software; used only when asked for)";
+    if (!info.available) name.erase(name.find(':'));
+    std::printf("%-9s %s%s%s\n", name.c_str(), info.available ? "" : "not available: ", info.description.c_str(), note.c_str());
+  }
+}
+
+}  // namespace
+
+int main(int argc, char** argv) try {
+  CLI::App app("Tensors, numerics and deep learning.", "frit");
+  app.set_version_flag("--version", FRIT_VERSION);
+  app.require_subcommand(1);
+  app.add_subcommand("devices", "List the devices, and say why a kind is missing")->callback(list_devices);
+  CLI11_PARSE(app, argc, argv);
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "frit: %s\n", error.what());
+  return 1;
+}

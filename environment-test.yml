@@ -1,0 +1,17 @@
+# The peers that tests and benchmarks compare with, and the linters. They have an environment of their own because
+# PyTorch's MKL build replaces the OpenMP runtime. `./dev demo` does not install it.
+name: frit-test
+channels:
+  - conda-forge
+dependencies:
+  - python >=3.12,<3.13
+  - pytorch >=2.10 cpu_mkl*
+  - numpy >=2
+  - scipy >=1.14
+  - safetensors >=0.4
+  - pytest >=8
+  - pytest-xdist >=3.5
+  - ruff >=0.12
+  - mypy >=1.15
+  - clang-tools >=22,<23
+  - clang >=22,<23

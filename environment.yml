@@ -1,0 +1,22 @@
+# What frit needs to build and run. `./dev` installs it in the user's cache folder.
+name: frit
+channels:
+  - conda-forge
+dependencies:
+  - gxx_linux-64 >=14,<15
+  - sysroot_linux-64 >=2.28,<2.29
+  - cmake >=3.25
+  - ninja >=1.11
+  - ccache >=4.8
+  - libhwy >=1.3,<2
+  - onednn >=3.11,<4 omp*
+  - wgpu-native >=27,<28
+  - webgpu-headers
+  - libvulkan-loader >=1.3
+  - mesa-lavapipe >=25
+  - nlohmann_json >=3.11,<4
+  - cli11 >=2.4,<3
+  - zlib >=1.3,<2
+  - gtest >=1.14
+  - python >=3.12,<3.13
+  - nanobind >=2.9,<3

@@ -1,0 +1,3 @@
+add_executable(train_cnn train_cnn.cpp)
+target_compile_definitions(train_cnn PRIVATE FRIT_SAMPLE_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data/fashion-mnist")
+target_link_libraries(train_cnn PRIVATE frit::frit frit_command_line)

@@ -1,0 +1,105 @@
+// Trains a small convolutional network to recognise clothes in Fashion-MNIST.
+#include <CLI/CLI.hpp>
+#include <cstdio>
+#include <frit/frit.hpp>
+
+#include "progress.hpp"
+
+using namespace frit;
+
+namespace {
+
+struct Net : nn::Module {
+  nn::Conv2d conv1{1, 32, 3, {.padding = 1}};
+  nn::Conv2d conv2{32, 64, 3, {.padding = 1}};
+  nn::Linear hidden{64L * 7 * 7, 128};
+  nn::Linear head{128, 10};
+  FRIT_MEMBERS(conv1, conv2, hidden, head)
+
+  Tensor forward(Tensor x) {
+    x = max_pool2d(relu(conv1(x)), 2);
+    x = max_pool2d(relu(conv2(x)), 2);
+    return head(relu(hidden(flatten(x, 1))));
+  }
+};
+
+// Reads the images and labels of "train" or "t10k", packed or not.
+data::TensorDataset read_split(const std::filesystem::path& folder, const std::string& split, Device device) {
+  const auto read = [&](const std::string& what, const std::string& format) {
+    for (const char* separator : {"-", "."}) {  // Some archivers unpack "images-idx3" as "images.idx3".
+      const std::filesystem::path plain = folder / (split + what + separator + format);
+      if (is_regular_file(plain)) return read_idx(plain);
+    }
+    return read_idx(folder / (split + what + "-" + format + ".gz"));
+  };
+  const Tensor pixels = read("-images", "idx3-ubyte");
+  if (pixels.ndim() != 3 || pixels.size(0) == 0 || pixels.size(1) != 28 || pixels.size(2) != 28) {
+    throw ShapeError("the " + split + " images have shape " + to_string(pixels.shape()) + ", not [N, 28, 28]");
+  }
+  const Tensor images = (pixels.to(device) / 255 - 0.286) / 0.353;  // The set's mean and standard deviation.
+  return {expand_dims(images, 1), read("-labels", "idx1-ubyte").to(device)};
+}
+
+double accuracy(Net& net, const data::TensorDataset& dataset) {
+  const NoGrad guard;
+  std::int64_t correct = 0;
+  for (auto [images, labels] : data::DataLoader(dataset, {.batch_size = 250})) {
+    correct += sum(argmax(net(images), 1) == labels).item<std::int64_t>();
+  }
+  return static_cast<double>(correct) / static_cast<double>(dataset.size());
+}
+
+void train(Net& net, const data::TensorDataset& dataset, int epochs) {
+  data::DataLoader loader(dataset, {.batch_size = 128, .shuffle = true});
+  optim::AdamW optimizer(net.parameters(), {.lr = 1e-3});
+  for (int epoch = 1; epoch <= epochs; ++epoch) {
+    Progress progress("epoch " + std::to_string(epoch), loader.size());
+    Tensor total_loss = zeros({}, {.device = dataset.inputs.device()});
+    for (auto [images, labels] : loader) {
+      optimizer.zero_grad();
+      const Tensor loss = cross_entropy(net(images), labels);
+      loss.backward();
+      total_loss += loss.detach();
+      optimizer.step();  // Everything since the last step runs here, as one fused plan.
+      progress.advance();
+    }
+    const double mean_loss = total_loss.item<double>() / static_cast<double>(loader.size());
+    std::printf("epoch %d  loss %.4f  %.1f s\n", epoch, mean_loss, progress.finish());
+    std::fflush(stdout);
+  }
+}
+
+}  // namespace
+
+int main(int argc, char** argv) try {
+  std::string device_name;
+  std::string folder = FRIT_SAMPLE_DATA;
+  std::string weights;
+  int epochs = 10;
+  std::uint64_t seed = 0;
+  CLI::App app("Trains a small convolutional network on Fashion-MNIST.");
+  app.add_option("--device", device_name, "cpu or webgpu[:N]; by default the best one present");
+  app.add_option("--epochs", epochs, "Passes over the training set")->check(CLI::Range(0, 1000000))->capture_default_str();
+  app.add_option("--data", folder, "A folder with the four IDX files; by default a sample of 6,000 and 1,000 images");
+  app.add_option("--save", weights, "A safetensors file for the trained weights");
+  app.add_option("--seed", seed, "Of the weights and the order")->capture_default_str();
+  CLI11_PARSE(app, argc, argv);
+
+  const Device device = device_name.empty() ? best_device() : Device(device_name);
+  if (!weights.empty() && !is_directory(std::filesystem::absolute(weights).parent_path())) {
+    throw FileError("cannot save to '" + weights + "': its folder does not exist");
+  }
+  const data::TensorDataset train_set = read_split(folder, "train", device);
+  const data::TensorDataset test_set = read_split(folder, "t10k", device);
+  std::printf("training on %s with %s images\n", to_string(device).c_str(), std::to_string(train_set.size()).c_str());
+
+  manual_seed(seed);
+  Net net;
+  net.to(device);
+  train(net, train_set, epochs);
+  if (!weights.empty()) save(net.state_dict(), weights);
+  std::printf("test accuracy %.4f\n", accuracy(net, test_set));
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "train_cnn: %s\n", error.what());
+  return 1;
+}

@@ -1,0 +1,180 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "frit/nn/module.hpp"
+#include "frit/ops/elementwise.hpp"
+#include "frit/ops/functional.hpp"
+#include "frit/ops/manipulation.hpp"
+#include "frit/random.hpp"
+
+// Layers, with PyTorch's arguments, initialisation and state-dict keys.
+namespace frit::nn {
+
+struct LinearOptions {
+  bool bias = true;
+  std::optional<DType> dtype = {};
+  std::optional<Device> device = {};
+};
+
+/// x times the transpose of `weight`, plus `bias`.
+struct FRIT_API Linear : Module {
+  Linear(std::int64_t in_features, std::int64_t out_features, const LinearOptions& options = {});
+
+  Parameter weight;
+  Parameter bias;
+  FRIT_MEMBERS(weight, bias)
+
+  [[nodiscard]] Tensor forward(const Tensor& x) const { return linear(x, weight, bias); }
+};
+
+struct Conv2dLayerOptions {
+  Size2d stride = 1;
+  Padding padding = 0;
+  Size2d dilation = 1;
+  std::int64_t groups = 1;
+  bool bias = true;
+  std::optional<DType> dtype = {};
+  std::optional<Device> device = {};
+};
+
+/// `conv2d` with filters of its own.
+struct FRIT_API Conv2d : Module {
+  Conv2d(std::int64_t in_channels, std::int64_t out_channels, Size2d kernel_size, const Conv2dLayerOptions& given = {});
+
+  Conv2dOptions options;
+  Parameter weight;
+  Parameter bias;
+  FRIT_MEMBERS(weight, bias)
+
+  [[nodiscard]] Tensor forward(const Tensor& x) const { return conv2d(x, weight, bias, options); }
+};
+
+/// `max_pool2d` as a layer.
+struct MaxPool2d : Module {
+  explicit MaxPool2d(Size2d window, const MaxPool2dOptions& given = {}) : kernel_size(window), options(given) {}
+
+  Size2d kernel_size;
+  MaxPool2dOptions options;
+  FRIT_MEMBERS()
+
+  [[nodiscard]] Tensor forward(const Tensor& x) const { return max_pool2d(x, kernel_size, options); }
+};
+
+/// `flatten` as a layer; by default it keeps the batch axis.
+struct Flatten : Module {
+  Flatten() = default;
+  explicit Flatten(std::int64_t first, std::int64_t last = -1) : start_dim(first), end_dim(last) {}
+
+  std::int64_t start_dim = 1;
+  std::int64_t end_dim = -1;
+  FRIT_MEMBERS()
+
+  [[nodiscard]] Tensor forward(const Tensor& x) const { return flatten(x, start_dim, end_dim); }
+};
+
+/// `dropout` while the module is training.
+struct FRIT_API Dropout : Module {
+  Dropout() = default;
+  explicit Dropout(double probability);
+
+  double p = 0.5;
+  FRIT_MEMBERS()
+
+  [[nodiscard]] Tensor forward(const Tensor& x) const { return dropout(x, p, training()); }
+};
+
+/// `leaky_relu` as a layer.
+struct LeakyReLU : Module {
+  LeakyReLU() = default;
+  explicit LeakyReLU(double slope) : negative_slope(slope) {}
+
+  double negative_slope = 0.01;
+  FRIT_MEMBERS()
+
+  [[nodiscard]] Tensor forward(const Tensor& x) const { return leaky_relu(x, negative_slope); }
+};
+
+/// `gelu` as a layer.
+struct GELU : Module {
+  GELU() = default;
+  explicit GELU(const GeluOptions& given) : options(given) {}
+
+  GeluOptions options;
+  FRIT_MEMBERS()
+
+  [[nodiscard]] Tensor forward(const Tensor& x) const { return gelu(x, options); }
+};
+
+/// A function of one tensor as a layer.
+template <Tensor (*function)(const Tensor&)>
+struct Activation : Module {
+  FRIT_MEMBERS()
+
+  [[nodiscard]] Tensor forward(const Tensor& x) const { return function(x); }
+};
+
+using ReLU = Activation<relu>;
+using Sigmoid = Activation<sigmoid>;
+using Tanh = Activation<tanh>;
+
+/// A function of one tensor and an axis as a layer.
+template <Tensor (*function)(const Tensor&, std::int64_t)>
+struct AxisActivation : Module {
+  explicit AxisActivation(std::int64_t axis) : dim(axis) {}
+
+  std::int64_t dim;
+  FRIT_MEMBERS()
+
+  [[nodiscard]] Tensor forward(const Tensor& x) const { return function(x, dim); }
+};
+
+using Softmax = AxisActivation<softmax>;
+using LogSoftmax = AxisActivation<log_softmax>;
+
+/// Layers that run one after the other. Their names are "0", "1" and so on.
+class FRIT_API Sequential : public Module {
+ public:
+  Sequential() = default;
+  template <std::derived_from<Module>... Layers>
+  explicit Sequential(Layers&&... layers) {
+    (append(std::forward<Layers>(layers)), ...);
+  }
+  Sequential(Sequential&&) noexcept = default;
+  Sequential& operator=(Sequential&&) noexcept = default;
+  Sequential(Sequential& original);
+  ~Sequential() override = default;
+
+  /// Moves a layer to the end.
+  template <std::derived_from<Module> Layer>
+  void append(Layer&& layer) {
+    Entry entry{.module = std::make_unique<Layer>(std::forward<Layer>(layer)),
+                .call = [](Module& module, const Tensor& x) -> Tensor { return static_cast<Layer&>(module)(x); }};
+    if constexpr (std::constructible_from<Layer, Layer&>) {
+      entry.copy = [](Module& module) -> std::unique_ptr<Module> { return std::make_unique<Layer>(static_cast<Layer&>(module)); };
+    }
+    layers_.push_back(std::move(entry));
+  }
+
+  [[nodiscard]] std::size_t size() const { return layers_.size(); }
+  /// A layer by its position.
+  Module& operator[](std::size_t position);
+
+  void visit_members(MemberVisitor& visitor) override;
+  FRIT_CALLABLE
+
+  Tensor forward(Tensor x);
+
+ private:
+  struct Entry {
+    std::unique_ptr<Module> module;
+    Tensor (*call)(Module&, const Tensor&) = nullptr;
+    std::unique_ptr<Module> (*copy)(Module&) = nullptr;
+  };
+
+  std::vector<Entry> layers_;
+};
+
+}  // namespace frit::nn

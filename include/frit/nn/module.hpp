@@ -1,0 +1,196 @@
+#pragma once
+
+#include <concepts>
+#include <functional>
+#include <map>
+#include <memory>
+#include <string_view>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+#include "frit/parameter.hpp"
+
+namespace frit::nn {
+
+using frit::Parameter;
+
+/// A cell of a module that is saved and moved with it, but not trained.
+struct Buffer : Parameter {
+  Buffer() = default;
+  explicit Buffer(const Tensor& value) : Parameter(value, false) {}
+};
+
+class Module;
+
+/// Is shown a module's members, by `Module::visit_members`.
+class FRIT_API MemberVisitor {
+ public:
+  MemberVisitor() = default;
+  MemberVisitor(const MemberVisitor&) = delete;
+  MemberVisitor& operator=(const MemberVisitor&) = delete;
+  virtual ~MemberVisitor() = default;
+
+  virtual void visit(std::string_view name, Parameter& parameter) = 0;
+  virtual void visit(std::string_view name, Buffer& buffer) = 0;
+  virtual void visit(std::string_view name, Module& child) = 0;
+
+  /// Visits `members`, whose names are in the comma-separated list `names`.
+  template <class... Members>
+  void visit_all([[maybe_unused]] std::string_view names, Members&... members) {
+    (visit(next_name(names), members), ...);
+  }
+
+ private:
+  static std::string_view next_name(std::string_view& names);
+};
+
+}  // namespace frit::nn
+
+namespace frit::detail {
+
+// While it lives, this thread may copy modules. `finish` gives a copy cells of its own.
+class FRIT_API CloneScope {
+ public:
+  CloneScope();
+  CloneScope(const CloneScope&) = delete;
+  CloneScope& operator=(const CloneScope&) = delete;
+  ~CloneScope();
+
+  static void finish(nn::Module& copy);
+};
+
+template <class Dependent, class M>
+M clone_module(const M& original) {
+  static_assert(std::constructible_from<M, M&>, "clone() needs members that can be copied");
+  const CloneScope scope;
+  M copy(const_cast<M&>(original));
+  CloneScope::finish(copy);
+  return copy;
+}
+
+}  // namespace frit::detail
+
+namespace frit::nn {
+
+/// The base of models and layers. Derive from it, list the members in `FRIT_MEMBERS`, and write `forward`. A module can be
+/// moved and cloned, but not copied.
+class FRIT_API Module {
+ public:
+  /// May replace the inputs.
+  using ForwardPreHook = std::function<void(Module& module, std::vector<Tensor>& inputs)>;
+  /// May replace the output.
+  using ForwardHook = std::function<void(Module& module, const std::vector<Tensor>& inputs, Tensor& output)>;
+
+  Module() = default;
+  Module(Module&&) noexcept = default;
+  Module& operator=(Module&&) noexcept = default;
+  Module& operator=(const Module&) = delete;
+  // Only `clone` may use this; anything else raises. It takes no const module, so no derived type counts as copyable.
+  Module(Module& original);
+  virtual ~Module() = default;
+
+  /// The parameters of this module and all below it, each once.
+  [[nodiscard]] std::vector<Parameter> parameters() const;
+  /// The same, with names such as "conv.weight".
+  [[nodiscard]] NamedParameters named_parameters() const;
+  /// The buffers of this module and all below it, each once.
+  [[nodiscard]] NamedParameters named_buffers() const;
+  /// The values of all parameters and buffers, from one moment.
+  [[nodiscard]] StateDict state_dict() const;
+  /// Assigns parameters and buffers, and keeps their cells. A mismatch changes nothing.
+  UnmatchedKeys load_state_dict(const StateDict& state, const LoadOptions& options = {});
+
+  /// Moves parameters, gradients and buffers.
+  void to(Device device);
+  /// Converts the floating-point parameters, gradients and buffers.
+  void to(DType dtype);
+  /// Sets the mode of this module and all below it.
+  void train(bool on = true);
+  void eval() { train(false); }
+  [[nodiscard]] bool training() const { return training_; }
+  /// Clears every parameter's gradient.
+  void zero_grad();
+
+  /// Runs `hook` before each call with the tensor arguments. Returns a number for `remove_hook`.
+  int register_forward_pre_hook(ForwardPreHook hook);
+  /// Runs `hook` after each call; the output is undefined if `forward` returns no tensor.
+  int register_forward_hook(ForwardHook hook);
+  void remove_hook(int id);
+
+  /// Shows `visitor` the parameters, buffers and children. `FRIT_MEMBERS` writes this.
+  virtual void visit_members(MemberVisitor& /*visitor*/) {}
+
+ protected:
+  /// Calls `forward` with `args`, and the hooks around it.
+  template <class Forward, class... Args>
+  auto call_with_hooks(Forward forward, Args&&... args) {
+    if (pre_hooks_.empty() && hooks_.empty()) return forward(std::forward<Args>(args)...);
+    std::vector<Tensor> inputs;
+    const auto collect = [&]<class Arg>(Arg& arg) {
+      if constexpr (is_tensor<Arg>) inputs.push_back(arg);
+    };
+    (collect(args), ...);
+    run_pre_hooks(inputs);
+    return call_and_finish(forward, inputs, std::index_sequence_for<Args...>(), std::forward<Args>(args)...);
+  }
+
+ private:
+  template <class T>
+  static constexpr bool is_tensor = std::is_same_v<std::remove_cvref_t<T>, Tensor>;
+
+  template <class Forward, std::size_t... positions, class... Args>
+  auto call_and_finish(Forward& forward, std::vector<Tensor>& inputs, std::index_sequence<positions...>, Args&&... args) {
+    [[maybe_unused]] const auto pick = [&]<class Arg>([[maybe_unused]] std::size_t position, Arg&& arg) -> decltype(auto) {
+      if constexpr (is_tensor<Arg>) {
+        return inputs[(0 + ... + std::size_t{is_tensor<Args> && positions < position})];
+      } else {
+        return std::forward<Arg>(arg);
+      }
+    };
+    using Result = decltype(forward(std::forward<Args>(args)...));
+    Tensor none;
+    if constexpr (std::is_void_v<Result>) {
+      forward(pick(positions, std::forward<Args>(args))...);
+      run_hooks(inputs, none);
+    } else {
+      auto result = forward(pick(positions, std::forward<Args>(args))...);
+      if constexpr (is_tensor<Result>) {
+        run_hooks(inputs, result);
+      } else {
+        run_hooks(inputs, none);
+      }
+      return result;
+    }
+  }
+
+  void run_pre_hooks(std::vector<Tensor>& inputs);
+  void run_hooks(const std::vector<Tensor>& inputs, Tensor& output);
+
+  std::map<int, ForwardPreHook> pre_hooks_;
+  std::map<int, ForwardHook> hooks_;
+  int next_hook_ = 0;
+  bool training_ = true;
+};
+
+}  // namespace frit::nn
+
+/// Gives a module `operator()`, which runs the hooks around `forward`, and `clone()`, a deep copy.
+#define FRIT_CALLABLE                                                                                          \
+  template <class... FritArgs>                                                                                 \
+  auto operator()(FritArgs&&... frit_args) {                                                                   \
+    return this->call_with_hooks(                                                                              \
+        [this](auto&&... given) { return this->forward(std::forward<decltype(given)>(given)...); },            \
+        std::forward<FritArgs>(frit_args)...);                                                                 \
+  }                                                                                                            \
+  template <class FritDependent = void>                                                                        \
+  [[nodiscard]] auto clone() const {                                                                           \
+    return ::frit::detail::clone_module<FritDependent>(*this);                                                 \
+  }
+
+/// Lists a module's parameters, buffers and children, inherited ones too, and includes `FRIT_CALLABLE`.
+#define FRIT_MEMBERS(...)                                                \
+  void visit_members(::frit::nn::MemberVisitor& frit_visitor) override { \
+    frit_visitor.visit_all(#__VA_ARGS__ __VA_OPT__(, ) __VA_ARGS__);     \
+  }                                                                      \
+  FRIT_CALLABLE

@@ -1,0 +1,8 @@
+#pragma once
+
+#include "frit/ops/creation.hpp"
+#include "frit/ops/elementwise.hpp"
+#include "frit/ops/functional.hpp"
+#include "frit/ops/manipulation.hpp"
+#include "frit/ops/matmul.hpp"
+#include "frit/ops/reduction.hpp"

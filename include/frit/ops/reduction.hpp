@@ -1,0 +1,41 @@
+#pragma once
+
+#include <optional>
+
+#include "frit/tensor.hpp"
+
+namespace frit {
+
+struct ReduceOptions {
+  bool keepdims = false;  ///< The reduced axes stay, with size 1.
+};
+
+struct VarianceOptions {
+  double correction = 0;  ///< Subtracted from the count; 1 gives the unbiased estimate.
+  bool keepdims = false;
+};
+
+/// The sum. Integers and bool give int64.
+FRIT_API Tensor sum(const Tensor& x, const Axes& axes = {}, const ReduceOptions& options = {});
+/// The product. Integers and bool give int64.
+FRIT_API Tensor prod(const Tensor& x, const Axes& axes = {}, const ReduceOptions& options = {});
+/// The mean. Integers and bool give float32.
+FRIT_API Tensor mean(const Tensor& x, const Axes& axes = {}, const ReduceOptions& options = {});
+/// The variance.
+FRIT_API Tensor var(const Tensor& x, const Axes& axes = {}, const VarianceOptions& options = {});
+/// The standard deviation; `std` in Python.
+FRIT_API Tensor stddev(const Tensor& x, const Axes& axes = {}, const VarianceOptions& options = {});
+/// The largest element, or NaN if there is one. Ties share the gradient evenly.
+FRIT_API Tensor max(const Tensor& x, const Axes& axes = {}, const ReduceOptions& options = {});
+/// The smallest element, or NaN if there is one. Ties share the gradient evenly.
+FRIT_API Tensor min(const Tensor& x, const Axes& axes = {}, const ReduceOptions& options = {});
+/// Whether any element is non-zero.
+FRIT_API Tensor any(const Tensor& x, const Axes& axes = {}, const ReduceOptions& options = {});
+/// Whether every element is non-zero.
+FRIT_API Tensor all(const Tensor& x, const Axes& axes = {}, const ReduceOptions& options = {});
+/// The position of the first NaN, or else of the first maximum; without an axis, in the flattened tensor.
+FRIT_API Tensor argmax(const Tensor& x, std::optional<std::int64_t> axis = {}, const ReduceOptions& options = {});
+/// The position of the first NaN, or else of the first minimum; without an axis, in the flattened tensor.
+FRIT_API Tensor argmin(const Tensor& x, std::optional<std::int64_t> axis = {}, const ReduceOptions& options = {});
+
+}  // namespace frit

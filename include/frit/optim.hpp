@@ -1,0 +1,126 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "frit/parameter.hpp"
+
+// Optimizers, with PyTorch's arguments, defaults and arithmetic.
+namespace frit::optim {
+
+/// Settings by PyTorch's names, such as "lr"; "betas" is "beta1" and "beta2", and truth values are 0 or 1.
+using Hyperparameters = std::map<std::string, double, std::less<>>;
+
+/// Parameters that share their settings, which may be changed between steps.
+struct ParamGroup {
+  std::vector<Parameter> params;
+  Hyperparameters options = {};
+};
+
+/// The base of optimizers. A derived class writes `update` with ordinary tensor operations, and gets them fused and done
+/// in place.
+class FRIT_API Optimizer {
+ public:
+  /// One parameter's step.
+  struct FRIT_API Update {
+    Tensor value;  ///< To be replaced by the new value.
+    Tensor grad;
+    Tensor step;  ///< A zero-rank int32 tensor: 1 for the parameter's first step.
+    StateDict states;
+
+    /// A tensor that is kept between steps. It starts as zeros like the parameter.
+    Tensor& state(const std::string& name);
+  };
+
+  Optimizer(const Optimizer&) = delete;
+  Optimizer& operator=(const Optimizer&) = delete;
+  Optimizer(Optimizer&&) noexcept = default;
+  Optimizer& operator=(Optimizer&&) noexcept = default;
+  virtual ~Optimizer() = default;
+
+  /// Clears the gradients.
+  void zero_grad();
+  /// Updates every parameter that has a gradient, and runs the recorded work as one plan. If that raises `OutOfMemory`, or
+  /// meets a bad index, the parameters and the optimizer stay as they were.
+  void step();
+
+  /// Adds parameters; settings that the group leaves out are the optimizer's.
+  void add_param_group(ParamGroup group);
+  [[nodiscard]] std::vector<ParamGroup>& param_groups() { return groups_; }
+  /// The first group's learning rate.
+  [[nodiscard]] double lr() const;
+  /// Sets every group's learning rate.
+  void set_lr(double rate);
+  /// What is kept for a parameter, with its count of steps as "step"; empty before its first step.
+  [[nodiscard]] StateDict state(const Parameter& parameter) const;
+
+ protected:
+  Optimizer(std::vector<Parameter> params, Hyperparameters defaults);
+
+  virtual void update(Update& update, const Hyperparameters& options) = 0;
+
+ private:
+  Hyperparameters defaults_;
+  std::vector<ParamGroup> groups_;
+  std::map<std::shared_ptr<Tensor>, StateDict> states_;
+};
+
+struct SGDOptions {
+  double lr = 1e-3;
+  double momentum = 0;
+  double dampening = 0;
+  double weight_decay = 0;
+  bool nesterov = false;
+  bool maximize = false;
+};
+
+/// Stochastic gradient descent.
+class FRIT_API SGD : public Optimizer {
+ public:
+  explicit SGD(std::vector<Parameter> params, const SGDOptions& options = {});
+
+ protected:
+  void update(Update& update, const Hyperparameters& options) override;
+};
+
+struct AdamOptions {
+  double lr = 1e-3;
+  std::pair<double, double> betas = {0.9, 0.999};
+  double eps = 1e-8;
+  double weight_decay = 0;
+  bool amsgrad = false;
+  bool maximize = false;
+};
+
+/// Adam, whose weight decay is added to the gradient.
+class FRIT_API Adam : public Optimizer {
+ public:
+  explicit Adam(std::vector<Parameter> params, const AdamOptions& options = {});
+
+ protected:
+  void update(Update& update, const Hyperparameters& options) override;
+};
+
+struct AdamWOptions {
+  double lr = 1e-3;
+  std::pair<double, double> betas = {0.9, 0.999};
+  double eps = 1e-8;
+  double weight_decay = 1e-2;
+  bool amsgrad = false;
+  bool maximize = false;
+};
+
+/// Adam, whose weight decay shrinks the parameters directly.
+class FRIT_API AdamW : public Optimizer {
+ public:
+  explicit AdamW(std::vector<Parameter> params, const AdamWOptions& options = {});
+
+ protected:
+  void update(Update& update, const Hyperparameters& options) override;
+};
+
+}  // namespace frit::optim

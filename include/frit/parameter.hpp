@@ -1,0 +1,81 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "frit/tensor.hpp"
+
+namespace frit {
+
+namespace detail {
+struct CellAccess;
+}
+
+/// A shared cell that holds a tensor: copies of it share value and gradient, and any thread may use it. It converts to
+/// the value that it has at that moment.
+class FRIT_API Parameter {
+ public:
+  /// An undefined parameter, such as a missing bias.
+  Parameter() = default;
+  explicit Parameter(const Tensor& value, bool requires_grad = true);
+
+  [[nodiscard]] bool defined() const { return cell_ != nullptr; }
+  [[nodiscard]] Tensor value() const;
+  operator Tensor() const { return value(); }
+
+  [[nodiscard]] Shape shape() const { return value().shape(); }
+  [[nodiscard]] DType dtype() const { return value().dtype(); }
+  [[nodiscard]] Device device() const { return value().device(); }
+  [[nodiscard]] bool requires_grad() const { return value().requires_grad(); }
+  /// Freezes or thaws it.
+  void set_requires_grad(bool on) const;
+  [[nodiscard]] Tensor grad() const { return value().grad(); }
+  void set_grad(const Tensor& gradient) const { value().set_grad(gradient); }
+
+  /// Replaces the value by one of the same shape, which is converted to the cell's dtype and device. No gradient flows
+  /// through this.
+  void assign(const Tensor& replacement) const;
+  /// Moves the value and the gradient. The cell stays the same.
+  void move_to(Device device) const;
+  void move_to(DType dtype) const;
+
+  // Like any write to a leaf, these need `no_grad`.
+  Parameter& set(const Indices& indices, const Operand& replacement);
+  Parameter& operator+=(const Operand& other);
+  Parameter& operator-=(const Operand& other);
+  Parameter& operator*=(const Operand& other);
+  Parameter& operator/=(const Operand& other);
+
+  /// Whether both are the same cell.
+  [[nodiscard]] bool is(const Parameter& other) const { return cell_ == other.cell_; }
+
+ private:
+  friend struct detail::CellAccess;
+
+  std::shared_ptr<Tensor> cell_;
+};
+
+using NamedParameters = std::vector<std::pair<std::string, Parameter>>;
+
+/// Tensors by name, as they are saved and loaded.
+using StateDict = std::map<std::string, Tensor>;
+
+/// The cells' values, all from one moment even while another thread steps an optimizer.
+FRIT_API StateDict state_dict(const NamedParameters& cells);
+
+struct LoadOptions {
+  bool strict = true;  ///< Missing and unexpected keys are errors.
+};
+
+struct UnmatchedKeys {
+  std::vector<std::string> missing;
+  std::vector<std::string> unexpected;
+};
+
+/// Assigns the cells from `state`. A mismatch raises an error that lists every bad key, and changes nothing.
+FRIT_API UnmatchedKeys load_state_dict(const NamedParameters& cells, const StateDict& state, const LoadOptions& options = {});
+
+}  // namespace frit

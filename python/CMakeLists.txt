@@ -1,0 +1,19 @@
+find_package(Python 3.12 REQUIRED COMPONENTS Interpreter Development.Module)
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir OUTPUT_VARIABLE nanobind_ROOT
+                OUTPUT_STRIP_TRAILING_WHITESPACE)
+find_package(nanobind CONFIG REQUIRED)
+
+set(package ${PROJECT_BINARY_DIR}/python/frit)
+nanobind_add_module(frit_python NB_SUPPRESS_WARNINGS bindings/module.cpp bindings/operations.cpp bindings/training.cpp)
+set_target_properties(frit_python PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${package})
+target_link_libraries(frit_python PRIVATE frit::frit)
+
+file(GLOB_RECURSE files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/frit frit/*.py frit/*.pyi frit/py.typed)
+foreach(file IN LISTS files)
+  add_custom_command(
+    OUTPUT ${package}/${file}
+    COMMAND ${CMAKE_COMMAND} -E copy ${CMAKE_CURRENT_SOURCE_DIR}/frit/${file} ${package}/${file}
+    DEPENDS frit/${file})
+  list(APPEND copies ${package}/${file})
+endforeach()
+add_custom_target(frit_python_files ALL DEPENDS ${copies})

@@ -1,0 +1,104 @@
+#pragma once
+
+#include <nanobind/nanobind.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include <frit/ops/functional.hpp>
+#include <frit/tensor.hpp>
+
+namespace nb = nanobind;
+
+// Releases the GIL for a call that may wait.
+using Waits = nb::call_guard<nb::gil_scoped_release>;
+
+void bind_operations(nb::module_& m);
+void bind_training(nb::module_& m);
+
+// None for an undefined tensor.
+inline std::optional<frit::Tensor> or_none(const frit::Tensor& tensor) {
+  return tensor.defined() ? std::optional(tensor) : std::nullopt;
+}
+
+namespace nanobind::detail {
+
+template <>
+struct type_caster<frit::Shape> {
+  NB_TYPE_CASTER(frit::Shape, const_name("tuple[int, ...]"))
+
+  bool from_python(handle source, std::uint8_t flags, cleanup_list* cleanup) noexcept {
+    make_caster<std::vector<std::int64_t>> sizes;
+    if (!sizes.from_python(source, flags, cleanup)) return false;
+    value = frit::Shape(sizes.value.begin(), sizes.value.end());
+    return true;
+  }
+
+  static handle from_cpp(const frit::Shape& shape, rv_policy, cleanup_list*) noexcept {
+    PyObject* sizes = PyTuple_New(std::ssize(shape));
+    for (Py_ssize_t i = 0; sizes != nullptr && i < std::ssize(shape); ++i) PyTuple_SetItem(sizes, i, PyLong_FromLongLong(shape[i]));
+    return sizes;
+  }
+};
+
+template <>
+struct type_caster<frit::Scalar> {
+  NB_TYPE_CASTER(frit::Scalar, const_name("bool | int | float"))
+
+  bool from_python(handle source, std::uint8_t flags, cleanup_list* cleanup) noexcept {
+    make_caster<std::int64_t> integer;
+    if (PyBool_Check(source.ptr())) {
+      value = source.ptr() == Py_True;
+    } else if (PyFloat_Check(source.ptr())) {
+      value = PyFloat_AsDouble(source.ptr());
+    } else if (PyLong_Check(source.ptr()) && integer.from_python(source, flags, cleanup)) {
+      value = integer.value;
+    } else {
+      return false;
+    }
+    return true;
+  }
+};
+
+// A caster for a type without a default constructor, which `Convert` makes from the first of `Sources` that fits.
+template <class Target, class... Sources>
+struct converting_caster {
+  using Value = Target;
+  static constexpr auto Name = const_name("object");
+  template <class>
+  using Cast = const Target&;
+  template <class>
+  static constexpr bool can_cast() {
+    return true;
+  }
+
+  bool from_python(handle source, std::uint8_t flags, cleanup_list* cleanup) noexcept {
+    return (convert<Sources>(source, flags, cleanup) || ...);
+  }
+  explicit operator const Target&() const { return *value; }  // NOLINT(bugprone-unchecked-optional-access)
+
+  std::optional<Target> value;
+
+ private:
+  template <class Source>
+  bool convert(handle source, std::uint8_t flags, cleanup_list* cleanup) {
+    make_caster<Source> caster;
+    if (source.is_none() || !caster.from_python(source, flags, cleanup)) return false;
+    const Source& converted = caster.operator cast_t<const Source&>();
+    if constexpr (std::is_constructible_v<Target, const Source&>) {
+      value.emplace(converted);
+    } else {
+      value.emplace(converted.first, converted.second);
+    }
+    return true;
+  }
+};
+
+template <>
+struct type_caster<frit::Operand> : converting_caster<frit::Operand, frit::Tensor, frit::Scalar> {};
+
+template <>
+struct type_caster<frit::Size2d> : converting_caster<frit::Size2d, std::int64_t, std::pair<std::int64_t, std::int64_t>> {};
+
+}  // namespace nanobind::detail

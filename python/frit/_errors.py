@@ -1,0 +1,43 @@
+"""frit's exceptions. Each is also the built-in exception that Python code would expect."""
+
+import builtins
+
+
+class Error(RuntimeError):
+    """The base of every exception that frit raises."""
+
+
+class ValueError(Error, builtins.ValueError):
+    """An argument has a value that the operation does not accept."""
+
+
+class ShapeError(Error, builtins.ValueError):
+    """Shapes or axes do not fit the operation."""
+
+
+class DTypeError(Error, TypeError):
+    """A dtype does not fit the operation or the device."""
+
+
+class IndexError(Error, builtins.IndexError):
+    """An index or a class label is out of range."""
+
+
+class AutogradError(Error):
+    """A gradient cannot be computed, or a write would corrupt one."""
+
+
+class FileError(Error, OSError):
+    """A file cannot be read or written, or is not what it claims to be."""
+
+
+class DeviceError(Error):
+    """A device is missing or refused the work, or one call mixes devices."""
+
+
+class OutOfMemory(DeviceError):
+    """The device has too little memory. No tensor was changed, and work can go on."""
+
+
+class DeviceLost(DeviceError):
+    """The device stopped working, and its tensors are gone."""

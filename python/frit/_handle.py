@@ -1,0 +1,246 @@
+"""A Python object as one handle on a value: its properties, gradient, reads and writes."""
+
+from __future__ import annotations
+
+import sys
+import weakref
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from . import _core, _errors
+from ._arguments import Number, index_items
+from ._core import Device, DType
+
+if TYPE_CHECKING:
+    from ._tensor import Tensor
+
+type Operand = Handle | Number | np.generic
+
+
+def raw(tensor: Handle) -> Any:
+    """The extension's tensor behind a handle."""
+    if not isinstance(tensor, Handle):
+        raise _errors.DTypeError(f"needs a frit tensor, not {type(tensor).__name__}; convert it with frit.asarray")
+    return tensor._value
+
+
+def raw_or_none(tensor: Handle | None) -> Any:
+    return None if tensor is None else raw(tensor)
+
+
+def operand(value: Operand) -> Any:
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, int) and not -(2**63) <= value < 2**63:
+        raise _errors.ValueError(f"{value} does not fit int64; write it as a float")
+    return value if isinstance(value, int | float) else raw(value)
+
+
+class _ReferenceProbe:
+    def __iadd__(self, _: object) -> int:  # noqa: PYI034
+        return sys.getrefcount(self)
+
+    def __getitem__(self, _: object) -> Any:
+        return _ReferenceProbe()
+
+    def __setitem__(self, _: object, count: int) -> None:
+        self.count = count
+
+
+def _count_references_to_temporary() -> int:
+    probe = _ReferenceProbe()
+    probe[0] += 1
+    return probe.count
+
+
+# What `__iadd__` sees of the view in `x[0] += 1`, which nothing else holds and which is assigned back to `x`.
+_TEMPORARY = _count_references_to_temporary()
+
+
+def _augmented(name: str) -> Callable[[Any, Operand], Any]:
+    def method(self: Handle, other: Operand) -> Handle:
+        if sys.getrefcount(self) <= _TEMPORARY:
+            self._bases = ()
+        return self._write(getattr(self._value, name)(operand(other)))
+
+    return method
+
+
+class Handle:
+    """The part of `Tensor` that holds and changes its value."""
+
+    __slots__ = ("__weakref__", "_bases", "_sink", "_value")
+    _value: Any
+    _bases: tuple[weakref.ref[Handle], ...]  # The handles that this is a view of.
+    _sink: Callable[[Any, Any], None] | None  # For `.grad` and `.data`: passes a write on to the owner.
+
+    def _view(self, value: Any) -> Tensor:
+        raise NotImplementedError
+
+    def _write(self, value: Any) -> Self:
+        if self._sink is not None:
+            self._sink(self._value, value)
+        elif any(base() is not None for base in self._bases):
+            raise _errors.ValueError(
+                "cannot write to a view, since its base would not change: write x[0, 1] = 5, not x[0][1] = 5, "
+                "or clone() the view first"
+            )
+        self._value = value
+        return self
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        shape: tuple[int, ...] = self._value.shape()
+        return shape
+
+    @property
+    def dtype(self) -> DType:
+        dtype: DType = self._value.dtype()
+        return dtype
+
+    @property
+    def device(self) -> Device:
+        device: Device = self._value.device()
+        return device
+
+    @property
+    def requires_grad(self) -> bool:
+        return bool(self._value.requires_grad())
+
+    @requires_grad.setter
+    def requires_grad(self, on: bool) -> None:
+        self.requires_grad_(on)
+
+    def requires_grad_(self, requires_grad: bool = True) -> Self:
+        """Makes a leaf collect a gradient, or stop doing so."""
+        self._value = self._value.with_requires_grad(requires_grad)
+        return self
+
+    @property
+    def is_leaf(self) -> bool:
+        return bool(self._value.is_leaf())
+
+    @property
+    def grad(self) -> Tensor | None:
+        """The gradient that a leaf has collected. Writing to it changes the leaf's gradient."""
+        value = self._value.grad()
+        if value is None:
+            return None
+
+        def write_back(old: Any, new: Any) -> None:
+            current = self._value.grad()
+            if current is not None and current.same(old):
+                self._value.set_grad(new)
+
+        gradient = self._view(value)
+        gradient._sink = write_back
+        return gradient
+
+    @grad.setter
+    def grad(self, gradient: Handle | None) -> None:
+        self._value.set_grad(raw_or_none(gradient))
+
+    @property
+    def data(self) -> Tensor:
+        """The values outside the autograd graph. Writing to them changes this tensor."""
+
+        def write_back(old: Any, new: Any) -> None:
+            if not self._value.same(old):
+                raise _errors.ValueError("the tensor has changed since its .data was taken; take it again")
+            self._overwrite(new)
+
+        data = self._view(self._value.detach())
+        data._sink = write_back
+        return data
+
+    @data.setter
+    def data(self, values: Handle) -> None:
+        if (values.shape, values.dtype) != (self.shape, self.dtype):
+            raise _errors.ValueError(f"data: {values.dtype} {values.shape} does not fit {self.dtype} {self.shape}")
+        self._overwrite(raw(values))
+
+    def _overwrite(self, value: Any) -> None:
+        enabled = _core.is_grad_enabled()
+        _core.set_grad_enabled(False)
+        try:
+            self._write(self._value.with_items((), value))
+        finally:
+            _core.set_grad_enabled(enabled)
+
+    def backward(self, gradient: Handle | None = None, retain_graph: bool = False) -> None:
+        """Adds this tensor's gradient to every leaf that it depends on."""
+        self._value.backward(raw_or_none(gradient), retain_graph)
+
+    def numpy(self) -> NDArray[Any]:
+        """The values as a read-only array, which never changes."""
+        if self.dtype == DType.bfloat16:
+            raise _errors.DTypeError("numpy: NumPy has no bfloat16; call float() first")
+        array: NDArray[Any] = self._value.host_bytes().view(self.dtype.name).reshape(self.shape)
+        return array
+
+    def tolist(self) -> Any:
+        return (self._view(self._value.cast(DType.float32)) if self.dtype == DType.bfloat16 else self).numpy().tolist()
+
+    def item(self) -> Any:
+        """The only element, as a Python number."""
+        if any(size != 1 for size in self.shape):
+            raise _errors.ShapeError(f"item: a tensor of shape {list(self.shape)} does not have 1 element")
+        return self._view(_core.reshape(self._value, ())).tolist()
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        return np.array(self.numpy(), dtype=dtype, copy=copy)
+
+    def __bool__(self) -> bool:
+        return bool(self.item())
+
+    def __int__(self) -> int:
+        return int(self.item())
+
+    def __float__(self) -> float:
+        return float(self.item())
+
+    def __index__(self) -> int:
+        if self.shape or self.dtype.is_floating_point or self.dtype == DType.bool:
+            raise _errors.DTypeError("only a zero-rank integer tensor can be an index")
+        return int(self)
+
+    def __repr__(self) -> str:
+        return str(self._value.text())
+
+    def __format__(self, spec: str) -> str:
+        return format(self.item(), spec) if spec or not self.shape else repr(self)
+
+    def __setitem__(self, index: object, value: Operand) -> None:
+        self._write(self._value.with_items(index_items(index), operand(value)))
+
+    __iadd__ = _augmented("plus")
+    __isub__ = _augmented("minus")
+    __imul__ = _augmented("times")
+    __itruediv__ = _augmented("over")
+
+    def add_(self, other: Operand, *, alpha: Number = 1) -> Self:
+        return self._write(self._value.plus(operand(other) if alpha == 1 else _core.multiply(operand(other), alpha)))
+
+    def sub_(self, other: Operand, *, alpha: Number = 1) -> Self:
+        return self._write(self._value.minus(operand(other) if alpha == 1 else _core.multiply(operand(other), alpha)))
+
+    def mul_(self, other: Operand) -> Self:
+        return self._write(self._value.times(operand(other)))
+
+    def div_(self, other: Operand) -> Self:
+        return self._write(self._value.over(operand(other)))
+
+    def copy_(self, source: Handle) -> Self:
+        """Takes the values of `source`, which broadcasts and may have another dtype or device."""
+        value = raw(source)
+        value = value.cast(self.dtype) if source.dtype == DType.float64 else value
+        return self._write(self._value.with_items((), value.move(self.device)))
+
+    def fill_(self, value: Operand) -> Self:
+        return self._write(self._value.with_items((), operand(value)))
+
+    def zero_(self) -> Self:
+        return self.fill_(0)

@@ -1,0 +1,97 @@
+"""Devices, evaluation, modes and counters."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from . import _core
+from ._arguments import DeviceLike
+from ._core import Device
+from ._handle import raw
+from ._tensor import Tensor
+
+
+class DeviceInfo(NamedTuple):
+    device: Device
+    description: str
+    available: bool
+    software: bool
+
+
+class Stats(NamedTuple):
+    """Counters over all threads and devices. They can be read as attributes or by name."""
+
+    kernels_launched: int
+    kernels_compiled: int
+    plans_built: int
+    plans_run: int
+    graph_replays: int
+    cpu_fallbacks: int
+    allocations: int
+    device_allocations: int
+    bytes_in_use: int
+    peak_bytes: int
+
+    def __getitem__(self, key: str | int) -> int:  # type: ignore[override]
+        return int(getattr(self, key if isinstance(key, str) else self._fields[key]))
+
+
+def stats() -> Stats:
+    """The counters as they are now."""
+    return Stats(*_core.stats())
+
+
+def devices() -> list[DeviceInfo]:
+    """Every device of this machine, and one unavailable entry, with the reason, for each kind that has none."""
+    return [DeviceInfo(*fields) for fields in _core.devices()]
+
+
+def set_default_device(device: DeviceLike) -> None:
+    """Sets where this thread creates tensors."""
+    _core.set_default_device(Device(device))
+
+
+def set_memory_limit(device: DeviceLike, limit: int) -> None:
+    """Makes allocations raise `OutOfMemory` beyond `limit` bytes in use; 0 lifts the limit."""
+    _core.set_memory_limit(Device(device), limit)
+
+
+def eval(*tensors: Tensor) -> None:
+    """Starts computing the tensors and this thread's other recorded work. Never needed for a right result."""
+    _core.eval([raw(tensor) for tensor in tensors])
+
+
+@contextlib.contextmanager
+def _grad_mode(on: bool) -> Iterator[None]:
+    before = _core.is_grad_enabled()
+    _core.set_grad_enabled(on)
+    try:
+        yield
+    finally:
+        _core.set_grad_enabled(before)
+
+
+def no_grad() -> contextlib._GeneratorContextManager[None]:
+    """A context or decorator in which this thread records no gradients."""
+    return _grad_mode(False)
+
+
+def enable_grad() -> contextlib._GeneratorContextManager[None]:
+    """A context or decorator in which this thread records gradients."""
+    return _grad_mode(True)
+
+
+best_device: Callable[[], Device] = _core.best_device
+default_device: Callable[[], Device] = _core.default_device
+is_grad_enabled: Callable[[], bool] = _core.is_grad_enabled
+num_threads: Callable[[], int] = _core.num_threads
+release_cached_memory: Callable[[], None] = _core.release_cached_memory
+reset_peak_bytes: Callable[[], None] = _core.reset_peak_bytes
+set_deterministic: Callable[[bool], None] = _core.set_deterministic
+set_dump: Callable[[bool], None] = _core.set_dump
+set_eager: Callable[[bool], None] = _core.set_eager
+set_log_callback: Callable[[Callable[[str], None] | None], None] = _core.set_log_callback
+set_num_threads: Callable[[int], None] = _core.set_num_threads
+set_strict: Callable[[bool], None] = _core.set_strict
+set_webgpu_default_limits: Callable[[bool], None] = _core.set_webgpu_default_limits
+synchronize: Callable[[], None] = _core.synchronize

@@ -1,0 +1,190 @@
+"""Layers, with PyTorch's arguments, initialisation and state-dict keys."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import Any, Self
+
+from .. import _core, _errors
+from .._arguments import DeviceLike, Ints, options
+from .._core import DType
+from .._tensor import Tensor
+from . import functional as F
+from ._module import Module
+from ._parameter import Parameter, adopt
+
+
+class _Affine(Module):
+    def __init__(self, cells: list[Any]) -> None:
+        super().__init__()
+        self.weight: Parameter = adopt(cells[0])
+        self.bias: Parameter | None = adopt(cells[1]) if cells[1:] else None
+
+
+class Linear(_Affine):
+    def __init__(self, in_features: int, out_features: int, bias: bool = True, device: DeviceLike | None = None, dtype: DType | None = None) -> None:
+        super().__init__(_core.linear_cells(in_features, out_features, bias, options(dtype, device)))
+        self.in_features = in_features
+        self.out_features = out_features
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.linear(input, self.weight, self.bias)
+
+    def extra_repr(self) -> str:
+        return f"in_features={self.in_features}, out_features={self.out_features}, bias={self.bias is not None}"
+
+
+class Conv2d(_Affine):
+    def __init__(self, in_channels: int, out_channels: int, kernel_size: Ints, stride: Ints = 1, padding: F._Padding = 0, dilation: Ints = 1, groups: int = 1, bias: bool = True, *, device: DeviceLike | None = None, dtype: DType | None = None) -> None:
+        self.kernel_size = F._pair("kernel_size", kernel_size)
+        super().__init__(_core.conv2d_cells(in_channels, out_channels, self.kernel_size, groups, bias, options(dtype, device)))
+        self.in_channels = in_channels
+        self.out_channels = out_channels
+        self.stride = F._pair("stride", stride)
+        self.padding = padding
+        self.dilation = F._pair("dilation", dilation)
+        self.groups = groups
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.conv2d(input, self.weight, self.bias, self.stride, self.padding, self.dilation, self.groups)
+
+    def extra_repr(self) -> str:
+        window = f"kernel_size={self.kernel_size}, stride={self.stride}, padding={self.padding!r}"
+        return f"{self.in_channels}, {self.out_channels}, {window}"
+
+
+class MaxPool2d(Module):
+    def __init__(self, kernel_size: Ints, stride: Ints | None = None, padding: Ints = 0, dilation: Ints = 1, return_indices: bool = False, ceil_mode: bool = False) -> None:
+        super().__init__()
+        self.kernel_size = kernel_size
+        self.stride = kernel_size if stride is None else stride
+        self.padding = padding
+        self.dilation = dilation
+        self.return_indices = return_indices
+        self.ceil_mode = ceil_mode
+
+    def forward(self, input: Tensor) -> Tensor | tuple[Tensor, Tensor]:
+        return F.max_pool2d(input, self.kernel_size, self.stride, self.padding, self.dilation, self.ceil_mode, self.return_indices)
+
+
+class Flatten(Module):
+    def __init__(self, start_dim: int = 1, end_dim: int = -1) -> None:
+        super().__init__()
+        self.start_dim = start_dim
+        self.end_dim = end_dim
+
+    def forward(self, input: Tensor) -> Tensor:
+        return input.flatten(self.start_dim, self.end_dim)
+
+
+class Dropout(Module):
+    def __init__(self, p: float = 0.5) -> None:
+        super().__init__()
+        if not 0 <= p <= 1:
+            raise _errors.ValueError(f"Dropout: the probability {p} is not between 0 and 1")
+        self.p = p
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.dropout(input, self.p, self.training)
+
+
+class ReLU(Module):
+    def forward(self, input: Tensor) -> Tensor:
+        return F.relu(input)
+
+
+class Sigmoid(Module):
+    def forward(self, input: Tensor) -> Tensor:
+        return F.sigmoid(input)
+
+
+class Tanh(Module):
+    def forward(self, input: Tensor) -> Tensor:
+        return F.tanh(input)
+
+
+class LeakyReLU(Module):
+    def __init__(self, negative_slope: float = 0.01) -> None:
+        super().__init__()
+        self.negative_slope = negative_slope
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.leaky_relu(input, self.negative_slope)
+
+
+class GELU(Module):
+    def __init__(self, approximate: str = "none") -> None:
+        super().__init__()
+        self.approximate = approximate
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.gelu(input, self.approximate)
+
+
+class _AlongAxis(Module):
+    def __init__(self, dim: int) -> None:
+        super().__init__()
+        self.dim = dim
+
+
+class Softmax(_AlongAxis):
+    def forward(self, input: Tensor) -> Tensor:
+        return F.softmax(input, self.dim)
+
+
+class LogSoftmax(_AlongAxis):
+    def forward(self, input: Tensor) -> Tensor:
+        return F.log_softmax(input, self.dim)
+
+
+class _Loss(Module):
+    def __init__(self, *, reduction: str = "mean") -> None:
+        super().__init__()
+        self.reduction = reduction
+
+
+class CrossEntropyLoss(_Loss):
+    def forward(self, input: Tensor, target: Tensor) -> Tensor:
+        return F.cross_entropy(input, target, reduction=self.reduction)
+
+
+class MSELoss(_Loss):
+    def forward(self, input: Tensor, target: Tensor) -> Tensor:
+        return F.mse_loss(input, target, reduction=self.reduction)
+
+
+class Sequential(Module):
+    """Layers that run one after the other, named "0", "1" and so on, or by a dict's keys."""
+
+    def __init__(self, *layers: Module | Mapping[str, Module]) -> None:
+        super().__init__()
+        for item in layers:
+            for name, layer in item.items() if isinstance(item, Mapping) else [(str(len(self)), item)]:
+                self._add(name, layer)
+
+    def _add(self, name: str, layer: Module) -> None:
+        if not isinstance(layer, Module):
+            raise _errors.ValueError(f"Sequential: needs modules, not {type(layer).__name__}")
+        self.add_module(name, layer)
+
+    def append(self, module: Module) -> Self:
+        self._add(str(len(self)), module)
+        return self
+
+    def __iter__(self) -> Iterator[Module]:
+        return (layer for _, layer in self._members(Module))
+
+    def __len__(self) -> int:
+        return len(self._members(Module))
+
+    def __getitem__(self, index: int | slice) -> Module:
+        layers = self._members(Module)
+        return Sequential(dict(layers[index])) if isinstance(index, slice) else layers[index][1]
+
+    def __setitem__(self, index: int, module: Module) -> None:
+        self._add(self._members(Module)[index][0], module)
+
+    def forward(self, input: Any) -> Any:
+        for layer in self:
+            input = layer(input)
+        return input

@@ -1,0 +1,96 @@
+"""The functions that layers and losses are made of. They follow PyTorch."""
+
+from collections.abc import Sequence
+from typing import Any, Literal, overload
+
+from .. import _core, _errors
+from .._arguments import Ints, ints
+from .._elementwise import relu, sigmoid, tanh
+from .._handle import raw, raw_or_none
+from .._tensor import Tensor, wrap
+
+__all__ = ["conv2d", "cross_entropy", "dropout", "gelu", "leaky_relu", "linear", "log_softmax", "max_pool2d", "mse_loss", "relu", "sigmoid", "softmax", "tanh"]
+
+type _Padding = str | int | Sequence[Ints]
+
+
+def _pair(name: str, value: Ints) -> tuple[int, int]:
+    sizes = ints(value)
+    if len(sizes) not in (1, 2):
+        raise _errors.ValueError(f"{name} needs one or two numbers, not {value}")
+    return sizes[0], sizes[-1]
+
+
+def _padding(padding: _Padding) -> Any:
+    if isinstance(padding, str):
+        return _core.Padding(padding)
+    sides = list(padding) if isinstance(padding, Sequence) else [padding]
+    if len(sides) not in (1, 2):
+        raise _errors.ValueError(f"padding needs a number, (height, width) or ((top, bottom), (left, right)), not {padding}")
+    return _core.Padding(_pair("padding", sides[0]) + _pair("padding", sides[-1]))
+
+
+def _reduction(name: str) -> Any:
+    if name not in _core.Reduction.__members__:
+        raise _errors.ValueError(f"reduction '{name}' is not 'mean', 'sum' or 'none'")
+    return _core.Reduction[name]
+
+
+def leaky_relu(input: Tensor, negative_slope: float = 0.01) -> Tensor:
+    """`input` where it is positive, otherwise `input * negative_slope`."""
+    return wrap(_core.leaky_relu(raw(input), negative_slope))
+
+
+def gelu(input: Tensor, approximate: str = "none") -> Tensor:
+    """`input` times its normal distribution function, exact or in the "tanh" form."""
+    if approximate not in ("none", "tanh"):
+        raise _errors.ValueError(f"gelu: approximate '{approximate}' is neither 'none' nor 'tanh'")
+    return wrap(_core.gelu(raw(input), approximate == "tanh"))
+
+
+def softmax(input: Tensor, dim: int) -> Tensor:
+    """exp(input), scaled to sum to 1 along an axis."""
+    return wrap(_core.softmax(raw(input), dim))
+
+
+def log_softmax(input: Tensor, dim: int) -> Tensor:
+    """The logarithm of `softmax`, without its underflow."""
+    return wrap(_core.log_softmax(raw(input), dim))
+
+
+def dropout(input: Tensor, p: float = 0.5, training: bool = True) -> Tensor:
+    """While training, zeroes each element with probability `p` and scales the rest by 1 / (1 - p)."""
+    return wrap(_core.dropout(raw(input), p, training))
+
+
+def cross_entropy(input: Tensor, target: Tensor, *, reduction: str = "mean") -> Tensor:
+    """The cross-entropy of logits against integer classes, or against probabilities of their shape."""
+    return wrap(_core.cross_entropy(raw(input), raw(target), _reduction(reduction)))
+
+
+def mse_loss(input: Tensor, target: Tensor, *, reduction: str = "mean") -> Tensor:
+    """The squared difference of two tensors of one shape."""
+    return wrap(_core.mse_loss(raw(input), raw(target), _reduction(reduction)))
+
+
+def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """`input @ weight.T + bias`."""
+    return wrap(_core.linear(raw(input), raw(weight), raw_or_none(bias)))
+
+
+def conv2d(input: Tensor, weight: Tensor, bias: Tensor | None = None, stride: Ints = 1, padding: _Padding = 0, dilation: Ints = 1, groups: int = 1) -> Tensor:
+    """As in PyTorch. `padding` may also be ((top, bottom), (left, right)), and "same" works with any stride."""
+    window = _pair("stride", stride), _padding(padding), _pair("dilation", dilation)
+    return wrap(_core.conv2d(raw(input), raw(weight), raw_or_none(bias), *window, groups))
+
+
+@overload
+def max_pool2d(input: Tensor, kernel_size: Ints, stride: Ints | None = None, padding: Ints = 0, dilation: Ints = 1, ceil_mode: bool = False, return_indices: Literal[False] = False) -> Tensor: ...
+@overload
+def max_pool2d(input: Tensor, kernel_size: Ints, stride: Ints | None = None, padding: Ints = 0, dilation: Ints = 1, ceil_mode: bool = False, return_indices: bool = False) -> Tensor | tuple[Tensor, Tensor]: ...
+def max_pool2d(input: Tensor, kernel_size: Ints, stride: Ints | None = None, padding: Ints = 0, dilation: Ints = 1, ceil_mode: bool = False, return_indices: bool = False) -> Tensor | tuple[Tensor, Tensor]:
+    """The maximum of each window and, if asked for, its position `row * width + column`."""
+    size = _pair("kernel_size", kernel_size)
+    step = size if stride is None else _pair("stride", stride)
+    values, indices = _core.max_pool2d(raw(input), size, step, _pair("padding", padding), _pair("dilation", dilation), ceil_mode)
+    return (wrap(values), wrap(indices)) if return_indices else wrap(values)

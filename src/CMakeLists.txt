@@ -1,0 +1,30 @@
+find_package(dnnl CONFIG REQUIRED)
+find_package(hwy CONFIG REQUIRED)
+find_package(nlohmann_json CONFIG REQUIRED)
+find_package(OpenMP REQUIRED)
+find_package(Threads REQUIRED)
+find_package(ZLIB REQUIRED)
+find_library(FRIT_WGPU_LIBRARY wgpu_native REQUIRED)
+find_path(FRIT_WGPU_INCLUDE_DIR wgpu.h PATH_SUFFIXES webgpu REQUIRED)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+file(GLOB_RECURSE kernels CONFIGURE_DEPENDS *.wgsl)
+set(embedded ${CMAKE_CURRENT_BINARY_DIR}/embedded_sources.cpp)
+add_custom_command(
+  OUTPUT ${embedded}
+  COMMAND ${CMAKE_COMMAND} "-DINPUTS=${kernels}" -DOUTPUT=${embedded} -P ${PROJECT_SOURCE_DIR}/cmake/embed.cmake
+  DEPENDS ${kernels} ${PROJECT_SOURCE_DIR}/cmake/embed.cmake
+  VERBATIM)
+
+add_library(frit SHARED ${sources} ${embedded})
+add_library(frit::frit ALIAS frit)
+target_compile_features(frit PUBLIC cxx_std_20)
+target_compile_definitions(frit PRIVATE FRIT_BUILDING)
+target_include_directories(frit PUBLIC ${PROJECT_SOURCE_DIR}/include PRIVATE .)
+target_include_directories(frit SYSTEM PRIVATE ${FRIT_WGPU_INCLUDE_DIR})
+target_link_libraries(frit PRIVATE DNNL::dnnl hwy::hwy nlohmann_json::nlohmann_json OpenMP::OpenMP_CXX Threads::Threads
+                                   ZLIB::ZLIB ${FRIT_WGPU_LIBRARY})
+if(NOT MSVC)
+  # Neither flag changes a result; they let loops with comparisons and square roots vectorise.
+  target_compile_options(frit PRIVATE -fno-math-errno -fno-trapping-math)
+endif()

@@ -1,0 +1,85 @@
+#include "autograd/tape.hpp"
+
+#include <algorithm>
+
+namespace frit {
+namespace {
+
+thread_local bool grad_enabled = true;
+thread_local const SavedTensorHooks::Pack* pack_hook = nullptr;
+
+}  // namespace
+
+using autograd::TapeRef;
+using detail::TensorAccess;
+
+bool is_grad_enabled() { return grad_enabled; }
+void set_grad_enabled(bool on) { grad_enabled = on; }
+
+SavedTensorHooks::SavedTensorHooks(Pack pack) : pack_(std::move(pack)), before_(std::exchange(pack_hook, &pack_)) {}
+SavedTensorHooks::~SavedTensorHooks() { pack_hook = before_; }
+
+bool autograd::is_recorded(TensorList inputs) {
+  return std::ranges::any_of(inputs, [](const Tensor& input) { return input.requires_grad(); }) && grad_enabled;
+}
+
+void autograd::attach(Tensor& result, std::string_view op, SmallVector<TapeRef, 2> inputs, SmallVector<Tensor, 2> saved, Rule rule) {
+  TapeRef tape = TapeRef::make(op, *ops::node_of(result));
+  tape->inputs = std::move(inputs);
+  tape->rule = std::move(rule);
+  if (pack_hook != nullptr && *pack_hook) {
+    for (const Tensor& value : saved) tape->packed.push_back(value.defined() ? (*pack_hook)(value.detach()) : nullptr);
+  } else {
+    tape->saved = std::move(saved);
+  }
+  TensorAccess::set_tape(result, std::move(tape));
+}
+
+const Tensor& autograd::if_needed_by(const Tensor& reader, const Tensor& value) {
+  static const Tensor none;
+  return reader.requires_grad() ? value : none;
+}
+
+void autograd::overwrite(std::string_view op, Tensor& target, Tensor value) {
+  if (!grad_enabled) {
+    TensorAccess::set_node(target, ops::node_of(value));
+    return;
+  }
+  if (target.requires_grad() && target.is_leaf()) {
+    fail<AutogradError>(op, ": cannot write to a leaf that requires a gradient; do it under no_grad");
+  }
+  target = std::move(value);
+}
+
+bool Tensor::is_leaf() const { return !tape_ || !tape_->rule; }
+
+Tensor& Tensor::set_requires_grad(bool on) & {
+  if (on == requires_grad()) return *this;
+  if (!is_leaf()) fail<AutogradError>("requires_grad: the tensor is the result of ", tape_->name, ", not a leaf; use detach()");
+  if (on) ops::require_floating("requires_grad", *this);
+  tape_ = on ? TapeRef::make("leaf", *node_) : TapeRef();
+  return *this;
+}
+
+Tensor Tensor::detach() const { return ops::wrap(node_); }
+
+Tensor Tensor::grad() const {
+  if (!tape_) return {};
+  const std::scoped_lock lock(tape_->mutex);
+  return tape_->grad;
+}
+
+void Tensor::set_grad(const Tensor& gradient) const {
+  if (!tape_ && !gradient.defined()) return;
+  if (!tape_ || !is_leaf()) fail<AutogradError>("grad: only a leaf that requires a gradient has one");
+  if (gradient.defined()) {
+    if (gradient.shape() != shape()) fail<ShapeError>("grad: a gradient of shape ", gradient.shape(), " does not fit ", shape());
+    if (gradient.dtype() != dtype()) fail<DTypeError>("grad: a ", gradient.dtype(), " gradient does not fit a ", dtype(), " tensor");
+    if (gradient.device() != device()) fail<DeviceError>("grad: a gradient on ", gradient.device(), " does not fit a tensor on ", device());
+  }
+  Tensor replacement = gradient.detach();
+  const std::scoped_lock lock(tape_->mutex);
+  std::swap(tape_->grad, replacement);
+}
+
+}  // namespace frit

@@ -1,0 +1,191 @@
+#include "backends/codegen/emitter.hpp"
+
+#include <algorithm>
+#include <numeric>
+
+#include "core/dtype.hpp"
+
+namespace frit::codegen {
+namespace {
+
+using kernel::Code;
+using kernel::Instruction;
+using kernel::Level;
+using kernel::Operand;
+
+// Keys of the argument cache that are not an operand's or an axis's number.
+constexpr int domain_key = -1;
+constexpr std::size_t offset_key = 1000;
+constexpr std::size_t step_key = 1001;
+
+}  // namespace
+
+Shape axis_range(std::size_t first, std::size_t end) {
+  Shape axes(end - first, 0);
+  std::iota(axes.begin(), axes.end(), first);
+  return axes;
+}
+
+Emitter::Emitter(Module& module, const kernel::Launch& launch, int width)
+    : module_(module), launch_(launch), schedule_(launch), width_(width) {
+  row_.coordinates.resize(launch.domain.size());
+  if (launch.checks_index()) module.use_fault_flag();
+}
+
+int Emitter::width_for(const kernel::Launch& launch) {
+  if (launch.domain.back() % 4 == 0) return 4;
+  // A flat kernel may run over the end into its buffers' padding, if it writes only whole buffers.
+  const auto may_overrun = [&](const Instruction& instruction) {
+    if (!instruction.touches_buffer()) return !instruction.checks_index();
+    const Operand& operand = launch.operands[instruction.ref];
+    if (!instruction.writes()) return operand.strides[0] == 0 || is_vectorizable(operand);
+    return is_vectorizable(operand) && operand.bytes == launch.domain[0] * static_cast<std::int64_t>(item_size(operand.dtype));
+  };
+  return launch.domain.size() == 1 && !launch.head && std::ranges::all_of(launch.program, may_overrun) ? 4 : 1;
+}
+
+std::string Emitter::let(std::string_view expression) {
+  std::string name = text("v", names_++);
+  line("let ", name, " = ", expression, ";");
+  return name;
+}
+
+std::string Emitter::extent(std::size_t axis) {
+  std::string& name = arguments_[{domain_key, axis}];
+  if (name.empty()) name = module_.size(launch_.domain[axis]);
+  return name;
+}
+
+void Emitter::locate(Site& site, std::string flat, const Shape& axes) {
+  site.coordinates.resize(launch_.domain.size());
+  for (std::size_t i = axes.size(); i-- > 1;) {
+    const std::string outer = let(text(flat, " / ", extent(axes[i])));
+    site.coordinates[axes[i]] = let(text(flat, " - ", outer, " * ", extent(axes[i])));
+    flat = outer;
+  }
+  if (!axes.empty()) site.coordinates[axes[0]] = flat;
+}
+
+std::string Emitter::stride(int operand, std::size_t axis) {
+  std::string& name = arguments_[{operand, axis}];
+  if (!name.empty()) return name;
+  const Operand& of = launch_.operands[operand];
+  if (axis == offset_key) return name = module_.offset(of.offset);
+  const std::int64_t value = axis == step_key ? of.step : of.strides[axis];
+  return name = value == 0 || value == 1 ? text(value, "u") : module_.size(value);
+}
+
+// Positions are unsigned, and wrap around correctly for negative strides.
+std::string Emitter::position(int operand, Site& site, int lane) {
+  const Strides& strides = launch_.operands[operand].strides;
+  std::string& first = site.positions[operand];
+  if (first.empty()) {
+    std::string sum = stride(operand, offset_key);
+    for (std::size_t axis = 0; axis < strides.size(); ++axis) {
+      if (strides[axis] != 0) sum += text(" + ", site.coordinates[axis], " * ", stride(operand, axis));
+    }
+    first = let(sum);
+  }
+  return lane == 0 || strides.back() == 0 ? first : text(first, " + ", lane, "u * ", stride(operand, strides.size() - 1));
+}
+
+int Emitter::lanes_of(int instruction) const { return schedule_.level[instruction] == Level::Element ? width_ : 1; }
+
+bool Emitter::moves_vectors(int instruction) const {
+  return lanes_of(instruction) == 4 && is_vectorizable(launch_.operands[launch_.program[instruction].ref]);
+}
+
+void Emitter::compute_shared(int pass) {
+  for (int i = 0; i < std::ssize(launch_.program); ++i) {
+    if (schedule_.level[i] != Level::Element && schedule_.pass[i] <= pass && !launch_.program[i].writes()) value(i, row_, 0);
+  }
+}
+
+std::string Emitter::value(int instruction, Site& site, int lane) {
+  const bool varies = schedule_.level[instruction] == Level::Element;
+  Site& home = varies ? site : row_;
+  std::string& name = home.values[{instruction, varies ? lane : 0}];
+  if (name.empty()) name = let(expression(instruction, home, varies ? lane : 0));
+  return name;
+}
+
+std::string Emitter::load(int instruction, Site& site, int lane) {
+  const int ref = launch_.program[instruction].ref;
+  const Operand& operand = launch_.operands[ref];
+  if (lane > 0 && operand.strides.back() == 0) return value(instruction, site, 0);
+  if (!moves_vectors(instruction)) return text(module_.loader(operand, false), "(", position(ref, site, lane), ")");
+  std::string& vector = site.values[{instruction, -1}];
+  if (vector.empty()) vector = let(text(module_.loader(operand, true), "(", position(ref, site, 0), ")"));
+  return text(vector, "[", lane, "]");
+}
+
+std::string Emitter::indexed_position(int instruction, int index, Site& site, int lane) {
+  const int ref = launch_.program[instruction].ref;
+  const std::string start = position(ref, site, lane);
+  const std::string step = stride(ref, step_key);
+  return text(start, " + ", value(index, site, lane), ".x * ", step);
+}
+
+std::string Emitter::expression(int index, Site& site, int lane) {
+  const Instruction& instruction = launch_.program[index];
+  const DType dtype = instruction.dtype;
+  switch (instruction.code) {
+    case Code::Literal: return literal(instruction.literal, dtype);
+    case Code::Param: return module_.param(instruction.ref, dtype);
+    case Code::Fault: return module_.fault();
+    case Code::Index: return text("vec2(", position(instruction.ref, site, lane), ", 0u)");
+    case Code::Load: return load(index, site, lane);
+    case Code::Head: return site.heads[launch_.operands[instruction.ref].buffer][lane];
+    case Code::Reduce: return text("total", index);
+    case Code::LoadAt: {
+      const std::string at = indexed_position(index, instruction.args[0], site, lane);
+      return text(module_.loader(launch_.operands[instruction.ref], false), "(", at, ")");
+    }
+    case Code::Cast: {
+      const std::string source = value(instruction.args[0], site, lane);
+      if (dtype != widened(dtype)) return text("unpack_", dtype, "(pack_", dtype, "(", source, "))");
+      return text(type_suffix(dtype), "_from_", type_suffix(launch_.program[instruction.args[0]].dtype), "(", source, ")");
+    }
+    default: {
+      const kernel::PrimInfo& prim = info(instruction.prim);
+      std::string arguments;
+      for (int i = 0; i < prim.arity; ++i) append_item(arguments, value(instruction.args[i], site, lane));
+      return text(prim.name, "_", type_suffix(launch_.program[instruction.args[prim.arity - 1]].dtype), "(", arguments, ")");
+    }
+  }
+}
+
+void Emitter::prepare_write(int instruction, Site& site) {
+  position(launch_.program[instruction].ref, site, 0);
+  for (int lane = 0; lane < lanes_of(instruction); ++lane) {
+    for (const int arg : launch_.program[instruction].args) {
+      if (arg >= 0) value(arg, site, lane);
+    }
+  }
+}
+
+void Emitter::write(int index, Site& site, std::string_view shift) {
+  const Instruction& instruction = launch_.program[index];
+  const bool adds = instruction.code == Code::AddAt;
+  const bool vector = !adds && moves_vectors(index);
+  const std::string store = module_.storer(launch_.operands[instruction.ref], vector, adds);
+  std::string items;
+  for (int lane = 0; lane < lanes_of(index); ++lane) {
+    const std::string item = value(instruction.args[0], site, lane);
+    append_item(items, item);
+    if (vector) continue;
+    line(store, "(", adds ? indexed_position(index, instruction.args[1], site, lane) : position(instruction.ref, site, lane), shift, ", ", item, ");");
+  }
+  if (vector) line(store, "(", position(instruction.ref, site, 0), ", ", items, ");");
+}
+
+void Emitter::run_at(Site& site) {
+  for (int i = 0; i < std::ssize(launch_.program); ++i) {
+    if (launch_.program[i].writes()) prepare_write(i, site);
+  }
+  for (int i = 0; i < std::ssize(launch_.program); ++i) {
+    if (launch_.program[i].writes()) write(i, site);
+  }
+}
+
+}  // namespace frit::codegen

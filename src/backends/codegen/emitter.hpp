@@ -1,0 +1,75 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "backends/codegen/module.hpp"
+#include "core/text.hpp"
+
+namespace frit::codegen {
+
+// Writes a kernel program as statements. The caller lays out the threads and loops.
+class Emitter {
+ public:
+  // A point of the domain, or `width` neighbours along its last axis, with the values already computed there.
+  struct Site {
+    std::vector<std::string> coordinates;
+    std::map<std::pair<int, int>, std::string> values;  // By instruction and lane.
+    std::map<int, std::string> positions;               // By operand.
+    std::vector<std::vector<std::string>> heads;        // By result and lane.
+  };
+
+  Emitter(Module& module, const kernel::Launch& launch, int width);
+
+  // 4 if a thread can take four neighbours at a time, otherwise 1.
+  static int width_for(const kernel::Launch& launch);
+
+  template <class... Parts>
+  void line(const Parts&... parts) {
+    body_ += text("  ", parts..., "\n");
+  }
+  // Names an expression.
+  std::string let(std::string_view expression);
+  std::string take_body() { return std::exchange(body_, {}); }
+
+  // Appends the coordinates along `axes` of the point with the row-major number `flat`.
+  void locate(Site& site, std::string flat, const Shape& axes);
+  std::string extent(std::size_t axis);
+
+  // Holds what is the same along a row.
+  Site& row() { return row_; }
+  // Computes the values that do not vary along a row and are known by `pass`.
+  void compute_shared(int pass);
+  std::string value(int instruction, Site& site, int lane);
+  // Computes what a write needs. All of a site's reads must come before its first write.
+  void prepare_write(int instruction, Site& site);
+  void write(int instruction, Site& site, std::string_view shift = "");
+  // Runs a program without reductions at one site.
+  void run_at(Site& site);
+
+  [[nodiscard]] const kernel::Schedule& schedule() const { return schedule_; }
+
+ private:
+  [[nodiscard]] int lanes_of(int instruction) const;
+  [[nodiscard]] bool moves_vectors(int instruction) const;
+  std::string stride(int operand, std::size_t axis);
+  std::string position(int operand, Site& site, int lane);
+  std::string expression(int instruction, Site& site, int lane);
+  std::string load(int instruction, Site& site, int lane);
+  std::string indexed_position(int instruction, int index, Site& site, int lane);
+
+  Module& module_;
+  const kernel::Launch& launch_;
+  kernel::Schedule schedule_;
+  int width_;
+  Site row_;
+  std::map<std::pair<int, std::size_t>, std::string> arguments_;  // By operand and axis.
+  std::string body_;
+  int names_ = 0;
+};
+
+// The axes from `first` up to `end`.
+Shape axis_range(std::size_t first, std::size_t end);
+
+}  // namespace frit::codegen

@@ -1,0 +1,98 @@
+// One buffer of a kernel, read and written by element: one at a time, or four from a multiple of four. A buffer larger
+// than a binding is bound as several windows. WGSL has no 8- or 16-bit stores, so a lone narrow element is written with
+// atomics.
+
+fn word$NAME(i: u32) -> $WORD {
+#for w WINDOWS
+#if last_w
+  {
+#else
+  if (i / $WINDOW_WORDS == ${w}u) {
+#end
+#if ATOMIC
+    return atomicLoad(&buffer${NAME}_$w[i - ${w}u * $WINDOW_WORDS]);
+#else
+    return buffer${NAME}_$w[i - ${w}u * $WINDOW_WORDS];
+#end
+  }
+#end
+}
+
+#if WRITTEN
+fn put$NAME(i: u32, word: $WORD, kept: u32) {
+#for w WINDOWS
+#if last_w
+  {
+#else
+  if (i / $WINDOW_WORDS == ${w}u) {
+#end
+    let cell = &buffer${NAME}_$w[i - ${w}u * $WINDOW_WORDS];
+#if ADDED
+    var seen = atomicLoad(cell);
+    loop {
+      let attempt = atomicCompareExchangeWeak(cell, seen, bitcast<u32>(bitcast<f32>(seen) + bitcast<f32>(word)));
+      if (attempt.exchanged) { return; }
+      seen = attempt.old_value;
+    }
+#elif ATOMIC
+    atomicAnd(cell, kept);
+    atomicOr(cell, word);
+    return;
+#else
+    *cell = word;
+    return;
+#end
+  }
+#end
+}
+#end
+
+#if VECTOR
+fn load$NAME(i: u32) -> array<$TYPE, 4> {
+#if BITS == 64
+  let low = word$NAME(i / 2u);
+  let high = word$NAME(i / 2u + 1u);
+  return array(low.xy, low.zw, high.xy, high.zw);
+#else
+  let word = word$NAME(i / 4u);
+#if BITS == 32
+  let bits = word;
+#elif BITS == 16
+  let bits = word.xxyy >> vec4(0u, 16u, 0u, 16u);
+#else
+  let bits = vec4(word) >> vec4(0u, 8u, 16u, 24u);
+#end
+  return array(unpack_$DTYPE(bits.x), unpack_$DTYPE(bits.y), unpack_$DTYPE(bits.z), unpack_$DTYPE(bits.w));
+#end
+}
+#if WRITTEN
+fn store$NAME(i: u32, a: $TYPE, b: $TYPE, c: $TYPE, d: $TYPE) {
+#if BITS == 64
+  put$NAME(i / 2u, vec4(a, b), 0u);
+  put$NAME(i / 2u + 1u, vec4(c, d), 0u);
+#else
+  let bits = vec4(pack_$DTYPE(a), pack_$DTYPE(b), pack_$DTYPE(c), pack_$DTYPE(d));
+#if BITS == 32
+  put$NAME(i / 4u, bits, 0u);
+#elif BITS == 16
+  put$NAME(i / 4u, bits.xz | (bits.yw << vec2(16u)), 0u);
+#else
+  put$NAME(i / 4u, bits.x | (bits.y << 8u) | (bits.z << 16u) | (bits.w << 24u), 0u);
+#end
+#end
+}
+#end
+#elif NARROW
+fn load$NAME(i: u32) -> $TYPE { return unpack_$DTYPE(word$NAME(i / (32u / ${BITS}u)) >> ((i * ${BITS}u) & 31u)); }
+#if WRITTEN
+fn store$NAME(i: u32, a: $TYPE) {
+  let shift = (i * ${BITS}u) & 31u;
+  put$NAME(i / (32u / ${BITS}u), pack_$DTYPE(a) << shift, ~(((1u << ${BITS}u) - 1u) << shift));
+}
+#end
+#else
+fn load$NAME(i: u32) -> $TYPE { return unpack_$DTYPE(word$NAME(i)); }
+#if WRITTEN
+fn store$NAME(i: u32, a: $TYPE) { put$NAME(i, pack_$DTYPE(a), 0u); }
+#end
+#end

@@ -1,0 +1,157 @@
+#include "backends/cpu/backend.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+#include "backends/cpu/heavy.hpp"
+#include "backends/cpu/interpreter.hpp"
+#include "core/dtype.hpp"
+#include "core/os.hpp"
+#include "core/settings.hpp"
+#include "core/text.hpp"
+
+namespace frit::cpu {
+namespace {
+
+using kernel::Code;
+using kernel::Instruction;
+using kernel::Launch;
+using kernel::Operand;
+
+// A launch's head, if it has one, and then its program. The head writes straight into an output of the same layout
+// where there is one, and the program goes over that in place.
+class Kernel {
+ public:
+  Kernel(Launch launch, int threads) : threads_(threads) {
+    if (launch.head) place_head(launch, *launch.head);
+    if (!launch.program.empty()) program_.emplace(std::move(launch));
+    if (program_) workspace_bytes_ += cpu::workspace_bytes(*program_);
+  }
+
+  [[nodiscard]] std::int64_t workspace_bytes() const { return workspace_bytes_; }
+
+  void run(Bindings bindings) const {
+    if (head_) {
+      HeavyArgs args{.workspace = bindings.workspace};
+      for (std::size_t i = 0; i < head_inputs_.size(); ++i) args.inputs[i] = bindings.address(head_inputs_[i]);
+      for (std::size_t i = 0; i < places_.size(); ++i) {
+        if (places_[i].slot >= 0) args.results[i] = static_cast<std::byte*>(bindings.slots[places_[i].slot].handle);
+        if (places_[i].workspace_offset >= 0) args.results[i] = bindings.workspace + places_[i].workspace_offset;
+      }
+      head_->run(args);
+      bindings.head_results = args.results;
+    }
+    if (program_) interpret(*program_, bindings, threads_);
+  }
+
+ private:
+  struct Place {
+    int slot = -1;
+    std::int64_t workspace_offset = -1;
+  };
+
+  void place_head(Launch& launch, const kernel::Head& head) {
+    head_inputs_ = head.inputs;
+    head_ = std::visit([&](const auto& op) { return make_heavy(op, head, threads_); }, head.op);
+    workspace_bytes_ = head_->workspace_bytes();
+    for (int result = 0; result < std::ssize(places_); ++result) {
+      const auto read = std::ranges::find_if(launch.program, [&](const Instruction& instruction) {
+        return instruction.code == Code::Head && launch.operands[instruction.ref].buffer == result;
+      });
+      const bool is_read = read != launch.program.end();
+      if (is_read) places_[result].slot = claim_output(launch, static_cast<int>(read - launch.program.begin()));
+      if (places_[result].slot >= 0 || (!is_read && result > 0)) continue;
+      places_[result].workspace_offset = workspace_bytes_;
+      workspace_bytes_ += round_up(numel(head.shape) * static_cast<std::int64_t>(item_size(head.inputs[0].dtype)), 4096);
+    }
+    launch.prune();
+  }
+
+  // The slot of an output that can hold the head's result `read`, or -1. A store of just that result is dropped.
+  int claim_output(Launch& launch, int read) {
+    const Operand& result = launch.operands[launch.program[read].ref];
+    Instruction* chosen = nullptr;
+    for (Instruction& store : launch.program) {
+      if (store.code != Code::Store) continue;
+      const Operand& target = launch.operands[store.ref];
+      const bool fits = target.dtype == result.dtype && target.strides == result.strides && target.offset.is_zero();
+      const bool taken = target.buffer == places_[0].slot || std::ranges::any_of(launch.program, [&](const Instruction& other) {
+        return other.code == Code::Load && launch.operands[other.ref].buffer == target.buffer;
+      });
+      if (fits && !taken && (chosen == nullptr || store.args[0] == read)) chosen = &store;
+    }
+    if (chosen == nullptr) return -1;
+    const int slot = launch.operands[chosen->ref].buffer;
+    if (chosen->args[0] == read) *chosen = {};
+    return slot;
+  }
+
+  int threads_;
+  std::unique_ptr<HeavyKernel> head_;
+  std::vector<Operand> head_inputs_;
+  std::array<Place, 2> places_;
+  std::optional<TileProgram> program_;
+  std::int64_t workspace_bytes_ = 0;
+};
+
+class CpuExecutable final : public kernel::Executable {
+ public:
+  CpuExecutable(std::vector<Launch> launches, std::atomic<bool>& fault) : fault_(fault) {
+    kernels_.reserve(launches.size());
+    for (Launch& launch : launches) {
+      workspace_bytes_ = std::max(workspace_bytes_, kernels_.emplace_back(std::move(launch), num_threads()).workspace_bytes());
+    }
+    counters().kernels_compiled += std::ssize(kernels_);
+  }
+
+  [[nodiscard]] std::int64_t workspace_bytes() const override { return workspace_bytes_; }
+
+  void run(std::span<const kernel::Block> slots, std::span<const Scalar> params) override {
+    std::byte* workspace = workspace_bytes_ > 0 ? static_cast<std::byte*>(slots.back().handle) : nullptr;
+    for (const Kernel& kernel : kernels_) kernel.run({.slots = slots, .params = params, .fault = &fault_, .workspace = workspace});
+  }
+
+ private:
+  std::atomic<bool>& fault_;
+  std::vector<Kernel> kernels_;
+  std::int64_t workspace_bytes_ = 0;
+};
+
+class CpuBackend final : public kernel::Backend {
+ public:
+  [[nodiscard]] kernel::Limits limits() const override { return {}; }
+  kernel::MemoryPool& memory() override { return memory_; }
+
+  void upload(const kernel::Block& target, const void* source, std::int64_t bytes) override {
+    std::memcpy(target.handle, source, bytes);
+  }
+
+  void download(void* target, const kernel::Block& source, std::int64_t offset, std::int64_t bytes) override {
+    std::memcpy(target, static_cast<const std::byte*>(source.handle) + offset, bytes);
+  }
+
+  std::unique_ptr<kernel::Executable> compile(std::vector<Launch> launches, int) override {
+    return std::make_unique<CpuExecutable>(std::move(launches), fault_);
+  }
+
+  void synchronize() override {}  // A plan has finished when `run` returns.
+  bool take_fault() override { return fault_.load(std::memory_order_relaxed) && fault_.exchange(false); }
+
+ private:
+  kernel::MemoryPool memory_{Device(), {.allocate = os::allocate,
+                                        .release = [](const kernel::Block& freed) { os::release(freed.handle, freed.capacity); },
+                                        .largest_block = INT64_MAX, .capacity = os::total_memory()}};
+  std::atomic<bool> fault_{false};
+};
+
+}  // namespace
+
+DeviceInfo describe_device() {
+  std::string description = os::processor_name();
+  append_item(description, text(vector_target(), ", ", num_threads(), " threads"));
+  return {.device = Device(), .description = description};
+}
+
+std::unique_ptr<kernel::Backend> open_device() { return std::make_unique<CpuBackend>(); }
+
+}  // namespace frit::cpu

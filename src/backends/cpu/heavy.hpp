@@ -1,0 +1,32 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <memory>
+
+#include "kernel/launch.hpp"
+
+namespace frit::cpu {
+
+struct HeavyArgs {
+  std::array<const std::byte*, 2> inputs{};
+  std::array<std::byte*, 2> results{};  // Null for one that is not wanted.
+  std::byte* workspace = nullptr;
+};
+
+class HeavyKernel {
+ public:
+  HeavyKernel() = default;
+  HeavyKernel(const HeavyKernel&) = delete;
+  HeavyKernel& operator=(const HeavyKernel&) = delete;
+  virtual ~HeavyKernel() = default;
+
+  [[nodiscard]] virtual std::int64_t workspace_bytes() const { return 0; }
+  virtual void run(const HeavyArgs& args) const = 0;
+};
+
+std::unique_ptr<HeavyKernel> make_heavy(const kernel::Matmul& op, const kernel::Head& head, int threads);
+std::unique_ptr<HeavyKernel> make_heavy(const kernel::Convolution& op, const kernel::Head& head, int threads);
+std::unique_ptr<HeavyKernel> make_heavy(const kernel::MaxPool& op, const kernel::Head& head, int threads);
+
+}  // namespace frit::cpu

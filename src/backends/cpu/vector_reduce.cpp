@@ -1,0 +1,134 @@
+#include <algorithm>
+
+#include "backends/cpu/targets.hpp"
+#include "backends/cpu/vector_ops.hpp"
+#include "core/dtype.hpp"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "backends/cpu/vector_reduce.cpp"
+#include <hwy/foreach_target.h>
+// Highway itself has to come after foreach_target.h.
+#include <hwy/highway.h>
+
+#include "backends/cpu/vector_math-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace frit::cpu::HWY_NAMESPACE {
+namespace {
+
+namespace hn = hwy::HWY_NAMESPACE;
+using kernel::Prim;
+
+template <Prim prim, class T>
+struct Reduction {
+  using Total = std::conditional_t<prim == Prim::Add && std::is_floating_point_v<T>, double, T>;
+
+  template <class V>
+  static HWY_INLINE V combine(V a, V b) {
+    if constexpr (prim == Prim::Add) return hn::Add(a, b);
+    if constexpr (prim == Prim::Multiply) return hn::Mul(a, b);
+    return prim == Prim::Maximum ? math::maximum(a, b) : math::minimum(a, b);
+  }
+
+  // Combines the lanes pairwise.
+  template <class V>
+  static HWY_INLINE T fold(V v) {
+    const hn::DFromV<V> d;
+    if constexpr (hn::MaxLanes(d) == 1) {
+      return hn::GetLane(v);
+    } else {
+      const hn::Half<decltype(d)> half;
+      return fold(combine(hn::LowerHalf(half, v), hn::UpperHalf(half, v)));
+    }
+  }
+
+  template <class Item>
+  static HWY_INLINE void absorb(Total* totals, const Item* items, std::int64_t count) {
+    const hn::ScalableTag<Total> d;
+    const hn::Rebind<Item, decltype(d)> d_items;
+    for (std::int64_t i = 0; i < count; i += hn::Lanes(d)) {
+      const auto loaded = hn::LoadN(d_items, items + i, count - i);
+      hn::Vec<decltype(d)> wide;
+      if constexpr (std::is_same_v<Item, Total>) {
+        wide = loaded;
+      } else {
+        wide = hn::PromoteTo(d, loaded);
+      }
+      hn::StoreN(combine(hn::LoadN(d, totals + i, count - i), wide), d, totals + i, count - i);
+    }
+  }
+
+  static void start(void* totals, std::int64_t count, Scalar identity) {
+    std::fill_n(static_cast<Total*>(totals), count, identity.as<Total>());
+  }
+
+  static void add_rows(void* totals, const void* tile, std::int64_t rows, std::int64_t columns, Scalar identity) {
+    const hn::ScalableTag<T> d;
+    const auto lanes = static_cast<std::int64_t>(hn::Lanes(d));
+    const auto neutral = hn::Set(d, identity.as<T>());
+    for (std::int64_t row = 0; row < rows; ++row) {
+      const T* items = static_cast<const T*>(tile) + row * columns;
+      std::array parts{neutral, neutral, neutral, neutral};
+      std::int64_t i = 0;
+      for (; i + 4 * lanes <= columns; i += 4 * lanes) {
+        HWY_UNROLL(4)
+        for (std::int64_t k = 0; k < 4; ++k) parts[k] = combine(parts[k], hn::LoadU(d, items + i + k * lanes));
+      }
+      for (; i < columns; i += lanes) parts[0] = combine(parts[0], hn::LoadNOr(neutral, d, items + i, columns - i));
+      const Total result = fold(combine(combine(parts[0], parts[1]), combine(parts[2], parts[3])));
+      const hn::CappedTag<Total, 1> one;
+      Total& total = static_cast<Total*>(totals)[row];
+      total = hn::GetLane(combine(hn::Set(one, total), hn::Set(one, result)));
+    }
+  }
+
+  static void add_columns(void* totals, const void* tile, std::int64_t rows, std::int64_t columns, Scalar identity) {
+    const hn::ScalableTag<T> d;
+    const auto lanes = static_cast<std::int64_t>(hn::Lanes(d));
+    std::array<T, hn::MaxLanes(d)> results;
+    for (std::int64_t i = 0; i < columns; i += lanes) {
+      const std::int64_t count = std::min(lanes, columns - i);
+      auto part = hn::Set(d, identity.as<T>());
+      for (std::int64_t row = 0; row < rows; ++row) {
+        part = combine(part, hn::LoadN(d, static_cast<const T*>(tile) + row * columns + i, count));
+      }
+      hn::StoreU(part, d, results.data());
+      absorb(static_cast<Total*>(totals) + i, results.data(), count);
+    }
+  }
+
+  static void merge(void* totals, const void* others, std::int64_t count) {
+    absorb(static_cast<Total*>(totals), static_cast<const Total*>(others), count);
+  }
+
+  static void finish(void* out, const void* totals, std::int64_t count) {
+    for (std::int64_t i = 0; i < count; ++i) static_cast<T*>(out)[i] = static_cast<T>(static_cast<const Total*>(totals)[i]);
+  }
+
+  static constexpr Reducer routines{start, add_rows, add_columns, merge, finish};
+};
+
+Reducer find_reducer(Prim prim, DType dtype) {
+  return with_wide_type(dtype, [&]<class T>(T) {
+    switch (prim) {
+      case Prim::Add: return Reduction<Prim::Add, T>::routines;
+      case Prim::Multiply: return Reduction<Prim::Multiply, T>::routines;
+      case Prim::Maximum: return Reduction<Prim::Maximum, T>::routines;
+      default: return Reduction<Prim::Minimum, T>::routines;
+    }
+  });
+}
+
+}  // namespace
+}  // namespace frit::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace frit::cpu {
+
+HWY_EXPORT(find_reducer);
+
+Reducer reducer(kernel::Prim prim, DType dtype) { return HWY_DYNAMIC_DISPATCH(find_reducer)(prim, dtype); }
+
+}  // namespace frit::cpu
+#endif

@@ -1,0 +1,63 @@
+#include <array>
+#include <atomic>
+#include <mutex>
+
+#include "backends/cpu/backend.hpp"
+#include "backends/webgpu/backend.hpp"
+#include "core/os.hpp"
+#include "core/text.hpp"
+
+namespace frit {
+namespace {
+
+constexpr std::size_t kinds = 3;
+constexpr std::size_t devices_per_kind = 256;
+constexpr const char* no_cuda = "this build of frit has no CUDA back end; NVIDIA GPUs work through webgpu";
+
+// Back ends are never closed: tensors with static lifetime may outlive anything else.
+std::array<std::array<std::atomic<kernel::Backend*>, devices_per_kind>, kinds> opened;
+std::array<std::mutex, kinds> opening;
+
+std::unique_ptr<kernel::Backend> open(Device device) {
+  os::watch_for_fork();
+  if (device.kind() == DeviceKind::Cuda) fail<DeviceError>(device, " is not available: ", no_cuda);
+  return device.is_cpu() ? cpu::open_device() : webgpu::open_device(device);
+}
+
+}  // namespace
+
+kernel::Backend& kernel::backend(Device device) {
+  os::check_not_forked();
+  const auto kind = static_cast<std::size_t>(device.kind());
+  std::atomic<Backend*>& entry = opened[kind][device.index()];
+  if (entry.load() == nullptr) {
+    const std::scoped_lock lock(opening[kind]);
+    if (entry.load() == nullptr) entry = open(device).release();
+  }
+  return *entry;
+}
+
+std::vector<Device> kernel::open_devices() {
+  std::vector<Device> result;
+  for (std::size_t kind = 0; kind < kinds; ++kind) {
+    for (std::size_t index = 0; index < devices_per_kind; ++index) {
+      if (opened[kind][index].load() != nullptr) result.emplace_back(static_cast<DeviceKind>(kind), static_cast<int>(index));
+    }
+  }
+  return result;
+}
+
+std::vector<DeviceInfo> devices() {
+  std::vector<DeviceInfo> result{cpu::describe_device(), {.device = Device(DeviceKind::Cuda), .description = no_cuda, .available = false}};
+  for (DeviceInfo& adapter : webgpu::describe_devices()) result.push_back(std::move(adapter));
+  return result;
+}
+
+Device best_device() {
+  for (const DeviceInfo& info : devices()) {
+    if (info.available && !info.software && !info.device.is_cpu()) return info.device;
+  }
+  return {};
+}
+
+}  // namespace frit

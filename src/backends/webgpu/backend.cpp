@@ -1,0 +1,106 @@
+#include "backends/webgpu/backend.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+#include "backends/webgpu/executable.hpp"
+#include "core/text.hpp"
+
+namespace frit::webgpu {
+namespace {
+
+constexpr const char* no_adapter = "no Vulkan, Metal or DirectX 12 adapter was found; install the GPU's driver, or use the cpu";
+
+WGPUBuffer buffer_of(const kernel::Block& block) { return static_cast<WGPUBuffer>(block.handle); }
+
+class GpuBackend final : public kernel::Backend {
+ public:
+  GpuBackend(Device device, const Adapter& adapter) : context_(device, adapter), gpu_(context_.gpu), memory_(device, memory_source()) {}
+
+  [[nodiscard]] kernel::Limits limits() const override { return context_.limits; }
+  kernel::MemoryPool& memory() override { return memory_; }
+
+  void upload(const kernel::Block& target, const void* source, std::int64_t bytes) override {
+    const std::scoped_lock lock(gpu_.mutex());
+    const std::int64_t whole = bytes / 4 * 4;
+    gpu_.write({buffer_of(target), 0, whole}, source);
+    if (whole == bytes) return;
+    std::uint32_t tail = 0;
+    std::memcpy(&tail, static_cast<const std::byte*>(source) + whole, bytes - whole);
+    gpu_.write({buffer_of(target), whole, 4}, &tail);
+  }
+
+  void download(void* target, const kernel::Block& source, std::int64_t offset, std::int64_t bytes) override {
+    const std::scoped_lock lock(gpu_.mutex());
+    for (std::int64_t done = 0; done < bytes;) {
+      const std::int64_t skipped = (offset + done) % 4;
+      const std::int64_t count = std::min(bytes - done, Gpu::readback_bytes - skipped);
+      gpu_.read({buffer_of(source), offset + done - skipped, round_up(skipped + count, 4)},
+                [&](const std::byte* mapped) { std::memcpy(static_cast<std::byte*>(target) + done, mapped + skipped, count); });
+      done += count;
+    }
+  }
+
+  std::unique_ptr<kernel::Executable> compile(std::vector<kernel::Launch> launches, int slots) override {
+    return webgpu::compile(context_, launches, slots);
+  }
+
+  void synchronize() override {
+    std::unique_lock lock(gpu_.mutex());
+    const std::uint64_t submission = gpu_.flush();
+    lock.unlock();
+    gpu_.wait_for(submission);
+  }
+
+  bool take_fault() override {
+    const std::scoped_lock lock(gpu_.mutex());
+    if (!std::exchange(context_.may_have_fault, false)) return false;
+    const BufferRange flag{context_.fault_flag, 0, 4};
+    bool set = false;
+    gpu_.read(flag, [&](const std::byte* mapped) { set = *mapped != std::byte{0}; });
+    const std::uint32_t zero = 0;
+    if (set) gpu_.write(flag, &zero);
+    return set;
+  }
+
+ private:
+  kernel::MemoryPool::Source memory_source() {
+    constexpr std::uint64_t largest = std::uint64_t{1} << 35;  // 2^32 of the widest element.
+    const auto allocate = [this](std::int64_t bytes) -> void* {
+      const std::scoped_lock lock(gpu_.mutex());
+      return gpu_.create_buffer(bytes, Usage::Storage);
+    };
+    const auto release = [this](const kernel::Block& block) {
+      const std::scoped_lock lock(gpu_.mutex());
+      gpu_.flush();  // A staged write must not outlive its buffer.
+      Gpu::destroy_buffer(buffer_of(block));
+    };
+    return {.allocate = allocate, .release = release,
+            .largest_block = static_cast<std::int64_t>(std::min(gpu_.limits().maxBufferSize, largest)) / 256 * 256, .capacity = INT64_MAX};
+  }
+
+  Context context_;
+  Gpu& gpu_;
+  kernel::MemoryPool memory_;
+};
+
+}  // namespace
+
+std::vector<DeviceInfo> describe_devices() {
+  std::vector<DeviceInfo> result;
+  for (const Adapter& adapter : adapters()) {
+    result.push_back({.device = Device(DeviceKind::WebGpu, static_cast<int>(result.size())), .description = adapter.description, .software = adapter.software});
+  }
+  if (result.empty()) result.push_back({.device = Device(DeviceKind::WebGpu), .description = no_adapter, .available = false});
+  return result;
+}
+
+std::unique_ptr<kernel::Backend> open_device(Device device) {
+  if (adapters().empty()) fail<DeviceError>(device, " is not available: ", no_adapter);
+  if (device.index() >= std::ssize(adapters())) {
+    fail<DeviceError>("there is no device ", device, "; the last is webgpu:", adapters().size() - 1);
+  }
+  return std::make_unique<GpuBackend>(device, adapters()[device.index()]);
+}
+
+}  // namespace frit::webgpu

@@ -1,0 +1,159 @@
+#include "backends/webgpu/executable.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <map>
+
+#include "backends/codegen/fused.hpp"
+#include "backends/webgpu/heavy.hpp"
+#include "core/settings.hpp"
+#include "core/text.hpp"
+
+namespace frit::webgpu {
+namespace {
+
+using codegen::Binding;
+using kernel::Launch;
+
+constexpr std::int64_t max_points = (std::int64_t{1} << 32) - (1 << 20);  // Positions are 32-bit, with room for a last workgroup.
+constexpr std::uint32_t most_bindings = 250;
+
+codegen::Dispatches generate(const Launch& launch, const Context& context, int slots) {
+  std::int64_t largest = numel(launch.domain);
+  for (const kernel::Operand& operand : launch.operands) largest = std::max(largest, operand.bytes / static_cast<std::int64_t>(item_size(operand.dtype)));
+  if (largest > max_points) {
+    fail<DeviceError>("an operation over ", largest, " elements is too large for ", context.device, "; the most is ", max_points);
+  }
+  const WGPULimits& limits = context.gpu.limits();
+  const codegen::Target target{.binding_bytes = context.limits.binding_bytes, .workgroup_bytes = limits.maxComputeWorkgroupStorageSize,
+                               .workgroup_threads = std::bit_floor(std::min({limits.maxComputeInvocationsPerWorkgroup, limits.maxComputeWorkgroupSizeX, 1024U})),
+                               .workspace_slot = slots};
+  if (!launch.head) return generate_fused(launch, target);
+  const kernel::Head& head = *launch.head;
+  return std::visit([&](const auto& op) { return webgpu::generate(op, head, launch, target); }, head.op);
+}
+
+// A whole plan as one compute pass. A run only patches the arguments and looks up its bind groups.
+class GpuExecutable final : public kernel::Executable {
+ public:
+  GpuExecutable(Context& context, const std::vector<Launch>& launches, int slots) : context_(context) {
+    for (const Launch& launch : launches) {
+      codegen::Dispatches generated = generate(launch, context, slots);
+      workspace_bytes_ = std::max(workspace_bytes_, generated.workspace_bytes);
+      checks_index_ = checks_index_ || launch.checks_index();
+      for (codegen::Dispatch& dispatch : generated.list) add_kernel(std::move(dispatch));
+    }
+    if (kernels_.empty()) return;
+    const std::scoped_lock lock(context.gpu.mutex());
+    arguments_.reset(context.gpu.create_buffer(4 * std::ssize(words_), Usage::Arguments));
+    if (!arguments_) fail<OutOfMemory>("out of memory on ", context.device, " while building a plan");
+  }
+
+  [[nodiscard]] std::int64_t workspace_bytes() const override { return workspace_bytes_; }
+
+  void run(std::span<const kernel::Block> slots, std::span<const Scalar> params) override {
+    if (kernels_.empty()) return;
+    // This thread's last two submissions. Waiting for the older one keeps the host from running far ahead.
+    thread_local std::map<const Context*, std::array<std::uint64_t, 2>> submitted;
+    std::array<std::uint64_t, 2>& in_flight = submitted[&context_];
+    Gpu& gpu = context_.gpu;
+    if (in_flight[0] != 0) gpu.wait_for(in_flight[0]);
+
+    const std::scoped_lock lock(gpu.mutex());
+    std::vector<Work> work;
+    work.reserve(kernels_.size());
+    const std::int64_t bound_before = bind_groups_made_;
+    for (Kernel& kernel : kernels_) work.push_back({kernel.pipeline->handle.get(), bind(kernel, slots), kernel.workgroups});
+    for (const auto& [index, argument] : changing_) {
+      const std::uint32_t word = argument.word(params);
+      arguments_stale_ = std::exchange(words_[index], word) != word || arguments_stale_;
+    }
+    if (arguments_stale_) gpu.write({arguments_.get(), 0, 4 * std::ssize(words_)}, words_.data());
+    arguments_stale_ = false;
+    in_flight = {in_flight[1], gpu.submit(work)};
+    context_.may_have_fault = context_.may_have_fault || checks_index_;
+    if (bind_groups_made_ == bound_before) ++counters().graph_replays;
+  }
+
+ private:
+  struct BindGroup {
+    SmallVector<std::uint64_t, 8> blocks;
+    Owned<WGPUBindGroup> handle;
+  };
+
+  struct Kernel {
+    std::shared_ptr<Pipeline> pipeline;
+    std::vector<Binding> bindings;
+    std::int64_t workgroups;
+    std::int64_t first_word;
+    std::int64_t words;
+    std::vector<BindGroup> bound;  // The most recently made last.
+  };
+
+  void add_kernel(codegen::Dispatch dispatch) {
+    if (std::ssize(dispatch.bindings) > context_.limits.max_bindings) {
+      fail<DeviceError>("an operation's tensors take ", dispatch.bindings.size(), " bindings, and ", context_.device, " allows ",
+                        context_.limits.max_bindings, "; use smaller tensors");
+    }
+    if (settings().dump) log_message(dispatch.source);
+    std::shared_ptr<Pipeline> pipeline = context_.pipelines.find(dispatch.source);
+    if (!pipeline) {
+      const std::scoped_lock lock(context_.gpu.mutex());
+      pipeline = std::make_shared<Pipeline>(context_.gpu.create_pipeline(dispatch));
+      context_.pipelines.insert(dispatch.source, pipeline);
+      ++counters().kernels_compiled;
+    }
+    const std::int64_t first = std::ssize(words_);
+    for (const codegen::Argument& argument : dispatch.arguments) {
+      if (argument.param >= 0) changing_.emplace_back(words_.size(), argument);
+      words_.push_back(argument.param >= 0 ? 0 : argument.word({}));
+    }
+    words_.resize(round_up(std::ssize(words_), std::max(context_.gpu.limits().minUniformBufferOffsetAlignment / 4, 4U)));
+    kernels_.push_back({std::move(pipeline), std::move(dispatch.bindings), dispatch.workgroups, first, std::ssize(words_) - first, {}});
+  }
+
+  WGPUBindGroup bind(Kernel& kernel, std::span<const kernel::Block> slots) {
+    constexpr std::size_t most_bind_groups = 32;
+    SmallVector<std::uint64_t, 8> blocks;
+    for (const Binding& binding : kernel.bindings) blocks.push_back(binding.slot == Binding::fault_flag ? 0 : slots[binding.slot].id);
+    const auto found = std::ranges::find(kernel.bound, blocks, &BindGroup::blocks);
+    if (found != kernel.bound.end()) return found->handle.get();
+
+    std::vector<BufferRange> ranges{{arguments_.get(), 4 * kernel.first_word, 4 * kernel.words}};
+    for (const Binding& binding : kernel.bindings) {
+      WGPUBuffer buffer = binding.slot == Binding::fault_flag ? context_.fault_flag : static_cast<WGPUBuffer>(slots[binding.slot].handle);
+      ranges.push_back({buffer, binding.offset, binding.bytes});
+    }
+    if (kernel.bound.size() == most_bind_groups) kernel.bound.erase(kernel.bound.begin());
+    kernel.bound.push_back({std::move(blocks), context_.gpu.create_bind_group(*kernel.pipeline, ranges)});
+    ++bind_groups_made_;
+    return kernel.bound.back().handle.get();
+  }
+
+  Context& context_;
+  std::vector<Kernel> kernels_;
+  std::vector<std::uint32_t> words_;  // Every kernel's arguments.
+  std::vector<std::pair<std::size_t, codegen::Argument>> changing_;
+  Owned<WGPUBuffer> arguments_{nullptr, wgpuBufferRelease};
+  bool arguments_stale_ = true;
+  bool checks_index_ = false;
+  std::int64_t workspace_bytes_ = 0;
+  std::int64_t bind_groups_made_ = 0;
+};
+
+}  // namespace
+
+Context::Context(Device name, const Adapter& adapter)
+    : device(name), gpu(name, adapter, settings().webgpu_default_limits),
+      limits{.max_bindings = static_cast<int>(std::min(gpu.limits().maxStorageBuffersPerShaderStage, most_bindings)),
+             .binding_bytes = static_cast<std::int64_t>(std::bit_floor(gpu.limits().maxStorageBufferBindingSize)),
+             .max_points = max_points, .heavy_reads_anything = true},
+      fault_flag(gpu.create_buffer(4, Usage::Storage)) {
+  if (fault_flag == nullptr) fail<OutOfMemory>("out of memory on ", name, " while opening it");
+}
+
+std::unique_ptr<kernel::Executable> compile(Context& context, const std::vector<Launch>& launches, int slots) {
+  return std::make_unique<GpuExecutable>(context, launches, slots);
+}
+
+}  // namespace frit::webgpu

@@ -1,0 +1,95 @@
+#pragma once
+
+#include <webgpu.h>
+
+#include <atomic>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "backends/codegen/module.hpp"
+#include "frit/device.hpp"
+
+// Every call into wgpu-native is made in gpu.cpp, because its versions differ.
+namespace frit::webgpu {
+
+template <class Handle>
+using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, void (*)(Handle)>;
+
+struct Adapter {
+  WGPUAdapter handle;
+  std::string description;
+  bool software;
+};
+
+// Discrete GPUs first, software last.
+const std::vector<Adapter>& adapters();
+
+struct Pipeline {
+  Owned<WGPUBindGroupLayout> layout;
+  Owned<WGPUComputePipeline> handle;
+};
+
+struct BufferRange {
+  WGPUBuffer buffer;
+  std::int64_t offset;
+  std::int64_t bytes;
+};
+
+struct Work {
+  WGPUComputePipeline pipeline;
+  WGPUBindGroup bindings;
+  std::int64_t workgroups;
+};
+
+enum class Usage : std::uint8_t { Storage, Arguments, Readback };
+
+// An open device and its queue. Callers hold `mutex()`, since error scopes belong to the device and not to a thread.
+class Gpu {
+ public:
+  Gpu(Device device, const Adapter& adapter, bool default_limits);
+
+  std::mutex& mutex() { return mutex_; }
+  [[nodiscard]] const WGPULimits& limits() const { return limits_; }
+
+  // Null if the device is out of memory.
+  WGPUBuffer create_buffer(std::int64_t bytes, Usage usage);
+  // Frees the memory even while bind groups name the buffer.
+  static void destroy_buffer(WGPUBuffer buffer);
+  Pipeline create_pipeline(const codegen::Dispatch& dispatch);
+  Owned<WGPUBindGroup> create_bind_group(const Pipeline& pipeline, std::span<const BufferRange> ranges);
+
+  // Takes effect after the work that has been submitted. Offsets and sizes are multiples of 4.
+  void write(const BufferRange& target, const void* source);
+  // Runs the kernels in one pass, and returns the submission's number.
+  std::uint64_t submit(std::span<const Work> work);
+  // Submits the staged writes, if there are any, and returns the last submission's number.
+  std::uint64_t flush() { return staged_bytes_ > 0 || last_submission_ == 0 ? submit({}) : last_submission_; }
+  // Waits for `source`, which is at most `readback_bytes` long, and shows it to `consume`.
+  void read(const BufferRange& source, const std::function<void(const std::byte*)>& consume);
+  // These two need no lock.
+  void wait_for(std::uint64_t submission);
+  void check_alive() const;
+
+  static constexpr std::int64_t readback_bytes = 16 << 20;
+
+ private:
+  class ErrorScope;
+
+  std::uint64_t encode(const std::function<void(WGPUCommandEncoder)>& commands);
+
+  Device name_;
+  WGPUDevice device_ = nullptr;
+  WGPUQueue queue_ = nullptr;
+  WGPULimits limits_{};
+  WGPUBuffer readback_ = nullptr;
+  std::int64_t staged_bytes_ = 0;
+  std::uint64_t last_submission_ = 0;
+  std::mutex mutex_;
+  std::atomic<bool> lost_{false};
+};
+
+}  // namespace frit::webgpu

@@ -1,0 +1,105 @@
+// A square tile of a matrix product for each workgroup, 16 steps of the sum at a time. Half of the threads fetch the
+// next patches of one factor into registers, and half those of the other, while all multiply the current ones. Each
+// thread has ROW_QUADS x COLUMN_QUADS blocks of 4 x 4 results. Loops carry a counter and bounds checks that cannot be
+// turned off, so the inner ones are unrolled and the sums are named variables.
+
+struct Origins { of0: vec3<u32>, of1: vec3<u32>, of2: vec3<u32>, of3: vec3<u32> }
+
+const SIDE = ${QUADS}u * 4u;
+const FACTOR = 16u * ${PITCH}u;
+var<workgroup> tiles: array<vec4<f32>, $STAGES * 2 * FACTOR>;
+
+fn emit(at: u32, sums: vec4<f32>, n: u32, batch: u32, m: u32, part: u32) {
+  if ((m >= $M) | (n >= $N)) { return; }
+#if VECTOR_RESULTS
+  deliver(part, at + m * $PLANE, sums);
+#else
+  for (var j = 0u; j < min(4u, $N - n); j++) { deliver(part, result_position(batch, m, n + j), sums[j]); }
+#end
+}
+
+fn multiply(group: u32, thread: u32) {
+  // Tiles go down a band of eight before they go right, so that those running together share their inputs in the cache.
+  let in_matrix = group % ($TILES_HIGH * $TILES_WIDE);
+  let band = in_matrix / (8u * $TILES_WIDE);
+  let in_band = in_matrix - band * 8u * $TILES_WIDE;
+  let band_height = min(8u, $TILES_HIGH - band * 8u);
+  let first_m = (band * 8u + in_band % band_height) * SIDE;
+  let first_n = in_band / band_height * SIDE;
+  let part = group / ($TILES_HIGH * $TILES_WIDE) % $PARTS;
+  let batch = group / ($TILES_HIGH * $TILES_WIDE) / $PARTS;
+  let begin = part * $SHARE;
+  let end = min($K, begin + $SHARE);
+
+  let loads_a = thread < SIDE;
+  let place = select(place_b(thread % SIDE), place_a(thread % SIDE), loads_a);
+  let slot = select(FACTOR, 0u, loads_a) + place.y * 4u * ${PITCH}u + place.x;
+  var origins: Origins;
+  var lines: mat4x4<f32>;
+  if (loads_a) {
+    origins = origins_a(batch, first_m + place.x * 4u);
+    lines = patch_a(origins, begin + place.y * 4u, end);
+  } else {
+    origins = origins_b(batch, first_n + place.x * 4u);
+    lines = patch_b(origins, begin + place.y * 4u, end);
+  }
+
+  // 32 neighbouring threads cover 4 x 8 blocks, which takes the fewest reads of workgroup memory.
+  let x = (thread % 8u + thread / 32u * 8u) % ${THREADS_WIDE}u;
+  let y = (thread / 8u % 4u + thread / (4u * ${THREADS_WIDE}u) * 4u) % ${THREADS_HIGH}u;
+#for r ROW_QUADS
+#for i FOUR
+#for c COLUMN_QUADS
+  var sum$r$i$c = vec4(0.0);
+#end
+#end
+#end
+
+  for (var k = begin; k < end; k += 16u) {
+    let stage = k / 16u % ${STAGES}u * 2u * FACTOR;
+    if (loads_a) {
+      let steps = by_step_a(lines);
+#for j FOUR
+      tiles[stage + slot + ${j}u * ${PITCH}u] = steps[$j];
+#end
+      lines = patch_a(origins, k + 16u + place.y * 4u, end);
+    } else {
+      let steps = by_step_b(lines);
+#for j FOUR
+      tiles[stage + slot + ${j}u * ${PITCH}u] = steps[$j];
+#end
+      lines = patch_b(origins, k + 16u + place.y * 4u, end);
+    }
+    workgroupBarrier();
+#for s SIXTEEN
+    {
+#for r ROW_QUADS
+      let a$r = tiles[stage + y + (${s}u * ${PITCH}u + ${r}u * ${THREADS_HIGH}u)];
+#end
+#for c COLUMN_QUADS
+      let b$c = tiles[stage + x + (FACTOR + ${s}u * ${PITCH}u + ${c}u * ${THREADS_WIDE}u)];
+#end
+#for r ROW_QUADS
+#for i FOUR
+#for c COLUMN_QUADS
+      sum$r$i$c = fma(vec4(a$r[$i]), b$c, sum$r$i$c);
+#end
+#end
+#end
+    }
+#end
+#if STAGES == 1
+    workgroupBarrier();
+#end
+  }
+
+#for c COLUMN_QUADS
+  let n$c = first_n + (x + ${c}u * ${THREADS_WIDE}u) * 4u;
+  let top$c = result_position(batch, 0u, n$c);
+#for r ROW_QUADS
+#for i FOUR
+  emit(top$c, sum$r$i$c, n$c, batch, first_m + (y + ${r}u * ${THREADS_HIGH}u) * 4u + ${i}u, part);
+#end
+#end
+#end
+}

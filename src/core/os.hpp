@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstdint>
+#include <cstdio>
+#include <string>
+
+// Every call into the operating system is made in os.cpp.
+namespace frit::os {
+
+// Memory aligned for any vector instruction, on huge pages if it is large. Null if there is none.
+void* allocate(std::int64_t bytes);
+void release(void* memory, std::int64_t bytes);
+
+// The machine's memory, with its swap space.
+std::int64_t total_memory();
+
+// The processor's name, or an empty string.
+std::string processor_name();
+
+// std::fopen for the characters of a std::filesystem::path.
+std::FILE* open(const char* path, const char* mode);
+std::FILE* open(const wchar_t* path, const char* mode);
+
+// Waits until the file's contents are on the disk. False on failure, with `errno` set.
+bool sync(std::FILE* file);
+
+std::int64_t process_id();
+
+// From now on, `check_not_forked` raises in a forked child: thread pools and GPU drivers do not survive a fork.
+void watch_for_fork();
+void check_not_forked();
+
+}  // namespace frit::os

@@ -1,0 +1,90 @@
+#include "core/settings.hpp"
+
+#include <omp.h>
+
+#include <cstdio>
+#include <cstdlib>
+#include <mutex>
+
+#include "core/text.hpp"
+
+namespace frit {
+namespace {
+
+bool flag_from_environment(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr && *value != '\0' && std::string_view(value) != "0";
+}
+
+std::mutex log_mutex;
+thread_local int thread_count = 0;
+
+std::function<void(std::string_view)>& log_callback() {
+  static auto* callback = new std::function<void(std::string_view)>;  // Outlives every static that may log.
+  return *callback;
+}
+
+}  // namespace
+
+Settings& settings() {
+  static Settings instance{.eager = flag_from_environment("FRIT_EAGER"),
+                           .dump = flag_from_environment("FRIT_DUMP"),
+                           .strict = flag_from_environment("FRIT_STRICT"),
+                           .deterministic = flag_from_environment("FRIT_DETERMINISTIC"),
+                           .webgpu_default_limits = flag_from_environment("FRIT_WEBGPU_DEFAULT_LIMITS")};
+  return instance;
+}
+
+void set_eager(bool on) { settings().eager = on; }
+void set_dump(bool on) { settings().dump = on; }
+void set_strict(bool on) { settings().strict = on; }
+void set_deterministic(bool on) { settings().deterministic = on; }
+void set_webgpu_default_limits(bool on) { settings().webgpu_default_limits = on; }
+
+void set_num_threads(int count) {
+  constexpr int most = 1024;
+  if (count < 0 || count > most) fail<ValueError>("set_num_threads: ", count, " is not between 0 and ", most);
+  thread_count = count;
+}
+
+int num_threads() { return thread_count > 0 ? thread_count : omp_get_max_threads(); }
+
+void set_log_callback(std::function<void(std::string_view)> callback) {
+  const std::scoped_lock lock(log_mutex);
+  std::swap(log_callback(), callback);
+}
+
+void log_message(std::string_view message) {
+  std::unique_lock lock(log_mutex);
+  const auto callback = log_callback();
+  lock.unlock();
+  if (callback) {
+    callback(message);
+  } else {
+    std::fputs(text(message, "\n").c_str(), stderr);
+  }
+}
+
+Counters& counters() {
+  static Counters instance;
+  return instance;
+}
+
+void Counters::add_bytes(std::int64_t bytes) {
+  const std::int64_t now = bytes_in_use += bytes;
+  std::int64_t peak = peak_bytes;
+  while (now > peak && !peak_bytes.compare_exchange_weak(peak, now)) {
+  }
+}
+
+Stats stats() {
+  const Counters& now = counters();
+  return {.kernels_launched = now.kernels_launched, .kernels_compiled = now.kernels_compiled,
+          .plans_built = now.plans_built, .plans_run = now.plans_run, .graph_replays = now.graph_replays,
+          .cpu_fallbacks = now.cpu_fallbacks, .allocations = now.allocations,
+          .device_allocations = now.device_allocations, .bytes_in_use = now.bytes_in_use, .peak_bytes = now.peak_bytes};
+}
+
+void reset_peak_bytes() { counters().peak_bytes = counters().bytes_in_use.load(); }
+
+}  // namespace frit

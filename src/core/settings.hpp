@@ -1,0 +1,40 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <string_view>
+
+#include "frit/settings.hpp"
+
+namespace frit {
+
+struct Settings {
+  std::atomic<bool> eager;
+  std::atomic<bool> dump;
+  std::atomic<bool> strict;
+  std::atomic<bool> deterministic;
+  std::atomic<bool> webgpu_default_limits;
+};
+
+Settings& settings();
+
+struct Counters {
+  std::atomic<std::int64_t> kernels_launched;
+  std::atomic<std::int64_t> kernels_compiled;
+  std::atomic<std::int64_t> plans_built;
+  std::atomic<std::int64_t> plans_run;
+  std::atomic<std::int64_t> graph_replays;
+  std::atomic<std::int64_t> cpu_fallbacks;
+  std::atomic<std::int64_t> allocations;
+  std::atomic<std::int64_t> device_allocations;
+  std::atomic<std::int64_t> bytes_in_use;
+  std::atomic<std::int64_t> peak_bytes;
+
+  void add_bytes(std::int64_t bytes);
+};
+
+Counters& counters();
+
+void log_message(std::string_view message);
+
+}  // namespace frit

@@ -1,0 +1,77 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <string_view>
+
+#include "core/shape.hpp"
+#include "frit/scalar.hpp"
+#include "kernel/memory.hpp"
+
+namespace frit::graph {
+
+// What a node computes. Operations live for the whole program, so an address identifies one.
+struct Op {
+  std::string_view name;
+};
+
+enum class State : std::uint8_t {
+  Pending,
+  Claimed,  // A thread is computing it.
+  Ready,    // Its buffer holds it, dense and row-major.
+  View,     // A strided window on inputs[0], which is never a view itself.
+  Tuple,    // Several results of one operation, never stored; `part` nodes pick from it.
+};
+
+struct Node;
+using NodeRef = detail::Ref<Node>;
+using Attributes = SmallVector<std::int64_t, 4>;
+using Scalars = SmallVector<Scalar, 2>;
+
+struct Node final : detail::Counted {
+  Node(State initial, const Shape& sizes, DType type, Device where) : state(initial), dtype(type), device(where), shape(sizes) {}
+
+  std::atomic<State> state;
+  std::atomic<bool> counted{false};  // Its buffer has been counted against a pending list's limit.
+  DType dtype;
+  Device device;
+  int mark = -1;  // Scratch for whoever holds the graph's lock.
+  std::uint64_t order = 0;
+  const Op* op = nullptr;
+  kernel::BufferRef buffer;
+  Shape shape;
+  SmallVector<NodeRef, 3> inputs;  // Dropped once the node is ready.
+  Attributes attributes;           // Part of a plan's key. For a view, its strides.
+  Scalars scalars;                 // Free to change between runs of a plan. For a view of a part of its base, the offset.
+
+  [[nodiscard]] bool is(State expected) const { return state.load(std::memory_order_acquire) == expected; }
+  [[nodiscard]] std::int64_t bytes() const { return numel(shape) * static_cast<std::int64_t>(item_size(dtype)); }
+  // The node whose elements this one shows.
+  [[nodiscard]] Node& base() { return is(State::View) ? *inputs[0] : *this; }
+};
+
+// Which elements of a dense value a view shows.
+struct Layout {
+  Shape shape;
+  Strides strides;
+  std::int64_t offset = 0;
+  bool partial = false;  // Made by slicing, so that its offset may differ between runs.
+
+  static Layout dense(const Shape& shape) { return {.shape = shape, .strides = dense_strides(shape)}; }
+};
+
+// The layout of `node` within its base.
+Layout layout_of(const Node& node);
+
+// A view of the base of `node`.
+NodeRef make_view(const NodeRef& node, const Layout& layout);
+
+NodeRef make_ready(const Shape& shape, DType dtype, Device device, kernel::BufferRef buffer);
+
+// The operation that picks result attributes[0] from a tuple.
+const Op& part_op();
+
+// Numbers nodes across all threads, so that sorting by it puts inputs first.
+std::uint64_t next_order();
+
+}  // namespace frit::graph

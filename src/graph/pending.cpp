@@ -1,0 +1,52 @@
+#include "graph/pending.hpp"
+
+#include "graph/trace.hpp"
+
+namespace frit::graph {
+
+PendingList& PendingList::current() {
+  thread_local PendingList list;
+  return list;
+}
+
+void PendingList::add(NodeRef node) {
+  count_inputs(*node);
+  nodes_.push_back(std::move(node));
+}
+
+void PendingList::count_inputs(const Node& node) {
+  for (const NodeRef& input : node.inputs) {
+    Node& base = input->base();
+    if (base.is(State::Ready) && !base.counted.load(std::memory_order_relaxed)) {
+      base.counted.store(true, std::memory_order_relaxed);
+      unchecked_bytes_ += base.buffer->block().capacity;
+    }
+  }
+}
+
+bool PendingList::is_full() {
+  if (nodes_.size() >= max_nodes) return true;
+  // Counting exactly takes a walk over the list, so it waits until enough new buffers have been read.
+  if (unchecked_bytes_ < max_stranded_bytes) return false;
+  unchecked_bytes_ = 0;
+  drop_dead();
+  return stranded_bytes(nodes_) >= max_stranded_bytes;
+}
+
+void PendingList::drop_dead() {
+  // Backwards, so that dropping a node frees its inputs before they are looked at.
+  for (auto node = nodes_.rbegin(); node != nodes_.rend(); ++node) {
+    if ((*node)->use_count() == 1 || (*node)->is(State::Ready)) *node = {};
+  }
+  std::erase(nodes_, NodeRef());
+}
+
+std::vector<NodeRef> PendingList::take() {
+  drop_dead();
+  unchecked_bytes_ = 0;
+  std::vector<NodeRef> taken(std::make_move_iterator(nodes_.begin()), std::make_move_iterator(nodes_.end()));
+  nodes_.clear();
+  return taken;
+}
+
+}  // namespace frit::graph

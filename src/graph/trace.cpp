@@ -1,0 +1,135 @@
+#include "graph/trace.hpp"
+
+#include <algorithm>
+#include <condition_variable>
+#include <mutex>
+
+#include "core/os.hpp"
+
+namespace frit::graph {
+namespace {
+
+// Held to walk or change the graph, and never while a plan is built or run.
+std::mutex graph_mutex;
+
+std::condition_variable& claims_changed() {
+  static auto* condition = new std::condition_variable;  // Threads may still wait on it at exit.
+  return *condition;
+}
+
+}  // namespace
+
+Trace::Trace(std::span<const NodeRef> roots, std::span<Node* const> released) {
+  os::check_not_forked();
+  std::unique_lock lock(graph_mutex);
+  // Nothing is claimed while waiting, so two threads cannot wait for each other.
+  claims_changed().wait(lock, [&] { return collect(roots, released); });
+  for (const Entry& entry : entries_) {
+    if (entry.state != State::Pending) continue;
+    entry.node->state = State::Claimed;
+    claimed_ = true;
+  }
+}
+
+bool Trace::collect(std::span<const NodeRef> roots, std::span<Node* const> released) {
+  entries_.clear();
+  inputs_.clear();
+  std::vector<Node*> work;
+  work.reserve(2 * roots.size());
+  bool contended = false;
+  const auto visit = [&](Node* node) {
+    if (node->mark != -1 || node->is(State::Ready)) return;
+    contended = contended || node->is(State::Claimed);
+    node->mark = -2;
+    work.push_back(node);
+  };
+  for (const NodeRef& root : roots) visit(root.get());
+  for (std::size_t i = 0; i < work.size() && !contended; ++i) {
+    for (const NodeRef& input : work[i]->inputs) visit(input.get());
+  }
+  if (contended) {
+    for (Node* node : work) node->mark = -1;
+    return false;
+  }
+  std::ranges::sort(work, {}, &Node::order);
+
+  const auto enter = [&](Node* node, std::size_t first_input) {
+    node->mark = static_cast<int>(entries_.size());
+    entries_.push_back({.node = node, .state = node->state, .first_input = static_cast<std::uint32_t>(first_input)});
+  };
+  entries_.reserve(2 * work.size());
+  inputs_.reserve(2 * work.size());
+  for (Node* node : work) {
+    const std::size_t first_input = inputs_.size();
+    for (const NodeRef& input : node->inputs) {
+      if (input->mark < 0) enter(input.get(), 0);
+      inputs_.push_back(input->mark);
+    }
+    enter(node, first_input);
+  }
+
+  std::vector<std::uint32_t> inner_references(entries_.size());
+  for (const NodeRef& root : roots) {
+    if (root->mark >= 0) ++inner_references[root->mark];
+  }
+  for (const Node* node : released) {
+    if (node->mark >= 0) ++inner_references[node->mark];
+  }
+  for (std::size_t i = entries_.size(); i-- > 0;) {
+    Entry& entry = entries_[i];
+    entry.node->mark = -1;
+    entry.held = entry.node->use_count() > inner_references[i];
+    if (entry.state == State::Ready) {
+      entry.held = entry.held || entry.node->buffer->use_count() > 1 || entry.node->buffer->is_borrowed();
+    } else if (entry.state == State::Pending || !entry.held) {
+      // A held view or tuple is not stored, so it goes on holding its inputs.
+      for (const int input : inputs(entry)) ++inner_references[input];
+    }
+  }
+  return true;
+}
+
+std::span<const int> Trace::inputs(const Entry& entry) const {
+  if (entry.state == State::Ready) return {};
+  return {inputs_.data() + entry.first_input, entry.node->inputs.size()};
+}
+
+void Trace::publish() {
+  std::vector<NodeRef> dropped;  // Destroyed after the lock is gone.
+  dropped.reserve(inputs_.size());
+  {
+    const std::scoped_lock lock(graph_mutex);
+    for (const Entry& entry : entries_) {
+      if (entry.state != State::Pending) continue;
+      for (NodeRef& input : entry.node->inputs) dropped.push_back(std::move(input));
+      entry.node->inputs.clear();
+      if (entry.held) entry.node->state.store(State::Ready, std::memory_order_release);
+    }
+    claimed_ = false;
+  }
+  claims_changed().notify_all();
+}
+
+Trace::~Trace() {
+  if (!claimed_) return;
+  {
+    const std::scoped_lock lock(graph_mutex);
+    for (const Entry& entry : entries_) {
+      if (entry.state == State::Pending) entry.node->state = State::Pending;
+    }
+  }
+  claims_changed().notify_all();
+}
+
+std::int64_t stranded_bytes(std::span<const NodeRef> roots) {
+  const std::scoped_lock lock(graph_mutex);
+  Trace trace;
+  std::int64_t bytes = 0;
+  if (!trace.collect(roots)) return bytes;
+  for (const Trace::Entry& entry : trace.entries_) {
+    if (entry.state == State::Ready && !entry.held) bytes += entry.node->buffer->block().capacity;
+  }
+  return bytes;
+}
+
+}  // namespace frit::graph

@@ -1,0 +1,76 @@
+#include "io/file.hpp"
+
+#include <atomic>
+#include <cerrno>
+
+#include "core/os.hpp"
+
+namespace frit::io {
+
+namespace fs = std::filesystem;
+
+namespace {
+
+std::string last_error() { return std::generic_category().message(errno); }
+
+}  // namespace
+
+std::string quoted(const fs::path& path) {
+  const std::u8string name = path.u8string();
+  return "'" + std::string(name.begin(), name.end()) + "'";
+}
+
+InputFile::InputFile(std::string_view op, const fs::path& path) : context_(text(op, ": ", quoted(path), ": ")), file_(nullptr, std::fclose) {
+  std::error_code error;
+  remaining_ = static_cast<std::int64_t>(fs::file_size(path, error));
+  if (error) refuse(error.message());
+  file_.reset(os::open(path.c_str(), "rb"));
+  if (!file_) refuse(last_error());
+}
+
+void InputFile::read(void* target, std::int64_t bytes) {
+  if (bytes == 0) return;
+  if (bytes > remaining_ || std::fread(target, bytes, 1, file_.get()) != 1) {
+    refuse(std::ferror(file_.get()) != 0 ? last_error() : "the file ends too early; it may be truncated");
+  }
+  remaining_ -= bytes;
+}
+
+int InputFile::peek() { return std::ungetc(std::fgetc(file_.get()), file_.get()); }
+
+ReplacedFile::ReplacedFile(std::string_view op, const fs::path& path) : context_(text(op, ": ", quoted(path), ": ")) {
+  static std::atomic<int> counter{0};
+  std::error_code error;
+  target_ = fs::weakly_canonical(path, error);  // A link is followed, not replaced.
+  if (error) refuse(error.message());
+  const fs::file_status old = fs::status(target_, error);
+  if (fs::exists(old) && !fs::is_regular_file(old)) refuse("it is not a regular file");
+  do {
+    temporary_ = target_.parent_path() / text(".frit-", os::process_id(), "-", counter++, ".partial");
+    file_.reset(os::open(temporary_.c_str(), "wbx"));
+  } while (!file_ && errno == EEXIST);
+  if (!file_) refuse(last_error());
+  if (fs::exists(old)) fs::permissions(temporary_, old.permissions(), error);
+}
+
+ReplacedFile::~ReplacedFile() {
+  file_.reset();
+  std::error_code ignored;
+  if (!temporary_.empty()) fs::remove(temporary_, ignored);
+}
+
+void ReplacedFile::refuse(std::string_view reason) const { fail<FileError>(context_, reason); }
+
+void ReplacedFile::write(const void* source, std::int64_t bytes) {
+  if (bytes > 0 && std::fwrite(source, bytes, 1, file_.get()) != 1) refuse(last_error());
+}
+
+void ReplacedFile::commit() {
+  if (!os::sync(file_.get()) || std::fclose(file_.release()) != 0) refuse(last_error());
+  std::error_code error;
+  fs::rename(temporary_, target_, error);
+  if (error) refuse(error.message());
+  temporary_.clear();
+}
+
+}  // namespace frit::io

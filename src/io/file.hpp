@@ -1,0 +1,59 @@
+#pragma once
+
+#include <cstdint>
+#include <cstdio>
+#include <filesystem>
+#include <memory>
+#include <string>
+
+#include "core/text.hpp"
+
+namespace frit::io {
+
+using FileHandle = std::unique_ptr<std::FILE, int (*)(std::FILE*)>;
+
+std::string quoted(const std::filesystem::path& path);
+
+// A regular file that is read from start to end.
+class InputFile {
+ public:
+  InputFile(std::string_view op, const std::filesystem::path& path);
+
+  [[nodiscard]] std::int64_t remaining() const { return remaining_; }
+  // Raises if the file ends first.
+  void read(void* target, std::int64_t bytes);
+  // The next byte, which is not consumed, or -1.
+  int peek();
+
+  template <class... Parts>
+  [[noreturn]] void refuse(const Parts&... parts) const {
+    fail<FileError>(context_, parts...);
+  }
+
+ private:
+  std::string context_;
+  FileHandle file_;
+  std::int64_t remaining_ = 0;
+};
+
+// Writes beside the target and renames at the end, so that the target is always either the old file or the new one.
+class ReplacedFile {
+ public:
+  ReplacedFile(std::string_view op, const std::filesystem::path& path);
+  ReplacedFile(const ReplacedFile&) = delete;
+  ReplacedFile& operator=(const ReplacedFile&) = delete;
+  ~ReplacedFile();
+
+  void write(const void* source, std::int64_t bytes);
+  void commit();
+
+ private:
+  [[noreturn]] void refuse(std::string_view reason) const;
+
+  std::string context_;
+  std::filesystem::path target_;
+  std::filesystem::path temporary_;
+  FileHandle file_{nullptr, std::fclose};
+};
+
+}  // namespace frit::io

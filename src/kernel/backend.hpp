@@ -1,0 +1,69 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "kernel/launch.hpp"
+#include "kernel/memory.hpp"
+
+namespace frit::kernel {
+
+// What the planner has to know about a device.
+struct Limits {
+  int max_bindings = INT32_MAX;            // Per kernel.
+  std::int64_t binding_bytes = INT64_MAX;  // A larger buffer takes one binding for each window of this size.
+  std::int64_t max_points = INT64_MAX;     // Of a kernel's domain.
+  // Heavy kernels read any float dtype, and any layout but for filters. Otherwise the planner hands them wide floats: matrices
+  // that are contiguous along one axis, and channels-last images for convolution.
+  bool heavy_reads_anything = false;
+
+  [[nodiscard]] int bindings_for(std::int64_t bytes) const { return static_cast<int>((bytes - 1) / binding_bytes) + 1; }
+};
+
+// A plan's kernels, ready to run. Any thread may run it, also several at once.
+class Executable {
+ public:
+  Executable() = default;
+  Executable(const Executable&) = delete;
+  Executable& operator=(const Executable&) = delete;
+  virtual ~Executable() = default;
+
+  // Scratch memory for a run, passed as the last slot.
+  [[nodiscard]] virtual std::int64_t workspace_bytes() const = 0;
+  // Starts the kernels, and need not wait for them.
+  virtual void run(std::span<const Block> slots, std::span<const Scalar> params) = 0;
+};
+
+class Backend {
+ public:
+  Backend() = default;
+  Backend(const Backend&) = delete;
+  Backend& operator=(const Backend&) = delete;
+  virtual ~Backend() = default;
+
+  [[nodiscard]] virtual Limits limits() const = 0;
+  virtual MemoryPool& memory() = 0;
+  // Has finished with `source` when it returns.
+  virtual void upload(const Block& target, const void* source, std::int64_t bytes) = 0;
+  // Waits for the work that was started before.
+  virtual void download(void* target, const Block& source, std::int64_t offset, std::int64_t bytes) = 0;
+  // `slots` is the number of slots that the launches name; the workspace comes after them.
+  virtual std::unique_ptr<Executable> compile(std::vector<Launch> launches, int slots) = 0;
+  virtual void synchronize() = 0;
+  // Whether a kernel has met a bad index since the last call. Waits for the kernels that check indices.
+  virtual bool take_fault() = 0;
+};
+
+// Opens the device on first use.
+Backend& backend(Device device);
+
+// The devices that have been opened.
+std::vector<Device> open_devices();
+
+// Whether tensors of `dtype` can live on `device`.
+constexpr bool supports(Device device, DType dtype) { return dtype != float64 || device.kind() != DeviceKind::WebGpu; }
+
+}  // namespace frit::kernel

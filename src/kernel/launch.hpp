@@ -1,0 +1,124 @@
+#pragma once
+
+#include <array>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/shape.hpp"
+#include "kernel/heavy.hpp"
+#include "kernel/primitive.hpp"
+
+namespace frit::kernel {
+
+// Where a strided access starts: a constant, plus a parameter of the run if there is one.
+struct Offset {
+  static constexpr std::int64_t alignment = 4;
+
+  std::int64_t constant = 0;
+  int param = -1;
+  bool param_aligned = true;  // The parameter is a multiple of `alignment` on every run.
+
+  [[nodiscard]] bool is_zero() const { return constant == 0 && param < 0; }
+  [[nodiscard]] bool is_aligned() const { return constant % alignment == 0 && param_aligned; }
+  [[nodiscard]] std::int64_t resolve(std::span<const Scalar> params) const {
+    return constant + (param < 0 ? 0 : params[param].as<std::int64_t>());
+  }
+  friend bool operator==(const Offset&, const Offset&) = default;
+};
+
+// A strided access to a buffer.
+struct Operand {
+  int buffer = -1;  // A slot of the plan. For `Code::Head`, the number of the head's result.
+  DType dtype = float32;
+  Strides strides;
+  Offset offset;
+  std::int64_t step = 0;   // What one unit of a computed index adds, for `LoadAt` and `AddAt`.
+  std::int64_t bytes = 0;  // The size of the value that the buffer holds.
+  friend bool operator==(const Operand&, const Operand&) = default;
+};
+
+enum class Code : std::uint8_t {
+  Literal,
+  Param,   // The run's parameter `ref`.
+  Fault,   // Whether the device's fault flag is set.
+  Index,   // The position that operand `ref` addresses.
+  Load,    // From operand `ref`.
+  Head,    // A result of the launch's head, laid out as operand `ref` says.
+  LoadAt,  // From operand `ref`, moved by the index args[0].
+  Apply,
+  Cast,    // To a narrow dtype, this rounds or wraps.
+  Reduce,  // args[0] over the reduced axes, with `prim`.
+  Store,   // args[0] to operand `ref`.
+  AddAt,   // Adds args[0] to operand `ref`, moved by the index args[1].
+};
+
+// One step of a kernel program. Its value is held in `widened(dtype)`.
+struct Instruction {
+  Code code = Code::Literal;
+  DType dtype = float32;
+  Prim prim = Prim::Add;
+  std::array<int, 3> args{-1, -1, -1};
+  int ref = -1;
+  Scalar literal;
+
+  [[nodiscard]] bool writes() const { return code == Code::Store || code == Code::AddAt; }
+  [[nodiscard]] bool has_operand() const { return (code >= Code::Index && code <= Code::LoadAt) || writes(); }
+  [[nodiscard]] bool touches_buffer() const { return code == Code::Load || code == Code::LoadAt || writes(); }
+  [[nodiscard]] bool checks_index() const { return code == Code::Apply && prim == Prim::CheckIndex; }
+};
+
+// A heavy operation whose results the program goes on with.
+struct Head {
+  Heavy op;
+  std::vector<Operand> inputs;  // With strides over their own shapes.
+  Shape shape;                  // Of each result.
+  Strides strides;              // The dense layout that the results are produced in.
+};
+
+// One kernel: a program that runs at every point of `domain`, whose axes from `kept` on are reduced. The domain is
+// never empty and has at least one kept axis.
+struct Launch {
+  Shape domain;
+  std::size_t kept = 0;
+  std::vector<Operand> operands;
+  std::vector<Instruction> program;
+  std::optional<Head> head;
+  bool deterministic = false;
+
+  [[nodiscard]] bool reduces() const { return kept < domain.size(); }
+  [[nodiscard]] std::int64_t rows() const { return extent(domain, axis_bit(kept) - 1); }
+  [[nodiscard]] std::int64_t row_length() const { return numel(domain) / rows(); }
+  [[nodiscard]] bool checks_index() const;
+  [[nodiscard]] bool has(Code code) const;
+  // Whether the operand that decides the loop order is contiguous along a kept axis and not along a reduced one.
+  [[nodiscard]] bool reduces_columns() const;
+  // A kept axis other than the last along which an operand is contiguous while it jumps along the last.
+  [[nodiscard]] std::optional<std::size_t> transposed_axis() const;
+
+  int add(const Instruction& instruction);
+  int add(Code code, Operand operand, std::array<int, 3> args = {-1, -1, -1});
+  // Removes instructions and operands that no write depends on.
+  void prune();
+  // Sorts the axes for locality, with those in `reduced` last, and joins the contiguous ones.
+  void arrange(AxisMask reduced);
+};
+
+// How often an instruction's value changes.
+enum class Level : std::uint8_t { Uniform, Row, Element };
+
+// The passes that a program makes over each row: a value that depends on a reduction waits for the next one.
+struct Schedule {
+  explicit Schedule(const Launch& launch);
+
+  std::vector<Level> level;
+  std::vector<int> pass;  // The first pass in which the value is known. Element writes are all in the last one.
+  int passes = 1;
+
+  // Whether `instruction` is a reduction that is fed, or an element write that is done, during `current`.
+  [[nodiscard]] bool is_sink(const Launch& launch, std::size_t instruction, int current) const;
+};
+
+std::string describe(const Launch& launch);
+
+}  // namespace frit::kernel

@@ -1,0 +1,114 @@
+#include "kernel/memory.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <vector>
+
+#include "core/os.hpp"
+#include "core/settings.hpp"
+#include "core/shape.hpp"
+#include "core/text.hpp"
+
+namespace frit::kernel {
+namespace {
+
+constexpr std::int64_t smallest_block = 256;
+constexpr std::int64_t cache_allowance = 64 << 20;
+
+// Eight sizes for each power of two, so that similar requests share blocks and waste at most an eighth.
+std::int64_t size_class(std::int64_t bytes) {
+  const auto step = static_cast<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(bytes)) / 8);
+  return round_up(std::max<std::int64_t>(bytes, 1), std::max(step, smallest_block));
+}
+
+}  // namespace
+
+Buffer::Buffer(const void* memory, std::int64_t bytes, std::function<void()> release)
+    : block_{.handle = const_cast<void*>(memory), .capacity = bytes}, release_(std::move(release)) {}
+
+Buffer::~Buffer() {
+  if (pool_ != nullptr) pool_->give_back(block_);
+  if (release_) release_();
+}
+
+BufferRef MemoryPool::allocate(std::int64_t bytes) {
+  os::check_not_forked();
+  const Block block = take(bytes);
+  ++counters().allocations;
+  counters().add_bytes(block.capacity);
+  return BufferRef::make(block, *this);
+}
+
+void MemoryPool::check_size(std::int64_t bytes) const {
+  if (bytes > source_.largest_block) {
+    fail<OutOfMemory>("out of memory on ", device_, ": a tensor of ", bytes, " bytes exceeds its largest buffer of ",
+                      source_.largest_block, " bytes");
+  }
+}
+
+Block MemoryPool::take(std::int64_t bytes) {
+  check_size(bytes);
+  const std::int64_t capacity = std::min(size_class(bytes), source_.largest_block);
+  const std::scoped_lock lock(mutex_);
+  Block block{.capacity = capacity};
+  if (in_use_ + capacity <= limit_) {
+    const auto found = idle_.lower_bound({capacity, 0});
+    if (found != idle_.end() && found->first.first == capacity) {
+      block = found->second.block;
+      cached_ -= capacity;
+      idle_.erase(found);
+    } else {
+      shrink_cache(std::min(2 * peak_ + cache_allowance, limit_ - capacity) - in_use_);
+      block.handle = source_.allocate(capacity);
+      if (block.handle == nullptr) {
+        shrink_cache(0);
+        block.handle = source_.allocate(capacity);
+      }
+      block.id = ++clock_;
+      ++counters().device_allocations;
+    }
+  }
+  if (block.handle == nullptr) {
+    fail<OutOfMemory>("out of memory on ", device_, ": asked for ", bytes, " bytes with ", in_use_,
+                      " in use; free some tensors or use a smaller batch");
+  }
+  in_use_ += capacity;
+  peak_ = std::max(peak_, in_use_);
+  return block;
+}
+
+void MemoryPool::give_back(const Block& block) {
+  counters().add_bytes(-block.capacity);
+  const std::scoped_lock lock(mutex_);
+  in_use_ -= block.capacity;
+  cached_ += block.capacity;
+  idle_.emplace(std::pair(block.capacity, block.id), Idle{block, ++clock_});
+}
+
+void MemoryPool::shrink_cache(std::int64_t bytes) {
+  if (cached_ <= bytes) return;
+  std::vector<Idle> oldest_first;
+  oldest_first.reserve(idle_.size());
+  for (const auto& entry : idle_) oldest_first.push_back(entry.second);
+  std::ranges::sort(oldest_first, {}, &Idle::since);
+  for (const auto& [block, since] : oldest_first) {
+    if (cached_ <= bytes) break;
+    source_.release(block);
+    cached_ -= block.capacity;
+    idle_.erase({block.capacity, block.id});
+  }
+}
+
+void MemoryPool::set_limit(std::int64_t bytes) {
+  const std::scoped_lock lock(mutex_);
+  limit_ = bytes == 0 ? source_.capacity : std::min(bytes, source_.capacity);
+  shrink_cache(limit_ - in_use_);
+}
+
+void MemoryPool::release_cache() {
+  const std::scoped_lock lock(mutex_);
+  shrink_cache(0);
+  peak_ = in_use_;
+}
+
+}  // namespace frit::kernel

@@ -1,0 +1,84 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <mutex>
+
+#include "frit/detail/ref.hpp"
+#include "frit/device.hpp"
+
+namespace frit::kernel {
+
+// A piece of a device's memory.
+struct Block {
+  void* handle = nullptr;  // The address on the CPU; the driver's object elsewhere.
+  std::int64_t capacity = 0;
+  std::uint64_t id = 0;  // Never used twice, unlike a handle.
+};
+
+class MemoryPool;
+
+// Shared ownership of a block.
+class Buffer final : public detail::Counted {
+ public:
+  Buffer(Block block, MemoryPool& pool) : block_(block), pool_(&pool) {}
+  // Host memory that belongs to someone else, and is only read.
+  Buffer(const void* memory, std::int64_t bytes, std::function<void()> release);
+  ~Buffer() override;
+
+  [[nodiscard]] const Block& block() const { return block_; }
+  [[nodiscard]] bool is_borrowed() const { return pool_ == nullptr; }
+
+ private:
+  Block block_;
+  MemoryPool* pool_ = nullptr;
+  std::function<void()> release_;
+};
+
+using BufferRef = detail::Ref<Buffer>;
+
+// Keeps freed blocks for reuse, so that a repeating workload stops asking the device for memory.
+class MemoryPool {
+ public:
+  struct Source {
+    std::function<void*(std::int64_t bytes)> allocate;  // Null if the device is full.
+    std::function<void(const Block&)> release;
+    std::int64_t largest_block;
+    std::int64_t capacity;
+  };
+
+  MemoryPool(Device device, Source source) : device_(device), source_(std::move(source)), limit_(source_.capacity) {}
+
+  BufferRef allocate(std::int64_t bytes);
+  // Raises if no block can be that large.
+  void check_size(std::int64_t bytes) const;
+  // 0 lifts the limit.
+  void set_limit(std::int64_t bytes);
+  void release_cache();
+
+ private:
+  friend class Buffer;
+
+  struct Idle {
+    Block block;
+    std::uint64_t since;
+  };
+
+  Block take(std::int64_t bytes);
+  void give_back(const Block& block);
+  void shrink_cache(std::int64_t bytes);
+
+  Device device_;
+  Source source_;
+  std::mutex mutex_;
+  // By capacity, then id: a repeating plan gets the same blocks again, which keeps its GPU bindings valid.
+  std::map<std::pair<std::int64_t, std::uint64_t>, Idle> idle_;
+  std::int64_t limit_;
+  std::int64_t in_use_ = 0;
+  std::int64_t peak_ = 0;
+  std::int64_t cached_ = 0;
+  std::uint64_t clock_ = 0;
+};
+
+}  // namespace frit::kernel

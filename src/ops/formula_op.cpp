@@ -1,0 +1,174 @@
+#include "ops/formula_op.hpp"
+
+#include <algorithm>
+
+#include "autograd/tape.hpp"
+#include "core/dtype.hpp"
+#include "frit/ops/creation.hpp"
+
+namespace frit::ops {
+
+using kernel::Accepts;
+using kernel::Formula;
+
+namespace {
+
+bool fits(Scalar value, DType dtype) {
+  if (dtype != uint8 && dtype != int32 && (dtype != int64 || value.dtype() != float32)) return true;
+  const auto number = value.as<double>();
+  if (dtype == uint8) return number > -1 && number < 256;
+  const double limit = dtype == int32 ? 0x1p31 : 0x1p63;
+  return number >= -limit && number < limit;
+}
+
+bool root_yields_bool(const Formula& formula) {
+  const Formula::Term& root = formula.terms().back();
+  return root.kind == Formula::Term::Kind::Apply && info(root.prim).yields_bool;
+}
+
+}  // namespace
+
+void check_fits(std::string_view op, Scalar value, DType dtype) {
+  if (!fits(value, dtype)) fail<ValueError>(op, ": ", value.as<double>(), " does not fit ", dtype, "; convert the tensor to a wider dtype");
+}
+
+struct FormulaOp::Derivative {
+  Derivative(std::string_view name, Formula formula) : sources(formula.drop_unused_inputs()), op(name, Accepts::Any, std::move(formula)) {}
+
+  std::vector<int> sources;  // For each of its inputs: one of the operation's, then the result, then the gradient.
+  FormulaOp op;
+};
+
+FormulaOp::FormulaOp(std::string_view name, Accepts accepts, Formula formula)
+    : Operation{{name}, lower_formula}, accepts_(accepts), formula_(std::move(formula)), yields_bool_(root_yields_bool(formula_)) {}
+
+FormulaOp::FormulaOp(kernel::Prim prim) : FormulaOp(info(prim).name, info(prim).accepts, Formula(prim)) {
+  conditions_ = prim == kernel::Prim::Where ? 1 : 0;
+}
+
+FormulaOp::FormulaOp(std::string_view name, Accepts accepts, std::string_view inputs, std::string_view body,
+                     std::initializer_list<std::string_view> derivatives)
+    : FormulaOp(name, accepts, Formula(inputs, body)) {
+  spelled_derivatives_ = derivatives;
+}
+
+// The attributes are the dtype to compute in, and a bit for each operand that is a number.
+Values FormulaOp::lower_formula(const Operation& self, Builder& builder, const Call& call) {
+  const Formula& formula = static_cast<const FormulaOp&>(self).formula_;
+  Values operands;
+  auto input = call.inputs.begin();
+  auto scalar = call.scalars.begin();
+  for (int i = 0; i < formula.arity(); ++i) operands.push_back(has_axis(call.attributes[1], i) ? *scalar++ : *input++);
+  return {broadcast(builder.map(formula, call.dtype, std::move(operands), static_cast<DType>(call.attributes[0])), call.shape)};
+}
+
+DType FormulaOp::promote(Operands operands) const {
+  DType of_tensors = bool_;
+  DType of_numbers = bool_;
+  for (const Operand* operand : operands.subspan(conditions_)) {
+    DType& dtype = operand->is_number() ? of_numbers : of_tensors;
+    dtype = result_type(dtype, operand->is_number() ? operand->number().dtype() : node_of(operand->tensor(), name)->dtype);
+  }
+  const DType dtype = kind_rank(of_numbers) > kind_rank(of_tensors) ? of_numbers : of_tensors;
+  if (accepts_ == Accepts::Numbers && dtype == bool_) fail<DTypeError>(name, ": needs numbers, not bool; convert, or use a logical operation");
+  if (accepts_ == Accepts::Integers && is_floating(dtype)) fail<DTypeError>(name, ": needs integers or bool, not ", dtype);
+  return accepts_ == Accepts::Floats && !is_floating(dtype) ? float32 : dtype;
+}
+
+Tensor FormulaOp::call(Operands operands) const {
+  DType dtype = promote(operands);
+  Shape shape;
+  const graph::Node* first = nullptr;
+  bool needs_gradient = false;
+  for (const Operand* operand : operands) {
+    if (operand->is_number()) {
+      if (yields_bool_ && !fits(operand->number(), dtype)) dtype = int64;
+      check_fits(name, operand->number(), dtype);
+      continue;
+    }
+    const graph::Node& node = *node_of(operand->tensor(), name);
+    if (first == nullptr) {
+      first = &node;
+      shape = node.shape;
+    } else {
+      broadcast_into(name, shape, node.shape);
+    }
+    needs_gradient = needs_gradient || operand->tensor().requires_grad();
+  }
+  Tensor result = record(operands, shape, dtype, first != nullptr ? first->device : default_device());
+  if (needs_gradient && !yields_bool_ && is_floating(dtype) && is_grad_enabled()) attach(result, operands);
+  return result;
+}
+
+Tensor FormulaOp::record(Operands operands, const Shape& shape, DType compute, Device device) const {
+  Record record(*this, shape, yields_bool_ ? bool_ : compute);
+  // A number is compared as the 16-bit float that it would be stored as.
+  const bool rounds_numbers = yields_bool_ && item_size(compute) == 2;
+  AxisMask numbers = 0;
+  for (std::size_t i = 0; i < operands.size(); ++i) {
+    if (!operands[i]->is_number()) {
+      record.input(operands[i]->tensor());
+    } else if (rounds_numbers) {
+      record.input(full({}, operands[i]->number(), {.dtype = compute, .device = device}));
+    } else {
+      record.scalar(operands[i]->number());
+      numbers |= axis_bit(i);
+    }
+  }
+  return record.on(device).attribute(static_cast<std::int64_t>(compute)).attribute(static_cast<std::int64_t>(numbers)).submit();
+}
+
+const FormulaOp::Derivative& FormulaOp::derivative(std::size_t input) const {
+  std::call_once(derived_, [&] {
+    for (int i = 0; i < formula_.arity(); ++i) {
+      const std::string_view body = i < std::ssize(spelled_derivatives_) ? spelled_derivatives_[i] : "";
+      derivatives_.push_back(std::make_shared<Derivative>(name, formula_.derivative(i, body)));
+    }
+  });
+  return *derivatives_[input];
+}
+
+void FormulaOp::attach(Tensor& result, Operands operands) const {
+  const std::size_t arity = operands.size();
+  SmallVector<autograd::TapeRef, 2> edges;
+  AxisMask read = 0;
+  for (std::size_t i = 0; i < arity; ++i) {
+    edges.push_back(autograd::tape_of(operands[i]->tensor()));
+    if (!edges.back()) continue;
+    for (const int source : derivative(i).sources) read |= axis_bit(source);
+  }
+  // Only what the wanted derivatives read is kept, in the order of the sources.
+  SmallVector<Tensor, 2> saved;
+  SmallVector<Scalar, 1> numbers;
+  AxisMask is_number = 0;
+  for (std::size_t i = 0; i <= arity; ++i) {
+    if (!has_axis(read, i)) continue;
+    if (i < arity && operands[i]->is_number()) {
+      numbers.push_back(operands[i]->number());
+      is_number |= axis_bit(i);
+    } else {
+      saved.push_back(i < arity ? operands[i]->tensor() : result);
+    }
+  }
+  autograd::attach(result, name, std::move(edges), std::move(saved), [this, read, is_number, numbers](const autograd::Backward& backward) {
+    const Derivative& rule = derivative(backward.input);
+    const int gradient = formula_.arity() + 1;
+    if (rule.op.formula_.terms().size() == 1 && !rule.sources.empty() && rule.sources[0] == gradient) return backward.grad;
+    SmallVector<Operand, 4> inputs;
+    for (const int source : rule.sources) {
+      const AxisMask before = axis_bit(source) - 1;
+      if (source == gradient) {
+        inputs.push_back(backward.grad);
+      } else if (has_axis(is_number, source)) {
+        inputs.push_back(numbers[std::popcount(is_number & before)]);
+      } else {
+        inputs.push_back(backward.saved[std::popcount(read & ~is_number & before)]);
+      }
+    }
+    SmallVector<const Operand*, 4> pointers;
+    for (const Operand& input : inputs) pointers.push_back(&input);
+    return rule.op.record(pointers, backward.grad.shape(), backward.grad.dtype(), backward.grad.device());
+  });
+}
+
+}  // namespace frit::ops

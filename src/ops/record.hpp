@@ -1,0 +1,72 @@
+#pragma once
+
+#include <initializer_list>
+#include <span>
+#include <string_view>
+
+#include "core/text.hpp"
+#include "frit/tensor.hpp"
+#include "plan/operation.hpp"
+
+namespace frit::detail {
+
+struct TensorAccess {
+  static const graph::NodeRef& node(const Tensor& tensor) { return tensor.node_; }
+  static const Ref<autograd::TapeNode>& tape(const Tensor& tensor) { return tensor.tape_; }
+  static void set_tape(Tensor& tensor, Ref<autograd::TapeNode> tape) { tensor.tape_ = std::move(tape); }
+  static void set_node(Tensor& tensor, graph::NodeRef node) { tensor.node_ = std::move(node); }
+};
+
+}  // namespace frit::detail
+
+namespace frit::ops {
+
+using plan::Builder;
+using plan::Call;
+using plan::Operation;
+using plan::Value;
+using plan::Values;
+
+// Raises, in the name of `op`, if the tensor is undefined.
+inline const graph::NodeRef& node_of(const Tensor& tensor, std::string_view op = "tensor") {
+  const graph::NodeRef& node = detail::TensorAccess::node(tensor);
+  if (!node) fail<ValueError>(op, ": a tensor is undefined (it was never given a value, or was moved from)");
+  return node;
+}
+
+inline Tensor wrap(graph::NodeRef node) {
+  Tensor tensor;
+  detail::TensorAccess::set_node(tensor, std::move(node));
+  return tensor;
+}
+
+// Raises unless `device` exists and can hold `dtype`.
+void check_placement(std::string_view op, Device device, DType dtype);
+
+void require_floating(std::string_view op, const Tensor& tensor);
+
+// The one point that every operation passes on its way into the graph.
+class Record {
+ public:
+  Record(const Operation& op, const Shape& shape, DType dtype);
+
+  // The result is on the inputs' device. Zero-rank CPU tensors follow the others.
+  Record& input(const Tensor& tensor);
+  Record& inputs(std::initializer_list<std::reference_wrapper<const Tensor>> tensors);
+  // For a node without inputs.
+  Record& on(Device device);
+  Record& attribute(std::int64_t value);
+  Record& attributes(const Shape& values);
+  Record& scalar(Scalar value);
+
+  Tensor submit();
+  // For an operation with several results, which have the recorded shape and these dtypes.
+  std::vector<Tensor> submit_tuple(std::initializer_list<DType> dtypes);
+
+ private:
+  void settle_device();
+
+  graph::NodeRef node_;
+};
+
+}  // namespace frit::ops

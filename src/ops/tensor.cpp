@@ -1,0 +1,88 @@
+// A tensor's properties, conversions and reads.
+#include <cstring>
+
+#include "autograd/tape.hpp"
+#include "frit/ops/manipulation.hpp"
+#include "ops/creation.hpp"
+#include "ops/runtime.hpp"
+#include "plan/evaluate.hpp"
+
+namespace frit {
+namespace {
+
+using namespace ops;
+
+Values lower_copy(const Operation&, Builder&, const Call& call) { return call.inputs; }
+
+constexpr Operation cast_op{{"to"}, lower_copy};
+constexpr Operation contiguous_op{{"contiguous"}, lower_copy};
+
+// The bytes of a ready tensor's elements, in row-major order.
+struct Range {
+  kernel::BufferRef buffer;
+  std::int64_t offset;
+  std::int64_t bytes;
+};
+
+Range evaluated(const Tensor& tensor) {
+  graph::Layout layout = layout_of(*node_of(tensor));
+  const bool dense = is_dense(layout.shape, layout.strides);
+  const Tensor source = dense ? tensor.detach() : contiguous(tensor.detach());
+  graph::Node* base = &node_of(source)->base();
+  if (!base->is(graph::State::Ready)) plan::evaluate({&base, 1});
+  return {base->buffer, dense ? layout.offset * static_cast<std::int64_t>(item_size(base->dtype)) : 0, node_of(source)->bytes()};
+}
+
+void download(void* target, const Range& range, Device device) {
+  if (range.bytes > 0) kernel::backend(device).download(target, range.buffer->block(), range.offset, range.bytes);
+  raise_fault(device);
+}
+
+}  // namespace
+
+const Shape& Tensor::shape() const { return node_of(*this)->shape; }
+DType Tensor::dtype() const { return node_of(*this)->dtype; }
+Device Tensor::device() const { return node_of(*this)->device; }
+std::int64_t Tensor::ndim() const { return std::ssize(shape()); }
+std::int64_t Tensor::numel() const { return frit::numel(shape()); }
+std::int64_t Tensor::size(std::int64_t axis) const { return shape()[normalize_axis("size", axis, shape().size())]; }
+
+Tensor contiguous(const Tensor& x) {
+  if (!node_of(x, "contiguous")->is(graph::State::View)) return x;
+  return autograd::differentiable("contiguous", Record(contiguous_op, x.shape(), x.dtype()).input(x).submit(), {x}, {}, autograd::pass_through);
+}
+
+Tensor Tensor::to(DType dtype) const {
+  if (node_of(*this, "to")->dtype == dtype) return *this;
+  return autograd::differentiable("to", Record(cast_op, shape(), dtype).input(*this).submit(), {*this}, {}, autograd::pass_through);
+}
+
+Tensor Tensor::to(Device device) const {
+  if (node_of(*this, "to")->device == device) return *this;
+  check_placement("to", device, dtype());
+  Tensor moved;
+  if (device.is_cpu()) {
+    const Range range = evaluated(*this);
+    kernel::BufferRef buffer = kernel::backend(device).memory().allocate(range.bytes);
+    download(buffer->block().handle, range, this->device());
+    moved = wrap(graph::make_ready(shape(), dtype(), device, std::move(buffer)));
+  } else {
+    moved = upload(host_data().get(), shape(), dtype(), device);
+  }
+  return autograd::differentiable("to", std::move(moved), {*this}, {}, autograd::pass_through);
+}
+
+std::shared_ptr<const void> Tensor::host_data() const {
+  Range range = evaluated(detach().to(Device()));
+  raise_fault(Device());
+  const std::byte* start = static_cast<const std::byte*>(range.buffer->block().handle) + (range.bytes > 0 ? range.offset : 0);
+  return {std::make_shared<kernel::BufferRef>(std::move(range.buffer)), start};
+}
+
+void Tensor::read(void* target, std::int64_t count, DType as, const char* op) const {
+  if (frit::numel(node_of(*this, op)->shape) != count) fail<ShapeError>(op, ": a tensor of shape ", shape(), " does not have ", count, count == 1 ? " element" : " elements");
+  const Tensor source = detach().to(as == dtype() ? device() : Device()).to(as);
+  download(target, evaluated(source), source.device());
+}
+
+}  // namespace frit

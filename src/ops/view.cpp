@@ -1,0 +1,107 @@
+#include <algorithm>
+
+#include "autograd/tape.hpp"
+#include "frit/ops/manipulation.hpp"
+
+namespace frit {
+namespace {
+
+using autograd::Backward;
+using autograd::differentiable;
+using namespace ops;
+
+Shape with_inferred_size(const Shape& from, Shape shape) {
+  const Shape asked = shape;
+  std::int64_t* const unknown = std::ranges::find(shape, -1);
+  if (unknown != shape.end()) *unknown = 1;
+  if (std::ranges::count(asked, -1) > 1) fail<ShapeError>("reshape: only one size of ", asked, " may be -1");
+  check_shape("reshape", shape);
+  const bool ambiguous = unknown != shape.end() && numel(shape) == 0;
+  if (unknown != shape.end() && !ambiguous) *unknown = numel(from) / numel(shape);
+  if (ambiguous || numel(shape) != numel(from)) {
+    fail<ShapeError>("reshape: the ", numel(from), " elements of shape ", from, " do not determine or fill shape ", asked);
+  }
+  return shape;
+}
+
+}  // namespace
+
+Tensor reshape(const Tensor& x, const Shape& shape) {
+  graph::Layout layout = layout_of(*node_of(x, "reshape"));
+  const Shape target = with_inferred_size(layout.shape, shape);
+  if (target == layout.shape) return x;
+  std::optional<Strides> strides = reshaped_strides(layout.shape, layout.strides, target);
+  if (!strides) return reshape(contiguous(x), target);
+  layout.shape = target;
+  layout.strides = std::move(*strides);
+  return differentiable("reshape", wrap(make_view(node_of(x), layout)), {x}, {},
+                        [](const Backward& backward) { return reshape(backward.grad, backward.input_shape); });
+}
+
+Tensor flatten(const Tensor& x, std::int64_t first, std::int64_t last) {
+  const Shape shape = node_of(x, "flatten")->shape.empty() ? Shape{1} : x.shape();
+  const std::size_t begin = normalize_axis("flatten", first, shape.size());
+  const std::size_t end = normalize_axis("flatten", last, shape.size()) + 1;
+  if (begin >= end) fail<ShapeError>("flatten: axis ", first, " comes after axis ", last, " of shape ", shape);
+  Shape result(shape.begin(), shape.begin() + begin);
+  result.push_back(numel(Shape(shape.begin() + begin, shape.begin() + end)));
+  result.append(shape.begin() + end, shape.end());
+  return reshape(x, result);
+}
+
+Tensor expand_dims(const Tensor& x, std::int64_t axis) {
+  Shape shape = node_of(x, "expand_dims")->shape;
+  shape.insert(shape.begin() + normalize_axis("expand_dims", axis, shape.size() + 1), 1);
+  return reshape(x, shape);
+}
+
+Tensor squeeze(const Tensor& x, const Axes& axes) {
+  const Shape& shape = node_of(x, "squeeze")->shape;
+  AxisMask mask = normalize_axes("squeeze", axes, shape.size());
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+    if (!has_axis(mask, axis) || shape[axis] == 1) continue;
+    if (axes.list()) fail<ShapeError>("squeeze: axis ", axis, " of shape ", shape, " does not have size 1");
+    mask &= ~axis_bit(axis);
+  }
+  return reshape(x, reduced_shape(shape, mask, false));
+}
+
+Tensor permute_dims(const Tensor& x, const Shape& axes) {
+  graph::Layout layout = layout_of(*node_of(x, "permute_dims"));
+  const std::size_t rank = layout.shape.size();
+  Shape order;
+  Shape inverse(rank, -1);
+  for (const std::int64_t axis : axes) {
+    order.push_back(static_cast<std::int64_t>(normalize_axis("permute_dims", axis, rank)));
+    inverse[order.back()] = std::ssize(order) - 1;
+  }
+  if (order.size() != rank || std::ranges::count(inverse, -1) > 0) {
+    fail<ShapeError>("permute_dims: ", axes, " does not name each axis of shape ", layout.shape, " once");
+  }
+  layout.shape = permuted(layout.shape, order);
+  layout.strides = permuted(layout.strides, order);
+  return differentiable("permute_dims", wrap(make_view(node_of(x), layout)), {x}, {},
+                        [inverse](const Backward& backward) { return permute_dims(backward.grad, inverse); });
+}
+
+Tensor transpose(const Tensor& x, std::int64_t first, std::int64_t second) {
+  const std::size_t rank = node_of(x, "transpose")->shape.size();
+  Shape order;
+  while (order.size() < rank) order.push_back(std::ssize(order));
+  std::swap(order[normalize_axis("transpose", first, rank)], order[normalize_axis("transpose", second, rank)]);
+  return permute_dims(x, order);
+}
+
+Tensor broadcast_to(const Tensor& x, const Shape& shape) {
+  if (node_of(x, "broadcast_to")->shape == shape) return x;
+  check_shape("broadcast_to", shape);
+  graph::Layout layout = layout_of(*node_of(x));
+  Shape joint = shape;
+  broadcast_into("broadcast_to", joint, layout.shape);
+  if (joint != shape) fail<ShapeError>("broadcast_to: shape ", layout.shape, " does not broadcast to ", shape);
+  layout.strides = broadcast_strides(layout.shape, layout.strides, shape);
+  layout.shape = shape;
+  return differentiable("broadcast_to", wrap(make_view(node_of(x), layout)), {x}, {}, autograd::pass_through);
+}
+
+}  // namespace frit

@@ -1,0 +1,94 @@
+// The arithmetic of SGD and Adam.
+#include <cmath>
+#include <limits>
+
+#include "frit/ops/elementwise.hpp"
+#include "frit/optim.hpp"
+#include "ops/formula_op.hpp"
+
+namespace frit::optim {
+namespace {
+
+using kernel::Accepts;
+using ops::FormulaOp;
+
+double setting(const Hyperparameters& options, std::string_view name) {
+  const auto found = options.find(name);
+  if (found == options.end()) fail<ValueError>("optimizer: a group has lost its setting '", name, "'");
+  const double limit = name.starts_with("beta") ? 1 : std::numeric_limits<double>::infinity();
+  if (std::isnan(found->second) || found->second < 0 || found->second >= limit) {
+    fail<ValueError>("optimizer: ", name, " is ", found->second, ", outside [0, ", limit, ")");
+  }
+  return found->second;
+}
+
+Hyperparameters checked(Hyperparameters options) {
+  for (const auto& [name, value] : options) setting(options, name);
+  return options;
+}
+
+template <class Options>
+Hyperparameters adam_settings(const Options& options) {
+  return checked({{"lr", options.lr}, {"beta1", options.betas.first}, {"beta2", options.betas.second}, {"eps", options.eps},
+                  {"weight_decay", options.weight_decay}, {"amsgrad", options.amsgrad}, {"maximize", options.maximize}});
+}
+
+Tensor plus_scaled(const Tensor& a, const Tensor& b, double scale) {
+  static const FormulaOp op("step", Accepts::Floats, "a, b, scale", "a + b * scale");
+  return op(a, b, scale);
+}
+
+Tensor descent_gradient(const Optimizer::Update& update, const Hyperparameters& options, double weight_decay) {
+  const Tensor gradient = setting(options, "maximize") != 0 ? -update.grad : update.grad;
+  return weight_decay != 0 ? plus_scaled(gradient, update.value, weight_decay) : gradient;
+}
+
+void adam(Optimizer::Update& update, const Hyperparameters& options, bool decoupled) {
+  static const FormulaOp first_moment("adam", Accepts::Floats, "m, g, rate", "m + (g - m) * rate");
+  static const FormulaOp second_moment("adam", Accepts::Floats, "v, g, beta, rate", "v * beta + g * g * rate");
+  // 1 - beta^t is -expm1(t log(beta)), which stays accurate in float32 when beta is near 1.
+  static const FormulaOp moved("adam", Accepts::Floats, "p, m, v, t, kept, lr, log_beta1, log_beta2, eps",
+                               "p * kept + lr / expm1(t * log_beta1) * m / (sqrt(v) * (1 / sqrt(-expm1(t * log_beta2))) + eps)");
+  const double lr = setting(options, "lr");
+  const double beta1 = setting(options, "beta1");
+  const double beta2 = setting(options, "beta2");
+  const double decay = setting(options, "weight_decay");
+  const Tensor gradient = descent_gradient(update, options, decoupled ? 0 : decay);
+  Tensor& mean = update.state("exp_avg");
+  Tensor* squares = &update.state("exp_avg_sq");
+  mean = first_moment(mean, gradient, 1 - beta1);
+  *squares = second_moment(*squares, gradient, beta2, 1 - beta2);
+  if (setting(options, "amsgrad") != 0) {
+    Tensor& largest = update.state("max_exp_avg_sq");
+    largest = maximum(largest, *squares);
+    squares = &largest;
+  }
+  update.value = moved(update.value, mean, *squares, update.step, decoupled ? 1 - lr * decay : 1.0, lr, std::log(beta1), std::log(beta2), setting(options, "eps"));
+}
+
+}  // namespace
+
+SGD::SGD(std::vector<Parameter> params, const SGDOptions& options)
+    : Optimizer(std::move(params), checked({{"lr", options.lr}, {"momentum", options.momentum}, {"dampening", options.dampening},
+                                            {"weight_decay", options.weight_decay}, {"nesterov", options.nesterov}, {"maximize", options.maximize}})) {
+  if (options.nesterov && (options.momentum == 0 || options.dampening != 0)) fail<ValueError>("SGD: nesterov needs momentum and no dampening");
+}
+
+void SGD::update(Update& update, const Hyperparameters& options) {
+  static const FormulaOp accelerated("sgd", Accepts::Floats, "v, g, t, momentum, share", "where(t == 1, g, v * momentum + g * share)");
+  Tensor direction = descent_gradient(update, options, setting(options, "weight_decay"));
+  if (const double momentum = setting(options, "momentum"); momentum != 0) {
+    Tensor& velocity = update.state("momentum_buffer");
+    velocity = accelerated(velocity, direction, update.step, momentum, 1 - setting(options, "dampening"));
+    direction = setting(options, "nesterov") != 0 ? plus_scaled(direction, velocity, momentum) : velocity;
+  }
+  update.value = plus_scaled(update.value, direction, -setting(options, "lr"));
+}
+
+Adam::Adam(std::vector<Parameter> params, const AdamOptions& options) : Optimizer(std::move(params), adam_settings(options)) {}
+void Adam::update(Update& update, const Hyperparameters& options) { adam(update, options, false); }
+
+AdamW::AdamW(std::vector<Parameter> params, const AdamWOptions& options) : Optimizer(std::move(params), adam_settings(options)) {}
+void AdamW::update(Update& update, const Hyperparameters& options) { adam(update, options, true); }
+
+}  // namespace frit::optim

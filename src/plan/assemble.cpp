@@ -1,0 +1,163 @@
+#include "plan/assemble.hpp"
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "core/dtype.hpp"
+
+namespace frit::plan {
+namespace {
+
+using kernel::Code;
+using kernel::Formula;
+using kernel::Instruction;
+using kernel::Operand;
+using kernel::Prim;
+
+class Assembler {
+ public:
+  Assembler(const Steps& lowered, const Group& group) : lowered_(lowered), group_(group) {}
+
+  kernel::Launch run() {
+    launch_.domain = group_.domain.shape;
+    for (const int index : group_.steps) add_step(lowered_.steps[index]);
+    launch_.prune();
+    launch_.arrange(group_.domain.reduced);
+    return std::move(launch_);
+  }
+
+ private:
+  [[nodiscard]] DType dtype_of(int value) const { return launch_.program[value].dtype; }
+
+  [[nodiscard]] Operand operand(const Value& value, Strides strides) const {
+    const bool stored = value.source == Value::Source::Storage;
+    return {.buffer = stored ? value.id : -1, .dtype = value.dtype, .strides = std::move(strides),
+            .offset = value.offset, .bytes = stored ? lowered_.storages[value.id].bytes : 0};
+  }
+
+  [[nodiscard]] Operand operand(const Step& step, const Value& value, std::int64_t index_step = 0) const {
+    Operand result = operand(value, group_.domain.spread(step.shape, value.strides));
+    result.step = index_step;
+    return result;
+  }
+
+  // Adds an instruction without an operand, unless the program has it already.
+  int add(const Instruction& instruction) {
+    const auto same = std::ranges::find_if(launch_.program, [&](const Instruction& other) {
+      return other.args == instruction.args && other.ref == instruction.ref && other.code == instruction.code &&
+             other.prim == instruction.prim && other.dtype == instruction.dtype &&
+             other.literal.as<double>() == instruction.literal.as<double>();
+    });
+    return same != launch_.program.end() ? static_cast<int>(same - launch_.program.begin()) : launch_.add(instruction);
+  }
+
+  int literal(double value, DType dtype) { return add({.code = Code::Literal, .dtype = dtype, .literal = value}); }
+
+  int convert(int value, DType dtype) {
+    const DType from = dtype_of(value);
+    if (from == dtype || widened(from) == dtype) return value;
+    if (dtype == bool_) {
+      return add({.code = Code::Apply, .dtype = bool_, .prim = Prim::NotEqual, .args = {value, literal(0, widened(from)), -1}});
+    }
+    if (dtype != widened(dtype)) value = convert(value, widened(dtype));
+    return add({.code = Code::Cast, .dtype = dtype, .args = {value, -1, -1}});
+  }
+
+  int read(const Step& step, const Value& input) {
+    if (input.source == Value::Source::Param) return add({.code = Code::Param, .dtype = step.compute, .ref = input.id});
+    if (input.source == Value::Source::Inline) return convert(evaluate(lowered_.inlined[input.id]), input.dtype);
+    const bool stored = input.source == Value::Source::Storage;
+    if (stored && in_registers_.contains(input.id)) return in_registers_[input.id];
+    const Code code = stored ? Code::Load : Code::Index;
+    Operand wanted = operand(step, input);
+    for (const int earlier : reads_) {
+      if (launch_.operands[launch_.program[earlier].ref] == wanted) return earlier;
+    }
+    return reads_.emplace_back(launch_.add(code, std::move(wanted)));
+  }
+
+  int apply(const Formula::Term& term, const std::vector<int>& terms, DType compute) {
+    const kernel::PrimInfo& prim = info(term.prim);
+    Instruction instruction{.code = Code::Apply, .prim = term.prim};
+    bool all_bool = true;
+    for (int i = 0; i < prim.arity; ++i) all_bool = all_bool && dtype_of(terms[term.args[i]]) == bool_;
+    const DType dtype = operand_dtype(term.prim, all_bool, compute);
+    for (int i = 0; i < prim.arity; ++i) {
+      instruction.args[i] = convert(terms[term.args[i]], term.prim == Prim::Where && i == 0 ? bool_ : dtype);
+    }
+    instruction.dtype = prim.yields_bool ? bool_ : dtype;
+    return add(instruction);
+  }
+
+  int evaluate(const Step& step) {
+    std::vector<int> terms;
+    for (const Formula::Term& term : step.formula->terms()) {
+      switch (term.kind) {
+        case Formula::Term::Kind::Input: terms.push_back(read(step, step.inputs[term.args[0]])); break;
+        case Formula::Term::Kind::Literal: terms.push_back(literal(term.literal, step.compute)); break;
+        case Formula::Term::Kind::Apply: terms.push_back(apply(term, terms, step.compute)); break;
+      }
+    }
+    return terms.back();
+  }
+
+  void add_head(const Step& step) {
+    kernel::Head head = step.head.value_or(kernel::Head{});
+    for (const Value& input : step.inputs) head.inputs.push_back(operand(input, input.strides));
+    launch_.head = std::move(head);
+    for (std::size_t i = 0; i < step.outputs.size(); ++i) {
+      Operand result = operand(step, step.outputs[i]);
+      result.buffer = static_cast<int>(i);
+      define(step, step.outputs[i], launch_.add(Code::Head, std::move(result)));
+    }
+  }
+
+  void add_step(const Step& step) {
+    const Value& output = step.outputs[0];
+    switch (step.kind) {
+      case Step::Kind::Map: define(step, output, evaluate(step)); break;
+      case Step::Kind::Heavy: add_head(step); break;
+      case Step::Kind::Fault: define(step, output, add({.code = Code::Fault, .dtype = bool_})); break;
+      case Step::Kind::Reduce: {
+        const DType dtype = output.dtype == bool_ ? bool_ : step.compute;
+        const int item = convert(evaluate(step), dtype);
+        define(step, output, add({.code = Code::Reduce, .dtype = dtype, .prim = step.reduction, .args = {item, -1, -1}}));
+        break;
+      }
+      case Step::Kind::Gather: {
+        const int index = evaluate(step);
+        define(step, output, launch_.add(Code::LoadAt, operand(step, step.inputs.back(), step.index_step), {index, -1, -1}));
+        break;
+      }
+      case Step::Kind::ScatterAdd: {
+        const int index = evaluate(step);
+        const int update = convert(read(step, step.inputs.back()), output.dtype);
+        launch_.add(Code::AddAt, operand(step, output, step.index_step), {update, index, -1});
+        break;
+      }
+    }
+  }
+
+  void define(const Step& step, const Value& output, int value) {
+    value = convert(value, output.dtype);
+    if (!step.partial) in_registers_[output.id] = value;
+    const Storage& storage = lowered_.storages[output.id];
+    const auto outside = [&](int reader) { return !std::ranges::binary_search(group_.steps, reader); };
+    if (!step.partial && !storage.held && std::ranges::none_of(storage.readers, outside)) return;
+    const Instruction& last = launch_.program[value];
+    const bool store_rounds = last.code == Code::Cast && last.dtype == output.dtype && last.dtype != widened(last.dtype);
+    launch_.add(Code::Store, operand(step, output), {store_rounds ? last.args[0] : value, -1, -1});
+  }
+
+  const Steps& lowered_;
+  const Group& group_;
+  kernel::Launch launch_;
+  std::vector<int> reads_;
+  std::unordered_map<int, int> in_registers_;  // By storage.
+};
+
+}  // namespace
+
+kernel::Launch assemble(const Steps& lowered, const Group& group) { return Assembler(lowered, group).run(); }
+
+}  // namespace frit::plan

@@ -1,0 +1,300 @@
+#include "plan/builder.hpp"
+
+#include <algorithm>
+#include <deque>
+
+#include "core/dtype.hpp"
+
+namespace frit::plan {
+
+using kernel::Formula;
+using kernel::Prim;
+using Source = Value::Source;
+
+namespace {
+
+constexpr int max_inline_size = 32;
+
+bool is_uniform(const Value& value) { return value.source == Source::Param || value.source == Source::Inline; }
+
+// The strides in `value`'s storage of a layout over its row-major order, if no axis of the layout straddles two of its.
+std::optional<Strides> compose(const Value& value, const Shape& shape, const Strides& strides) {
+  Shape runs = value.shape;
+  Strides run_strides = value.strides;
+  Strides* const layout = &run_strides;
+  coalesce(runs, {&layout, 1});
+  const Strides logical = dense_strides(runs);
+  Shape reach(runs.size(), 0);
+  Strides result(shape.size(), 0);
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+    if (shape[axis] <= 1 || strides[axis] == 0) continue;
+    std::size_t run = 0;
+    while (run < runs.size() && logical[run] > strides[axis]) ++run;
+    if (run == runs.size() || strides[axis] % logical[run] != 0) return std::nullopt;
+    const std::int64_t step = strides[axis] / logical[run];
+    reach[run] += step * (shape[axis] - 1);
+    if (reach[run] >= runs[run]) return std::nullopt;
+    result[axis] = step * run_strides[run];
+  }
+  return result;
+}
+
+const Formula& formula_of(Prim prim) {
+  static const std::deque<Formula> all{
+#define FRIT_ROW(id, ...) Formula(Prim::id),
+      FRIT_PRIMITIVES(FRIT_ROW)
+#undef FRIT_ROW
+  };
+  return all[static_cast<std::size_t>(prim)];
+}
+
+}  // namespace
+
+Value broadcast(Value value, const Shape& shape) {
+  value.strides = broadcast_strides(value.shape, value.strides, shape);
+  value.shape = shape;
+  return value;
+}
+
+Value permute(Value value, const Shape& axes) {
+  value.shape = permuted(value.shape, axes);
+  value.strides = permuted(value.strides, axes);
+  return value;
+}
+
+Value insert_axis(Value value, std::size_t axis) {
+  value.shape.insert(value.shape.begin() + axis, 1);
+  value.strides.insert(value.strides.begin() + axis, 0);
+  return value;
+}
+
+Value positions(const Shape& shape, AxisMask mask) {
+  const Shape counted = reduced_shape(shape, ~mask);
+  return broadcast({.source = Source::Index, .dtype = int64, .shape = counted, .strides = dense_strides(counted)}, shape);
+}
+
+bool is_channels_last(const Value& value) {
+  return value.source == Source::Storage && value.shape.size() == 4 && !is_dense(value.shape, value.strides) &&
+         same_layout(value.shape, value.strides, kernel::channels_last_strides(value.shape));
+}
+
+Value Builder::param(int index) { return {.source = Source::Param, .id = index}; }
+
+Value Builder::constant(Scalar value) {
+  out_.constants.push_back(value);
+  return param(run_params_ + static_cast<int>(out_.constants.size()) - 1);
+}
+
+Value Builder::full(const Shape& shape, Scalar value, DType dtype) {
+  return broadcast(map(Formula::copy(), dtype, {constant(value)}), shape);
+}
+
+Step Builder::formula_step(Step::Kind kind, const Formula& formula, DType compute, Values inputs) {
+  Step step{.kind = kind, .formula = &formula, .compute = compute, .size = static_cast<int>(formula.terms().size())};
+  for (const Value& input : inputs) broadcast_into("plan", step.shape, input.shape);
+  for (Value& input : inputs) {
+    input = broadcast(input, step.shape);
+    if (input.source == Source::Inline) step.size += out_.inlined[input.id].size;
+  }
+  step.inputs = std::move(inputs);
+  return step;
+}
+
+Value Builder::map(const Formula& formula, DType dtype, Values inputs, std::optional<DType> compute) {
+  Step step = formula_step(Step::Kind::Map, formula, widened(compute.value_or(dtype)), std::move(inputs));
+  if (std::ranges::all_of(step.inputs, is_uniform) && step.size <= max_inline_size && !step.checks_index()) {
+    step.outputs = {{.source = Source::Inline, .id = static_cast<int>(out_.inlined.size()), .dtype = dtype,
+                     .shape = step.shape, .strides = Strides(step.shape.size(), 0)}};
+    return out_.inlined.emplace_back(std::move(step)).outputs[0];
+  }
+  int bindings = limits_.bindings_for(numel(step.shape) * static_cast<std::int64_t>(item_size(dtype)));
+  for (const Value& input : step.inputs) {
+    if (input.source == Source::Storage) bindings += limits_.bindings_for(out_.storages[input.id].bytes);
+  }
+  if (bindings > limits_.max_bindings && std::ssize(formula.terms()) > formula.arity() + 1) {
+    return map_by_primitive(formula, dtype, step.inputs, step.compute);
+  }
+  const bool channels_last = !limits_.heavy_reads_anything && std::ranges::any_of(step.inputs, is_channels_last);
+  const Value result = allocate(step.shape, dtype, channels_last ? kernel::channels_last_strides(step.shape) : dense_strides(step.shape));
+  step.outputs = {result};
+  add(std::move(step));
+  return result;
+}
+
+// A formula with more operands than one kernel can bind is taken apart; fusion joins what fits.
+Value Builder::map_by_primitive(const Formula& formula, DType dtype, const Values& inputs, DType compute) {
+  Values terms;
+  for (const Formula::Term& term : formula.terms()) {
+    if (term.kind != Formula::Term::Kind::Apply) {
+      terms.push_back(term.kind == Formula::Term::Kind::Input ? inputs[term.args[0]] : constant(term.literal));
+      continue;
+    }
+    const kernel::PrimInfo& prim = info(term.prim);
+    Values operands;
+    for (int i = 0; i < prim.arity; ++i) operands.push_back(terms[term.args[i]]);
+    const bool all_bool = std::ranges::all_of(operands, [](const Value& value) { return value.dtype == bool_; });
+    const DType result = prim.yields_bool ? bool_ : operand_dtype(term.prim, all_bool, compute);
+    terms.push_back(map(formula_of(term.prim), result, std::move(operands), compute));
+  }
+  return cast(terms.back(), dtype);
+}
+
+Value Builder::cast(const Value& value, DType dtype) {
+  return value.dtype == dtype && value.source != Source::Param ? value : map(Formula::copy(), dtype, {value});
+}
+
+Value Builder::reduce(Prim reduction, AxisMask axes, const Formula& formula, DType dtype, Values inputs) {
+  Step step = formula_step(Step::Kind::Reduce, formula, widened(dtype), std::move(inputs));
+  const Shape shape = reduced_shape(step.shape, axes);
+  const std::int64_t count = extent(step.shape, axes);
+  if (count == 0) return full(shape, identity(reduction, dtype), dtype);
+  if (count == 1) return map(formula, dtype, std::move(step.inputs));
+  const Value result = allocate(shape, dtype);
+  step.reduction = reduction;
+  step.outputs = {broadcast(result, step.shape)};
+  add(std::move(step));
+  return result;
+}
+
+Value Builder::reduce(Prim reduction, AxisMask axes, const Value& value) {
+  return reduce(reduction, axes, Formula::copy(), value.dtype == bool_ ? bool_ : widened(value.dtype), {value});
+}
+
+Value Builder::strided(const Value& value, const Shape& shape, const Strides& strides, kernel::Offset offset) {
+  Value view = value;
+  std::optional<Strides> composed;
+  if (is_uniform(value) || numel(shape) == 0) {
+    composed = Strides(shape.size(), 0);
+  } else if (offset.is_zero()) {
+    composed = compose(value, shape, strides);
+  }
+  if (!composed) {
+    if (!value.offset.is_zero() || !is_dense(value.shape, value.strides)) view = clone(value);
+    view.offset = offset;
+  }
+  view.shape = shape;
+  view.strides = composed.value_or(strides);
+  return view;
+}
+
+Value Builder::reshape(const Value& value, const Shape& shape) { return strided(value, shape, dense_strides(shape)); }
+
+Value Builder::allocate(const Shape& shape, DType dtype) { return allocate(shape, dtype, dense_strides(shape)); }
+
+Value Builder::allocate(const Shape& shape, DType dtype, Strides strides) {
+  out_.storages.push_back({.bytes = numel(shape) * static_cast<std::int64_t>(item_size(dtype))});
+  return {.id = static_cast<int>(out_.storages.size()) - 1, .dtype = dtype, .shape = shape, .strides = std::move(strides)};
+}
+
+Value Builder::copy(const Value& value, DType dtype, const Strides& strides) {
+  Step step = formula_step(Step::Kind::Map, Formula::copy(), widened(dtype), {value});
+  const Value result = allocate(value.shape, dtype, strides);
+  step.outputs = {result};
+  add(std::move(step));
+  return result;
+}
+
+Value Builder::clone(const Value& value) { return copy(value, value.dtype, dense_strides(value.shape)); }
+
+Value Builder::stored(const Value& value) { return value.source == Source::Storage ? value : clone(value); }
+
+Value Builder::stored_as(const Value& value, DType dtype, const Strides& strides) {
+  const bool fits = value.source == Source::Storage && value.dtype == dtype && same_layout(value.shape, value.strides, strides);
+  Value result = fits ? value : copy(value, dtype, strides);
+  result.strides = strides;
+  return result;
+}
+
+void Builder::write(const Value& target, const Value& source, const Strides& strides, kernel::Offset offset) {
+  Step step = formula_step(Step::Kind::Map, Formula::copy(), widened(target.dtype), {source});
+  step.partial = true;
+  step.outputs = {{.id = target.id, .dtype = target.dtype, .shape = source.shape, .strides = strides, .offset = offset}};
+  add(std::move(step));
+}
+
+Step Builder::indexed_step(Step::Kind kind, const Value& indexed, std::size_t axis, const Value& index) {
+  static const Formula checked("i, n", "check_index(where(i < 0, i + n, i), n)");
+  Step step = formula_step(kind, checked, int64, {index, constant(indexed.shape[axis])});
+  step.index_step = indexed.strides[axis];
+  Value across = indexed;
+  across.shape[axis] = 1;
+  (kind == Step::Kind::Gather ? step.inputs : step.outputs).push_back(broadcast(across, index.shape));
+  return step;
+}
+
+Value Builder::gather(const Value& source, std::size_t axis, const Value& index) {
+  Step step = indexed_step(Step::Kind::Gather, stored(source), axis, index);
+  const Value result = allocate(index.shape, source.dtype);
+  step.outputs = {result};
+  add(std::move(step));
+  return result;
+}
+
+void Builder::scatter_add(const Value& target, std::size_t axis, const Value& index, const Value& updates) {
+  Step step = indexed_step(Step::Kind::ScatterAdd, target, axis, index);
+  step.inputs.push_back(updates);
+  step.partial = true;
+  add(std::move(step));
+}
+
+Value Builder::fault() {
+  const Value result = allocate({}, bool_);
+  add({.kind = Step::Kind::Fault, .outputs = {result}, .after = index_checks_});
+  return result;
+}
+
+void Builder::add(Step step) {
+  if (numel(step.shape) == 0) return;
+  const auto index = static_cast<int>(out_.steps.size());
+  step.origin = entry_;
+  if (step.checks_index()) index_checks_.push_back(index);
+  for (Value& input : step.inputs) {
+    if (input.source == Source::Storage) input.writer = out_.storages[input.id].writer;
+  }
+  for (const Value& output : step.outputs) {
+    const int earlier = std::exchange(out_.storages[output.id].writer, index);
+    if (earlier >= 0) step.after.push_back(earlier);
+  }
+  out_.steps.push_back(std::move(step));
+}
+
+Value Builder::input(const Shape& shape, DType dtype, bool held) {
+  const Value value = allocate(shape, dtype);
+  Storage& storage = out_.storages[value.id];
+  storage.entry = entry_;
+  storage.is_input = true;
+  storage.held = held;
+  return value;
+}
+
+Value Builder::settle(const Value& value) {
+  if (value.source != Source::Storage || !value.offset.is_zero() || !is_dense(value.shape, value.strides)) return clone(value);
+  const Storage& storage = out_.storages[value.id];
+  const bool whole = storage.bytes == numel(value.shape) * static_cast<std::int64_t>(item_size(value.dtype));
+  return whole && storage.entry < 0 ? value : clone(value);
+}
+
+Value Builder::output(const Value& value) {
+  const Value result = settle(value);
+  out_.storages[result.id].entry = entry_;
+  out_.storages[result.id].held = true;
+  return result;
+}
+
+Steps Builder::finish() {
+  // Backwards, to drop the steps whose results nobody reads; they keep their place, without outputs.
+  for (auto index = static_cast<int>(out_.steps.size()); index-- > 0;) {
+    Step& step = out_.steps[index];
+    const bool needed = std::ranges::any_of(step.outputs, [&](const Value& output) {
+      return out_.storages[output.id].held || !out_.storages[output.id].readers.empty();
+    });
+    if (!needed) step = {};
+    if (step.partial) out_.storages[step.outputs[0].id].readers.push_back(index);
+    for (const Value& input : step.inputs) {
+      if (input.source == Source::Storage) out_.storages[input.id].readers.push_back(index);
+    }
+  }
+  return std::move(out_);
+}
+
+}  // namespace frit::plan

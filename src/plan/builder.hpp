@@ -1,0 +1,90 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "kernel/backend.hpp"
+#include "plan/steps.hpp"
+
+namespace frit::plan {
+
+using Values = std::vector<Value>;
+
+// Views of values. They add no step.
+Value broadcast(Value value, const Shape& shape);
+Value permute(Value value, const Shape& axes);
+Value insert_axis(Value value, std::size_t axis);
+// Each element's position along `axis`, or in row-major order over the axes in `mask`.
+Value positions(const Shape& shape, AxisMask mask);
+
+bool is_channels_last(const Value& value);
+
+// Operations lower themselves through this. Formulas are kept by address.
+class Builder {
+ public:
+  Builder(kernel::Limits limits, int run_params) : limits_(limits), run_params_(run_params) {}
+
+  static Value param(int index);
+  Value constant(Scalar value);
+  Value full(const Shape& shape, Scalar value, DType dtype);
+
+  // The inputs broadcast. The formula computes in `compute`, by default `widened(dtype)`, and rounds once at the end.
+  Value map(const kernel::Formula& formula, DType dtype, Values inputs, std::optional<DType> compute = {});
+  Value cast(const Value& value, DType dtype);
+  // Reduces the formula's value, computed and accumulated in `widened(dtype)`. The reduced axes stay, with size 1.
+  Value reduce(kernel::Prim reduction, AxisMask axes, const kernel::Formula& formula, DType dtype, Values inputs);
+  Value reduce(kernel::Prim reduction, AxisMask axes, const Value& value);
+
+  // The elements of `value` that a layout over its row-major order addresses.
+  Value strided(const Value& value, const Shape& shape, const Strides& strides, kernel::Offset offset = {});
+  Value reshape(const Value& value, const Shape& shape);
+
+  // New dense storage, to be filled with `write`.
+  Value allocate(const Shape& shape, DType dtype);
+  // A dense copy that may be written to. It costs nothing if this is the last use of `value`.
+  Value clone(const Value& value);
+  // Writes `source` to the elements of `target` that a layout of its shape addresses.
+  void write(const Value& target, const Value& source, const Strides& strides, kernel::Offset offset);
+
+  // `index` has the result's shape. Negative indices count from the end.
+  Value gather(const Value& source, std::size_t axis, const Value& index);
+  // Adds `updates` to `target`, which comes from `clone` and is a wide float.
+  void scatter_add(const Value& target, std::size_t axis, const Value& index, const Value& updates);
+  // Whether a step so far, or an earlier plan, has met a bad index.
+  Value fault();
+
+  // The results of these are wide, and still to be rounded.
+  Value matmul(const Value& a, const Value& b);
+  Value convolution(const kernel::Convolution& conv, const Value& a, const Value& b);
+  Values max_pool(const kernel::MaxPool& pool, Values inputs);
+
+  // For the planner.
+  void begin_entry(int entry) { entry_ = entry; }
+  Value input(const Shape& shape, DType dtype, bool held);
+  // `value` as the whole of a dense storage that the plan writes.
+  Value settle(const Value& value);
+  // Makes `value` the current entry's result.
+  Value output(const Value& value);
+  Steps finish();
+
+ private:
+  Value allocate(const Shape& shape, DType dtype, Strides strides);
+  Value copy(const Value& value, DType dtype, const Strides& strides);
+  Value stored_as(const Value& value, DType dtype, const Strides& strides);
+  Value stored(const Value& value);
+  Value map_by_primitive(const kernel::Formula& formula, DType dtype, const Values& inputs, DType compute);
+  Step formula_step(Step::Kind kind, const kernel::Formula& formula, DType compute, Values inputs);
+  Step indexed_step(Step::Kind kind, const Value& indexed, std::size_t axis, const Value& index);
+  Values heavy(kernel::Head head, Values inputs, std::span<const DType> results);
+  Value convolution_by_reduction(const kernel::Convolution& conv, const Value& a, const Value& b);
+  void add(Step step);
+
+  kernel::Limits limits_;
+  int run_params_;
+  int entry_ = 0;
+  std::vector<int> index_checks_;
+  Steps out_;
+};
+
+}  // namespace frit::plan

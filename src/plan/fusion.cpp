@@ -1,0 +1,219 @@
+#include "plan/fusion.hpp"
+
+#include <algorithm>
+#include <bit>
+
+namespace frit::plan {
+namespace {
+
+constexpr int max_kernel_size = 1536;
+
+// A kernel that goes over a row again after reducing it gives the whole row to one workgroup or thread.
+bool suits_row_kernel(const Domain& domain) {
+  return domain.row_length() <= 65536 || (domain.rows() >= 128 && domain.row_length() <= (1 << 20));
+}
+
+void coalesce_axes(Step& step) {
+  std::vector<Strides*> layouts;
+  for (Value& output : step.outputs) layouts.push_back(&output.strides);
+  for (Value& input : step.inputs) {
+    if (step.kind != Step::Kind::Heavy) layouts.push_back(&input.strides);
+  }
+  coalesce(step.shape, layouts);
+}
+
+class Fuser {
+ public:
+  Fuser(Steps& lowered, const kernel::Limits& limits, bool within_nodes)
+      : steps_(lowered.steps), storages_(lowered.storages), limits_(limits), within_nodes_(within_nodes),
+        groups_(steps_.size()), group_of_(steps_.size(), -1), users_(steps_.size()), last_reader_(storages_.size(), -1) {}
+
+  std::vector<Group> run() {
+    for (int index = 0; index < std::ssize(steps_); ++index) {
+      if (steps_[index].outputs.empty()) continue;
+      open_group(index);
+      for (const int partner : partners(index)) try_merge(group_of_[partner], group_of_[index]);
+      if (steps_[index].kind == Step::Kind::Heavy) last_heavy_ = index;
+    }
+    std::erase_if(groups_, [](const Candidate& group) { return group.steps.empty(); });
+    std::ranges::sort(groups_, {}, &Candidate::position);
+    std::vector<Group> result;
+    for (Candidate& group : groups_) {
+      std::ranges::sort(group.steps);
+      result.push_back(std::move(group));
+    }
+    return result;
+  }
+
+ private:
+  struct Candidate : Group {
+    int position = 0;  // Groups run in the order of this.
+    int size = 0;
+    int most_bindings = 0;  // If nothing were shared or kept in registers.
+    bool has_head = false;
+    bool solitary = false;
+  };
+
+  template <class Visit>
+  void for_each_producer(int index, Visit visit) const {
+    for (const Value& input : steps_[index].inputs) {
+      if (input.writer >= 0) visit(input.writer);
+    }
+    for (const int earlier : steps_[index].after) {
+      if (group_of_[earlier] >= 0) visit(earlier);
+    }
+  }
+
+  [[nodiscard]] int bindings(const Value& value) const {
+    return value.source == Value::Source::Storage ? limits_.bindings_for(storages_[value.id].bytes) : 0;
+  }
+
+  void open_group(int index) {
+    Step& step = steps_[index];
+    coalesce_axes(step);
+    Candidate& group = groups_[index];
+    group.steps = {index};
+    group.domain.shape = step.shape;
+    group.position = index;
+    group.size = step.size;
+    group.has_head = step.kind == Step::Kind::Heavy;
+    group.solitary = step.kind == Step::Kind::ScatterAdd;
+    for (std::size_t axis = 0; axis < step.shape.size(); ++axis) {
+      if (step.outputs[0].strides[axis] == 0) group.domain.reduced |= axis_bit(axis);
+    }
+    for (const Value& value : step.inputs) group.most_bindings += bindings(value);
+    for (const Value& value : step.outputs) group.most_bindings += bindings(value);
+    group_of_[index] = index;
+    for_each_producer(index, [&](int producer) { users_[producer].push_back(index); });
+  }
+
+  // The steps worth sharing a kernel with: those that feed this one, latest first, then recent readers of its inputs.
+  std::vector<int> partners(int index) {
+    const Step& step = steps_[index];
+    std::vector<int> found;
+    if (step.kind == Step::Kind::Heavy) return found;
+    for_each_producer(index, [&](int producer) { found.push_back(producer); });
+    std::ranges::sort(found, std::ranges::greater(), [&](int producer) { return groups_[group_of_[producer]].position; });
+    for (const Value& input : step.inputs) {
+      if (input.source != Value::Source::Storage || std::ranges::count(input.strides, 0) > 0) continue;
+      const int reader = std::exchange(last_reader_[input.id], index);
+      if (reader >= 0 && groups_[group_of_[reader]].position > last_heavy_) found.push_back(reader);
+    }
+    return found;
+  }
+
+  void try_merge(int first, int second) {
+    if (first == second) return;
+    if (groups_[first].position > groups_[second].position) std::swap(first, second);
+    const Candidate& early = groups_[first];
+    const Candidate& late = groups_[second];
+    if (early.solitary || late.solitary || early.size + late.size > max_kernel_size) return;
+    if (within_nodes_ && steps_[early.steps[0]].origin != steps_[late.steps[0]].origin) return;
+    const std::optional<Domain> domain = join(early.domain, late.domain);
+    if (!domain || (early.has_head && late.has_head)) return;
+    if ((early.has_head || late.has_head) && domain->reduced != 0) return;
+    const std::optional<int> position = common_position(first, second);
+    if (!position || !edges_fuse(first, second, *domain) || !bindings_fit(first, second, *domain)) return;
+
+    if (early.steps.size() < late.steps.size()) std::swap(first, second);
+    Candidate& merged = groups_[first];
+    const Candidate absorbed = std::exchange(groups_[second], {});
+    for (const int step : absorbed.steps) group_of_[step] = first;
+    merged.steps.insert(merged.steps.end(), absorbed.steps.begin(), absorbed.steps.end());
+    merged.domain = *domain;
+    merged.position = *position;
+    merged.size += absorbed.size;
+    merged.most_bindings += absorbed.most_bindings;
+    merged.has_head = merged.has_head || absorbed.has_head;
+  }
+
+  // Where both can run: the late group moves up if its inputs allow, or else the early one moves down.
+  [[nodiscard]] std::optional<int> common_position(int first, int second) const {
+    const Candidate& early = groups_[first];
+    const Candidate& late = groups_[second];
+    bool can_hoist = true;
+    for (const int step : late.steps) {
+      for_each_producer(step, [&](int producer) {
+        can_hoist = can_hoist && (group_of_[producer] == second || groups_[group_of_[producer]].position <= early.position);
+      });
+    }
+    if (can_hoist) return early.position;
+    // These read more than they write, so delaying them would keep large inputs alive.
+    if (early.has_head || (early.domain.reduced != 0 && early.position < last_heavy_)) return std::nullopt;
+    for (const int step : early.steps) {
+      for (const int user : users_[step]) {
+        if (group_of_[user] != first && groups_[group_of_[user]].position < late.position) return std::nullopt;
+      }
+    }
+    return late.position;
+  }
+
+  // Whether everything that `second` takes from `first` is produced at the very point where it is needed.
+  [[nodiscard]] bool edges_fuse(int first, int second, const Domain& domain) const {
+    for (const int index : groups_[second].steps) {
+      const Step& step = steps_[index];
+      if (std::ranges::any_of(step.after, [&](int earlier) { return group_of_[earlier] == first; })) return false;
+      for (std::size_t i = 0; i < step.inputs.size(); ++i) {
+        const Value& input = step.inputs[i];
+        if (input.writer < 0 || group_of_[input.writer] != first) continue;
+        const Step& producer = steps_[input.writer];
+        if (producer.partial || !step.reads_pointwise(i) || !input.offset.is_zero()) return false;
+        const Strides written = domain.spread(producer.shape, producer.outputs[0].strides);
+        if (written != domain.spread(step.shape, input.strides)) return false;
+        const bool per_row = std::ranges::count(written, 0) > 0;
+        if (per_row && numel(step.shape) == domain.points() && !suits_row_kernel(domain)) return false;
+      }
+    }
+    return true;
+  }
+
+  [[nodiscard]] bool bindings_fit(int first, int second, const Domain& domain) const {
+    constexpr int most_extra = 4;  // The fault flag, and the workspace once for each wide dtype.
+    if (groups_[first].most_bindings + groups_[second].most_bindings <= limits_.max_bindings - most_extra) return true;
+    const auto inside = [&](int step) { return step >= 0 && (group_of_[step] == first || group_of_[step] == second); };
+    std::vector<kernel::Operand> loads;
+    int count = 0;
+    bool needs_flag = false;
+    unsigned workspace_dtypes = 0;
+    for (const int group : {first, second}) {
+      for (const int index : groups_[group].steps) {
+        const Step& step = steps_[index];
+        needs_flag = needs_flag || step.kind == Step::Kind::Fault || step.checks_index();
+        if (step.kind == Step::Kind::Reduce || step.head) workspace_dtypes |= 1U << static_cast<unsigned>(step.compute);
+        for (std::size_t i = 0; i < step.inputs.size(); ++i) {
+          const Value& input = step.inputs[i];
+          if (input.source != Value::Source::Storage || inside(input.writer)) continue;
+          if (step.reads_pointwise(i)) {
+            kernel::Operand load{.buffer = input.id, .strides = domain.spread(step.shape, input.strides), .offset = input.offset};
+            if (std::ranges::find(loads, load) != loads.end()) continue;
+            loads.push_back(std::move(load));
+          }
+          count += bindings(input);
+        }
+        for (const Value& output : step.outputs) {
+          const Storage& storage = storages_[output.id];
+          if (step.partial || storage.held || !std::ranges::all_of(storage.readers, inside)) count += bindings(output);
+        }
+      }
+    }
+    return count + int{needs_flag} + std::popcount(workspace_dtypes) <= limits_.max_bindings;
+  }
+
+  std::vector<Step>& steps_;
+  const std::vector<Storage>& storages_;
+  const kernel::Limits& limits_;
+  bool within_nodes_;
+  std::vector<Candidate> groups_;
+  std::vector<int> group_of_;
+  std::vector<std::vector<int>> users_;
+  std::vector<int> last_reader_;
+  int last_heavy_ = -1;
+};
+
+}  // namespace
+
+std::vector<Group> fuse(Steps& lowered, const kernel::Limits& limits, bool within_nodes) {
+  return Fuser(lowered, limits, within_nodes).run();
+}
+
+}  // namespace frit::plan

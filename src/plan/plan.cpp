@@ -1,0 +1,161 @@
+#include "plan/plan.hpp"
+
+#include <memory>
+
+#include "core/lru_cache.hpp"
+#include "core/settings.hpp"
+#include "core/text.hpp"
+#include "plan/assemble.hpp"
+#include "plan/operation.hpp"
+#include "plan/slots.hpp"
+
+namespace frit::plan {
+namespace {
+
+using graph::State;
+using graph::Trace;
+
+// A plan weighs its nodes plus this much, so the cache holds about a thousand small plans or a few of the largest.
+constexpr std::size_t plan_weight = 512;
+constexpr std::size_t cache_weight = 1024 * plan_weight;
+
+struct Plan {
+  std::vector<Slot> slots;
+  std::vector<Scalar> constants;
+  std::unique_ptr<kernel::Executable> executable;
+  std::int64_t kernels = 0;
+};
+
+bool is_aligned(Scalar offset) { return offset.as<std::int64_t>() % kernel::Offset::alignment == 0; }
+
+// Everything about a trace that a plan depends on. It is compared in full, so a hash collision does no harm.
+void write_key(const Trace& trace, Device device, bool deterministic, std::vector<std::int64_t>& key) {
+  key = {static_cast<std::int64_t>(device.kind()), device.index(), deterministic ? 1 : 0, device.is_cpu() ? num_threads() : 0};
+  for (const Trace::Entry& entry : trace.entries()) {
+    const graph::Node& node = *entry.node;
+    key.push_back(static_cast<std::int64_t>(entry.state) | (entry.held ? 8 : 0) | static_cast<std::int64_t>(node.dtype) << 8 |
+                  static_cast<std::int64_t>(node.shape.size()) << 16);
+    for (const std::int64_t size : node.shape) key.push_back(size);
+    if (entry.state == State::Ready) continue;
+    const bool misaligned = entry.state == State::View && !node.scalars.empty() && !is_aligned(node.scalars[0]);
+    key.push_back(misaligned ? 1 : reinterpret_cast<std::intptr_t>(node.op));
+    key.push_back(static_cast<std::int64_t>(node.scalars.size() | node.attributes.size() << 8 | node.inputs.size() << 24));
+    for (const std::int64_t attribute : node.attributes) key.push_back(attribute);
+    for (const int input : trace.inputs(entry)) key.push_back(input);
+  }
+}
+
+Values lower_entry(Builder& builder, const Trace::Entry& entry, std::span<const Values* const> inputs, int first_param) {
+  const graph::Node& node = *entry.node;
+  if (entry.state == State::Ready) return {builder.input(node.shape, node.dtype, entry.held)};
+  if (entry.state == State::View) {
+    const graph::Layout layout = layout_of(node);
+    kernel::Offset offset;
+    if (layout.partial) offset = {.param = first_param, .param_aligned = is_aligned(layout.offset)};
+    return {builder.strided(inputs[0]->front(), layout.shape, layout.strides, offset)};
+  }
+  if (node.op == &graph::part_op()) return {inputs[0]->at(node.attributes[0])};
+  Call call{.attributes = node.attributes, .shape = node.shape, .dtype = node.dtype};
+  for (const Values* input : inputs) call.inputs.push_back(input->front());
+  for (int i = 0; i < std::ssize(node.scalars); ++i) call.scalars.push_back(Builder::param(first_param + i));
+  const auto& operation = static_cast<const Operation&>(*node.op);
+  return operation.lower(operation, builder, call);
+}
+
+Steps lower(const Trace& trace, const kernel::Limits& limits, int params, bool deterministic) {
+  Builder builder(limits, params);
+  std::vector<Values> values(trace.entries().size());
+  std::vector<const Values*> inputs;
+  int first_param = 0;
+  for (std::size_t index = 0; index < values.size(); ++index) {
+    const Trace::Entry& entry = trace.entries()[index];
+    const graph::Node& node = *entry.node;
+    inputs.clear();
+    for (const int input : trace.inputs(entry)) inputs.push_back(&values[input]);
+    builder.begin_entry(static_cast<int>(index));
+    values[index] = lower_entry(builder, entry, inputs, first_param);
+    if (entry.state != State::Ready) first_param += static_cast<int>(node.scalars.size());
+    if (entry.state != State::Pending) continue;
+    Value& value = values[index][0];
+    value = builder.cast(value, node.dtype);
+    if (value.shape != node.shape) value = builder.reshape(value, node.shape);
+    // In deterministic mode users see a node in the layout that it would have after a flush.
+    if (entry.held || deterministic) value = entry.held ? builder.output(value) : builder.settle(value);
+  }
+  return builder.finish();
+}
+
+void dump(Device device, const std::vector<Slot>& slots, const std::vector<kernel::Launch>& launches) {
+  std::string out = text("plan on ", device, ": ", launches.size(), " kernels");
+  for (std::size_t i = 0; i < slots.size(); ++i) {
+    out += text("\n#", i, ": ", slots[i].bytes, " bytes", slots[i].input >= 0 ? ", input" : "", slots[i].output >= 0 ? ", output" : "");
+  }
+  for (const kernel::Launch& launch : launches) out += "\n" + describe(launch);
+  log_message(out);
+}
+
+std::shared_ptr<Plan> build(const Trace& trace, Device device, int params, bool deterministic) {
+  kernel::Backend& backend = kernel::backend(device);
+  const kernel::Limits limits = backend.limits();
+  Steps lowered = lower(trace, limits, params, deterministic);
+  std::vector<kernel::Launch> launches;
+  for (const Group& group : fuse(lowered, limits, deterministic)) {
+    launches.push_back(assemble(lowered, group));
+    launches.back().deterministic = deterministic;
+  }
+  auto plan = std::make_shared<Plan>();
+  plan->slots = assign_slots(lowered.storages, launches);
+  plan->constants = std::move(lowered.constants);
+  plan->kernels = std::ssize(launches);
+  if (settings().dump) dump(device, plan->slots, launches);
+  // A tensor that the device cannot hold is reported as that, not as a kernel that is too large.
+  for (const Slot& slot : plan->slots) backend.memory().check_size(slot.bytes);
+  plan->executable = backend.compile(std::move(launches), static_cast<int>(plan->slots.size()));
+  ++counters().plans_built;
+  return plan;
+}
+
+void run(const Plan& plan, const Trace& trace, Device device, std::vector<Scalar>& params) {
+  kernel::MemoryPool& memory = kernel::backend(device).memory();
+  std::vector<kernel::BufferRef> buffers;
+  std::vector<kernel::Block> blocks;
+  buffers.reserve(plan.slots.size() + 1);
+  blocks.reserve(plan.slots.size() + 1);
+  for (const Slot& slot : plan.slots) {
+    buffers.push_back(slot.input >= 0 ? trace.entries()[slot.input].node->buffer : memory.allocate(slot.bytes));
+  }
+  if (plan.executable->workspace_bytes() > 0) buffers.push_back(memory.allocate(plan.executable->workspace_bytes()));
+  for (const kernel::BufferRef& buffer : buffers) blocks.push_back(buffer->block());
+  params.insert(params.end(), plan.constants.begin(), plan.constants.end());
+
+  plan.executable->run(blocks, params);
+
+  for (std::size_t i = 0; i < plan.slots.size(); ++i) {
+    if (plan.slots[i].output >= 0) trace.entries()[plan.slots[i].output].node->buffer = std::move(buffers[i]);
+  }
+  ++counters().plans_run;
+  counters().kernels_launched += plan.kernels;
+}
+
+}  // namespace
+
+void execute(const Trace& trace, Device device) {
+  static auto* const cache = new LruCache<Plan>(cache_weight);  // Never destroyed: drivers may be gone by then.
+  const bool deterministic = settings().deterministic;
+  std::vector<std::int64_t> words;
+  words.reserve(16 * trace.entries().size());
+  write_key(trace, device, deterministic, words);
+  const std::string_view key(reinterpret_cast<const char*>(words.data()), words.size() * sizeof(std::int64_t));
+  std::vector<Scalar> params;
+  for (const Trace::Entry& entry : trace.entries()) {
+    if (entry.state != State::Ready) params.insert(params.end(), entry.node->scalars.begin(), entry.node->scalars.end());
+  }
+  std::shared_ptr<Plan> plan = cache->find(key);
+  if (!plan) {
+    plan = build(trace, device, static_cast<int>(params.size()), deterministic);
+    cache->insert(key, plan, plan_weight + trace.entries().size());
+  }
+  run(*plan, trace, device, params);
+}
+
+}  // namespace frit::plan

@@ -1,0 +1,137 @@
+#include "plan/slots.hpp"
+
+#include <algorithm>
+#include <set>
+
+namespace frit::plan {
+namespace {
+
+using kernel::Code;
+using kernel::Instruction;
+using kernel::Launch;
+using kernel::Operand;
+
+template <class Visit>
+void for_each_buffer(Launch& launch, Visit visit) {
+  if (launch.head) std::ranges::for_each(launch.head->inputs, visit);
+  for (const Instruction& instruction : launch.program) {
+    if (instruction.touches_buffer()) visit(launch.operands[instruction.ref]);
+  }
+}
+
+// Whether `target` may be written over `source`: each element is read only by the point that then writes it.
+bool can_overwrite(const Launch& launch, const Operand& source, const Operand& target) {
+  if (source.dtype != target.dtype || source.bytes != target.bytes) return false;
+  if (!target.offset.is_zero() || source.offset != target.offset || source.strides != target.strides) return false;
+  // Idle GPU threads read their neighbours' elements, and must not take a new value for a bad index.
+  if (launch.checks_index() && !is_floating(source.dtype)) return false;
+  if (launch.reduces() && target.strides.back() == 0 && kernel::Schedule(launch).passes > 1) return false;
+  const auto reads_it = [&](const Operand& operand) { return operand.buffer == source.buffer; };
+  if (launch.head && std::ranges::any_of(launch.head->inputs, reads_it)) return false;
+  return std::ranges::count_if(launch.program, [&](const Instruction& instruction) {
+    return instruction.touches_buffer() && reads_it(launch.operands[instruction.ref]);
+  }) == 1;
+}
+
+bool copies_onto_itself(const Launch& launch) {
+  return launch.program.size() == 2 && launch.program[0].code == Code::Load && launch.operands[0] == launch.operands[1];
+}
+
+class SlotAssigner {
+ public:
+  SlotAssigner(const std::vector<Storage>& storages, std::vector<Launch>& launches)
+      : storages_(storages), launches_(launches), slot_of_(storages.size(), -1), last_use_(storages.size(), -1) {}
+
+  std::vector<Slot> run() {
+    for (int index = 0; index < std::ssize(launches_); ++index) {
+      for_each_buffer(launches_[index], [&](const Operand& operand) { last_use_[operand.buffer] = index; });
+    }
+    for (std::size_t id = 0; id < storages_.size(); ++id) {
+      if (storages_[id].is_input && last_use_[id] >= 0) occupy(id, add_slot({.bytes = storages_[id].bytes, .input = storages_[id].entry}));
+    }
+    for (int index = 0; index < std::ssize(launches_); ++index) place(index);
+    for (std::size_t id = 0; id < storages_.size(); ++id) {
+      const Storage& storage = storages_[id];
+      if (storage.held && !storage.is_input && slot_of_[id] < 0) occupy(id, add_slot({.bytes = storage.bytes}));  // Empty.
+    }
+    std::erase_if(launches_, copies_onto_itself);
+    return std::move(slots_);
+  }
+
+ private:
+  int add_slot(const Slot& slot) {
+    slots_.push_back(slot);
+    occupant_.push_back(-1);
+    return static_cast<int>(slots_.size()) - 1;
+  }
+
+  void occupy(std::size_t storage, int slot) {
+    slot_of_[storage] = slot;
+    occupant_[slot] = static_cast<int>(storage);
+    if (storages_[storage].held && !storages_[storage].is_input) slots_[slot].output = storages_[storage].entry;
+  }
+
+  [[nodiscard]] bool ends_at(int storage, int launch) const {
+    return last_use_[storage] == launch && !storages_[storage].held && occupant_[slot_of_[storage]] == storage;
+  }
+
+  void place(int index) {
+    Launch& launch = launches_[index];
+    for (const Instruction& instruction : launch.program) {
+      if (!instruction.writes()) continue;
+      const Operand& target = launch.operands[instruction.ref];
+      if (slot_of_[target.buffer] >= 0) continue;
+      const int slot = slot_to_overwrite(index, target);
+      occupy(target.buffer, slot >= 0 ? slot : free_slot(storages_[target.buffer]));
+    }
+    for_each_buffer(launch, [&](Operand& operand) {
+      const int slot = slot_of_[operand.buffer];
+      if (ends_at(operand.buffer, index) && slots_[slot].input < 0) free_.emplace(slots_[slot].bytes, slot);
+      operand.buffer = slot;
+    });
+  }
+
+  // A result that is kept prefers an input's buffer, so that state such as a parameter stays where it is.
+  [[nodiscard]] int slot_to_overwrite(int index, const Operand& target) const {
+    const Launch& launch = launches_[index];
+    const bool held = storages_[target.buffer].held;
+    int best = -1;
+    for (const Instruction& instruction : launch.program) {
+      if (instruction.code != Code::Load) continue;
+      const Operand& source = launch.operands[instruction.ref];
+      if (!ends_at(source.buffer, index) || !can_overwrite(launch, source, target)) continue;
+      const int slot = slot_of_[source.buffer];
+      if (held && slots_[slot].bytes != target.bytes) continue;
+      if ((slots_[slot].input >= 0) == held) return slot;
+      if (best < 0) best = slot;
+    }
+    return best;
+  }
+
+  // Scratch takes the smallest free slot that fits, or enlarges the largest. A kept result takes only an exact fit.
+  int free_slot(const Storage& storage) {
+    auto found = free_.lower_bound({storage.bytes, 0});
+    if (found == free_.end() && !free_.empty()) --found;
+    if (found == free_.end() || (storage.held && found->first != storage.bytes)) return add_slot({.bytes = storage.bytes});
+    const int slot = found->second;
+    free_.erase(found);
+    slots_[slot].bytes = std::max(slots_[slot].bytes, storage.bytes);
+    return slot;
+  }
+
+  const std::vector<Storage>& storages_;
+  std::vector<Launch>& launches_;
+  std::vector<Slot> slots_;
+  std::vector<int> occupant_;
+  std::vector<int> slot_of_;
+  std::vector<int> last_use_;
+  std::set<std::pair<std::int64_t, int>> free_;
+};
+
+}  // namespace
+
+std::vector<Slot> assign_slots(const std::vector<Storage>& storages, std::vector<Launch>& launches) {
+  return SlotAssigner(storages, launches).run();
+}
+
+}  // namespace frit::plan

@@ -1,0 +1,81 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "kernel/formula.hpp"
+#include "kernel/launch.hpp"
+
+// What a trace is lowered to: steps that read and write strided storages.
+namespace frit::plan {
+
+struct Value {
+  enum class Source : std::uint8_t {
+    Storage,
+    Param,   // A parameter of the run. It takes the dtype that its user computes in.
+    Index,   // The position that the strides address.
+    Inline,  // The same everywhere, and computed anew by each kernel that reads it.
+  };
+  Source source = Source::Storage;
+  int id = -1;
+  DType dtype = float32;
+  Shape shape;
+  Strides strides;
+  kernel::Offset offset;
+  int writer = -1;  // For a step's input, the step that wrote the storage last.
+};
+
+struct Storage {
+  std::int64_t bytes = 0;
+  int entry = -1;     // The trace's entry whose buffer this is: an input's if `is_input`, otherwise a result's.
+  bool is_input = false;
+  bool held = false;  // Its contents are needed after the plan.
+  int writer = -1;
+  std::vector<int> readers;
+};
+
+struct Step {
+  enum class Kind : std::uint8_t {
+    Map,
+    Reduce,      // Of the formula's value, over the axes on which the output has stride 0.
+    Gather,      // The last input, at the index that the formula gives.
+    ScatterAdd,  // Adds the last input to the output, at the index that the formula gives.
+    Heavy,
+    Fault,
+  };
+  Kind kind = Kind::Map;
+  Shape shape;  // Inputs and outputs have strides over it, but for a heavy step's inputs.
+  const kernel::Formula* formula = nullptr;  // Over the leading inputs.
+  DType compute = float32;
+  kernel::Prim reduction = kernel::Prim::Add;
+  std::vector<Value> inputs;
+  std::vector<Value> outputs;
+  std::int64_t index_step = 0;
+  std::optional<kernel::Head> head;  // Without its inputs.
+  bool partial = false;              // It writes only a part of its output.
+  std::vector<int> after;            // Steps that must have finished everywhere before it starts.
+  int origin = 0;                    // The trace's entry that it was lowered from.
+  int size = 1;                      // About how many instructions it takes.
+
+  [[nodiscard]] bool checks_index() const { return formula != nullptr && formula->uses(kernel::Prim::CheckIndex); }
+  // Whether input `i` is read at the step's own point only, so that it can be handed over in a register.
+  [[nodiscard]] bool reads_pointwise(std::size_t i) const {
+    return kind != Kind::Heavy && (kind != Kind::Gather || i + 1 < inputs.size());
+  }
+};
+
+struct Steps {
+  std::vector<Storage> storages;
+  std::vector<Step> steps;
+  std::vector<Step> inlined;
+  std::vector<Scalar> constants;  // Parameters that come after the run's own. Sizes travel here, not in source.
+};
+
+// The dtype that `prim` takes its operands in, inside a formula that computes in `compute`. Logic on truth values
+// stays bool.
+inline DType operand_dtype(kernel::Prim prim, bool all_bool, DType compute) {
+  using kernel::Prim;
+  return all_bool && (prim == Prim::And || prim == Prim::Or || prim == Prim::Xor) ? bool_ : compute;
+}
+
+}  // namespace frit::plan

@@ -1,0 +1,63 @@
+import os
+
+import frit
+import pytest
+import torch
+
+torch.set_num_threads(1)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--full", action="store_true", help="run every combination of the operation table")
+    parser.addoption("--shard", default="1/1", metavar="K/N", help="run only the K-th of N parts")
+    parser.addoption("--device", action="append", help="test only this device; by default the cpu and webgpu:0")
+
+
+def pytest_generate_tests(metafunc):
+    if "device" in metafunc.fixturenames and "case" not in metafunc.fixturenames:
+        metafunc.parametrize("device", metafunc.config.getoption("device") or ["cpu", "webgpu"], indirect=True)
+
+
+def pytest_collection_modifyitems(config, items):
+    part, parts = map(int, config.getoption("shard").split("/"))
+    if config.getoption("device"):
+        items[:] = [item for item in items if "device" in item.fixturenames]
+    items[:] = items[part - 1 :: parts]
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item, call):
+    report = yield
+    if report.skipped:
+        report.outcome, report.longrepr = "failed", f"no test may be skipped: {report.longrepr}"
+    return report
+
+
+@pytest.fixture
+def device(request):
+    """Makes the device the default for the test."""
+    frit.set_default_device(request.param)
+    yield frit.Device(request.param)
+    frit.set_default_device("cpu")
+
+
+@pytest.fixture(params=["fused", "eager"])
+def mode(request):
+    frit.set_eager(request.param == "eager")
+    return request.param
+
+
+@pytest.fixture(autouse=True)
+def fresh_state():
+    frit.manual_seed(0)
+    torch.manual_seed(0)
+    yield
+    frit.set_eager(False)
+    frit.set_deterministic(False)
+    frit.set_num_threads(0)
+    frit.synchronize()  # A bad index must not be left for the next test.
+
+
+@pytest.fixture
+def default_limits():
+    return os.environ.get("FRIT_WEBGPU_DEFAULT_LIMITS", "0") != "0"

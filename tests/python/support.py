@@ -1,0 +1,78 @@
+"""What the tests share: conversions to and from PyTorch, comparisons and counters."""
+
+import contextlib
+import subprocess
+import sys
+import textwrap
+from types import SimpleNamespace
+
+import frit
+import numpy as np
+import torch
+
+TOLERANCE = {"float64": 1e-11, "float32": 1e-5, "float16": 2e-3, "bfloat16": 1.6e-2}
+
+
+def to_frit(tensor, **options):
+    exact = tensor.detach().float() if tensor.dtype == torch.bfloat16 else tensor.detach()
+    return frit.asarray(exact.numpy(), dtype=frit.DType[dtype_name(tensor)], **options)
+
+
+def dtype_name(tensor):
+    return str(tensor.dtype).split(".")[-1]
+
+
+def values(tensor):
+    if isinstance(tensor, frit.Tensor):
+        return (tensor.float() if tensor.dtype == frit.bfloat16 else tensor).numpy()
+    return tensor.detach().numpy() if isinstance(tensor, torch.Tensor) else np.asarray(tensor)
+
+
+def assert_equal(actual, expected):
+    assert actual.shape == values(expected).shape
+    np.testing.assert_array_equal(values(actual), values(expected))
+
+
+def assert_close(actual, expected, precision=None, least_scale=0.0):
+    """Within the dtype's tolerance of each element or, to allow for cancellation, of the typical one."""
+    if not actual.dtype.is_floating_point:
+        return assert_equal(actual, expected)
+    tolerance = TOLERANCE[precision or dtype_name(actual)]
+    wanted = values(expected).astype(np.float64)
+    assert actual.shape == wanted.shape
+    overflows = np.abs(wanted) > float(torch.finfo(getattr(torch, dtype_name(actual))).max)
+    wanted = np.where(overflows, np.copysign(np.inf, wanted), wanted)
+    sizes = np.abs(wanted[np.isfinite(wanted)])
+    scale = max(float(np.quantile(sizes, 0.9)) if sizes.size else 0.0, least_scale)
+    subnormal_step = 2.0**-24 if dtype_name(actual) == "float16" else 0
+    np.testing.assert_allclose(values(actual).astype(np.float64), wanted, rtol=tolerance, atol=tolerance * scale + subnormal_step)
+
+
+@contextlib.contextmanager
+def counting():
+    """Yields an object that afterwards holds how much each counter grew."""
+    frit.synchronize()
+    before, grown = frit.stats(), SimpleNamespace()
+    yield grown
+    vars(grown).update({name: frit.stats()[name] - before[name] for name in before._fields})
+
+
+def run_python(source, env=None):
+    """Runs a script in a new process, for what has to happen before frit starts or may end it."""
+    return subprocess.run([sys.executable, "-c", textwrap.dedent(source)], env=env, capture_output=True, text=True, timeout=300)
+
+
+def cnn(nn, width=4):
+    return nn.Sequential(
+        *(nn.Conv2d(1, width, 3, padding=1), nn.ReLU(), nn.MaxPool2d(2)),
+        *(nn.Conv2d(width, 2 * width, 3, padding=1), nn.ReLU(), nn.MaxPool2d(2)),
+        *(nn.Flatten(), nn.Linear(98 * width, 4 * width), nn.ReLU(), nn.Linear(4 * width, 10)),
+    )
+
+
+def train_step(nn, net, optimizer, images, labels):
+    optimizer.zero_grad()
+    loss = nn.functional.cross_entropy(net(images), labels)
+    loss.backward()
+    optimizer.step()
+    return loss.detach()

@@ -1,0 +1,116 @@
+"""Drives every row of cases.py through devices, modes, dtypes, layouts, sizes and values, against PyTorch in float64."""
+
+import itertools
+import math
+import zlib
+
+import frit
+import torch
+from cases import CASES
+from support import assert_close, assert_equal, dtype_name, to_frit
+
+
+def factors(case, device):
+    layouts = ["dense", "transposed", "offset", "broadcast"] + ["empty"] * bool(case.empty) + ["zero-rank"] * case.scalar
+    return [
+        [dtype for dtype in case.dtypes if dtype != "float64" or device == "cpu"],
+        layouts,
+        list(range(len(case.shapes))),
+        ["fused", "eager"],
+        ["ordinary", "special"] if case.special else ["ordinary"],
+    ]
+
+
+def pairwise_cover(device):
+    """Rows in which each case meets every level of every factor, and any two levels meet in some case."""
+    pairs = {}
+    for case in CASES:
+        levels = factors(case, device)
+        rows = list(itertools.product(*levels))
+        missing = {(i, level) for i, choices in enumerate(levels) for level in choices}
+        # Values and sizes are not put to any test by an empty tensor, and gradients are not by special values.
+        shown = {row: {(i, level) for i, level in enumerate(row) if i == 1 or row[1] not in ("empty", "zero-rank")} for row in rows}
+        missing |= {("gradient", size) for size in levels[2]}
+        for row in rows:
+            if row[0] == levels[0][0] and row[4] == "ordinary" and (2, row[2]) in shown[row]:
+                shown[row].add(("gradient", row[2]))
+        while missing:
+            row = max(rows, key=lambda row: (len(shown[row] & missing), -sum(pairs.get(pair, 0) for pair in itertools.combinations(row, 2))))
+            missing -= shown[row]
+            for pair in itertools.combinations(row, 2):
+                pairs[pair] = pairs.get(pair, 0) + 1
+            yield case, row
+
+
+def pytest_generate_tests(metafunc):
+    rows = []
+    for device in metafunc.config.getoption("device") or ["cpu", "webgpu"]:
+        everything = ((case, row) for case in CASES for row in itertools.product(*factors(case, device)))
+        rows += [(device, *item) for item in (everything if metafunc.config.getoption("full") else pairwise_cover(device))]
+    names = ["-".join(map(str, (device, case.name, *row))) for device, case, row in rows]
+    metafunc.parametrize(("device", "case", "row"), rows, ids=names, indirect=["device"])
+
+
+def stored_and_view(shape, layout):
+    """The shape to store, and the view of it that has `shape`. Both libraries spell the view alike."""
+    if layout == "transposed":
+        return shape[::-1], lambda x: x.permute(tuple(reversed(range(len(shape)))))
+    if layout == "offset":
+        return tuple(size + 1 for size in shape), lambda x: x[(slice(1, None),) * len(shape)]
+    if layout == "broadcast":
+        return (1, *shape[1:]), lambda x: x.expand(shape)
+    return shape, lambda x: x
+
+
+def draw(case, position, shape, dtype, special, shapes):
+    if position in case.indices:
+        return torch.randint(case.indices[position](shapes), shape)
+    x = case.draw.get(position, lambda x: x)(torch.randn(shape, dtype=torch.float64))
+    if dtype == torch.bool:
+        return x > 0.3
+    if not dtype.is_floating_point:
+        return (x.abs() * 5 if dtype == torch.uint8 else x * 5).to(dtype)
+    if special:
+        odd = torch.tensor([math.nan, math.inf, -math.inf, 0.0, -0.0, -2.5, 1.0, -1.0], dtype=x.dtype)
+        x = torch.where(torch.rand(shape) < max(0.3 / max(shape, default=1) ** 0.5, 0.01) * 2, odd[torch.randint(len(odd), shape)], x)
+    return x.to(dtype)
+
+
+def results(function, inputs, views):
+    outputs = function(*(view(x) for view, x in zip(views, inputs, strict=True)))
+    return outputs if isinstance(outputs, tuple) else (outputs,)
+
+
+def test_operation(device, case, row):
+    dtype, layout, size, mode, kind = row
+    torch.manual_seed(zlib.crc32(repr((case.name, row)).encode()))
+    frit.set_eager(mode == "eager")
+    shapes = {"empty": case.empty, "zero-rank": [()] * len(case.shapes[size])}.get(layout, case.shapes[size])
+    stored, views = zip(*(stored_and_view(shape, layout) for shape in shapes), strict=True)
+    drawn = [draw(case, i, shape, getattr(torch, dtype), kind == "special", shapes) for i, shape in enumerate(stored)]
+    ours = [to_frit(x, requires_grad=x.is_floating_point()) for x in drawn]
+    exact = [x.double().requires_grad_() if x.is_floating_point() else x for x in (x.clone() for x in drawn)]
+
+    actual, expected = results(case.run, ours, views), results(case.reference, exact, views)
+    for result, wanted in zip(actual, expected, strict=True):
+        assert dtype_name(result) == (dtype if wanted.dtype == torch.float64 else dtype_name(wanted))
+        assert result.device == device
+        if result.dtype.is_floating_point:
+            assert_close(result, wanted.double())
+        else:
+            assert_equal(result, wanted)
+
+    assert actual[0].requires_grad == expected[0].requires_grad
+    if kind == "special" or not expected[0].requires_grad:
+        return
+    seed = torch.randn(expected[0].shape).to(getattr(torch, dtype_name(actual[0])))
+    actual[0].backward(to_frit(seed))
+    expected[0].backward(seed.to(expected[0].dtype))
+    coarsest = min(dtype, dtype_name(actual[0]), key=["bfloat16", "float16", "float32", "float64"].index)
+    for x, reference in zip(ours, exact, strict=True):
+        if reference.requires_grad:
+            assert x.grad.dtype == x.dtype
+            # A gradient is a sum of rounded terms, each about as large as the seed.
+            terms = max(seed.numel() / max(reference.numel(), 1), 1)
+            wanted = torch.zeros_like(reference) if reference.grad is None else reference.grad
+            assert_close(x.grad, wanted, coarsest, least_scale=terms**0.5)
