@@ -44,7 +44,10 @@ def duration(side: dict[str, float] | None) -> str:
 
 def measure(name: str, device: str, peer: subprocess.Popen[str] | None, exchange: Path) -> dict[str, Any]:
     command = [sys.executable, HERE / "python_step.py"] if name == "cnn-python" else ["frit_bench"]
-    row: dict[str, Any] = {"name": name, "frit": summary(list(map(float, output_of(*command, device, name, exchange).split())))}
+    row: dict[str, Any] = {
+        "name": name,
+        "frit": summary(list(map(float, output_of(*command, device, name, exchange).split()))),
+    }
     if peer is not None and name not in UNPAIRED:
         assert peer.stdin is not None and peer.stdout is not None
         print(name.removesuffix("-python"), exchange, file=peer.stdin, flush=True)
@@ -77,7 +80,9 @@ def main() -> None:
 
     # The peer has a process of its own, so that the two share no thread pool. It sleeps while frit is timed.
     command = [sys.executable, str(HERE / "peer.py"), "cpu" if device == "cpu" else "cuda"]
-    peer = None if arguments.alone else subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+    peer = (
+        None if arguments.alone else subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+    )
     if peer is not None and peer.stdout is not None and not peer.stdout.readline():
         sys.exit("PyTorch cannot run this comparison; --alone times frit without it")
     print(f"{device}: {hardware}\n{'':20}{'frit':>18}{'PyTorch':>18}{'ratio':>8}{'GB/s':>8}")
@@ -87,7 +92,9 @@ def main() -> None:
             rows.append(row := measure(name, device, peer, Path(folder) / "exchange.safetensors"))
             ratio = f"{row['ratio']:.2f}" if "ratio" in row else ""
             rate = f"{row['bytes_per_second'] / 1e9:.0f}" if "bytes_per_second" in row else ""
-            print(f"{name:20}{duration(row['frit']):>18}{duration(row.get('pytorch')):>18}{ratio:>8}{rate:>8}", flush=True)
+            print(
+                f"{name:20}{duration(row['frit']):>18}{duration(row.get('pytorch')):>18}{ratio:>8}{rate:>8}", flush=True
+            )
     if peer is not None:
         peer.communicate()
     arguments.json.parent.mkdir(parents=True, exist_ok=True)

@@ -1,5 +1,5 @@
-// frit's side of the benchmark. `frit_bench DEVICE NAME FILE` saves the workload's inputs and result to FILE for the peer,
-// and prints the seconds that one call took in each timed block. compare.py runs it.
+// frit's side of the benchmark. `frit_bench DEVICE NAME FILE` saves the workload's inputs and result to FILE for the
+// peer, and prints the seconds that one call took in each timed block. compare.py runs it.
 #include <algorithm>
 #include <chrono>
 #include <cstdio>
@@ -44,14 +44,19 @@ std::map<std::string, Kernel> kernels(bool on_cpu) {
       {"conv2d", {{images, filters}, [](const Inputs& in) { return conv2d(in[0], in[1], {}, {.padding = 1}); }}},
       {"conv2d-input-grad", {{images, filters, images}, [](const Inputs& in) { return conv_gradient(in, 0); }}},
       {"conv2d-weight-grad", {{images, filters, images}, [](const Inputs& in) { return conv_gradient(in, 1); }}},
-      {"conv2d-stride-2", {{images, filters}, [](const Inputs& in) { return conv2d(in[0], in[1], {}, {.stride = 2, .padding = 1}); }}},
-      {"conv2d-depthwise", {{images, {128, 1, 3, 3}}, [](const Inputs& in) { return conv2d(in[0], in[1], {}, {.padding = 1, .groups = 128}); }}},
+      {"conv2d-stride-2",
+       {{images, filters}, [](const Inputs& in) { return conv2d(in[0], in[1], {}, {.stride = 2, .padding = 1}); }}},
+      {"conv2d-depthwise",
+       {{images, {128, 1, 3, 3}},
+        [](const Inputs& in) { return conv2d(in[0], in[1], {}, {.padding = 1, .groups = 128}); }}},
       {"softmax", {{{16384, 4096}}, rows}},
       {"softmax-10", {{{1 << 22, 10}}, rows}},
       {"softmax-50304", {{{1024, 50304}}, rows}},
       {"max-pool", {{{1280, 112, 112}}, [](const Inputs& in) { return max_pool2d(in[0], 2); }}},
       {"strided-scale", {{{2040, 2040}}, [](const Inputs& in) { return transpose(in[0]) * 1.5; }}},
-      {"chain", {{{side, side}, {side, side}, {side}}, [](const Inputs& in) { return gelu(in[0] * in[1] + in[2]) * sigmoid(in[0]) - in[1]; }}},
+      {"chain",
+       {{{side, side}, {side, side}, {side}},
+        [](const Inputs& in) { return gelu(in[0] * in[1] + in[2]) * sigmoid(in[0]) - in[1]; }}},
       {"copy", {{{side, side}}, [](const Inputs& in) { return in[0] * 1; }}},
   };
 }
@@ -91,8 +96,9 @@ void time_kernel(const Kernel& kernel, const char* file) {
 }
 
 void time_cnn(const char* file) {
-  nn::Sequential net(nn::Conv2d(1, 32, 3, {.padding = 1}), nn::ReLU(), nn::MaxPool2d(2), nn::Conv2d(32, 64, 3, {.padding = 1}), nn::ReLU(),
-                     nn::MaxPool2d(2), nn::Flatten(), nn::Linear(3136, 128), nn::ReLU(), nn::Linear(128, 10));
+  nn::Sequential net(nn::Conv2d(1, 32, 3, {.padding = 1}), nn::ReLU(), nn::MaxPool2d(2),
+                     nn::Conv2d(32, 64, 3, {.padding = 1}), nn::ReLU(), nn::MaxPool2d(2), nn::Flatten(),
+                     nn::Linear(3136, 128), nn::ReLU(), nn::Linear(128, 10));
   optim::AdamW optimizer(net.parameters());
   StateDict saved = net.state_dict();
   const Tensor images = saved["images"] = randn({4, 128, 1, 28, 28});

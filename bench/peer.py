@@ -5,11 +5,12 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-import cnn
 import torch
 from safetensors.torch import load_file
-from timing import time_blocks
 from torch.nn import functional as F
+
+import cnn
+from timing import time_blocks
 
 KERNELS: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(["matmul", "matmul-odd", "matmul-wide", "matmul-row"], torch.matmul),

@@ -15,14 +15,14 @@
 class Progress {
  public:
   Progress(std::string label, std::int64_t steps) : label_(std::move(label)), steps_(steps) {}
-  
 
   void advance() {
     constexpr std::int64_t width = 30;
     const std::int64_t filled = ++done_ * width / steps_;
     if (!visible_ || (done_ > 1 && filled == (done_ - 1) * width / steps_)) return;
     const std::string bar = std::string(filled, '#') + std::string(width - filled, '.');
-    std::fprintf(stderr, "\r%s [%s] %s/%s", label_.c_str(), bar.c_str(), std::to_string(done_).c_str(), std::to_string(steps_).c_str());
+    std::fprintf(stderr, "\r%s [%s] %s/%s", label_.c_str(), bar.c_str(), std::to_string(done_).c_str(),
+                 std::to_string(steps_).c_str());
   }
 
   // Erases the bar, and returns the seconds since the start.

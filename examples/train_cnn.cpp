@@ -79,7 +79,9 @@ int main(int argc, char** argv) try {
   std::uint64_t seed = 0;
   CLI::App app("Trains a small convolutional network on Fashion-MNIST.");
   app.add_option("--device", device_name, "cpu or webgpu[:N]; by default the best one present");
-  app.add_option("--epochs", epochs, "Passes over the training set")->check(CLI::Range(0, 1000000))->capture_default_str();
+  app.add_option("--epochs", epochs, "Passes over the training set")
+      ->check(CLI::Range(0, 1000000))
+      ->capture_default_str();
   app.add_option("--data", folder, "A folder with the four IDX files; by default a sample of 6,000 and 1,000 images");
   app.add_option("--save", weights, "A safetensors file for the trained weights");
   app.add_option("--seed", seed, "Of the weights and the order")->capture_default_str();

@@ -11,7 +11,8 @@ void list_devices() {
     std::string note = info.device == best ? " (default)" : "";
     if (info.software) note = " (software; used only when asked for)";
     if (!info.available) name.erase(name.find(':'));
-    std::printf("%-9s %s%s%s\n", name.c_str(), info.available ? "" : "not available: ", info.description.c_str(), note.c_str());
+    std::printf("%-9s %s%s%s\n", name.c_str(), info.available ? "" : "not available: ", info.description.c_str(),
+                note.c_str());
   }
 }
 

@@ -27,8 +27,8 @@ class NoGrad {
 /// `const auto guard = no_grad();` turns gradients off for the rest of the scope.
 [[nodiscard]] inline NoGrad no_grad() { return {}; }
 
-/// While it lives, each value that this thread saves for a backward pass goes through `pack`, which returns the function
-/// that brings it back. Use it to move saved values to another device or dtype.
+/// While it lives, each value that this thread saves for a backward pass goes through `pack`, which returns the
+/// function that brings it back. Use it to move saved values to another device or dtype.
 class FRIT_API SavedTensorHooks {
  public:
   using Unpack = std::function<Tensor()>;

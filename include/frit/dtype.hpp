@@ -37,8 +37,9 @@ constexpr bool is_floating(DType dtype) {
 
 /// A C++ type that has a dtype.
 template <class T>
-concept Element = std::is_same_v<T, bool> || std::is_same_v<T, std::uint8_t> || std::is_same_v<T, float> ||
-                  std::is_same_v<T, double> || (std::is_integral_v<T> && std::is_signed_v<T> && (sizeof(T) == 4 || sizeof(T) == 8));
+concept Element =
+    std::is_same_v<T, bool> || std::is_same_v<T, std::uint8_t> || std::is_same_v<T, float> ||
+    std::is_same_v<T, double> || (std::is_integral_v<T> && std::is_signed_v<T> && (sizeof(T) == 4 || sizeof(T) == 8));
 
 /// The dtype that stores `T`.
 template <Element T>

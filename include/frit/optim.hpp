@@ -21,8 +21,8 @@ struct ParamGroup {
   Hyperparameters options = {};
 };
 
-/// The base of optimizers. A derived class writes `update` with ordinary tensor operations, and gets them fused and done
-/// in place.
+/// The base of optimizers. A derived class writes `update` with ordinary tensor operations, and gets them fused and
+/// done in place.
 class FRIT_API Optimizer {
  public:
   /// One parameter's step.
@@ -44,8 +44,8 @@ class FRIT_API Optimizer {
 
   /// Clears the gradients.
   void zero_grad();
-  /// Updates every parameter that has a gradient, and runs the recorded work as one plan. If that raises `OutOfMemory`, or
-  /// meets a bad index, the parameters and the optimizer stay as they were.
+  /// Updates every parameter that has a gradient, and runs the recorded work as one plan. If that raises `OutOfMemory`,
+  /// or meets a bad index, the parameters and the optimizer stay as they were.
   void step();
 
   /// Adds parameters; settings that the group leaves out are the optimizer's.

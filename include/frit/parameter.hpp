@@ -76,6 +76,7 @@ struct UnmatchedKeys {
 };
 
 /// Assigns the cells from `state`. A mismatch raises an error that lists every bad key, and changes nothing.
-FRIT_API UnmatchedKeys load_state_dict(const NamedParameters& cells, const StateDict& state, const LoadOptions& options = {});
+FRIT_API UnmatchedKeys load_state_dict(const NamedParameters& cells, const StateDict& state,
+                                       const LoadOptions& options = {});
 
 }  // namespace frit

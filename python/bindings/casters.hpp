@@ -37,7 +37,8 @@ struct type_caster<frit::Shape> {
 
   static handle from_cpp(const frit::Shape& shape, rv_policy, cleanup_list*) noexcept {
     PyObject* sizes = PyTuple_New(std::ssize(shape));
-    for (Py_ssize_t i = 0; sizes != nullptr && i < std::ssize(shape); ++i) PyTuple_SetItem(sizes, i, PyLong_FromLongLong(shape[i]));
+    for (Py_ssize_t i = 0; sizes != nullptr && i < std::ssize(shape); ++i)
+      PyTuple_SetItem(sizes, i, PyLong_FromLongLong(shape[i]));
     return sizes;
   }
 };
@@ -99,6 +100,7 @@ template <>
 struct type_caster<frit::Operand> : converting_caster<frit::Operand, frit::Tensor, frit::Scalar> {};
 
 template <>
-struct type_caster<frit::Size2d> : converting_caster<frit::Size2d, std::int64_t, std::pair<std::int64_t, std::int64_t>> {};
+struct type_caster<frit::Size2d>
+    : converting_caster<frit::Size2d, std::int64_t, std::pair<std::int64_t, std::int64_t>> {};
 
 }  // namespace nanobind::detail

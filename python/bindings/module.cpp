@@ -22,10 +22,12 @@ void translate(const char* name) {
       std::rethrow_exception(thrown);
     } catch (const Kind& error) {
       const std::string_view message = error.what();  // It may quote a file name that is not UTF-8.
-      PyErr_SetObject(static_cast<PyObject*>(kind), nb::steal(PyUnicode_DecodeUTF8(message.data(), std::ssize(message), "replace")).ptr());
+      PyErr_SetObject(static_cast<PyObject*>(kind),
+                      nb::steal(PyUnicode_DecodeUTF8(message.data(), std::ssize(message), "replace")).ptr());
     }
   };
-  nb::register_exception_translator(translator, nb::object(nb::module_::import_("frit._errors").attr(name)).release().ptr());
+  nb::register_exception_translator(translator,
+                                    nb::object(nb::module_::import_("frit._errors").attr(name)).release().ptr());
 }
 
 // Later ones are tried first, so bases come before what derives from them.
@@ -44,26 +46,34 @@ void bind_errors() {
 
 void bind_types(nb::module_& m) {
   nb::enum_<DType> dtypes(m, "DType");
-  for (const DType dtype : {bool_, uint8, int32, int64, float16, bfloat16, float32, float64}) dtypes.value(std::string(to_string(dtype)).c_str(), dtype);
+  for (const DType dtype : {bool_, uint8, int32, int64, float16, bfloat16, float32, float64})
+    dtypes.value(std::string(to_string(dtype)).c_str(), dtype);
   const auto dtype_name = [](DType dtype) { return "frit." + std::string(to_string(dtype)); };
-  dtypes.def("__repr__", dtype_name).def("__str__", dtype_name).def_prop_ro("itemsize", &item_size).def_prop_ro("is_floating_point", &is_floating);
+  dtypes.def("__repr__", dtype_name)
+      .def("__str__", dtype_name)
+      .def_prop_ro("itemsize", &item_size)
+      .def_prop_ro("is_floating_point", &is_floating);
   m.def("result_type", &result_type);
 
   nb::class_<Device>(m, "Device")
       .def(nb::init<const std::string&>())
       .def(nb::init<const Device&>())
-      .def("__eq__", [](Device a, Device b) { return a == b; }, nb::is_operator())
+      .def(
+          "__eq__", [](Device a, Device b) { return a == b; }, nb::is_operator())
       .def("__hash__", [](Device device) { return 256 * static_cast<int>(device.kind()) + device.index(); })
       .def("__str__", [](Device device) { return to_string(device); })
       .def("__repr__", [](Device device) { return "frit.Device('" + to_string(device) + "')"; })
-      .def("__reduce__", [](Device device) { return nb::make_tuple(nb::type<Device>(), nb::make_tuple(to_string(device))); })
+      .def("__reduce__",
+           [](Device device) { return nb::make_tuple(nb::type<Device>(), nb::make_tuple(to_string(device))); })
       .def_prop_ro("type", [](Device device) { return to_string(device).substr(0, to_string(device).find(':')); })
       .def_prop_ro("index", &Device::index);
 
   nb::class_<TensorOptions>(m, "TensorOptions")
-      .def("__init__", [](TensorOptions* self, const std::optional<DType>& dtype, const std::optional<Device>& device, bool requires_grad) {
-        new (self) TensorOptions{dtype, device, requires_grad};
-      }, nb::arg().none(), nb::arg().none(), nb::arg());
+      .def(
+          "__init__",
+          [](TensorOptions* self, const std::optional<DType>& dtype, const std::optional<Device>& device,
+             bool requires_grad) { new (self) TensorOptions{dtype, device, requires_grad}; },
+          nb::arg().none(), nb::arg().none(), nb::arg());
 }
 
 // The package has already turned every item into an int, a slice, None or the ellipsis.
@@ -107,7 +117,8 @@ void bind_tensor(nb::module_& m) {
       .def("cast", nb::overload_cast<DType>(&Tensor::to, nb::const_))
       .def("move", nb::overload_cast<Device>(&Tensor::to, nb::const_), Waits())
       .def("index", [](const Tensor& x, const nb::tuple& items) { return x[to_indices(items)]; })
-      .def("with_items", [](Tensor x, const nb::tuple& items, const Operand& value) { return x.set(to_indices(items), value); })
+      .def("with_items",
+           [](Tensor x, const nb::tuple& items, const Operand& value) { return x.set(to_indices(items), value); })
       .def("plus", [](Tensor x, const Operand& other) { return x += other; })
       .def("minus", [](Tensor x, const Operand& other) { return x -= other; })
       .def("times", [](Tensor x, const Operand& other) { return x *= other; })
@@ -117,15 +128,25 @@ void bind_tensor(nb::module_& m) {
       .def("is_leaf", &Tensor::is_leaf)
       .def("detach", &Tensor::detach)
       .def("grad", [](const Tensor& x) { return or_none(x.grad()); })
-      .def("set_grad", [](const Tensor& x, const std::optional<Tensor>& grad) { x.set_grad(grad.value_or(Tensor())); }, nb::arg().none())
-      .def("backward", [](const Tensor& x, const std::optional<Tensor>& seed, bool retain) { x.backward(seed.value_or(Tensor()), {retain}); },
-           nb::arg().none(), nb::arg(), Waits())
-      .def("text", [](const Tensor& x) { return to_string(x); }, Waits())
+      .def(
+          "set_grad", [](const Tensor& x, const std::optional<Tensor>& grad) { x.set_grad(grad.value_or(Tensor())); },
+          nb::arg().none())
+      .def(
+          "backward",
+          [](const Tensor& x, const std::optional<Tensor>& seed, bool retain) {
+            x.backward(seed.value_or(Tensor()), {retain});
+          },
+          nb::arg().none(), nb::arg(), Waits())
+      .def(
+          "text", [](const Tensor& x) { return to_string(x); }, Waits())
       .def("host_bytes", &host_bytes);
   using Bytes = nb::ndarray<const std::uint8_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
-  m.def("from_bytes", [](const Bytes& bytes, const Shape& shape, DType dtype, const TensorOptions& options) {
-    return from_bytes(std::as_bytes(std::span(bytes.data(), bytes.size())), shape, dtype, options);
-  }, Waits());
+  m.def(
+      "from_bytes",
+      [](const Bytes& bytes, const Shape& shape, DType dtype, const TensorOptions& options) {
+        return from_bytes(std::as_bytes(std::span(bytes.data(), bytes.size())), shape, dtype, options);
+      },
+      Waits());
 }
 
 void bind_runtime(nb::module_& m) {
@@ -135,7 +156,8 @@ void bind_runtime(nb::module_& m) {
   m.def("release_cached_memory", &release_cached_memory, Waits());
   m.def("devices", [] {
     nb::list all;
-    for (const DeviceInfo& info : devices()) all.append(nb::make_tuple(info.device, info.description, info.available, info.software));
+    for (const DeviceInfo& info : devices())
+      all.append(nb::make_tuple(info.device, info.description, info.available, info.software));
     return all;
   });
   m.def("stats", [] {
@@ -143,9 +165,14 @@ void bind_runtime(nb::module_& m) {
     return nb::make_tuple(now.kernels_launched, now.kernels_compiled, now.plans_built, now.plans_run, now.graph_replays,
                           now.cpu_fallbacks, now.allocations, now.device_allocations, now.bytes_in_use, now.peak_bytes);
   });
-  m.def("best_device", &best_device).def("default_device", &default_device).def("set_default_device", &set_default_device);
+  m.def("best_device", &best_device)
+      .def("default_device", &default_device)
+      .def("set_default_device", &set_default_device);
   m.def("is_grad_enabled", &is_grad_enabled).def("set_grad_enabled", &set_grad_enabled);
-  m.def("set_eager", &set_eager).def("set_dump", &set_dump).def("set_strict", &set_strict).def("set_deterministic", &set_deterministic);
+  m.def("set_eager", &set_eager)
+      .def("set_dump", &set_dump)
+      .def("set_strict", &set_strict)
+      .def("set_deterministic", &set_deterministic);
   m.def("set_webgpu_default_limits", &set_webgpu_default_limits).def("reset_peak_bytes", &reset_peak_bytes);
   m.def("set_num_threads", &set_num_threads).def("num_threads", &num_threads);
   m.def("set_log_callback", &set_log_callback, nb::arg().none());

@@ -23,18 +23,40 @@ Axes to_axes(const AxisList& axes) { return axes ? Axes(*axes) : Axes(); }
 
 void bind_elementwise(nb::module_& m) {
   for (const auto& [name, function] : Named<Unary>{
-           NAMED(negative), NAMED(abs), NAMED(sign), NAMED(square), NAMED(reciprocal), NAMED(floor), NAMED(ceil), NAMED(round), NAMED(trunc),
-           NAMED(sqrt), NAMED(rsqrt), NAMED(exp), NAMED(expm1), NAMED(log), NAMED(log2), NAMED(log10), NAMED(log1p), NAMED(sin), NAMED(cos),
-           NAMED(tan), NAMED(asin), NAMED(acos), NAMED(atan), NAMED(sinh), NAMED(cosh), NAMED(tanh), NAMED(asinh), NAMED(acosh), NAMED(atanh),
-           NAMED(erf), NAMED(isnan), NAMED(isinf), NAMED(isfinite), NAMED(logical_not), NAMED(bitwise_invert), NAMED(relu), NAMED(sigmoid),
-           NAMED(contiguous)}) {
+           NAMED(negative), NAMED(abs),       NAMED(sign),     NAMED(square),      NAMED(reciprocal),     NAMED(floor),
+           NAMED(ceil),     NAMED(round),     NAMED(trunc),    NAMED(sqrt),        NAMED(rsqrt),          NAMED(exp),
+           NAMED(expm1),    NAMED(log),       NAMED(log2),     NAMED(log10),       NAMED(log1p),          NAMED(sin),
+           NAMED(cos),      NAMED(tan),       NAMED(asin),     NAMED(acos),        NAMED(atan),           NAMED(sinh),
+           NAMED(cosh),     NAMED(tanh),      NAMED(asinh),    NAMED(acosh),       NAMED(atanh),          NAMED(erf),
+           NAMED(isnan),    NAMED(isinf),     NAMED(isfinite), NAMED(logical_not), NAMED(bitwise_invert), NAMED(relu),
+           NAMED(sigmoid),  NAMED(contiguous)}) {
     m.def(name, function);
   }
-  for (const auto& [name, function] : Named<Binary>{
-           NAMED(add), NAMED(subtract), NAMED(multiply), NAMED(divide), NAMED(floor_divide), NAMED(remainder), NAMED(pow), NAMED(maximum),
-           NAMED(minimum), NAMED(atan2), NAMED(copysign), NAMED(equal), NAMED(not_equal), NAMED(less), NAMED(less_equal), NAMED(greater),
-           NAMED(greater_equal), NAMED(logical_and), NAMED(logical_or), NAMED(logical_xor), NAMED(bitwise_and), NAMED(bitwise_or),
-           NAMED(bitwise_xor), NAMED(bitwise_left_shift), NAMED(bitwise_right_shift)}) {
+  for (const auto& [name, function] : Named<Binary>{NAMED(add),
+                                                    NAMED(subtract),
+                                                    NAMED(multiply),
+                                                    NAMED(divide),
+                                                    NAMED(floor_divide),
+                                                    NAMED(remainder),
+                                                    NAMED(pow),
+                                                    NAMED(maximum),
+                                                    NAMED(minimum),
+                                                    NAMED(atan2),
+                                                    NAMED(copysign),
+                                                    NAMED(equal),
+                                                    NAMED(not_equal),
+                                                    NAMED(less),
+                                                    NAMED(less_equal),
+                                                    NAMED(greater),
+                                                    NAMED(greater_equal),
+                                                    NAMED(logical_and),
+                                                    NAMED(logical_or),
+                                                    NAMED(logical_xor),
+                                                    NAMED(bitwise_and),
+                                                    NAMED(bitwise_or),
+                                                    NAMED(bitwise_xor),
+                                                    NAMED(bitwise_left_shift),
+                                                    NAMED(bitwise_right_shift)}) {
     m.def(name, function);
   }
   m.def("where", &where);
@@ -43,46 +65,81 @@ void bind_elementwise(nb::module_& m) {
 }
 
 void bind_reductions(nb::module_& m) {
-  for (const auto& [name, function] : Named<Reducer>{NAMED(sum), NAMED(prod), NAMED(mean), NAMED(max), NAMED(min), NAMED(any), NAMED(all)}) {
-    m.def(name, [function](const Tensor& x, const AxisList& axes, bool keep) { return function(x, to_axes(axes), {keep}); },
-          nb::arg(), nb::arg().none(), nb::arg());
+  for (const auto& [name, function] :
+       Named<Reducer>{NAMED(sum), NAMED(prod), NAMED(mean), NAMED(max), NAMED(min), NAMED(any), NAMED(all)}) {
+    m.def(
+        name,
+        [function](const Tensor& x, const AxisList& axes, bool keep) { return function(x, to_axes(axes), {keep}); },
+        nb::arg(), nb::arg().none(), nb::arg());
   }
   for (const auto& [name, function] : Named<decltype(&var)>{NAMED(var), NAMED(stddev)}) {
-    m.def(name, [function](const Tensor& x, const AxisList& axes, double correction, bool keep) { return function(x, to_axes(axes), {correction, keep}); },
-          nb::arg(), nb::arg().none(), nb::arg(), nb::arg());
+    m.def(
+        name,
+        [function](const Tensor& x, const AxisList& axes, double correction, bool keep) {
+          return function(x, to_axes(axes), {correction, keep});
+        },
+        nb::arg(), nb::arg().none(), nb::arg(), nb::arg());
   }
   for (const auto& [name, function] : Named<decltype(&argmax)>{NAMED(argmax), NAMED(argmin)}) {
-    m.def(name, [function](const Tensor& x, std::optional<std::int64_t> axis, bool keep) { return function(x, axis, {keep}); },
-          nb::arg(), nb::arg().none(), nb::arg());
+    m.def(
+        name,
+        [function](const Tensor& x, std::optional<std::int64_t> axis, bool keep) { return function(x, axis, {keep}); },
+        nb::arg(), nb::arg().none(), nb::arg());
   }
 }
 
 void bind_arrays(nb::module_& m) {
   m.def("full", &full).def("linspace", &linspace).def("eye", &eye);
   m.def("arange", nb::overload_cast<Scalar, Scalar, Scalar, const TensorOptions&>(&arange));
-  m.def("manual_seed", &manual_seed).def("uniform", &uniform).def("normal", &normal).def("randint", &randint).def("dropout", &dropout);
-  m.def("reshape", &reshape).def("flatten", &flatten).def("expand_dims", &expand_dims).def("permute_dims", &permute_dims);
+  m.def("manual_seed", &manual_seed)
+      .def("uniform", &uniform)
+      .def("normal", &normal)
+      .def("randint", &randint)
+      .def("dropout", &dropout);
+  m.def("reshape", &reshape)
+      .def("flatten", &flatten)
+      .def("expand_dims", &expand_dims)
+      .def("permute_dims", &permute_dims);
   m.def("transpose", &transpose).def("broadcast_to", &broadcast_to).def("concat", &concat).def("stack", &stack);
   m.def("gather", &gather).def("take", &take).def("matmul", &matmul);
-  m.def("squeeze", [](const Tensor& x, const AxisList& axes) { return squeeze(x, to_axes(axes)); }, nb::arg(), nb::arg().none());
+  m.def(
+      "squeeze", [](const Tensor& x, const AxisList& axes) { return squeeze(x, to_axes(axes)); }, nb::arg(),
+      nb::arg().none());
 }
 
 void bind_functional(nb::module_& m) {
   m.def("leaky_relu", &leaky_relu).def("softmax", &softmax).def("log_softmax", &log_softmax);
-  m.def("gelu", [](const Tensor& x, bool with_tanh) { return gelu(x, {with_tanh ? Approximate::Tanh : Approximate::None}); });
-  nb::enum_<Reduction>(m, "Reduction").value("none", Reduction::None).value("mean", Reduction::Mean).value("sum", Reduction::Sum);
+  m.def("gelu",
+        [](const Tensor& x, bool with_tanh) { return gelu(x, {with_tanh ? Approximate::Tanh : Approximate::None}); });
+  nb::enum_<Reduction>(m, "Reduction")
+      .value("none", Reduction::None)
+      .value("mean", Reduction::Mean)
+      .value("sum", Reduction::Sum);
   for (const auto& [name, function] : Named<decltype(&mse_loss)>{NAMED(cross_entropy), NAMED(mse_loss)}) {
-    m.def(name, [function](const Tensor& x, const Tensor& target, Reduction reduction) { return function(x, target, {reduction}); });
+    m.def(name, [function](const Tensor& x, const Tensor& target, Reduction reduction) {
+      return function(x, target, {reduction});
+    });
   }
-  m.def("linear", [](const Tensor& x, const Tensor& weight, const std::optional<Tensor>& bias) { return linear(x, weight, bias.value_or(Tensor())); },
-        nb::arg(), nb::arg(), nb::arg().none());
-  nb::class_<Padding>(m, "Padding").def(nb::init<const char*>()).def("__init__", [](Padding* self, const std::array<std::int64_t, 4>& sides) {
-    new (self) Padding({sides[0], sides[1]}, {sides[2], sides[3]});
-  });
-  m.def("conv2d", [](const Tensor& x, const Tensor& weight, const std::optional<Tensor>& bias, const Size2d& stride, const Padding& padding, const Size2d& dilation, std::int64_t groups) {
-    return conv2d(x, weight, bias.value_or(Tensor()), {stride, padding, dilation, groups});
-  }, nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), nb::arg(), nb::arg(), nb::arg());
-  m.def("max_pool2d", [](const Tensor& x, const Size2d& window, const Size2d& stride, const Size2d& padding, const Size2d& dilation, bool ceil_mode) {
+  m.def(
+      "linear",
+      [](const Tensor& x, const Tensor& weight, const std::optional<Tensor>& bias) {
+        return linear(x, weight, bias.value_or(Tensor()));
+      },
+      nb::arg(), nb::arg(), nb::arg().none());
+  nb::class_<Padding>(m, "Padding")
+      .def(nb::init<const char*>())
+      .def("__init__", [](Padding* self, const std::array<std::int64_t, 4>& sides) {
+        new (self) Padding({sides[0], sides[1]}, {sides[2], sides[3]});
+      });
+  m.def(
+      "conv2d",
+      [](const Tensor& x, const Tensor& weight, const std::optional<Tensor>& bias, const Size2d& stride,
+         const Padding& padding, const Size2d& dilation, std::int64_t groups) {
+        return conv2d(x, weight, bias.value_or(Tensor()), {stride, padding, dilation, groups});
+      },
+      nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), nb::arg(), nb::arg(), nb::arg());
+  m.def("max_pool2d", [](const Tensor& x, const Size2d& window, const Size2d& stride, const Size2d& padding,
+                         const Size2d& dilation, bool ceil_mode) {
     const ValuesAndIndices found = max_pool2d_with_indices(x, window, {stride, padding, dilation, ceil_mode});
     return std::pair(found.values, found.indices);
   });

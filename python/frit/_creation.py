@@ -35,7 +35,9 @@ def _host_array(data: Any, dtype: DType | None) -> tuple[NDArray[Any], DType]:
     return np.asarray(array, dtype=array.dtype.newbyteorder("="), order="C"), dtype
 
 
-def asarray(data: Any, /, dtype: DType | None = None, device: DeviceLike | None = None, requires_grad: bool = False) -> Tensor:
+def asarray(
+    data: Any, /, dtype: DType | None = None, device: DeviceLike | None = None, requires_grad: bool = False
+) -> Tensor:
     """Copies numbers, nested lists or an array. Python floats become float32."""
     if isinstance(data, Tensor):
         result = data.to(dtype=dtype, device=device)
@@ -45,22 +47,43 @@ def asarray(data: Any, /, dtype: DType | None = None, device: DeviceLike | None 
     return wrap(_core.from_bytes(flat, array.shape, DType[array.dtype.name], options(dtype, device, requires_grad)))
 
 
-def full(shape: Ints, fill_value: Number, *, dtype: DType | None = None, device: DeviceLike | None = None, requires_grad: bool = False) -> Tensor:
+def full(
+    shape: Ints,
+    fill_value: Number,
+    *,
+    dtype: DType | None = None,
+    device: DeviceLike | None = None,
+    requires_grad: bool = False,
+) -> Tensor:
     """A tensor filled with one number; by default bool, int64 or float32, as the number is."""
     return wrap(_core.full(ints(shape), operand(fill_value), options(dtype, device, requires_grad)))
 
 
-def zeros(*sizes: Ints, shape: Ints = (), dtype: DType | None = None, device: DeviceLike | None = None, requires_grad: bool = False) -> Tensor:
+def zeros(
+    *sizes: Ints,
+    shape: Ints = (),
+    dtype: DType | None = None,
+    device: DeviceLike | None = None,
+    requires_grad: bool = False,
+) -> Tensor:
     """A tensor of zeros."""
     return full(spread(sizes) or shape, 0.0, dtype=dtype, device=device, requires_grad=requires_grad)
 
 
-def ones(*sizes: Ints, shape: Ints = (), dtype: DType | None = None, device: DeviceLike | None = None, requires_grad: bool = False) -> Tensor:
+def ones(
+    *sizes: Ints,
+    shape: Ints = (),
+    dtype: DType | None = None,
+    device: DeviceLike | None = None,
+    requires_grad: bool = False,
+) -> Tensor:
     """A tensor of ones."""
     return full(spread(sizes) or shape, 1.0, dtype=dtype, device=device, requires_grad=requires_grad)
 
 
-def full_like(x: Tensor, /, fill_value: Number, *, dtype: DType | None = None, device: DeviceLike | None = None) -> Tensor:
+def full_like(
+    x: Tensor, /, fill_value: Number, *, dtype: DType | None = None, device: DeviceLike | None = None
+) -> Tensor:
     """`full` with the shape of `x` and, by default, its dtype and device."""
     return full(x.shape, fill_value, dtype=dtype or x.dtype, device=device or x.device)
 
@@ -75,18 +98,30 @@ def ones_like(x: Tensor, /, *, dtype: DType | None = None, device: DeviceLike | 
     return full_like(x, 1, dtype=dtype, device=device)
 
 
-def arange(start: Number, /, stop: Number | None = None, step: Number = 1, *, dtype: DType | None = None, device: DeviceLike | None = None) -> Tensor:
+def arange(
+    start: Number,
+    /,
+    stop: Number | None = None,
+    step: Number = 1,
+    *,
+    dtype: DType | None = None,
+    device: DeviceLike | None = None,
+) -> Tensor:
     """Numbers from `start` up to but not including `stop`; with one argument, from 0."""
     bounds = (0, start) if stop is None else (start, stop)
     return wrap(_core.arange(*map(operand, (*bounds, step)), options(dtype, device)))
 
 
-def linspace(start: float, stop: float, /, num: int, *, dtype: DType | None = None, device: DeviceLike | None = None) -> Tensor:
+def linspace(
+    start: float, stop: float, /, num: int, *, dtype: DType | None = None, device: DeviceLike | None = None
+) -> Tensor:
     """`num` evenly spaced numbers, both ends included."""
     return wrap(_core.linspace(start, stop, num, options(dtype, device)))
 
 
-def eye(n_rows: int, n_cols: int | None = None, /, *, dtype: DType | None = None, device: DeviceLike | None = None) -> Tensor:
+def eye(
+    n_rows: int, n_cols: int | None = None, /, *, dtype: DType | None = None, device: DeviceLike | None = None
+) -> Tensor:
     """A matrix with ones on its diagonal."""
     return wrap(_core.eye(n_rows, n_rows if n_cols is None else n_cols, options(dtype, device)))
 
@@ -96,22 +131,42 @@ def manual_seed(seed: int) -> None:
     _core.manual_seed(seed % 2**64)
 
 
-def uniform(shape: Ints, low: float = 0.0, high: float = 1.0, *, dtype: DType | None = None, device: DeviceLike | None = None, requires_grad: bool = False) -> Tensor:
+def uniform(
+    shape: Ints,
+    low: float = 0.0,
+    high: float = 1.0,
+    *,
+    dtype: DType | None = None,
+    device: DeviceLike | None = None,
+    requires_grad: bool = False,
+) -> Tensor:
     """Uniform in [low, high). The draws are the same on every device."""
     return wrap(_core.uniform(ints(shape), low, high, options(dtype, device, requires_grad)))
 
 
-def normal(shape: Ints, mean: float = 0.0, std: float = 1.0, *, dtype: DType | None = None, device: DeviceLike | None = None, requires_grad: bool = False) -> Tensor:
+def normal(
+    shape: Ints,
+    mean: float = 0.0,
+    std: float = 1.0,
+    *,
+    dtype: DType | None = None,
+    device: DeviceLike | None = None,
+    requires_grad: bool = False,
+) -> Tensor:
     """Normal with the given mean and standard deviation."""
     return wrap(_core.normal(ints(shape), mean, std, options(dtype, device, requires_grad)))
 
 
-def rand(*sizes: Ints, dtype: DType | None = None, device: DeviceLike | None = None, requires_grad: bool = False) -> Tensor:
+def rand(
+    *sizes: Ints, dtype: DType | None = None, device: DeviceLike | None = None, requires_grad: bool = False
+) -> Tensor:
     """Uniform in [0, 1)."""
     return uniform(spread(sizes), dtype=dtype, device=device, requires_grad=requires_grad)
 
 
-def randn(*sizes: Ints, dtype: DType | None = None, device: DeviceLike | None = None, requires_grad: bool = False) -> Tensor:
+def randn(
+    *sizes: Ints, dtype: DType | None = None, device: DeviceLike | None = None, requires_grad: bool = False
+) -> Tensor:
     """Standard normal."""
     return normal(spread(sizes), dtype=dtype, device=device, requires_grad=requires_grad)
 

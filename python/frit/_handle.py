@@ -40,7 +40,7 @@ def operand(value: Operand) -> Any:
 
 
 class _ReferenceProbe:
-    def __iadd__(self, _: object) -> int:  # noqa: PYI034
+    def __iadd__(self, _: object) -> int:
         return sys.getrefcount(self)
 
     def __getitem__(self, _: object) -> Any:

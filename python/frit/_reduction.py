@@ -9,15 +9,36 @@ from ._tensor import Tensor, wrap
 
 
 class _Reduction[Axis](Protocol):
-    def __call__(self, x: Tensor, /, axis: Axis | None = None, *, keepdims: bool = False, dim: Axis | None = None, keepdim: bool = False) -> Tensor: ...
+    def __call__(
+        self,
+        x: Tensor,
+        /,
+        axis: Axis | None = None,
+        *,
+        keepdims: bool = False,
+        dim: Axis | None = None,
+        keepdim: bool = False,
+    ) -> Tensor: ...
 
 
 class _Spread(Protocol):
-    def __call__(self, x: Tensor, /, axis: Ints | None = None, *, correction: float = 0, keepdims: bool = False, dim: Ints | None = None, keepdim: bool = False) -> Tensor: ...
+    def __call__(
+        self,
+        x: Tensor,
+        /,
+        axis: Ints | None = None,
+        *,
+        correction: float = 0,
+        keepdims: bool = False,
+        dim: Ints | None = None,
+        keepdim: bool = False,
+    ) -> Tensor: ...
 
 
 def _reduction(name: str, method: Any) -> Any:
-    def function(x: Tensor, /, axis: Any = None, *, keepdims: bool = False, dim: Any = None, keepdim: bool = False) -> Any:
+    def function(
+        x: Tensor, /, axis: Any = None, *, keepdims: bool = False, dim: Any = None, keepdim: bool = False
+    ) -> Any:
         raw(x)
         return method(x, axis, keepdim, dim=dim, keepdims=keepdims)
 
@@ -26,7 +47,16 @@ def _reduction(name: str, method: Any) -> Any:
 
 
 def _spread(name: str, native: Any) -> _Spread:
-    def function(x: Tensor, /, axis: Ints | None = None, *, correction: float = 0, keepdims: bool = False, dim: Ints | None = None, keepdim: bool = False) -> Tensor:
+    def function(
+        x: Tensor,
+        /,
+        axis: Ints | None = None,
+        *,
+        correction: float = 0,
+        keepdims: bool = False,
+        dim: Ints | None = None,
+        keepdim: bool = False,
+    ) -> Tensor:
         return wrap(native(raw(x), axes(either(axis, dim)), correction, keepdims or keepdim))
 
     function.__name__ = function.__qualname__ = name

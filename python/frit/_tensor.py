@@ -44,7 +44,9 @@ def _binary(function: Any, reflected: bool = False) -> Callable[[Tensor, Operand
 
 
 def _reduction(function: Any, takes_list: bool = True) -> Callable[..., Tensor]:
-    def method(self: Tensor, axis: Any = None, keepdim: bool = False, *, dim: Any = None, keepdims: bool = False) -> Tensor:
+    def method(
+        self: Tensor, axis: Any = None, keepdim: bool = False, *, dim: Any = None, keepdims: bool = False
+    ) -> Tensor:
         axis = either(axis, dim)
         return wrap(function(self._value, axes(axis) if takes_list else axis, keepdim or keepdims))
 
@@ -59,7 +61,9 @@ def _ambiguous(name: str, advice: str) -> Callable[..., NoReturn]:
 
 
 def _rebuild(data: bytes, shape: tuple[int, ...], dtype: str, device: Device, requires_grad: bool) -> Tensor:
-    return wrap(_core.from_bytes(np.frombuffer(data, np.uint8), shape, DType[dtype], options(None, device, requires_grad)))
+    return wrap(
+        _core.from_bytes(np.frombuffer(data, np.uint8), shape, DType[dtype], options(None, device, requires_grad))
+    )
 
 
 class _Size(int):
@@ -89,7 +93,13 @@ class Tensor(Handle):
         return view
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _rebuild, (self._value.host_bytes().tobytes(), self.shape, self.dtype.name, self.device, self.requires_grad)
+        return _rebuild, (
+            self._value.host_bytes().tobytes(),
+            self.shape,
+            self.dtype.name,
+            self.device,
+            self.requires_grad,
+        )
 
     def __getitem__(self, index: object) -> Tensor:
         return self._view(self._value.index(index_items(index)))
@@ -139,7 +149,9 @@ class Tensor(Handle):
     def contiguous(self) -> Tensor:
         return self._view(_core.contiguous(self._value))
 
-    def to(self, *targets: DType | DeviceLike | Tensor, dtype: DType | None = None, device: DeviceLike | None = None) -> Tensor:
+    def to(
+        self, *targets: DType | DeviceLike | Tensor, dtype: DType | None = None, device: DeviceLike | None = None
+    ) -> Tensor:
         """The tensor in another dtype, on another device, or both."""
         for target in targets:
             if isinstance(target, Tensor):
@@ -186,7 +198,9 @@ class Tensor(Handle):
         """Broadcasts; -1 keeps a size."""
         shape = spread(sizes)
         own = (-1,) * (len(shape) - self.ndim) + self.shape
-        return self._view(_core.broadcast_to(self._value, [own[i] if size == -1 else size for i, size in enumerate(shape)]))
+        return self._view(
+            _core.broadcast_to(self._value, [own[i] if size == -1 else size for i, size in enumerate(shape)])
+        )
 
     def gather(self, dim: int, index: Tensor) -> Tensor:
         return wrap(_core.gather(self._value, dim, raw(index)))

@@ -28,10 +28,21 @@ class TensorDataset:
 class DataLoader:
     """Goes through a dataset in batches. Each loop over it is one epoch, in a new order if it shuffles."""
 
-    def __init__(self, dataset: TensorDataset, batch_size: int = 1, shuffle: bool = False, *, drop_last: bool = False, device: DeviceLike | None = None, seed: int | None = None) -> None:
+    def __init__(
+        self,
+        dataset: TensorDataset,
+        batch_size: int = 1,
+        shuffle: bool = False,
+        *,
+        drop_last: bool = False,
+        device: DeviceLike | None = None,
+        seed: int | None = None,
+    ) -> None:
         self.dataset = dataset
         place = None if device is None else Device(device)
-        self._loader = _core.DataLoader(raw(dataset.inputs), raw(dataset.targets), batch_size, shuffle, drop_last, place, seed)
+        self._loader = _core.DataLoader(
+            raw(dataset.inputs), raw(dataset.targets), batch_size, shuffle, drop_last, place, seed
+        )
 
     def __len__(self) -> int:
         return int(self._loader.size())

@@ -7,7 +7,7 @@ from typing import Any
 
 from . import _core, _errors
 from ._runtime import enable_grad
-from ._tensor import Tensor, wrap
+from ._tensor import Tensor
 from .nn._parameter import Parameter
 
 __all__ = ["SGD", "Adam", "AdamW", "Optimizer"]
@@ -70,7 +70,11 @@ class _NativeOptimizer(Optimizer):
         """A read-only snapshot of what is kept for each parameter."""
         states = {param: self._native.state(param._cell) for param in self._parameters()}
         return MappingProxyType(
-            {param: MappingProxyType({name: param._view(value) for name, value in state.items()}) for param, state in states.items() if state}
+            {
+                param: MappingProxyType({name: param._view(value) for name, value in state.items()})
+                for param, state in states.items()
+                if state
+            }
         )
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
@@ -84,7 +88,9 @@ class _NativeOptimizer(Optimizer):
             settings = {name: group[name] for name in self.defaults}
             if "betas" in settings:
                 settings["beta1"], settings["beta2"] = settings.pop("betas")
-            self._native.add_group([param._cell for param in group["params"]], {name: float(value) for name, value in settings.items()})
+            self._native.add_group(
+                [param._cell for param in group["params"]], {name: float(value) for name, value in settings.items()}
+            )
         self._native.step()
         return loss
 
@@ -92,7 +98,17 @@ class _NativeOptimizer(Optimizer):
 class SGD(_NativeOptimizer):
     """Stochastic gradient descent."""
 
-    def __init__(self, params: Params, lr: float = 1e-3, momentum: float = 0, dampening: float = 0, weight_decay: float = 0, nesterov: bool = False, *, maximize: bool = False) -> None:
+    def __init__(
+        self,
+        params: Params,
+        lr: float = 1e-3,
+        momentum: float = 0,
+        dampening: float = 0,
+        weight_decay: float = 0,
+        nesterov: bool = False,
+        *,
+        maximize: bool = False,
+    ) -> None:
         defaults = dict(lr=lr, momentum=momentum, dampening=dampening, weight_decay=weight_decay, nesterov=nesterov)
         super().__init__(params, defaults | {"maximize": maximize}, _core.SGD, *defaults.values())
 
@@ -102,7 +118,17 @@ class Adam(_NativeOptimizer):
 
     _native_type = _core.Adam
 
-    def __init__(self, params: Params, lr: float = 1e-3, betas: tuple[float, float] = (0.9, 0.999), eps: float = 1e-8, weight_decay: float = 0, amsgrad: bool = False, *, maximize: bool = False) -> None:
+    def __init__(
+        self,
+        params: Params,
+        lr: float = 1e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 0,
+        amsgrad: bool = False,
+        *,
+        maximize: bool = False,
+    ) -> None:
         defaults = dict(lr=lr, betas=betas, eps=eps, weight_decay=weight_decay, amsgrad=amsgrad, maximize=maximize)
         super().__init__(params, defaults, self._native_type, lr, *betas, eps, weight_decay)
 
@@ -112,5 +138,15 @@ class AdamW(Adam):
 
     _native_type = _core.AdamW
 
-    def __init__(self, params: Params, lr: float = 1e-3, betas: tuple[float, float] = (0.9, 0.999), eps: float = 1e-8, weight_decay: float = 1e-2, amsgrad: bool = False, *, maximize: bool = False) -> None:
+    def __init__(
+        self,
+        params: Params,
+        lr: float = 1e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 1e-2,
+        amsgrad: bool = False,
+        *,
+        maximize: bool = False,
+    ) -> None:
         super().__init__(params, lr, betas, eps, weight_decay, amsgrad, maximize=maximize)

@@ -30,7 +30,8 @@ Tensor conform(Tensor gradient, TapeNode& target) {
 SmallVector<Tensor, 2> take_saved(TapeNode& node, bool retain) {
   std::unique_lock lock(node.mutex);
   if (node.released) {
-    fail<AutogradError>("backward: an earlier backward pass freed what ", node.name, " had saved; pass retain_graph to that one");
+    fail<AutogradError>("backward: an earlier backward pass freed what ", node.name,
+                        " had saved; pass retain_graph to that one");
   }
   node.released = !retain && (!node.packed.empty() || std::ranges::any_of(node.saved, &Tensor::defined));
   SmallVector<Tensor, 2> saved = node.released ? std::move(node.saved) : node.saved;
@@ -49,9 +50,12 @@ struct Visit {
 
 void Tensor::backward(const Tensor& seed, const BackwardOptions& options) const {
   ops::node_of(*this, "backward");
-  if (!tape_) fail<AutogradError>("backward: the tensor depends on nothing that requires a gradient, or was made under no_grad");
-  if (!seed.defined() && numel() != 1) fail<ShapeError>("backward: a tensor of shape ", shape(), " needs a seed of that shape; or sum it first");
-  if (seed.defined() && seed.shape() != shape()) fail<ShapeError>("backward: the seed has shape ", seed.shape(), ", and the tensor ", shape());
+  if (!tape_)
+    fail<AutogradError>("backward: the tensor depends on nothing that requires a gradient, or was made under no_grad");
+  if (!seed.defined() && numel() != 1)
+    fail<ShapeError>("backward: a tensor of shape ", shape(), " needs a seed of that shape; or sum it first");
+  if (seed.defined() && seed.shape() != shape())
+    fail<ShapeError>("backward: the seed has shape ", seed.shape(), ", and the tensor ", shape());
   if (seed.defined() && seed.device() != device() && seed.ndim() > 0) {
     fail<DeviceError>("backward: the seed is on ", seed.device(), ", and the tensor on ", device());
   }

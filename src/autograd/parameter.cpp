@@ -32,7 +32,8 @@ void replace(const Parameter& parameter, const Tensor& value) {
 void move(const Parameter& parameter, DType dtype, Device device) {
   const Tensor value = parameter.value();
   Tensor gradient = value.grad();
-  if (value.requires_grad() && !is_floating(dtype)) fail<DTypeError>("to: a parameter that requires a gradient cannot be ", dtype);
+  if (value.requires_grad() && !is_floating(dtype))
+    fail<DTypeError>("to: a parameter that requires a gradient cannot be ", dtype);
   if (gradient.defined()) gradient = converted(gradient, dtype, device);
   replace(parameter, converted(value, dtype, device));
   if (const autograd::TapeRef& leaf = autograd::tape_of(value)) {
@@ -71,7 +72,8 @@ void autograd::exchange_cells(std::vector<CellWrite>& writes) {
   }
 }
 
-Parameter::Parameter(const Tensor& value, bool requires_grad) : cell_(std::make_shared<Tensor>(ops::wrap(ops::node_of(value, "Parameter")))) {
+Parameter::Parameter(const Tensor& value, bool requires_grad)
+    : cell_(std::make_shared<Tensor>(ops::wrap(ops::node_of(value, "Parameter")))) {
   cell_->set_requires_grad(requires_grad);
 }
 
@@ -89,7 +91,8 @@ void Parameter::set_requires_grad(bool on) const {
 
 void Parameter::assign(const Tensor& replacement) const {
   const Tensor old = value();
-  if (replacement.shape() != old.shape()) fail<ShapeError>("assign: a value of shape ", replacement.shape(), " does not fit ", old.shape());
+  if (replacement.shape() != old.shape())
+    fail<ShapeError>("assign: a value of shape ", replacement.shape(), " does not fit ", old.shape());
   replace(*this, converted(replacement, old.dtype(), old.device()));
 }
 
@@ -99,10 +102,18 @@ void Parameter::move_to(DType dtype) const { move(*this, dtype, device()); }
 Parameter& Parameter::set(const Indices& indices, const Operand& replacement) {
   return modify(*this, [&](Tensor& tensor) { tensor.set(indices, replacement); });
 }
-Parameter& Parameter::operator+=(const Operand& other) { return modify(*this, [&](Tensor& tensor) { tensor += other; }); }
-Parameter& Parameter::operator-=(const Operand& other) { return modify(*this, [&](Tensor& tensor) { tensor -= other; }); }
-Parameter& Parameter::operator*=(const Operand& other) { return modify(*this, [&](Tensor& tensor) { tensor *= other; }); }
-Parameter& Parameter::operator/=(const Operand& other) { return modify(*this, [&](Tensor& tensor) { tensor /= other; }); }
+Parameter& Parameter::operator+=(const Operand& other) {
+  return modify(*this, [&](Tensor& tensor) { tensor += other; });
+}
+Parameter& Parameter::operator-=(const Operand& other) {
+  return modify(*this, [&](Tensor& tensor) { tensor -= other; });
+}
+Parameter& Parameter::operator*=(const Operand& other) {
+  return modify(*this, [&](Tensor& tensor) { tensor *= other; });
+}
+Parameter& Parameter::operator/=(const Operand& other) {
+  return modify(*this, [&](Tensor& tensor) { tensor /= other; });
+}
 
 StateDict state_dict(const NamedParameters& cells) {
   std::vector<Parameter> unnamed;

@@ -23,7 +23,8 @@ bool autograd::is_recorded(TensorList inputs) {
   return std::ranges::any_of(inputs, [](const Tensor& input) { return input.requires_grad(); }) && grad_enabled;
 }
 
-void autograd::attach(Tensor& result, std::string_view op, SmallVector<TapeRef, 2> inputs, SmallVector<Tensor, 2> saved, Rule rule) {
+void autograd::attach(Tensor& result, std::string_view op, SmallVector<TapeRef, 2> inputs, SmallVector<Tensor, 2> saved,
+                      Rule rule) {
   TapeRef tape = TapeRef::make(op, *ops::node_of(result));
   tape->inputs = std::move(inputs);
   tape->rule = std::move(rule);
@@ -55,7 +56,8 @@ bool Tensor::is_leaf() const { return !tape_ || !tape_->rule; }
 
 Tensor& Tensor::set_requires_grad(bool on) & {
   if (on == requires_grad()) return *this;
-  if (!is_leaf()) fail<AutogradError>("requires_grad: the tensor is the result of ", tape_->name, ", not a leaf; use detach()");
+  if (!is_leaf())
+    fail<AutogradError>("requires_grad: the tensor is the result of ", tape_->name, ", not a leaf; use detach()");
   if (on) ops::require_floating("requires_grad", *this);
   tape_ = on ? TapeRef::make("leaf", *node_) : TapeRef();
   return *this;
@@ -73,9 +75,12 @@ void Tensor::set_grad(const Tensor& gradient) const {
   if (!tape_ && !gradient.defined()) return;
   if (!tape_ || !is_leaf()) fail<AutogradError>("grad: only a leaf that requires a gradient has one");
   if (gradient.defined()) {
-    if (gradient.shape() != shape()) fail<ShapeError>("grad: a gradient of shape ", gradient.shape(), " does not fit ", shape());
-    if (gradient.dtype() != dtype()) fail<DTypeError>("grad: a ", gradient.dtype(), " gradient does not fit a ", dtype(), " tensor");
-    if (gradient.device() != device()) fail<DeviceError>("grad: a gradient on ", gradient.device(), " does not fit a tensor on ", device());
+    if (gradient.shape() != shape())
+      fail<ShapeError>("grad: a gradient of shape ", gradient.shape(), " does not fit ", shape());
+    if (gradient.dtype() != dtype())
+      fail<DTypeError>("grad: a ", gradient.dtype(), " gradient does not fit a ", dtype(), " tensor");
+    if (gradient.device() != device())
+      fail<DeviceError>("grad: a gradient on ", gradient.device(), " does not fit a tensor on ", device());
   }
   Tensor replacement = gradient.detach();
   const std::scoped_lock lock(tape_->mutex);

@@ -51,7 +51,8 @@ using TensorList = std::initializer_list<std::reference_wrapper<const Tensor>>;
 bool is_recorded(TensorList inputs);
 
 // Puts `result` on the tape. `saved` may hold undefined tensors, for values that no wanted gradient reads.
-void attach(Tensor& result, std::string_view op, SmallVector<TapeRef, 2> inputs, SmallVector<Tensor, 2> saved, Rule rule);
+void attach(Tensor& result, std::string_view op, SmallVector<TapeRef, 2> inputs, SmallVector<Tensor, 2> saved,
+            Rule rule);
 
 // `result`, on the tape if any of `inputs` is.
 template <class Derivative>

@@ -41,14 +41,16 @@ std::vector<Device> kernel::open_devices() {
   std::vector<Device> result;
   for (std::size_t kind = 0; kind < kinds; ++kind) {
     for (std::size_t index = 0; index < devices_per_kind; ++index) {
-      if (opened[kind][index].load() != nullptr) result.emplace_back(static_cast<DeviceKind>(kind), static_cast<int>(index));
+      if (opened[kind][index].load() != nullptr)
+        result.emplace_back(static_cast<DeviceKind>(kind), static_cast<int>(index));
     }
   }
   return result;
 }
 
 std::vector<DeviceInfo> devices() {
-  std::vector<DeviceInfo> result{cpu::describe_device(), {.device = Device(DeviceKind::Cuda), .description = no_cuda, .available = false}};
+  std::vector<DeviceInfo> result{cpu::describe_device(),
+                                 {.device = Device(DeviceKind::Cuda), .description = no_cuda, .available = false}};
   for (DeviceInfo& adapter : webgpu::describe_devices()) result.push_back(std::move(adapter));
   return result;
 }

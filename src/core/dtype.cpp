@@ -10,8 +10,14 @@ struct DTypeFacts {
   std::size_t size;
 };
 
-constexpr std::array<DTypeFacts, 8> facts{{{"bool", 1}, {"uint8", 1}, {"int32", 4}, {"int64", 8},
-                                           {"float16", 2}, {"bfloat16", 2}, {"float32", 4}, {"float64", 8}}};
+constexpr std::array<DTypeFacts, 8> facts{{{"bool", 1},
+                                           {"uint8", 1},
+                                           {"int32", 4},
+                                           {"int64", 8},
+                                           {"float16", 2},
+                                           {"bfloat16", 2},
+                                           {"float32", 4},
+                                           {"float64", 8}}};
 
 }  // namespace
 

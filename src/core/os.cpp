@@ -84,7 +84,7 @@ void watch_for_fork() {
 
 std::int64_t total_memory() {
 #ifdef __linux__
-  struct sysinfo info {};
+  struct sysinfo info{};
   if (sysinfo(&info) == 0) return static_cast<std::int64_t>((info.totalram + info.totalswap) * info.mem_unit);
 #endif
   return sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
@@ -108,7 +108,9 @@ std::string processor_name() {
 
 void check_not_forked() {
   if (forked.load(std::memory_order_relaxed)) {
-    throw DeviceError("frit was in use when this process was forked, and cannot work in the child; start workers with 'spawn' or 'forkserver'");
+    throw DeviceError(
+        "frit was in use when this process was forked, and cannot work in the child; start workers with 'spawn' or "
+        "'forkserver'");
   }
 }
 

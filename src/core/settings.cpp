@@ -79,10 +79,16 @@ void Counters::add_bytes(std::int64_t bytes) {
 
 Stats stats() {
   const Counters& now = counters();
-  return {.kernels_launched = now.kernels_launched, .kernels_compiled = now.kernels_compiled,
-          .plans_built = now.plans_built, .plans_run = now.plans_run, .graph_replays = now.graph_replays,
-          .cpu_fallbacks = now.cpu_fallbacks, .allocations = now.allocations,
-          .device_allocations = now.device_allocations, .bytes_in_use = now.bytes_in_use, .peak_bytes = now.peak_bytes};
+  return {.kernels_launched = now.kernels_launched,
+          .kernels_compiled = now.kernels_compiled,
+          .plans_built = now.plans_built,
+          .plans_run = now.plans_run,
+          .graph_replays = now.graph_replays,
+          .cpu_fallbacks = now.cpu_fallbacks,
+          .allocations = now.allocations,
+          .device_allocations = now.device_allocations,
+          .bytes_in_use = now.bytes_in_use,
+          .peak_bytes = now.peak_bytes};
 }
 
 void reset_peak_bytes() { counters().peak_bytes = counters().bytes_in_use.load(); }

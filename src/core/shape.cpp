@@ -45,7 +45,8 @@ void broadcast_into(std::string_view op, Shape& shape, const Shape& other) {
     const std::int64_t a = back <= shape.size() ? shape[shape.size() - back] : 1;
     const std::int64_t b = back <= other.size() ? other[other.size() - back] : 1;
     if (a != b && a != 1 && b != 1) {
-      fail<ShapeError>(op, ": shapes ", shape, " and ", other, " do not broadcast; from the right, sizes must be equal or 1");
+      fail<ShapeError>(op, ": shapes ", shape, " and ", other,
+                       " do not broadcast; from the right, sizes must be equal or 1");
     }
     result[result.size() - back] = a == 1 ? b : a;
   }
@@ -88,8 +89,8 @@ void coalesce(Shape& shape, std::span<Strides* const> layouts) {
     const std::int64_t size = shape[axis];
     if (size == 1) continue;
     const bool joins = rank > 0 && std::ranges::all_of(layouts, [&](const Strides* strides) {
-      return (*strides)[rank - 1] == (*strides)[axis] * size;
-    });
+                         return (*strides)[rank - 1] == (*strides)[axis] * size;
+                       });
     if (!joins) shape[rank++] = 1;
     shape[rank - 1] *= size;
     for (Strides* strides : layouts) (*strides)[rank - 1] = (*strides)[axis];
@@ -106,7 +107,8 @@ Shape permuted(const Shape& values, const Shape& axes) {
 
 std::size_t normalize_axis(std::string_view op, std::int64_t axis, std::size_t rank) {
   const auto count = static_cast<std::int64_t>(rank);
-  if (axis < -count || axis >= count) fail<ShapeError>(op, ": axis ", axis, " is out of range for ", rank, " dimensions");
+  if (axis < -count || axis >= count)
+    fail<ShapeError>(op, ": axis ", axis, " is out of range for ", rank, " dimensions");
   return static_cast<std::size_t>(axis < 0 ? axis + count : axis);
 }
 

@@ -27,10 +27,12 @@ std::vector<std::int64_t> shuffled(std::int64_t count, std::mt19937_64 engine) {
 
 }  // namespace
 
-DataLoader::DataLoader(TensorDataset dataset, const DataLoaderOptions& options) : dataset_(std::move(dataset)), options_(options) {
+DataLoader::DataLoader(TensorDataset dataset, const DataLoaderOptions& options)
+    : dataset_(std::move(dataset)), options_(options) {
   const auto& [inputs, targets] = dataset_;
   if (inputs.ndim() == 0 || targets.ndim() == 0 || inputs.size(0) != targets.size(0)) {
-    fail<ShapeError>("DataLoader: inputs of shape ", inputs.shape(), " and targets of shape ", targets.shape(), " differ in their number of examples");
+    fail<ShapeError>("DataLoader: inputs of shape ", inputs.shape(), " and targets of shape ", targets.shape(),
+                     " differ in their number of examples");
   }
   if (options.batch_size < 1) fail<ValueError>("DataLoader: the batch size ", options.batch_size, " is not positive");
   if (options.seed) {
@@ -49,7 +51,9 @@ std::int64_t DataLoader::size() const {
 DataLoader::Iterator DataLoader::begin() {
   Iterator first;
   first.loader_ = this;
-  if (options_.shuffle) first.order_ = asarray(shuffled(dataset_.size(), engine_for(seed_, epoch_++)), {.device = dataset_.inputs.device()});
+  if (options_.shuffle)
+    first.order_ =
+        asarray(shuffled(dataset_.size(), engine_for(seed_, epoch_++)), {.device = dataset_.inputs.device()});
   return first;
 }
 
@@ -61,7 +65,9 @@ DataLoader::Iterator& DataLoader::Iterator::operator++() {
 Batch DataLoader::Iterator::operator*() const {
   const DataLoaderOptions& options = loader_->options_;
   const Slice rows{batch_ * options.batch_size, (batch_ + 1) * options.batch_size};
-  const auto pick = [&](const Tensor& all) { return order_.defined() ? take(all, order_[rows].to(all.device())) : all[rows]; };
+  const auto pick = [&](const Tensor& all) {
+    return order_.defined() ? take(all, order_[rows].to(all.device())) : all[rows];
+  };
   const Batch batch{pick(loader_->dataset_.inputs), pick(loader_->dataset_.targets)};
   return options.device ? Batch{batch.inputs.to(*options.device), batch.targets.to(*options.device)} : batch;
 }

@@ -29,7 +29,8 @@ using Attributes = SmallVector<std::int64_t, 4>;
 using Scalars = SmallVector<Scalar, 2>;
 
 struct Node final : detail::Counted {
-  Node(State initial, const Shape& sizes, DType type, Device where) : state(initial), dtype(type), device(where), shape(sizes) {}
+  Node(State initial, const Shape& sizes, DType type, Device where)
+      : state(initial), dtype(type), device(where), shape(sizes) {}
 
   std::atomic<State> state;
   std::atomic<bool> counted{false};  // Its buffer has been counted against a pending list's limit.
@@ -42,7 +43,7 @@ struct Node final : detail::Counted {
   Shape shape;
   SmallVector<NodeRef, 3> inputs;  // Dropped once the node is ready.
   Attributes attributes;           // Part of a plan's key. For a view, its strides.
-  Scalars scalars;                 // Free to change between runs of a plan. For a view of a part of its base, the offset.
+  Scalars scalars;  // Free to change between runs of a plan. For a view of a part of its base, the offset.
 
   [[nodiscard]] bool is(State expected) const { return state.load(std::memory_order_acquire) == expected; }
   [[nodiscard]] std::int64_t bytes() const { return numel(shape) * static_cast<std::int64_t>(item_size(dtype)); }

@@ -19,7 +19,8 @@ class Trace {
     std::uint32_t first_input = 0;
   };
 
-  // Waits until no other thread is computing an ancestor. The references in `roots`, and one for each item of `released`, do not count as holding a node.
+  // Waits until no other thread is computing an ancestor. The references in `roots`, and one for each item of
+  // `released`, do not count as holding a node.
   Trace(std::span<const NodeRef> roots, std::span<Node* const> released);
   Trace(const Trace&) = delete;
   Trace& operator=(const Trace&) = delete;

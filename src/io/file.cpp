@@ -20,7 +20,8 @@ std::string quoted(const fs::path& path) {
   return "'" + std::string(name.begin(), name.end()) + "'";
 }
 
-InputFile::InputFile(std::string_view op, const fs::path& path) : context_(text(op, ": ", quoted(path), ": ")), file_(nullptr, std::fclose) {
+InputFile::InputFile(std::string_view op, const fs::path& path)
+    : context_(text(op, ": ", quoted(path), ": ")), file_(nullptr, std::fclose) {
   std::error_code error;
   remaining_ = static_cast<std::int64_t>(fs::file_size(path, error));
   if (error) refuse(error.message());

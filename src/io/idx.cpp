@@ -39,7 +39,9 @@ class Source {
   }
 
   // The most that can still come. Deflate packs at best 1,032 bytes into one.
-  [[nodiscard]] std::int64_t most_remaining() const { return packed_ ? (file_.remaining() + chunk) * 1032 : file_.remaining(); }
+  [[nodiscard]] std::int64_t most_remaining() const {
+    return packed_ ? (file_.remaining() + chunk) * 1032 : file_.remaining();
+  }
 
  private:
   static constexpr std::int64_t chunk = 1 << 16;
@@ -63,7 +65,8 @@ class Source {
       const int status = inflate(&stream_, Z_NO_FLUSH);
       at_member_end_ = status == Z_STREAM_END;
       if (status == Z_BUF_ERROR) file_.refuse("the gzip data ends too early; the file may be truncated");
-      if (status != Z_OK && !at_member_end_) file_.refuse("the gzip data is damaged: ", stream_.msg != nullptr ? stream_.msg : zError(status));
+      if (status != Z_OK && !at_member_end_)
+        file_.refuse("the gzip data is damaged: ", stream_.msg != nullptr ? stream_.msg : zError(status));
     }
     return bytes - stream_.avail_out;
   }
@@ -96,7 +99,8 @@ Tensor read_idx(const std::filesystem::path& path) {
   io::InputFile file("read_idx", path);
   Source source(file);
   const std::vector<std::uint8_t> magic = source.read(4);
-  const auto* const type = magic.size() < 4 ? element_types.end() : std::ranges::find(element_types, magic[2], &ElementType::code);
+  const auto* const type =
+      magic.size() < 4 ? element_types.end() : std::ranges::find(element_types, magic[2], &ElementType::code);
   if (type == element_types.end() || magic[0] != 0 || magic[1] != 0) file.refuse("it is not an IDX file");
   if (magic[3] > max_rank) file.refuse("it has ", magic[3], " dimensions; the most is ", max_rank);
   Shape shape;
@@ -107,7 +111,9 @@ Tensor read_idx(const std::filesystem::path& path) {
     shape.push_back(big_endian(size.data(), 4));
     claimed *= static_cast<double>(shape.back());
   }
-  const auto too_short = [&] { file.refuse("there is too little data for shape ", shape, "; the file may be truncated"); };
+  const auto too_short = [&] {
+    file.refuse("there is too little data for shape ", shape, "; the file may be truncated");
+  };
   if (claimed > static_cast<double>(source.most_remaining())) too_short();
   check_shape("read_idx", shape);
   std::vector<std::uint8_t> data = source.read(numel(shape) * type->size);
@@ -115,7 +121,8 @@ Tensor read_idx(const std::filesystem::path& path) {
   if (!source.read(1).empty()) file.refuse("there is more data than shape ", shape, " holds");
 
   if (type->size == static_cast<std::int64_t>(item_size(type->dtype))) {
-    for (auto item = data.begin(); type->size > 1 && item != data.end(); item += type->size) std::reverse(item, item + type->size);
+    for (auto item = data.begin(); type->size > 1 && item != data.end(); item += type->size)
+      std::reverse(item, item + type->size);
     return ops::upload(data.data(), shape, type->dtype, Device());
   }
   std::vector<std::int32_t> values(numel(shape));

@@ -20,8 +20,14 @@ static_assert(std::endian::native == std::endian::little);
 constexpr std::uint64_t max_header_bytes = 100'000'000;
 constexpr int max_header_depth = 8;
 constexpr std::string_view metadata_key = "__metadata__";
-constexpr std::array<std::pair<DType, std::string_view>, 8> dtype_names{
-    {{bool_, "BOOL"}, {uint8, "U8"}, {int32, "I32"}, {int64, "I64"}, {float16, "F16"}, {bfloat16, "BF16"}, {float32, "F32"}, {float64, "F64"}}};
+constexpr std::array<std::pair<DType, std::string_view>, 8> dtype_names{{{bool_, "BOOL"},
+                                                                         {uint8, "U8"},
+                                                                         {int32, "I32"},
+                                                                         {int64, "I64"},
+                                                                         {float16, "F16"},
+                                                                         {bfloat16, "BF16"},
+                                                                         {float32, "F32"},
+                                                                         {float64, "F64"}}};
 
 struct Entry {
   std::string name;
@@ -55,8 +61,11 @@ Entry read_entry(const io::InputFile& file, const std::string& name, const json&
     refuse("has the impossible shape ", entry.shape);
   }
   const std::int64_t bytes = numel(entry.shape) * static_cast<std::int64_t>(item_size(entry.dtype));
-  if (entry.end - entry.begin != bytes) refuse("of shape ", entry.shape, " in ", entry.dtype, " takes ", bytes, " bytes, but its range is ", entry.begin, " to ", entry.end);
-  if (entry.end > file.remaining()) refuse("ends at byte ", entry.end, " of ", file.remaining(), "; the file may be truncated");
+  if (entry.end - entry.begin != bytes)
+    refuse("of shape ", entry.shape, " in ", entry.dtype, " takes ", bytes, " bytes, but its range is ", entry.begin,
+           " to ", entry.end);
+  if (entry.end > file.remaining())
+    refuse("ends at byte ", entry.end, " of ", file.remaining(), "; the file may be truncated");
   return entry;
 }
 
@@ -64,11 +73,14 @@ json read_header(io::InputFile& file) {
   std::uint64_t length = 0;
   if (file.remaining() < 10) file.refuse("it is too short to be a safetensors file");
   file.read(&length, sizeof length);
-  if ((length & 0xFFFFFFFF) == 0x04034B50) file.refuse("it is a zip archive, such as torch.save writes, not a safetensors file");
-  if (length > max_header_bytes || std::string_view("{ \t\r\n").find(static_cast<char>(file.peek())) == std::string_view::npos) {
+  if ((length & 0xFFFFFFFF) == 0x04034B50)
+    file.refuse("it is a zip archive, such as torch.save writes, not a safetensors file");
+  if (length > max_header_bytes ||
+      std::string_view("{ \t\r\n").find(static_cast<char>(file.peek())) == std::string_view::npos) {
     file.refuse("it is not a safetensors file, or its header is over 100 MB");
   }
-  if (length > static_cast<std::uint64_t>(file.remaining())) file.refuse("the header is longer than the file; it may be truncated");
+  if (length > static_cast<std::uint64_t>(file.remaining()))
+    file.refuse("the header is longer than the file; it may be truncated");
   std::string source(length, ' ');
   file.read(source.data(), std::ssize(source));
   const auto limit_depth = [&](int depth, json::parse_event_t, json&) {
@@ -90,7 +102,9 @@ std::vector<Entry> read_entries(io::InputFile& file) {
   std::ranges::sort(entries, {}, [](const Entry& entry) { return std::pair(entry.begin, entry.end); });
   std::int64_t covered = 0;
   for (const Entry& entry : entries) {
-    if (entry.begin != covered) file.refuse("tensor '", entry.name, "' starts at byte ", entry.begin, ", but the one before it ends at ", covered);
+    if (entry.begin != covered)
+      file.refuse("tensor '", entry.name, "' starts at byte ", entry.begin, ", but the one before it ends at ",
+                  covered);
     covered = entry.end;
   }
   if (covered != file.remaining()) file.refuse(file.remaining() - covered, " bytes at the end belong to no tensor");
@@ -106,13 +120,16 @@ void save(const StateDict& tensors, const std::filesystem::path& path) {
     if (!tensor.defined()) fail<ValueError>("save: tensor '", name, "' is undefined");
   }
   // Widest first, so that every tensor is aligned.
-  std::ranges::stable_sort(ordered, std::ranges::greater(), [](const auto& item) { return item_size(item.second.dtype()); });
+  std::ranges::stable_sort(ordered, std::ranges::greater(),
+                           [](const auto& item) { return item_size(item.second.dtype()); });
   json header = json::object();
   std::int64_t offset = 0;
   for (const auto& [name, tensor] : ordered) {
     const std::int64_t begin = std::exchange(offset, offset + ops::node_of(tensor)->bytes());
-    header[name] = {{"dtype", std::ranges::find(dtype_names, tensor.dtype(), &std::pair<DType, std::string_view>::first)->second},
-                    {"shape", std::vector(tensor.shape().begin(), tensor.shape().end())}, {"data_offsets", {begin, offset}}};
+    header[name] = {
+        {"dtype", std::ranges::find(dtype_names, tensor.dtype(), &std::pair<DType, std::string_view>::first)->second},
+        {"shape", std::vector(tensor.shape().begin(), tensor.shape().end())},
+        {"data_offsets", {begin, offset}}};
   }
   std::string source;
   try {
@@ -139,7 +156,8 @@ StateDict load(const std::filesystem::path& path, Device device) {
   for (const Entry& entry : entries) {
     kernel::BufferRef buffer = kernel::backend(Device()).memory().allocate(entry.end - entry.begin);
     file.read(buffer->block().handle, entry.end - entry.begin);
-    tensors[entry.name] = ops::wrap(graph::make_ready(entry.shape, entry.dtype, Device(), std::move(buffer))).to(device);
+    tensors[entry.name] =
+        ops::wrap(graph::make_ready(entry.shape, entry.dtype, Device(), std::move(buffer))).to(device);
   }
   return tensors;
 }

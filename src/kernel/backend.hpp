@@ -16,8 +16,8 @@ struct Limits {
   int max_bindings = INT32_MAX;            // Per kernel.
   std::int64_t binding_bytes = INT64_MAX;  // A larger buffer takes one binding for each window of this size.
   std::int64_t max_points = INT64_MAX;     // Of a kernel's domain.
-  // Heavy kernels read any float dtype, and any layout but for filters. Otherwise the planner hands them wide floats: matrices
-  // that are contiguous along one axis, and channels-last images for convolution.
+  // Heavy kernels read any float dtype, and any layout but for filters. Otherwise the planner hands them wide floats:
+  // matrices that are contiguous along one axis, and channels-last images for convolution.
   bool heavy_reads_anything = false;
 
   [[nodiscard]] int bindings_for(std::int64_t bytes) const { return static_cast<int>((bytes - 1) / binding_bytes) + 1; }

@@ -47,10 +47,18 @@ class Formula::Parser {
   };
 
   int binary(int precedence) {
-    static constexpr std::array<Operator, 12> operators{{
-        {"|", 0, Prim::Or}, {"&", 1, Prim::And}, {"==", 2, Prim::Equal}, {"!=", 2, Prim::NotEqual},
-        {"<=", 2, Prim::LessEqual}, {">=", 2, Prim::LessEqual, true}, {"<", 2, Prim::Less}, {">", 2, Prim::Less, true},
-        {"+", 3, Prim::Add}, {"-", 3, Prim::Subtract}, {"*", 4, Prim::Multiply}, {"/", 4, Prim::Divide}}};
+    static constexpr std::array<Operator, 12> operators{{{"|", 0, Prim::Or},
+                                                         {"&", 1, Prim::And},
+                                                         {"==", 2, Prim::Equal},
+                                                         {"!=", 2, Prim::NotEqual},
+                                                         {"<=", 2, Prim::LessEqual},
+                                                         {">=", 2, Prim::LessEqual, true},
+                                                         {"<", 2, Prim::Less},
+                                                         {">", 2, Prim::Less, true},
+                                                         {"+", 3, Prim::Add},
+                                                         {"-", 3, Prim::Subtract},
+                                                         {"*", 4, Prim::Multiply},
+                                                         {"/", 4, Prim::Divide}}};
     int left = operand();
     while (true) {
       const auto* const op = std::ranges::find_if(operators, [&](const Operator& candidate) {
@@ -200,7 +208,8 @@ std::vector<int> Formula::drop_unused_inputs() {
 }
 
 bool Formula::uses(Prim prim) const {
-  return std::ranges::any_of(terms_, [&](const Term& term) { return term.kind == Term::Kind::Apply && term.prim == prim; });
+  return std::ranges::any_of(terms_,
+                             [&](const Term& term) { return term.kind == Term::Kind::Apply && term.prim == prim; });
 }
 
 int Formula::add(const Term& term) {
@@ -209,7 +218,9 @@ int Formula::add(const Term& term) {
   return at;
 }
 
-int Formula::apply(Prim prim, int a, int b, int c) { return add({.kind = Term::Kind::Apply, .prim = prim, .args = {a, b, c}}); }
+int Formula::apply(Prim prim, int a, int b, int c) {
+  return add({.kind = Term::Kind::Apply, .prim = prim, .args = {a, b, c}});
+}
 
 int Formula::input(int number) { return add({.kind = Term::Kind::Input, .args = {number, -1, -1}}); }
 

@@ -37,7 +37,8 @@ struct Convolution {
   }
 };
 
-// Forward: input -> (maxima, their int32 positions in the plane). Gradient: (output gradient, positions) -> input gradient.
+// Forward: input -> (maxima, their int32 positions in the plane). Gradient: (output gradient, positions) -> input
+// gradient.
 struct MaxPool {
   bool gradient = false;
   Shape input, output;

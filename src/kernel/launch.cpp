@@ -21,7 +21,8 @@ const Operand& leading_operand(const Launch& launch) {
     for (std::size_t axis = 0; axis < launch.domain.size(); ++axis) {
       if (operand.strides[axis] != 0) rank.first *= launch.domain[axis];
     }
-    if (instruction.code != Code::Index) rank.second = instruction.code == Code::Head ? 3 : 1 + int{instruction.writes()};
+    if (instruction.code != Code::Index)
+      rank.second = instruction.code == Code::Head ? 3 : 1 + int{instruction.writes()};
     if (rank > best_rank) {
       best = &operand;
       best_rank = rank;
@@ -93,7 +94,9 @@ void Launch::prune() {
     if (!needed[i]) continue;
     Instruction instruction = old_program[i];
     for (int& arg : instruction.args) arg = arg < 0 ? arg : moved_to[arg];
-    moved_to[i] = instruction.has_operand() ? add(instruction.code, std::move(old_operands[instruction.ref]), instruction.args) : add(instruction);
+    moved_to[i] = instruction.has_operand()
+                      ? add(instruction.code, std::move(old_operands[instruction.ref]), instruction.args)
+                      : add(instruction);
   }
 }
 

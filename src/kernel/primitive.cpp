@@ -8,7 +8,8 @@ namespace frit::kernel {
 namespace {
 
 constexpr std::array table{
-#define FRIT_ROW(id, name, arity, accepts, yields_bool, ...) PrimInfo{#name, arity, Accepts::accepts, yields_bool, {__VA_ARGS__}},
+#define FRIT_ROW(id, name, arity, accepts, yields_bool, ...) \
+  PrimInfo{#name, arity, Accepts::accepts, yields_bool, {__VA_ARGS__}},
     FRIT_PRIMITIVES(FRIT_ROW)
 #undef FRIT_ROW
 };

@@ -15,7 +15,8 @@ TensorOptions like(const Parameter& parameter) { return {parameter.dtype(), para
 // The inputs of one output if `axis` is 1, the outputs of one input if it is 0.
 double fan(const Parameter& parameter, std::size_t axis) {
   const Shape shape = parameter.shape();
-  if (shape.size() < 2) fail<ShapeError>("init: a parameter of shape ", shape, " has no fan in; it needs two dimensions");
+  if (shape.size() < 2)
+    fail<ShapeError>("init: a parameter of shape ", shape, " has no fan in; it needs two dimensions");
   return static_cast<double>(std::max<std::int64_t>(extent(shape, ~axis_bit(1 - axis)), 1));
 }
 

@@ -25,7 +25,8 @@ Linear::Linear(std::int64_t in_features, std::int64_t out_features, const Linear
 Conv2d::Conv2d(std::int64_t in_channels, std::int64_t out_channels, Size2d kernel_size, const Conv2dLayerOptions& given)
     : options{given.stride, given.padding, given.dilation, given.groups} {
   if (given.groups < 1 || in_channels % given.groups != 0 || out_channels % given.groups != 0) {
-    fail<ValueError>("Conv2d: ", given.groups, " groups do not divide ", in_channels, " and ", out_channels, " channels");
+    fail<ValueError>("Conv2d: ", given.groups, " groups do not divide ", in_channels, " and ", out_channels,
+                     " channels");
   }
   const Shape shape{out_channels, in_channels / given.groups, kernel_size.height, kernel_size.width};
   check_shape("Conv2d", shape);

@@ -18,8 +18,12 @@ class Walker final : public nn::MemberVisitor {
  public:
   using OnCell = std::function<void(const std::string& name, Parameter& cell, bool is_buffer)>;
 
-  static void cells(const Module& root, const OnCell& on_cell) { Walker(on_cell, nullptr).enter(const_cast<Module&>(root)); }
-  static void modules(Module& root, const std::function<void(Module&)>& on_module) { Walker(nullptr, on_module).enter(root); }
+  static void cells(const Module& root, const OnCell& on_cell) {
+    Walker(on_cell, nullptr).enter(const_cast<Module&>(root));
+  }
+  static void modules(Module& root, const std::function<void(Module&)>& on_module) {
+    Walker(nullptr, on_module).enter(root);
+  }
 
   void visit(std::string_view name, Parameter& parameter) override { report(name, parameter, false); }
   void visit(std::string_view name, nn::Buffer& buffer) override { report(name, buffer, true); }
@@ -31,7 +35,8 @@ class Walker final : public nn::MemberVisitor {
   }
 
  private:
-  Walker(OnCell on_cell, std::function<void(Module&)> on_module) : on_cell_(std::move(on_cell)), on_module_(std::move(on_module)) {}
+  Walker(OnCell on_cell, std::function<void(Module&)> on_module)
+      : on_cell_(std::move(on_cell)), on_module_(std::move(on_module)) {}
 
   void enter(Module& module) {
     if (on_module_) on_module_(module);
@@ -87,8 +92,12 @@ std::string_view MemberVisitor::next_name(std::string_view& names) {
 }
 
 Module::Module(Module& original)
-    : pre_hooks_(original.pre_hooks_), hooks_(original.hooks_), next_hook_(original.next_hook_), training_(original.training_) {
-  if (clone_scopes == 0) fail<ValueError>("a module cannot be copied; pass it by reference, std::move it, or clone() it");
+    : pre_hooks_(original.pre_hooks_),
+      hooks_(original.hooks_),
+      next_hook_(original.next_hook_),
+      training_(original.training_) {
+  if (clone_scopes == 0)
+    fail<ValueError>("a module cannot be copied; pass it by reference, std::move it, or clone() it");
 }
 
 std::vector<Parameter> Module::parameters() const {
@@ -143,7 +152,8 @@ void Module::remove_hook(int id) {
 void Module::run_pre_hooks(std::vector<Tensor>& inputs) {
   const std::size_t count = inputs.size();
   for (const auto& [id, hook] : std::map(pre_hooks_)) hook(*this, inputs);
-  if (inputs.size() != count) fail<ValueError>("a forward pre-hook left ", inputs.size(), " inputs in place of ", count);
+  if (inputs.size() != count)
+    fail<ValueError>("a forward pre-hook left ", inputs.size(), " inputs in place of ", count);
 }
 
 void Module::run_hooks(const std::vector<Tensor>& inputs, Tensor& output) {

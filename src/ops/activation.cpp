@@ -17,7 +17,8 @@ Tensor relu(const Tensor& x) {
 }
 
 Tensor leaky_relu(const Tensor& x, double negative_slope) {
-  static const FormulaOp op("leaky_relu", Floats, "x, slope", "where(x > 0, x, x * slope)", {"where(x > 0, g, g * slope)"});
+  static const FormulaOp op("leaky_relu", Floats, "x, slope", "where(x > 0, x, x * slope)",
+                            {"where(x > 0, g, g * slope)"});
   return op(x, negative_slope);
 }
 
@@ -27,10 +28,12 @@ Tensor sigmoid(const Tensor& x) {
 }
 
 Tensor gelu(const Tensor& x, const GeluOptions& options) {
-  static const FormulaOp exact("gelu", Floats, "x", "0.5 * x * (1 + erf(x * 0.7071067811865476))",
-                               {"g * (0.5 + 0.5 * erf(x * 0.7071067811865476) + x * 0.3989422804014327 * exp(-0.5 * x * x))"});
+  static const FormulaOp exact(
+      "gelu", Floats, "x", "0.5 * x * (1 + erf(x * 0.7071067811865476))",
+      {"g * (0.5 + 0.5 * erf(x * 0.7071067811865476) + x * 0.3989422804014327 * exp(-0.5 * x * x))"});
   // (1 + tanh(u)) / 2 is sigmoid(2 u), which is cheaper and does not cancel.
-  static const FormulaOp with_tanh("gelu", Floats, "x", "x / (1 + exp(x * (-1.5957691216057308 - 0.07135481627260025 * x * x)))",
+  static const FormulaOp with_tanh("gelu", Floats, "x",
+                                   "x / (1 + exp(x * (-1.5957691216057308 - 0.07135481627260025 * x * x)))",
                                    {"s = 1 / (1 + exp(x * (-1.5957691216057308 - 0.07135481627260025 * x * x)));"
                                     "g * (s + x * s * (1 - s) * (1.5957691216057308 + 0.21406444881780076 * x * x))"});
   return options.approximate == Approximate::Tanh ? with_tanh(x) : exact(x);
@@ -46,43 +49,52 @@ SoftmaxParts ops::softmax_parts(Builder& builder, const Value& x, AxisMask axes)
 namespace {
 
 constexpr Operation softmax_op{{"softmax"}, [](const Operation&, Builder& builder, const Call& call) -> Values {
-  static const Formula share("weight, total", "weight * (1 / total)");
-  const SoftmaxParts parts = softmax_parts(builder, call.inputs[0], call.attributes[0]);
-  return {builder.map(share, call.dtype, {parts.weights, parts.total})};
-}};
+                                 static const Formula share("weight, total", "weight * (1 / total)");
+                                 const SoftmaxParts parts = softmax_parts(builder, call.inputs[0], call.attributes[0]);
+                                 return {builder.map(share, call.dtype, {parts.weights, parts.total})};
+                               }};
 
-constexpr Operation log_softmax_op{{"log_softmax"}, [](const Operation&, Builder& builder, const Call& call) -> Values {
-  static const Formula log_share("x, top, total", "x - top - log(total)");
-  const SoftmaxParts parts = softmax_parts(builder, call.inputs[0], call.attributes[0]);
-  return {builder.map(log_share, call.dtype, {call.inputs[0], parts.top, parts.total})};
-}};
+constexpr Operation log_softmax_op{
+    {"log_softmax"}, [](const Operation&, Builder& builder, const Call& call) -> Values {
+      static const Formula log_share("x, top, total", "x - top - log(total)");
+      const SoftmaxParts parts = softmax_parts(builder, call.inputs[0], call.attributes[0]);
+      return {builder.map(log_share, call.dtype, {call.inputs[0], parts.top, parts.total})};
+    }};
 
 // Both gradients take the result and its gradient.
-constexpr Operation softmax_gradient{{"softmax gradient"}, [](const Operation&, Builder& builder, const Call& call) -> Values {
-  static const Formula product(Prim::Multiply);
-  static const Formula gradient("y, g, mean", "y * (g - mean)");
-  const Value mean = builder.reduce(Prim::Add, call.attributes[0], product, widened(call.dtype), call.inputs);
-  return {builder.map(gradient, call.dtype, {call.inputs[0], call.inputs[1], mean})};
-}};
+constexpr Operation softmax_gradient{
+    {"softmax gradient"}, [](const Operation&, Builder& builder, const Call& call) -> Values {
+      static const Formula product(Prim::Multiply);
+      static const Formula gradient("y, g, mean", "y * (g - mean)");
+      const Value mean = builder.reduce(Prim::Add, call.attributes[0], product, widened(call.dtype), call.inputs);
+      return {builder.map(gradient, call.dtype, {call.inputs[0], call.inputs[1], mean})};
+    }};
 
-constexpr Operation log_softmax_gradient{{"log_softmax gradient"}, [](const Operation&, Builder& builder, const Call& call) -> Values {
-  static const Formula gradient("y, g, total", "g - exp(y) * total");
-  const Value total = builder.reduce(Prim::Add, call.attributes[0], call.inputs[1]);
-  return {builder.map(gradient, call.dtype, {call.inputs[0], call.inputs[1], total})};
-}};
+constexpr Operation log_softmax_gradient{
+    {"log_softmax gradient"}, [](const Operation&, Builder& builder, const Call& call) -> Values {
+      static const Formula gradient("y, g, total", "g - exp(y) * total");
+      const Value total = builder.reduce(Prim::Add, call.attributes[0], call.inputs[1]);
+      return {builder.map(gradient, call.dtype, {call.inputs[0], call.inputs[1], total})};
+    }};
 
 Tensor along_axis(const Operation& op, const Operation& gradient, const Tensor& x, std::int64_t axis) {
   require_floating(op.name, x);
-  const auto mask = static_cast<std::int64_t>(axis_bit(normalize_axis(op.name, axis, std::max<std::size_t>(x.shape().size(), 1))));
+  const auto mask =
+      static_cast<std::int64_t>(axis_bit(normalize_axis(op.name, axis, std::max<std::size_t>(x.shape().size(), 1))));
   const Tensor y = Record(op, x.shape(), x.dtype()).input(x).attribute(mask).submit();
   return autograd::differentiable(op.name, y, {x}, {y}, [&gradient, mask](const autograd::Backward& backward) {
-    return Record(gradient, backward.input_shape, backward.grad.dtype()).inputs({backward.saved[0], backward.grad}).attribute(mask).submit();
+    return Record(gradient, backward.input_shape, backward.grad.dtype())
+        .inputs({backward.saved[0], backward.grad})
+        .attribute(mask)
+        .submit();
   });
 }
 
 }  // namespace
 
 Tensor softmax(const Tensor& x, std::int64_t axis) { return along_axis(softmax_op, softmax_gradient, x, axis); }
-Tensor log_softmax(const Tensor& x, std::int64_t axis) { return along_axis(log_softmax_op, log_softmax_gradient, x, axis); }
+Tensor log_softmax(const Tensor& x, std::int64_t axis) {
+  return along_axis(log_softmax_op, log_softmax_gradient, x, axis);
+}
 
 }  // namespace frit

@@ -19,8 +19,12 @@ Values lower_pass(const Operation&, Builder& builder, const Call& call) {
   static const kernel::Formula sum(kernel::Prim::Add);
   const Value a = builder.cast(call.inputs[0], call.dtype);
   const Value b = builder.cast(call.inputs[1], call.dtype);
-  Convolution conv{.pass = pass, .input = a.shape, .weight = b.shape, .output = a.shape,
-                   .groups = call.attributes[window_attributes], .window = window_of(call.attributes)};
+  Convolution conv{.pass = pass,
+                   .input = a.shape,
+                   .weight = b.shape,
+                   .output = a.shape,
+                   .groups = call.attributes[window_attributes],
+                   .window = window_of(call.attributes)};
   if (pass == Pass::Forward) conv.output = call.shape;
   if (pass == Pass::InputGradient) conv.input = call.shape;
   if (pass == Pass::WeightGradient) conv.input = std::exchange(conv.weight, call.shape);
@@ -35,8 +39,11 @@ constexpr Operation weight_gradient{{"conv2d weight gradient"}, lower_pass<Pass:
 
 Window window_for(const Shape& images, const Shape& weight, const Conv2dOptions& options) {
   const Padding& padding = options.padding;
-  Window window{.size = {weight[2], weight[3]}, .stride = pair_of(options.stride), .dilation = pair_of(options.dilation),
-                .pad_before = {padding.height.before, padding.width.before}, .pad_after = {padding.height.after, padding.width.after}};
+  Window window{.size = {weight[2], weight[3]},
+                .stride = pair_of(options.stride),
+                .dilation = pair_of(options.dilation),
+                .pad_before = {padding.height.before, padding.width.before},
+                .pad_after = {padding.height.after, padding.width.after}};
   check_window("conv2d", window);
   for (std::size_t i = 0; i < 2 && padding.same; ++i) {
     const std::int64_t reach = (ceil_div(images[2 + i], window.stride[i]) - 1) * window.stride[i] + window.span(i);
@@ -49,11 +56,14 @@ Window window_for(const Shape& images, const Shape& weight, const Conv2dOptions&
 
 void check_filters(const Tensor& x, const Tensor& weight, const Tensor& bias, std::int64_t groups) {
   require_floating("conv2d", weight);
-  if (weight.ndim() != 4) fail<ShapeError>("conv2d: needs filters [out, in / groups, height, width], not shape ", weight.shape());
-  if (groups < 1 || weight.size(0) % groups != 0) fail<ValueError>("conv2d: ", groups, " groups do not divide ", weight.size(0), " filters");
+  if (weight.ndim() != 4)
+    fail<ShapeError>("conv2d: needs filters [out, in / groups, height, width], not shape ", weight.shape());
+  if (groups < 1 || weight.size(0) % groups != 0)
+    fail<ValueError>("conv2d: ", groups, " groups do not divide ", weight.size(0), " filters");
   if (x.size(-3) % groups != 0 || x.size(-3) / groups != weight.size(1)) {
-    fail<ShapeError>("conv2d: images of shape ", x.shape(), " have ", x.size(-3), " channels, but filters of shape ", weight.shape(),
-                     " take ", weight.size(1), " for each of ", groups, groups == 1 ? " group" : " groups");
+    fail<ShapeError>("conv2d: images of shape ", x.shape(), " have ", x.size(-3), " channels, but filters of shape ",
+                     weight.shape(), " take ", weight.size(1), " for each of ", groups,
+                     groups == 1 ? " group" : " groups");
   }
   if (bias.defined() && bias.shape() != Shape{weight.size(0)}) {
     fail<ShapeError>("conv2d: a bias of shape ", bias.shape(), " does not fit ", weight.size(0), " filters");
@@ -63,7 +73,8 @@ void check_filters(const Tensor& x, const Tensor& weight, const Tensor& bias, st
 }  // namespace
 
 Padding::Padding(const char* mode) : same(std::string_view(mode) == "same") {
-  if (!same && std::string_view(mode) != "valid") fail<ValueError>("padding: '", mode, "' is neither 'same' nor 'valid'");
+  if (!same && std::string_view(mode) != "valid")
+    fail<ValueError>("padding: '", mode, "' is neither 'same' nor 'valid'");
 }
 
 Tensor conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias, const Conv2dOptions& options) {
@@ -77,15 +88,20 @@ Tensor conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias, const C
   attributes.push_back(options.groups);
 
   const Tensor planes = bias.defined() ? reshape(bias, {shape[1], 1, 1}) : bias;
-  Record record(forward_op, shape, result_type(result_type(x.dtype(), weight.dtype()), bias.defined() ? bias.dtype() : bool_));
+  Record record(forward_op, shape,
+                result_type(result_type(x.dtype(), weight.dtype()), bias.defined() ? bias.dtype() : bool_));
   record.inputs({x, weight}).attributes(attributes);
   if (bias.defined()) record.input(planes);
-  return autograd::differentiable("conv2d", record.submit(), {x, weight, planes}, {if_needed_by(x, weight), if_needed_by(weight, x)},
+  return autograd::differentiable("conv2d", record.submit(), {x, weight, planes},
+                                  {if_needed_by(x, weight), if_needed_by(weight, x)},
                                   [attributes](const autograd::Backward& backward) {
-    if (backward.input == 2) return backward.grad;
-    return Record(backward.input == 0 ? input_gradient : weight_gradient, backward.input_shape, backward.grad.dtype())
-        .inputs({backward.grad, backward.saved[backward.input]}).attributes(attributes).submit();
-  });
+                                    if (backward.input == 2) return backward.grad;
+                                    return Record(backward.input == 0 ? input_gradient : weight_gradient,
+                                                  backward.input_shape, backward.grad.dtype())
+                                        .inputs({backward.grad, backward.saved[backward.input]})
+                                        .attributes(attributes)
+                                        .submit();
+                                  });
 }
 
 }  // namespace frit

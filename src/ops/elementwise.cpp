@@ -61,15 +61,15 @@ Tensor tanh(const Tensor& x) { return primitive<Prim::Tanh>(x); }
 Tensor erf(const Tensor& x) { return primitive<Prim::Erf>(x); }
 
 // Defines a function of one or two operands by its dtypes, its formula, and any derivatives that are spelled out.
-#define FRIT_UNARY(name, accepts, body, ...)                        \
-  Tensor name(const Tensor& x) {                                    \
+#define FRIT_UNARY(name, accepts, body, ...)                             \
+  Tensor name(const Tensor& x) {                                         \
     static const FormulaOp op(#name, accepts, "x", body, {__VA_ARGS__}); \
-    return op(x);                                                   \
+    return op(x);                                                        \
   }
-#define FRIT_BINARY(name, accepts, body)                    \
-  Tensor name(const Operand& a, const Operand& b) {         \
+#define FRIT_BINARY(name, accepts, body)                     \
+  Tensor name(const Operand& a, const Operand& b) {          \
     static const FormulaOp op(#name, accepts, "a, b", body); \
-    return op(a, b);                                        \
+    return op(a, b);                                         \
   }
 
 FRIT_BINARY(greater, Any, "a > b")
@@ -90,11 +90,15 @@ FRIT_UNARY(asin, Floats, "atan2(x, sqrt((1 - x) * (1 + x)))", "g / sqrt((1 - x) 
 FRIT_UNARY(acos, Floats, "atan2(sqrt((1 - x) * (1 + x)), x)", "-g / sqrt((1 - x) * (1 + x))")
 FRIT_UNARY(atan, Floats, "atan2(x, 1)", "g / (1 + x * x)")
 // Halving the exponent keeps these finite up to where the result overflows.
-FRIT_UNARY(sinh, Floats, "a = abs(x); e = expm1(a); h = exp(0.5 * a); copysign(where(a < 20, 0.5 * (e + e / (e + 1)), 0.5 * h * h), x)",
-           "h = exp(0.5 * abs(x)); g * (0.5 * h * h + 0.5 / (h * h))")
+FRIT_UNARY(
+    sinh, Floats,
+    "a = abs(x); e = expm1(a); h = exp(0.5 * a); copysign(where(a < 20, 0.5 * (e + e / (e + 1)), 0.5 * h * h), x)",
+    "h = exp(0.5 * abs(x)); g * (0.5 * h * h + 0.5 / (h * h))")
 FRIT_UNARY(cosh, Floats, "h = exp(0.5 * abs(x)); 0.5 * h * h + 0.5 / (h * h)", "g * tanh(x) * y")
-FRIT_UNARY(asinh, Floats, "a = abs(x); copysign(where(a > 1e9, log(a) + 0.6931471805599453, log1p(a + a * a / (1 + sqrt(1 + a * a)))), x)",
-           "g / sqrt(1 + x * x)")
+FRIT_UNARY(
+    asinh, Floats,
+    "a = abs(x); copysign(where(a > 1e9, log(a) + 0.6931471805599453, log1p(a + a * a / (1 + sqrt(1 + a * a)))), x)",
+    "g / sqrt(1 + x * x)")
 FRIT_UNARY(acosh, Floats, "where(x > 1e9, log(x) + 0.6931471805599453, log1p(x - 1 + sqrt(x - 1) * sqrt(x + 1)))",
            "g / sqrt((x - 1) * (x + 1))")
 FRIT_UNARY(atanh, Floats, "0.5 * (log1p(x) - log1p(-x))", "g / ((1 - x) * (1 + x))")
@@ -124,8 +128,10 @@ Tensor where(const Tensor& condition, const Operand& a, const Operand& b) {
 
 Tensor clip(const Tensor& x, const std::optional<Operand>& low, const std::optional<Operand>& high) {
   // Unlike with maximum and minimum, an element on a bound keeps its whole gradient.
-  static const FormulaOp from_below("clip", Numbers, "x, low", "maximum(x, low)", {"where(x >= low, g, 0)", "where(x < low, g, 0)"});
-  static const FormulaOp from_above("clip", Numbers, "x, high", "minimum(x, high)", {"where(x <= high, g, 0)", "where(x > high, g, 0)"});
+  static const FormulaOp from_below("clip", Numbers, "x, low", "maximum(x, low)",
+                                    {"where(x >= low, g, 0)", "where(x < low, g, 0)"});
+  static const FormulaOp from_above("clip", Numbers, "x, high", "minimum(x, high)",
+                                    {"where(x <= high, g, 0)", "where(x > high, g, 0)"});
   const Tensor raised = low ? from_below(x, *low) : x;
   return high ? from_above(raised, *high) : raised;
 }

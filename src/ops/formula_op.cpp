@@ -29,18 +29,23 @@ bool root_yields_bool(const Formula& formula) {
 }  // namespace
 
 void check_fits(std::string_view op, Scalar value, DType dtype) {
-  if (!fits(value, dtype)) fail<ValueError>(op, ": ", value.as<double>(), " does not fit ", dtype, "; convert the tensor to a wider dtype");
+  if (!fits(value, dtype))
+    fail<ValueError>(op, ": ", value.as<double>(), " does not fit ", dtype, "; convert the tensor to a wider dtype");
 }
 
 struct FormulaOp::Derivative {
-  Derivative(std::string_view name, Formula formula) : sources(formula.drop_unused_inputs()), op(name, Accepts::Any, std::move(formula)) {}
+  Derivative(std::string_view name, Formula formula)
+      : sources(formula.drop_unused_inputs()), op(name, Accepts::Any, std::move(formula)) {}
 
   std::vector<int> sources;  // For each of its inputs: one of the operation's, then the result, then the gradient.
   FormulaOp op;
 };
 
 FormulaOp::FormulaOp(std::string_view name, Accepts accepts, Formula formula)
-    : Operation{{name}, lower_formula}, accepts_(accepts), formula_(std::move(formula)), yields_bool_(root_yields_bool(formula_)) {}
+    : Operation{{name}, lower_formula},
+      accepts_(accepts),
+      formula_(std::move(formula)),
+      yields_bool_(root_yields_bool(formula_)) {}
 
 FormulaOp::FormulaOp(kernel::Prim prim) : FormulaOp(info(prim).name, info(prim).accepts, Formula(prim)) {
   conditions_ = prim == kernel::Prim::Where ? 1 : 0;
@@ -59,7 +64,8 @@ Values FormulaOp::lower_formula(const Operation& self, Builder& builder, const C
   auto input = call.inputs.begin();
   auto scalar = call.scalars.begin();
   for (int i = 0; i < formula.arity(); ++i) operands.push_back(has_axis(call.attributes[1], i) ? *scalar++ : *input++);
-  return {broadcast(builder.map(formula, call.dtype, std::move(operands), static_cast<DType>(call.attributes[0])), call.shape)};
+  return {broadcast(builder.map(formula, call.dtype, std::move(operands), static_cast<DType>(call.attributes[0])),
+                    call.shape)};
 }
 
 DType FormulaOp::promote(Operands operands) const {
@@ -67,11 +73,14 @@ DType FormulaOp::promote(Operands operands) const {
   DType of_numbers = bool_;
   for (const Operand* operand : operands.subspan(conditions_)) {
     DType& dtype = operand->is_number() ? of_numbers : of_tensors;
-    dtype = result_type(dtype, operand->is_number() ? operand->number().dtype() : node_of(operand->tensor(), name)->dtype);
+    dtype =
+        result_type(dtype, operand->is_number() ? operand->number().dtype() : node_of(operand->tensor(), name)->dtype);
   }
   const DType dtype = kind_rank(of_numbers) > kind_rank(of_tensors) ? of_numbers : of_tensors;
-  if (accepts_ == Accepts::Numbers && dtype == bool_) fail<DTypeError>(name, ": needs numbers, not bool; convert, or use a logical operation");
-  if (accepts_ == Accepts::Integers && is_floating(dtype)) fail<DTypeError>(name, ": needs integers or bool, not ", dtype);
+  if (accepts_ == Accepts::Numbers && dtype == bool_)
+    fail<DTypeError>(name, ": needs numbers, not bool; convert, or use a logical operation");
+  if (accepts_ == Accepts::Integers && is_floating(dtype))
+    fail<DTypeError>(name, ": needs integers or bool, not ", dtype);
   return accepts_ == Accepts::Floats && !is_floating(dtype) ? float32 : dtype;
 }
 
@@ -115,7 +124,10 @@ Tensor FormulaOp::record(Operands operands, const Shape& shape, DType compute, D
       numbers |= axis_bit(i);
     }
   }
-  return record.on(device).attribute(static_cast<std::int64_t>(compute)).attribute(static_cast<std::int64_t>(numbers)).submit();
+  return record.on(device)
+      .attribute(static_cast<std::int64_t>(compute))
+      .attribute(static_cast<std::int64_t>(numbers))
+      .submit();
 }
 
 const FormulaOp::Derivative& FormulaOp::derivative(std::size_t input) const {
@@ -150,25 +162,28 @@ void FormulaOp::attach(Tensor& result, Operands operands) const {
       saved.push_back(i < arity ? operands[i]->tensor() : result);
     }
   }
-  autograd::attach(result, name, std::move(edges), std::move(saved), [this, read, is_number, numbers](const autograd::Backward& backward) {
-    const Derivative& rule = derivative(backward.input);
-    const int gradient = formula_.arity() + 1;
-    if (rule.op.formula_.terms().size() == 1 && !rule.sources.empty() && rule.sources[0] == gradient) return backward.grad;
-    SmallVector<Operand, 4> inputs;
-    for (const int source : rule.sources) {
-      const AxisMask before = axis_bit(source) - 1;
-      if (source == gradient) {
-        inputs.push_back(backward.grad);
-      } else if (has_axis(is_number, source)) {
-        inputs.push_back(numbers[std::popcount(is_number & before)]);
-      } else {
-        inputs.push_back(backward.saved[std::popcount(read & ~is_number & before)]);
-      }
-    }
-    SmallVector<const Operand*, 4> pointers;
-    for (const Operand& input : inputs) pointers.push_back(&input);
-    return rule.op.record(pointers, backward.grad.shape(), backward.grad.dtype(), backward.grad.device());
-  });
+  autograd::attach(result, name, std::move(edges), std::move(saved),
+                   [this, read, is_number, numbers](const autograd::Backward& backward) {
+                     const Derivative& rule = derivative(backward.input);
+                     const int gradient = formula_.arity() + 1;
+                     if (rule.op.formula_.terms().size() == 1 && !rule.sources.empty() && rule.sources[0] == gradient)
+                       return backward.grad;
+                     SmallVector<Operand, 4> inputs;
+                     for (const int source : rule.sources) {
+                       const AxisMask before = axis_bit(source) - 1;
+                       if (source == gradient) {
+                         inputs.push_back(backward.grad);
+                       } else if (has_axis(is_number, source)) {
+                         inputs.push_back(numbers[std::popcount(is_number & before)]);
+                       } else {
+                         inputs.push_back(backward.saved[std::popcount(read & ~is_number & before)]);
+                       }
+                     }
+                     SmallVector<const Operand*, 4> pointers;
+                     for (const Operand& input : inputs) pointers.push_back(&input);
+                     return rule.op.record(pointers, backward.grad.shape(), backward.grad.dtype(),
+                                           backward.grad.device());
+                   });
 }
 
 }  // namespace frit::ops

@@ -8,14 +8,15 @@ namespace {
 using namespace ops;
 
 constexpr Operation gather_op{{"gather"}, [](const Operation&, Builder& builder, const Call& call) -> Values {
-  return {builder.gather(call.inputs[0], call.attributes[0], call.inputs[1])};
-}};
+                                return {builder.gather(call.inputs[0], call.attributes[0], call.inputs[1])};
+                              }};
 
-constexpr Operation gather_gradient{{"gather gradient"}, [](const Operation&, Builder& builder, const Call& call) -> Values {
-  const Value sums = builder.clone(builder.full(call.shape, 0, widened(call.dtype)));
-  builder.scatter_add(sums, call.attributes[0], call.inputs[0], call.inputs[1]);
-  return {sums};
-}};
+constexpr Operation gather_gradient{
+    {"gather gradient"}, [](const Operation&, Builder& builder, const Call& call) -> Values {
+      const Value sums = builder.clone(builder.full(call.shape, 0, widened(call.dtype)));
+      builder.scatter_add(sums, call.attributes[0], call.inputs[0], call.inputs[1]);
+      return {sums};
+    }};
 
 void check_indices(std::string_view op, const Tensor& index, std::int64_t size) {
   const DType dtype = node_of(index, op)->dtype;
@@ -27,7 +28,10 @@ void check_indices(std::string_view op, const Tensor& index, std::int64_t size) 
 Tensor gather_exactly(const Tensor& x, std::int64_t axis, const Tensor& index) {
   const Tensor result = Record(gather_op, index.shape(), x.dtype()).inputs({x, index}).attribute(axis).submit();
   return autograd::differentiable("gather", result, {x}, {index}, [axis](const autograd::Backward& backward) {
-    return Record(gather_gradient, backward.input_shape, backward.grad.dtype()).inputs({backward.saved[0], backward.grad}).attribute(axis).submit();
+    return Record(gather_gradient, backward.input_shape, backward.grad.dtype())
+        .inputs({backward.saved[0], backward.grad})
+        .attribute(axis)
+        .submit();
   });
 }
 
@@ -43,7 +47,9 @@ Tensor gather(const Tensor& x, std::int64_t axis, const Tensor& index) {
     fits = i == along || index.shape()[i] <= shape[i];
     reached.emplace_back(i == along ? Slice{} : Slice{0, index.shape()[i]});
   }
-  if (!fits) fail<ShapeError>("gather: indices of shape ", index.shape(), " do not fit within shape ", shape, " outside axis ", along);
+  if (!fits)
+    fail<ShapeError>("gather: indices of shape ", index.shape(), " do not fit within shape ", shape, " outside axis ",
+                     along);
   return gather_exactly(x[reached], static_cast<std::int64_t>(along), index);
 }
 

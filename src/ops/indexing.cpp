@@ -32,7 +32,8 @@ void append_slice(Layout& result, const Slice& slice, std::int64_t size, std::in
 
 Layout indexed(const Layout& layout, const Indices& indices) {
   const auto count = [&]<class Kind>(Kind) {
-    return static_cast<std::size_t>(std::ranges::count_if(indices, [](const Index& index) { return std::holds_alternative<Kind>(index.item()); }));
+    return static_cast<std::size_t>(
+        std::ranges::count_if(indices, [](const Index& index) { return std::holds_alternative<Kind>(index.item()); }));
   };
   const std::size_t rank = layout.shape.size();
   const std::size_t named = count(std::int64_t{}) + count(Slice{});
@@ -46,7 +47,8 @@ Layout indexed(const Layout& layout, const Indices& indices) {
   for (const Index& index : indices) {
     if (const auto* position = std::get_if<std::int64_t>(&index.item())) {
       const std::int64_t size = layout.shape[axis];
-      if (*position < -size || *position >= size) fail<IndexError>("index: ", *position, " is out of range for axis ", axis, " of shape ", layout.shape);
+      if (*position < -size || *position >= size)
+        fail<IndexError>("index: ", *position, " is out of range for axis ", axis, " of shape ", layout.shape);
       result.offset += (*position < 0 ? *position + size : *position) * layout.strides[axis++];
       result.partial = result.partial || size > 1;
     } else if (const auto* slice = std::get_if<Slice>(&index.item())) {
@@ -65,17 +67,19 @@ Layout indexed(const Layout& layout, const Indices& indices) {
 
 // The attributes are whether the offset is aligned, then the strides.
 constexpr Operation set_op{{"set"}, [](const Operation&, Builder& builder, const Call& call) -> Values {
-  const Value target = builder.clone(call.inputs[0]);
-  builder.write(target, call.inputs[1], Strides(call.attributes.begin() + 1, call.attributes.end()),
-                {.param = call.scalars[0].id, .param_aligned = call.attributes[0] != 0});
-  return {target};
-}};
+                             const Value target = builder.clone(call.inputs[0]);
+                             builder.write(target, call.inputs[1],
+                                           Strides(call.attributes.begin() + 1, call.attributes.end()),
+                                           {.param = call.scalars[0].id, .param_aligned = call.attributes[0] != 0});
+                             return {target};
+                           }};
 
 Tensor fitted(const Operand& value, const Shape& shape, const Tensor& target) {
   if (value.is_number()) return full(shape, value.number(), {.dtype = target.dtype(), .device = target.device()});
   Tensor source = value.tensor();
   if (node_of(source, "set")->device != target.device() && (source.ndim() > 0 || !source.device().is_cpu())) {
-    fail<DeviceError>("set: cannot write a tensor on ", source.device(), " to one on ", target.device(), "; move it with to(device)");
+    fail<DeviceError>("set: cannot write a tensor on ", source.device(), " to one on ", target.device(),
+                      "; move it with to(device)");
   }
   source = source.to(target.dtype()).to(target.device());
   while (source.shape().size() > shape.size() && source.size(0) == 1) source = squeeze(source, 0);
@@ -86,18 +90,25 @@ Tensor with_region(const Tensor& x, const Indices& indices, const Operand& value
   const Layout region = indexed(Layout::dense(node_of(x, "set")->shape), indices);
   const Tensor source = fitted(value, region.shape, x);
   if (!region.partial) return reshape(source, x.shape());
-  const Tensor result = Record(set_op, x.shape(), x.dtype()).inputs({x, source}).scalar(region.offset)
-      .attribute(region.offset % kernel::Offset::alignment == 0 ? 1 : 0).attributes(region.strides).submit();
+  const Tensor result = Record(set_op, x.shape(), x.dtype())
+                            .inputs({x, source})
+                            .scalar(region.offset)
+                            .attribute(region.offset % kernel::Offset::alignment == 0 ? 1 : 0)
+                            .attributes(region.strides)
+                            .submit();
   return differentiable("set", result, {x, source}, {}, [indices](const Backward& backward) {
     return backward.input == 0 ? with_region(backward.grad, indices, 0) : backward.grad[indices];
   });
 }
 
 Tensor& update(std::string_view op, Tensor& target, const Tensor& result) {
-  if (result.shape() != target.shape()) fail<ShapeError>(op, ": a result of shape ", result.shape(), " does not fit the target's ", target.shape());
-  if (result.device() != target.device()) fail<DeviceError>(op, ": a result on ", result.device(), " does not fit a target on ", target.device());
+  if (result.shape() != target.shape())
+    fail<ShapeError>(op, ": a result of shape ", result.shape(), " does not fit the target's ", target.shape());
+  if (result.device() != target.device())
+    fail<DeviceError>(op, ": a result on ", result.device(), " does not fit a target on ", target.device());
   if (kind_rank(result.dtype()) > kind_rank(target.dtype())) {
-    fail<DTypeError>(op, ": a ", result.dtype(), " result does not fit a ", target.dtype(), " target; assign it to a new tensor");
+    fail<DTypeError>(op, ": a ", result.dtype(), " result does not fit a ", target.dtype(),
+                     " target; assign it to a new tensor");
   }
   autograd::overwrite(op, target, result.to(target.dtype()));
   return target;
@@ -109,14 +120,16 @@ Tensor Tensor::operator[](const Indices& indices) const {
   Tensor view = wrap(make_view(node_, indexed(layout_of(*node_of(*this, "index")), indices)));
   if (!autograd::is_recorded({*this})) return view;
   return differentiable("index", std::move(view), {*this}, {}, [indices](const Backward& backward) {
-    return with_region(zeros(backward.input_shape, {.dtype = backward.grad.dtype(), .device = backward.grad.device()}), indices, backward.grad);
+    return with_region(zeros(backward.input_shape, {.dtype = backward.grad.dtype(), .device = backward.grad.device()}),
+                       indices, backward.grad);
   });
 }
 
 Tensor& Tensor::set(const Indices& indices, const Operand& value) & {
   Tensor result = with_region(*this, indices, value);
   // A leaf that is written whole must not make this handle a second name for it.
-  if (result.requires_grad() && result.is_leaf()) result = differentiable("set", result.detach(), {result}, {}, autograd::pass_through);
+  if (result.requires_grad() && result.is_leaf())
+    result = differentiable("set", result.detach(), {result}, {}, autograd::pass_through);
   return update("set", *this, result);
 }
 

@@ -7,15 +7,16 @@ namespace {
 using namespace ops;
 
 constexpr Operation concat_op{{"concat"}, [](const Operation&, Builder& builder, const Call& call) -> Values {
-  const Value result = builder.allocate(call.shape, call.dtype);
-  const std::int64_t axis = call.attributes[0];
-  std::int64_t start = 0;
-  for (const Value& piece : call.inputs) {
-    builder.write(result, piece, result.strides, {.constant = start * result.strides[axis]});
-    start += piece.shape[axis];
-  }
-  return {result};
-}};
+                                const Value result = builder.allocate(call.shape, call.dtype);
+                                const std::int64_t axis = call.attributes[0];
+                                std::int64_t start = 0;
+                                for (const Value& piece : call.inputs) {
+                                  builder.write(result, piece, result.strides,
+                                                {.constant = start * result.strides[axis]});
+                                  start += piece.shape[axis];
+                                }
+                                return {result};
+                              }};
 
 const Shape& first_shape(std::string_view op, const std::vector<Tensor>& tensors) {
   if (tensors.empty()) fail<ValueError>(op, ": needs at least one tensor");
@@ -47,12 +48,13 @@ Tensor concat(const std::vector<Tensor>& tensors, std::int64_t axis) {
   for (const Tensor& tensor : tensors) record.input(tensor);
   Tensor result = record.attribute(static_cast<std::int64_t>(along)).submit();
   if (!needs_gradient) return result;
-  autograd::attach(result, "concat", std::move(edges), {}, [along, starts = std::move(starts)](const autograd::Backward& backward) {
-    Indices piece;
-    piece.resize(along, Slice{});
-    piece.emplace_back(Slice{starts[backward.input], starts[backward.input + 1]});
-    return backward.grad[piece];
-  });
+  autograd::attach(result, "concat", std::move(edges), {},
+                   [along, starts = std::move(starts)](const autograd::Backward& backward) {
+                     Indices piece;
+                     piece.resize(along, Slice{});
+                     piece.emplace_back(Slice{starts[backward.input], starts[backward.input + 1]});
+                     return backward.grad[piece];
+                   });
   return result;
 }
 
@@ -61,7 +63,8 @@ Tensor stack(const std::vector<Tensor>& tensors, std::int64_t axis) {
   normalize_axis("stack", axis, shape.size() + 1);
   std::vector<Tensor> pieces;
   for (const Tensor& tensor : tensors) {
-    if (node_of(tensor, "stack")->shape != shape) fail<ShapeError>("stack: shapes ", shape, " and ", tensor.shape(), " differ");
+    if (node_of(tensor, "stack")->shape != shape)
+      fail<ShapeError>("stack: shapes ", shape, " and ", tensor.shape(), " differ");
     pieces.push_back(expand_dims(tensor, axis));
   }
   return concat(pieces, axis);

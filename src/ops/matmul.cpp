@@ -10,18 +10,19 @@ using autograd::if_needed_by;
 using namespace ops;
 
 // Takes a bias as a third input, so that narrow floats are rounded only once.
-constexpr Operation matmul_op{{"matmul"}, [](const Operation&, Builder& builder, const Call& call) -> Values {
-  static const kernel::Formula sum(kernel::Prim::Add);
-  Values factors;
-  for (std::size_t i = 0; i < 2; ++i) {
-    const Value& factor = call.inputs[i];
-    Shape shape(call.shape.begin(), call.shape.end() - 2);
-    shape.append(factor.shape.end() - 2, factor.shape.end());
-    factors.push_back(broadcast(builder.cast(factor, call.dtype), shape));
-  }
-  const Value product = builder.matmul(factors[0], factors[1]);
-  return {call.inputs.size() == 2 ? product : builder.map(sum, call.dtype, {product, call.inputs[2]})};
-}};
+constexpr Operation matmul_op{
+    {"matmul"}, [](const Operation&, Builder& builder, const Call& call) -> Values {
+      static const kernel::Formula sum(kernel::Prim::Add);
+      Values factors;
+      for (std::size_t i = 0; i < 2; ++i) {
+        const Value& factor = call.inputs[i];
+        Shape shape(call.shape.begin(), call.shape.end() - 2);
+        shape.append(factor.shape.end() - 2, factor.shape.end());
+        factors.push_back(broadcast(builder.cast(factor, call.dtype), shape));
+      }
+      const Value product = builder.matmul(factors[0], factors[1]);
+      return {call.inputs.size() == 2 ? product : builder.map(sum, call.dtype, {product, call.inputs[2]})};
+    }};
 
 bool is_column_major(const Tensor& matrix) {
   const graph::Node& node = *node_of(matrix);
@@ -45,15 +46,18 @@ Tensor multiply_matrices(const Tensor& a, const Tensor& b, const Tensor& bias) {
   shape.push_back(a.size(-2));
   shape.push_back(b.size(-1));
   check_shape("matmul", shape);
-  Record record(matmul_op, shape, result_type(result_type(a.dtype(), b.dtype()), bias.defined() ? bias.dtype() : bool_));
+  Record record(matmul_op, shape,
+                result_type(result_type(a.dtype(), b.dtype()), bias.defined() ? bias.dtype() : bool_));
   record.inputs({a, b});
   if (bias.defined()) record.input(bias);
   const std::array column_major{is_column_major(a), is_column_major(b)};
-  return autograd::differentiable("matmul", record.submit(), {a, b, bias}, {if_needed_by(b, a), if_needed_by(a, b)},
-                                  [column_major](const autograd::Backward& backward) {
-    if (backward.input == 0) return product_in_order(column_major[0], backward.grad, transpose(backward.saved[1]));
-    return backward.input == 1 ? product_in_order(column_major[1], transpose(backward.saved[0]), backward.grad) : backward.grad;
-  });
+  return autograd::differentiable(
+      "matmul", record.submit(), {a, b, bias}, {if_needed_by(b, a), if_needed_by(a, b)},
+      [column_major](const autograd::Backward& backward) {
+        if (backward.input == 0) return product_in_order(column_major[0], backward.grad, transpose(backward.saved[1]));
+        return backward.input == 1 ? product_in_order(column_major[1], transpose(backward.saved[0]), backward.grad)
+                                   : backward.grad;
+      });
 }
 
 Tensor multiply_any(const Tensor& a, const Tensor& b, const Tensor& bias) {
@@ -66,9 +70,11 @@ Tensor multiply_any(const Tensor& a, const Tensor& b, const Tensor& bias) {
 
 Tensor matmul(const Tensor& a, const Tensor& b) {
   if (node_of(a, "matmul")->shape.empty() || node_of(b, "matmul")->shape.empty()) {
-    fail<ShapeError>("matmul: needs at least one dimension on each side, not ", a.shape(), " and ", b.shape(), "; use * to scale");
+    fail<ShapeError>("matmul: needs at least one dimension on each side, not ", a.shape(), " and ", b.shape(),
+                     "; use * to scale");
   }
-  if (a.size(-1) != b.size(b.ndim() == 1 ? 0 : -2)) fail<ShapeError>("matmul: inner sizes differ: ", a.shape(), " and ", b.shape());
+  if (a.size(-1) != b.size(b.ndim() == 1 ? 0 : -2))
+    fail<ShapeError>("matmul: inner sizes differ: ", a.shape(), " and ", b.shape());
   if (result_type(a.dtype(), b.dtype()) == bool_) fail<DTypeError>("matmul: needs numbers, not bool");
   return multiply_any(a, b, {});
 }
@@ -76,7 +82,8 @@ Tensor matmul(const Tensor& a, const Tensor& b) {
 Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias) {
   require_floating("linear", weight);
   if (node_of(x, "linear")->shape.empty() || weight.ndim() != 2 || x.size(-1) != weight.size(1)) {
-    fail<ShapeError>("linear: an input of shape ", x.shape(), " does not fit a weight [out, in] of shape ", weight.shape());
+    fail<ShapeError>("linear: an input of shape ", x.shape(), " does not fit a weight [out, in] of shape ",
+                     weight.shape());
   }
   if (bias.defined() && bias.shape() != Shape{weight.size(0)}) {
     fail<ShapeError>("linear: a bias of shape ", bias.shape(), " does not fit a weight of shape ", weight.shape());

@@ -8,27 +8,37 @@ namespace {
 using kernel::Window;
 using namespace ops;
 
-constexpr Operation max_pool_op{{"max_pool2d"}, [](const Operation&, Builder& builder, const Call& call) {
-  return builder.max_pool({.input = call.inputs[0].shape, .output = call.shape, .window = window_of(call.attributes)}, call.inputs);
-}};
+constexpr Operation max_pool_op{
+    {"max_pool2d"}, [](const Operation&, Builder& builder, const Call& call) {
+      return builder.max_pool(
+          {.input = call.inputs[0].shape, .output = call.shape, .window = window_of(call.attributes)}, call.inputs);
+    }};
 
-constexpr Operation max_pool_gradient{{"max_pool2d gradient"}, [](const Operation&, Builder& builder, const Call& call) {
-  return builder.max_pool({.gradient = true, .input = call.shape, .output = call.inputs[0].shape, .window = window_of(call.attributes)}, call.inputs);
-}};
+constexpr Operation max_pool_gradient{
+    {"max_pool2d gradient"}, [](const Operation&, Builder& builder, const Call& call) {
+      return builder.max_pool(
+          {.gradient = true, .input = call.shape, .output = call.inputs[0].shape, .window = window_of(call.attributes)},
+          call.inputs);
+    }};
 
 Window window_for(const Shape& images, Size2d size, const MaxPool2dOptions& options) {
-  Window window{.size = pair_of(size), .stride = pair_of(options.stride.value_or(size)), .dilation = pair_of(options.dilation),
-                .pad_before = pair_of(options.padding), .pad_after = pair_of(options.padding)};
+  Window window{.size = pair_of(size),
+                .stride = pair_of(options.stride.value_or(size)),
+                .dilation = pair_of(options.dilation),
+                .pad_before = pair_of(options.padding),
+                .pad_after = pair_of(options.padding)};
   check_window("max_pool2d", window);
   for (std::size_t i = 0; i < 2; ++i) {
     if (window.pad_before[i] > window.size[i] / 2) {
-      fail<ValueError>("max_pool2d: padding ", window.pad_before[i], " is more than half of the window's ", window.size[i]);
+      fail<ValueError>("max_pool2d: padding ", window.pad_before[i], " is more than half of the window's ",
+                       window.size[i]);
     }
     // Ceil mode is more padding at the end, as long as the window that it adds starts before the image ends.
     const std::int64_t room = images[2 + i] + 2 * window.pad_before[i] - window.span(i) + window.stride[i] - 1;
     const std::int64_t last_start = room / window.stride[i] * window.stride[i];
     if (options.ceil_mode && room >= 0) {
-      const std::int64_t start = last_start < images[2 + i] + window.pad_before[i] ? last_start : last_start - window.stride[i];
+      const std::int64_t start =
+          last_start < images[2 + i] + window.pad_before[i] ? last_start : last_start - window.stride[i];
       window.pad_after[i] = start + window.span(i) - images[2 + i] - window.pad_before[i];
     }
   }
@@ -44,17 +54,24 @@ ValuesAndIndices pool(const Tensor& x, Size2d size, const MaxPool2dOptions& opti
   }
   const Window window = window_for(x.shape(), size, options);
   const Shape attributes = to_attributes(window);
-  const std::vector<Tensor> results =
-      Record(max_pool_op, slid_shape("max_pool2d", x.shape(), window), x.dtype()).input(x).attributes(attributes).submit_tuple({x.dtype(), int32});
+  const std::vector<Tensor> results = Record(max_pool_op, slid_shape("max_pool2d", x.shape(), window), x.dtype())
+                                          .input(x)
+                                          .attributes(attributes)
+                                          .submit_tuple({x.dtype(), int32});
   const auto rule = [attributes](const autograd::Backward& backward) {
-    return Record(max_pool_gradient, backward.input_shape, backward.grad.dtype()).inputs({backward.grad, backward.saved[0]}).attributes(attributes).submit();
+    return Record(max_pool_gradient, backward.input_shape, backward.grad.dtype())
+        .inputs({backward.grad, backward.saved[0]})
+        .attributes(attributes)
+        .submit();
   };
   return {autograd::differentiable("max_pool2d", results[0], {x}, {results[1]}, rule), results[1]};
 }
 
 }  // namespace
 
-Tensor max_pool2d(const Tensor& x, Size2d window, const MaxPool2dOptions& options) { return pool(x, window, options).values; }
+Tensor max_pool2d(const Tensor& x, Size2d window, const MaxPool2dOptions& options) {
+  return pool(x, window, options).values;
+}
 
 ValuesAndIndices max_pool2d_with_indices(const Tensor& x, Size2d window, const MaxPool2dOptions& options) {
   const ValuesAndIndices found = pool(x, window, options);

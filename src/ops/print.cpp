@@ -29,7 +29,9 @@ std::vector<std::string> spell_reals(const std::vector<double>& values) {
     std::array<char, 32> digits{};
     const auto format = scientific ? std::chars_format::scientific : std::chars_format::fixed;
     const int precision = whole && !scientific ? 0 : 4;
-    char* end = std::to_chars(digits.data(), digits.data() + digits.size(), std::isnan(value) ? std::abs(value) : value, format, precision).ptr;
+    char* end = std::to_chars(digits.data(), digits.data() + digits.size(), std::isnan(value) ? std::abs(value) : value,
+                              format, precision)
+                    .ptr;
     words.push_back(std::string(digits.data(), end) + (precision == 0 && std::isfinite(value) ? "." : ""));
   }
   return words;
@@ -84,7 +86,9 @@ class Printer {
   void separate(std::string& out, std::size_t axis) const {
     const std::size_t breaks = shape_.size() - 1 - axis;
     const bool fits = breaks == 0 && out.size() - (out.rfind('\n') + 1) + width_ + 4 <= line_width;
-    out += fits ? ", " : text(",", std::string(std::max<std::size_t>(breaks, 1), '\n'), std::string(opening.size() + axis + 1, ' '));
+    out += fits ? ", "
+                : text(",", std::string(std::max<std::size_t>(breaks, 1), '\n'),
+                       std::string(opening.size() + axis + 1, ' '));
   }
 
   Shape full_shape_;
@@ -105,7 +109,8 @@ std::string to_string(const Tensor& tensor) {
     Printer(tensor.detach()).print(out, 0);
   }
   if (tensor.numel() == 0 || tensor.numel() > most_elements) out += text(", shape=", tensor.shape());
-  if (tensor.dtype() != float32 && ((tensor.dtype() != int64 && tensor.dtype() != bool_) || tensor.numel() == 0)) out += text(", dtype=", tensor.dtype());
+  if (tensor.dtype() != float32 && ((tensor.dtype() != int64 && tensor.dtype() != bool_) || tensor.numel() == 0))
+    out += text(", dtype=", tensor.dtype());
   if (!tensor.device().is_cpu()) out += text(", device=", tensor.device());
   return out + (tensor.requires_grad() ? ", requires_grad=True)" : ")");
 }

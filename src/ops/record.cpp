@@ -8,16 +8,19 @@ using graph::NodeRef;
 using graph::State;
 
 void check_placement(std::string_view op, Device device, DType dtype) {
-  if (!kernel::supports(device, dtype)) fail<DTypeError>(op, ": ", device, " has no ", dtype, "; convert to float32, or use the cpu");
+  if (!kernel::supports(device, dtype))
+    fail<DTypeError>(op, ": ", device, " has no ", dtype, "; convert to float32, or use the cpu");
   if (!device.is_cpu()) kernel::backend(device);
 }
 
 void require_floating(std::string_view op, const Tensor& tensor) {
   const DType dtype = node_of(tensor, op)->dtype;
-  if (!is_floating(dtype)) fail<DTypeError>(op, ": needs a floating-point tensor, not ", dtype, "; convert it to float32");
+  if (!is_floating(dtype))
+    fail<DTypeError>(op, ": needs a floating-point tensor, not ", dtype, "; convert it to float32");
 }
 
-Record::Record(const Operation& op, const Shape& shape, DType dtype) : node_(NodeRef::make(State::Pending, shape, dtype, Device())) {
+Record::Record(const Operation& op, const Shape& shape, DType dtype)
+    : node_(NodeRef::make(State::Pending, shape, dtype, Device())) {
   node_->op = &op;
 }
 
@@ -61,7 +64,8 @@ void Record::settle_device() {
   for (NodeRef& input : node_->inputs) {
     if (input->device == device) continue;
     if (!input->device.is_cpu() || !input->shape.empty()) {
-      fail<DeviceError>(node_->op->name, ": tensors are on ", device, " and ", input->device, "; move one with to(device)");
+      fail<DeviceError>(node_->op->name, ": tensors are on ", device, " and ", input->device,
+                        "; move one with to(device)");
     }
     input = node_of(wrap(input).to(device));
   }

@@ -30,7 +30,8 @@ Values lower_position(const Operation&, Builder& builder, const Call& call) {
   const AxisMask axes = call.attributes[0];
   const Value found = builder.map(is_best, bool_, {x, builder.reduce(prim, axes, x)}, x.dtype);
   const std::int64_t count = extent(x.shape, axes);
-  return {builder.reduce(Prim::Minimum, axes, candidate, count <= INT32_MAX ? int32 : int64, {found, plan::positions(x.shape, axes), builder.constant(count)})};
+  return {builder.reduce(Prim::Minimum, axes, candidate, count <= INT32_MAX ? int32 : int64,
+                         {found, plan::positions(x.shape, axes), builder.constant(count)})};
 }
 
 constexpr Operation sum_op{{"sum"}, lower_reduction<Prim::Add>};
@@ -42,10 +43,15 @@ constexpr Operation all_op{{"all"}, lower_reduction<Prim::Minimum>};
 constexpr Operation argmax_op{{"argmax"}, lower_position<Prim::Maximum>};
 constexpr Operation argmin_op{{"argmin"}, lower_position<Prim::Minimum>};
 
-AxisMask mask_of(std::string_view op, const Tensor& x, const Axes& axes) { return normalize_axes(op, axes, node_of(x, op)->shape.size()); }
+AxisMask mask_of(std::string_view op, const Tensor& x, const Axes& axes) {
+  return normalize_axes(op, axes, node_of(x, op)->shape.size());
+}
 
 Tensor record(const Operation& op, const Tensor& x, AxisMask axes, bool keepdims, DType dtype) {
-  return Record(op, reduced_shape(x.shape(), axes, keepdims), dtype).input(x).attribute(static_cast<std::int64_t>(axes)).submit();
+  return Record(op, reduced_shape(x.shape(), axes, keepdims), dtype)
+      .input(x)
+      .attribute(static_cast<std::int64_t>(axes))
+      .submit();
 }
 
 // A reduced tensor, with the reduced axes back so that it broadcasts against the input.
@@ -74,7 +80,8 @@ Tensor wide_variance(std::string_view op, const Tensor& x, const Axes& axes, con
 }
 
 void require_elements(std::string_view op, const Tensor& x, AxisMask axes) {
-  if (extent(x.shape(), axes) == 0) fail<ShapeError>(op, ": there is nothing to choose from along an empty axis of shape ", x.shape());
+  if (extent(x.shape(), axes) == 0)
+    fail<ShapeError>(op, ": there is nothing to choose from along an empty axis of shape ", x.shape());
 }
 
 Tensor extreme(const Operation& op, const Tensor& x, const Axes& axes, const ReduceOptions& options) {
@@ -83,7 +90,8 @@ Tensor extreme(const Operation& op, const Tensor& x, const Axes& axes, const Red
   const Tensor y = record(op, x, mask, options.keepdims, x.dtype());
   return differentiable(op.name, y, {x}, {x, y}, [mask](const Backward& backward) {
     const Tensor chosen = backward.saved[0] == unreduced(backward.saved[1], backward, mask);
-    return chosen * (unreduced(backward.grad, backward, mask) / sum_as(chosen, mask, true, widened(backward.grad.dtype())));
+    return chosen *
+           (unreduced(backward.grad, backward, mask) / sum_as(chosen, mask, true, widened(backward.grad.dtype())));
   });
 }
 
@@ -102,14 +110,16 @@ Tensor sum(const Tensor& x, const Axes& axes, const ReduceOptions& options) {
 
 Tensor prod(const Tensor& x, const Axes& axes, const ReduceOptions& options) {
   const AxisMask mask = mask_of("prod", x, axes);
-  return differentiable("prod", record(prod_op, x, mask, options.keepdims, accumulated(x.dtype())), {x}, {x}, [mask](const Backward& backward) {
-    // The product of the others, without dividing by a zero.
-    const Tensor wide = backward.saved[0].to(widened(backward.grad.dtype()));
-    const Tensor is_zero = wide == 0;
-    const Tensor factors = where(is_zero, 1, wide);
-    const Tensor others = record(prod_op, factors, mask, true, wide.dtype()) / factors;
-    return where(sum_as(is_zero, mask, true, int64) == is_zero, others, 0) * unreduced(backward.grad, backward, mask);
-  });
+  return differentiable("prod", record(prod_op, x, mask, options.keepdims, accumulated(x.dtype())), {x}, {x},
+                        [mask](const Backward& backward) {
+                          // The product of the others, without dividing by a zero.
+                          const Tensor wide = backward.saved[0].to(widened(backward.grad.dtype()));
+                          const Tensor is_zero = wide == 0;
+                          const Tensor factors = where(is_zero, 1, wide);
+                          const Tensor others = record(prod_op, factors, mask, true, wide.dtype()) / factors;
+                          return where(sum_as(is_zero, mask, true, int64) == is_zero, others, 0) *
+                                 unreduced(backward.grad, backward, mask);
+                        });
 }
 
 Tensor mean(const Tensor& x, const Axes& axes, const ReduceOptions& options) {
@@ -125,8 +135,12 @@ Tensor stddev(const Tensor& x, const Axes& axes, const VarianceOptions& options)
   return root(wide_variance("std", x, axes, options)).to(averaged(x.dtype()));
 }
 
-Tensor max(const Tensor& x, const Axes& axes, const ReduceOptions& options) { return extreme(max_op, x, axes, options); }
-Tensor min(const Tensor& x, const Axes& axes, const ReduceOptions& options) { return extreme(min_op, x, axes, options); }
+Tensor max(const Tensor& x, const Axes& axes, const ReduceOptions& options) {
+  return extreme(max_op, x, axes, options);
+}
+Tensor min(const Tensor& x, const Axes& axes, const ReduceOptions& options) {
+  return extreme(min_op, x, axes, options);
+}
 
 Tensor any(const Tensor& x, const Axes& axes, const ReduceOptions& options) {
   return record(any_op, x, mask_of("any", x, axes), options.keepdims, bool_);
@@ -136,7 +150,11 @@ Tensor all(const Tensor& x, const Axes& axes, const ReduceOptions& options) {
   return record(all_op, x, mask_of("all", x, axes), options.keepdims, bool_);
 }
 
-Tensor argmax(const Tensor& x, std::optional<std::int64_t> axis, const ReduceOptions& options) { return position(argmax_op, x, axis, options); }
-Tensor argmin(const Tensor& x, std::optional<std::int64_t> axis, const ReduceOptions& options) { return position(argmin_op, x, axis, options); }
+Tensor argmax(const Tensor& x, std::optional<std::int64_t> axis, const ReduceOptions& options) {
+  return position(argmax_op, x, axis, options);
+}
+Tensor argmin(const Tensor& x, std::optional<std::int64_t> axis, const ReduceOptions& options) {
+  return position(argmin_op, x, axis, options);
+}
 
 }  // namespace frit

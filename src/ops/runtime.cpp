@@ -14,7 +14,8 @@ void ops::raise_fault(Device device) {
 }
 
 Tensor ops::fault_flag(Device device) {
-  static constexpr Operation op{{"fault flag"}, [](const Operation&, Builder& builder, const Call&) -> Values { return {builder.fault()}; }};
+  static constexpr Operation op{
+      {"fault flag"}, [](const Operation&, Builder& builder, const Call&) -> Values { return {builder.fault()}; }};
   return Record(op, {}, bool_).on(device).submit();
 }
 

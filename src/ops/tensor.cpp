@@ -30,7 +30,8 @@ Range evaluated(const Tensor& tensor) {
   const Tensor source = dense ? tensor.detach() : contiguous(tensor.detach());
   graph::Node* base = &node_of(source)->base();
   if (!base->is(graph::State::Ready)) plan::evaluate({&base, 1});
-  return {base->buffer, dense ? layout.offset * static_cast<std::int64_t>(item_size(base->dtype)) : 0, node_of(source)->bytes()};
+  return {base->buffer, dense ? layout.offset * static_cast<std::int64_t>(item_size(base->dtype)) : 0,
+          node_of(source)->bytes()};
 }
 
 void download(void* target, const Range& range, Device device) {
@@ -49,12 +50,14 @@ std::int64_t Tensor::size(std::int64_t axis) const { return shape()[normalize_ax
 
 Tensor contiguous(const Tensor& x) {
   if (!node_of(x, "contiguous")->is(graph::State::View)) return x;
-  return autograd::differentiable("contiguous", Record(contiguous_op, x.shape(), x.dtype()).input(x).submit(), {x}, {}, autograd::pass_through);
+  return autograd::differentiable("contiguous", Record(contiguous_op, x.shape(), x.dtype()).input(x).submit(), {x}, {},
+                                  autograd::pass_through);
 }
 
 Tensor Tensor::to(DType dtype) const {
   if (node_of(*this, "to")->dtype == dtype) return *this;
-  return autograd::differentiable("to", Record(cast_op, shape(), dtype).input(*this).submit(), {*this}, {}, autograd::pass_through);
+  return autograd::differentiable("to", Record(cast_op, shape(), dtype).input(*this).submit(), {*this}, {},
+                                  autograd::pass_through);
 }
 
 Tensor Tensor::to(Device device) const {
@@ -75,12 +78,15 @@ Tensor Tensor::to(Device device) const {
 std::shared_ptr<const void> Tensor::host_data() const {
   Range range = evaluated(detach().to(Device()));
   raise_fault(Device());
-  const std::byte* start = static_cast<const std::byte*>(range.buffer->block().handle) + (range.bytes > 0 ? range.offset : 0);
+  const std::byte* start =
+      static_cast<const std::byte*>(range.buffer->block().handle) + (range.bytes > 0 ? range.offset : 0);
   return {std::make_shared<kernel::BufferRef>(std::move(range.buffer)), start};
 }
 
 void Tensor::read(void* target, std::int64_t count, DType as, const char* op) const {
-  if (frit::numel(node_of(*this, op)->shape) != count) fail<ShapeError>(op, ": a tensor of shape ", shape(), " does not have ", count, count == 1 ? " element" : " elements");
+  if (frit::numel(node_of(*this, op)->shape) != count)
+    fail<ShapeError>(op, ": a tensor of shape ", shape(), " does not have ", count,
+                     count == 1 ? " element" : " elements");
   const Tensor source = detach().to(as == dtype() ? device() : Device()).to(as);
   download(target, evaluated(source), source.device());
 }

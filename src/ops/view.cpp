@@ -19,7 +19,8 @@ Shape with_inferred_size(const Shape& from, Shape shape) {
   const bool ambiguous = unknown != shape.end() && numel(shape) == 0;
   if (unknown != shape.end() && !ambiguous) *unknown = numel(from) / numel(shape);
   if (ambiguous || numel(shape) != numel(from)) {
-    fail<ShapeError>("reshape: the ", numel(from), " elements of shape ", from, " do not determine or fill shape ", asked);
+    fail<ShapeError>("reshape: the ", numel(from), " elements of shape ", from, " do not determine or fill shape ",
+                     asked);
   }
   return shape;
 }

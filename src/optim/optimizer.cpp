@@ -28,12 +28,14 @@ class Transaction {
   Tensor next_step(const Tensor& step, Device device) {
     static const ops::FormulaOp counted("step", kernel::Accepts::Numbers, "step, skipped", "step + 1 - skipped");
     Tensor& next = steps_[{step.defined() ? node_of(step).get() : nullptr, node_of(skipped(device)).get()}];
-    if (!next.defined()) next = step.defined() ? counted(step.to(device), skipped(device)) : (~skipped(device)).to(int32);
+    if (!next.defined())
+      next = step.defined() ? counted(step.to(device), skipped(device)) : (~skipped(device)).to(int32);
     return next;
   }
 
   Tensor unless_skipped(const Tensor& before, const Tensor& after) {
-    if (node_of(after, "step")->shape != before.shape()) fail<ShapeError>("step: an update turned shape ", before.shape(), " into ", after.shape());
+    if (node_of(after, "step")->shape != before.shape())
+      fail<ShapeError>("step: an update turned shape ", before.shape(), " into ", after.shape());
     return where(skipped(before.device()), before, after.to(before.dtype()));
   }
 
@@ -101,7 +103,8 @@ Tensor& Optimizer::Update::state(const std::string& name) {
 }
 
 Optimizer::Optimizer(std::vector<Parameter> params, Hyperparameters defaults) : defaults_(std::move(defaults)) {
-  if (params.empty()) fail<ValueError>("optimizer: there are no parameters; does FRIT_MEMBERS list the module's members?");
+  if (params.empty())
+    fail<ValueError>("optimizer: there are no parameters; does FRIT_MEMBERS list the module's members?");
   add_param_group({std::move(params)});
 }
 
@@ -112,7 +115,8 @@ void Optimizer::add_param_group(ParamGroup group) {
   }
   for (const Parameter& parameter : group.params) {
     if (!parameter.defined()) fail<ValueError>("optimizer: a parameter is undefined");
-    if (!seen.insert(CellAccess::cell(parameter).get()).second) fail<ValueError>("optimizer: a parameter of shape ", parameter.shape(), " is listed twice");
+    if (!seen.insert(CellAccess::cell(parameter).get()).second)
+      fail<ValueError>("optimizer: a parameter of shape ", parameter.shape(), " is listed twice");
   }
   for (const auto& [name, value] : group.options) {
     if (!defaults_.contains(name)) fail<ValueError>("optimizer: it has no setting '", name, "'");

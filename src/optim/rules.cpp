@@ -29,8 +29,13 @@ Hyperparameters checked(Hyperparameters options) {
 
 template <class Options>
 Hyperparameters adam_settings(const Options& options) {
-  return checked({{"lr", options.lr}, {"beta1", options.betas.first}, {"beta2", options.betas.second}, {"eps", options.eps},
-                  {"weight_decay", options.weight_decay}, {"amsgrad", options.amsgrad}, {"maximize", options.maximize}});
+  return checked({{"lr", options.lr},
+                  {"beta1", options.betas.first},
+                  {"beta2", options.betas.second},
+                  {"eps", options.eps},
+                  {"weight_decay", options.weight_decay},
+                  {"amsgrad", options.amsgrad},
+                  {"maximize", options.maximize}});
 }
 
 Tensor plus_scaled(const Tensor& a, const Tensor& b, double scale) {
@@ -47,8 +52,9 @@ void adam(Optimizer::Update& update, const Hyperparameters& options, bool decoup
   static const FormulaOp first_moment("adam", Accepts::Floats, "m, g, rate", "m + (g - m) * rate");
   static const FormulaOp second_moment("adam", Accepts::Floats, "v, g, beta, rate", "v * beta + g * g * rate");
   // 1 - beta^t is -expm1(t log(beta)), which stays accurate in float32 when beta is near 1.
-  static const FormulaOp moved("adam", Accepts::Floats, "p, m, v, t, kept, lr, log_beta1, log_beta2, eps",
-                               "p * kept + lr / expm1(t * log_beta1) * m / (sqrt(v) * (1 / sqrt(-expm1(t * log_beta2))) + eps)");
+  static const FormulaOp moved(
+      "adam", Accepts::Floats, "p, m, v, t, kept, lr, log_beta1, log_beta2, eps",
+      "p * kept + lr / expm1(t * log_beta1) * m / (sqrt(v) * (1 / sqrt(-expm1(t * log_beta2))) + eps)");
   const double lr = setting(options, "lr");
   const double beta1 = setting(options, "beta1");
   const double beta2 = setting(options, "beta2");
@@ -63,19 +69,26 @@ void adam(Optimizer::Update& update, const Hyperparameters& options, bool decoup
     largest = maximum(largest, *squares);
     squares = &largest;
   }
-  update.value = moved(update.value, mean, *squares, update.step, decoupled ? 1 - lr * decay : 1.0, lr, std::log(beta1), std::log(beta2), setting(options, "eps"));
+  update.value = moved(update.value, mean, *squares, update.step, decoupled ? 1 - lr * decay : 1.0, lr, std::log(beta1),
+                       std::log(beta2), setting(options, "eps"));
 }
 
 }  // namespace
 
 SGD::SGD(std::vector<Parameter> params, const SGDOptions& options)
-    : Optimizer(std::move(params), checked({{"lr", options.lr}, {"momentum", options.momentum}, {"dampening", options.dampening},
-                                            {"weight_decay", options.weight_decay}, {"nesterov", options.nesterov}, {"maximize", options.maximize}})) {
-  if (options.nesterov && (options.momentum == 0 || options.dampening != 0)) fail<ValueError>("SGD: nesterov needs momentum and no dampening");
+    : Optimizer(std::move(params), checked({{"lr", options.lr},
+                                            {"momentum", options.momentum},
+                                            {"dampening", options.dampening},
+                                            {"weight_decay", options.weight_decay},
+                                            {"nesterov", options.nesterov},
+                                            {"maximize", options.maximize}})) {
+  if (options.nesterov && (options.momentum == 0 || options.dampening != 0))
+    fail<ValueError>("SGD: nesterov needs momentum and no dampening");
 }
 
 void SGD::update(Update& update, const Hyperparameters& options) {
-  static const FormulaOp accelerated("sgd", Accepts::Floats, "v, g, t, momentum, share", "where(t == 1, g, v * momentum + g * share)");
+  static const FormulaOp accelerated("sgd", Accepts::Floats, "v, g, t, momentum, share",
+                                     "where(t == 1, g, v * momentum + g * share)");
   Tensor direction = descent_gradient(update, options, setting(options, "weight_decay"));
   if (const double momentum = setting(options, "momentum"); momentum != 0) {
     Tensor& velocity = update.state("momentum_buffer");
@@ -85,10 +98,12 @@ void SGD::update(Update& update, const Hyperparameters& options) {
   update.value = plus_scaled(update.value, direction, -setting(options, "lr"));
 }
 
-Adam::Adam(std::vector<Parameter> params, const AdamOptions& options) : Optimizer(std::move(params), adam_settings(options)) {}
+Adam::Adam(std::vector<Parameter> params, const AdamOptions& options)
+    : Optimizer(std::move(params), adam_settings(options)) {}
 void Adam::update(Update& update, const Hyperparameters& options) { adam(update, options, false); }
 
-AdamW::AdamW(std::vector<Parameter> params, const AdamWOptions& options) : Optimizer(std::move(params), adam_settings(options)) {}
+AdamW::AdamW(std::vector<Parameter> params, const AdamWOptions& options)
+    : Optimizer(std::move(params), adam_settings(options)) {}
 void AdamW::update(Update& update, const Hyperparameters& options) { adam(update, options, true); }
 
 }  // namespace frit::optim

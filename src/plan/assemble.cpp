@@ -31,8 +31,11 @@ class Assembler {
 
   [[nodiscard]] Operand operand(const Value& value, Strides strides) const {
     const bool stored = value.source == Value::Source::Storage;
-    return {.buffer = stored ? value.id : -1, .dtype = value.dtype, .strides = std::move(strides),
-            .offset = value.offset, .bytes = stored ? lowered_.storages[value.id].bytes : 0};
+    return {.buffer = stored ? value.id : -1,
+            .dtype = value.dtype,
+            .strides = std::move(strides),
+            .offset = value.offset,
+            .bytes = stored ? lowered_.storages[value.id].bytes : 0};
   }
 
   [[nodiscard]] Operand operand(const Step& step, const Value& value, std::int64_t index_step = 0) const {
@@ -57,7 +60,10 @@ class Assembler {
     const DType from = dtype_of(value);
     if (from == dtype || widened(from) == dtype) return value;
     if (dtype == bool_) {
-      return add({.code = Code::Apply, .dtype = bool_, .prim = Prim::NotEqual, .args = {value, literal(0, widened(from)), -1}});
+      return add({.code = Code::Apply,
+                  .dtype = bool_,
+                  .prim = Prim::NotEqual,
+                  .args = {value, literal(0, widened(from)), -1}});
     }
     if (dtype != widened(dtype)) value = convert(value, widened(dtype));
     return add({.code = Code::Cast, .dtype = dtype, .args = {value, -1, -1}});
@@ -121,12 +127,14 @@ class Assembler {
       case Step::Kind::Reduce: {
         const DType dtype = output.dtype == bool_ ? bool_ : step.compute;
         const int item = convert(evaluate(step), dtype);
-        define(step, output, add({.code = Code::Reduce, .dtype = dtype, .prim = step.reduction, .args = {item, -1, -1}}));
+        define(step, output,
+               add({.code = Code::Reduce, .dtype = dtype, .prim = step.reduction, .args = {item, -1, -1}}));
         break;
       }
       case Step::Kind::Gather: {
         const int index = evaluate(step);
-        define(step, output, launch_.add(Code::LoadAt, operand(step, step.inputs.back(), step.index_step), {index, -1, -1}));
+        define(step, output,
+               launch_.add(Code::LoadAt, operand(step, step.inputs.back(), step.index_step), {index, -1, -1}));
         break;
       }
       case Step::Kind::ScatterAdd: {
@@ -145,7 +153,8 @@ class Assembler {
     const auto outside = [&](int reader) { return !std::ranges::binary_search(group_.steps, reader); };
     if (!step.partial && !storage.held && std::ranges::none_of(storage.readers, outside)) return;
     const Instruction& last = launch_.program[value];
-    const bool store_rounds = last.code == Code::Cast && last.dtype == output.dtype && last.dtype != widened(last.dtype);
+    const bool store_rounds =
+        last.code == Code::Cast && last.dtype == output.dtype && last.dtype != widened(last.dtype);
     launch_.add(Code::Store, operand(step, output), {store_rounds ? last.args[0] : value, -1, -1});
   }
 

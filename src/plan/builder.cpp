@@ -70,7 +70,8 @@ Value insert_axis(Value value, std::size_t axis) {
 
 Value positions(const Shape& shape, AxisMask mask) {
   const Shape counted = reduced_shape(shape, ~mask);
-  return broadcast({.source = Source::Index, .dtype = int64, .shape = counted, .strides = dense_strides(counted)}, shape);
+  return broadcast({.source = Source::Index, .dtype = int64, .shape = counted, .strides = dense_strides(counted)},
+                   shape);
 }
 
 bool is_channels_last(const Value& value) {
@@ -103,8 +104,11 @@ Step Builder::formula_step(Step::Kind kind, const Formula& formula, DType comput
 Value Builder::map(const Formula& formula, DType dtype, Values inputs, std::optional<DType> compute) {
   Step step = formula_step(Step::Kind::Map, formula, widened(compute.value_or(dtype)), std::move(inputs));
   if (std::ranges::all_of(step.inputs, is_uniform) && step.size <= max_inline_size && !step.checks_index()) {
-    step.outputs = {{.source = Source::Inline, .id = static_cast<int>(out_.inlined.size()), .dtype = dtype,
-                     .shape = step.shape, .strides = Strides(step.shape.size(), 0)}};
+    step.outputs = {{.source = Source::Inline,
+                     .id = static_cast<int>(out_.inlined.size()),
+                     .dtype = dtype,
+                     .shape = step.shape,
+                     .strides = Strides(step.shape.size(), 0)}};
     return out_.inlined.emplace_back(std::move(step)).outputs[0];
   }
   int bindings = limits_.bindings_for(numel(step.shape) * static_cast<std::int64_t>(item_size(dtype)));
@@ -115,7 +119,8 @@ Value Builder::map(const Formula& formula, DType dtype, Values inputs, std::opti
     return map_by_primitive(formula, dtype, step.inputs, step.compute);
   }
   const bool channels_last = !limits_.heavy_reads_anything && std::ranges::any_of(step.inputs, is_channels_last);
-  const Value result = allocate(step.shape, dtype, channels_last ? kernel::channels_last_strides(step.shape) : dense_strides(step.shape));
+  const Value result = allocate(step.shape, dtype,
+                                channels_last ? kernel::channels_last_strides(step.shape) : dense_strides(step.shape));
   step.outputs = {result};
   add(std::move(step));
   return result;
@@ -183,7 +188,8 @@ Value Builder::allocate(const Shape& shape, DType dtype) { return allocate(shape
 
 Value Builder::allocate(const Shape& shape, DType dtype, Strides strides) {
   out_.storages.push_back({.bytes = numel(shape) * static_cast<std::int64_t>(item_size(dtype))});
-  return {.id = static_cast<int>(out_.storages.size()) - 1, .dtype = dtype, .shape = shape, .strides = std::move(strides)};
+  return {
+      .id = static_cast<int>(out_.storages.size()) - 1, .dtype = dtype, .shape = shape, .strides = std::move(strides)};
 }
 
 Value Builder::copy(const Value& value, DType dtype, const Strides& strides) {
@@ -199,7 +205,8 @@ Value Builder::clone(const Value& value) { return copy(value, value.dtype, dense
 Value Builder::stored(const Value& value) { return value.source == Source::Storage ? value : clone(value); }
 
 Value Builder::stored_as(const Value& value, DType dtype, const Strides& strides) {
-  const bool fits = value.source == Source::Storage && value.dtype == dtype && same_layout(value.shape, value.strides, strides);
+  const bool fits =
+      value.source == Source::Storage && value.dtype == dtype && same_layout(value.shape, value.strides, strides);
   Value result = fits ? value : copy(value, dtype, strides);
   result.strides = strides;
   return result;
@@ -208,7 +215,8 @@ Value Builder::stored_as(const Value& value, DType dtype, const Strides& strides
 void Builder::write(const Value& target, const Value& source, const Strides& strides, kernel::Offset offset) {
   Step step = formula_step(Step::Kind::Map, Formula::copy(), widened(target.dtype), {source});
   step.partial = true;
-  step.outputs = {{.id = target.id, .dtype = target.dtype, .shape = source.shape, .strides = strides, .offset = offset}};
+  step.outputs = {
+      {.id = target.id, .dtype = target.dtype, .shape = source.shape, .strides = strides, .offset = offset}};
   add(std::move(step));
 }
 
@@ -268,7 +276,8 @@ Value Builder::input(const Shape& shape, DType dtype, bool held) {
 }
 
 Value Builder::settle(const Value& value) {
-  if (value.source != Source::Storage || !value.offset.is_zero() || !is_dense(value.shape, value.strides)) return clone(value);
+  if (value.source != Source::Storage || !value.offset.is_zero() || !is_dense(value.shape, value.strides))
+    return clone(value);
   const Storage& storage = out_.storages[value.id];
   const bool whole = storage.bytes == numel(value.shape) * static_cast<std::int64_t>(item_size(value.dtype));
   return whole && storage.entry < 0 ? value : clone(value);

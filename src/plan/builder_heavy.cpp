@@ -41,14 +41,19 @@ Values Builder::heavy(kernel::Head head, Values inputs, std::span<const DType> r
 
 Value Builder::matmul(const Value& a, const Value& b) {
   const std::size_t row = a.shape.size() - 2;
-  const kernel::Matmul op{.batch = Shape(a.shape.begin(), a.shape.begin() + row), .m = a.shape[row], .n = b.shape.back(), .k = a.shape.back()};
+  const kernel::Matmul op{.batch = Shape(a.shape.begin(), a.shape.begin() + row),
+                          .m = a.shape[row],
+                          .n = b.shape.back(),
+                          .k = a.shape.back()};
   Shape shape = a.shape;
   shape.back() = op.n;
   const DType dtype = widened(a.dtype);
   // On a GPU a matrix-vector product is bound by memory, which a reduction reads better than tiles do.
-  const bool thin = limits_.heavy_reads_anything && (op.m == 1 || op.n == 1) && numel(shape) * op.k <= limits_.max_points;
+  const bool thin =
+      limits_.heavy_reads_anything && (op.m == 1 || op.n == 1) && numel(shape) * op.k <= limits_.max_points;
   if (!is_floating(dtype) || thin || op.k == 0) {
-    return reshape(reduce(Prim::Add, axis_bit(row + 1), product(), dtype, {insert_axis(a, row + 2), insert_axis(b, row)}), shape);
+    return reshape(
+        reduce(Prim::Add, axis_bit(row + 1), product(), dtype, {insert_axis(a, row + 2), insert_axis(b, row)}), shape);
   }
   const auto prepare = [&](const Value& value) {
     if (limits_.heavy_reads_anything) return stored(value);
@@ -90,13 +95,15 @@ Value Builder::convolution_by_reduction(const Convolution& conv, const Value& a,
   const Value& image = of_weight ? b : a;
   Shape padded = image.shape;
   for (std::size_t i = 0; i < 2; ++i) {
-    padded[2 + i] = conv.input[2 + i] + window.pad_before[i] + window.pad_after[i] + (of_input ? window.span(i) - 1 : 0);
+    padded[2 + i] =
+        conv.input[2 + i] + window.pad_before[i] + window.pad_after[i] + (of_input ? window.span(i) - 1 : 0);
   }
   const Strides dense = dense_strides(padded);
   Strides placed = dense;
   std::int64_t placed_at = 0;
   const Shape& points = of_input ? conv.input : conv.output;
-  const Shape shape{batch, conv.groups, of_input ? filters : 1, of_input ? 1 : channels, points[2], points[3], window.size[0], window.size[1]};
+  const Shape shape{batch,     conv.groups, of_input ? filters : 1, of_input ? 1 : channels,
+                    points[2], points[3],   window.size[0],         window.size[1]};
   Strides strides{dense[0], dense[1] * shape[2] * shape[3], dense[1], dense[1], 0, 0, 0, 0};
   std::int64_t first = 0;
   for (std::size_t i = 0; i < 2; ++i) {
@@ -128,7 +135,8 @@ Values Builder::max_pool(const kernel::MaxPool& pool, Values inputs) {
     input = limits_.heavy_reads_anything ? stored(input) : stored_as(input, widened(input.dtype), layout(input.shape));
   }
   const Shape& shape = pool.gradient ? pool.input : pool.output;
-  return heavy({.op = pool, .shape = shape, .strides = layout(shape)}, std::move(inputs), {results.data(), pool.gradient ? 1U : 2U});
+  return heavy({.op = pool, .shape = shape, .strides = layout(shape)}, std::move(inputs),
+               {results.data(), pool.gradient ? 1U : 2U});
 }
 
 }  // namespace frit::plan

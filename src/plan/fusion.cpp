@@ -25,8 +25,14 @@ void coalesce_axes(Step& step) {
 class Fuser {
  public:
   Fuser(Steps& lowered, const kernel::Limits& limits, bool within_nodes)
-      : steps_(lowered.steps), storages_(lowered.storages), limits_(limits), within_nodes_(within_nodes),
-        groups_(steps_.size()), group_of_(steps_.size(), -1), users_(steps_.size()), last_reader_(storages_.size(), -1) {}
+      : steps_(lowered.steps),
+        storages_(lowered.storages),
+        limits_(limits),
+        within_nodes_(within_nodes),
+        groups_(steps_.size()),
+        group_of_(steps_.size(), -1),
+        users_(steps_.size()),
+        last_reader_(storages_.size(), -1) {}
 
   std::vector<Group> run() {
     for (int index = 0; index < std::ssize(steps_); ++index) {
@@ -93,7 +99,8 @@ class Fuser {
     std::vector<int> found;
     if (step.kind == Step::Kind::Heavy) return found;
     for_each_producer(index, [&](int producer) { found.push_back(producer); });
-    std::ranges::sort(found, std::ranges::greater(), [&](int producer) { return groups_[group_of_[producer]].position; });
+    std::ranges::sort(found, std::ranges::greater(),
+                      [&](int producer) { return groups_[group_of_[producer]].position; });
     for (const Value& input : step.inputs) {
       if (input.source != Value::Source::Storage || std::ranges::count(input.strides, 0) > 0) continue;
       const int reader = std::exchange(last_reader_[input.id], index);
@@ -134,7 +141,8 @@ class Fuser {
     bool can_hoist = true;
     for (const int step : late.steps) {
       for_each_producer(step, [&](int producer) {
-        can_hoist = can_hoist && (group_of_[producer] == second || groups_[group_of_[producer]].position <= early.position);
+        can_hoist =
+            can_hoist && (group_of_[producer] == second || groups_[group_of_[producer]].position <= early.position);
       });
     }
     if (can_hoist) return early.position;
@@ -184,7 +192,8 @@ class Fuser {
           const Value& input = step.inputs[i];
           if (input.source != Value::Source::Storage || inside(input.writer)) continue;
           if (step.reads_pointwise(i)) {
-            kernel::Operand load{.buffer = input.id, .strides = domain.spread(step.shape, input.strides), .offset = input.offset};
+            kernel::Operand load{
+                .buffer = input.id, .strides = domain.spread(step.shape, input.strides), .offset = input.offset};
             if (std::ranges::find(loads, load) != loads.end()) continue;
             loads.push_back(std::move(load));
           }

@@ -30,22 +30,25 @@ bool is_aligned(Scalar offset) { return offset.as<std::int64_t>() % kernel::Offs
 
 // Everything about a trace that a plan depends on. It is compared in full, so a hash collision does no harm.
 void write_key(const Trace& trace, Device device, bool deterministic, std::vector<std::int64_t>& key) {
-  key = {static_cast<std::int64_t>(device.kind()), device.index(), deterministic ? 1 : 0, device.is_cpu() ? num_threads() : 0};
+  key = {static_cast<std::int64_t>(device.kind()), device.index(), deterministic ? 1 : 0,
+         device.is_cpu() ? num_threads() : 0};
   for (const Trace::Entry& entry : trace.entries()) {
     const graph::Node& node = *entry.node;
-    key.push_back(static_cast<std::int64_t>(entry.state) | (entry.held ? 8 : 0) | static_cast<std::int64_t>(node.dtype) << 8 |
-                  static_cast<std::int64_t>(node.shape.size()) << 16);
+    key.push_back(static_cast<std::int64_t>(entry.state) | (entry.held ? 8 : 0) |
+                  static_cast<std::int64_t>(node.dtype) << 8 | static_cast<std::int64_t>(node.shape.size()) << 16);
     for (const std::int64_t size : node.shape) key.push_back(size);
     if (entry.state == State::Ready) continue;
     const bool misaligned = entry.state == State::View && !node.scalars.empty() && !is_aligned(node.scalars[0]);
     key.push_back(misaligned ? 1 : reinterpret_cast<std::intptr_t>(node.op));
-    key.push_back(static_cast<std::int64_t>(node.scalars.size() | node.attributes.size() << 8 | node.inputs.size() << 24));
+    key.push_back(
+        static_cast<std::int64_t>(node.scalars.size() | node.attributes.size() << 8 | node.inputs.size() << 24));
     for (const std::int64_t attribute : node.attributes) key.push_back(attribute);
     for (const int input : trace.inputs(entry)) key.push_back(input);
   }
 }
 
-Values lower_entry(Builder& builder, const Trace::Entry& entry, std::span<const Values* const> inputs, int first_param) {
+Values lower_entry(Builder& builder, const Trace::Entry& entry, std::span<const Values* const> inputs,
+                   int first_param) {
   const graph::Node& node = *entry.node;
   if (entry.state == State::Ready) return {builder.input(node.shape, node.dtype, entry.held)};
   if (entry.state == State::View) {
@@ -88,7 +91,8 @@ Steps lower(const Trace& trace, const kernel::Limits& limits, int params, bool d
 void dump(Device device, const std::vector<Slot>& slots, const std::vector<kernel::Launch>& launches) {
   std::string out = text("plan on ", device, ": ", launches.size(), " kernels");
   for (std::size_t i = 0; i < slots.size(); ++i) {
-    out += text("\n#", i, ": ", slots[i].bytes, " bytes", slots[i].input >= 0 ? ", input" : "", slots[i].output >= 0 ? ", output" : "");
+    out += text("\n#", i, ": ", slots[i].bytes, " bytes", slots[i].input >= 0 ? ", input" : "",
+                slots[i].output >= 0 ? ", output" : "");
   }
   for (const kernel::Launch& launch : launches) out += "\n" + describe(launch);
   log_message(out);
@@ -148,7 +152,8 @@ void execute(const Trace& trace, Device device) {
   const std::string_view key(reinterpret_cast<const char*>(words.data()), words.size() * sizeof(std::int64_t));
   std::vector<Scalar> params;
   for (const Trace::Entry& entry : trace.entries()) {
-    if (entry.state != State::Ready) params.insert(params.end(), entry.node->scalars.begin(), entry.node->scalars.end());
+    if (entry.state != State::Ready)
+      params.insert(params.end(), entry.node->scalars.begin(), entry.node->scalars.end());
   }
   std::shared_ptr<Plan> plan = cache->find(key);
   if (!plan) {

@@ -29,8 +29,8 @@ bool can_overwrite(const Launch& launch, const Operand& source, const Operand& t
   const auto reads_it = [&](const Operand& operand) { return operand.buffer == source.buffer; };
   if (launch.head && std::ranges::any_of(launch.head->inputs, reads_it)) return false;
   return std::ranges::count_if(launch.program, [&](const Instruction& instruction) {
-    return instruction.touches_buffer() && reads_it(launch.operands[instruction.ref]);
-  }) == 1;
+           return instruction.touches_buffer() && reads_it(launch.operands[instruction.ref]);
+         }) == 1;
 }
 
 bool copies_onto_itself(const Launch& launch) {
@@ -47,12 +47,14 @@ class SlotAssigner {
       for_each_buffer(launches_[index], [&](const Operand& operand) { last_use_[operand.buffer] = index; });
     }
     for (std::size_t id = 0; id < storages_.size(); ++id) {
-      if (storages_[id].is_input && last_use_[id] >= 0) occupy(id, add_slot({.bytes = storages_[id].bytes, .input = storages_[id].entry}));
+      if (storages_[id].is_input && last_use_[id] >= 0)
+        occupy(id, add_slot({.bytes = storages_[id].bytes, .input = storages_[id].entry}));
     }
     for (int index = 0; index < std::ssize(launches_); ++index) place(index);
     for (std::size_t id = 0; id < storages_.size(); ++id) {
       const Storage& storage = storages_[id];
-      if (storage.held && !storage.is_input && slot_of_[id] < 0) occupy(id, add_slot({.bytes = storage.bytes}));  // Empty.
+      if (storage.held && !storage.is_input && slot_of_[id] < 0)
+        occupy(id, add_slot({.bytes = storage.bytes}));  // Empty.
     }
     std::erase_if(launches_, copies_onto_itself);
     return std::move(slots_);
@@ -112,7 +114,8 @@ class SlotAssigner {
   int free_slot(const Storage& storage) {
     auto found = free_.lower_bound({storage.bytes, 0});
     if (found == free_.end() && !free_.empty()) --found;
-    if (found == free_.end() || (storage.held && found->first != storage.bytes)) return add_slot({.bytes = storage.bytes});
+    if (found == free_.end() || (storage.held && found->first != storage.bytes))
+      return add_slot({.bytes = storage.bytes});
     const int slot = found->second;
     free_.erase(found);
     slots_[slot].bytes = std::max(slots_[slot].bytes, storage.bytes);

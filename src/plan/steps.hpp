@@ -27,7 +27,7 @@ struct Value {
 
 struct Storage {
   std::int64_t bytes = 0;
-  int entry = -1;     // The trace's entry whose buffer this is: an input's if `is_input`, otherwise a result's.
+  int entry = -1;  // The trace's entry whose buffer this is: an input's if `is_input`, otherwise a result's.
   bool is_input = false;
   bool held = false;  // Its contents are needed after the plan.
   int writer = -1;
@@ -44,7 +44,7 @@ struct Step {
     Fault,
   };
   Kind kind = Kind::Map;
-  Shape shape;  // Inputs and outputs have strides over it, but for a heavy step's inputs.
+  Shape shape;                               // Inputs and outputs have strides over it, but for a heavy step's inputs.
   const kernel::Formula* formula = nullptr;  // Over the leading inputs.
   DType compute = float32;
   kernel::Prim reduction = kernel::Prim::Add;

@@ -25,14 +25,17 @@ Key generator{};
 Value random_bits(Builder& builder, const Call& call, bool second = false) {
   static const Formula first_draw(kernel::Prim::RandomBits);
   static const Formula second_draw("seed, stream, i", "random_bits(seed, stream, -1 - i)");
-  return builder.map(second ? second_draw : first_draw, int64, {call.scalars[0], call.scalars[1], plan::positions(call.shape, ~AxisMask{0})});
+  return builder.map(second ? second_draw : first_draw, int64,
+                     {call.scalars[0], call.scalars[1], plan::positions(call.shape, ~AxisMask{0})});
 }
 
 // `count` of the bits, from bit `lowest` up, as a fraction in [0, 1).
 Value fraction(Builder& builder, const Value& bits, int lowest, int count, DType dtype) {
   static const Formula field("bits, lowest, mask", "shift_right(bits, lowest) & mask");
   static const Formula scaled(kernel::Prim::Multiply);
-  const Value whole = builder.map(field, count < 32 ? int32 : int64, {bits, builder.constant(lowest), builder.constant((std::int64_t{1} << count) - 1)}, int64);
+  const Value whole =
+      builder.map(field, count < 32 ? int32 : int64,
+                  {bits, builder.constant(lowest), builder.constant((std::int64_t{1} << count) - 1)}, int64);
   return builder.map(scaled, widened(dtype), {whole, builder.constant(std::ldexp(1.0, -count))});
 }
 
@@ -42,34 +45,43 @@ int significant_bits(DType dtype) {
 }
 
 // Adding before multiplying leaves a GPU nothing to contract, so every device rounds alike.
-constexpr Operation uniform_op{{"uniform"}, [](const Operation&, Builder& builder, const Call& call) -> Values {
-  static const Formula stretched("u, start, width", "(u + start) * width");
-  static const Formula bounded("x, low, high", "where((x < low) | (x >= high), low, x)");
-  const int count = significant_bits(call.dtype);
-  const Value unit = fraction(builder, random_bits(builder, call), 64 - count, count, call.dtype);
-  return {builder.map(bounded, call.dtype, {builder.map(stretched, call.dtype, {unit, call.scalars[2], call.scalars[3]}), call.scalars[4], call.scalars[5]})};
-}};
+constexpr Operation uniform_op{
+    {"uniform"}, [](const Operation&, Builder& builder, const Call& call) -> Values {
+      static const Formula stretched("u, start, width", "(u + start) * width");
+      static const Formula bounded("x, low, high", "where((x < low) | (x >= high), low, x)");
+      const int count = significant_bits(call.dtype);
+      const Value unit = fraction(builder, random_bits(builder, call), 64 - count, count, call.dtype);
+      return {builder.map(bounded, call.dtype,
+                          {builder.map(stretched, call.dtype, {unit, call.scalars[2], call.scalars[3]}),
+                           call.scalars[4], call.scalars[5]})};
+    }};
 
-constexpr Operation normal_op{{"normal"}, [](const Operation&, Builder& builder, const Call& call) -> Values {
-  static const Formula box_muller("u, v, tiny, mean, deviation", "mean + deviation * sqrt(-2 * log(u + tiny)) * cos(6.283185307179586 * v)");
-  const bool is_double = call.dtype == float64;
-  const int count = is_double ? 52 : 31;
-  const Value bits = random_bits(builder, call);
-  const Value radius = fraction(builder, bits, 64 - count, count, call.dtype);
-  const Value angle = fraction(builder, is_double ? random_bits(builder, call, true) : bits, 0, count, call.dtype);
-  return {builder.map(box_muller, call.dtype, {radius, angle, builder.constant(std::ldexp(0.5, -count)), call.scalars[2], call.scalars[3]})};
-}};
+constexpr Operation normal_op{
+    {"normal"}, [](const Operation&, Builder& builder, const Call& call) -> Values {
+      static const Formula box_muller("u, v, tiny, mean, deviation",
+                                      "mean + deviation * sqrt(-2 * log(u + tiny)) * cos(6.283185307179586 * v)");
+      const bool is_double = call.dtype == float64;
+      const int count = is_double ? 52 : 31;
+      const Value bits = random_bits(builder, call);
+      const Value radius = fraction(builder, bits, 64 - count, count, call.dtype);
+      const Value angle = fraction(builder, is_double ? random_bits(builder, call, true) : bits, 0, count, call.dtype);
+      return {
+          builder.map(box_muller, call.dtype,
+                      {radius, angle, builder.constant(std::ldexp(0.5, -count)), call.scalars[2], call.scalars[3]})};
+    }};
 
-constexpr Operation randint_op{{"randint"}, [](const Operation&, Builder& builder, const Call& call) -> Values {
-  static const Formula within("bits, low, count", "low + remainder(bits, count)");
-  return {builder.map(within, call.dtype, {random_bits(builder, call), call.scalars[2], call.scalars[3]}, int64)};
-}};
+constexpr Operation randint_op{
+    {"randint"}, [](const Operation&, Builder& builder, const Call& call) -> Values {
+      static const Formula within("bits, low, count", "low + remainder(bits, count)");
+      return {builder.map(within, call.dtype, {random_bits(builder, call), call.scalars[2], call.scalars[3]}, int64)};
+    }};
 
-constexpr Operation dropout_op{{"dropout"}, [](const Operation&, Builder& builder, const Call& call) -> Values {
-  static const Formula dropped("x, u, p, scale", "x * where(u < p, 0, scale)");
-  const Value unit = fraction(builder, random_bits(builder, call), 40, 24, float32);
-  return {builder.map(dropped, call.dtype, {call.inputs[0], unit, call.scalars[2], call.scalars[3]})};
-}};
+constexpr Operation dropout_op{
+    {"dropout"}, [](const Operation&, Builder& builder, const Call& call) -> Values {
+      static const Formula dropped("x, u, p, scale", "x * where(u < p, 0, scale)");
+      const Value unit = fraction(builder, random_bits(builder, call), 40, 24, float32);
+      return {builder.map(dropped, call.dtype, {call.inputs[0], unit, call.scalars[2], call.scalars[3]})};
+    }};
 
 Record keyed(Record record, Key key = random::next_key()) {
   record.scalar(key.seed).scalar(key.stream);
@@ -84,8 +96,13 @@ Record new_reals(const Operation& op, const Shape& shape, const TensorOptions& o
 
 // The gradient draws the same mask again, so none is stored.
 Tensor drop(const Tensor& x, double p, Key key) {
-  const Tensor y = keyed(Record(dropout_op, x.shape(), x.dtype()), key).input(x).scalar(p).scalar(p < 1 ? 1 / (1 - p) : 0.0).submit();
-  return autograd::differentiable("dropout", y, {x}, {}, [p, key](const autograd::Backward& backward) { return drop(backward.grad, p, key); });
+  const Tensor y = keyed(Record(dropout_op, x.shape(), x.dtype()), key)
+                       .input(x)
+                       .scalar(p)
+                       .scalar(p < 1 ? 1 / (1 - p) : 0.0)
+                       .submit();
+  return autograd::differentiable("dropout", y, {x}, {},
+                                  [p, key](const autograd::Backward& backward) { return drop(backward.grad, p, key); });
 }
 
 }  // namespace
@@ -103,7 +120,13 @@ void manual_seed(std::uint64_t seed) {
 Tensor uniform(const Shape& shape, double low, double high, const TensorOptions& options) {
   const double width = high - low;
   if (!(width >= 0) || std::isinf(width)) fail<ValueError>("uniform: [", low, ", ", high, ") is not a finite range");
-  return as_leaf(new_reals(uniform_op, shape, options).scalar(width > 0 ? low / width : 0.0).scalar(width).scalar(low).scalar(high).submit(), options);
+  return as_leaf(new_reals(uniform_op, shape, options)
+                     .scalar(width > 0 ? low / width : 0.0)
+                     .scalar(width)
+                     .scalar(low)
+                     .scalar(high)
+                     .submit(),
+                 options);
 }
 
 Tensor rand(const Shape& shape, const TensorOptions& options) { return uniform(shape, 0, 1, options); }

@@ -3,10 +3,11 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-import frit
 import torch
-from frit.nn import functional as F
 from torch.nn import functional as T
+
+import frit
+from frit.nn import functional as F
 
 FLOATS = ("float32", "float16", "bfloat16", "float64")
 INTEGERS = ("int64", "int32", "uint8")
@@ -39,12 +40,28 @@ def within_one(x):
 
 def unary(name, reference=None, run=None, **options):
     shapes = [((3, 5),), ((1027,),), ((33, 68),), ((2, 1, 3, 2, 1, 2, 3, 4),)]
-    return Case(name, run or getattr(frit, name), reference or getattr(torch, name), shapes, empty=((0, 3),), scalar=True, **options)
+    return Case(
+        name,
+        run or getattr(frit, name),
+        reference or getattr(torch, name),
+        shapes,
+        empty=((0, 3),),
+        scalar=True,
+        **options,
+    )
 
 
 def binary(name, reference=None, run=None, **options):
     shapes = [((3, 5), (3, 5)), ((17, 1, 64), (5, 1)), ((1025,), (1025,)), ((35, 36), (36,))]
-    return Case(name, run or getattr(frit, name), reference or getattr(torch, name), shapes, empty=((2, 0), (1,)), scalar=True, **options)
+    return Case(
+        name,
+        run or getattr(frit, name),
+        reference or getattr(torch, name),
+        shapes,
+        empty=((2, 0), (1,)),
+        scalar=True,
+        **options,
+    )
 
 
 def with_number(name, function, **options):
@@ -87,35 +104,61 @@ def layer(name, shapes, label="", /, empty=None, special=True, indices=None, **s
 
 def convolution(channels, filters, size, **settings):
     weight = (filters, channels // settings.get("groups", 1), *size)
-    shapes = [((2, channels, 9, 8), weight, (filters,)), ((3, channels, 13, 19), weight, (filters,)), ((channels, 12, 12), weight)]
+    shapes = [
+        ((2, channels, 9, 8), weight, (filters,)),
+        ((3, channels, 13, 19), weight, (filters,)),
+        ((channels, 12, 12), weight),
+    ]
     return layer("conv2d", shapes, str(weight), empty=((0, channels, 9, 8), weight), special=False, **settings)
 
 
 def padded_convolution(name, padding, sides, stride):
-    return Case(name, lambda x, w: F.conv2d(x, w, stride=stride, padding=padding), lambda x, w: T.conv2d(T.pad(x, sides), w, stride=stride),
-                [((2, 3, 8, 10), (5, 3, 3, 4))], special=False)
+    return Case(
+        name,
+        lambda x, w: F.conv2d(x, w, stride=stride, padding=padding),
+        lambda x, w: T.conv2d(T.pad(x, sides), w, stride=stride),
+        [((2, 3, 8, 10), (5, 3, 3, 4))],
+        special=False,
+    )
 
 
 def pooling(**settings):
-    return layer("max_pool2d", [((2, 3, 9, 8),), ((1, 17, 16, 72),), ((2, 11, 37),)], empty=((0, 2, 8, 8),), return_indices=True, **settings)
+    return layer(
+        "max_pool2d",
+        [((2, 3, 9, 8),), ((1, 17, 16, 72),), ((2, 11, 37),)],
+        empty=((0, 2, 8, 8),),
+        return_indices=True,
+        **settings,
+    )
 
 
 def after_convolution(library):
     """On the CPU a convolution's result is channels-last, and these have their own code for that."""
-    return lambda x, w: library.max_pool2d(library.conv2d(x, w, groups=x.shape[1]), 3, 2, 1, ceil_mode=True, return_indices=True)
+    return lambda x, w: library.max_pool2d(
+        library.conv2d(x, w, groups=x.shape[1]), 3, 2, 1, ceil_mode=True, return_indices=True
+    )
 
 
 def classes(shapes):
     return shapes[0][min(1, len(shapes[0]) - 1)]
 
 
-PRODUCTS = [((3, 4), (4, 5)), ((65, 33), (33, 129)), ((2, 1, 36, 20), (3, 20, 68)), ((5, 700), (700, 3)), ((2, 3, 7), (7, 4))]
+PRODUCTS = [
+    ((3, 4), (4, 5)),
+    ((65, 33), (33, 129)),
+    ((2, 1, 36, 20), (3, 20, 68)),
+    ((5, 700), (700, 3)),
+    ((2, 3, 7), (7, 4)),
+]
 SOFTMAX_ROWS = [((3, 10),), ((130, 33),), ((2, 4100),), ((5, 1024, 3),), ((2, 20004),)]
 LOGITS = [((5, 3), (5,)), ((130, 10), (130,)), ((2, 4099), (2,)), ((3, 4, 5, 6), (3, 5, 6))]
 
 CASES = [
     *(unary(name, dtypes=NUMBERS) for name in ["negative", "abs", "square", "floor", "ceil", "round", "trunc", "relu"]),
-    *(unary(name, dtypes=(*FLOATS, "int32")) for name in ["exp", "expm1", "sin", "cos", "atan", "sinh", "cosh", "tanh", "asinh", "erf", "sigmoid"]),
+    *(
+        unary(name, dtypes=(*FLOATS, "int32"))
+        for name in ["exp", "expm1", "sin", "cos", "atan", "sinh", "cosh", "tanh", "asinh", "erf", "sigmoid"]
+    ),
     *(unary(name, draw={0: positive}) for name in ["sqrt", "rsqrt", "log", "log2", "log10", "log1p", "reciprocal"]),
     *(unary(name, draw={0: within_one}) for name in ["asin", "acos", "atanh", "tan"]),
     unary("acosh", draw={0: lambda x: positive(x) + 1}),
@@ -126,14 +169,43 @@ CASES = [
     unary("gelu", lambda x: x * 0.5 * (1 + torch.erf(x * 0.5**0.5)), F.gelu),
     unary("gelu tanh", lambda x: T.gelu(x, approximate="tanh"), lambda x: F.gelu(x, approximate="tanh")),
     unary("clip", lambda x: x.clamp(0, 1), lambda x: frit.clip(x, 0, 1), dtypes=NUMBERS),
-    *(unary(f"to {to}", lambda x, to=to: x.to(getattr(torch, to)), lambda x, to=to: x.to(frit.DType[to]), dtypes=ALL, special=to not in INTEGERS, draw={0: positive} if to == "uint8" else {})
-      for to in ALL if to != "float64"),
-    *(binary(name, dtypes=ALL) for name in ["add", "multiply", "maximum", "minimum", "not_equal", "less", "less_equal", "greater", "greater_equal"]),
+    *(
+        unary(
+            f"to {to}",
+            lambda x, to=to: x.to(getattr(torch, to)),
+            lambda x, to=to: x.to(frit.DType[to]),
+            dtypes=ALL,
+            special=to not in INTEGERS,
+            draw={0: positive} if to == "uint8" else {},
+        )
+        for to in ALL
+        if to != "float64"
+    ),
+    *(
+        binary(name, dtypes=ALL)
+        for name in [
+            "add",
+            "multiply",
+            "maximum",
+            "minimum",
+            "not_equal",
+            "less",
+            "less_equal",
+            "greater",
+            "greater_equal",
+        ]
+    ),
     *(binary(name, dtypes=ALL) for name in ["logical_and", "logical_or", "logical_xor"]),
     binary("equal", torch.eq, dtypes=ALL),
     binary("subtract", dtypes=NUMBERS),
     binary("divide", dtypes=NUMBERS, draw={1: positive}),
-    binary("floor_divide", lambda a, b: (a.detach() // b.detach()) + 0 * (a + b).nan_to_num(0, 0, 0), dtypes=NUMBERS, draw={1: lambda x: positive(x) * x.sign()}, special=False),
+    binary(
+        "floor_divide",
+        lambda a, b: (a.detach() // b.detach()) + 0 * (a + b).nan_to_num(0, 0, 0),
+        dtypes=NUMBERS,
+        draw={1: lambda x: positive(x) * x.sign()},
+        special=False,
+    ),
     binary("remainder", dtypes=NUMBERS, draw={1: lambda x: positive(x) * x.sign()}, special=False),
     binary("pow", draw={0: positive}),
     binary("integer pow", torch.pow, frit.pow, dtypes=INTEGERS, draw={1: positive}),
@@ -150,11 +222,20 @@ CASES = [
     with_number("compare", lambda x: x >= 1, dtypes=NUMBERS),
     *(reduction("sum", axis, torch.sum, dtypes=ALL, empty=((2, 0, 3),)) for axis in [None, 0, -1, (0, 2), 1]),
     *(reduction("mean", axis, torch.mean, keepdims=True, empty=((2, 0, 3),)) for axis in [None, (0, 1), 2]),
-    *(reduction("max", axis, lambda x, dim, keepdim: x.amax(dim or (), keepdim), dtypes=ALL) for axis in [None, 1, (0, 2)]),
+    *(
+        reduction("max", axis, lambda x, dim, keepdim: x.amax(dim or (), keepdim), dtypes=ALL)
+        for axis in [None, 1, (0, 2)]
+    ),
     reduction("min", -1, torch.amin, dtypes=ALL, empty=((0, 2, 3),)),
     reduction("prod", 1, torch.prod, shapes=[((3, 4, 5),), ((9, 7, 130),)], dtypes=ALL, empty=((2, 0, 3),)),
-    *(reduction(name, axis, getattr(torch, name), dtypes=(*FLOATS, "int32", "bool"), empty=((2, 0, 3),)) for name, axis in [("any", 0), ("all", -1)]),
-    *(reduction(name, axis, getattr(torch, name), dtypes=NUMBERS) for name, axis in [("argmax", None), ("argmax", -1), ("argmax", 0), ("argmin", 1)]),
+    *(
+        reduction(name, axis, getattr(torch, name), dtypes=(*FLOATS, "int32", "bool"), empty=((2, 0, 3),))
+        for name, axis in [("any", 0), ("all", -1)]
+    ),
+    *(
+        reduction(name, axis, getattr(torch, name), dtypes=NUMBERS)
+        for name, axis in [("argmax", None), ("argmax", -1), ("argmax", 0), ("argmin", 1)]
+    ),
     reduction("var", -1, lambda x, **axes: x.var(correction=0, **axes)),
     reduction("std", (0, 2), torch.std, run=lambda x, **axes: frit.std(x, correction=1, **axes)),
     same("reshape", lambda x: x.reshape(-1, 6), [((2, 3, 4),), ((6, 35, 2),)]),
@@ -164,22 +245,90 @@ CASES = [
     same("expand", lambda x: x.expand(3, -1, 4), [((5, 1),), ((1, 33, 4),)], empty=((0, 1),)),
     same("slice", lambda x: x[-1, None, 1:, ..., ::2], ROWS[:3], empty=((2, 0, 3),)),
     Case("reverse", lambda x: x[::-1, :, ::-1], lambda x: x.flip(0, 2), ROWS[:3], ALL, empty=((2, 0, 3),)),
-    same("assign", assigned((slice(1, None), ..., slice(None, None, 2))), [((3, 4, 5), (4, 1)), ((9, 7, 130), (8, 7, 65))], empty=((1, 2, 2), (1,))),
+    same(
+        "assign",
+        assigned((slice(1, None), ..., slice(None, None, 2))),
+        [((3, 4, 5), (4, 1)), ((9, 7, 130), (8, 7, 65))],
+        empty=((1, 2, 2), (1,)),
+    ),
     same("assign a row", assigned(1), [((3, 7), (7,)), ((4, 64), (64,))]),
-    *(Case(f"concat along {axis}", lambda *x, axis=axis: frit.concat(x, axis), lambda *x, axis=axis: torch.cat(x, axis), shapes, ALL, empty)
-      for axis, shapes, empty in [(0, [((2, 3), (1, 3), (4, 3)), ((5, 64), (3, 64))], ((0, 3), (2, 3))), (-1, [((3, 1), (3, 6)), ((33, 8), (33, 60), (33, 5))], ((0, 3), (0, 2)))]),
-    Case("stack", lambda *x: frit.stack(x, -1), lambda *x: torch.stack(x, -1), [((3, 5),) * 2, ((130,),) * 3], ALL, ((0,), (0,)), scalar=True),
-    *(same(f"gather along {axis}", lambda x, i, axis=axis: x.gather(axis, i), [((4, 5), (3, 4)), ((33, 70), (33, 68))], empty=((4, 5), (0, 0)), indices={1: lambda shapes, axis=axis: shapes[0][axis]})
-      for axis in [0, 1]),
-    Case("take", lambda x, i: frit.take(x, i, 1), lambda x, i: x[:, i], [((2, 5, 3), (7,)), ((3, 9, 68), (4, 40))], ALL, ((2, 5), (0,)), indices={1: classes}),
+    *(
+        Case(
+            f"concat along {axis}",
+            lambda *x, axis=axis: frit.concat(x, axis),
+            lambda *x, axis=axis: torch.cat(x, axis),
+            shapes,
+            ALL,
+            empty,
+        )
+        for axis, shapes, empty in [
+            (0, [((2, 3), (1, 3), (4, 3)), ((5, 64), (3, 64))], ((0, 3), (2, 3))),
+            (-1, [((3, 1), (3, 6)), ((33, 8), (33, 60), (33, 5))], ((0, 3), (0, 2))),
+        ]
+    ),
+    Case(
+        "stack",
+        lambda *x: frit.stack(x, -1),
+        lambda *x: torch.stack(x, -1),
+        [((3, 5),) * 2, ((130,),) * 3],
+        ALL,
+        ((0,), (0,)),
+        scalar=True,
+    ),
+    *(
+        same(
+            f"gather along {axis}",
+            lambda x, i, axis=axis: x.gather(axis, i),
+            [((4, 5), (3, 4)), ((33, 70), (33, 68))],
+            empty=((4, 5), (0, 0)),
+            indices={1: lambda shapes, axis=axis: shapes[0][axis]},
+        )
+        for axis in [0, 1]
+    ),
+    Case(
+        "take",
+        lambda x, i: frit.take(x, i, 1),
+        lambda x, i: x[:, i],
+        [((2, 5, 3), (7,)), ((3, 9, 68), (4, 40))],
+        ALL,
+        ((2, 5), (0,)),
+        indices={1: classes},
+    ),
     same("matmul", lambda a, b: a @ b, PRODUCTS, NUMBERS, empty=((3, 0), (0, 2)), special=False),
-    same("matmul of large tiles", lambda a, b: a @ b, [((1028, 36), (36, 2052)), ((2049, 19), (19, 1025))], ("float32", "float16"), special=False),
-    same("matmul of vectors", lambda a, b: a @ b, [((5,), (5,)), ((70,), (2, 70, 33)), ((33, 300), (300,))], NUMBERS, empty=((0, 3), (3,))),
-    layer("linear", [((3, 4), (5, 4), (5,)), ((2, 33, 68), (36, 68), (36,)), ((7,), (3, 7))], empty=((0, 4), (5, 4), (5,))),
+    same(
+        "matmul of large tiles",
+        lambda a, b: a @ b,
+        [((1028, 36), (36, 2052)), ((2049, 19), (19, 1025))],
+        ("float32", "float16"),
+        special=False,
+    ),
+    same(
+        "matmul of vectors",
+        lambda a, b: a @ b,
+        [((5,), (5,)), ((70,), (2, 70, 33)), ((33, 300), (300,))],
+        NUMBERS,
+        empty=((0, 3), (3,)),
+    ),
+    layer(
+        "linear", [((3, 4), (5, 4), (5,)), ((2, 33, 68), (36, 68), (36,)), ((7,), (3, 7))], empty=((0, 4), (5, 4), (5,))
+    ),
     *(layer(name, SOFTMAX_ROWS, empty=((0, 3),), dim=dim) for name in ["softmax", "log_softmax"] for dim in [-1, 0, 1]),
-    *(layer("cross_entropy", LOGITS, empty=((0, 3), (0,)), special=False, indices={1: classes}, reduction=how) for how in ["mean", "sum", "none"]),
-    Case("cross_entropy of probabilities", F.cross_entropy, T.cross_entropy, [((5, 3), (5, 3))], special=False, draw={1: torch.sigmoid}),
-    *(layer("mse_loss", [((3, 5),) * 2, ((70, 130),) * 2], empty=((0,), (0,)), reduction=how) for how in ["mean", "none"]),
+    *(
+        layer("cross_entropy", LOGITS, empty=((0, 3), (0,)), special=False, indices={1: classes}, reduction=how)
+        for how in ["mean", "sum", "none"]
+    ),
+    Case(
+        "cross_entropy of probabilities",
+        F.cross_entropy,
+        T.cross_entropy,
+        [((5, 3), (5, 3))],
+        special=False,
+        draw={1: torch.sigmoid},
+    ),
+    *(
+        layer("mse_loss", [((3, 5),) * 2, ((70, 130),) * 2], empty=((0,), (0,)), reduction=how)
+        for how in ["mean", "none"]
+    ),
     convolution(3, 4, (3, 3)),
     convolution(1, 32, (3, 3), padding=1),
     convolution(20, 36, (3, 2), padding=(2, 1), stride=(2, 1), dilation=(1, 2)),
@@ -196,5 +345,12 @@ CASES = [
     pooling(kernel_size=3, stride=(3, 4), padding=(0, 1), ceil_mode=True),
     pooling(kernel_size=(3, 2), stride=2, padding=1, dilation=(2, 3), ceil_mode=True),
     pooling(kernel_size=(6, 7), stride=1, padding=3),
-    Case("max_pool2d after conv2d", after_convolution(F), after_convolution(T), [((2, 19, 9, 8), (19, 1, 1, 1))], ("float32", "float64"), special=False),
+    Case(
+        "max_pool2d after conv2d",
+        after_convolution(F),
+        after_convolution(T),
+        [((2, 19, 9, 8), (19, 1, 1, 1))],
+        ("float32", "float64"),
+        special=False,
+    ),
 ]

@@ -6,9 +6,10 @@ import sys
 import textwrap
 from types import SimpleNamespace
 
-import frit
 import numpy as np
 import torch
+
+import frit
 
 TOLERANCE = {"float64": 1e-11, "float32": 1e-5, "float16": 2e-3, "bfloat16": 1.6e-2}
 
@@ -45,7 +46,9 @@ def assert_close(actual, expected, precision=None, least_scale=0.0):
     sizes = np.abs(wanted[np.isfinite(wanted)])
     scale = max(float(np.quantile(sizes, 0.9)) if sizes.size else 0.0, least_scale)
     subnormal_step = 2.0**-24 if dtype_name(actual) == "float16" else 0
-    np.testing.assert_allclose(values(actual).astype(np.float64), wanted, rtol=tolerance, atol=tolerance * scale + subnormal_step)
+    np.testing.assert_allclose(
+        values(actual).astype(np.float64), wanted, rtol=tolerance, atol=tolerance * scale + subnormal_step
+    )
 
 
 @contextlib.contextmanager
@@ -59,7 +62,9 @@ def counting():
 
 def run_python(source, env=None):
     """Runs a script in a new process, for what has to happen before frit starts or may end it."""
-    return subprocess.run([sys.executable, "-c", textwrap.dedent(source)], env=env, capture_output=True, text=True, timeout=300)
+    return subprocess.run(
+        [sys.executable, "-c", textwrap.dedent(source)], env=env, capture_output=True, text=True, timeout=300
+    )
 
 
 def cnn(nn, width=4):

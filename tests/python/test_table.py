@@ -4,14 +4,17 @@ import itertools
 import math
 import zlib
 
-import frit
 import torch
+
+import frit
 from cases import CASES
 from support import assert_close, assert_equal, dtype_name, to_frit
 
 
 def factors(case, device):
-    layouts = ["dense", "transposed", "offset", "broadcast"] + ["empty"] * bool(case.empty) + ["zero-rank"] * case.scalar
+    layouts = (
+        ["dense", "transposed", "offset", "broadcast"] + ["empty"] * bool(case.empty) + ["zero-rank"] * case.scalar
+    )
     return [
         [dtype for dtype in case.dtypes if dtype != "float64" or device == "cpu"],
         layouts,
@@ -29,13 +32,22 @@ def pairwise_cover(device):
         rows = list(itertools.product(*levels))
         missing = {(i, level) for i, choices in enumerate(levels) for level in choices}
         # Values and sizes are not put to any test by an empty tensor, and gradients are not by special values.
-        shown = {row: {(i, level) for i, level in enumerate(row) if i == 1 or row[1] not in ("empty", "zero-rank")} for row in rows}
+        shown = {
+            row: {(i, level) for i, level in enumerate(row) if i == 1 or row[1] not in ("empty", "zero-rank")}
+            for row in rows
+        }
         missing |= {("gradient", size) for size in levels[2]}
         for row in rows:
             if row[0] == levels[0][0] and row[4] == "ordinary" and (2, row[2]) in shown[row]:
                 shown[row].add(("gradient", row[2]))
         while missing:
-            row = max(rows, key=lambda row: (len(shown[row] & missing), -sum(pairs.get(pair, 0) for pair in itertools.combinations(row, 2))))
+            row = max(
+                rows,
+                key=lambda row: (
+                    len(shown[row] & missing),
+                    -sum(pairs.get(pair, 0) for pair in itertools.combinations(row, 2)),
+                ),
+            )
             missing -= shown[row]
             for pair in itertools.combinations(row, 2):
                 pairs[pair] = pairs.get(pair, 0) + 1
@@ -46,7 +58,9 @@ def pytest_generate_tests(metafunc):
     rows = []
     for device in metafunc.config.getoption("device") or ["cpu", "webgpu"]:
         everything = ((case, row) for case in CASES for row in itertools.product(*factors(case, device)))
-        rows += [(device, *item) for item in (everything if metafunc.config.getoption("full") else pairwise_cover(device))]
+        rows += [
+            (device, *item) for item in (everything if metafunc.config.getoption("full") else pairwise_cover(device))
+        ]
     names = ["-".join(map(str, (device, case.name, *row))) for device, case, row in rows]
     metafunc.parametrize(("device", "case", "row"), rows, ids=names, indirect=["device"])
 
@@ -72,7 +86,7 @@ def draw(case, position, shape, dtype, special, shapes):
         return (x.abs() * 5 if dtype == torch.uint8 else x * 5).to(dtype)
     if special:
         odd = torch.tensor([math.nan, math.inf, -math.inf, 0.0, -0.0, -2.5, 1.0, -1.0], dtype=x.dtype)
-        x = torch.where(torch.rand(shape) < max(0.3 / max(shape, default=1) ** 0.5, 0.01) * 2, odd[torch.randint(len(odd), shape)], x)
+        x = torch.where(torch.rand(shape) < 0.6 / max((1, *shape)) ** 0.5, odd[torch.randint(len(odd), shape)], x)
     return x.to(dtype)
 
 

@@ -153,7 +153,9 @@ class FRIT_API Sequential : public Module {
     Entry entry{.module = std::make_unique<Layer>(std::forward<Layer>(layer)),
                 .call = [](Module& module, const Tensor& x) -> Tensor { return static_cast<Layer&>(module)(x); }};
     if constexpr (std::constructible_from<Layer, Layer&>) {
-      entry.copy = [](Module& module) -> std::unique_ptr<Module> { return std::make_unique<Layer>(static_cast<Layer&>(module)); };
+      entry.copy = [](Module& module) -> std::unique_ptr<Module> {
+        return std::make_unique<Layer>(static_cast<Layer&>(module));
+      };
     }
     layers_.push_back(std::move(entry));
   }

@@ -73,8 +73,8 @@ M clone_module(const M& original) {
 
 namespace frit::nn {
 
-/// The base of models and layers. Derive from it, list the members in `FRIT_MEMBERS`, and write `forward`. A module can be
-/// moved and cloned, but not copied.
+/// The base of models and layers. Derive from it, list the members in `FRIT_MEMBERS`, and write `forward`. A module can
+/// be moved and cloned, but not copied.
 class FRIT_API Module {
  public:
   /// May replace the inputs.
@@ -140,8 +140,10 @@ class FRIT_API Module {
   static constexpr bool is_tensor = std::is_same_v<std::remove_cvref_t<T>, Tensor>;
 
   template <class Forward, std::size_t... positions, class... Args>
-  auto call_and_finish(Forward& forward, std::vector<Tensor>& inputs, std::index_sequence<positions...>, Args&&... args) {
-    [[maybe_unused]] const auto pick = [&]<class Arg>([[maybe_unused]] std::size_t position, Arg&& arg) -> decltype(auto) {
+  auto call_and_finish(Forward& forward, std::vector<Tensor>& inputs, std::index_sequence<positions...>,
+                       Args&&... args) {
+    [[maybe_unused]] const auto pick = [&]<class Arg>([[maybe_unused]] std::size_t position,
+                                                      Arg&& arg) -> decltype(auto) {
       if constexpr (is_tensor<Arg>) {
         return inputs[(0 + ... + std::size_t{is_tensor<Args> && positions < position})];
       } else {
@@ -176,16 +178,16 @@ class FRIT_API Module {
 }  // namespace frit::nn
 
 /// Gives a module `operator()`, which runs the hooks around `forward`, and `clone()`, a deep copy.
-#define FRIT_CALLABLE                                                                                          \
-  template <class... FritArgs>                                                                                 \
-  auto operator()(FritArgs&&... frit_args) {                                                                   \
-    return this->call_with_hooks(                                                                              \
-        [this](auto&&... given) { return this->forward(std::forward<decltype(given)>(given)...); },            \
-        std::forward<FritArgs>(frit_args)...);                                                                 \
-  }                                                                                                            \
-  template <class FritDependent = void>                                                                        \
-  [[nodiscard]] auto clone() const {                                                                           \
-    return ::frit::detail::clone_module<FritDependent>(*this);                                                 \
+#define FRIT_CALLABLE                                                                               \
+  template <class... FritArgs>                                                                      \
+  auto operator()(FritArgs&&... frit_args) {                                                        \
+    return this->call_with_hooks(                                                                   \
+        [this](auto&&... given) { return this->forward(std::forward<decltype(given)>(given)...); }, \
+        std::forward<FritArgs>(frit_args)...);                                                      \
+  }                                                                                                 \
+  template <class FritDependent = void>                                                             \
+  [[nodiscard]] auto clone() const {                                                                \
+    return ::frit::detail::clone_module<FritDependent>(*this);                                      \
   }
 
 /// Lists a module's parameters, buffers and children, inherited ones too, and includes `FRIT_CALLABLE`.

@@ -31,11 +31,13 @@ FRIT_API Tensor linspace(double start, double stop, std::int64_t count, const Te
 FRIT_API Tensor eye(std::int64_t rows, std::int64_t columns, const TensorOptions& options = {});
 
 /// Copies row-major elements of `dtype` before it returns, and converts them if `options` names another dtype.
-FRIT_API Tensor from_bytes(std::span<const std::byte> bytes, const Shape& shape, DType dtype, const TensorOptions& options = {});
+FRIT_API Tensor from_bytes(std::span<const std::byte> bytes, const Shape& shape, DType dtype,
+                           const TensorOptions& options = {});
 
-/// A CPU tensor on the caller's memory, which frit never writes. The caller must not write it either until `release` has
-/// been called.
-FRIT_API Tensor borrow(std::span<const std::byte> bytes, const Shape& shape, DType dtype, std::function<void()> release);
+/// A CPU tensor on the caller's memory, which frit never writes. The caller must not write it either until `release`
+/// has been called.
+FRIT_API Tensor borrow(std::span<const std::byte> bytes, const Shape& shape, DType dtype,
+                       std::function<void()> release);
 
 /// Copies a `std::vector`, `std::span` or other contiguous range, in row-major order.
 template <class Range, Element T = std::remove_cvref_t<decltype(*std::data(std::declval<const Range&>()))>>

@@ -4,7 +4,8 @@
 
 #include "frit/tensor.hpp"
 
-// Element-wise operations. Their operands broadcast and promote, and functions of real numbers turn integers to float32.
+// Element-wise operations. Their operands broadcast and promote, and functions of real numbers turn integers to
+// float32.
 namespace frit {
 
 /// a + b.
@@ -67,7 +68,8 @@ FRIT_API Tensor bitwise_right_shift(const Operand& a, const Operand& b);
 /// `a` where the bool `condition` holds, otherwise `b`.
 FRIT_API Tensor where(const Tensor& condition, const Operand& a, const Operand& b);
 /// `x` limited to [low, high]. Either bound may be `std::nullopt`.
-FRIT_API Tensor clip(const Tensor& x, const std::optional<Operand>& low, const std::optional<Operand>& high = std::nullopt);
+FRIT_API Tensor clip(const Tensor& x, const std::optional<Operand>& low,
+                     const std::optional<Operand>& high = std::nullopt);
 
 /// -x.
 FRIT_API Tensor negative(const Tensor& x);

@@ -36,8 +36,8 @@ struct LossOptions {
   Reduction reduction = Reduction::Mean;
 };
 
-/// The cross-entropy of logits [N, C, ...] or [C], against integer classes [N, ...] or probabilities of the logits' shape.
-/// A class out of range raises `IndexError` at the next read.
+/// The cross-entropy of logits [N, C, ...] or [C], against integer classes [N, ...] or probabilities of the logits'
+/// shape. A class out of range raises `IndexError` at the next read.
 FRIT_API Tensor cross_entropy(const Tensor& logits, const Tensor& target, const LossOptions& options = {});
 /// The squared difference of two tensors of one shape.
 FRIT_API Tensor mse_loss(const Tensor& input, const Tensor& target, const LossOptions& options = {});
@@ -82,7 +82,8 @@ struct Conv2dOptions {
 
 /// Correlates images [N, C, H, W] or [C, H, W] with filters [out, C / groups, height, width], and adds `bias` if it is
 /// defined.
-FRIT_API Tensor conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias = {}, const Conv2dOptions& options = {});
+FRIT_API Tensor conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias = {},
+                       const Conv2dOptions& options = {});
 
 struct MaxPool2dOptions {
   std::optional<Size2d> stride = {};  ///< By default the window.

@@ -27,8 +27,8 @@ FRIT_API Tensor concat(const std::vector<Tensor>& tensors, std::int64_t axis = 0
 /// Joins tensors of one shape along a new axis.
 FRIT_API Tensor stack(const std::vector<Tensor>& tensors, std::int64_t axis = 0);
 
-/// The elements of `x` at `index` along `axis`, as in PyTorch; the result has the shape of `index`. Negative indices count
-/// from the end, and one out of range raises `IndexError` at the next read.
+/// The elements of `x` at `index` along `axis`, as in PyTorch; the result has the shape of `index`. Negative indices
+/// count from the end, and one out of range raises `IndexError` at the next read.
 FRIT_API Tensor gather(const Tensor& x, std::int64_t axis, const Tensor& index);
 /// The slices of `x` at `indices` along `axis`, whose axes replace it.
 FRIT_API Tensor take(const Tensor& x, const Tensor& indices, std::int64_t axis = 0);

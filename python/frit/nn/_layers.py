@@ -22,7 +22,14 @@ class _Affine(Module):
 
 
 class Linear(_Affine):
-    def __init__(self, in_features: int, out_features: int, bias: bool = True, device: DeviceLike | None = None, dtype: DType | None = None) -> None:
+    def __init__(
+        self,
+        in_features: int,
+        out_features: int,
+        bias: bool = True,
+        device: DeviceLike | None = None,
+        dtype: DType | None = None,
+    ) -> None:
         super().__init__(_core.linear_cells(in_features, out_features, bias, options(dtype, device)))
         self.in_features = in_features
         self.out_features = out_features
@@ -35,9 +42,24 @@ class Linear(_Affine):
 
 
 class Conv2d(_Affine):
-    def __init__(self, in_channels: int, out_channels: int, kernel_size: Ints, stride: Ints = 1, padding: F._Padding = 0, dilation: Ints = 1, groups: int = 1, bias: bool = True, *, device: DeviceLike | None = None, dtype: DType | None = None) -> None:
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Ints,
+        stride: Ints = 1,
+        padding: F._Padding = 0,
+        dilation: Ints = 1,
+        groups: int = 1,
+        bias: bool = True,
+        *,
+        device: DeviceLike | None = None,
+        dtype: DType | None = None,
+    ) -> None:
         self.kernel_size = F._pair("kernel_size", kernel_size)
-        super().__init__(_core.conv2d_cells(in_channels, out_channels, self.kernel_size, groups, bias, options(dtype, device)))
+        super().__init__(
+            _core.conv2d_cells(in_channels, out_channels, self.kernel_size, groups, bias, options(dtype, device))
+        )
         self.in_channels = in_channels
         self.out_channels = out_channels
         self.stride = F._pair("stride", stride)
@@ -54,7 +76,15 @@ class Conv2d(_Affine):
 
 
 class MaxPool2d(Module):
-    def __init__(self, kernel_size: Ints, stride: Ints | None = None, padding: Ints = 0, dilation: Ints = 1, return_indices: bool = False, ceil_mode: bool = False) -> None:
+    def __init__(
+        self,
+        kernel_size: Ints,
+        stride: Ints | None = None,
+        padding: Ints = 0,
+        dilation: Ints = 1,
+        return_indices: bool = False,
+        ceil_mode: bool = False,
+    ) -> None:
         super().__init__()
         self.kernel_size = kernel_size
         self.stride = kernel_size if stride is None else stride
@@ -64,7 +94,9 @@ class MaxPool2d(Module):
         self.ceil_mode = ceil_mode
 
     def forward(self, input: Tensor) -> Tensor | tuple[Tensor, Tensor]:
-        return F.max_pool2d(input, self.kernel_size, self.stride, self.padding, self.dilation, self.ceil_mode, self.return_indices)
+        return F.max_pool2d(
+            input, self.kernel_size, self.stride, self.padding, self.dilation, self.ceil_mode, self.return_indices
+        )
 
 
 class Flatten(Module):

@@ -59,8 +59,14 @@ class Module:
         current = vars(self).get(name)
         if isinstance(value, Tensor) and not isinstance(value, Cell):
             if isinstance(current, Parameter):
-                raise _errors.ValueError(f"'{name}' is a parameter; assign a frit.nn.Parameter, or use copy_ under no_grad")
-            if isinstance(current, Buffer) and (value.shape, value.dtype, value.device) == (current.shape, current.dtype, current.device):
+                raise _errors.ValueError(
+                    f"'{name}' is a parameter; assign a frit.nn.Parameter, or use copy_ under no_grad"
+                )
+            if isinstance(current, Buffer) and (value.shape, value.dtype, value.device) == (
+                current.shape,
+                current.dtype,
+                current.device,
+            ):
                 current._cell.assign(raw(value))
                 return
             if isinstance(current, Buffer) or name in self._buffer_names:
@@ -156,7 +162,9 @@ class Module:
     def load_state_dict(self, state_dict: Mapping[str, Tensor], strict: bool = True) -> UnmatchedKeys:
         """Assigns parameters and buffers, and keeps their cells. A mismatch changes nothing."""
         cells = [(name, cell._cell) for name, cell in self._saved_cells().items()]
-        return UnmatchedKeys(*_core.load_state_dict(cells, {name: raw(value) for name, value in state_dict.items()}, strict))
+        return UnmatchedKeys(
+            *_core.load_state_dict(cells, {name: raw(value) for name, value in state_dict.items()}, strict)
+        )
 
     def to(self, *targets: DType | DeviceLike, dtype: DType | None = None, device: DeviceLike | None = None) -> Self:
         """Moves parameters, gradients and buffers, and converts the floating-point ones."""

@@ -28,7 +28,9 @@ class Cell(Tensor):
     @_value.setter
     def _value(self, value: Any) -> None:
         if value.requires_grad() and not value.is_leaf():
-            raise _errors.AutogradError("no gradient flows through a parameter's or buffer's write; do it under no_grad")
+            raise _errors.AutogradError(
+                "no gradient flows through a parameter's or buffer's write; do it under no_grad"
+            )
         self._cell.assign(value)
 
     def requires_grad_(self, requires_grad: bool = True) -> Self:

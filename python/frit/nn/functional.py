@@ -9,7 +9,21 @@ from .._elementwise import relu, sigmoid, tanh
 from .._handle import raw, raw_or_none
 from .._tensor import Tensor, wrap
 
-__all__ = ["conv2d", "cross_entropy", "dropout", "gelu", "leaky_relu", "linear", "log_softmax", "max_pool2d", "mse_loss", "relu", "sigmoid", "softmax", "tanh"]
+__all__ = [
+    "conv2d",
+    "cross_entropy",
+    "dropout",
+    "gelu",
+    "leaky_relu",
+    "linear",
+    "log_softmax",
+    "max_pool2d",
+    "mse_loss",
+    "relu",
+    "sigmoid",
+    "softmax",
+    "tanh",
+]
 
 type _Padding = str | int | Sequence[Ints]
 
@@ -26,7 +40,9 @@ def _padding(padding: _Padding) -> Any:
         return _core.Padding(padding)
     sides = list(padding) if isinstance(padding, Sequence) else [padding]
     if len(sides) not in (1, 2):
-        raise _errors.ValueError(f"padding needs a number, (height, width) or ((top, bottom), (left, right)), not {padding}")
+        raise _errors.ValueError(
+            f"padding needs a number, (height, width) or ((top, bottom), (left, right)), not {padding}"
+        )
     return _core.Padding(_pair("padding", sides[0]) + _pair("padding", sides[-1]))
 
 
@@ -78,19 +94,53 @@ def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     return wrap(_core.linear(raw(input), raw(weight), raw_or_none(bias)))
 
 
-def conv2d(input: Tensor, weight: Tensor, bias: Tensor | None = None, stride: Ints = 1, padding: _Padding = 0, dilation: Ints = 1, groups: int = 1) -> Tensor:
+def conv2d(
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: Ints = 1,
+    padding: _Padding = 0,
+    dilation: Ints = 1,
+    groups: int = 1,
+) -> Tensor:
     """As in PyTorch. `padding` may also be ((top, bottom), (left, right)), and "same" works with any stride."""
     window = _pair("stride", stride), _padding(padding), _pair("dilation", dilation)
     return wrap(_core.conv2d(raw(input), raw(weight), raw_or_none(bias), *window, groups))
 
 
 @overload
-def max_pool2d(input: Tensor, kernel_size: Ints, stride: Ints | None = None, padding: Ints = 0, dilation: Ints = 1, ceil_mode: bool = False, return_indices: Literal[False] = False) -> Tensor: ...
+def max_pool2d(
+    input: Tensor,
+    kernel_size: Ints,
+    stride: Ints | None = None,
+    padding: Ints = 0,
+    dilation: Ints = 1,
+    ceil_mode: bool = False,
+    return_indices: Literal[False] = False,
+) -> Tensor: ...
 @overload
-def max_pool2d(input: Tensor, kernel_size: Ints, stride: Ints | None = None, padding: Ints = 0, dilation: Ints = 1, ceil_mode: bool = False, return_indices: bool = False) -> Tensor | tuple[Tensor, Tensor]: ...
-def max_pool2d(input: Tensor, kernel_size: Ints, stride: Ints | None = None, padding: Ints = 0, dilation: Ints = 1, ceil_mode: bool = False, return_indices: bool = False) -> Tensor | tuple[Tensor, Tensor]:
+def max_pool2d(
+    input: Tensor,
+    kernel_size: Ints,
+    stride: Ints | None = None,
+    padding: Ints = 0,
+    dilation: Ints = 1,
+    ceil_mode: bool = False,
+    return_indices: bool = False,
+) -> Tensor | tuple[Tensor, Tensor]: ...
+def max_pool2d(
+    input: Tensor,
+    kernel_size: Ints,
+    stride: Ints | None = None,
+    padding: Ints = 0,
+    dilation: Ints = 1,
+    ceil_mode: bool = False,
+    return_indices: bool = False,
+) -> Tensor | tuple[Tensor, Tensor]:
     """The maximum of each window and, if asked for, its position `row * width + column`."""
     size = _pair("kernel_size", kernel_size)
     step = size if stride is None else _pair("stride", stride)
-    values, indices = _core.max_pool2d(raw(input), size, step, _pair("padding", padding), _pair("dilation", dilation), ceil_mode)
+    values, indices = _core.max_pool2d(
+        raw(input), size, step, _pair("padding", padding), _pair("dilation", dilation), ceil_mode
+    )
     return (wrap(values), wrap(indices)) if return_indices else wrap(values)

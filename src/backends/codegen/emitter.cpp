@@ -39,7 +39,8 @@ int Emitter::width_for(const kernel::Launch& launch) {
     if (!instruction.touches_buffer()) return !instruction.checks_index();
     const Operand& operand = launch.operands[instruction.ref];
     if (!instruction.writes()) return operand.strides[0] == 0 || is_vectorizable(operand);
-    return is_vectorizable(operand) && operand.bytes == launch.domain[0] * static_cast<std::int64_t>(item_size(operand.dtype));
+    return is_vectorizable(operand) &&
+           operand.bytes == launch.domain[0] * static_cast<std::int64_t>(item_size(operand.dtype));
   };
   return launch.domain.size() == 1 && !launch.head && std::ranges::all_of(launch.program, may_overrun) ? 4 : 1;
 }
@@ -86,7 +87,8 @@ std::string Emitter::position(int operand, Site& site, int lane) {
     }
     first = let(sum);
   }
-  return lane == 0 || strides.back() == 0 ? first : text(first, " + ", lane, "u * ", stride(operand, strides.size() - 1));
+  return lane == 0 || strides.back() == 0 ? first
+                                          : text(first, " + ", lane, "u * ", stride(operand, strides.size() - 1));
 }
 
 int Emitter::lanes_of(int instruction) const { return schedule_.level[instruction] == Level::Element ? width_ : 1; }
@@ -97,7 +99,8 @@ bool Emitter::moves_vectors(int instruction) const {
 
 void Emitter::compute_shared(int pass) {
   for (int i = 0; i < std::ssize(launch_.program); ++i) {
-    if (schedule_.level[i] != Level::Element && schedule_.pass[i] <= pass && !launch_.program[i].writes()) value(i, row_, 0);
+    if (schedule_.level[i] != Level::Element && schedule_.pass[i] <= pass && !launch_.program[i].writes())
+      value(i, row_, 0);
   }
 }
 
@@ -144,13 +147,15 @@ std::string Emitter::expression(int index, Site& site, int lane) {
     case Code::Cast: {
       const std::string source = value(instruction.args[0], site, lane);
       if (dtype != widened(dtype)) return text("unpack_", dtype, "(pack_", dtype, "(", source, "))");
-      return text(type_suffix(dtype), "_from_", type_suffix(launch_.program[instruction.args[0]].dtype), "(", source, ")");
+      return text(type_suffix(dtype), "_from_", type_suffix(launch_.program[instruction.args[0]].dtype), "(", source,
+                  ")");
     }
     default: {
       const kernel::PrimInfo& prim = info(instruction.prim);
       std::string arguments;
       for (int i = 0; i < prim.arity; ++i) append_item(arguments, value(instruction.args[i], site, lane));
-      return text(prim.name, "_", type_suffix(launch_.program[instruction.args[prim.arity - 1]].dtype), "(", arguments, ")");
+      return text(prim.name, "_", type_suffix(launch_.program[instruction.args[prim.arity - 1]].dtype), "(", arguments,
+                  ")");
     }
   }
 }
@@ -174,7 +179,9 @@ void Emitter::write(int index, Site& site, std::string_view shift) {
     const std::string item = value(instruction.args[0], site, lane);
     append_item(items, item);
     if (vector) continue;
-    line(store, "(", adds ? indexed_position(index, instruction.args[1], site, lane) : position(instruction.ref, site, lane), shift, ", ", item, ");");
+    line(store, "(",
+         adds ? indexed_position(index, instruction.args[1], site, lane) : position(instruction.ref, site, lane), shift,
+         ", ", item, ");");
   }
   if (vector) line(store, "(", position(instruction.ref, site, 0), ", ", items, ");");
 }

@@ -20,7 +20,9 @@ using Site = Emitter::Site;
 
 constexpr std::int64_t usual_threads = 256;
 
-std::int64_t power_of_two_above(std::int64_t n) { return static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(n))); }
+std::int64_t power_of_two_above(std::int64_t n) {
+  return static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(n)));
+}
 
 Dispatch elementwise(const Launch& launch, const Target& target) {
   Module module(target);
@@ -43,9 +45,12 @@ Dispatch elementwise(const Launch& launch, const Target& target) {
     Shape others = axis_range(0, last);
     others.erase(others.begin() + across);
     emit.locate(site, emit.let(text(band, " / ", tiles_high)), others);
-    site.coordinates[last] = emit.let(text("group % ", tiles_wide, " * ", side, "u + (thread % 4u + thread / 32u % ", warps_wide, "u * 4u) * ", width, "u"));
-    site.coordinates[across] = emit.let(text(band, " % ", tiles_high, " * ", side, "u + thread / 4u % 8u + thread / ", 32 * warps_wide, "u * 8u"));
-    for (const std::size_t axis : {across, last}) emit.line("if (", site.coordinates[axis], " >= ", emit.extent(axis), ") { return; }");
+    site.coordinates[last] = emit.let(text("group % ", tiles_wide, " * ", side, "u + (thread % 4u + thread / 32u % ",
+                                           warps_wide, "u * 4u) * ", width, "u"));
+    site.coordinates[across] = emit.let(
+        text(band, " % ", tiles_high, " * ", side, "u + thread / 4u % 8u + thread / ", 32 * warps_wide, "u * 8u"));
+    for (const std::size_t axis : {across, last})
+      emit.line("if (", site.coordinates[axis], " >= ", emit.extent(axis), ") { return; }");
   } else {
     const std::string at = emit.let(text("(group * ", usual_threads, "u + thread) * ", width, "u"));
     emit.line("if (", at, " >= ", module.size(numel(launch.domain)), ") { return; }");
@@ -58,7 +63,7 @@ Dispatch elementwise(const Launch& launch, const Target& target) {
 // How the rows of a reduction are shared among threads.
 struct RowLayout {
   std::int64_t threads = usual_threads;
-  std::int64_t lanes = 1;  // Threads on one row.
+  std::int64_t lanes = 1;    // Threads on one row.
   bool interleaved = false;  // Neighbouring threads have neighbouring rows.
   int width = 1;
   std::int64_t resident = 0;  // If not 0, each lane keeps this many pieces of the row in registers between passes.
@@ -78,14 +83,18 @@ RowLayout choose_layout(const Launch& launch, const Target& target) {
   RowLayout layout{.interleaved = launch.reduces_columns()};
   if (!layout.interleaved) layout.width = Emitter::width_for(launch);
   const std::int64_t pieces = launch.row_length() / layout.width;
-  if (passes > 1 && !layout.interleaved && pieces > most_resident * usual_threads) layout.threads = target.workgroup_threads;
-  const std::int64_t most_lanes = layout.threads / (layout.interleaved ? std::min<std::int64_t>(32, power_of_two_above(launch.rows())) : 1);
+  if (passes > 1 && !layout.interleaved && pieces > most_resident * usual_threads)
+    layout.threads = target.workgroup_threads;
+  const std::int64_t most_lanes =
+      layout.threads / (layout.interleaved ? std::min<std::int64_t>(32, power_of_two_above(launch.rows())) : 1);
   layout.lanes = std::min(most_lanes, power_of_two_above(ceil_div(pieces, pieces_per_lane)));
   const std::int64_t steps = ceil_div(pieces, layout.lanes);
-  if (steps <= (passes > 1 ? most_resident : pieces_per_lane) && steps * layout.width * std::ssize(launch.program) <= most_unrolled_instructions) {
+  if (steps <= (passes > 1 ? most_resident : pieces_per_lane) &&
+      steps * layout.width * std::ssize(launch.program) <= most_unrolled_instructions) {
     layout.resident = steps;
   } else if (passes == 1 && steps > short_loop) {
-    const std::int64_t wanted = std::min(enough_workgroups / ceil_div(launch.rows(), layout.rows_per_group()), steps / most_resident);
+    const std::int64_t wanted =
+        std::min(enough_workgroups / ceil_div(launch.rows(), layout.rows_per_group()), steps / most_resident);
     layout.parts = std::max(wanted, ceil_div(steps, long_loop));
   }
   return layout;
@@ -102,16 +111,19 @@ class RowKernel {
     const std::string length = module_.size(launch_.row_length());
     std::vector<Site> sites(layout_.resident, emit_.row());
     for (std::size_t i = 0; i < sites.size(); ++i) {
-      const std::string at = emit_.let(text("lane * ", layout_.width, "u + ", static_cast<std::int64_t>(i) * stride, "u"));
+      const std::string at =
+          emit_.let(text("lane * ", layout_.width, "u + ", static_cast<std::int64_t>(i) * stride, "u"));
       emit_.line("let inside", i, " = ", at, " < ", length, ";");
       emit_.locate(sites[i], emit_.let(text("select(0u, ", at, ", inside", i, ")")), reduced_axes());
     }
-    const std::string share = layout_.parts == 1 ? length : module_.size(round_up(ceil_div(launch_.row_length(), layout_.parts), stride));
+    const std::string share =
+        layout_.parts == 1 ? length : module_.size(round_up(ceil_div(launch_.row_length(), layout_.parts), stride));
     for (int pass = 0; pass < emit_.schedule().passes; ++pass) {
       begin_pass(pass);
       for (std::size_t i = 0; i < sites.size(); ++i) feed(pass, sites[i], text("inside", i));
       if (sites.empty()) {
-        emit_.line("for (var at = part * ", share, " + lane * ", layout_.width, "u; at < min(", length, ", (part + 1u) * ", share, "); at += ", stride, "u) {");
+        emit_.line("for (var at = part * ", share, " + lane * ", layout_.width, "u; at < min(", length,
+                   ", (part + 1u) * ", share, "); at += ", stride, "u) {");
         Site site{.coordinates = emit_.row().coordinates};
         emit_.locate(site, emit_.let("at"), reduced_axes());
         feed(pass, site, "true");
@@ -120,7 +132,8 @@ class RowKernel {
       for (const int sink : sinks(pass)) combine(sink);
     }
     write_rows();
-    return module_.finish(emit_.take_body(), layout_.threads, ceil_div(launch_.rows(), layout_.rows_per_group()) * layout_.parts);
+    return module_.finish(emit_.take_body(), layout_.threads,
+                          ceil_div(launch_.rows(), layout_.rows_per_group()) * layout_.parts);
   }
 
  private:
@@ -144,7 +157,8 @@ class RowKernel {
     const std::int64_t fast = layout_.interleaved ? layout_.rows_per_group() : layout_.lanes;
     emit_.line("let part = group % ", parts, ";");
     emit_.line("let lane = thread ", layout_.interleaved ? "/ " : "% ", fast, "u;");
-    emit_.line("let row = group / ", parts, " * ", layout_.rows_per_group(), "u + thread ", layout_.interleaved ? "% " : "/ ", fast, "u;");
+    emit_.line("let row = group / ", parts, " * ", layout_.rows_per_group(), "u + thread ",
+               layout_.interleaved ? "% " : "/ ", fast, "u;");
     emit_.line("let has_row = row < ", rows, ";");
     emit_.locate(emit_.row(), emit_.let(text("min(row, ", rows, " - 1u)")), axis_range(0, launch_.kept));
   }
@@ -153,7 +167,8 @@ class RowKernel {
     emit_.compute_shared(pass);
     for (const int sink : sinks(pass)) {
       const Instruction& reduce = launch_.program[sink];
-      if (reduce.code == Code::Reduce) emit_.line("var total", sink, " = ", literal(identity(reduce.prim, reduce.dtype), reduce.dtype), ";");
+      if (reduce.code == Code::Reduce)
+        emit_.line("var total", sink, " = ", literal(identity(reduce.prim, reduce.dtype), reduce.dtype), ";");
     }
   }
 
@@ -168,7 +183,8 @@ class RowKernel {
       const auto item = [&](int lane) { return emit_.value(launch_.program[sink].args[0], site, lane); };
       std::string piece = item(0);
       for (int lane = 1; lane < layout_.width; ++lane) piece = text(function(sink), "(", piece, ", ", item(lane), ")");
-      emit_.line("total", sink, " = select(total", sink, ", ", function(sink), "(total", sink, ", ", piece, "), ", inside, ");");
+      emit_.line("total", sink, " = select(total", sink, ", ", function(sink), "(total", sink, ", ", piece, "), ",
+                 inside, ");");
     }
     if (writes.empty()) return;
     emit_.line("if (has_row & ", inside, ") {");
@@ -178,10 +194,18 @@ class RowKernel {
 
   void combine(int sink) {
     if (launch_.program[sink].code != Code::Reduce || layout_.lanes == 1) return;
-    const std::int64_t team = layout_.lanes <= 8 ? layout_.lanes : std::int64_t{1} << (std::countr_zero(static_cast<std::uint64_t>(layout_.lanes)) / 2 - 1);
-    module_.add(Template().set("NAME", sink).set("TYPE", type_name(launch_.program[sink].dtype)).set("FUNCTION", function(sink))
-                    .set("THREADS", layout_.threads).set("STEP", layout_.interleaved ? layout_.rows_per_group() : 1)
-                    .set("TEAM", team).set("SHARES", layout_.lanes / team - 1).expand("combine.wgsl"));
+    const std::int64_t team =
+        layout_.lanes <= 8 ? layout_.lanes
+                           : std::int64_t{1} << (std::countr_zero(static_cast<std::uint64_t>(layout_.lanes)) / 2 - 1);
+    module_.add(Template()
+                    .set("NAME", sink)
+                    .set("TYPE", type_name(launch_.program[sink].dtype))
+                    .set("FUNCTION", function(sink))
+                    .set("THREADS", layout_.threads)
+                    .set("STEP", layout_.interleaved ? layout_.rows_per_group() : 1)
+                    .set("TEAM", team)
+                    .set("SHARES", layout_.lanes / team - 1)
+                    .expand("combine.wgsl"));
     emit_.line("total", sink, " = combine", sink, "(total", sink, ", thread, lane);");
   }
 
@@ -189,7 +213,8 @@ class RowKernel {
     emit_.compute_shared(emit_.schedule().passes);
     emit_.line("if (has_row & (lane == 0u)) {");
     for (int i = 0; i < std::ssize(launch_.program); ++i) {
-      if (launch_.program[i].writes() && emit_.schedule().level[i] == Level::Row) emit_.write(i, emit_.row(), " + part");
+      if (launch_.program[i].writes() && emit_.schedule().level[i] == Level::Row)
+        emit_.write(i, emit_.row(), " + part");
     }
     emit_.line("}");
   }
@@ -202,9 +227,12 @@ class RowKernel {
 
 // The launch that reduces `parts` partial results for each row and does the rest of `launch`'s work on rows.
 // `partial` says where the partial results of an instruction are, if it has any.
-Launch second_stage(const Launch& launch, std::int64_t parts, const std::function<std::optional<Operand>(int)>& partial) {
+Launch second_stage(const Launch& launch, std::int64_t parts,
+                    const std::function<std::optional<Operand>(int)>& partial) {
   const kernel::Schedule schedule(launch);
-  Launch result{.domain = Shape(launch.domain.begin(), launch.domain.begin() + launch.kept), .kept = launch.kept, .operands = launch.operands};
+  Launch result{.domain = Shape(launch.domain.begin(), launch.domain.begin() + launch.kept),
+                .kept = launch.kept,
+                .operands = launch.operands};
   result.domain.push_back(parts);
   for (Operand& operand : result.operands) {
     operand.strides.resize(launch.kept);
@@ -215,7 +243,10 @@ Launch second_stage(const Launch& launch, std::int64_t parts, const std::functio
     Instruction instruction = launch.program[i];
     for (int& arg : instruction.args) arg = arg < 0 ? arg : moved_to[arg];
     if (std::optional<Operand> source = partial(i)) {
-      instruction = {.code = Code::Reduce, .dtype = instruction.dtype, .prim = instruction.prim, .args = {result.add(Code::Load, std::move(*source)), -1, -1}};
+      instruction = {.code = Code::Reduce,
+                     .dtype = instruction.dtype,
+                     .prim = instruction.prim,
+                     .args = {result.add(Code::Load, std::move(*source)), -1, -1}};
     } else if (launch.reduces() && schedule.level[i] == Level::Element) {
       instruction = {};
     }
@@ -244,9 +275,13 @@ Dispatches split_rows(const Launch& launch, const RowLayout& layout, const Targe
     if (launch.program[i].code != Code::Reduce) continue;
     const DType dtype = widened(launch.program[i].dtype);
     const auto size = static_cast<std::int64_t>(item_size(dtype));
-    const std::int64_t start = std::exchange(result.workspace_bytes, round_up(result.workspace_bytes + numel(partial_shape) * size, 32));
-    Operand operand = partials[i] = {.buffer = target.workspace_slot, .dtype = dtype, .strides = dense_strides(partial_shape),
-                                     .offset = {.constant = start / size}, .bytes = result.workspace_bytes};
+    const std::int64_t start =
+        std::exchange(result.workspace_bytes, round_up(result.workspace_bytes + numel(partial_shape) * size, 32));
+    Operand operand = partials[i] = {.buffer = target.workspace_slot,
+                                     .dtype = dtype,
+                                     .strides = dense_strides(partial_shape),
+                                     .offset = {.constant = start / size},
+                                     .bytes = result.workspace_bytes};
     operand.strides.resize(launch.kept);
     operand.strides.resize(launch.domain.size(), 0);
     first.add(Code::Store, operand, {i, -1, -1});
@@ -289,7 +324,8 @@ void add_epilogue(Module& module, const Launch& launch, int width, std::span<con
   for (std::size_t i = 0; i < results.size(); ++i) {
     parameters += text(", result", i, ": ", width == 1 ? "" : "vec4<", type_name(results[i]), width == 1 ? "" : ">");
     std::vector<std::string>& lanes = site.heads.emplace_back();
-    for (int lane = 0; lane < width; ++lane) lanes.push_back(width == 1 ? text("result", i) : text("result", i, "[", lane, "]"));
+    for (int lane = 0; lane < width; ++lane)
+      lanes.push_back(width == 1 ? text("result", i) : text("result", i, "[", lane, "]"));
   }
   emit.locate(site, "at", axis_range(0, launch.domain.size()));
   emit.run_at(site);
@@ -297,9 +333,13 @@ void add_epilogue(Module& module, const Launch& launch, int width, std::span<con
 }
 
 Dispatch finish_split_head(const Launch& launch, std::int64_t parts, const Target& target) {
-  Operand copies{.buffer = target.workspace_slot, .strides = dense_strides(launch.domain), .bytes = 4 * parts * numel(launch.domain)};
+  Operand copies{.buffer = target.workspace_slot,
+                 .strides = dense_strides(launch.domain),
+                 .bytes = 4 * parts * numel(launch.domain)};
   copies.strides.push_back(numel(launch.domain));
-  const auto partial = [&](int i) { return launch.program[i].code == Code::Head ? std::optional(copies) : std::nullopt; };
+  const auto partial = [&](int i) {
+    return launch.program[i].code == Code::Head ? std::optional(copies) : std::nullopt;
+  };
   return unsplit(second_stage(launch, parts, partial), target);
 }
 

@@ -51,7 +51,8 @@ std::string Module::offset(const kernel::Offset& offset) {
 }
 
 std::string Module::param(int index, DType dtype) {
-  const std::string low = argument({.param = index, .kind = is_floating(dtype) ? Argument::Kind::Float : Argument::Kind::LowWord});
+  const std::string low =
+      argument({.param = index, .kind = is_floating(dtype) ? Argument::Kind::Float : Argument::Kind::LowWord});
   if (dtype != int64) return text("bitcast<", type_name(dtype), ">(", low, ")");
   return text("vec2(", low, ", ", argument({.param = index, .kind = Argument::Kind::HighWord}), ")");
 }
@@ -63,15 +64,22 @@ std::string Module::fault() {
 
 // A buffer cannot be bound both read-only and writable, so an overwritten input shares its output's binding.
 std::size_t Module::find_buffer(const kernel::Operand& operand, bool vector) {
-  const auto index = static_cast<std::size_t>(std::ranges::find_if(buffers_, [&](const Buffer& buffer) {
-    return buffer.slot == operand.buffer && buffer.dtype == operand.dtype && buffer.vector == vector;
-  }) - buffers_.begin());
-  if (index == buffers_.size()) buffers_.push_back({.slot = operand.buffer, .dtype = operand.dtype, .vector = vector, .bytes = 0});
+  const auto index = static_cast<std::size_t>(std::ranges::find_if(buffers_,
+                                                                   [&](const Buffer& buffer) {
+                                                                     return buffer.slot == operand.buffer &&
+                                                                            buffer.dtype == operand.dtype &&
+                                                                            buffer.vector == vector;
+                                                                   }) -
+                                              buffers_.begin());
+  if (index == buffers_.size())
+    buffers_.push_back({.slot = operand.buffer, .dtype = operand.dtype, .vector = vector, .bytes = 0});
   buffers_[index].bytes = std::max(buffers_[index].bytes, operand.bytes);
   return index;
 }
 
-std::string Module::loader(const kernel::Operand& operand, bool vector) { return text("load", find_buffer(operand, vector)); }
+std::string Module::loader(const kernel::Operand& operand, bool vector) {
+  return text("load", find_buffer(operand, vector));
+}
 
 std::string Module::storer(const kernel::Operand& operand, bool vector, bool adds) {
   const std::size_t index = find_buffer(operand, vector);
@@ -90,15 +98,28 @@ std::string Module::declare(std::size_t index) {
   std::string out;
   std::int64_t windows = 0;
   for (std::int64_t offset = 0; offset < bytes; offset += target_.binding_bytes, ++windows) {
-    dispatch_.bindings.push_back({.slot = buffer.slot, .offset = offset, .bytes = std::min(target_.binding_bytes, bytes - offset), .written = buffer.written});
-    out += text("@group(0) @binding(", dispatch_.bindings.size(), ") var<storage, ", buffer.written ? "read_write" : "read", "> buffer",
-                index, "_", windows, ": array<", atomic ? "atomic<u32>" : word, ">;\n");
+    dispatch_.bindings.push_back({.slot = buffer.slot,
+                                  .offset = offset,
+                                  .bytes = std::min(target_.binding_bytes, bytes - offset),
+                                  .written = buffer.written});
+    out += text("@group(0) @binding(", dispatch_.bindings.size(), ") var<storage, ",
+                buffer.written ? "read_write" : "read", "> buffer", index, "_", windows, ": array<",
+                atomic ? "atomic<u32>" : word, ">;\n");
   }
   return out + Template()
-      .set("NAME", index).set("DTYPE", buffer.dtype).set("TYPE", type_name(buffer.dtype)).set("BITS", 8 * item)
-      .set("NARROW", item < 4).set("VECTOR", buffer.vector).set("WORD", word).set("ATOMIC", atomic)
-      .set("WRITTEN", buffer.written).set("ADDED", buffer.added).set("WINDOWS", windows)
-      .set("WINDOW_WORDS", text(target_.binding_bytes / word_bytes, "u")).expand("buffer.wgsl");
+                   .set("NAME", index)
+                   .set("DTYPE", buffer.dtype)
+                   .set("TYPE", type_name(buffer.dtype))
+                   .set("BITS", 8 * item)
+                   .set("NARROW", item < 4)
+                   .set("VECTOR", buffer.vector)
+                   .set("WORD", word)
+                   .set("ATOMIC", atomic)
+                   .set("WRITTEN", buffer.written)
+                   .set("ADDED", buffer.added)
+                   .set("WINDOWS", windows)
+                   .set("WINDOW_WORDS", text(target_.binding_bytes / word_bytes, "u"))
+                   .expand("buffer.wgsl");
 }
 
 Dispatch Module::finish(std::string_view body, std::int64_t threads, std::int64_t workgroups) {
@@ -109,7 +130,8 @@ Dispatch Module::finish(std::string_view body, std::int64_t threads, std::int64_
   for (std::size_t i = 0; i < buffers_.size(); ++i) source += declare(i);
   if (uses_fault_flag_) {
     dispatch_.bindings.emplace_back();
-    source += text("@group(0) @binding(", dispatch_.bindings.size(), ") var<storage, read_write> fault: atomic<u32>;\n");
+    source +=
+        text("@group(0) @binding(", dispatch_.bindings.size(), ") var<storage, read_write> fault: atomic<u32>;\n");
   }
   source += functions_;
   source += Template().set("THREADS", threads).set("WORKGROUPS", count).set("BODY", body).expand("main.wgsl");

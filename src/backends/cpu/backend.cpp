@@ -62,7 +62,8 @@ class Kernel {
       if (is_read) places_[result].slot = claim_output(launch, static_cast<int>(read - launch.program.begin()));
       if (places_[result].slot >= 0 || (!is_read && result > 0)) continue;
       places_[result].workspace_offset = workspace_bytes_;
-      workspace_bytes_ += round_up(numel(head.shape) * static_cast<std::int64_t>(item_size(head.inputs[0].dtype)), 4096);
+      workspace_bytes_ +=
+          round_up(numel(head.shape) * static_cast<std::int64_t>(item_size(head.inputs[0].dtype)), 4096);
     }
     launch.prune();
   }
@@ -75,9 +76,10 @@ class Kernel {
       if (store.code != Code::Store) continue;
       const Operand& target = launch.operands[store.ref];
       const bool fits = target.dtype == result.dtype && target.strides == result.strides && target.offset.is_zero();
-      const bool taken = target.buffer == places_[0].slot || std::ranges::any_of(launch.program, [&](const Instruction& other) {
-        return other.code == Code::Load && launch.operands[other.ref].buffer == target.buffer;
-      });
+      const bool taken =
+          target.buffer == places_[0].slot || std::ranges::any_of(launch.program, [&](const Instruction& other) {
+            return other.code == Code::Load && launch.operands[other.ref].buffer == target.buffer;
+          });
       if (fits && !taken && (chosen == nullptr || store.args[0] == read)) chosen = &store;
     }
     if (chosen == nullptr) return -1;
@@ -99,7 +101,8 @@ class CpuExecutable final : public kernel::Executable {
   CpuExecutable(std::vector<Launch> launches, std::atomic<bool>& fault) : fault_(fault) {
     kernels_.reserve(launches.size());
     for (Launch& launch : launches) {
-      workspace_bytes_ = std::max(workspace_bytes_, kernels_.emplace_back(std::move(launch), num_threads()).workspace_bytes());
+      workspace_bytes_ =
+          std::max(workspace_bytes_, kernels_.emplace_back(std::move(launch), num_threads()).workspace_bytes());
     }
     counters().kernels_compiled += std::ssize(kernels_);
   }
@@ -108,7 +111,8 @@ class CpuExecutable final : public kernel::Executable {
 
   void run(std::span<const kernel::Block> slots, std::span<const Scalar> params) override {
     std::byte* workspace = workspace_bytes_ > 0 ? static_cast<std::byte*>(slots.back().handle) : nullptr;
-    for (const Kernel& kernel : kernels_) kernel.run({.slots = slots, .params = params, .fault = &fault_, .workspace = workspace});
+    for (const Kernel& kernel : kernels_)
+      kernel.run({.slots = slots, .params = params, .fault = &fault_, .workspace = workspace});
   }
 
  private:
@@ -138,9 +142,11 @@ class CpuBackend final : public kernel::Backend {
   bool take_fault() override { return fault_.load(std::memory_order_relaxed) && fault_.exchange(false); }
 
  private:
-  kernel::MemoryPool memory_{Device(), {.allocate = os::allocate,
-                                        .release = [](const kernel::Block& freed) { os::release(freed.handle, freed.capacity); },
-                                        .largest_block = INT64_MAX, .capacity = os::total_memory()}};
+  kernel::MemoryPool memory_{Device(),
+                             {.allocate = os::allocate,
+                              .release = [](const kernel::Block& freed) { os::release(freed.handle, freed.capacity); },
+                              .largest_block = INT64_MAX,
+                              .capacity = os::total_memory()}};
   std::atomic<bool> fault_{false};
 };
 

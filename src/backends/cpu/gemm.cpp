@@ -28,19 +28,22 @@ constexpr std::int64_t patch_columns = patch_vectors * lanes;
 constexpr std::int64_t panel_depth = 192;
 constexpr std::int64_t panel_columns = 256;
 
-HWY_INLINE void multiply_patch(const GemmArgs& args, std::int64_t row, std::int64_t column, std::int64_t k0, std::int64_t depth, const double* panel) {
+HWY_INLINE void multiply_patch(const GemmArgs& args, std::int64_t row, std::int64_t column, std::int64_t k0,
+                               std::int64_t depth, const double* panel) {
   const D d;
   std::array<const double*, patch_rows> a;
   std::array<hn::Vec<D>, patch_rows * patch_vectors> sums;
   sums.fill(hn::Zero(d));
-  for (std::int64_t i = 0; i < patch_rows; ++i) a[i] = args.a + std::min(row + i, args.m - 1) * args.a_pitch.row + k0 * args.a_pitch.column;
+  for (std::int64_t i = 0; i < patch_rows; ++i)
+    a[i] = args.a + std::min(row + i, args.m - 1) * args.a_pitch.row + k0 * args.a_pitch.column;
   for (std::int64_t k = 0; k < depth; ++k) {
     HWY_UNROLL(6)
     for (std::int64_t i = 0; i < patch_rows; ++i) {
       const auto factor = hn::Set(d, a[i][k * args.a_pitch.column]);
       HWY_UNROLL(4)
       for (std::int64_t j = 0; j < patch_vectors; ++j) {
-        sums[i * patch_vectors + j] = hn::MulAdd(factor, hn::LoadU(d, panel + k * patch_columns + j * lanes), sums[i * patch_vectors + j]);
+        sums[i * patch_vectors + j] =
+            hn::MulAdd(factor, hn::LoadU(d, panel + k * patch_columns + j * lanes), sums[i * patch_vectors + j]);
       }
     }
   }
@@ -66,7 +69,8 @@ void multiply_block(const GemmArgs& args, std::int64_t first_row, std::int64_t e
       copy({panel + j * depth, {patch_columns, 1}, b, args.b_pitch, depth, std::min(patch_columns, columns - j)});
     }
     for (std::int64_t row = first_row; row < end_row; row += patch_rows) {
-      for (std::int64_t j = 0; j < columns; j += patch_columns) multiply_patch(args, row, first_column + j, k0, depth, panel + j * depth);
+      for (std::int64_t j = 0; j < columns; j += patch_columns)
+        multiply_patch(args, row, first_column + j, k0, depth, panel + j * depth);
     }
   }
 }

@@ -32,8 +32,13 @@ std::int64_t totals_bytes(const TileProgram& program) { return 8 * program.tilin
 class Walker {
  public:
   Walker(const TileProgram& program, const Bindings& bindings)
-      : program_(program), launch_(program.launch), tiling_(program.tiling), bindings_(bindings),
-        scratch_(thread_scratch(program.scratch_bytes)), registers_(program.ops.size(), nullptr), at_(launch_.domain.size(), 0) {
+      : program_(program),
+        launch_(program.launch),
+        tiling_(program.tiling),
+        bindings_(bindings),
+        scratch_(thread_scratch(program.scratch_bytes)),
+        registers_(program.ops.size(), nullptr),
+        at_(launch_.domain.size(), 0) {
     run(program.setup);
   }
 
@@ -61,7 +66,8 @@ class Walker {
     run_pass(pass, 0, 0);
     for (std::size_t i = 0; i < pass.totals.size(); ++i) {
       for (std::int64_t part = 0; part < tiling_.splits; ++part) {
-        program_.ops[pass.totals[i]].reducer.merge(own_register(pass.totals[i]), saved_totals(tile, part, i), span(tiling_.kept_axis()));
+        program_.ops[pass.totals[i]].reducer.merge(own_register(pass.totals[i]), saved_totals(tile, part, i),
+                                                   span(tiling_.kept_axis()));
       }
     }
     run(program_.after);
@@ -98,7 +104,8 @@ class Walker {
   void run_pass(const TileProgram::Pass& pass, std::int64_t begin, std::int64_t end) {
     run(pass.before);
     for (const int total : pass.totals) {
-      program_.ops[total].reducer.start(own_register(total), span(tiling_.kept_axis()), identity_of(program_.ops[total]));
+      program_.ops[total].reducer.start(own_register(total), span(tiling_.kept_axis()),
+                                        identity_of(program_.ops[total]));
     }
     seek(begin, launch_.kept, at_.size());
     for (std::int64_t tile = begin; tile < end; ++tile, advance(launch_.kept, at_.size())) run(pass.body);
@@ -106,13 +113,18 @@ class Walker {
 
   [[nodiscard]] std::byte* saved_totals(std::int64_t tile, std::int64_t part, std::size_t total) const {
     const auto totals = std::ssize(program_.passes[0].totals);
-    return bindings_.workspace + ((tile * tiling_.splits + part) * totals + static_cast<std::int64_t>(total)) * totals_bytes(program_);
+    return bindings_.workspace +
+           ((tile * tiling_.splits + part) * totals + static_cast<std::int64_t>(total)) * totals_bytes(program_);
   }
 
-  [[nodiscard]] std::int64_t span(std::size_t axis) const { return std::min(tiling_.step[axis], launch_.domain[axis] - at_[axis]); }
+  [[nodiscard]] std::int64_t span(std::size_t axis) const {
+    return std::min(tiling_.step[axis], launch_.domain[axis] - at_[axis]);
+  }
   [[nodiscard]] std::byte* own_register(int op) const { return scratch_ + program_.ops[op].offset; }
   [[nodiscard]] const Instruction& instruction_of(const TileOp& op) const { return launch_.program[op.instruction]; }
-  [[nodiscard]] Scalar identity_of(const TileOp& op) const { return identity(instruction_of(op).prim, instruction_of(op).dtype); }
+  [[nodiscard]] Scalar identity_of(const TileOp& op) const {
+    return identity(instruction_of(op).prim, instruction_of(op).dtype);
+  }
 
   [[nodiscard]] std::size_t mask_of(int source) const {
     const TileOp& op = program_.ops[source];
@@ -134,10 +146,12 @@ class Walker {
   [[nodiscard]] Access access(const TileOp& op) const {
     const Instruction& instruction = instruction_of(op);
     const Operand& operand = launch_.operands[instruction.ref];
-    Access result{.pitch = {operand.strides[tiling_.row_axis], operand.strides[op.level == Level::Row ? tiling_.kept_axis() : tiling_.column_axis]}};
+    Access result{.pitch = {operand.strides[tiling_.row_axis],
+                            operand.strides[op.level == Level::Row ? tiling_.kept_axis() : tiling_.column_axis]}};
     for (std::size_t axis = 0; axis < at_.size(); ++axis) result.position += at_[axis] * operand.strides[axis];
     if (instruction.code == Code::Index) return result;
-    std::byte* base = instruction.code == Code::Head ? bindings_.head_results[operand.buffer] : bindings_.address(operand);
+    std::byte* base =
+        instruction.code == Code::Head ? bindings_.head_results[operand.buffer] : bindings_.address(operand);
     result.address = base + result.position * static_cast<std::int64_t>(op.item_size);
     return result;
   }
@@ -146,13 +160,16 @@ class Walker {
   template <class Visit>
   static void for_each_element(Area area, Pitch pitch, Visit visit) {
     for (std::int64_t row = 0; row < area.rows; ++row) {
-      for (std::int64_t column = 0; column < area.columns; ++column) visit(row * area.columns + column, row * pitch.row + column * pitch.column);
+      for (std::int64_t column = 0; column < area.columns; ++column)
+        visit(row * area.columns + column, row * pitch.row + column * pitch.column);
     }
   }
 
   template <class T>
   [[nodiscard]] auto reader(int source) const {
-    return [items = reinterpret_cast<const T*>(registers_[source]), mask = mask_of(source)](std::int64_t i) { return items[i & mask]; };
+    return [items = reinterpret_cast<const T*>(registers_[source]), mask = mask_of(source)](std::int64_t i) {
+      return items[i & mask];
+    };
   }
 
   void run(const std::vector<int>& list) {
@@ -174,7 +191,8 @@ class Walker {
       case Kind::Check: check(op, area, reinterpret_cast<std::int64_t*>(out)); break;
       case Kind::Finish: program_.ops[op.in[0]].reducer.finish(out, own_register(op.in[0]), area.columns); break;
       case Kind::Accumulate:
-        (tiling_.keeps_columns ? op.reducer.add_columns : op.reducer.add_rows)(out, registers_[op.in[0]], area.rows, area.columns, identity_of(op));
+        (tiling_.keeps_columns ? op.reducer.add_columns : op.reducer.add_rows)(out, registers_[op.in[0]], area.rows,
+                                                                               area.columns, identity_of(op));
         break;
       case Kind::Positions: {
         const Access from = access(op);
@@ -210,7 +228,9 @@ class Walker {
   void write(const TileOp& op, Area area) const {
     const Access to = access(op);
     const std::byte* source = registers_[op.in[0]];
-    if (source != to.address) op.copy({to.address, to.pitch, source, mask_of(op.in[0]) == 0 ? Pitch{} : area.packed(), area.rows, area.columns});
+    if (source != to.address)
+      op.copy(
+          {to.address, to.pitch, source, mask_of(op.in[0]) == 0 ? Pitch{} : area.packed(), area.rows, area.columns});
   }
 
   void expand(const TileOp& op, Area area, std::byte* out) const {
@@ -224,7 +244,8 @@ class Walker {
     Scalar value = instruction.literal;
     if (instruction.code == Code::Param) value = bindings_.params[instruction.ref];
     if (instruction.code == Code::Fault) value = bindings_.fault->load();
-    with_wide_type(instruction.dtype, [&]<class T>(T) { std::fill_n(reinterpret_cast<T*>(out), block, value.as<T>()); });
+    with_wide_type(instruction.dtype,
+                   [&]<class T>(T) { std::fill_n(reinterpret_cast<T*>(out), block, value.as<T>()); });
   }
 
   void check(const TileOp& op, Area area, std::int64_t* out) const {
@@ -263,7 +284,8 @@ class Walker {
     with_wide_type(instruction_of(op).dtype, [&]<class T>(T) {
       const auto update = reader<T>(op.in[0]);
       T* target = reinterpret_cast<T*>(to.address);
-      for_each_element(area, to.pitch, [&](std::int64_t i, std::int64_t at) { target[at + index(i) * step] += update(i); });
+      for_each_element(area, to.pitch,
+                       [&](std::int64_t i, std::int64_t at) { target[at + index(i) * step] += update(i); });
     });
   }
 

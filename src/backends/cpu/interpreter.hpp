@@ -17,7 +17,8 @@ struct Bindings {
   std::array<std::byte*, 2> head_results{};
 
   [[nodiscard]] std::byte* address(const kernel::Operand& operand) const {
-    return static_cast<std::byte*>(slots[operand.buffer].handle) + operand.offset.resolve(params) * static_cast<std::int64_t>(item_size(operand.dtype));
+    return static_cast<std::byte*>(slots[operand.buffer].handle) +
+           operand.offset.resolve(params) * static_cast<std::int64_t>(item_size(operand.dtype));
   }
 };
 

@@ -11,7 +11,8 @@ namespace {
 // The pitch of a matrix that is contiguous along one axis, in the form that BLAS wants even if a size is 1.
 Pitch plain_pitch(const Strides& strides, std::int64_t rows, std::int64_t columns) {
   const Pitch pitch{strides[strides.size() - 2], strides.back()};
-  if ((pitch.column == 1 || columns == 1) && (rows == 1 || pitch.row >= columns)) return {rows == 1 ? columns : pitch.row, 1};
+  if ((pitch.column == 1 || columns == 1) && (rows == 1 || pitch.row >= columns))
+    return {rows == 1 ? columns : pitch.row, 1};
   return {1, columns == 1 ? rows : pitch.column};
 }
 
@@ -19,18 +20,24 @@ Pitch plain_pitch(const Strides& strides, std::int64_t rows, std::int64_t column
 class MatmulKernel final : public HeavyKernel {
  public:
   MatmulKernel(const kernel::Matmul& op, const kernel::Head& head, int threads)
-      : op_(op), inputs_(head.inputs), a_pitch_(plain_pitch(inputs_[0].strides, op.m, op.k)), b_pitch_(plain_pitch(inputs_[1].strides, op.k, op.n)) {
+      : op_(op),
+        inputs_(head.inputs),
+        a_pitch_(plain_pitch(inputs_[0].strides, op.m, op.k)),
+        b_pitch_(plain_pitch(inputs_[1].strides, op.k, op.n)) {
     const std::int64_t batch = numel(op.batch);
     threads = threads_for(batch * op.m * op.n * op.k / 8, threads);
     (batch % threads == 0 || batch > 4 * std::int64_t{threads} ? batch_threads_ : product_threads_) = threads;
     if (inputs_[0].dtype == float64) return;
     const ThreadCountScope scope(product_threads_);
     const auto layout = [](std::int64_t rows, std::int64_t columns, Pitch pitch) {
-      return dnnl::memory::desc({rows, columns}, dnnl::memory::data_type::f32, dnnl::memory::dims{pitch.row, pitch.column});
+      return dnnl::memory::desc({rows, columns}, dnnl::memory::data_type::f32,
+                                dnnl::memory::dims{pitch.row, pitch.column});
     };
-    const dnnl::matmul::primitive_desc description(dnnl_engine(), layout(op.m, op.k, a_pitch_), layout(op.k, op.n, b_pitch_),
-                                                   layout(op.m, op.n, {op.n, 1}), dnnl_attributes());
-    layouts_ = {description.src_desc(), description.weights_desc(), description.dst_desc(), description.scratchpad_desc()};
+    const dnnl::matmul::primitive_desc description(dnnl_engine(), layout(op.m, op.k, a_pitch_),
+                                                   layout(op.k, op.n, b_pitch_), layout(op.m, op.n, {op.n, 1}),
+                                                   dnnl_attributes());
+    layouts_ = {description.src_desc(), description.weights_desc(), description.dst_desc(),
+                description.scratchpad_desc()};
     scratch_bytes_ = dnnl_bytes(layouts_[3]);
     primitive_ = dnnl::matmul(description);
   }
@@ -62,11 +69,15 @@ class MatmulKernel final : public HeavyKernel {
       b += item % op_.batch[axis] * inputs_[1].strides[axis] * size;
     }
     if (inputs_[0].dtype == float64) {
-      gemm({op_.m, op_.n, op_.k, reinterpret_cast<const double*>(a), a_pitch_, reinterpret_cast<const double*>(b), b_pitch_, reinterpret_cast<double*>(c)}, product_threads_);
+      gemm({op_.m, op_.n, op_.k, reinterpret_cast<const double*>(a), a_pitch_, reinterpret_cast<const double*>(b),
+            b_pitch_, reinterpret_cast<double*>(c)},
+           product_threads_);
       return;
     }
-    primitive_.execute(dnnl_stream(), {{DNNL_ARG_SRC, dnnl_memory(layouts_[0], a)}, {DNNL_ARG_WEIGHTS, dnnl_memory(layouts_[1], b)},
-                                       {DNNL_ARG_DST, dnnl_memory(layouts_[2], c)}, {DNNL_ARG_SCRATCHPAD, dnnl_memory(layouts_[3], scratch)}});
+    primitive_.execute(dnnl_stream(), {{DNNL_ARG_SRC, dnnl_memory(layouts_[0], a)},
+                                       {DNNL_ARG_WEIGHTS, dnnl_memory(layouts_[1], b)},
+                                       {DNNL_ARG_DST, dnnl_memory(layouts_[2], c)},
+                                       {DNNL_ARG_SCRATCHPAD, dnnl_memory(layouts_[3], scratch)}});
   }
 
   kernel::Matmul op_;

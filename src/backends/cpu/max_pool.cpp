@@ -35,13 +35,15 @@ class Pooling {
         std::int32_t* where = positions == nullptr ? nullptr : positions + at;
         if (depth_ > 1) {
           for (std::int64_t c = 0; c < depth_; c += lanes) {
-            pick<1, 0>(plane + c, rows, across, std::min(lanes, depth_ - c), maxima + at + c, where == nullptr ? nullptr : where + c);
+            pick<1, 0>(plane + c, rows, across, std::min(lanes, depth_ - c), maxima + at + c,
+                       where == nullptr ? nullptr : where + c);
           }
           ++x;
           continue;
         }
         // Neighbours share a vector as long as none of their windows touches the padding.
-        const std::int64_t room = across.count == window_.size[1] ? (width_ - across.first - window_.span(1)) / window_.stride[1] + 1 : 1;
+        const std::int64_t room =
+            across.count == window_.size[1] ? (width_ - across.first - window_.span(1)) / window_.stride[1] + 1 : 1;
         const std::int64_t count = std::min({lanes, columns - x, room});
         if (window_.stride[1] == 1 || count == 1) {
           pick<1, 1>(plane, rows, across, count, maxima + at, where);
@@ -121,7 +123,8 @@ class Pooling {
       return hn::LoadN(d, from, count);
     } else if constexpr (step == 2) {
       const std::int64_t reach = 2 * count - 1;
-      return hn::ConcatEven(d, reach > lanes ? hn::LoadN(d, from + lanes, reach - lanes) : hn::Zero(d), hn::LoadN(d, from, reach));
+      return hn::ConcatEven(d, reach > lanes ? hn::LoadN(d, from + lanes, reach - lanes) : hn::Zero(d),
+                            hn::LoadN(d, from, reach));
     } else {
       return hn::GatherIndexN(d, from, hn::Mul(hn::Iota(di, 0), hn::Set(di, window_.stride[1])), count);
     }
@@ -129,7 +132,8 @@ class Pooling {
 
   // The first maximum wins, and the last NaN, as in PyTorch. A window that misses the image has the position -1.
   template <int step, int lanes_along_row>
-  HWY_INLINE void pick(const T* plane, Taps rows, Taps across, std::int64_t count, T* maxima, std::int32_t* positions) const {
+  HWY_INLINE void pick(const T* plane, Taps rows, Taps across, std::int64_t count, T* maxima,
+                       std::int32_t* positions) const {
     auto best = hn::Set(d, -std::numeric_limits<T>::infinity());
     const bool misses = rows.count <= 0 || across.count <= 0;
     auto where = hn::Set(di, rows.first * width_ + across.first);
@@ -141,7 +145,8 @@ class Pooling {
     });
     hn::StoreN(best, d, maxima, count);
     if (positions == nullptr) return;
-    where = misses ? hn::Set(di, -1) : hn::MulAdd(hn::Iota(di, 0), hn::Set(di, lanes_along_row * window_.stride[1]), where);
+    where =
+        misses ? hn::Set(di, -1) : hn::MulAdd(hn::Iota(di, 0), hn::Set(di, lanes_along_row * window_.stride[1]), where);
     if constexpr (sizeof(T) == 4) {
       hn::StoreN(where, d32, positions, count);
     } else {
@@ -156,7 +161,8 @@ class Pooling {
 };
 
 template <class T>
-void pool_planes_of(const MaxPool& op, std::int64_t depth, const HeavyArgs& args, std::int64_t begin, std::int64_t end) {
+void pool_planes_of(const MaxPool& op, std::int64_t depth, const HeavyArgs& args, std::int64_t begin,
+                    std::int64_t end) {
   const Pooling<T> pooling(op, depth);
   const std::int64_t large = op.input[2] * op.input[3] * depth;
   const std::int64_t small = op.output[2] * op.output[3] * depth;
@@ -165,14 +171,17 @@ void pool_planes_of(const MaxPool& op, std::int64_t depth, const HeavyArgs& args
   auto* positions = reinterpret_cast<std::int32_t*>(args.results[1]);
   for (std::int64_t plane = begin; plane < end; ++plane) {
     if (op.gradient) {
-      pooling.backward(source + plane * small, reinterpret_cast<const std::int32_t*>(args.inputs[1]) + plane * small, target + plane * large);
+      pooling.backward(source + plane * small, reinterpret_cast<const std::int32_t*>(args.inputs[1]) + plane * small,
+                       target + plane * large);
     } else {
-      pooling.forward(source + plane * large, target + plane * small, positions == nullptr ? nullptr : positions + plane * small);
+      pooling.forward(source + plane * large, target + plane * small,
+                      positions == nullptr ? nullptr : positions + plane * small);
     }
   }
 }
 
-void pool_planes(const MaxPool& op, DType dtype, std::int64_t depth, const HeavyArgs& args, std::int64_t begin, std::int64_t end) {
+void pool_planes(const MaxPool& op, DType dtype, std::int64_t depth, const HeavyArgs& args, std::int64_t begin,
+                 std::int64_t end) {
   (dtype == float64 ? pool_planes_of<double> : pool_planes_of<float>)(op, depth, args, begin, end);
 }
 
@@ -190,7 +199,9 @@ namespace {
 class MaxPoolKernel final : public HeavyKernel {
  public:
   MaxPoolKernel(const kernel::MaxPool& op, const kernel::Head& head, int threads)
-      : op_(op), dtype_(head.inputs[0].dtype), depth_(head.strides == dense_strides(head.shape) ? 1 : op.input[1]),
+      : op_(op),
+        dtype_(head.inputs[0].dtype),
+        depth_(head.strides == dense_strides(head.shape) ? 1 : op.input[1]),
         threads_(threads_for(2 * numel(op.input), threads)) {}
 
   void run(const HeavyArgs& args) const override {

@@ -63,7 +63,8 @@ Tiling choose_tiling(const Launch& launch, int passes) {
   if (passes == 1 && !launch.has(Code::AddAt)) {
     constexpr std::int64_t enough_parts = 64;
     constexpr std::int64_t least_tiles_per_part = 16;
-    tiling.splits = std::clamp<std::int64_t>(tiling.serial_tiles / least_tiles_per_part, 1, ceil_div(enough_parts, tiling.parallel_tiles));
+    tiling.splits = std::clamp<std::int64_t>(tiling.serial_tiles / least_tiles_per_part, 1,
+                                             ceil_div(enough_parts, tiling.parallel_tiles));
   }
   return tiling;
 }
@@ -71,7 +72,10 @@ Tiling choose_tiling(const Launch& launch, int passes) {
 class Translator {
  public:
   explicit Translator(TileProgram& program)
-      : out_(program), launch_(program.launch), schedule_(launch_), register_of_(launch_.program.size(), -1),
+      : out_(program),
+        launch_(program.launch),
+        schedule_(launch_),
+        register_of_(launch_.program.size(), -1),
         total_of_(launch_.program.size(), -1) {}
 
   void run() {
@@ -107,8 +111,12 @@ class Translator {
         writes.push_back(i);
         continue;
       }
-      total_of_[i] = add({.kind = Kind::Accumulate, .level = Level::Element, .in = {expanded(value(instruction.args[0])), -1, -1},
-                          .instruction = i, .item_size = 8, .reducer = reducer(instruction.prim, instruction.dtype)});
+      total_of_[i] = add({.kind = Kind::Accumulate,
+                          .level = Level::Element,
+                          .in = {expanded(value(instruction.args[0])), -1, -1},
+                          .instruction = i,
+                          .item_size = 8,
+                          .reducer = reducer(instruction.prim, instruction.dtype)});
       out_.passes[pass].totals.push_back(total_of_[i]);
     }
     // Writes come after every read, since they may replace an input.
@@ -139,7 +147,11 @@ class Translator {
   int expanded(int source) {
     const TileOp op = out_.ops[source];
     if (op.level == Level::Element && (op.kind != Kind::Expand || !op.direct)) return source;
-    return add({.kind = Kind::Expand, .level = Level::Element, .in = {source, -1, -1}, .item_size = op.item_size, .copy = copy_function(op.item_size)});
+    return add({.kind = Kind::Expand,
+                .level = Level::Element,
+                .in = {source, -1, -1},
+                .item_size = op.item_size,
+                .copy = copy_function(op.item_size)});
   }
 
   // A register that an op at `level` can read: a row's value is repeated along the row, as one block if that does.
@@ -176,13 +188,17 @@ class Translator {
       op.in[0] = total_of_[index];
       return add(op);
     }
-    for (std::size_t k = 0; k < 3 && instruction.args[k] >= 0; ++k) op.in[k] = readable(value(instruction.args[k]), level);
+    for (std::size_t k = 0; k < 3 && instruction.args[k] >= 0; ++k)
+      op.in[k] = readable(value(instruction.args[k]), level);
     switch (instruction.code) {
       case Code::Index: op.kind = Kind::Positions; return add(op);
-      case Code::Cast: return map(cast_function(widened(launch_.program[instruction.args[0]].dtype), instruction.dtype), level, op.in, wide_size);
+      case Code::Cast:
+        return map(cast_function(widened(launch_.program[instruction.args[0]].dtype), instruction.dtype), level, op.in,
+                   wide_size);
       case Code::Apply: {
         const DType operands = widened(launch_.program[instruction.args[info(instruction.prim).arity - 1]].dtype);
-        if (!instruction.checks_index()) return map(primitive_function(instruction.prim, operands), level, op.in, wide_size);
+        if (!instruction.checks_index())
+          return map(primitive_function(instruction.prim, operands), level, op.in, wide_size);
         op.kind = Kind::Check;
         return add(op);
       }
@@ -194,7 +210,8 @@ class Translator {
         op.copy = copy_function(op.item_size);
         op.direct = level == Level::Element && !is_copied_while_overwritten(index);
         const int raw = add(op);
-        return op.item_size == wide_size ? raw : map(unpack_function(instruction.dtype), level, {raw, -1, -1}, wide_size);
+        return op.item_size == wide_size ? raw
+                                         : map(unpack_function(instruction.dtype), level, {raw, -1, -1}, wide_size);
       }
       default: op.kind = Kind::Constant; return add(op);
     }
@@ -203,9 +220,15 @@ class Translator {
   void write(int index, Level level) {
     const Instruction& instruction = launch_.program[index];
     const std::size_t size = item_size(instruction.dtype);
-    TileOp op{.kind = instruction.code == Code::AddAt ? Kind::Scatter : Kind::Write, .level = level, .instruction = index, .item_size = size, .copy = copy_function(size)};
-    for (std::size_t k = 0; k < 3 && instruction.args[k] >= 0; ++k) op.in[k] = readable(value(instruction.args[k]), level);
-    if (instruction.dtype != widened(instruction.dtype)) op.in[0] = map(pack_function(instruction.dtype), level, op.in, size);
+    TileOp op{.kind = instruction.code == Code::AddAt ? Kind::Scatter : Kind::Write,
+              .level = level,
+              .instruction = index,
+              .item_size = size,
+              .copy = copy_function(size)};
+    for (std::size_t k = 0; k < 3 && instruction.args[k] >= 0; ++k)
+      op.in[k] = readable(value(instruction.args[k]), level);
+    if (instruction.dtype != widened(instruction.dtype))
+      op.in[0] = map(pack_function(instruction.dtype), level, op.in, size);
     add(op);
   }
 

@@ -24,7 +24,19 @@ struct Tiling {
 
 // One call of a vector routine. Its result is the register with its own number.
 struct TileOp {
-  enum class Kind : std::uint8_t { Constant, Positions, Read, Gather, Map, Check, Expand, Accumulate, Finish, Write, Scatter };
+  enum class Kind : std::uint8_t {
+    Constant,
+    Positions,
+    Read,
+    Gather,
+    Map,
+    Check,
+    Expand,
+    Accumulate,
+    Finish,
+    Write,
+    Scatter
+  };
   Kind kind = Kind::Map;
   kernel::Level level = kernel::Level::Uniform;  // A uniform register holds one block.
   std::array<int, 3> in{-1, -1, -1};

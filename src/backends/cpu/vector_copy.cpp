@@ -17,10 +17,12 @@ namespace {
 namespace hn = hwy::HWY_NAMESPACE;
 
 template <class T>
-HWY_INLINE void copy_one_by_one(T* to, Pitch to_pitch, const T* from, Pitch from_pitch, std::int64_t rows, std::int64_t columns) {
+HWY_INLINE void copy_one_by_one(T* to, Pitch to_pitch, const T* from, Pitch from_pitch, std::int64_t rows,
+                                std::int64_t columns) {
   for (std::int64_t row = 0; row < rows; ++row) {
     for (std::int64_t column = 0; column < columns; ++column) {
-      std::memcpy(to + row * to_pitch.row + column * to_pitch.column, from + row * from_pitch.row + column * from_pitch.column, sizeof(T));
+      std::memcpy(to + row * to_pitch.row + column * to_pitch.column,
+                  from + row * from_pitch.row + column * from_pitch.column, sizeof(T));
     }
   }
 }
@@ -48,7 +50,8 @@ HWY_INLINE void transpose_square(D d, T* to, std::int64_t to_pitch, const T* fro
 
 // to[row * to_pitch + column] = from[column * from_pitch + row]. The last squares overlap their neighbours.
 template <class T, std::size_t most_lanes>
-void transpose(T* to, std::int64_t to_pitch, const T* from, std::int64_t from_pitch, std::int64_t rows, std::int64_t columns) {
+void transpose(T* to, std::int64_t to_pitch, const T* from, std::int64_t from_pitch, std::int64_t rows,
+               std::int64_t columns) {
   const hn::CappedTag<T, most_lanes> d;
   constexpr std::int64_t side = hn::MaxLanes(d);
   if (rows >= side && columns >= side) {
@@ -67,7 +70,8 @@ void transpose(T* to, std::int64_t to_pitch, const T* from, std::int64_t from_pi
 }
 
 template <class T>
-HWY_INLINE void copy_rows(T* to, std::int64_t to_pitch, const T* from, Pitch from_pitch, std::int64_t rows, std::int64_t columns) {
+HWY_INLINE void copy_rows(T* to, std::int64_t to_pitch, const T* from, Pitch from_pitch, std::int64_t rows,
+                          std::int64_t columns) {
   const hn::ScalableTag<T> d;
   const auto lanes = static_cast<std::int64_t>(hn::Lanes(d));
   for (std::int64_t row = 0; row < rows; ++row) {

@@ -27,7 +27,8 @@ void map_vectors(const MapArgs& args) {
   const auto [out, in, mask, count] = args;
   for (std::size_t i = 0; i < count; i += hn::Lanes(d)) {
     std::array<hn::Vec<decltype(d_in)>, 3> v;
-    for (int k = 0; k < 3; ++k) v[k] = k < arity ? hn::LoadU(d_in, static_cast<const In*>(in[k]) + (i & mask[k])) : v[0];
+    for (int k = 0; k < 3; ++k)
+      v[k] = k < arity ? hn::LoadU(d_in, static_cast<const In*>(in[k]) + (i & mask[k])) : v[0];
     hn::StoreU(Op()(d, v[0], v[1], v[2]), d_out, static_cast<Out*>(out) + i);
   }
 }
@@ -42,7 +43,8 @@ void map_elements(const MapArgs& args) {
     const Rest* c = arity > 2 ? static_cast<const Rest*>(in[2]) + (i & mask[2]) : nullptr;
     Out* result = static_cast<Out*>(out) + i;
 #pragma omp simd
-    for (std::int64_t j = 0; j < block; ++j) result[j] = Op()(a[j], arity > 1 ? b[j] : Rest(), arity > 2 ? c[j] : Rest());
+    for (std::int64_t j = 0; j < block; ++j)
+      result[j] = Op()(a[j], arity > 1 ? b[j] : Rest(), arity > 2 ? c[j] : Rest());
   }
 }
 
@@ -122,7 +124,8 @@ MapFunction integer_primitive(Prim prim) {
     case Prim::Or: return vectors<2, T>(FRIT_VECTORS(hn::Or(a, b)));
     case Prim::Xor: return vectors<2, T>(FRIT_VECTORS(hn::Xor(a, b)));
     case Prim::ShiftLeft: return elements<2, T>(FRIT_ELEMENTS(scalar::shifts_out(b) ? T{0} : T(a << b)));
-    case Prim::ShiftRight: return elements<2, T>(FRIT_ELEMENTS(T(a >> (scalar::shifts_out(b) ? T(8 * sizeof(T) - 1) : b))));
+    case Prim::ShiftRight:
+      return elements<2, T>(FRIT_ELEMENTS(T(a >> (scalar::shifts_out(b) ? T(8 * sizeof(T) - 1) : b))));
     case Prim::RandomBits: return vectors<3, std::int64_t>(FRIT_VECTORS(philox(a, b, c)));
     default: return nullptr;
   }
@@ -173,9 +176,8 @@ MapFunction find_cast(DType from, DType to) {
   if (to == float16) return round_to<hwy::float16_t>();
   if (to == bfloat16) return round_to<hwy::bfloat16_t>();
   if (to == uint8) return elements<1, std::int32_t>(FRIT_ELEMENTS(a & 0xFF));
-  return with_wide_type(from, [&]<class From>(From) {
-    return with_wide_type(to, []<class To>(To) { return convert<From, To>(); });
-  });
+  return with_wide_type(
+      from, [&]<class From>(From) { return with_wide_type(to, []<class To>(To) { return convert<From, To>(); }); });
 }
 
 template <class Half>
@@ -189,7 +191,8 @@ MapFunction find_packing(DType narrow, bool pack) {
   if (narrow == bfloat16) return half_packing<hwy::bfloat16_t>(pack);
   if (pack) return convert<std::int32_t, std::uint8_t>();
   // Outside memory may spell true with any non-zero byte.
-  return narrow == bool_ ? elements<1, std::uint8_t>(FRIT_ELEMENTS(std::int32_t{a != 0})) : convert<std::uint8_t, std::int32_t>();
+  return narrow == bool_ ? elements<1, std::uint8_t>(FRIT_ELEMENTS(std::int32_t{a != 0}))
+                         : convert<std::uint8_t, std::int32_t>();
 }
 
 const char* target_name() { return hwy::TargetName(HWY_TARGET); }
@@ -206,7 +209,9 @@ HWY_EXPORT(find_cast);
 HWY_EXPORT(find_packing);
 HWY_EXPORT(target_name);
 
-MapFunction primitive_function(kernel::Prim prim, DType dtype) { return HWY_DYNAMIC_DISPATCH(find_primitive)(prim, dtype); }
+MapFunction primitive_function(kernel::Prim prim, DType dtype) {
+  return HWY_DYNAMIC_DISPATCH(find_primitive)(prim, dtype);
+}
 MapFunction cast_function(DType from, DType to) { return HWY_DYNAMIC_DISPATCH(find_cast)(from, to); }
 MapFunction unpack_function(DType narrow) { return HWY_DYNAMIC_DISPATCH(find_packing)(narrow, false); }
 MapFunction pack_function(DType narrow) { return HWY_DYNAMIC_DISPATCH(find_packing)(narrow, true); }

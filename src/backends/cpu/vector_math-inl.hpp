@@ -84,7 +84,8 @@ HWY_INLINE V exp(V x) {
     const V rounder = splat(x, 0x1.8p23);
     const V shifted = hn::MulAdd(bounded, splat(x, std::numbers::log2e), rounder);
     const V n = hn::Sub(shifted, rounder);
-    const V r = hn::NegMulAdd(n, splat(x, std::numbers::ln2 - 0.693359375), hn::NegMulAdd(n, splat(x, 0.693359375), bounded));
+    const V r =
+        hn::NegMulAdd(n, splat(x, std::numbers::ln2 - 0.693359375), hn::NegMulAdd(n, splat(x, 0.693359375), bounded));
     const V p = polynomial(r, 1.0, 1.0, 0.50000001, 0.166665188, 0.041666205, 0.0083688889, 0.00139505578);
     // 2^n in two factors, since it need not be a normal number itself.
     const auto twice_biased = hn::Add(hn::Sub(hn::BitCast(di, shifted), hn::BitCast(di, rounder)), hn::Set(di, 254));
@@ -93,7 +94,8 @@ HWY_INLINE V exp(V x) {
     const V second = hn::BitCast(d, hn::ShiftLeft<23>(hn::Sub(twice_biased, half)));
     return hn::IfThenZeroElse(vanishes, hn::Mul(hn::Mul(p, first), second));
   } else {
-    const V result = patched(hn::Exp(d, kept), hn::Le(hn::Abs(kept), splat(x, 700)), kept, kept, [](auto a, auto) { return std::exp(a); });
+    const V result = patched(hn::Exp(d, kept), hn::Le(hn::Abs(kept), splat(x, 700)), kept, kept,
+                             [](auto a, auto) { return std::exp(a); });
     return hn::IfThenZeroElse(vanishes, result);
   }
 }
@@ -101,7 +103,8 @@ HWY_INLINE V exp(V x) {
 template <class V>
 HWY_INLINE V expm1(V x) {
   const auto valid = hn::Le(hn::Abs(x), splat(x, 80));
-  return patched(hn::CopySign(hn::Expm1(hn::DFromV<V>(), x), x), valid, x, x, [](auto a, auto) { return std::expm1(a); });
+  return patched(hn::CopySign(hn::Expm1(hn::DFromV<V>(), x), x), valid, x, x,
+                 [](auto a, auto) { return std::expm1(a); });
 }
 
 template <class V>
@@ -149,8 +152,10 @@ template <class V>
 HWY_INLINE V tanh(V x) {
   if constexpr (is_single<V>) {
     const V square = hn::Mul(x, x);
-    const V near = hn::Mul(x, polynomial(square, 1.0, -0.333332783, 0.133313289, -0.053729227, 0.0206019992, -0.00566078047));
-    const V far = hn::Sub(splat(x, 1), hn::Div(splat(x, 2), hn::Add(exp(hn::Mul(splat(x, 2), hn::Abs(x))), splat(x, 1))));
+    const V near =
+        hn::Mul(x, polynomial(square, 1.0, -0.333332783, 0.133313289, -0.053729227, 0.0206019992, -0.00566078047));
+    const V far =
+        hn::Sub(splat(x, 1), hn::Div(splat(x, 2), hn::Add(exp(hn::Mul(splat(x, 2), hn::Abs(x))), splat(x, 1))));
     return hn::IfThenElse(hn::Lt(square, splat(x, 0.4)), near, hn::CopySignToAbs(far, x));
   } else {
     return patched(hn::Tanh(hn::DFromV<V>(), x), hn::IsFinite(x), x, x, [](auto a, auto) { return std::tanh(a); });
@@ -160,8 +165,10 @@ HWY_INLINE V tanh(V x) {
 template <class V>
 HWY_INLINE V erf(V x) {
   const V size = minimum(hn::Abs(x), splat(x, 4));
-  const V near = hn::Mul(x, polynomial(hn::Mul(x, x), 1.12837917, -0.376126271, 0.112836002, -0.0268544446, 0.00518953534, -0.000802084128, 7.88911954e-05));
-  const V log_rest = polynomial(size, -0.000353708929, -1.12704008, -0.638225602, -0.103037436, 0.0218053512, -0.00293961574, 0.000185574893);
+  const V near = hn::Mul(x, polynomial(hn::Mul(x, x), 1.12837917, -0.376126271, 0.112836002, -0.0268544446,
+                                       0.00518953534, -0.000802084128, 7.88911954e-05));
+  const V log_rest = polynomial(size, -0.000353708929, -1.12704008, -0.638225602, -0.103037436, 0.0218053512,
+                                -0.00293961574, 0.000185574893);
   return hn::IfThenElse(hn::Lt(size, splat(x, 1)), near, hn::CopySignToAbs(hn::Sub(splat(x, 1), exp(log_rest)), x));
 }
 

@@ -102,7 +102,8 @@ struct Reduction {
   }
 
   static void finish(void* out, const void* totals, std::int64_t count) {
-    for (std::int64_t i = 0; i < count; ++i) static_cast<T*>(out)[i] = static_cast<T>(static_cast<const Total*>(totals)[i]);
+    for (std::int64_t i = 0; i < count; ++i)
+      static_cast<T*>(out)[i] = static_cast<T>(static_cast<const Total*>(totals)[i]);
   }
 
   static constexpr Reducer routines{start, add_rows, add_columns, merge, finish};

@@ -9,13 +9,15 @@
 namespace frit::webgpu {
 namespace {
 
-constexpr const char* no_adapter = "no Vulkan, Metal or DirectX 12 adapter was found; install the GPU's driver, or use the cpu";
+constexpr const char* no_adapter =
+    "no Vulkan, Metal or DirectX 12 adapter was found; install the GPU's driver, or use the cpu";
 
 WGPUBuffer buffer_of(const kernel::Block& block) { return static_cast<WGPUBuffer>(block.handle); }
 
 class GpuBackend final : public kernel::Backend {
  public:
-  GpuBackend(Device device, const Adapter& adapter) : context_(device, adapter), gpu_(context_.gpu), memory_(device, memory_source()) {}
+  GpuBackend(Device device, const Adapter& adapter)
+      : context_(device, adapter), gpu_(context_.gpu), memory_(device, memory_source()) {}
 
   [[nodiscard]] kernel::Limits limits() const override { return context_.limits; }
   kernel::MemoryPool& memory() override { return memory_; }
@@ -36,7 +38,9 @@ class GpuBackend final : public kernel::Backend {
       const std::int64_t skipped = (offset + done) % 4;
       const std::int64_t count = std::min(bytes - done, Gpu::readback_bytes - skipped);
       gpu_.read({buffer_of(source), offset + done - skipped, round_up(skipped + count, 4)},
-                [&](const std::byte* mapped) { std::memcpy(static_cast<std::byte*>(target) + done, mapped + skipped, count); });
+                [&](const std::byte* mapped) {
+                  std::memcpy(static_cast<std::byte*>(target) + done, mapped + skipped, count);
+                });
       done += count;
     }
   }
@@ -75,8 +79,10 @@ class GpuBackend final : public kernel::Backend {
       gpu_.flush();  // A staged write must not outlive its buffer.
       Gpu::destroy_buffer(buffer_of(block));
     };
-    return {.allocate = allocate, .release = release,
-            .largest_block = static_cast<std::int64_t>(std::min(gpu_.limits().maxBufferSize, largest)) / 256 * 256, .capacity = INT64_MAX};
+    return {.allocate = allocate,
+            .release = release,
+            .largest_block = static_cast<std::int64_t>(std::min(gpu_.limits().maxBufferSize, largest)) / 256 * 256,
+            .capacity = INT64_MAX};
   }
 
   Context context_;
@@ -89,9 +95,12 @@ class GpuBackend final : public kernel::Backend {
 std::vector<DeviceInfo> describe_devices() {
   std::vector<DeviceInfo> result;
   for (const Adapter& adapter : adapters()) {
-    result.push_back({.device = Device(DeviceKind::WebGpu, static_cast<int>(result.size())), .description = adapter.description, .software = adapter.software});
+    result.push_back({.device = Device(DeviceKind::WebGpu, static_cast<int>(result.size())),
+                      .description = adapter.description,
+                      .software = adapter.software});
   }
-  if (result.empty()) result.push_back({.device = Device(DeviceKind::WebGpu), .description = no_adapter, .available = false});
+  if (result.empty())
+    result.push_back({.device = Device(DeviceKind::WebGpu), .description = no_adapter, .available = false});
   return result;
 }
 

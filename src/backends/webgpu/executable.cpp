@@ -15,19 +15,25 @@ namespace {
 using codegen::Binding;
 using kernel::Launch;
 
-constexpr std::int64_t max_points = (std::int64_t{1} << 32) - (1 << 20);  // Positions are 32-bit, with room for a last workgroup.
+constexpr std::int64_t max_points =
+    (std::int64_t{1} << 32) - (1 << 20);  // Positions are 32-bit, with room for a last workgroup.
 constexpr std::uint32_t most_bindings = 250;
 
 codegen::Dispatches generate(const Launch& launch, const Context& context, int slots) {
   std::int64_t largest = numel(launch.domain);
-  for (const kernel::Operand& operand : launch.operands) largest = std::max(largest, operand.bytes / static_cast<std::int64_t>(item_size(operand.dtype)));
+  for (const kernel::Operand& operand : launch.operands)
+    largest = std::max(largest, operand.bytes / static_cast<std::int64_t>(item_size(operand.dtype)));
   if (largest > max_points) {
-    fail<DeviceError>("an operation over ", largest, " elements is too large for ", context.device, "; the most is ", max_points);
+    fail<DeviceError>("an operation over ", largest, " elements is too large for ", context.device, "; the most is ",
+                      max_points);
   }
   const WGPULimits& limits = context.gpu.limits();
-  const codegen::Target target{.binding_bytes = context.limits.binding_bytes, .workgroup_bytes = limits.maxComputeWorkgroupStorageSize,
-                               .workgroup_threads = std::bit_floor(std::min({limits.maxComputeInvocationsPerWorkgroup, limits.maxComputeWorkgroupSizeX, 1024U})),
-                               .workspace_slot = slots};
+  const codegen::Target target{
+      .binding_bytes = context.limits.binding_bytes,
+      .workgroup_bytes = limits.maxComputeWorkgroupStorageSize,
+      .workgroup_threads =
+          std::bit_floor(std::min({limits.maxComputeInvocationsPerWorkgroup, limits.maxComputeWorkgroupSizeX, 1024U})),
+      .workspace_slot = slots};
   if (!launch.head) return generate_fused(launch, target);
   const kernel::Head& head = *launch.head;
   return std::visit([&](const auto& op) { return webgpu::generate(op, head, launch, target); }, head.op);
@@ -63,7 +69,8 @@ class GpuExecutable final : public kernel::Executable {
     std::vector<Work> work;
     work.reserve(kernels_.size());
     const std::int64_t bound_before = bind_groups_made_;
-    for (Kernel& kernel : kernels_) work.push_back({kernel.pipeline->handle.get(), bind(kernel, slots), kernel.workgroups});
+    for (Kernel& kernel : kernels_)
+      work.push_back({kernel.pipeline->handle.get(), bind(kernel, slots), kernel.workgroups});
     for (const auto& [index, argument] : changing_) {
       const std::uint32_t word = argument.word(params);
       arguments_stale_ = std::exchange(words_[index], word) != word || arguments_stale_;
@@ -92,8 +99,8 @@ class GpuExecutable final : public kernel::Executable {
 
   void add_kernel(codegen::Dispatch dispatch) {
     if (std::ssize(dispatch.bindings) > context_.limits.max_bindings) {
-      fail<DeviceError>("an operation's tensors take ", dispatch.bindings.size(), " bindings, and ", context_.device, " allows ",
-                        context_.limits.max_bindings, "; use smaller tensors");
+      fail<DeviceError>("an operation's tensors take ", dispatch.bindings.size(), " bindings, and ", context_.device,
+                        " allows ", context_.limits.max_bindings, "; use smaller tensors");
     }
     if (settings().dump) log_message(dispatch.source);
     std::shared_ptr<Pipeline> pipeline = context_.pipelines.find(dispatch.source);
@@ -108,20 +115,28 @@ class GpuExecutable final : public kernel::Executable {
       if (argument.param >= 0) changing_.emplace_back(words_.size(), argument);
       words_.push_back(argument.param >= 0 ? 0 : argument.word({}));
     }
-    words_.resize(round_up(std::ssize(words_), std::max(context_.gpu.limits().minUniformBufferOffsetAlignment / 4, 4U)));
-    kernels_.push_back({std::move(pipeline), std::move(dispatch.bindings), dispatch.workgroups, first, std::ssize(words_) - first, {}});
+    words_.resize(
+        round_up(std::ssize(words_), std::max(context_.gpu.limits().minUniformBufferOffsetAlignment / 4, 4U)));
+    kernels_.push_back({std::move(pipeline),
+                        std::move(dispatch.bindings),
+                        dispatch.workgroups,
+                        first,
+                        std::ssize(words_) - first,
+                        {}});
   }
 
   WGPUBindGroup bind(Kernel& kernel, std::span<const kernel::Block> slots) {
     constexpr std::size_t most_bind_groups = 32;
     SmallVector<std::uint64_t, 8> blocks;
-    for (const Binding& binding : kernel.bindings) blocks.push_back(binding.slot == Binding::fault_flag ? 0 : slots[binding.slot].id);
+    for (const Binding& binding : kernel.bindings)
+      blocks.push_back(binding.slot == Binding::fault_flag ? 0 : slots[binding.slot].id);
     const auto found = std::ranges::find(kernel.bound, blocks, &BindGroup::blocks);
     if (found != kernel.bound.end()) return found->handle.get();
 
     std::vector<BufferRange> ranges{{arguments_.get(), 4 * kernel.first_word, 4 * kernel.words}};
     for (const Binding& binding : kernel.bindings) {
-      WGPUBuffer buffer = binding.slot == Binding::fault_flag ? context_.fault_flag : static_cast<WGPUBuffer>(slots[binding.slot].handle);
+      WGPUBuffer buffer = binding.slot == Binding::fault_flag ? context_.fault_flag
+                                                              : static_cast<WGPUBuffer>(slots[binding.slot].handle);
       ranges.push_back({buffer, binding.offset, binding.bytes});
     }
     if (kernel.bound.size() == most_bind_groups) kernel.bound.erase(kernel.bound.begin());
@@ -144,10 +159,12 @@ class GpuExecutable final : public kernel::Executable {
 }  // namespace
 
 Context::Context(Device name, const Adapter& adapter)
-    : device(name), gpu(name, adapter, settings().webgpu_default_limits),
+    : device(name),
+      gpu(name, adapter, settings().webgpu_default_limits),
       limits{.max_bindings = static_cast<int>(std::min(gpu.limits().maxStorageBuffersPerShaderStage, most_bindings)),
              .binding_bytes = static_cast<std::int64_t>(std::bit_floor(gpu.limits().maxStorageBufferBindingSize)),
-             .max_points = max_points, .heavy_reads_anything = true},
+             .max_points = max_points,
+             .heavy_reads_anything = true},
       fault_flag(gpu.create_buffer(4, Usage::Storage)) {
   if (fault_flag == nullptr) fail<OutOfMemory>("out of memory on ", name, " while opening it");
 }

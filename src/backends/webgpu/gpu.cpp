@@ -19,20 +19,24 @@ std::string_view view_of(WGPUStringView string) {
 std::vector<Adapter> find_adapters() {
   os::watch_for_fork();
   WGPUInstanceExtras extras{.chain = {.sType = static_cast<WGPUSType>(WGPUSType_InstanceExtras)},
-                            .backends = WGPUInstanceBackend_Primary, .flags = WGPUInstanceFlag_DiscardHalLabels};
+                            .backends = WGPUInstanceBackend_Primary,
+                            .flags = WGPUInstanceFlag_DiscardHalLabels};
   const WGPUInstanceDescriptor descriptor{.nextInChain = &extras.chain};
   WGPUInstance instance = wgpuCreateInstance(&descriptor);
   if (instance == nullptr) return {};
   std::vector<WGPUAdapter> handles(wgpuInstanceEnumerateAdapters(instance, nullptr, nullptr));
   if (!handles.empty()) wgpuInstanceEnumerateAdapters(instance, nullptr, handles.data());
   std::vector<Adapter> found;
-  for (const WGPUAdapterType type : {WGPUAdapterType_DiscreteGPU, WGPUAdapterType_IntegratedGPU, WGPUAdapterType_Unknown, WGPUAdapterType_CPU}) {
+  for (const WGPUAdapterType type :
+       {WGPUAdapterType_DiscreteGPU, WGPUAdapterType_IntegratedGPU, WGPUAdapterType_Unknown, WGPUAdapterType_CPU}) {
     for (WGPUAdapter handle : handles) {
       WGPUAdapterInfo info{};
       wgpuAdapterGetInfo(handle, &info);
       const char* other = info.backendType == WGPUBackendType_Metal ? "Metal" : "DirectX 12";
       if (info.adapterType == type) {
-        found.push_back({handle, text(view_of(info.device), ", ", info.backendType == WGPUBackendType_Vulkan ? "Vulkan" : other), type == WGPUAdapterType_CPU});
+        found.push_back(
+            {handle, text(view_of(info.device), ", ", info.backendType == WGPUBackendType_Vulkan ? "Vulkan" : other),
+             type == WGPUAdapterType_CPU});
       }
       wgpuAdapterInfoFreeMembers(info);
     }
@@ -94,7 +98,8 @@ class Gpu::ErrorScope {
       scope.message_ = view_of(message);
     };
     for (; open_ > 0; --open_) {
-      wgpuDevicePopErrorScope(gpu_.device_, {.mode = WGPUCallbackMode_AllowSpontaneous, .callback = record, .userdata1 = this});
+      wgpuDevicePopErrorScope(gpu_.device_,
+                              {.mode = WGPUCallbackMode_AllowSpontaneous, .callback = record, .userdata1 = this});
     }
   }
 
@@ -108,17 +113,27 @@ Gpu::Gpu(Device device, const Adapter& adapter, bool default_limits) : name_(dev
   wgpuAdapterGetLimits(adapter.handle, &limits_);
   if (default_limits) lower_to_defaults(limits_);
   // The default callbacks panic. These run under wgpu's lock, so they only take note.
-  const auto on_lost = [](const WGPUDevice*, WGPUDeviceLostReason, WGPUStringView, void* lost, void*) { *static_cast<std::atomic<bool>*>(lost) = true; };
-  const auto on_error = [](const WGPUDevice*, WGPUErrorType, WGPUStringView, void* lost, void*) { *static_cast<std::atomic<bool>*>(lost) = true; };
-  const WGPUDeviceDescriptor descriptor{.requiredLimits = &limits_,
-                                        .deviceLostCallbackInfo = {.mode = WGPUCallbackMode_AllowSpontaneous, .callback = on_lost, .userdata1 = &lost_},
-                                        .uncapturedErrorCallbackInfo = {.callback = on_error, .userdata1 = &lost_}};
+  const auto on_lost = [](const WGPUDevice*, WGPUDeviceLostReason, WGPUStringView, void* lost, void*) {
+    *static_cast<std::atomic<bool>*>(lost) = true;
+  };
+  const auto on_error = [](const WGPUDevice*, WGPUErrorType, WGPUStringView, void* lost, void*) {
+    *static_cast<std::atomic<bool>*>(lost) = true;
+  };
+  const WGPUDeviceDescriptor descriptor{
+      .requiredLimits = &limits_,
+      .deviceLostCallbackInfo = {.mode = WGPUCallbackMode_AllowSpontaneous, .callback = on_lost, .userdata1 = &lost_},
+      .uncapturedErrorCallbackInfo = {.callback = on_error, .userdata1 = &lost_}};
   std::string refusal;
-  const auto on_device = [](WGPURequestDeviceStatus, WGPUDevice opened, WGPUStringView message, void* target, void* reason) {
+  const auto on_device = [](WGPURequestDeviceStatus, WGPUDevice opened, WGPUStringView message, void* target,
+                            void* reason) {
     *static_cast<WGPUDevice*>(target) = opened;
     *static_cast<std::string*>(reason) = view_of(message);
   };
-  wgpuAdapterRequestDevice(adapter.handle, &descriptor, {.mode = WGPUCallbackMode_AllowSpontaneous, .callback = on_device, .userdata1 = static_cast<void*>(&device_), .userdata2 = &refusal});
+  wgpuAdapterRequestDevice(adapter.handle, &descriptor,
+                           {.mode = WGPUCallbackMode_AllowSpontaneous,
+                            .callback = on_device,
+                            .userdata1 = static_cast<void*>(&device_),
+                            .userdata2 = &refusal});
   if (device_ == nullptr) fail<DeviceError>("cannot open ", device, " (", adapter.description, "): ", refusal);
   queue_ = wgpuDeviceGetQueue(device_);
   readback_ = create_buffer(readback_bytes, Usage::Readback);
@@ -132,7 +147,8 @@ void Gpu::check_alive() const {
 WGPUBuffer Gpu::create_buffer(std::int64_t bytes, Usage usage) {
   WGPUBufferUsage flags = WGPUBufferUsage_Storage | WGPUBufferUsage_CopySrc;
   if (usage != Usage::Storage) flags = usage == Usage::Arguments ? WGPUBufferUsage_Uniform : WGPUBufferUsage_MapRead;
-  const WGPUBufferDescriptor descriptor{.usage = flags | WGPUBufferUsage_CopyDst, .size = static_cast<std::uint64_t>(bytes)};
+  const WGPUBufferDescriptor descriptor{.usage = flags | WGPUBufferUsage_CopyDst,
+                                        .size = static_cast<std::uint64_t>(bytes)};
   ErrorScope scope(*this);
   Owned<WGPUBuffer> buffer(wgpuDeviceCreateBuffer(device_, &descriptor), wgpuBufferRelease);
   if (scope.out_of_memory()) {
@@ -149,22 +165,31 @@ void Gpu::destroy_buffer(WGPUBuffer buffer) {
 }
 
 Pipeline Gpu::create_pipeline(const codegen::Dispatch& dispatch) {
-  std::vector<WGPUBindGroupLayoutEntry> entries{{.binding = 0, .visibility = WGPUShaderStage_Compute, .buffer = {.type = WGPUBufferBindingType_Uniform}}};
+  std::vector<WGPUBindGroupLayoutEntry> entries{
+      {.binding = 0, .visibility = WGPUShaderStage_Compute, .buffer = {.type = WGPUBufferBindingType_Uniform}}};
   for (const codegen::Binding& binding : dispatch.bindings) {
-    entries.push_back({.binding = static_cast<std::uint32_t>(entries.size()), .visibility = WGPUShaderStage_Compute,
-                       .buffer = {.type = binding.written ? WGPUBufferBindingType_Storage : WGPUBufferBindingType_ReadOnlyStorage}});
+    entries.push_back(
+        {.binding = static_cast<std::uint32_t>(entries.size()),
+         .visibility = WGPUShaderStage_Compute,
+         .buffer = {.type = binding.written ? WGPUBufferBindingType_Storage : WGPUBufferBindingType_ReadOnlyStorage}});
   }
   ErrorScope scope(*this);
   const WGPUBindGroupLayoutDescriptor group_descriptor{.entryCount = entries.size(), .entries = entries.data()};
-  Owned<WGPUBindGroupLayout> group(wgpuDeviceCreateBindGroupLayout(device_, &group_descriptor), wgpuBindGroupLayoutRelease);
+  Owned<WGPUBindGroupLayout> group(wgpuDeviceCreateBindGroupLayout(device_, &group_descriptor),
+                                   wgpuBindGroupLayoutRelease);
   const std::array groups{group.get()};
   const WGPUPipelineLayoutDescriptor layout_descriptor{.bindGroupLayoutCount = 1, .bindGroupLayouts = groups.data()};
-  const Owned<WGPUPipelineLayout> layout(wgpuDeviceCreatePipelineLayout(device_, &layout_descriptor), wgpuPipelineLayoutRelease);
-  const WGPUShaderSourceWGSL source{.chain = {.sType = WGPUSType_ShaderSourceWGSL}, .code = {dispatch.source.data(), dispatch.source.size()}};
+  const Owned<WGPUPipelineLayout> layout(wgpuDeviceCreatePipelineLayout(device_, &layout_descriptor),
+                                         wgpuPipelineLayoutRelease);
+  const WGPUShaderSourceWGSL source{.chain = {.sType = WGPUSType_ShaderSourceWGSL},
+                                    .code = {dispatch.source.data(), dispatch.source.size()}};
   const WGPUShaderModuleDescriptor module_descriptor{.nextInChain = &source.chain};
-  const Owned<WGPUShaderModule> module(wgpuDeviceCreateShaderModule(device_, &module_descriptor), wgpuShaderModuleRelease);
-  const WGPUComputePipelineDescriptor descriptor{.layout = layout.get(), .compute = {.module = module.get(), .entryPoint = {"main", WGPU_STRLEN}}};
-  Pipeline pipeline{std::move(group), {wgpuDeviceCreateComputePipeline(device_, &descriptor), wgpuComputePipelineRelease}};
+  const Owned<WGPUShaderModule> module(wgpuDeviceCreateShaderModule(device_, &module_descriptor),
+                                       wgpuShaderModuleRelease);
+  const WGPUComputePipelineDescriptor descriptor{
+      .layout = layout.get(), .compute = {.module = module.get(), .entryPoint = {"main", WGPU_STRLEN}}};
+  Pipeline pipeline{std::move(group),
+                    {wgpuDeviceCreateComputePipeline(device_, &descriptor), wgpuComputePipelineRelease}};
   scope.raise("compiling a kernel");
   return pipeline;
 }
@@ -172,10 +197,13 @@ Pipeline Gpu::create_pipeline(const codegen::Dispatch& dispatch) {
 Owned<WGPUBindGroup> Gpu::create_bind_group(const Pipeline& pipeline, std::span<const BufferRange> ranges) {
   std::vector<WGPUBindGroupEntry> entries;
   for (const BufferRange& range : ranges) {
-    entries.push_back({.binding = static_cast<std::uint32_t>(entries.size()), .buffer = range.buffer,
-                       .offset = static_cast<std::uint64_t>(range.offset), .size = static_cast<std::uint64_t>(range.bytes)});
+    entries.push_back({.binding = static_cast<std::uint32_t>(entries.size()),
+                       .buffer = range.buffer,
+                       .offset = static_cast<std::uint64_t>(range.offset),
+                       .size = static_cast<std::uint64_t>(range.bytes)});
   }
-  const WGPUBindGroupDescriptor descriptor{.layout = pipeline.layout.get(), .entryCount = entries.size(), .entries = entries.data()};
+  const WGPUBindGroupDescriptor descriptor{
+      .layout = pipeline.layout.get(), .entryCount = entries.size(), .entries = entries.data()};
   ErrorScope scope(*this);
   Owned<WGPUBindGroup> group(wgpuDeviceCreateBindGroup(device_, &descriptor), wgpuBindGroupRelease);
   scope.raise("binding buffers");
@@ -188,7 +216,8 @@ void Gpu::write(const BufferRange& target, const void* source) {
   for (std::int64_t done = 0; done < target.bytes; done += most_staged) {
     const std::int64_t bytes = std::min(most_staged, target.bytes - done);
     ErrorScope scope(*this);
-    wgpuQueueWriteBuffer(queue_, target.buffer, target.offset + done, static_cast<const std::byte*>(source) + done, bytes);
+    wgpuQueueWriteBuffer(queue_, target.buffer, target.offset + done, static_cast<const std::byte*>(source) + done,
+                         bytes);
     scope.raise("copying to it");
     staged_bytes_ += std::max<std::int64_t>(bytes, 16 << 10);
     if (staged_bytes_ >= most_staged) wait_for(submit({}));
@@ -209,12 +238,14 @@ std::uint64_t Gpu::encode(const std::function<void(WGPUCommandEncoder)>& command
 std::uint64_t Gpu::submit(std::span<const Work> work) {
   return encode([&](WGPUCommandEncoder encoder) {
     if (work.empty()) return;
-    const Owned<WGPUComputePassEncoder> pass(wgpuCommandEncoderBeginComputePass(encoder, nullptr), wgpuComputePassEncoderRelease);
+    const Owned<WGPUComputePassEncoder> pass(wgpuCommandEncoderBeginComputePass(encoder, nullptr),
+                                             wgpuComputePassEncoderRelease);
     for (const Work& item : work) {
       const std::int64_t high = ceil_div(item.workgroups, limits_.maxComputeWorkgroupsPerDimension);
       wgpuComputePassEncoderSetPipeline(pass.get(), item.pipeline);
       wgpuComputePassEncoderSetBindGroup(pass.get(), 0, item.bindings, 0, nullptr);
-      wgpuComputePassEncoderDispatchWorkgroups(pass.get(), static_cast<std::uint32_t>(ceil_div(item.workgroups, high)), static_cast<std::uint32_t>(high), 1);
+      wgpuComputePassEncoderDispatchWorkgroups(pass.get(), static_cast<std::uint32_t>(ceil_div(item.workgroups, high)),
+                                               static_cast<std::uint32_t>(high), 1);
     }
     wgpuComputePassEncoderEnd(pass.get());
   });
@@ -226,8 +257,11 @@ void Gpu::read(const BufferRange& source, const std::function<void(const std::by
   });
   // Another thread's wait may deliver the callback.
   std::atomic<int> status{0};
-  const auto on_mapped = [](WGPUMapAsyncStatus result, WGPUStringView, void* target, void*) { *static_cast<std::atomic<int>*>(target) = result; };
-  wgpuBufferMapAsync(readback_, WGPUMapMode_Read, 0, source.bytes, {.mode = WGPUCallbackMode_AllowSpontaneous, .callback = on_mapped, .userdata1 = &status});
+  const auto on_mapped = [](WGPUMapAsyncStatus result, WGPUStringView, void* target, void*) {
+    *static_cast<std::atomic<int>*>(target) = result;
+  };
+  wgpuBufferMapAsync(readback_, WGPUMapMode_Read, 0, source.bytes,
+                     {.mode = WGPUCallbackMode_AllowSpontaneous, .callback = on_mapped, .userdata1 = &status});
   while (status == 0) wgpuDevicePoll(device_, 1U, &submission);
   if (status != WGPUMapAsyncStatus_Success) lost_ = true;
   check_alive();

@@ -58,7 +58,8 @@ Strategy choose_strategy(const Sizes& sizes) {
       const std::int64_t parts = ceil_div(sizes.k, share);
       const double busy = std::min(1.0, 1.3 * static_cast<double>(threads * parts) / static_cast<double>(wanted));
       double cost = static_cast<double>(count * side * side * parts * share) / tile.efficiency / busy;
-      if (parts > 1) cost += dispatch_cost + partial_cost * static_cast<double>(parts * sizes.batch * sizes.m * sizes.n);
+      if (parts > 1)
+        cost += dispatch_cost + partial_cost * static_cast<double>(parts * sizes.batch * sizes.m * sizes.n);
       if (least != 0 && cost >= least) continue;
       least = cost;
       best = {tile, parts, share};
@@ -69,7 +70,8 @@ Strategy choose_strategy(const Sizes& sizes) {
 
 class Product {
  public:
-  Product(const Sizes& sizes, const codegen::Target& target) : sizes_(sizes), target_(target), strategy_(choose_strategy(sizes)), module_(target) {}
+  Product(const Sizes& sizes, const codegen::Target& target)
+      : sizes_(sizes), target_(target), strategy_(choose_strategy(sizes)), module_(target) {}
 
   // A factor with strides over [batch..., outer, inner].
   void add_matrix(std::string_view side, const Operand& operand, const Shape& batch) {
@@ -82,13 +84,16 @@ class Product {
     if (count_of(side) % 4 == 0 && codegen::is_vectorizable(turned)) vector = "outer";
     Template factor;
     factor.set("KIND", "matrix").set("OUTER_STRIDE", stride(outer)).set("INNER_STRIDE", stride(inner));
-    add_factor(side, factor.set("SPREAD", false).set("PADDED", false), operand, batch, is_tiled() ? vector : "", std::abs(inner) < std::abs(outer));
+    add_factor(side, factor.set("SPREAD", false).set("PADDED", false), operand, batch, is_tiled() ? vector : "",
+               std::abs(inner) < std::abs(outer));
   }
 
   // Dense filters, with their channels as rows.
   void add_transposed_filters(Operand operand, const Convolution& conv) {
     Template factor;
-    factor.set("KIND", "transposed_filters").set("TAPS", fixed(conv.weight[2] * conv.weight[3])).set("FILTER_STRIDE", module_.size(operand.strides[0]));
+    factor.set("KIND", "transposed_filters")
+        .set("TAPS", fixed(conv.weight[2] * conv.weight[3]))
+        .set("FILTER_STRIDE", module_.size(operand.strides[0]));
     operand.strides = {operand.strides[0] * (conv.weight[0] / conv.groups)};
     add_factor("a", factor.set("SPREAD", false).set("PADDED", false), operand, {conv.groups}, "", true);
   }
@@ -109,18 +114,27 @@ class Product {
     for (std::size_t i = 0; i < 2; ++i) {
       const std::string_view axis = i == 0 ? "_Y" : "_X";
       const std::int64_t direction = patches.backward ? -1 : 1;
-      factor.set(text("STRIDE", axis), fixed(patches.backward ? 1 : window.stride[i])).set(text("SPREAD", axis), fixed(window.stride[i]))
-          .set(text("START", axis), fixed(-direction * window.pad_before[i])).set(text("DILATION", axis), fixed(direction * window.dilation[i]));
+      factor.set(text("STRIDE", axis), fixed(patches.backward ? 1 : window.stride[i]))
+          .set(text("SPREAD", axis), fixed(window.stride[i]))
+          .set(text("START", axis), fixed(-direction * window.pad_before[i]))
+          .set(text("DILATION", axis), fixed(direction * window.dilation[i]));
     }
     constexpr kernel::Window::Pair none{};
-    factor.set("KIND", "patches").set("OUTER", patches.pixels_are_outer ? "pixel" : "tap").set("INNER", patches.pixels_are_outer ? "tap" : "pixel")
+    factor.set("KIND", "patches")
+        .set("OUTER", patches.pixels_are_outer ? "pixel" : "tap")
+        .set("INNER", patches.pixels_are_outer ? "tap" : "pixel")
         .set("SPREAD", patches.backward && window.stride[0] * window.stride[1] > 1)
         .set("PADDED", patches.backward || window.pad_before != none || window.pad_after != none)
-        .set("TAPS", fixed(window.size[0] * window.size[1])).set("TAPS_WIDE", fixed(window.size[1]))
-        .set("PLACES_HIGH", module_.size(patches.places[2])).set("PLACES_WIDE", module_.size(patches.places[3]))
-        .set("HEIGHT", module_.size(patches.image[2])).set("WIDTH", module_.size(patches.image[3]))
-        .set("IMAGE_STRIDE", module_.size(operand.strides[0])).set("CHANNEL_STRIDE", module_.size(operand.strides[1]))
-        .set("ROW_STRIDE", module_.size(operand.strides[2])).set("COLUMN_STRIDE", stride(operand.strides[3]));
+        .set("TAPS", fixed(window.size[0] * window.size[1]))
+        .set("TAPS_WIDE", fixed(window.size[1]))
+        .set("PLACES_HIGH", module_.size(patches.places[2]))
+        .set("PLACES_WIDE", module_.size(patches.places[3]))
+        .set("HEIGHT", module_.size(patches.image[2]))
+        .set("WIDTH", module_.size(patches.image[3]))
+        .set("IMAGE_STRIDE", module_.size(operand.strides[0]))
+        .set("CHANNEL_STRIDE", module_.size(operand.strides[1]))
+        .set("ROW_STRIDE", module_.size(operand.strides[2]))
+        .set("COLUMN_STRIDE", stride(operand.strides[3]));
     operand.strides = {operand.strides[1] * (patches.image[1] / sizes_.batch)};
     add_factor(side, factor, operand, {sizes_.batch}, "", !patches.pixels_are_outer);
   }
@@ -132,10 +146,18 @@ class Product {
     const bool vectors = is_tiled() && plane % 4 == 0 && (parts > 1 || codegen::Emitter::width_for(launch) == 4);
     codegen::Dispatches out{.workspace_bytes = parts > 1 ? round_up(4 * parts * results, 32) : 0};
     Template kernel;
-    kernel.set("M", module_.size(sizes_.m)).set("N", module_.size(sizes_.n)).set("K", module_.size(sizes_.k))
-        .set("PARTS", parts > 1 ? module_.size(parts) : "1u").set("PLANE", module_.size(plane)).set("IMAGES", sizes_.plane != 0)
-        .set("IMAGE_STRIDE", module_.size(sizes_.batch * sizes_.m * plane)).set("RESULTS", module_.size(results)).set("VECTOR_RESULTS", vectors)
-        .set("STORE_PART", parts > 1 ? module_.storer({.buffer = target_.workspace_slot, .bytes = out.workspace_bytes}, vectors) : "");
+    kernel.set("M", module_.size(sizes_.m))
+        .set("N", module_.size(sizes_.n))
+        .set("K", module_.size(sizes_.k))
+        .set("PARTS", parts > 1 ? module_.size(parts) : "1u")
+        .set("PLANE", module_.size(plane))
+        .set("IMAGES", sizes_.plane != 0)
+        .set("IMAGE_STRIDE", module_.size(sizes_.batch * sizes_.m * plane))
+        .set("RESULTS", module_.size(results))
+        .set("VECTOR_RESULTS", vectors)
+        .set(
+            "STORE_PART",
+            parts > 1 ? module_.storer({.buffer = target_.workspace_slot, .bytes = out.workspace_bytes}, vectors) : "");
     if (parts == 1) add_epilogue(module_, launch, vectors ? 4 : 1, std::array{float32});
     module_.add(kernel.expand("product_result.wgsl"));
     const std::string_view body = "  multiply(group, thread);\n";
@@ -144,18 +166,32 @@ class Product {
       const std::int64_t high = ceil_div(sizes_.m, tile.side);
       const std::int64_t wide = ceil_div(sizes_.n, tile.side);
       // Padding spreads the stores over the memory banks; a second stage saves a barrier.
-      const auto fits = [&](std::int64_t stages) { return stages * 2 * depth * (quads + 1) * 16 <= target_.workgroup_bytes; };
+      const auto fits = [&](std::int64_t stages) {
+        return stages * 2 * depth * (quads + 1) * 16 <= target_.workgroup_bytes;
+      };
       const char* forced = std::getenv("TUNE_STAGES");
-      kernel.set("QUADS", quads).set("PITCH", fits(1) ? quads + 1 : quads).set("STAGES", forced ? std::atoi(forced) : fits(2) ? 2 : 1)
-          .set("ROW_QUADS", tile.row_quads).set("COLUMN_QUADS", tile.column_quads).set("THREADS_HIGH", quads / tile.row_quads)
-          .set("THREADS_WIDE", quads / tile.column_quads).set("TILES_HIGH", module_.size(high)).set("TILES_WIDE", module_.size(wide))
-          .set("SHARE", module_.size(share)).set("FOUR", 4).set("SIXTEEN", depth);
+      kernel.set("QUADS", quads)
+          .set("PITCH", fits(1) ? quads + 1 : quads)
+          .set("STAGES", forced    ? std::atoi(forced)
+                         : fits(2) ? 2
+                                   : 1)
+          .set("ROW_QUADS", tile.row_quads)
+          .set("COLUMN_QUADS", tile.column_quads)
+          .set("THREADS_HIGH", quads / tile.row_quads)
+          .set("THREADS_WIDE", quads / tile.column_quads)
+          .set("TILES_HIGH", module_.size(high))
+          .set("TILES_WIDE", module_.size(wide))
+          .set("SHARE", module_.size(share))
+          .set("FOUR", 4)
+          .set("SIXTEEN", depth);
       module_.add(kernel.expand("tiled_product.wgsl"));
       out.list.push_back(module_.finish(body, 2 * tile.side, sizes_.batch * parts * high * wide));
     } else {
       constexpr std::int64_t most_unrolled = 49;
       const bool over_taps = sizes_.plane != 0 && parts == 1 && sizes_.k <= most_unrolled;
-      module_.add(kernel.set("ITEMS", module_.size(results * parts)).set("UNROLLED", over_taps ? sizes_.k : 0).expand("thin_product.wgsl"));
+      module_.add(kernel.set("ITEMS", module_.size(results * parts))
+                      .set("UNROLLED", over_taps ? sizes_.k : 0)
+                      .expand("thin_product.wgsl"));
       out.list.push_back(module_.finish(body, thin_threads, ceil_div(results * parts, thin_threads)));
     }
     if (parts > 1) out.list.push_back(finish_split_head(launch, parts, target_));
@@ -167,7 +203,8 @@ class Product {
   [[nodiscard]] std::int64_t count_of(std::string_view side) const { return side == "a" ? sizes_.m : sizes_.n; }
   std::string stride(std::int64_t value) { return value == 1 ? "1u" : module_.size(value); }
 
-  void add_factor(std::string_view side, Template& factor, const Operand& operand, Shape batch, std::string_view vector, bool along_k) {
+  void add_factor(std::string_view side, Template& factor, const Operand& operand, Shape batch, std::string_view vector,
+                  bool along_k) {
     Strides strides(operand.strides.begin(), operand.strides.begin() + batch.size());
     Strides* const layout = &strides;
     coalesce(batch, {&layout, 1});
@@ -178,10 +215,16 @@ class Product {
       start += text(" + ", rest, axis == 0 ? "" : " % ", size, " * ", module_.size(strides[axis]));
       rest += " / " + size;
     }
-    factor.set("SIDE", side).set("BATCH_START", start).set("VECTOR", vector).set("LOAD", module_.loader(operand, !vector.empty()));
+    factor.set("SIDE", side)
+        .set("BATCH_START", start)
+        .set("VECTOR", vector)
+        .set("LOAD", module_.loader(operand, !vector.empty()));
     module_.add(factor.expand("factor.wgsl"));
     if (!is_tiled()) return;
-    factor.set("ALONG_K", along_k).set("QUADS", strategy_.tile.side / 4).set("COUNT", module_.size(count_of(side))).set("FOUR", 4);
+    factor.set("ALONG_K", along_k)
+        .set("QUADS", strategy_.tile.side / 4)
+        .set("COUNT", module_.size(count_of(side)))
+        .set("FOUR", 4);
     module_.add(factor.expand("patch.wgsl"));
   }
 
@@ -195,7 +238,8 @@ class Product {
 
 std::string fixed(std::int64_t value) { return text(static_cast<std::uint32_t>(value), "u"); }
 
-codegen::Dispatches generate(const kernel::Matmul& op, const kernel::Head& head, const kernel::Launch& launch, const codegen::Target& target) {
+codegen::Dispatches generate(const kernel::Matmul& op, const kernel::Head& head, const kernel::Launch& launch,
+                             const codegen::Target& target) {
   Product product({.batch = numel(op.batch), .m = op.m, .n = op.n, .k = op.k}, target);
   Operand columns = head.inputs[1];
   std::swap(columns.strides[op.batch.size()], columns.strides.back());
@@ -204,13 +248,15 @@ codegen::Dispatches generate(const kernel::Matmul& op, const kernel::Head& head,
   return product.finish(launch);
 }
 
-codegen::Dispatches generate(const Convolution& op, const kernel::Head& head, const kernel::Launch& launch, const codegen::Target& target) {
+codegen::Dispatches generate(const Convolution& op, const kernel::Head& head, const kernel::Launch& launch,
+                             const codegen::Target& target) {
   const std::int64_t filters = op.weight[0] / op.groups;
   const std::int64_t taps = op.weight[2] * op.weight[3];
   const std::int64_t filter_size = op.weight[1] * taps;
   const std::int64_t plane = head.shape[2] * head.shape[3];
   if (op.pass == Convolution::Pass::Forward) {
-    Product product({.batch = op.groups, .m = filters, .n = op.input[0] * plane, .k = filter_size, .plane = plane}, target);
+    Product product({.batch = op.groups, .m = filters, .n = op.input[0] * plane, .k = filter_size, .plane = plane},
+                    target);
     Operand weights = head.inputs[1];
     weights.strides = {filters * filter_size, filter_size, 1};
     product.add_matrix("a", weights, {op.groups});
@@ -218,15 +264,19 @@ codegen::Dispatches generate(const Convolution& op, const kernel::Head& head, co
     return product.finish(launch);
   }
   if (op.pass == Convolution::Pass::InputGradient) {
-    Product product({.batch = op.groups, .m = op.weight[1], .n = op.input[0] * plane, .k = filters * taps, .plane = plane}, target);
+    Product product(
+        {.batch = op.groups, .m = op.weight[1], .n = op.input[0] * plane, .k = filters * taps, .plane = plane}, target);
     product.add_transposed_filters(head.inputs[1], op);
-    product.add_patches("b", head.inputs[0], {.image = op.output, .places = op.input, .window = op.window, .backward = true});
+    product.add_patches("b", head.inputs[0],
+                        {.image = op.output, .places = op.input, .window = op.window, .backward = true});
     return product.finish(launch);
   }
   Product product({.batch = op.groups, .m = filters, .n = filter_size, .k = numel(op.output) / op.output[1]}, target);
   constexpr kernel::Window pixel{.size = {1, 1}, .stride = {1, 1}, .dilation = {1, 1}};
-  product.add_patches("a", head.inputs[0], {.image = op.output, .places = op.output, .window = pixel, .pixels_are_outer = false});
-  product.add_patches("b", head.inputs[1], {.image = op.input, .places = op.output, .window = op.window, .pixels_are_outer = false});
+  product.add_patches("a", head.inputs[0],
+                      {.image = op.output, .places = op.output, .window = pixel, .pixels_are_outer = false});
+  product.add_patches("b", head.inputs[1],
+                      {.image = op.input, .places = op.output, .window = op.window, .pixels_are_outer = false});
   return product.finish(launch);
 }
 

@@ -1,8 +1,9 @@
 import os
 
-import frit
 import pytest
 import torch
+
+import frit
 
 torch.set_num_threads(1)
 

@@ -1,0 +1,58 @@
+"""The frit program and the example, run as a user would."""
+
+import gzip
+import os
+import pty
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+from safetensors.numpy import load_file
+
+SAMPLE = Path(__file__).parents[2] / "examples" / "data" / "fashion-mnist"
+
+
+def run(*command, **options):
+    return subprocess.run(
+        [str(part) for part in command], capture_output=not options, text=True, timeout=600, **options
+    )
+
+
+def test_devices_says_why_a_kind_is_missing():
+    assert re.match(r"cpu .*\ncuda +not available: .+\nwebgpu:0 ", run("frit", "devices").stdout)
+
+
+def test_example_learns_and_saves(tmp_path):
+    done = run("train_cnn", "--device", "cpu", "--epochs", 4, "--save", tmp_path / "net.safetensors")
+    assert float(re.fullmatch(r"test accuracy (0\.\d{4})", done.stdout.splitlines()[-1])[1]) >= 0.83
+    assert done.stderr == "" and load_file(tmp_path / "net.safetensors")["conv2.weight"].shape == (64, 32, 3, 3)
+
+
+def test_example_reads_unpacked_files_and_draws_a_bar_on_a_terminal(device, tmp_path):
+    for packed in SAMPLE.glob("*.gz"):
+        data = gzip.decompress(packed.read_bytes())
+        size = 16 + 8 * 784 if "images" in packed.name else 16
+        (tmp_path / packed.stem).write_bytes(data[:4] + (8).to_bytes(4) + data[8:size])
+    screen, terminal = pty.openpty()
+    done = run(
+        "train_cnn", "--device", device, "--epochs", 1, "--data", tmp_path, stdout=subprocess.PIPE, stderr=terminal
+    )
+    assert done.returncode == 0 and "with 8 images" in done.stdout
+    assert b"[####" in os.read(screen, 4096)
+    os.close(screen)
+    os.close(terminal)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--device", "abacus"], "unknown device 'abacus'"),
+        (["--data", "nowhere"], "nowhere/train-images"),
+        (["--save", "nowhere/net"], "folder does not exist"),
+        (["--epochs", "many"], "--epochs"),
+    ],
+)
+def test_example_reports_bad_input(arguments, message):
+    done = run("train_cnn", *arguments)
+    assert done.returncode > 0 and message in done.stderr

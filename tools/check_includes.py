@@ -1,0 +1,56 @@
+"""Checks that includes point one way."""
+
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+LIBRARIES = ["nn", "optim", "data", "io", "random"]
+# What each folder of src/ may include, besides itself and whatever those may.
+USES = {
+    "core": [],
+    "kernel": ["core"],
+    "graph": ["kernel"],
+    "plan": ["graph"],
+    "backends/cpu": ["kernel"],
+    "backends/codegen": ["kernel"],
+    "backends/webgpu": ["backends/codegen"],
+    "backends": ["backends/cpu", "backends/webgpu"],
+    "ops": ["plan", "autograd", "api"],
+    "autograd": ["ops"],
+    **{library: ["ops"] + ["random"] * (library != "random") for library in LIBRARIES},
+}
+# The public headers that know nothing of tensors belong to core; the others are "api".
+CORE_HEADERS = re.compile(r"frit/(export|error|dtype|scalar|device|shape|settings|detail/\w+)\.hpp")
+
+
+def allowed(layer: str) -> set[str]:
+    found, unread = set(), [layer]
+    while unread:
+        if (name := unread.pop()) not in found:
+            found.add(name)
+            unread += USES.get(name, [])
+    return found
+
+
+def layer_of(header: str) -> str | None:
+    if header.startswith("frit/"):
+        return "core" if CORE_HEADERS.fullmatch(header) else "api"
+    return max((layer for layer in USES if header.startswith(f"{layer}/")), key=len, default=None)
+
+
+def violations(root: Path, files: Iterable[Path]) -> Iterator[str]:
+    for file in files:
+        top, _, inside = file.relative_to(root).as_posix().partition("/")
+        own = layer_of(inside) if top == "src" else None
+        if top == "src" and own is None:
+            yield f"{file}: its folder is not a known layer"
+        for header in re.findall(r'^#include ["<](.+)[">]', file.read_text(), re.MULTILINE):
+            used = layer_of(header)
+            if used is None:
+                wrong = top == "include" and "." in header  # A vendor's header.
+            elif own is not None:
+                wrong = used not in allowed(own)
+            else:
+                wrong = not header.startswith("frit/") or bool(CORE_HEADERS.fullmatch(inside) and used != "core")
+            if wrong:
+                yield f"{file}: may not include {header}"
