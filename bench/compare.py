@@ -7,6 +7,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 from typing import Any
 
@@ -21,12 +22,28 @@ UNPAIRED = ["record", "record-grad"]
 NAMES = ["cnn", "cnn-python", *KERNELS, *UNPAIRED]
 
 
-def output_of(*command: object) -> str:
-    environment = {name: value for name, value in os.environ.items() if not name.startswith("OPENBLAS_")}
-    done = subprocess.run([str(part) for part in command], env=environment, stdout=subprocess.PIPE, text=True)
-    if done.returncode != 0:
-        sys.exit(f"{' '.join(map(str, command))} failed")
-    return done.stdout
+class Side:
+    """A process that times blocks on request. Each side has its own, so that they share no thread pool."""
+
+    def __init__(self, *command: object) -> None:
+        environment = {name: value for name, value in os.environ.items() if not name.startswith("OPENBLAS_")}
+        self.command = [str(part) for part in command]
+        self.process = subprocess.Popen(
+            self.command, env=environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+        )
+        self.receive()
+
+    def send(self, line: str) -> None:
+        print(line, file=self.process.stdin, flush=True)
+
+    def receive(self) -> str:
+        assert self.process.stdout is not None
+        return str(self.process.stdout.readline()).strip() or sys.exit(f"{' '.join(self.command)} failed")
+
+    def time_block(self, pause: float) -> float:
+        time.sleep(pause)
+        self.send("")
+        return float(self.receive())
 
 
 def summary(seconds: list[float]) -> dict[str, float]:
@@ -42,17 +59,21 @@ def duration(side: dict[str, float] | None) -> str:
     return f"{number} ±{side['spread'] * 50:.0f}%"
 
 
-def measure(name: str, device: str, peer: subprocess.Popen[str] | None, exchange: Path) -> dict[str, Any]:
+def measure(name: str, device: str, peer: Side | None, exchange: Path) -> dict[str, Any]:
     command = [sys.executable, HERE / "python_step.py"] if name == "cnn-python" else ["frit_bench"]
-    row: dict[str, Any] = {
-        "name": name,
-        "frit": summary(list(map(float, output_of(*command, device, name, exchange).split()))),
-    }
+    sides = {"frit": Side(*command, device, name, exchange)}
+    row: dict[str, Any] = {"name": name}
     if peer is not None and name not in UNPAIRED:
-        assert peer.stdin is not None and peer.stdout is not None
-        print(name.removesuffix("-python"), exchange, file=peer.stdin, flush=True)
-        answer = json.loads(peer.stdout.readline() or sys.exit(f"PyTorch failed on {name}"))
-        row |= {"pytorch": summary(answer["seconds"]), "peer": answer["peer"]}
+        peer.send(f"{name.removesuffix('-python')} {exchange}")
+        sides["pytorch"], row["peer"] = peer, peer.receive()
+    # The sides take turns, so that a change in the machine's load hits both. Idle OpenMP threads spin for 0.2 s.
+    pause = 0.22 if device == "cpu" else 0
+    blocks = [[side.time_block(pause) for side in sides.values()] for _ in range(9)]
+    for i, (label, side) in enumerate(sides.items()):
+        side.send("done")
+        row[label] = summary([block[i] for block in blocks])
+    sides["frit"].process.communicate()
+    if "pytorch" in row:
         row["ratio"] = row["pytorch"]["median"] / row["frit"]["median"]
     if name.startswith(MEMORY_BOUND):
         row["bytes_per_second"] = exchange.stat().st_size / row["frit"]["median"]
@@ -60,7 +81,7 @@ def measure(name: str, device: str, peer: subprocess.Popen[str] | None, exchange
 
 
 def choose_device(asked: str | None) -> tuple[str, str]:
-    for line in output_of("frit", "devices").splitlines():
+    for line in subprocess.check_output(["frit", "devices"], text=True).splitlines():
         name, description = line.split(maxsplit=1)
         if name in (asked, f"{asked}:0") or (asked is None and description.endswith("(default)")):
             return name, description.removesuffix(" (default)")
@@ -78,13 +99,7 @@ def main() -> None:
         parser.error(f"unknown workloads: {', '.join(unknown)}")
     device, hardware = choose_device(arguments.device)
 
-    # The peer has a process of its own, so that the two share no thread pool. It sleeps while frit is timed.
-    command = [sys.executable, str(HERE / "peer.py"), "cpu" if device == "cpu" else "cuda"]
-    peer = (
-        None if arguments.alone else subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
-    )
-    if peer is not None and peer.stdout is not None and not peer.stdout.readline():
-        sys.exit("PyTorch cannot run this comparison; --alone times frit without it")
+    peer = None if arguments.alone else Side(sys.executable, HERE / "peer.py", "cpu" if device == "cpu" else "cuda")
     print(f"{device}: {hardware}\n{'':20}{'frit':>18}{'PyTorch':>18}{'ratio':>8}{'GB/s':>8}")
     rows = []
     with tempfile.TemporaryDirectory() as folder:
@@ -96,7 +111,7 @@ def main() -> None:
                 f"{name:20}{duration(row['frit']):>18}{duration(row.get('pytorch')):>18}{ratio:>8}{rate:>8}", flush=True
             )
     if peer is not None:
-        peer.communicate()
+        peer.process.communicate()
     arguments.json.parent.mkdir(parents=True, exist_ok=True)
     arguments.json.write_text(json.dumps({"device": device, "hardware": hardware, "rows": rows}, indent=2) + "\n")
 

@@ -1,5 +1,6 @@
 // frit's side of the benchmark. `frit_bench DEVICE NAME FILE` saves the workload's inputs and result to FILE for the
-// peer, and prints the seconds that one call took in each timed block. compare.py runs it.
+// peer, and then, for each empty line of input, prints the seconds that one call took in a timed block. compare.py runs
+// it.
 #include <algorithm>
 #include <chrono>
 #include <cstdio>
@@ -68,11 +69,18 @@ double seconds_for(const Call& call, std::int64_t calls) {
   return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count() / static_cast<double>(calls);
 }
 
-void print_times(const Call& call) {
+void serve(const std::function<double()>& time_block) {
+  std::puts("ready");
+  for (std::fflush(stdout); std::getchar() == '\n'; std::fflush(stdout)) std::printf("%.9g\n", time_block());
+}
+
+void serve_blocks(const Call& call) {
   seconds_for(call, 4);
   const auto calls = static_cast<std::int64_t>(std::max(0.1 / seconds_for(call, 4), 1.0));
-  seconds_for(call, calls);
-  for (int block = 0; block < 9; ++block) std::printf("%.9g\n", seconds_for(call, calls));
+  serve([&] {
+    seconds_for(call, calls / 4 + 1);  // The other side has run in between.
+    return seconds_for(call, calls);
+  });
 }
 
 void time_kernel(const Kernel& kernel, const char* file) {
@@ -92,7 +100,7 @@ void time_kernel(const Kernel& kernel, const char* file) {
     for (Tensor& input : set) input = randn(input.shape());
     eval(set);
   }
-  print_times([&](std::int64_t i) { eval(kernel.run(sets[i % sets.size()])); });
+  serve_blocks([&](std::int64_t i) { eval(kernel.run(sets[i % sets.size()])); });
 }
 
 void time_cnn(const char* file) {
@@ -112,7 +120,7 @@ void time_cnn(const char* file) {
   };
   saved["result"] = stack({step(0), step(1), step(0), step(1)});
   save(std::exchange(saved, {}), file);
-  print_times(step);
+  serve_blocks(step);
 }
 
 // The cost of recording alone: the results are dropped before anything runs.
@@ -121,7 +129,7 @@ void time_recording(bool with_gradients) {
   constexpr int length = 1000;
   const Tensor x = randn({64, 64}, {.requires_grad = with_gradients});
   eval(x);
-  for (int block = 0; block < 9; ++block) {
+  serve([&] {
     std::chrono::duration<double> total{};
     for (int chain = 0; chain < chains; ++chain) {
       Tensor y = x;
@@ -131,8 +139,8 @@ void time_recording(bool with_gradients) {
       y = {};
       eval();
     }
-    std::printf("%.9g\n", total.count() / (chains * length));
-  }
+    return total.count() / (chains * length);
+  });
 }
 
 }  // namespace

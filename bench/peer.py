@@ -1,6 +1,5 @@
-"""PyTorch's side of the benchmark. For each line `NAME FILE`, it checks frit's result in FILE and prints its own times."""
+"""PyTorch's side of the benchmark. For each line `NAME FILE`, it checks frit's result and prints its own times."""
 
-import json
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -10,7 +9,7 @@ from safetensors.torch import load_file
 from torch.nn import functional as F
 
 import cnn
-from timing import time_blocks
+from timing import serve_blocks
 
 KERNELS: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(["matmul", "matmul-odd", "matmul-wide", "matmul-row"], torch.matmul),
@@ -47,7 +46,7 @@ def prepare_kernel(kernel: Callable[..., Any], saved: dict[str, Any]) -> tuple[A
 
 def main(device: str) -> None:
     if device == "cuda" and not torch.cuda.is_available():
-        sys.exit("this PyTorch has no CUDA device to compare a GPU with")
+        sys.exit("this PyTorch has no CUDA device to compare a GPU with; --alone times frit without it")
     torch.backends.cudnn.benchmark = True
     print("ready", flush=True)
     for line in sys.stdin:
@@ -59,8 +58,7 @@ def main(device: str) -> None:
         error = float((theirs.double() - ours).norm() / ours.double().norm())
         if not error < (2e-3 if name == "cnn" else 1e-4):
             sys.exit(f"{name}: frit's result differs from PyTorch's by {error:.2g}")
-        seconds = time_blocks(call, torch.cuda.synchronize if device == "cuda" else lambda: None)
-        print(json.dumps({"seconds": seconds, "peer": f"PyTorch {torch.__version__}"}), flush=True)
+        serve_blocks(call, torch.cuda.synchronize if device == "cuda" else lambda: None, f"PyTorch {torch.__version__}")
 
 
 if __name__ == "__main__":

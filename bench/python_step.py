@@ -4,7 +4,7 @@ import sys
 
 import cnn
 import frit
-from timing import time_blocks
+from timing import serve_blocks
 
 
 def main(device: str, _name: str, exchange: str) -> None:
@@ -14,7 +14,7 @@ def main(device: str, _name: str, exchange: str) -> None:
     saved = net.state_dict() | {"images": images, "labels": labels}
     step = cnn.stepper(frit.nn, net, frit.optim.AdamW(net.parameters()), images, labels)
     frit.save(saved | {"result": frit.stack([step(i % 2) for i in range(4)])}, exchange)
-    print(*time_blocks(step, frit.synchronize))
+    serve_blocks(step, frit.synchronize)
 
 
 if __name__ == "__main__":

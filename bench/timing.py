@@ -1,11 +1,12 @@
 """The timing method, the same as in frit_bench.cpp."""
 
+import sys
 import time
 from collections.abc import Callable
 
 
-def time_blocks(call: Callable[[int], object], synchronize: Callable[[], object]) -> list[float]:
-    """The seconds that one call took in each of nine blocks of about 0.1 s, after a warm-up."""
+def serve_blocks(call: Callable[[int], object], synchronize: Callable[[], object], greeting: str = "ready") -> None:
+    """Warms up and greets. Then each empty input line times a block of about 0.1 s, and prints one call's seconds."""
 
     def seconds_for(calls: int) -> float:
         start = time.perf_counter()
@@ -16,5 +17,7 @@ def time_blocks(call: Callable[[int], object], synchronize: Callable[[], object]
 
     seconds_for(4)
     calls = max(int(0.1 / seconds_for(4)), 1)
-    seconds_for(calls)
-    return [seconds_for(calls) for _ in range(9)]
+    print(greeting, flush=True)
+    while sys.stdin.readline() == "\n":
+        seconds_for(calls // 4 + 1)  # The other side has run in between.
+        print(seconds_for(calls), flush=True)

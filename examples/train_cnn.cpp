@@ -26,11 +26,12 @@ struct Net : nn::Module {
 // Reads the images and labels of "train" or "t10k", packed or not.
 data::TensorDataset read_split(const std::filesystem::path& folder, const std::string& split, Device device) {
   const auto read = [&](const std::string& what, const std::string& format) {
-    for (const char* separator : {"-", "."}) {  // Some archivers unpack "images-idx3" as "images.idx3".
-      const std::filesystem::path plain = folder / (split + what + separator + format);
-      if (is_regular_file(plain)) return read_idx(plain);
+    const std::string stem = (folder / (split + what)).string();
+    // Some archivers unpack "images-idx3" as "images.idx3".
+    for (const std::string& plain : {stem + "-" + format, stem + "." + format}) {
+      if (std::filesystem::is_regular_file(plain)) return read_idx(plain);
     }
-    return read_idx(folder / (split + what + "-" + format + ".gz"));
+    return read_idx(stem + "-" + format + ".gz");
   };
   const Tensor pixels = read("-images", "idx3-ubyte");
   if (pixels.ndim() != 3 || pixels.size(0) == 0 || pixels.size(1) != 28 || pixels.size(2) != 28) {

@@ -21,7 +21,7 @@ void translate(const char* name) {
     try {
       std::rethrow_exception(thrown);
     } catch (const Kind& error) {
-      const std::string_view message = error.what();  // It may quote a file name that is not UTF-8.
+      const std::string message = error.what();  // It may quote a file name that is not UTF-8.
       PyErr_SetObject(static_cast<PyObject*>(kind),
                       nb::steal(PyUnicode_DecodeUTF8(message.data(), std::ssize(message), "replace")).ptr());
     }

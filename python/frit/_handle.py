@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 type Operand = Handle | Number | np.generic
 
 
-def raw(tensor: Handle) -> Any:
+def raw(tensor: object) -> Any:
     """The extension's tensor behind a handle."""
     if not isinstance(tensor, Handle):
         raise _errors.DTypeError(f"needs a frit tensor, not {type(tensor).__name__}; convert it with frit.asarray")
@@ -60,11 +60,21 @@ def _count_references_to_temporary() -> int:
 _TEMPORARY = _count_references_to_temporary()
 
 
-def _augmented(name: str) -> Callable[[Any, Operand], Any]:
+def _in_place(function: Any) -> Callable[[Any, Any], Any]:
+    def apply(target: Any, other: Any) -> Any:
+        result = function(target, other)
+        if result.dtype().is_floating_point and not target.dtype().is_floating_point:
+            raise _errors.DTypeError(f"a {result.dtype().name} result does not fit a {target.dtype().name} target")
+        return target.with_items((), result)
+
+    return apply
+
+
+def _augmented(apply: Callable[[Any, Any], Any]) -> Callable[[Any, Operand], Any]:
     def method(self: Handle, other: Operand) -> Handle:
         if sys.getrefcount(self) <= _TEMPORARY:
             self._bases = ()
-        return self._write(getattr(self._value, name)(operand(other)))
+        return self._write(apply(self._value, operand(other)))
 
     return method
 
@@ -216,10 +226,18 @@ class Handle:
     def __setitem__(self, index: object, value: Operand) -> None:
         self._write(self._value.with_items(index_items(index), operand(value)))
 
-    __iadd__ = _augmented("plus")
-    __isub__ = _augmented("minus")
-    __imul__ = _augmented("times")
-    __itruediv__ = _augmented("over")
+    __iadd__ = _augmented(_core.Tensor.plus)
+    __isub__ = _augmented(_core.Tensor.minus)
+    __imul__ = _augmented(_core.Tensor.times)
+    __itruediv__ = _augmented(_core.Tensor.over)
+    __ifloordiv__ = _augmented(_in_place(_core.floor_divide))
+    __imod__ = _augmented(_in_place(_core.remainder))
+    __ipow__ = _augmented(_in_place(_core.pow))
+    __iand__ = _augmented(_in_place(_core.bitwise_and))
+    __ior__ = _augmented(_in_place(_core.bitwise_or))
+    __ixor__ = _augmented(_in_place(_core.bitwise_xor))
+    __ilshift__ = _augmented(_in_place(_core.bitwise_left_shift))
+    __irshift__ = _augmented(_in_place(_core.bitwise_right_shift))
 
     def add_(self, other: Operand, *, alpha: Number = 1) -> Self:
         return self._write(self._value.plus(operand(other) if alpha == 1 else _core.multiply(operand(other), alpha)))

@@ -36,9 +36,8 @@ void autograd::attach(Tensor& result, std::string_view op, SmallVector<TapeRef, 
   TensorAccess::set_tape(result, std::move(tape));
 }
 
-const Tensor& autograd::if_needed_by(const Tensor& reader, const Tensor& value) {
-  static const Tensor none;
-  return reader.requires_grad() ? value : none;
+Tensor autograd::if_needed_by(const Tensor& reader, const Tensor& value) {
+  return reader.requires_grad() ? value : Tensor();
 }
 
 void autograd::overwrite(std::string_view op, Tensor& target, Tensor value) {

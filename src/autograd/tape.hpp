@@ -56,16 +56,17 @@ void attach(Tensor& result, std::string_view op, SmallVector<TapeRef, 2> inputs,
 
 // `result`, on the tape if any of `inputs` is.
 template <class Derivative>
-Tensor differentiable(std::string_view op, Tensor result, TensorList inputs, TensorList saved, Derivative&& rule) {
+Tensor differentiable(std::string_view op, Tensor result, TensorList inputs, std::initializer_list<Tensor> saved,
+                      Derivative&& rule) {
   if (!is_recorded(inputs) || !is_floating(result.dtype())) return result;
   SmallVector<TapeRef, 2> edges;
   for (const Tensor& input : inputs) edges.push_back(tape_of(input));
-  attach(result, op, std::move(edges), {saved.begin(), saved.end()}, std::forward<Derivative>(rule));
+  attach(result, op, std::move(edges), saved, std::forward<Derivative>(rule));
   return result;
 }
 
 // `value` if the gradient of `reader` is wanted, and otherwise undefined.
-const Tensor& if_needed_by(const Tensor& reader, const Tensor& value);
+Tensor if_needed_by(const Tensor& reader, const Tensor& value);
 
 // The rule of an operation that only broadcasts, converts or moves.
 inline Tensor pass_through(const Backward& backward) { return backward.grad; }

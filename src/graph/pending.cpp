@@ -35,8 +35,8 @@ bool PendingList::is_full() {
 
 void PendingList::drop_dead() {
   // Backwards, so that dropping a node frees its inputs before they are looked at.
-  for (auto node = nodes_.rbegin(); node != nodes_.rend(); ++node) {
-    if ((*node)->use_count() == 1 || (*node)->is(State::Ready)) *node = {};
+  for (std::size_t i = nodes_.size(); i-- > 0;) {
+    if (nodes_[i]->use_count() == 1 || nodes_[i]->is(State::Ready)) nodes_[i] = {};
   }
   std::erase(nodes_, NodeRef());
 }

@@ -14,7 +14,7 @@ bool suits_row_kernel(const Domain& domain) {
 }
 
 void coalesce_axes(Step& step) {
-  std::vector<Strides*> layouts;
+  SmallVector<Strides*, 8> layouts;
   for (Value& output : step.outputs) layouts.push_back(&output.strides);
   for (Value& input : step.inputs) {
     if (step.kind != Step::Kind::Heavy) layouts.push_back(&input.strides);

@@ -98,6 +98,7 @@ TEST(Tensor, UndefinedIsAnError) {
 
 TEST(Autograd, DeepGraphsAreFreedWithoutRecursion) {
   const Tensor x = ones({}, {.requires_grad = true});
+  eval(x);
   Tensor y = x;
   for (int i = 0; i < 60000; ++i) y = y * x;
   const std::int64_t plans = stats().plans_run;

@@ -185,13 +185,30 @@ def random_step(choose, pool):
         z = F.conv2d(z, frit.cos(frit.arange(18.0 * z.shape[1])).reshape(2, -1, 3, 3) / 9, padding=1)
         return F.max_pool2d(frit.tanh(z), 2, 1, 1)
 
-    return choose.choice([
-        lambda: x + y, lambda: x * y, lambda: x - y * 0.5, lambda: frit.tanh(x), lambda: F.gelu(x), lambda: frit.sigmoid(x) + 1,
-        lambda: x.mean(axis, True), lambda: x.amax(axis, True), lambda: x - x.mean(axis, True), lambda: F.softmax(x, axis),
-        lambda: x.mean().reshape(1), lambda: x.transpose(axis, -1), lambda: x.flatten(axis), lambda: x[cut], assign, image,
-        lambda: x.reshape(-1, 2, 2) if x.numel() % 4 == 0 else x[None][0], lambda: frit.concat([x, x * y], axis),
-        lambda: frit.take(x, frit.asarray([0, -1, 0]), axis), lambda: frit.tanh(x.mT @ x / 9) if x.ndim > 1 and x.shape[-1] < 99 else -x,
-    ])()  # fmt: skip
+    return choose.choice(
+        [
+            lambda: x + y,
+            lambda: x * y,
+            lambda: x - y * 0.5,
+            lambda: frit.tanh(x),
+            lambda: F.gelu(x),
+            lambda: frit.sigmoid(x) + 1,
+            lambda: x.mean(axis, True),
+            lambda: x.amax(axis, True),
+            lambda: x - x.mean(axis, True),
+            lambda: F.softmax(x, axis),
+            lambda: x.mean().reshape(1),
+            lambda: x.transpose(axis, -1),
+            lambda: x.flatten(axis),
+            lambda: x[cut],
+            assign,
+            image,
+            lambda: x.reshape(-1, 2, 2) if x.numel() % 4 == 0 else x[None][0],
+            lambda: frit.concat([x, x * y], axis),
+            lambda: frit.take(x, frit.asarray([0, -1, 0]), axis),
+            lambda: frit.tanh(x.mT @ x / 9) if x.ndim > 1 and x.shape[-1] < 99 else -x,
+        ]
+    )()
 
 
 def random_graph(seed):

@@ -34,7 +34,9 @@ def test_a_write_to_a_view_is_never_lost():
         row += 1
     with pytest.raises(frit.Error, match="view"):
         x[0][1] += 1
-    del x
+    with pytest.raises(frit.Error, match="view"):
+        row **= 2
+    x = None
     row += 1
     assert row.tolist() == [1, 1, 1]
 

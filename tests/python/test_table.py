@@ -1,4 +1,4 @@
-"""Drives every row of cases.py through devices, modes, dtypes, layouts, sizes and values, against PyTorch in float64."""
+"""Drives cases.py through devices, modes, dtypes, layouts, sizes and values, against PyTorch in float64."""
 
 import itertools
 import math

@@ -38,7 +38,7 @@ def _pair(name: str, value: Ints) -> tuple[int, int]:
 def _padding(padding: _Padding) -> Any:
     if isinstance(padding, str):
         return _core.Padding(padding)
-    sides = list(padding) if isinstance(padding, Sequence) else [padding]
+    sides: list[Any] = list(padding) if isinstance(padding, Sequence) else [padding]
     if len(sides) not in (1, 2):
         raise _errors.ValueError(
             f"padding needs a number, (height, width) or ((top, bottom), (left, right)), not {padding}"

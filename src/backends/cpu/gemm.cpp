@@ -1,7 +1,8 @@
 #include "backends/cpu/gemm.hpp"
 
 #include <algorithm>
-#include <vector>
+#include <atomic>
+#include <numeric>
 
 #include "backends/cpu/targets.hpp"
 #include "backends/cpu/threads.hpp"
@@ -11,6 +12,7 @@
 #define HWY_TARGET_INCLUDE "backends/cpu/gemm.cpp"
 #include <hwy/foreach_target.h>
 // Highway itself has to come after foreach_target.h.
+#include <hwy/cache_control.h>
 #include <hwy/highway.h>
 
 HWY_BEFORE_NAMESPACE();
@@ -18,72 +20,139 @@ namespace frit::cpu::HWY_NAMESPACE {
 namespace {
 
 namespace hn = hwy::HWY_NAMESPACE;
-using D = hn::ScalableTag<double>;
 
-// A patch of C fills the vector registers; a panel of B fills the second-level cache.
-constexpr std::int64_t lanes = hn::MaxLanes(D());
-constexpr std::int64_t patch_rows = 6;
-constexpr std::int64_t patch_vectors = lanes == 8 ? 4 : 2;
-constexpr std::int64_t patch_columns = patch_vectors * lanes;
-constexpr std::int64_t panel_depth = 192;
-constexpr std::int64_t panel_columns = 256;
+// A patch of C fills the vector registers, a strip of A the first-level cache, and a panel of B the second.
+template <class T>
+class Gemm {
+ public:
+  static void run(const GemmArgs& args, int threads, std::byte* scratch) {
+    const std::int64_t wanted = ceil_div(args.n, panel_columns);
+    const std::int64_t columns =
+        round_up(ceil_div(args.n, args.n > args.m ? round_up(wanted, threads) : wanted), patch_columns);
+    const std::int64_t panels = ceil_div(args.n, columns);
+    const std::int64_t rows = round_up(ceil_div(args.m, threads / std::gcd<std::int64_t>(panels, threads)), patch_rows);
+    std::atomic<std::int64_t> next_scratch = 0;
+    parallel_for(ceil_div(args.m, rows) * panels, threads, [&](std::int64_t begin, std::int64_t end) {
+      T* own = reinterpret_cast<T*>(scratch + gemm_scratch_bytes * next_scratch++);
+      for (std::int64_t item = begin; item < end; ++item) {
+        const std::int64_t row = item / panels * rows;
+        const std::int64_t column = item % panels * columns;
+        multiply_block(args, own, row, std::min(row + rows, args.m), column, std::min(columns, args.n - column));
+      }
+    });
+  }
 
-HWY_INLINE void multiply_patch(const GemmArgs& args, std::int64_t row, std::int64_t column, std::int64_t k0,
-                               std::int64_t depth, const double* panel) {
-  const D d;
-  std::array<const double*, patch_rows> a;
-  std::array<hn::Vec<D>, patch_rows * patch_vectors> sums;
-  sums.fill(hn::Zero(d));
-  for (std::int64_t i = 0; i < patch_rows; ++i)
-    a[i] = args.a + std::min(row + i, args.m - 1) * args.a_pitch.row + k0 * args.a_pitch.column;
-  for (std::int64_t k = 0; k < depth; ++k) {
+ private:
+  using D = hn::ScalableTag<T>;
+  static constexpr std::int64_t lanes = hn::MaxLanes(D());
+  static constexpr std::int64_t line = std::is_same_v<T, float> ? 16 : 8;  // Of the cache.
+  static constexpr std::int64_t patch_rows = 6;
+  static constexpr std::int64_t patch_vectors = lanes == line ? 4 : 2;
+  static constexpr std::int64_t patch_columns = patch_vectors * lanes;
+  static constexpr std::int64_t most_depth = 16 * line;
+  static constexpr std::int64_t strip_pitch = most_depth + line;
+  static constexpr std::int64_t panel_columns = lanes == line ? 512 : 256;
+  static constexpr std::int64_t most_band = 8 * patch_rows;
+  static_assert((most_depth * panel_columns + most_band * strip_pitch) * sizeof(T) <= gemm_scratch_bytes);
+
+  struct Patch {
+    T* c;
+    std::int64_t pitch, rows, columns;
+    bool accumulates;
+  };
+
+  using Sums = std::array<hn::Vec<D>, patch_rows * patch_vectors>;
+
+  static HWY_INLINE void add_step(Sums& sums, const T* strip, const T* panel) {
+    const D d;
     HWY_UNROLL(6)
     for (std::int64_t i = 0; i < patch_rows; ++i) {
-      const auto factor = hn::Set(d, a[i][k * args.a_pitch.column]);
+      const auto factor = hn::Set(d, strip[i * strip_pitch]);
       HWY_UNROLL(4)
       for (std::int64_t j = 0; j < patch_vectors; ++j) {
-        sums[i * patch_vectors + j] =
-            hn::MulAdd(factor, hn::LoadU(d, panel + k * patch_columns + j * lanes), sums[i * patch_vectors + j]);
+        sums[i * patch_vectors + j] = hn::MulAdd(factor, hn::Load(d, panel + j * lanes), sums[i * patch_vectors + j]);
       }
     }
   }
-  HWY_UNROLL(24)
-  for (std::int64_t at = 0; at < patch_rows * patch_vectors; ++at) {
-    const std::int64_t i = row + at / patch_vectors;
-    const std::int64_t j = column + at % patch_vectors * lanes;
-    if (i >= args.m || j >= args.n) continue;
-    double* c = args.c + i * args.n + j;
-    hn::StoreN(k0 == 0 ? sums[at] : hn::Add(sums[at], hn::LoadN(d, c, args.n - j)), d, c, args.n - j);
-  }
-}
 
-void multiply_block(const GemmArgs& args, std::int64_t first_row, std::int64_t end_row, std::int64_t first_column) {
-  thread_local std::vector<double> storage(panel_depth * panel_columns + 8);
-  double* panel = storage.data() + (-reinterpret_cast<std::uintptr_t>(storage.data()) % 64) / sizeof(double);
-  const CopyFunction copy = copy_function(sizeof(double));
-  const std::int64_t columns = std::min(panel_columns, args.n - first_column);
-  for (std::int64_t k0 = 0; k0 < args.k; k0 += panel_depth) {
-    const std::int64_t depth = std::min(panel_depth, args.k - k0);
-    for (std::int64_t j = 0; j < columns; j += patch_columns) {
-      const double* b = args.b + k0 * args.b_pitch.row + (first_column + j) * args.b_pitch.column;
-      copy({panel + j * depth, {patch_columns, 1}, b, args.b_pitch, depth, std::min(patch_columns, columns - j)});
+  // `upcoming`, a part of the next strip, is fetched into the cache meanwhile.
+  static HWY_NOINLINE void multiply_patch(const T* strip, const T* panel, std::int64_t depth, Patch patch,
+                                          const T* upcoming, std::int64_t upcoming_pitch) {
+    const D d;
+    Sums sums;
+    HWY_UNROLL(24)
+    for (std::int64_t i = 0; i < patch_rows * patch_vectors; ++i) {
+      sums[i] = hn::Zero(d);
+      hwy::Prefetch(patch.c + std::min(i / patch_vectors, patch.rows - 1) * patch.pitch +
+                    std::min(i % patch_vectors * lanes, patch.columns - 1));
     }
-    for (std::int64_t row = first_row; row < end_row; row += patch_rows) {
-      for (std::int64_t j = 0; j < columns; j += patch_columns)
-        multiply_patch(args, row, first_column + j, k0, depth, panel + j * depth);
+    std::int64_t k = 0;
+    for (; k + 4 <= depth; k += 4, upcoming += upcoming_pitch) {
+      hwy::Prefetch(upcoming);
+      HWY_UNROLL(4)
+      for (std::int64_t step = 0; step < 4; ++step)
+        add_step(sums, strip + k + step, panel + (k + step) * patch_columns);
+    }
+    for (; k < depth; ++k) add_step(sums, strip + k, panel + k * patch_columns);
+    HWY_UNROLL(24)
+    for (std::int64_t i = 0; i < patch_rows * patch_vectors; ++i) {
+      const std::int64_t count = patch.columns - i % patch_vectors * lanes;
+      if (i / patch_vectors >= patch.rows || count <= 0) continue;
+      T* c = patch.c + i / patch_vectors * patch.pitch + i % patch_vectors * lanes;
+      hn::StoreN(patch.accumulates ? hn::Add(sums[i], hn::LoadN(d, c, count)) : sums[i], d, c, count);
     }
   }
-}
 
-void multiply(const GemmArgs& args, int threads) {
-  const std::int64_t panels = ceil_div(args.n, panel_columns);
-  const std::int64_t band_rows = round_up(ceil_div(args.m, threads), patch_rows);
-  parallel_for(ceil_div(args.m, band_rows) * panels, threads, [&](std::int64_t begin, std::int64_t end) {
-    for (std::int64_t item = begin; item < end; ++item) {
-      const std::int64_t row = item / panels * band_rows;
-      multiply_block(args, row, std::min(row + band_rows, args.m), item % panels * panel_columns);
+  static void multiply_block(const GemmArgs& args, T* scratch, std::int64_t first_row, std::int64_t end_row,
+                             std::int64_t column, std::int64_t columns) {
+    T* panel = scratch;
+    T* strip = scratch + most_depth * panel_columns;
+    const CopyFunction copy = copy_function(sizeof(T));
+    const std::int64_t step = ceil_div(args.k, ceil_div(args.k, most_depth));
+    for (std::int64_t k = 0; k < args.k; k += step) {
+      const std::int64_t depth = std::min(step, args.k - k);
+      const T* b = static_cast<const T*>(args.b) + k * args.b_pitch.row + column * args.b_pitch.column;
+      // Lanes past the edge are computed too, and leftover subnormals in them would be slow.
+      if (columns % patch_columns != 0)
+        std::fill_n(panel + columns / patch_columns * patch_columns * depth, patch_columns * depth, T{0});
+      const std::int64_t chunk = args.b_pitch.column == 1 ? 16 : depth;
+      for (std::int64_t first = 0; first < depth; first += chunk) {
+        for (std::int64_t j = 0; j < columns; j += patch_columns) {
+          copy({panel + j * depth + first * patch_columns,
+                {patch_columns, 1},
+                b + first * args.b_pitch.row + j * args.b_pitch.column,
+                args.b_pitch,
+                std::min(chunk, depth - first),
+                std::min(patch_columns, columns - j)});
+        }
+      }
+      const T* a = static_cast<const T*>(args.a) + k * args.a_pitch.column;
+      // Several strips of a transposed A are packed at once, so that whole cache lines are used.
+      const std::int64_t band = args.a_pitch.column == 1 ? patch_rows : most_band;
+      for (std::int64_t row = first_row; row < end_row; row += patch_rows) {
+        const std::int64_t in_band = (row - first_row) % band;
+        const std::int64_t rows = std::min(patch_rows, end_row - row);
+        if (in_band == 0)
+          copy({strip,
+                {strip_pitch, 1},
+                a + row * args.a_pitch.row,
+                args.a_pitch,
+                std::min(band, end_row - row),
+                depth});
+        std::fill_n(strip + (in_band + rows) * strip_pitch, (patch_rows - rows) * strip_pitch, T{0});
+        for (std::int64_t j = 0; j < columns; j += patch_columns) {
+          const std::int64_t upcoming = std::min(row + patch_rows + j / patch_columns % patch_rows, end_row - 1);
+          multiply_patch(strip + in_band * strip_pitch, panel + j * depth, depth,
+                         {static_cast<T*>(args.c) + row * args.n + column + j, args.n, rows, columns - j, k > 0},
+                         a + upcoming * args.a_pitch.row, band == patch_rows ? 4 : 0);
+        }
+      }
     }
-  });
+  }
+};
+
+void multiply(const GemmArgs& args, int threads, std::byte* scratch) {
+  (args.dtype == float64 ? Gemm<double>::run : Gemm<float>::run)(args, threads, scratch);
 }
 
 }  // namespace
@@ -95,7 +164,9 @@ namespace frit::cpu {
 
 HWY_EXPORT(multiply);
 
-void gemm(const GemmArgs& args, int threads) { HWY_DYNAMIC_DISPATCH(multiply)(args, threads); }
+void gemm(const GemmArgs& args, int threads, std::byte* scratch) {
+  HWY_DYNAMIC_DISPATCH(multiply)(args, threads, scratch);
+}
 
 }  // namespace frit::cpu
 #endif

@@ -4,16 +4,20 @@
 
 namespace frit::cpu {
 
-// oneDNN has no float64 on the CPU. `c` is dense.
+// c = a b, in float32 or float64. `c` is dense.
 struct GemmArgs {
+  DType dtype;
   std::int64_t m, n, k;
-  const double* a;
+  const void* a;
   Pitch a_pitch;
-  const double* b;
+  const void* b;
   Pitch b_pitch;
-  double* c;
+  void* c;
 };
 
-void gemm(const GemmArgs& args, int threads);
+// The scratch memory that each thread needs.
+inline constexpr std::int64_t gemm_scratch_bytes = 768 << 10;
+
+void gemm(const GemmArgs& args, int threads, std::byte* scratch);
 
 }  // namespace frit::cpu

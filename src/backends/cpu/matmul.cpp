@@ -1,9 +1,11 @@
+#include <oneapi/dnnl/dnnl.h>
+
 #include <atomic>
 
 #include "backends/cpu/gemm.hpp"
 #include "backends/cpu/heavy.hpp"
-#include "backends/cpu/onednn.hpp"
 #include "backends/cpu/threads.hpp"
+#include "core/text.hpp"
 
 namespace frit::cpu {
 namespace {
@@ -27,19 +29,9 @@ class MatmulKernel final : public HeavyKernel {
     const std::int64_t batch = numel(op.batch);
     threads = threads_for(batch * op.m * op.n * op.k / 8, threads);
     (batch % threads == 0 || batch > 4 * std::int64_t{threads} ? batch_threads_ : product_threads_) = threads;
-    if (inputs_[0].dtype == float64) return;
-    const ThreadCountScope scope(product_threads_);
-    const auto layout = [](std::int64_t rows, std::int64_t columns, Pitch pitch) {
-      return dnnl::memory::desc({rows, columns}, dnnl::memory::data_type::f32,
-                                dnnl::memory::dims{pitch.row, pitch.column});
-    };
-    const dnnl::matmul::primitive_desc description(dnnl_engine(), layout(op.m, op.k, a_pitch_),
-                                                   layout(op.k, op.n, b_pitch_), layout(op.m, op.n, {op.n, 1}),
-                                                   dnnl_attributes());
-    layouts_ = {description.src_desc(), description.weights_desc(), description.dst_desc(),
-                description.scratchpad_desc()};
-    scratch_bytes_ = dnnl_bytes(layouts_[3]);
-    primitive_ = dnnl::matmul(description);
+    // Packing does not pay for a product with a vector, and oneDNN has kernels for those.
+    by_onednn_ = inputs_[0].dtype == float32 && std::min(op.m, op.n) == 1;
+    if (!by_onednn_) scratch_bytes_ = gemm_scratch_bytes * product_threads_;
   }
 
   [[nodiscard]] std::int64_t workspace_bytes() const override { return scratch_bytes_ * batch_threads_; }
@@ -50,17 +42,15 @@ class MatmulKernel final : public HeavyKernel {
     std::atomic<bool> failed = false;
     parallel_for(numel(op_.batch), batch_threads_, [&](std::int64_t begin, std::int64_t end) {
       std::byte* scratch = args.workspace + scratch_bytes_ * next_scratch++;
-      try {
-        for (std::int64_t item = begin; item < end; ++item) multiply(args, item, scratch);
-      } catch (const std::exception&) {
-        failed = true;
+      for (std::int64_t item = begin; item < end; ++item) {
+        if (!multiply(args, item, scratch)) failed = true;
       }
     });
     if (failed) fail<OutOfMemory>("matmul: out of memory on cpu");
   }
 
  private:
-  void multiply(const HeavyArgs& args, std::int64_t item, std::byte* scratch) const {
+  bool multiply(const HeavyArgs& args, std::int64_t item, std::byte* scratch) const {
     const auto size = static_cast<std::int64_t>(item_size(inputs_[0].dtype));
     auto [a, b] = args.inputs;
     std::byte* c = args.results[0] + item * op_.m * op_.n * size;
@@ -68,16 +58,17 @@ class MatmulKernel final : public HeavyKernel {
       a += item % op_.batch[axis] * inputs_[0].strides[axis] * size;
       b += item % op_.batch[axis] * inputs_[1].strides[axis] * size;
     }
-    if (inputs_[0].dtype == float64) {
-      gemm({op_.m, op_.n, op_.k, reinterpret_cast<const double*>(a), a_pitch_, reinterpret_cast<const double*>(b),
-            b_pitch_, reinterpret_cast<double*>(c)},
-           product_threads_);
-      return;
+    if (!by_onednn_) {
+      gemm({inputs_[0].dtype, op_.m, op_.n, op_.k, a, a_pitch_, b, b_pitch_, c}, product_threads_, scratch);
+      return true;
     }
-    primitive_.execute(dnnl_stream(), {{DNNL_ARG_SRC, dnnl_memory(layouts_[0], a)},
-                                       {DNNL_ARG_WEIGHTS, dnnl_memory(layouts_[1], b)},
-                                       {DNNL_ARG_DST, dnnl_memory(layouts_[2], c)},
-                                       {DNNL_ARG_SCRATCHPAD, dnnl_memory(layouts_[3], scratch)}});
+    const auto order = [](Pitch pitch, std::int64_t columns) {
+      return pitch.column == 1 && pitch.row >= columns ? 'N' : 'T';
+    };
+    const auto leading = [](Pitch pitch) { return std::max(pitch.row, pitch.column); };
+    return dnnl_sgemm(order(a_pitch_, op_.k), order(b_pitch_, op_.n), op_.m, op_.n, op_.k, 1,
+                      reinterpret_cast<const float*>(a), leading(a_pitch_), reinterpret_cast<const float*>(b),
+                      leading(b_pitch_), 0, reinterpret_cast<float*>(c), op_.n) == dnnl_success;
   }
 
   kernel::Matmul op_;
@@ -87,14 +78,13 @@ class MatmulKernel final : public HeavyKernel {
   int batch_threads_ = 1;
   int product_threads_ = 1;
   std::int64_t scratch_bytes_ = 0;
-  std::array<dnnl::memory::desc, 4> layouts_;
-  dnnl::matmul primitive_;
+  bool by_onednn_ = false;
 };
 
 }  // namespace
 
 std::unique_ptr<HeavyKernel> make_heavy(const kernel::Matmul& op, const kernel::Head& head, int threads) {
-  return translating_errors("matmul", [&] { return std::make_unique<MatmulKernel>(op, head, threads); });
+  return std::make_unique<MatmulKernel>(op, head, threads);
 }
 
 }  // namespace frit::cpu

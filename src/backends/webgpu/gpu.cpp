@@ -30,7 +30,7 @@ std::vector<Adapter> find_adapters() {
   for (const WGPUAdapterType type :
        {WGPUAdapterType_DiscreteGPU, WGPUAdapterType_IntegratedGPU, WGPUAdapterType_Unknown, WGPUAdapterType_CPU}) {
     for (WGPUAdapter handle : handles) {
-      WGPUAdapterInfo info{};
+      WGPUAdapterInfo info{.adapterType = WGPUAdapterType_Unknown};
       wgpuAdapterGetInfo(handle, &info);
       const char* other = info.backendType == WGPUBackendType_Metal ? "Metal" : "DirectX 12";
       if (info.adapterType == type) {

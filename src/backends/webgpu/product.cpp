@@ -47,7 +47,6 @@ Strategy choose_strategy(const Sizes& sizes) {
   Strategy best{};
   double least = 0;
   for (const Tile& tile : tiles) {
-    if (const char* forced = std::getenv("TUNE_SIDE"); forced && std::atoi(forced) != tile.side) continue;
     const std::int64_t side = std::max<std::int64_t>(tile.side, 1);
     const std::int64_t count = sizes.batch * ceil_div(sizes.m, side) * ceil_div(sizes.n, side);
     const std::int64_t threads = count * std::max<std::int64_t>(2 * tile.side, 1);
@@ -169,12 +168,10 @@ class Product {
       const auto fits = [&](std::int64_t stages) {
         return stages * 2 * depth * (quads + 1) * 16 <= target_.workgroup_bytes;
       };
-      const char* forced = std::getenv("TUNE_STAGES");
+
       kernel.set("QUADS", quads)
           .set("PITCH", fits(1) ? quads + 1 : quads)
-          .set("STAGES", forced    ? std::atoi(forced)
-                         : fits(2) ? 2
-                                   : 1)
+          .set("STAGES", fits(2) ? 2 : 1)
           .set("ROW_QUADS", tile.row_quads)
           .set("COLUMN_QUADS", tile.column_quads)
           .set("THREADS_HIGH", quads / tile.row_quads)
