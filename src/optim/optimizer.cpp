@@ -24,19 +24,28 @@ class Transaction {
     return found != skipped_.end() ? *found : skipped_.emplace_back(ops::fault_flag(device));
   }
 
+  struct Count {
+    Tensor current;  // This step's number, or 0 if it is skipped. One tensor for both saves each update a binding.
+    Tensor stored;
+  };
+
   // Parameters that have always stepped together share one counter.
-  Tensor next_step(const Tensor& step, Device device) {
-    static const ops::FormulaOp counted("step", kernel::Accepts::Numbers, "step, skipped", "step + 1 - skipped");
-    Tensor& next = steps_[{step.defined() ? node_of(step).get() : nullptr, node_of(skipped(device)).get()}];
-    if (!next.defined())
-      next = step.defined() ? counted(step.to(device), skipped(device)) : (~skipped(device)).to(int32);
+  Count next_step(const Tensor& step, Device device) {
+    Count& next = steps_[{step.defined() ? node_of(step).get() : nullptr, node_of(skipped(device)).get()}];
+    if (next.current.defined()) return next;
+    const Tensor before = step.defined() ? step.to(device) : zeros({}, {.dtype = int32, .device = device});
+    next.current = where(skipped(device), 0, before + 1);
+    next.stored = maximum(before, next.current);
     return next;
   }
 
-  Tensor unless_skipped(const Tensor& before, const Tensor& after) {
-    if (node_of(after, "step")->shape != before.shape())
+  static Tensor unless_skipped(const Count& count, const Tensor& before, const Tensor& after) {
+    static const ops::FormulaOp chosen("step", kernel::Accepts::Any, "step, before, after",
+                                       "where(step == 0, before, after)");
+    if (node_of(after, "step")->shape != before.shape()) {
       fail<ShapeError>("step: an update turned shape ", before.shape(), " into ", after.shape());
-    return where(skipped(before.device()), before, after.to(before.dtype()));
+    }
+    return chosen(count.current, before, after).to(before.dtype());
   }
 
   void add(const Parameter& cell, Tensor value, StateDict& place, StateDict state) {
@@ -89,7 +98,7 @@ class Transaction {
   }
 
   std::vector<Tensor> skipped_;
-  std::map<std::pair<const graph::Node*, const graph::Node*>, Tensor> steps_;
+  std::map<std::pair<const graph::Node*, const graph::Node*>, Count> steps_;
   std::vector<autograd::CellWrite> cells_;
   std::vector<std::pair<StateDict*, StateDict>> states_;
 };
@@ -156,16 +165,19 @@ void Optimizer::step() {
       if (!change.grad.defined()) continue;
       StateDict& place = states_[CellAccess::cell(parameter)];
       change.states = place;
-      change.step = transaction.next_step(change.states["step"], value.device());
+      const Transaction::Count count = transaction.next_step(change.states["step"], value.device());
+      change.step = count.current;
       change.states.erase("step");
       for (auto& [name, tensor] : change.states) tensor = tensor.to(value.device());  // The module may have moved.
       const StateDict before = change.states;
       update(change, group.options);
       for (auto& [name, tensor] : change.states) {
-        tensor = transaction.unless_skipped(before.contains(name) ? before.at(name) : zeros_like(tensor), tensor);
+        tensor =
+            Transaction::unless_skipped(count, before.contains(name) ? before.at(name) : zeros_like(tensor), tensor);
       }
-      change.states["step"] = change.step;
-      transaction.add(parameter, transaction.unless_skipped(value, change.value), place, std::move(change.states));
+      change.states["step"] = count.stored;
+      transaction.add(parameter, Transaction::unless_skipped(count, value, change.value), place,
+                      std::move(change.states));
     }
   }
   transaction.commit();

@@ -118,7 +118,8 @@ def test_warm_training_step_is_one_cached_plan(device):
         return train_step(nn, net, optimizer, frit.asarray(images), frit.asarray(labels)).item()
 
     frit.release_cached_memory()
-    for _ in range(8):
+    # The pool takes some steps to hand out the same small buffers in the same order, and bind groups follow them.
+    for _ in range(30):
         step()
     for rate in (1e-3, 5e-4, 0.0):
         optimizer.param_groups[0]["lr"] = rate

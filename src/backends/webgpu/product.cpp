@@ -164,14 +164,12 @@ class Product {
       const std::int64_t quads = tile.side / 4;
       const std::int64_t high = ceil_div(sizes_.m, tile.side);
       const std::int64_t wide = ceil_div(sizes_.n, tile.side);
-      // Padding spreads the stores over the memory banks; a second stage saves a barrier.
-      const auto fits = [&](std::int64_t stages) {
-        return stages * 2 * depth * (quads + 1) * 16 <= target_.workgroup_bytes;
-      };
+      // Padding spreads the stores over the memory banks.
+      const bool padded = 2 * depth * (quads + 1) * 16 <= target_.workgroup_bytes;
 
       kernel.set("QUADS", quads)
-          .set("PITCH", fits(1) ? quads + 1 : quads)
-          .set("STAGES", fits(2) ? 2 : 1)
+          .set("PITCH", padded ? quads + 1 : quads)
+
           .set("ROW_QUADS", tile.row_quads)
           .set("COLUMN_QUADS", tile.column_quads)
           .set("THREADS_HIGH", quads / tile.row_quads)

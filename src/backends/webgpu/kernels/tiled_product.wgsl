@@ -7,7 +7,7 @@ struct Origins { of0: vec3<u32>, of1: vec3<u32>, of2: vec3<u32>, of3: vec3<u32> 
 
 const SIDE = ${QUADS}u * 4u;
 const FACTOR = 16u * ${PITCH}u;
-var<workgroup> tiles: array<vec4<f32>, $STAGES * 2 * FACTOR>;
+var<workgroup> tiles: array<vec4<f32>, 2 * FACTOR>;
 
 fn emit(at: u32, sums: vec4<f32>, n: u32, batch: u32, m: u32, part: u32) {
   if ((m >= $M) | (n >= $N)) { return; }
@@ -56,17 +56,16 @@ fn multiply(group: u32, thread: u32) {
 #end
 
   for (var k = begin; k < end; k += 16u) {
-    let stage = k / 16u % ${STAGES}u * 2u * FACTOR;
     if (loads_a) {
       let steps = by_step_a(lines);
 #for j FOUR
-      tiles[stage + slot + ${j}u * ${PITCH}u] = steps[$j];
+      tiles[slot + ${j}u * ${PITCH}u] = steps[$j];
 #end
       lines = patch_a(origins, k + 16u + place.y * 4u, end);
     } else {
       let steps = by_step_b(lines);
 #for j FOUR
-      tiles[stage + slot + ${j}u * ${PITCH}u] = steps[$j];
+      tiles[slot + ${j}u * ${PITCH}u] = steps[$j];
 #end
       lines = patch_b(origins, k + 16u + place.y * 4u, end);
     }
@@ -74,10 +73,10 @@ fn multiply(group: u32, thread: u32) {
 #for s SIXTEEN
     {
 #for r ROW_QUADS
-      let a$r = tiles[stage + y + (${s}u * ${PITCH}u + ${r}u * ${THREADS_HIGH}u)];
+      let a$r = tiles[y + (${s}u * ${PITCH}u + ${r}u * ${THREADS_HIGH}u)];
 #end
 #for c COLUMN_QUADS
-      let b$c = tiles[stage + x + (FACTOR + ${s}u * ${PITCH}u + ${c}u * ${THREADS_WIDE}u)];
+      let b$c = tiles[x + (FACTOR + ${s}u * ${PITCH}u + ${c}u * ${THREADS_WIDE}u)];
 #end
 #for r ROW_QUADS
 #for i FOUR
@@ -88,9 +87,7 @@ fn multiply(group: u32, thread: u32) {
 #end
     }
 #end
-#if STAGES == 1
     workgroupBarrier();
-#end
   }
 
 #for c COLUMN_QUADS
