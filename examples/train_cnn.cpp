@@ -27,11 +27,10 @@ struct Net : nn::Module {
 data::TensorDataset read_split(const std::filesystem::path& folder, const std::string& split, Device device) {
   const auto read = [&](const std::string& what, const std::string& format) {
     const std::string stem = (folder / (split + what)).string();
-    // Some archivers unpack "images-idx3" as "images.idx3".
-    for (const std::string& plain : {stem + "-" + format, stem + "." + format}) {
-      if (std::filesystem::is_regular_file(plain)) return read_idx(plain);
-    }
-    return read_idx(stem + "-" + format + ".gz");
+    const std::string plain = stem + "-" + format;
+    const std::string dotted = stem + "." + format;  // As some archivers unpack it.
+    if (std::filesystem::is_regular_file(plain)) return read_idx(plain);
+    return read_idx(std::filesystem::is_regular_file(dotted) ? dotted : plain + ".gz");
   };
   const Tensor pixels = read("-images", "idx3-ubyte");
   if (pixels.ndim() != 3 || pixels.size(0) == 0 || pixels.size(1) != 28 || pixels.size(2) != 28) {
