@@ -16,10 +16,13 @@ KERNELS = [
     *(f"matmul{variant}" for variant in ("", "-odd", "-tn", "-nt", "-tt", "-wide", "-row")),
     *(f"conv2d{variant}" for variant in ("", "-input-grad", "-weight-grad", "-stride-2", "-depthwise")),
     *("softmax", "softmax-10", "softmax-50304", "max-pool", "strided-scale", "chain", "copy"),
+    *("attention", "attention-bf16"),
 ]
+STEPS = ["cnn", "gpt-small", "gpt2", "gpt2-f32"]
 MEMORY_BOUND = ("softmax", "max-pool", "strided-scale", "chain", "copy", "matmul-row", "conv2d-depthwise")
 UNPAIRED = ["record", "record-grad"]
-NAMES = ["cnn", "cnn-python", *KERNELS, *UNPAIRED]
+NAMES = [*STEPS, *(f"{name}-python" for name in STEPS), *KERNELS, *UNPAIRED]
+COLUMNS = f"{'':20}{'frit':>18}{'PyTorch':>18}{'ratio':>8}{'compiled':>18}{'ratio':>8}{'GB/s':>8}"
 
 
 class Side:
@@ -31,7 +34,7 @@ class Side:
         self.process = subprocess.Popen(
             self.command, env=environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
         )
-        self.receive()
+        self.facts = json.loads(self.receive())
 
     def send(self, line: str) -> None:
         print(line, file=self.process.stdin, flush=True)
@@ -59,25 +62,47 @@ def duration(side: dict[str, float] | None) -> str:
     return f"{number} ±{side['spread'] * 50:.0f}%"
 
 
-def measure(name: str, device: str, peer: Side | None, exchange: Path) -> dict[str, Any]:
-    command = [sys.executable, HERE / "python_step.py"] if name == "cnn-python" else ["frit_bench"]
+def measure(name: str, device: str, peers: dict[str, Side], exchange: Path) -> dict[str, Any]:
+    command = [sys.executable, HERE / "python_step.py"] if name.endswith("-python") else ["frit_bench"]
     sides = {"frit": Side(*command, device, name, exchange)}
-    row: dict[str, Any] = {"name": name}
-    if peer is not None and name not in UNPAIRED:
-        peer.send(f"{name.removesuffix('-python')} {exchange}")
-        sides["pytorch"], row["peer"] = peer, peer.receive()
+    for label, peer in peers.items():
+        if name not in UNPAIRED and (label == "pytorch" or name in STEPS[:3]):
+            peer.send(f"{name.removesuffix('-python')} {exchange}")
+            sides[label], peer.facts = peer, json.loads(peer.receive())
     # The sides take turns, so that a change in the machine's load hits both. Idle OpenMP threads spin for 0.2 s.
     pause = 0.22 if device == "cpu" else 0
     blocks = [[side.time_block(pause) for side in sides.values()] for _ in range(9)]
+    row: dict[str, Any] = {"name": name}
     for i, (label, side) in enumerate(sides.items()):
         side.send("done")
-        row[label] = summary([block[i] for block in blocks])
+        row[label] = summary([block[i] for block in blocks]) | side.facts
+        if label != "frit":
+            row[label]["ratio"] = row[label]["median"] / row["frit"]["median"]
     sides["frit"].process.communicate()
-    if "pytorch" in row:
-        row["ratio"] = row["pytorch"]["median"] / row["frit"]["median"]
     if name.startswith(MEMORY_BOUND):
         row["bytes_per_second"] = exchange.stat().st_size / row["frit"]["median"]
     return row
+
+
+def describe(row: dict[str, Any]) -> str:
+    line = f"{row['name']:20}{duration(row['frit']):>18}"
+    for peer in (row.get("pytorch"), row.get("compiled")):
+        line += f"{duration(peer):>18}{peer['ratio']:8.2f}" if peer else " " * 26
+    line = (line + (f"{row['bytes_per_second'] / 1e9:8.0f}" if "bytes_per_second" in row else "")).rstrip()
+    if "first_step" not in (ours := row["frit"]):
+        return line
+    line += f"\n  first step {ours['first_step']:.2f} s, peak memory {ours['peak_bytes'] / 1e6:.0f} MB"
+    if "peak_bytes" in row.get("pytorch", {}):
+        line += f" (PyTorch {row['pytorch']['peak_bytes'] / 1e6:.0f} MB)"
+    return line + (f", host work {ours['host'] * 1e6:.0f} us" if "host" in ours else "")
+
+
+def default_names(device: str) -> list[str]:
+    """GPT-2 would take minutes for a step on the CPU, and 16-bit products gain only on CUDA."""
+    unsuited = {"cpu": ("gpt2", "attention-bf16"), "webgpu": ("gpt2-python", "attention-bf16")}.get(
+        device.split(":")[0], ()
+    )
+    return [name for name in NAMES if not name.startswith(unsuited) and (name != "gpt2" or device.startswith("cuda"))]
 
 
 def choose_device(asked: str | None) -> tuple[str, str]:
@@ -90,27 +115,28 @@ def choose_device(asked: str | None) -> tuple[str, str]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
-    parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(NAMES)}; by default all")
+    parser.add_argument(
+        "names", nargs="*", metavar="NAME", help=f"any of {', '.join(NAMES)}; by default all that suit the device"
+    )
     parser.add_argument("--device", help="by default the best one present")
     parser.add_argument("--json", type=Path, default=HERE.parent / "build" / "bench.json", help="where the figures go")
     parser.add_argument("--alone", action="store_true", help="leave PyTorch out")
+    parser.add_argument("--eager", action="store_true", help="leave torch.compile out, which CUDA is compared with too")
     arguments = parser.parse_args()
     if unknown := [name for name in arguments.names if name not in NAMES]:
         parser.error(f"unknown workloads: {', '.join(unknown)}")
     device, hardware = choose_device(arguments.device)
 
-    peer = None if arguments.alone else Side(sys.executable, HERE / "peer.py", "cpu" if device == "cpu" else "cuda")
-    print(f"{device}: {hardware}\n{'':20}{'frit':>18}{'PyTorch':>18}{'ratio':>8}{'GB/s':>8}")
+    modes = ["pytorch", "compiled"] if device.startswith("cuda") and not arguments.eager else ["pytorch"]
+    theirs = "cpu" if device == "cpu" else "cuda"
+    peers = {} if arguments.alone else {mode: Side(sys.executable, HERE / "peer.py", theirs, mode) for mode in modes}
+    print(f"{device}: {hardware}\n{COLUMNS}")
     rows = []
     with tempfile.TemporaryDirectory() as folder:
-        for name in arguments.names or NAMES:
-            rows.append(row := measure(name, device, peer, Path(folder) / "exchange.safetensors"))
-            ratio = f"{row['ratio']:.2f}" if "ratio" in row else ""
-            rate = f"{row['bytes_per_second'] / 1e9:.0f}" if "bytes_per_second" in row else ""
-            print(
-                f"{name:20}{duration(row['frit']):>18}{duration(row.get('pytorch')):>18}{ratio:>8}{rate:>8}", flush=True
-            )
-    if peer is not None:
+        for name in arguments.names or default_names(device):
+            rows.append(measure(name, device, peers, Path(folder) / "exchange.safetensors"))
+            print(describe(rows[-1]), flush=True)
+    for peer in peers.values():
         peer.process.communicate()
     arguments.json.parent.mkdir(parents=True, exist_ok=True)
     arguments.json.write_text(json.dumps({"device": device, "hardware": hardware, "rows": rows}, indent=2) + "\n")

@@ -1,12 +1,15 @@
-// frit's side of the benchmark. `frit_bench DEVICE NAME FILE` saves the workload's inputs and result to FILE for the
-// peer, and then, for each empty line of input, prints the seconds that one call took in a timed block. compare.py runs
-// it.
+// frit's side of the benchmark, which compare.py runs. `frit_bench DEVICE NAME FILE` saves the workload's inputs and
+// result to FILE for the peer, and greets in JSON. Then an empty line of input prints the seconds that one call took in
+// a timed block, and the line `profile` prints one call's kernels.
 #include <algorithm>
 #include <chrono>
 #include <cstdio>
 #include <frit/frit.hpp>
 #include <functional>
+#include <iostream>
 #include <map>
+
+#include "../examples/gpt.hpp"
 
 using namespace frit;
 
@@ -18,6 +21,7 @@ using Call = std::function<void(std::int64_t)>;
 struct Kernel {
   std::vector<Shape> shapes;
   std::function<Tensor(const Inputs&)> run;
+  DType dtype = float32;
 };
 
 Tensor conv_gradient(const Inputs& in, std::size_t of) {
@@ -27,7 +31,16 @@ Tensor conv_gradient(const Inputs& in, std::size_t of) {
   return leaves[of].grad();
 }
 
+Tensor attention_gradients(const Inputs& in) {
+  Inputs leaves(in.begin(), in.begin() + 3);
+  for (Tensor& leaf : leaves) leaf.set_requires_grad();
+  scaled_dot_product_attention(leaves[0], leaves[1], leaves[2], {.is_causal = true}).backward(in[3]);
+  eval();
+  return leaves[0].grad();
+}
+
 std::map<std::string, Kernel> kernels(bool on_cpu) {
+  const std::vector<Shape> heads(4, {8, 12, 1024, 64});
   const std::int64_t n = on_cpu ? 1024 : 4096;
   const std::int64_t side = on_cpu ? 4096 : 8192;
   const Shape images{32, 128, 56, 56};
@@ -59,28 +72,44 @@ std::map<std::string, Kernel> kernels(bool on_cpu) {
        {{{side, side}, {side, side}, {side}},
         [](const Inputs& in) { return gelu(in[0] * in[1] + in[2]) * sigmoid(in[0]) - in[1]; }}},
       {"copy", {{{side, side}}, [](const Inputs& in) { return in[0] * 1; }}},
+      {"attention", {heads, attention_gradients}},
+      {"attention-bf16", {heads, attention_gradients, bfloat16}},
   };
 }
 
-double seconds_for(const Call& call, std::int64_t calls) {
+double seconds_of(const std::function<void()>& work) {
   const auto start = std::chrono::steady_clock::now();
-  for (std::int64_t i = 0; i < calls; ++i) call(i);
-  synchronize();
-  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count() / static_cast<double>(calls);
+  work();
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
 }
 
-void serve(const std::function<double()>& time_block) {
-  std::puts("ready");
-  for (std::fflush(stdout); std::getchar() == '\n'; std::fflush(stdout)) std::printf("%.9g\n", time_block());
+double seconds_for(const Call& call, std::int64_t calls) {
+  return seconds_of([&] {
+           for (std::int64_t i = 0; i < calls; ++i) call(i);
+           synchronize();
+         }) /
+         static_cast<double>(calls);
 }
 
-void serve_blocks(const Call& call) {
+void serve(const std::function<double()>& time_block, const Call& call, const std::string& facts = "") {
+  std::printf("{%s}\n", facts.c_str());
+  for (std::string line; std::fflush(stdout) == 0 && std::getline(std::cin, line) && line != "done";) {
+    if (line == "profile") {
+      std::printf("%s", profile([&] { call(0); }).table(60).c_str());
+    } else {
+      std::printf("%.9g\n", time_block());
+    }
+  }
+}
+
+void serve_blocks(const Call& call, const std::string& facts = "") {
   seconds_for(call, 4);
   const auto calls = static_cast<std::int64_t>(std::max(0.1 / seconds_for(call, 4), 1.0));
-  serve([&] {
+  const auto time_block = [&] {
     seconds_for(call, calls / 4 + 1);  // The other side has run in between.
     return seconds_for(call, calls);
-  });
+  };
+  serve(time_block, call, facts);
 }
 
 void time_kernel(const Kernel& kernel, const char* file) {
@@ -88,7 +117,7 @@ void time_kernel(const Kernel& kernel, const char* file) {
   StateDict saved;
   std::int64_t bytes = 0;
   for (const Shape& shape : kernel.shapes) {
-    inputs.push_back(saved["input" + std::to_string(inputs.size())] = randn(shape));
+    inputs.push_back(saved["input" + std::to_string(inputs.size())] = randn(shape, {kernel.dtype}));
     bytes += 4 * inputs.back().numel();
   }
   eval(inputs);
@@ -97,30 +126,56 @@ void time_kernel(const Kernel& kernel, const char* file) {
   // Enough sets of inputs to exceed any cache.
   std::vector<Inputs> sets(std::clamp<std::int64_t>((200 << 20) / bytes, 1, 12), inputs);
   for (Inputs& set : sets) {
-    for (Tensor& input : set) input = randn(input.shape());
+    for (Tensor& input : set) input = randn(input.shape(), {kernel.dtype});
     eval(set);
   }
   serve_blocks([&](std::int64_t i) { eval(kernel.run(sets[i % sets.size()])); });
 }
 
-void time_cnn(const char* file) {
-  nn::Sequential net(nn::Conv2d(1, 32, 3, {.padding = 1}), nn::ReLU(), nn::MaxPool2d(2),
-                     nn::Conv2d(32, 64, 3, {.padding = 1}), nn::ReLU(), nn::MaxPool2d(2), nn::Flatten(),
-                     nn::Linear(3136, 128), nn::ReLU(), nn::Linear(128, 10));
+// `inputs` and `targets` hold four batches.
+void time_steps(nn::Module& net, const std::function<Tensor(const Tensor&)>& logits_of, const Tensor& inputs,
+                const Tensor& targets, std::optional<DType> dtype, const char* file) {
   optim::AdamW optimizer(net.parameters());
   StateDict saved = net.state_dict();
-  const Tensor images = saved["images"] = randn({4, 128, 1, 28, 28});
-  const Tensor labels = saved["labels"] = randint(0, 10, {4, 128});
+  for (auto& [name, value] : saved) value = value.to(Device());
   const auto step = [&](std::int64_t i) {
+    const Autocast precision(dtype);
     optimizer.zero_grad();
-    const Tensor loss = cross_entropy(net(images[i % 4]), labels[i % 4]);
+    const Tensor loss = cross_entropy(logits_of(inputs[i % 4]), targets[i % 4]);
     loss.backward();
     optimizer.step();
     return loss.detach();
   };
-  saved["result"] = stack({step(0), step(1), step(0), step(1)});
+  Tensor first;
+  const double first_step = seconds_for([&](std::int64_t) { first = step(0); }, 1);
+  saved.insert({{"inputs", inputs}, {"targets", targets}, {"result", stack({first, step(1), step(0), step(1)})}});
   save(std::exchange(saved, {}), file);
-  serve_blocks(step);
+  reset_peak_bytes();
+  // A GPU that is idle lets the call return as soon as the host has done its part.
+  std::vector<double> host(default_device().is_cpu() ? 1 : 15);
+  for (std::size_t i = 0; i < host.size(); synchronize(), ++i)
+    host[i] = seconds_of([&] { step(static_cast<std::int64_t>(i)); });
+  std::ranges::sort(host);
+  std::string facts =
+      R"("first_step": )" + std::to_string(first_step) + R"(, "peak_bytes": )" + std::to_string(stats().peak_bytes);
+  if (host.size() > 1) facts += R"(, "host": )" + std::to_string(host[host.size() / 2]);
+  serve_blocks(step, facts);
+}
+
+void time_cnn(const char* file) {
+  set_tf32({.convolution = true});
+  nn::Sequential net(nn::Conv2d(1, 32, 3, {.padding = 1}), nn::ReLU(), nn::MaxPool2d(2),
+                     nn::Conv2d(32, 64, 3, {.padding = 1}), nn::ReLU(), nn::MaxPool2d(2), nn::Flatten(),
+                     nn::Linear(3136, 128), nn::ReLU(), nn::Linear(128, 10));
+  time_steps(net, std::ref(net), randn({4, 128, 1, 28, 28}), randint(0, 10, {4, 128}), {}, file);
+}
+
+void time_gpt(const gpt::Config& config, std::optional<DType> dtype, const char* file) {
+  gpt::Model net(config);
+  time_steps(
+      net, [&](const Tensor& tokens) { return flatten(net(tokens), 0, 1); },
+      randint(0, config.vocabulary, {4, config.batch, config.context}),
+      randint(0, config.vocabulary, {4, config.batch * config.context}), dtype, file);
 }
 
 // The cost of recording alone: the results are dropped before anything runs.
@@ -129,18 +184,20 @@ void time_recording(bool with_gradients) {
   constexpr int length = 1000;
   const Tensor x = randn({64, 64}, {.requires_grad = with_gradients});
   eval(x);
-  serve([&] {
-    std::chrono::duration<double> total{};
-    for (int chain = 0; chain < chains; ++chain) {
-      Tensor y = x;
-      const auto start = std::chrono::steady_clock::now();
-      for (int i = 0; i < length; i += 4) y = tanh(y * x + x) * 0.5;
-      total += std::chrono::steady_clock::now() - start;
-      y = {};
-      eval();
-    }
-    return total.count() / (chains * length);
-  });
+  serve(
+      [&] {
+        std::chrono::duration<double> total{};
+        for (int chain = 0; chain < chains; ++chain) {
+          Tensor y = x;
+          const auto start = std::chrono::steady_clock::now();
+          for (int i = 0; i < length; i += 4) y = tanh(y * x + x) * 0.5;
+          total += std::chrono::steady_clock::now() - start;
+          y = {};
+          eval();
+        }
+        return total.count() / (chains * length);
+      },
+      [](std::int64_t) {});
 }
 
 }  // namespace
@@ -154,6 +211,10 @@ int main(int argc, char** argv) try {
     time_kernel(known.at(name), argv[3]);
   } else if (name == "cnn") {
     time_cnn(argv[3]);
+  } else if (name == "gpt-small" || name == "gpt2-f32") {
+    time_gpt(name == "gpt-small" ? gpt::small : gpt::gpt2, {}, argv[3]);
+  } else if (name == "gpt2") {
+    time_gpt(gpt::gpt2, bfloat16, argv[3]);
   } else if (name == "record" || name == "record-grad") {
     time_recording(name == "record-grad");
   } else {

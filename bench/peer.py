@@ -1,5 +1,7 @@
 """PyTorch's side of the benchmark. For each line `NAME FILE`, it checks frit's result and prints its own times."""
 
+import gc
+import json
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -8,8 +10,14 @@ import torch
 from safetensors.torch import load_file
 from torch.nn import functional as F
 
-import cnn
+import models
 from timing import serve_blocks
+
+
+def attention_gradients(query: Any, key: Any, value: Any, incoming: Any) -> Any:
+    leaves = [x.detach().requires_grad_() for x in (query, key, value)]
+    return torch.autograd.grad(F.scaled_dot_product_attention(*leaves, is_causal=True), leaves, incoming)[0]
+
 
 KERNELS: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(["matmul", "matmul-odd", "matmul-wide", "matmul-row"], torch.matmul),
@@ -26,15 +34,24 @@ KERNELS: dict[str, Callable[..., Any]] = {
     "strided-scale": lambda x: torch.mul(x.T, 1.5, out=torch.empty_like(x)),
     "chain": lambda x, y, b: F.gelu(x * y + b) * x.sigmoid() - y,
     "copy": lambda x: x * 1,
+    **dict.fromkeys(["attention", "attention-bf16"], attention_gradients),
 }
 
 
-def prepare_cnn(saved: dict[str, Any]) -> tuple[Any, Callable[[int], Any]]:
-    images, labels = saved.pop("images"), saved.pop("labels")
-    net = cnn.network(torch.nn).to(images.device)
+def prepare_step(name: str, saved: dict[str, Any], compiled: bool) -> tuple[Any, Callable[[int], Any]]:
+    inputs, targets = saved.pop("inputs"), saved.pop("targets")
+    config = models.GPTS.get(name)
+    with inputs.device:
+        net = models.cnn(torch.nn) if config is None else models.gpt(torch, config)
     net.load_state_dict(saved)
-    step = cnn.stepper(torch.nn, net, torch.optim.AdamW(net.parameters(), fused=True), images, labels)
-    return torch.stack([step(i % 2) for i in range(4)]), step
+    saved.clear()
+    mixed = config is not None and config.mixed
+    loss = models.loss_function(torch.nn, net, lambda: torch.autocast(inputs.device.type, torch.bfloat16, mixed))
+    if compiled:
+        torch.compiler.reset()
+        loss = torch.compile(loss, mode="reduce-overhead")
+    step = models.stepper(loss, torch.optim.AdamW(net.parameters(), fused=True), inputs, targets)
+    return torch.stack([step(i % 2).clone() for i in range(4)]), step
 
 
 def prepare_kernel(kernel: Callable[..., Any], saved: dict[str, Any]) -> tuple[Any, Callable[[int], Any]]:
@@ -44,22 +61,33 @@ def prepare_kernel(kernel: Callable[..., Any], saved: dict[str, Any]) -> tuple[A
     return kernel(*inputs), lambda i: kernel(*sets[i % count])
 
 
-def main(device: str) -> None:
+def serve(name: str, path: str, device: str, compiled: bool) -> None:
+    torch.backends.cudnn.allow_tf32 = name == "cnn"
+    saved = {key: value.to(device, copy=True) for key, value in load_file(path).items()}
+    theirs = saved.pop("result")
+    ours, call = prepare_kernel(KERNELS[name], saved) if name in KERNELS else prepare_step(name, saved, compiled)
+    error = float((theirs.double() - ours).norm() / ours.double().norm())
+    if not error < {"cnn": 2e-3, "gpt2": 1e-2, "attention-bf16": 1e-2}.get(name, 1e-4):
+        sys.exit(f"{name}: frit's result differs from PyTorch's by {error:.2g}")
+    facts = {"version": torch.__version__}
+    if device == "cuda":
+        torch.cuda.reset_peak_memory_stats()
+        call(0)
+        facts["peak_bytes"] = torch.cuda.max_memory_allocated()
+    serve_blocks(call, torch.cuda.synchronize if device == "cuda" else lambda: None, json.dumps(facts))
+
+
+def main(device: str, mode: str) -> None:
     if device == "cuda" and not torch.cuda.is_available():
         sys.exit("this PyTorch has no CUDA device to compare a GPU with; --alone times frit without it")
     torch.backends.cudnn.benchmark = True
-    print("ready", flush=True)
+    print("{}", flush=True)
     for line in sys.stdin:
         name, path = line.rstrip("\n").split(maxsplit=1)
-        torch.backends.cudnn.allow_tf32 = name == "cnn"
-        saved = {key: value.to(device, copy=True) for key, value in load_file(path).items()}
-        theirs = saved.pop("result")
-        ours, call = prepare_cnn(saved) if name == "cnn" else prepare_kernel(KERNELS[name], saved)
-        error = float((theirs.double() - ours).norm() / ours.double().norm())
-        if not error < (2e-3 if name == "cnn" else 1e-4):
-            sys.exit(f"{name}: frit's result differs from PyTorch's by {error:.2g}")
-        serve_blocks(call, torch.cuda.synchronize if device == "cuda" else lambda: None, f"PyTorch {torch.__version__}")
+        serve(name, path, device, mode == "compiled")
+        gc.collect()
+        torch.cuda.empty_cache()
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main(*sys.argv[1:])

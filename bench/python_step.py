@@ -1,18 +1,27 @@
-"""The `cnn` step from Python, with the arguments and output of frit_bench."""
+"""A training step from Python, with the arguments and output of frit_bench."""
 
 import sys
 
-import cnn
 import frit
+import models
 from timing import serve_blocks
 
 
-def main(device: str, _name: str, exchange: str) -> None:
+def main(device: str, name: str, exchange: str) -> None:
     frit.set_default_device(device)
-    net = cnn.network(frit.nn)
-    images, labels = frit.randn(4, 128, 1, 28, 28), frit.randint(0, 10, (4, 128))
-    saved = net.state_dict() | {"images": images, "labels": labels}
-    step = cnn.stepper(frit.nn, net, frit.optim.AdamW(net.parameters()), images, labels)
+    config = models.GPTS.get(name.removesuffix("-python"))
+    frit.set_tf32(convolution=config is None)
+    if config is None:
+        net = models.cnn(frit.nn)
+        inputs, targets = frit.randn(4, 128, 1, 28, 28), frit.randint(0, 10, (4, 128))
+    else:
+        net = models.gpt(frit, config)
+        inputs = frit.randint(0, config.vocabulary, (4, config.batch, config.context))
+        targets = frit.randint(0, config.vocabulary, (4, config.batch * config.context))
+    saved = net.state_dict() | {"inputs": inputs, "targets": targets}
+    dtype = frit.bfloat16 if config is not None and config.mixed else None
+    loss = models.loss_function(frit.nn, net, lambda: frit.autocast(dtype))
+    step = models.stepper(loss, frit.optim.AdamW(net.parameters()), inputs, targets)
     frit.save(saved | {"result": frit.stack([step(i % 2) for i in range(4)])}, exchange)
     serve_blocks(step, frit.synchronize)
 

@@ -5,8 +5,8 @@ import time
 from collections.abc import Callable
 
 
-def serve_blocks(call: Callable[[int], object], synchronize: Callable[[], object], greeting: str = "ready") -> None:
-    """Warms up and greets. Then each empty input line times a block of about 0.1 s, and prints one call's seconds."""
+def serve_blocks(call: Callable[[int], object], synchronize: Callable[[], object], greeting: str = "{}") -> None:
+    """Warms up and greets in JSON. Each empty input line then times a block of 0.1 s, and prints one call's seconds."""
 
     def seconds_for(calls: int) -> float:
         start = time.perf_counter()

@@ -4,7 +4,8 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir OUTPUT_VARI
 find_package(nanobind CONFIG REQUIRED)
 
 set(package ${PROJECT_BINARY_DIR}/python/frit)
-nanobind_add_module(frit_python NB_SUPPRESS_WARNINGS bindings/module.cpp bindings/operations.cpp bindings/training.cpp)
+nanobind_add_module(frit_python NB_SUPPRESS_WARNINGS bindings/module.cpp bindings/operations.cpp bindings/training.cpp
+                    bindings/transformers.cpp)
 set_target_properties(frit_python PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${package})
 target_link_libraries(frit_python PRIVATE frit::frit)
 

@@ -7,8 +7,24 @@ find_package(ZLIB REQUIRED)
 find_library(FRIT_WGPU_LIBRARY wgpu_native REQUIRED)
 find_path(FRIT_WGPU_INCLUDE_DIR wgpu.h PATH_SUFFIXES webgpu REQUIRED)
 
+# Only CUDA's headers are needed: its libraries are opened at run time.
+find_path(FRIT_CUDA_INCLUDE_DIR cublasLt.h HINTS ENV CUDA_HOME ENV CUDA_PATH PATHS /usr/local/cuda /opt/cuda /usr
+          PATH_SUFFIXES include NO_CMAKE_FIND_ROOT_PATH)
+find_path(FRIT_CUDNN_INCLUDE_DIR cudnn_graph.h HINTS ENV CUDNN_PATH ${FRIT_CUDA_INCLUDE_DIR} PATHS /usr
+          PATH_SUFFIXES include include/${CMAKE_SYSTEM_PROCESSOR}-linux-gnu NO_CMAKE_FIND_ROOT_PATH)
+
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
-file(GLOB_RECURSE kernels CONFIGURE_DEPENDS *.wgsl)
+if(FRIT_CUDA AND FRIT_CUDA_INCLUDE_DIR AND FRIT_CUDNN_INCLUDE_DIR)
+  list(FILTER sources EXCLUDE REGEX "/cuda_absent\\.cpp$")
+  # Searched last, since they may be the system's own folders, whose C library must not hide the compiler's.
+  set(cuda_headers $<IF:$<CXX_COMPILER_ID:MSVC>,/I,-idirafter>)
+  file(GLOB cuda_sources backends/cuda/*.cpp)
+  set_source_files_properties(${cuda_sources} PROPERTIES COMPILE_OPTIONS
+                              "${cuda_headers}${FRIT_CUDA_INCLUDE_DIR};${cuda_headers}${FRIT_CUDNN_INCLUDE_DIR}")
+else()
+  list(FILTER sources EXCLUDE REGEX "/backends/cuda/[^/]*$")
+endif()
+file(GLOB_RECURSE kernels CONFIGURE_DEPENDS *.wgsl *.cu)
 set(embedded ${CMAKE_CURRENT_BINARY_DIR}/embedded_sources.cpp)
 add_custom_command(
   OUTPUT ${embedded}
@@ -23,7 +39,7 @@ target_compile_definitions(frit PRIVATE FRIT_BUILDING)
 target_include_directories(frit PUBLIC ${PROJECT_SOURCE_DIR}/include PRIVATE .)
 target_include_directories(frit SYSTEM PRIVATE ${FRIT_WGPU_INCLUDE_DIR})
 target_link_libraries(frit PRIVATE DNNL::dnnl hwy::hwy nlohmann_json::nlohmann_json OpenMP::OpenMP_CXX Threads::Threads
-                                   ZLIB::ZLIB ${FRIT_WGPU_LIBRARY})
+                                   ZLIB::ZLIB ${FRIT_WGPU_LIBRARY} ${CMAKE_DL_LIBS})
 if(NOT MSVC)
   # Neither flag changes a result; they let loops with comparisons and square roots vectorise.
   target_compile_options(frit PRIVATE -fno-math-errno -fno-trapping-math)

@@ -11,12 +11,17 @@ torch.set_num_threads(1)
 def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="run every combination of the operation table")
     parser.addoption("--shard", default="1/1", metavar="K/N", help="run only the K-th of N parts")
-    parser.addoption("--device", action="append", help="test only this device; by default the cpu and webgpu:0")
+    parser.addoption("--device", action="append", help="test only this device; by default the first of each kind")
+
+
+def pytest_configure(config):
+    has_cuda = any(info.available and info.device.type == "cuda" for info in frit.devices())
+    config.devices = config.getoption("device") or ["cpu", "webgpu"] + ["cuda"] * has_cuda
 
 
 def pytest_generate_tests(metafunc):
     if "device" in metafunc.fixturenames and "case" not in metafunc.fixturenames:
-        metafunc.parametrize("device", metafunc.config.getoption("device") or ["cpu", "webgpu"], indirect=True)
+        metafunc.parametrize("device", metafunc.config.devices, indirect=True)
 
 
 def pytest_collection_modifyitems(config, items):
@@ -56,6 +61,8 @@ def fresh_state():
     frit.set_eager(False)
     frit.set_deterministic(False)
     frit.set_num_threads(0)
+    frit.set_tf32()
+    frit.set_cuda_precompile(0)
     frit.synchronize()  # A bad index must not be left for the next test.
 
 

@@ -1,14 +1,17 @@
 #pragma once
 
+#include "frit/autocast.hpp"
 #include "frit/autograd.hpp"
 #include "frit/data.hpp"
 #include "frit/error.hpp"
 #include "frit/io.hpp"
 #include "frit/nn/init.hpp"
 #include "frit/nn/layers.hpp"
+#include "frit/nn/transformer.hpp"
 #include "frit/ops.hpp"
 #include "frit/optim.hpp"
 #include "frit/parameter.hpp"
+#include "frit/profile.hpp"
 #include "frit/random.hpp"
 #include "frit/runtime.hpp"
 #include "frit/settings.hpp"

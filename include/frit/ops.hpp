@@ -1,5 +1,6 @@
 #pragma once
 
+#include "frit/ops/attention.hpp"
 #include "frit/ops/creation.hpp"
 #include "frit/ops/elementwise.hpp"
 #include "frit/ops/functional.hpp"

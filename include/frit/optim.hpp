@@ -29,7 +29,7 @@ class FRIT_API Optimizer {
   struct FRIT_API Update {
     Tensor value;  ///< To be replaced by the new value.
     Tensor grad;
-    Tensor step;  ///< A zero-rank int32 tensor: 1 for the parameter's first step.
+    Tensor step;  ///< A zero-rank int32 tensor: 1 for the parameter's first step, and 0 if the results will be dropped.
     StateDict states;
 
     /// A tensor that is kept between steps. It starts as zeros like the parameter.
@@ -46,7 +46,9 @@ class FRIT_API Optimizer {
   void zero_grad();
   /// Updates every parameter that has a gradient, and runs the recorded work as one plan. If that raises `OutOfMemory`,
   /// or meets a bad index, the parameters and the optimizer stay as they were.
-  void step();
+  void step() { step_unless({}); }
+  /// `step`, which changes nothing if the zero-rank bool tensor `skip` is true. The device decides, so nothing waits.
+  void step_unless(const Tensor& skip);
 
   /// Adds parameters; settings that the group leaves out are the optimizer's.
   void add_param_group(ParamGroup group);
@@ -67,6 +69,47 @@ class FRIT_API Optimizer {
   Hyperparameters defaults_;
   std::vector<ParamGroup> groups_;
   std::map<std::shared_ptr<Tensor>, StateDict> states_;
+};
+
+/// Scales the gradients, if need be, so that their joint norm is at most `max_norm`. Returns the norm that they had.
+/// Nothing waits for the device.
+FRIT_API Tensor clip_grad_norm(const std::vector<Parameter>& params, double max_norm, double norm_type = 2);
+
+struct GradScalerOptions {
+  double init_scale = 65536;
+  double growth_factor = 2;
+  double backoff_factor = 0.5;
+  std::int64_t growth_interval = 2000;  ///< Steps without an overflow, after which the scale grows.
+  bool enabled = true;
+};
+
+/// Keeps float16 gradients from vanishing: scales the loss up, and skips the steps whose gradients overflow. The scale
+/// lives on the device, so only `get_scale` waits for it.
+class FRIT_API GradScaler {
+ public:
+  explicit GradScaler(const GradScalerOptions& options = {});
+
+  /// The loss to call `backward` on.
+  Tensor scale(const Tensor& loss);
+  /// Divides the gradients by the scale, so that they can be clipped. Otherwise `step` does it.
+  void unscale(Optimizer& optimizer);
+  /// Steps the optimizer, unless a gradient is infinite or NaN.
+  void step(Optimizer& optimizer);
+  /// Adjusts the scale, once every optimizer has stepped.
+  void update();
+
+  /// Whether a gradient has overflowed, as a zero-rank bool tensor; undefined until the optimizer's are unscaled.
+  [[nodiscard]] Tensor overflowed(const Optimizer& optimizer) const;
+  [[nodiscard]] double get_scale() const;
+  /// The scale, and the steps since it last changed.
+  [[nodiscard]] StateDict state_dict() const;
+  void load_state_dict(const StateDict& state);
+
+ private:
+  GradScalerOptions options_;
+  Tensor scale_;
+  Tensor good_steps_;
+  std::vector<std::pair<const Optimizer*, Tensor>> overflowed_;
 };
 
 struct SGDOptions {

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <string>
 #include <string_view>
 
 #include "frit/export.hpp"
@@ -23,6 +24,22 @@ FRIT_API void set_deterministic(bool on);
 /// Holds WebGPU devices opened from now on to the standard's default limits (`FRIT_WEBGPU_DEFAULT_LIMITS=1`).
 FRIT_API void set_webgpu_default_limits(bool on);
 
+struct Tf32Options {
+  bool matmul = false;
+  bool convolution = false;
+};
+
+/// Lets CUDA's tensor cores round float32 factors to 10 bits of mantissa, in operations that are called from now on.
+FRIT_API void set_tf32(const Tf32Options& options);
+
+/// Where compiled kernels are kept between runs (`FRIT_KERNEL_CACHE`), in UTF-8. By default it is `frit/kernels` in the
+/// user's cache folder; an empty name keeps none.
+FRIT_API void set_kernel_cache(std::string folder);
+
+/// Compiles each new plan's kernels for a CUDA architecture, such as 90, into the kernel cache as well, whatever device
+/// it runs on (`FRIT_CUDA_PRECOMPILE=90`). That needs NVRTC, but no GPU. 0 turns it off.
+FRIT_API void set_cuda_precompile(int architecture);
+
 /// Sets how many threads run the CPU work that this thread starts; 0 restores the default of one for each core.
 FRIT_API void set_num_threads(int count);
 
@@ -38,12 +55,13 @@ struct Stats {
   std::int64_t kernels_compiled = 0;
   std::int64_t plans_built = 0;
   std::int64_t plans_run = 0;
-  std::int64_t graph_replays = 0;       ///< Runs of a GPU plan that bound nothing anew.
+  std::int64_t graph_replays = 0;       ///< Runs of a GPU plan from its CUDA graph or its cached WebGPU bindings.
   std::int64_t cpu_fallbacks = 0;       ///< Operations on GPU tensors that ran on the CPU.
   std::int64_t allocations = 0;         ///< Buffers handed out, from the pool or new.
   std::int64_t device_allocations = 0;  ///< Buffers that the device itself had to provide.
   std::int64_t bytes_in_use = 0;
   std::int64_t peak_bytes = 0;
+  std::int64_t cached_bytes = 0;  ///< Freed, and kept for reuse.
 };
 
 /// The counters as they are now.

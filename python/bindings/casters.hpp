@@ -16,6 +16,12 @@ using Waits = nb::call_guard<nb::gil_scoped_release>;
 
 void bind_operations(nb::module_& m);
 void bind_training(nb::module_& m);
+void bind_transformers(nb::module_& m);
+
+using MaybeTensor = std::optional<frit::Tensor>;
+
+// An undefined tensor for None.
+inline frit::Tensor or_undefined(const MaybeTensor& tensor) { return tensor.value_or(frit::Tensor()); }
 
 // None for an undefined tensor.
 inline std::optional<frit::Tensor> or_none(const frit::Tensor& tensor) {

@@ -3,6 +3,7 @@
 #include <nanobind/stl/function.h>
 #include <nanobind/stl/string_view.h>
 
+#include <frit/autocast.hpp>
 #include <frit/autograd.hpp>
 #include <frit/error.hpp>
 #include <frit/ops/creation.hpp>
@@ -163,7 +164,8 @@ void bind_runtime(nb::module_& m) {
   m.def("stats", [] {
     const Stats now = stats();
     return nb::make_tuple(now.kernels_launched, now.kernels_compiled, now.plans_built, now.plans_run, now.graph_replays,
-                          now.cpu_fallbacks, now.allocations, now.device_allocations, now.bytes_in_use, now.peak_bytes);
+                          now.cpu_fallbacks, now.allocations, now.device_allocations, now.bytes_in_use, now.peak_bytes,
+                          now.cached_bytes);
   });
   m.def("best_device", &best_device)
       .def("default_device", &default_device)
@@ -174,6 +176,9 @@ void bind_runtime(nb::module_& m) {
       .def("set_strict", &set_strict)
       .def("set_deterministic", &set_deterministic);
   m.def("set_webgpu_default_limits", &set_webgpu_default_limits).def("reset_peak_bytes", &reset_peak_bytes);
+  m.def("autocast_dtype", &autocast_dtype).def("set_autocast_dtype", &set_autocast_dtype, nb::arg().none());
+  m.def("set_tf32", [](bool matmul, bool convolution) { set_tf32({matmul, convolution}); });
+  m.def("set_kernel_cache", &set_kernel_cache).def("set_cuda_precompile", &set_cuda_precompile);
   m.def("set_num_threads", &set_num_threads).def("num_threads", &num_threads);
   m.def("set_log_callback", &set_log_callback, nb::arg().none());
 }
@@ -188,4 +193,5 @@ NB_MODULE(_core, m) {
   bind_runtime(m);
   bind_operations(m);
   bind_training(m);
+  bind_transformers(m);
 }

@@ -23,13 +23,13 @@ Axes to_axes(const AxisList& axes) { return axes ? Axes(*axes) : Axes(); }
 
 void bind_elementwise(nb::module_& m) {
   for (const auto& [name, function] : Named<Unary>{
-           NAMED(negative), NAMED(abs),       NAMED(sign),     NAMED(square),      NAMED(reciprocal),     NAMED(floor),
-           NAMED(ceil),     NAMED(round),     NAMED(trunc),    NAMED(sqrt),        NAMED(rsqrt),          NAMED(exp),
-           NAMED(expm1),    NAMED(log),       NAMED(log2),     NAMED(log10),       NAMED(log1p),          NAMED(sin),
-           NAMED(cos),      NAMED(tan),       NAMED(asin),     NAMED(acos),        NAMED(atan),           NAMED(sinh),
-           NAMED(cosh),     NAMED(tanh),      NAMED(asinh),    NAMED(acosh),       NAMED(atanh),          NAMED(erf),
-           NAMED(isnan),    NAMED(isinf),     NAMED(isfinite), NAMED(logical_not), NAMED(bitwise_invert), NAMED(relu),
-           NAMED(sigmoid),  NAMED(contiguous)}) {
+           NAMED(negative), NAMED(abs),   NAMED(sign),      NAMED(square),      NAMED(reciprocal),     NAMED(floor),
+           NAMED(ceil),     NAMED(round), NAMED(trunc),     NAMED(sqrt),        NAMED(rsqrt),          NAMED(exp),
+           NAMED(expm1),    NAMED(log),   NAMED(log2),      NAMED(log10),       NAMED(log1p),          NAMED(sin),
+           NAMED(cos),      NAMED(tan),   NAMED(asin),      NAMED(acos),        NAMED(atan),           NAMED(sinh),
+           NAMED(cosh),     NAMED(tanh),  NAMED(asinh),     NAMED(acosh),       NAMED(atanh),          NAMED(erf),
+           NAMED(isnan),    NAMED(isinf), NAMED(isfinite),  NAMED(logical_not), NAMED(bitwise_invert), NAMED(relu),
+           NAMED(sigmoid),  NAMED(silu),  NAMED(contiguous)}) {
     m.def(name, function);
   }
   for (const auto& [name, function] : Named<Binary>{NAMED(add),
@@ -115,11 +115,13 @@ void bind_functional(nb::module_& m) {
       .value("none", Reduction::None)
       .value("mean", Reduction::Mean)
       .value("sum", Reduction::Sum);
-  for (const auto& [name, function] : Named<decltype(&mse_loss)>{NAMED(cross_entropy), NAMED(mse_loss)}) {
-    m.def(name, [function](const Tensor& x, const Tensor& target, Reduction reduction) {
-      return function(x, target, {reduction});
-    });
-  }
+  m.def("mse_loss",
+        [](const Tensor& x, const Tensor& target, Reduction reduction) { return mse_loss(x, target, {reduction}); });
+  m.def(
+      "cross_entropy",
+      [](const Tensor& x, const Tensor& target, const MaybeTensor& weight, std::int64_t ignored, Reduction reduction,
+         double smoothing) { return cross_entropy(x, target, {or_undefined(weight), ignored, reduction, smoothing}); },
+      nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), nb::arg(), nb::arg());
   m.def(
       "linear",
       [](const Tensor& x, const Tensor& weight, const std::optional<Tensor>& bias) {

@@ -61,6 +61,38 @@ void bind_optimizers(nb::module_& m) {
   bind_adam<optim::AdamW, optim::AdamWOptions>(m, "AdamW");
 }
 
+void bind_gradient_tools(nb::module_& m) {
+  using optim::GradScaler;
+  m.def("clip_grad_norm", &optim::clip_grad_norm, Waits());
+  nb::class_<GradScaler>(m, "GradScaler")
+      .def("__init__", [](GradScaler* self, double scale, double growth, double backoff, std::int64_t interval,
+                          bool enabled) { new (self) GradScaler({scale, growth, backoff, interval, enabled}); })
+      .def("scale", &GradScaler::scale, Waits())
+      .def("unscale", &GradScaler::unscale, Waits())
+      .def("step", &GradScaler::step, Waits())
+      .def("update", &GradScaler::update, Waits())
+      .def("overflowed", [](const GradScaler& scaler,
+                            const optim::Optimizer& optimizer) { return or_none(scaler.overflowed(optimizer)); })
+      .def("get_scale", &GradScaler::get_scale, Waits())
+      .def("state_dict", &GradScaler::state_dict)
+      .def("load_state_dict", &GradScaler::load_state_dict);
+}
+
+void bind_profile(nb::module_& m) {
+  nb::class_<Profile>(m, "Profile")
+      .def(nb::init<>())
+      .def("start", &Profile::start, Waits())
+      .def("stop", &Profile::stop, Waits())
+      .def("table", &Profile::table)
+      .def("save_trace", &Profile::save_trace, Waits())
+      .def("kernels", [](const Profile& profile) {
+        nb::list all;
+        for (const KernelTime& kernel : profile.kernels())
+          all.append(nb::make_tuple(kernel.name, kernel.device, kernel.calls, kernel.seconds));
+        return all;
+      });
+}
+
 void bind_data(nb::module_& m) {
   using data::DataLoader;
   nb::class_<DataLoader::Iterator>(m, "Epoch")
@@ -91,5 +123,7 @@ void bind_data(nb::module_& m) {
 void bind_training(nb::module_& m) {
   bind_cells(m);
   bind_optimizers(m);
+  bind_gradient_tools(m);
+  bind_profile(m);
   bind_data(m);
 }

@@ -2,7 +2,7 @@
 
 from math import e, inf, nan, pi
 
-from . import data, nn, optim
+from . import amp, data, nn, optim
 from ._core import Device, DType
 from ._creation import (
     arange,
@@ -117,10 +117,13 @@ from ._manipulation import (
     stack,
     take,
 )
+from ._profile import KernelTime, Profile, profile
 from ._reduction import all, any, argmax, argmin, max, mean, min, prod, std, sum, var
 from ._runtime import (
     DeviceInfo,
     Stats,
+    autocast,
+    autocast_dtype,
     best_device,
     default_device,
     devices,
@@ -131,14 +134,17 @@ from ._runtime import (
     num_threads,
     release_cached_memory,
     reset_peak_bytes,
+    set_cuda_precompile,
     set_default_device,
     set_deterministic,
     set_dump,
     set_eager,
+    set_kernel_cache,
     set_log_callback,
     set_memory_limit,
     set_num_threads,
     set_strict,
+    set_tf32,
     set_webgpu_default_limits,
     stats,
     synchronize,
@@ -166,7 +172,9 @@ __all__ = [
     "Error",
     "FileError",
     "IndexError",
+    "KernelTime",
     "OutOfMemory",
+    "Profile",
     "ShapeError",
     "Stats",
     "Tensor",
@@ -176,6 +184,7 @@ __all__ = [
     "acosh",
     "add",
     "all",
+    "amp",
     "any",
     "arange",
     "argmax",
@@ -187,6 +196,8 @@ __all__ = [
     "atan",
     "atan2",
     "atanh",
+    "autocast",
+    "autocast_dtype",
     "best_device",
     "bfloat16",
     "bitwise_and",
@@ -270,6 +281,7 @@ __all__ = [
     "pi",
     "pow",
     "prod",
+    "profile",
     "rand",
     "randint",
     "randn",
@@ -284,14 +296,17 @@ __all__ = [
     "round",
     "rsqrt",
     "save",
+    "set_cuda_precompile",
     "set_default_device",
     "set_deterministic",
     "set_dump",
     "set_eager",
+    "set_kernel_cache",
     "set_log_callback",
     "set_memory_limit",
     "set_num_threads",
     "set_strict",
+    "set_tf32",
     "set_webgpu_default_limits",
     "sigmoid",
     "sign",

@@ -1,12 +1,13 @@
 """Devices, evaluation, modes and counters."""
 
 import contextlib
+import os
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from . import _core
+from . import _core, _errors
 from ._arguments import DeviceLike
-from ._core import Device
+from ._core import Device, DType
 from ._handle import raw
 from ._tensor import Tensor
 
@@ -31,6 +32,7 @@ class Stats(NamedTuple):
     device_allocations: int
     bytes_in_use: int
     peak_bytes: int
+    cached_bytes: int
 
     def __getitem__(self, key: str | int) -> int:  # type: ignore[override]
         return int(getattr(self, key if isinstance(key, str) else self._fields[key]))
@@ -81,12 +83,37 @@ def enable_grad() -> contextlib._GeneratorContextManager[None]:
     return _grad_mode(True)
 
 
+@contextlib.contextmanager
+def autocast(dtype: DType | None, *, enabled: bool = True) -> Iterator[None]:
+    """A context or decorator in which this thread's products run in a 16-bit dtype, as PyTorch has it on CUDA."""
+    if not isinstance(dtype, DType | None):
+        raise _errors.DTypeError(f"autocast: needs frit.bfloat16 or frit.float16, not {dtype!r}")
+    before = _core.autocast_dtype()
+    _core.set_autocast_dtype(dtype if enabled else None)
+    try:
+        yield
+    finally:
+        _core.set_autocast_dtype(before)
+
+
+def set_tf32(*, matmul: bool = False, convolution: bool = False) -> None:
+    """Lets CUDA's tensor cores round float32 factors to 10 bits of mantissa, in operations called from now on."""
+    _core.set_tf32(matmul, convolution)
+
+
+def set_kernel_cache(folder: str | os.PathLike[str]) -> None:
+    """Sets where compiled kernels are kept between runs; an empty name keeps none."""
+    _core.set_kernel_cache(os.fspath(folder))
+
+
+autocast_dtype: Callable[[], DType | None] = _core.autocast_dtype
 best_device: Callable[[], Device] = _core.best_device
 default_device: Callable[[], Device] = _core.default_device
 is_grad_enabled: Callable[[], bool] = _core.is_grad_enabled
 num_threads: Callable[[], int] = _core.num_threads
 release_cached_memory: Callable[[], None] = _core.release_cached_memory
 reset_peak_bytes: Callable[[], None] = _core.reset_peak_bytes
+set_cuda_precompile: Callable[[int], None] = _core.set_cuda_precompile
 set_deterministic: Callable[[bool], None] = _core.set_deterministic
 set_dump: Callable[[bool], None] = _core.set_dump
 set_eager: Callable[[bool], None] = _core.set_eager

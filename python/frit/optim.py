@@ -83,6 +83,11 @@ class _NativeOptimizer(Optimizer):
         if closure is not None:
             with enable_grad():
                 loss = closure()
+        self._synced().step()
+        return loss
+
+    def _synced(self) -> Any:
+        """The extension's optimizer, with the groups as they are now."""
         self._native.clear_groups()
         for group in self.param_groups:
             settings = {name: group[name] for name in self.defaults}
@@ -91,8 +96,7 @@ class _NativeOptimizer(Optimizer):
             self._native.add_group(
                 [param._cell for param in group["params"]], {name: float(value) for name, value in settings.items()}
             )
-        self._native.step()
-        return loss
+        return self._native
 
 
 class SGD(_NativeOptimizer):

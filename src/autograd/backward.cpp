@@ -2,6 +2,7 @@
 #include <map>
 
 #include "autograd/tape.hpp"
+#include "frit/autocast.hpp"
 #include "frit/ops.hpp"
 
 namespace frit {
@@ -44,6 +45,9 @@ SmallVector<Tensor, 2> take_saved(TapeNode& node, bool retain) {
 struct Visit {
   TapeRef node;
   Tensor gradient;
+  std::vector<ops::SliceGradient> slices;  // Still to be added to it.
+
+  void add(const Tensor& share) { gradient = gradient.defined() ? gradient + share : share; }
 };
 
 }  // namespace
@@ -61,6 +65,7 @@ void Tensor::backward(const Tensor& seed, const BackwardOptions& options) const 
   }
 
   const NoGrad guard;
+  const Autocast as_recorded(std::nullopt);
   // Latest first: by the time a node is visited, all of its users have been.
   std::map<std::uint64_t, Visit, std::greater<>> waiting;
   waiting[tape_->order] = {tape_, conform(seed.defined() ? seed.detach() : ones_like(*this), *tape_)};
@@ -69,21 +74,28 @@ void Tensor::backward(const Tensor& seed, const BackwardOptions& options) const 
     Visit visit = std::move(waiting.begin()->second);
     waiting.erase(waiting.begin());
     TapeNode& node = *visit.node;
+    if (!visit.slices.empty())
+      visit.add(conform(ops::sum_of_slices(node.shape, std::exchange(visit.slices, {})), node));
     if (!node.rule) {
       leaves.push_back(std::move(visit));
       continue;
     }
     const SmallVector<Tensor, 2> saved = take_saved(node, options.retain_graph);
+    std::vector<Tensor> memo;
     for (std::size_t i = 0; i < node.inputs.size(); ++i) {
       const TapeRef& input = node.inputs[i];
       if (!input) continue;
-      const Tensor share = conform(node.rule({visit.gradient, i, input->shape, saved}).detach(), *input);
       Visit& next = waiting[input->order];
-      next = {input, next.node ? next.gradient + share : share};
+      next.node = input;
+      if (node.slicing) {
+        next.slices.push_back({*node.slicing, visit.gradient});
+      } else {
+        next.add(conform(node.rule({visit.gradient, i, input->shape, saved, memo}).detach(), *input));
+      }
     }
   }
   // Only now, so that a pass that fails changes no gradient.
-  for (const auto& [leaf, gradient] : leaves) {
+  for (const auto& [leaf, gradient, slices] : leaves) {
     const std::scoped_lock lock(leaf->mutex);
     leaf->grad = leaf->grad.defined() ? leaf->grad + gradient : gradient;
   }

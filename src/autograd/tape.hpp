@@ -7,6 +7,7 @@
 
 #include "frit/autograd.hpp"
 #include "ops/record.hpp"
+#include "ops/slices.hpp"
 
 namespace frit::autograd {
 
@@ -16,6 +17,7 @@ struct Backward {
   std::size_t input;  // Whose gradient is wanted.
   const Shape& input_shape;
   std::span<const Tensor> saved;
+  std::vector<Tensor>& memo;  // Empty at first, and kept from one input's call to the next.
 };
 
 // Returns the gradient of one input. It may still be broadcast, or in another dtype or on another device.
@@ -33,6 +35,7 @@ struct TapeNode final : detail::Counted {
   Shape shape;
   SmallVector<TapeRef, 2> inputs;  // Null for those that need no gradient.
   Rule rule;
+  std::unique_ptr<ops::Slicing> slicing;  // If it is a slice, whose gradient is assembled with its siblings'.
 
   std::mutex mutex;  // Guards the rest.
   DType dtype;

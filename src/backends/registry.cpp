@@ -3,6 +3,7 @@
 #include <mutex>
 
 #include "backends/cpu/backend.hpp"
+#include "backends/cuda/backend.hpp"
 #include "backends/webgpu/backend.hpp"
 #include "core/os.hpp"
 #include "core/text.hpp"
@@ -12,7 +13,6 @@ namespace {
 
 constexpr std::size_t kinds = 3;
 constexpr std::size_t devices_per_kind = 256;
-constexpr const char* no_cuda = "this build of frit has no CUDA back end; NVIDIA GPUs work through webgpu";
 
 // Back ends are never closed: tensors with static lifetime may outlive anything else.
 std::array<std::array<std::atomic<kernel::Backend*>, devices_per_kind>, kinds> opened;
@@ -20,7 +20,7 @@ std::array<std::mutex, kinds> opening;
 
 std::unique_ptr<kernel::Backend> open(Device device) {
   os::watch_for_fork();
-  if (device.kind() == DeviceKind::Cuda) fail<DeviceError>(device, " is not available: ", no_cuda);
+  if (device.kind() == DeviceKind::Cuda) return cuda::open_device(device);
   return device.is_cpu() ? cpu::open_device() : webgpu::open_device(device);
 }
 
@@ -48,9 +48,11 @@ std::vector<Device> kernel::open_devices() {
   return result;
 }
 
+kernel::Precompiler kernel::cuda_precompiler() { return cuda::precompiler(); }
+
 std::vector<DeviceInfo> devices() {
-  std::vector<DeviceInfo> result{cpu::describe_device(),
-                                 {.device = Device(DeviceKind::Cuda), .description = no_cuda, .available = false}};
+  std::vector<DeviceInfo> result{cpu::describe_device()};
+  for (DeviceInfo& gpu : cuda::describe_devices()) result.push_back(std::move(gpu));
   for (DeviceInfo& adapter : webgpu::describe_devices()) result.push_back(std::move(adapter));
   return result;
 }

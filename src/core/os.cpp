@@ -12,6 +12,7 @@
 #include <io.h>
 #include <windows.h>
 #else
+#include <dlfcn.h>
 #include <pthread.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -42,6 +43,21 @@ void release(void* memory, std::int64_t) { _aligned_free(memory); }
 bool sync(std::FILE* file) { return std::fflush(file) == 0 && _commit(_fileno(file)) == 0; }
 std::int64_t process_id() { return GetCurrentProcessId(); }
 void watch_for_fork() {}
+
+std::string user_cache_folder() {
+  const char* folder = std::getenv("LOCALAPPDATA");
+  return folder != nullptr ? folder : "";
+}
+
+void* open_library(const std::string& name, std::string& error) {
+  void* library = LoadLibraryA(name.c_str());
+  if (library == nullptr) error = name + ": error " + std::to_string(GetLastError());
+  return library;
+}
+
+void* find_symbol(void* library, const char* name) {
+  return reinterpret_cast<void*>(GetProcAddress(static_cast<HMODULE>(library), name));
+}
 
 std::int64_t total_memory() {
   MEMORYSTATUSEX status{.dwLength = sizeof(MEMORYSTATUSEX)};
@@ -77,6 +93,20 @@ void release(void* memory, std::int64_t bytes) {
 bool sync(std::FILE* file) { return std::fflush(file) == 0 && fsync(fileno(file)) == 0; }
 
 std::int64_t process_id() { return getpid(); }
+
+std::string user_cache_folder() {
+  if (const char* folder = std::getenv("XDG_CACHE_HOME"); folder != nullptr && *folder != '\0') return folder;
+  const char* home = std::getenv("HOME");
+  return home != nullptr && *home != '\0' ? std::string(home) + "/.cache" : "";
+}
+
+void* open_library(const std::string& name, std::string& error) {
+  void* library = dlopen(name.c_str(), RTLD_LAZY | RTLD_LOCAL);
+  if (library == nullptr) error = dlerror();
+  return library;
+}
+
+void* find_symbol(void* library, const char* name) { return dlsym(library, name); }
 
 void watch_for_fork() {
   [[maybe_unused]] static const int once = pthread_atfork(nullptr, nullptr, [] { forked = true; });

@@ -26,6 +26,14 @@ bool sync(std::FILE* file);
 
 std::int64_t process_id();
 
+// Where the user's programs keep their caches, or an empty string.
+std::string user_cache_folder();
+
+// Opens a shared library for good. Null on failure, with the reason in `error`.
+void* open_library(const std::string& name, std::string& error);
+// Null if the library has no such symbol.
+void* find_symbol(void* library, const char* name);
+
 // From now on, `check_not_forked` raises in a forked child: thread pools and GPU drivers do not survive a fork.
 void watch_for_fork();
 void check_not_forked();

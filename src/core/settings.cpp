@@ -6,6 +6,7 @@
 #include <cstdlib>
 #include <mutex>
 
+#include "core/os.hpp"
 #include "core/text.hpp"
 
 namespace frit {
@@ -14,6 +15,22 @@ namespace {
 bool flag_from_environment(const char* name) {
   const char* value = std::getenv(name);
   return value != nullptr && *value != '\0' && std::string_view(value) != "0";
+}
+
+int number_from_environment(const char* name) {
+  const char* value = std::getenv(name);
+  return value == nullptr ? 0 : static_cast<int>(std::strtol(value, nullptr, 10));
+}
+
+std::mutex kernel_cache_mutex;
+
+std::string& kernel_cache_folder() {
+  static auto* const folder = [] {
+    if (const char* chosen = std::getenv("FRIT_KERNEL_CACHE")) return new std::string(chosen);
+    const std::string home = os::user_cache_folder();
+    return new std::string(home.empty() ? "" : home + "/frit/kernels");
+  }();
+  return *folder;
 }
 
 std::mutex log_mutex;
@@ -31,7 +48,8 @@ Settings& settings() {
                            .dump = flag_from_environment("FRIT_DUMP"),
                            .strict = flag_from_environment("FRIT_STRICT"),
                            .deterministic = flag_from_environment("FRIT_DETERMINISTIC"),
-                           .webgpu_default_limits = flag_from_environment("FRIT_WEBGPU_DEFAULT_LIMITS")};
+                           .webgpu_default_limits = flag_from_environment("FRIT_WEBGPU_DEFAULT_LIMITS"),
+                           .cuda_precompile = number_from_environment("FRIT_CUDA_PRECOMPILE")};
   return instance;
 }
 
@@ -40,6 +58,26 @@ void set_dump(bool on) { settings().dump = on; }
 void set_strict(bool on) { settings().strict = on; }
 void set_deterministic(bool on) { settings().deterministic = on; }
 void set_webgpu_default_limits(bool on) { settings().webgpu_default_limits = on; }
+
+void set_tf32(const Tf32Options& options) {
+  settings().tf32_matmul = options.matmul;
+  settings().tf32_convolution = options.convolution;
+}
+
+void set_cuda_precompile(int architecture) {
+  if (architecture < 0) fail<ValueError>("set_cuda_precompile: ", architecture, " is not an architecture such as 90");
+  settings().cuda_precompile = architecture;
+}
+
+void set_kernel_cache(std::string folder) {
+  const std::scoped_lock lock(kernel_cache_mutex);
+  kernel_cache_folder() = std::move(folder);
+}
+
+std::string kernel_cache() {
+  const std::scoped_lock lock(kernel_cache_mutex);
+  return kernel_cache_folder();
+}
 
 void set_num_threads(int count) {
   constexpr int most = 1024;
@@ -88,7 +126,8 @@ Stats stats() {
           .allocations = now.allocations,
           .device_allocations = now.device_allocations,
           .bytes_in_use = now.bytes_in_use,
-          .peak_bytes = now.peak_bytes};
+          .peak_bytes = now.peak_bytes,
+          .cached_bytes = now.cached_bytes};
 }
 
 void reset_peak_bytes() { counters().peak_bytes = counters().bytes_in_use.load(); }

@@ -14,9 +14,14 @@ struct Settings {
   std::atomic<bool> strict;
   std::atomic<bool> deterministic;
   std::atomic<bool> webgpu_default_limits;
+  std::atomic<bool> tf32_matmul;
+  std::atomic<bool> tf32_convolution;
+  std::atomic<int> cuda_precompile;
 };
 
 Settings& settings();
+
+std::string kernel_cache();
 
 struct Counters {
   std::atomic<std::int64_t> kernels_launched;
@@ -29,6 +34,7 @@ struct Counters {
   std::atomic<std::int64_t> device_allocations;
   std::atomic<std::int64_t> bytes_in_use;
   std::atomic<std::int64_t> peak_bytes;
+  std::atomic<std::int64_t> cached_bytes;
 
   void add_bytes(std::int64_t bytes);
 };

@@ -11,14 +11,19 @@
 
 namespace frit::kernel {
 
+// The form in which a device takes matmul and convolution.
+enum class HeavyStyle : std::uint8_t {
+  Wide,       // Wide floats; matrices contiguous along one axis, and channels-last images.
+  Generated,  // Any float dtype, and any layout but for filters.
+  Library,    // Bare heads on operands of one float dtype, with a single batch stride and symmetric padding.
+};
+
 // What the planner has to know about a device.
 struct Limits {
   int max_bindings = INT32_MAX;            // Per kernel.
   std::int64_t binding_bytes = INT64_MAX;  // A larger buffer takes one binding for each window of this size.
   std::int64_t max_points = INT64_MAX;     // Of a kernel's domain.
-  // Heavy kernels read any float dtype, and any layout but for filters. Otherwise the planner hands them wide floats:
-  // matrices that are contiguous along one axis, and channels-last images for convolution.
-  bool heavy_reads_anything = false;
+  HeavyStyle heavy = HeavyStyle::Wide;
 
   [[nodiscard]] int bindings_for(std::int64_t bytes) const { return static_cast<int>((bytes - 1) / binding_bytes) + 1; }
 };
@@ -35,6 +40,8 @@ class Executable {
   [[nodiscard]] virtual std::int64_t workspace_bytes() const = 0;
   // Starts the kernels, and need not wait for them.
   virtual void run(std::span<const Block> slots, std::span<const Scalar> params) = 0;
+  // Runs the kernels one batch at a time, waits, and returns each batch's seconds on the device.
+  virtual std::vector<double> run_timed(std::span<const Block> slots, std::span<const Scalar> params) = 0;
 };
 
 class Backend {
@@ -51,7 +58,7 @@ class Backend {
   // Waits for the work that was started before.
   virtual void download(void* target, const Block& source, std::int64_t offset, std::int64_t bytes) = 0;
   // `slots` is the number of slots that the launches name; the workspace comes after them.
-  virtual std::unique_ptr<Executable> compile(std::vector<Launch> launches, int slots) = 0;
+  virtual std::unique_ptr<Executable> compile(std::vector<Batch> batches, int slots) = 0;
   virtual void synchronize() = 0;
   // Whether a kernel has met a bad index since the last call. Waits for the kernels that check indices.
   virtual bool take_fault() = 0;
@@ -62,6 +69,15 @@ Backend& backend(Device device);
 
 // The devices that have been opened.
 std::vector<Device> open_devices();
+
+// Compiles kernels into the disk cache for a device that need not be present.
+struct Precompiler {
+  Limits limits;
+  void (*compile)(const std::vector<Batch>& batches, int slots, int architecture);
+};
+
+// Raises if this build has no CUDA back end.
+Precompiler cuda_precompiler();
 
 // Whether tensors of `dtype` can live on `device`.
 constexpr bool supports(Device device, DType dtype) { return dtype != float64 || device.kind() != DeviceKind::WebGpu; }

@@ -9,10 +9,11 @@
 // The operations that have hand-tuned kernels.
 namespace frit::kernel {
 
-// Inputs [batch..., m, k] and [batch..., k, n]; result [batch..., m, n].
+// Inputs [batch..., m, k] and [batch..., k, n], and for a library perhaps a bias [n]; result [batch..., m, n].
 struct Matmul {
   Shape batch;
   std::int64_t m = 0, n = 0, k = 0;
+  bool tf32 = false;
 };
 
 // A window that slides over height and width.
@@ -30,6 +31,7 @@ struct Convolution {
   Shape input, weight, output;
   std::int64_t groups = 1;
   Window window;
+  bool tf32 = false;
 
   [[nodiscard]] const Shape& result() const {
     if (pass == Pass::Forward) return output;
@@ -45,7 +47,27 @@ struct MaxPool {
   Window window;
 };
 
-using Heavy = std::variant<Matmul, Convolution, MaxPool>;
+// All operands are [batch, heads, length, size]. Forward: query, key, value -> output, and the logarithm of each
+// query's sum of weights. Gradient: those five and the output's gradient -> the gradients of query, key and value.
+// An additive mask [batch, heads, queries, keys] and two int64 that seed the dropout come last, if there are any.
+struct Attention {
+  enum Input : std::uint8_t { Query, Key, Value, Output, LogSum, OutputGradient };
+  static constexpr std::int64_t largest_size = 256;
+
+  bool gradient = false;
+  std::int64_t batch = 0, heads = 0, key_heads = 0, queries = 0, keys = 0, size = 0, value_size = 0;
+  bool causal = false;
+  bool masked = false;
+  double scale = 1;
+  double dropout = 0;
+
+  [[nodiscard]] std::size_t mask_input() const { return gradient ? 6 : 3; }
+  // A weight is dropped if bits 8 to 31 of `random_bits(seed 0, seed 1, row << 32 | key)` are below this.
+  [[nodiscard]] std::int64_t dropout_threshold() const { return static_cast<std::int64_t>(dropout * 0x1p24); }
+  [[nodiscard]] double dropout_scale() const { return dropout < 1 ? 1 / (1 - dropout) : 0; }
+};
+
+using Heavy = std::variant<Matmul, Convolution, MaxPool, Attention>;
 
 // The dense layout of an NCHW shape with the channels innermost.
 inline Strides channels_last_strides(const Shape& shape) {

@@ -156,12 +156,13 @@ bool Schedule::is_sink(const Launch& launch, std::size_t instruction, int curren
 std::string describe(const Launch& launch) {
   static constexpr std::array<std::string_view, 12> code_names{
       "literal", "param", "fault", "index", "load", "head", "load_at", "", "cast", "reduce ", "store", "add_at"};
-  static constexpr std::array<std::string_view, 3> head_names{"matmul", "convolution", "max_pool"};
-  std::string out = text("kernel over ", launch.domain);
+  static constexpr std::array<std::string_view, 4> head_names{"matmul", "convolution", "max_pool", "attention"};
+  std::string out = text("kernel over ", launch.domain, " for ", launch.name);
   if (launch.reduces()) out += text(", rows of ", launch.row_length());
   if (launch.head) {
     out += text(", after ", head_names[launch.head->op.index()], " of");
     for (const Operand& input : launch.head->inputs) out += " " + describe(input);
+    for (const Operand& output : launch.head->outputs) out += "\n  writes " + describe(output);
   }
   for (std::size_t i = 0; i < launch.program.size(); ++i) {
     const Instruction& instruction = launch.program[i];

@@ -13,14 +13,14 @@ namespace frit::kernel {
 
 // Where a strided access starts: a constant, plus a parameter of the run if there is one.
 struct Offset {
-  static constexpr std::int64_t alignment = 4;
+  static constexpr std::int64_t alignment = 8;
 
   std::int64_t constant = 0;
   int param = -1;
   bool param_aligned = true;  // The parameter is a multiple of `alignment` on every run.
 
   [[nodiscard]] bool is_zero() const { return constant == 0 && param < 0; }
-  [[nodiscard]] bool is_aligned() const { return constant % alignment == 0 && param_aligned; }
+  [[nodiscard]] bool is_aligned(std::int64_t to = alignment) const { return constant % to == 0 && param_aligned; }
   [[nodiscard]] std::int64_t resolve(std::span<const Scalar> params) const {
     return constant + (param < 0 ? 0 : params[param].as<std::int64_t>());
   }
@@ -68,12 +68,14 @@ struct Instruction {
   [[nodiscard]] bool checks_index() const { return code == Code::Apply && prim == Prim::CheckIndex; }
 };
 
-// A heavy operation whose results the program goes on with.
+// A heavy operation. Either the program goes on with its results, or it is bare: it writes `outputs` itself, and the
+// launch has no program.
 struct Head {
   Heavy op;
-  std::vector<Operand> inputs;  // With strides over their own shapes.
-  Shape shape;                  // Of each result.
-  Strides strides;              // The dense layout that the results are produced in.
+  std::vector<Operand> inputs;  // With strides over their own shapes, like the outputs.
+  std::vector<Operand> outputs;
+  Shape shape;      // Of each result that the program reads.
+  Strides strides;  // The dense layout that those are produced in.
 };
 
 // One kernel: a program that runs at every point of `domain`, whose axes from `kept` on are reduced. The domain is
@@ -85,6 +87,7 @@ struct Launch {
   std::vector<Instruction> program;
   std::optional<Head> head;
   bool deterministic = false;
+  std::string name;  // Of the operations that it does, for people.
 
   [[nodiscard]] bool reduces() const { return kept < domain.size(); }
   [[nodiscard]] std::int64_t rows() const { return extent(domain, axis_bit(kept) - 1); }
@@ -96,6 +99,18 @@ struct Launch {
   // A kept axis other than the last along which an operand is contiguous while it jumps along the last.
   [[nodiscard]] std::optional<std::size_t> transposed_axis() const;
 
+  // Calls `visit(operand, written)` for every access to a buffer.
+  template <class Self, class Visit>
+  static void for_each_buffer(Self& launch, Visit visit) {
+    if (launch.head) {
+      for (auto& input : launch.head->inputs) visit(input, false);
+      for (auto& output : launch.head->outputs) visit(output, true);
+    }
+    for (const Instruction& instruction : launch.program) {
+      if (instruction.touches_buffer()) visit(launch.operands[instruction.ref], instruction.writes());
+    }
+  }
+
   int add(const Instruction& instruction);
   int add(Code code, Operand operand, std::array<int, 3> args = {-1, -1, -1});
   // Removes instructions and operands that no write depends on.
@@ -103,6 +118,10 @@ struct Launch {
   // Sorts the axes for locality, with those in `reduced` last, and joins the contiguous ones.
   void arrange(AxisMask reduced);
 };
+
+// Launches that start as one: a single launch, or several without heads that run the same program on different data
+// and do not depend on each other.
+using Batch = std::vector<Launch>;
 
 // How often an instruction's value changes.
 enum class Level : std::uint8_t { Uniform, Row, Element };

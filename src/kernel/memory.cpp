@@ -55,7 +55,7 @@ Block MemoryPool::take(std::int64_t bytes) {
     const auto found = idle_.lower_bound({capacity, 0});
     if (found != idle_.end() && found->first.first == capacity) {
       block = found->second.block;
-      cached_ -= capacity;
+      add_cached(-capacity);
       idle_.erase(found);
     } else {
       shrink_cache(std::min(2 * peak_ + cache_allowance, limit_ - capacity) - in_use_);
@@ -81,8 +81,13 @@ void MemoryPool::give_back(const Block& block) {
   counters().add_bytes(-block.capacity);
   const std::scoped_lock lock(mutex_);
   in_use_ -= block.capacity;
-  cached_ += block.capacity;
+  add_cached(block.capacity);
   idle_.emplace(std::pair(block.capacity, block.id), Idle{block, ++clock_});
+}
+
+void MemoryPool::add_cached(std::int64_t bytes) {
+  cached_ += bytes;
+  counters().cached_bytes += bytes;
 }
 
 void MemoryPool::shrink_cache(std::int64_t bytes) {
@@ -94,7 +99,7 @@ void MemoryPool::shrink_cache(std::int64_t bytes) {
   for (const auto& [block, since] : oldest_first) {
     if (cached_ <= bytes) break;
     source_.release(block);
-    cached_ -= block.capacity;
+    add_cached(-block.capacity);
     idle_.erase({block.capacity, block.id});
   }
 }

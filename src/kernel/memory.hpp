@@ -12,7 +12,7 @@ namespace frit::kernel {
 
 // A piece of a device's memory.
 struct Block {
-  void* handle = nullptr;  // The address on the CPU; the driver's object elsewhere.
+  void* handle = nullptr;  // An address, or on WebGPU the driver's object.
   std::int64_t capacity = 0;
   std::uint64_t id = 0;  // Never used twice, unlike a handle.
 };
@@ -67,6 +67,7 @@ class MemoryPool {
 
   Block take(std::int64_t bytes);
   void give_back(const Block& block);
+  void add_cached(std::int64_t bytes);
   void shrink_cache(std::int64_t bytes);
 
   Device device_;

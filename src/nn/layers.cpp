@@ -4,6 +4,7 @@
 
 #include "core/shape.hpp"
 #include "core/text.hpp"
+#include "frit/ops/creation.hpp"
 
 namespace frit::nn {
 namespace {
@@ -20,6 +21,25 @@ Linear::Linear(std::int64_t in_features, std::int64_t out_features, const Linear
   check_shape("Linear", {out_features, in_features});
   weight = by_fan_in({out_features, in_features}, in_features, {options.dtype, options.device});
   if (options.bias) bias = by_fan_in({out_features}, in_features, {options.dtype, options.device});
+}
+
+Embedding::Embedding(std::int64_t num_embeddings, std::int64_t embedding_dim, const EmbeddingLayerOptions& given)
+    : options{given.padding_idx} {
+  check_shape("Embedding", {num_embeddings, embedding_dim});
+  Tensor rows = randn({num_embeddings, embedding_dim}, {given.dtype, given.device});
+  if (given.padding_idx) rows.set(*given.padding_idx, 0);
+  weight = Parameter(rows);
+}
+
+LayerNorm::LayerNorm(const Shape& shape, const LayerNormOptions& options) : normalized_shape(shape), eps(options.eps) {
+  check_shape("LayerNorm", shape);
+  if (options.elementwise_affine) weight = Parameter(ones(shape, {options.dtype, options.device}));
+  if (options.elementwise_affine && options.bias) bias = Parameter(zeros(shape, {options.dtype, options.device}));
+}
+
+RMSNorm::RMSNorm(const Shape& shape, const RMSNormOptions& options) : normalized_shape(shape), eps(options.eps) {
+  check_shape("RMSNorm", shape);
+  if (options.elementwise_affine) weight = Parameter(ones(shape, {options.dtype, options.device}));
 }
 
 Conv2d::Conv2d(std::int64_t in_channels, std::int64_t out_channels, Size2d kernel_size, const Conv2dLayerOptions& given)

@@ -1,6 +1,7 @@
 #include "autograd/tape.hpp"
 #include "core/dtype.hpp"
 #include "frit/ops/functional.hpp"
+#include "ops/autocast.hpp"
 #include "ops/formula_op.hpp"
 #include "ops/softmax.hpp"
 
@@ -25,6 +26,18 @@ Tensor leaky_relu(const Tensor& x, double negative_slope) {
 Tensor sigmoid(const Tensor& x) {
   static const FormulaOp op("sigmoid", Floats, "x", "1 / (1 + exp(-x))", {"g * y * (1 - y)"});
   return op(x);
+}
+
+Tensor silu(const Tensor& x) {
+  static const FormulaOp op("silu", Floats, "x", "x / (1 + exp(-x))",
+                            {"s = 1 / (1 + exp(-x)); g * s * (1 + x * (1 - s))"});
+  return op(x);
+}
+
+Tensor swiglu(const Tensor& gate, const Tensor& up) {
+  static const FormulaOp op("swiglu", Floats, "x, up", "x / (1 + exp(-x)) * up",
+                            {"s = 1 / (1 + exp(-x)); g * up * s * (1 + x * (1 - s))", "g * x * (1 / (1 + exp(-x)))"});
+  return op(gate, up);
 }
 
 Tensor gelu(const Tensor& x, const GeluOptions& options) {
@@ -81,7 +94,7 @@ Tensor along_axis(const Operation& op, const Operation& gradient, const Tensor& 
   require_floating(op.name, x);
   const auto mask =
       static_cast<std::int64_t>(axis_bit(normalize_axis(op.name, axis, std::max<std::size_t>(x.shape().size(), 1))));
-  const Tensor y = Record(op, x.shape(), x.dtype()).input(x).attribute(mask).submit();
+  const Tensor y = Record(op, x.shape(), autocast_wide(x.dtype())).input(x).attribute(mask).submit();
   return autograd::differentiable(op.name, y, {x}, {y}, [&gradient, mask](const autograd::Backward& backward) {
     return Record(gradient, backward.input_shape, backward.grad.dtype())
         .inputs({backward.saved[0], backward.grad})

@@ -1,7 +1,9 @@
 #include <algorithm>
 
 #include "autograd/tape.hpp"
+#include "core/settings.hpp"
 #include "frit/ops.hpp"
+#include "ops/autocast.hpp"
 #include "ops/window.hpp"
 
 namespace frit {
@@ -13,7 +15,8 @@ using kernel::Window;
 using Pass = Convolution::Pass;
 using namespace ops;
 
-// The attributes are the window and the groups. The forward pass may have a bias as a third input.
+// The attributes are the window, the groups and whether TF32 is allowed. The forward pass may have a bias as a third
+// input.
 template <Pass pass>
 Values lower_pass(const Operation&, Builder& builder, const Call& call) {
   static const kernel::Formula sum(kernel::Prim::Add);
@@ -24,7 +27,8 @@ Values lower_pass(const Operation&, Builder& builder, const Call& call) {
                    .weight = b.shape,
                    .output = a.shape,
                    .groups = call.attributes[window_attributes],
-                   .window = window_of(call.attributes)};
+                   .window = window_of(call.attributes),
+                   .tf32 = call.attributes[window_attributes + 1] != 0};
   if (pass == Pass::Forward) conv.output = call.shape;
   if (pass == Pass::InputGradient) conv.input = call.shape;
   if (pass == Pass::WeightGradient) conv.input = std::exchange(conv.weight, call.shape);
@@ -81,11 +85,17 @@ Tensor conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias, const C
   check_images("conv2d", x);
   check_filters(x, weight, bias, options.groups);
   if (x.ndim() == 3) return squeeze(conv2d(expand_dims(x, 0), weight, bias, options), 0);
+  if (autocast_dtype()) {
+    const std::array cast{autocast_narrow(x), autocast_narrow(weight), autocast_narrow(bias)};
+    const Autocast off(std::nullopt);
+    return conv2d(cast[0], cast[1], cast[2], options);
+  }
   const Window window = window_for(x.shape(), weight.shape(), options);
   Shape shape = slid_shape("conv2d", x.shape(), window);
   shape[1] = weight.size(0);
   Shape attributes = to_attributes(window);
   attributes.push_back(options.groups);
+  attributes.push_back(settings().tf32_convolution ? 1 : 0);
 
   const Tensor planes = bias.defined() ? reshape(bias, {shape[1], 1, 1}) : bias;
   Record record(forward_op, shape,

@@ -5,6 +5,7 @@
 #include "autograd/tape.hpp"
 #include "core/dtype.hpp"
 #include "frit/ops/creation.hpp"
+#include "ops/autocast.hpp"
 
 namespace frit::ops {
 
@@ -19,6 +20,14 @@ bool fits(Scalar value, DType dtype) {
   if (dtype == uint8) return number > -1 && number < 256;
   const double limit = dtype == int32 ? 0x1p31 : 0x1p63;
   return number >= -limit && number < limit;
+}
+
+// PyTorch's list, as far as it is element-wise.
+bool autocast_widens(std::string_view op) {
+  static constexpr std::array<std::string_view, 16> names{"acos",  "asin",   "cosh", "exp",     "expm1",      "log",
+                                                          "log10", "log1p",  "log2", "pow",     "reciprocal", "rsqrt",
+                                                          "sinh",  "square", "tan",  "mse_loss"};
+  return std::ranges::find(names, op) != names.end();
 }
 
 bool root_yields_bool(const Formula& formula) {
@@ -45,7 +54,8 @@ FormulaOp::FormulaOp(std::string_view name, Accepts accepts, Formula formula)
     : Operation{{name}, lower_formula},
       accepts_(accepts),
       formula_(std::move(formula)),
-      yields_bool_(root_yields_bool(formula_)) {}
+      yields_bool_(root_yields_bool(formula_)),
+      autocast_widens_(autocast_widens(name)) {}
 
 FormulaOp::FormulaOp(kernel::Prim prim) : FormulaOp(info(prim).name, info(prim).accepts, Formula(prim)) {
   conditions_ = prim == kernel::Prim::Where ? 1 : 0;
@@ -85,7 +95,7 @@ DType FormulaOp::promote(Operands operands) const {
 }
 
 Tensor FormulaOp::call(Operands operands) const {
-  DType dtype = promote(operands);
+  DType dtype = autocast_widens_ ? autocast_wide(promote(operands)) : promote(operands);
   Shape shape;
   const graph::Node* first = nullptr;
   bool needs_gradient = false;

@@ -41,6 +41,7 @@ class FormulaOp : public Operation {
   kernel::Accepts accepts_;
   kernel::Formula formula_;
   bool yields_bool_;
+  bool autocast_widens_;
   std::size_t conditions_ = 0;  // Leading operands that take no part in promotion.
   std::vector<std::string_view> spelled_derivatives_;
   mutable std::once_flag derived_;

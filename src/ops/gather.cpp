@@ -1,6 +1,6 @@
 #include "autograd/tape.hpp"
 #include "core/dtype.hpp"
-#include "frit/ops/manipulation.hpp"
+#include "frit/ops.hpp"
 
 namespace frit {
 namespace {
@@ -65,6 +65,20 @@ Tensor take(const Tensor& x, const Tensor& indices, std::int64_t axis) {
   result.append(indices.shape().begin(), indices.shape().end());
   result.append(shape.begin() + along + 1, shape.end());
   return reshape(gather_exactly(x, static_cast<std::int64_t>(along), index), result);
+}
+
+Tensor embedding(const Tensor& indices, const Tensor& weight, const EmbeddingOptions& options) {
+  if (node_of(weight, "embedding")->shape.size() != 2)
+    fail<ShapeError>("embedding: needs a weight [rows, size], not shape ", weight.shape());
+  const std::int64_t rows = weight.size(0);
+  check_indices("embedding", indices, rows);
+  // `take` would count a negative index from the end.
+  const Tensor wide = indices.to(int64);
+  Tensor found = take(weight, where(wide < 0, rows, wide));
+  if (!options.padding_idx) return found;
+  if (*options.padding_idx < -rows || *options.padding_idx >= rows)
+    fail<IndexError>("embedding: padding_idx ", *options.padding_idx, " is out of range for ", rows, " rows");
+  return where(expand_dims(wide == (*options.padding_idx + rows) % rows, -1), found.detach(), found);
 }
 
 }  // namespace frit

@@ -1,5 +1,6 @@
 // Slices, and the writes that give a handle a new value.
 #include <algorithm>
+#include <numeric>
 
 #include "autograd/tape.hpp"
 #include "core/dtype.hpp"
@@ -74,6 +75,69 @@ constexpr Operation set_op{{"set"}, [](const Operation&, Builder& builder, const
                              return {target};
                            }};
 
+// The attributes are whether the inputs cover the result, and then those of `set` for each.
+constexpr Operation assemble_op{{"index gradient"}, [](const Operation&, Builder& builder, const Call& call) -> Values {
+                                  const bool covered = call.attributes[0] != 0;
+                                  const Value target = covered ? builder.allocate(call.shape, call.dtype)
+                                                               : builder.clone(builder.full(call.shape, 0, call.dtype));
+                                  const std::int64_t* next = call.attributes.begin() + 1;
+                                  for (std::size_t i = 0; i < call.inputs.size(); ++i) {
+                                    const std::int64_t* const end = next + 1 + call.inputs[i].shape.size();
+                                    builder.write(target, call.inputs[i], Strides(next + 1, end),
+                                                  {.param = call.scalars[i].id, .param_aligned = *next != 0});
+                                    next = end;
+                                  }
+                                  return {target};
+                                }};
+
+// The least and greatest index on each axis of a dense tensor that some regions reach.
+class Bounds {
+ public:
+  Bounds(const Shape& shape, const Layout& region) {
+    std::int64_t first = region.offset;
+    std::int64_t last = region.offset;
+    for (std::size_t axis = 0; axis < region.shape.size(); ++axis)
+      (region.strides[axis] < 0 ? first : last) += region.strides[axis] * (region.shape[axis] - 1);
+    for (std::size_t axis = shape.size(); axis-- > 0; first /= shape[axis], last /= shape[axis])
+      ranges_.emplace_back(first % shape[axis], last % shape[axis]);
+  }
+
+  // False, and no change, if they may overlap.
+  bool absorb(const Bounds& other) {
+    const auto meet = [](const Range& a, const Range& b) { return a.first <= b.second && b.first <= a.second; };
+    if (std::ranges::equal(ranges_, other.ranges_, meet)) return false;
+    for (std::size_t i = 0; i < ranges_.size(); ++i)
+      ranges_[i] = {std::min(ranges_[i].first, other.ranges_[i].first),
+                    std::max(ranges_[i].second, other.ranges_[i].second)};
+    return true;
+  }
+
+ private:
+  using Range = std::pair<std::int64_t, std::int64_t>;
+  std::vector<Range> ranges_;
+};
+
+// Writes leading slices to a new tensor, for as long as they do not overlap, and drops them from the list.
+Tensor assemble(const Layout& layout, const Shape& stored, std::span<const SliceGradient>& slices) {
+  Record record(assemble_op, stored, slices[0].gradient.dtype());
+  record.on(slices[0].gradient.device());
+  std::optional<Bounds> taken;
+  Shape attributes;
+  std::int64_t written = 0;
+  for (; !slices.empty(); slices = slices.subspan(1)) {
+    const Layout region = indexed(layout, slices[0].slicing.indices);
+    if (numel(region.shape) == 0) continue;
+    const Bounds bounds(stored, region);
+    if (taken && !taken->absorb(bounds)) break;
+    if (!taken) taken = bounds;
+    record.input(slices[0].gradient).scalar(region.offset);
+    attributes.push_back(region.offset % kernel::Offset::alignment == 0 ? 1 : 0);
+    attributes.append(region.strides.begin(), region.strides.end());
+    written += numel(region.shape);
+  }
+  return record.attribute(written == numel(stored) ? 1 : 0).attributes(attributes).submit();
+}
+
 Tensor fitted(const Operand& value, const Shape& shape, const Tensor& target) {
   if (value.is_number()) return full(shape, value.number(), {.dtype = target.dtype(), .device = target.device()});
   Tensor source = value.tensor();
@@ -116,13 +180,29 @@ Tensor& update(std::string_view op, Tensor& target, const Tensor& result) {
 
 }  // namespace
 
-Tensor Tensor::operator[](const Indices& indices) const {
-  Tensor view = wrap(make_view(node_, indexed(layout_of(*node_of(*this, "index")), indices)));
-  if (!autograd::is_recorded({*this})) return view;
-  return differentiable("index", std::move(view), {*this}, {}, [indices](const Backward& backward) {
-    return with_region(zeros(backward.input_shape, {.dtype = backward.grad.dtype(), .device = backward.grad.device()}),
-                       indices, backward.grad);
+Tensor ops::sum_of_slices(const Shape& shape, std::span<const SliceGradient> slices) {
+  const Strides& original = slices[0].slicing.strides;
+  Shape order(shape.size(), 0);
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::sort(order, {}, [&](std::int64_t axis) {
+    return std::pair(original[axis] == 0 ? INT64_MIN : -std::abs(original[axis]), axis);
   });
+  Shape back = order;
+  for (std::int64_t i = 0; i < std::ssize(order); ++i) back[order[i]] = i;
+  const Shape stored = permuted(shape, order);
+  const Layout layout{.shape = shape, .strides = permuted(dense_strides(stored), back)};
+  Tensor total = assemble(layout, stored, slices);
+  while (!slices.empty()) total += assemble(layout, stored, slices);
+  return permute_dims(total, back);
+}
+
+Tensor Tensor::operator[](const Indices& indices) const {
+  Layout layout = layout_of(*node_of(*this, "index"));
+  Tensor view = wrap(make_view(node_, indexed(layout, indices)));
+  if (!autograd::is_recorded({*this})) return view;
+  autograd::attach(view, "index", {tape_}, {}, autograd::pass_through);
+  view.tape_->slicing = std::make_unique<Slicing>(indices, std::move(layout.strides));
+  return view;
 }
 
 Tensor& Tensor::set(const Indices& indices, const Operand& value) & {

@@ -1,7 +1,9 @@
 #include "frit/ops/matmul.hpp"
 
 #include "autograd/tape.hpp"
+#include "core/settings.hpp"
 #include "frit/ops.hpp"
+#include "ops/autocast.hpp"
 
 namespace frit {
 namespace {
@@ -9,20 +11,19 @@ namespace {
 using autograd::if_needed_by;
 using namespace ops;
 
-// Takes a bias as a third input, so that narrow floats are rounded only once.
-constexpr Operation matmul_op{
-    {"matmul"}, [](const Operation&, Builder& builder, const Call& call) -> Values {
-      static const kernel::Formula sum(kernel::Prim::Add);
-      Values factors;
-      for (std::size_t i = 0; i < 2; ++i) {
-        const Value& factor = call.inputs[i];
-        Shape shape(call.shape.begin(), call.shape.end() - 2);
-        shape.append(factor.shape.end() - 2, factor.shape.end());
-        factors.push_back(broadcast(builder.cast(factor, call.dtype), shape));
-      }
-      const Value product = builder.matmul(factors[0], factors[1]);
-      return {call.inputs.size() == 2 ? product : builder.map(sum, call.dtype, {product, call.inputs[2]})};
-    }};
+// Takes a bias as a third input, so that narrow floats are rounded only once. The attribute allows TF32.
+constexpr Operation matmul_op{{"matmul"}, [](const Operation&, Builder& builder, const Call& call) -> Values {
+                                Values factors;
+                                for (std::size_t i = 0; i < 2; ++i) {
+                                  const Value& factor = call.inputs[i];
+                                  Shape shape(call.shape.begin(), call.shape.end() - 2);
+                                  shape.append(factor.shape.end() - 2, factor.shape.end());
+                                  factors.push_back(broadcast(builder.cast(factor, call.dtype), shape));
+                                }
+                                const std::optional<Value> bias =
+                                    call.inputs.size() == 2 ? std::nullopt : std::optional(call.inputs[2]);
+                                return {builder.matmul(factors[0], factors[1], bias, call.attributes[0] != 0)};
+                              }};
 
 bool is_column_major(const Tensor& matrix) {
   const graph::Node& node = *node_of(matrix);
@@ -48,7 +49,7 @@ Tensor multiply_matrices(const Tensor& a, const Tensor& b, const Tensor& bias) {
   check_shape("matmul", shape);
   Record record(matmul_op, shape,
                 result_type(result_type(a.dtype(), b.dtype()), bias.defined() ? bias.dtype() : bool_));
-  record.inputs({a, b});
+  record.inputs({a, b}).attribute(settings().tf32_matmul ? 1 : 0);
   if (bias.defined()) record.input(bias);
   const std::array column_major{is_column_major(a), is_column_major(b)};
   return autograd::differentiable(
@@ -76,7 +77,7 @@ Tensor matmul(const Tensor& a, const Tensor& b) {
   if (a.size(-1) != b.size(b.ndim() == 1 ? 0 : -2))
     fail<ShapeError>("matmul: inner sizes differ: ", a.shape(), " and ", b.shape());
   if (result_type(a.dtype(), b.dtype()) == bool_) fail<DTypeError>("matmul: needs numbers, not bool");
-  return multiply_any(a, b, {});
+  return multiply_any(autocast_narrow(a), autocast_narrow(b), {});
 }
 
 Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias) {
@@ -88,7 +89,7 @@ Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias) {
   if (bias.defined() && bias.shape() != Shape{weight.size(0)}) {
     fail<ShapeError>("linear: a bias of shape ", bias.shape(), " does not fit a weight of shape ", weight.shape());
   }
-  return multiply_any(x, transpose(weight), bias);
+  return multiply_any(autocast_narrow(x), transpose(autocast_narrow(weight)), autocast_narrow(bias));
 }
 
 }  // namespace frit

@@ -54,10 +54,11 @@ ValuesAndIndices pool(const Tensor& x, Size2d size, const MaxPool2dOptions& opti
   }
   const Window window = window_for(x.shape(), size, options);
   const Shape attributes = to_attributes(window);
-  const std::vector<Tensor> results = Record(max_pool_op, slid_shape("max_pool2d", x.shape(), window), x.dtype())
+  const Shape shape = slid_shape("max_pool2d", x.shape(), window);
+  const std::vector<Tensor> results = Record(max_pool_op, shape, x.dtype())
                                           .input(x)
                                           .attributes(attributes)
-                                          .submit_tuple({x.dtype(), int32});
+                                          .submit_tuple({{shape, x.dtype()}, {shape, int32}});
   const auto rule = [attributes](const autograd::Backward& backward) {
     return Record(max_pool_gradient, backward.input_shape, backward.grad.dtype())
         .inputs({backward.grad, backward.saved[0]})

@@ -77,13 +77,13 @@ Tensor Record::submit() {
   return wrap(std::move(node_));
 }
 
-std::vector<Tensor> Record::submit_tuple(std::initializer_list<DType> dtypes) {
+std::vector<Tensor> Record::submit_tuple(std::initializer_list<Part> parts) {
   settle_device();
   node_->state = State::Tuple;
   std::vector<NodeRef> nodes{std::move(node_)};
   std::vector<Tensor> results;
-  for (const DType dtype : dtypes) {
-    NodeRef part = NodeRef::make(State::Pending, nodes[0]->shape, dtype, nodes[0]->device);
+  for (const auto& [shape, dtype] : parts) {
+    NodeRef part = NodeRef::make(State::Pending, shape, dtype, nodes[0]->device);
     part->op = &graph::part_op();
     part->attributes.push_back(std::ssize(results));
     part->inputs.push_back(nodes[0]);

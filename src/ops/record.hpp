@@ -60,8 +60,13 @@ class Record {
   Record& scalar(Scalar value);
 
   Tensor submit();
-  // For an operation with several results, which have the recorded shape and these dtypes.
-  std::vector<Tensor> submit_tuple(std::initializer_list<DType> dtypes);
+
+  struct Part {
+    Shape shape;
+    DType dtype;
+  };
+  // For an operation with several results. Its lowering still sees the recorded shape and dtype.
+  std::vector<Tensor> submit_tuple(std::initializer_list<Part> parts);
 
  private:
   void settle_device();

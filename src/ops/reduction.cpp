@@ -5,6 +5,7 @@
 #include "autograd/tape.hpp"
 #include "core/dtype.hpp"
 #include "frit/ops.hpp"
+#include "ops/autocast.hpp"
 #include "ops/formula_op.hpp"
 
 namespace frit {
@@ -59,7 +60,7 @@ Tensor unreduced(const Tensor& reduced, const Backward& backward, AxisMask axes)
   return reshape(reduced, reduced_shape(backward.input_shape, axes));
 }
 
-DType accumulated(DType dtype) { return is_floating(dtype) ? dtype : int64; }
+DType accumulated(DType dtype) { return is_floating(dtype) ? autocast_wide(dtype) : int64; }
 DType averaged(DType dtype) { return is_floating(dtype) ? dtype : float32; }
 
 Tensor sum_as(const Tensor& x, AxisMask axes, bool keepdims, DType dtype) {

@@ -2,6 +2,7 @@
 #include <set>
 
 #include "autograd/cell.hpp"
+#include "frit/autocast.hpp"
 #include "frit/autograd.hpp"
 #include "frit/ops.hpp"
 #include "frit/optim.hpp"
@@ -18,10 +19,14 @@ using ops::node_of;
 // The new values of one step. They replace the old ones all at once, or not at all.
 class Transaction {
  public:
-  // Whether the step has to be skipped on `device` because of a bad index.
+  explicit Transaction(Tensor skip) : skip_(std::move(skip)) {}
+
+  // Whether the step has to be skipped on `device`, as asked or because of a bad index.
   const Tensor& skipped(Device device) {
     const auto found = std::ranges::find(skipped_, device, &Tensor::device);
-    return found != skipped_.end() ? *found : skipped_.emplace_back(ops::fault_flag(device));
+    if (found != skipped_.end()) return *found;
+    return skipped_.emplace_back(skip_.defined() ? ops::fault_flag(device) | skip_.to(device)
+                                                 : ops::fault_flag(device));
   }
 
   struct Count {
@@ -97,6 +102,7 @@ class Transaction {
     }
   }
 
+  Tensor skip_;
   std::vector<Tensor> skipped_;
   std::map<std::pair<const graph::Node*, const graph::Node*>, Count> steps_;
   std::vector<autograd::CellWrite> cells_;
@@ -155,9 +161,12 @@ void Optimizer::zero_grad() {
   }
 }
 
-void Optimizer::step() {
+void Optimizer::step_unless(const Tensor& skip) {
+  if (skip.defined() && (skip.ndim() != 0 || skip.dtype() != bool_))
+    fail<ValueError>("step_unless: needs a zero-rank bool tensor, not ", skip.dtype(), " ", skip.shape());
   const NoGrad guard;
-  Transaction transaction;
+  const Autocast off(std::nullopt);
+  Transaction transaction(skip);
   for (const ParamGroup& group : groups_) {
     for (const Parameter& parameter : group.params) {
       const Tensor value = parameter.value();

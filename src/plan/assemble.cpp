@@ -21,6 +21,10 @@ class Assembler {
   kernel::Launch run() {
     launch_.domain = group_.domain.shape;
     for (const int index : group_.steps) add_step(lowered_.steps[index]);
+    if (lowered_.steps[group_.steps[0]].bare) {
+      launch_.kept = launch_.domain.size();
+      return std::move(launch_);
+    }
     launch_.prune();
     launch_.arrange(group_.domain.reduced);
     return std::move(launch_);
@@ -110,8 +114,11 @@ class Assembler {
   void add_head(const Step& step) {
     kernel::Head head = step.head.value_or(kernel::Head{});
     for (const Value& input : step.inputs) head.inputs.push_back(operand(input, input.strides));
+    for (const Value& output : step.outputs) {
+      if (step.bare) head.outputs.push_back(operand(output, output.strides));
+    }
     launch_.head = std::move(head);
-    for (std::size_t i = 0; i < step.outputs.size(); ++i) {
+    for (std::size_t i = 0; i < step.outputs.size() && !step.bare; ++i) {
       Operand result = operand(step, step.outputs[i]);
       result.buffer = static_cast<int>(i);
       define(step, step.outputs[i], launch_.add(Code::Head, std::move(result)));

@@ -95,6 +95,12 @@ Step Builder::formula_step(Step::Kind kind, const Formula& formula, DType comput
   for (const Value& input : inputs) broadcast_into("plan", step.shape, input.shape);
   for (Value& input : inputs) {
     input = broadcast(input, step.shape);
+    // Widening loses nothing, so a formula reads the smaller original, and the wide copy may never be stored.
+    if (const auto original = narrow_originals_.find(input.id);
+        input.source == Source::Storage && original != narrow_originals_.end()) {
+      input.id = original->second.id;
+      input.dtype = original->second.dtype;
+    }
     if (input.source == Source::Inline) step.size += out_.inlined[input.id].size;
   }
   step.inputs = std::move(inputs);
@@ -118,7 +124,8 @@ Value Builder::map(const Formula& formula, DType dtype, Values inputs, std::opti
   if (bindings > limits_.max_bindings && std::ssize(formula.terms()) > formula.arity() + 1) {
     return map_by_primitive(formula, dtype, step.inputs, step.compute);
   }
-  const bool channels_last = !limits_.heavy_reads_anything && std::ranges::any_of(step.inputs, is_channels_last);
+  const bool channels_last =
+      limits_.heavy != kernel::HeavyStyle::Generated && std::ranges::any_of(step.inputs, is_channels_last);
   const Value result = allocate(step.shape, dtype,
                                 channels_last ? kernel::channels_last_strides(step.shape) : dense_strides(step.shape));
   step.outputs = {result};
@@ -145,7 +152,12 @@ Value Builder::map_by_primitive(const Formula& formula, DType dtype, const Value
 }
 
 Value Builder::cast(const Value& value, DType dtype) {
-  return value.dtype == dtype && value.source != Source::Param ? value : map(Formula::copy(), dtype, {value});
+  if (value.dtype == dtype && value.source != Source::Param) return value;
+  const Value result = map(Formula::copy(), dtype, {value});
+  const bool widens = value.source == Source::Storage && dtype == float32 && widened(value.dtype) == float32;
+  if (widens && value.offset.is_zero() && same_layout(value.shape, value.strides, result.strides))
+    narrow_originals_[result.id] = value;
+  return result;
 }
 
 Value Builder::reduce(Prim reduction, AxisMask axes, const Formula& formula, DType dtype, Values inputs) {
@@ -243,6 +255,11 @@ void Builder::scatter_add(const Value& target, std::size_t axis, const Value& in
   step.inputs.push_back(updates);
   step.partial = true;
   add(std::move(step));
+}
+
+void Builder::close_kernel(const Value& value) {
+  if (value.source == Source::Storage && out_.storages[value.id].writer >= 0)
+    out_.steps[out_.storages[value.id].writer].closes_kernel = true;
 }
 
 Value Builder::fault() {

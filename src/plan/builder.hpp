@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <span>
 #include <vector>
@@ -54,10 +55,15 @@ class Builder {
   // Whether a step so far, or an earlier plan, has met a bad index.
   Value fault();
 
-  // The results of these are wide, and still to be rounded.
-  Value matmul(const Value& a, const Value& b);
+  // Keeps the readers of `value` out of the kernel that writes it.
+  void close_kernel(const Value& value);
+
+  // The results of these may be wide, and still to be rounded. A bias is added before that.
+  Value matmul(const Value& a, const Value& b, const std::optional<Value>& bias, bool tf32);
   Value convolution(const kernel::Convolution& conv, const Value& a, const Value& b);
   Values max_pool(const kernel::MaxPool& pool, Values inputs);
+  // The mask may be bool. Results with a size are laid out as [batch, length, heads, size].
+  Values attention(const kernel::Attention& op, Values inputs);
 
   // For the planner.
   void begin_entry(int entry) { entry_ = entry; }
@@ -77,6 +83,9 @@ class Builder {
   Step formula_step(Step::Kind kind, const kernel::Formula& formula, DType compute, Values inputs);
   Step indexed_step(Step::Kind kind, const Value& indexed, std::size_t axis, const Value& index);
   Values heavy(kernel::Head head, Values inputs, std::span<const DType> results);
+  Values bare(kernel::Heavy op, Values inputs, Values outputs);
+  Value matmul_by_library(const kernel::Matmul& op, Values inputs, const Shape& shape);
+  Value convolution_by_library(kernel::Convolution conv, Value a, Value b);
   Value convolution_by_reduction(const kernel::Convolution& conv, const Value& a, const Value& b);
   void add(Step step);
 
@@ -84,6 +93,7 @@ class Builder {
   int run_params_;
   int entry_ = 0;
   std::vector<int> index_checks_;
+  std::map<int, Value> narrow_originals_;  // By the storage that holds one widened, in the same layout.
   Steps out_;
 };
 

@@ -9,6 +9,7 @@
 namespace frit::plan {
 
 using kernel::Convolution;
+using kernel::HeavyStyle;
 using kernel::Prim;
 
 namespace {
@@ -28,7 +29,33 @@ bool is_plain_matrix(const Value& value) {
   return value.source == Value::Source::Storage && (contiguous_along(row + 1, row) || contiguous_along(row, row + 1));
 }
 
+bool has_one_batch_stride(const Value& matrix) {
+  Shape batch(matrix.shape.begin(), matrix.shape.end() - 2);
+  Strides strides(matrix.strides.begin(), matrix.strides.end() - 2);
+  Strides* const layout = &strides;
+  coalesce(batch, {&layout, 1});
+  return batch.empty() || (batch.size() == 1 && strides[0] >= 0);
+}
+
+// `value` without its repeats along the first `axes` axes.
+Value distinct(Value value, std::size_t axes) {
+  for (std::size_t axis = 0; axis < axes; ++axis) {
+    if (value.strides[axis] == 0) value.shape[axis] = std::min<std::int64_t>(1, value.shape[axis]);
+  }
+  return value;
+}
+
 }  // namespace
+
+Values Builder::bare(kernel::Heavy op, Values inputs, Values outputs) {
+  add({.kind = Step::Kind::Heavy,
+       .shape = outputs[0].shape,
+       .inputs = std::move(inputs),
+       .outputs = outputs,
+       .head = kernel::Head{.op = std::move(op)},
+       .bare = true});
+  return outputs;
+}
 
 Values Builder::heavy(kernel::Head head, Values inputs, std::span<const DType> results) {
   Step step{.kind = Step::Kind::Heavy, .shape = head.shape, .inputs = std::move(inputs)};
@@ -39,47 +66,103 @@ Values Builder::heavy(kernel::Head head, Values inputs, std::span<const DType> r
   return outputs;
 }
 
-Value Builder::matmul(const Value& a, const Value& b) {
+Value Builder::matmul(const Value& a, const Value& b, const std::optional<Value>& bias, bool tf32) {
+  static const kernel::Formula sum(Prim::Add);
+  constexpr std::int64_t largest_library_batch = 65535;
   const std::size_t row = a.shape.size() - 2;
   const kernel::Matmul op{.batch = Shape(a.shape.begin(), a.shape.begin() + row),
                           .m = a.shape[row],
                           .n = b.shape.back(),
-                          .k = a.shape.back()};
+                          .k = a.shape.back(),
+                          .tf32 = tf32};
   Shape shape = a.shape;
   shape.back() = op.n;
   const DType dtype = widened(a.dtype);
+  const auto biased = [&](const Value& result) { return bias ? map(sum, a.dtype, {result, *bias}) : result; };
   // On a GPU a matrix-vector product is bound by memory, which a reduction reads better than tiles do.
   const bool thin =
-      limits_.heavy_reads_anything && (op.m == 1 || op.n == 1) && numel(shape) * op.k <= limits_.max_points;
-  if (!is_floating(dtype) || thin || op.k == 0) {
-    return reshape(
-        reduce(Prim::Add, axis_bit(row + 1), product(), dtype, {insert_axis(a, row + 2), insert_axis(b, row)}), shape);
+      limits_.heavy != HeavyStyle::Wide && (op.m == 1 || op.n == 1) && numel(shape) * op.k <= limits_.max_points;
+  const bool by_library = limits_.heavy == HeavyStyle::Library;
+  if (!is_floating(dtype) || thin || op.k == 0 || (by_library && numel(op.batch) > largest_library_batch)) {
+    return biased(reshape(
+        reduce(Prim::Add, axis_bit(row + 1), product(), dtype, {insert_axis(a, row + 2), insert_axis(b, row)}), shape));
+  }
+  if (by_library) {
+    if (!bias || dtype == float64 || row > 0) return biased(matmul_by_library(op, {a, b}, shape));
+    const Value vector = stored_as(*bias, a.dtype, {1});
+    return matmul_by_library(op, {a, b, vector.offset.is_aligned() ? vector : clone(vector)}, shape);
   }
   const auto prepare = [&](const Value& value) {
-    if (limits_.heavy_reads_anything) return stored(value);
+    if (limits_.heavy == HeavyStyle::Generated) return stored(value);
     if (value.dtype == dtype && is_plain_matrix(value)) return value;
-    Value distinct = value;  // A broadcast batch is copied once.
-    for (std::size_t axis = 0; axis < row; ++axis) {
-      if (value.strides[axis] == 0) distinct.shape[axis] = std::min<std::int64_t>(1, value.shape[axis]);
-    }
-    return broadcast(copy(distinct, dtype, dense_strides(distinct.shape)), value.shape);
+    const Value once = distinct(value, row);
+    return broadcast(copy(once, dtype, dense_strides(once.shape)), value.shape);
   };
-  return heavy({.op = op, .shape = shape, .strides = dense_strides(shape)}, {prepare(a), prepare(b)}, {&dtype, 1})[0];
+  return biased(
+      heavy({.op = op, .shape = shape, .strides = dense_strides(shape)}, {prepare(a), prepare(b)}, {&dtype, 1})[0]);
+}
+
+Value Builder::matmul_by_library(const kernel::Matmul& op, Values inputs, const Shape& shape) {
+  for (Value& factor : std::span(inputs).first(2)) {
+    if (!is_plain_matrix(factor)) factor = broadcast(clone(distinct(factor, op.batch.size())), factor.shape);
+    if (!has_one_batch_stride(factor)) factor = clone(factor);
+  }
+  const Value result = allocate(shape, inputs[0].dtype);
+  return bare(op, std::move(inputs), {result})[0];
 }
 
 Value Builder::convolution(const Convolution& conv, const Value& a, const Value& b) {
   const DType dtype = widened(a.dtype);
   if (dtype != float32 || numel(a.shape) == 0 || numel(b.shape) == 0) return convolution_by_reduction(conv, a, b);
+  if (limits_.heavy == HeavyStyle::Library) return convolution_by_library(conv, a, b);
+  const bool generated = limits_.heavy == HeavyStyle::Generated;
   const auto layout = [&](const Shape& shape, bool is_image) {
-    return is_image && !limits_.heavy_reads_anything ? kernel::channels_last_strides(shape) : dense_strides(shape);
+    return is_image && !generated ? kernel::channels_last_strides(shape) : dense_strides(shape);
   };
   const auto prepare = [&](const Value& value, bool is_image) {
-    if (limits_.heavy_reads_anything && is_image) return stored(value);
-    return stored_as(value, limits_.heavy_reads_anything ? value.dtype : dtype, layout(value.shape, is_image));
+    if (generated && is_image) return stored(value);
+    return stored_as(value, generated ? value.dtype : dtype, layout(value.shape, is_image));
   };
   const bool of_weight = conv.pass == Convolution::Pass::WeightGradient;
   return heavy({.op = conv, .shape = conv.result(), .strides = layout(conv.result(), !of_weight)},
                {prepare(a, true), prepare(b, of_weight)}, {&dtype, 1})[0];
+}
+
+Value Builder::convolution_by_library(Convolution conv, Value a, Value b) {
+  // Tensor cores want the channels innermost, and the other kernels outermost.
+  const bool channels_last = conv.tf32 || a.dtype != float32;
+  const auto layout = [&](const Shape& shape) {
+    return channels_last ? kernel::channels_last_strides(shape) : dense_strides(shape);
+  };
+  // What one side has more of than the other becomes part of the image.
+  const Shape image = conv.input;
+  kernel::Window::Pair shift{};
+  for (std::size_t i = 0; i < 2; ++i) {
+    kernel::Window& window = conv.window;
+    const std::int64_t both = std::min({window.pad_before[i], window.pad_after[i], window.span(i) - 1});
+    shift[i] = window.pad_before[i] - both;
+    conv.input[2 + i] += shift[i] + window.pad_after[i] - both;
+    window.pad_before[i] = window.pad_after[i] = both;
+  }
+  const Strides padded = layout(conv.input);
+  const kernel::Offset corner{.constant = shift[0] * padded[2] + shift[1] * padded[3]};
+  const bool of_input = conv.pass == Convolution::Pass::InputGradient;
+  if (conv.input != image && !of_input) {
+    Value& source = conv.pass == Convolution::Pass::Forward ? a : b;
+    const Value canvas = copy(full(conv.input, 0, source.dtype), source.dtype, padded);
+    write(canvas, source, padded, corner);
+    source = canvas;
+  }
+  const auto prepare = [&](const Value& value) {
+    return value.offset.is_aligned() ? stored_as(value, value.dtype, layout(value.shape))
+                                     : copy(value, value.dtype, layout(value.shape));
+  };
+  Value result = bare(conv, {prepare(a), prepare(b)}, {allocate(conv.result(), a.dtype, layout(conv.result()))})[0];
+  if (of_input) {
+    result.shape = image;
+    result.offset = corner;
+  }
+  return result;
 }
 
 // Every pass is a sum over some axes of [batch, group, filter, channel, y, x, tap y, tap x].
@@ -127,16 +210,52 @@ Value Builder::convolution_by_reduction(const Convolution& conv, const Value& a,
 
 Values Builder::max_pool(const kernel::MaxPool& pool, Values inputs) {
   const std::array results{widened(inputs[0].dtype), int32};
-  const bool channels_last = !limits_.heavy_reads_anything && is_channels_last(inputs.back());
+  const bool channels_last = limits_.heavy != HeavyStyle::Generated && is_channels_last(inputs.back());
   const auto layout = [&](const Shape& shape) {
     return channels_last ? kernel::channels_last_strides(shape) : dense_strides(shape);
   };
   for (Value& input : inputs) {
-    input = limits_.heavy_reads_anything ? stored(input) : stored_as(input, widened(input.dtype), layout(input.shape));
+    input =
+        limits_.heavy != HeavyStyle::Wide ? stored(input) : stored_as(input, widened(input.dtype), layout(input.shape));
   }
   const Shape& shape = pool.gradient ? pool.input : pool.output;
   return heavy({.op = pool, .shape = shape, .strides = layout(shape)}, std::move(inputs),
                {results.data(), pool.gradient ? 1U : 2U});
+}
+
+Values Builder::attention(const kernel::Attention& op, Values inputs) {
+  static const kernel::Formula additive("kept", "where(kept, 0, -inf)");
+  const DType dtype = limits_.heavy == HeavyStyle::Wide ? widened(inputs[0].dtype) : inputs[0].dtype;
+  const auto by_heads = [&](const Shape& shape) {
+    return Strides{shape[1] * shape[2] * shape[3], shape[3], shape[1] * shape[3], 1};
+  };
+  for (std::size_t i = 0; i < op.mask_input(); ++i) {
+    Value& input = inputs[i];
+    const auto is_whole_vectors = [&](std::size_t axis) {
+      return input.shape[axis] == 1 ||
+             (input.strides[axis] > 0 && input.strides[axis] % kernel::Offset::alignment == 0);
+    };
+    const bool suits_library =
+        input.offset.is_aligned() && is_whole_vectors(0) && is_whole_vectors(1) && is_whole_vectors(2);
+    if (i == kernel::Attention::LogSum) {
+      input = stored_as(input, widened(dtype), dense_strides(input.shape));
+    } else if (input.source != Value::Source::Storage || input.dtype != dtype || input.strides[3] != 1 ||
+               (limits_.heavy == HeavyStyle::Library && !suits_library)) {
+      input = stored_as(input, dtype, by_heads(input.shape));
+    }
+  }
+  if (op.masked) {
+    Value& mask = inputs[op.mask_input()];
+    Value once = distinct(mask, 4);
+    if (once.dtype == bool_) once = map(additive, dtype, {once});
+    mask = broadcast(stored(cast(once, once.dtype == dtype ? dtype : widened(dtype))), mask.shape);
+  }
+  if (op.dropout > 0) inputs.back() = stored(inputs.back());
+  const auto result = [&](const Shape& shape) { return allocate(shape, dtype, by_heads(shape)); };
+  const Values outputs = op.gradient ? Values{result(inputs[0].shape), result(inputs[1].shape), result(inputs[2].shape)}
+                                     : Values{result({op.batch, op.heads, op.queries, op.value_size}),
+                                              allocate({op.batch, op.heads, op.queries, 1}, widened(dtype))};
+  return bare(op, std::move(inputs), outputs);
 }
 
 }  // namespace frit::plan

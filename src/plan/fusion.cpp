@@ -76,15 +76,15 @@ class Fuser {
 
   void open_group(int index) {
     Step& step = steps_[index];
-    coalesce_axes(step);
+    if (!step.bare) coalesce_axes(step);
     Candidate& group = groups_[index];
     group.steps = {index};
     group.domain.shape = step.shape;
     group.position = index;
     group.size = step.size;
     group.has_head = step.kind == Step::Kind::Heavy;
-    group.solitary = step.kind == Step::Kind::ScatterAdd;
-    for (std::size_t axis = 0; axis < step.shape.size(); ++axis) {
+    group.solitary = step.kind == Step::Kind::ScatterAdd || step.bare;
+    for (std::size_t axis = 0; axis < step.shape.size() && !step.bare; ++axis) {
       if (step.outputs[0].strides[axis] == 0) group.domain.reduced |= axis_bit(axis);
     }
     for (const Value& value : step.inputs) group.most_bindings += bindings(value);
@@ -165,7 +165,8 @@ class Fuser {
         const Value& input = step.inputs[i];
         if (input.writer < 0 || group_of_[input.writer] != first) continue;
         const Step& producer = steps_[input.writer];
-        if (producer.partial || !step.reads_pointwise(i) || !input.offset.is_zero()) return false;
+        if (producer.partial || producer.closes_kernel || !step.reads_pointwise(i) || !input.offset.is_zero())
+          return false;
         const Strides written = domain.spread(producer.shape, producer.outputs[0].strides);
         if (written != domain.spread(step.shape, input.strides)) return false;
         const bool per_row = std::ranges::count(written, 0) > 0;

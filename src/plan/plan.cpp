@@ -1,13 +1,17 @@
 #include "plan/plan.hpp"
 
+#include <algorithm>
 #include <memory>
+#include <numeric>
 
 #include "core/lru_cache.hpp"
 #include "core/settings.hpp"
 #include "core/text.hpp"
 #include "plan/assemble.hpp"
+#include "plan/batches.hpp"
 #include "plan/operation.hpp"
 #include "plan/slots.hpp"
+#include "plan/timeline.hpp"
 
 namespace frit::plan {
 namespace {
@@ -23,7 +27,7 @@ struct Plan {
   std::vector<Slot> slots;
   std::vector<Scalar> constants;
   std::unique_ptr<kernel::Executable> executable;
-  std::int64_t kernels = 0;
+  std::vector<std::string> kernels;  // Their names.
 };
 
 bool is_aligned(Scalar offset) { return offset.as<std::int64_t>() % kernel::Offset::alignment == 0; }
@@ -31,7 +35,7 @@ bool is_aligned(Scalar offset) { return offset.as<std::int64_t>() % kernel::Offs
 // Everything about a trace that a plan depends on. It is compared in full, so a hash collision does no harm.
 void write_key(const Trace& trace, Device device, bool deterministic, std::vector<std::int64_t>& key) {
   key = {static_cast<std::int64_t>(device.kind()), device.index(), deterministic ? 1 : 0,
-         device.is_cpu() ? num_threads() : 0};
+         device.is_cpu() ? num_threads() : 0, settings().cuda_precompile};
   for (const Trace::Entry& entry : trace.entries()) {
     const graph::Node& node = *entry.node;
     key.push_back(static_cast<std::int64_t>(entry.state) | (entry.held ? 8 : 0) |
@@ -41,7 +45,7 @@ void write_key(const Trace& trace, Device device, bool deterministic, std::vecto
     const bool misaligned = entry.state == State::View && !node.scalars.empty() && !is_aligned(node.scalars[0]);
     key.push_back(misaligned ? 1 : reinterpret_cast<std::intptr_t>(node.op));
     key.push_back(
-        static_cast<std::int64_t>(node.scalars.size() | node.attributes.size() << 8 | node.inputs.size() << 24));
+        static_cast<std::int64_t>(node.scalars.size() | node.attributes.size() << 20 | node.inputs.size() << 44));
     for (const std::int64_t attribute : node.attributes) key.push_back(attribute);
     for (const int input : trace.inputs(entry)) key.push_back(input);
   }
@@ -88,35 +92,85 @@ Steps lower(const Trace& trace, const kernel::Limits& limits, int params, bool d
   return builder.finish();
 }
 
-void dump(Device device, const std::vector<Slot>& slots, const std::vector<kernel::Launch>& launches) {
-  std::string out = text("plan on ", device, ": ", launches.size(), " kernels");
-  for (std::size_t i = 0; i < slots.size(); ++i) {
-    out += text("\n#", i, ": ", slots[i].bytes, " bytes", slots[i].input >= 0 ? ", input" : "",
-                slots[i].output >= 0 ? ", output" : "");
+std::string name_of(const Trace& trace, const Steps& lowered, const Group& group) {
+  constexpr std::size_t most_names = 6;
+  std::vector<std::string_view> names;
+  for (const int step : group.steps) {
+    const graph::Op* op = trace.entries()[lowered.steps[step].origin].node->op;
+    const std::string_view name = op == nullptr || op == &graph::part_op() ? "copy" : op->name;
+    if (std::ranges::find(names, name) == names.end()) names.push_back(name);
   }
-  for (const kernel::Launch& launch : launches) out += "\n" + describe(launch);
-  log_message(out);
+  std::string joined;
+  for (std::size_t i = 0; i < std::min(names.size(), most_names); ++i) append_item(joined, names[i]);
+  return names.size() > most_names ? joined + ", ..." : joined;
 }
 
-std::shared_ptr<Plan> build(const Trace& trace, Device device, int params, bool deterministic) {
-  kernel::Backend& backend = kernel::backend(device);
-  const kernel::Limits limits = backend.limits();
+std::string label_of(const kernel::Batch& batch) {
+  const kernel::Launch& launch = batch[0];
+  if (batch.size() > 1) return text(launch.name, " of ", batch.size(), " tensors");
+  const auto* product = launch.head ? std::get_if<kernel::Matmul>(&launch.head->op) : nullptr;
+  if (product == nullptr) return text(launch.name, " ", launch.domain);
+  Shape sizes = product->batch;
+  for (const std::int64_t size : {product->m, product->k, product->n}) sizes.push_back(size);
+  return text(launch.name, " ", sizes);
+}
+
+// A plan before a back end has compiled it.
+struct Draft {
+  std::vector<kernel::Batch> batches;
+  std::vector<Slot> slots;
+  std::vector<Scalar> constants;
+};
+
+Draft draft(const Trace& trace, const kernel::Limits& limits, int params, bool deterministic) {
   Steps lowered = lower(trace, limits, params, deterministic);
   std::vector<kernel::Launch> launches;
   for (const Group& group : fuse(lowered, limits, deterministic)) {
     launches.push_back(assemble(lowered, group));
     launches.back().deterministic = deterministic;
+    launches.back().name = name_of(trace, lowered, group);
   }
-  auto plan = std::make_shared<Plan>();
-  plan->slots = assign_slots(lowered.storages, launches);
-  plan->constants = std::move(lowered.constants);
-  plan->kernels = std::ssize(launches);
-  if (settings().dump) dump(device, plan->slots, launches);
+  Draft result{.batches = form_batches(std::move(launches)), .constants = std::move(lowered.constants)};
+  result.slots = assign_slots(lowered.storages, result.batches);
+  return result;
+}
+
+void dump(Device device, const Draft& plan) {
+  std::string out = text("plan on ", device, ": ", plan.batches.size(), " kernels");
+  for (std::size_t i = 0; i < plan.slots.size(); ++i) {
+    const Slot& slot = plan.slots[i];
+    out += text("\n#", i, ": ", slot.bytes, " bytes", slot.input >= 0 ? ", input" : "",
+                slot.output >= 0 ? ", output" : "");
+  }
+  for (const kernel::Batch& batch : plan.batches) {
+    for (const kernel::Launch& launch : batch) out += text(&launch == batch.data() ? "\n" : "\nand ", describe(launch));
+  }
+  log_message(out);
+}
+
+std::shared_ptr<Plan> build(const Trace& trace, Device device, int params, bool deterministic) {
+  if (const int architecture = settings().cuda_precompile; architecture != 0) {
+    const kernel::Precompiler cuda = kernel::cuda_precompiler();
+    const Draft other = draft(trace, cuda.limits, params, deterministic);
+    cuda.compile(other.batches, static_cast<int>(other.slots.size()), architecture);
+  }
+  kernel::Backend& backend = kernel::backend(device);
+  Draft drafted = draft(trace, backend.limits(), params, deterministic);
+  if (settings().dump) dump(device, drafted);
+  auto plan = std::make_shared<Plan>(std::move(drafted.slots), std::move(drafted.constants));
+  for (const kernel::Batch& batch : drafted.batches) plan->kernels.push_back(label_of(batch));
   // A tensor that the device cannot hold is reported as that, not as a kernel that is too large.
   for (const Slot& slot : plan->slots) backend.memory().check_size(slot.bytes);
-  plan->executable = backend.compile(std::move(launches), static_cast<int>(plan->slots.size()));
+  plan->executable = backend.compile(std::move(drafted.batches), static_cast<int>(plan->slots.size()));
   ++counters().plans_built;
   return plan;
+}
+
+// The kernels are laid end to end, up to the moment when they had finished.
+void add_kernels(Timeline& timeline, const Plan& plan, Device device, const std::vector<double>& seconds) {
+  double start = timeline.now() - std::reduce(seconds.begin(), seconds.end());
+  for (std::size_t i = 0; i < seconds.size(); start += seconds[i++])
+    timeline.spans.push_back({plan.kernels[i], device, true, start, seconds[i]});
 }
 
 void run(const Plan& plan, const Trace& trace, Device device, std::vector<Scalar>& params) {
@@ -132,13 +186,17 @@ void run(const Plan& plan, const Trace& trace, Device device, std::vector<Scalar
   for (const kernel::BufferRef& buffer : buffers) blocks.push_back(buffer->block());
   params.insert(params.end(), plan.constants.begin(), plan.constants.end());
 
-  plan.executable->run(blocks, params);
+  if (Timeline* timeline = Timeline::current()) {
+    add_kernels(*timeline, plan, device, plan.executable->run_timed(blocks, params));
+  } else {
+    plan.executable->run(blocks, params);
+  }
 
   for (std::size_t i = 0; i < plan.slots.size(); ++i) {
     if (plan.slots[i].output >= 0) trace.entries()[plan.slots[i].output].node->buffer = std::move(buffers[i]);
   }
   ++counters().plans_run;
-  counters().kernels_launched += plan.kernels;
+  counters().kernels_launched += std::ssize(plan.kernels);
 }
 
 }  // namespace
@@ -157,7 +215,10 @@ void execute(const Trace& trace, Device device) {
   }
   std::shared_ptr<Plan> plan = cache->find(key);
   if (!plan) {
+    Timeline* const timeline = Timeline::current();
+    const double start = timeline != nullptr ? timeline->now() : 0;
     plan = build(trace, device, static_cast<int>(params.size()), deterministic);
+    if (timeline != nullptr) timeline->spans.push_back({"build a plan", device, false, start, timeline->now() - start});
     cache->insert(key, plan, plan_weight + trace.entries().size());
   }
   run(*plan, trace, device, params);

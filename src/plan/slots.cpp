@@ -6,18 +6,11 @@
 namespace frit::plan {
 namespace {
 
+using kernel::Batch;
 using kernel::Code;
 using kernel::Instruction;
 using kernel::Launch;
 using kernel::Operand;
-
-template <class Visit>
-void for_each_buffer(Launch& launch, Visit visit) {
-  if (launch.head) std::ranges::for_each(launch.head->inputs, visit);
-  for (const Instruction& instruction : launch.program) {
-    if (instruction.touches_buffer()) visit(launch.operands[instruction.ref]);
-  }
-}
 
 // Whether `target` may be written over `source`: each element is read only by the point that then writes it.
 bool can_overwrite(const Launch& launch, const Operand& source, const Operand& target) {
@@ -39,28 +32,39 @@ bool copies_onto_itself(const Launch& launch) {
 
 class SlotAssigner {
  public:
-  SlotAssigner(const std::vector<Storage>& storages, std::vector<Launch>& launches)
-      : storages_(storages), launches_(launches), slot_of_(storages.size(), -1), last_use_(storages.size(), -1) {}
+  SlotAssigner(const std::vector<Storage>& storages, std::vector<Batch>& batches)
+      : storages_(storages), batches_(batches), slot_of_(storages.size(), -1), last_use_(storages.size()) {}
 
   std::vector<Slot> run() {
-    for (int index = 0; index < std::ssize(launches_); ++index) {
-      for_each_buffer(launches_[index], [&](const Operand& operand) { last_use_[operand.buffer] = index; });
+    for (const Batch& batch : batches_) {
+      for (const Launch& launch : batch) {
+        Launch::for_each_buffer(launch, [&](const Operand& operand, bool) {
+          Use& use = last_use_[operand.buffer];
+          use = {&batch, use.batch != &batch || use.only == &launch ? &launch : nullptr};
+        });
+      }
     }
     for (std::size_t id = 0; id < storages_.size(); ++id) {
-      if (storages_[id].is_input && last_use_[id] >= 0)
+      if (storages_[id].is_input && last_use_[id].batch != nullptr)
         occupy(id, add_slot({.bytes = storages_[id].bytes, .input = storages_[id].entry}));
     }
-    for (int index = 0; index < std::ssize(launches_); ++index) place(index);
+    for (Batch& batch : batches_) place(batch);
     for (std::size_t id = 0; id < storages_.size(); ++id) {
       const Storage& storage = storages_[id];
       if (storage.held && !storage.is_input && slot_of_[id] < 0)
         occupy(id, add_slot({.bytes = storage.bytes}));  // Empty.
     }
-    std::erase_if(launches_, copies_onto_itself);
+    for (Batch& batch : batches_) std::erase_if(batch, copies_onto_itself);
+    std::erase_if(batches_, [](const Batch& batch) { return batch.empty(); });
     return std::move(slots_);
   }
 
  private:
+  struct Use {
+    const Batch* batch = nullptr;
+    const Launch* only = nullptr;  // Null if several launches of the batch use it.
+  };
+
   int add_slot(const Slot& slot) {
     slots_.push_back(slot);
     occupant_.push_back(-1);
@@ -73,35 +77,38 @@ class SlotAssigner {
     if (storages_[storage].held && !storages_[storage].is_input) slots_[slot].output = storages_[storage].entry;
   }
 
-  [[nodiscard]] bool ends_at(int storage, int launch) const {
-    return last_use_[storage] == launch && !storages_[storage].held && occupant_[slot_of_[storage]] == storage;
+  [[nodiscard]] bool is_disposable(int storage) const {
+    return !storages_[storage].held && occupant_[slot_of_[storage]] == storage;
   }
 
-  void place(int index) {
-    Launch& launch = launches_[index];
-    for (const Instruction& instruction : launch.program) {
-      if (!instruction.writes()) continue;
-      const Operand& target = launch.operands[instruction.ref];
-      if (slot_of_[target.buffer] >= 0) continue;
-      const int slot = slot_to_overwrite(index, target);
-      occupy(target.buffer, slot >= 0 ? slot : free_slot(storages_[target.buffer]));
+  // A batch's launches run at the same time, so no slot is freed until all have theirs.
+  void place(Batch& batch) {
+    for (const Launch& launch : batch) {
+      Launch::for_each_buffer(launch, [&](const Operand& target, bool written) {
+        if (!written || slot_of_[target.buffer] >= 0) return;
+        const int slot = slot_to_overwrite(launch, target);
+        occupy(target.buffer, slot >= 0 ? slot : free_slot(storages_[target.buffer]));
+      });
     }
-    for_each_buffer(launch, [&](Operand& operand) {
-      const int slot = slot_of_[operand.buffer];
-      if (ends_at(operand.buffer, index) && slots_[slot].input < 0) free_.emplace(slots_[slot].bytes, slot);
-      operand.buffer = slot;
-    });
+    for (Launch& launch : batch) {
+      Launch::for_each_buffer(launch, [&](Operand& operand, bool) {
+        const int slot = slot_of_[operand.buffer];
+        if (last_use_[operand.buffer].batch == &batch && is_disposable(operand.buffer) && slots_[slot].input < 0)
+          free_.emplace(slots_[slot].bytes, slot);
+        operand.buffer = slot;
+      });
+    }
   }
 
   // A result that is kept prefers an input's buffer, so that state such as a parameter stays where it is.
-  [[nodiscard]] int slot_to_overwrite(int index, const Operand& target) const {
-    const Launch& launch = launches_[index];
+  [[nodiscard]] int slot_to_overwrite(const Launch& launch, const Operand& target) const {
     const bool held = storages_[target.buffer].held;
     int best = -1;
     for (const Instruction& instruction : launch.program) {
       if (instruction.code != Code::Load) continue;
       const Operand& source = launch.operands[instruction.ref];
-      if (!ends_at(source.buffer, index) || !can_overwrite(launch, source, target)) continue;
+      const bool ends_here = last_use_[source.buffer].only == &launch && is_disposable(source.buffer);
+      if (!ends_here || !can_overwrite(launch, source, target)) continue;
       const int slot = slot_of_[source.buffer];
       if (held && slots_[slot].bytes != target.bytes) continue;
       if ((slots_[slot].input >= 0) == held) return slot;
@@ -123,18 +130,18 @@ class SlotAssigner {
   }
 
   const std::vector<Storage>& storages_;
-  std::vector<Launch>& launches_;
+  std::vector<Batch>& batches_;
   std::vector<Slot> slots_;
   std::vector<int> occupant_;
   std::vector<int> slot_of_;
-  std::vector<int> last_use_;
+  std::vector<Use> last_use_;
   std::set<std::pair<std::int64_t, int>> free_;
 };
 
 }  // namespace
 
-std::vector<Slot> assign_slots(const std::vector<Storage>& storages, std::vector<Launch>& launches) {
-  return SlotAssigner(storages, launches).run();
+std::vector<Slot> assign_slots(const std::vector<Storage>& storages, std::vector<Batch>& batches) {
+  return SlotAssigner(storages, batches).run();
 }
 
 }  // namespace frit::plan

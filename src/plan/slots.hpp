@@ -15,6 +15,6 @@ struct Slot {
 };
 
 // Gives every storage a slot, rewrites the operands to name slots, and removes copies that have become needless.
-std::vector<Slot> assign_slots(const std::vector<Storage>& storages, std::vector<kernel::Launch>& launches);
+std::vector<Slot> assign_slots(const std::vector<Storage>& storages, std::vector<kernel::Batch>& batches);
 
 }  // namespace frit::plan

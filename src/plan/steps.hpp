@@ -51,7 +51,9 @@ struct Step {
   std::vector<Value> inputs;
   std::vector<Value> outputs;
   std::int64_t index_step = 0;
-  std::optional<kernel::Head> head;  // Without its inputs.
+  std::optional<kernel::Head> head;  // Without its operands.
+  bool bare = false;                 // Its head writes the outputs, which have strides over their own shapes.
+  bool closes_kernel = false;        // Its readers run in later kernels.
   bool partial = false;              // It writes only a part of its output.
   std::vector<int> after;            // Steps that must have finished everywhere before it starts.
   int origin = 0;                    // The trace's entry that it was lowered from.

@@ -28,6 +28,10 @@ class Case:
     special: bool = True  # Whether NaN and infinity have one right answer.
     draw: dict = field(default_factory=dict)  # By input: turns normal draws into its domain.
     indices: dict = field(default_factory=dict)  # By input: the function of the shapes that bounds these int64 values.
+    constants: tuple = ()  # The inputs that get no gradient.
+
+    def differentiates(self, position, tensor):
+        return tensor.is_floating_point() and position not in self.constants
 
 
 def positive(x):
@@ -71,14 +75,17 @@ def with_number(name, function, **options):
 ROWS = [((3, 4, 5),), ((2, 33, 257),), ((70, 2, 8),), ((1, 3, 9001),), ((1100, 3, 12),)]
 
 
-def reduction(name, axis, reference, keepdims=False, shapes=ROWS, run=None, **options):
+COLUMNS = [((3, 5, 136),), ((9, 130, 132),), ((1, 2100, 128),)]
+
+
+def reduction(name, axis, reference, keepdims=False, shapes=ROWS, run=None, label="", **options):
     def ours(x):
         return (run or getattr(frit, name))(x, axis=axis, keepdims=keepdims)
 
     def theirs(x):
         return reference(x, dim=axis, keepdim=keepdims)
 
-    return Case(f"{name} over {axis}", ours, theirs, shapes, scalar=axis is None, **options)
+    return Case(f"{name}{label} over {axis}", ours, theirs, shapes, scalar=axis is None, **options)
 
 
 def same(name, function, shapes, dtypes=ALL, **options):
@@ -226,6 +233,10 @@ CASES = [
         reduction("max", axis, lambda x, dim, keepdim: x.amax(dim or (), keepdim), dtypes=ALL)
         for axis in [None, 1, (0, 2)]
     ),
+    *(
+        reduction(name, axis, reference, shapes=COLUMNS, label=" of many columns", dtypes=(*FLOATS, "int64"))
+        for name, axis, reference in [("sum", (0, 1), torch.sum), ("sum", 1, torch.sum), ("min", 0, torch.amin)]
+    ),
     reduction("min", -1, torch.amin, dtypes=ALL, empty=((0, 2, 3),)),
     reduction("prod", 1, torch.prod, shapes=[((3, 4, 5),), ((9, 7, 130),)], dtypes=ALL, empty=((2, 0, 3),)),
     *(
@@ -244,6 +255,20 @@ CASES = [
     same("squeeze", lambda x: x.unsqueeze(0).unsqueeze(-1).squeeze(0), ROWS[:1], scalar=True),
     same("expand", lambda x: x.expand(3, -1, 4), [((5, 1),), ((1, 33, 4),)], empty=((0, 1),)),
     same("slice", lambda x: x[-1, None, 1:, ..., ::2], ROWS[:3], empty=((2, 0, 3),)),
+    same(
+        "slices that tile",
+        lambda x: x[:, :2] * x[:, 2:4] + x[:, 4:].sum(1, keepdim=True),
+        [((3, 6),), ((33, 70, 4),)],
+        FLOATS[::3],
+        special=False,
+    ),
+    same(
+        "slices that overlap",
+        lambda x: x[1:] * x[:-1] + x[::2][:1] + x[-1] + x[:0].sum(),
+        [((3, 6),), ((33, 7, 4),)],
+        FLOATS[::3],
+        special=False,
+    ),
     Case("reverse", lambda x: x[::-1, :, ::-1], lambda x: x.flip(0, 2), ROWS[:3], ALL, empty=((2, 0, 3),)),
     same(
         "assign",

@@ -1,4 +1,4 @@
-"""Drives cases.py through devices, modes, dtypes, layouts, sizes and values, against PyTorch in float64."""
+"""Drives the cases through devices, modes, dtypes, layouts, sizes and values, against PyTorch in float64."""
 
 import itertools
 import math
@@ -6,9 +6,12 @@ import zlib
 
 import torch
 
+import cases
 import frit
-from cases import CASES
+import transformer_cases
 from support import assert_close, assert_equal, dtype_name, to_frit
+
+CASES = cases.CASES + transformer_cases.CASES
 
 
 def factors(case, device):
@@ -16,7 +19,7 @@ def factors(case, device):
         ["dense", "transposed", "offset", "broadcast"] + ["empty"] * bool(case.empty) + ["zero-rank"] * case.scalar
     )
     return [
-        [dtype for dtype in case.dtypes if dtype != "float64" or device == "cpu"],
+        [dtype for dtype in case.dtypes if dtype != "float64" or not device.startswith("webgpu")],
         layouts,
         list(range(len(case.shapes))),
         ["fused", "eager"],
@@ -56,7 +59,7 @@ def pairwise_cover(device):
 
 def pytest_generate_tests(metafunc):
     rows = []
-    for device in metafunc.config.getoption("device") or ["cpu", "webgpu"]:
+    for device in metafunc.config.devices:
         everything = ((case, row) for case in CASES for row in itertools.product(*factors(case, device)))
         rows += [
             (device, *item) for item in (everything if metafunc.config.getoption("full") else pairwise_cover(device))
@@ -102,8 +105,9 @@ def test_operation(device, case, row):
     shapes = {"empty": case.empty, "zero-rank": [()] * len(case.shapes[size])}.get(layout, case.shapes[size])
     stored, views = zip(*(stored_and_view(shape, layout) for shape in shapes), strict=True)
     drawn = [draw(case, i, shape, getattr(torch, dtype), kind == "special", shapes) for i, shape in enumerate(stored)]
-    ours = [to_frit(x, requires_grad=x.is_floating_point()) for x in drawn]
-    exact = [x.double().requires_grad_() if x.is_floating_point() else x for x in (x.clone() for x in drawn)]
+    ours = [to_frit(x, requires_grad=case.differentiates(i, x)) for i, x in enumerate(drawn)]
+    exact = [x.double() if x.is_floating_point() else x for x in drawn]
+    exact = [x.clone().requires_grad_(case.differentiates(i, x)) for i, x in enumerate(exact)]
 
     actual, expected = results(case.run, ours, views), results(case.reference, exact, views)
     for result, wanted in zip(actual, expected, strict=True):

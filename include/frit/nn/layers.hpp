@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include "frit/error.hpp"
 #include "frit/nn/module.hpp"
 #include "frit/ops/elementwise.hpp"
 #include "frit/ops/functional.hpp"
@@ -28,6 +29,65 @@ struct FRIT_API Linear : Module {
   FRIT_MEMBERS(weight, bias)
 
   [[nodiscard]] Tensor forward(const Tensor& x) const { return linear(x, weight, bias); }
+};
+
+struct EmbeddingLayerOptions {
+  std::optional<std::int64_t> padding_idx = {};  ///< This row starts as zeros, and gets no gradient.
+  std::optional<DType> dtype = {};
+  std::optional<Device> device = {};
+};
+
+/// A table of vectors, looked up by index.
+struct FRIT_API Embedding : Module {
+  Embedding(std::int64_t num_embeddings, std::int64_t embedding_dim, const EmbeddingLayerOptions& given = {});
+
+  EmbeddingOptions options;
+  Parameter weight;
+  FRIT_MEMBERS(weight)
+
+  [[nodiscard]] Tensor forward(const Tensor& indices) const { return embedding(indices, weight, options); }
+};
+
+struct LayerNormOptions {
+  double eps = 1e-5;
+  bool elementwise_affine = true;
+  bool bias = true;
+  std::optional<DType> dtype = {};
+  std::optional<Device> device = {};
+};
+
+/// `layer_norm` with a weight and a bias of its own.
+struct FRIT_API LayerNorm : Module {
+  explicit LayerNorm(const Shape& shape, const LayerNormOptions& options = {});
+  explicit LayerNorm(std::int64_t size, const LayerNormOptions& options = {}) : LayerNorm(Shape{size}, options) {}
+
+  Shape normalized_shape;
+  double eps;
+  Parameter weight;
+  Parameter bias;
+  FRIT_MEMBERS(weight, bias)
+
+  [[nodiscard]] Tensor forward(const Tensor& x) const { return layer_norm(x, normalized_shape, weight, bias, eps); }
+};
+
+struct RMSNormOptions {
+  std::optional<double> eps = {};
+  bool elementwise_affine = true;
+  std::optional<DType> dtype = {};
+  std::optional<Device> device = {};
+};
+
+/// `rms_norm` with a weight of its own.
+struct FRIT_API RMSNorm : Module {
+  explicit RMSNorm(const Shape& shape, const RMSNormOptions& options = {});
+  explicit RMSNorm(std::int64_t size, const RMSNormOptions& options = {}) : RMSNorm(Shape{size}, options) {}
+
+  Shape normalized_shape;
+  std::optional<double> eps;
+  Parameter weight;
+  FRIT_MEMBERS(weight)
+
+  [[nodiscard]] Tensor forward(const Tensor& x) const { return rms_norm(x, normalized_shape, weight, eps); }
 };
 
 struct Conv2dLayerOptions {
@@ -117,6 +177,7 @@ struct Activation : Module {
 };
 
 using ReLU = Activation<relu>;
+using SiLU = Activation<silu>;
 using Sigmoid = Activation<sigmoid>;
 using Tanh = Activation<tanh>;
 
@@ -133,6 +194,43 @@ struct AxisActivation : Module {
 
 using Softmax = AxisActivation<softmax>;
 using LogSoftmax = AxisActivation<log_softmax>;
+
+/// Layers of one type, such as a transformer's blocks. Their names are "0", "1" and so on.
+template <std::derived_from<Module> Layer>
+class ModuleList : public Module {
+ public:
+  ModuleList() = default;
+  /// `count` layers, each constructed from `args`.
+  template <class... Args>
+  explicit ModuleList(std::size_t count, const Args&... args) {
+    layers_.reserve(count);
+    while (layers_.size() < count) layers_.emplace_back(args...);
+  }
+  ModuleList(ModuleList&&) noexcept = default;
+  ModuleList& operator=(ModuleList&&) noexcept = default;
+  ModuleList(ModuleList& original) : Module(original) {
+    for (Layer& layer : original) layers_.emplace_back(layer);
+  }
+  ~ModuleList() override = default;
+
+  void append(Layer&& layer) { layers_.push_back(std::move(layer)); }
+  [[nodiscard]] std::size_t size() const { return layers_.size(); }
+  Layer& operator[](std::size_t position) {
+    if (position >= size())
+      throw IndexError("ModuleList: there is no layer " + std::to_string(position) + " among " +
+                       std::to_string(size()));
+    return layers_[position];
+  }
+  auto begin() { return layers_.begin(); }
+  auto end() { return layers_.end(); }
+
+  void visit_members(MemberVisitor& visitor) override {
+    for (std::size_t i = 0; i < size(); ++i) visitor.visit(std::to_string(i), layers_[i]);
+  }
+
+ private:
+  std::vector<Layer> layers_;
+};
 
 /// Layers that run one after the other. Their names are "0", "1" and so on.
 class FRIT_API Sequential : public Module {

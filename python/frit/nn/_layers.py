@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from typing import Any, Self
+from typing import Any
 
 from .. import _core, _errors
-from .._arguments import DeviceLike, Ints, options
+from .._arguments import DeviceLike, Ints, ints, options
 from .._core import DType
+from .._creation import ones, zeros
 from .._tensor import Tensor
 from . import functional as F
 from ._module import Module
@@ -39,6 +39,75 @@ class Linear(_Affine):
 
     def extra_repr(self) -> str:
         return f"in_features={self.in_features}, out_features={self.out_features}, bias={self.bias is not None}"
+
+
+class Embedding(Module):
+    def __init__(
+        self,
+        num_embeddings: int,
+        embedding_dim: int,
+        padding_idx: int | None = None,
+        *,
+        device: DeviceLike | None = None,
+        dtype: DType | None = None,
+    ) -> None:
+        super().__init__()
+        self.weight = adopt(_core.embedding_cell(num_embeddings, embedding_dim, padding_idx, options(dtype, device)))
+        self.num_embeddings = num_embeddings
+        self.embedding_dim = embedding_dim
+        self.padding_idx = padding_idx
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.embedding(input, self.weight, self.padding_idx)
+
+    def extra_repr(self) -> str:
+        return f"{self.num_embeddings}, {self.embedding_dim}"
+
+
+class _Norm(Module):
+    def __init__(self, shape: Ints, affine: bool, device: DeviceLike | None, dtype: DType | None) -> None:
+        super().__init__()
+        self.normalized_shape = ints(shape)
+        self.elementwise_affine = affine
+        self.weight = Parameter(ones(shape, dtype=dtype, device=device)) if affine else None
+
+    def extra_repr(self) -> str:
+        return str(self.normalized_shape)
+
+
+class LayerNorm(_Norm):
+    def __init__(
+        self,
+        normalized_shape: Ints,
+        eps: float = 1e-5,
+        elementwise_affine: bool = True,
+        bias: bool = True,
+        device: DeviceLike | None = None,
+        dtype: DType | None = None,
+    ) -> None:
+        super().__init__(normalized_shape, elementwise_affine, device, dtype)
+        self.eps = eps
+        shifts = elementwise_affine and bias
+        self.bias = Parameter(zeros(normalized_shape, dtype=dtype, device=device)) if shifts else None
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.layer_norm(input, self.normalized_shape, self.weight, self.bias, self.eps)
+
+
+class RMSNorm(_Norm):
+    def __init__(
+        self,
+        normalized_shape: Ints,
+        eps: float | None = None,
+        elementwise_affine: bool = True,
+        device: DeviceLike | None = None,
+        dtype: DType | None = None,
+    ) -> None:
+        super().__init__(normalized_shape, elementwise_affine, device, dtype)
+        self.eps = eps
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.rms_norm(input, self.normalized_shape, self.weight, self.eps)
 
 
 class Conv2d(_Affine):
@@ -125,6 +194,11 @@ class ReLU(Module):
         return F.relu(input)
 
 
+class SiLU(Module):
+    def forward(self, input: Tensor) -> Tensor:
+        return F.silu(input)
+
+
 class Sigmoid(Module):
     def forward(self, input: Tensor) -> Tensor:
         return F.sigmoid(input)
@@ -176,47 +250,32 @@ class _Loss(Module):
 
 
 class CrossEntropyLoss(_Loss):
+    weight: Tensor | None
+
+    def __init__(
+        self,
+        weight: Tensor | None = None,
+        *,
+        ignore_index: int = -100,
+        reduction: str = "mean",
+        label_smoothing: float = 0.0,
+    ) -> None:
+        super().__init__(reduction=reduction)
+        self.register_buffer("weight", weight)
+        self.ignore_index = ignore_index
+        self.label_smoothing = label_smoothing
+
     def forward(self, input: Tensor, target: Tensor) -> Tensor:
-        return F.cross_entropy(input, target, reduction=self.reduction)
+        return F.cross_entropy(
+            input,
+            target,
+            self.weight,
+            ignore_index=self.ignore_index,
+            reduction=self.reduction,
+            label_smoothing=self.label_smoothing,
+        )
 
 
 class MSELoss(_Loss):
     def forward(self, input: Tensor, target: Tensor) -> Tensor:
         return F.mse_loss(input, target, reduction=self.reduction)
-
-
-class Sequential(Module):
-    """Layers that run one after the other, named "0", "1" and so on, or by a dict's keys."""
-
-    def __init__(self, *layers: Module | Mapping[str, Module]) -> None:
-        super().__init__()
-        for item in layers:
-            for name, layer in item.items() if isinstance(item, Mapping) else [(str(len(self)), item)]:
-                self._add(name, layer)
-
-    def _add(self, name: str, layer: Module) -> None:
-        if not isinstance(layer, Module):
-            raise _errors.ValueError(f"Sequential: needs modules, not {type(layer).__name__}")
-        self.add_module(name, layer)
-
-    def append(self, module: Module) -> Self:
-        self._add(str(len(self)), module)
-        return self
-
-    def __iter__(self) -> Iterator[Module]:
-        return (layer for _, layer in self._members(Module))
-
-    def __len__(self) -> int:
-        return len(self._members(Module))
-
-    def __getitem__(self, index: int | slice) -> Module:
-        layers = self._members(Module)
-        return Sequential(dict(layers[index])) if isinstance(index, slice) else layers[index][1]
-
-    def __setitem__(self, index: int, module: Module) -> None:
-        self._add(self._members(Module)[index][0], module)
-
-    def forward(self, input: Any) -> Any:
-        for layer in self:
-            input = layer(input)
-        return input

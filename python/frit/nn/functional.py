@@ -13,15 +13,22 @@ __all__ = [
     "conv2d",
     "cross_entropy",
     "dropout",
+    "embedding",
     "gelu",
+    "layer_norm",
     "leaky_relu",
     "linear",
     "log_softmax",
     "max_pool2d",
     "mse_loss",
     "relu",
+    "rms_norm",
+    "rotary",
+    "scaled_dot_product_attention",
     "sigmoid",
+    "silu",
     "softmax",
+    "swiglu",
     "tanh",
 ]
 
@@ -64,6 +71,16 @@ def gelu(input: Tensor, approximate: str = "none") -> Tensor:
     return wrap(_core.gelu(raw(input), approximate == "tanh"))
 
 
+def silu(input: Tensor) -> Tensor:
+    """`input * sigmoid(input)`."""
+    return wrap(_core.silu(raw(input)))
+
+
+def swiglu(gate: Tensor, up: Tensor) -> Tensor:
+    """`silu(gate) * up`."""
+    return wrap(_core.swiglu(raw(gate), raw(up)))
+
+
 def softmax(input: Tensor, dim: int) -> Tensor:
     """exp(input), scaled to sum to 1 along an axis."""
     return wrap(_core.softmax(raw(input), dim))
@@ -79,9 +96,18 @@ def dropout(input: Tensor, p: float = 0.5, training: bool = True) -> Tensor:
     return wrap(_core.dropout(raw(input), p, training))
 
 
-def cross_entropy(input: Tensor, target: Tensor, *, reduction: str = "mean") -> Tensor:
+def cross_entropy(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    *,
+    ignore_index: int = -100,
+    reduction: str = "mean",
+    label_smoothing: float = 0.0,
+) -> Tensor:
     """The cross-entropy of logits against integer classes, or against probabilities of their shape."""
-    return wrap(_core.cross_entropy(raw(input), raw(target), _reduction(reduction)))
+    options = raw_or_none(weight), ignore_index, _reduction(reduction), label_smoothing
+    return wrap(_core.cross_entropy(raw(input), raw(target), *options))
 
 
 def mse_loss(input: Tensor, target: Tensor, *, reduction: str = "mean") -> Tensor:
@@ -92,6 +118,43 @@ def mse_loss(input: Tensor, target: Tensor, *, reduction: str = "mean") -> Tenso
 def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """`input @ weight.T + bias`."""
     return wrap(_core.linear(raw(input), raw(weight), raw_or_none(bias)))
+
+
+def embedding(input: Tensor, weight: Tensor, padding_idx: int | None = None) -> Tensor:
+    """The rows of `weight` at the indices `input`. The row `padding_idx` gets no gradient."""
+    return wrap(_core.embedding(raw(input), raw(weight), padding_idx))
+
+
+def layer_norm(
+    input: Tensor, normalized_shape: Ints, weight: Tensor | None = None, bias: Tensor | None = None, eps: float = 1e-5
+) -> Tensor:
+    """Gives the last axes mean 0 and variance 1, and then scales and shifts them."""
+    return wrap(_core.layer_norm(raw(input), ints(normalized_shape), raw_or_none(weight), raw_or_none(bias), eps))
+
+
+def rms_norm(input: Tensor, normalized_shape: Ints, weight: Tensor | None = None, eps: float | None = None) -> Tensor:
+    """Divides the last axes by their root mean square, and then scales them."""
+    return wrap(_core.rms_norm(raw(input), ints(normalized_shape), raw_or_none(weight), eps))
+
+
+def rotary(input: Tensor, positions: Tensor | None = None, *, base: float = 10000, interleaved: bool = False) -> Tensor:
+    """Rotary position embedding of [..., length, size]. It pairs the two halves, or if `interleaved` neighbours."""
+    return wrap(_core.rotary(raw(input), raw_or_none(positions), base, interleaved))
+
+
+def scaled_dot_product_attention(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attn_mask: Tensor | None = None,
+    dropout_p: float = 0.0,
+    is_causal: bool = False,
+    scale: float | None = None,
+    enable_gqa: bool = False,
+) -> Tensor:
+    """Flash attention, as in PyTorch. A mask and `is_causal` may be combined; a query that sees no key gives zeros."""
+    options = raw_or_none(attn_mask), dropout_p, is_causal, scale, enable_gqa
+    return wrap(_core.attention(raw(query), raw(key), raw(value), *options))
 
 
 def conv2d(

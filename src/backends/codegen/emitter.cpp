@@ -26,23 +26,30 @@ Shape axis_range(std::size_t first, std::size_t end) {
   return axes;
 }
 
-Emitter::Emitter(Module& module, const kernel::Launch& launch, int width)
-    : module_(module), launch_(launch), schedule_(launch), width_(width) {
+Emitter::Emitter(Module& module, const kernel::Launch& launch, Lanes lanes)
+    : module_(module), launch_(launch), schedule_(launch), lanes_(lanes) {
   row_.coordinates.resize(launch.domain.size());
   if (launch.checks_index()) module.use_fault_flag();
 }
 
-int Emitter::width_for(const kernel::Launch& launch) {
-  if (launch.domain.back() % 4 == 0) return 4;
-  // A flat kernel may run over the end into its buffers' padding, if it writes only whole buffers.
-  const auto may_overrun = [&](const Instruction& instruction) {
-    if (!instruction.touches_buffer()) return !instruction.checks_index();
-    const Operand& operand = launch.operands[instruction.ref];
-    if (!instruction.writes()) return operand.strides[0] == 0 || is_vectorizable(operand);
-    return is_vectorizable(operand) &&
-           operand.bytes == launch.domain[0] * static_cast<std::int64_t>(item_size(operand.dtype));
+int Emitter::width_for(const kernel::Launch& launch, std::size_t axis, int most) {
+  const auto fits = [&](int width) {
+    // A flat kernel may run over the end into its buffers' padding, if it writes only whole buffers.
+    const auto may_overrun = [&](const Instruction& instruction) {
+      if (!instruction.touches_buffer()) return !instruction.checks_index();
+      const Operand& operand = launch.operands[instruction.ref];
+      if (!instruction.writes()) return operand.strides[0] == 0 || is_vectorizable(operand, 0, width);
+      return is_vectorizable(operand, 0, width) &&
+             operand.bytes == launch.domain[0] * static_cast<std::int64_t>(item_size(operand.dtype));
+    };
+    return launch.domain[axis] % width == 0 ||
+           (launch.domain.size() == 1 && !launch.head && std::ranges::all_of(launch.program, may_overrun));
   };
-  return launch.domain.size() == 1 && !launch.head && std::ranges::all_of(launch.program, may_overrun) ? 4 : 1;
+  const auto fills_vector = [&](const Operand& operand) {
+    return item_size(operand.dtype) == 2 && is_vectorizable(operand, axis, 8);
+  };
+  if (most >= 8 && fits(8) && std::ranges::any_of(launch.operands, fills_vector)) return 8;
+  return fits(4) ? 4 : 1;
 }
 
 std::string Emitter::let(std::string_view expression) {
@@ -87,38 +94,42 @@ std::string Emitter::position(int operand, Site& site, int lane) {
     }
     first = let(sum);
   }
-  return lane == 0 || strides.back() == 0 ? first
-                                          : text(first, " + ", lane, "u * ", stride(operand, strides.size() - 1));
+  if (lane == 0 || strides[lanes_.axis] == 0) return first;
+  return text(first, " + ", lane, "u * ", stride(operand, lanes_.axis));
 }
 
-int Emitter::lanes_of(int instruction) const { return schedule_.level[instruction] == Level::Element ? width_ : 1; }
+int Emitter::lanes_of(int instruction) const {
+  const Level level = schedule_.level[instruction];
+  return level == Level::Element || (level == Level::Row && lanes_.axis < launch_.kept) ? lanes_.width : 1;
+}
 
 bool Emitter::moves_vectors(int instruction) const {
-  return lanes_of(instruction) == 4 && is_vectorizable(launch_.operands[launch_.program[instruction].ref]);
+  return lanes_of(instruction) > 1 &&
+         is_vectorizable(launch_.operands[launch_.program[instruction].ref], lanes_.axis, lanes_.width);
 }
 
 void Emitter::compute_shared(int pass) {
   for (int i = 0; i < std::ssize(launch_.program); ++i) {
-    if (schedule_.level[i] != Level::Element && schedule_.pass[i] <= pass && !launch_.program[i].writes())
-      value(i, row_, 0);
+    if (schedule_.level[i] == Level::Element || schedule_.pass[i] > pass || launch_.program[i].writes()) continue;
+    for (int lane = 0; lane < lanes_of(i); ++lane) value(i, row_, lane);
   }
 }
 
 std::string Emitter::value(int instruction, Site& site, int lane) {
-  const bool varies = schedule_.level[instruction] == Level::Element;
-  Site& home = varies ? site : row_;
-  std::string& name = home.values[{instruction, varies ? lane : 0}];
-  if (name.empty()) name = let(expression(instruction, home, varies ? lane : 0));
+  Site& home = schedule_.level[instruction] == Level::Element ? site : row_;
+  lane %= lanes_of(instruction);
+  std::string& name = home.values[{instruction, lane}];
+  if (name.empty()) name = let(expression(instruction, home, lane));
   return name;
 }
 
 std::string Emitter::load(int instruction, Site& site, int lane) {
   const int ref = launch_.program[instruction].ref;
   const Operand& operand = launch_.operands[ref];
-  if (lane > 0 && operand.strides.back() == 0) return value(instruction, site, 0);
-  if (!moves_vectors(instruction)) return text(module_.loader(operand, false), "(", position(ref, site, lane), ")");
+  if (lane > 0 && operand.strides[lanes_.axis] == 0) return value(instruction, site, 0);
+  if (!moves_vectors(instruction)) return text(module_.loader(operand, 1), "(", position(ref, site, lane), ")");
   std::string& vector = site.values[{instruction, -1}];
-  if (vector.empty()) vector = let(text(module_.loader(operand, true), "(", position(ref, site, 0), ")"));
+  if (vector.empty()) vector = let(text(module_.loader(operand, lanes_.width), "(", position(ref, site, 0), ")"));
   return text(vector, "[", lane, "]");
 }
 
@@ -126,7 +137,7 @@ std::string Emitter::indexed_position(int instruction, int index, Site& site, in
   const int ref = launch_.program[instruction].ref;
   const std::string start = position(ref, site, lane);
   const std::string step = stride(ref, step_key);
-  return text(start, " + ", value(index, site, lane), ".x * ", step);
+  return text(start, " + position_from_i64(", value(index, site, lane), ") * ", step);
 }
 
 std::string Emitter::expression(int index, Site& site, int lane) {
@@ -136,13 +147,13 @@ std::string Emitter::expression(int index, Site& site, int lane) {
     case Code::Literal: return literal(instruction.literal, dtype);
     case Code::Param: return module_.param(instruction.ref, dtype);
     case Code::Fault: return module_.fault();
-    case Code::Index: return text("vec2(", position(instruction.ref, site, lane), ", 0u)");
+    case Code::Index: return text("i64_from_position(", position(instruction.ref, site, lane), ")");
     case Code::Load: return load(index, site, lane);
     case Code::Head: return site.heads[launch_.operands[instruction.ref].buffer][lane];
-    case Code::Reduce: return text("total", index);
+    case Code::Reduce: return total(index, lane);
     case Code::LoadAt: {
       const std::string at = indexed_position(index, instruction.args[0], site, lane);
-      return text(module_.loader(launch_.operands[instruction.ref], false), "(", at, ")");
+      return text(module_.loader(launch_.operands[instruction.ref], 1), "(", at, ")");
     }
     case Code::Cast: {
       const std::string source = value(instruction.args[0], site, lane);
@@ -173,7 +184,7 @@ void Emitter::write(int index, Site& site, std::string_view shift) {
   const Instruction& instruction = launch_.program[index];
   const bool adds = instruction.code == Code::AddAt;
   const bool vector = !adds && moves_vectors(index);
-  const std::string store = module_.storer(launch_.operands[instruction.ref], vector, adds);
+  const std::string store = module_.storer(launch_.operands[instruction.ref], vector ? lanes_.width : 1, adds);
   std::string items;
   for (int lane = 0; lane < lanes_of(index); ++lane) {
     const std::string item = value(instruction.args[0], site, lane);

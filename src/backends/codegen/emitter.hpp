@@ -12,7 +12,13 @@ namespace frit::codegen {
 // Writes a kernel program as statements. The caller lays out the threads and loops.
 class Emitter {
  public:
-  // A point of the domain, or `width` neighbours along its last axis, with the values already computed there.
+  // How many neighbouring points a thread takes at a time, and along which axis.
+  struct Lanes {
+    int width;
+    std::size_t axis;
+  };
+
+  // A point of the domain, or a thread's lanes from there, with the values already computed there.
   struct Site {
     std::vector<std::string> coordinates;
     std::map<std::pair<int, int>, std::string> values;  // By instruction and lane.
@@ -20,10 +26,15 @@ class Emitter {
     std::vector<std::vector<std::string>> heads;        // By result and lane.
   };
 
-  Emitter(Module& module, const kernel::Launch& launch, int width);
+  Emitter(Module& module, const kernel::Launch& launch, Lanes lanes);
 
-  // 4 if a thread can take four neighbours at a time, otherwise 1.
-  static int width_for(const kernel::Launch& launch);
+  // 1, 4 or, where that makes full vectors of 16-bit operands and `most` allows it, 8.
+  static int width_for(const kernel::Launch& launch, std::size_t axis, int most = 4);
+
+  // The variable that a reduction adds up in.
+  static std::string total(int instruction, int lane) { return text("total", instruction, "_", lane); }
+  // How many different values an instruction has in one thread's lanes.
+  [[nodiscard]] int lanes_of(int instruction) const;
 
   template <class... Parts>
   void line(const Parts&... parts) {
@@ -51,7 +62,6 @@ class Emitter {
   [[nodiscard]] const kernel::Schedule& schedule() const { return schedule_; }
 
  private:
-  [[nodiscard]] int lanes_of(int instruction) const;
   [[nodiscard]] bool moves_vectors(int instruction) const;
   std::string stride(int operand, std::size_t axis);
   std::string position(int operand, Site& site, int lane);
@@ -62,7 +72,7 @@ class Emitter {
   Module& module_;
   const kernel::Launch& launch_;
   kernel::Schedule schedule_;
-  int width_;
+  Lanes lanes_;
   Site row_;
   std::map<std::pair<int, std::size_t>, std::string> arguments_;  // By operand and axis.
   std::string body_;

@@ -24,13 +24,15 @@ std::int64_t power_of_two_above(std::int64_t n) {
   return static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(n)));
 }
 
-Dispatch elementwise(const Launch& launch, const Target& target) {
+int widest_for(const Target& target) { return target.dialect == Dialect::Cuda ? 8 : 4; }
+
+Kernel elementwise(const Launch& launch, const Target& target) {
   Module module(target);
-  const int width = Emitter::width_for(launch);
-  Emitter emit(module, launch, width);
-  Site site;
   const std::size_t last = launch.domain.size() - 1;
   const std::size_t across = launch.transposed_axis().value_or(last);
+  const int width = Emitter::width_for(launch, last, across == last ? widest_for(target) : 4);
+  Emitter emit(module, launch, {width, last});
+  Site site;
   std::int64_t workgroups = ceil_div(numel(launch.domain), usual_threads * width);
   if (across != last && std::min(launch.domain[across], launch.domain[last]) >= 16) {
     // Square tiles, in which 32 neighbouring threads cover whole memory sectors along both axes.
@@ -65,11 +67,14 @@ struct RowLayout {
   std::int64_t threads = usual_threads;
   std::int64_t lanes = 1;    // Threads on one row.
   bool interleaved = false;  // Neighbouring threads have neighbouring rows.
-  int width = 1;
+  int width = 1;  // Neighbours that a thread takes at a time: rows if they are interleaved, or else elements.
   std::int64_t resident = 0;  // If not 0, each lane keeps this many pieces of the row in registers between passes.
   std::int64_t parts = 1;     // Workgroups on one row.
 
-  [[nodiscard]] std::int64_t rows_per_group() const { return threads / lanes; }
+  [[nodiscard]] int rows_per_thread() const { return interleaved ? width : 1; }
+  [[nodiscard]] int piece() const { return interleaved ? 1 : width; }
+  [[nodiscard]] std::int64_t teams() const { return threads / lanes; }
+  [[nodiscard]] std::int64_t rows_per_group() const { return teams() * rows_per_thread(); }
 };
 
 RowLayout choose_layout(const Launch& launch, const Target& target) {
@@ -77,16 +82,22 @@ RowLayout choose_layout(const Launch& launch, const Target& target) {
   constexpr std::int64_t most_resident = 8;
   constexpr std::int64_t most_unrolled_instructions = 2048;
   constexpr std::int64_t enough_workgroups = 1024;
+  constexpr std::int64_t many_columns = 128;
   constexpr std::int64_t short_loop = 32;
   constexpr std::int64_t long_loop = 1024;  // Longer sums lose accuracy.
   const int passes = kernel::Schedule(launch).passes;
   RowLayout layout{.interleaved = launch.reduces_columns()};
-  if (!layout.interleaved) layout.width = Emitter::width_for(launch);
-  const std::int64_t pieces = launch.row_length() / layout.width;
+  if (!layout.interleaved) {
+    layout.width = Emitter::width_for(launch, launch.domain.size() - 1, widest_for(target));
+  } else if (passes == 1 && launch.rows() >= many_columns && !launch.has(Code::AddAt)) {
+    layout.width = Emitter::width_for(launch, launch.kept - 1, widest_for(target));
+  }
+  const std::int64_t pieces = launch.row_length() / layout.piece();
   if (passes > 1 && !layout.interleaved && pieces > most_resident * usual_threads)
     layout.threads = target.workgroup_threads;
   const std::int64_t most_lanes =
-      layout.threads / (layout.interleaved ? std::min<std::int64_t>(32, power_of_two_above(launch.rows())) : 1);
+      layout.threads /
+      (layout.interleaved ? std::min<std::int64_t>(32, power_of_two_above(launch.rows() / layout.width)) : 1);
   layout.lanes = std::min(most_lanes, power_of_two_above(ceil_div(pieces, pieces_per_lane)));
   const std::int64_t steps = ceil_div(pieces, layout.lanes);
   if (steps <= (passes > 1 ? most_resident : pieces_per_lane) &&
@@ -103,16 +114,20 @@ RowLayout choose_layout(const Launch& launch, const Target& target) {
 class RowKernel {
  public:
   RowKernel(const Launch& launch, const RowLayout& layout, const Target& target)
-      : launch_(launch), layout_(layout), module_(target), emit_(module_, launch, layout.width) {}
+      : launch_(launch),
+        layout_(layout),
+        is_cuda_(target.dialect == Dialect::Cuda),
+        module_(target),
+        emit_(module_, launch, {layout.width, (layout.interleaved ? launch.kept : launch.domain.size()) - 1}) {}
 
-  Dispatch generate() {
+  Kernel generate() {
     place_thread();
-    const std::int64_t stride = layout_.lanes * layout_.width;
+    const std::int64_t stride = layout_.lanes * layout_.piece();
     const std::string length = module_.size(launch_.row_length());
     std::vector<Site> sites(layout_.resident, emit_.row());
     for (std::size_t i = 0; i < sites.size(); ++i) {
       const std::string at =
-          emit_.let(text("lane * ", layout_.width, "u + ", static_cast<std::int64_t>(i) * stride, "u"));
+          emit_.let(text("lane * ", layout_.piece(), "u + ", static_cast<std::int64_t>(i) * stride, "u"));
       emit_.line("let inside", i, " = ", at, " < ", length, ";");
       emit_.locate(sites[i], emit_.let(text("select(0u, ", at, ", inside", i, ")")), reduced_axes());
     }
@@ -122,7 +137,8 @@ class RowKernel {
       begin_pass(pass);
       for (std::size_t i = 0; i < sites.size(); ++i) feed(pass, sites[i], text("inside", i));
       if (sites.empty()) {
-        emit_.line("for (var at = part * ", share, " + lane * ", layout_.width, "u; at < min(", length,
+        if (is_cuda_) emit_.line("#pragma unroll 4");
+        emit_.line("for (var at = part * ", share, " + lane * ", layout_.piece(), "u; at < min(", length,
                    ", (part + 1u) * ", share, "); at += ", stride, "u) {");
         Site site{.coordinates = emit_.row().coordinates};
         emit_.locate(site, emit_.let("at"), reduced_axes());
@@ -154,21 +170,23 @@ class RowKernel {
   void place_thread() {
     const std::string parts = layout_.parts == 1 ? "1u" : module_.size(layout_.parts);
     const std::string rows = module_.size(launch_.rows());
-    const std::int64_t fast = layout_.interleaved ? layout_.rows_per_group() : layout_.lanes;
+    const std::int64_t fast = layout_.interleaved ? layout_.teams() : layout_.lanes;
     emit_.line("let part = group % ", parts, ";");
     emit_.line("let lane = thread ", layout_.interleaved ? "/ " : "% ", fast, "u;");
-    emit_.line("let row = group / ", parts, " * ", layout_.rows_per_group(), "u + thread ",
-               layout_.interleaved ? "% " : "/ ", fast, "u;");
+    emit_.line("let row = (group / ", parts, " * ", layout_.teams(), "u + thread ", layout_.interleaved ? "% " : "/ ",
+               fast, "u) * ", layout_.rows_per_thread(), "u;");
     emit_.line("let has_row = row < ", rows, ";");
-    emit_.locate(emit_.row(), emit_.let(text("min(row, ", rows, " - 1u)")), axis_range(0, launch_.kept));
+    emit_.locate(emit_.row(), emit_.let(text("min(row, ", rows, " - ", layout_.rows_per_thread(), "u)")),
+                 axis_range(0, launch_.kept));
   }
 
   void begin_pass(int pass) {
     emit_.compute_shared(pass);
     for (const int sink : sinks(pass)) {
       const Instruction& reduce = launch_.program[sink];
-      if (reduce.code == Code::Reduce)
-        emit_.line("var total", sink, " = ", literal(identity(reduce.prim, reduce.dtype), reduce.dtype), ";");
+      for (int row = 0; row < layout_.rows_per_thread() && reduce.code == Code::Reduce; ++row)
+        emit_.line("var ", Emitter::total(sink, row), " = ", literal(identity(reduce.prim, reduce.dtype), reduce.dtype),
+                   ";");
     }
   }
 
@@ -181,10 +199,13 @@ class RowKernel {
         continue;
       }
       const auto item = [&](int lane) { return emit_.value(launch_.program[sink].args[0], site, lane); };
-      std::string piece = item(0);
-      for (int lane = 1; lane < layout_.width; ++lane) piece = text(function(sink), "(", piece, ", ", item(lane), ")");
-      emit_.line("total", sink, " = select(total", sink, ", ", function(sink), "(total", sink, ", ", piece, "), ",
-                 inside, ");");
+      for (int row = 0; row < layout_.rows_per_thread(); ++row) {
+        std::string piece = item(row);
+        for (int lane = 1; lane < layout_.piece(); ++lane)
+          piece = text(function(sink), "(", piece, ", ", item(lane), ")");
+        const std::string total = Emitter::total(sink, row);
+        emit_.line(total, " = select(", total, ", ", function(sink), "(", total, ", ", piece, "), ", inside, ");");
+      }
     }
     if (writes.empty()) return;
     emit_.line("if (has_row & ", inside, ") {");
@@ -202,11 +223,16 @@ class RowKernel {
                     .set("TYPE", type_name(launch_.program[sink].dtype))
                     .set("FUNCTION", function(sink))
                     .set("THREADS", layout_.threads)
-                    .set("STEP", layout_.interleaved ? layout_.rows_per_group() : 1)
+                    .set("STEP", layout_.interleaved ? layout_.teams() : 1)
                     .set("TEAM", team)
                     .set("SHARES", layout_.lanes / team - 1)
-                    .expand("combine.wgsl"));
-    emit_.line("total", sink, " = combine", sink, "(total", sink, ", thread, lane);");
+                    .set("LANES", layout_.lanes)
+                    .set("WARPS", layout_.lanes > 32 ? layout_.lanes / 32 : 0)
+                    .expand(is_cuda_ && !layout_.interleaved ? "combine.cu" : "combine.wgsl"));
+    for (int row = 0; row < layout_.rows_per_thread(); ++row) {
+      if (row > 0) emit_.line("workgroupBarrier();");
+      emit_.line(Emitter::total(sink, row), " = combine", sink, "(", Emitter::total(sink, row), ", thread, lane);");
+    }
   }
 
   void write_rows() {
@@ -221,6 +247,7 @@ class RowKernel {
 
   const Launch& launch_;
   RowLayout layout_;
+  bool is_cuda_;
   Module module_;
   Emitter emit_;
 };
@@ -256,16 +283,16 @@ Launch second_stage(const Launch& launch, std::int64_t parts,
   return result;
 }
 
-Dispatch unsplit(const Launch& launch, const Target& target) {
+Kernel unsplit(const Launch& launch, const Target& target) {
   RowLayout layout = choose_layout(launch, target);
   layout.parts = 1;
   return RowKernel(launch, layout, target).generate();
 }
 
 // Few long rows: several workgroups reduce each, and a second kernel combines what they found.
-Dispatches split_rows(const Launch& launch, const RowLayout& layout, const Target& target) {
+Kernels split_rows(const Launch& launch, const RowLayout& layout, const Target& target) {
   const kernel::Schedule schedule(launch);
-  Dispatches result;
+  Kernels result{.workspace_bytes = target.workspace_start};
   Launch first = launch;
   Shape partial_shape(launch.domain.begin(), launch.domain.begin() + launch.kept);
   partial_shape.push_back(layout.parts);
@@ -295,9 +322,9 @@ Dispatches split_rows(const Launch& launch, const RowLayout& layout, const Targe
 }
 
 // Additions to one element happen in order: a row is one thread's, and long ones take several dispatches in turn.
-Dispatches ordered_scatter(const Launch& launch, const Target& target) {
+Kernels ordered_scatter(const Launch& launch, const Target& target) {
   constexpr std::int64_t most_steps = 8192;
-  Dispatches result;
+  Kernels result;
   for (std::int64_t begin = 0; begin < launch.domain.back(); begin += most_steps) {
     Launch piece = launch;
     piece.domain.back() = std::min(most_steps, launch.domain.back() - begin);
@@ -309,7 +336,7 @@ Dispatches ordered_scatter(const Launch& launch, const Target& target) {
 
 }  // namespace
 
-Dispatches generate_fused(const Launch& launch, const Target& target) {
+Kernels generate_fused(const Launch& launch, const Target& target) {
   if (!launch.reduces()) return {.list = {elementwise(launch, target)}};
   if (launch.deterministic && launch.has(Code::AddAt)) return ordered_scatter(launch, target);
   const RowLayout layout = choose_layout(launch, target);
@@ -318,9 +345,9 @@ Dispatches generate_fused(const Launch& launch, const Target& target) {
 }
 
 void add_epilogue(Module& module, const Launch& launch, int width, std::span<const DType> results) {
-  Emitter emit(module, launch, width);
+  Emitter emit(module, launch, {width, launch.domain.size() - 1});
   Site site;
-  std::string parameters = "at: u32";
+  std::string parameters = "at: Index";
   for (std::size_t i = 0; i < results.size(); ++i) {
     parameters += text(", result", i, ": ", width == 1 ? "" : "vec4<", type_name(results[i]), width == 1 ? "" : ">");
     std::vector<std::string>& lanes = site.heads.emplace_back();
@@ -332,7 +359,7 @@ void add_epilogue(Module& module, const Launch& launch, int width, std::span<con
   module.add(text("fn finish(", parameters, ") {\n", emit.take_body(), "}\n"));
 }
 
-Dispatch finish_split_head(const Launch& launch, std::int64_t parts, const Target& target) {
+Kernel finish_split_head(const Launch& launch, std::int64_t parts, const Target& target) {
   Operand copies{.buffer = target.workspace_slot,
                  .strides = dense_strides(launch.domain),
                  .bytes = 4 * parts * numel(launch.domain)};

@@ -4,140 +4,114 @@
 #include <bit>
 #include <cmath>
 
-#include "backends/codegen/template.hpp"
 #include "core/dtype.hpp"
+#include "core/text.hpp"
 
 namespace frit::codegen {
 
+std::int64_t largest_extent(const kernel::Launch& launch) {
+  std::int64_t largest = numel(launch.domain);
+  kernel::Launch::for_each_buffer(launch, [&](const kernel::Operand& operand, bool) {
+    largest = std::max(largest, operand.bytes / static_cast<std::int64_t>(item_size(operand.dtype)));
+  });
+  return largest;
+}
+
 std::uint32_t Argument::word(std::span<const Scalar> params) const {
-  if (kind == Kind::Float) return std::bit_cast<std::uint32_t>(params[param].as<float>());
-  const std::int64_t value = constant + (param < 0 ? 0 : params[param].as<std::int64_t>());
-  return static_cast<std::uint32_t>(kind == Kind::LowWord ? value : value >> 32);
+  const Scalar value = param < 0 ? constant : params[param];
+  if (dtype == float32) return std::bit_cast<std::uint32_t>(value.as<float>());
+  const std::int64_t bits = dtype == float64 ? std::bit_cast<std::int64_t>(value.as<double>())
+                                             : value.as<std::int64_t>() + (param < 0 ? 0 : constant.as<std::int64_t>());
+  return static_cast<std::uint32_t>(high ? bits >> 32 : bits);
+}
+
+bool Kernel::has_same_code(const Kernel& other) const {
+  return threads == other.threads && long_positions == other.long_positions &&
+         arguments.size() == other.arguments.size() && body == other.body && functions == other.functions &&
+         std::ranges::equal(buffers, other.buffers, [](const Buffer& a, const Buffer& b) {
+           return a.dtype == b.dtype && a.lanes == b.lanes && a.written == b.written && a.added == b.added;
+         });
 }
 
 std::string_view type_suffix(DType dtype) {
-  if (is_floating(dtype)) return "f32";
+  if (is_floating(dtype)) return dtype == float64 ? "f64" : "f32";
   return dtype == int64 ? "i64" : "i32";
 }
 
-std::string_view type_name(DType dtype) { return dtype == int64 ? "vec2<u32>" : type_suffix(dtype); }
+std::string_view type_name(DType dtype) { return dtype == int64 ? "Int64" : type_suffix(dtype); }
+
+std::string fixed(std::int64_t value) { return text(static_cast<std::uint32_t>(value), "u"); }
 
 std::string literal(Scalar value, DType dtype) {
-  if (is_floating(dtype)) {
-    const auto number = value.as<float>();
-    if (std::isfinite(number)) return text(number, "f");
-    return text("from_bits(", std::bit_cast<std::uint32_t>(number), "u)");
+  if (item_size(dtype) == 8) {
+    const auto bits = dtype == int64 ? value.as<std::int64_t>() : std::bit_cast<std::int64_t>(value.as<double>());
+    return text(type_suffix(dtype), "_from_words(", fixed(bits), ", ", fixed(bits >> 32), ")");
   }
-  const auto number = value.as<std::int64_t>();
-  if (dtype != int64) return text("i32(", number, ")");
-  return text("vec2(", static_cast<std::uint32_t>(number), "u, ", static_cast<std::uint32_t>(number >> 32), "u)");
+  if (!is_floating(dtype)) return text("i32(", value.as<std::int64_t>(), ")");
+  const auto number = value.as<float>();
+  if (!std::isfinite(number)) return text("from_bits(", std::bit_cast<std::uint32_t>(number), "u)");
+  const std::string digits = text(number);
+  return digits + (digits.find_first_of(".e") == std::string::npos ? ".0f" : "f");
 }
 
-bool is_vectorizable(const kernel::Operand& operand) {
-  const Strides& strides = operand.strides;
-  return strides.back() == 1 && operand.offset.is_aligned() &&
-         std::all_of(strides.begin(), strides.end() - 1, [](std::int64_t stride) { return stride % 4 == 0; });
+bool is_vectorizable(const kernel::Operand& operand, std::size_t axis, int lanes) {
+  return operand.strides[axis] == 1 && operand.offset.is_aligned(lanes) &&
+         std::ranges::count_if(operand.strides, [&](std::int64_t stride) { return stride % lanes != 0; }) == 1;
 }
 
 std::string Module::argument(const Argument& argument) {
-  dispatch_.arguments.push_back(argument);
-  return text("args.a", dispatch_.arguments.size() - 1);
+  kernel_.arguments.push_back(argument);
+  return text("args.a", kernel_.arguments.size() - 1);
 }
 
-std::string Module::size(std::int64_t value) { return argument({.constant = value}); }
+std::string Module::number(Argument source) {
+  source.dtype = widened(source.dtype);
+  const std::string low = argument(source);
+  if (item_size(source.dtype) == 4) return text("unpack_", source.dtype, "(", low, ")");
+  source.high = true;
+  return text(type_suffix(source.dtype), "_from_words(", low, ", ", argument(source), ")");
+}
+
+std::string Module::offset_argument(const Argument& source) {
+  return kernel_.long_positions ? text("Index(", number(source), ")") : argument(source);
+}
 
 std::string Module::offset(const kernel::Offset& offset) {
-  return offset.is_zero() ? "0u" : argument({.constant = offset.constant, .param = offset.param});
-}
-
-std::string Module::param(int index, DType dtype) {
-  const std::string low =
-      argument({.param = index, .kind = is_floating(dtype) ? Argument::Kind::Float : Argument::Kind::LowWord});
-  if (dtype != int64) return text("bitcast<", type_name(dtype), ">(", low, ")");
-  return text("vec2(", low, ", ", argument({.param = index, .kind = Argument::Kind::HighWord}), ")");
+  return offset.is_zero() ? "Index(0u)" : offset_argument({.constant = offset.constant, .param = offset.param});
 }
 
 std::string Module::fault() {
   use_fault_flag();
-  return "i32(atomicLoad(&fault))";
+  return "read_fault_flag()";
 }
 
 // A buffer cannot be bound both read-only and writable, so an overwritten input shares its output's binding.
-std::size_t Module::find_buffer(const kernel::Operand& operand, bool vector) {
-  const auto index = static_cast<std::size_t>(std::ranges::find_if(buffers_,
-                                                                   [&](const Buffer& buffer) {
-                                                                     return buffer.slot == operand.buffer &&
-                                                                            buffer.dtype == operand.dtype &&
-                                                                            buffer.vector == vector;
-                                                                   }) -
-                                              buffers_.begin());
-  if (index == buffers_.size())
-    buffers_.push_back({.slot = operand.buffer, .dtype = operand.dtype, .vector = vector, .bytes = 0});
-  buffers_[index].bytes = std::max(buffers_[index].bytes, operand.bytes);
-  return index;
+std::size_t Module::find_buffer(const kernel::Operand& operand, int lanes) {
+  std::vector<Buffer>& buffers = kernel_.buffers;
+  auto found = std::ranges::find_if(buffers, [&](const Buffer& buffer) {
+    return buffer.slot == operand.buffer && buffer.dtype == operand.dtype && buffer.lanes == lanes;
+  });
+  if (found == buffers.end()) found = buffers.insert(found, {operand.buffer, operand.dtype, lanes, 0});
+  found->bytes = std::max(found->bytes, operand.bytes);
+  return static_cast<std::size_t>(found - buffers.begin());
 }
 
-std::string Module::loader(const kernel::Operand& operand, bool vector) {
-  return text("load", find_buffer(operand, vector));
+std::string Module::loader(const kernel::Operand& operand, int lanes) {
+  return text("load", find_buffer(operand, lanes));
 }
 
-std::string Module::storer(const kernel::Operand& operand, bool vector, bool adds) {
-  const std::size_t index = find_buffer(operand, vector);
-  buffers_[index].written = true;
-  buffers_[index].added = adds;
+std::string Module::storer(const kernel::Operand& operand, int lanes, bool adds) {
+  const std::size_t index = find_buffer(operand, lanes);
+  kernel_.buffers[index].written = true;
+  kernel_.buffers[index].added = adds;
   return text("store", index);
 }
 
-std::string Module::declare(std::size_t index) {
-  const Buffer& buffer = buffers_[index];
-  const auto item = static_cast<std::int64_t>(item_size(buffer.dtype));
-  const std::int64_t word_bytes = std::clamp<std::int64_t>(buffer.vector ? 4 * item : item, 4, 16);
-  const std::string word = word_bytes == 4 ? "u32" : text("vec", word_bytes / 4, "<u32>");
-  const bool atomic = buffer.added || (buffer.written && !buffer.vector && item < 4);
-  const std::int64_t bytes = round_up(buffer.bytes, 32);  // The last vector may reach past the last element.
-  std::string out;
-  std::int64_t windows = 0;
-  for (std::int64_t offset = 0; offset < bytes; offset += target_.binding_bytes, ++windows) {
-    dispatch_.bindings.push_back({.slot = buffer.slot,
-                                  .offset = offset,
-                                  .bytes = std::min(target_.binding_bytes, bytes - offset),
-                                  .written = buffer.written});
-    out += text("@group(0) @binding(", dispatch_.bindings.size(), ") var<storage, ",
-                buffer.written ? "read_write" : "read", "> buffer", index, "_", windows, ": array<",
-                atomic ? "atomic<u32>" : word, ">;\n");
-  }
-  return out + Template()
-                   .set("NAME", index)
-                   .set("DTYPE", buffer.dtype)
-                   .set("TYPE", type_name(buffer.dtype))
-                   .set("BITS", 8 * item)
-                   .set("NARROW", item < 4)
-                   .set("VECTOR", buffer.vector)
-                   .set("WORD", word)
-                   .set("ATOMIC", atomic)
-                   .set("WRITTEN", buffer.written)
-                   .set("ADDED", buffer.added)
-                   .set("WINDOWS", windows)
-                   .set("WINDOW_WORDS", text(target_.binding_bytes / word_bytes, "u"))
-                   .expand("buffer.wgsl");
-}
-
-Dispatch Module::finish(std::string_view body, std::int64_t threads, std::int64_t workgroups) {
-  const std::string count = size(workgroups);
-  std::string source = "struct Arguments {";
-  for (std::size_t i = 0; i < dispatch_.arguments.size(); ++i) source += text(" a", i, ": u32,");
-  source += " }\n@group(0) @binding(0) var<uniform> args: Arguments;\n";
-  for (std::size_t i = 0; i < buffers_.size(); ++i) source += declare(i);
-  if (uses_fault_flag_) {
-    dispatch_.bindings.emplace_back();
-    source +=
-        text("@group(0) @binding(", dispatch_.bindings.size(), ") var<storage, read_write> fault: atomic<u32>;\n");
-  }
-  source += functions_;
-  source += Template().set("THREADS", threads).set("WORKGROUPS", count).set("BODY", body).expand("main.wgsl");
-  dispatch_.source = library_for(source) + source;
-  dispatch_.workgroups = workgroups;
-  return std::move(dispatch_);
+Kernel Module::finish(std::string body, std::int64_t threads, std::int64_t workgroups) {
+  kernel_.body = std::move(body);
+  kernel_.threads = threads;
+  kernel_.workgroups = workgroups;
+  return std::move(kernel_);
 }
 
 }  // namespace frit::codegen

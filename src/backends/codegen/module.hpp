@@ -7,96 +7,108 @@
 
 #include "kernel/launch.hpp"
 
+// Kernels are written in the portable subset: WGSL whose statements are also valid CUDA C++. A dialect turns that into
+// a whole source, by adding the buffers, the primitives and the entry point. `Index` is the type of positions.
 namespace frit::codegen {
+
+enum class Dialect : std::uint8_t { Wgsl, Cuda };
 
 // What generated kernels have to respect.
 struct Target {
-  std::int64_t binding_bytes = 0;  // A power of two.
+  Dialect dialect = Dialect::Wgsl;
   std::int64_t workgroup_bytes = 0;
   std::int64_t workgroup_threads = 0;
   int workspace_slot = 0;
+  std::int64_t workspace_start = 0;  // In bytes.
+  bool long_positions = false;       // They take 64 bits.
 };
 
-struct Binding {
-  static constexpr int fault_flag = -1;
+// Positions below this fit 32 bits, with room for a last workgroup.
+inline constexpr std::int64_t most_short_positions = (std::int64_t{1} << 32) - (1 << 20);
 
-  int slot = fault_flag;
-  std::int64_t offset = 0;
-  std::int64_t bytes = 4;
-  bool written = true;
+// The most points or elements that `launch` counts.
+std::int64_t largest_extent(const kernel::Launch& launch);
+
+// One way in which a kernel uses a slot. Buffer N has the functions `loadN` and `storeN`.
+struct Buffer {
+  int slot;
+  DType dtype;
+  int lanes;  // Elements in one access.
+  std::int64_t bytes;
+  bool written = false;
+  bool added = false;
 };
 
 // One 32-bit argument of a kernel. Sizes, strides and scalars all travel as these, so they do not change the source.
 struct Argument {
-  enum class Kind : std::uint8_t { LowWord, HighWord, Float };
-  std::int64_t constant = 0;
-  int param = -1;  // Is added to the constant.
-  Kind kind = Kind::LowWord;
+  Scalar constant;
+  int param = -1;       // Is added to an integer constant, and replaces any other.
+  DType dtype = int64;  // Whose bits are passed.
+  bool high = false;    // The upper half of 64.
 
   [[nodiscard]] std::uint32_t word(std::span<const Scalar> params) const;
 };
 
-// A kernel and how to start it. The arguments are binding 0, and the buffers follow.
-struct Dispatch {
-  std::string source;
-  std::vector<Binding> bindings;
-  std::vector<Argument> arguments;
+struct Kernel {
+  std::vector<Buffer> buffers;
+  std::vector<Argument> arguments;  // Argument N is `args.aN`.
+  std::string functions;
+  std::string body;  // Sees `group` and `thread`.
+  std::int64_t threads = 0;
   std::int64_t workgroups = 0;
+  bool uses_fault_flag = false;
+  bool long_positions = false;
+
+  // Whether they differ only in their slots, arguments and workgroups.
+  [[nodiscard]] bool has_same_code(const Kernel& other) const;
 };
 
-// The kernels of one launch.
-struct Dispatches {
-  std::vector<Dispatch> list;
-  std::int64_t workspace_bytes = 0;
+// The kernels of one launch, in order.
+struct Kernels {
+  std::vector<Kernel> list;
+  std::int64_t workspace_bytes = 0;  // From the workspace's very start.
 };
 
 // The suffix of the primitives for `widened(dtype)`, and the type that they work on.
 std::string_view type_suffix(DType dtype);
 std::string_view type_name(DType dtype);
 std::string literal(Scalar value, DType dtype);
+// An unsigned number that is fixed in the source. Negative ones wrap around.
+std::string fixed(std::int64_t value);
 
-// Whether four neighbours along the last axis, from a multiple of four, are one aligned vector in memory.
-bool is_vectorizable(const kernel::Operand& operand);
+// Whether `lanes` neighbours along `axis`, from a multiple of `lanes`, are one aligned vector in memory.
+bool is_vectorizable(const kernel::Operand& operand, std::size_t axis, int lanes);
 
 // Collects the parts of one kernel: arguments, buffers and functions. The methods return expressions.
 class Module {
  public:
-  explicit Module(const Target& target) : target_(target) {}
+  explicit Module(const Target& target) { kernel_.long_positions = target.long_positions; }
 
-  std::string size(std::int64_t value);
+  // An `Index`.
+  std::string size(std::int64_t value) { return offset_argument({.constant = value}); }
   std::string offset(const kernel::Offset& offset);
-  std::string param(int index, DType dtype);
+  // A `u32`.
+  std::string word(std::int64_t value) { return argument({.constant = value}); }
+  std::string param(int index, DType dtype) { return number({.param = index, .dtype = dtype}); }
+  std::string constant(Scalar value, DType dtype) { return number({.constant = value, .dtype = dtype}); }
   std::string fault();
-  void use_fault_flag() { uses_fault_flag_ = true; }
+  void use_fault_flag() { kernel_.uses_fault_flag = true; }
 
-  // The function that loads an element by position, or four of them as an array.
-  std::string loader(const kernel::Operand& operand, bool vector);
+  // The function that loads an element by position, or several as an array.
+  std::string loader(const kernel::Operand& operand, int lanes);
   // The function that stores, or adds, by position.
-  std::string storer(const kernel::Operand& operand, bool vector, bool adds = false);
+  std::string storer(const kernel::Operand& operand, int lanes, bool adds = false);
 
-  void add(std::string_view declarations) { functions_ += declarations; }
-  // `body` sees `group` and `thread`. A few more than `workgroups` may be started; they do not get to it.
-  Dispatch finish(std::string_view body, std::int64_t threads, std::int64_t workgroups);
+  void add(std::string_view declarations) { kernel_.functions += declarations; }
+  Kernel finish(std::string body, std::int64_t threads, std::int64_t workgroups);
 
  private:
-  struct Buffer {
-    int slot;
-    DType dtype;
-    bool vector;
-    std::int64_t bytes;
-    bool written = false;
-    bool added = false;
-  };
-
   std::string argument(const Argument& argument);
-  std::size_t find_buffer(const kernel::Operand& operand, bool vector);
-  std::string declare(std::size_t index);
+  std::string number(Argument source);
+  std::string offset_argument(const Argument& source);
+  std::size_t find_buffer(const kernel::Operand& operand, int lanes);
 
-  const Target& target_;
-  std::vector<Buffer> buffers_;
-  std::string functions_;
-  bool uses_fault_flag_ = false;
-  Dispatch dispatch_;
+  Kernel kernel_;
 };
 
 }  // namespace frit::codegen

@@ -1,10 +1,12 @@
 #include "backends/cpu/backend.hpp"
 
 #include <algorithm>
+#include <chrono>
 #include <cstring>
 
 #include "backends/cpu/heavy.hpp"
 #include "backends/cpu/interpreter.hpp"
+#include "backends/cpu/threads.hpp"
 #include "core/dtype.hpp"
 #include "core/os.hpp"
 #include "core/settings.hpp"
@@ -30,6 +32,12 @@ class Kernel {
 
   [[nodiscard]] std::int64_t workspace_bytes() const { return workspace_bytes_; }
 
+  // Whether it runs on one thread and in no workspace, so that several can run side by side.
+  [[nodiscard]] bool is_small() const {
+    return program_ && !head_ && workspace_bytes_ == 0 && threads_for(work(), threads_) == 1;
+  }
+  [[nodiscard]] std::int64_t work() const { return program_ ? work_of(*program_) : 0; }
+
   void run(Bindings bindings) const {
     if (head_) {
       HeavyArgs args{.workspace = bindings.workspace};
@@ -38,6 +46,7 @@ class Kernel {
         if (places_[i].slot >= 0) args.results[i] = static_cast<std::byte*>(bindings.slots[places_[i].slot].handle);
         if (places_[i].workspace_offset >= 0) args.results[i] = bindings.workspace + places_[i].workspace_offset;
       }
+      for (std::size_t i = 0; i < head_outputs_.size(); ++i) args.results[i] = bindings.address(head_outputs_[i]);
       head_->run(args);
       bindings.head_results = args.results;
     }
@@ -54,7 +63,8 @@ class Kernel {
     head_inputs_ = head.inputs;
     head_ = std::visit([&](const auto& op) { return make_heavy(op, head, threads_); }, head.op);
     workspace_bytes_ = head_->workspace_bytes();
-    for (int result = 0; result < std::ssize(places_); ++result) {
+    head_outputs_ = head.outputs;
+    for (int result = 0; result < std::ssize(places_) && head.outputs.empty(); ++result) {
       const auto read = std::ranges::find_if(launch.program, [&](const Instruction& instruction) {
         return instruction.code == Code::Head && launch.operands[instruction.ref].buffer == result;
       });
@@ -91,33 +101,77 @@ class Kernel {
   int threads_;
   std::unique_ptr<HeavyKernel> head_;
   std::vector<Operand> head_inputs_;
+  std::vector<Operand> head_outputs_;
   std::array<Place, 2> places_;
   std::optional<TileProgram> program_;
   std::int64_t workspace_bytes_ = 0;
 };
 
+// The threads share each large kernel of a batch, and divide the small ones among themselves.
+class KernelBatch {
+ public:
+  KernelBatch(kernel::Batch batch, int threads) {
+    std::int64_t small_work = 0;
+    for (Launch& launch : batch) {
+      Kernel kernel(std::move(launch), threads);
+      workspace_bytes_ = std::max(workspace_bytes_, kernel.workspace_bytes());
+      small_work += kernel.is_small() ? kernel.work() : 0;
+      (kernel.is_small() ? small_ : large_).push_back(std::move(kernel));
+    }
+    small_threads_ = threads_for(small_work, threads);
+  }
+
+  [[nodiscard]] std::int64_t workspace_bytes() const { return workspace_bytes_; }
+
+  void run(const Bindings& bindings) const {
+    for (const Kernel& kernel : large_) kernel.run(bindings);
+    parallel_for(std::ssize(small_), small_threads_, [&](std::int64_t begin, std::int64_t end) {
+      for (std::int64_t i = begin; i < end; ++i) small_[i].run(bindings);
+    });
+  }
+
+ private:
+  std::vector<Kernel> large_;
+  std::vector<Kernel> small_;
+  int small_threads_ = 1;
+  std::int64_t workspace_bytes_ = 0;
+};
+
 class CpuExecutable final : public kernel::Executable {
  public:
-  CpuExecutable(std::vector<Launch> launches, std::atomic<bool>& fault) : fault_(fault) {
-    kernels_.reserve(launches.size());
-    for (Launch& launch : launches) {
+  CpuExecutable(std::vector<kernel::Batch> batches, std::atomic<bool>& fault) : fault_(fault) {
+    batches_.reserve(batches.size());
+    for (kernel::Batch& batch : batches) {
       workspace_bytes_ =
-          std::max(workspace_bytes_, kernels_.emplace_back(std::move(launch), num_threads()).workspace_bytes());
+          std::max(workspace_bytes_, batches_.emplace_back(std::move(batch), num_threads()).workspace_bytes());
     }
-    counters().kernels_compiled += std::ssize(kernels_);
+    counters().kernels_compiled += std::ssize(batches_);
   }
 
   [[nodiscard]] std::int64_t workspace_bytes() const override { return workspace_bytes_; }
 
   void run(std::span<const kernel::Block> slots, std::span<const Scalar> params) override {
-    std::byte* workspace = workspace_bytes_ > 0 ? static_cast<std::byte*>(slots.back().handle) : nullptr;
-    for (const Kernel& kernel : kernels_)
-      kernel.run({.slots = slots, .params = params, .fault = &fault_, .workspace = workspace});
+    for (const KernelBatch& batch : batches_) batch.run(bind(slots, params));
+  }
+
+  std::vector<double> run_timed(std::span<const kernel::Block> slots, std::span<const Scalar> params) override {
+    std::vector<double> seconds;
+    for (const KernelBatch& batch : batches_) {
+      const auto start = std::chrono::steady_clock::now();
+      batch.run(bind(slots, params));
+      seconds.push_back(std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
+    }
+    return seconds;
   }
 
  private:
+  [[nodiscard]] Bindings bind(std::span<const kernel::Block> slots, std::span<const Scalar> params) const {
+    std::byte* workspace = workspace_bytes_ > 0 ? static_cast<std::byte*>(slots.back().handle) : nullptr;
+    return {.slots = slots, .params = params, .fault = &fault_, .workspace = workspace};
+  }
+
   std::atomic<bool>& fault_;
-  std::vector<Kernel> kernels_;
+  std::vector<KernelBatch> batches_;
   std::int64_t workspace_bytes_ = 0;
 };
 
@@ -134,8 +188,8 @@ class CpuBackend final : public kernel::Backend {
     std::memcpy(target, static_cast<const std::byte*>(source.handle) + offset, bytes);
   }
 
-  std::unique_ptr<kernel::Executable> compile(std::vector<Launch> launches, int) override {
-    return std::make_unique<CpuExecutable>(std::move(launches), fault_);
+  std::unique_ptr<kernel::Executable> compile(std::vector<kernel::Batch> batches, int) override {
+    return std::make_unique<CpuExecutable>(std::move(batches), fault_);
   }
 
   void synchronize() override {}  // A plan has finished when `run` returns.

@@ -9,8 +9,8 @@
 namespace frit::cpu {
 
 struct HeavyArgs {
-  std::array<const std::byte*, 2> inputs{};
-  std::array<std::byte*, 2> results{};  // Null for one that is not wanted.
+  std::array<const std::byte*, 8> inputs{};
+  std::array<std::byte*, 3> results{};  // Null for one that is not wanted.
   std::byte* workspace = nullptr;
 };
 
@@ -28,5 +28,6 @@ class HeavyKernel {
 std::unique_ptr<HeavyKernel> make_heavy(const kernel::Matmul& op, const kernel::Head& head, int threads);
 std::unique_ptr<HeavyKernel> make_heavy(const kernel::Convolution& op, const kernel::Head& head, int threads);
 std::unique_ptr<HeavyKernel> make_heavy(const kernel::MaxPool& op, const kernel::Head& head, int threads);
+std::unique_ptr<HeavyKernel> make_heavy(const kernel::Attention& op, const kernel::Head& head, int threads);
 
 }  // namespace frit::cpu

@@ -306,9 +306,11 @@ std::int64_t workspace_bytes(const TileProgram& program) {
   return tiling.parallel_tiles * tiling.splits * std::ssize(program.passes[0].totals) * totals_bytes(program);
 }
 
+std::int64_t work_of(const TileProgram& program) { return numel(program.launch.domain) * std::ssize(program.ops) / 2; }
+
 void interpret(const TileProgram& program, const Bindings& bindings, int threads) {
   const Tiling& tiling = program.tiling;
-  threads = threads_for(numel(program.launch.domain) * std::ssize(program.ops) / 2, threads);
+  threads = threads_for(work_of(program), threads);
   parallel_for(tiling.parallel_tiles * tiling.splits, threads, [&](std::int64_t begin, std::int64_t end) {
     Walker walker(program, bindings);
     if (tiling.splits == 1) {

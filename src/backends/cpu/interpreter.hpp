@@ -14,7 +14,7 @@ struct Bindings {
   std::span<const Scalar> params;
   std::atomic<bool>* fault = nullptr;
   std::byte* workspace = nullptr;
-  std::array<std::byte*, 2> head_results{};
+  std::array<std::byte*, 3> head_results{};
 
   [[nodiscard]] std::byte* address(const kernel::Operand& operand) const {
     return static_cast<std::byte*>(slots[operand.buffer].handle) +
@@ -23,6 +23,9 @@ struct Bindings {
 };
 
 std::int64_t workspace_bytes(const TileProgram& program);
+
+// In the unit of `threads_for`.
+std::int64_t work_of(const TileProgram& program);
 
 void interpret(const TileProgram& program, const Bindings& bindings, int threads);
 

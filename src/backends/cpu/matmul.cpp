@@ -52,7 +52,8 @@ class MatmulKernel final : public HeavyKernel {
  private:
   bool multiply(const HeavyArgs& args, std::int64_t item, std::byte* scratch) const {
     const auto size = static_cast<std::int64_t>(item_size(inputs_[0].dtype));
-    auto [a, b] = args.inputs;
+    const std::byte* a = args.inputs[0];
+    const std::byte* b = args.inputs[1];
     std::byte* c = args.results[0] + item * op_.m * op_.n * size;
     for (std::size_t axis = op_.batch.size(); axis-- > 0; item /= op_.batch[axis]) {
       a += item % op_.batch[axis] * inputs_[0].strides[axis] * size;

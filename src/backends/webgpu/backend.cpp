@@ -45,8 +45,8 @@ class GpuBackend final : public kernel::Backend {
     }
   }
 
-  std::unique_ptr<kernel::Executable> compile(std::vector<kernel::Launch> launches, int slots) override {
-    return webgpu::compile(context_, launches, slots);
+  std::unique_ptr<kernel::Executable> compile(std::vector<kernel::Batch> batches, int slots) override {
+    return webgpu::compile(context_, batches, slots);
   }
 
   void synchronize() override {

@@ -5,6 +5,7 @@
 #include <map>
 
 #include "backends/codegen/fused.hpp"
+#include "backends/codegen/heavy.hpp"
 #include "backends/webgpu/heavy.hpp"
 #include "core/settings.hpp"
 #include "core/text.hpp"
@@ -12,42 +13,43 @@
 namespace frit::webgpu {
 namespace {
 
-using codegen::Binding;
+using codegen::wgsl::Binding;
 using kernel::Launch;
 
-constexpr std::int64_t max_points =
-    (std::int64_t{1} << 32) - (1 << 20);  // Positions are 32-bit, with room for a last workgroup.
 constexpr std::uint32_t most_bindings = 250;
 
-codegen::Dispatches generate(const Launch& launch, const Context& context, int slots) {
-  std::int64_t largest = numel(launch.domain);
-  for (const kernel::Operand& operand : launch.operands)
-    largest = std::max(largest, operand.bytes / static_cast<std::int64_t>(item_size(operand.dtype)));
-  if (largest > max_points) {
-    fail<DeviceError>("an operation over ", largest, " elements is too large for ", context.device, "; the most is ",
-                      max_points);
-  }
+codegen::Dispatches dispatches_for(const kernel::Batch& batch, const Context& context, int slots) {
   const WGPULimits& limits = context.gpu.limits();
-  const codegen::Target target{
-      .binding_bytes = context.limits.binding_bytes,
+  const codegen::Target device{
       .workgroup_bytes = limits.maxComputeWorkgroupStorageSize,
       .workgroup_threads =
           std::bit_floor(std::min({limits.maxComputeInvocationsPerWorkgroup, limits.maxComputeWorkgroupSizeX, 1024U})),
       .workspace_slot = slots};
-  if (!launch.head) return generate_fused(launch, target);
-  const kernel::Head& head = *launch.head;
-  return std::visit([&](const auto& op) { return webgpu::generate(op, head, launch, target); }, head.op);
+  const auto kernels_for = [&](const Launch& launch, const codegen::Target& target) {
+    if (target.long_positions) {
+      fail<DeviceError>("an operation over ", codegen::largest_extent(launch), " elements is too large for ",
+                        context.device, "; the most is ", codegen::most_short_positions);
+    }
+    if (!launch.head) return generate_fused(launch, target);
+    const kernel::Head& head = *launch.head;
+    return std::visit([&](const auto& op) { return generate(op, head, launch, target); }, head.op);
+  };
+  return dispatch(batch, device, kernels_for, [&](const codegen::Kernel& kernel) {
+    return codegen::wgsl::most_members(kernel, context.limits.binding_bytes, context.limits.max_bindings);
+  });
 }
 
 // A whole plan as one compute pass. A run only patches the arguments and looks up its bind groups.
 class GpuExecutable final : public kernel::Executable {
  public:
-  GpuExecutable(Context& context, const std::vector<Launch>& launches, int slots) : context_(context) {
-    for (const Launch& launch : launches) {
-      codegen::Dispatches generated = generate(launch, context, slots);
+  GpuExecutable(Context& context, const std::vector<kernel::Batch>& batches, int slots) : context_(context) {
+    for (const kernel::Batch& batch : batches) {
+      const codegen::Dispatches generated = dispatches_for(batch, context, slots);
       workspace_bytes_ = std::max(workspace_bytes_, generated.workspace_bytes);
-      checks_index_ = checks_index_ || launch.checks_index();
-      for (codegen::Dispatch& dispatch : generated.list) add_kernel(std::move(dispatch));
+      checks_index_ = checks_index_ || batch[0].checks_index();
+      for (const codegen::Dispatch& dispatch : generated.list)
+        add_kernel(codegen::wgsl::write_shader(dispatch, context.limits.binding_bytes));
+      batch_ends_.push_back(kernels_.size());
     }
     if (kernels_.empty()) return;
     const std::scoped_lock lock(context.gpu.mutex());
@@ -66,23 +68,40 @@ class GpuExecutable final : public kernel::Executable {
     if (in_flight[0] != 0) gpu.wait_for(in_flight[0]);
 
     const std::scoped_lock lock(gpu.mutex());
+    const std::int64_t bound_before = bind_groups_made_;
+    in_flight = {in_flight[1], gpu.submit(prepare(slots, params))};
+    if (bind_groups_made_ == bound_before) ++counters().graph_replays;
+  }
+
+  std::vector<double> run_timed(std::span<const kernel::Block> slots, std::span<const Scalar> params) override {
+    if (kernels_.empty()) return {};
+    const std::scoped_lock lock(context_.gpu.mutex());
+    const std::vector<Work> work = prepare(slots, params);
+    std::vector<std::span<const Work>> passes;
+    std::size_t begin = 0;
+    for (const std::size_t end : batch_ends_) {
+      passes.emplace_back(work.data() + begin, end - begin);
+      begin = end;
+    }
+    return context_.gpu.time(passes);
+  }
+
+ private:
+  std::vector<Work> prepare(std::span<const kernel::Block> slots, std::span<const Scalar> params) {
     std::vector<Work> work;
     work.reserve(kernels_.size());
-    const std::int64_t bound_before = bind_groups_made_;
     for (Kernel& kernel : kernels_)
       work.push_back({kernel.pipeline->handle.get(), bind(kernel, slots), kernel.workgroups});
     for (const auto& [index, argument] : changing_) {
       const std::uint32_t word = argument.word(params);
       arguments_stale_ = std::exchange(words_[index], word) != word || arguments_stale_;
     }
-    if (arguments_stale_) gpu.write({arguments_.get(), 0, 4 * std::ssize(words_)}, words_.data());
+    if (arguments_stale_) context_.gpu.write({arguments_.get(), 0, 4 * std::ssize(words_)}, words_.data());
     arguments_stale_ = false;
-    in_flight = {in_flight[1], gpu.submit(work)};
     context_.may_have_fault = context_.may_have_fault || checks_index_;
-    if (bind_groups_made_ == bound_before) ++counters().graph_replays;
+    return work;
   }
 
- private:
   struct BindGroup {
     SmallVector<std::uint64_t, 8> blocks;
     Owned<WGPUBindGroup> handle;
@@ -97,7 +116,7 @@ class GpuExecutable final : public kernel::Executable {
     std::vector<BindGroup> bound;  // The most recently made last.
   };
 
-  void add_kernel(codegen::Dispatch dispatch) {
+  void add_kernel(codegen::wgsl::Shader dispatch) {
     if (std::ssize(dispatch.bindings) > context_.limits.max_bindings) {
       fail<DeviceError>("an operation's tensors take ", dispatch.bindings.size(), " bindings, and ", context_.device,
                         " allows ", context_.limits.max_bindings, "; use smaller tensors");
@@ -147,7 +166,8 @@ class GpuExecutable final : public kernel::Executable {
 
   Context& context_;
   std::vector<Kernel> kernels_;
-  std::vector<std::uint32_t> words_;  // Every kernel's arguments.
+  std::vector<std::size_t> batch_ends_;  // Among the kernels.
+  std::vector<std::uint32_t> words_;     // Every kernel's arguments.
   std::vector<std::pair<std::size_t, codegen::Argument>> changing_;
   Owned<WGPUBuffer> arguments_{nullptr, wgpuBufferRelease};
   bool arguments_stale_ = true;
@@ -163,14 +183,14 @@ Context::Context(Device name, const Adapter& adapter)
       gpu(name, adapter, settings().webgpu_default_limits),
       limits{.max_bindings = static_cast<int>(std::min(gpu.limits().maxStorageBuffersPerShaderStage, most_bindings)),
              .binding_bytes = static_cast<std::int64_t>(std::bit_floor(gpu.limits().maxStorageBufferBindingSize)),
-             .max_points = max_points,
-             .heavy_reads_anything = true},
+             .max_points = codegen::most_short_positions,
+             .heavy = kernel::HeavyStyle::Generated},
       fault_flag(gpu.create_buffer(4, Usage::Storage)) {
   if (fault_flag == nullptr) fail<OutOfMemory>("out of memory on ", name, " while opening it");
 }
 
-std::unique_ptr<kernel::Executable> compile(Context& context, const std::vector<Launch>& launches, int slots) {
-  return std::make_unique<GpuExecutable>(context, launches, slots);
+std::unique_ptr<kernel::Executable> compile(Context& context, const std::vector<kernel::Batch>& batches, int slots) {
+  return std::make_unique<GpuExecutable>(context, batches, slots);
 }
 
 }  // namespace frit::webgpu

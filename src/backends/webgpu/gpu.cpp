@@ -4,6 +4,8 @@
 
 #include <algorithm>
 #include <array>
+#include <chrono>
+#include <cstring>
 
 #include "core/os.hpp"
 #include "core/text.hpp"
@@ -119,7 +121,11 @@ Gpu::Gpu(Device device, const Adapter& adapter, bool default_limits) : name_(dev
   const auto on_error = [](const WGPUDevice*, WGPUErrorType, WGPUStringView, void* lost, void*) {
     *static_cast<std::atomic<bool>*>(lost) = true;
   };
+  const WGPUFeatureName timestamps = WGPUFeatureName_TimestampQuery;
+  has_timestamps_ = !default_limits && wgpuAdapterHasFeature(adapter.handle, timestamps) != 0;
   const WGPUDeviceDescriptor descriptor{
+      .requiredFeatureCount = has_timestamps_ ? 1U : 0U,
+      .requiredFeatures = &timestamps,
       .requiredLimits = &limits_,
       .deviceLostCallbackInfo = {.mode = WGPUCallbackMode_AllowSpontaneous, .callback = on_lost, .userdata1 = &lost_},
       .uncapturedErrorCallbackInfo = {.callback = on_error, .userdata1 = &lost_}};
@@ -164,10 +170,10 @@ void Gpu::destroy_buffer(WGPUBuffer buffer) {
   wgpuBufferRelease(buffer);
 }
 
-Pipeline Gpu::create_pipeline(const codegen::Dispatch& dispatch) {
+Pipeline Gpu::create_pipeline(const codegen::wgsl::Shader& shader) {
   std::vector<WGPUBindGroupLayoutEntry> entries{
       {.binding = 0, .visibility = WGPUShaderStage_Compute, .buffer = {.type = WGPUBufferBindingType_Uniform}}};
-  for (const codegen::Binding& binding : dispatch.bindings) {
+  for (const codegen::wgsl::Binding& binding : shader.bindings) {
     entries.push_back(
         {.binding = static_cast<std::uint32_t>(entries.size()),
          .visibility = WGPUShaderStage_Compute,
@@ -182,7 +188,7 @@ Pipeline Gpu::create_pipeline(const codegen::Dispatch& dispatch) {
   const Owned<WGPUPipelineLayout> layout(wgpuDeviceCreatePipelineLayout(device_, &layout_descriptor),
                                          wgpuPipelineLayoutRelease);
   const WGPUShaderSourceWGSL source{.chain = {.sType = WGPUSType_ShaderSourceWGSL},
-                                    .code = {dispatch.source.data(), dispatch.source.size()}};
+                                    .code = {shader.source.data(), shader.source.size()}};
   const WGPUShaderModuleDescriptor module_descriptor{.nextInChain = &source.chain};
   const Owned<WGPUShaderModule> module(wgpuDeviceCreateShaderModule(device_, &module_descriptor),
                                        wgpuShaderModuleRelease);
@@ -235,20 +241,64 @@ std::uint64_t Gpu::encode(const std::function<void(WGPUCommandEncoder)>& command
   return last_submission_ = wgpuQueueSubmitForIndex(queue_, 1, buffers.data());
 }
 
+void Gpu::encode_pass(WGPUCommandEncoder encoder, std::span<const Work> work,
+                      const WGPUComputePassDescriptor* descriptor) const {
+  const Owned<WGPUComputePassEncoder> pass(wgpuCommandEncoderBeginComputePass(encoder, descriptor),
+                                           wgpuComputePassEncoderRelease);
+  for (const Work& item : work) {
+    const std::int64_t high = ceil_div(item.workgroups, limits_.maxComputeWorkgroupsPerDimension);
+    wgpuComputePassEncoderSetPipeline(pass.get(), item.pipeline);
+    wgpuComputePassEncoderSetBindGroup(pass.get(), 0, item.bindings, 0, nullptr);
+    wgpuComputePassEncoderDispatchWorkgroups(pass.get(), static_cast<std::uint32_t>(ceil_div(item.workgroups, high)),
+                                             static_cast<std::uint32_t>(high), 1);
+  }
+  wgpuComputePassEncoderEnd(pass.get());
+}
+
 std::uint64_t Gpu::submit(std::span<const Work> work) {
   return encode([&](WGPUCommandEncoder encoder) {
-    if (work.empty()) return;
-    const Owned<WGPUComputePassEncoder> pass(wgpuCommandEncoderBeginComputePass(encoder, nullptr),
-                                             wgpuComputePassEncoderRelease);
-    for (const Work& item : work) {
-      const std::int64_t high = ceil_div(item.workgroups, limits_.maxComputeWorkgroupsPerDimension);
-      wgpuComputePassEncoderSetPipeline(pass.get(), item.pipeline);
-      wgpuComputePassEncoderSetBindGroup(pass.get(), 0, item.bindings, 0, nullptr);
-      wgpuComputePassEncoderDispatchWorkgroups(pass.get(), static_cast<std::uint32_t>(ceil_div(item.workgroups, high)),
-                                               static_cast<std::uint32_t>(high), 1);
-    }
-    wgpuComputePassEncoderEnd(pass.get());
+    if (!work.empty()) encode_pass(encoder, work, nullptr);
   });
+}
+
+std::vector<double> Gpu::time(std::span<const std::span<const Work>> passes) {
+  constexpr std::uint32_t most_stamps = 2048;
+  std::vector<double> seconds;
+  wait_for(flush());
+  if (!has_timestamps_) {
+    for (const std::span<const Work> pass : passes) {
+      const auto start = std::chrono::steady_clock::now();
+      wait_for(submit(pass));
+      seconds.push_back(std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
+    }
+    return seconds;
+  }
+  ErrorScope scope(*this);
+  const WGPUQuerySetDescriptor set_descriptor{.type = WGPUQueryType_Timestamp, .count = most_stamps};
+  const Owned<WGPUQuerySet> queries(wgpuDeviceCreateQuerySet(device_, &set_descriptor), wgpuQuerySetRelease);
+  const WGPUBufferDescriptor descriptor{.usage = WGPUBufferUsage_QueryResolve | WGPUBufferUsage_CopySrc,
+                                        .size = 8L * most_stamps};
+  const Owned<WGPUBuffer> resolved(wgpuDeviceCreateBuffer(device_, &descriptor), wgpuBufferRelease);
+  scope.raise("preparing to profile");
+  const double tick = 1e-9 * wgpuQueueGetTimestampPeriod(queue_);
+  while (seconds.size() < passes.size()) {
+    const auto count =
+        static_cast<std::uint32_t>(std::min<std::size_t>(passes.size() - seconds.size(), most_stamps / 2));
+    encode([&](WGPUCommandEncoder encoder) {
+      for (std::uint32_t i = 0; i < count; ++i) {
+        const WGPUComputePassTimestampWrites writes{queries.get(), 2 * i, 2 * i + 1};
+        const WGPUComputePassDescriptor timed{.timestampWrites = &writes};
+        encode_pass(encoder, passes[seconds.size() + i], &timed);
+      }
+      wgpuCommandEncoderResolveQuerySet(encoder, queries.get(), 0, 2 * count, resolved.get(), 0);
+    });
+    std::vector<std::array<std::int64_t, 2>> stamps(count);
+    read({resolved.get(), 0, 16L * count},
+         [&](const std::byte* mapped) { std::memcpy(stamps.data(), mapped, 16L * count); });
+    for (const auto& [begin, end] : stamps)
+      seconds.push_back(tick * static_cast<double>(std::max<std::int64_t>(end - begin, 0)));
+  }
+  return seconds;
 }
 
 void Gpu::read(const BufferRange& source, const std::function<void(const std::byte*)>& consume) {

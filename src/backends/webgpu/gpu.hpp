@@ -10,7 +10,7 @@
 #include <string>
 #include <vector>
 
-#include "backends/codegen/module.hpp"
+#include "backends/codegen/wgsl.hpp"
 #include "frit/device.hpp"
 
 // Every call into wgpu-native is made in gpu.cpp, because its versions differ.
@@ -59,13 +59,15 @@ class Gpu {
   WGPUBuffer create_buffer(std::int64_t bytes, Usage usage);
   // Frees the memory even while bind groups name the buffer.
   static void destroy_buffer(WGPUBuffer buffer);
-  Pipeline create_pipeline(const codegen::Dispatch& dispatch);
+  Pipeline create_pipeline(const codegen::wgsl::Shader& shader);
   Owned<WGPUBindGroup> create_bind_group(const Pipeline& pipeline, std::span<const BufferRange> ranges);
 
   // Takes effect after the work that has been submitted. Offsets and sizes are multiples of 4.
   void write(const BufferRange& target, const void* source);
   // Runs the kernels in one pass, and returns the submission's number.
   std::uint64_t submit(std::span<const Work> work);
+  // Runs the passes, waits, and returns the seconds of each.
+  std::vector<double> time(std::span<const std::span<const Work>> passes);
   // Submits the staged writes, if there are any, and returns the last submission's number.
   std::uint64_t flush() { return staged_bytes_ > 0 || last_submission_ == 0 ? submit({}) : last_submission_; }
   // Waits for `source`, which is at most `readback_bytes` long, and shows it to `consume`.
@@ -81,7 +83,11 @@ class Gpu {
 
   std::uint64_t encode(const std::function<void(WGPUCommandEncoder)>& commands);
 
+  void encode_pass(WGPUCommandEncoder encoder, std::span<const Work> work,
+                   const WGPUComputePassDescriptor* descriptor) const;
+
   Device name_;
+  bool has_timestamps_ = false;
   WGPUDevice device_ = nullptr;
   WGPUQueue queue_ = nullptr;
   WGPULimits limits_{};

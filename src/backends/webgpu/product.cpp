@@ -12,6 +12,7 @@
 namespace frit::webgpu {
 namespace {
 
+using codegen::fixed;
 using codegen::Module;
 using codegen::Template;
 using kernel::Convolution;
@@ -76,11 +77,9 @@ class Product {
   void add_matrix(std::string_view side, const Operand& operand, const Shape& batch) {
     const std::int64_t outer = operand.strides[batch.size()];
     const std::int64_t inner = operand.strides.back();
-    Operand turned = operand;
-    std::swap(turned.strides[batch.size()], turned.strides.back());
     std::string_view vector;
-    if (sizes_.k % 4 == 0 && codegen::is_vectorizable(operand)) vector = "inner";
-    if (count_of(side) % 4 == 0 && codegen::is_vectorizable(turned)) vector = "outer";
+    if (sizes_.k % 4 == 0 && codegen::is_vectorizable(operand, batch.size() + 1, 4)) vector = "inner";
+    if (count_of(side) % 4 == 0 && codegen::is_vectorizable(operand, batch.size(), 4)) vector = "outer";
     Template factor;
     factor.set("KIND", "matrix").set("OUTER_STRIDE", stride(outer)).set("INNER_STRIDE", stride(inner));
     add_factor(side, factor.set("SPREAD", false).set("PADDED", false), operand, batch, is_tiled() ? vector : "",
@@ -138,12 +137,13 @@ class Product {
     add_factor(side, factor, operand, {sizes_.batch}, "", !patches.pixels_are_outer);
   }
 
-  codegen::Dispatches finish(const kernel::Launch& launch) {
+  codegen::Kernels finish(const kernel::Launch& launch) {
     const auto [tile, parts, share] = strategy_;
     const std::int64_t results = sizes_.batch * sizes_.m * sizes_.n;
     const std::int64_t plane = sizes_.plane != 0 ? sizes_.plane : sizes_.n;
-    const bool vectors = is_tiled() && plane % 4 == 0 && (parts > 1 || codegen::Emitter::width_for(launch) == 4);
-    codegen::Dispatches out{.workspace_bytes = parts > 1 ? round_up(4 * parts * results, 32) : 0};
+    const bool vectors = is_tiled() && plane % 4 == 0 &&
+                         (parts > 1 || codegen::Emitter::width_for(launch, launch.domain.size() - 1) == 4);
+    codegen::Kernels out{.workspace_bytes = parts > 1 ? round_up(4 * parts * results, 32) : 0};
     Template kernel;
     kernel.set("M", module_.size(sizes_.m))
         .set("N", module_.size(sizes_.n))
@@ -154,12 +154,12 @@ class Product {
         .set("IMAGE_STRIDE", module_.size(sizes_.batch * sizes_.m * plane))
         .set("RESULTS", module_.size(results))
         .set("VECTOR_RESULTS", vectors)
-        .set(
-            "STORE_PART",
-            parts > 1 ? module_.storer({.buffer = target_.workspace_slot, .bytes = out.workspace_bytes}, vectors) : "");
+        .set("STORE_PART", parts > 1 ? module_.storer({.buffer = target_.workspace_slot, .bytes = out.workspace_bytes},
+                                                      vectors ? 4 : 1)
+                                     : "");
     if (parts == 1) add_epilogue(module_, launch, vectors ? 4 : 1, std::array{float32});
     module_.add(kernel.expand("product_result.wgsl"));
-    const std::string_view body = "  multiply(group, thread);\n";
+    const std::string body = "  multiply(group, thread);\n";
     if (is_tiled()) {
       const std::int64_t quads = tile.side / 4;
       const std::int64_t high = ceil_div(sizes_.m, tile.side);
@@ -169,7 +169,6 @@ class Product {
 
       kernel.set("QUADS", quads)
           .set("PITCH", padded ? quads + 1 : quads)
-
           .set("ROW_QUADS", tile.row_quads)
           .set("COLUMN_QUADS", tile.column_quads)
           .set("THREADS_HIGH", quads / tile.row_quads)
@@ -213,7 +212,7 @@ class Product {
     factor.set("SIDE", side)
         .set("BATCH_START", start)
         .set("VECTOR", vector)
-        .set("LOAD", module_.loader(operand, !vector.empty()));
+        .set("LOAD", module_.loader(operand, vector.empty() ? 1 : 4));
     module_.add(factor.expand("factor.wgsl"));
     if (!is_tiled()) return;
     factor.set("ALONG_K", along_k)
@@ -231,10 +230,8 @@ class Product {
 
 }  // namespace
 
-std::string fixed(std::int64_t value) { return text(static_cast<std::uint32_t>(value), "u"); }
-
-codegen::Dispatches generate(const kernel::Matmul& op, const kernel::Head& head, const kernel::Launch& launch,
-                             const codegen::Target& target) {
+codegen::Kernels generate(const kernel::Matmul& op, const kernel::Head& head, const kernel::Launch& launch,
+                          const codegen::Target& target) {
   Product product({.batch = numel(op.batch), .m = op.m, .n = op.n, .k = op.k}, target);
   Operand columns = head.inputs[1];
   std::swap(columns.strides[op.batch.size()], columns.strides.back());
@@ -243,8 +240,8 @@ codegen::Dispatches generate(const kernel::Matmul& op, const kernel::Head& head,
   return product.finish(launch);
 }
 
-codegen::Dispatches generate(const Convolution& op, const kernel::Head& head, const kernel::Launch& launch,
-                             const codegen::Target& target) {
+codegen::Kernels generate(const Convolution& op, const kernel::Head& head, const kernel::Launch& launch,
+                          const codegen::Target& target) {
   const std::int64_t filters = op.weight[0] / op.groups;
   const std::int64_t taps = op.weight[2] * op.weight[3];
   const std::int64_t filter_size = op.weight[1] * taps;

@@ -1,47 +1,61 @@
 // One buffer of a kernel, read and written by element: one at a time, or four from a multiple of four. A buffer larger
-// than a binding is bound as several windows. WGSL has no 8- or 16-bit stores, so a lone narrow element is written with
-// atomics.
+// than a binding is bound as several windows, and in a shader with several members each has its own. WGSL has no 8- or
+// 16-bit stores, so a lone narrow element is written with atomics.
 
 fn word$NAME(i: u32) -> $WORD {
+#if SEVERAL
+  switch ($WINDOW) {
+#end
 #for w WINDOWS
+#if SEVERAL
 #if last_w
-  {
+  default:
 #else
-  if (i / $WINDOW_WORDS == ${w}u) {
+  case ${w}u:
+#end
 #end
 #if ATOMIC
-    return atomicLoad(&buffer${NAME}_$w[i - ${w}u * $WINDOW_WORDS]);
+  { return atomicLoad(&buffer${NAME}_$w[$WITHIN]); }
 #else
-    return buffer${NAME}_$w[i - ${w}u * $WINDOW_WORDS];
+  { return buffer${NAME}_$w[$WITHIN]; }
 #end
+#end
+#if SEVERAL
   }
 #end
 }
 
 #if WRITTEN
 fn put$NAME(i: u32, word: $WORD, kept: u32) {
-#for w WINDOWS
-#if last_w
-  {
-#else
-  if (i / $WINDOW_WORDS == ${w}u) {
+#if SEVERAL
+  switch ($WINDOW) {
 #end
-    let cell = &buffer${NAME}_$w[i - ${w}u * $WINDOW_WORDS];
+#for w WINDOWS
+#if SEVERAL
+#if last_w
+  default:
+#else
+  case ${w}u:
+#end
+#end
+  {
+    let cell = &buffer${NAME}_$w[$WITHIN];
 #if ADDED
     var seen = atomicLoad(cell);
     loop {
       let attempt = atomicCompareExchangeWeak(cell, seen, bitcast<u32>(bitcast<f32>(seen) + bitcast<f32>(word)));
-      if (attempt.exchanged) { return; }
+      if (attempt.exchanged) { break; }
       seen = attempt.old_value;
     }
 #elif ATOMIC
     atomicAnd(cell, kept);
     atomicOr(cell, word);
-    return;
 #else
     *cell = word;
-    return;
 #end
+  }
+#end
+#if SEVERAL
   }
 #end
 }
@@ -52,7 +66,7 @@ fn load$NAME(i: u32) -> array<$TYPE, 4> {
 #if BITS == 64
   let low = word$NAME(i / 2u);
   let high = word$NAME(i / 2u + 1u);
-  return array(low.xy, low.zw, high.xy, high.zw);
+  return array<$TYPE, 4>(low.xy, low.zw, high.xy, high.zw);
 #else
   let word = word$NAME(i / 4u);
 #if BITS == 32
@@ -62,7 +76,7 @@ fn load$NAME(i: u32) -> array<$TYPE, 4> {
 #else
   let bits = vec4(word) >> vec4(0u, 8u, 16u, 24u);
 #end
-  return array(unpack_$DTYPE(bits.x), unpack_$DTYPE(bits.y), unpack_$DTYPE(bits.z), unpack_$DTYPE(bits.w));
+  return array<$TYPE, 4>(unpack_$DTYPE(bits.x), unpack_$DTYPE(bits.y), unpack_$DTYPE(bits.z), unpack_$DTYPE(bits.w));
 #end
 }
 #if WRITTEN

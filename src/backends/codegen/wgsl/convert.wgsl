@@ -1,5 +1,8 @@
 // Conversions between the wide types, and to and from the bits that each dtype is stored as.
 
+fn i64_from_words(low: u32, high: u32) -> vec2<u32> { return vec2(low, high); }
+fn i64_from_position(at: u32) -> vec2<u32> { return vec2(at, 0u); }
+fn position_from_i64(a: vec2<u32>) -> u32 { return a.x; }
 fn f32_from_i32(a: i32) -> f32 { return f32(a); }
 fn i32_from_f32(a: f32) -> i32 { return i32(a); }
 fn i32_from_i64(a: vec2<u32>) -> i32 { return bitcast<i32>(a.x); }

@@ -122,6 +122,8 @@ fn random_bits_i64(seed: vec2<u32>, stream: vec2<u32>, position: vec2<u32>) -> v
   return philox_five_rounds(philox_five_rounds(vec4(position, stream), seed, 0u), seed, 5u).xy;
 }
 
+fn read_fault_flag() -> i32 { return i32(atomicLoad(&fault)); }
+
 fn check_index_i64(index: vec2<u32>, size: vec2<u32>) -> vec2<u32> {
   if (is_below(index, size)) { return index; }
   atomicStore(&fault, 1u);

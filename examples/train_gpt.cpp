@@ -1,0 +1,121 @@
+// Trains a GPT to predict the next byte of a text, and then lets it write.
+#include <CLI/CLI.hpp>
+#include <chrono>
+#include <cstdio>
+#include <fstream>
+#include <numbers>
+#include <set>
+
+#include "gpt.hpp"
+#include "printable.hpp"
+
+using namespace frit;
+
+namespace {
+
+constexpr std::int64_t byte_values = 256;
+
+std::string read_file(const std::filesystem::path& path) {
+  std::ifstream file(path, std::ios::binary);
+  if (!file || is_directory(path))
+    throw FileError("cannot read '" + path.string() + "': it is missing, a folder, or not readable");
+  return {std::istreambuf_iterator<char>(file), {}};
+}
+
+std::string read_manual() {
+  const std::filesystem::path root = FRIT_SOURCE_DIR;
+  std::string text = read_file(root / "README.md");
+  for (const auto& page : std::set<std::filesystem::path>(std::filesystem::directory_iterator(root / "docs"), {})) {
+    if (page.extension() == ".md") text += read_file(page);
+  }
+  return text;
+}
+
+// Rises over the first twentieth of the steps, and then falls along a cosine to a tenth.
+double learning_rate(double peak, int step, int steps) {
+  const double progress = static_cast<double>(step) / steps;
+  return peak * std::min(20 * progress, 0.55 + 0.45 * std::cos(std::numbers::pi * progress));
+}
+
+void train(gpt::Model& model, const gpt::Config& config, const Tensor& bytes, int steps, std::optional<DType> dtype) {
+  const std::int64_t length = std::min(config.context, bytes.numel() - 1);
+  const double peak_rate = 0.5 / static_cast<double>(config.width);
+  optim::AdamW optimizer(model.parameters(), {.betas = {0.9, 0.95}});
+  optim::GradScaler scaler({.enabled = dtype == float16});
+  auto since = std::chrono::steady_clock::now();
+  for (int step = 1, reported = 0; step <= steps; ++step) {
+    const Tensor windows = take(bytes, randint(0, bytes.numel() - length, {config.batch, 1}) + arange(length + 1));
+    const Autocast precision(dtype);
+    optimizer.set_lr(learning_rate(peak_rate, step, steps));
+    optimizer.zero_grad();
+    const Tensor loss = model.loss(windows);
+    scaler.scale(loss).backward();
+    scaler.unscale(optimizer);
+    optim::clip_grad_norm(model.parameters(), 1);
+    scaler.step(optimizer);  // The whole step runs here, as one plan.
+    scaler.update();
+    if (step > 1 && step < steps && step % std::max(steps / 20, 1) != 0) continue;
+    const auto value = loss.item<double>();
+    const auto now = std::chrono::steady_clock::now();
+    const double seconds = std::chrono::duration<double>(now - std::exchange(since, now)).count();
+    const auto tokens = static_cast<double>((step - std::exchange(reported, step)) * config.batch * length);
+    std::printf("step %d  loss %.4f  %.0f tokens/s\n", step, value, tokens / seconds);
+    std::fflush(stdout);
+  }
+}
+
+// The window always has the same length, so one plan serves every byte; a causal model ignores the padding.
+std::string write(gpt::Model& model, std::string text, std::int64_t window, int count) {
+  constexpr double temperature = 0.7;
+  const NoGrad guard;
+  for (int i = 0; i < count; ++i) {
+    const std::int64_t known = std::min(std::ssize(text), window);
+    std::vector<std::uint8_t> recent(text.end() - known, text.end());
+    recent.resize(window);
+    const Tensor logits = model(asarray(recent, Shape{1, window}))[{0, known - 1, Slice{0, byte_values}}];
+    text += static_cast<char>(argmax(logits / temperature - log(-log(rand({byte_values})))).item<int>());
+  }
+  return text;
+}
+
+}  // namespace
+
+int main(int argc, char** argv) try {
+  const std::map<std::string, gpt::Config> sizes{{"small", gpt::small}, {"gpt2", gpt::gpt2}};
+  const std::map<std::string, std::optional<DType>> dtypes{
+      {"f32", {}}, {"bf16", bfloat16}, {"f16", float16}, {"float32", {}}, {"bfloat16", bfloat16}, {"float16", float16}};
+  std::string device_name;
+  std::string path;
+  std::string size = "small";
+  std::string dtype = "f32";
+  int steps = 300;
+  int sample = 300;
+  std::uint64_t seed = 0;
+  CLI::App app("Trains a GPT on the bytes of a text.");
+  app.add_option("--text", path, "Any file; by default frit's manual");
+  app.add_option("--device", device_name, "cpu, cuda[:N] or webgpu[:N]; by default the best one present");
+  app.add_option("--steps", steps, "Optimizer steps")->check(CLI::Range(0, 1000000000))->capture_default_str();
+  app.add_option("--size", size, "Of the model")->check(CLI::IsMember({"small", "gpt2"}))->capture_default_str();
+  app.add_option("--dtype", dtype, "Of the products; the weights stay f32")
+      ->check(CLI::IsMember({"f32", "bf16", "f16", "float32", "bfloat16", "float16"}))
+      ->capture_default_str();
+  app.add_option("--sample", sample, "Bytes to write at the end")->check(CLI::Range(0, 1000000))->capture_default_str();
+  app.add_option("--seed", seed, "Of the weights, the batches and the sample")->capture_default_str();
+  CLI11_PARSE(app, argc, argv);
+
+  const std::string text = app.count("--text") == 0 ? read_manual() : read_file(path);
+  if (text.size() < 2) throw ValueError("'" + path + "' has fewer than two bytes, so there is nothing to predict");
+  set_default_device(device_name.empty() ? best_device() : Device(device_name));
+  const Tensor bytes = from_bytes(std::as_bytes(std::span(text)), {std::ssize(text)}, uint8);
+  std::printf("training on %s with %zu bytes\n", to_string(default_device()).c_str(), text.size());
+
+  manual_seed(seed);
+  const gpt::Config& config = sizes.at(size);
+  gpt::Model model(config);
+  train(model, config, bytes, steps, dtypes.at(dtype));
+  const std::int64_t window = std::min(gpt::small.context, std::ssize(text) - 1);
+  std::printf("sample:\n%s\n", printable(write(model, text.substr(0, 1), window, sample)).c_str());
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "train_gpt: %s\n", error.what());
+  return 1;
+}

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <optional>
+
+#include "frit/tensor.hpp"
+
+namespace frit {
+
+struct AttentionOptions {
+  /// Broadcasts to [..., heads, queries, keys]. Bool is true where a query may see a key; floats are added to the
+  /// scores.
+  Tensor attn_mask = {};
+  double dropout_p = 0;
+  bool is_causal = false;            ///< Query i sees the keys up to i, and of those only what the mask allows.
+  std::optional<double> scale = {};  ///< By default 1 / sqrt(size).
+  bool enable_gqa = false;           ///< Runs of query heads share one head of keys and values.
+};
+
+/// softmax(query key^T * scale + mask) value, for tensors [..., heads, length, size]. A query that sees no key gives
+/// zeros. Memory is linear in the lengths, unless a size is above 256 or the mask needs a gradient.
+FRIT_API Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, const Tensor& value,
+                                             const AttentionOptions& options = {});
+
+struct RotaryOptions {
+  Tensor positions = {};  ///< Broadcasts to all axes but the last; by default 0, 1, ... along the one before it.
+  double base = 10000;
+  bool interleaved = false;  ///< Pairs neighbours, as GPT-J does, and not the two halves, as Llama does.
+};
+
+/// Rotary position embedding of [..., length, size]: turns pair i by the angle position * base^(-2 i / size).
+FRIT_API Tensor rotary(const Tensor& x, const RotaryOptions& options = {});
+
+}  // namespace frit

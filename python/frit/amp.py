@@ -1,0 +1,73 @@
+"""Mixed precision, with PyTorch's names."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from . import _core
+from ._handle import raw
+from ._runtime import autocast
+from ._tensor import Tensor, wrap
+from .optim import Optimizer, _NativeOptimizer
+
+__all__ = ["GradScaler", "autocast"]
+
+
+class GradScaler:
+    """Keeps float16 gradients from vanishing: scales the loss up, and skips the steps whose gradients overflow.
+
+    With frit's own optimizers, only `get_scale` waits for the device.
+    """
+
+    def __init__(
+        self,
+        *,
+        init_scale: float = 2.0**16,
+        growth_factor: float = 2.0,
+        backoff_factor: float = 0.5,
+        growth_interval: int = 2000,
+        enabled: bool = True,
+    ) -> None:
+        self._native = _core.GradScaler(init_scale, growth_factor, backoff_factor, growth_interval, enabled)
+        self._stand_ins: dict[Optimizer, Any] = {}  # They show the extension the parameters of Python's optimizers.
+
+    def _counterpart(self, optimizer: Optimizer) -> Any:
+        if isinstance(optimizer, _NativeOptimizer):
+            return optimizer._synced()
+        if optimizer not in self._stand_ins:
+            self._stand_ins[optimizer] = _core.SGD([p._cell for p in optimizer._parameters()], 0, 0, 0, 0, False)
+        return self._stand_ins[optimizer]
+
+    def scale(self, outputs: Tensor) -> Tensor:
+        """The loss to call `backward` on."""
+        return wrap(self._native.scale(raw(outputs)))
+
+    def unscale_(self, optimizer: Optimizer) -> None:
+        """Divides the gradients by the scale, so that they can be clipped. Otherwise `step` does it."""
+        self._native.unscale(self._counterpart(optimizer))
+
+    def step(self, optimizer: Optimizer) -> None:
+        """Steps the optimizer, unless a gradient is infinite or NaN."""
+        counterpart = self._counterpart(optimizer)
+        if type(optimizer).step is _NativeOptimizer.step:
+            self._native.step(counterpart)
+            return
+        if self._native.overflowed(counterpart) is None:
+            self._native.unscale(counterpart)
+        overflowed = self._native.overflowed(counterpart)
+        if overflowed is None or not wrap(overflowed):
+            optimizer.step()
+
+    def update(self) -> None:
+        """Adjusts the scale, once every optimizer has stepped."""
+        self._native.update()
+        self._stand_ins.clear()
+
+    def get_scale(self) -> float:
+        return float(self._native.get_scale())
+
+    def state_dict(self) -> dict[str, Tensor]:
+        """The scale, and the steps since it last changed."""
+        return {name: wrap(value) for name, value in self._native.state_dict().items()}
+
+    def load_state_dict(self, state_dict: Mapping[str, Tensor]) -> None:
+        self._native.load_state_dict({name: raw(value) for name, value in state_dict.items()})

@@ -1,0 +1,29 @@
+#include "backends/codegen/dispatch.hpp"
+
+#include <algorithm>
+
+namespace frit::codegen {
+
+Dispatches dispatch(const kernel::Batch& batch, Target target, const Generator& generate,
+                    const std::function<std::size_t(const Kernel&)>& most_members) {
+  std::vector<std::vector<Dispatch>> stages;  // Of every launch's first kernel, its second, and so on.
+  for (const kernel::Launch& launch : batch) {
+    target.long_positions = largest_extent(launch) > most_short_positions;
+    Kernels kernels = generate(launch, target);
+    target.workspace_start = std::max(target.workspace_start, kernels.workspace_bytes);
+    stages.resize(std::max(stages.size(), kernels.list.size()));
+    for (std::size_t i = 0; i < kernels.list.size(); ++i) {
+      Kernel& kernel = kernels.list[i];
+      auto found = std::ranges::find_if(stages[i], [&](const Dispatch& other) {
+        return other.size() < std::min(most_members(kernel), most_members(other[0])) && other[0].has_same_code(kernel);
+      });
+      if (found == stages[i].end()) found = stages[i].emplace(found);
+      found->push_back(std::move(kernel));
+    }
+  }
+  Dispatches result{.workspace_bytes = target.workspace_start};
+  for (std::vector<Dispatch>& stage : stages) std::ranges::move(stage, std::back_inserter(result.list));
+  return result;
+}
+
+}  // namespace frit::codegen

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <functional>
+
+#include "backends/codegen/module.hpp"
+
+namespace frit::codegen {
+
+// Kernels with the same code that start as one. Each has a range of the workgroups.
+using Dispatch = std::vector<Kernel>;
+
+struct Dispatches {
+  std::vector<Dispatch> list;  // In order.
+  std::int64_t workspace_bytes = 0;
+};
+
+using Generator = std::function<Kernels(const kernel::Launch&, const Target&)>;
+
+// Generates a batch's kernels, and joins those with the same code, up to `most_members(kernel)` of them.
+Dispatches dispatch(const kernel::Batch& batch, Target target, const Generator& generate,
+                    const std::function<std::size_t(const Kernel&)>& most_members);
+
+}  // namespace frit::codegen

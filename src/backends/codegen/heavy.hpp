@@ -1,0 +1,13 @@
+#pragma once
+
+#include "backends/codegen/module.hpp"
+
+// Fills in the hand-written kernels that both dialects share.
+namespace frit::codegen {
+
+Kernels generate(const kernel::MaxPool& op, const kernel::Head& head, const kernel::Launch& launch,
+                 const Target& target);
+Kernels generate(const kernel::Attention& op, const kernel::Head& head, const kernel::Launch& launch,
+                 const Target& target);
+
+}  // namespace frit::codegen

@@ -1,0 +1,34 @@
+// Adds the other rows of B, weighted by W, to NAME<i>_<c>: the four columns from (c * WIDE + x) * 4 of the own row i.
+#for c COUNT
+    {
+#for n LOADS
+      let other$n = get_$B(${B}_start, first_other + y + ${n}u * ${HIGH}u, (${c}u * ${WIDE}u + x) * 4u);
+#end
+      workgroupBarrier();
+#if c == 0
+#for i ROWS
+      weights[(y + ${i}u * ${HIGH}u) * (${WIDE}u + 1u) + x] = $W$i;
+#end
+#end
+#for n LOADS
+      staged[thread + ${n}u * ${THREADS}u] = other$n;
+#end
+      workgroupBarrier();
+$UNROLL_HINT
+      for (var first = 0u; first < ${WIDE}u; first += ${WIDE_STEP}u) {
+#for s WIDE_STEP
+      {
+#for j FOUR
+        let b$j = staged[x + first * ${WIDE}u + (${s}u + ${j}u * ${WIDE}u) * ${WIDE}u];
+#end
+#for i ROWS
+        let w$i = weights[y * (${WIDE}u + 1u) + first + (${i}u * ${HIGH}u * (${WIDE}u + 1u) + ${s}u)];
+#for j FOUR
+        $NAME${i}_$c = fma(vec4<$T>(w$i[$j]), b$j, $NAME${i}_$c);
+#end
+#end
+      }
+#end
+      }
+    }
+#end

@@ -1,0 +1,31 @@
+#pragma once
+
+#include "backends/codegen/dispatch.hpp"
+
+// The WGSL dialect.
+namespace frit::codegen::wgsl {
+
+struct Binding {
+  static constexpr int fault_flag = -1;
+
+  int slot = fault_flag;
+  std::int64_t offset = 0;
+  std::int64_t bytes = 4;
+  bool written = true;
+};
+
+// The arguments are binding 0, and the buffers follow. A few more than `workgroups` may be started.
+struct Shader {
+  std::string source;
+  std::vector<Binding> bindings;
+  std::vector<Argument> arguments;
+  std::int64_t workgroups = 0;
+};
+
+// How many kernels like this one can share a shader.
+std::size_t most_members(const Kernel& kernel, std::int64_t binding_bytes, int max_bindings);
+
+// `binding_bytes` is a power of two.
+Shader write_shader(const Dispatch& dispatch, std::int64_t binding_bytes);
+
+}  // namespace frit::codegen::wgsl

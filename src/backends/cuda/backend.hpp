@@ -1,0 +1,14 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "kernel/backend.hpp"
+
+namespace frit::cuda {
+
+std::vector<DeviceInfo> describe_devices();
+std::unique_ptr<kernel::Backend> open_device(Device device);
+kernel::Precompiler precompiler();
+
+}  // namespace frit::cuda

@@ -1,0 +1,169 @@
+#include "backends/cuda/command.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+#include "backends/codegen/cuda.hpp"
+
+namespace frit::cuda {
+namespace {
+
+class KernelCommand final : public Command {
+ public:
+  KernelCommand(std::shared_ptr<Function> function, const codegen::Dispatch& dispatch, void* fault_flag)
+      : function_(std::move(function)), threads_(static_cast<unsigned>(dispatch[0].threads)) {
+    const std::int64_t block = codegen::cuda::block_bytes(dispatch[0]);
+    const std::int64_t words = codegen::cuda::first_word_offset(dispatch[0]);
+    parameter_.resize(block * codegen::cuda::block_count(dispatch), std::byte{0xff});
+    std::int64_t start = 0;
+    for (const codegen::Kernel& member : dispatch) {
+      for (std::int64_t i = 0; i < std::ssize(member.buffers); ++i)
+        addresses_.emplace_back(start + 8 * i, member.buffers[i].slot);
+      put(start + words - 8, fault_flag);
+      put(start + words, workgroups_);
+      for (std::int64_t i = 0; i < std::ssize(member.arguments); ++i) {
+        const codegen::Argument& argument = member.arguments[i];
+        if (argument.param >= 0) {
+          changing_.emplace_back(start + words + 4 + 4 * i, argument);
+        } else {
+          put(start + words + 4 + 4 * i, argument.word({}));
+        }
+      }
+      if (member.workgroups > INT32_MAX - workgroups_)
+        fail<DeviceError>("an operation is too large for cuda: it takes more than 2^31 thread blocks");
+      workgroups_ += static_cast<unsigned>(member.workgroups);
+      start += block;
+    }
+  }
+
+  bool bind(const Bindings& bindings) override {
+    bool changed = false;
+    for (const auto& [at, slot] : addresses_)
+      changed |= put(at, slot < std::ssize(bindings.slots) ? bindings.slots[slot].handle : bindings.workspace);
+    for (const auto& [at, argument] : changing_) changed |= put(at, argument.word(bindings.params));
+    return changed;
+  }
+
+  void enqueue(CUstream stream) override {
+    check(
+        driver().cuLaunchKernel(function_->get(), workgroups_, 1, 1, threads_, 1, 1, 0, stream, parameters(), nullptr),
+        "starting a kernel");
+  }
+
+  CUgraphNode add_to(CUgraph graph, std::span<const CUgraphNode> after) override {
+    CUgraphNode node = nullptr;
+    const CUDA_KERNEL_NODE_PARAMS launch = as_node();
+    check(driver().cuGraphAddKernelNode(&node, graph, after.data(), after.size(), &launch), "making a graph");
+    return node;
+  }
+
+  bool patch(CUgraphExec graph, CUgraphNode node) override {
+    const CUDA_KERNEL_NODE_PARAMS launch = as_node();
+    return driver().cuGraphExecKernelNodeSetParams(graph, node, &launch) == CUDA_SUCCESS;
+  }
+
+ private:
+  // True if that changed it.
+  template <class Value>
+  bool put(std::int64_t at, Value value) {
+    const void* bytes = static_cast<const void*>(&value);
+    if (std::memcmp(&parameter_[at], bytes, sizeof(Value)) == 0) return false;
+    std::memcpy(&parameter_[at], bytes, sizeof(Value));
+    return true;
+  }
+
+  void** parameters() {
+    parameter_address_ = parameter_.data();
+    return &parameter_address_;
+  }
+
+  CUDA_KERNEL_NODE_PARAMS as_node() { return {function_->get(), workgroups_, 1, 1, threads_, 1, 1, 0, parameters()}; }
+
+  std::shared_ptr<Function> function_;
+  unsigned threads_;
+  unsigned workgroups_ = 0;
+  std::vector<std::byte> parameter_;
+  void* parameter_address_ = nullptr;
+  std::vector<std::pair<std::int64_t, int>> addresses_;  // Where each goes, and its slot.
+  std::vector<std::pair<std::int64_t, codegen::Argument>> changing_;
+};
+
+// A library's arguments are out of reach, so its call is captured as a child graph for each set of addresses.
+class LibraryCommand final : public Command {
+ public:
+  LibraryCommand(Gpu& gpu, std::shared_ptr<LibraryCall> call, const kernel::Launch& launch)
+      : gpu_(gpu), call_(std::move(call)), tunes_(!launch.deterministic) {
+    kernel::Launch::for_each_buffer(launch,
+                                    [&](const kernel::Operand& operand, bool) { operands_.push_back(operand); });
+  }
+
+  bool bind(const Bindings& bindings) override {
+    Addresses addresses;
+    for (const kernel::Operand& operand : operands_) {
+      const std::int64_t skipped =
+          operand.offset.resolve(bindings.params) * static_cast<std::int64_t>(item_size(operand.dtype));
+      addresses.push_back(static_cast<std::byte*>(bindings.slots[operand.buffer].handle) + skipped);
+    }
+    addresses.push_back(call_->workspace_bytes() > 0 ? bindings.workspace : nullptr);
+    return std::exchange(addresses_, addresses) != addresses;
+  }
+
+  void tune() override {
+    if (tunes_) call_->tune(gpu_, addresses_);
+  }
+
+  void enqueue(CUstream stream) override { call_->enqueue(addresses_, stream); }
+
+  CUgraphNode add_to(CUgraph graph, std::span<const CUgraphNode> after) override {
+    CUgraphNode node = nullptr;
+    captured_.clear();
+    check(driver().cuGraphAddChildGraphNode(&node, graph, after.data(), after.size(), captured()), "making a graph");
+    return node;
+  }
+
+  bool patch(CUgraphExec graph, CUgraphNode node) override {
+    return driver().cuGraphExecChildGraphNodeSetParams(graph, node, captured()) == CUDA_SUCCESS;
+  }
+
+ private:
+  using Addresses = SmallVector<void*, 12>;
+
+  CUgraph captured() {
+    constexpr std::size_t most_captured = 8;
+    const auto found = std::ranges::find_if(captured_, [&](const auto& entry) { return entry.first == addresses_; });
+    if (found != captured_.end()) return found->second.get();
+    if (captured_.size() == most_captured) captured_.erase(captured_.begin());
+    return captured_.emplace_back(addresses_, gpu_.capture([&](CUstream stream) { enqueue(stream); })).second.get();
+  }
+
+  Gpu& gpu_;
+  std::shared_ptr<LibraryCall> call_;
+  bool tunes_;
+  std::vector<kernel::Operand> operands_;
+  Addresses addresses_;
+  std::vector<std::pair<Addresses, Owned<CUgraph>>> captured_;
+};
+
+}  // namespace
+
+Function::Function(Gpu& gpu, const std::string& binary) : gpu_(gpu) {
+  const Gpu::Scope scope(gpu);
+  check(driver().cuModuleLoadData(&module_, binary.data()), "loading a kernel");
+  check(driver().cuModuleGetFunction(&function_, module_, "run"), "loading a kernel");
+}
+
+Function::~Function() {
+  const Gpu::Scope scope(gpu_);
+  driver().cuModuleUnload(module_);
+}
+
+std::unique_ptr<Command> kernel_command(std::shared_ptr<Function> function, const codegen::Dispatch& dispatch,
+                                        void* fault_flag) {
+  return std::make_unique<KernelCommand>(std::move(function), dispatch, fault_flag);
+}
+
+std::unique_ptr<Command> library_command(Gpu& gpu, std::shared_ptr<LibraryCall> call, const kernel::Launch& launch) {
+  return std::make_unique<LibraryCommand>(gpu, std::move(call), launch);
+}
+
+}  // namespace frit::cuda

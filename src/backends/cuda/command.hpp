@@ -1,0 +1,58 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "backends/codegen/dispatch.hpp"
+#include "backends/cuda/library_call.hpp"
+#include "kernel/memory.hpp"
+
+namespace frit::cuda {
+
+// A generated kernel on a device.
+class Function {
+ public:
+  Function(Gpu& gpu, const std::string& binary);
+  Function(const Function&) = delete;
+  Function& operator=(const Function&) = delete;
+  ~Function();
+
+  [[nodiscard]] CUfunction get() const { return function_; }
+
+ private:
+  Gpu& gpu_;
+  CUmodule module_ = nullptr;
+  CUfunction function_ = nullptr;
+};
+
+// What one run works on.
+struct Bindings {
+  std::span<const kernel::Block> slots;  // Without the workspace, which is the slot after them.
+  std::span<const Scalar> params;
+  void* workspace = nullptr;
+};
+
+// A kernel or a library call, which can be started on a stream or be a node of a graph. Every use needs the device's
+// `Lock`.
+class Command {
+ public:
+  Command() = default;
+  Command(const Command&) = delete;
+  Command& operator=(const Command&) = delete;
+  virtual ~Command() = default;
+
+  // Takes a run's addresses and scalars. True if any differs from the last run's.
+  virtual bool bind(const Bindings& bindings) = 0;
+  virtual void tune() {}
+  virtual void enqueue(CUstream stream) = 0;
+  virtual CUgraphNode add_to(CUgraph graph, std::span<const CUgraphNode> after) = 0;
+  // Gives its node what it was last bound to. False if the graph has to be made anew.
+  virtual bool patch(CUgraphExec graph, CUgraphNode node) = 0;
+};
+
+std::unique_ptr<Command> kernel_command(std::shared_ptr<Function> function, const codegen::Dispatch& dispatch,
+                                        void* fault_flag);
+std::unique_ptr<Command> library_command(Gpu& gpu, std::shared_ptr<LibraryCall> call, const kernel::Launch& launch);
+
+}  // namespace frit::cuda

@@ -1,0 +1,98 @@
+#include "backends/cuda/compiler.hpp"
+
+#include <nvrtc.h>
+
+#include <algorithm>
+#include <array>
+#include <exception>
+
+#include "backends/cuda/driver.hpp"
+#include "core/disk_cache.hpp"
+#include "core/settings.hpp"
+
+namespace frit::cuda {
+namespace {
+
+struct Nvrtc {
+  SharedLibrary library{"NVRTC", text("libnvrtc.so.", toolkit_major), text("nvrtc64_", toolkit_major, "0_0.dll")};
+  FRIT_FUNCTION(nvrtcVersion);
+  FRIT_FUNCTION(nvrtcGetErrorString);
+  FRIT_FUNCTION(nvrtcGetNumSupportedArchs);
+  FRIT_FUNCTION(nvrtcGetSupportedArchs);
+  FRIT_FUNCTION(nvrtcCreateProgram);
+  FRIT_FUNCTION(nvrtcDestroyProgram);
+  FRIT_FUNCTION(nvrtcCompileProgram);
+  FRIT_FUNCTION(nvrtcGetProgramLogSize);
+  FRIT_FUNCTION(nvrtcGetProgramLog);
+  FRIT_FUNCTION(nvrtcGetCUBINSize);
+  FRIT_FUNCTION(nvrtcGetCUBIN);
+};
+
+const Nvrtc& nvrtc() {
+  static const Nvrtc api;
+  return api;
+}
+
+void check_architecture(int architecture) {
+  int count = 0;
+  nvrtc().nvrtcGetNumSupportedArchs(&count);
+  std::vector<int> known(count);
+  nvrtc().nvrtcGetSupportedArchs(known.data());
+  if (std::ranges::count(known, architecture) > 0) return;
+  std::string list;
+  for (const int number : known) append_item(list, text(number));
+  fail<DeviceError>("NVRTC ", toolkit_major, " cannot compile for architecture ", architecture, ", only for ", list);
+}
+
+std::string compile(const std::string& source, int architecture) {
+  const Nvrtc& api = nvrtc();
+  const std::string target = text("--gpu-architecture=sm_", architecture);
+  const std::array options{target.c_str(), "--std=c++17", "--disable-warnings"};
+  int major = 0;
+  int minor = 0;
+  api.nvrtcVersion(&major, &minor);
+  std::string key = text("nvrtc ", major, ".", minor);
+  for (const char* option : options) append_item(key, option, " ");
+  append_item(key, source, "\n");
+  if (std::optional<std::string> cached = disk_cache::find(key)) return std::move(*cached);
+
+  nvrtcProgram program = nullptr;
+  nvrtcResult result = api.nvrtcCreateProgram(&program, source.c_str(), "kernel.cu", 0, nullptr, nullptr);
+  if (result == NVRTC_SUCCESS) result = api.nvrtcCompileProgram(program, options.size(), options.data());
+  const bool compiled = result == NVRTC_SUCCESS;
+  std::size_t size = 0;
+  (compiled ? api.nvrtcGetCUBINSize : api.nvrtcGetProgramLogSize)(program, &size);
+  std::string output(size, '\0');
+  (compiled ? api.nvrtcGetCUBIN : api.nvrtcGetProgramLog)(program, output.data());
+  api.nvrtcDestroyProgram(&program);
+  if (!compiled)
+    fail<DeviceError>("NVRTC failed to compile a kernel: ", api.nvrtcGetErrorString(result), "\n", output.c_str());
+  ++counters().kernels_compiled;
+  disk_cache::insert(key, output);
+  return output;
+}
+
+}  // namespace
+
+void require_nvrtc() { nvrtc(); }
+
+std::vector<std::string> compile_sources(std::span<const std::string> sources, int architecture) {
+  if (sources.empty()) return {};
+  check_architecture(architecture);
+  std::vector<std::string> binaries(sources.size());
+  std::vector<std::exception_ptr> errors(sources.size());
+#pragma omp parallel for schedule(dynamic) num_threads(num_threads()) if (sources.size() > 1)
+  for (std::ptrdiff_t i = 0; i < std::ssize(sources); ++i) {
+    try {
+      binaries[i] = compile(sources[i], architecture);
+    } catch (...) {
+      errors[i] = std::current_exception();
+    }
+  }
+  for (const std::exception_ptr& error : errors) {
+    if (error) std::rethrow_exception(error);
+  }
+  return binaries;
+}
+
+}  // namespace frit::cuda

@@ -1,0 +1,69 @@
+#include "backends/cuda/library_call.hpp"
+
+#include <limits>
+
+namespace frit::cuda {
+namespace {
+
+std::string key_of(const kernel::Matmul& op) { return text(op.batch, Shape{op.m, op.n, op.k}, op.tf32); }
+
+std::string key_of(const kernel::Convolution& op) {
+  const kernel::Window& window = op.window;
+  Shape numbers{static_cast<std::int64_t>(op.pass), op.groups, op.tf32 ? 1 : 0};
+  for (const auto& pair : {window.stride, window.dilation, window.pad_before}) numbers.append(pair.begin(), pair.end());
+  return text(op.input, op.weight, op.output, numbers);
+}
+
+std::string key_of(const kernel::Attention& op) {
+  return text(Shape{op.batch, op.heads, op.key_heads, op.queries, op.keys, op.size, op.value_size}, op.gradient,
+              op.causal, op.masked, " ", op.scale, " ", op.dropout);
+}
+
+std::string key_of(const kernel::MaxPool&) { return {}; }
+
+}  // namespace
+
+// A graph leaves out the host's time, which would hide that of short kernels.
+double LibraryCall::seconds_for(Gpu& gpu, std::size_t algorithm, Addresses addresses) {
+  constexpr int repeats = 4;
+  const Owned<CUgraph> graph = gpu.capture([&](CUstream stream) {
+    for (int i = 0; i < repeats; ++i) enqueue(algorithm, addresses, stream);
+  });
+  const Owned<CUgraphExec> ready = instantiate(graph.get());
+  const std::array events{make_event(true), make_event(true)};
+  for (const Owned<CUevent>& event : events) {
+    check(driver().cuGraphLaunch(ready.get(), gpu.stream()), "timing");
+    check(driver().cuEventRecord(event.get(), gpu.stream()), "timing");
+  }
+  return seconds_between(events[0].get(), events[1].get());
+}
+
+void LibraryCall::tune(Gpu& gpu, Addresses addresses) {
+  constexpr double worthwhile = 0.98;
+  if (std::exchange(tuned_, true) || algorithms() == 1) return;
+  double least = std::numeric_limits<double>::infinity();
+  for (std::size_t algorithm = 0; algorithm < algorithms(); ++algorithm) {
+    try {
+      enqueue(algorithm, addresses, gpu.stream());  // The first call loads code.
+      const double seconds = seconds_for(gpu, algorithm, addresses);
+      if (seconds >= worthwhile * least) continue;
+      least = seconds;
+      chosen_ = algorithm;
+    } catch (const DeviceLost&) {
+      throw;
+    } catch (const DeviceError&) {
+      continue;  // A library may refuse what its own heuristics have offered.
+    }
+  }
+}
+
+std::string problem_key(const kernel::Launch& launch) {
+  if (!launch.head) return {};
+  std::string key = std::visit([](const auto& op) { return key_of(op); }, launch.head->op);
+  kernel::Launch::for_each_buffer(launch, [&](const kernel::Operand& operand, bool) {
+    key += text(" ", operand.dtype, operand.strides, operand.offset.is_aligned());
+  });
+  return text(key, " ", launch.deterministic);
+}
+
+}  // namespace frit::cuda

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <memory>
+#include <span>
+
+#include "backends/cuda/gpu.hpp"
+#include "kernel/launch.hpp"
+
+namespace frit::cuda {
+
+// One problem for cuBLASLt or cuDNN, with the algorithms that may solve it, the likeliest first. Equal problems share
+// one. Every use needs the device's `Lock`.
+class LibraryCall {
+ public:
+  // The addresses of the head's inputs, then of its outputs, then of the workspace.
+  using Addresses = std::span<void* const>;
+
+  LibraryCall() = default;
+  LibraryCall(const LibraryCall&) = delete;
+  LibraryCall& operator=(const LibraryCall&) = delete;
+  virtual ~LibraryCall() = default;
+
+  // Enough for any of the algorithms.
+  [[nodiscard]] virtual std::int64_t workspace_bytes() const = 0;
+  void enqueue(Addresses addresses, CUstream stream) { enqueue(chosen_, addresses, stream); }
+  // Times the algorithms, once, and keeps the fastest. They write only the outputs, so real operands will do.
+  void tune(Gpu& gpu, Addresses addresses);
+
+ private:
+  [[nodiscard]] virtual std::size_t algorithms() const = 0;
+  virtual void enqueue(std::size_t algorithm, Addresses addresses, CUstream stream) = 0;
+  double seconds_for(Gpu& gpu, std::size_t algorithm, Addresses addresses);
+
+  std::size_t chosen_ = 0;
+  bool tuned_ = false;
+};
+
+// Everything about a launch with a bare head that decides its call.
+std::string problem_key(const kernel::Launch& launch);
+
+// These raise if the library is missing.
+void require_cublas();
+void require_cudnn();
+
+std::shared_ptr<LibraryCall> make_call(Gpu& gpu, const kernel::Matmul& op, const kernel::Head& head,
+                                       bool deterministic);
+std::shared_ptr<LibraryCall> make_call(Gpu& gpu, const kernel::Convolution& op, const kernel::Head& head,
+                                       bool deterministic);
+// Null where cuDNN has no kernel.
+std::shared_ptr<LibraryCall> make_call(Gpu& gpu, const kernel::Attention& op, const kernel::Head& head,
+                                       bool deterministic);
+
+}  // namespace frit::cuda

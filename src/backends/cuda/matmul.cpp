@@ -1,0 +1,157 @@
+// cuBLASLt is column-major, so it is asked for the transposed product: the right factor comes first.
+#include <cublasLt.h>
+
+#include <algorithm>
+#include <map>
+
+#include "backends/cuda/library_call.hpp"
+
+namespace frit::cuda {
+namespace {
+
+using kernel::Operand;
+
+struct Cublas {
+  SharedLibrary library{"cuBLASLt", text("libcublasLt.so.", CUBLAS_VER_MAJOR),
+                        text("cublasLt64_", CUBLAS_VER_MAJOR, ".dll")};
+  FRIT_FUNCTION(cublasLtCreate);
+  FRIT_FUNCTION(cublasLtGetStatusString);
+  FRIT_FUNCTION(cublasLtMatmul);
+  FRIT_FUNCTION(cublasLtMatmulAlgoGetHeuristic);
+  FRIT_FUNCTION(cublasLtMatmulDescInit_internal);
+  FRIT_FUNCTION(cublasLtMatmulDescSetAttribute);
+  FRIT_FUNCTION(cublasLtMatrixLayoutInit_internal);
+  FRIT_FUNCTION(cublasLtMatrixLayoutSetAttribute);
+  FRIT_FUNCTION(cublasLtMatmulPreferenceInit_internal);
+  FRIT_FUNCTION(cublasLtMatmulPreferenceSetAttribute);
+};
+
+const Cublas& cublas() {
+  static const Cublas api;
+  return api;
+}
+
+void check(cublasStatus_t status) {
+  if (status == CUBLAS_STATUS_ALLOC_FAILED) fail<OutOfMemory>("matmul: out of memory on cuda");
+  if (status != CUBLAS_STATUS_SUCCESS)
+    fail<DeviceError>("matmul: cuBLASLt refused: ", cublas().cublasLtGetStatusString(status));
+}
+
+cublasLtHandle_t handle_for(const Gpu& gpu) {
+  static std::array<cublasLtHandle_t, 256> handles{};
+  cublasLtHandle_t& handle = handles[gpu.device().index()];
+  if (handle == nullptr) check(cublas().cublasLtCreate(&handle));
+  return handle;
+}
+
+cudaDataType type_of(DType dtype) {
+  if (item_size(dtype) == 2) return dtype == float16 ? CUDA_R_16F : CUDA_R_16BF;
+  return dtype == float32 ? CUDA_R_32F : CUDA_R_64F;
+}
+
+class MatmulCall final : public LibraryCall {
+ public:
+  MatmulCall(Gpu& gpu, const kernel::Matmul& op, const kernel::Head& head)
+      : handle_(handle_for(gpu)), op_(op), dtype_(head.inputs[0].dtype), has_bias_(head.inputs.size() == 3) {
+    cublasComputeType_t compute = op.tf32 && dtype_ == float32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F;
+    if (dtype_ == float64) compute = CUBLAS_COMPUTE_64F;
+    check(cublas().cublasLtMatmulDescInit_internal(&description_, sizeof(description_), compute,
+                                                   dtype_ == float64 ? CUDA_R_64F : CUDA_R_32F));
+    check(cublas().cublasLtMatmulPreferenceInit_internal(&preference_, sizeof(preference_)));
+    describe(CUBLASLT_MATMUL_DESC_TRANSA,
+             lay_out(first_, head.inputs[1], op.k, op.n, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES));
+    describe(CUBLASLT_MATMUL_DESC_TRANSB,
+             lay_out(second_, head.inputs[0], op.m, op.k, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES));
+    lay_out(result_, head.outputs[0], op.m, op.n, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES);
+    lay_out(result_, head.outputs[0], op.m, op.n, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES);
+    if (has_bias_) describe(CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_BIAS);
+    find_algorithms();
+  }
+
+  [[nodiscard]] std::int64_t workspace_bytes() const override { return workspace_bytes_; }
+
+ private:
+  template <class Value>
+  void describe(cublasLtMatmulDescAttributes_t attribute, Value value) {
+    check(cublas().cublasLtMatmulDescSetAttribute(&description_, attribute, static_cast<const void*>(&value),
+                                                  sizeof(Value)));
+  }
+
+  template <class Value>
+  void prefer(cublasLtMatmulPreferenceAttributes_t attribute, Value value) {
+    check(cublas().cublasLtMatmulPreferenceSetAttribute(&preference_, attribute, &value, sizeof(value)));
+  }
+
+  // A row-major matrix is its own transpose to cuBLASLt, and needs no operation.
+  cublasOperation_t lay_out(cublasLtMatrixLayoutOpaque_t& layout, const Operand& matrix, std::int64_t rows,
+                            std::int64_t columns, cublasLtMatmulPreferenceAttributes_t alignment) {
+    const std::int64_t down = matrix.strides[op_.batch.size()];
+    const std::int64_t across = matrix.strides.back();
+    const bool row_major = (across == 1 || columns == 1) && (rows == 1 || down >= columns);
+    const auto [inner, outer] = row_major ? std::pair(columns, rows) : std::pair(rows, columns);
+    const std::int64_t pitch = outer == 1 ? inner : (row_major ? down : across);
+    check(cublas().cublasLtMatrixLayoutInit_internal(&layout, sizeof(layout), type_of(dtype_), inner, outer, pitch));
+    std::int64_t batch_stride = 0;
+    for (std::size_t axis = 0; axis < op_.batch.size(); ++axis) {
+      if (op_.batch[axis] > 1) batch_stride = matrix.strides[axis];
+    }
+    const auto count = static_cast<std::int32_t>(numel(op_.batch));
+    const auto set = cublas().cublasLtMatrixLayoutSetAttribute;
+    check(set(&layout, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, &count, sizeof(count)));
+    check(set(&layout, CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, &batch_stride, sizeof(batch_stride)));
+    const std::int64_t steps = batch_stride | pitch | (matrix.offset.is_aligned() ? kernel::Offset::alignment : 1);
+    prefer(alignment, static_cast<std::uint32_t>((steps & -steps) * item_size(dtype_)));
+    return row_major ? CUBLAS_OP_N : CUBLAS_OP_T;
+  }
+
+  void find_algorithms() {
+    constexpr int most_algorithms = 8;
+    prefer(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, std::uint64_t{32} << 20);
+    // The parts of a split sum must not be rounded to 16 bits.
+    if (item_size(dtype_) == 2)
+      prefer(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, std::uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE});
+    int count = 0;
+    algorithms_.resize(most_algorithms);
+    check(cublas().cublasLtMatmulAlgoGetHeuristic(handle_, &description_, &first_, &second_, &result_, &result_,
+                                                  &preference_, most_algorithms, algorithms_.data(), &count));
+    if (count == 0) check(CUBLAS_STATUS_NOT_SUPPORTED);
+    algorithms_.resize(count);
+    for (const cublasLtMatmulHeuristicResult_t& algorithm : algorithms_)
+      workspace_bytes_ = std::max(workspace_bytes_, static_cast<std::int64_t>(algorithm.workspaceSize));
+  }
+
+  [[nodiscard]] std::size_t algorithms() const override { return algorithms_.size(); }
+
+  void enqueue(std::size_t algorithm, Addresses addresses, CUstream stream) override {
+    static constexpr std::array singles{1.0F, 0.0F};
+    static constexpr std::array doubles{1.0, 0.0};
+    const auto factor = [&](std::size_t i) {
+      return dtype_ == float64 ? static_cast<const void*>(&doubles[i]) : &singles[i];
+    };
+    if (has_bias_) describe(CUBLASLT_MATMUL_DESC_BIAS_POINTER, addresses[2]);
+    void* result = addresses[addresses.size() - 2];
+    check(cublas().cublasLtMatmul(handle_, &description_, factor(0), addresses[1], &first_, addresses[0], &second_,
+                                  factor(1), result, &result_, result, &result_, &algorithms_[algorithm].algo,
+                                  addresses.back(), workspace_bytes_, stream));
+  }
+
+  cublasLtHandle_t handle_;
+  kernel::Matmul op_;
+  DType dtype_;
+  bool has_bias_;
+  cublasLtMatmulDescOpaque_t description_{};
+  cublasLtMatmulPreferenceOpaque_t preference_{};
+  cublasLtMatrixLayoutOpaque_t first_{}, second_{}, result_{};
+  std::vector<cublasLtMatmulHeuristicResult_t> algorithms_;
+  std::int64_t workspace_bytes_ = 0;
+};
+
+}  // namespace
+
+void require_cublas() { cublas(); }
+
+std::shared_ptr<LibraryCall> make_call(Gpu& gpu, const kernel::Matmul& op, const kernel::Head& head, bool) {
+  return std::make_shared<MatmulCall>(gpu, op, head);
+}
+
+}  // namespace frit::cuda

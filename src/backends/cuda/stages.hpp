@@ -1,0 +1,32 @@
+#pragma once
+
+#include "backends/cuda/command.hpp"
+#include "core/lru_cache.hpp"
+
+namespace frit::cuda {
+
+// What the plans of one device share.
+struct Context {
+  static constexpr std::size_t cached = 2048;
+
+  explicit Context(Device device) : gpu(device) {}
+
+  Gpu gpu;
+  LruCache<Function> functions{cached};                  // By source.
+  LruCache<std::shared_ptr<LibraryCall>> calls{cached};  // By problem; null where the library has no kernel.
+  void* fault_flag = nullptr;
+  bool may_have_fault = false;  // A kernel that checks indices has run since the flag was read.
+};
+
+// The commands of one batch, which run in turn.
+struct Stage {
+  std::vector<std::unique_ptr<Command>> commands;
+  std::int64_t workspace_bytes = 0;
+};
+
+std::vector<Stage> compile_stages(Context& context, const std::vector<kernel::Batch>& batches, int slots);
+
+// Compiles what `compile_stages` might, into the disk cache.
+void precompile(const std::vector<kernel::Batch>& batches, int slots, int architecture);
+
+}  // namespace frit::cuda

@@ -1,0 +1,22 @@
+// Stands in for the CUDA back end in a build that did not find its headers.
+#include "backends/cuda/backend.hpp"
+#include "core/text.hpp"
+
+namespace frit::cuda {
+namespace {
+
+constexpr const char* reason = "frit was built without the headers of CUDA and cuDNN; NVIDIA GPUs work through webgpu";
+
+}  // namespace
+
+std::vector<DeviceInfo> describe_devices() {
+  return {{.device = Device(DeviceKind::Cuda), .description = reason, .available = false}};
+}
+
+std::unique_ptr<kernel::Backend> open_device(Device device) {
+  fail<DeviceError>(device, " is not available: ", reason);
+}
+
+kernel::Precompiler precompiler() { fail<DeviceError>("cannot compile for cuda: ", reason); }
+
+}  // namespace frit::cuda

@@ -1,0 +1,194 @@
+#include "ops/attention.hpp"
+
+#include <bit>
+#include <cmath>
+#include <limits>
+
+#include "autograd/tape.hpp"
+#include "core/dtype.hpp"
+#include "frit/ops.hpp"
+#include "frit/random.hpp"
+#include "ops/autocast.hpp"
+
+namespace frit {
+namespace {
+
+using kernel::Attention;
+using namespace ops;
+
+constexpr std::string_view name = "scaled_dot_product_attention";
+
+// The kernels' results are recorded as [batch, length, heads, size], which is how they lie in memory and what the next
+// layer wants. Swapping the middle axes goes both ways.
+const Shape swap_heads{0, 2, 1, 3};
+
+// The attributes are whether it is causal and masked, and the bits of the scale and of the dropout.
+template <bool gradient>
+Values lower_attention(const Operation&, Builder& builder, const Call& call) {
+  const Shape& query = call.inputs[Attention::Query].shape;
+  const Shape& value = call.inputs[Attention::Value].shape;
+  Values results = builder.attention({.gradient = gradient,
+                                      .batch = query[0],
+                                      .heads = query[1],
+                                      .key_heads = value[1],
+                                      .queries = query[2],
+                                      .keys = value[2],
+                                      .size = query[3],
+                                      .value_size = value[3],
+                                      .causal = call.attributes[0] != 0,
+                                      .masked = call.attributes[1] != 0,
+                                      .scale = std::bit_cast<double>(call.attributes[2]),
+                                      .dropout = std::bit_cast<double>(call.attributes[3])},
+                                     call.inputs);
+  for (Value& result : std::span(results).first(gradient ? 3 : 1)) result = permute(result, swap_heads);
+  return results;
+}
+
+constexpr Operation attention_op{{"attention"}, lower_attention<false>};
+constexpr Operation attention_gradient{{"attention gradient"}, lower_attention<true>};
+
+Record with_inputs(Record record, std::span<const Tensor> tensors) {
+  for (const Tensor& tensor : tensors) {
+    if (tensor.defined()) record.input(tensor);
+  }
+  return record;
+}
+
+double scale_for(const Tensor& query, const AttentionOptions& options) {
+  return options.scale.value_or(1 / std::sqrt(std::max(static_cast<double>(query.size(-1)), 1.0)));
+}
+
+// On four-dimensional operands of one dtype.
+Tensor flash_attention(const Tensor& query, const Tensor& key, const Tensor& value, const AttentionOptions& options) {
+  const Tensor& mask = options.attn_mask;
+  const Tensor seeds =
+      options.dropout_p > 0 ? randint(0, std::int64_t{1} << 62, {2}, {.device = query.device()}) : Tensor();
+  const Shape attributes{options.is_causal ? 1 : 0, mask.defined() ? 1 : 0,
+                         std::bit_cast<std::int64_t>(scale_for(query, options)),
+                         std::bit_cast<std::int64_t>(options.dropout_p)};
+  const DType dtype = query.dtype();
+  const Shape shape{query.size(0), query.size(2), query.size(1), value.size(3)};
+  const std::vector<Tensor> results =
+      with_inputs(Record(attention_op, shape, dtype), std::array{query, key, value, mask, seeds})
+          .attributes(attributes)
+          .submit_tuple({{shape, dtype}, {reduced_shape(query.shape(), axis_bit(3)), widened(dtype)}});
+  const Tensor output = permute_dims(results[0], swap_heads);
+  const auto rule = [attributes, dtype](const autograd::Backward& backward) {
+    const auto part = [&](std::size_t i) {
+      return Record::Part{permuted(backward.saved[i].shape(), swap_heads), dtype};
+    };
+    if (backward.memo.empty()) {
+      Record record = with_inputs(Record(attention_gradient, {}, dtype), backward.saved.first(5));
+      backward.memo = with_inputs(std::move(record.input(backward.grad)), backward.saved.subspan(5))
+                          .attributes(attributes)
+                          .submit_tuple({part(0), part(1), part(2)});
+    }
+    return permute_dims(backward.memo[backward.input], swap_heads);
+  };
+  return autograd::differentiable(name, output, {query, key, value},
+                                  {query, key, value, output, results[1], mask, seeds}, rule);
+}
+
+std::int64_t heads_of(const Tensor& x) { return x.ndim() > 2 ? x.size(-3) : 1; }
+
+// Gives each of `heads` query heads its own view of the head that it shares.
+Tensor repeat_heads(const Tensor& x, std::int64_t heads) {
+  if (heads_of(x) == 1 || heads_of(x) >= heads) return x;
+  Shape shape = x.shape();
+  shape.insert(shape.end() - 2, heads / heads_of(x));
+  return flatten(broadcast_to(expand_dims(x, -3), shape), -4, -3);
+}
+
+// The shape of the scores, with at least three dimensions.
+Shape checked_scores(const Tensor& query, const Tensor& key, const Tensor& value, const AttentionOptions& options) {
+  Shape shape{1};
+  for (const Tensor& x : {query, key, value}) {
+    require_floating(name, x);
+    if (x.ndim() < 2) fail<ShapeError>(name, ": needs tensors [..., length, size], not shape ", x.shape());
+    Shape leading(x.shape().begin(), x.shape().end() - 2);
+    if (heads_of(x) > 1 && heads_of(query) > heads_of(x)) {
+      if (!options.enable_gqa || heads_of(query) % heads_of(x) != 0) {
+        fail<ShapeError>(name, ": queries of shape ", query.shape(), " cannot share the heads of shape ", x.shape(),
+                         options.enable_gqa ? ", which do not divide theirs" : " without enable_gqa");
+      }
+      leading.back() = 1;
+    }
+    broadcast_into(name, shape, leading);
+  }
+  if (query.size(-1) != key.size(-1) || key.size(-2) != value.size(-2)) {
+    fail<ShapeError>(name, ": shapes ", query.shape(), ", ", key.shape(), " and ", value.shape(),
+                     " do not fit: keys need the queries' size and the values' length");
+  }
+  if (std::isnan(options.dropout_p) || options.dropout_p < 0 || options.dropout_p > 1)
+    fail<ValueError>(name, ": the dropout probability ", options.dropout_p, " is not between 0 and 1");
+  shape.push_back(query.size(-2));
+  if (std::max(numel(shape), key.size(-2)) > INT32_MAX)
+    fail<ShapeError>(name, ": there are more than 2^31 - 1 queries or keys");
+  shape.push_back(key.size(-2));
+  if (const Tensor& mask = options.attn_mask; mask.defined()) {
+    if (mask.dtype() != bool_ && !is_floating(mask.dtype()))
+      fail<DTypeError>(name, ": the mask must be bool or floating-point, not ", mask.dtype());
+    Shape joint = shape;
+    broadcast_into(name, joint, mask.shape());
+    if (joint != shape)
+      fail<ShapeError>(name, ": a mask of shape ", mask.shape(), " does not fit scores of shape ", shape);
+  }
+  return shape;
+}
+
+// `x` as [batch, heads, rows, columns], where the batch joins the axes of `batch`.
+Tensor with_one_batch_axis(const Tensor& x, Shape batch, std::int64_t heads) {
+  const Shape joined{numel(batch), heads, x.ndim() > 1 ? x.size(-2) : 1, x.ndim() > 0 ? x.size(-1) : 1};
+  batch.append(joined.begin() + 1, joined.end());
+  return reshape(broadcast_to(x, batch), joined);
+}
+
+}  // namespace
+
+Tensor ops::attention_weights(const Tensor& query, const Tensor& key, const AttentionOptions& options) {
+  constexpr double lowest = -std::numeric_limits<double>::infinity();
+  const Autocast off(std::nullopt);
+  const DType wide = widened(query.dtype());
+  Tensor scores =
+      matmul(query.to(wide) * scale_for(query, options), transpose(repeat_heads(key.to(wide), heads_of(query))));
+  if (const Tensor& mask = options.attn_mask; mask.defined())
+    scores = mask.dtype() == bool_ ? where(mask, scores, lowest) : scores + mask.to(wide);
+  if (options.is_causal) {
+    const TensorOptions here{.device = scores.device()};
+    scores = where(expand_dims(arange(scores.size(-2), here), 1) >= arange(scores.size(-1), here), scores, lowest);
+  }
+  const Tensor blind = all(scores == lowest, -1, {.keepdims = true});
+  return dropout(where(blind, 0, softmax(where(blind, 0, scores))), options.dropout_p);
+}
+
+Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, const Tensor& value,
+                                    const AttentionOptions& options) {
+  const Shape scores = checked_scores(query, key, value, options);
+  std::array operands{autocast_narrow(query), autocast_narrow(key), autocast_narrow(value)};
+  const DType dtype = result_type(result_type(operands[0].dtype(), operands[1].dtype()), operands[2].dtype());
+  for (Tensor& operand : operands) operand = operand.to(dtype);
+  auto& [q, k, v] = operands;
+  AttentionOptions given = options;
+  given.attn_mask = autocast_narrow(options.attn_mask);
+  const Autocast off(std::nullopt);
+
+  const std::int64_t heads = scores[scores.size() - 3];
+  const bool is_empty = numel(scores) == 0 || q.size(-1) == 0 || v.size(-1) == 0;
+  if (is_empty || std::max(q.size(-1), v.size(-1)) > Attention::largest_size ||
+      autograd::is_recorded({given.attn_mask}))
+    return matmul(attention_weights(q, k, given), repeat_heads(v.to(widened(dtype)), heads)).to(dtype);
+
+  Shape shape(scores.end() - std::max({q.ndim(), k.ndim(), v.ndim()}), scores.end());
+  shape.back() = v.size(-1);
+  const Shape batch(scores.begin(), scores.end() - 3);
+  const std::int64_t key_heads = heads_of(k) == heads_of(v) ? heads_of(k) : heads;
+  if (Tensor& mask = given.attn_mask; mask.defined())
+    mask = broadcast_to(with_one_batch_axis(mask.detach(), batch, heads_of(mask)),
+                        {numel(batch), heads, q.size(-2), k.size(-2)});
+  return reshape(flash_attention(with_one_batch_axis(q, batch, heads),
+                                 with_one_batch_axis(repeat_heads(k, key_heads), batch, key_heads),
+                                 with_one_batch_axis(repeat_heads(v, key_heads), batch, key_heads), given),
+                 shape);
+}
+
+}  // namespace frit

@@ -1,0 +1,56 @@
+#include "plan/batches.hpp"
+
+#include <algorithm>
+#include <unordered_map>
+
+namespace frit::plan {
+namespace {
+
+using kernel::Instruction;
+using kernel::Launch;
+using kernel::Operand;
+
+// The fault flag is a dependency that no operand shows.
+bool can_share(const Launch& launch) {
+  return !launch.head && !launch.checks_index() && !launch.has(kernel::Code::Fault);
+}
+
+bool same_program(const Launch& a, const Launch& b) {
+  return a.reduces() == b.reduces() &&
+         std::ranges::equal(a.program, b.program, [](const Instruction& x, const Instruction& y) {
+           return x.code == y.code && x.dtype == y.dtype && x.prim == y.prim && x.args == y.args;
+         });
+}
+
+}  // namespace
+
+std::vector<kernel::Batch> form_batches(std::vector<Launch> launches) {
+  constexpr std::ptrdiff_t most_open = 64;
+  std::vector<kernel::Batch> batches;
+  std::ptrdiff_t open = 0;                 // The last batches, whose launches are all independent.
+  std::unordered_map<int, bool> accessed;  // Their storages, and whether each is written.
+  for (Launch& launch : launches) {
+    bool independent = can_share(launch) && open < most_open;
+    Launch::for_each_buffer(launch, [&](const Operand& operand, bool written) {
+      const auto found = accessed.find(operand.buffer);
+      independent = independent && (found == accessed.end() || (!written && !found->second));
+    });
+    if (!independent) {
+      open = 0;
+      accessed.clear();
+    }
+    auto batch = std::find_if(batches.end() - open, batches.end(),
+                              [&](const kernel::Batch& other) { return same_program(other[0], launch); });
+    if (batch == batches.end()) {
+      batch = batches.emplace(batch);
+      open += can_share(launch) ? 1 : 0;
+    }
+    if (can_share(launch))
+      Launch::for_each_buffer(launch,
+                              [&](const Operand& operand, bool written) { accessed[operand.buffer] |= written; });
+    batch->push_back(std::move(launch));
+  }
+  return batches;
+}
+
+}  // namespace frit::plan

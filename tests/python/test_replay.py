@@ -1,0 +1,113 @@
+"""Plans that repeat: replay is never stale, updates are batched, and kernels can be profiled."""
+
+import json
+
+import numpy as np
+import pytest
+
+import frit
+from frit.nn import functional as F
+from support import assert_close, assert_equal, counting, values
+
+
+def network():
+    frit.manual_seed(1)
+    nn = frit.nn
+    return nn.ModuleList(
+        [nn.Conv2d(2, 4, 3), nn.Linear(16, 16), nn.TransformerEncoderLayer(16, 2, 32, batch_first=True)]
+    )
+
+
+def run_schedule(data, schedule):
+    """Trains, and returns every step's loss and output, unread until the end, and the last weights."""
+    net = network()
+    optimizer = frit.optim.SGD(net.parameters(), momentum=0.9)
+    held = []
+    for start, batch, rate, branch in schedule:
+        optimizer.param_groups[0]["lr"] = rate
+        optimizer.zero_grad()
+        # A view moves within one buffer, and a copy brings a new one.
+        images = data[start : start + batch] if start % 2 else frit.asarray(values(data)[start : start + batch])
+        x = net[1](net[0](images).flatten(2))
+        output = net[2](x.tanh() if branch else x * rate)
+        loss = F.cross_entropy(output.mean(1), frit.arange(batch))
+        loss.backward()
+        held += [loss.detach(), output.detach()]
+        optimizer.step()
+    return [*held, *net.parameters()]
+
+
+def test_replay_is_never_stale(device):
+    data = frit.randn(40, 2, 6, 6)
+    usual = [(i, 4, 0.05 / (1 + i % 3), True) for i in range(12)]
+    schedule = [*usual, (3, 6, 0.01, True), (5, 4, 0.01, False), *usual[:4], *[(i, 6, 0.1, False) for i in range(6)]]
+    with counting() as grown:
+        replayed = run_schedule(data, schedule)
+    assert grown.graph_replays > 0 or device.type != "cuda"
+    frit.set_eager(True)
+    for actual, expected in zip(replayed, run_schedule(data, schedule), strict=True):
+        np.testing.assert_allclose(values(actual), values(expected), atol=2e-4)
+
+
+def test_dropout_masks_differ_between_replays(device):
+    x, weight = frit.ones(16, 64), frit.eye(64, 64)
+    frit.eval(x, weight)
+    masks = []
+    with counting() as grown:
+        for _ in range(8):
+            masks.append(values(F.dropout(F.dropout(x @ weight) @ weight) @ weight).tobytes())
+    assert len(set(masks)) == 8 and grown.plans_built == 1
+    assert grown.graph_replays > 0 or device.type == "cpu"
+
+
+def test_many_parameters_are_updated_in_one_launch(device):
+    shapes = [(8 * (i + 1), 4) for i in range(40)] + [(300, 400)]
+    params = [frit.nn.Parameter(frit.full(shape, float(i))) for i, shape in enumerate(shapes)]
+    optimizer = frit.optim.SGD(params, lr=0.5, momentum=0.5)
+    for _ in range(2):
+        for i, p in enumerate(params):
+            p.grad = frit.full(p.shape, 2.0 * i)
+        with counting() as grown:
+            optimizer.step()
+    assert grown.kernels_launched == 2 and grown.allocations <= 3  # The other kernel counts the step.
+    for i, p in enumerate(params):
+        assert_equal(p, np.full(p.shape, -1.5 * i))
+
+
+def test_batched_reductions_keep_their_partial_sums_apart(device):
+    tensors = [frit.rand(200_000 + 8 * i) for i in range(4)]
+    with counting() as grown:
+        sums = [x.sum() for x in tensors]
+        frit.eval()
+    assert grown.kernels_launched == 1
+    for total, x in zip(sums, tensors, strict=True):
+        assert_close(total, values(x).sum(dtype=np.float64))
+
+
+def test_profile_has_a_table_and_a_trace(device, tmp_path):
+    x = frit.randn(64, 67)
+    with frit.profile() as profile:
+        for _ in range(3):
+            result = (x @ x.T).softmax(0)
+            frit.eval(result)
+        with pytest.raises(frit.ValueError, match="already"), frit.profile():
+            pass
+    assert_close(result.sum(0), np.ones(64))
+    kernels = {kernel.name: kernel for kernel in profile.kernels()}
+    assert kernels.keys() == {"matmul [64, 67, 64]", "softmax [64, 64]"}
+    assert all(kernel.calls == 3 and kernel.seconds > 0 and kernel.device == device for kernel in kernels.values())
+    assert len(profile.table().splitlines()) == 4 and "matmul" in str(profile)
+    profile.save_trace(tmp_path / "trace.json")
+    events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
+    spans = [event for event in events if event["ph"] == "X" and event["name"] in kernels]
+    assert len(spans) == 6 and all(span["dur"] > 0 and span["ts"] >= 0 for span in spans)
+    assert {event["args"]["name"] for event in events if event["ph"] == "M"} == {"host", str(device)}
+    with pytest.raises(frit.FileError):
+        profile.save_trace(tmp_path / "nowhere" / "trace.json")
+
+
+def test_cached_memory_is_counted_and_released(device):
+    frit.eval(frit.ones(1 << 20))
+    assert frit.stats().cached_bytes >= 4 << 20
+    frit.release_cached_memory()
+    assert frit.stats().cached_bytes == 0
