@@ -44,6 +44,13 @@ class Transaction {
     return next;
   }
 
+  // Ties all of an update to the step's number. Otherwise its first operations would join the kernel that makes the
+  // gradient, and store results that the rest reads back.
+  static Tensor once_counted(const Count& count, const Tensor& gradient) {
+    static const ops::FormulaOp gated("step", kernel::Accepts::Any, "step, gradient", "where(step == 0, 0, gradient)");
+    return gated(count.current, gradient);
+  }
+
   static Tensor unless_skipped(const Count& count, const Tensor& before, const Tensor& after) {
     static const ops::FormulaOp chosen("step", kernel::Accepts::Any, "step, before, after",
                                        "where(step == 0, before, after)");
@@ -176,6 +183,7 @@ void Optimizer::step_unless(const Tensor& skip) {
       change.states = place;
       const Transaction::Count count = transaction.next_step(change.states["step"], value.device());
       change.step = count.current;
+      change.grad = Transaction::once_counted(count, change.grad);
       change.states.erase("step");
       for (auto& [name, tensor] : change.states) tensor = tensor.to(value.device());  // The module may have moved.
       const StateDict before = change.states;

@@ -9,6 +9,7 @@
 #include "core/text.hpp"
 #include "plan/assemble.hpp"
 #include "plan/batches.hpp"
+#include "plan/direct_writes.hpp"
 #include "plan/operation.hpp"
 #include "plan/slots.hpp"
 #include "plan/timeline.hpp"
@@ -124,6 +125,7 @@ struct Draft {
 
 Draft draft(const Trace& trace, const kernel::Limits& limits, int params, bool deterministic) {
   Steps lowered = lower(trace, limits, params, deterministic);
+  write_directly(lowered);
   std::vector<kernel::Launch> launches;
   for (const Group& group : fuse(lowered, limits, deterministic)) {
     launches.push_back(assemble(lowered, group));

@@ -90,10 +90,13 @@ def test_negative_bases(device, mode):
     assert_equal(frit.asarray([-2.0, -2.0, -4.0]) ** frit.asarray([2, 3, 1.5]), [4, -8, NAN])
 
 
-def test_offsets_beyond_32_bits():
-    x = frit.zeros(2**21 + 1, 1024, dtype=frit.uint8)
+def test_offsets_beyond_32_bits(device):
+    x = frit.zeros(2**21 + 1, 1024, dtype=frit.uint8, device="cpu" if device.type == "webgpu" else device)
     x[-1] = 7
-    assert_equal(frit.take(x, frit.asarray([2**21]), 0), np.full((1, 1024), 7))
+    assert_equal(frit.take(x, frit.asarray([2**21], device=x.device), 0), np.full((1, 1024), 7))
+    if device.type == "cuda":
+        twice = frit.concat([x, x + 1, x[:1]])[::-1]
+        assert (twice.sum(1)[:3].tolist(), twice.sum().item()) == ([0, 8192, 1024], 2**31 + 15 * 1024)
     del x
     frit.release_cached_memory()
 

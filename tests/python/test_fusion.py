@@ -56,7 +56,8 @@ def test_one_kernel(device, name):
     (x,) = inputs((48, 40))
     with counting() as grown:
         frit.eval(FUSED[name](x))
-    assert grown.kernels_launched == 1
+    by_library = device.type == "cuda" and name.startswith(("linear", "convolution"))
+    assert grown.kernels_launched == 1 + by_library
 
 
 def test_softmax_gradient_is_one_kernel(device):
@@ -161,7 +162,7 @@ def test_dump_shows_plan_and_source(device):
         frit.set_dump(False)
         frit.set_log_callback(None)
     assert f"plan on {device}: 1 kernels" in messages[0] and "atan2" in messages[0]
-    assert device.type == "cpu" or "@compute" in messages[1]
+    assert {"cpu": "", "cuda": "__global__", "webgpu": "@compute"}[device.type] in messages[-1]
 
 
 def random_step(choose, pool):

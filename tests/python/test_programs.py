@@ -20,7 +20,7 @@ def run(*command, **options):
 
 
 def test_devices_says_why_a_kind_is_missing():
-    assert re.match(r"cpu .*\ncuda +not available: .+\nwebgpu:0 ", run("frit", "devices").stdout)
+    assert re.match(r"cpu .*\n(cuda +not available: .+\n|(cuda:\d+ .+\n)+)webgpu:0 ", run("frit", "devices").stdout)
 
 
 def test_example_learns_and_saves(tmp_path):
@@ -55,4 +55,34 @@ def test_example_reads_unpacked_files_and_draws_a_bar_on_a_terminal(device, tmp_
 )
 def test_example_reports_bad_input(arguments, message):
     done = run("train_cnn", *arguments)
+    assert done.returncode > 0 and message in done.stderr
+
+
+def test_gpt_example_learns_any_bytes_and_prints_text(tmp_path):
+    (tmp_path / "mötley text").write_bytes(b"\xef\xbb\xbfab\xc3\xa9\xff\x00\x1b[2J\r\n" * 2)
+    done = run("train_gpt", "--device", "cpu", "--text", tmp_path / "mötley text", "--steps", 20, "--sample", 25)
+    losses = [float(loss) for loss in re.findall(r"^step \d+  loss (\S+)  \d+ tokens/s$", done.stdout, re.MULTILINE)]
+    assert done.returncode == 0 and len(losses) == 20 and losses[0] > 5 and losses[-1] < 1
+    assert "abé" in done.stdout.split("sample:\n")[1] and not set(done.stdout) & set("\x00\x1b")
+
+
+@pytest.mark.parametrize("dtype", ["bf16", "f16"])
+def test_gpt_example_reads_the_manual_in_mixed_precision(dtype):
+    done = run("train_gpt", "--device", "cpu", "--dtype", dtype, "--steps", 1, "--sample", 1)
+    assert done.returncode == 0 and re.search(r"step 1  loss 5\.\d+ .*\nsample:\n#", done.stdout)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--text", "nowhere"], "cannot read 'nowhere'"),
+        (["--text", "."], "a folder"),
+        (["--text", os.devnull], "fewer than two bytes"),
+        (["--size", "huge"], "--size"),
+        (["--dtype", "int8"], "--dtype"),
+        (["--device", "cuda:99"], "cuda:99"),
+    ],
+)
+def test_gpt_example_reports_bad_input(arguments, message):
+    done = run("train_gpt", *arguments)
     assert done.returncode > 0 and message in done.stderr

@@ -173,17 +173,28 @@ def test_residual_dropout_and_norm_are_one_kernel(device):
         assert grown.kernels_launched == 1
 
 
-def test_cross_entropy_keeps_no_second_copy_of_the_logits(device, default_limits):
-    x, target = frit.randn(256, 8), frit.randint(0, 4096, (256,))
-    weight = frit.randn(4096, 8, requires_grad=True)
+def test_cross_entropy_keeps_no_second_copy_of_the_logits(device):
+    logits, target = frit.randn(256, 4096, dtype=frit.bfloat16, requires_grad=True), frit.randint(0, 4096, (256,))
     frit.synchronize()
     frit.reset_peak_bytes()
-    loss = F.cross_entropy(F.linear(x, weight), target, ignore_index=3)
+    before, size = frit.stats().bytes_in_use, 256 * 4096 * 2
+    with frit.autocast(frit.bfloat16):
+        loss = F.cross_entropy(logits, target, ignore_index=3, label_smoothing=0.1)
+    assert loss.item() > 0 and frit.stats().peak_bytes - before < 0.1 * size
     loss.backward()
-    before = frit.stats().bytes_in_use
     frit.synchronize()
-    workspace = {"cpu": 0.5, "webgpu": 0.5, "cuda": 0.9}[device.type]
-    assert frit.stats().peak_bytes - before < (1 + workspace) * 256 * 4096 * 4
+    assert frit.stats().peak_bytes - before < 1.1 * size  # The gradient.
+
+
+def test_attention_writes_its_gradients_into_a_joint_projections(device):
+    joint, seed = torch.randn(2, 24, 3, 2, 16), torch.randn(2, 2, 24, 16)
+    ours, exact, incoming = to_frit(joint, requires_grad=True), joint.double().requires_grad_(), to_frit(seed)
+    with counting() as grown:
+        F.scaled_dot_product_attention(*ours.permute(2, 0, 3, 1, 4)).backward(incoming)
+        frit.eval()
+    torch.nn.functional.scaled_dot_product_attention(*exact.permute(2, 0, 3, 1, 4)).backward(seed.double())
+    assert grown.kernels_launched == 2
+    assert_close(ours.grad, exact.grad)
 
 
 def test_bad_tokens_raise_and_ignored_ones_do_not(device):

@@ -28,7 +28,9 @@ def cross_entropy(weighted, **settings):
     title = " ".join(
         ["cross_entropy", *["weighted"] * weighted, *(f"{key}={value}" for key, value in settings.items())]
     )
-    return Case(title, call(F), call(T), shapes, special=False, indices={1: classes}, draw={2: positive}, constants=(2,))
+    return Case(
+        title, call(F), call(T), shapes, special=False, indices={1: classes}, draw={2: positive}, constants=(2,)
+    )
 
 
 def reference_rotary(x, positions=None, interleaved=False):
@@ -63,7 +65,16 @@ def attention(label, shapes, mask=None, empty=None, dtypes=FLOATS, constants=(3,
 
     run, reference = call(F.scaled_dot_product_attention), call(reference_attention)
     rows = [operands(*sizes) for sizes in shapes]
-    return Case(f"attention {label}", run, reference, rows, dtypes, empty and operands(*empty), special=False, constants=constants)
+    return Case(
+        f"attention {label}",
+        run,
+        reference,
+        rows,
+        dtypes,
+        empty and operands(*empty),
+        special=False,
+        constants=constants,
+    )
 
 
 HEADS = [(2, 2, 2, 5, 7, 3, 6), (1, 2, 2, 70, 133, 16, 16), (2, 1, 1, 97, 40, 72, 8)]

@@ -1,5 +1,4 @@
 #include <array>
-#include <cstdlib>
 #include <limits>
 
 #include "backends/codegen/heavy.hpp"
@@ -12,7 +11,7 @@ namespace {
 using kernel::Attention;
 using kernel::Operand;
 
-// A workgroup has `high` x `wide` threads, each with `rows` x 4 scores.
+// A workgroup has `high` x `wide` threads, each with `rows` x 4 scores. Together those make a square.
 struct Tile {
   std::int64_t high, wide, rows;
 
@@ -26,8 +25,7 @@ struct Tile {
 
 Tile choose_tile(const Attention& op, DType dtype, const Target& target) {
   constexpr std::int64_t enough_workgroups = 256;
-  const char* knob = std::getenv("KNOB_ROWS");
-  const bool tall = knob != nullptr && *knob == '8' && op.size <= 64;
+  const bool tall = target.dialect == Dialect::Cuda && std::max(op.size, op.value_size) <= 64;
   const Tile large = tall ? Tile{8, 16, 8} : Tile{16, 16, 4};
   const auto bytes = 4 * static_cast<std::int64_t>(item_size(dtype)) * (large.staged() + large.weights());
   const bool fills_device = op.batch * op.heads * ceil_div(op.queries, large.own()) >= enough_workgroups;
@@ -47,13 +45,15 @@ class AttentionKernel {
         dtype_(widened(head.inputs[0].dtype)),
         tile_(choose_tile(op, dtype_, target)),
         module_(target),
-  unrolls_(target.dialect == Dialect::Wgsl && tile_.wide > 8 && !std::getenv("KNOB_ROLL")) {
+        unrolls_(target.dialect == Dialect::Wgsl && !target.is_software),
+        is_software_(target.is_software) {
     source_.set("PASS", std::array{"forward", "queries", "keys"}[static_cast<std::size_t>(pass)])
         .set("T", type_name(dtype_))
         .set("ZERO", literal(0, dtype_))
         .set("LOWEST", literal(-std::numeric_limits<double>::infinity(), dtype_))
         .set("FOUR", 4)
         .set("UNROLL_HINT", target.dialect == Dialect::Cuda ? "#pragma unroll 4" : "")
+        .set("WIDE_BOUND", bound(tile_.wide))
         .set("WIDE_STEP", unrolls_ ? tile_.wide : 1)
         .set("HIGH", tile_.high)
         .set("WIDE", tile_.wide)
@@ -96,6 +96,9 @@ class AttentionKernel {
 
  private:
   [[nodiscard]] std::int64_t chunks(std::int64_t size) const { return ceil_div(size, 4 * tile_.wide); }
+
+  // A software GPU would take seconds over the loops that it can unroll.
+  std::string bound(std::int64_t count) { return is_software_ ? module_.word(count) : fixed(count); }
 
   void add_inputs() {
     add_matrix("query", head_.inputs[Attention::Query], op_.queries, op_.size);
@@ -142,37 +145,36 @@ class AttentionKernel {
     module_.add(matrix.set("NAME", name)
                     .set("START", module_.offset(operand.offset))
                     .set("LENGTH", module_.word(rows))
-                    .set("SIZE", columns)
+                    .set("SIZE", bound(columns))
                     .set("VECTOR", lanes > 1)
                     .set("WRITTEN", written)
                     .set("ACCESS", written ? module_.storer(operand, lanes) : module_.loader(operand, lanes))
                     .expand("attention_matrix.wgsl"));
   }
 
-  [[nodiscard]] std::string scores(std::string_view name, std::string_view own, std::string_view other,
-                                   std::int64_t size) const {
-    const std::int64_t threads = tile_.high * tile_.wide;
+  std::string scores(std::string_view name, std::string_view own, std::string_view other, std::int64_t size) {
+    const std::int64_t loads = tile_.own() * Tile::depth / (tile_.high * tile_.wide);
     const std::int64_t depth = std::min(Tile::depth, ceil_div(size, 4));
     return Template(source_)
         .set("NAME", name)
         .set("A", own)
         .set("B", other)
-        .set("SIZE", size)
-        .set("DEPTH", depth)
+        .set("SIZE", bound(size))
+        .set("DEPTH", bound(depth))
         .set("DEPTH_STEP", unrolls_ ? depth : 1)
-        .set("OWN_LOADS", tile_.own() * Tile::depth / threads)
-        .set("OTHER_LOADS", tile_.other() * Tile::depth / threads)
+        .set("LOADS", bound(loads))
+        .set("LOAD_STEP", is_software_ ? 1 : loads)
         .expand("attention_scores.wgsl");
   }
 
-  [[nodiscard]] std::string weighted_sum(std::string_view name, std::string_view weights, std::string_view other,
-                                         std::int64_t size) const {
+  std::string weighted_sum(std::string_view name, std::string_view weights, std::string_view other, std::int64_t size) {
     return Template(source_)
         .set("NAME", name)
         .set("W", weights)
         .set("B", other)
         .set("COUNT", chunks(size))
-        .set("LOADS", tile_.other() / tile_.high)
+        .set("LOADS", bound(tile_.other() / tile_.high))
+        .set("LOAD_STEP", is_software_ ? 1 : tile_.other() / tile_.high)
         .expand("attention_sum.wgsl");
   }
 
@@ -182,7 +184,8 @@ class AttentionKernel {
   DType dtype_;
   Tile tile_;
   Module module_;
-  bool unrolls_;  // WGSL's loops carry a counter that cannot be turned off, but unrolled ones are slow to compile.
+  bool unrolls_;  // WGSL's loops carry a counter that cannot be turned off.
+  bool is_software_;
   Template source_;
 };
 

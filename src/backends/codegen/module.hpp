@@ -18,6 +18,7 @@ struct Target {
   Dialect dialect = Dialect::Wgsl;
   std::int64_t workgroup_bytes = 0;
   std::int64_t workgroup_threads = 0;
+  bool is_software = false;
   int workspace_slot = 0;
   std::int64_t workspace_start = 0;  // In bytes.
   bool long_positions = false;       // They take 64 bits.

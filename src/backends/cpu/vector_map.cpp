@@ -25,11 +25,14 @@ void map_vectors(const MapArgs& args) {
   const hn::Rebind<In, decltype(d)> d_in;
   const hn::Rebind<Out, decltype(d)> d_out;
   const auto [out, in, mask, count] = args;
-  for (std::size_t i = 0; i < count; i += hn::Lanes(d)) {
-    std::array<hn::Vec<decltype(d_in)>, 3> v;
-    for (int k = 0; k < 3; ++k)
-      v[k] = k < arity ? hn::LoadU(d_in, static_cast<const In*>(in[k]) + (i & mask[k])) : v[0];
-    hn::StoreU(Op()(d, v[0], v[1], v[2]), d_out, static_cast<Out*>(out) + i);
+  for (std::size_t i = 0; i < count; i += block) {
+    HWY_UNROLL(2)
+    for (std::size_t lane = 0; lane < block; lane += hn::Lanes(d)) {
+      std::array<hn::Vec<decltype(d_in)>, 3> v;
+      for (int k = 0; k < 3; ++k)
+        v[k] = k < arity ? hn::LoadU(d_in, static_cast<const In*>(in[k]) + (i & mask[k]) + lane) : v[0];
+      hn::StoreU(Op()(d, v[0], v[1], v[2]), d_out, static_cast<Out*>(out) + i + lane);
+    }
   }
 }
 

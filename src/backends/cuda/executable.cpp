@@ -1,75 +1,26 @@
 // A plan's first run starts its commands one by one. The second tunes the libraries' calls, and from then on it is a
-// graph in which independent commands overlap. Before each replay, the nodes whose addresses or scalars have changed
-// are patched, so a replay is never stale.
+// graph. Before each replay, the nodes whose addresses or scalars have changed are patched, so a replay is never stale.
+// The graph is one chain: kernels that overlap take each other's cache and multiprocessors, and measure slower.
 #include "backends/cuda/executable.hpp"
 
 #include <algorithm>
-#include <cstdlib>
 #include <map>
-#include <set>
 
 #include "core/settings.hpp"
 
 namespace frit::cuda {
 namespace {
 
-// Finds the earlier stages that one has to wait for.
-class Hazards {
- public:
-  void access(int resource, int stage, bool written, std::set<int>& after) {
-    Uses& uses = uses_[resource];
-    if (uses.writer >= 0) after.insert(uses.writer);
-    if (written) {
-      after.insert(uses.readers.begin(), uses.readers.end());
-      uses = {.writer = stage};
-    } else {
-      uses.readers.push_back(stage);
-    }
-    after.erase(stage);
-  }
-
- private:
-  struct Uses {
-    int writer = -1;
-    std::vector<int> readers;
-  };
-
-  std::map<int, Uses> uses_;
-};
-
 class CudaExecutable final : public kernel::Executable {
  public:
   CudaExecutable(Context& context, const std::vector<kernel::Batch>& batches, int slots)
       : context_(context), slots_(slots) {
-    constexpr std::int64_t most_regions = 4;
-    constexpr std::int64_t spare_workspace = 128 << 20;
-    constexpr int fault_flag = -1;
-    std::vector<Stage> stages = compile_stages(context, batches, slots);
-    std::int64_t region_bytes = 0;
-    for (const Stage& stage : stages) region_bytes = std::max(region_bytes, round_up(stage.workspace_bytes, 256));
-    // Stages take the workspace's regions in turn, so that neighbours can overlap.
-    const std::int64_t regions = std::clamp<std::int64_t>(spare_workspace / (region_bytes + 1), 1, most_regions);
-    std::int64_t turn = 0;
-    Hazards hazards;
-    for (int i = 0; i < std::ssize(stages); ++i) {
-      std::set<int> after;
-      for (const kernel::Launch& launch : batches[i]) {
-        kernel::Launch::for_each_buffer(launch, [&](const kernel::Operand& operand, bool written) {
-          hazards.access(operand.buffer, i, written, after);
-        });
-        if (launch.checks_index() || launch.has(kernel::Code::Fault))
-          hazards.access(fault_flag, i, launch.checks_index(), after);
-        checks_index_ = checks_index_ || launch.checks_index();
-      }
-      std::int64_t region = 0;
-      if (stages[i].workspace_bytes > 0) {
-        region = turn++ % regions;
-        hazards.access(slots + static_cast<int>(region), i, true, after);
-        workspace_bytes_ = std::max(workspace_bytes_, region * region_bytes + stages[i].workspace_bytes);
-      }
-      if (std::getenv("KNOB_SERIAL") && i > 0) after = {i - 1};
-      add_steps(std::move(stages[i]), after, region * region_bytes);
+    for (Stage& stage : compile_stages(context, batches, slots)) {
+      workspace_bytes_ = std::max(workspace_bytes_, stage.workspace_bytes);
+      for (std::unique_ptr<Command>& command : stage.commands) steps_.push_back({std::move(command)});
+      steps_.back().ends_batch = true;
     }
+    checks_index_ = std::ranges::any_of(batches, [](const kernel::Batch& batch) { return batch[0].checks_index(); });
   }
 
   CudaExecutable(const CudaExecutable&) = delete;
@@ -92,13 +43,14 @@ class CudaExecutable final : public kernel::Executable {
     const Gpu::Lock lock(gpu);
     bind(slots, params);
     ++runs_;
-    if (runs_ == 2) {
-      for (Step& step : steps_) tune_and_enqueue(step);
-    } else if (runs_ > 2 && update_graph()) {
+    if (runs_ > 2 && update_graph()) {
       check(driver().cuGraphLaunch(graph_.get(), gpu.stream()), "replaying a graph");
       ++counters().graph_replays;
     } else {
-      for (const Step& step : steps_) step.command->enqueue(gpu.stream());
+      for (const Step& step : steps_) {
+        if (runs_ == 2) step.command->tune();
+        step.command->enqueue(gpu.stream());
+      }
     }
     check(driver().cuEventRecord(finished, gpu.stream()), "starting a plan");
   }
@@ -107,7 +59,6 @@ class CudaExecutable final : public kernel::Executable {
   std::vector<double> run_timed(std::span<const kernel::Block> slots, std::span<const Scalar> params) override {
     const Gpu::Lock lock(context_.gpu);
     bind(slots, params);
-    graph_.reset();
     const Owned<CUgraph> graph = make_graph();
     std::vector<Owned<CUevent>> events;
     CUgraphNode last = nullptr;
@@ -118,9 +69,9 @@ class CudaExecutable final : public kernel::Executable {
             "profiling");
     };
     add_event();
-    for (std::size_t i = 0; i < steps_.size(); ++i) {
-      last = steps_[i].command->add_to(graph.get(), {&last, 1});
-      if (std::ranges::binary_search(last_steps_, i)) add_event();
+    for (const Step& step : steps_) {
+      last = step.command->add_to(graph.get(), {&last, 1});
+      if (step.ends_batch) add_event();
     }
     const Owned<CUgraphExec> ready = instantiate(graph.get());
     check(driver().cuGraphLaunch(ready.get(), context_.gpu.stream()), "profiling");
@@ -134,8 +85,7 @@ class CudaExecutable final : public kernel::Executable {
  private:
   struct Step {
     std::unique_ptr<Command> command;
-    std::vector<std::size_t> after;
-    std::int64_t workspace_start;
+    bool ends_batch = false;
     CUgraphNode node = nullptr;
     bool stale = false;  // It has been bound anew since its node was.
   };
@@ -144,17 +94,6 @@ class CudaExecutable final : public kernel::Executable {
     CUgraph graph = nullptr;
     check(driver().cuGraphCreate(&graph, 0), "making a graph");
     return {graph, driver().cuGraphDestroy};
-  }
-
-  void add_steps(Stage stage, const std::set<int>& stages_before, std::int64_t workspace_start) {
-    std::vector<std::size_t> after;
-    after.reserve(stages_before.size());
-    for (const int earlier : stages_before) after.push_back(last_steps_[earlier]);
-    for (std::unique_ptr<Command>& command : stage.commands) {
-      steps_.push_back({std::move(command), after, workspace_start});
-      after = {steps_.size() - 1};
-    }
-    last_steps_.push_back(steps_.size() - 1);
   }
 
   // Waits for the older of this thread's last two plans, which keeps the host from running far ahead, and returns its
@@ -170,15 +109,9 @@ class CudaExecutable final : public kernel::Executable {
   }
 
   void bind(std::span<const kernel::Block> slots, std::span<const Scalar> params) {
-    auto* const workspace = workspace_bytes_ > 0 ? static_cast<std::byte*>(slots.back().handle) : nullptr;
-    for (Step& step : steps_)
-      step.stale |= step.command->bind({slots.first(slots_), params, workspace + step.workspace_start});
+    const Bindings bindings{slots.first(slots_), params, workspace_bytes_ > 0 ? slots.back().handle : nullptr};
+    for (Step& step : steps_) step.stale |= step.command->bind(bindings);
     context_.may_have_fault = context_.may_have_fault || checks_index_;
-  }
-
-  void tune_and_enqueue(const Step& step) const {
-    step.command->tune();
-    step.command->enqueue(context_.gpu.stream());
   }
 
   // False if the commands are better started one by one.
@@ -195,11 +128,10 @@ class CudaExecutable final : public kernel::Executable {
     }
     if (graph_) return true;
     source_graph_ = make_graph();
+    std::span<const CUgraphNode> before;
     for (Step& step : steps_) {
-      std::vector<CUgraphNode> after;
-      after.reserve(step.after.size());
-      for (const std::size_t earlier : step.after) after.push_back(steps_[earlier].node);
-      step.node = step.command->add_to(source_graph_.get(), after);
+      step.node = step.command->add_to(source_graph_.get(), before);
+      before = {&step.node, 1};
     }
     graph_ = instantiate(source_graph_.get());
     return true;
@@ -208,7 +140,6 @@ class CudaExecutable final : public kernel::Executable {
   Context& context_;
   int slots_;
   std::vector<Step> steps_;
-  std::vector<std::size_t> last_steps_;  // Of each stage.
   std::int64_t workspace_bytes_ = 0;
   bool checks_index_ = false;
   std::int64_t runs_ = 0;

@@ -26,9 +26,10 @@ codegen::Kernels kernels_for(const Launch& launch, const codegen::Target& target
 }
 
 codegen::Dispatches dispatches_for(const kernel::Batch& batch, int slots) {
+  // With 512 threads on a long row, two blocks fit a multiprocessor, and one computes while the other waits for memory.
   const codegen::Target target{.dialect = codegen::Dialect::Cuda,
                                .workgroup_bytes = 48 << 10,
-                               .workgroup_threads = 1024,
+                               .workgroup_threads = 512,
                                .workspace_slot = slots};
   return dispatch(batch, target, kernels_for, codegen::cuda::most_members);
 }

@@ -24,6 +24,7 @@ codegen::Dispatches dispatches_for(const kernel::Batch& batch, const Context& co
       .workgroup_bytes = limits.maxComputeWorkgroupStorageSize,
       .workgroup_threads =
           std::bit_floor(std::min({limits.maxComputeInvocationsPerWorkgroup, limits.maxComputeWorkgroupSizeX, 1024U})),
+      .is_software = context.is_software,
       .workspace_slot = slots};
   const auto kernels_for = [&](const Launch& launch, const codegen::Target& target) {
     if (target.long_positions) {
@@ -180,6 +181,7 @@ class GpuExecutable final : public kernel::Executable {
 
 Context::Context(Device name, const Adapter& adapter)
     : device(name),
+      is_software(adapter.software),
       gpu(name, adapter, settings().webgpu_default_limits),
       limits{.max_bindings = static_cast<int>(std::min(gpu.limits().maxStorageBuffersPerShaderStage, most_bindings)),
              .binding_bytes = static_cast<std::int64_t>(std::bit_floor(gpu.limits().maxStorageBufferBindingSize)),

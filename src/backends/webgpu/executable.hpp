@@ -16,6 +16,7 @@ struct Context {
   Context(Device name, const Adapter& adapter);
 
   Device device;
+  bool is_software;
   Gpu gpu;
   kernel::Limits limits;
   LruCache<Pipeline> pipelines{cached_pipelines};  // By source.

@@ -238,7 +238,13 @@ std::uint64_t Gpu::encode(const std::function<void(WGPUCommandEncoder)>& command
   scope.raise("recording commands");
   staged_bytes_ = 0;
   const std::array buffers{finished.get()};
-  return last_submission_ = wgpuQueueSubmitForIndex(queue_, 1, buffers.data());
+  last_submission_ = wgpuQueueSubmitForIndex(queue_, 1, buffers.data());
+  const auto on_done = [](WGPUQueueWorkDoneStatus, void* finished, void*) {
+    ++*static_cast<std::atomic<std::uint64_t>*>(finished);
+  };
+  wgpuQueueOnSubmittedWorkDone(
+      queue_, {.mode = WGPUCallbackMode_AllowSpontaneous, .callback = on_done, .userdata1 = &finished_});
+  return last_submission_;
 }
 
 void Gpu::encode_pass(WGPUCommandEncoder encoder, std::span<const Work> work,
@@ -320,8 +326,12 @@ void Gpu::read(const BufferRange& source, const std::function<void(const std::by
 }
 
 void Gpu::wait_for(std::uint64_t submission) {
+  // Waking from a sleep takes longer than a small plan does, so it looks a few times first.
+  constexpr int most_looks = 100;
+  for (int look = 0; look < most_looks && !lost_ && finished_ < submission; ++look)
+    wgpuDevicePoll(device_, 0U, nullptr);
   check_alive();
-  wgpuDevicePoll(device_, 1U, &submission);
+  if (finished_ < submission) wgpuDevicePoll(device_, 1U, &submission);
   check_alive();
 }
 

@@ -94,6 +94,7 @@ class Gpu {
   WGPUBuffer readback_ = nullptr;
   std::int64_t staged_bytes_ = 0;
   std::uint64_t last_submission_ = 0;
+  std::atomic<std::uint64_t> finished_{0};  // Submissions that are known to be done.
   std::mutex mutex_;
   std::atomic<bool> lost_{false};
 };

@@ -73,13 +73,19 @@ class Product {
   Product(const Sizes& sizes, const codegen::Target& target)
       : sizes_(sizes), target_(target), strategy_(choose_strategy(sizes)), module_(target) {}
 
-  // A factor with strides over [batch..., outer, inner].
+  // Both have strides over [batch..., outer, inner].
+  void add_matrices(const Operand& a, const Operand& b, const Shape& batch) {
+    const bool vectors = !vector_axis("a", a, batch).empty() && !vector_axis("b", b, batch).empty();
+    is_whole_ = vectors && sizes_.k % depth == 0 && strategy_.tile.side == tiles[0].side;
+    if (is_whole_) strategy_.tile.row_quads *= 2;
+    add_matrix("a", a, batch);
+    add_matrix("b", b, batch);
+  }
+
   void add_matrix(std::string_view side, const Operand& operand, const Shape& batch) {
     const std::int64_t outer = operand.strides[batch.size()];
     const std::int64_t inner = operand.strides.back();
-    std::string_view vector;
-    if (sizes_.k % 4 == 0 && codegen::is_vectorizable(operand, batch.size() + 1, 4)) vector = "inner";
-    if (count_of(side) % 4 == 0 && codegen::is_vectorizable(operand, batch.size(), 4)) vector = "outer";
+    const std::string_view vector = vector_axis(side, operand, batch);
     Template factor;
     factor.set("KIND", "matrix").set("OUTER_STRIDE", stride(outer)).set("INNER_STRIDE", stride(inner));
     add_factor(side, factor.set("SPREAD", false).set("PADDED", false), operand, batch, is_tiled() ? vector : "",
@@ -168,6 +174,7 @@ class Product {
       const bool padded = 2 * depth * (quads + 1) * 16 <= target_.workgroup_bytes;
 
       kernel.set("QUADS", quads)
+          .set("WHOLE", is_whole_)
           .set("PITCH", padded ? quads + 1 : quads)
           .set("ROW_QUADS", tile.row_quads)
           .set("COLUMN_QUADS", tile.column_quads)
@@ -179,7 +186,7 @@ class Product {
           .set("FOUR", 4)
           .set("SIXTEEN", depth);
       module_.add(kernel.expand("tiled_product.wgsl"));
-      out.list.push_back(module_.finish(body, 2 * tile.side, sizes_.batch * parts * high * wide));
+      out.list.push_back(module_.finish(body, (is_whole_ ? 1 : 2) * tile.side, sizes_.batch * parts * high * wide));
     } else {
       constexpr std::int64_t most_unrolled = 49;
       const bool over_taps = sizes_.plane != 0 && parts == 1 && sizes_.k <= most_unrolled;
@@ -193,6 +200,11 @@ class Product {
   }
 
  private:
+  // The axis along which a factor can be read four elements at a time, if there is one.
+  [[nodiscard]] std::string_view vector_axis(std::string_view side, const Operand& operand, const Shape& batch) const {
+    if (count_of(side) % 4 == 0 && codegen::is_vectorizable(operand, batch.size(), 4)) return "outer";
+    return sizes_.k % 4 == 0 && codegen::is_vectorizable(operand, batch.size() + 1, 4) ? "inner" : "";
+  }
   [[nodiscard]] bool is_tiled() const { return strategy_.tile.side != 0; }
   [[nodiscard]] std::int64_t count_of(std::string_view side) const { return side == "a" ? sizes_.m : sizes_.n; }
   std::string stride(std::int64_t value) { return value == 1 ? "1u" : module_.size(value); }
@@ -210,6 +222,7 @@ class Product {
       rest += " / " + size;
     }
     factor.set("SIDE", side)
+        .set("WHOLE", is_whole_)
         .set("BATCH_START", start)
         .set("VECTOR", vector)
         .set("LOAD", module_.loader(operand, vector.empty() ? 1 : 4));
@@ -225,6 +238,7 @@ class Product {
   Sizes sizes_;
   const codegen::Target& target_;
   Strategy strategy_;
+  bool is_whole_ = false;  // No load needs a test against the end of the sum.
   Module module_;
 };
 
@@ -235,8 +249,7 @@ codegen::Kernels generate(const kernel::Matmul& op, const kernel::Head& head, co
   Product product({.batch = numel(op.batch), .m = op.m, .n = op.n, .k = op.k}, target);
   Operand columns = head.inputs[1];
   std::swap(columns.strides[op.batch.size()], columns.strides.back());
-  product.add_matrix("a", head.inputs[0], op.batch);
-  product.add_matrix("b", columns, op.batch);
+  product.add_matrices(head.inputs[0], columns, op.batch);
   return product.finish(launch);
 }
 

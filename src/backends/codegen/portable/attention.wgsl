@@ -36,9 +36,11 @@ fn largest_across(own: vec4<$T>, thread: u32) -> vec4<$T> {
   weights[thread] = own;
   workgroupBarrier();
   var result = own;
-#for s WIDE
-  result = max(result, weights[thread / ${WIDE}u * ${WIDE}u + ${s}u]);
+  for (var first = 0u; first < $WIDE_BOUND; first += ${WIDE_STEP}u) {
+#for s WIDE_STEP
+    result = max(result, weights[thread / ${WIDE}u * ${WIDE}u + first + ${s}u]);
 #end
+  }
   return result;
 }
 
@@ -47,9 +49,7 @@ fn sum_across(own: vec4<$T>, thread: u32) -> vec4<$T> {
   weights[thread] = own;
   workgroupBarrier();
   var result = vec4<$T>($ZERO);
-#for s WIDE
-  result = result + weights[thread / ${WIDE}u * ${WIDE}u + ${s}u];
-#end
+  for (var s = 0u; s < $WIDE_BOUND; s++) { result = result + weights[thread / ${WIDE}u * ${WIDE}u + s]; }
   return result;
 }
 

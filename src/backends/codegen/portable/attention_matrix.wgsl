@@ -4,13 +4,13 @@ fn start_$NAME(batch: u32, head: u32) -> Index { return $START + batch * $STRIDE
 
 #if WRITTEN
 fn put_$NAME(start: Index, row: u32, column: u32, items: vec4<$T>) {
-  if ((row >= $LENGTH) | (column >= ${SIZE}u)) { return; }
+  if ((row >= $LENGTH) | (column >= $SIZE)) { return; }
   let at = start + row * $STRIDE_2 + column;
 #if VECTOR
   $ACCESS(at, items.x, items.y, items.z, items.w);
 #else
 #for j FOUR
-  if (column + ${j}u < ${SIZE}u) { $ACCESS(at + ${j}u, items[$j]); }
+  if (column + ${j}u < $SIZE) { $ACCESS(at + ${j}u, items[$j]); }
 #end
 #end
 }
@@ -19,13 +19,13 @@ fn get_$NAME(start: Index, row: u32, column: u32) -> vec4<$T> {
   var items = vec4<$T>($ZERO);
   let at = start + row * $STRIDE_2 + column;
 #if VECTOR
-  if ((row < $LENGTH) & (column < ${SIZE}u)) {
+  if ((row < $LENGTH) & (column < $SIZE)) {
     let loaded = $ACCESS(at);
     items = vec4<$T>(loaded[0], loaded[1], loaded[2], loaded[3]);
   }
 #else
 #for j FOUR
-  if ((row < $LENGTH) & (column + ${j}u < ${SIZE}u)) { items[$j] = $ACCESS(at + ${j}u); }
+  if ((row < $LENGTH) & (column + ${j}u < $SIZE)) { items[$j] = $ACCESS(at + ${j}u); }
 #end
 #end
   return items;

@@ -3,23 +3,22 @@
 #for i ROWS
     var $NAME$i = vec4<$T>($ZERO);
 #end
-    for (var column = 0u; column < ${SIZE}u; column += 32u) {
-#for n OWN_LOADS
-      let own$n = get_$A(${A}_start, first_own + (thread + ${n}u * ${THREADS}u) / 8u, column + thread % 8u * 4u);
+    for (var column = 0u; column < $SIZE; column += 32u) {
+      for (var done = 0u; done < $LOADS; done += ${LOAD_STEP}u) {
+        let line = thread / 8u + done * (${THREADS}u / 8u);
+#for n LOAD_STEP
+        let own$n = get_$A(${A}_start, first_own + line + ${n}u * ${THREADS}u / 8u, column + thread % 8u * 4u);
+        let other$n = get_$B(${B}_start, first_other + line + ${n}u * ${THREADS}u / 8u, column + thread % 8u * 4u);
 #end
-#for n OTHER_LOADS
-      let other$n = get_$B(${B}_start, first_other + (thread + ${n}u * ${THREADS}u) / 8u, column + thread % 8u * 4u);
+        workgroupBarrier();
+#for n LOAD_STEP
+        staged[(line + ${n}u * ${THREADS}u / 8u) * 9u + thread % 8u] = own$n;
+        staged[(line + ${n}u * ${THREADS}u / 8u + ${OWN}u) * 9u + thread % 8u] = other$n;
 #end
-      workgroupBarrier();
-#for n OWN_LOADS
-      staged[(thread / 8u + ${n}u * ${THREADS}u / 8u) * 9u + thread % 8u] = own$n;
-#end
-#for n OTHER_LOADS
-      staged[(thread / 8u + ${n}u * ${THREADS}u / 8u + ${OWN}u) * 9u + thread % 8u] = other$n;
-#end
+      }
       workgroupBarrier();
 $UNROLL_HINT
-      for (var first = 0u; first < ${DEPTH}u; first += ${DEPTH_STEP}u) {
+      for (var first = 0u; first < $DEPTH; first += ${DEPTH_STEP}u) {
 #for s DEPTH_STEP
       {
 #for j FOUR

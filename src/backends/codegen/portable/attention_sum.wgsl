@@ -1,21 +1,23 @@
 // Adds the other rows of B, weighted by W, to NAME<i>_<c>: the four columns from (c * WIDE + x) * 4 of the own row i.
 #for c COUNT
     {
-#for n LOADS
-      let other$n = get_$B(${B}_start, first_other + y + ${n}u * ${HIGH}u, (${c}u * ${WIDE}u + x) * 4u);
+      for (var done = 0u; done < $LOADS; done += ${LOAD_STEP}u) {
+#for n LOAD_STEP
+        let other$n = get_$B(${B}_start, first_other + y + (done + ${n}u) * ${HIGH}u, (${c}u * ${WIDE}u + x) * 4u);
 #end
-      workgroupBarrier();
+        workgroupBarrier();
+#for n LOAD_STEP
+        staged[thread + (done + ${n}u) * ${THREADS}u] = other$n;
+#end
+      }
 #if c == 0
 #for i ROWS
       weights[(y + ${i}u * ${HIGH}u) * (${WIDE}u + 1u) + x] = $W$i;
 #end
 #end
-#for n LOADS
-      staged[thread + ${n}u * ${THREADS}u] = other$n;
-#end
       workgroupBarrier();
 $UNROLL_HINT
-      for (var first = 0u; first < ${WIDE}u; first += ${WIDE_STEP}u) {
+      for (var first = 0u; first < $WIDE_BOUND; first += ${WIDE_STEP}u) {
 #for s WIDE_STEP
       {
 #for j FOUR

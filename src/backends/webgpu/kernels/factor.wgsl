@@ -36,7 +36,11 @@ fn inner_$SIDE(k: u32) -> vec3<u32> { return ${INNER}_$SIDE(k); }
 #if VECTOR
 fn fetch_$SIDE(at: vec3<u32>, wanted: bool) -> vec4<f32> {
   var items = array<f32, 4>();
+#if WHOLE
+  items = $LOAD(at.x);
+#else
   if (wanted) { items = $LOAD(at.x); }
+#end
   return vec4(items[0], items[1], items[2], items[3]);
 }
 #else

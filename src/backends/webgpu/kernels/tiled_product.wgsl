@@ -1,7 +1,8 @@
 // A square tile of a matrix product for each workgroup, 16 steps of the sum at a time. Half of the threads fetch the
 // next patches of one factor into registers, and half those of the other, while all multiply the current ones. Each
 // thread has ROW_QUADS x COLUMN_QUADS blocks of 4 x 4 results. Loops carry a counter and bounds checks that cannot be
-// turned off, so the inner ones are unrolled and the sums are named variables.
+// turned off, so the inner ones are unrolled and the sums are named variables. Where loads need no tests (WHOLE), half
+// as many threads fetch from both factors and hold twice the sums, which saves reads of workgroup memory.
 
 struct Origins { of0: vec3<u32>, of1: vec3<u32>, of2: vec3<u32>, of3: vec3<u32> }
 
@@ -31,6 +32,16 @@ fn multiply(group: u32, thread: u32) {
   let begin = part * $SHARE;
   let end = min($K, begin + $SHARE);
 
+#if WHOLE
+  let spot_a = place_a(thread);
+  let spot_b = place_b(thread);
+  let slot_a = spot_a.y * 4u * ${PITCH}u + spot_a.x;
+  let slot_b = FACTOR + spot_b.y * 4u * ${PITCH}u + spot_b.x;
+  let from_a = origins_a(batch, first_m + spot_a.x * 4u);
+  let from_b = origins_b(batch, first_n + spot_b.x * 4u);
+  var lines_a = patch_a(from_a, begin + spot_a.y * 4u, end);
+  var lines_b = patch_b(from_b, begin + spot_b.y * 4u, end);
+#else
   let loads_a = thread < SIDE;
   let place = select(place_b(thread % SIDE), place_a(thread % SIDE), loads_a);
   let slot = select(FACTOR, 0u, loads_a) + place.y * 4u * ${PITCH}u + place.x;
@@ -44,6 +55,7 @@ fn multiply(group: u32, thread: u32) {
     lines = patch_b(origins, begin + place.y * 4u, end);
   }
 
+#end
   // 32 neighbouring threads cover 4 x 8 blocks, which takes the fewest reads of workgroup memory.
   let x = (thread % 8u + thread / 32u * 8u) % ${THREADS_WIDE}u;
   let y = (thread / 8u % 4u + thread / (4u * ${THREADS_WIDE}u) * 4u) % ${THREADS_HIGH}u;
@@ -56,6 +68,18 @@ fn multiply(group: u32, thread: u32) {
 #end
 
   for (var k = begin; k < end; k += 16u) {
+#if WHOLE
+    let next = min(k + 16u, end - 16u);
+    let steps_a = by_step_a(lines_a);
+    let steps_b = by_step_b(lines_b);
+#for j FOUR
+    tiles[slot_a + ${j}u * ${PITCH}u] = steps_a[$j];
+    tiles[slot_b + ${j}u * ${PITCH}u] = steps_b[$j];
+#end
+    workgroupBarrier();
+    lines_a = patch_a(from_a, next + spot_a.y * 4u, end);
+    lines_b = patch_b(from_b, next + spot_b.y * 4u, end);
+#else
     if (loads_a) {
       let steps = by_step_a(lines);
 #for j FOUR
@@ -70,6 +94,7 @@ fn multiply(group: u32, thread: u32) {
       lines = patch_b(origins, k + 16u + place.y * 4u, end);
     }
     workgroupBarrier();
+#end
 #for s SIXTEEN
     {
 #for r ROW_QUADS

@@ -1,0 +1,80 @@
+#include "plan/direct_writes.hpp"
+
+#include <algorithm>
+#include <numeric>
+
+namespace frit::plan {
+namespace {
+
+// The axes of `value`, from the outermost in memory.
+Shape memory_order(const Value& value) {
+  Shape order(value.shape.size(), 0);
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::sort(order, {}, [&](std::int64_t axis) { return std::pair(-value.strides[axis], axis); });
+  return order;
+}
+
+// Where `result` has to be written to make `copy` needless, if that can be done.
+std::optional<Value> destination(const Value& result, const Step& copy) {
+  if (!copy.partial || copy.formula != &kernel::Formula::copy()) return std::nullopt;
+  const Value& source = copy.inputs[0];
+  Value target = copy.outputs[0];
+  const Shape from = memory_order(source);
+  const Shape to = memory_order(result);
+  const bool whole = numel(source.shape) == numel(result.shape) &&
+                     is_dense(permuted(source.shape, from), permuted(source.strides, from));
+  if (!whole || target.dtype != result.dtype || !target.offset.is_aligned()) return std::nullopt;
+  const std::optional<Strides> strides =
+      reshaped_strides(permuted(source.shape, from), permuted(target.strides, from), permuted(result.shape, to));
+  if (!strides) return std::nullopt;
+  target.shape = result.shape;
+  target.strides = result.strides;
+  for (std::size_t i = 0; i < to.size(); ++i) {
+    const std::int64_t stride = (*strides)[i];
+    const bool is_last = to[i] + 1 == std::ssize(to);
+    if (result.shape[to[i]] == 1) continue;
+    if (is_last ? stride != 1 : stride <= 0 || stride % kernel::Offset::alignment != 0) return std::nullopt;
+    target.strides[to[i]] = stride;
+  }
+  return target;
+}
+
+void redirect(Steps& lowered, int index) {
+  std::vector<Value> targets;
+  std::vector<int> copies;
+  for (const Value& result : lowered.steps[index].outputs) {
+    const Storage& storage = lowered.storages[result.id];
+    if (storage.held || storage.readers.size() != 1) return;
+    const std::optional<Value> target = destination(result, lowered.steps[storage.readers[0]]);
+    if (!target || (!targets.empty() && target->id != targets[0].id)) return;
+    targets.push_back(*target);
+    copies.push_back(storage.readers[0]);
+  }
+  // Any other write to the tensor would have to keep its place among these.
+  Storage& joint = lowered.storages[targets[0].id];
+  const auto is_copy = [&](int step) { return std::ranges::count(copies, step) > 0; };
+  const auto follows_only_copies = [&](int step) { return std::ranges::all_of(lowered.steps[step].after, is_copy); };
+  if (!is_copy(joint.writer) || !std::ranges::all_of(copies, follows_only_copies)) return;
+
+  for (const int copy : copies) lowered.steps[copy] = {};
+  std::erase_if(joint.readers, is_copy);
+  joint.writer = index;
+  for (const int reader : joint.readers) {
+    for (Value& input : lowered.steps[reader].inputs) {
+      if (is_copy(input.writer)) input.writer = index;
+    }
+  }
+  lowered.steps[index].outputs = std::move(targets);
+}
+
+}  // namespace
+
+void write_directly(Steps& lowered) {
+  for (int index = 0; index < std::ssize(lowered.steps); ++index) {
+    const std::optional<kernel::Head>& head = lowered.steps[index].head;
+    const auto* attention = head ? std::get_if<kernel::Attention>(&head->op) : nullptr;
+    if (attention != nullptr && attention->gradient) redirect(lowered, index);
+  }
+}
+
+}  // namespace frit::plan
