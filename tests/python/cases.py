@@ -342,6 +342,8 @@ CASES = [
         layer("cross_entropy", LOGITS, empty=((0, 3), (0,)), special=False, indices={1: classes}, reduction=how)
         for how in ["mean", "sum", "none"]
     ),
+    layer("softmax", [((3, 20008),), ((2, 40000),), ((2, 60000),)], "of long rows", dim=-1),
+    layer("cross_entropy", [((3, 50304), (3,))], "of long rows", special=False, indices={1: classes}),
     Case(
         "cross_entropy of probabilities",
         F.cross_entropy,

@@ -49,6 +49,25 @@ def test_replay_is_never_stale(device):
         np.testing.assert_allclose(values(actual), values(expected), atol=2e-4)
 
 
+@pytest.mark.parametrize("dtype", [frit.float32, frit.bfloat16])
+def test_tuned_kernels_agree_with_the_first(device, dtype):
+    channels = 64 if device.type == "cuda" else 4
+    x, w = frit.randn(8, channels, 28, 28, dtype=dtype), frit.randn(channels, channels, 3, 3, dtype=dtype)
+    frit.eval(x, w)
+
+    def run():
+        images, filters = x.detach().requires_grad_(), w.detach().requires_grad_()
+        output = F.conv2d(images, filters, padding=1)
+        output.backward(x)
+        results = [output.detach(), images.grad, filters.grad, x.flatten(1) @ x.flatten(1).T]
+        frit.eval()
+        return results
+
+    first, *_, last = (run() for _ in range(4))
+    for tuned, untuned in zip(last, first, strict=True):
+        assert_close(tuned, values(untuned))
+
+
 def test_dropout_masks_differ_between_replays(device):
     x, weight = frit.ones(16, 64), frit.eye(64, 64)
     frit.eval(x, weight)

@@ -128,7 +128,7 @@ std::string Emitter::load(int instruction, Site& site, int lane) {
   const Operand& operand = launch_.operands[ref];
   if (lane > 0 && operand.strides[lanes_.axis] == 0) return value(instruction, site, 0);
   if (!moves_vectors(instruction)) return text(module_.loader(operand, 1), "(", position(ref, site, lane), ")");
-  std::string& vector = site.values[{instruction, -1}];
+  std::string& vector = vector_of(instruction, site);
   if (vector.empty()) vector = let(text(module_.loader(operand, lanes_.width), "(", position(ref, site, 0), ")"));
   return text(vector, "[", lane, "]");
 }

@@ -53,6 +53,8 @@ class Emitter {
   // Computes the values that do not vary along a row and are known by `pass`.
   void compute_shared(int pass);
   std::string value(int instruction, Site& site, int lane);
+  // The array that a load's lanes are taken from. Empty until it is read, or given.
+  static std::string& vector_of(int load, Site& site) { return site.values[{load, -1}]; }
   // Computes what a write needs. All of a site's reads must come before its first write.
   void prepare_write(int instruction, Site& site);
   void write(int instruction, Site& site, std::string_view shift = "");

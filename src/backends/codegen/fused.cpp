@@ -1,11 +1,10 @@
 #include "backends/codegen/fused.hpp"
 
 #include <algorithm>
-#include <bit>
 #include <functional>
 
 #include "backends/codegen/emitter.hpp"
-#include "backends/codegen/template.hpp"
+#include "backends/codegen/rows.hpp"
 #include "core/dtype.hpp"
 
 namespace frit::codegen {
@@ -18,19 +17,11 @@ using kernel::Level;
 using kernel::Operand;
 using Site = Emitter::Site;
 
-constexpr std::int64_t usual_threads = 256;
-
-std::int64_t power_of_two_above(std::int64_t n) {
-  return static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(n)));
-}
-
-int widest_for(const Target& target) { return target.dialect == Dialect::Cuda ? 8 : 4; }
-
 Kernel elementwise(const Launch& launch, const Target& target) {
   Module module(target);
   const std::size_t last = launch.domain.size() - 1;
   const std::size_t across = launch.transposed_axis().value_or(last);
-  const int width = Emitter::width_for(launch, last, across == last ? widest_for(target) : 4);
+  const int width = Emitter::width_for(launch, last, across == last ? target.most_lanes() : 4);
   Emitter emit(module, launch, {width, last});
   Site site;
   std::int64_t workgroups = ceil_div(numel(launch.domain), usual_threads * width);
@@ -61,196 +52,6 @@ Kernel elementwise(const Launch& launch, const Target& target) {
   emit.run_at(site);
   return module.finish(emit.take_body(), usual_threads, workgroups);
 }
-
-// How the rows of a reduction are shared among threads.
-struct RowLayout {
-  std::int64_t threads = usual_threads;
-  std::int64_t lanes = 1;    // Threads on one row.
-  bool interleaved = false;  // Neighbouring threads have neighbouring rows.
-  int width = 1;  // Neighbours that a thread takes at a time: rows if they are interleaved, or else elements.
-  std::int64_t resident = 0;  // If not 0, each lane keeps this many pieces of the row in registers between passes.
-  std::int64_t parts = 1;     // Workgroups on one row.
-
-  [[nodiscard]] int rows_per_thread() const { return interleaved ? width : 1; }
-  [[nodiscard]] int piece() const { return interleaved ? 1 : width; }
-  [[nodiscard]] std::int64_t teams() const { return threads / lanes; }
-  [[nodiscard]] std::int64_t rows_per_group() const { return teams() * rows_per_thread(); }
-};
-
-RowLayout choose_layout(const Launch& launch, const Target& target) {
-  constexpr std::int64_t pieces_per_lane = 4;
-  constexpr std::int64_t most_resident = 8;
-  constexpr std::int64_t most_unrolled_instructions = 2048;
-  constexpr std::int64_t enough_workgroups = 1024;
-  constexpr std::int64_t many_columns = 128;
-  constexpr std::int64_t short_loop = 32;
-  constexpr std::int64_t long_loop = 1024;  // Longer sums lose accuracy.
-  const int passes = kernel::Schedule(launch).passes;
-  RowLayout layout{.interleaved = launch.reduces_columns()};
-  if (!layout.interleaved) {
-    layout.width = Emitter::width_for(launch, launch.domain.size() - 1, widest_for(target));
-  } else if (passes == 1 && launch.rows() >= many_columns && !launch.has(Code::AddAt)) {
-    layout.width = Emitter::width_for(launch, launch.kept - 1, widest_for(target));
-  }
-  const std::int64_t pieces = launch.row_length() / layout.piece();
-  if (passes > 1 && !layout.interleaved && pieces > most_resident * usual_threads)
-    layout.threads = target.workgroup_threads;
-  const std::int64_t most_lanes =
-      layout.threads /
-      (layout.interleaved ? std::min<std::int64_t>(32, power_of_two_above(launch.rows() / layout.width)) : 1);
-  layout.lanes = std::min(most_lanes, power_of_two_above(ceil_div(pieces, pieces_per_lane)));
-  const std::int64_t steps = ceil_div(pieces, layout.lanes);
-  if (steps <= (passes > 1 ? most_resident : pieces_per_lane) &&
-      steps * layout.width * std::ssize(launch.program) <= most_unrolled_instructions) {
-    layout.resident = steps;
-  } else if (passes == 1 && steps > short_loop) {
-    const std::int64_t wanted =
-        std::min(enough_workgroups / ceil_div(launch.rows(), layout.rows_per_group()), steps / most_resident);
-    layout.parts = std::max(wanted, ceil_div(steps, long_loop));
-  }
-  return layout;
-}
-
-class RowKernel {
- public:
-  RowKernel(const Launch& launch, const RowLayout& layout, const Target& target)
-      : launch_(launch),
-        layout_(layout),
-        is_cuda_(target.dialect == Dialect::Cuda),
-        module_(target),
-        emit_(module_, launch, {layout.width, (layout.interleaved ? launch.kept : launch.domain.size()) - 1}) {}
-
-  Kernel generate() {
-    place_thread();
-    const std::int64_t stride = layout_.lanes * layout_.piece();
-    const std::string length = module_.size(launch_.row_length());
-    std::vector<Site> sites(layout_.resident, emit_.row());
-    for (std::size_t i = 0; i < sites.size(); ++i) {
-      const std::string at =
-          emit_.let(text("lane * ", layout_.piece(), "u + ", static_cast<std::int64_t>(i) * stride, "u"));
-      emit_.line("let inside", i, " = ", at, " < ", length, ";");
-      emit_.locate(sites[i], emit_.let(text("select(0u, ", at, ", inside", i, ")")), reduced_axes());
-    }
-    const std::string share =
-        layout_.parts == 1 ? length : module_.size(round_up(ceil_div(launch_.row_length(), layout_.parts), stride));
-    for (int pass = 0; pass < emit_.schedule().passes; ++pass) {
-      begin_pass(pass);
-      for (std::size_t i = 0; i < sites.size(); ++i) feed(pass, sites[i], text("inside", i));
-      if (sites.empty()) {
-        if (is_cuda_) emit_.line("#pragma unroll 4");
-        emit_.line("for (var at = part * ", share, " + lane * ", layout_.piece(), "u; at < min(", length,
-                   ", (part + 1u) * ", share, "); at += ", stride, "u) {");
-        Site site{.coordinates = emit_.row().coordinates};
-        emit_.locate(site, emit_.let("at"), reduced_axes());
-        feed(pass, site, "true");
-        emit_.line("}");
-      }
-      for (const int sink : sinks(pass)) combine(sink);
-    }
-    write_rows();
-    return module_.finish(emit_.take_body(), layout_.threads,
-                          ceil_div(launch_.rows(), layout_.rows_per_group()) * layout_.parts);
-  }
-
- private:
-  [[nodiscard]] Shape reduced_axes() const { return axis_range(launch_.kept, launch_.domain.size()); }
-  [[nodiscard]] std::string function(int reduce) const {
-    return text(info(launch_.program[reduce].prim).name, "_", type_suffix(launch_.program[reduce].dtype));
-  }
-
-  [[nodiscard]] std::vector<int> sinks(int pass) const {
-    std::vector<int> found;
-    for (int i = 0; i < std::ssize(launch_.program); ++i) {
-      if (emit_.schedule().is_sink(launch_, i, pass)) found.push_back(i);
-    }
-    return found;
-  }
-
-  // Threads past the last row repeat it without writing, since all must reach the barriers.
-  void place_thread() {
-    const std::string parts = layout_.parts == 1 ? "1u" : module_.size(layout_.parts);
-    const std::string rows = module_.size(launch_.rows());
-    const std::int64_t fast = layout_.interleaved ? layout_.teams() : layout_.lanes;
-    emit_.line("let part = group % ", parts, ";");
-    emit_.line("let lane = thread ", layout_.interleaved ? "/ " : "% ", fast, "u;");
-    emit_.line("let row = (group / ", parts, " * ", layout_.teams(), "u + thread ", layout_.interleaved ? "% " : "/ ",
-               fast, "u) * ", layout_.rows_per_thread(), "u;");
-    emit_.line("let has_row = row < ", rows, ";");
-    emit_.locate(emit_.row(), emit_.let(text("min(row, ", rows, " - ", layout_.rows_per_thread(), "u)")),
-                 axis_range(0, launch_.kept));
-  }
-
-  void begin_pass(int pass) {
-    emit_.compute_shared(pass);
-    for (const int sink : sinks(pass)) {
-      const Instruction& reduce = launch_.program[sink];
-      for (int row = 0; row < layout_.rows_per_thread() && reduce.code == Code::Reduce; ++row)
-        emit_.line("var ", Emitter::total(sink, row), " = ", literal(identity(reduce.prim, reduce.dtype), reduce.dtype),
-                   ";");
-    }
-  }
-
-  void feed(int pass, Site& site, const std::string& inside) {
-    std::vector<int> writes;
-    for (const int sink : sinks(pass)) {
-      if (launch_.program[sink].writes()) {
-        emit_.prepare_write(sink, site);
-        writes.push_back(sink);
-        continue;
-      }
-      const auto item = [&](int lane) { return emit_.value(launch_.program[sink].args[0], site, lane); };
-      for (int row = 0; row < layout_.rows_per_thread(); ++row) {
-        std::string piece = item(row);
-        for (int lane = 1; lane < layout_.piece(); ++lane)
-          piece = text(function(sink), "(", piece, ", ", item(lane), ")");
-        const std::string total = Emitter::total(sink, row);
-        emit_.line(total, " = select(", total, ", ", function(sink), "(", total, ", ", piece, "), ", inside, ");");
-      }
-    }
-    if (writes.empty()) return;
-    emit_.line("if (has_row & ", inside, ") {");
-    for (const int write : writes) emit_.write(write, site);
-    emit_.line("}");
-  }
-
-  void combine(int sink) {
-    if (launch_.program[sink].code != Code::Reduce || layout_.lanes == 1) return;
-    const std::int64_t team =
-        layout_.lanes <= 8 ? layout_.lanes
-                           : std::int64_t{1} << (std::countr_zero(static_cast<std::uint64_t>(layout_.lanes)) / 2 - 1);
-    module_.add(Template()
-                    .set("NAME", sink)
-                    .set("TYPE", type_name(launch_.program[sink].dtype))
-                    .set("FUNCTION", function(sink))
-                    .set("THREADS", layout_.threads)
-                    .set("STEP", layout_.interleaved ? layout_.teams() : 1)
-                    .set("TEAM", team)
-                    .set("SHARES", layout_.lanes / team - 1)
-                    .set("LANES", layout_.lanes)
-                    .set("WARPS", layout_.lanes > 32 ? layout_.lanes / 32 : 0)
-                    .expand(is_cuda_ && !layout_.interleaved ? "combine.cu" : "combine.wgsl"));
-    for (int row = 0; row < layout_.rows_per_thread(); ++row) {
-      if (row > 0) emit_.line("workgroupBarrier();");
-      emit_.line(Emitter::total(sink, row), " = combine", sink, "(", Emitter::total(sink, row), ", thread, lane);");
-    }
-  }
-
-  void write_rows() {
-    emit_.compute_shared(emit_.schedule().passes);
-    emit_.line("if (has_row & (lane == 0u)) {");
-    for (int i = 0; i < std::ssize(launch_.program); ++i) {
-      if (launch_.program[i].writes() && emit_.schedule().level[i] == Level::Row)
-        emit_.write(i, emit_.row(), " + part");
-    }
-    emit_.line("}");
-  }
-
-  const Launch& launch_;
-  RowLayout layout_;
-  bool is_cuda_;
-  Module module_;
-  Emitter emit_;
-};
 
 // The launch that reduces `parts` partial results for each row and does the rest of `launch`'s work on rows.
 // `partial` says where the partial results of an instruction are, if it has any.
@@ -286,7 +87,7 @@ Launch second_stage(const Launch& launch, std::int64_t parts,
 Kernel unsplit(const Launch& launch, const Target& target) {
   RowLayout layout = choose_layout(launch, target);
   layout.parts = 1;
-  return RowKernel(launch, layout, target).generate();
+  return row_kernel(launch, layout, target);
 }
 
 // Few long rows: several workgroups reduce each, and a second kernel combines what they found.
@@ -314,7 +115,7 @@ Kernels split_rows(const Launch& launch, const RowLayout& layout, const Target& 
     first.add(Code::Store, operand, {i, -1, -1});
   }
   first.prune();
-  result.list.push_back(RowKernel(first, layout, target).generate());
+  result.list.push_back(row_kernel(first, layout, target));
   if (partials.empty()) return result;
   const auto partial = [&](int i) { return partials.contains(i) ? std::optional(partials[i]) : std::nullopt; };
   result.list.push_back(unsplit(second_stage(launch, layout.parts, partial), target));
@@ -329,7 +130,7 @@ Kernels ordered_scatter(const Launch& launch, const Target& target) {
     Launch piece = launch;
     piece.domain.back() = std::min(most_steps, launch.domain.back() - begin);
     for (Operand& operand : piece.operands) operand.offset.constant += begin * operand.strides.back();
-    result.list.push_back(RowKernel(piece, {}, target).generate());
+    result.list.push_back(row_kernel(piece, {}, target));
   }
   return result;
 }
@@ -341,7 +142,7 @@ Kernels generate_fused(const Launch& launch, const Target& target) {
   if (launch.deterministic && launch.has(Code::AddAt)) return ordered_scatter(launch, target);
   const RowLayout layout = choose_layout(launch, target);
   if (layout.parts > 1) return split_rows(launch, layout, target);
-  return {.list = {RowKernel(launch, layout, target).generate()}};
+  return {.list = {row_kernel(launch, layout, target)}};
 }
 
 void add_epilogue(Module& module, const Launch& launch, int width, std::span<const DType> results) {

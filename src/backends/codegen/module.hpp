@@ -18,11 +18,17 @@ struct Target {
   Dialect dialect = Dialect::Wgsl;
   std::int64_t workgroup_bytes = 0;
   std::int64_t workgroup_threads = 0;
+  std::int64_t row_cache_bytes = 0;  // Shared memory that a CUDA kernel can ask for when it starts.
   bool is_software = false;
   int workspace_slot = 0;
   std::int64_t workspace_start = 0;  // In bytes.
   bool long_positions = false;       // They take 64 bits.
+
+  // The most neighbours that a thread takes at a time.
+  [[nodiscard]] int most_lanes() const { return dialect == Dialect::Cuda ? 8 : 4; }
 };
+
+inline constexpr std::int64_t usual_threads = 256;
 
 // Positions below this fit 32 bits, with room for a last workgroup.
 inline constexpr std::int64_t most_short_positions = (std::int64_t{1} << 32) - (1 << 20);
@@ -57,6 +63,7 @@ struct Kernel {
   std::string body;  // Sees `group` and `thread`.
   std::int64_t threads = 0;
   std::int64_t workgroups = 0;
+  std::int64_t row_cache_bytes = 0;
   bool uses_fault_flag = false;
   bool long_positions = false;
 

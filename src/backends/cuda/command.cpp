@@ -32,8 +32,10 @@ class KernelCommand final : public Command {
       if (member.workgroups > INT32_MAX - workgroups_)
         fail<DeviceError>("an operation is too large for cuda: it takes more than 2^31 thread blocks");
       workgroups_ += static_cast<unsigned>(member.workgroups);
+      shared_bytes_ = std::max(shared_bytes_, static_cast<unsigned>(member.row_cache_bytes));
       start += block;
     }
+    function_->allow_shared_bytes(shared_bytes_);
   }
 
   bool bind(const Bindings& bindings) override {
@@ -45,9 +47,9 @@ class KernelCommand final : public Command {
   }
 
   void enqueue(CUstream stream) override {
-    check(
-        driver().cuLaunchKernel(function_->get(), workgroups_, 1, 1, threads_, 1, 1, 0, stream, parameters(), nullptr),
-        "starting a kernel");
+    check(driver().cuLaunchKernel(function_->get(), workgroups_, 1, 1, threads_, 1, 1, shared_bytes_, stream,
+                                  parameters(), nullptr),
+          "starting a kernel");
   }
 
   CUgraphNode add_to(CUgraph graph, std::span<const CUgraphNode> after) override {
@@ -77,11 +79,14 @@ class KernelCommand final : public Command {
     return &parameter_address_;
   }
 
-  CUDA_KERNEL_NODE_PARAMS as_node() { return {function_->get(), workgroups_, 1, 1, threads_, 1, 1, 0, parameters()}; }
+  CUDA_KERNEL_NODE_PARAMS as_node() {
+    return {function_->get(), workgroups_, 1, 1, threads_, 1, 1, shared_bytes_, parameters()};
+  }
 
   std::shared_ptr<Function> function_;
   unsigned threads_;
   unsigned workgroups_ = 0;
+  unsigned shared_bytes_ = 0;
   std::vector<std::byte> parameter_;
   void* parameter_address_ = nullptr;
   std::vector<std::pair<std::int64_t, int>> addresses_;  // Where each goes, and its slot.
@@ -150,6 +155,14 @@ Function::Function(Gpu& gpu, const std::string& binary) : gpu_(gpu) {
   const Gpu::Scope scope(gpu);
   check(driver().cuModuleLoadData(&module_, binary.data()), "loading a kernel");
   check(driver().cuModuleGetFunction(&function_, module_, "run"), "loading a kernel");
+}
+
+void Function::allow_shared_bytes(unsigned bytes) {
+  if (bytes <= shared_bytes_) return;
+  check(
+      driver().cuFuncSetAttribute(function_, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, static_cast<int>(bytes)),
+      "loading a kernel");
+  shared_bytes_ = bytes;
 }
 
 Function::~Function() {

@@ -19,11 +19,14 @@ class Function {
   ~Function();
 
   [[nodiscard]] CUfunction get() const { return function_; }
+  // Lets launches ask for this much shared memory. It needs the device's `Lock`.
+  void allow_shared_bytes(unsigned bytes);
 
  private:
   Gpu& gpu_;
   CUmodule module_ = nullptr;
   CUfunction function_ = nullptr;
+  unsigned shared_bytes_ = 0;
 };
 
 // What one run works on.

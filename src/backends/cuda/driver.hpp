@@ -41,6 +41,7 @@ struct Driver {
   FRIT_FUNCTION(cuModuleLoadData);
   FRIT_FUNCTION(cuModuleUnload);
   FRIT_FUNCTION(cuModuleGetFunction);
+  FRIT_FUNCTION(cuFuncSetAttribute);
   FRIT_FUNCTION(cuLaunchKernel);
   FRIT_FUNCTION(cuGraphCreate);
   FRIT_FUNCTION(cuGraphDestroy);

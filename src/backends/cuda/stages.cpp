@@ -25,11 +25,20 @@ codegen::Kernels kernels_for(const Launch& launch, const codegen::Target& target
   return std::visit(generate, head.op);
 }
 
-codegen::Dispatches dispatches_for(const kernel::Batch& batch, int slots) {
+// The shared memory that a block may have, less some for its own declarations.
+std::int64_t row_cache_bytes(int architecture) {
+  std::int64_t kibibytes = architecture < 80 ? 64 : 99;
+  if (architecture == 80 || architecture == 87) kibibytes = 163;
+  if (architecture >= 90 && architecture < 120) kibibytes = 227;
+  return (kibibytes - 8) << 10;
+}
+
+codegen::Dispatches dispatches_for(const kernel::Batch& batch, int slots, int architecture) {
   // With 512 threads on a long row, two blocks fit a multiprocessor, and one computes while the other waits for memory.
   const codegen::Target target{.dialect = codegen::Dialect::Cuda,
                                .workgroup_bytes = 48 << 10,
                                .workgroup_threads = 512,
+                               .row_cache_bytes = row_cache_bytes(architecture),
                                .workspace_slot = slots};
   return dispatch(batch, target, kernels_for, codegen::cuda::most_members);
 }
@@ -80,7 +89,7 @@ std::vector<Stage> compile_stages(Context& context, const std::vector<kernel::Ba
       stages[i].commands.push_back(library_command(context.gpu, std::move(call), batches[i][0]));
       continue;
     }
-    codegen::Dispatches generated = dispatches_for(batches[i], slots);
+    codegen::Dispatches generated = dispatches_for(batches[i], slots, context.gpu.architecture());
     stages[i].workspace_bytes = generated.workspace_bytes;
     for (codegen::Dispatch& dispatch : generated.list) {
       const std::shared_ptr<Function>& function = functions[codegen::cuda::write_source(dispatch)];
@@ -88,6 +97,7 @@ std::vector<Stage> compile_stages(Context& context, const std::vector<kernel::Ba
     }
   }
   load(context, functions);
+  const Gpu::Lock lock(context.gpu);
   for (const auto& [stage, dispatch, function] : waiting)
     stage.commands.push_back(kernel_command(function, dispatch, context.fault_flag));
   return stages;
@@ -96,7 +106,7 @@ std::vector<Stage> compile_stages(Context& context, const std::vector<kernel::Ba
 void precompile(const std::vector<kernel::Batch>& batches, int slots, int architecture) {
   std::vector<std::string> sources;
   for (const kernel::Batch& batch : batches) {
-    for (const codegen::Dispatch& dispatch : dispatches_for(batch, slots).list)
+    for (const codegen::Dispatch& dispatch : dispatches_for(batch, slots, architecture).list)
       sources.push_back(codegen::cuda::write_source(dispatch));
   }
   std::ranges::sort(sources);

@@ -75,8 +75,10 @@ class Product {
 
   // Both have strides over [batch..., outer, inner].
   void add_matrices(const Operand& a, const Operand& b, const Shape& batch) {
-    const bool vectors = !vector_axis("a", a, batch).empty() && !vector_axis("b", b, batch).empty();
-    is_whole_ = vectors && sizes_.k % depth == 0 && strategy_.tile.side == tiles[0].side;
+    // The wider blocks measure faster only for this pair of layouts.
+    const bool row_major = vector_axis("a", a, batch) == "inner" && vector_axis("b", b, batch) == "outer";
+    is_whole_ =
+        row_major && !std::getenv("KNOB_NOWHOLE") && sizes_.k % depth == 0 && strategy_.tile.side == tiles[0].side;
     if (is_whole_) strategy_.tile.row_quads *= 2;
     add_matrix("a", a, batch);
     add_matrix("b", b, batch);
