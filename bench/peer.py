@@ -15,8 +15,8 @@ from timing import serve_blocks
 
 
 def attention_gradients(query: Any, key: Any, value: Any, incoming: Any) -> Any:
-    leaves = [x.detach().requires_grad_() for x in (query, key, value)]
-    return torch.autograd.grad(F.scaled_dot_product_attention(*leaves, is_causal=True), leaves, incoming)[0]
+    q, k, v = (x.detach().requires_grad_() for x in (query, key, value))
+    return torch.autograd.grad(F.scaled_dot_product_attention(q, k, v, is_causal=True), (q, k, v), incoming)[0]
 
 
 KERNELS: dict[str, Callable[..., Any]] = {

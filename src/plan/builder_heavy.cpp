@@ -153,6 +153,19 @@ Value Builder::convolution_by_library(Convolution conv, Value a, Value b) {
     write(canvas, source, padded, corner);
     source = canvas;
   }
+  // Without tensor cores, cuDNN's forward kernels are nearly twice as fast as those for this gradient.
+  if (of_input && !channels_last && conv.window.stride == kernel::Window::Pair{1, 1}) {
+    const std::int64_t filters = conv.weight[0] / conv.groups;
+    const Strides dense = dense_strides(conv.weight);
+    const Value turned = strided(b, {conv.groups, conv.weight[1], filters, dense[1]},
+                                 {filters * dense[0], dense[1], dense[0], -1}, {.constant = dense[1] - 1});
+    conv.pass = Convolution::Pass::Forward;
+    conv.weight = {conv.input[1], filters, conv.weight[2], conv.weight[3]};
+    b = reshape(clone(turned), conv.weight);
+    std::swap(conv.input, conv.output);
+    for (std::size_t i = 0; i < 2; ++i)
+      conv.window.pad_before[i] = conv.window.pad_after[i] = conv.window.span(i) - 1 - conv.window.pad_before[i];
+  }
   const auto prepare = [&](const Value& value) {
     return value.offset.is_aligned() ? stored_as(value, value.dtype, layout(value.shape))
                                      : copy(value, value.dtype, layout(value.shape));

@@ -35,7 +35,7 @@ def assert_equal(actual, expected):
 
 
 def assert_close(actual, expected, precision=None, least_scale=0.0):
-    """Within the dtype's tolerance of each element or, to allow for cancellation, of the typical one."""
+    """Within the dtype's tolerance of each element or, to allow for cancellation, of the typical non-zero one."""
     if not actual.dtype.is_floating_point:
         return assert_equal(actual, expected)
     tolerance = TOLERANCE[precision or dtype_name(actual)]
@@ -43,7 +43,7 @@ def assert_close(actual, expected, precision=None, least_scale=0.0):
     assert actual.shape == wanted.shape
     overflows = np.abs(wanted) > float(torch.finfo(getattr(torch, dtype_name(actual))).max)
     wanted = np.where(overflows, np.copysign(np.inf, wanted), wanted)
-    sizes = np.abs(wanted[np.isfinite(wanted)])
+    sizes = np.abs(wanted[np.isfinite(wanted) & (wanted != 0)])
     scale = max(float(np.quantile(sizes, 0.9)) if sizes.size else 0.0, least_scale)
     subnormal_step = 2.0**-24 if dtype_name(actual) == "float16" else 0
     np.testing.assert_allclose(

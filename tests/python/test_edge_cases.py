@@ -101,6 +101,11 @@ def test_offsets_beyond_32_bits(device):
     frit.release_cached_memory()
 
 
+def test_product_of_many_tiles(device):
+    a, b = (frit.randint(-9, 9, shape).float() for shape in [(4100, 48), (48, 3972)])
+    assert_equal(a @ b + 1, a.numpy() @ b.numpy() + 1)
+
+
 def test_softmax_of_a_fully_masked_row_stays_nan(device, mode):
     assert_equal(F.softmax(frit.asarray([[-INF, -INF], [-INF, 0]]), 1), [[NAN, NAN], [0, 1]])
 

@@ -59,9 +59,7 @@ std::shared_ptr<LibraryCall> make_call(Gpu& gpu, const Convolution& op, const ke
   graph->add(operation.set(names.window, describe(op.window))
                  .set(names.alpha, CUDNN_TYPE_FLOAT, 1.0F)
                  .set(names.beta, CUDNN_TYPE_FLOAT, 0.0F));
-  if (!graph->plan(
-          {.tensor_cores = op.tf32 || dtype != float32, .any_order = !deterministic, .winograd = dtype == float32},
-          most_kernels))
+  if (!graph->plan({.tensor_cores = op.tf32 || dtype != float32, .any_order = !deterministic}, most_kernels))
     fail<DeviceError>("conv2d: cuDNN has no ", dtype, " kernel for images ", op.input, " and filters ", op.weight);
   return graph;
 }

@@ -57,7 +57,7 @@ std::int64_t read_number(const Descriptor& from, cudnnBackendAttributeName_t nam
   return number;
 }
 
-// Transforms lose digits and spread a NaN over their tile, so Fourier's and Winograd's large ones are never taken.
+// Transforms spread one NaN over a whole tile and lose digits, so Winograd's and Fourier's are never taken.
 bool is_allowed(const Descriptor& configuration, Liberties liberties) {
   const Descriptor engine(CUDNN_BACKEND_ENGINE_DESCRIPTOR);
   cudnnBackendDescriptor_t handle = engine.get();
@@ -71,8 +71,6 @@ bool is_allowed(const Descriptor& configuration, Liberties liberties) {
                      [&](cudnnBackendNumericalNote_t note) {
                        if (note == CUDNN_NUMERICAL_NOTE_TENSOR_CORE) return liberties.tensor_cores;
                        if (note == CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC) return liberties.any_order;
-                       if (note == CUDNN_NUMERICAL_NOTE_WINOGRAD || note == CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_4x4)
-                         return liberties.winograd;
                        return note == CUDNN_NUMERICAL_NOTE_STRICT_NAN_PROP;
                      });
 }
@@ -177,21 +175,14 @@ void Graph::find_choices(const Descriptor& graph, cudnnBackendHeurMode_t mode, L
     handles.push_back(configurations.emplace_back(CUDNN_BACKEND_ENGINECFG_DESCRIPTOR).get());
   const std::int64_t count = read(heuristics, CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_TYPE_BACKEND_DESCRIPTOR, offered,
                                   static_cast<void*>(handles.data()));
-  configurations.erase(configurations.begin() + std::min(count, offered), configurations.end());
-  // Winograd's transform has to earn its place in a timing, so it is never the first choice.
-  const auto first = std::ranges::find_if(configurations, [&](const Descriptor& configuration) {
-    Choice choice{.configuration = configuration};
-    if (!is_allowed(configuration, {liberties.tensor_cores, liberties.any_order}) || !build(choice)) return false;
-    choices_.push_back(std::move(choice));
-    return true;
-  });
-  if (first == configurations.end()) return;
-  for (const Descriptor& configuration : configurations) {
-    if (choices_.size() == most || &configuration == &*first || !is_allowed(configuration, liberties)) continue;
-    const std::int64_t bytes = read_number(configuration, CUDNN_ATTR_ENGINECFG_WORKSPACE_SIZE);
-    if (bytes > most_spare_workspace) continue;
+  for (std::int64_t i = 0; i < std::min(count, offered) && choices_.size() < most; ++i) {
+    Choice choice{.configuration = configurations[i]};
+    if (!is_allowed(configurations[i], liberties)) continue;
+    const std::int64_t bytes =
+        choices_.empty() ? 0 : read_number(configurations[i], CUDNN_ATTR_ENGINECFG_WORKSPACE_SIZE);
+    if (bytes > most_spare_workspace || (choices_.empty() && !build(choice))) continue;
     kernel_bytes_ = std::max(kernel_bytes_, bytes);
-    choices_.push_back({.configuration = configuration});
+    choices_.push_back(std::move(choice));
   }
 }
 

@@ -50,7 +50,6 @@ struct Tensor {
 struct Liberties {
   bool tensor_cores = true;
   bool any_order = true;
-  bool winograd = false;
 };
 
 // Operations on tensors, and then the call that runs them.

@@ -75,10 +75,13 @@ class Product {
 
   // Both have strides over [batch..., outer, inner].
   void add_matrices(const Operand& a, const Operand& b, const Shape& batch) {
-    // The wider blocks measure faster only for this pair of layouts.
-    const bool row_major = vector_axis("a", a, batch) == "inner" && vector_axis("b", b, batch) == "outer";
-    is_whole_ =
-        row_major && !std::getenv("KNOB_NOWHOLE") && sizes_.k % depth == 0 && strategy_.tile.side == tiles[0].side;
+    // Larger blocks for fewer threads are faster for this pair of layouts, unless the last tiles leave the GPU half
+    // idle.
+    constexpr std::int64_t many_tiles = 1024;
+    const std::int64_t side = tiles[0].side;
+    is_whole_ = vector_axis("a", a, batch) == "inner" && vector_axis("b", b, batch) == "outer" &&
+                sizes_.k % depth == 0 && strategy_.tile.side == side &&
+                sizes_.batch * ceil_div(sizes_.m, side) * ceil_div(sizes_.n, side) >= many_tiles;
     if (is_whole_) strategy_.tile.row_quads *= 2;
     add_matrix("a", a, batch);
     add_matrix("b", b, batch);
