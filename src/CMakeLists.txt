@@ -7,14 +7,10 @@ find_package(ZLIB REQUIRED)
 find_library(FRIT_WGPU_LIBRARY wgpu_native REQUIRED)
 find_path(FRIT_WGPU_INCLUDE_DIR wgpu.h PATH_SUFFIXES webgpu REQUIRED)
 
-# Only CUDA's headers are needed: its libraries are opened at run time.
-find_path(FRIT_CUDA_INCLUDE_DIR cublasLt.h HINTS ENV CUDA_HOME ENV CUDA_PATH PATHS /usr/local/cuda /opt/cuda /usr
-          PATH_SUFFIXES include NO_CMAKE_FIND_ROOT_PATH)
-find_path(FRIT_CUDNN_INCLUDE_DIR cudnn_graph.h HINTS ENV CUDNN_PATH ${FRIT_CUDA_INCLUDE_DIR} PATHS /usr
-          PATH_SUFFIXES include include/${CMAKE_SYSTEM_PROCESSOR}-linux-gnu NO_CMAKE_FIND_ROOT_PATH)
+include(${PROJECT_SOURCE_DIR}/cmake/find_cuda_headers.cmake)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
-if(FRIT_CUDA AND FRIT_CUDA_INCLUDE_DIR AND FRIT_CUDNN_INCLUDE_DIR)
+if(FRIT_CUDA AND cuda_headers_found)
   list(FILTER sources EXCLUDE REGEX "/cuda_absent\\.cpp$")
   # Searched last, since they may be the system's own folders, whose C library must not hide the compiler's.
   set(cuda_headers $<IF:$<CXX_COMPILER_ID:MSVC>,/I,-idirafter>)

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from . import _core
+from ._arguments import DeviceLike
 from ._handle import raw
 from ._runtime import autocast
 from ._tensor import Tensor, wrap
@@ -20,13 +21,15 @@ class GradScaler:
 
     def __init__(
         self,
-        *,
+        device: DeviceLike | None = None,
         init_scale: float = 2.0**16,
         growth_factor: float = 2.0,
         backoff_factor: float = 0.5,
         growth_interval: int = 2000,
         enabled: bool = True,
     ) -> None:
+        if device is not None:
+            _core.Device(device)  # Only checked: the scale goes wherever the loss is.
         self._native = _core.GradScaler(init_scale, growth_factor, backoff_factor, growth_interval, enabled)
         self._stand_ins: dict[Optimizer, Any] = {}  # They show the extension the parameters of Python's optimizers.
 

@@ -5,7 +5,8 @@
 namespace frit::cuda {
 namespace {
 
-constexpr const char* reason = "frit was built without the headers of CUDA and cuDNN; NVIDIA GPUs work through webgpu";
+constexpr const char* reason =
+    "frit was built without the headers of CUDA 12.1 and cuDNN 9.2 or later; NVIDIA GPUs work through webgpu";
 
 }  // namespace
 

@@ -26,6 +26,8 @@ Linear::Linear(std::int64_t in_features, std::int64_t out_features, const Linear
 Embedding::Embedding(std::int64_t num_embeddings, std::int64_t embedding_dim, const EmbeddingLayerOptions& given)
     : options{given.padding_idx} {
   check_shape("Embedding", {num_embeddings, embedding_dim});
+  if (given.padding_idx && (*given.padding_idx < -num_embeddings || *given.padding_idx >= num_embeddings))
+    fail<IndexError>("Embedding: padding_idx ", *given.padding_idx, " is out of range for ", num_embeddings, " rows");
   Tensor rows = randn({num_embeddings, embedding_dim}, {given.dtype, given.device});
   if (given.padding_idx) rows.set(*given.padding_idx, 0);
   weight = Parameter(rows);

@@ -90,7 +90,7 @@ def test_scaler_follows_pytorch(device, kinds):
     settings = {"init_scale": 8.0, "growth_interval": 2}
     ours, theirs = frit.nn.Parameter(frit.ones(3)), torch.nn.Parameter(torch.ones(3))
     sides = [
-        (ours, kinds[0]([ours], lr=0.1), frit.amp.GradScaler(**settings), frit.nn),
+        (ours, kinds[0]([ours], lr=0.1), frit.amp.GradScaler(device, **settings), frit.nn),
         (theirs, kinds[1]([theirs], lr=0.1), torch.amp.GradScaler("cpu", **settings), torch.nn),
     ]
     for i, factor in enumerate([1, math.inf, 2, 3, 1, math.nan, 1, 1]):
