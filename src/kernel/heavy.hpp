@@ -53,6 +53,7 @@ struct MaxPool {
 struct Attention {
   enum Input : std::uint8_t { Query, Key, Value, Output, LogSum, OutputGradient };
   static constexpr std::int64_t largest_size = 256;
+  static constexpr std::int64_t seed_limit = 1 << 24;  // A float32 holds each seed exactly.
 
   bool gradient = false;
   std::int64_t batch = 0, heads = 0, key_heads = 0, queries = 0, keys = 0, size = 0, value_size = 0;

@@ -18,6 +18,8 @@ using namespace ops;
 
 constexpr std::string_view name = "scaled_dot_product_attention";
 
+constexpr std::int64_t most_rows = 1'000'000'000;  // Four numbers for each still have 32-bit positions.
+
 // The kernels' results are recorded as [batch, length, heads, size], which is how they lie in memory and what the next
 // layer wants. Swapping the middle axes goes both ways.
 const Shape swap_heads{0, 2, 1, 3};
@@ -62,7 +64,7 @@ double scale_for(const Tensor& query, const AttentionOptions& options) {
 Tensor flash_attention(const Tensor& query, const Tensor& key, const Tensor& value, const AttentionOptions& options) {
   const Tensor& mask = options.attn_mask;
   const Tensor seeds =
-      options.dropout_p > 0 ? randint(0, std::int64_t{1} << 62, {2}, {.device = query.device()}) : Tensor();
+      options.dropout_p > 0 ? randint(0, Attention::seed_limit, {2}, {.device = query.device()}) : Tensor();
   const Shape attributes{options.is_causal ? 1 : 0, mask.defined() ? 1 : 0,
                          std::bit_cast<std::int64_t>(scale_for(query, options)),
                          std::bit_cast<std::int64_t>(options.dropout_p)};
@@ -122,8 +124,8 @@ Shape checked_scores(const Tensor& query, const Tensor& key, const Tensor& value
   if (std::isnan(options.dropout_p) || options.dropout_p < 0 || options.dropout_p > 1)
     fail<ValueError>(name, ": the dropout probability ", options.dropout_p, " is not between 0 and 1");
   shape.push_back(query.size(-2));
-  if (std::max(numel(shape), key.size(-2)) > INT32_MAX)
-    fail<ShapeError>(name, ": there are more than 2^31 - 1 queries or keys");
+  if (std::max(numel(shape), key.size(-2)) > most_rows)
+    fail<ShapeError>(name, ": there are more than ", most_rows, " keys, or queries in all");
   shape.push_back(key.size(-2));
   if (const Tensor& mask = options.attn_mask; mask.defined()) {
     if (mask.dtype() != bool_ && !is_floating(mask.dtype()))

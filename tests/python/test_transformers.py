@@ -124,7 +124,7 @@ def test_attention_dropout_is_the_same_in_the_gradient(device, dtype):
     q, k, v, seed = (torch.randn(2, heads, 64, 64).to(getattr(torch, dtype)) for heads in (4, 2, 2, 4))
 
     def attend(*operands):
-        return F.scaled_dot_product_attention(*operands, dropout_p=0.25, enable_gqa=True)
+        return F.scaled_dot_product_attention(*operands, frit.ones(64, 64) > 0, dropout_p=0.25, enable_gqa=True)
 
     frit.manual_seed(3)
     identity = to_frit(torch.eye(64, dtype=q.dtype).expand(v.shape).contiguous())

@@ -1,6 +1,7 @@
 #include <array>
 #include <limits>
 
+#include "backends/codegen/fused.hpp"
 #include "backends/codegen/heavy.hpp"
 #include "backends/codegen/template.hpp"
 #include "core/dtype.hpp"
@@ -76,16 +77,18 @@ class AttentionKernel {
         .set("VALUE_CHUNKS", chunks(op.value_size));
   }
 
-  // `deltas` holds, for each query, the sum of its output times that's gradient.
-  Kernel generate(const Operand& deltas) {
+  // The gradient's passes take what `write_notes` has written.
+  Kernel generate(const Operand& notes) {
     add_inputs();
     if (pass_ == Pass::Forward) {
       add_matrix("output", head_.outputs[0], op_.queries, op_.value_size, true);
+      for (int i = 0; i < 2 && op_.dropout > 0; ++i)
+        source_.set(text("SEED_", i), text(module_.loader(head_.inputs.back(), 1), "(", i, "u)"));
       source_.set("STORE_LOG_SUM", module_.storer(head_.outputs[1], 1))
           .set("SCORE", scores("score", "query", "key", op_.size))
           .set("ADD_VALUES", weighted_sum("sum", "score", "value", op_.value_size));
     } else {
-      add_gradient(deltas);
+      add_gradient(notes);
     }
     const std::int64_t matrices = op_.batch * (pass_ == Pass::Keys ? op_.key_heads : op_.heads);
     const std::int64_t tiles = ceil_div(pass_ == Pass::Keys ? op_.keys : op_.queries, tile_.own());
@@ -110,19 +113,20 @@ class AttentionKernel {
       for (std::size_t axis = 0; axis < 4; ++axis) source_.set(text("MASK_", axis), module_.size(mask.strides[axis]));
     }
     if (op_.dropout > 0) {
-      source_.set("LOAD_SEED", module_.loader(head_.inputs.back(), 1))
-          .set("THRESHOLD", module_.word(op_.dropout_threshold()))
+      source_.set("THRESHOLD", module_.word(op_.dropout_threshold()))
           .set("KEPT_SCALE", module_.constant(op_.dropout_scale(), dtype_));
     }
   }
 
-  void add_gradient(const Operand& deltas) {
+  void add_gradient(const Operand& notes) {
     add_matrix("incoming", head_.inputs[Attention::OutputGradient], op_.queries, op_.value_size);
-    source_.set("LOAD_LOG_SUM", module_.loader(head_.inputs[Attention::LogSum], 1));
+    const std::string note = module_.loader(notes, 1);
+    source_.set("LOAD_NOTE", note);
+    for (int i = 0; i < 2; ++i)
+      source_.set(text("SEED_", i), text("i64_from_", type_suffix(dtype_), "(", note, "(", 2 + i, "u))"));
     if (pass_ == Pass::Queries) {
-      add_matrix("output", head_.inputs[Attention::Output], op_.queries, op_.value_size);
       add_matrix("result", head_.outputs[0], op_.queries, op_.size, true);
-      source_.set("STORE_DELTA", module_.storer(deltas, 1))
+      source_
           .set("SCORE",
                scores("score", "query", "key", op_.size) + scores("slope", "incoming", "value", op_.value_size))
           .set("ADD_SLOPES", weighted_sum("change", "slope", "key", op_.size));
@@ -130,7 +134,7 @@ class AttentionKernel {
     }
     add_matrix("result", head_.outputs[1], op_.keys, op_.size, true);
     add_matrix("output", head_.outputs[2], op_.keys, op_.value_size, true);
-    source_.set("LOAD_DELTA", module_.loader(deltas, 1))
+    source_
         .set("SCORE", scores("score", "key", "query", op_.size) + scores("slope", "value", "incoming", op_.value_size))
         .set("ADD_VALUES", weighted_sum("sum", "score", "incoming", op_.value_size))
         .set("ADD_SLOPES", weighted_sum("change", "slope", "query", op_.size));
@@ -189,16 +193,49 @@ class AttentionKernel {
   Template source_;
 };
 
+// Writes four numbers for each query: its logarithmic sum, the sum of its output times that's gradient, and the
+// dropout's seeds. In one buffer, they leave the gradient within WebGPU's default of eight bindings.
+kernel::Launch write_notes(const Attention& op, const kernel::Head& head, Operand notes) {
+  using kernel::Code;
+  kernel::Launch launch{.domain = {op.batch, op.heads, op.queries, op.value_size}};
+  notes.strides = dense_strides({op.batch, op.heads, op.queries, 4});
+  notes.strides.back() = 0;
+  const auto note = [&](int value) {
+    launch.add(Code::Store, notes, {value, -1, -1});
+    ++notes.offset.constant;
+  };
+  Operand log_sums = head.inputs[Attention::LogSum];
+  log_sums.strides.back() = 0;
+  note(launch.add(Code::Load, log_sums));
+  const std::array factors{launch.add(Code::Load, head.inputs[Attention::Output]),
+                           launch.add(Code::Load, head.inputs[Attention::OutputGradient]), -1};
+  const int product =
+      launch.add({.code = Code::Apply, .dtype = notes.dtype, .prim = kernel::Prim::Multiply, .args = factors});
+  note(op.value_size == 1 ? product
+                          : launch.add({.code = Code::Reduce, .dtype = notes.dtype, .args = {product, -1, -1}}));
+  for (std::int64_t i = 0; i < 2 && op.dropout > 0; ++i) {
+    Operand seed = head.inputs.back();
+    seed.strides = {0, 0, 0, 0};
+    seed.offset.constant += i;
+    note(launch.add({.code = Code::Cast, .dtype = notes.dtype, .args = {launch.add(Code::Load, seed), -1, -1}}));
+  }
+  launch.arrange(axis_bit(3));
+  return launch;
+}
+
 }  // namespace
 
 Kernels generate(const Attention& op, const kernel::Head& head, const kernel::Launch&, const Target& target) {
   if (!op.gradient) return {.list = {AttentionKernel(Pass::Forward, op, head, target).generate({})}};
-  Operand deltas = head.inputs[Attention::LogSum];
-  deltas.buffer = target.workspace_slot;
-  deltas.offset = {};
-  return {.list = {AttentionKernel(Pass::Queries, op, head, target).generate(deltas),
-                   AttentionKernel(Pass::Keys, op, head, target).generate(deltas)},
-          .workspace_bytes = round_up(deltas.bytes, 32)};
+  const DType dtype = widened(head.inputs[0].dtype);
+  const std::int64_t count = 4 * op.batch * op.heads * op.queries;
+  const Operand notes{
+      .buffer = target.workspace_slot, .dtype = dtype, .bytes = count * static_cast<std::int64_t>(item_size(dtype))};
+  Kernels result = generate_fused(write_notes(op, head, notes), target);
+  for (const Pass pass : {Pass::Queries, Pass::Keys})
+    result.list.push_back(AttentionKernel(pass, op, head, target).generate(notes));
+  result.workspace_bytes = round_up(notes.bytes, 32);
+  return result;
 }
 
 }  // namespace frit::codegen

@@ -20,7 +20,7 @@ fn score_of(product: $T, batch: u32, head: u32, query: u32, key: u32) -> $T {
 
 fn after_dropout(weight: $T, row: u32, key: u32) -> $T {
 #if DROPOUT
-  let bits = random_bits_i64($LOAD_SEED(0u), $LOAD_SEED(1u), i64_from_words(key, row));
+  let bits = random_bits_i64($SEED_0, $SEED_1, i64_from_words(key, row));
   return weight * select($ZERO, $KEPT_SCALE, (u32(i32_from_i64(bits)) >> 8u) >= $THRESHOLD);
 #else
   return weight;
@@ -30,6 +30,7 @@ fn after_dropout(weight: $T, row: u32, key: u32) -> $T {
 // A query that sees no key has no weights, where subtracting its maximum would give NaN.
 fn finite_top(top: $T) -> $T { return select(top, $ZERO, equal_$T(top, $LOWEST) != 0); }
 
+#if PASS == forward
 // Each of these combines four values from each of the WIDE threads that share four rows.
 fn largest_across(own: vec4<$T>, thread: u32) -> vec4<$T> {
   workgroupBarrier();
@@ -52,6 +53,11 @@ fn sum_across(own: vec4<$T>, thread: u32) -> vec4<$T> {
   for (var s = 0u; s < $WIDE_BOUND; s++) { result = result + weights[thread / ${WIDE}u * ${WIDE}u + s]; }
   return result;
 }
+#else
+fn notes_of(first_row: u32, query: u32) -> Index { return Index(first_row + min(query, $QUERIES - 1u)) * 4u; }
+fn log_sum_of(first_row: u32, query: u32) -> $T { return finite_top($LOAD_NOTE(notes_of(first_row, query))); }
+fn delta_of(first_row: u32, query: u32) -> $T { return $LOAD_NOTE(notes_of(first_row, query) + 1u); }
+#end
 
 fn attend(group: u32, thread: u32) {
   let x = thread % ${WIDE}u;
@@ -93,15 +99,8 @@ fn attend(group: u32, thread: u32) {
 #if PASS == queries
   let incoming_start = start_incoming(batch, head);
 #for i ROWS
-  var products$i = vec4<$T>($ZERO);
-#for c VALUE_CHUNKS
-  products$i = fma(get_incoming(incoming_start, row$i, (${c}u * ${WIDE}u + x) * 4u),
-                   get_output(start_output(batch, head), row$i, (${c}u * ${WIDE}u + x) * 4u), products$i);
-#end
-  products$i = sum_across(products$i, thread);
-  let delta$i = products$i.x + products$i.y + products$i.z + products$i.w;
-  let log_sum$i = finite_top($LOAD_LOG_SUM(first_row + min(row$i, $QUERIES - 1u)));
-  if ((x == 0u) & (row$i < $QUERIES)) { $STORE_DELTA(first_row + row$i, delta$i); }
+  let log_sum$i = log_sum_of(first_row, row$i);
+  let delta$i = delta_of(first_row, row$i);
 #end
 #end
 
@@ -169,8 +168,8 @@ $ADD_SLOPES
 #else
 #for j FOUR
     {
-      let log_sum = finite_top($LOAD_LOG_SUM(first_row + min(other_row$j, $QUERIES - 1u)));
-      let delta = $LOAD_DELTA(first_row + min(other_row$j, $QUERIES - 1u));
+      let log_sum = log_sum_of(first_row, other_row$j);
+      let delta = delta_of(first_row, other_row$j);
 #for i ROWS
       let weight$i = exp(score_of(score$i[$j], batch, head, other_row$j, row$i) - log_sum);
       score$i[$j] = after_dropout(weight$i, first_row + other_row$j, row$i);
