@@ -26,7 +26,8 @@ constexpr Operation labels_op{
 
 // What the loss and its gradient both work out from the logits. They share one kernel where both are wanted, and the
 // gradient can then overwrite the logits. The inputs are the logits, and shaped to broadcast against them the labels,
-// their weights, the classes' weights and those's sum. The attributes are the axis and whether labels are smoothed.
+// their weights, the classes' weights and the sum of these. The attributes are the axis and whether labels are
+// smoothed.
 struct Rows {
   Rows(Builder& builder, const Call& call)
       : logits(call.inputs[0]),

@@ -193,7 +193,7 @@ class AttentionKernel {
   Template source_;
 };
 
-// Writes four numbers for each query: its logarithmic sum, the sum of its output times that's gradient, and the
+// Writes four numbers for each query: its logarithmic sum, the product of its output and the output's gradient, and the
 // dropout's seeds. In one buffer, they leave the gradient within WebGPU's default of eight bindings.
 kernel::Launch write_notes(const Attention& op, const kernel::Head& head, Operand notes) {
   using kernel::Code;

@@ -246,7 +246,8 @@ class AttentionKernel final : public HeavyKernel {
         hn::Store(hn::Mul(hn::Load(d, sums_.data + i), fading), d, sums_.data + i);
     }
 
-    // Afterwards `top_` holds each query's logarithmic sum, and `total_` the sum of its output times that's gradient.
+    // Afterwards `top_` holds each query's logarithmic sum, and `total_` the product of its output and the output's
+    // gradient.
     void load_band() {
       const D d;
       pack(queries_.turned(), queries_of(Attention::Query), op_.size);
