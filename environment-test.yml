@@ -9,6 +9,8 @@ dependencies:
   - numpy >=2
   - scipy >=1.14
   - safetensors >=0.4
+  - array-api-strict >=2.4
+  - hypothesis >=6.130
   - pytest >=8
   - pytest-xdist >=3.5
   - ruff >=0.12

@@ -17,6 +17,8 @@ dependencies:
   - nlohmann_json >=3.11,<4
   - cli11 >=2.4,<3
   - zlib >=1.3,<2
+  - dlpack >=1.1,<2
+  - libboost-headers >=1.85
   - gtest >=1.14
   - python >=3.12,<3.13
   - nanobind >=2.9,<3
