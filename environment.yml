@@ -21,4 +21,4 @@ dependencies:
   - libboost-headers >=1.85
   - gtest >=1.14
   - python >=3.12,<3.13
-  - nanobind >=2.9,<3
+  - nanobind >=2.12,<3

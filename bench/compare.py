@@ -18,10 +18,14 @@ KERNELS = [
     *("softmax", "softmax-10", "softmax-50304", "max-pool", "strided-scale", "chain", "copy"),
     *("attention", "attention-bf16"),
 ]
+ARRAYS = [
+    *("sum-all", "sum-columns", "sum-rows", "cumsum", "cumsum-columns", "cumsum-rows", "sort", "sort-rows"),
+    *("topk", "topk-rows", "gather", "gather-rows", "scatter-sum", "scatter-max", "normal"),
+]
 STEPS = ["cnn", "gpt-small", "gpt2", "gpt2-f32"]
 MEMORY_BOUND = ("softmax", "max-pool", "strided-scale", "chain", "copy", "matmul-row", "conv2d-depthwise")
 UNPAIRED = ["record", "record-grad"]
-NAMES = [*STEPS, *(f"{name}-python" for name in STEPS), *KERNELS, *UNPAIRED]
+NAMES = [*STEPS, *(f"{name}-python" for name in STEPS), *KERNELS, *ARRAYS, *UNPAIRED]
 COLUMNS = f"{'':20}{'frit':>18}{'PyTorch':>18}{'ratio':>8}{'compiled':>18}{'ratio':>8}{'GB/s':>8}"
 
 
@@ -89,6 +93,8 @@ def describe(row: dict[str, Any]) -> str:
     for peer in (row.get("pytorch"), row.get("compiled")):
         line += f"{duration(peer):>18}{peer['ratio']:8.2f}" if peer else " " * 26
     line = (line + (f"{row['bytes_per_second'] / 1e9:8.0f}" if "bytes_per_second" in row else "")).rstrip()
+    if "tenfold" in row:
+        line += f"\n  ten times the size takes {row['tenfold']['median'] / row['frit']['median']:.1f} times as long"
     if "first_step" not in (ours := row["frit"]):
         return line
     line += f"\n  first step {ours['first_step']:.2f} s, peak memory {ours['peak_bytes'] / 1e6:.0f} MB"
@@ -116,14 +122,19 @@ def choose_device(asked: str | None) -> tuple[str, str]:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
     parser.add_argument(
-        "names", nargs="*", metavar="NAME", help=f"any of {', '.join(NAMES)}; by default all that suit the device"
+        "names",
+        nargs="*",
+        metavar="NAME",
+        help=f"any of {', '.join(NAMES)}, or arrays for all array functions; by default all that suit the device",
     )
     parser.add_argument("--device", help="by default the best one present")
     parser.add_argument("--json", type=Path, default=HERE.parent / "build" / "bench.json", help="where the figures go")
     parser.add_argument("--alone", action="store_true", help="leave PyTorch out")
     parser.add_argument("--eager", action="store_true", help="leave torch.compile out, which CUDA is compared with too")
+    parser.add_argument("--tenfold", action="store_true", help="also time array functions at ten times the size")
     arguments = parser.parse_args()
-    if unknown := [name for name in arguments.names if name not in NAMES]:
+    names = [one for name in arguments.names for one in (ARRAYS if name == "arrays" else [name])]
+    if unknown := [name for name in names if name not in NAMES]:
         parser.error(f"unknown workloads: {', '.join(unknown)}")
     device, hardware = choose_device(arguments.device)
 
@@ -133,9 +144,15 @@ def main() -> None:
     print(f"{device}: {hardware}\n{COLUMNS}")
     rows = []
     with tempfile.TemporaryDirectory() as folder:
-        for name in arguments.names or default_names(device):
-            rows.append(measure(name, device, peers, Path(folder) / "exchange.safetensors"))
+        exchange = Path(folder) / "exchange.safetensors"
+        for name in names or default_names(device):
+            rows.append(measure(name, device, peers, exchange))
+            if arguments.tenfold and name in ARRAYS:
+                rows[-1]["tenfold"] = measure(f"{name}-tenfold", device, {}, exchange)["frit"]
             print(describe(rows[-1]), flush=True)
+    ratios = [row["pytorch"]["ratio"] for row in rows if row["name"] in ARRAYS and "pytorch" in row]
+    if len(ratios) == len(ARRAYS):
+        print(f"array functions: geometric mean {statistics.geometric_mean(ratios):.2f}, least {min(ratios):.2f}")
     for peer in peers.values():
         peer.process.communicate()
     arguments.json.parent.mkdir(parents=True, exist_ok=True)

@@ -22,6 +22,15 @@ struct Kernel {
   std::vector<Shape> shapes;
   std::function<Tensor(const Inputs&)> run;
   DType dtype = float32;
+  std::int64_t index_bound = 0;  // If there is one, the second input holds positions below it.
+
+  [[nodiscard]] Inputs draw() const {
+    Inputs inputs;
+    for (const Shape& shape : shapes)
+      inputs.push_back(inputs.size() == 1 && index_bound > 0 ? randint(0, index_bound, shape) : randn(shape, {dtype}));
+    eval(inputs);
+    return inputs;
+  }
 };
 
 Tensor conv_gradient(const Inputs& in, std::size_t of) {
@@ -77,6 +86,50 @@ std::map<std::string, Kernel> kernels(bool on_cpu) {
   };
 }
 
+// PyTorch's sort gives both the values and their positions.
+Tensor sort_with_positions(const Inputs& in) {
+  const Tensor positions = argsort(in[0]);
+  Tensor values = gather(in[0], -1, positions);
+  eval();
+  return values;
+}
+
+Tensor best(const Tensor& x, std::int64_t k) {
+  const ValuesAndIndices found = topk(x, k);
+  eval();
+  return found.values;
+}
+
+// On `scale` times 2^24 elements.
+std::map<std::string, Kernel> array_functions(std::int64_t scale) {
+  const Shape flat{scale << 24};
+  const Shape square{scale * 4096, 4096};
+  const Shape bins{scale << 20};
+  const auto scattering = [&](ScatterReduction how) {
+    return Kernel{{bins, flat, flat},
+                  [how](const Inputs& in) { return scatter_reduce(in[0], 0, in[1], in[2], how); },
+                  float32,
+                  bins[0]};
+  };
+  return {
+      {"sum-all", {{square}, [](const Inputs& in) { return sum(in[0]); }}},
+      {"sum-columns", {{square}, [](const Inputs& in) { return sum(in[0], 0); }}},
+      {"sum-rows", {{square}, [](const Inputs& in) { return sum(in[0], 1); }}},
+      {"cumsum", {{flat}, [](const Inputs& in) { return cumsum(in[0], 0); }}},
+      {"cumsum-columns", {{square}, [](const Inputs& in) { return cumsum(in[0], 0); }}},
+      {"cumsum-rows", {{square}, [](const Inputs& in) { return cumsum(in[0], 1); }}},
+      {"sort", {{flat}, sort_with_positions}},
+      {"sort-rows", {{square}, sort_with_positions}},
+      {"topk", {{flat}, [](const Inputs& in) { return best(in[0], 100); }}},
+      {"topk-rows", {{square}, [](const Inputs& in) { return best(in[0], 10); }}},
+      {"gather", {{flat, flat}, [](const Inputs& in) { return gather(in[0], 0, in[1]); }, float32, flat[0]}},
+      {"gather-rows", {{square, square}, [](const Inputs& in) { return gather(in[0], 1, in[1]); }, float32, 4096}},
+      {"scatter-sum", scattering(ScatterReduction::Sum)},
+      {"scatter-max", scattering(ScatterReduction::Max)},
+      {"normal", {{flat}, [](const Inputs& in) { return randn(in[0].shape()); }}},
+  };
+}
+
 double seconds_of(const std::function<void()>& work) {
   const auto start = std::chrono::steady_clock::now();
   work();
@@ -112,23 +165,20 @@ void serve_blocks(const Call& call, const std::string& facts = "") {
   serve(time_block, call, facts);
 }
 
+// Without a file, nothing is saved.
 void time_kernel(const Kernel& kernel, const char* file) {
-  Inputs inputs;
+  std::vector<Inputs> sets{kernel.draw()};
   StateDict saved;
   std::int64_t bytes = 0;
-  for (const Shape& shape : kernel.shapes) {
-    inputs.push_back(saved["input" + std::to_string(inputs.size())] = randn(shape, {kernel.dtype}));
-    bytes += 4 * inputs.back().numel();
+  for (const Tensor& input : sets[0]) {
+    saved["input" + std::to_string(saved.size())] = input;
+    bytes += 4 * input.numel();
   }
-  eval(inputs);
-  saved["result"] = kernel.run(inputs);
-  save(std::exchange(saved, {}), file);
+  saved["result"] = kernel.run(sets[0]);
+  if (file != nullptr) save(saved, file);
+  saved.clear();
   // Enough sets of inputs to exceed any cache.
-  std::vector<Inputs> sets(std::clamp<std::int64_t>((200 << 20) / bytes, 1, 12), inputs);
-  for (Inputs& set : sets) {
-    for (Tensor& input : set) input = randn(input.shape(), {kernel.dtype});
-    eval(set);
-  }
+  while (std::ssize(sets) < std::min<std::int64_t>((200 << 20) / bytes, 12)) sets.push_back(kernel.draw());
   serve_blocks([&](std::int64_t i) { eval(kernel.run(sets[i % sets.size()])); });
 }
 
@@ -206,9 +256,11 @@ int main(int argc, char** argv) try {
   if (argc != 4) throw ValueError("usage: frit_bench DEVICE NAME FILE");
   set_default_device(argv[1]);
   const std::string name = argv[2];
-  const std::map<std::string, Kernel> known = kernels(default_device().is_cpu());
+  std::map<std::string, Kernel> known = kernels(default_device().is_cpu());
+  known.merge(array_functions(1));
+  for (const auto& [own, kernel] : array_functions(10)) known[own + "-tenfold"] = kernel;
   if (known.contains(name)) {
-    time_kernel(known.at(name), argv[3]);
+    time_kernel(known.at(name), name.ends_with("-tenfold") ? nullptr : argv[3]);
   } else if (name == "cnn") {
     time_cnn(argv[3]);
   } else if (name == "gpt-small" || name == "gpt2-f32") {

@@ -35,6 +35,18 @@ KERNELS: dict[str, Callable[..., Any]] = {
     "chain": lambda x, y, b: F.gelu(x * y + b) * x.sigmoid() - y,
     "copy": lambda x: x * 1,
     **dict.fromkeys(["attention", "attention-bf16"], attention_gradients),
+    "sum-all": lambda x: x.sum(),
+    "sum-columns": lambda x: x.sum(0),
+    "sum-rows": lambda x: x.sum(1),
+    **dict.fromkeys(["cumsum", "cumsum-columns"], lambda x: x.cumsum(0)),
+    "cumsum-rows": lambda x: x.cumsum(1),
+    **dict.fromkeys(["sort", "sort-rows"], lambda x: x.sort().values),
+    "topk": lambda x: x.topk(100).values,
+    "topk-rows": lambda x: x.topk(10).values,
+    **dict.fromkeys(["gather", "gather-rows"], lambda x, i: x.gather(-1, i)),
+    "scatter-sum": lambda x, i, values: x.scatter_reduce(0, i, values, "sum"),
+    "scatter-max": lambda x, i, values: x.scatter_reduce(0, i, values, "amax"),
+    "normal": torch.randn_like,
 }
 
 
@@ -57,7 +69,7 @@ def prepare_step(name: str, saved: dict[str, Any], compiled: bool) -> tuple[Any,
 def prepare_kernel(kernel: Callable[..., Any], saved: dict[str, Any]) -> tuple[Any, Callable[[int], Any]]:
     inputs = [saved[name] for name in sorted(saved)]
     count = min(max((200 << 20) // sum(x.nbytes for x in inputs), 1), 12)
-    sets = [[torch.randn_like(x) for x in inputs] for _ in range(count)]
+    sets = [[torch.randn_like(x) if x.is_floating_point() else x.clone() for x in inputs] for _ in range(count)]
     return kernel(*inputs), lambda i: kernel(*sets[i % count])
 
 
@@ -66,8 +78,10 @@ def serve(name: str, path: str, device: str, compiled: bool) -> None:
     saved = {key: value.to(device, copy=True) for key, value in load_file(path).items()}
     theirs = saved.pop("result")
     ours, call = prepare_kernel(KERNELS[name], saved) if name in KERNELS else prepare_step(name, saved, compiled)
+    if name == "normal":  # Only the distributions can agree.
+        theirs, ours = (x.sort().values for x in (theirs, ours))
     error = float((theirs.double() - ours).norm() / ours.double().norm())
-    if not error < {"cnn": 2e-3, "gpt2": 1e-2, "attention-bf16": 1e-2}.get(name, 1e-4):
+    if not error < {"cnn": 2e-3, "gpt2": 1e-2, "attention-bf16": 1e-2, "normal": 2e-3}.get(name, 1e-4):
         sys.exit(f"{name}: frit's result differs from PyTorch's by {error:.2g}")
     facts = {"version": torch.__version__}
     if device == "cuda":

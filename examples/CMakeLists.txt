@@ -5,3 +5,6 @@ target_link_libraries(train_cnn PRIVATE frit::frit frit_command_line)
 add_executable(train_gpt train_gpt.cpp)
 target_compile_definitions(train_gpt PRIVATE FRIT_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 target_link_libraries(train_gpt PRIVATE frit::frit frit_command_line)
+
+add_executable(custom_kernel custom_kernel.cpp)
+target_link_libraries(custom_kernel PRIVATE frit::frit frit_command_line)

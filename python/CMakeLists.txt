@@ -2,12 +2,13 @@ find_package(Python 3.12 REQUIRED COMPONENTS Interpreter Development.Module)
 execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir OUTPUT_VARIABLE nanobind_ROOT
                 OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind CONFIG REQUIRED)
+find_package(dlpack CONFIG REQUIRED)
 
 set(package ${PROJECT_BINARY_DIR}/python/frit)
-nanobind_add_module(frit_python NB_SUPPRESS_WARNINGS bindings/module.cpp bindings/operations.cpp bindings/training.cpp
-                    bindings/transformers.cpp)
+file(GLOB bindings CONFIGURE_DEPENDS bindings/*.cpp)
+nanobind_add_module(frit_python NB_SUPPRESS_WARNINGS ${bindings})
 set_target_properties(frit_python PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${package})
-target_link_libraries(frit_python PRIVATE frit::frit)
+target_link_libraries(frit_python PRIVATE frit::frit dlpack::dlpack)
 
 file(GLOB_RECURSE files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/frit frit/*.py frit/*.pyi frit/py.typed)
 foreach(file IN LISTS files)

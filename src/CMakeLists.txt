@@ -1,9 +1,11 @@
+find_package(dlpack CONFIG REQUIRED)
 find_package(dnnl CONFIG REQUIRED)
 find_package(hwy CONFIG REQUIRED)
 find_package(nlohmann_json CONFIG REQUIRED)
 find_package(OpenMP REQUIRED)
 find_package(Threads REQUIRED)
 find_package(ZLIB REQUIRED)
+find_path(FRIT_BOOST_INCLUDE_DIR boost/random/sobol.hpp REQUIRED)
 find_library(FRIT_WGPU_LIBRARY wgpu_native REQUIRED)
 find_path(FRIT_WGPU_INCLUDE_DIR wgpu.h PATH_SUFFIXES webgpu REQUIRED)
 
@@ -33,9 +35,9 @@ add_library(frit::frit ALIAS frit)
 target_compile_features(frit PUBLIC cxx_std_20)
 target_compile_definitions(frit PRIVATE FRIT_BUILDING)
 target_include_directories(frit PUBLIC ${PROJECT_SOURCE_DIR}/include PRIVATE .)
-target_include_directories(frit SYSTEM PRIVATE ${FRIT_WGPU_INCLUDE_DIR})
-target_link_libraries(frit PRIVATE DNNL::dnnl hwy::hwy nlohmann_json::nlohmann_json OpenMP::OpenMP_CXX Threads::Threads
-                                   ZLIB::ZLIB ${FRIT_WGPU_LIBRARY} ${CMAKE_DL_LIBS})
+target_include_directories(frit SYSTEM PRIVATE ${FRIT_BOOST_INCLUDE_DIR} ${FRIT_WGPU_INCLUDE_DIR})
+target_link_libraries(frit PRIVATE dlpack::dlpack DNNL::dnnl hwy::hwy hwy::hwy_contrib nlohmann_json::nlohmann_json
+                                   OpenMP::OpenMP_CXX Threads::Threads ZLIB::ZLIB ${FRIT_WGPU_LIBRARY} ${CMAKE_DL_LIBS})
 if(NOT MSVC)
   # Neither flag changes a result; they let loops with comparisons and square roots vectorise.
   target_compile_options(frit PRIVATE -fno-math-errno -fno-trapping-math)

@@ -21,6 +21,11 @@ struct FRIT_API ShapeError : Error {
   using Error::Error;
 };
 
+/// An axis is out of range.
+struct FRIT_API AxisError : ShapeError {
+  using ShapeError::ShapeError;
+};
+
 /// A dtype does not fit the operation or the device.
 struct FRIT_API DTypeError : Error {
   using Error::Error;

@@ -2,7 +2,10 @@
 
 #include "frit/autocast.hpp"
 #include "frit/autograd.hpp"
+#include "frit/custom_kernel.hpp"
 #include "frit/data.hpp"
+#include "frit/distributions.hpp"
+#include "frit/dlpack.hpp"
 #include "frit/error.hpp"
 #include "frit/io.hpp"
 #include "frit/nn/init.hpp"
@@ -16,3 +19,4 @@
 #include "frit/runtime.hpp"
 #include "frit/settings.hpp"
 #include "frit/tensor.hpp"
+#include "frit/transforms.hpp"

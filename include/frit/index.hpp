@@ -2,11 +2,16 @@
 
 #include <concepts>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <variant>
 #include <vector>
 
+#include "frit/export.hpp"
+
 namespace frit {
+
+class Tensor;
 
 /// Python's `start:stop:step`. `Slice{}` is a whole axis, `Slice{2, 5}` is `2:5`, `Slice{.step = -1}` reverses.
 struct Slice {
@@ -23,10 +28,10 @@ inline constexpr struct Ellipsis {
 inline constexpr struct NewAxis {
 } newaxis;
 
-/// One item of an index, as in `x[{0, Slice{1, 3}, ellipsis}]`.
-class Index {
+/// One item of an index, as in `x[{0, Slice{1, 3}, ellipsis}]`. A tensor holds positions, or is a bool mask.
+class FRIT_API Index {
  public:
-  using Item = std::variant<std::int64_t, Slice, Ellipsis, NewAxis>;
+  using Item = std::variant<std::int64_t, Slice, Ellipsis, NewAxis, std::shared_ptr<const Tensor>>;
 
   template <std::integral T>
     requires(!std::same_as<T, bool>)
@@ -34,6 +39,7 @@ class Index {
   Index(Slice slice) : item_(slice) {}
   Index(Ellipsis all) : item_(all) {}
   Index(NewAxis axis) : item_(axis) {}
+  Index(const Tensor& tensor);
 
   [[nodiscard]] const Item& item() const { return item_; }
 

@@ -12,6 +12,10 @@ namespace frit {
 /// Runs each operation alone as it is called, for debugging (`FRIT_EAGER=1`).
 FRIT_API void set_eager(bool on);
 
+/// Checks each operation as it is called, in backward passes too. The first one that yields NaN from operands without
+/// one raises `ValueError` (`FRIT_DETECT_NAN=1`).
+FRIT_API void set_detect_nan(bool on);
+
 /// Logs each new plan and its generated source (`FRIT_DUMP=1`).
 FRIT_API void set_dump(bool on);
 

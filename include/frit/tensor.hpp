@@ -37,6 +37,9 @@ struct TensorOptions {
 
 struct BackwardOptions {
   bool retain_graph = false;  ///< Keeps the saved values, so that `backward` can run again.
+  /// Makes the gradients differentiable, and retains the graph. A leaf and its gradient then keep each other alive
+  /// until the gradient is cleared, so prefer `grad`.
+  bool create_graph = false;
 };
 
 /// An array with run-time dtype, shape and device. It is a value: copies are cheap, and a write changes only the handle
@@ -69,9 +72,9 @@ class FRIT_API Tensor {
   /// The tensor on another device. This evaluates it.
   [[nodiscard]] Tensor to(Device device) const;
 
-  /// A view that copies nothing.
+  /// The indexed elements, by NumPy's rules. Without tensors in the index, it is a view that copies nothing.
   Tensor operator[](const Indices& indices) const;
-  /// Replaces the indexed elements by `value`, which broadcasts.
+  /// Replaces the indexed elements by `value`, which broadcasts. Of repeated positions, the last one wins.
   Tensor& set(const Indices& indices, const Operand& value) &;
   Tensor& operator+=(const Operand& other) &;
   Tensor& operator-=(const Operand& other) &;
@@ -129,13 +132,19 @@ class FRIT_API Tensor {
   detail::Ref<autograd::TapeNode> tape_;
 };
 
+using Tensors = std::vector<Tensor>;
+
+struct ValuesAndIndices {
+  Tensor values;
+  Tensor indices;
+};
+
 /// An argument that is a tensor or a plain number. It may refer to the tensor, so do not keep it.
 class Operand {
  public:
   Operand(const Tensor& tensor) : borrowed_(&tensor) {}
   Operand(Scalar number) : number_(number), is_number_(true) {}
-  template <class T>
-    requires std::is_arithmetic_v<T>
+  template <Number T>
   Operand(T number) : Operand(Scalar(number)) {}
   template <class T>
     requires requires(const T& cell) { cell.operator Tensor(); }

@@ -6,6 +6,7 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include <complex>
 #include <frit/ops/functional.hpp>
 #include <frit/tensor.hpp>
 
@@ -15,10 +16,18 @@ namespace nb = nanobind;
 using Waits = nb::call_guard<nb::gil_scoped_release>;
 
 void bind_operations(nb::module_& m);
+void bind_array_library(nb::module_& m);
+void bind_autograd(nb::module_& m);
+void bind_exchange(nb::module_& m);
+void bind_random(nb::module_& m);
 void bind_training(nb::module_& m);
 void bind_transformers(nb::module_& m);
 
 using MaybeTensor = std::optional<frit::Tensor>;
+
+using AxisList = std::optional<std::vector<std::int64_t>>;
+
+inline frit::Axes to_axes(const AxisList& axes) { return axes ? frit::Axes(*axes) : frit::Axes(); }
 
 // An undefined tensor for None.
 inline frit::Tensor or_undefined(const MaybeTensor& tensor) { return tensor.value_or(frit::Tensor()); }
@@ -51,16 +60,21 @@ struct type_caster<frit::Shape> {
 
 template <>
 struct type_caster<frit::Scalar> {
-  NB_TYPE_CASTER(frit::Scalar, const_name("bool | int | float"))
+  NB_TYPE_CASTER(frit::Scalar, const_name("bool | int | float | complex"))
 
   bool from_python(handle source, std::uint8_t flags, cleanup_list* cleanup) noexcept {
     make_caster<std::int64_t> integer;
+    make_caster<std::uint64_t> large;
     if (PyBool_Check(source.ptr())) {
       value = source.ptr() == Py_True;
     } else if (PyFloat_Check(source.ptr())) {
       value = PyFloat_AsDouble(source.ptr());
     } else if (PyLong_Check(source.ptr()) && integer.from_python(source, flags, cleanup)) {
       value = integer.value;
+    } else if (PyLong_Check(source.ptr()) && large.from_python(source, flags, cleanup)) {
+      value = large.value;
+    } else if (PyComplex_Check(source.ptr())) {
+      value = std::complex(PyComplex_RealAsDouble(source.ptr()), PyComplex_ImagAsDouble(source.ptr()));
     } else {
       return false;
     }

@@ -36,6 +36,7 @@ void bind_errors() {
   translate<Error>("Error");
   translate<ValueError>("ValueError");
   translate<ShapeError>("ShapeError");
+  translate<AxisError>("AxisError");
   translate<DTypeError>("DTypeError");
   translate<IndexError>("IndexError");
   translate<AutogradError>("AutogradError");
@@ -47,14 +48,31 @@ void bind_errors() {
 
 void bind_types(nb::module_& m) {
   nb::enum_<DType> dtypes(m, "DType");
-  for (const DType dtype : {bool_, uint8, int32, int64, float16, bfloat16, float32, float64})
-    dtypes.value(std::string(to_string(dtype)).c_str(), dtype);
+  for (int number = 0; number <= static_cast<int>(complex128); ++number)
+    dtypes.value(std::string(to_string(static_cast<DType>(number))).c_str(), static_cast<DType>(number));
   const auto dtype_name = [](DType dtype) { return "frit." + std::string(to_string(dtype)); };
   dtypes.def("__repr__", dtype_name)
       .def("__str__", dtype_name)
       .def_prop_ro("itemsize", &item_size)
-      .def_prop_ro("is_floating_point", &is_floating);
-  m.def("result_type", &result_type);
+      .def_prop_ro("is_floating_point", &is_floating)
+      .def_prop_ro("is_complex", &is_complex);
+  m.def("result_type", &result_type)
+      .def("can_cast", &can_cast)
+      .def("is_integer", &is_integer)
+      .def("is_unsigned", &is_unsigned);
+  m.def("is_of_higher_kind", [](DType a, DType b) {
+    const auto kind = [](DType dtype) { return int{dtype != bool_} + int{dtype > uint64} + int{is_complex(dtype)}; };
+    return kind(a) > kind(b);
+  });
+  m.attr("max_rank") = max_rank;
+  m.def("finfo", [](DType dtype) {
+    const FloatInfo info = finfo(dtype);
+    return nb::make_tuple(info.dtype, info.bits, info.eps, info.max, info.min, info.smallest_normal);
+  });
+  m.def("iinfo", [](DType dtype) {
+    const IntegerInfo info = iinfo(dtype);
+    return nb::make_tuple(info.dtype, info.bits, info.max, info.min);
+  });
 
   nb::class_<Device>(m, "Device")
       .def(nb::init<const std::string&>())
@@ -77,7 +95,7 @@ void bind_types(nb::module_& m) {
           nb::arg().none(), nb::arg().none(), nb::arg());
 }
 
-// The package has already turned every item into an int, a slice, None or the ellipsis.
+// The package has already turned every item into an int, a slice, a tensor, None or the ellipsis.
 Indices to_indices(const nb::tuple& items) {
   Indices indices;
   for (const nb::handle item : items) {
@@ -85,6 +103,8 @@ Indices to_indices(const nb::tuple& items) {
       indices.emplace_back(newaxis);
     } else if (item.is(nb::ellipsis())) {
       indices.emplace_back(ellipsis);
+    } else if (nb::isinstance<Tensor>(item)) {
+      indices.emplace_back(nb::cast<const Tensor&>(item));
     } else if (nb::isinstance<nb::slice>(item)) {
       std::array<Py_ssize_t, 3> parts{};
       if (PySlice_Unpack(item.ptr(), parts.data(), &parts[1], &parts[2]) != 0) throw nb::python_error();
@@ -120,6 +140,18 @@ void bind_tensor(nb::module_& m) {
       .def("index", [](const Tensor& x, const nb::tuple& items) { return x[to_indices(items)]; })
       .def("with_items",
            [](Tensor x, const nb::tuple& items, const Operand& value) { return x.set(to_indices(items), value); })
+      .def("select",
+           [](const Tensor& x, const nb::tuple& items) {
+             const Indices indices = to_indices(items);
+             const nb::gil_scoped_release waiting;
+             return x[indices];
+           })
+      .def("with_selected",
+           [](Tensor x, const nb::tuple& items, const Operand& value) {
+             const Indices indices = to_indices(items);
+             const nb::gil_scoped_release waiting;
+             return x.set(indices, value);
+           })
       .def("plus", [](Tensor x, const Operand& other) { return x += other; })
       .def("minus", [](Tensor x, const Operand& other) { return x -= other; })
       .def("times", [](Tensor x, const Operand& other) { return x *= other; })
@@ -134,10 +166,10 @@ void bind_tensor(nb::module_& m) {
           nb::arg().none())
       .def(
           "backward",
-          [](const Tensor& x, const std::optional<Tensor>& seed, bool retain) {
-            x.backward(seed.value_or(Tensor()), {retain});
+          [](const Tensor& x, const std::optional<Tensor>& seed, bool retain, bool create) {
+            x.backward(seed.value_or(Tensor()), {retain, create});
           },
-          nb::arg().none(), nb::arg(), Waits())
+          nb::arg().none(), nb::arg(), nb::arg(), Waits())
       .def(
           "text", [](const Tensor& x) { return to_string(x); }, Waits())
       .def("host_bytes", &host_bytes);
@@ -172,6 +204,7 @@ void bind_runtime(nb::module_& m) {
       .def("set_default_device", &set_default_device);
   m.def("is_grad_enabled", &is_grad_enabled).def("set_grad_enabled", &set_grad_enabled);
   m.def("set_eager", &set_eager)
+      .def("set_detect_nan", &set_detect_nan)
       .def("set_dump", &set_dump)
       .def("set_strict", &set_strict)
       .def("set_deterministic", &set_deterministic);
@@ -192,6 +225,10 @@ NB_MODULE(_core, m) {
   bind_tensor(m);
   bind_runtime(m);
   bind_operations(m);
+  bind_array_library(m);
+  bind_autograd(m);
+  bind_exchange(m);
+  bind_random(m);
   bind_training(m);
   bind_transformers(m);
 }

@@ -12,24 +12,22 @@ namespace {
 using Unary = Tensor (*)(const Tensor&);
 using Binary = Tensor (*)(const Operand&, const Operand&);
 using Reducer = Tensor (*)(const Tensor&, const Axes&, const ReduceOptions&);
-using AxisList = std::optional<std::vector<std::int64_t>>;
 
 template <class Function>
 using Named = std::initializer_list<std::pair<const char*, Function>>;
 
 #define NAMED(function) {#function, frit::function}
 
-Axes to_axes(const AxisList& axes) { return axes ? Axes(*axes) : Axes(); }
-
 void bind_elementwise(nb::module_& m) {
   for (const auto& [name, function] : Named<Unary>{
-           NAMED(negative), NAMED(abs),   NAMED(sign),      NAMED(square),      NAMED(reciprocal),     NAMED(floor),
-           NAMED(ceil),     NAMED(round), NAMED(trunc),     NAMED(sqrt),        NAMED(rsqrt),          NAMED(exp),
-           NAMED(expm1),    NAMED(log),   NAMED(log2),      NAMED(log10),       NAMED(log1p),          NAMED(sin),
-           NAMED(cos),      NAMED(tan),   NAMED(asin),      NAMED(acos),        NAMED(atan),           NAMED(sinh),
-           NAMED(cosh),     NAMED(tanh),  NAMED(asinh),     NAMED(acosh),       NAMED(atanh),          NAMED(erf),
-           NAMED(isnan),    NAMED(isinf), NAMED(isfinite),  NAMED(logical_not), NAMED(bitwise_invert), NAMED(relu),
-           NAMED(sigmoid),  NAMED(silu),  NAMED(contiguous)}) {
+           NAMED(negative), NAMED(abs),   NAMED(sign),       NAMED(square),      NAMED(reciprocal),     NAMED(floor),
+           NAMED(ceil),     NAMED(round), NAMED(trunc),      NAMED(sqrt),        NAMED(rsqrt),          NAMED(exp),
+           NAMED(expm1),    NAMED(log),   NAMED(log2),       NAMED(log10),       NAMED(log1p),          NAMED(sin),
+           NAMED(cos),      NAMED(tan),   NAMED(asin),       NAMED(acos),        NAMED(atan),           NAMED(sinh),
+           NAMED(cosh),     NAMED(tanh),  NAMED(asinh),      NAMED(acosh),       NAMED(atanh),          NAMED(erf),
+           NAMED(isnan),    NAMED(isinf), NAMED(isfinite),   NAMED(logical_not), NAMED(bitwise_invert), NAMED(relu),
+           NAMED(sigmoid),  NAMED(silu),  NAMED(contiguous), NAMED(cbrt),        NAMED(exp2),           NAMED(signbit),
+           NAMED(real),     NAMED(imag),  NAMED(conj),       NAMED(angle)}) {
     m.def(name, function);
   }
   for (const auto& [name, function] : Named<Binary>{NAMED(add),
@@ -43,6 +41,10 @@ void bind_elementwise(nb::module_& m) {
                                                     NAMED(minimum),
                                                     NAMED(atan2),
                                                     NAMED(copysign),
+                                                    NAMED(hypot),
+                                                    NAMED(logaddexp),
+                                                    NAMED(nextafter),
+                                                    NAMED(isin),
                                                     NAMED(equal),
                                                     NAMED(not_equal),
                                                     NAMED(less),
@@ -59,18 +61,34 @@ void bind_elementwise(nb::module_& m) {
                                                     NAMED(bitwise_right_shift)}) {
     m.def(name, function);
   }
-  m.def("where", &where);
+  m.def("where", &where).def("complex", &make_complex).def("bitcast", &bitcast);
+  m.def("nan_to_num", [](const Tensor& x, double nan, std::optional<double> high, std::optional<double> low) {
+    return nan_to_num(x, {nan, high, low});
+  });
+  m.def("isclose", [](const Operand& a, const Operand& b, double rtol, double atol, bool equal_nan) {
+    return isclose(a, b, {rtol, atol, equal_nan});
+  });
   m.def("clip_below", [](const Tensor& x, const Operand& low) { return clip(x, low); });
   m.def("clip_above", [](const Tensor& x, const Operand& high) { return clip(x, std::nullopt, high); });
 }
 
 void bind_reductions(nb::module_& m) {
-  for (const auto& [name, function] :
-       Named<Reducer>{NAMED(sum), NAMED(prod), NAMED(mean), NAMED(max), NAMED(min), NAMED(any), NAMED(all)}) {
+  for (const auto& [name, function] : Named<Reducer>{NAMED(logsumexp), NAMED(count_nonzero), NAMED(median), NAMED(mean),
+                                                     NAMED(max), NAMED(min), NAMED(any), NAMED(all)}) {
     m.def(
         name,
         [function](const Tensor& x, const AxisList& axes, bool keep) { return function(x, to_axes(axes), {keep}); },
         nb::arg(), nb::arg().none(), nb::arg());
+  }
+  for (const auto& [name, function] : Named<decltype(&sum)>{NAMED(sum), NAMED(prod)}) {
+    m.def(name, [function](const Tensor& x, const AxisList& axes, bool keep, std::optional<DType> dtype) {
+      return function(x, to_axes(axes), {keep, dtype});
+    });
+  }
+  for (const auto& [name, function] : Named<decltype(&cumsum)>{NAMED(cumsum), NAMED(cumprod)}) {
+    m.def(name, [function](const Tensor& x, std::int64_t axis, std::optional<DType> dtype, bool initial) {
+      return function(x, axis, {dtype, initial});
+    });
   }
   for (const auto& [name, function] : Named<decltype(&var)>{NAMED(var), NAMED(stddev)}) {
     m.def(
@@ -89,7 +107,8 @@ void bind_reductions(nb::module_& m) {
 }
 
 void bind_arrays(nb::module_& m) {
-  m.def("full", &full).def("linspace", &linspace).def("eye", &eye);
+  m.def("full", &full).def("linspace", &linspace);
+  m.def("eye", nb::overload_cast<std::int64_t, std::int64_t, std::int64_t, const TensorOptions&>(&eye));
   m.def("arange", nb::overload_cast<Scalar, Scalar, Scalar, const TensorOptions&>(&arange));
   m.def("manual_seed", &manual_seed)
       .def("uniform", &uniform)

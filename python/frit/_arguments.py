@@ -1,13 +1,13 @@
 """Turns Python's arguments into the extension's."""
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from . import _core, _errors
 from ._core import Device, DType
 
-type Number = bool | int | float
+type Number = bool | int | float | complex
 type Ints = int | Sequence[int]
 type DeviceLike = Device | str
 
@@ -25,29 +25,25 @@ def axes(axis: Ints | None) -> tuple[int, ...] | None:
     return None if axis is None else ints(axis)
 
 
-def either(axis: Ints | None, dim: Ints | None) -> Ints | None:
+def either[T](axis: T | None, dim: T | None) -> T | None:
     if axis is not None and dim is not None:
         raise _errors.ValueError("axis and dim mean the same; give one of them")
     return dim if axis is None else axis
 
 
+def axis_or_dim(axis: int, dim: int | None, default: int) -> int:
+    """For an `axis` whose default is a number."""
+    chosen = either(None if axis == default else axis, dim)
+    return operator.index(default if chosen is None else chosen)
+
+
+def choice(what: str, name: str, names: Sequence[str], aliases: Mapping[str, str] | None = None) -> int:
+    """The place of `name` among `names`, which are in the order of a C++ enumeration."""
+    name = (aliases or {}).get(name, name)
+    if name not in names:
+        raise _errors.ValueError(f"{what} {name!r} is not one of {', '.join(names)}")
+    return names.index(name)
+
+
 def options(dtype: DType | None, device: DeviceLike | None, requires_grad: bool = False) -> Any:
     return _core.TensorOptions(dtype, None if device is None else Device(device), requires_grad)
-
-
-def index_items(index: object) -> tuple[object, ...]:
-    items = index if isinstance(index, tuple) else (index,)
-    return tuple(map(_index_item, items))
-
-
-def _index_item(item: Any) -> object:
-    if item is None or item is ... or isinstance(item, slice):
-        return item
-    if not isinstance(item, bool):
-        try:
-            return operator.index(item)
-        except TypeError:
-            pass
-    raise _errors.IndexError(
-        f"index: needs integers, slices, None or ..., not {type(item).__name__}; use frit.take or frit.where"
-    )

@@ -3,48 +3,54 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from . import _core, _errors
 from ._arguments import DeviceLike, Ints, Number, ints, options, spread
-from ._core import DType
-from ._handle import operand
+from ._core import Device, DType
+from ._exchange import from_dlpack, is_on_cuda
+from ._handle import operand, raw
+from ._host import from_host
 from ._tensor import Tensor, wrap
 
+__all__ = [
+    "arange", "asarray", "empty", "empty_like", "eye", "full", "full_like", "linspace", "manual_seed", "multinomial",
+    "normal", "ones", "ones_like", "rand", "randint", "randn", "uniform", "zeros", "zeros_like",
+]  # fmt: skip
 
-def _host_array(data: Any, dtype: DType | None) -> tuple[NDArray[Any], DType]:
-    """The data in a dtype that frit has, and the dtype that the tensor gets."""
-    is_literal = isinstance(data, list | tuple | range | int | float) and not isinstance(data, np.generic)
+
+def _is_foreign_array(data: Any) -> bool:
+    return hasattr(data, "__dlpack__") and not isinstance(data, np.ndarray | np.generic)
+
+
+def _borrowed(data: Any) -> Tensor:
     try:
-        array = np.asarray(data)
-    except ValueError as error:
-        raise _errors.ShapeError(f"asarray: the data is not rectangular: {error}") from None
-    if array.dtype.kind not in "biuf":
-        raise _errors.DTypeError(f"asarray: needs real numbers within 64 bits, not {array.dtype}")
-    if is_literal and dtype is None and array.dtype == np.float64:
-        dtype = DType.float32
-    if array.dtype.name not in DType.__members__:
-        if dtype is None:
-            raise _errors.DTypeError(f"asarray: frit has no {array.dtype.name}; ask for a dtype such as frit.int64")
-        array = array.astype(np.float64 if dtype.is_floating_point or array.dtype.kind == "f" else np.int64)
-    dtype = dtype or DType[array.dtype.name]
-    if is_literal and array.size and not dtype.is_floating_point and dtype != DType.bool:
-        limits = np.iinfo(dtype.name)
-        if not limits.min <= array.min().item() <= array.max().item() <= limits.max:
-            raise _errors.ValueError(f"asarray: a number does not fit {dtype.name}")
-    return np.asarray(array, dtype=array.dtype.newbyteorder("="), order="C"), dtype
+        return from_dlpack(data if hasattr(data, "__dlpack__") else np.asarray(memoryview(data)), copy=False)
+    except (TypeError, BufferError) as error:
+        raise _errors.ValueError(f"asarray: {type(data).__name__} cannot be taken without a copy: {error}") from None
 
 
 def asarray(
-    data: Any, /, dtype: DType | None = None, device: DeviceLike | None = None, requires_grad: bool = False
+    data: Any,
+    /,
+    dtype: DType | None = None,
+    device: DeviceLike | None = None,
+    requires_grad: bool = False,
+    *,
+    copy: bool | None = None,
 ) -> Tensor:
-    """Copies numbers, nested lists or an array. Python floats become float32."""
-    if isinstance(data, Tensor):
-        result = data.to(dtype=dtype, device=device)
-        return wrap(result._value.detach()).requires_grad_() if requires_grad and not result.requires_grad else result
-    array, dtype = _host_array(data, dtype)
-    flat = array.reshape(-1).view(np.uint8)
-    return wrap(_core.from_bytes(flat, array.shape, DType[array.dtype.name], options(dtype, device, requires_grad)))
+    """Copies numbers, nested lists or an array. Python floats become float32. `copy=False` borrows, as `from_dlpack`."""
+    if not isinstance(data, Tensor):
+        if copy is not False and not _is_foreign_array(data):
+            return wrap(from_host(data, dtype, device, requires_grad))
+        if copy is not False and device is None and not is_on_cuda(data):
+            device = _core.default_device()
+        data = _borrowed(data) if copy is False else from_dlpack(data)
+    if copy is False and (dtype or data.dtype, Device(device or data.device)) != (data.dtype, data.device):
+        raise _errors.ValueError(f"asarray: another dtype or device than {data.dtype} on {data.device} needs a copy")
+    result: Tensor = data.to(dtype=dtype, device=device)
+    if requires_grad and not result.requires_grad:
+        return wrap(result._value.detach()).requires_grad_()
+    return result.clone() if copy else result
 
 
 def full(
@@ -60,32 +66,43 @@ def full(
 
 
 def zeros(
-    *sizes: Ints,
     shape: Ints = (),
+    *more: int,
     dtype: DType | None = None,
     device: DeviceLike | None = None,
     requires_grad: bool = False,
 ) -> Tensor:
     """A tensor of zeros."""
-    return full(spread(sizes) or shape, 0.0, dtype=dtype, device=device, requires_grad=requires_grad)
+    return full(spread((shape, *more)), 0.0, dtype=dtype, device=device, requires_grad=requires_grad)
 
 
 def ones(
-    *sizes: Ints,
     shape: Ints = (),
+    *more: int,
     dtype: DType | None = None,
     device: DeviceLike | None = None,
     requires_grad: bool = False,
 ) -> Tensor:
     """A tensor of ones."""
-    return full(spread(sizes) or shape, 1.0, dtype=dtype, device=device, requires_grad=requires_grad)
+    return full(spread((shape, *more)), 1.0, dtype=dtype, device=device, requires_grad=requires_grad)
+
+
+def empty(
+    shape: Ints = (),
+    *more: int,
+    dtype: DType | None = None,
+    device: DeviceLike | None = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """Zeros, which cost nothing if they are overwritten whole."""
+    return zeros(shape, *more, dtype=dtype, device=device, requires_grad=requires_grad)
 
 
 def full_like(
     x: Tensor, /, fill_value: Number, *, dtype: DType | None = None, device: DeviceLike | None = None
 ) -> Tensor:
     """`full` with the shape of `x` and, by default, its dtype and device."""
-    return full(x.shape, fill_value, dtype=dtype or x.dtype, device=device or x.device)
+    return full(raw(x).shape(), fill_value, dtype=dtype or x.dtype, device=device or x.device)
 
 
 def zeros_like(x: Tensor, /, *, dtype: DType | None = None, device: DeviceLike | None = None) -> Tensor:
@@ -96,6 +113,11 @@ def zeros_like(x: Tensor, /, *, dtype: DType | None = None, device: DeviceLike |
 def ones_like(x: Tensor, /, *, dtype: DType | None = None, device: DeviceLike | None = None) -> Tensor:
     """Ones like `x`."""
     return full_like(x, 1, dtype=dtype, device=device)
+
+
+def empty_like(x: Tensor, /, *, dtype: DType | None = None, device: DeviceLike | None = None) -> Tensor:
+    """Zeros like `x`."""
+    return zeros_like(x, dtype=dtype, device=device)
 
 
 def arange(
@@ -113,17 +135,32 @@ def arange(
 
 
 def linspace(
-    start: float, stop: float, /, num: int, *, dtype: DType | None = None, device: DeviceLike | None = None
+    start: Number,
+    stop: Number,
+    /,
+    num: int,
+    *,
+    dtype: DType | None = None,
+    device: DeviceLike | None = None,
+    endpoint: bool = True,
 ) -> Tensor:
-    """`num` evenly spaced numbers, both ends included."""
-    return wrap(_core.linspace(start, stop, num, options(dtype, device)))
+    """`num` evenly spaced numbers from `start`, which end at `stop` or one step before it."""
+    count = num if endpoint or num < 0 else num + 1
+    return wrap(_core.linspace(operand(start), operand(stop), count, options(dtype, device)).index((slice(num),)))
 
 
 def eye(
-    n_rows: int, n_cols: int | None = None, /, *, dtype: DType | None = None, device: DeviceLike | None = None
+    n_rows: int,
+    n_cols: int | None = None,
+    /,
+    *,
+    k: int = 0,
+    dtype: DType | None = None,
+    device: DeviceLike | None = None,
 ) -> Tensor:
-    """A matrix with ones on its diagonal."""
-    return wrap(_core.eye(n_rows, n_rows if n_cols is None else n_cols, options(dtype, device)))
+    """A matrix with ones on the diagonal `k` places above the main one."""
+    columns = n_rows if n_cols is None else n_cols
+    return wrap(_core.eye(n_rows, columns, max(min(k, columns), -n_rows), options(dtype, device)))
 
 
 def manual_seed(seed: int) -> None:
@@ -174,3 +211,8 @@ def randn(
 def randint(low: int, high: int, size: Ints, *, dtype: DType | None = None, device: DeviceLike | None = None) -> Tensor:
     """Integers in [low, high). The draws are the same on every device."""
     return wrap(_core.randint(low, high, ints(size), options(dtype, device)))
+
+
+def multinomial(input: Tensor, num_samples: int, replacement: bool = False) -> Tensor:
+    """Classes drawn by the weights along the last axis, as in PyTorch. It is -1 where none can be drawn."""
+    return wrap(_core.random.categorical(raw(input), num_samples, replacement, _core.random.Generator()))

@@ -2,6 +2,11 @@
 
 import builtins
 
+__all__ = [
+    "AutogradError", "AxisError", "DTypeError", "DeviceError", "DeviceLost", "Error", "FileError", "IndexError",
+    "OutOfMemory", "ShapeError", "ValueError",
+]  # fmt: skip
+
 
 class Error(RuntimeError):
     """The base of every exception that frit raises."""
@@ -13,6 +18,10 @@ class ValueError(Error, builtins.ValueError):
 
 class ShapeError(Error, builtins.ValueError):
     """Shapes or axes do not fit the operation."""
+
+
+class AxisError(ShapeError, builtins.IndexError):
+    """An axis is out of range."""
 
 
 class DTypeError(Error, TypeError):

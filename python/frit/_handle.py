@@ -2,22 +2,31 @@
 
 from __future__ import annotations
 
+import operator
 import sys
 import weakref
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Protocol, Self
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from . import _core, _errors
-from ._arguments import Number, index_items
+from ._arguments import Number
 from ._core import Device, DType
+from ._host import from_host
 
 if TYPE_CHECKING:
     from ._tensor import Tensor
 
 type Operand = Handle | Number | np.generic
+
+DOUBLE_PRECISION = (DType.float64, DType.complex128)  # WebGPU lacks them.
+_NOT_IN_NUMPY = (DType.bfloat16, DType.float8_e4m3fn, DType.float8_e5m2)
+
+
+class HookHandle(Protocol):
+    def remove(self) -> None: ...
 
 
 def raw(tensor: object) -> Any:
@@ -34,9 +43,43 @@ def raw_or_none(tensor: Handle | None) -> Any:
 def operand(value: Operand) -> Any:
     if isinstance(value, np.generic):
         value = value.item()
-    if isinstance(value, int) and not -(2**63) <= value < 2**63:
-        raise _errors.ValueError(f"{value} does not fit int64; write it as a float")
-    return value if isinstance(value, int | float) else raw(value)
+    if isinstance(value, int) and not -(2**63) <= value < 2**64:
+        raise _errors.ValueError(f"{value} does not fit int64 or uint64; write it as a float")
+    return value if isinstance(value, int | float | complex) else raw(value)
+
+
+def raw_beside(target: Handle, data: Any, dtype: DType | None = None) -> Any:
+    """Like `operand`, but a list or a NumPy array is copied to the device of `target`."""
+    if isinstance(data, list | tuple | range | np.ndarray):
+        return from_host(data, dtype, target.device)
+    return operand(data)
+
+
+def raw_indices(target: Handle, indices: Any) -> Any:
+    """Positions or a mask, which may also be given as a list, a NumPy array or one number."""
+    if isinstance(indices, Handle):
+        return indices._value
+    array = np.asarray(indices)
+    if array.size == 0 and not isinstance(indices, np.ndarray):
+        array = array.astype(np.int64)
+    if array.dtype.kind not in "biu":
+        raise _errors.IndexError(f"index: needs integers, bools, slices, None or ..., not {indices!r:.60}")
+    return from_host(array, None, target.device)
+
+
+def index_items(target: Handle, index: object) -> tuple[tuple[object, ...], bool]:
+    """The items of an index, and whether there are tensors among them."""
+    items: list[object] = []
+    has_tensor = False
+    for item in index if isinstance(index, tuple) else (index,):
+        if type(item) is int or item is None or item is ... or isinstance(item, slice):
+            items.append(item)
+        elif hasattr(item, "__index__") and not isinstance(item, Handle | bool | np.bool_) and not np.ndim(item):
+            items.append(operator.index(item))
+        else:
+            items.append(raw_indices(target, item))
+            has_tensor = True
+    return tuple(items), has_tensor
 
 
 class _ReferenceProbe:
@@ -63,8 +106,10 @@ _TEMPORARY = _count_references_to_temporary()
 def _in_place(function: Any) -> Callable[[Any, Any], Any]:
     def apply(target: Any, other: Any) -> Any:
         result = function(target, other)
-        if result.dtype().is_floating_point and not target.dtype().is_floating_point:
+        if _core.is_of_higher_kind(result.dtype(), target.dtype()):
             raise _errors.DTypeError(f"a {result.dtype().name} result does not fit a {target.dtype().name} target")
+        if result.shape() != target.shape():
+            raise _errors.ShapeError(f"a result of shape {list(result.shape())} does not fit {list(target.shape())}")
         return target.with_items((), result)
 
     return apply
@@ -87,8 +132,14 @@ class Handle:
     _bases: tuple[weakref.ref[Handle], ...]  # The handles that this is a view of.
     _sink: Callable[[Any, Any], None] | None  # For `.grad` and `.data`: passes a write on to the owner.
 
-    def _view(self, value: Any) -> Tensor:
+    @staticmethod
+    def _new(value: Any) -> Tensor:
         raise NotImplementedError
+
+    def _view(self, value: Any) -> Tensor:
+        view = self._new(value)
+        view._bases = (*(base for base in self._bases if base() is not None), weakref.ref(self))
+        return view
 
     def _write(self, value: Any) -> Self:
         if self._sink is not None:
@@ -180,19 +231,25 @@ class Handle:
         finally:
             _core.set_grad_enabled(enabled)
 
-    def backward(self, gradient: Handle | None = None, retain_graph: bool = False) -> None:
+    def backward(self, gradient: Handle | None = None, retain_graph: bool = False, create_graph: bool = False) -> None:
         """Adds this tensor's gradient to every leaf that it depends on."""
-        self._value.backward(raw_or_none(gradient), retain_graph)
+        self._value.backward(raw_or_none(gradient), bool(retain_graph), create_graph)
+
+    def register_hook(self, hook: Callable[[Tensor], Tensor | None]) -> HookHandle:
+        """Calls `hook` with this tensor's gradient in every backward pass. A result replaces the gradient."""
+        new = self._new  # The hook must not keep this tensor alive.
+        handle: HookHandle = _core.register_hook(self._value, lambda gradient: raw_or_none(hook(new(gradient))))
+        return handle
 
     def numpy(self) -> NDArray[Any]:
         """The values as a read-only array, which never changes."""
-        if self.dtype == DType.bfloat16:
-            raise _errors.DTypeError("numpy: NumPy has no bfloat16; call float() first")
+        if self.dtype in _NOT_IN_NUMPY:
+            raise _errors.DTypeError(f"numpy: NumPy has no {self.dtype.name}; call float() first")
         array: NDArray[Any] = self._value.host_bytes().view(self.dtype.name).reshape(self.shape)
         return array
 
     def tolist(self) -> Any:
-        return (self._view(self._value.cast(DType.float32)) if self.dtype == DType.bfloat16 else self).numpy().tolist()
+        return (self._new(self._value.cast(DType.float32)) if self.dtype in _NOT_IN_NUMPY else self).numpy().tolist()
 
     def item(self) -> Any:
         """The only element, as a Python number."""
@@ -212,8 +269,11 @@ class Handle:
     def __float__(self) -> float:
         return float(self.item())
 
+    def __complex__(self) -> complex:
+        return complex(self.item())
+
     def __index__(self) -> int:
-        if self.shape or self.dtype.is_floating_point or self.dtype == DType.bool:
+        if self.shape or not _core.is_integer(self.dtype):
             raise _errors.DTypeError("only a zero-rank integer tensor can be an index")
         return int(self)
 
@@ -223,8 +283,10 @@ class Handle:
     def __format__(self, spec: str) -> str:
         return format(self.item(), spec) if spec or not self.shape else repr(self)
 
-    def __setitem__(self, index: object, value: Operand) -> None:
-        self._write(self._value.with_items(index_items(index), operand(value)))
+    def __setitem__(self, index: object, value: Operand | ArrayLike) -> None:
+        items, has_tensor = index_items(self, index)
+        assign = self._value.with_selected if has_tensor else self._value.with_items
+        self._write(assign(items, raw_beside(self, value, self.dtype)))
 
     __iadd__ = _augmented(_core.Tensor.plus)
     __isub__ = _augmented(_core.Tensor.minus)
@@ -233,6 +295,7 @@ class Handle:
     __ifloordiv__ = _augmented(_in_place(_core.floor_divide))
     __imod__ = _augmented(_in_place(_core.remainder))
     __ipow__ = _augmented(_in_place(_core.pow))
+    __imatmul__ = _augmented(_in_place(_core.matmul))
     __iand__ = _augmented(_in_place(_core.bitwise_and))
     __ior__ = _augmented(_in_place(_core.bitwise_or))
     __ixor__ = _augmented(_in_place(_core.bitwise_xor))
@@ -254,7 +317,7 @@ class Handle:
     def copy_(self, source: Handle) -> Self:
         """Takes the values of `source`, which broadcasts and may have another dtype or device."""
         value = raw(source)
-        value = value.cast(self.dtype) if source.dtype == DType.float64 else value
+        value = value.cast(self.dtype) if source.dtype in DOUBLE_PRECISION else value
         return self._write(self._value.with_items((), value.move(self.device)))
 
     def fill_(self, value: Operand) -> Self:

@@ -8,6 +8,8 @@ from typing import NamedTuple
 from . import _core
 from ._core import Device
 
+__all__ = ["KernelTime", "Profile", "profile"]
+
 
 class KernelTime(NamedTuple):
     name: str

@@ -1,11 +1,17 @@
-"""Reductions. `dim` and `keepdim` are aliases of `axis` and `keepdims`."""
+"""Reductions and running totals. `dim` and `keepdim` are aliases of `axis` and `keepdims`."""
 
 from typing import Any, Protocol
 
-from . import _core
+from . import _core, _errors
 from ._arguments import Ints, axes, either
+from ._core import DType
 from ._handle import raw
 from ._tensor import Tensor, wrap
+
+__all__ = [
+    "all", "any", "argmax", "argmin", "count_nonzero", "cumprod", "cumsum", "cumulative_prod", "cumulative_sum", "diff",
+    "logsumexp", "max", "mean", "min", "prod", "std", "sum", "var",
+]  # fmt: skip
 
 
 class _Reduction[Axis](Protocol):
@@ -17,6 +23,20 @@ class _Reduction[Axis](Protocol):
         *,
         keepdims: bool = False,
         dim: Axis | None = None,
+        keepdim: bool = False,
+    ) -> Tensor: ...
+
+
+class _Total(Protocol):
+    def __call__(
+        self,
+        x: Tensor,
+        /,
+        axis: Ints | None = None,
+        *,
+        dtype: DType | None = None,
+        keepdims: bool = False,
+        dim: Ints | None = None,
         keepdim: bool = False,
     ) -> Tensor: ...
 
@@ -35,12 +55,33 @@ class _Spread(Protocol):
     ) -> Tensor: ...
 
 
-def _reduction(name: str, method: Any) -> Any:
+def _reduction(name: str, takes_list: bool = True) -> Any:
+    native = getattr(_core, name)
+
     def function(
         x: Tensor, /, axis: Any = None, *, keepdims: bool = False, dim: Any = None, keepdim: bool = False
-    ) -> Any:
-        raw(x)
-        return method(x, axis, keepdim, dim=dim, keepdims=keepdims)
+    ) -> Tensor:
+        axis = either(axis, dim)
+        return wrap(native(raw(x), axes(axis) if takes_list else axis, keepdims or keepdim))
+
+    function.__name__ = function.__qualname__ = name
+    return function
+
+
+def _total(name: str) -> _Total:
+    native = getattr(_core, name)
+
+    def function(
+        x: Tensor,
+        /,
+        axis: Ints | None = None,
+        *,
+        dtype: DType | None = None,
+        keepdims: bool = False,
+        dim: Ints | None = None,
+        keepdim: bool = False,
+    ) -> Tensor:
+        return wrap(native(raw(x), axes(either(axis, dim)), keepdims or keepdim, dtype))
 
     function.__name__ = function.__qualname__ = name
     return function
@@ -63,14 +104,57 @@ def _spread(name: str, native: Any) -> _Spread:
     return function
 
 
-sum: _Reduction[Ints] = _reduction("sum", Tensor.sum)
-prod: _Reduction[Ints] = _reduction("prod", Tensor.prod)
-mean: _Reduction[Ints] = _reduction("mean", Tensor.mean)
-max: _Reduction[Ints] = _reduction("max", Tensor.amax)
-min: _Reduction[Ints] = _reduction("min", Tensor.amin)
-any: _Reduction[Ints] = _reduction("any", Tensor.any)
-all: _Reduction[Ints] = _reduction("all", Tensor.all)
-argmax: _Reduction[int] = _reduction("argmax", Tensor.argmax)
-argmin: _Reduction[int] = _reduction("argmin", Tensor.argmin)
+def cumsum(x: Tensor, /, axis: int | None = None, dtype: DType | None = None, *, dim: int | None = None) -> Tensor:
+    """The running sums along an axis, or over all elements."""
+    raw(x)
+    return x.cumsum(axis, dtype, dim=dim)
+
+
+def cumprod(x: Tensor, /, axis: int | None = None, dtype: DType | None = None, *, dim: int | None = None) -> Tensor:
+    """The running products along an axis, or over all elements."""
+    raw(x)
+    return x.cumprod(axis, dtype, dim=dim)
+
+
+def _cumulative(native: Any, x: Tensor, axis: int | None, dtype: DType | None, include_initial: bool) -> Tensor:
+    value = raw(x) if raw(x).shape() else _core.reshape(raw(x), (1,))
+    if axis is None and x.ndim > 1:
+        raise _errors.ShapeError(f"running totals of shape {list(x.shape)} need an axis")
+    return wrap(native(value, axis or 0, dtype, include_initial))
+
+
+def cumulative_sum(
+    x: Tensor, /, *, axis: int | None = None, dtype: DType | None = None, include_initial: bool = False
+) -> Tensor:
+    """The running sums along an axis, which only a vector may leave out."""
+    return _cumulative(_core.cumsum, x, axis, dtype, include_initial)
+
+
+def cumulative_prod(
+    x: Tensor, /, *, axis: int | None = None, dtype: DType | None = None, include_initial: bool = False
+) -> Tensor:
+    """The running products along an axis, which only a vector may leave out."""
+    return _cumulative(_core.cumprod, x, axis, dtype, include_initial)
+
+
+def diff(
+    x: Tensor, /, n: int = 1, axis: int = -1, *, prepend: Tensor | None = None, append: Tensor | None = None
+) -> Tensor:
+    """The differences of neighbours along an axis, taken `n` times."""
+    parts = [raw(part) for part in (prepend, x, append) if part is not None]
+    return wrap(_core.diff(_core.concat(parts, axis) if len(parts) > 1 else raw(x), axis, n))
+
+
+sum = _total("sum")
+prod = _total("prod")
+mean: _Reduction[Ints] = _reduction("mean")
+max: _Reduction[Ints] = _reduction("max")
+min: _Reduction[Ints] = _reduction("min")
+any: _Reduction[Ints] = _reduction("any")
+all: _Reduction[Ints] = _reduction("all")
+logsumexp: _Reduction[Ints] = _reduction("logsumexp")
+count_nonzero: _Reduction[Ints] = _reduction("count_nonzero")
+argmax: _Reduction[int] = _reduction("argmax", takes_list=False)
+argmin: _Reduction[int] = _reduction("argmin", takes_list=False)
 var = _spread("var", _core.var)
 std = _spread("std", _core.stddev)

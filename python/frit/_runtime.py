@@ -11,6 +11,14 @@ from ._core import Device, DType
 from ._handle import raw
 from ._tensor import Tensor
 
+__all__ = [
+    "DeviceInfo", "Stats", "autocast", "autocast_dtype", "best_device", "default_device", "devices", "enable_grad",
+    "eval", "is_grad_enabled", "no_grad", "num_threads", "release_cached_memory", "reset_peak_bytes",
+    "set_cuda_precompile", "set_default_device", "set_detect_nan", "set_deterministic", "set_dump", "set_eager",
+    "set_kernel_cache", "set_log_callback", "set_memory_limit", "set_num_threads", "set_strict", "set_tf32",
+    "set_webgpu_default_limits", "stats", "synchronize",
+]  # fmt: skip
+
 
 class DeviceInfo(NamedTuple):
     device: Device
@@ -114,6 +122,7 @@ num_threads: Callable[[], int] = _core.num_threads
 release_cached_memory: Callable[[], None] = _core.release_cached_memory
 reset_peak_bytes: Callable[[], None] = _core.reset_peak_bytes
 set_cuda_precompile: Callable[[int], None] = _core.set_cuda_precompile
+set_detect_nan: Callable[[bool], None] = _core.set_detect_nan
 set_deterministic: Callable[[bool], None] = _core.set_deterministic
 set_dump: Callable[[bool], None] = _core.set_dump
 set_eager: Callable[[bool], None] = _core.set_eager

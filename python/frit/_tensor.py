@@ -1,19 +1,24 @@
-"""The tensor type: operators, and PyTorch's common methods."""
+"""The tensor type: its operators, views, conversions and protocols."""
 
 from __future__ import annotations
 
 import builtins
 import math
-import weakref
+import sys
 from collections.abc import Callable, Iterator
-from typing import Any, NoReturn
+from types import ModuleType
+from typing import Any
 
 import numpy as np
 
 from . import _core, _errors
-from ._arguments import DeviceLike, Ints, axes, either, index_items, options, spread
+from ._arguments import DeviceLike, Ints, axes, axis_or_dim, either, options, spread
 from ._core import Device, DType
-from ._handle import Handle, Operand, operand, raw
+from ._handle import DOUBLE_PRECISION, Handle, Operand, index_items, operand, raw
+from ._methods import Methods, unary
+
+API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12")
+DLPACK_DEVICES = {"cpu": 1, "cuda": 2, "webgpu": 15}
 
 
 def wrap(value: Any) -> Tensor:
@@ -25,37 +30,11 @@ def wrap(value: Any) -> Tensor:
     return tensor
 
 
-def clipped(x: Handle, low: Operand | None, high: Operand | None) -> Tensor:
-    value = raw(x) if low is None else _core.clip_below(raw(x), operand(low))
-    return wrap(value if high is None else _core.clip_above(value, operand(high)))
-
-
-def _unary(function: Any) -> Callable[[Tensor], Tensor]:
-    return lambda self: wrap(function(self._value))
-
-
 def _binary(function: Any, reflected: bool = False) -> Callable[[Tensor, Operand], Tensor]:
     def method(self: Tensor, other: Operand) -> Any:
-        if not isinstance(other, Handle | int | float | np.generic | np.ndarray):
+        if not isinstance(other, Handle | int | float | complex | np.generic | np.ndarray):
             return NotImplemented
         return wrap(function(operand(other), self._value) if reflected else function(self._value, operand(other)))
-
-    return method
-
-
-def _reduction(function: Any, takes_list: bool = True) -> Callable[..., Tensor]:
-    def method(
-        self: Tensor, axis: Any = None, keepdim: bool = False, *, dim: Any = None, keepdims: bool = False
-    ) -> Tensor:
-        axis = either(axis, dim)
-        return wrap(function(self._value, axes(axis) if takes_list else axis, keepdim or keepdims))
-
-    return method
-
-
-def _ambiguous(name: str, advice: str) -> Callable[..., NoReturn]:
-    def method(self: Tensor, *args: object, **kwargs: object) -> NoReturn:
-        raise _errors.ValueError(f"the method {name} means different things in NumPy and PyTorch; {advice}")
 
     return method
 
@@ -73,11 +52,11 @@ class _Size(int):
 
     def __call__(self, dim: int | None = None) -> Any:
         if dim is not None and not -len(self.shape) <= dim < len(self.shape):
-            raise _errors.ShapeError(f"size: axis {dim} is out of range for {len(self.shape)} dimensions")
+            raise _errors.AxisError(f"size: axis {dim} is out of range for {len(self.shape)} dimensions")
         return self.shape if dim is None else self.shape[dim]
 
 
-class Tensor(Handle):
+class Tensor(Methods):
     """An array with a dtype, a shape and a device. Make one with `frit.asarray` or another creation function."""
 
     __slots__ = ()
@@ -87,10 +66,34 @@ class Tensor(Handle):
     def __init__(self) -> None:
         raise _errors.ValueError("make a tensor with frit.asarray")
 
-    def _view(self, value: Any) -> Tensor:
-        view = wrap(value)
-        view._bases = (*(base for base in self._bases if base() is not None), weakref.ref(self))
-        return view
+    _new = staticmethod(wrap)
+
+    def __array_namespace__(self, /, *, api_version: str | None = None) -> ModuleType:
+        if api_version is not None and api_version not in API_VERSIONS:
+            raise _errors.ValueError(f"the array API's version {api_version!r} is not one of {', '.join(API_VERSIONS)}")
+        return sys.modules["frit"]
+
+    def __dlpack_device__(self, /) -> tuple[int, int]:
+        return DLPACK_DEVICES[self.device.type], self.device.index
+
+    def __dlpack__(
+        self,
+        /,
+        *,
+        stream: Any = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: builtins.bool | None = None,
+    ) -> Any:
+        """Exports the memory as read-only. It waits for the device, so the values are ready on any stream."""
+        source = self
+        if dl_device is not None and tuple(dl_device) != self.__dlpack_device__():
+            if copy is False or tuple(dl_device) != (DLPACK_DEVICES["cpu"], 0):
+                raise BufferError(f"a tensor on {self.device} cannot be exported to device {dl_device} with {copy=}")
+            source = self.cpu()
+        if source.device.type == "webgpu":
+            raise BufferError(f"other libraries cannot read {self.device}; call cpu() first")
+        return _core.to_dlpack(source._value, max_version is not None and max_version[0] >= 1, copy)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _rebuild, (
@@ -102,7 +105,10 @@ class Tensor(Handle):
         )
 
     def __getitem__(self, index: object) -> Tensor:
-        return self._view(self._value.index(index_items(index)))
+        items, has_tensor = index_items(self, index)
+        if not items and not self.shape:
+            return self
+        return wrap(self._value.select(items)) if has_tensor else self._view(self._value.index(items))
 
     def __len__(self) -> int:
         if not self.shape:
@@ -131,6 +137,14 @@ class Tensor(Handle):
     @property
     def mT(self) -> Tensor:
         return self.transpose(-2, -1)
+
+    @property
+    def real(self) -> Tensor:
+        return self._view(_core.real(self._value))
+
+    @property
+    def imag(self) -> Tensor:
+        return self._view(_core.imag(self._value))
 
     def dim(self) -> int:
         return self.ndim
@@ -163,9 +177,19 @@ class Tensor(Handle):
         dtype, device = dtype or self.dtype, Device(device or self.device)
         if (dtype, device) == (self.dtype, self.device):
             return self
-        if dtype == DType.float64:
+        if dtype in DOUBLE_PRECISION:
             return wrap(self._value.move(device).cast(dtype))
         return wrap(self._value.cast(dtype).move(device))
+
+    def to_device(self, device: DeviceLike, /, *, stream: Any = None) -> Tensor:
+        """The array API's name for `to(device)`."""
+        if stream is not None:
+            raise _errors.ValueError("to_device: frit orders its own work, and takes no stream")
+        return self.to(device)
+
+    def astype(self, dtype: DType, /) -> Tensor:
+        """A new handle in another dtype."""
+        return self.to(dtype=dtype).clone()
 
     def cpu(self) -> Tensor:
         return self.to("cpu")
@@ -202,17 +226,23 @@ class Tensor(Handle):
             _core.broadcast_to(self._value, [own[i] if size == -1 else size for i, size in enumerate(shape)])
         )
 
-    def gather(self, dim: int, index: Tensor) -> Tensor:
-        return wrap(_core.gather(self._value, dim, raw(index)))
+    def flip(self, *dims: Ints) -> Tensor:
+        return self._view(_core.flip(self._value, spread(dims)))
 
-    def softmax(self, dim: int) -> Tensor:
-        return wrap(_core.softmax(self._value, dim))
+    def unfold(self, dimension: int, size: int, step: int = 1) -> Tensor:
+        return self._view(_core.unfold(self._value, dimension, size, step))
 
-    def log_softmax(self, dim: int) -> Tensor:
-        return wrap(_core.log_softmax(self._value, dim))
+    def diagonal(self, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Tensor:
+        return self._view(_core.diagonal(self._value, offset, dim1, dim2))
 
-    def clamp(self, min: Operand | None = None, max: Operand | None = None) -> Tensor:
-        return clipped(self, min, max)
+    def chunk(self, chunks: int, axis: int = 0, *, dim: int | None = None) -> tuple[Tensor, ...]:
+        return tuple(map(self._view, _core.chunk(self._value, chunks, axis_or_dim(axis, dim, 0))))
+
+    def unbind(self, dim: int = 0) -> tuple[Tensor, ...]:
+        return tuple(map(self._view, _core.unstack(self._value, dim)))
+
+    def __rmatmul__(self, other: Tensor) -> Tensor:
+        return wrap(_core.matmul(raw(other), self._value))
 
     def matmul(self, other: Tensor) -> Tensor:
         return wrap(_core.matmul(self._value, raw(other)))
@@ -245,41 +275,10 @@ class Tensor(Handle):
     __le__ = _binary(_core.less_equal)
     __gt__ = _binary(_core.greater)
     __ge__ = _binary(_core.greater_equal)
-    __neg__ = neg = _unary(_core.negative)
-    __abs__ = abs = _unary(_core.abs)
-    __invert__ = _unary(_core.bitwise_invert)
+    __neg__ = neg = unary(_core.negative)
+    __abs__ = abs = unary(_core.abs)
+    __invert__ = unary(_core.bitwise_invert)
     __pos__ = clone
-    exp = _unary(_core.exp)
-    log = _unary(_core.log)
-    sqrt = _unary(_core.sqrt)
-    rsqrt = _unary(_core.rsqrt)
-    square = _unary(_core.square)
-    sign = _unary(_core.sign)
-    sin = _unary(_core.sin)
-    cos = _unary(_core.cos)
-    tanh = _unary(_core.tanh)
-    sigmoid = _unary(_core.sigmoid)
-    relu = _unary(_core.relu)
-    isnan = _unary(_core.isnan)
-    sum = _reduction(_core.sum)
-    prod = _reduction(_core.prod)
-    mean = _reduction(_core.mean)
-    amax = _reduction(_core.max)
-    amin = _reduction(_core.min)
-    any = _reduction(_core.any)
-    all = _reduction(_core.all)
-    argmax = _reduction(_core.argmax, takes_list=False)
-    argmin = _reduction(_core.argmin, takes_list=False)
-    std = _ambiguous("std", "write frit.std(x, correction=1) for PyTorch's, or frit.std(x) for NumPy's")
-    var = _ambiguous("var", "write frit.var(x, correction=1) for PyTorch's, or frit.var(x) for NumPy's")
-
-    def max(self, *args: object, **kwargs: object) -> Tensor:
-        """The largest element. For an axis, write `frit.max` and `frit.argmax`."""
-        return _ambiguous("max", "write frit.max(x, axis=...) and frit.argmax")(self) if args or kwargs else self.amax()
-
-    def min(self, *args: object, **kwargs: object) -> Tensor:
-        """The smallest element. For an axis, write `frit.min` and `frit.argmin`."""
-        return _ambiguous("min", "write frit.min(x, axis=...) and frit.argmin")(self) if args or kwargs else self.amin()
 
     def half(self) -> Tensor:
         return self.to(DType.float16)
@@ -298,6 +297,9 @@ class Tensor(Handle):
 
     def is_floating_point(self) -> builtins.bool:
         return self.dtype.is_floating_point
+
+    def is_complex(self) -> builtins.bool:
+        return self.dtype.is_complex
 
     def bool(self) -> Tensor:
         return self.to(DType.bool)

@@ -1,15 +1,19 @@
 #include <algorithm>
 #include <map>
+#include <unordered_set>
 
 #include "autograd/tape.hpp"
 #include "frit/autocast.hpp"
 #include "frit/ops.hpp"
+#include "ops/nan_check.hpp"
 
 namespace frit {
 namespace {
 
+using autograd::tape_of;
 using autograd::TapeNode;
 using autograd::TapeRef;
+using detail::TensorAccess;
 
 // Sums a gradient over the axes that `target` was broadcast along, and gives it the target's dtype and device.
 Tensor conform(Tensor gradient, TapeNode& target) {
@@ -25,29 +29,151 @@ Tensor conform(Tensor gradient, TapeNode& target) {
   const DType dtype = target.dtype;
   const Device device = target.device;
   lock.unlock();
+  if (is_complex(gradient.dtype()) && !is_complex(dtype)) gradient = real(gradient);
   return kernel::supports(gradient.device(), dtype) ? gradient.to(dtype).to(device) : gradient.to(device).to(dtype);
 }
 
-SmallVector<Tensor, 2> take_saved(TapeNode& node, bool retain) {
-  std::unique_lock lock(node.mutex);
-  if (node.released) {
-    fail<AutogradError>("backward: an earlier backward pass freed what ", node.name,
+SmallVector<Tensor, 2> take_saved(const TapeRef& node, bool retain) {
+  std::unique_lock lock(node->mutex);
+  if (node->released) {
+    fail<AutogradError>("backward: an earlier backward pass freed what ", node->name,
                         " had saved; pass retain_graph to that one");
   }
-  node.released = !retain && (!node.packed.empty() || std::ranges::any_of(node.saved, &Tensor::defined));
-  SmallVector<Tensor, 2> saved = node.released ? std::move(node.saved) : node.saved;
-  const auto packed = node.released ? std::move(node.packed) : node.packed;
+  node->released = !retain && (!node->packed.empty() || std::ranges::any_of(node->saved, &Tensor::defined));
+  SmallVector<Tensor, 2> saved = node->released ? std::move(node->saved) : node->saved;
+  const auto packed = node->released ? std::move(node->packed) : node->packed;
   lock.unlock();
-  for (const SavedTensorHooks::Unpack& unpack : packed) saved.push_back(unpack ? unpack() : Tensor());
+  for (std::size_t i = 0; i < saved.size(); ++i) {
+    if (!packed.empty() && packed[i]) TensorAccess::set_node(saved[i], ops::node_of(packed[i](), "unpack"));
+    if (is_grad_enabled() && i < 64 && has_axis(node->saved_result, i)) TensorAccess::set_tape(saved[i], node);
+  }
   return saved;
 }
+
+void add_to(Tensor& total, const Tensor& share) { total = total.defined() ? total + share : share; }
 
 struct Visit {
   TapeRef node;
   Tensor gradient;
   std::vector<ops::SliceGradient> slices;  // Still to be added to it.
+  Tensors parts;
+};
 
-  void add(const Tensor& share) { gradient = gradient.defined() ? gradient + share : share; }
+// One walk over the tape. With targets, it goes only where they can be reached.
+class Pass {
+ public:
+  Pass(std::string_view op, bool retain_graph, bool create_graph)
+      : op_(op), retain_(retain_graph || create_graph), mode_(create_graph) {}
+
+  void start(const Tensor& output, const Tensor& seed) {
+    if (!seed.defined() && output.numel() != 1)
+      fail<ShapeError>(op_, ": a tensor of shape ", output.shape(), " needs a seed of that shape; or sum it first");
+    if (!seed.defined() && is_complex(output.dtype()))
+      fail<DTypeError>(op_, ": a complex tensor needs a seed; or take its real part or abs first");
+    if (seed.defined() && seed.shape() != output.shape())
+      fail<ShapeError>(op_, ": the seed has shape ", seed.shape(), ", and the tensor ", output.shape());
+    if (seed.defined() && seed.device() != output.device() && seed.ndim() > 0)
+      fail<DeviceError>(op_, ": the seed is on ", seed.device(), ", and the tensor on ", output.device());
+    if (const TapeRef& tape = tape_of(output))
+      add_to(visit_of(tape).gradient, conform(seed.defined() ? kept(seed) : ones_like(output), *tape));
+  }
+
+  void aim_at(const Tensors& inputs) {
+    std::uint64_t earliest = UINT64_MAX;
+    for (const Tensor& input : inputs) {
+      targets_.insert(tape_of(input).get());
+      earliest = std::min(earliest, tape_of(input)->order);
+    }
+    std::map<std::uint64_t, const TapeNode*> reached;
+    for (const auto& [order, visit] : waiting_) reached[order] = visit.node.get();
+    for (auto next = reached.end(); next != reached.begin();) {
+      for (const TapeRef& input : (--next)->second->inputs) {
+        if (input && input->order >= earliest) reached[input->order] = input.get();
+      }
+    }
+    wanted_ = targets_;
+    for (const auto& [order, node] : reached) {
+      if (leads_on(*node)) wanted_->insert(node);
+    }
+  }
+
+  // Returns the targets' gradients, or else the leaves'.
+  std::vector<Visit> run() {
+    std::vector<Visit> ends;
+    while (!waiting_.empty()) {
+      Visit visit = std::move(waiting_.begin()->second);
+      waiting_.erase(waiting_.begin());
+      complete(visit);
+      if (leads_on(*visit.node)) pass_on(visit);
+      if (wanted_ ? targets_.contains(visit.node.get()) : !visit.node->rule) ends.push_back(std::move(visit));
+    }
+    return ends;
+  }
+
+ private:
+  static Tensor kept(const Tensor& gradient) { return is_grad_enabled() ? gradient : gradient.detach(); }
+
+  [[nodiscard]] bool is_wanted(const TapeRef& node) const {
+    return node && (!wanted_ || wanted_->contains(node.get()));
+  }
+  [[nodiscard]] bool leads_on(const TapeNode& node) const {
+    return std::ranges::any_of(node.inputs, [&](const TapeRef& input) { return is_wanted(input); });
+  }
+
+  Visit& visit_of(const TapeRef& node) {
+    Visit& visit = waiting_[node->order];
+    visit.node = node;
+    return visit;
+  }
+
+  static void complete(Visit& visit) {
+    TapeNode& node = *visit.node;
+    if (!visit.slices.empty())
+      add_to(visit.gradient, conform(ops::sum_of_slices(node.shape, std::exchange(visit.slices, {})), node));
+    std::unique_lock lock(node.mutex);
+    const auto hooks = node.hooks;
+    lock.unlock();
+    for (const auto& cell : hooks) {
+      const auto hook = cell->get();
+      const Tensor replacement = hook ? (*hook)(visit.gradient) : Tensor();
+      if (!replacement.defined()) continue;
+      if (replacement.shape() != node.shape)
+        fail<ShapeError>("backward: a hook returned shape ", replacement.shape(), " for a gradient of shape ",
+                         node.shape);
+      visit.gradient = conform(kept(replacement), node);
+    }
+  }
+
+  void pass_on(const Visit& visit) {
+    const TapeNode& node = *visit.node;
+    const SmallVector<Tensor, 2> saved = take_saved(visit.node, retain_);
+    const ops::Blame blame(ops::Blame::Role::Gradient, node.name);
+    std::vector<Tensor> memo;
+    for (std::size_t i = 0; i < node.inputs.size(); ++i) {
+      const TapeRef& input = node.inputs[i];
+      if (!is_wanted(input)) continue;
+      Visit& next = visit_of(input);
+      if (node.slicing) {
+        next.slices.push_back({*node.slicing, visit.gradient});
+      } else if (node.part >= 0) {
+        next.parts.resize(std::max<std::size_t>(next.parts.size(), node.part + 1));
+        add_to(next.parts[node.part], visit.gradient);
+      } else {
+        add_to(
+            next.gradient,
+            conform(kept(node.rule({visit.gradient, i, input->shape, saved, memo, visit.node, visit.parts})), *input));
+      }
+    }
+  }
+
+  std::string_view op_;
+  bool retain_;
+  GradMode mode_;
+  Autocast as_recorded_{std::nullopt};
+  // Latest first: by the time a node is visited, all of its users have been.
+  std::map<std::uint64_t, Visit, std::greater<>> waiting_;
+  std::unordered_set<const TapeNode*> targets_;
+  std::optional<std::unordered_set<const TapeNode*>> wanted_;
 };
 
 }  // namespace
@@ -56,49 +182,35 @@ void Tensor::backward(const Tensor& seed, const BackwardOptions& options) const 
   ops::node_of(*this, "backward");
   if (!tape_)
     fail<AutogradError>("backward: the tensor depends on nothing that requires a gradient, or was made under no_grad");
-  if (!seed.defined() && numel() != 1)
-    fail<ShapeError>("backward: a tensor of shape ", shape(), " needs a seed of that shape; or sum it first");
-  if (seed.defined() && seed.shape() != shape())
-    fail<ShapeError>("backward: the seed has shape ", seed.shape(), ", and the tensor ", shape());
-  if (seed.defined() && seed.device() != device() && seed.ndim() > 0) {
-    fail<DeviceError>("backward: the seed is on ", seed.device(), ", and the tensor on ", device());
+  Pass pass("backward", options.retain_graph, options.create_graph);
+  pass.start(*this, seed);
+  // Only after the whole walk, so that a pass that fails changes no gradient.
+  for (const Visit& leaf : pass.run()) {
+    const std::scoped_lock lock(leaf.node->mutex);
+    add_to(leaf.node->grad, leaf.gradient);
   }
+}
 
-  const NoGrad guard;
-  const Autocast as_recorded(std::nullopt);
-  // Latest first: by the time a node is visited, all of its users have been.
-  std::map<std::uint64_t, Visit, std::greater<>> waiting;
-  waiting[tape_->order] = {tape_, conform(seed.defined() ? seed.detach() : ones_like(*this), *tape_)};
-  std::vector<Visit> leaves;
-  while (!waiting.empty()) {
-    Visit visit = std::move(waiting.begin()->second);
-    waiting.erase(waiting.begin());
-    TapeNode& node = *visit.node;
-    if (!visit.slices.empty())
-      visit.add(conform(ops::sum_of_slices(node.shape, std::exchange(visit.slices, {})), node));
-    if (!node.rule) {
-      leaves.push_back(std::move(visit));
-      continue;
-    }
-    const SmallVector<Tensor, 2> saved = take_saved(node, options.retain_graph);
-    std::vector<Tensor> memo;
-    for (std::size_t i = 0; i < node.inputs.size(); ++i) {
-      const TapeRef& input = node.inputs[i];
-      if (!input) continue;
-      Visit& next = waiting[input->order];
-      next.node = input;
-      if (node.slicing) {
-        next.slices.push_back({*node.slicing, visit.gradient});
-      } else {
-        next.add(conform(node.rule({visit.gradient, i, input->shape, saved, memo}).detach(), *input));
-      }
-    }
+Tensors grad(const Tensors& outputs, const Tensors& inputs, const GradOptions& options) {
+  if (!options.seeds.empty() && options.seeds.size() != outputs.size())
+    fail<ValueError>("grad: there are ", options.seeds.size(), " seeds for ", outputs.size(), " outputs");
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    if (!inputs[i].requires_grad()) fail<AutogradError>("grad: input ", i, " does not require a gradient");
   }
-  // Only now, so that a pass that fails changes no gradient.
-  for (const auto& [leaf, gradient, slices] : leaves) {
-    const std::scoped_lock lock(leaf->mutex);
-    leaf->grad = leaf->grad.defined() ? leaf->grad + gradient : gradient;
+  Pass pass("grad", options.retain_graph, options.create_graph);
+  for (std::size_t i = 0; i < outputs.size(); ++i)
+    pass.start(outputs[i], options.seeds.empty() ? Tensor() : options.seeds[i]);
+  pass.aim_at(inputs);
+  std::map<const TapeNode*, Tensor> found;
+  for (Visit& visit : pass.run()) found[visit.node.get()] = std::move(visit.gradient);
+  Tensors gradients;
+  for (const Tensor& input : inputs) {
+    gradients.push_back(found[tape_of(input).get()]);
+    if (!gradients.back().defined() && !options.allow_unused)
+      fail<AutogradError>("grad: no output depends on input ", gradients.size() - 1,
+                          "; pass allow_unused if that is meant");
   }
+  return gradients;
 }
 
 }  // namespace frit

@@ -32,7 +32,7 @@ void replace(const Parameter& parameter, const Tensor& value) {
 void move(const Parameter& parameter, DType dtype, Device device) {
   const Tensor value = parameter.value();
   Tensor gradient = value.grad();
-  if (value.requires_grad() && !is_floating(dtype))
+  if (value.requires_grad() && !is_inexact(dtype))
     fail<DTypeError>("to: a parameter that requires a gradient cannot be ", dtype);
   if (gradient.defined()) gradient = converted(gradient, dtype, device);
   replace(parameter, converted(value, dtype, device));

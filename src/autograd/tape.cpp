@@ -28,16 +28,52 @@ void autograd::attach(Tensor& result, std::string_view op, SmallVector<TapeRef, 
   TapeRef tape = TapeRef::make(op, *ops::node_of(result));
   tape->inputs = std::move(inputs);
   tape->rule = std::move(rule);
-  if (pack_hook != nullptr && *pack_hook) {
-    for (const Tensor& value : saved) tape->packed.push_back(value.defined() ? (*pack_hook)(value.detach()) : nullptr);
-  } else {
-    tape->saved = std::move(saved);
+  for (std::size_t i = 0; i < std::min<std::size_t>(saved.size(), 64); ++i) {
+    if (saved[i].is(result) && !saved[i].requires_grad()) tape->saved_result |= axis_bit(i);
   }
+  if (pack_hook != nullptr && *pack_hook) {
+    for (Tensor& value : saved) {
+      tape->packed.push_back(value.defined() ? (*pack_hook)(value.detach()) : nullptr);
+      TensorAccess::set_node(value, {});
+    }
+  }
+  tape->saved = std::move(saved);
   TensorAccess::set_tape(result, std::move(tape));
 }
 
 Tensor autograd::if_needed_by(const Tensor& reader, const Tensor& value) {
   return reader.requires_grad() ? value : Tensor();
+}
+
+Tensor autograd::alias(const Tensor& x) { return differentiable("alias", x.detach(), {x}, {}, pass_through); }
+
+Tensor autograd::gradient_through(const Backward& backward, Tensors inputs,
+                                  const std::function<Tensor(const Tensors&)>& composed) {
+  if (backward.memo.empty()) {
+    Tensors wanted;
+    for (Tensor& input : inputs) {
+      if (input.requires_grad()) wanted.push_back(input = alias(input));
+    }
+    const Tensors found = grad({composed(inputs)}, wanted, {.seeds = {backward.grad}, .create_graph = true});
+    auto next = found.begin();
+    for (const Tensor& input : inputs) backward.memo.push_back(input.requires_grad() ? *next++ : Tensor());
+  }
+  return backward.memo[backward.input];
+}
+
+HookHandle register_hook(const Tensor& x, std::function<Tensor(const Tensor&)> hook) {
+  ops::node_of(x, "register_hook");
+  if (!x.requires_grad()) fail<AutogradError>("register_hook: the tensor does not require a gradient");
+  // Removing it empties the hook, so that the handle need not keep the tape alive.
+  auto cell = std::make_shared<autograd::HookCell>();
+  cell->function = std::make_shared<const std::function<Tensor(const Tensor&)>>(std::move(hook));
+  const TapeRef& tape = autograd::tape_of(x);
+  const std::scoped_lock lock(tape->mutex);
+  std::erase_if(tape->hooks, [](const auto& other) { return !other->get(); });
+  tape->hooks.push_back(cell);
+  return HookHandle([weak = std::weak_ptr(cell)] {
+    if (const auto alive = weak.lock()) alive->clear();
+  });
 }
 
 void autograd::overwrite(std::string_view op, Tensor& target, Tensor value) {
@@ -57,7 +93,7 @@ Tensor& Tensor::set_requires_grad(bool on) & {
   if (on == requires_grad()) return *this;
   if (!is_leaf())
     fail<AutogradError>("requires_grad: the tensor is the result of ", tape_->name, ", not a leaf; use detach()");
-  if (on) ops::require_floating("requires_grad", *this);
+  if (on && !is_complex(dtype())) ops::require_floating("requires_grad", *this);
   tape_ = on ? TapeRef::make("leaf", *node_) : TapeRef();
   return *this;
 }

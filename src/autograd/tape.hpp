@@ -5,11 +5,14 @@
 #include <mutex>
 #include <span>
 
+#include "core/dtype.hpp"
 #include "frit/autograd.hpp"
 #include "ops/record.hpp"
 #include "ops/slices.hpp"
 
 namespace frit::autograd {
+
+using TapeRef = detail::Ref<TapeNode>;
 
 // What a derivative gets to see.
 struct Backward {
@@ -18,12 +21,31 @@ struct Backward {
   const Shape& input_shape;
   std::span<const Tensor> saved;
   std::vector<Tensor>& memo;  // Empty at first, and kept from one input's call to the next.
+  const TapeRef& node;
+  std::span<const Tensor> parts;  // In place of `grad` for several results; undefined or missing for unused ones.
 };
 
-// Returns the gradient of one input. It may still be broadcast, or in another dtype or on another device.
+// Returns the gradient of one input. It may still be broadcast, or in another dtype or on another device. While
+// gradients are recorded, it must itself be differentiable.
 using Rule = std::function<Tensor(const Backward&)>;
 
-using TapeRef = detail::Ref<TapeNode>;
+// Holds a gradient hook until it is removed, which any thread may do at any time.
+struct HookCell {
+  using Function = std::shared_ptr<const std::function<Tensor(const Tensor&)>>;
+
+  Function get() {
+    const std::scoped_lock lock(mutex);
+    return function;
+  }
+  void clear() {
+    Function dropped;  // Destroyed after the lock is gone.
+    const std::scoped_lock lock(mutex);
+    dropped.swap(function);
+  }
+
+  std::mutex mutex;
+  Function function;
+};
 
 // How one tensor was computed, or, without a rule, a leaf.
 struct TapeNode final : detail::Counted {
@@ -37,18 +59,22 @@ struct TapeNode final : detail::Counted {
   Rule rule;
   std::unique_ptr<ops::Slicing> slicing;  // If it is a slice, whose gradient is assembled with its siblings'.
 
+  int part = -1;              // If it is one of the several results of its one input.
+  AxisMask saved_result = 0;  // The saved values that are the result itself, which cannot hold this node.
+
   std::mutex mutex;  // Guards the rest.
   DType dtype;
   Device device;
   bool released = false;
   SmallVector<Tensor, 2> saved;
-  std::vector<SavedTensorHooks::Unpack> packed;  // In place of `saved`, if there were hooks.
-  Tensor grad;                                   // A leaf's.
+  std::vector<SavedTensorHooks::Unpack> packed;  // If there were hooks. `saved` then holds only the tapes.
+  std::vector<std::shared_ptr<HookCell>> hooks;
+  Tensor grad;  // A leaf's.
 };
 
 inline const TapeRef& tape_of(const Tensor& tensor) { return detail::TensorAccess::tape(tensor); }
 
-using TensorList = std::initializer_list<std::reference_wrapper<const Tensor>>;
+using ops::TensorList;
 
 // Whether an operation on `inputs` has to be put on the tape.
 bool is_recorded(TensorList inputs);
@@ -61,7 +87,7 @@ void attach(Tensor& result, std::string_view op, SmallVector<TapeRef, 2> inputs,
 template <class Derivative>
 Tensor differentiable(std::string_view op, Tensor result, TensorList inputs, std::initializer_list<Tensor> saved,
                       Derivative&& rule) {
-  if (!is_recorded(inputs) || !is_floating(result.dtype())) return result;
+  if (!is_recorded(inputs) || !is_inexact(result.dtype())) return result;
   SmallVector<TapeRef, 2> edges;
   for (const Tensor& input : inputs) edges.push_back(tape_of(input));
   attach(result, op, std::move(edges), saved, std::forward<Derivative>(rule));
@@ -73,6 +99,13 @@ Tensor if_needed_by(const Tensor& reader, const Tensor& value);
 
 // The rule of an operation that only broadcasts, converts or moves.
 inline Tensor pass_through(const Backward& backward) { return backward.grad; }
+
+// `x` with a tape node of its own, so that a gradient by it is a partial one.
+Tensor alias(const Tensor& x);
+
+// A differentiable gradient for an operation whose own kernels have none: that of the equal `composed(inputs)`.
+Tensor gradient_through(const Backward& backward, Tensors inputs,
+                        const std::function<Tensor(const Tensors&)>& composed);
 
 // Gives `target` a new value of its own shape and dtype, as `+=` does.
 void overwrite(std::string_view op, Tensor& target, Tensor value);

@@ -41,6 +41,7 @@ std::FILE* open(const wchar_t* path, const char* mode) {
 void* allocate(std::int64_t bytes) { return _aligned_malloc(bytes, vector_alignment); }
 void release(void* memory, std::int64_t) { _aligned_free(memory); }
 bool sync(std::FILE* file) { return std::fflush(file) == 0 && _commit(_fileno(file)) == 0; }
+bool seek(std::FILE* file, std::int64_t position) { return _fseeki64(file, position, SEEK_SET) == 0; }
 std::int64_t process_id() { return GetCurrentProcessId(); }
 void watch_for_fork() {}
 
@@ -91,6 +92,7 @@ void release(void* memory, std::int64_t bytes) {
 }
 
 bool sync(std::FILE* file) { return std::fflush(file) == 0 && fsync(fileno(file)) == 0; }
+bool seek(std::FILE* file, std::int64_t position) { return fseeko(file, position, SEEK_SET) == 0; }
 
 std::int64_t process_id() { return getpid(); }
 

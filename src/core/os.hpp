@@ -23,6 +23,8 @@ std::FILE* open(const wchar_t* path, const char* mode);
 
 // Waits until the file's contents are on the disk. False on failure, with `errno` set.
 bool sync(std::FILE* file);
+// False on failure, with `errno` set.
+bool seek(std::FILE* file, std::int64_t position);
 
 std::int64_t process_id();
 

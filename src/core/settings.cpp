@@ -45,6 +45,7 @@ std::function<void(std::string_view)>& log_callback() {
 
 Settings& settings() {
   static Settings instance{.eager = flag_from_environment("FRIT_EAGER"),
+                           .detect_nan = flag_from_environment("FRIT_DETECT_NAN"),
                            .dump = flag_from_environment("FRIT_DUMP"),
                            .strict = flag_from_environment("FRIT_STRICT"),
                            .deterministic = flag_from_environment("FRIT_DETERMINISTIC"),
@@ -54,6 +55,7 @@ Settings& settings() {
 }
 
 void set_eager(bool on) { settings().eager = on; }
+void set_detect_nan(bool on) { settings().detect_nan = on; }
 void set_dump(bool on) { settings().dump = on; }
 void set_strict(bool on) { settings().strict = on; }
 void set_deterministic(bool on) { settings().deterministic = on; }

@@ -10,6 +10,7 @@ namespace frit {
 
 struct Settings {
   std::atomic<bool> eager;
+  std::atomic<bool> detect_nan;
   std::atomic<bool> dump;
   std::atomic<bool> strict;
   std::atomic<bool> deterministic;

@@ -108,7 +108,7 @@ Shape permuted(const Shape& values, const Shape& axes) {
 std::size_t normalize_axis(std::string_view op, std::int64_t axis, std::size_t rank) {
   const auto count = static_cast<std::int64_t>(rank);
   if (axis < -count || axis >= count)
-    fail<ShapeError>(op, ": axis ", axis, " is out of range for ", rank, " dimensions");
+    fail<AxisError>(op, ": axis ", axis, " is out of range for ", rank, " dimensions");
   return static_cast<std::size_t>(axis < 0 ? axis + count : axis);
 }
 

@@ -6,8 +6,9 @@
 #include "core/text.hpp"
 #include "frit/data.hpp"
 #include "frit/ops/creation.hpp"
+#include "frit/ops/indexing.hpp"
 #include "frit/ops/manipulation.hpp"
-#include "random/key.hpp"
+#include "random/generator.hpp"
 
 namespace frit::data {
 namespace {
@@ -38,7 +39,7 @@ DataLoader::DataLoader(TensorDataset dataset, const DataLoaderOptions& options)
   if (options.seed) {
     seed_ = *options.seed;
   } else if (options.shuffle) {
-    const random::Key key = random::next_key();
+    const ops::RandomKey key = random::next_key();
     seed_ = engine_for(key.seed, key.stream)();
   }
 }

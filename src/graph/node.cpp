@@ -18,6 +18,7 @@ NodeRef make_view(const NodeRef& node, const Layout& layout) {
   view->order = next_order();
   view->attributes.append(layout.strides.begin(), layout.strides.end());
   if (layout.partial) view->scalars.push_back(numel(layout.shape) == 0 ? 0 : layout.offset);
+  if (layout.partial && is_complex(base->dtype)) view->scalars.push_back(2 * view->scalars[0].as<std::int64_t>());
   view->inputs.push_back(std::move(base));
   return view;
 }
@@ -29,7 +30,7 @@ NodeRef make_ready(const Shape& shape, DType dtype, Device device, kernel::Buffe
 }
 
 const Op& part_op() {
-  static constexpr Op op{"part"};
+  static constexpr Op op{"part", Complex::Converts};
   return op;
 }
 

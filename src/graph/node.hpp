@@ -10,9 +10,17 @@
 
 namespace frit::graph {
 
+// How an operation takes complex numbers. Plans hold those as two real values, so back ends never see one.
+enum class Complex : std::uint8_t {
+  Refused,
+  Componentwise,  // It is lowered once for the real parts, and once for the imaginary ones.
+  Converts,       // It joins or picks the parts.
+};
+
 // What a node computes. Operations live for the whole program, so an address identifies one.
 struct Op {
   std::string_view name;
+  Complex complex = Complex::Refused;
 };
 
 enum class State : std::uint8_t {
@@ -43,7 +51,9 @@ struct Node final : detail::Counted {
   Shape shape;
   SmallVector<NodeRef, 3> inputs;  // Dropped once the node is ready.
   Attributes attributes;           // Part of a plan's key. For a view, its strides.
-  Scalars scalars;  // Free to change between runs of a plan. For a view of a part of its base, the offset.
+  // Free to change between runs of a plan. For a view of a part of its base, the offset; if that is complex, also the
+  // offset in real numbers.
+  Scalars scalars;
 
   [[nodiscard]] bool is(State expected) const { return state.load(std::memory_order_acquire) == expected; }
   [[nodiscard]] std::int64_t bytes() const { return numel(shape) * static_cast<std::int64_t>(item_size(dtype)); }
@@ -69,7 +79,7 @@ NodeRef make_view(const NodeRef& node, const Layout& layout);
 
 NodeRef make_ready(const Shape& shape, DType dtype, Device device, kernel::BufferRef buffer);
 
-// The operation that picks result attributes[0] from a tuple.
+// The operation that picks result attributes[0] from a tuple, or that part of a complex tensor.
 const Op& part_op();
 
 // Numbers nodes across all threads, so that sorting by it puts inputs first.

@@ -23,7 +23,7 @@ std::string quoted(const fs::path& path) {
 InputFile::InputFile(std::string_view op, const fs::path& path)
     : context_(text(op, ": ", quoted(path), ": ")), file_(nullptr, std::fclose) {
   std::error_code error;
-  remaining_ = static_cast<std::int64_t>(fs::file_size(path, error));
+  remaining_ = size_ = static_cast<std::int64_t>(fs::file_size(path, error));
   if (error) refuse(error.message());
   file_.reset(os::open(path.c_str(), "rb"));
   if (!file_) refuse(last_error());
@@ -35,6 +35,12 @@ void InputFile::read(void* target, std::int64_t bytes) {
     refuse(std::ferror(file_.get()) != 0 ? last_error() : "the file ends too early; it may be truncated");
   }
   remaining_ -= bytes;
+}
+
+void InputFile::seek(std::uint64_t position) {
+  if (position > static_cast<std::uint64_t>(size_)) refuse("the file ends too early; it may be truncated");
+  if (!os::seek(file_.get(), static_cast<std::int64_t>(position))) refuse(last_error());
+  remaining_ = size_ - static_cast<std::int64_t>(position);
 }
 
 int InputFile::peek() { return std::ungetc(std::fgetc(file_.get()), file_.get()); }

@@ -14,12 +14,15 @@ using FileHandle = std::unique_ptr<std::FILE, int (*)(std::FILE*)>;
 
 std::string quoted(const std::filesystem::path& path);
 
-// A regular file that is read from start to end.
+// A regular file that is read.
 class InputFile {
  public:
   InputFile(std::string_view op, const std::filesystem::path& path);
 
   [[nodiscard]] std::int64_t remaining() const { return remaining_; }
+  [[nodiscard]] std::int64_t size() const { return size_; }
+  // Raises if the file has no such place.
+  void seek(std::uint64_t position);
   // Raises if the file ends first.
   void read(void* target, std::int64_t bytes);
   // The next byte, which is not consumed, or -1.
@@ -33,6 +36,7 @@ class InputFile {
  private:
   std::string context_;
   FileHandle file_;
+  std::int64_t size_ = 0;
   std::int64_t remaining_ = 0;
 };
 

@@ -80,12 +80,11 @@ class Source {
 
 struct ElementType {
   std::uint8_t code;
-  std::int64_t size;
   DType dtype;
 };
 
 constexpr std::array<ElementType, 6> element_types{
-    {{0x08, 1, uint8}, {0x09, 1, int32}, {0x0B, 2, int32}, {0x0C, 4, int32}, {0x0D, 4, float32}, {0x0E, 8, float64}}};
+    {{0x08, uint8}, {0x09, int8}, {0x0B, int16}, {0x0C, int32}, {0x0D, float32}, {0x0E, float64}}};
 
 std::uint32_t big_endian(const std::uint8_t* bytes, std::int64_t size) {
   std::uint32_t value = 0;
@@ -104,7 +103,8 @@ Tensor read_idx(const std::filesystem::path& path) {
   if (type == element_types.end() || magic[0] != 0 || magic[1] != 0) file.refuse("it is not an IDX file");
   if (magic[3] > max_rank) file.refuse("it has ", magic[3], " dimensions; the most is ", max_rank);
   Shape shape;
-  auto claimed = static_cast<double>(type->size);
+  const auto width = static_cast<std::int64_t>(item_size(type->dtype));
+  auto claimed = static_cast<double>(width);
   while (shape.size() < magic[3]) {
     const std::vector<std::uint8_t> size = source.read(4);
     if (size.size() < 4) file.refuse("the header ends too early; the file may be truncated");
@@ -116,21 +116,12 @@ Tensor read_idx(const std::filesystem::path& path) {
   };
   if (claimed > static_cast<double>(source.most_remaining())) too_short();
   check_shape("read_idx", shape);
-  std::vector<std::uint8_t> data = source.read(numel(shape) * type->size);
-  if (std::ssize(data) < numel(shape) * type->size) too_short();
+  std::vector<std::uint8_t> data = source.read(numel(shape) * width);
+  if (std::ssize(data) < numel(shape) * width) too_short();
   if (!source.read(1).empty()) file.refuse("there is more data than shape ", shape, " holds");
 
-  if (type->size == static_cast<std::int64_t>(item_size(type->dtype))) {
-    for (auto item = data.begin(); type->size > 1 && item != data.end(); item += type->size)
-      std::reverse(item, item + type->size);
-    return ops::upload(data.data(), shape, type->dtype, Device());
-  }
-  std::vector<std::int32_t> values(numel(shape));
-  const auto unused_bits = static_cast<int>(32 - 8 * type->size);
-  for (std::int64_t i = 0; i < std::ssize(values); ++i) {
-    values[i] = static_cast<std::int32_t>(big_endian(&data[i * type->size], type->size) << unused_bits) >> unused_bits;
-  }
-  return ops::upload(values.data(), shape, int32, Device());
+  for (auto item = data.begin(); width > 1 && item != data.end(); item += width) std::reverse(item, item + width);
+  return ops::upload(data.data(), shape, type->dtype, Device());
 }
 
 }  // namespace frit

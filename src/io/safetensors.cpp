@@ -20,14 +20,22 @@ static_assert(std::endian::native == std::endian::little);
 constexpr std::uint64_t max_header_bytes = 100'000'000;
 constexpr int max_header_depth = 8;
 constexpr std::string_view metadata_key = "__metadata__";
-constexpr std::array<std::pair<DType, std::string_view>, 8> dtype_names{{{bool_, "BOOL"},
-                                                                         {uint8, "U8"},
-                                                                         {int32, "I32"},
-                                                                         {int64, "I64"},
-                                                                         {float16, "F16"},
-                                                                         {bfloat16, "BF16"},
-                                                                         {float32, "F32"},
-                                                                         {float64, "F64"}}};
+constexpr std::array<std::pair<DType, std::string_view>, 16> dtype_names{{{bool_, "BOOL"},
+                                                                          {int8, "I8"},
+                                                                          {int16, "I16"},
+                                                                          {int32, "I32"},
+                                                                          {int64, "I64"},
+                                                                          {uint8, "U8"},
+                                                                          {uint16, "U16"},
+                                                                          {uint32, "U32"},
+                                                                          {uint64, "U64"},
+                                                                          {float8_e4m3fn, "F8_E4M3"},
+                                                                          {float8_e5m2, "F8_E5M2"},
+                                                                          {float16, "F16"},
+                                                                          {bfloat16, "BF16"},
+                                                                          {float32, "F32"},
+                                                                          {float64, "F64"},
+                                                                          {complex64, "C64"}}};
 
 struct Entry {
   std::string name;
@@ -118,6 +126,8 @@ void save(const StateDict& tensors, const std::filesystem::path& path) {
   for (const auto& [name, tensor] : ordered) {
     if (name == metadata_key) fail<ValueError>("save: the name ", metadata_key, " is reserved");
     if (!tensor.defined()) fail<ValueError>("save: tensor '", name, "' is undefined");
+    if (tensor.dtype() == complex128)
+      fail<DTypeError>("save: tensor '", name, "' is complex128, which safetensors lacks; use save_npz");
   }
   // Widest first, so that every tensor is aligned.
   std::ranges::stable_sort(ordered, std::ranges::greater(),

@@ -60,7 +60,10 @@ class Backend {
   // `slots` is the number of slots that the launches name; the workspace comes after them.
   virtual std::unique_ptr<Executable> compile(std::vector<Batch> batches, int slots) = 0;
   virtual void synchronize() = 0;
-  // Whether a kernel has met a bad index since the last call. Waits for the kernels that check indices.
+  // Waits also for what other libraries have started on the device.
+  virtual void synchronize_with_others() { synchronize(); }
+  // Whether a kernel has met a bad index since the last call. Waits for the kernels that check indices. Raises what a
+  // user's function has thrown.
   virtual bool take_fault() = 0;
 };
 
@@ -80,6 +83,8 @@ struct Precompiler {
 Precompiler cuda_precompiler();
 
 // Whether tensors of `dtype` can live on `device`.
-constexpr bool supports(Device device, DType dtype) { return dtype != float64 || device.kind() != DeviceKind::WebGpu; }
+constexpr bool supports(Device device, DType dtype) {
+  return (dtype != float64 && dtype != complex128) || device.kind() != DeviceKind::WebGpu;
+}
 
 }  // namespace frit::kernel

@@ -78,7 +78,8 @@ class Formula::Parser {
     }
     double number = 0;  // from_chars also reads "inf" and a minus sign.
     const auto [end, error] = std::from_chars(rest_.data(), rest_.data() + rest_.size(), number);
-    if (error == std::errc()) {
+    const bool starts_a_name = end != rest_.data() + rest_.size() && std::isalpha(*end) != 0;
+    if (error == std::errc() && !starts_a_name) {
       rest_.remove_prefix(end - rest_.data());
       return target_.add({.kind = Term::Kind::Literal, .literal = number});
     }
@@ -156,6 +157,15 @@ Formula Formula::derivative(int input, std::string_view body) const {
   Parser parser(result, body);
   parser.bind_inputs();
   result.prune(body.empty() ? result.chain_rule(*this, input) : parser.body());
+  return result;
+}
+
+Formula Formula::transposed(int input) const {
+  Formula result = *this;
+  result.inputs_.insert(result.inputs_.end(), {"y", "g"});
+  for (Term& term : result.terms_) {
+    if (term.kind == Term::Kind::Input && term.args[0] == input) term.args[0] = arity() + 1;
+  }
   return result;
 }
 

@@ -32,6 +32,9 @@ class Formula {
   // is cheaper or more stable; if it is empty, the chain rule is applied to the primitives' derivatives.
   [[nodiscard]] Formula derivative(int input, std::string_view body = {}) const;
 
+  // The same for an input that the formula is linear in. That is the formula itself, with `g` in the input's place.
+  [[nodiscard]] Formula transposed(int input) const;
+
   // Removes the inputs that are never read, and returns the former numbers of those that stay.
   std::vector<int> drop_unused_inputs();
 

@@ -2,9 +2,12 @@
 
 #include <array>
 #include <cstdint>
+#include <functional>
+#include <span>
 #include <variant>
 
 #include "core/shape.hpp"
+#include "kernel/primitive.hpp"
 
 // The operations that have hand-tuned kernels.
 namespace frit::kernel {
@@ -68,7 +71,47 @@ struct Attention {
   [[nodiscard]] double dropout_scale() const { return dropout < 1 ? 1 / (1 - dropout) : 0; }
 };
 
-using Heavy = std::variant<Matmul, Convolution, MaxPool, Attention>;
+// The running totals along the middle axis of a dense [outer, length, inner] tensor of a wide dtype.
+struct Scan {
+  Prim prim = Prim::Add;
+  std::int64_t outer = 0, length = 0, inner = 0;
+};
+
+// Dense int32 or int64 keys [rows, length] -> the int64 positions that sort each row. Equal keys keep their order.
+struct ArgSort {
+  static constexpr std::int64_t longest = INT32_MAX;
+  std::int64_t rows = 0, length = 0;
+};
+
+// A user's kernel, on dense inputs and outputs.
+struct Custom {
+  static constexpr std::size_t most_inputs = 16;
+  static constexpr std::size_t most_outputs = 8;
+
+  struct Buffer {
+    void* data;
+    Shape shape;
+    DType dtype;
+  };
+  struct Text {
+    std::string header, body;
+  };
+  struct Source {
+    std::string name;
+    std::vector<std::string> inputs, outputs, scalars;
+    Text wgsl, cuda;
+    // Gets the inputs followed by the outputs, and the scalars.
+    std::function<void(std::span<const Buffer>, std::span<const Scalar>)> cpu;
+  };
+
+  const Source* source = nullptr;
+  std::vector<Shape> shapes;  // Of the inputs, then of the outputs.
+  int first_scalar = 0;       // Among the run's parameters.
+  std::vector<DType> scalars;
+  std::int64_t threads = 0, group_size = 0;
+};
+
+using Heavy = std::variant<Matmul, Convolution, MaxPool, Attention, Scan, ArgSort, Custom>;
 
 // The dense layout of an NCHW shape with the channels innermost.
 inline Strides channels_last_strides(const Shape& shape) {

@@ -73,10 +73,10 @@ int Launch::add(const Instruction& instruction) {
   return static_cast<int>(program.size()) - 1;
 }
 
-int Launch::add(Code code, Operand operand, std::array<int, 3> args) {
+int Launch::add(Code code, Operand operand, std::array<int, 3> args, Prim prim) {
   const DType dtype = operand.dtype;
   operands.push_back(std::move(operand));
-  return add({.code = code, .dtype = dtype, .args = args, .ref = static_cast<int>(operands.size()) - 1});
+  return add({.code = code, .dtype = dtype, .prim = prim, .args = args, .ref = static_cast<int>(operands.size()) - 1});
 }
 
 void Launch::prune() {
@@ -94,9 +94,9 @@ void Launch::prune() {
     if (!needed[i]) continue;
     Instruction instruction = old_program[i];
     for (int& arg : instruction.args) arg = arg < 0 ? arg : moved_to[arg];
-    moved_to[i] = instruction.has_operand()
-                      ? add(instruction.code, std::move(old_operands[instruction.ref]), instruction.args)
-                      : add(instruction);
+    moved_to[i] = instruction.has_operand() ? add(instruction.code, std::move(old_operands[instruction.ref]),
+                                                  instruction.args, instruction.prim)
+                                            : add(instruction);
   }
 }
 
@@ -137,7 +137,7 @@ Schedule::Schedule(const Launch& launch) : level(launch.program.size(), Level::U
       pass[i] = std::max(pass[i], pass[arg]);
     }
     if (instruction.has_operand()) level[i] = std::max(level[i], level_of(launch, launch.operands[instruction.ref]));
-    if (instruction.code == Code::Head || instruction.code == Code::AddAt) level[i] = Level::Element;
+    if (instruction.code == Code::Head || instruction.code > Code::Store) level[i] = Level::Element;
     if (instruction.code == Code::Store) level[i] = std::max(level[i], launch.reduces() ? Level::Row : Level::Element);
     if (instruction.code == Code::Reduce) {
       level[i] = Level::Row;
@@ -154,9 +154,11 @@ bool Schedule::is_sink(const Launch& launch, std::size_t instruction, int curren
 }
 
 std::string describe(const Launch& launch) {
-  static constexpr std::array<std::string_view, 12> code_names{
-      "literal", "param", "fault", "index", "load", "head", "load_at", "", "cast", "reduce ", "store", "add_at"};
-  static constexpr std::array<std::string_view, 4> head_names{"matmul", "convolution", "max_pool", "attention"};
+  static constexpr std::array<std::string_view, 14> code_names{
+      "literal", "param", "fault",   "index",   "load",  "head",     "load_at",
+      "",        "cast",  "bitcast", "reduce ", "store", "store_at", "combine_at "};
+  static constexpr std::array<std::string_view, 7> head_names{"matmul", "convolution", "max_pool",       "attention",
+                                                              "scan",   "argsort",     "a user's kernel"};
   std::string out = text("kernel over ", launch.domain, " for ", launch.name);
   if (launch.reduces()) out += text(", rows of ", launch.row_length());
   if (launch.head) {
@@ -168,7 +170,8 @@ std::string describe(const Launch& launch) {
     const Instruction& instruction = launch.program[i];
     out += instruction.writes() ? "\n  " : text("\n  %", i, ": ", instruction.dtype, " = ");
     out += code_names[static_cast<std::size_t>(instruction.code)];
-    if (instruction.code == Code::Apply || instruction.code == Code::Reduce) out += info(instruction.prim).name;
+    if (instruction.code == Code::Apply || instruction.code == Code::Reduce || instruction.code == Code::CombineAt)
+      out += info(instruction.prim).name;
     if (instruction.code == Code::Literal) out += text(" ", instruction.literal.as<double>());
     if (instruction.code == Code::Param) out += text(" ", instruction.ref);
     if (instruction.has_operand()) out += " " + describe(launch.operands[instruction.ref]);

@@ -33,7 +33,7 @@ struct Operand {
   DType dtype = float32;
   Strides strides;
   Offset offset;
-  std::int64_t step = 0;   // What one unit of a computed index adds, for `LoadAt` and `AddAt`.
+  std::int64_t step = 0;   // What one unit of a computed index adds, where there is one.
   std::int64_t bytes = 0;  // The size of the value that the buffer holds.
   friend bool operator==(const Operand&, const Operand&) = default;
 };
@@ -47,10 +47,12 @@ enum class Code : std::uint8_t {
   Head,    // A result of the launch's head, laid out as operand `ref` says.
   LoadAt,  // From operand `ref`, moved by the index args[0].
   Apply,
-  Cast,    // To a narrow dtype, this rounds or wraps.
-  Reduce,  // args[0] over the reduced axes, with `prim`.
-  Store,   // args[0] to operand `ref`.
-  AddAt,   // Adds args[0] to operand `ref`, moved by the index args[1].
+  Cast,       // To a narrow dtype, this rounds or wraps.
+  Bitcast,    // The stored bits of args[0], which has the dtype `ref`.
+  Reduce,     // args[0] over the reduced axes, with `prim`.
+  Store,      // args[0] to operand `ref`.
+  StoreAt,    // args[0] to operand `ref`, moved by the index args[1]. Points with one target store the same value.
+  CombineAt,  // Combines args[0] by `prim` with operand `ref`, moved by the index args[1].
 };
 
 // One step of a kernel program. Its value is held in `widened(dtype)`.
@@ -62,7 +64,7 @@ struct Instruction {
   int ref = -1;
   Scalar literal;
 
-  [[nodiscard]] bool writes() const { return code == Code::Store || code == Code::AddAt; }
+  [[nodiscard]] bool writes() const { return code >= Code::Store; }
   [[nodiscard]] bool has_operand() const { return (code >= Code::Index && code <= Code::LoadAt) || writes(); }
   [[nodiscard]] bool touches_buffer() const { return code == Code::Load || code == Code::LoadAt || writes(); }
   [[nodiscard]] bool checks_index() const { return code == Code::Apply && prim == Prim::CheckIndex; }
@@ -112,7 +114,7 @@ struct Launch {
   }
 
   int add(const Instruction& instruction);
-  int add(Code code, Operand operand, std::array<int, 3> args = {-1, -1, -1});
+  int add(Code code, Operand operand, std::array<int, 3> args = {-1, -1, -1}, Prim prim = Prim::Add);
   // Removes instructions and operands that no write depends on.
   void prune();
   // Sorts the axes for locality, with those in `reduced` last, and joins the contiguous ones.

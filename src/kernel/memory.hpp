@@ -23,7 +23,7 @@ class MemoryPool;
 class Buffer final : public detail::Counted {
  public:
   Buffer(Block block, MemoryPool& pool) : block_(block), pool_(&pool) {}
-  // Host memory that belongs to someone else, and is only read.
+  // Memory that belongs to someone else, and is only read.
   Buffer(const void* memory, std::int64_t bytes, std::function<void()> release);
   ~Buffer() override;
 

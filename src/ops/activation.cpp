@@ -1,6 +1,6 @@
 #include "autograd/tape.hpp"
 #include "core/dtype.hpp"
-#include "frit/ops/functional.hpp"
+#include "frit/ops.hpp"
 #include "ops/autocast.hpp"
 #include "ops/formula_op.hpp"
 #include "ops/softmax.hpp"
@@ -95,7 +95,14 @@ Tensor along_axis(const Operation& op, const Operation& gradient, const Tensor& 
   const auto mask =
       static_cast<std::int64_t>(axis_bit(normalize_axis(op.name, axis, std::max<std::size_t>(x.shape().size(), 1))));
   const Tensor y = Record(op, x.shape(), autocast_wide(x.dtype())).input(x).attribute(mask).submit();
-  return autograd::differentiable(op.name, y, {x}, {y}, [&gradient, mask](const autograd::Backward& backward) {
+  return autograd::differentiable(op.name, y, {x}, {y}, [&gradient, mask, axis](const autograd::Backward& backward) {
+    if (is_grad_enabled()) {
+      const Tensor result = backward.saved[0].to(widened(backward.grad.dtype()));
+      const Tensor g = backward.grad.to(result.dtype());
+      const Axes axes = g.ndim() == 0 ? Axes() : Axes(axis);
+      return &gradient == &softmax_gradient ? result * (g - sum(g * result, axes, {true}))
+                                            : g - exp(result) * sum(g, axes, {true});
+    }
     return Record(gradient, backward.input_shape, backward.grad.dtype())
         .inputs({backward.saved[0], backward.grad})
         .attribute(mask)

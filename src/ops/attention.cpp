@@ -60,6 +60,29 @@ double scale_for(const Tensor& query, const AttentionOptions& options) {
   return options.scale.value_or(1 / std::sqrt(std::max(static_cast<double>(query.size(-1)), 1.0)));
 }
 
+std::int64_t heads_of(const Tensor& x) { return x.ndim() > 2 ? x.size(-3) : 1; }
+
+// Gives each of `heads` query heads its own view of the head that it shares.
+Tensor repeat_heads(const Tensor& x, std::int64_t heads) {
+  if (heads_of(x) == 1 || heads_of(x) >= heads) return x;
+  Shape shape = x.shape();
+  shape.insert(shape.end() - 2, heads / heads_of(x));
+  return flatten(broadcast_to(expand_dims(x, -3), shape), -4, -3);
+}
+
+// The same gradient from whole matrices of scores, so that it has derivatives of its own.
+Tensor composed_gradient(const autograd::Backward& backward, const Shape& attributes) {
+  if (std::bit_cast<double>(attributes[3]) > 0)
+    fail<AutogradError>(name, ": with dropout there is no second or forward derivative");
+  const DType wide = widened(backward.grad.dtype());
+  AttentionOptions options{
+      .attn_mask = backward.saved[5], .is_causal = attributes[0] != 0, .scale = std::bit_cast<double>(attributes[2])};
+  return autograd::gradient_through(
+      backward, {backward.saved.begin(), backward.saved.begin() + 3}, [&](const Tensors& in) {
+        return matmul(attention_weights(in[0], in[1], options), repeat_heads(in[2].to(wide), heads_of(in[0])));
+      });
+}
+
 // On four-dimensional operands of one dtype.
 Tensor flash_attention(const Tensor& query, const Tensor& key, const Tensor& value, const AttentionOptions& options) {
   const Tensor& mask = options.attn_mask;
@@ -76,6 +99,7 @@ Tensor flash_attention(const Tensor& query, const Tensor& key, const Tensor& val
           .submit_tuple({{shape, dtype}, {reduced_shape(query.shape(), axis_bit(3)), widened(dtype)}});
   const Tensor output = permute_dims(results[0], swap_heads);
   const auto rule = [attributes, dtype](const autograd::Backward& backward) {
+    if (is_grad_enabled()) return composed_gradient(backward, attributes);
     const auto part = [&](std::size_t i) {
       return Record::Part{permuted(backward.saved[i].shape(), swap_heads), dtype};
     };
@@ -89,16 +113,6 @@ Tensor flash_attention(const Tensor& query, const Tensor& key, const Tensor& val
   };
   return autograd::differentiable(name, output, {query, key, value},
                                   {query, key, value, output, results[1], mask, seeds}, rule);
-}
-
-std::int64_t heads_of(const Tensor& x) { return x.ndim() > 2 ? x.size(-3) : 1; }
-
-// Gives each of `heads` query heads its own view of the head that it shares.
-Tensor repeat_heads(const Tensor& x, std::int64_t heads) {
-  if (heads_of(x) == 1 || heads_of(x) >= heads) return x;
-  Shape shape = x.shape();
-  shape.insert(shape.end() - 2, heads / heads_of(x));
-  return flatten(broadcast_to(expand_dims(x, -3), shape), -4, -3);
 }
 
 // The shape of the scores, with at least three dimensions.

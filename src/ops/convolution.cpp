@@ -41,6 +41,24 @@ constexpr Operation forward_op{{"conv2d"}, lower_pass<Pass::Forward>};
 constexpr Operation input_gradient{{"conv2d input gradient"}, lower_pass<Pass::InputGradient>};
 constexpr Operation weight_gradient{{"conv2d weight gradient"}, lower_pass<Pass::WeightGradient>};
 
+// The three passes are the partial derivatives of one trilinear form, so each one's gradients are the other two.
+Tensor gradient_pass(const Operation& op, const Tensor& a, const Tensor& b, const Shape& shape,
+                     const Shape& attributes) {
+  const Tensor result =
+      Record(op, shape, result_type(a.dtype(), b.dtype())).inputs({a, b}).attributes(attributes).submit();
+  return autograd::differentiable(
+      op.name, result, {a, b}, {a, b}, [&op, attributes](const autograd::Backward& backward) {
+        const Tensor& g = backward.grad;
+        const Tensor& other = backward.saved[1 - backward.input];
+        const auto pass = [&](const Operation& next, const Tensor& first, const Tensor& second) {
+          return gradient_pass(next, first, second, backward.input_shape, attributes);
+        };
+        if (&op == &forward_op) return pass(backward.input == 0 ? input_gradient : weight_gradient, g, other);
+        if (backward.input == 1) return pass(&op == &input_gradient ? weight_gradient : input_gradient, other, g);
+        return &op == &input_gradient ? pass(forward_op, g, other) : pass(forward_op, other, g);
+      });
+}
+
 Window window_for(const Shape& images, const Shape& weight, const Conv2dOptions& options) {
   const Padding& padding = options.padding;
   Window window{.size = {weight[2], weight[3]},
@@ -102,16 +120,13 @@ Tensor conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias, const C
                 result_type(result_type(x.dtype(), weight.dtype()), bias.defined() ? bias.dtype() : bool_));
   record.inputs({x, weight}).attributes(attributes);
   if (bias.defined()) record.input(planes);
-  return autograd::differentiable("conv2d", record.submit(), {x, weight, planes},
-                                  {if_needed_by(x, weight), if_needed_by(weight, x)},
-                                  [attributes](const autograd::Backward& backward) {
-                                    if (backward.input == 2) return backward.grad;
-                                    return Record(backward.input == 0 ? input_gradient : weight_gradient,
-                                                  backward.input_shape, backward.grad.dtype())
-                                        .inputs({backward.grad, backward.saved[backward.input]})
-                                        .attributes(attributes)
-                                        .submit();
-                                  });
+  return autograd::differentiable(
+      "conv2d", record.submit(), {x, weight, planes}, {if_needed_by(x, weight), if_needed_by(weight, x)},
+      [attributes](const autograd::Backward& backward) {
+        if (backward.input == 2) return backward.grad;
+        return gradient_pass(backward.input == 0 ? input_gradient : weight_gradient, backward.grad,
+                             backward.saved[backward.input], backward.input_shape, attributes);
+      });
 }
 
 }  // namespace frit

@@ -1,8 +1,10 @@
 #include "frit/ops/creation.hpp"
 
+#include <algorithm>
 #include <cmath>
 
 #include "core/dtype.hpp"
+#include "frit/ops/complex.hpp"
 #include "frit/ops/elementwise.hpp"
 #include "frit/ops/manipulation.hpp"
 #include "ops/creation.hpp"
@@ -49,7 +51,8 @@ constexpr Operation arange_op{
 constexpr Operation linspace_op{
     {"linspace"}, [](const Operation&, Builder& builder, const Call& call) -> Values {
       static const Formula formula("start, stop, step, last, i",
-                                   "where(i + i <= last, start + step * i, stop - step * (last - i))");
+                                   "where(i == 0, start, where(i == last, stop, where(i + i <= last, start + step * i, "
+                                   "stop - step * (last - i))))");
       Values operands = call.scalars;
       operands.push_back(plan::positions(call.shape, 1));
       return {builder.map(formula, call.dtype, std::move(operands), is_floating(call.dtype) ? call.dtype : float32)};
@@ -63,6 +66,11 @@ void check_size(std::string_view op, std::span<const std::byte> bytes, const Sha
   }
 }
 
+TensorOptions of_parts(std::string_view op, DType dtype, const TensorOptions& options) {
+  check_placement(op, options.device.value_or(default_device()), dtype);
+  return {component(dtype), options.device};
+}
+
 TensorOptions like(const Tensor& x, const TensorOptions& options) {
   return {options.dtype.value_or(x.dtype()), options.device.value_or(x.device()), options.requires_grad};
 }
@@ -72,9 +80,12 @@ TensorOptions like(const Tensor& x, const TensorOptions& options) {
 Tensor full(const Shape& shape, Scalar value, const TensorOptions& options) {
   const DType dtype = options.dtype.value_or(value.dtype());
   check_fits("full", value, dtype);
-  return as_leaf(
-      new_tensor(full_op, shape, dtype, options).scalar(dtype == bool_ ? Scalar(value.as<bool>()) : value).submit(),
-      options);
+  if (is_complex(dtype)) {
+    const TensorOptions parts = of_parts("full", dtype, options);
+    return as_leaf(make_complex(full(shape, value.as<double>(), parts), full(shape, value.imag(), parts)), options);
+  }
+  if (dtype == bool_) value = value.as<bool>() || value.imag() != 0;
+  return as_leaf(new_tensor(full_op, shape, dtype, options).scalar(value).submit(), options);
 }
 
 Tensor zeros(const Shape& shape, const TensorOptions& options) { return full(shape, 0.0, options); }
@@ -88,23 +99,33 @@ Tensor ones_like(const Tensor& x, const TensorOptions& options) { return full_li
 Tensor arange(Scalar stop, const TensorOptions& options) { return arange(0, stop, 1, options); }
 
 Tensor arange(Scalar start, Scalar stop, Scalar step, const TensorOptions& options) {
-  const DType usual = result_type(result_type(start.dtype(), stop.dtype()), result_type(step.dtype(), int64));
-  const long double count =
-      std::ceil(usual == int64 ? (stop.as<long double>() - start.as<long double>()) / step.as<long double>()
-                               : (stop.as<double>() - start.as<double>()) / step.as<double>());
-  if (!(std::abs(count) < 0x1p62)) {
+  const DType usual = std::max({start.dtype(), stop.dtype(), step.dtype(), int64});
+  if (is_complex(usual)) refuse_complex("arange");
+  const long double distance = stop.as<long double>() - start.as<long double>();  // Exact for 64-bit integers.
+  const long double count = std::ceil(is_integer(usual) ? distance / step.as<long double>()
+                                                        : static_cast<double>(distance) / step.as<double>());
+  if (!(count < 0x1p62) || step.as<double>() == 0) {
     fail<ValueError>("arange: cannot count from ", start.as<double>(), " to ", stop.as<double>(), " in steps of ",
                      step.as<double>());
   }
-  const Shape shape{std::max<std::int64_t>(static_cast<std::int64_t>(count), 0)};
+  const Shape shape{static_cast<std::int64_t>(std::max(count, 0.0L))};
   // Fractions are counted in floating point even if the result is to be integers.
   const DType dtype = options.dtype.value_or(usual);
-  const TensorOptions counted{kind_rank(dtype) < kind_rank(usual) ? usual : dtype, options.device};
+  const TensorOptions counted{kind_rank(dtype) < kind_rank(usual) ? usual : component(dtype), options.device};
   return as_leaf(new_tensor(arange_op, shape, usual, counted).scalar(start).scalar(step).submit().to(dtype), options);
 }
 
-Tensor linspace(double start, double stop, std::int64_t count, const TensorOptions& options) {
-  const double step = count > 1 ? (stop - start) / static_cast<double>(count - 1) : 0;
+Tensor linspace(Scalar start, Scalar stop, std::int64_t count, const TensorOptions& options) {
+  const DType dtype = options.dtype.value_or(std::max({start.dtype(), stop.dtype(), float32}));
+  for (const Scalar end : {start, stop}) check_fits("linspace", end, dtype);
+  if (is_complex(dtype)) {
+    const TensorOptions parts = of_parts("linspace", dtype, options);
+    return as_leaf(make_complex(linspace(start.as<double>(), stop.as<double>(), count, parts),
+                                linspace(start.imag(), stop.imag(), count, parts)),
+                   options);
+  }
+  const double step =
+      (stop.as<double>() / 2 - start.as<double>() / 2) / static_cast<double>(std::max<std::int64_t>(count - 1, 1)) * 2;
   return as_leaf(new_tensor(linspace_op, {count}, float32, options)
                      .scalar(start)
                      .scalar(stop)
@@ -115,10 +136,14 @@ Tensor linspace(double start, double stop, std::int64_t count, const TensorOptio
 }
 
 Tensor eye(std::int64_t rows, std::int64_t columns, const TensorOptions& options) {
+  return eye(rows, columns, 0, options);
+}
+
+Tensor eye(std::int64_t rows, std::int64_t columns, std::int64_t offset, const TensorOptions& options) {
   check_shape("eye", {rows, columns});
   const TensorOptions counted{.device = options.device};
-  return as_leaf(
-      (expand_dims(arange(rows, counted), 1) == arange(columns, counted)).to(options.dtype.value_or(float32)), options);
+  const Tensor above = arange(columns, counted) - expand_dims(arange(rows, counted), 1);
+  return as_leaf((above == offset).to(options.dtype.value_or(float32)), options);
 }
 
 Tensor from_bytes(std::span<const std::byte> bytes, const Shape& shape, DType dtype, const TensorOptions& options) {
@@ -133,7 +158,7 @@ Tensor from_bytes(std::span<const std::byte> bytes, const Shape& shape, DType dt
 
 Tensor borrow(std::span<const std::byte> bytes, const Shape& shape, DType dtype, std::function<void()> release) {
   check_size("borrow", bytes, shape, dtype);
-  if (reinterpret_cast<std::uintptr_t>(bytes.data()) % item_size(dtype) != 0) {
+  if (reinterpret_cast<std::uintptr_t>(bytes.data()) % item_size(component(dtype)) != 0) {
     fail<ValueError>("borrow: the memory is not aligned for ", dtype, "; copy it with from_bytes");
   }
   return wrap(graph::make_ready(shape, dtype, Device(),
@@ -142,8 +167,14 @@ Tensor borrow(std::span<const std::byte> bytes, const Shape& shape, DType dtype,
 
 Tensor asarray(std::initializer_list<Scalar> values, const TensorOptions& options) {
   DType usual = values.size() == 0 ? float32 : bool_;
-  for (const Scalar value : values) usual = result_type(usual, value.dtype());
+  for (const Scalar value : values) usual = std::max(usual, value.dtype());
   const DType dtype = options.dtype.value_or(usual);
+  if (is_complex(dtype)) {
+    std::vector<double> pairs;
+    for (const Scalar value : values) pairs.insert(pairs.end(), {value.as<double>(), value.imag()});
+    return from_bytes(std::as_bytes(std::span(pairs)), {std::ssize(values)}, complex128,
+                      {dtype, options.device, options.requires_grad});
+  }
   return with_wide_type(dtype == bool_ ? float64 : dtype, [&]<class T>(T) {
     std::vector<T> converted;
     for (const Scalar value : values) {

@@ -1,5 +1,6 @@
 #include "frit/ops/elementwise.hpp"
 
+#include "core/dtype.hpp"
 #include "ops/formula_op.hpp"
 
 namespace frit {
@@ -18,7 +19,7 @@ Tensor primitive(const Args&... args) {
 
 template <Prim prim>
 Tensor rounded(const Tensor& x) {
-  return is_floating(ops::node_of(x, info(prim).name)->dtype) ? primitive<prim>(x) : x;
+  return is_inexact(ops::node_of(x, info(prim).name)->dtype) ? primitive<prim>(x) : x;
 }
 
 }  // namespace
@@ -27,7 +28,7 @@ Tensor add(const Operand& a, const Operand& b) { return primitive<Prim::Add>(a, 
 Tensor subtract(const Operand& a, const Operand& b) { return primitive<Prim::Subtract>(a, b); }
 Tensor multiply(const Operand& a, const Operand& b) { return primitive<Prim::Multiply>(a, b); }
 Tensor divide(const Operand& a, const Operand& b) { return primitive<Prim::Divide>(a, b); }
-Tensor floor_divide(const Operand& a, const Operand& b) { return primitive<Prim::FloorDivide>(a, b); }
+
 Tensor remainder(const Operand& a, const Operand& b) { return primitive<Prim::Remainder>(a, b); }
 Tensor maximum(const Operand& a, const Operand& b) { return primitive<Prim::Maximum>(a, b); }
 Tensor minimum(const Operand& a, const Operand& b) { return primitive<Prim::Minimum>(a, b); }
@@ -66,10 +67,10 @@ Tensor erf(const Tensor& x) { return primitive<Prim::Erf>(x); }
     static const FormulaOp op(#name, accepts, "x", body, {__VA_ARGS__}); \
     return op(x);                                                        \
   }
-#define FRIT_BINARY(name, accepts, body)                     \
-  Tensor name(const Operand& a, const Operand& b) {          \
-    static const FormulaOp op(#name, accepts, "a, b", body); \
-    return op(a, b);                                         \
+#define FRIT_BINARY(name, accepts, body, ...)                               \
+  Tensor name(const Operand& a, const Operand& b) {                         \
+    static const FormulaOp op(#name, accepts, "a, b", body, {__VA_ARGS__}); \
+    return op(a, b);                                                        \
   }
 
 FRIT_BINARY(greater, Any, "a > b")
@@ -77,6 +78,21 @@ FRIT_BINARY(greater_equal, Any, "a >= b")
 FRIT_BINARY(logical_and, Any, "((a != 0) & (b != 0)) != 0")
 FRIT_BINARY(logical_or, Any, "((a != 0) | (b != 0)) != 0")
 FRIT_BINARY(logical_xor, Any, "(a != 0) != (b != 0)")
+// Squares are summed only where they neither overflow nor vanish, in any dtype.
+FRIT_BINARY(hypot, Floats,
+            "p = maximum(abs(a), abs(b)); r = minimum(abs(a), abs(b)) / p;"
+            "size = where((p > 1e18) | (p < 1e-15) & (p > 0), p * sqrt(1 + r * r), sqrt(a * a + b * b));"
+            "where((abs(a) == inf) | (abs(b) == inf), inf, size)",
+            "where(y == 0, 0, g * (a / where(y == 0, 1, y)))", "where(y == 0, 0, g * (b / where(y == 0, 1, y)))")
+FRIT_BINARY(logaddexp, Floats, "where(a == b, a + 0.6931471805599453, maximum(a, b) + log1p(exp(-abs(a - b))))",
+            "g / (1 + exp(where((a == b) & (abs(a) == inf), 0, b - a)))",
+            "g / (1 + exp(where((a == b) & (abs(a) == inf), 0, a - b)))")
+FRIT_UNARY(signbit, Floats, "copysign(1, x) < 0")
+// One step of Newton's method removes the error that the logarithm's size brings.
+FRIT_UNARY(cbrt, Floats,
+           "r = copysign(exp(log(abs(x)) / 3), x); where((x == 0) | (abs(x) == inf), x, r + (x / (r * r) - r) / 3)",
+           "g / (3 * y * y)")
+FRIT_UNARY(exp2, Floats, "pow(2, x)", "g * y * 0.6931471805599453")
 FRIT_UNARY(logical_not, Any, "x == 0")
 FRIT_UNARY(isnan, Any, "x != x")
 FRIT_UNARY(isinf, Floats, "abs(x) == inf")
@@ -108,12 +124,22 @@ Tensor bitwise_invert(const Tensor& x) {
   return ops::node_of(x, op.name)->dtype == bool_ ? logical_not(x) : op(x);
 }
 
+// With an infinity, the array API standard wants the plain quotient, where Python and NumPy have NaN or -1.
+Tensor floor_divide(const Operand& a, const Operand& b) {
+  static const FormulaOp op("floor_divide", Floats, "a, b",
+                            "where((abs(a) == inf) | (abs(b) == inf), a / b, floor_divide(a, b))", {"0", "0"});
+  const auto is_real = [](const Operand& x) {
+    return is_floating(x.is_number() ? x.number().dtype() : ops::node_of(x.tensor(), op.name)->dtype);
+  };
+  return is_real(a) || is_real(b) ? op(a, b) : primitive<Prim::FloorDivide>(a, b);
+}
+
 Tensor pow(const Operand& a, const Operand& b) {
   if (b.is_number() && !a.is_number()) {
     const DType dtype = ops::node_of(a.tensor(), "pow")->dtype;
     const auto power = b.number().as<double>();
-    if (is_floating(dtype) && power == 2) return square(a.tensor());
-    if (!is_floating(dtype) && b.number().dtype() == int64 && power < 0) {
+    if (is_inexact(dtype) && power == 2 && !is_complex(b.number().dtype())) return square(a.tensor());
+    if (!is_inexact(dtype) && b.number().dtype() == int64 && power < 0) {
       fail<ValueError>("pow: integers have no negative powers; convert the base to float32");
     }
   }
@@ -132,8 +158,16 @@ Tensor clip(const Tensor& x, const std::optional<Operand>& low, const std::optio
                                     {"where(x >= low, g, 0)", "where(x < low, g, 0)"});
   static const FormulaOp from_above("clip", Numbers, "x, high", "minimum(x, high)",
                                     {"where(x <= high, g, 0)", "where(x > high, g, 0)"});
-  const Tensor raised = low ? from_below(x, *low) : x;
-  return high ? from_above(raised, *high) : raised;
+  ops::require_real("clip", x);
+  // A whole number beyond the dtype's range, on the side that it limits, limits nothing.
+  const auto limits = [&](const Operand& bound, bool from_top) {
+    if (!is_integer(x.dtype()) || !bound.is_number() || !is_integer(bound.number().dtype())) return true;
+    const auto number = bound.number().as<long double>();
+    const IntegerInfo range = iinfo(x.dtype());
+    return from_top ? number <= static_cast<long double>(range.max) : number >= static_cast<long double>(range.min);
+  };
+  const Tensor raised = low && limits(*low, false) ? from_below(x, *low) : x;
+  return high && limits(*high, true) ? from_above(raised, *high) : raised;
 }
 
 }  // namespace frit

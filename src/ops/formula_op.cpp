@@ -1,6 +1,7 @@
 #include "ops/formula_op.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include "autograd/tape.hpp"
 #include "core/dtype.hpp"
@@ -15,11 +16,15 @@ using kernel::Formula;
 namespace {
 
 bool fits(Scalar value, DType dtype) {
-  if (dtype != uint8 && dtype != int32 && (dtype != int64 || value.dtype() != float32)) return true;
-  const auto number = value.as<double>();
-  if (dtype == uint8) return number > -1 && number < 256;
-  const double limit = dtype == int32 ? 0x1p31 : 0x1p63;
-  return number >= -limit && number < limit;
+  if (!is_integer(dtype)) return true;
+  const IntegerInfo limits = iinfo(dtype);
+  if (value.dtype() == uint64) return dtype == uint64;
+  if (value.dtype() == float32) {
+    const double whole = std::trunc(value.as<double>());
+    return whole >= static_cast<double>(limits.min) && whole < static_cast<double>(limits.max) + 1;
+  }
+  const auto number = value.as<std::int64_t>();
+  return number < 0 ? number >= limits.min : static_cast<std::uint64_t>(number) <= limits.max;
 }
 
 // PyTorch's list, as far as it is element-wise.
@@ -38,13 +43,17 @@ bool root_yields_bool(const Formula& formula) {
 }  // namespace
 
 void check_fits(std::string_view op, Scalar value, DType dtype) {
+  if (is_complex(value.dtype()) && !is_complex(dtype) && dtype != bool_)
+    fail<DTypeError>(op, ": a complex number does not fit ", dtype);
   if (!fits(value, dtype))
     fail<ValueError>(op, ": ", value.as<double>(), " does not fit ", dtype, "; convert the tensor to a wider dtype");
 }
 
 struct FormulaOp::Derivative {
-  Derivative(std::string_view name, Formula formula)
-      : sources(formula.drop_unused_inputs()), op(name, Accepts::Any, std::move(formula)) {}
+  Derivative(std::string_view name, Formula formula, int gradient)
+      : sources(formula.drop_unused_inputs()), op(name, Accepts::Any, std::move(formula)) {
+    op.linear_input_ = static_cast<int>(std::ranges::find(sources, gradient) - sources.begin());
+  }
 
   std::vector<int> sources;  // For each of its inputs: one of the operation's, then the result, then the gradient.
   FormulaOp op;
@@ -82,16 +91,21 @@ DType FormulaOp::promote(Operands operands) const {
   DType of_tensors = bool_;
   DType of_numbers = bool_;
   for (const Operand* operand : operands.subspan(conditions_)) {
-    DType& dtype = operand->is_number() ? of_numbers : of_tensors;
-    dtype =
-        result_type(dtype, operand->is_number() ? operand->number().dtype() : node_of(operand->tensor(), name)->dtype);
+    if (operand->is_number()) {
+      of_numbers = std::max(of_numbers, operand->number().dtype());
+      continue;
+    }
+    const DType own = node_of(operand->tensor(), name)->dtype;
+    // Integers that become floats need no common integer dtype.
+    of_tensors =
+        accepts_ == Accepts::Floats && is_integer(own) && is_integer(of_tensors) ? own : result_type(of_tensors, own);
   }
-  const DType dtype = kind_rank(of_numbers) > kind_rank(of_tensors) ? of_numbers : of_tensors;
+  const DType dtype = kind_rank(of_numbers) > kind_rank(of_tensors) ? result_type(of_numbers, of_tensors) : of_tensors;
   if (accepts_ == Accepts::Numbers && dtype == bool_)
     fail<DTypeError>(name, ": needs numbers, not bool; convert, or use a logical operation");
-  if (accepts_ == Accepts::Integers && is_floating(dtype))
+  if (accepts_ == Accepts::Integers && is_inexact(dtype))
     fail<DTypeError>(name, ": needs integers or bool, not ", dtype);
-  return accepts_ == Accepts::Floats && !is_floating(dtype) ? float32 : dtype;
+  return accepts_ == Accepts::Floats ? inexact(dtype) : dtype;
 }
 
 Tensor FormulaOp::call(Operands operands) const {
@@ -101,7 +115,7 @@ Tensor FormulaOp::call(Operands operands) const {
   bool needs_gradient = false;
   for (const Operand* operand : operands) {
     if (operand->is_number()) {
-      if (yields_bool_ && !fits(operand->number(), dtype)) dtype = int64;
+      if (yields_bool_ && dtype != uint64 && !fits(operand->number(), dtype)) dtype = int64;
       check_fits(name, operand->number(), dtype);
       continue;
     }
@@ -114,6 +128,7 @@ Tensor FormulaOp::call(Operands operands) const {
     }
     needs_gradient = needs_gradient || operand->tensor().requires_grad();
   }
+  if (is_complex(dtype)) return apply_complex(name, operands, dtype);
   Tensor result = record(operands, shape, dtype, first != nullptr ? first->device : default_device());
   if (needs_gradient && !yields_bool_ && is_floating(dtype) && is_grad_enabled()) attach(result, operands);
   return result;
@@ -121,8 +136,8 @@ Tensor FormulaOp::call(Operands operands) const {
 
 Tensor FormulaOp::record(Operands operands, const Shape& shape, DType compute, Device device) const {
   Record record(*this, shape, yields_bool_ ? bool_ : compute);
-  // A number is compared as the 16-bit float that it would be stored as.
-  const bool rounds_numbers = yields_bool_ && item_size(compute) == 2;
+  // A number is compared as the narrow float that it would be stored as.
+  const bool rounds_numbers = yields_bool_ && is_floating(compute) && compute != widened(compute);
   AxisMask numbers = 0;
   for (std::size_t i = 0; i < operands.size(); ++i) {
     if (!operands[i]->is_number()) {
@@ -144,7 +159,8 @@ const FormulaOp::Derivative& FormulaOp::derivative(std::size_t input) const {
   std::call_once(derived_, [&] {
     for (int i = 0; i < formula_.arity(); ++i) {
       const std::string_view body = i < std::ssize(spelled_derivatives_) ? spelled_derivatives_[i] : "";
-      derivatives_.push_back(std::make_shared<Derivative>(name, formula_.derivative(i, body)));
+      derivatives_.push_back(std::make_shared<Derivative>(
+          name, i == linear_input_ ? formula_.transposed(i) : formula_.derivative(i, body), formula_.arity() + 1));
     }
   });
   return *derivatives_[input];
@@ -191,8 +207,11 @@ void FormulaOp::attach(Tensor& result, Operands operands) const {
                      }
                      SmallVector<const Operand*, 4> pointers;
                      for (const Operand& input : inputs) pointers.push_back(&input);
-                     return rule.op.record(pointers, backward.grad.shape(), backward.grad.dtype(),
-                                           backward.grad.device());
+                     Tensor share =
+                         rule.op.record(pointers, backward.grad.shape(), backward.grad.dtype(), backward.grad.device());
+                     const auto is_on_tape = [](const Operand& input) { return input.tensor().requires_grad(); };
+                     if (is_grad_enabled() && std::ranges::any_of(inputs, is_on_tape)) rule.op.attach(share, pointers);
+                     return share;
                    });
 }
 

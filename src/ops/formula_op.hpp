@@ -25,9 +25,10 @@ class FormulaOp : public Operation {
     }(args...);
   }
 
+  using Operands = std::span<const Operand* const>;
+
  private:
   struct Derivative;
-  using Operands = std::span<const Operand* const>;
 
   FormulaOp(std::string_view name, kernel::Accepts accepts, kernel::Formula formula);
   static Values lower_formula(const Operation& self, Builder& builder, const Call& call);
@@ -43,12 +44,16 @@ class FormulaOp : public Operation {
   bool yields_bool_;
   bool autocast_widens_;
   std::size_t conditions_ = 0;  // Leading operands that take no part in promotion.
+  int linear_input_ = -1;       // For a derivative, the gradient.
   std::vector<std::string_view> spelled_derivatives_;
   mutable std::once_flag derived_;
   mutable std::vector<std::shared_ptr<const Derivative>> derivatives_;
 };
 
-// Raises if an integer `value` is outside what `dtype` holds.
+// The element-wise operation `op` on operands that promote to the complex `dtype`.
+Tensor apply_complex(std::string_view op, FormulaOp::Operands operands, DType dtype);
+
+// Raises if `value` is outside what an integer `dtype` holds, or is complex and `dtype` is not.
 void check_fits(std::string_view op, Scalar value, DType dtype);
 
 }  // namespace frit::ops

@@ -1,56 +1,77 @@
-#include "autograd/tape.hpp"
-#include "core/dtype.hpp"
-#include "frit/ops.hpp"
+#include "ops/indexed.hpp"
 
 namespace frit {
-namespace {
 
 using namespace ops;
 
-constexpr Operation gather_op{{"gather"}, [](const Operation&, Builder& builder, const Call& call) -> Values {
-                                return {builder.gather(call.inputs[0], call.attributes[0], call.inputs[1])};
-                              }};
-
-constexpr Operation gather_gradient{
-    {"gather gradient"}, [](const Operation&, Builder& builder, const Call& call) -> Values {
-      const Value sums = builder.clone(builder.full(call.shape, 0, widened(call.dtype)));
-      builder.scatter_add(sums, call.attributes[0], call.inputs[0], call.inputs[1]);
-      return {sums};
-    }};
-
-void check_indices(std::string_view op, const Tensor& index, std::int64_t size) {
+void ops::check_indices(std::string_view op, const Tensor& index, std::int64_t size) {
   const DType dtype = node_of(index, op)->dtype;
-  if (kind_rank(dtype) != kind_rank(int64)) fail<DTypeError>(op, ": indices must be integers, not ", dtype);
+  if (!is_integer(dtype)) fail<DTypeError>(op, ": indices must be integers, not ", dtype);
   if (size == 0 && index.numel() > 0) fail<IndexError>(op, ": no index is in range for an empty axis");
 }
 
-// `index` has the shape of `x` on all other axes.
-Tensor gather_exactly(const Tensor& x, std::int64_t axis, const Tensor& index) {
-  const Tensor result = Record(gather_op, index.shape(), x.dtype()).inputs({x, index}).attribute(axis).submit();
-  return autograd::differentiable("gather", result, {x}, {index}, [axis](const autograd::Backward& backward) {
-    return Record(gather_gradient, backward.input_shape, backward.grad.dtype())
-        .inputs({backward.saved[0], backward.grad})
-        .attribute(axis)
-        .submit();
+Indices ops::reach_of(std::string_view op, const Shape& shape, std::int64_t axis, const Tensor& index) {
+  check_indices(op, index, shape[axis]);
+  bool fits = index.shape().size() == shape.size();
+  Indices reached;
+  for (std::int64_t i = 0; fits && i < index.ndim(); ++i) {
+    fits = i == axis || index.size(i) <= shape[i];
+    reached.emplace_back(i == axis ? Slice{} : Slice{0, index.size(i)});
+  }
+  if (!fits)
+    fail<ShapeError>(op, ": indices of shape ", index.shape(), " do not fit within shape ", shape, " outside axis ",
+                     axis);
+  return reached;
+}
+
+Tensor ops::gather_exactly(const Tensor& x, std::int64_t axis, const Tensor& index) {
+  static constexpr Operation op{{"gather", graph::Complex::Componentwise},
+                                [](const Operation&, Builder& builder, const Call& call) -> Values {
+                                  return {builder.gather(call.inputs[0], call.attributes[0], call.inputs[1])};
+                                }};
+  const Tensor result = Record(op, index.shape(), x.dtype()).inputs({x, index}).attribute(axis).submit();
+  return autograd::differentiable(op.name, result, {x}, {index}, [axis](const autograd::Backward& backward) {
+    return add_at(zeros(backward.input_shape, beside(backward.grad, backward.grad.dtype())), axis, backward.saved[0],
+                  backward.grad);
   });
 }
 
-}  // namespace
-
 Tensor gather(const Tensor& x, std::int64_t axis, const Tensor& index) {
-  const Shape& shape = node_of(x, "gather")->shape;
-  const std::size_t along = normalize_axis("gather", axis, shape.size());
-  check_indices("gather", index, shape[along]);
-  bool fits = index.shape().size() == shape.size();
-  Indices reached;
-  for (std::size_t i = 0; fits && i < shape.size(); ++i) {
-    fits = i == along || index.shape()[i] <= shape[i];
-    reached.emplace_back(i == along ? Slice{} : Slice{0, index.shape()[i]});
-  }
+  axis = axis_of("gather", x, axis);
+  return gather_exactly(x[reach_of("gather", x.shape(), axis, index)], axis, index);
+}
+
+Tensor take_along_axis(const Tensor& x, const Tensor& indices, std::int64_t axis) {
+  constexpr std::string_view op = "take_along_axis";
+  axis = axis_of(op, x, axis);
+  if (rank_of(op, indices) != x.shape().size())
+    fail<ShapeError>(op, ": indices of shape ", indices.shape(), " need as many axes as shape ", x.shape());
+  Shape shape = indices.shape();
+  broadcast_into(op, shape, with_size(x.shape(), axis, 1));
+  const Tensor index = broadcast_to(indices, shape);
+  check_indices(op, index, x.size(axis));
+  return gather_exactly(broadcast_to(x, with_size(shape, axis, x.size(axis))), axis, index);
+}
+
+Tensor index_select(const Tensor& x, std::int64_t axis, const Tensor& index) {
+  if (rank_of("index_select", index) > 1)
+    fail<ShapeError>("index_select: needs a vector of indices, not shape ", index.shape(), "; use take");
+  return take(x, flatten(index), axis);
+}
+
+Tensor gather_nd(const Tensor& x, const Tensor& indices, std::int64_t batch_axes) {
+  const bool fits = batch_axes >= 0 && batch_axes < std::ssize(node_of(indices, "gather_nd")->shape) &&
+                    indices.size(-1) > 0 && batch_axes + indices.size(-1) <= x.ndim() &&
+                    std::equal(x.shape().begin(), x.shape().begin() + batch_axes, indices.shape().begin());
   if (!fits)
-    fail<ShapeError>("gather: indices of shape ", index.shape(), " do not fit within shape ", shape, " outside axis ",
-                     along);
-  return gather_exactly(x[reached], static_cast<std::int64_t>(along), index);
+    fail<ShapeError>("gather_nd: coordinates of shape ", indices.shape(), " do not fit shape ", x.shape(), " with ",
+                     batch_axes, " batch axes");
+  check_indices("gather_nd", indices, 1);
+  const Tensors coordinates = unstack(indices, -1);
+  Indices items;
+  for (std::int64_t axis = 0; axis < batch_axes; ++axis) items.emplace_back(positions_along(coordinates[0], axis));
+  items.insert(items.end(), coordinates.begin(), coordinates.end());
+  return x[items];
 }
 
 Tensor take(const Tensor& x, const Tensor& indices, std::int64_t axis) {

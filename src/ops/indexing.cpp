@@ -2,9 +2,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "autograd/tape.hpp"
-#include "core/dtype.hpp"
-#include "frit/ops.hpp"
+#include "ops/indexed.hpp"
 
 namespace frit {
 namespace {
@@ -67,16 +65,17 @@ Layout indexed(const Layout& layout, const Indices& indices) {
 }
 
 // The attributes are whether the offset is aligned, then the strides.
-constexpr Operation set_op{{"set"}, [](const Operation&, Builder& builder, const Call& call) -> Values {
-                             const Value target = builder.clone(call.inputs[0]);
-                             builder.write(target, call.inputs[1],
-                                           Strides(call.attributes.begin() + 1, call.attributes.end()),
-                                           {.param = call.scalars[0].id, .param_aligned = call.attributes[0] != 0});
-                             return {target};
-                           }};
+constexpr Operation set_op{
+    {"set", graph::Complex::Componentwise}, [](const Operation&, Builder& builder, const Call& call) -> Values {
+      const Value target = builder.clone(call.inputs[0]);
+      builder.write(target, call.inputs[1], Strides(call.attributes.begin() + 1, call.attributes.end()),
+                    {.param = call.scalars[0].id, .param_aligned = call.attributes[0] != 0});
+      return {target};
+    }};
 
 // The attributes are whether the inputs cover the result, and then those of `set` for each.
-constexpr Operation assemble_op{{"index gradient"}, [](const Operation&, Builder& builder, const Call& call) -> Values {
+constexpr Operation assemble_op{{"index gradient", graph::Complex::Componentwise},
+                                [](const Operation&, Builder& builder, const Call& call) -> Values {
                                   const bool covered = call.attributes[0] != 0;
                                   const Value target = covered ? builder.allocate(call.shape, call.dtype)
                                                                : builder.clone(builder.full(call.shape, 0, call.dtype));
@@ -138,21 +137,14 @@ Tensor assemble(const Layout& layout, const Shape& stored, std::span<const Slice
   return record.attribute(written == numel(stored) ? 1 : 0).attributes(attributes).submit();
 }
 
-Tensor fitted(const Operand& value, const Shape& shape, const Tensor& target) {
-  if (value.is_number()) return full(shape, value.number(), {.dtype = target.dtype(), .device = target.device()});
-  Tensor source = value.tensor();
-  if (node_of(source, "set")->device != target.device() && (source.ndim() > 0 || !source.device().is_cpu())) {
-    fail<DeviceError>("set: cannot write a tensor on ", source.device(), " to one on ", target.device(),
-                      "; move it with to(device)");
-  }
-  source = source.to(target.dtype()).to(target.device());
-  while (source.shape().size() > shape.size() && source.size(0) == 1) source = squeeze(source, 0);
-  return broadcast_to(source, shape);
+bool has_tensor(const Indices& indices) {
+  return std::ranges::any_of(
+      indices, [](const Index& index) { return std::holds_alternative<std::shared_ptr<const Tensor>>(index.item()); });
 }
 
 Tensor with_region(const Tensor& x, const Indices& indices, const Operand& value) {
   const Layout region = indexed(Layout::dense(node_of(x, "set")->shape), indices);
-  const Tensor source = fitted(value, region.shape, x);
+  const Tensor source = fitted("set", value, region.shape, x);
   if (!region.partial) return reshape(source, x.shape());
   const Tensor result = Record(set_op, x.shape(), x.dtype())
                             .inputs({x, source})
@@ -180,7 +172,20 @@ Tensor& update(std::string_view op, Tensor& target, const Tensor& result) {
 
 }  // namespace
 
+Tensor ops::fitted(std::string_view op, const Operand& value, const Shape& shape, const Tensor& target) {
+  if (value.is_number()) return broadcast_to(full({}, value.number(), beside(target, target.dtype())), shape);
+  Tensor source = value.tensor();
+  if (node_of(source, op)->device != target.device() && (source.ndim() > 0 || !source.device().is_cpu())) {
+    fail<DeviceError>(op, ": cannot write a tensor on ", source.device(), " to one on ", target.device(),
+                      "; move it with to(device)");
+  }
+  source = source.to(target.dtype()).to(target.device());
+  while (source.shape().size() > shape.size() && source.size(0) == 1) source = squeeze(source, 0);
+  return broadcast_to(source, shape);
+}
+
 Tensor ops::sum_of_slices(const Shape& shape, std::span<const SliceGradient> slices) {
+  const std::span<const SliceGradient> all = slices;
   const Strides& original = slices[0].slicing.strides;
   Shape order(shape.size(), 0);
   std::iota(order.begin(), order.end(), 0);
@@ -193,11 +198,24 @@ Tensor ops::sum_of_slices(const Shape& shape, std::span<const SliceGradient> sli
   const Layout layout{.shape = shape, .strides = permuted(dense_strides(stored), back)};
   Tensor total = assemble(layout, stored, slices);
   while (!slices.empty()) total += assemble(layout, stored, slices);
-  return permute_dims(total, back);
+  total = permute_dims(total, back);
+  if (!std::ranges::any_of(all, [](const SliceGradient& slice) { return autograd::is_recorded({slice.gradient}); }))
+    return total;
+  SmallVector<autograd::TapeRef, 2> edges;
+  std::vector<Indices> regions;
+  for (const SliceGradient& slice : all) {
+    edges.push_back(autograd::tape_of(slice.gradient));
+    regions.push_back(slice.slicing.indices);
+  }
+  autograd::attach(
+      total, assemble_op.name, std::move(edges), {},
+      [regions = std::move(regions)](const Backward& backward) { return backward.grad[regions[backward.input]]; });
+  return total;
 }
 
 Tensor Tensor::operator[](const Indices& indices) const {
   Layout layout = layout_of(*node_of(*this, "index"));
+  if (has_tensor(indices)) return select_advanced(*this, indices);
   Tensor view = wrap(make_view(node_, indexed(layout, indices)));
   if (!autograd::is_recorded({*this})) return view;
   autograd::attach(view, "index", {tape_}, {}, autograd::pass_through);
@@ -206,7 +224,7 @@ Tensor Tensor::operator[](const Indices& indices) const {
 }
 
 Tensor& Tensor::set(const Indices& indices, const Operand& value) & {
-  Tensor result = with_region(*this, indices, value);
+  Tensor result = has_tensor(indices) ? assign_advanced(*this, indices, value) : with_region(*this, indices, value);
   // A leaf that is written whole must not make this handle a second name for it.
   if (result.requires_grad() && result.is_leaf())
     result = differentiable("set", result.detach(), {result}, {}, autograd::pass_through);

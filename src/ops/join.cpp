@@ -6,17 +6,17 @@ namespace {
 
 using namespace ops;
 
-constexpr Operation concat_op{{"concat"}, [](const Operation&, Builder& builder, const Call& call) -> Values {
-                                const Value result = builder.allocate(call.shape, call.dtype);
-                                const std::int64_t axis = call.attributes[0];
-                                std::int64_t start = 0;
-                                for (const Value& piece : call.inputs) {
-                                  builder.write(result, piece, result.strides,
-                                                {.constant = start * result.strides[axis]});
-                                  start += piece.shape[axis];
-                                }
-                                return {result};
-                              }};
+constexpr Operation concat_op{
+    {"concat", graph::Complex::Componentwise}, [](const Operation&, Builder& builder, const Call& call) -> Values {
+      const Value result = builder.allocate(call.shape, call.dtype);
+      const std::int64_t axis = call.attributes[0];
+      std::int64_t start = 0;
+      for (const Value& piece : call.inputs) {
+        builder.write(result, piece, result.strides, {.constant = start * result.strides[axis]});
+        start += piece.shape[axis];
+      }
+      return {result};
+    }};
 
 const Shape& first_shape(std::string_view op, const std::vector<Tensor>& tensors) {
   if (tensors.empty()) fail<ValueError>(op, ": needs at least one tensor");
@@ -45,7 +45,7 @@ Tensor concat(const std::vector<Tensor>& tensors, std::int64_t axis) {
   shape[along] = starts.back();
   check_shape("concat", shape);
   Record record(concat_op, shape, dtype);
-  for (const Tensor& tensor : tensors) record.input(tensor);
+  for (const Tensor& tensor : tensors) record.input(is_complex(dtype) ? tensor.detach().to(dtype) : tensor);
   Tensor result = record.attribute(static_cast<std::int64_t>(along)).submit();
   if (!needs_gradient) return result;
   autograd::attach(result, "concat", std::move(edges), {},

@@ -1,9 +1,7 @@
 #include <cmath>
 
-#include "autograd/tape.hpp"
-#include "core/dtype.hpp"
-#include "frit/ops.hpp"
 #include "ops/autocast.hpp"
+#include "ops/axes.hpp"
 #include "ops/formula_op.hpp"
 #include "ops/softmax.hpp"
 
@@ -83,6 +81,17 @@ constexpr Operation cross_entropy_gradient{
       return {builder.map(rows.smooths ? smoothed : plain, call.dtype, std::move(operands))};
     }};
 
+// The same from operations that have derivatives of their own.
+Tensor composed_gradient(const Tensors& inputs, std::int64_t axis, double smoothing) {
+  const Tensor& logits = inputs[0];
+  const Tensor& labels = inputs[1];
+  const Tensor own = (1 - smoothing) * inputs[2];
+  const double spread = smoothing / static_cast<double>(logits.size(axis));
+  const Tensor aim = (positions_along(logits, axis) == labels) * own + spread * inputs[3];
+  return (softmax(logits.to(own.dtype()), axis) * (own + spread * inputs[4]) - aim) *
+         where(labels < 0, 0, inputs[5] / inputs[6]);
+}
+
 Tensor reduced(const Tensor& losses, Reduction reduction) {
   if (reduction == Reduction::None) return losses;
   return reduction == Reduction::Mean ? mean(losses) : sum(losses);
@@ -128,9 +137,10 @@ Tensor against_classes(const Tensor& logits, const Tensor& target, const Tensor&
   if (options.reduction != Reduction::None) loss = sum(loss) / count;
   return autograd::differentiable(
       "cross_entropy", loss, {logits}, {logits, labels, shares, weights, all_weights, count},
-      [axis, record](const autograd::Backward& backward) {
+      [axis, record, smoothing = options.label_smoothing](const autograd::Backward& backward) {
         std::vector<Tensor> inputs(backward.saved.begin(), backward.saved.end());
         inputs.insert(inputs.end() - 1, backward.grad.ndim() == 0 ? backward.grad : expand_dims(backward.grad, axis));
+        if (is_grad_enabled()) return composed_gradient(inputs, axis, smoothing);
         return record(cross_entropy_gradient, backward.input_shape, inputs[0].dtype(), inputs);
       });
 }

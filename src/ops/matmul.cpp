@@ -1,9 +1,8 @@
 #include "frit/ops/matmul.hpp"
 
-#include "autograd/tape.hpp"
 #include "core/settings.hpp"
-#include "frit/ops.hpp"
 #include "ops/autocast.hpp"
+#include "ops/axes.hpp"
 
 namespace frit {
 namespace {
@@ -35,12 +34,12 @@ Tensor product_in_order(bool column_major, const Tensor& a, const Tensor& b) {
   return column_major ? transpose(matmul(transpose(b), transpose(a))) : matmul(a, b);
 }
 
-Tensor multiply_matrices(const Tensor& a, const Tensor& b, const Tensor& bias) {
+Tensor multiply_matrices(const Tensor& a, const Tensor& b, const Tensor& bias, bool tf32) {
   // One large product is faster than a batch of them, and its gradient needs no sum over the batch.
   if (a.ndim() > 2 && b.ndim() == 2) {
     Shape shape = a.shape();
     shape.back() = b.size(1);
-    return reshape(multiply_matrices(flatten(a, 0, -2), b, bias), shape);
+    return reshape(multiply_matrices(flatten(a, 0, -2), b, bias, tf32), shape);
   }
   Shape shape(a.shape().begin(), a.shape().end() - 2);
   broadcast_into("matmul's batch", shape, Shape(b.shape().begin(), b.shape().end() - 2));
@@ -49,7 +48,7 @@ Tensor multiply_matrices(const Tensor& a, const Tensor& b, const Tensor& bias) {
   check_shape("matmul", shape);
   Record record(matmul_op, shape,
                 result_type(result_type(a.dtype(), b.dtype()), bias.defined() ? bias.dtype() : bool_));
-  record.inputs({a, b}).attribute(settings().tf32_matmul ? 1 : 0);
+  record.inputs({a, b}).attribute(tf32 ? 1 : 0);
   if (bias.defined()) record.input(bias);
   const std::array column_major{is_column_major(a), is_column_major(b)};
   return autograd::differentiable(
@@ -61,23 +60,67 @@ Tensor multiply_matrices(const Tensor& a, const Tensor& b, const Tensor& bias) {
       });
 }
 
-Tensor multiply_any(const Tensor& a, const Tensor& b, const Tensor& bias) {
-  Tensor result = multiply_matrices(a.ndim() == 1 ? expand_dims(a, 0) : a, b.ndim() == 1 ? expand_dims(b, 1) : b, bias);
+// TF32 holds 8-bit numbers exactly, so those may always use it.
+Tensor multiply_any(const Tensor& a, const Tensor& b, const Tensor& bias, bool tf32 = settings().tf32_matmul) {
+  Tensor result =
+      multiply_matrices(a.ndim() == 1 ? expand_dims(a, 0) : a, b.ndim() == 1 ? expand_dims(b, 1) : b, bias, tf32);
   if (a.ndim() == 1) result = squeeze(result, -2);
   return b.ndim() == 1 ? squeeze(result, -1) : result;
+}
+
+void check_factors(std::string_view op, const Tensor& a, const Tensor& b) {
+  if (rank_of(op, a) == 0 || rank_of(op, b) == 0)
+    fail<ShapeError>(op, ": needs at least one dimension on each side, not ", a.shape(), " and ", b.shape(),
+                     "; use * to scale");
+  if (a.size(-1) != b.size(b.ndim() == 1 ? 0 : -2))
+    fail<ShapeError>(op, ": inner sizes differ: ", a.shape(), " and ", b.shape());
 }
 
 }  // namespace
 
 Tensor matmul(const Tensor& a, const Tensor& b) {
-  if (node_of(a, "matmul")->shape.empty() || node_of(b, "matmul")->shape.empty()) {
-    fail<ShapeError>("matmul: needs at least one dimension on each side, not ", a.shape(), " and ", b.shape(),
-                     "; use * to scale");
-  }
-  if (a.size(-1) != b.size(b.ndim() == 1 ? 0 : -2))
-    fail<ShapeError>("matmul: inner sizes differ: ", a.shape(), " and ", b.shape());
+  check_factors("matmul", a, b);
   if (result_type(a.dtype(), b.dtype()) == bool_) fail<DTypeError>("matmul: needs numbers, not bool");
-  return multiply_any(autocast_narrow(a), autocast_narrow(b), {});
+  if (!is_complex(a.dtype()) && !is_complex(b.dtype())) return multiply_any(autocast_narrow(a), autocast_narrow(b), {});
+  const DType part = component(result_type(a.dtype(), b.dtype()));
+  const auto product = [&](const Tensor& x, const Tensor& y) { return multiply_any(x.to(part), y.to(part), {}); };
+  if (!is_complex(a.dtype())) return make_complex(product(a, real(b)), product(a, imag(b)));
+  if (!is_complex(b.dtype())) return make_complex(product(real(a), b), product(imag(a), b));
+  const std::array parts{real(a), imag(a), real(b), imag(b)};
+  return make_complex(product(parts[0], parts[2]) - product(parts[1], parts[3]),
+                      product(parts[0], parts[3]) + product(parts[1], parts[2]));
+}
+
+// The sum of 1,024 such products is exact in float32, so the tuned kernels serve.
+Tensor int_matmul(const Tensor& a, const Tensor& b) {
+  constexpr std::int64_t exact_terms = 1024;
+  if (node_of(a, "int_matmul")->dtype != int8 || node_of(b, "int_matmul")->dtype != int8)
+    fail<DTypeError>("int_matmul: needs int8 on both sides, not ", a.dtype(), " and ", b.dtype());
+  check_factors("int_matmul", a, b);
+  Tensor total;
+  for (std::int64_t start = 0; start == 0 || start < a.size(-1); start += exact_terms) {
+    const Slice terms{start, start + exact_terms};
+    const Tensor rows = b[at_axis(std::max<std::int64_t>(b.ndim() - 2, 0), terms)];
+    const Tensor part = multiply_any(a[{ellipsis, terms}].to(float32), rows.to(float32), {}, true).to(int32);
+    total = total.defined() ? total + part : part;
+  }
+  return total;
+}
+
+Tensor scaled_matmul(const Tensor& a, const Tensor& b, const Operand& scale_a, const Operand& scale_b,
+                     const ScaledMatmulOptions& options) {
+  for (const Tensor& factor : {a, b}) {
+    const DType dtype = node_of(factor, "scaled_matmul")->dtype;
+    if (dtype != float8_e4m3fn && dtype != float8_e5m2)
+      fail<DTypeError>("scaled_matmul: needs 8-bit floats, not ", dtype);
+  }
+  check_factors("scaled_matmul", a, b);
+  const Tensor product = multiply_any(a.to(float32), b.to(float32), {}, true);
+  Tensor result = product * scale_a * scale_b;
+  if (options.bias.defined()) result = result + options.bias;
+  if (result.shape() != product.shape())
+    fail<ShapeError>("scaled_matmul: the scales or the bias do not fit a result of shape ", product.shape());
+  return result.to(options.dtype);
 }
 
 Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias) {

@@ -4,7 +4,7 @@
 
 #include "autograd/tape.hpp"
 #include "core/dtype.hpp"
-#include "frit/ops/functional.hpp"
+#include "frit/ops.hpp"
 #include "ops/autocast.hpp"
 
 namespace frit {
@@ -97,6 +97,17 @@ DType check_norm(std::string_view op, const Tensor& x, const Shape& shape, const
   return autocast_wide(dtype);
 }
 
+// The same without a bias, from operations that have derivatives of every order.
+Tensor composed(const Tensor& x, const Tensor& weight, const Shape& attributes, double eps, DType wide) {
+  std::vector<std::int64_t> axes;
+  for (std::int64_t axis = 0; axis < x.ndim(); ++axis) {
+    if (has_axis(attributes[0], axis)) axes.push_back(axis);
+  }
+  const Tensor centred = attributes[1] != 0 ? x.to(wide) - mean(x.to(wide), axes, {true}) : x.to(wide);
+  const Tensor normalized = centred * rsqrt(mean(square(centred), axes, {true}) + eps);
+  return weight.defined() ? normalized * weight : normalized;
+}
+
 Tensor normalize(const Operation& op, const Tensor& x, const Shape& shape, const Tensor& weight, const Tensor& bias,
                  std::optional<double> eps) {
   const DType dtype = check_norm(op.name, x, shape, weight, bias);
@@ -114,8 +125,13 @@ Tensor normalize(const Operation& op, const Tensor& x, const Shape& shape, const
       record.attributes(attributes).scalar(added).submit_tuple({{x.shape(), dtype}, of_rows, of_rows});
   return autograd::differentiable(
       op.name, results[0], {x, weight, bias}, {x, results[1], results[2], weight},
-      [attributes](const autograd::Backward& backward) {
+      [attributes, added](const autograd::Backward& backward) {
         if (backward.input == 2) return backward.grad;
+        if (is_grad_enabled()) {
+          return autograd::gradient_through(backward, {backward.saved[0], backward.saved[3]}, [&](const Tensors& in) {
+            return composed(in[0], in[1], attributes, added, widened(backward.grad.dtype()));
+          });
+        }
         const DType wanted = backward.input == 0 ? backward.grad.dtype() : widened(backward.grad.dtype());
         Record gradient(backward.input == 0 ? input_gradient : weight_gradient, backward.input_shape, wanted);
         gradient.input(backward.grad).attributes(attributes);

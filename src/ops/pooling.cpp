@@ -45,6 +45,13 @@ Window window_for(const Shape& images, Size2d size, const MaxPool2dOptions& opti
   return window;
 }
 
+// The gradient's own gradient. A window that covers only padding has the position -1.
+Tensor pick_again(const autograd::Backward& backward) {
+  const Tensor& positions = backward.saved[0];
+  return where(positions < 0, 0,
+               reshape(gather(flatten(backward.grad, 2), 2, flatten(positions, 2)), positions.shape()));
+}
+
 // The positions are int32.
 ValuesAndIndices pool(const Tensor& x, Size2d size, const MaxPool2dOptions& options) {
   check_images("max_pool2d", x);
@@ -60,10 +67,11 @@ ValuesAndIndices pool(const Tensor& x, Size2d size, const MaxPool2dOptions& opti
                                           .attributes(attributes)
                                           .submit_tuple({{shape, x.dtype()}, {shape, int32}});
   const auto rule = [attributes](const autograd::Backward& backward) {
-    return Record(max_pool_gradient, backward.input_shape, backward.grad.dtype())
-        .inputs({backward.grad, backward.saved[0]})
-        .attributes(attributes)
-        .submit();
+    const Tensor spread = Record(max_pool_gradient, backward.input_shape, backward.grad.dtype())
+                              .inputs({backward.grad, backward.saved[0]})
+                              .attributes(attributes)
+                              .submit();
+    return autograd::differentiable(max_pool_gradient.name, spread, {backward.grad}, {backward.saved[0]}, pick_again);
   };
   return {autograd::differentiable("max_pool2d", results[0], {x}, {results[1]}, rule), results[1]};
 }

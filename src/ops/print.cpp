@@ -40,6 +40,16 @@ std::vector<std::string> spell_reals(const std::vector<double>& values) {
 std::vector<std::string> spell(const Tensor& tensor) {
   if (is_floating(tensor.dtype())) return spell_reals(tensor.to_vector<double>());
   std::vector<std::string> words;
+  if (is_complex(tensor.dtype())) {
+    const std::vector<std::string> parts = spell(stack({flatten(real(tensor)), flatten(imag(tensor))}, -1));
+    for (std::size_t i = 0; i < parts.size(); i += 2)
+      words.push_back(text(parts[i], parts[i + 1][0] == '-' ? "" : "+", parts[i + 1], "j"));
+    return words;
+  }
+  if (tensor.dtype() == uint64) {
+    for (const std::uint64_t value : tensor.to_vector<std::uint64_t>()) words.push_back(std::to_string(value));
+    return words;
+  }
   for (const std::int64_t value : tensor.to_vector<std::int64_t>()) {
     const char* truth = value != 0 ? "True" : "False";
     words.push_back(tensor.dtype() == bool_ ? truth : std::to_string(value));

@@ -1,5 +1,7 @@
 #include "ops/record.hpp"
 
+#include "core/settings.hpp"
+#include "ops/nan_check.hpp"
 #include "plan/evaluate.hpp"
 
 namespace frit::ops {
@@ -7,9 +9,16 @@ namespace frit::ops {
 using graph::NodeRef;
 using graph::State;
 
+namespace {
+
+bool detects_nan() { return settings().detect_nan.load(std::memory_order_relaxed); }
+
+}  // namespace
+
 void check_placement(std::string_view op, Device device, DType dtype) {
   if (!kernel::supports(device, dtype))
-    fail<DTypeError>(op, ": ", device, " has no ", dtype, "; convert to float32, or use the cpu");
+    fail<DTypeError>(op, ": ", device, " has no ", dtype, "; convert to ", is_complex(dtype) ? complex64 : float32,
+                     ", or use the cpu");
   if (!device.is_cpu()) kernel::backend(device);
 }
 
@@ -19,7 +28,15 @@ void require_floating(std::string_view op, const Tensor& tensor) {
     fail<DTypeError>(op, ": needs a floating-point tensor, not ", dtype, "; convert it to float32");
 }
 
-Record::Record(const Operation& op, const Shape& shape, DType dtype)
+void refuse_complex(std::string_view op) {
+  fail<DTypeError>(op, ": is not defined for complex numbers; take real, imag or abs first");
+}
+
+void require_real(std::string_view op, const Tensor& tensor) {
+  if (is_complex(node_of(tensor, op)->dtype)) refuse_complex(op);
+}
+
+Record::Record(const graph::Op& op, const Shape& shape, DType dtype)
     : node_(NodeRef::make(State::Pending, shape, dtype, Device())) {
   node_->op = &op;
 }
@@ -29,7 +46,7 @@ Record& Record::input(const Tensor& tensor) {
   return *this;
 }
 
-Record& Record::inputs(std::initializer_list<std::reference_wrapper<const Tensor>> tensors) {
+Record& Record::inputs(TensorList tensors) {
   for (const Tensor& tensor : tensors) input(tensor);
   return *this;
 }
@@ -54,11 +71,14 @@ Record& Record::scalar(Scalar value) {
   return *this;
 }
 
-void Record::settle_device() {
+void Record::check_inputs() {
   Device& device = node_->device;
+  bool has_complex = is_complex(node_->dtype);
   for (const NodeRef& input : node_->inputs) {
     if (device.is_cpu()) device = input->device;
+    has_complex = has_complex || is_complex(input->dtype);
   }
+  if (has_complex && node_->op->complex == graph::Complex::Refused) refuse_complex(node_->op->name);
   if (device.is_cpu()) return;
   check_placement(node_->op->name, device, node_->dtype);
   for (NodeRef& input : node_->inputs) {
@@ -72,13 +92,20 @@ void Record::settle_device() {
 }
 
 Tensor Record::submit() {
-  settle_device();
-  plan::enqueue(node_);
+  check_inputs();
+  if (detects_nan()) {
+    const NanCheck check(*node_);
+    plan::enqueue(node_);
+    check.raise_if_new(wrap(node_));
+  } else {
+    plan::enqueue(node_);
+  }
   return wrap(std::move(node_));
 }
 
-std::vector<Tensor> Record::submit_tuple(std::initializer_list<Part> parts) {
-  settle_device();
+std::vector<Tensor> Record::submit_tuple(const std::vector<Part>& parts) {
+  check_inputs();
+  const std::optional<NanCheck> check = detects_nan() ? std::optional<NanCheck>(*node_) : std::nullopt;
   node_->state = State::Tuple;
   std::vector<NodeRef> nodes{std::move(node_)};
   std::vector<Tensor> results;
@@ -96,6 +123,9 @@ std::vector<Tensor> Record::submit_tuple(std::initializer_list<Part> parts) {
   }
   nodes.clear();
   plan::flush_if_due();
+  for (const Tensor& result : results) {
+    if (check) check->raise_if_new(result);
+  }
   return results;
 }
 

@@ -27,6 +27,8 @@ using plan::Operation;
 using plan::Value;
 using plan::Values;
 
+using TensorList = std::initializer_list<std::reference_wrapper<const Tensor>>;
+
 // Raises, in the name of `op`, if the tensor is undefined.
 inline const graph::NodeRef& node_of(const Tensor& tensor, std::string_view op = "tensor") {
   const graph::NodeRef& node = detail::TensorAccess::node(tensor);
@@ -44,15 +46,17 @@ inline Tensor wrap(graph::NodeRef node) {
 void check_placement(std::string_view op, Device device, DType dtype);
 
 void require_floating(std::string_view op, const Tensor& tensor);
+[[noreturn]] void refuse_complex(std::string_view op);
+void require_real(std::string_view op, const Tensor& tensor);
 
 // The one point that every operation passes on its way into the graph.
 class Record {
  public:
-  Record(const Operation& op, const Shape& shape, DType dtype);
+  Record(const graph::Op& op, const Shape& shape, DType dtype);
 
   // The result is on the inputs' device. Zero-rank CPU tensors follow the others.
   Record& input(const Tensor& tensor);
-  Record& inputs(std::initializer_list<std::reference_wrapper<const Tensor>> tensors);
+  Record& inputs(TensorList tensors);
   // For a node without inputs.
   Record& on(Device device);
   Record& attribute(std::int64_t value);
@@ -66,10 +70,10 @@ class Record {
     DType dtype;
   };
   // For an operation with several results. Its lowering still sees the recorded shape and dtype.
-  std::vector<Tensor> submit_tuple(std::initializer_list<Part> parts);
+  std::vector<Tensor> submit_tuple(const std::vector<Part>& parts);
 
  private:
-  void settle_device();
+  void check_inputs();
 
   graph::NodeRef node_;
 };

@@ -2,11 +2,10 @@
 
 #include <algorithm>
 
-#include "autograd/tape.hpp"
-#include "core/dtype.hpp"
-#include "frit/ops.hpp"
 #include "ops/autocast.hpp"
+#include "ops/axes.hpp"
 #include "ops/formula_op.hpp"
+#include "ops/scan.hpp"
 
 namespace frit {
 namespace {
@@ -35,7 +34,7 @@ Values lower_position(const Operation&, Builder& builder, const Call& call) {
                          {found, plan::positions(x.shape, axes), builder.constant(count)})};
 }
 
-constexpr Operation sum_op{{"sum"}, lower_reduction<Prim::Add>};
+constexpr Operation sum_op{{"sum", graph::Complex::Componentwise}, lower_reduction<Prim::Add>};
 constexpr Operation prod_op{{"prod"}, lower_reduction<Prim::Multiply>};
 constexpr Operation max_op{{"max"}, lower_reduction<Prim::Maximum>};
 constexpr Operation min_op{{"min"}, lower_reduction<Prim::Minimum>};
@@ -60,8 +59,36 @@ Tensor unreduced(const Tensor& reduced, const Backward& backward, AxisMask axes)
   return reshape(reduced, reduced_shape(backward.input_shape, axes));
 }
 
-DType accumulated(DType dtype) { return is_floating(dtype) ? autocast_wide(dtype) : int64; }
-DType averaged(DType dtype) { return is_floating(dtype) ? dtype : float32; }
+// Neighbouring halves are multiplied until one element is left.
+Tensor product_by_halves(const Tensor& x, AxisMask axes) {
+  Tensor rest = joined_last(x, axes);
+  while (rest.size(-1) != 1) {
+    const std::int64_t half = std::max<std::int64_t>(ceil_div(rest.size(-1), 2), 1);
+    const Tensor ones = full(with_size(rest.shape(), -1, 2 * half - rest.size(-1)), 1, beside(x, x.dtype()));
+    if (ones.size(-1) > 0) rest = concat({rest, ones}, -1);
+    rest = rest[{ellipsis, Slice{0, half}}] * rest[{ellipsis, Slice{half}}];
+  }
+  return rest;
+}
+
+// The product of the other elements, as that of those before times that of those after. Its derivatives are right at
+// zeros too.
+Tensor product_of_others(const Tensor& x, AxisMask axes) {
+  const Tensor rows = joined_last(x, axes);
+  const auto before = [](const Tensor& row) {
+    return cumprod(row, -1, {.include_initial = true})[{ellipsis, Slice{0, -1}}];
+  };
+  std::vector<std::int64_t> places;
+  std::vector<std::int64_t> last;
+  Shape shape = reduced_shape(x.shape(), axes, false);
+  for (std::int64_t axis = 0; axis < x.ndim(); ++axis) {
+    if (!has_axis(axes, axis)) continue;
+    places.push_back(axis);
+    last.push_back(std::ssize(shape));
+    shape.push_back(x.size(axis));
+  }
+  return moveaxis(reshape(before(rows) * flip(before(flip(rows, -1)), -1), shape), last, places);
+}
 
 Tensor sum_as(const Tensor& x, AxisMask axes, bool keepdims, DType dtype) {
   return differentiable("sum", record(sum_op, x, axes, keepdims, dtype), {x}, {}, [axes](const Backward& backward) {
@@ -71,13 +98,15 @@ Tensor sum_as(const Tensor& x, AxisMask axes, bool keepdims, DType dtype) {
 
 Tensor wide_mean(const Tensor& x, AxisMask axes, bool keepdims, double correction = 0) {
   const double count = std::max(static_cast<double>(extent(x.shape(), axes)) - correction, 0.0);
-  return sum_as(x, axes, keepdims, widened(averaged(x.dtype()))) / count;
+  return sum_as(x, axes, keepdims, widened(inexact(x.dtype()))) / count;
 }
 
 Tensor wide_variance(std::string_view op, const Tensor& x, const Axes& axes, const VarianceOptions& options) {
   const AxisMask mask = mask_of(op, x, axes);
-  const Tensor wide = x.to(widened(averaged(x.dtype())));
-  return wide_mean(square(wide - wide_mean(wide, mask, true)), mask, options.keepdims, options.correction);
+  const Tensor wide = x.to(widened(inexact(x.dtype())));
+  const Tensor centred = wide - wide_mean(wide, mask, true);
+  return wide_mean(is_complex(x.dtype()) ? square(real(centred)) + square(imag(centred)) : square(centred), mask,
+                   options.keepdims, options.correction);
 }
 
 void require_elements(std::string_view op, const Tensor& x, AxisMask axes) {
@@ -104,17 +133,44 @@ Tensor position(const Operation& op, const Tensor& x, std::optional<std::int64_t
 
 }  // namespace
 
-Tensor sum(const Tensor& x, const Axes& axes, const ReduceOptions& options) {
-  const AxisMask mask = mask_of("sum", x, axes);
-  return sum_as(x, mask, options.keepdims, accumulated(x.dtype()));
+DType ops::accumulated(DType dtype) {
+  if (is_inexact(dtype)) return autocast_wide(dtype);
+  return is_unsigned(dtype) ? uint64 : int64;
 }
 
-Tensor prod(const Tensor& x, const Axes& axes, const ReduceOptions& options) {
+Tensor sum(const Tensor& x, const Axes& axes, const SumOptions& options) {
+  const AxisMask mask = mask_of("sum", x, axes);
+  return sum_as(x.to(options.dtype.value_or(x.dtype())), mask, options.keepdims,
+                options.dtype.value_or(accumulated(x.dtype())));
+}
+
+Tensor count_nonzero(const Tensor& x, const Axes& axes, const ReduceOptions& options) {
+  const AxisMask mask = mask_of("count_nonzero", x, axes);
+  return sum_as(x.to(bool_), mask, options.keepdims, int64);
+}
+
+Tensor logsumexp(const Tensor& x, const Axes& axes, const ReduceOptions& options) {
+  const AxisMask mask = mask_of("logsumexp", x, axes);
+  require_real("logsumexp", x);
+  const DType dtype = autocast_wide(inexact(x.dtype()));
+  const Tensor wide = x.to(widened(dtype));
+  const Tensor top = nan_to_num(record(max_op, wide, mask, true, wide.dtype()), {0, 0, 0});
+  const Tensor result = log(sum_as(exp(wide - top), mask, true, wide.dtype())) + top;
+  return reshape(result.to(dtype), reduced_shape(x.shape(), mask, options.keepdims));
+}
+
+Tensor prod(const Tensor& x, const Axes& axes, const SumOptions& options) {
   const AxisMask mask = mask_of("prod", x, axes);
-  return differentiable("prod", record(prod_op, x, mask, options.keepdims, accumulated(x.dtype())), {x}, {x},
+  const DType dtype = options.dtype.value_or(accumulated(x.dtype()));
+  const Tensor items = x.to(options.dtype.value_or(x.dtype()));
+  if (is_complex(dtype))
+    return reshape(product_by_halves(items, mask), reduced_shape(x.shape(), mask, options.keepdims));
+  return differentiable("prod", record(prod_op, items, mask, options.keepdims, dtype), {items}, {items},
                         [mask](const Backward& backward) {
                           // The product of the others, without dividing by a zero.
                           const Tensor wide = backward.saved[0].to(widened(backward.grad.dtype()));
+                          if (is_grad_enabled())
+                            return product_of_others(wide, mask) * unreduced(backward.grad, backward, mask);
                           const Tensor is_zero = wide == 0;
                           const Tensor factors = where(is_zero, 1, wide);
                           const Tensor others = record(prod_op, factors, mask, true, wide.dtype()) / factors;
@@ -124,16 +180,16 @@ Tensor prod(const Tensor& x, const Axes& axes, const ReduceOptions& options) {
 }
 
 Tensor mean(const Tensor& x, const Axes& axes, const ReduceOptions& options) {
-  return wide_mean(x, mask_of("mean", x, axes), options.keepdims).to(averaged(x.dtype()));
+  return wide_mean(x, mask_of("mean", x, axes), options.keepdims).to(inexact(x.dtype()));
 }
 
 Tensor var(const Tensor& x, const Axes& axes, const VarianceOptions& options) {
-  return wide_variance("var", x, axes, options).to(averaged(x.dtype()));
+  return wide_variance("var", x, axes, options).to(component(inexact(x.dtype())));
 }
 
 Tensor stddev(const Tensor& x, const Axes& axes, const VarianceOptions& options) {
   static const FormulaOp root("std", kernel::Accepts::Floats, "x", "sqrt(x)", {"where(y == 0, 0, g / (2 * y))"});
-  return root(wide_variance("std", x, axes, options)).to(averaged(x.dtype()));
+  return root(wide_variance("std", x, axes, options)).to(component(inexact(x.dtype())));
 }
 
 Tensor max(const Tensor& x, const Axes& axes, const ReduceOptions& options) {
@@ -144,11 +200,11 @@ Tensor min(const Tensor& x, const Axes& axes, const ReduceOptions& options) {
 }
 
 Tensor any(const Tensor& x, const Axes& axes, const ReduceOptions& options) {
-  return record(any_op, x, mask_of("any", x, axes), options.keepdims, bool_);
+  return record(any_op, is_complex(x.dtype()) ? x != 0 : x, mask_of("any", x, axes), options.keepdims, bool_);
 }
 
 Tensor all(const Tensor& x, const Axes& axes, const ReduceOptions& options) {
-  return record(all_op, x, mask_of("all", x, axes), options.keepdims, bool_);
+  return record(all_op, is_complex(x.dtype()) ? x != 0 : x, mask_of("all", x, axes), options.keepdims, bool_);
 }
 
 Tensor argmax(const Tensor& x, std::optional<std::int64_t> axis, const ReduceOptions& options) {

@@ -19,7 +19,11 @@ Tensor turn(const Tensor& x, const Tensor& cosines, const Tensor& sines, bool in
   const Tensor paired = reshape(x.detach(), pairs);
   const Tensor partner =
       interleaved ? paired[{ellipsis, Slice{.step = -1}}] : paired[{ellipsis, Slice{.step = -1}, Slice{}}];
-  return reshape(op(paired, partner, cosines, sines).to(x.dtype()), x.shape());
+  const Tensor turned = reshape(op(paired, partner, cosines, sines).to(x.dtype()), x.shape());
+  return autograd::differentiable("rotary", turned, {x}, {cosines, sines},
+                                  [interleaved](const autograd::Backward& backward) {
+                                    return turn(backward.grad, backward.saved[0], -backward.saved[1], interleaved);
+                                  });
 }
 
 }  // namespace
@@ -44,11 +48,7 @@ Tensor rotary(const Tensor& x, const RotaryOptions& options) {
       expand_dims(expand_dims(positions.to(frequencies.dtype()), -1) * frequencies, options.interleaved ? -1 : -2);
   const Tensor signs = reshape(arange(-1, 2, 2, wide), options.interleaved ? Shape{2} : Shape{2, 1});
   const Tensor cosines = cos(angles);
-  const Tensor sines = sin(angles) * signs;
-  return autograd::differentiable("rotary", turn(x, cosines, sines, options.interleaved), {x}, {cosines, sines},
-                                  [interleaved = options.interleaved](const autograd::Backward& backward) {
-                                    return turn(backward.grad, backward.saved[0], -backward.saved[1], interleaved);
-                                  });
+  return turn(x, cosines, sin(angles) * signs, options.interleaved);
 }
 
 }  // namespace frit

@@ -2,7 +2,8 @@
 #include <cstring>
 
 #include "autograd/tape.hpp"
-#include "frit/ops/manipulation.hpp"
+#include "core/dtype.hpp"
+#include "frit/ops.hpp"
 #include "ops/creation.hpp"
 #include "ops/runtime.hpp"
 #include "plan/evaluate.hpp"
@@ -14,8 +15,8 @@ using namespace ops;
 
 Values lower_copy(const Operation&, Builder&, const Call& call) { return call.inputs; }
 
-constexpr Operation cast_op{{"to"}, lower_copy};
-constexpr Operation contiguous_op{{"contiguous"}, lower_copy};
+constexpr Operation cast_op{{"to", graph::Complex::Componentwise}, lower_copy};
+constexpr Operation contiguous_op{{"contiguous", graph::Complex::Componentwise}, lower_copy};
 
 // The bytes of a ready tensor's elements, in row-major order.
 struct Range {
@@ -55,7 +56,14 @@ Tensor contiguous(const Tensor& x) {
 }
 
 Tensor Tensor::to(DType dtype) const {
-  if (node_of(*this, "to")->dtype == dtype) return *this;
+  const DType own = node_of(*this, "to")->dtype;
+  if (own == dtype) return *this;
+  if (is_complex(own) != is_complex(dtype)) {
+    check_placement("to", device(), dtype);
+    if (is_complex(dtype)) return make_complex(to(component(dtype)), zeros({}, {component(dtype), device()}));
+    if (dtype == bool_) return *this != 0;
+    fail<DTypeError>("to: converting ", own, " to ", dtype, " would drop the imaginary part; take real or abs first");
+  }
   return autograd::differentiable("to", Record(cast_op, shape(), dtype).input(*this).submit(), {*this}, {},
                                   autograd::pass_through);
 }

@@ -1,7 +1,6 @@
 #include <algorithm>
 
-#include "autograd/tape.hpp"
-#include "frit/ops/manipulation.hpp"
+#include "ops/axes.hpp"
 
 namespace frit {
 namespace {
@@ -25,6 +24,24 @@ Shape with_inferred_size(const Shape& from, Shape shape) {
   return shape;
 }
 
+// A view that may show an element twice or not at all. The same view of the positions tells where its gradient goes.
+template <class Change>
+Tensor relaid(std::string_view op, const Tensor& x, Change change) {
+  const auto view = [change](const Tensor& source) {
+    graph::Layout layout = layout_of(*node_of(source));
+    change(layout);
+    return wrap(make_view(node_of(source), layout));
+  };
+  return differentiable(op, view(x), {x}, {}, [view](const Backward& backward) {
+    const Tensor& g = backward.grad;
+    const std::int64_t count = numel(backward.input_shape);
+    const Tensor positions = view(reshape(arange(count, beside(g)), backward.input_shape));
+    return reshape(
+        scatter_reduce(zeros({count}, beside(g, g.dtype())), 0, flatten(positions), flatten(g), ScatterReduction::Sum),
+        backward.input_shape);
+  });
+}
+
 }  // namespace
 
 Tensor reshape(const Tensor& x, const Shape& shape) {
@@ -37,6 +54,11 @@ Tensor reshape(const Tensor& x, const Shape& shape) {
   layout.strides = std::move(*strides);
   return differentiable("reshape", wrap(make_view(node_of(x), layout)), {x}, {},
                         [](const Backward& backward) { return reshape(backward.grad, backward.input_shape); });
+}
+
+bool can_view(const Tensor& x, const Shape& shape) {
+  const graph::Layout layout = layout_of(*node_of(x, "reshape"));
+  return reshaped_strides(layout.shape, layout.strides, with_inferred_size(layout.shape, shape)).has_value();
 }
 
 Tensor flatten(const Tensor& x, std::int64_t first, std::int64_t last) {
@@ -91,6 +113,79 @@ Tensor transpose(const Tensor& x, std::int64_t first, std::int64_t second) {
   while (order.size() < rank) order.push_back(std::ssize(order));
   std::swap(order[normalize_axis("transpose", first, rank)], order[normalize_axis("transpose", second, rank)]);
   return permute_dims(x, order);
+}
+
+Tensor moveaxis(const Tensor& x, const Axes& from, const Axes& to) {
+  const std::size_t rank = rank_of("moveaxis", x);
+  const AxisMask moved = normalize_axes("moveaxis", from, rank);
+  const Shape sources = from.list().value_or(Shape());
+  const Shape places = to.list().value_or(Shape());
+  if (std::popcount(normalize_axes("moveaxis", to, rank)) != std::popcount(moved) || sources.size() != places.size() ||
+      !from.list())
+    fail<ShapeError>("moveaxis: needs one place for each axis, not ", places, " for ", sources);
+  Shape order(rank, -1);
+  for (std::size_t i = 0; i < sources.size(); ++i)
+    order[axis_of("moveaxis", x, places[i])] = axis_of("moveaxis", x, sources[i]);
+  for (std::int64_t axis = 0; axis < x.ndim(); ++axis) {
+    if (!has_axis(moved, axis)) *std::ranges::find(order, -1) = axis;
+  }
+  return permute_dims(x, order);
+}
+
+Tensor flip(const Tensor& x, const Axes& axes) {
+  const AxisMask mask = normalize_axes("flip", axes, rank_of("flip", x));
+  Indices slices;
+  for (std::int64_t axis = 0; axis < x.ndim(); ++axis)
+    slices.emplace_back(Slice{.step = has_axis(mask, axis) ? -1 : 1});
+  return x[slices];
+}
+
+Tensor unfold(const Tensor& x, std::int64_t axis, std::int64_t size, std::int64_t step) {
+  axis = axis_of("unfold", x, axis);
+  if (size < 0 || size > x.size(axis) || step < 1)
+    fail<ShapeError>("unfold: windows of ", size, " in steps of ", step, " do not fit axis ", axis, " of shape ",
+                     x.shape());
+  Shape shape = with_size(x.shape(), axis, (x.size(axis) - size) / step + 1);
+  shape.push_back(size);
+  check_shape("unfold", shape);
+  return relaid("unfold", x, [shape, axis, step](graph::Layout& layout) {
+    layout.shape = shape;
+    layout.strides.push_back(layout.strides[axis]);
+    if (shape[axis] > 1) layout.strides[axis] *= step;
+  });
+}
+
+Tensor diagonal(const Tensor& x, std::int64_t offset, std::int64_t first, std::int64_t second) {
+  normalize_axes("diagonal", {first, second}, rank_of("diagonal", x));
+  const Tensor matrices = moveaxis(x, {first, second}, {-2, -1});
+  offset = std::clamp(offset, -matrices.size(-2), matrices.size(-1));
+  const Tensor corner =
+      matrices[{ellipsis, Slice{std::max<std::int64_t>(-offset, 0)}, Slice{std::max<std::int64_t>(offset, 0)}}];
+  return relaid("diagonal", corner, [](graph::Layout& layout) {
+    const std::size_t row = layout.shape.size() - 2;
+    layout.shape[row] = std::min(layout.shape[row], layout.shape.back());
+    layout.strides[row] += layout.strides.back();
+    layout.shape.pop_back();
+    layout.strides.pop_back();
+  });
+}
+
+Shape broadcast_shapes(const std::vector<Shape>& shapes) {
+  Shape joint;
+  for (const Shape& shape : shapes) {
+    check_shape("broadcast_shapes", shape);
+    broadcast_into("broadcast_shapes", joint, shape);
+  }
+  return joint;
+}
+
+Tensors broadcast_arrays(const Tensors& tensors) {
+  Shape joint;
+  for (const Tensor& tensor : tensors)
+    broadcast_into("broadcast_arrays", joint, node_of(tensor, "broadcast_arrays")->shape);
+  Tensors views;
+  for (const Tensor& tensor : tensors) views.push_back(broadcast_to(tensor, joint));
+  return views;
 }
 
 Tensor broadcast_to(const Tensor& x, const Shape& shape) {

@@ -129,6 +129,13 @@ class Assembler {
     const Value& output = step.outputs[0];
     switch (step.kind) {
       case Step::Kind::Map: define(step, output, evaluate(step)); break;
+      case Step::Kind::Bitcast:
+        define(step, output,
+               add({.code = Code::Bitcast,
+                    .dtype = output.dtype,
+                    .args = {evaluate(step), -1, -1},
+                    .ref = static_cast<int>(step.compute)}));
+        break;
       case Step::Kind::Heavy: add_head(step); break;
       case Step::Kind::Fault: define(step, output, add({.code = Code::Fault, .dtype = bool_})); break;
       case Step::Kind::Reduce: {
@@ -144,10 +151,12 @@ class Assembler {
                launch_.add(Code::LoadAt, operand(step, step.inputs.back(), step.index_step), {index, -1, -1}));
         break;
       }
-      case Step::Kind::ScatterAdd: {
+      case Step::Kind::StoreAt:
+      case Step::Kind::CombineAt: {
         const int index = evaluate(step);
         const int update = convert(read(step, step.inputs.back()), output.dtype);
-        launch_.add(Code::AddAt, operand(step, output, step.index_step), {update, index, -1});
+        launch_.add(step.kind == Step::Kind::StoreAt ? Code::StoreAt : Code::CombineAt,
+                    operand(step, output, step.index_step), {update, index, -1}, step.reduction);
         break;
       }
     }

@@ -160,6 +160,14 @@ Value Builder::cast(const Value& value, DType dtype) {
   return result;
 }
 
+Value Builder::bitcast(const Value& value, DType dtype) {
+  Step step = formula_step(Step::Kind::Bitcast, Formula::copy(), value.dtype, {value});
+  const Value result = allocate(value.shape, dtype);
+  step.outputs = {result};
+  add(std::move(step));
+  return result;
+}
+
 Value Builder::reduce(Prim reduction, AxisMask axes, const Formula& formula, DType dtype, Values inputs) {
   Step step = formula_step(Step::Kind::Reduce, formula, widened(dtype), std::move(inputs));
   const Shape shape = reduced_shape(step.shape, axes);
@@ -234,7 +242,9 @@ void Builder::write(const Value& target, const Value& source, const Strides& str
 
 Step Builder::indexed_step(Step::Kind kind, const Value& indexed, std::size_t axis, const Value& index) {
   static const Formula checked("i, n", "check_index(where(i < 0, i + n, i), n)");
-  Step step = formula_step(kind, checked, int64, {index, constant(indexed.shape[axis])});
+  static const Formula from_start(Prim::CheckIndex);  // The upper half of uint64 must not count from the end.
+  Step step = formula_step(kind, is_unsigned(index.dtype) ? from_start : checked, int64,
+                           {index, constant(indexed.shape[axis])});
   step.index_step = indexed.strides[axis];
   Value across = indexed;
   across.shape[axis] = 1;
@@ -250,8 +260,10 @@ Value Builder::gather(const Value& source, std::size_t axis, const Value& index)
   return result;
 }
 
-void Builder::scatter_add(const Value& target, std::size_t axis, const Value& index, const Value& updates) {
-  Step step = indexed_step(Step::Kind::ScatterAdd, target, axis, index);
+void Builder::scatter(const Value& target, std::size_t axis, const Value& index, const Value& updates,
+                      std::optional<Prim> combine) {
+  Step step = indexed_step(combine ? Step::Kind::CombineAt : Step::Kind::StoreAt, target, axis, index);
+  step.reduction = combine.value_or(Prim::Add);
   step.inputs.push_back(updates);
   step.partial = true;
   add(std::move(step));
@@ -272,6 +284,7 @@ void Builder::add(Step step) {
   if (numel(step.shape) == 0) return;
   const auto index = static_cast<int>(out_.steps.size());
   step.origin = entry_;
+  step.opens_phase = std::exchange(opens_phase_, false);
   if (step.checks_index()) index_checks_.push_back(index);
   for (Value& input : step.inputs) {
     if (input.source == Source::Storage) input.writer = out_.storages[input.id].writer;
@@ -307,6 +320,20 @@ Value Builder::output(const Value& value) {
   return result;
 }
 
+// No step reads the result, so its two writes need no order, and can share a kernel.
+void Builder::output(const Value& real, const Value& imaginary) {
+  Shape pairs = real.shape;
+  pairs.push_back(2);
+  const Value result = allocate(pairs, real.dtype);
+  const Strides strides(result.strides.begin(), result.strides.end() - 1);
+  Storage& storage = out_.storages[result.id];
+  storage.entry = entry_;
+  storage.held = true;
+  write(result, real, strides, {});
+  storage.writer = -1;
+  write(result, imaginary, strides, {.constant = 1});
+}
+
 Steps Builder::finish() {
   // Backwards, to drop the steps whose results nobody reads; they keep their place, without outputs.
   for (auto index = static_cast<int>(out_.steps.size()); index-- > 0;) {
@@ -314,7 +341,7 @@ Steps Builder::finish() {
     const bool needed = std::ranges::any_of(step.outputs, [&](const Value& output) {
       return out_.storages[output.id].held || !out_.storages[output.id].readers.empty();
     });
-    if (!needed) step = {};
+    if (!needed) step = {.opens_phase = step.opens_phase};
     if (step.partial) out_.storages[step.outputs[0].id].readers.push_back(index);
     for (const Value& input : step.inputs) {
       if (input.source == Source::Storage) out_.storages[input.id].readers.push_back(index);

@@ -33,6 +33,8 @@ class Builder {
   // The inputs broadcast. The formula computes in `compute`, by default `widened(dtype)`, and rounds once at the end.
   Value map(const kernel::Formula& formula, DType dtype, Values inputs, std::optional<DType> compute = {});
   Value cast(const Value& value, DType dtype);
+  // The same bits as another dtype of that size.
+  Value bitcast(const Value& value, DType dtype);
   // Reduces the formula's value, computed and accumulated in `widened(dtype)`. The reduced axes stay, with size 1.
   Value reduce(kernel::Prim reduction, AxisMask axes, const kernel::Formula& formula, DType dtype, Values inputs);
   Value reduce(kernel::Prim reduction, AxisMask axes, const Value& value);
@@ -50,13 +52,18 @@ class Builder {
 
   // `index` has the result's shape. Negative indices count from the end.
   Value gather(const Value& source, std::size_t axis, const Value& index);
-  // Adds `updates` to `target`, which comes from `clone` and is a wide float.
-  void scatter_add(const Value& target, std::size_t axis, const Value& index, const Value& updates);
+  // Writes `updates` to `target`, which comes from `clone`. With `combine` its dtype is wide; without, all updates of
+  // one element are equal.
+  void scatter(const Value& target, std::size_t axis, const Value& index, const Value& updates,
+               std::optional<kernel::Prim> combine);
   // Whether a step so far, or an earlier plan, has met a bad index.
   Value fault();
 
   // Keeps the readers of `value` out of the kernel that writes it.
   void close_kernel(const Value& value);
+
+  // Keeps the steps that follow from being hoisted into earlier kernels.
+  void open_phase() { opens_phase_ = true; }
 
   // The results of these may be wide, and still to be rounded. A bias is added before that.
   Value matmul(const Value& a, const Value& b, const std::optional<Value>& bias, bool tf32);
@@ -65,6 +72,11 @@ class Builder {
   // The mask may be bool. Results with a size are laid out as [batch, length, heads, size].
   Values attention(const kernel::Attention& op, Values inputs);
 
+  Value scan(kernel::Prim prim, std::size_t axis, const Value& value, DType dtype);
+  // The int64 positions that sort int32 or int64 keys along the last axis.
+  Value argsort(const Value& keys);
+  Values custom(kernel::Custom op, Values inputs, std::span<const DType> results);
+
   // For the planner.
   void begin_entry(int entry) { entry_ = entry; }
   Value input(const Shape& shape, DType dtype, bool held);
@@ -72,6 +84,8 @@ class Builder {
   Value settle(const Value& value);
   // Makes `value` the current entry's result.
   Value output(const Value& value);
+  // Makes a complex value's parts the current entry's result.
+  void output(const Value& real, const Value& imaginary);
   Steps finish();
 
  private:
@@ -92,6 +106,7 @@ class Builder {
   kernel::Limits limits_;
   int run_params_;
   int entry_ = 0;
+  bool opens_phase_ = false;
   std::vector<int> index_checks_;
   std::map<int, Value> narrow_originals_;  // By the storage that holds one widened, in the same layout.
   Steps out_;

@@ -19,6 +19,8 @@ const kernel::Formula& product() {
   return formula;
 }
 
+bool is_float8(DType dtype) { return is_floating(dtype) && item_size(dtype) == 1; }
+
 // Whether a BLAS can read it: rows or columns are contiguous, and do not overlap.
 bool is_plain_matrix(const Value& value) {
   const std::size_t row = value.shape.size() - 2;
@@ -49,7 +51,7 @@ Value distinct(Value value, std::size_t axes) {
 
 Values Builder::bare(kernel::Heavy op, Values inputs, Values outputs) {
   add({.kind = Step::Kind::Heavy,
-       .shape = outputs[0].shape,
+       .shape = std::ranges::max(outputs, {}, [](const Value& output) { return numel(output.shape) > 0; }).shape,
        .inputs = std::move(inputs),
        .outputs = outputs,
        .head = kernel::Head{.op = std::move(op)},
@@ -69,6 +71,8 @@ Values Builder::heavy(kernel::Head head, Values inputs, std::span<const DType> r
 Value Builder::matmul(const Value& a, const Value& b, const std::optional<Value>& bias, bool tf32) {
   static const kernel::Formula sum(Prim::Add);
   constexpr std::int64_t largest_library_batch = 65535;
+  // TF32 holds an 8-bit float exactly.
+  if (is_float8(a.dtype)) return matmul(cast(a, float32), cast(b, float32), bias, true);
   const std::size_t row = a.shape.size() - 2;
   const kernel::Matmul op{.batch = Shape(a.shape.begin(), a.shape.begin() + row),
                           .m = a.shape[row],
@@ -112,6 +116,7 @@ Value Builder::matmul_by_library(const kernel::Matmul& op, Values inputs, const 
 }
 
 Value Builder::convolution(const Convolution& conv, const Value& a, const Value& b) {
+  if (is_float8(a.dtype)) return convolution(conv, cast(a, float32), cast(b, float32));
   const DType dtype = widened(a.dtype);
   if (dtype != float32 || numel(a.shape) == 0 || numel(b.shape) == 0) return convolution_by_reduction(conv, a, b);
   if (limits_.heavy == HeavyStyle::Library) return convolution_by_library(conv, a, b);
@@ -238,7 +243,8 @@ Values Builder::max_pool(const kernel::MaxPool& pool, Values inputs) {
 
 Values Builder::attention(const kernel::Attention& op, Values inputs) {
   static const kernel::Formula additive("kept", "where(kept, 0, -inf)");
-  const DType dtype = limits_.heavy == HeavyStyle::Wide ? widened(inputs[0].dtype) : inputs[0].dtype;
+  const DType dtype =
+      limits_.heavy == HeavyStyle::Wide || is_float8(inputs[0].dtype) ? widened(inputs[0].dtype) : inputs[0].dtype;
   const auto by_heads = [&](const Shape& shape) {
     return Strides{shape[1] * shape[2] * shape[3], shape[3], shape[1] * shape[3], 1};
   };
@@ -269,6 +275,26 @@ Values Builder::attention(const kernel::Attention& op, Values inputs) {
                                      : Values{result({op.batch, op.heads, op.queries, op.value_size}),
                                               allocate({op.batch, op.heads, op.queries, 1}, widened(dtype))};
   return bare(op, std::move(inputs), outputs);
+}
+
+Value Builder::scan(Prim prim, std::size_t axis, const Value& value, DType dtype) {
+  const Shape& shape = value.shape;
+  const kernel::Scan op{prim, extent(shape, axis_bit(axis) - 1), shape[axis], extent(shape, ~(axis_bit(axis + 1) - 1))};
+  const Value source = stored_as(value, widened(dtype), dense_strides(shape));
+  return bare(op, {source}, {allocate(shape, source.dtype)})[0];
+}
+
+Value Builder::argsort(const Value& keys) {
+  const Shape& shape = keys.shape;
+  const kernel::ArgSort op{extent(shape, axis_bit(shape.size() - 1) - 1), shape.back()};
+  return bare(op, {stored_as(keys, keys.dtype, dense_strides(shape))}, {allocate(shape, int64)})[0];
+}
+
+Values Builder::custom(kernel::Custom op, Values inputs, std::span<const DType> results) {
+  for (Value& input : inputs) input = stored_as(input, input.dtype, dense_strides(input.shape));
+  Values outputs;
+  for (const DType dtype : results) outputs.push_back(allocate(op.shapes[inputs.size() + outputs.size()], dtype));
+  return bare(std::move(op), std::move(inputs), outputs);
 }
 
 }  // namespace frit::plan

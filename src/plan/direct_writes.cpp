@@ -56,7 +56,7 @@ void redirect(Steps& lowered, int index) {
   const auto follows_only_copies = [&](int step) { return std::ranges::all_of(lowered.steps[step].after, is_copy); };
   if (!is_copy(joint.writer) || !std::ranges::all_of(copies, follows_only_copies)) return;
 
-  for (const int copy : copies) lowered.steps[copy] = {};
+  for (const int copy : copies) lowered.steps[copy] = {.opens_phase = lowered.steps[copy].opens_phase};
   std::erase_if(joint.readers, is_copy);
   joint.writer = index;
   for (const int reader : joint.readers) {

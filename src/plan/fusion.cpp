@@ -36,6 +36,7 @@ class Fuser {
 
   std::vector<Group> run() {
     for (int index = 0; index < std::ssize(steps_); ++index) {
+      if (steps_[index].opens_phase) phase_ = index;
       if (steps_[index].outputs.empty()) continue;
       open_group(index);
       for (const int partner : partners(index)) try_merge(group_of_[partner], group_of_[index]);
@@ -83,8 +84,9 @@ class Fuser {
     group.position = index;
     group.size = step.size;
     group.has_head = step.kind == Step::Kind::Heavy;
-    group.solitary = step.kind == Step::Kind::ScatterAdd || step.bare;
-    for (std::size_t axis = 0; axis < step.shape.size() && !step.bare; ++axis) {
+    const bool is_parallel = step.kind == Step::Kind::StoreAt || step.bare;
+    group.solitary = step.kind == Step::Kind::CombineAt || is_parallel;
+    for (std::size_t axis = 0; axis < step.shape.size() && !is_parallel; ++axis) {
       if (step.outputs[0].strides[axis] == 0) group.domain.reduced |= axis_bit(axis);
     }
     for (const Value& value : step.inputs) group.most_bindings += bindings(value);
@@ -93,11 +95,20 @@ class Fuser {
     for_each_producer(index, [&](int producer) { users_[producer].push_back(index); });
   }
 
+  // Such a step waits for its reader. Another kernel might reduce other axes, and would then have to store it.
+  [[nodiscard]] bool expands_for_a_reduction(const Step& step) const {
+    const Storage& result = storages_[step.outputs[0].id];
+    if (result.held || result.readers.size() != 1 || steps_[result.readers[0]].kind != Step::Kind::Reduce) return false;
+    return std::ranges::all_of(step.inputs, [&](const Value& input) {
+      return input.source != Value::Source::Storage || 8 * storages_[input.id].bytes <= result.bytes;
+    });
+  }
+
   // The steps worth sharing a kernel with: those that feed this one, latest first, then recent readers of its inputs.
   std::vector<int> partners(int index) {
     const Step& step = steps_[index];
     std::vector<int> found;
-    if (step.kind == Step::Kind::Heavy) return found;
+    if (step.kind == Step::Kind::Heavy || expands_for_a_reduction(step)) return found;
     for_each_producer(index, [&](int producer) { found.push_back(producer); });
     std::ranges::sort(found, std::ranges::greater(),
                       [&](int producer) { return groups_[group_of_[producer]].position; });
@@ -114,7 +125,7 @@ class Fuser {
     if (groups_[first].position > groups_[second].position) std::swap(first, second);
     const Candidate& early = groups_[first];
     const Candidate& late = groups_[second];
-    if (early.solitary || late.solitary || early.size + late.size > max_kernel_size) return;
+    if (early.position < phase_ || early.solitary || late.solitary || early.size + late.size > max_kernel_size) return;
     if (within_nodes_ && steps_[early.steps[0]].origin != steps_[late.steps[0]].origin) return;
     const std::optional<Domain> domain = join(early.domain, late.domain);
     if (!domain || (early.has_head && late.has_head)) return;
@@ -218,6 +229,7 @@ class Fuser {
   std::vector<std::vector<int>> users_;
   std::vector<int> last_reader_;
   int last_heavy_ = -1;
+  int phase_ = 0;  // Its first step.
 };
 
 }  // namespace

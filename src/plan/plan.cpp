@@ -10,7 +10,7 @@
 #include "plan/assemble.hpp"
 #include "plan/batches.hpp"
 #include "plan/direct_writes.hpp"
-#include "plan/operation.hpp"
+#include "plan/lower.hpp"
 #include "plan/slots.hpp"
 #include "plan/timeline.hpp"
 
@@ -31,8 +31,6 @@ struct Plan {
   std::vector<std::string> kernels;  // Their names.
 };
 
-bool is_aligned(Scalar offset) { return offset.as<std::int64_t>() % kernel::Offset::alignment == 0; }
-
 // Everything about a trace that a plan depends on. It is compared in full, so a hash collision does no harm.
 void write_key(const Trace& trace, Device device, bool deterministic, std::vector<std::int64_t>& key) {
   key = {static_cast<std::int64_t>(device.kind()), device.index(), deterministic ? 1 : 0,
@@ -50,47 +48,6 @@ void write_key(const Trace& trace, Device device, bool deterministic, std::vecto
     for (const std::int64_t attribute : node.attributes) key.push_back(attribute);
     for (const int input : trace.inputs(entry)) key.push_back(input);
   }
-}
-
-Values lower_entry(Builder& builder, const Trace::Entry& entry, std::span<const Values* const> inputs,
-                   int first_param) {
-  const graph::Node& node = *entry.node;
-  if (entry.state == State::Ready) return {builder.input(node.shape, node.dtype, entry.held)};
-  if (entry.state == State::View) {
-    const graph::Layout layout = layout_of(node);
-    kernel::Offset offset;
-    if (layout.partial) offset = {.param = first_param, .param_aligned = is_aligned(layout.offset)};
-    return {builder.strided(inputs[0]->front(), layout.shape, layout.strides, offset)};
-  }
-  if (node.op == &graph::part_op()) return {inputs[0]->at(node.attributes[0])};
-  Call call{.attributes = node.attributes, .shape = node.shape, .dtype = node.dtype};
-  for (const Values* input : inputs) call.inputs.push_back(input->front());
-  for (int i = 0; i < std::ssize(node.scalars); ++i) call.scalars.push_back(Builder::param(first_param + i));
-  const auto& operation = static_cast<const Operation&>(*node.op);
-  return operation.lower(operation, builder, call);
-}
-
-Steps lower(const Trace& trace, const kernel::Limits& limits, int params, bool deterministic) {
-  Builder builder(limits, params);
-  std::vector<Values> values(trace.entries().size());
-  std::vector<const Values*> inputs;
-  int first_param = 0;
-  for (std::size_t index = 0; index < values.size(); ++index) {
-    const Trace::Entry& entry = trace.entries()[index];
-    const graph::Node& node = *entry.node;
-    inputs.clear();
-    for (const int input : trace.inputs(entry)) inputs.push_back(&values[input]);
-    builder.begin_entry(static_cast<int>(index));
-    values[index] = lower_entry(builder, entry, inputs, first_param);
-    if (entry.state != State::Ready) first_param += static_cast<int>(node.scalars.size());
-    if (entry.state != State::Pending) continue;
-    Value& value = values[index][0];
-    value = builder.cast(value, node.dtype);
-    if (value.shape != node.shape) value = builder.reshape(value, node.shape);
-    // In deterministic mode users see a node in the layout that it would have after a flush.
-    if (entry.held || deterministic) value = entry.held ? builder.output(value) : builder.settle(value);
-  }
-  return builder.finish();
 }
 
 std::string name_of(const Trace& trace, const Steps& lowered, const Group& group) {

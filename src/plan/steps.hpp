@@ -37,9 +37,11 @@ struct Storage {
 struct Step {
   enum class Kind : std::uint8_t {
     Map,
-    Reduce,      // Of the formula's value, over the axes on which the output has stride 0.
-    Gather,      // The last input, at the index that the formula gives.
-    ScatterAdd,  // Adds the last input to the output, at the index that the formula gives.
+    Bitcast,    // Of its one input, which has the dtype `compute`.
+    Reduce,     // Of the formula's value, over the axes on which the output has stride 0.
+    Gather,     // The last input, at the index that the formula gives.
+    StoreAt,    // Writes the last input to the output, at the index that the formula gives.
+    CombineAt,  // Likewise, but combines it with what is there.
     Heavy,
     Fault,
   };
@@ -54,6 +56,7 @@ struct Step {
   std::optional<kernel::Head> head;  // Without its operands.
   bool bare = false;                 // Its head writes the outputs, which have strides over their own shapes.
   bool closes_kernel = false;        // Its readers run in later kernels.
+  bool opens_phase = false;          // No step from here on shares a kernel with an earlier one.
   bool partial = false;              // It writes only a part of its output.
   std::vector<int> after;            // Steps that must have finished everywhere before it starts.
   int origin = 0;                    // The trace's entry that it was lowered from.

@@ -1,24 +1,21 @@
 #include "frit/random.hpp"
 
+#include <bit>
 #include <cmath>
-#include <mutex>
 
 #include "autograd/tape.hpp"
 #include "core/dtype.hpp"
 #include "frit/ops/creation.hpp"
 #include "ops/creation.hpp"
 #include "ops/formula_op.hpp"
-#include "random/key.hpp"
+#include "random/generator.hpp"
 
 namespace frit {
 namespace {
 
 using kernel::Formula;
-using random::Key;
 using namespace ops;
-
-std::mutex generator_mutex;
-Key generator{};
+using Key = RandomKey;
 
 // Each operation's first two scalars are its key. An element's 64 bits depend on those and its position alone; a
 // second draw counts positions down from -1.
@@ -39,10 +36,7 @@ Value fraction(Builder& builder, const Value& bits, int lowest, int count, DType
   return builder.map(scaled, widened(dtype), {whole, builder.constant(std::ldexp(1.0, -count))});
 }
 
-int significant_bits(DType dtype) {
-  if (item_size(dtype) == 2) return dtype == float16 ? 11 : 8;
-  return dtype == float32 ? 24 : 53;
-}
+int significant_bits(DType dtype) { return 1 - std::ilogb(finfo(dtype).eps); }
 
 // Adding before multiplying leaves a GPU nothing to contract, so every device rounds alike.
 constexpr Operation uniform_op{
@@ -70,10 +64,23 @@ constexpr Operation normal_op{
                       {radius, angle, builder.constant(std::ldexp(0.5, -count)), call.scalars[2], call.scalars[3]})};
     }};
 
+// A remainder favours the low numbers of a wide range. The sum of several, modulo the range, is ever more even; the
+// attribute says how many there are.
 constexpr Operation randint_op{
     {"randint"}, [](const Operation&, Builder& builder, const Call& call) -> Values {
-      static const Formula within("bits, low, count", "low + remainder(bits, count)");
-      return {builder.map(within, call.dtype, {random_bits(builder, call), call.scalars[2], call.scalars[3]}, int64)};
+      static const Formula further(
+          "sum, seed, stream, i, start, count",
+          "r = sum - count + remainder(random_bits(seed, stream, start + i), count); where(r < 0, r + count, r)");
+      static const Formula within(kernel::Prim::Remainder);
+      static const Formula shifted(kernel::Prim::Add);
+      const Value& count = call.scalars[3];
+      Value sum = builder.map(within, int64, {random_bits(builder, call), count});
+      for (std::int64_t draw = 1; draw < call.attributes[0]; ++draw) {
+        sum = builder.map(further, int64,
+                          {sum, call.scalars[0], call.scalars[1], plan::positions(call.shape, ~AxisMask{0}),
+                           builder.constant(draw << 58), count});
+      }
+      return {builder.map(shifted, call.dtype, {sum, call.scalars[2]}, int64)};
     }};
 
 constexpr Operation dropout_op{
@@ -107,16 +114,6 @@ Tensor drop(const Tensor& x, double p, Key key) {
 
 }  // namespace
 
-Key random::next_key() {
-  const std::scoped_lock lock(generator_mutex);
-  return {generator.seed, generator.stream++};
-}
-
-void manual_seed(std::uint64_t seed) {
-  const std::scoped_lock lock(generator_mutex);
-  generator = {seed, 0};
-}
-
 Tensor uniform(const Shape& shape, double low, double high, const TensorOptions& options) {
   const double width = high - low;
   if (!(width >= 0) || std::isinf(width)) fail<ValueError>("uniform: [", low, ", ", high, ") is not a finite range");
@@ -143,7 +140,12 @@ Tensor randint(std::int64_t low, std::int64_t high, const Shape& shape, const Te
     fail<ValueError>("randint: [", low, ", ", high, ") must hold between 1 and 2^63 - 1 numbers");
   }
   for (const std::int64_t end : {low, high - 1}) check_fits("randint", end, options.dtype.value_or(int64));
-  return as_leaf(keyed(new_tensor(randint_op, shape, int64, options)).scalar(low).scalar(high - low).submit(), options);
+  // Each draw shrinks the unevenness by this many bits, and 24 are enough.
+  const auto count = static_cast<std::uint64_t>(high - low);
+  const std::int64_t draws = std::has_single_bit(count) ? 1 : ceil_div(24, 65 - std::bit_width(count));
+  return as_leaf(
+      keyed(new_tensor(randint_op, shape, int64, options)).scalar(low).scalar(high - low).attribute(draws).submit(),
+      options);
 }
 
 Tensor dropout(const Tensor& x, double p, bool training) {

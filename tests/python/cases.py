@@ -10,7 +10,8 @@ import frit
 from frit.nn import functional as F
 
 FLOATS = ("float32", "float16", "bfloat16", "float64")
-INTEGERS = ("int64", "int32", "uint8")
+COMPLEX = ("complex64", "complex128")
+INTEGERS = ("int64", "int32", "uint8")  # test_dtypes.py has the others, for which PyTorch has few operations.
 NUMBERS = FLOATS + INTEGERS
 BITS = (*INTEGERS, "bool")
 ALL = (*NUMBERS, "bool")
@@ -31,7 +32,7 @@ class Case:
     constants: tuple = ()  # The inputs that get no gradient.
 
     def differentiates(self, position, tensor):
-        return tensor.is_floating_point() and position not in self.constants
+        return (tensor.is_floating_point() or tensor.is_complex()) and position not in self.constants
 
 
 def positive(x):
@@ -86,6 +87,11 @@ def reduction(name, axis, reference, keepdims=False, shapes=ROWS, run=None, labe
         return reference(x, dim=axis, keepdim=keepdims)
 
     return Case(f"{name}{label} over {axis}", ours, theirs, shapes, scalar=axis is None, **options)
+
+
+def total(function):
+    """The array API standard keeps the totals of unsigned integers unsigned."""
+    return lambda x, **axes: function(x, **axes).to(torch.uint64) if x.dtype == torch.uint8 else function(x, **axes)
 
 
 def same(name, function, shapes, dtypes=ALL, **options):
@@ -227,7 +233,7 @@ CASES = [
     with_number("divide", lambda x: x / 4, dtypes=NUMBERS),
     with_number("pow", lambda x: x**3, dtypes=NUMBERS),
     with_number("compare", lambda x: x >= 1, dtypes=NUMBERS),
-    *(reduction("sum", axis, torch.sum, dtypes=ALL, empty=((2, 0, 3),)) for axis in [None, 0, -1, (0, 2), 1]),
+    *(reduction("sum", axis, total(torch.sum), dtypes=ALL, empty=((2, 0, 3),)) for axis in [None, 0, -1, (0, 2), 1]),
     *(reduction("mean", axis, torch.mean, keepdims=True, empty=((2, 0, 3),)) for axis in [None, (0, 1), 2]),
     *(
         reduction("max", axis, lambda x, dim, keepdim: x.amax(dim or (), keepdim), dtypes=ALL)
@@ -238,7 +244,7 @@ CASES = [
         for name, axis, reference in [("sum", (0, 1), torch.sum), ("sum", 1, torch.sum), ("min", 0, torch.amin)]
     ),
     reduction("min", -1, torch.amin, dtypes=ALL, empty=((0, 2, 3),)),
-    reduction("prod", 1, torch.prod, shapes=[((3, 4, 5),), ((9, 7, 130),)], dtypes=ALL, empty=((2, 0, 3),)),
+    reduction("prod", 1, total(torch.prod), shapes=[((3, 4, 5),), ((9, 7, 130),)], dtypes=ALL, empty=((2, 0, 3),)),
     *(
         reduction(name, axis, getattr(torch, name), dtypes=(*FLOATS, "int32", "bool"), empty=((2, 0, 3),))
         for name, axis in [("any", 0), ("all", -1)]

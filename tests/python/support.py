@@ -12,10 +12,20 @@ import torch
 import frit
 
 TOLERANCE = {"float64": 1e-11, "float32": 1e-5, "float16": 2e-3, "bfloat16": 1.6e-2}
+PARTS = {"complex64": "float32", "complex128": "float64"}
+NOT_IN_NUMPY = ("bfloat16", "float8_e4m3fn", "float8_e5m2")
+
+
+def has(device, dtype):
+    return dtype not in ("float64", "complex128") or not str(device).startswith("webgpu")
+
+
+def is_inexact(tensor):
+    return tensor.is_floating_point() or tensor.is_complex()
 
 
 def to_frit(tensor, **options):
-    exact = tensor.detach().float() if tensor.dtype == torch.bfloat16 else tensor.detach()
+    exact = tensor.detach().float() if dtype_name(tensor) in NOT_IN_NUMPY else tensor.detach()
     return frit.asarray(exact.numpy(), dtype=frit.DType[dtype_name(tensor)], **options)
 
 
@@ -25,8 +35,8 @@ def dtype_name(tensor):
 
 def values(tensor):
     if isinstance(tensor, frit.Tensor):
-        return (tensor.float() if tensor.dtype == frit.bfloat16 else tensor).numpy()
-    return tensor.detach().numpy() if isinstance(tensor, torch.Tensor) else np.asarray(tensor)
+        return (tensor.float() if dtype_name(tensor) in NOT_IN_NUMPY else tensor).numpy()
+    return tensor.numpy(force=True) if isinstance(tensor, torch.Tensor) else np.asarray(tensor)
 
 
 def assert_equal(actual, expected):
@@ -36,9 +46,12 @@ def assert_equal(actual, expected):
 
 def assert_close(actual, expected, precision=None, least_scale=0.0):
     """Within the dtype's tolerance of each element or, to allow for cancellation, of the typical non-zero one."""
+    if actual.is_complex():
+        parts = np.stack([values(expected).real, values(expected).imag])
+        return assert_close(frit.stack([actual.real, actual.imag]), parts, PARTS.get(precision, precision), least_scale)
     if not actual.dtype.is_floating_point:
         return assert_equal(actual, expected)
-    tolerance = TOLERANCE[precision or dtype_name(actual)]
+    tolerance = TOLERANCE[PARTS.get(precision, precision) or dtype_name(actual)]
     wanted = values(expected).astype(np.float64)
     assert actual.shape == wanted.shape
     overflows = np.abs(wanted) > float(torch.finfo(getattr(torch, dtype_name(actual))).max)

@@ -11,11 +11,13 @@ import torch
 from safetensors.torch import load_file, save_file
 
 import frit
-from support import assert_equal, dtype_name, run_python, to_frit
+from support import assert_equal, dtype_name, has, run_python, to_frit
 
 
 def test_safetensors_go_both_ways(device, tmp_path):
-    dtypes = [getattr(torch, dtype.name) for dtype in frit.DType if dtype != frit.float64 or device.type == "cpu"]
+    dtypes = [
+        getattr(torch, dtype.name) for dtype in frit.DType if has(device, dtype.name) and dtype != frit.complex128
+    ]
     tensors = {f'größe "{dtype}"\n': (torch.rand(3, 5) * 9).to(dtype) for dtype in dtypes}
     tensors |= {"scalar": torch.tensor(2.5), "empty": torch.zeros(0, 3)}
     path = tmp_path / "gewichte ü.safetensors"
@@ -28,8 +30,8 @@ def test_safetensors_go_both_ways(device, tmp_path):
             dtype_name(again),
             tensors[name].dtype,
         )
-        assert_equal(loaded[name], tensors[name].double())
-        assert torch.equal(again, tensors[name])
+        assert_equal(loaded[name], tensors[name].to(torch.complex128))
+        assert torch.equal(again.to(torch.complex128), tensors[name].to(torch.complex128))
     assert loaded.keys() == tensors.keys()
 
 

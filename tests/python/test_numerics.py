@@ -7,7 +7,7 @@ from scipy import special, stats
 
 import frit
 from frit.nn import functional as F
-from support import assert_close, assert_equal, to_frit
+from support import assert_close, assert_equal, has, to_frit
 
 
 def spread(low, high, signed=True):
@@ -55,7 +55,44 @@ def test_float_division_follows_numpy(device):
     with np.errstate(all="ignore"):
         for name in ["remainder", "floor_divide", "divide", "atan2"]:
             result = getattr(frit, name)(frit.asarray(a), frit.asarray(b)).numpy()
-            np.testing.assert_allclose(result, getattr(np, name)(a, b), rtol=3e-7, atol=1.2e-38, err_msg=name)
+            expected = getattr(np, name)(a, b)
+            if name == "floor_divide":  # The array API standard differs from NumPy here.
+                expected = np.where(np.isinf(a) | np.isinf(b), a / b, expected)
+            np.testing.assert_allclose(result, expected, rtol=3e-7, atol=1.2e-38, err_msg=name)
+
+
+SIGNED = [
+    *("abs", "acos", "acosh", "asin", "asinh", "atan", "atanh", "cbrt", "ceil", "cos", "cosh", "exp", "exp2", "expm1"),
+    *("floor", "log", "log1p", "log2", "log10", "negative", "reciprocal", "round", "sin", "sinh", "sqrt", "square"),
+    *(
+        "tan",
+        "tanh",
+        "trunc",
+        "add",
+        "subtract",
+        "multiply",
+        "divide",
+        "remainder",
+        "pow",
+        "atan2",
+        "copysign",
+        "hypot",
+    ),
+    *("logaddexp", "sign"),
+]
+
+
+@pytest.mark.parametrize("name", SIGNED)
+def test_zeros_and_infinities_have_the_right_sign(device, name):
+    for dtype in [dtype for dtype in ["float32", "float64"] if has(device, dtype)]:
+        values = np.array([0, -0.0, 0.25, -0.25, 1, -1, 2, -3, np.inf, -np.inf, np.nan], dtype)
+        inputs = [values[:, None], values][: getattr(getattr(np, name), "nin", 1)]
+        with np.errstate(all="ignore"):
+            expected = getattr(np, name)(*inputs)
+        result = getattr(frit, name)(*map(frit.asarray, inputs)).numpy()
+        np.testing.assert_allclose(result, expected, rtol=1e-6)
+        np.testing.assert_array_equal(result[inputs[0].ravel() == 0] == 1, expected[inputs[0].ravel() == 0] == 1)
+        np.testing.assert_array_equal(np.signbit(result) | np.isnan(result), np.signbit(expected) | np.isnan(result))
 
 
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16"])

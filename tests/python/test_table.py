@@ -6,12 +6,13 @@ import zlib
 
 import torch
 
+import array_cases
 import cases
 import frit
 import transformer_cases
-from support import assert_close, assert_equal, dtype_name, to_frit
+from support import PARTS, assert_close, dtype_name, has, is_inexact, to_frit
 
-CASES = cases.CASES + transformer_cases.CASES
+CASES = cases.CASES + transformer_cases.CASES + array_cases.CASES
 
 
 def factors(case, device):
@@ -19,7 +20,7 @@ def factors(case, device):
         ["dense", "transposed", "offset", "broadcast"] + ["empty"] * bool(case.empty) + ["zero-rank"] * case.scalar
     )
     return [
-        [dtype for dtype in case.dtypes if dtype != "float64" or not device.startswith("webgpu")],
+        [dtype for dtype in case.dtypes if has(device, dtype)],
         layouts,
         list(range(len(case.shapes))),
         ["fused", "eager"],
@@ -74,7 +75,7 @@ def stored_and_view(shape, layout):
         return shape[::-1], lambda x: x.permute(tuple(reversed(range(len(shape)))))
     if layout == "offset":
         return tuple(size + 1 for size in shape), lambda x: x[(slice(1, None),) * len(shape)]
-    if layout == "broadcast":
+    if layout == "broadcast" and shape:
         return (1, *shape[1:]), lambda x: x.expand(shape)
     return shape, lambda x: x
 
@@ -83,6 +84,8 @@ def draw(case, position, shape, dtype, special, shapes):
     if position in case.indices:
         return torch.randint(case.indices[position](shapes), shape)
     x = case.draw.get(position, lambda x: x)(torch.randn(shape, dtype=torch.float64))
+    if dtype.is_complex:
+        return torch.complex(x, torch.randn_like(x)).to(dtype)
     if dtype == torch.bool:
         return x > 0.3
     if not dtype.is_floating_point:
@@ -95,7 +98,18 @@ def draw(case, position, shape, dtype, special, shapes):
 
 def results(function, inputs, views):
     outputs = function(*(view(x) for view, x in zip(views, inputs, strict=True)))
-    return outputs if isinstance(outputs, tuple) else (outputs,)
+    return tuple(outputs) if isinstance(outputs, tuple | list) else (outputs,)
+
+
+def in_double(x):
+    return x.to(torch.complex128 if x.is_complex() else torch.float64) if is_inexact(x) else x
+
+
+def narrowed(wanted, dtype):
+    """The dtype that a reference in double precision stands for."""
+    if wanted.dtype == torch.complex128:
+        return "complex128" if dtype in ("float64", "complex128") else "complex64"
+    return PARTS.get(dtype, dtype) if wanted.dtype == torch.float64 else dtype_name(wanted)
 
 
 def test_operation(device, case, row):
@@ -106,25 +120,21 @@ def test_operation(device, case, row):
     stored, views = zip(*(stored_and_view(shape, layout) for shape in shapes), strict=True)
     drawn = [draw(case, i, shape, getattr(torch, dtype), kind == "special", shapes) for i, shape in enumerate(stored)]
     ours = [to_frit(x, requires_grad=case.differentiates(i, x)) for i, x in enumerate(drawn)]
-    exact = [x.double() if x.is_floating_point() else x for x in drawn]
-    exact = [x.clone().requires_grad_(case.differentiates(i, x)) for i, x in enumerate(exact)]
+    exact = [in_double(x).clone().requires_grad_(case.differentiates(i, x)) for i, x in enumerate(drawn)]
 
     actual, expected = results(case.run, ours, views), results(case.reference, exact, views)
     for result, wanted in zip(actual, expected, strict=True):
-        assert dtype_name(result) == (dtype if wanted.dtype == torch.float64 else dtype_name(wanted))
+        assert dtype_name(result) == narrowed(wanted, dtype)
         assert result.device == device
-        if result.dtype.is_floating_point:
-            assert_close(result, wanted.double())
-        else:
-            assert_equal(result, wanted)
+        assert_close(result, in_double(wanted))
 
     assert actual[0].requires_grad == expected[0].requires_grad
     if kind == "special" or not expected[0].requires_grad:
         return
-    seed = torch.randn(expected[0].shape).to(getattr(torch, dtype_name(actual[0])))
+    seed = torch.randn_like(in_double(expected[0].contiguous())).to(getattr(torch, dtype_name(actual[0])))
     actual[0].backward(to_frit(seed))
     expected[0].backward(seed.to(expected[0].dtype))
-    coarsest = min(dtype, dtype_name(actual[0]), key=["bfloat16", "float16", "float32", "float64"].index)
+    coarsest = max(dtype, dtype_name(actual[0]), key=lambda name: frit.finfo(frit.DType[name]).eps)
     for x, reference in zip(ours, exact, strict=True):
         if reference.requires_grad:
             assert x.grad.dtype == x.dtype

@@ -26,9 +26,12 @@ FRIT_API Tensor arange(Scalar stop, const TensorOptions& options = {});
 /// `start`, `start + step`, ... up to but not including `stop`.
 FRIT_API Tensor arange(Scalar start, Scalar stop, Scalar step = 1, const TensorOptions& options = {});
 /// `count` evenly spaced numbers from `start` to `stop`, both included.
-FRIT_API Tensor linspace(double start, double stop, std::int64_t count, const TensorOptions& options = {});
+FRIT_API Tensor linspace(Scalar start, Scalar stop, std::int64_t count, const TensorOptions& options = {});
 /// A matrix with ones on its diagonal.
 FRIT_API Tensor eye(std::int64_t rows, std::int64_t columns, const TensorOptions& options = {});
+
+/// A matrix with ones on the diagonal `offset` places above the main one.
+FRIT_API Tensor eye(std::int64_t rows, std::int64_t columns, std::int64_t offset, const TensorOptions& options = {});
 
 /// Copies row-major elements of `dtype` before it returns, and converts them if `options` names another dtype.
 FRIT_API Tensor from_bytes(std::span<const std::byte> bytes, const Shape& shape, DType dtype,

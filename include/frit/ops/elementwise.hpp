@@ -31,6 +31,13 @@ FRIT_API Tensor atan2(const Operand& a, const Operand& b);
 /// The magnitude of `a` with the sign of `b`.
 FRIT_API Tensor copysign(const Operand& a, const Operand& b);
 
+/// sqrt(a * a + b * b), without overflow on the way.
+FRIT_API Tensor hypot(const Operand& a, const Operand& b);
+/// log(exp(a) + exp(b)), without overflow on the way.
+FRIT_API Tensor logaddexp(const Operand& a, const Operand& b);
+/// The neighbour of `a` in the direction of `b`.
+FRIT_API Tensor nextafter(const Operand& a, const Operand& b);
+
 /// a == b.
 FRIT_API Tensor equal(const Operand& a, const Operand& b);
 /// a != b.
@@ -91,6 +98,10 @@ FRIT_API Tensor round(const Tensor& x);
 FRIT_API Tensor trunc(const Tensor& x);
 /// The square root.
 FRIT_API Tensor sqrt(const Tensor& x);
+/// The cube root.
+FRIT_API Tensor cbrt(const Tensor& x);
+/// 2 to the power `x`.
+FRIT_API Tensor exp2(const Tensor& x);
 /// 1 / sqrt(x).
 FRIT_API Tensor rsqrt(const Tensor& x);
 /// e to the power `x`.
@@ -137,6 +148,28 @@ FRIT_API Tensor isnan(const Tensor& x);
 FRIT_API Tensor isinf(const Tensor& x);
 /// Whether `x` is neither infinite nor NaN.
 FRIT_API Tensor isfinite(const Tensor& x);
+
+/// Whether the sign bit is set.
+FRIT_API Tensor signbit(const Tensor& x);
+
+struct NanToNumOptions {
+  double nan = 0;
+  std::optional<double> posinf = {};  ///< By default the dtype's largest number.
+  std::optional<double> neginf = {};  ///< By default its lowest.
+};
+/// `x` with numbers in place of NaN and the infinities.
+FRIT_API Tensor nan_to_num(const Tensor& x, const NanToNumOptions& options = {});
+
+struct IsCloseOptions {
+  double rtol = 1e-5;
+  double atol = 1e-8;
+  bool equal_nan = false;
+};
+/// Whether |a - b| <= atol + rtol * |b|. An infinity is close only to itself.
+FRIT_API Tensor isclose(const Operand& a, const Operand& b, const IsCloseOptions& options = {});
+
+/// The stored bits of `x` as another real dtype of the same size. It has no gradient.
+FRIT_API Tensor bitcast(const Tensor& x, DType dtype);
 
 inline Tensor operator+(const Operand& a, const Operand& b) { return add(a, b); }
 inline Tensor operator-(const Operand& a, const Operand& b) { return subtract(a, b); }

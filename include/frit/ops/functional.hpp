@@ -119,11 +119,6 @@ struct MaxPool2dOptions {
   bool ceil_mode = false;  ///< Adds a last window that hangs over the edge.
 };
 
-struct ValuesAndIndices {
-  Tensor values;
-  Tensor indices;
-};
-
 /// The maximum of each window of images [N, C, H, W] or [C, H, W].
 FRIT_API Tensor max_pool2d(const Tensor& x, Size2d window, const MaxPool2dOptions& options = {});
 /// `max_pool2d`, and each maximum's int64 position `row * W + column`.

@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from typing import Any, Literal, overload
 
-from .. import _core, _errors
-from .._arguments import Ints, ints
+from .. import _core, _errors, _manipulation
+from .._arguments import Ints, choice, ints
 from .._elementwise import relu, sigmoid, tanh
 from .._handle import raw, raw_or_none
+from .._indexing import one_hot
 from .._tensor import Tensor, wrap
 
 __all__ = [
@@ -21,6 +22,8 @@ __all__ = [
     "log_softmax",
     "max_pool2d",
     "mse_loss",
+    "one_hot",
+    "pad",
     "relu",
     "rms_norm",
     "rotary",
@@ -113,6 +116,20 @@ def cross_entropy(
 def mse_loss(input: Tensor, target: Tensor, *, reduction: str = "mean") -> Tensor:
     """The squared difference of two tensors of one shape."""
     return wrap(_core.mse_loss(raw(input), raw(target), _reduction(reduction)))
+
+
+def pad(input: Tensor, pad: Sequence[int], mode: str = "constant", value: float | None = None) -> Tensor:
+    """Extends, or with negative widths crops, the last axes. `pad` has (before, after) pairs, the last axis first."""
+    modes = {"constant": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
+    choice("pad: the mode", mode, list(modes))
+    if len(pad) % 2 or len(pad) > 2 * len(raw(input).shape()):
+        raise _errors.ShapeError(f"pad: {pad} is not a pair of widths for each of the last axes of {input.shape}")
+    pairs = [(0, 0)] * (input.ndim - len(pad) // 2) + list(zip(pad[-2::-2], pad[::-2], strict=True))
+    if any(size + min(before, 0) + min(after, 0) < 0 for size, (before, after) in zip(input.shape, pairs, strict=True)):
+        raise _errors.ShapeError(f"pad: {pad} crops more than shape {input.shape} has")
+    widths = [(max(before, 0), max(after, 0)) for before, after in pairs]
+    padded = _manipulation.pad(input, widths or 0, modes[mode], constant_values=value or 0)
+    return padded[tuple(slice(max(-before, 0), min(after, 0) or None) for before, after in pairs)]
 
 
 def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:

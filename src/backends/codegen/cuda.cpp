@@ -43,11 +43,12 @@ void translate(std::string_view portable, std::string& functions, std::string& s
 
 std::string primitives_for(std::string_view code) {
   std::string out;
-  for (const DType dtype : {float32, float64, int32, int64}) {
+  for (const DType dtype : {float32, float64, int32, int64, uint64}) {
     if (code.find(type_suffix(dtype)) == std::string_view::npos) continue;
     out += Template()
                .set("T", type_suffix(dtype))
                .set("FLOATING", is_floating(dtype))
+               .set("SIGNED", dtype != uint64)
                .set("UNSIGNED", item_size(dtype) == 8 ? "u64" : "u32")
                .expand("primitives.cu");
   }
@@ -78,20 +79,24 @@ std::string write_source(const Dispatch& dispatch) {
   std::string shared;
   for (std::size_t i = 0; i < kernel.buffers.size(); ++i) {
     const Buffer& buffer = kernel.buffers[i];
-    functions += Template()
-                     .set("NAME", i)
-                     .set("DTYPE", buffer.dtype)
-                     .set("TYPE", type_name(buffer.dtype))
-                     .set("LANES", buffer.lanes)
-                     .set("WRITTEN", buffer.written)
-                     .set("ADDED", buffer.added)
-                     .expand("buffer.cu");
+    functions +=
+        Template()
+            .set("NAME", i)
+            .set("DTYPE", buffer.dtype)
+            .set("TYPE", type_name(buffer.dtype))
+            .set("LANES", buffer.lanes)
+            .set("WRITTEN", buffer.written)
+            .set("COMBINE", buffer.combines ? function_of(*buffer.combines, buffer.dtype) : "")
+            .set("ADDED", buffer.combines == kernel::Prim::Add)
+            .set("SUMMED", is_integer(buffer.dtype) ? text("Bits_", buffer.dtype) : text(type_name(buffer.dtype)))
+            .expand("buffer.cu");
   }
+  const std::string primitives = primitives_for(functions + kernel.functions + kernel.body);
   translate(kernel.functions, functions, shared);
   return Template()
       .set("INDEX", kernel.long_positions ? "u64" : "u32")
-      .set("PRELUDE", embedded_source("prelude.cu"))
-      .set("PRIMITIVES", primitives_for(kernel.functions + kernel.body))
+      .set("PRELUDE", text(kernel.header, embedded_source("prelude.cu")))
+      .set("PRIMITIVES", primitives)
       .set("SHARED", shared)
       .set("BUFFERS", kernel.buffers.size())
       .set("FIELDS", kernel.arguments.size())

@@ -161,12 +161,15 @@ std::string Emitter::expression(int index, Site& site, int lane) {
       return text(type_suffix(dtype), "_from_", type_suffix(launch_.program[instruction.args[0]].dtype), "(", source,
                   ")");
     }
+    case Code::Bitcast:
+      return text("unpack_", dtype, "(pack_", static_cast<DType>(instruction.ref), "(",
+                  value(instruction.args[0], site, lane), "))");
     default: {
       const kernel::PrimInfo& prim = info(instruction.prim);
       std::string arguments;
       for (int i = 0; i < prim.arity; ++i) append_item(arguments, value(instruction.args[i], site, lane));
-      return text(prim.name, "_", type_suffix(launch_.program[instruction.args[prim.arity - 1]].dtype), "(", arguments,
-                  ")");
+      return text(function_of(instruction.prim, launch_.program[instruction.args[prim.arity - 1]].dtype), "(",
+                  arguments, ")");
     }
   }
 }
@@ -182,17 +185,24 @@ void Emitter::prepare_write(int instruction, Site& site) {
 
 void Emitter::write(int index, Site& site, std::string_view shift) {
   const Instruction& instruction = launch_.program[index];
-  const bool adds = instruction.code == Code::AddAt;
-  const bool vector = !adds && moves_vectors(index);
-  const std::string store = module_.storer(launch_.operands[instruction.ref], vector ? lanes_.width : 1, adds);
+  const Operand& target = launch_.operands[instruction.ref];
+  const bool indexed = instruction.code != Code::Store;
+  const bool combines = instruction.code == Code::CombineAt;
+  const bool vector = !indexed && moves_vectors(index);
+  const std::string store =
+      module_.storer(target, vector ? lanes_.width : 1,
+                     combines && !lanes_.exclusive ? std::optional(instruction.prim) : std::nullopt);
   std::string items;
   for (int lane = 0; lane < lanes_of(index); ++lane) {
-    const std::string item = value(instruction.args[0], site, lane);
+    std::string item = value(instruction.args[0], site, lane);
     append_item(items, item);
     if (vector) continue;
-    line(store, "(",
-         adds ? indexed_position(index, instruction.args[1], site, lane) : position(instruction.ref, site, lane), shift,
-         ", ", item, ");");
+    const std::string at =
+        indexed ? indexed_position(index, instruction.args[1], site, lane) : position(instruction.ref, site, lane);
+    if (combines && lanes_.exclusive)
+      item =
+          text(function_of(instruction.prim, target.dtype), "(", module_.loader(target, 1), "(", at, "), ", item, ")");
+    line(store, "(", at, shift, ", ", item, ");");
   }
   if (vector) line(store, "(", position(instruction.ref, site, 0), ", ", items, ");");
 }

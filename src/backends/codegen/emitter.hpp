@@ -16,6 +16,7 @@ class Emitter {
   struct Lanes {
     int width;
     std::size_t axis;
+    bool exclusive = false;  // No other thread touches the elements that this one combines with.
   };
 
   // A point of the domain, or a thread's lanes from there, with the values already computed there.

@@ -22,7 +22,7 @@ Kernel elementwise(const Launch& launch, const Target& target) {
   const std::size_t last = launch.domain.size() - 1;
   const std::size_t across = launch.transposed_axis().value_or(last);
   const int width = Emitter::width_for(launch, last, across == last ? target.most_lanes() : 4);
-  Emitter emit(module, launch, {width, last});
+  Emitter emit(module, launch, {width, last, true});
   Site site;
   std::int64_t workgroups = ceil_div(numel(launch.domain), usual_threads * width);
   if (across != last && std::min(launch.domain[across], launch.domain[last]) >= 16) {
@@ -122,7 +122,16 @@ Kernels split_rows(const Launch& launch, const RowLayout& layout, const Target& 
   return result;
 }
 
-// Additions to one element happen in order: a row is one thread's, and long ones take several dispatches in turn.
+// Floats have to be combined in order for a result to repeat. WGSL has no 64-bit atomics, and only a sum splits into
+// words.
+bool needs_order(const Launch& launch, const Target& target) {
+  const Instruction& write = launch.program.back();
+  if (write.code != Code::CombineAt) return false;
+  if (is_floating(write.dtype)) return launch.deterministic;
+  return target.dialect == Dialect::Wgsl && item_size(write.dtype) == 8 && write.prim != kernel::Prim::Add;
+}
+
+// Updates of one element happen in order: a row is one thread's, and long ones take several dispatches in turn.
 Kernels ordered_scatter(const Launch& launch, const Target& target) {
   constexpr std::int64_t most_steps = 8192;
   Kernels result;
@@ -130,7 +139,7 @@ Kernels ordered_scatter(const Launch& launch, const Target& target) {
     Launch piece = launch;
     piece.domain.back() = std::min(most_steps, launch.domain.back() - begin);
     for (Operand& operand : piece.operands) operand.offset.constant += begin * operand.strides.back();
-    result.list.push_back(row_kernel(piece, {}, target));
+    result.list.push_back(row_kernel(piece, {.exclusive = !is_floating(launch.program.back().dtype)}, target));
   }
   return result;
 }
@@ -139,7 +148,7 @@ Kernels ordered_scatter(const Launch& launch, const Target& target) {
 
 Kernels generate_fused(const Launch& launch, const Target& target) {
   if (!launch.reduces()) return {.list = {elementwise(launch, target)}};
-  if (launch.deterministic && launch.has(Code::AddAt)) return ordered_scatter(launch, target);
+  if (needs_order(launch, target)) return ordered_scatter(launch, target);
   const RowLayout layout = choose_layout(launch, target);
   if (layout.parts > 1) return split_rows(launch, layout, target);
   return {.list = {row_kernel(launch, layout, target)}};

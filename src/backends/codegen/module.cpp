@@ -29,22 +29,28 @@ bool Kernel::has_same_code(const Kernel& other) const {
   return threads == other.threads && long_positions == other.long_positions &&
          arguments.size() == other.arguments.size() && body == other.body && functions == other.functions &&
          std::ranges::equal(buffers, other.buffers, [](const Buffer& a, const Buffer& b) {
-           return a.dtype == b.dtype && a.lanes == b.lanes && a.written == b.written && a.added == b.added;
+           return a.dtype == b.dtype && a.lanes == b.lanes && a.written == b.written && a.combines == b.combines;
          });
 }
 
 std::string_view type_suffix(DType dtype) {
   if (is_floating(dtype)) return dtype == float64 ? "f64" : "f32";
-  return dtype == int64 ? "i64" : "i32";
+  if (dtype == uint64) return "u64";
+  return widened(dtype) == int64 ? "i64" : "i32";
 }
 
-std::string_view type_name(DType dtype) { return dtype == int64 ? "Int64" : type_suffix(dtype); }
+std::string_view type_name(DType dtype) {
+  if (dtype == uint64) return "UInt64";
+  return widened(dtype) == int64 ? "Int64" : type_suffix(dtype);
+}
+
+std::string function_of(kernel::Prim prim, DType dtype) { return text(info(prim).name, "_", type_suffix(dtype)); }
 
 std::string fixed(std::int64_t value) { return text(static_cast<std::uint32_t>(value), "u"); }
 
 std::string literal(Scalar value, DType dtype) {
-  if (item_size(dtype) == 8) {
-    const auto bits = dtype == int64 ? value.as<std::int64_t>() : std::bit_cast<std::int64_t>(value.as<double>());
+  if (item_size(widened(dtype)) == 8) {
+    const auto bits = dtype != float64 ? value.as<std::int64_t>() : std::bit_cast<std::int64_t>(value.as<double>());
     return text(type_suffix(dtype), "_from_words(", fixed(bits), ", ", fixed(bits >> 32), ")");
   }
   if (!is_floating(dtype)) return text("i32(", value.as<std::int64_t>(), ")");
@@ -100,10 +106,10 @@ std::string Module::loader(const kernel::Operand& operand, int lanes) {
   return text("load", find_buffer(operand, lanes));
 }
 
-std::string Module::storer(const kernel::Operand& operand, int lanes, bool adds) {
+std::string Module::storer(const kernel::Operand& operand, int lanes, std::optional<kernel::Prim> combines) {
   const std::size_t index = find_buffer(operand, lanes);
   kernel_.buffers[index].written = true;
-  kernel_.buffers[index].added = adds;
+  kernel_.buffers[index].combines = combines;
   return text("store", index);
 }
 

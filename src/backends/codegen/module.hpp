@@ -43,7 +43,7 @@ struct Buffer {
   int lanes;  // Elements in one access.
   std::int64_t bytes;
   bool written = false;
-  bool added = false;
+  std::optional<kernel::Prim> combines;  // A store combines atomically with what is there.
 };
 
 // One 32-bit argument of a kernel. Sizes, strides and scalars all travel as these, so they do not change the source.
@@ -59,6 +59,7 @@ struct Argument {
 struct Kernel {
   std::vector<Buffer> buffers;
   std::vector<Argument> arguments;  // Argument N is `args.aN`.
+  std::string header;               // A user's declarations, in the dialect's own language.
   std::string functions;
   std::string body;  // Sees `group` and `thread`.
   std::int64_t threads = 0;
@@ -80,6 +81,8 @@ struct Kernels {
 // The suffix of the primitives for `widened(dtype)`, and the type that they work on.
 std::string_view type_suffix(DType dtype);
 std::string_view type_name(DType dtype);
+// The function for `prim` on `dtype`.
+std::string function_of(kernel::Prim prim, DType dtype);
 std::string literal(Scalar value, DType dtype);
 // An unsigned number that is fixed in the source. Negative ones wrap around.
 std::string fixed(std::int64_t value);
@@ -104,8 +107,8 @@ class Module {
 
   // The function that loads an element by position, or several as an array.
   std::string loader(const kernel::Operand& operand, int lanes);
-  // The function that stores, or adds, by position.
-  std::string storer(const kernel::Operand& operand, int lanes, bool adds = false);
+  // The function that stores, or combines atomically, by position.
+  std::string storer(const kernel::Operand& operand, int lanes, std::optional<kernel::Prim> combines = {});
 
   void add(std::string_view declarations) { kernel_.functions += declarations; }
   Kernel finish(std::string body, std::int64_t threads, std::int64_t workgroups);

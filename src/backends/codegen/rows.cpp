@@ -43,7 +43,8 @@ class RowKernel {
         layout_(layout),
         is_cuda_(target.dialect == Dialect::Cuda),
         module_(target),
-        emit_(module_, launch, {layout.width, (layout.interleaved ? launch.kept : launch.domain.size()) - 1}) {}
+        emit_(module_, launch,
+              {layout.width, (layout.interleaved ? launch.kept : launch.domain.size()) - 1, layout.exclusive}) {}
 
   Kernel generate() {
     place_thread();
@@ -83,7 +84,7 @@ class RowKernel {
  private:
   [[nodiscard]] Shape reduced_axes() const { return axis_range(launch_.kept, launch_.domain.size()); }
   [[nodiscard]] std::string function(int reduce) const {
-    return text(info(launch_.program[reduce].prim).name, "_", type_suffix(launch_.program[reduce].dtype));
+    return function_of(launch_.program[reduce].prim, launch_.program[reduce].dtype);
   }
 
   [[nodiscard]] std::vector<int> sinks(int pass) const {
@@ -209,7 +210,7 @@ RowLayout choose_layout(const Launch& launch, const Target& target) {
   RowLayout layout{.interleaved = launch.reduces_columns()};
   if (!layout.interleaved) {
     layout.width = Emitter::width_for(launch, launch.domain.size() - 1, target.most_lanes());
-  } else if (passes == 1 && launch.rows() >= many_columns && !launch.has(Code::AddAt)) {
+  } else if (passes == 1 && launch.rows() >= many_columns && !launch.has(Code::CombineAt)) {
     layout.width = Emitter::width_for(launch, launch.kept - 1, target.most_lanes());
   }
   const std::int64_t pieces = launch.row_length() / layout.piece();

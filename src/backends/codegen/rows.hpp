@@ -15,6 +15,7 @@ struct RowLayout {
   std::int64_t parts = 1;     // Workgroups on one row.
   int cached = -1;            // The load whose row stays in shared memory between passes.
   std::int64_t cached_bytes = 0;
+  bool exclusive = false;  // A row's one thread combines with memory without atomics.
 
   [[nodiscard]] int rows_per_thread() const { return interleaved ? width : 1; }
   [[nodiscard]] int piece() const { return interleaved ? 1 : width; }

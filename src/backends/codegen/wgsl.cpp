@@ -8,14 +8,14 @@ namespace frit::codegen::wgsl {
 namespace {
 
 // The last vector may reach past the last element.
-std::int64_t bound_bytes(const Buffer& buffer) { return round_up(buffer.bytes, 32); }
+std::int64_t bound_bytes(const Buffer& buffer) { return round_up(std::max<std::int64_t>(buffer.bytes, 1), 32); }
 
 std::string declare(const Dispatch& dispatch, std::size_t index, std::int64_t binding_bytes, Shader& shader) {
   const Buffer& buffer = dispatch[0].buffers[index];
   const auto item = static_cast<std::int64_t>(item_size(buffer.dtype));
-  const std::int64_t word_bytes = std::clamp<std::int64_t>(buffer.lanes * item, 4, 16);
+  const std::int64_t word_bytes = buffer.combines ? 4 : std::clamp<std::int64_t>(buffer.lanes * item, 4, 16);
   const std::string word = word_bytes == 4 ? "u32" : text("vec", word_bytes / 4, "<u32>");
-  const bool atomic = buffer.added || (buffer.written && buffer.lanes == 1 && item < 4);
+  const bool atomic = buffer.combines || (buffer.written && buffer.lanes == 1 && item < 4);
   std::string out;
   std::int64_t windows = 0;
   for (const Kernel& member : dispatch) {
@@ -41,7 +41,8 @@ std::string declare(const Dispatch& dispatch, std::size_t index, std::int64_t bi
                    .set("WORD", word)
                    .set("ATOMIC", atomic)
                    .set("WRITTEN", buffer.written)
-                   .set("ADDED", buffer.added)
+                   .set("COMBINE", buffer.combines ? function_of(*buffer.combines, buffer.dtype) : "")
+                   .set("SUMS_WORDS", buffer.combines == kernel::Prim::Add && !is_floating(buffer.dtype))
                    .set("WINDOWS", windows)
                    .set("SEVERAL", windows > 1)
                    .set("WINDOW", dispatch.size() > 1 ? "member" : "i / " + words)
@@ -76,7 +77,7 @@ Shader write_shader(const Dispatch& dispatch, std::int64_t binding_bytes) {
                                  .set("FIELDS", fields)
                                  .set("MEMBERS", dispatch.size())
                                  .set("FAULT_BINDING", kernel.uses_fault_flag ? shader.bindings.size() : 0)
-                                 .set("DECLARATIONS", declarations + kernel.functions)
+                                 .set("DECLARATIONS", declarations + kernel.functions + kernel.header)
                                  .set("THREADS", kernel.threads)
                                  .set("BODY", kernel.body)
                                  .expand("main.wgsl");

@@ -40,7 +40,7 @@ class Kernel {
 
   void run(Bindings bindings) const {
     if (head_) {
-      HeavyArgs args{.workspace = bindings.workspace};
+      HeavyArgs args{.workspace = bindings.workspace, .params = bindings.params, .faults = bindings.faults};
       for (std::size_t i = 0; i < head_inputs_.size(); ++i) args.inputs[i] = bindings.address(head_inputs_[i]);
       for (std::size_t i = 0; i < places_.size(); ++i) {
         if (places_[i].slot >= 0) args.results[i] = static_cast<std::byte*>(bindings.slots[places_[i].slot].handle);
@@ -48,7 +48,7 @@ class Kernel {
       }
       for (std::size_t i = 0; i < head_outputs_.size(); ++i) args.results[i] = bindings.address(head_outputs_[i]);
       head_->run(args);
-      bindings.head_results = args.results;
+      bindings.head_results = {args.results[0], args.results[1]};
     }
     if (program_) interpret(*program_, bindings, threads_);
   }
@@ -139,7 +139,7 @@ class KernelBatch {
 
 class CpuExecutable final : public kernel::Executable {
  public:
-  CpuExecutable(std::vector<kernel::Batch> batches, std::atomic<bool>& fault) : fault_(fault) {
+  CpuExecutable(std::vector<kernel::Batch> batches, Faults& faults) : faults_(faults) {
     batches_.reserve(batches.size());
     for (kernel::Batch& batch : batches) {
       workspace_bytes_ =
@@ -167,10 +167,10 @@ class CpuExecutable final : public kernel::Executable {
  private:
   [[nodiscard]] Bindings bind(std::span<const kernel::Block> slots, std::span<const Scalar> params) const {
     std::byte* workspace = workspace_bytes_ > 0 ? static_cast<std::byte*>(slots.back().handle) : nullptr;
-    return {.slots = slots, .params = params, .fault = &fault_, .workspace = workspace};
+    return {.slots = slots, .params = params, .faults = &faults_, .workspace = workspace};
   }
 
-  std::atomic<bool>& fault_;
+  Faults& faults_;
   std::vector<KernelBatch> batches_;
   std::int64_t workspace_bytes_ = 0;
 };
@@ -189,11 +189,11 @@ class CpuBackend final : public kernel::Backend {
   }
 
   std::unique_ptr<kernel::Executable> compile(std::vector<kernel::Batch> batches, int) override {
-    return std::make_unique<CpuExecutable>(std::move(batches), fault_);
+    return std::make_unique<CpuExecutable>(std::move(batches), faults_);
   }
 
   void synchronize() override {}  // A plan has finished when `run` returns.
-  bool take_fault() override { return fault_.load(std::memory_order_relaxed) && fault_.exchange(false); }
+  bool take_fault() override { return faults_.take(); }
 
  private:
   kernel::MemoryPool memory_{Device(),
@@ -201,7 +201,7 @@ class CpuBackend final : public kernel::Backend {
                               .release = [](const kernel::Block& freed) { os::release(freed.handle, freed.capacity); },
                               .largest_block = INT64_MAX,
                               .capacity = os::total_memory()}};
-  std::atomic<bool> fault_{false};
+  Faults faults_;
 };
 
 }  // namespace

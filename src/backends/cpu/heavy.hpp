@@ -4,14 +4,17 @@
 #include <cstddef>
 #include <memory>
 
+#include "backends/cpu/faults.hpp"
 #include "kernel/launch.hpp"
 
 namespace frit::cpu {
 
 struct HeavyArgs {
-  std::array<const std::byte*, 8> inputs{};
-  std::array<std::byte*, 3> results{};  // Null for one that is not wanted.
+  std::array<const std::byte*, kernel::Custom::most_inputs> inputs{};
+  std::array<std::byte*, kernel::Custom::most_outputs> results{};  // Null for one that is not wanted.
   std::byte* workspace = nullptr;
+  std::span<const Scalar> params;
+  Faults* faults = nullptr;
 };
 
 class HeavyKernel {
@@ -29,5 +32,9 @@ std::unique_ptr<HeavyKernel> make_heavy(const kernel::Matmul& op, const kernel::
 std::unique_ptr<HeavyKernel> make_heavy(const kernel::Convolution& op, const kernel::Head& head, int threads);
 std::unique_ptr<HeavyKernel> make_heavy(const kernel::MaxPool& op, const kernel::Head& head, int threads);
 std::unique_ptr<HeavyKernel> make_heavy(const kernel::Attention& op, const kernel::Head& head, int threads);
+
+std::unique_ptr<HeavyKernel> make_heavy(const kernel::Scan& op, const kernel::Head& head, int threads);
+std::unique_ptr<HeavyKernel> make_heavy(const kernel::ArgSort& op, const kernel::Head& head, int threads);
+std::unique_ptr<HeavyKernel> make_heavy(const kernel::Custom& op, const kernel::Head& head, int threads);
 
 }  // namespace frit::cpu

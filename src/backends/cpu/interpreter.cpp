@@ -4,6 +4,7 @@
 #include <cstring>
 #include <memory>
 
+#include "backends/cpu/scalar_ops.hpp"
 #include "backends/cpu/threads.hpp"
 #include "core/dtype.hpp"
 
@@ -187,7 +188,8 @@ class Walker {
       case Kind::Constant: fill_constant(instruction_of(op), out); break;
       case Kind::Expand: expand(op, area, out); break;
       case Kind::Gather: gather(op, area, out); break;
-      case Kind::Scatter: scatter(op, area); break;
+      case Kind::StoreAt: store_at(op, area); break;
+      case Kind::CombineAt: combine_at(op, area); break;
       case Kind::Check: check(op, area, reinterpret_cast<std::int64_t*>(out)); break;
       case Kind::Finish: program_.ops[op.in[0]].reducer.finish(out, own_register(op.in[0]), area.columns); break;
       case Kind::Accumulate:
@@ -243,7 +245,7 @@ class Walker {
   void fill_constant(const Instruction& instruction, std::byte* out) const {
     Scalar value = instruction.literal;
     if (instruction.code == Code::Param) value = bindings_.params[instruction.ref];
-    if (instruction.code == Code::Fault) value = bindings_.fault->load();
+    if (instruction.code == Code::Fault) value = bindings_.faults->is_set.load();
     with_wide_type(instruction.dtype,
                    [&]<class T>(T) { std::fill_n(reinterpret_cast<T*>(out), block, value.as<T>()); });
   }
@@ -257,35 +259,55 @@ class Walker {
       out[i] = valid ? static_cast<std::int64_t>(index(i)) : 0;
       all_valid &= valid;
     }
-    if (!all_valid) bindings_.fault->store(true);
+    if (!all_valid) bindings_.faults->is_set.store(true);
   }
 
-  void gather(const TileOp& op, Area area, std::byte* out) const {
-    const Access from = access(op);
+  // Calls `visit(i, address, size)` with the element that each point's index names. The size is a constant.
+  template <class Visit>
+  void for_each_indexed(const TileOp& op, int indices, Area area, Visit visit) const {
+    const Access tile = access(op);
     const std::int64_t step = launch_.operands[instruction_of(op).ref].step;
-    const auto index = reader<std::int64_t>(op.in[0]);
-    const auto copy_items = [&]<std::int64_t size>() {
-      for_each_element(area, from.pitch, [&](std::int64_t i, std::int64_t at) {
-        std::memcpy(out + i * size, from.address + (at + index(i) * step) * size, size);
+    const auto index = reader<std::int64_t>(indices);
+    const auto of_size = [&]<class T>(T) {
+      for_each_element(area, tile.pitch, [&](std::int64_t i, std::int64_t at) {
+        visit(i, tile.address + (at + index(i) * step) * std::int64_t{sizeof(T)}, sizeof(T));
       });
     };
     switch (op.item_size) {
-      case 1: copy_items.operator()<1>(); break;
-      case 2: copy_items.operator()<2>(); break;
-      case 4: copy_items.operator()<4>(); break;
-      default: copy_items.operator()<8>(); break;
+      case 1: of_size(std::uint8_t{}); break;
+      case 2: of_size(std::uint16_t{}); break;
+      case 4: of_size(std::uint32_t{}); break;
+      default: of_size(std::uint64_t{}); break;
     }
   }
 
-  void scatter(const TileOp& op, Area area) const {
+  void gather(const TileOp& op, Area area, std::byte* out) const {
+    for_each_indexed(op, op.in[0], area, [out](std::int64_t i, const std::byte* item, std::int64_t size) {
+      std::memcpy(out + i * size, item, size);
+    });
+  }
+
+  void store_at(const TileOp& op, Area area) const {
+    const std::byte* updates = registers_[op.in[0]];
+    const std::size_t mask = mask_of(op.in[0]);
+    for_each_indexed(op, op.in[1], area, [=](std::int64_t i, std::byte* item, std::int64_t size) {
+      std::memcpy(item, updates + (i & mask) * size, size);
+    });
+  }
+
+  void combine_at(const TileOp& op, Area area) const {
     const Access to = access(op);
     const std::int64_t step = launch_.operands[instruction_of(op).ref].step;
     const auto index = reader<std::int64_t>(op.in[1]);
     with_wide_type(instruction_of(op).dtype, [&]<class T>(T) {
       const auto update = reader<T>(op.in[0]);
       T* target = reinterpret_cast<T*>(to.address);
-      for_each_element(area, to.pitch,
-                       [&](std::int64_t i, std::int64_t at) { target[at + index(i) * step] += update(i); });
+      scalar::with_reduction<T>(instruction_of(op).prim, [&](auto combine) {
+        for_each_element(area, to.pitch, [&](std::int64_t i, std::int64_t at) {
+          T& item = target[at + index(i) * step];
+          item = combine(item, update(i));
+        });
+      });
     });
   }
 

@@ -1,7 +1,8 @@
 #pragma once
 
-#include <atomic>
 #include <span>
+
+#include "backends/cpu/faults.hpp"
 
 #include "backends/cpu/tile_program.hpp"
 #include "kernel/memory.hpp"
@@ -12,9 +13,9 @@ namespace frit::cpu {
 struct Bindings {
   std::span<const kernel::Block> slots;
   std::span<const Scalar> params;
-  std::atomic<bool>* fault = nullptr;
+  Faults* faults = nullptr;
   std::byte* workspace = nullptr;
-  std::array<std::byte*, 3> head_results{};
+  std::array<std::byte*, 2> head_results{};
 
   [[nodiscard]] std::byte* address(const kernel::Operand& operand) const {
     return static_cast<std::byte*>(slots[operand.buffer].handle) +

@@ -60,7 +60,7 @@ Tiling choose_tiling(const Launch& launch, int passes) {
   for (std::size_t axis = 0; axis <= last; ++axis) {
     (axis < launch.kept ? tiling.parallel_tiles : tiling.serial_tiles) *= ceil_div(domain[axis], tiling.step[axis]);
   }
-  if (passes == 1 && !launch.has(Code::AddAt)) {
+  if (passes == 1 && !launch.has(Code::CombineAt)) {
     constexpr std::int64_t enough_parts = 64;
     constexpr std::int64_t least_tiles_per_part = 16;
     tiling.splits = std::clamp<std::int64_t>(tiling.serial_tiles / least_tiles_per_part, 1,
@@ -195,6 +195,15 @@ class Translator {
       case Code::Cast:
         return map(cast_function(widened(launch_.program[instruction.args[0]].dtype), instruction.dtype), level, op.in,
                    wide_size);
+      case Code::Bitcast: {
+        const auto from = static_cast<DType>(instruction.ref);
+        const std::size_t size = item_size(from);
+        // Even with nothing to convert, the value gets a register of its own, which no write can replace.
+        const MapFunction pack =
+            from == widened(from) ? cast_function(integer_like(from), integer_like(from)) : pack_function(from);
+        const int bits = map(pack, level, op.in, size);
+        return size == wide_size ? bits : map(unpack_function(instruction.dtype), level, {bits, -1, -1}, wide_size);
+      }
       case Code::Apply: {
         const DType operands = widened(launch_.program[instruction.args[info(instruction.prim).arity - 1]].dtype);
         if (!instruction.checks_index())
@@ -220,7 +229,8 @@ class Translator {
   void write(int index, Level level) {
     const Instruction& instruction = launch_.program[index];
     const std::size_t size = item_size(instruction.dtype);
-    TileOp op{.kind = instruction.code == Code::AddAt ? Kind::Scatter : Kind::Write,
+    const Kind indexed = instruction.code == Code::StoreAt ? Kind::StoreAt : Kind::CombineAt;
+    TileOp op{.kind = instruction.code == Code::Store ? Kind::Write : indexed,
               .level = level,
               .instruction = index,
               .item_size = size,
@@ -228,7 +238,7 @@ class Translator {
     for (std::size_t k = 0; k < 3 && instruction.args[k] >= 0; ++k)
       op.in[k] = readable(value(instruction.args[k]), level);
     if (instruction.dtype != widened(instruction.dtype))
-      op.in[0] = map(pack_function(instruction.dtype), level, op.in, size);
+      op.in[0] = map(pack_function(instruction.dtype), level, {op.in[0], -1, -1}, size);
     add(op);
   }
 
@@ -249,7 +259,7 @@ class Translator {
     std::multimap<std::size_t, std::size_t> free;
     for (int i = 0; i < std::ssize(ops); ++i) {
       TileOp& op = ops[i];
-      if (op.kind == Kind::Write || op.kind == Kind::Scatter) continue;
+      if (op.kind >= Kind::Write) continue;
       const auto reusable = is_tile(op) ? free.find(bytes(op)) : free.end();
       if (reusable != free.end()) {
         op.offset = reusable->second;

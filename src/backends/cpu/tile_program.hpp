@@ -35,7 +35,8 @@ struct TileOp {
     Accumulate,
     Finish,
     Write,
-    Scatter
+    StoreAt,
+    CombineAt,
   };
   Kind kind = Kind::Map;
   kernel::Level level = kernel::Level::Uniform;  // A uniform register holds one block.

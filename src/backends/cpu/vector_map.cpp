@@ -9,61 +9,14 @@
 // Highway itself has to come after foreach_target.h.
 #include <hwy/highway.h>
 
+#include "backends/cpu/vector_loops-inl.hpp"
 #include "backends/cpu/vector_math-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace frit::cpu::HWY_NAMESPACE {
 namespace {
 
-namespace hn = hwy::HWY_NAMESPACE;
 using kernel::Prim;
-
-// Loads vectors of `In`, as many lanes as fit a vector of `Wide`, and stores the `Out` that `Op` makes of them.
-template <class Op, class In, class Out, class Wide, int arity>
-void map_vectors(const MapArgs& args) {
-  const hn::CappedTag<Wide, block> d;
-  const hn::Rebind<In, decltype(d)> d_in;
-  const hn::Rebind<Out, decltype(d)> d_out;
-  const auto [out, in, mask, count] = args;
-  for (std::size_t i = 0; i < count; i += block) {
-    HWY_UNROLL(2)
-    for (std::size_t lane = 0; lane < block; lane += hn::Lanes(d)) {
-      std::array<hn::Vec<decltype(d_in)>, 3> v;
-      for (int k = 0; k < 3; ++k)
-        v[k] = k < arity ? hn::LoadU(d_in, static_cast<const In*>(in[k]) + (i & mask[k]) + lane) : v[0];
-      hn::StoreU(Op()(d, v[0], v[1], v[2]), d_out, static_cast<Out*>(out) + i + lane);
-    }
-  }
-}
-
-template <class Op, class First, class Rest, int arity>
-void map_elements(const MapArgs& args) {
-  using Out = decltype(Op()(First(), Rest(), Rest()));
-  const auto [out, in, mask, count] = args;
-  for (std::size_t i = 0; i < count; i += block) {
-    const First* a = static_cast<const First*>(in[0]) + (i & mask[0]);
-    const Rest* b = arity > 1 ? static_cast<const Rest*>(in[1]) + (i & mask[1]) : nullptr;
-    const Rest* c = arity > 2 ? static_cast<const Rest*>(in[2]) + (i & mask[2]) : nullptr;
-    Out* result = static_cast<Out*>(out) + i;
-#pragma omp simd
-    for (std::int64_t j = 0; j < block; ++j)
-      result[j] = Op()(a[j], arity > 1 ? b[j] : Rest(), arity > 2 ? c[j] : Rest());
-  }
-}
-
-template <int arity, class In, class Out = In, class Wide = In, class Op>
-MapFunction vectors(Op) {
-  return map_vectors<Op, In, Out, Wide, arity>;
-}
-
-template <int arity, class First, class Rest = First, class Op>
-MapFunction elements(Op) {
-  return map_elements<Op, First, Rest, arity>;
-}
-
-#define FRIT_VECTORS(...) \
-  []([[maybe_unused]] auto d, auto a, [[maybe_unused]] auto b, [[maybe_unused]] auto c) HWY_ATTR { return __VA_ARGS__; }
-#define FRIT_ELEMENTS(...) [](auto a, [[maybe_unused]] auto b, [[maybe_unused]] auto c) HWY_ATTR { return __VA_ARGS__; }
 
 // Philox4x32-10 with each word in a 64-bit lane. Only the low half of a lane is ever used.
 template <class V>
@@ -146,7 +99,7 @@ MapFunction primitive(Prim prim) {
     case Prim::Abs: return vectors<1, T>(FRIT_VECTORS(hn::Abs(a)));
     case Prim::FloorDivide: return elements<2, T>(FRIT_ELEMENTS(scalar::floor_divide(a, b)));
     case Prim::Remainder: return elements<2, T>(FRIT_ELEMENTS(scalar::remainder(a, b)));
-    case Prim::Sign: return elements<1, T>(FRIT_ELEMENTS(a > 0 || a < 0 ? T(a > 0 ? 1 : -1) : a));
+    case Prim::Sign: return elements<1, T>(FRIT_ELEMENTS(a > 0 || a < 0 ? T(a > 0 ? 1 : -1) : a + T(0)));
     case Prim::Equal: return elements<2, T>(FRIT_ELEMENTS(std::int32_t{a == b}));
     case Prim::NotEqual: return elements<2, T>(FRIT_ELEMENTS(std::int32_t{a != b}));
     case Prim::Less: return elements<2, T>(FRIT_ELEMENTS(std::int32_t{a < b}));
@@ -161,41 +114,32 @@ MapFunction primitive(Prim prim) {
   }
 }
 
+// Those for which the sign makes no difference are int64's.
+MapFunction unsigned_primitive(Prim prim) {
+  using T = std::uint64_t;
+  switch (prim) {
+    case Prim::Maximum: return vectors<2, T>(FRIT_VECTORS(hn::Max(a, b)));
+    case Prim::Minimum: return vectors<2, T>(FRIT_VECTORS(hn::Min(a, b)));
+    case Prim::Abs: return vectors<1, T>(FRIT_VECTORS(a));
+    case Prim::Sign: return elements<1, T>(FRIT_ELEMENTS(T{a != 0}));
+    case Prim::FloorDivide: return elements<2, T>(FRIT_ELEMENTS(b == 0 ? T{0} : a / b));
+    case Prim::Remainder: return elements<2, T>(FRIT_ELEMENTS(b == 0 ? T{0} : a % b));
+    case Prim::Pow: return elements<2, T>(FRIT_ELEMENTS(scalar::natural_pow(a, b)));
+    case Prim::Less: return elements<2, T>(FRIT_ELEMENTS(std::int32_t{a < b}));
+    case Prim::LessEqual: return elements<2, T>(FRIT_ELEMENTS(std::int32_t{a <= b}));
+    case Prim::ShiftRight: return elements<2, T>(FRIT_ELEMENTS(scalar::shifts_out(b) ? T{0} : a >> b));
+    default: return primitive<std::int64_t>(prim);
+  }
+}
+
 MapFunction find_primitive(Prim prim, DType dtype) {
-  return with_wide_type(dtype, [&]<class T>(T) { return primitive<T>(prim); });
-}
-
-template <class From, class To>
-MapFunction convert() {
-  return elements<1, From>(FRIT_ELEMENTS(static_cast<To>(a)));
-}
-
-template <class Half>
-MapFunction round_to() {
-  return vectors<1, float>(FRIT_VECTORS(hn::PromoteTo(d, hn::DemoteTo(hn::Rebind<Half, decltype(d)>(), a))));
-}
-
-MapFunction find_cast(DType from, DType to) {
-  if (to == float16) return round_to<hwy::float16_t>();
-  if (to == bfloat16) return round_to<hwy::bfloat16_t>();
-  if (to == uint8) return elements<1, std::int32_t>(FRIT_ELEMENTS(a & 0xFF));
-  return with_wide_type(
-      from, [&]<class From>(From) { return with_wide_type(to, []<class To>(To) { return convert<From, To>(); }); });
-}
-
-template <class Half>
-MapFunction half_packing(bool pack) {
-  if (pack) return vectors<1, float, Half>(FRIT_VECTORS(hn::DemoteTo(hn::Rebind<Half, decltype(d)>(), a)));
-  return vectors<1, Half, float, float>(FRIT_VECTORS(hn::PromoteTo(d, a)));
-}
-
-MapFunction find_packing(DType narrow, bool pack) {
-  if (narrow == float16) return half_packing<hwy::float16_t>(pack);
-  if (narrow == bfloat16) return half_packing<hwy::bfloat16_t>(pack);
-  if (pack) return convert<std::int32_t, std::uint8_t>();
-  // Outside memory may spell true with any non-zero byte.
-  return narrow == bool_ ? elements<1, std::uint8_t>(FRIT_ELEMENTS(std::int32_t{a != 0}))
-                         : convert<std::uint8_t, std::int32_t>();
+  return with_wide_type(dtype, [&]<class T>(T) {
+    if constexpr (std::is_unsigned_v<T>) {
+      return unsigned_primitive(prim);
+    } else {
+      return primitive<T>(prim);
+    }
+  });
 }
 
 const char* target_name() { return hwy::TargetName(HWY_TARGET); }
@@ -208,16 +152,11 @@ HWY_AFTER_NAMESPACE();
 namespace frit::cpu {
 
 HWY_EXPORT(find_primitive);
-HWY_EXPORT(find_cast);
-HWY_EXPORT(find_packing);
 HWY_EXPORT(target_name);
 
 MapFunction primitive_function(kernel::Prim prim, DType dtype) {
   return HWY_DYNAMIC_DISPATCH(find_primitive)(prim, dtype);
 }
-MapFunction cast_function(DType from, DType to) { return HWY_DYNAMIC_DISPATCH(find_cast)(from, to); }
-MapFunction unpack_function(DType narrow) { return HWY_DYNAMIC_DISPATCH(find_packing)(narrow, false); }
-MapFunction pack_function(DType narrow) { return HWY_DYNAMIC_DISPATCH(find_packing)(narrow, true); }
 const char* vector_target() { return HWY_DYNAMIC_DISPATCH(target_name)(); }
 
 }  // namespace frit::cpu

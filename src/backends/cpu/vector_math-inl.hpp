@@ -127,19 +127,22 @@ HWY_INLINE V log2(V x) {
 template <class V>
 HWY_INLINE V log1p(V x) {
   const auto valid = is_positive_normal(hn::Add(x, splat(x, 1)));
-  return patched(hn::Log1p(hn::DFromV<V>(), x), valid, x, x, [](auto a, auto) { return std::log1p(a); });
+  return patched(hn::CopySign(hn::Log1p(hn::DFromV<V>(), x), x), valid, x, x,
+                 [](auto a, auto) { return std::log1p(a); });
 }
 
 template <class V>
 HWY_INLINE V sin(V x) {
   const auto valid = hn::Le(hn::Abs(x), splat(x, 8192));
-  return patched(hn::Sin(hn::DFromV<V>(), x), valid, x, x, [](auto a, auto) { return std::sin(a); });
+  const V result = hn::IfThenElse(hn::Eq(x, splat(x, 0)), x, hn::Sin(hn::DFromV<V>(), x));  // -0 keeps its sign.
+  return patched(result, valid, x, x, [](auto a, auto) { return std::sin(a); });
 }
 
 template <class V>
 HWY_INLINE V cos(V x) {
   const auto valid = hn::Le(hn::Abs(x), splat(x, 8192));
-  return patched(hn::Cos(hn::DFromV<V>(), x), valid, x, x, [](auto a, auto) { return std::cos(a); });
+  const V result = hn::IfThenElse(hn::Lt(hn::Abs(x), splat(x, 1e-8)), splat(x, 1), hn::Cos(hn::DFromV<V>(), x));
+  return patched(result, valid, x, x, [](auto a, auto) { return std::cos(a); });
 }
 
 template <class V>

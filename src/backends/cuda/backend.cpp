@@ -40,6 +40,13 @@ class CudaBackend final : public kernel::Backend {
     gpu_.synchronize();
   }
 
+  // Others are asked to order their work before the default stream.
+  void synchronize_with_others() override {
+    const Gpu::Scope scope(gpu_);
+    check(driver().cuStreamSynchronize(CU_STREAM_LEGACY), "waiting");
+    gpu_.synchronize();
+  }
+
   bool take_fault() override {
     const Gpu::Lock lock(gpu_);
     if (!std::exchange(context_.may_have_fault, false)) return false;

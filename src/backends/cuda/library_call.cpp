@@ -19,7 +19,8 @@ std::string key_of(const kernel::Attention& op) {
               op.causal, op.masked, " ", op.scale, " ", op.dropout);
 }
 
-std::string key_of(const kernel::MaxPool&) { return {}; }
+// The others have no library call.
+std::string key_of(const auto&) { return {}; }
 
 }  // namespace
 

@@ -11,6 +11,7 @@ using u64 = unsigned long long;
 using f32 = float;
 using f64 = double;
 using Int64 = i64;
+using UInt64 = u64;
 
 template <class T, int N>
 struct array {
@@ -48,6 +49,7 @@ INLINE void workgroupBarrier() { __syncthreads(); }
 
 INLINE f32 from_bits(u32 bits) { return __uint_as_float(bits); }
 INLINE i64 i64_from_words(u32 low, u32 high) { return u64(high) << 32 | low; }
+INLINE u64 u64_from_words(u32 low, u32 high) { return u64(high) << 32 | low; }
 INLINE f64 f64_from_words(u32 low, u32 high) { return __hiloint2double(high, low); }
 INLINE i64 i64_from_position(u64 at) { return at; }
 
@@ -76,12 +78,27 @@ INLINE u32 pack_bfloat16_pair(f32 low, f32 high) {
 #endif
 }
 
+// Rounds to nearest even, and stops at the pattern `top`.
+INLINE u32 pack_float8(f32 a, u32 mantissa_bits, u32 bias, u32 top) {
+  const u32 bits = __float_as_uint(a) & 0x7fffffffu, shift = 23 - mantissa_bits;
+  const u32 normal = min((bits + (1u << (shift - 1)) - 1 + (bits >> shift & 1) - ((127 - bias) << 23)) >> shift, top);
+  const u32 size = bits < (128 - bias) << 23 ? u32(rintf(fabsf(a) * f32(1u << (bias - 1 + mantissa_bits)))) : normal;
+  return (a != a ? 0x7fu : size) | (__float_as_uint(a) >> 24 & 0x80u);
+}
+
+INLINE u32 pack_float8_e4m3fn(f32 a) { return pack_float8(a, 3, 7, 0x7e); }
+INLINE u32 pack_float8_e5m2(f32 a) { return pack_float8(a, 2, 15, 0x7c); }
 INLINE u32 pack_float16(f32 a) { return pack_float16_pair(a, 0.0f); }
 INLINE u32 pack_bfloat16(f32 a) { return pack_bfloat16_pair(a, 0.0f); }
 INLINE u32 pack_float32(f32 a) { return __float_as_uint(a); }
 INLINE u64 pack_float64(f64 a) { return __double_as_longlong(a); }
 INLINE u32 pack_bool(i32 a) { return a; }
 INLINE u32 pack_uint8(i32 a) { return a & 0xff; }
+INLINE u32 pack_int8(i32 a) { return a & 0xff; }
+INLINE u32 pack_uint16(i32 a) { return a & 0xffff; }
+INLINE u32 pack_int16(i32 a) { return a & 0xffff; }
+INLINE u32 pack_uint32(i64 a) { return a; }
+INLINE u64 pack_uint64(u64 a) { return a; }
 INLINE u32 pack_int32(i32 a) { return a; }
 INLINE u64 pack_int64(i64 a) { return a; }
 
@@ -91,11 +108,22 @@ INLINE f32 unpack_float16(u32 bits) {
   asm("cvt.f32.f16 %0, %1;" : "=f"(a) : "h"(static_cast<unsigned short>(bits)));
   return a;
 }
+INLINE f32 unpack_float8_e4m3fn(u32 bits) {
+  const u32 size = bits & 0x7fu;
+  const u32 number = size < 8 ? __float_as_uint(size * 0.001953125f) : (size << 20) + 0x3c000000u;
+  return from_bits((size == 0x7fu ? 0x7fc00000u : number) | (bits & 0x80u) << 24);
+}
+INLINE f32 unpack_float8_e5m2(u32 bits) { return unpack_float16(bits << 8); }
 INLINE f32 unpack_bfloat16(u32 bits) { return from_bits(bits << 16); }
 INLINE f32 unpack_float32(u32 bits) { return from_bits(bits); }
 INLINE f64 unpack_float64(u64 bits) { return __longlong_as_double(bits); }
 INLINE i32 unpack_bool(u32 bits) { return (bits & 0xff) != 0; }
 INLINE i32 unpack_uint8(u32 bits) { return bits & 0xff; }
+INLINE i32 unpack_int8(u32 bits) { return static_cast<signed char>(bits); }
+INLINE i32 unpack_uint16(u32 bits) { return bits & 0xffff; }
+INLINE i32 unpack_int16(u32 bits) { return static_cast<short>(bits); }
+INLINE i64 unpack_uint32(u32 bits) { return bits; }
+INLINE u64 unpack_uint64(u64 bits) { return bits; }
 INLINE i32 unpack_int32(u32 bits) { return bits; }
 INLINE i64 unpack_int64(u64 bits) { return bits; }
 
@@ -110,7 +138,15 @@ INLINE i64 unpack_int64(u64 bits) { return bits; }
     static INLINE Word pack(const Wide* a) { return packed; }       \
   };
 FORMAT(bool, i32, unsigned char, u32, a[0] | a[1] << 8 | a[2] << 16 | a[3] << 24)
-FORMAT(uint8, i32, unsigned char, u32, pack_uint8(a[0]) | pack_uint8(a[1]) << 8 | pack_uint8(a[2]) << 16 | u32(a[3]) << 24)
+#define FOUR(pack) pack(a[0]) | pack(a[1]) << 8 | pack(a[2]) << 16 | pack(a[3]) << 24
+FORMAT(uint8, i32, unsigned char, u32, FOUR(pack_uint8))
+FORMAT(int8, i32, unsigned char, u32, FOUR(pack_int8))
+FORMAT(float8_e4m3fn, f32, unsigned char, u32, FOUR(pack_float8_e4m3fn))
+FORMAT(float8_e5m2, f32, unsigned char, u32, FOUR(pack_float8_e5m2))
+FORMAT(uint16, i32, unsigned short, u32, pack_uint16(a[0]) | pack_uint16(a[1]) << 16)
+FORMAT(int16, i32, unsigned short, u32, pack_int16(a[0]) | pack_int16(a[1]) << 16)
+FORMAT(uint32, i64, u32, u32, a[0])
+FORMAT(uint64, u64, u64, u64, a[0])
 FORMAT(int32, i32, u32, u32, a[0])
 FORMAT(int64, i64, u64, u64, a[0])
 FORMAT(float16, f32, unsigned short, u32, pack_float16_pair(a[0], a[1]))

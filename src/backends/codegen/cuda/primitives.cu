@@ -6,9 +6,10 @@ INLINE i32 not_equal_$T($T a, $T b) { return a != b; }
 INLINE i32 less_$T($T a, $T b) { return a < b; }
 INLINE i32 less_equal_$T($T a, $T b) { return a <= b; }
 INLINE $T where_$T(i32 c, $T a, $T b) { return c != 0 ? a : b; }
-INLINE $T sign_$T($T a) { return a > 0 ? 1 : a < 0 ? -1 : a; }
+INLINE $T sign_$T($T a) { return a > 0 ? 1 : a < 0 ? -1 : a == 0 ? 0 : a; }
 INLINE $T ${T}_from_i32(i32 a) { return a; }
 INLINE $T ${T}_from_i64(i64 a) { return a; }
+INLINE $T ${T}_from_u64(u64 a) { return a; }
 INLINE $T ${T}_from_f32(f32 a) { return a; }
 INLINE $T ${T}_from_f64(f64 a) { return a; }
 
@@ -60,6 +61,8 @@ INLINE $T bitwise_and_$T($T a, $T b) { return a & b; }
 INLINE $T bitwise_or_$T($T a, $T b) { return a | b; }
 INLINE $T bitwise_xor_$T($T a, $T b) { return a ^ b; }
 INLINE $T shift_left_$T($T a, $T b) { return $UNSIGNED(b) < 8 * sizeof(a) ? $UNSIGNED(a) << b : 0; }
+
+#if SIGNED
 INLINE $T shift_right_$T($T a, $T b) { return a >> ($UNSIGNED(b) < 8 * sizeof(a) ? b : 8 * sizeof(a) - 1); }
 
 INLINE $T remainder_$T($T a, $T b) {
@@ -70,6 +73,12 @@ INLINE $T remainder_$T($T a, $T b) {
 INLINE $T floor_divide_$T($T a, $T b) {
   return b == 0 || b == -1 ? multiply_$T(a, b) : a / b - (a % b != 0 && (a < 0) != (b < 0));
 }
+
+#else
+INLINE u64 shift_right_u64(u64 a, u64 b) { return b < 64 ? a >> b : 0; }
+INLINE u64 remainder_u64(u64 a, u64 b) { return b == 0 ? 0 : a % b; }
+INLINE u64 floor_divide_u64(u64 a, u64 b) { return b == 0 ? 0 : a / b; }
+#end
 
 // A negative power truncates to 0, but for the bases 1 and -1.
 INLINE $T pow_$T($T a, $T b) {

@@ -26,7 +26,11 @@ fn word$NAME(i: u32) -> $WORD {
 }
 
 #if WRITTEN
+#if SUMS_WORDS
+fn put$NAME(i: u32, word: u32) -> u32 {
+#else
 fn put$NAME(i: u32, word: $WORD, kept: u32) {
+#end
 #if SEVERAL
   switch ($WINDOW) {
 #end
@@ -40,10 +44,14 @@ fn put$NAME(i: u32, word: $WORD, kept: u32) {
 #end
   {
     let cell = &buffer${NAME}_$w[$WITHIN];
-#if ADDED
+#if SUMS_WORDS
+    return atomicAdd(cell, word);
+#elif COMBINE
     var seen = atomicLoad(cell);
     loop {
-      let attempt = atomicCompareExchangeWeak(cell, seen, bitcast<u32>(bitcast<f32>(seen) + bitcast<f32>(word)));
+      let next = pack_$DTYPE($COMBINE(unpack_$DTYPE(seen), unpack_$DTYPE(word)));
+      if (next == seen) { break; }
+      let attempt = atomicCompareExchangeWeak(cell, seen, next);
       if (attempt.exchanged) { break; }
       seen = attempt.old_value;
     }
@@ -61,7 +69,16 @@ fn put$NAME(i: u32, word: $WORD, kept: u32) {
 }
 #end
 
-#if VECTOR
+#if SUMS_WORDS
+fn store$NAME(i: u32, a: $TYPE) {
+#if BITS == 64
+  let carry = u32(put$NAME(2u * i, a.x) + a.x < a.x);
+  if (a.y + carry != 0u) { _ = put$NAME(2u * i + 1u, a.y + carry); }
+#else
+  _ = put$NAME(i, pack_$DTYPE(a));
+#end
+}
+#elif VECTOR
 fn load$NAME(i: u32) -> array<$TYPE, 4> {
 #if BITS == 64
   let low = word$NAME(i / 2u);

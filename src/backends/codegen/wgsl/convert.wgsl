@@ -8,13 +8,23 @@ fn i32_from_f32(a: f32) -> i32 { return i32(a); }
 fn i32_from_i64(a: vec2<u32>) -> i32 { return bitcast<i32>(a.x); }
 fn i64_from_i32(a: i32) -> vec2<u32> { return bitcast<vec2<u32>>(vec2(a, a >> 31u)); }
 
+fn u64_from_words(low: u32, high: u32) -> vec2<u32> { return vec2(low, high); }
+fn u64_from_i32(a: i32) -> vec2<u32> { return i64_from_i32(a); }
+fn u64_from_i64(a: vec2<u32>) -> vec2<u32> { return a; }
+fn u64_from_f32(a: f32) -> vec2<u32> { return i64_from_f32(a); }
+fn i32_from_u64(a: vec2<u32>) -> i32 { return i32_from_i64(a); }
+fn i64_from_u64(a: vec2<u32>) -> vec2<u32> { return a; }
+
 // Keeps the top 32 bits and a sticky bit, so that the result is rounded once.
+fn f32_from_u64(a: vec2<u32>) -> f32 {
+  let spare = countLeadingZeros(a.y);
+  let top = shift_left_i64(a, vec2(spare, 0u));
+  return f32(top.y | u32(top.x != 0u)) * from_bits((159u - spare) << 23u);
+}
+
 fn f32_from_i64(a: vec2<u32>) -> f32 {
-  let size = abs_i64(a);
-  let spare = countLeadingZeros(size.y);
-  let top = shift_left_i64(size, vec2(spare, 0u));
-  let result = f32(top.y | u32(top.x != 0u)) * from_bits((159u - spare) << 23u);
-  return select(result, -result, is_negative(a));
+  let size = f32_from_u64(abs_i64(a));
+  return select(size, -size, is_negative(a));
 }
 
 fn i64_from_f32(a: f32) -> vec2<u32> {
@@ -44,8 +54,37 @@ fn pack_bfloat16(a: f32) -> u32 {
 }
 
 fn unpack_bfloat16(bits: u32) -> f32 { return from_bits(bits << 16u); }
+
+// Rounds to nearest even, and stops at the pattern `top`.
+fn pack_float8(a: f32, mantissa_bits: u32, bias: u32, top: u32) -> u32 {
+  let bits = magnitude_bits(a);
+  let shift = 23u - mantissa_bits;
+  let normal = min((bits + (1u << (shift - 1u)) - 1u + ((bits >> shift) & 1u) - ((127u - bias) << 23u)) >> shift, top);
+  let size = select(normal, u32(round(abs(a) * f32(1u << (bias - 1u + mantissa_bits)))), bits < ((128u - bias) << 23u));
+  return select(size, 0x7fu, is_nan(a)) | ((bitcast<u32>(a) >> 24u) & 0x80u);
+}
+
+fn unpack_float8_e4m3fn(bits: u32) -> f32 {
+  let size = bits & 0x7fu;
+  let number = select((size << 20u) + 0x3c000000u, bitcast<u32>(f32(size) * 0.001953125), size < 8u);
+  return from_bits(select(number, 0x7fc00000u, size == 0x7fu) | ((bits & 0x80u) << 24u));
+}
+
+fn pack_float8_e4m3fn(a: f32) -> u32 { return pack_float8(a, 3u, 7u, 0x7eu); }
+fn pack_float8_e5m2(a: f32) -> u32 { return pack_float8(a, 2u, 15u, 0x7cu); }
+fn unpack_float8_e5m2(bits: u32) -> f32 { return unpack_float16(bits << 8u); }
 fn pack_uint8(a: i32) -> u32 { return bitcast<u32>(a) & 0xffu; }
 fn unpack_uint8(bits: u32) -> i32 { return i32(bits & 0xffu); }
+fn pack_int8(a: i32) -> u32 { return pack_uint8(a); }
+fn unpack_int8(bits: u32) -> i32 { return bitcast<i32>(bits << 24u) >> 24u; }
+fn pack_uint16(a: i32) -> u32 { return bitcast<u32>(a) & 0xffffu; }
+fn unpack_uint16(bits: u32) -> i32 { return i32(bits & 0xffffu); }
+fn pack_int16(a: i32) -> u32 { return pack_uint16(a); }
+fn unpack_int16(bits: u32) -> i32 { return bitcast<i32>(bits << 16u) >> 16u; }
+fn pack_uint32(a: vec2<u32>) -> u32 { return a.x; }
+fn unpack_uint32(bits: u32) -> vec2<u32> { return vec2(bits, 0u); }
+fn pack_uint64(a: vec2<u32>) -> vec2<u32> { return a; }
+fn unpack_uint64(bits: vec2<u32>) -> vec2<u32> { return bits; }
 fn pack_bool(a: i32) -> u32 { return u32(a); }
 fn unpack_bool(bits: u32) -> i32 { return i32((bits & 0xffu) != 0u); }
 fn pack_float32(a: f32) -> u32 { return bitcast<u32>(a); }

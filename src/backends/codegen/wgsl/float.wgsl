@@ -21,7 +21,7 @@ fn ceil_f32(a: f32) -> f32 { return ceil(a); }
 fn round_f32(a: f32) -> f32 { return round(a); }
 fn trunc_f32(a: f32) -> f32 { return trunc(a); }
 fn copysign_f32(a: f32, b: f32) -> f32 { return from_bits(magnitude_bits(a) | (bitcast<u32>(b) & 0x80000000u)); }
-fn sign_f32(a: f32) -> f32 { return select(copysign_f32(1.0, a), a, is_zero(a) | is_nan(a)); }
+fn sign_f32(a: f32) -> f32 { return select(copysign_f32(1.0, a), from_bits(magnitude_bits(a)), is_zero(a) | is_nan(a)); }
 fn equal_f32(a: f32, b: f32) -> i32 { return i32((a == b) & is_ordered(a, b)); }
 fn not_equal_f32(a: f32, b: f32) -> i32 { return 1i - equal_f32(a, b); }
 fn less_f32(a: f32, b: f32) -> i32 { return i32((a < b) & is_ordered(a, b)); }

@@ -62,12 +62,11 @@ fn shift_right_i64(a: vec2<u32>, b: vec2<u32>) -> vec2<u32> {
   return select(vec2(fill), select(vec2(within.y, fill), within, b.x < 32u), is_below(b, vec2(64u, 0u)));
 }
 
-// The quotient (xy) and the remainder (zw), rounded towards minus infinity. Both are 0 for a zero divisor.
-fn floored_division(a: vec2<u32>, b: vec2<u32>) -> vec4<u32> {
-  let divisor = abs_i64(b);
-  var quotient = abs_i64(a);
+// The quotient (xy) and the remainder (zw). Both are 0 for a zero divisor.
+fn unsigned_division(a: vec2<u32>, divisor: vec2<u32>) -> vec4<u32> {
+  var quotient = a;
   var rest = vec2(0u);
-  if (all(b == vec2(0u))) { return vec4(0u); }
+  if (all(divisor == vec2(0u))) { return vec4(0u); }
   if ((quotient.y | divisor.y) == 0u) {
     rest.x = quotient.x % divisor.x;
     quotient.x /= divisor.x;
@@ -81,6 +80,15 @@ fn floored_division(a: vec2<u32>, b: vec2<u32>) -> vec4<u32> {
       }
     }
   }
+  return vec4(quotient, rest);
+}
+
+// The same for signed numbers, rounded towards minus infinity.
+fn floored_division(a: vec2<u32>, b: vec2<u32>) -> vec4<u32> {
+  let divisor = abs_i64(b);
+  let sizes = unsigned_division(abs_i64(a), divisor);
+  var quotient = sizes.xy;
+  var rest = sizes.zw;
   if (is_negative(a) != is_negative(b)) {
     let exact = all(rest == vec2(0u));
     quotient = select(~quotient, negative_i64(quotient), exact);
@@ -95,16 +103,46 @@ fn remainder_i64(a: vec2<u32>, b: vec2<u32>) -> vec2<u32> { return floored_divis
 // A negative power truncates to 0, but for the bases 1 and -1.
 fn pow_i64(a: vec2<u32>, b: vec2<u32>) -> vec2<u32> {
   if (is_negative(b) & any(abs_i64(a) != vec2(1u, 0u))) { return vec2(0u); }
+  return pow_u64(a, select(b, vec2(b.x & 1u, 0u), is_negative(b)));
+}
+
+fn pow_u64(a: vec2<u32>, b: vec2<u32>) -> vec2<u32> {
   var result = vec2(1u, 0u);
   var base = a;
-  var rest = select(b, vec2(b.x & 1u, 0u), is_negative(b));
+  var rest = b;
   while (any(rest != vec2(0u))) {
     result = select(result, multiply_i64(result, base), (rest.x & 1u) != 0u);
     base = multiply_i64(base, base);
-    rest = shift_right_i64(rest, vec2(1u, 0u));
+    rest = shift_right_u64(rest, vec2(1u, 0u));
   }
   return result;
 }
+
+fn shift_right_u64(a: vec2<u32>, b: vec2<u32>) -> vec2<u32> {
+  let n = b.x & 31u;
+  let within = vec2((a.x >> n) | ((a.y << 1u) << (31u - n)), a.y >> n);
+  return select(vec2(0u), select(vec2(within.y, 0u), within, b.x < 32u), is_below(b, vec2(64u, 0u)));
+}
+
+fn add_u64(a: vec2<u32>, b: vec2<u32>) -> vec2<u32> { return add_i64(a, b); }
+fn subtract_u64(a: vec2<u32>, b: vec2<u32>) -> vec2<u32> { return subtract_i64(a, b); }
+fn multiply_u64(a: vec2<u32>, b: vec2<u32>) -> vec2<u32> { return multiply_i64(a, b); }
+fn floor_divide_u64(a: vec2<u32>, b: vec2<u32>) -> vec2<u32> { return unsigned_division(a, b).xy; }
+fn remainder_u64(a: vec2<u32>, b: vec2<u32>) -> vec2<u32> { return unsigned_division(a, b).zw; }
+fn negative_u64(a: vec2<u32>) -> vec2<u32> { return negative_i64(a); }
+fn abs_u64(a: vec2<u32>) -> vec2<u32> { return a; }
+fn sign_u64(a: vec2<u32>) -> vec2<u32> { return vec2(u32(any(a != vec2(0u))), 0u); }
+fn equal_u64(a: vec2<u32>, b: vec2<u32>) -> i32 { return equal_i64(a, b); }
+fn not_equal_u64(a: vec2<u32>, b: vec2<u32>) -> i32 { return not_equal_i64(a, b); }
+fn less_u64(a: vec2<u32>, b: vec2<u32>) -> i32 { return i32(is_below(a, b)); }
+fn less_equal_u64(a: vec2<u32>, b: vec2<u32>) -> i32 { return i32(!is_below(b, a)); }
+fn where_u64(c: i32, a: vec2<u32>, b: vec2<u32>) -> vec2<u32> { return where_i64(c, a, b); }
+fn maximum_u64(a: vec2<u32>, b: vec2<u32>) -> vec2<u32> { return select(a, b, is_below(a, b)); }
+fn minimum_u64(a: vec2<u32>, b: vec2<u32>) -> vec2<u32> { return select(b, a, is_below(a, b)); }
+fn bitwise_and_u64(a: vec2<u32>, b: vec2<u32>) -> vec2<u32> { return a & b; }
+fn bitwise_or_u64(a: vec2<u32>, b: vec2<u32>) -> vec2<u32> { return a | b; }
+fn bitwise_xor_u64(a: vec2<u32>, b: vec2<u32>) -> vec2<u32> { return a ^ b; }
+fn shift_left_u64(a: vec2<u32>, b: vec2<u32>) -> vec2<u32> { return shift_left_i64(a, b); }
 
 fn philox_round(x: vec4<u32>, seed: vec2<u32>, number: u32) -> vec4<u32> {
   let key = seed + vec2(0x9e3779b9u, 0xbb67ae85u) * number;

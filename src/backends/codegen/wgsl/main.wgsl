@@ -1,6 +1,7 @@
 // The frame of every shader. Each of its members has the workgroups from `first` up to `end`.
 alias Index = u32;
 alias Int64 = vec2<u32>;
+alias UInt64 = vec2<u32>;
 
 struct Arguments {
   first: u32, end: u32,

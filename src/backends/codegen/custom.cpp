@@ -1,0 +1,39 @@
+// Puts a user's statements into a kernel, behind accessors that have the names they chose.
+#include "backends/codegen/heavy.hpp"
+#include "core/text.hpp"
+
+namespace frit::codegen {
+
+Kernels generate(const kernel::Custom& op, const kernel::Head& head, const kernel::Launch&, const Target& target) {
+  const kernel::Custom::Source& source = *op.source;
+  const bool is_cuda = target.dialect == Dialect::Cuda;
+  const kernel::Custom::Text& own = is_cuda ? source.cuda : source.wgsl;
+  if (own.body.empty()) return {};  // Only when compiling ahead for another device.
+  Module module(target);
+  std::string body = text("  let index = group * ", op.group_size, "u + thread;\n");
+  if (op.threads % op.group_size != 0) body += text("  if (index >= ", module.size(op.threads), ") { return; }\n");
+  for (std::size_t i = 0; i < op.shapes.size(); ++i) {
+    const bool is_input = i < head.inputs.size();
+    const kernel::Operand& buffer = is_input ? head.inputs[i] : head.outputs[i - head.inputs.size()];
+    const std::string& name = is_input ? source.inputs[i] : source.outputs[i - head.inputs.size()];
+    const std::string size = module.size(numel(op.shapes[i]));
+    const std::string_view type = type_name(buffer.dtype);
+    // A position out of range reads zero and writes nothing.
+    if (is_input) {
+      module.add(text("fn ", name, "(i: Index) -> ", type, " {\n  if (i >= ", size, ") { return ", type,
+                      "(); }\n  return ", module.loader(buffer, 1), "(", module.offset(buffer.offset), " + i);\n}\n"));
+    } else {
+      module.add(text("fn set_", name, "(i: Index, value: ", type, ") {\n  if (i < ", size, ") { ",
+                      module.storer(buffer, 1), "(i, value); }\n}\n"));
+    }
+    body += text("  let ", name, "_size = ", size, ";\n");
+  }
+  for (int i = 0; i < std::ssize(op.scalars); ++i)
+    body += text("  let ", source.scalars[i], " = ", module.param(op.first_scalar + i, op.scalars[i]), ";\n");
+  Kernel kernel = module.finish(text(body, is_cuda ? "#undef let\n#undef var\n" : "", "{\n", own.body, "\n}\n"),
+                                op.group_size, ceil_div(op.threads, op.group_size));
+  kernel.header = own.header + "\n";
+  return {.list = {std::move(kernel)}};
+}
+
+}  // namespace frit::codegen

@@ -1,0 +1,151 @@
+#include "frit/dlpack.hpp"
+
+#include <dlpack/dlpack.h>
+
+#include <algorithm>
+
+#include "frit/runtime.hpp"
+#include "ops/axes.hpp"
+#include "ops/creation.hpp"
+#include "ops/runtime.hpp"
+
+namespace frit {
+namespace {
+
+using namespace ops;
+
+DLDataType dlpack_type(DType dtype) {
+  std::uint8_t code = is_unsigned(dtype) ? kDLUInt : kDLInt;
+  if (is_inexact(dtype)) code = is_complex(dtype) ? kDLComplex : kDLFloat;
+  if (dtype == bool_) code = kDLBool;
+  if (dtype == bfloat16) code = kDLBfloat;
+  if (dtype == float8_e4m3fn) code = kDLFloat8_e4m3fn;
+  if (dtype == float8_e5m2) code = kDLFloat8_e5m2;
+  return {code, static_cast<std::uint8_t>(8 * item_size(dtype)), 1};
+}
+
+DType dtype_from(DLDataType type) {
+  for (int number = 0; number <= static_cast<int>(complex128); ++number) {
+    const DLDataType known = dlpack_type(static_cast<DType>(number));
+    if (known.code == type.code && known.bits == type.bits && type.lanes == 1) return static_cast<DType>(number);
+  }
+  fail<DTypeError>("from_dlpack: frit has no dtype with the code ", type.code, ", ", type.bits, " bits and ",
+                   type.lanes, " lanes");
+}
+
+Device device_from(DLDevice device) {
+  if (device.device_type == kDLCPU || device.device_type == kDLCUDAHost) return {};
+  if (device.device_type != kDLCUDA)
+    fail<DeviceError>("from_dlpack: takes CPU and CUDA memory, not that of device type ",
+                      static_cast<int>(device.device_type));
+  return Device(DeviceKind::Cuda, device.device_id);
+}
+
+// A dense tensor with memory of its own.
+Tensor copy_of(const Tensor& x) { return reshape(concat({flatten(x.detach())}), x.shape()); }
+
+struct Export {
+  DLManagedTensorVersioned managed{};
+  graph::Layout layout;
+  kernel::BufferRef buffer;
+};
+
+// The layout within the shortest run of elements that holds the tensor, and that run's length.
+std::pair<graph::Layout, std::int64_t> span_of(const DLTensor& tensor) {
+  if (tensor.ndim < 0 || tensor.ndim > max_rank)
+    fail<ShapeError>("from_dlpack: ", tensor.ndim, " dimensions; the most is ", max_rank);
+  const Shape shape(tensor.shape, tensor.shape + tensor.ndim);
+  check_shape("from_dlpack", shape);
+  graph::Layout layout = graph::Layout::dense(shape);
+  if (tensor.strides == nullptr || numel(shape) == 0) return {layout, numel(shape)};
+  std::int64_t length = 1;
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+    if (shape[axis] == 1) continue;
+    const std::int64_t reach = (layout.strides[axis] = tensor.strides[axis]) * (shape[axis] - 1);
+    length += std::abs(reach);
+    layout.offset -= std::min<std::int64_t>(reach, 0);
+  }
+  return {layout, length};
+}
+
+}  // namespace
+
+void DLPackDeleter::operator()(DLManagedTensorVersioned* tensor) const {
+  if (tensor->deleter != nullptr) tensor->deleter(tensor);
+}
+
+DLPackTensor to_dlpack(const Tensor& x, const ExportOptions& options) {
+  const Device device = node_of(x, "to_dlpack")->device;
+  if (device.kind() == DeviceKind::WebGpu)
+    fail<DeviceError>("to_dlpack: other libraries cannot read ", device, "; move the tensor to the cpu");
+  const bool copies = options.copy.value_or(
+      std::ranges::any_of(layout_of(*node_of(x)).strides, [](std::int64_t stride) { return stride < 0; }));
+  const Tensor source = copies ? copy_of(x) : x;
+  const graph::Node& base = node_of(source)->base();
+  if (!base.is(graph::State::Ready)) eval(source);
+  kernel::backend(device).synchronize();
+  raise_fault(device);
+
+  auto exported = std::make_unique<Export>(Export{.layout = layout_of(*node_of(source)), .buffer = base.buffer});
+  graph::Layout& layout = exported->layout;
+  auto* const start = static_cast<std::byte*>(exported->buffer->block().handle);
+  exported->managed = {
+      .version = {DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION},
+      .manager_ctx = exported.get(),
+      .deleter = [](DLManagedTensorVersioned* self) { delete static_cast<Export*>(self->manager_ctx); },
+      .flags = copies ? DLPACK_FLAG_BITMASK_IS_COPIED : DLPACK_FLAG_BITMASK_READ_ONLY,
+      .dl_tensor = {.data = start + layout.offset * static_cast<std::int64_t>(item_size(x.dtype())),
+                    .device = {device.is_cpu() ? kDLCPU : kDLCUDA, device.index()},
+                    .ndim = static_cast<std::int32_t>(x.ndim()),
+                    .dtype = dlpack_type(x.dtype()),
+                    .shape = layout.shape.data(),
+                    .strides = layout.strides.data()}};
+  return DLPackTensor(&exported.release()->managed);
+}
+
+Tensor from_dlpack(DLPackTensor source, const ImportOptions& options) {
+  if (!source || source->version.major != DLPACK_MAJOR_VERSION)
+    fail<ValueError>("from_dlpack: needs a tensor of DLPack 1.x");
+  const DLTensor& tensor = source->dl_tensor;
+  const DType dtype = dtype_from(tensor.dtype);
+  const Device device = device_from(tensor.device);
+  check_placement("from_dlpack", device, dtype);
+  auto [layout, length] = span_of(tensor);
+  if (length == 0) return zeros(layout.shape, {dtype, device});
+  const auto size = static_cast<std::int64_t>(item_size(dtype));
+  const std::byte* start = static_cast<const std::byte*>(tensor.data) + tensor.byte_offset - layout.offset * size;
+  const auto address = reinterpret_cast<std::uintptr_t>(start);
+  const bool is_aligned = address % item_size(device.is_cpu() ? component(dtype) : dtype) == 0;
+  if (!is_aligned && (!options.copy || !device.is_cpu()))
+    fail<ValueError>("from_dlpack: the memory is not aligned for ", dtype, ", so it cannot be borrowed");
+
+  // GPU kernels take a buffer's start to be aligned like an allocation's.
+  const std::int64_t skipped = device.is_cpu() ? 0 : static_cast<std::int64_t>(address % 256) / size;
+  layout.offset += skipped;
+  layout.partial = layout.offset != 0;
+  const bool is_whole = !layout.partial && is_dense(layout.shape, layout.strides);
+  const Shape stored = is_whole ? layout.shape : Shape{skipped + length};
+  if (options.copy && device.is_cpu() && (!is_aligned || length <= numel(layout.shape)))
+    return wrap(make_view(node_of(upload(start, stored, dtype, device)), layout));
+
+  kernel::Backend& backend = kernel::backend(device);
+  backend.synchronize_with_others();
+  const auto release = [&backend, kept = std::shared_ptr<DLManagedTensorVersioned>(std::move(source))]() noexcept {
+    try {
+      backend.synchronize();
+    } catch (const Error&) {
+      return;  // A lost device reads nothing any more.
+    }
+  };
+  const Tensor borrowed =
+      wrap(make_view(graph::make_ready(stored, dtype, device,
+                                       kernel::BufferRef::make(start - skipped * size, numel(stored) * size, release)),
+                     layout));
+  if (!options.copy) return borrowed;
+  const Tensor copy = copy_of(borrowed);
+  eval(copy);
+  backend.synchronize();
+  return copy;
+}
+
+}  // namespace frit

@@ -1,0 +1,94 @@
+#include "plan/lower.hpp"
+
+#include "core/dtype.hpp"
+#include "plan/operation.hpp"
+
+namespace frit::plan {
+namespace {
+
+using graph::State;
+using graph::Trace;
+
+// The real and imaginary parts of a layout over the complex numbers in `pairs`.
+Values interleaved(const Value& pairs, const graph::Layout& layout, int offset_param) {
+  Values parts(2, pairs);
+  for (std::int64_t i = 0; i < 2; ++i) {
+    parts[i].shape = layout.shape;
+    parts[i].strides = layout.strides;
+    for (std::int64_t& stride : parts[i].strides) stride *= 2;
+    parts[i].offset = {.constant = i, .param = offset_param, .param_aligned = offset_param < 0};
+  }
+  return parts;
+}
+
+Values lower_input(Builder& builder, const graph::Node& node, bool held) {
+  if (!is_complex(node.dtype)) return {builder.input(node.shape, node.dtype, held)};
+  return interleaved(builder.input({2 * numel(node.shape)}, component(node.dtype), held), layout_of(node), -1);
+}
+
+Values lower_view(Builder& builder, const graph::Node& node, const Values& base, int first_param) {
+  const graph::Layout layout = layout_of(node);
+  if (is_complex(node.dtype) && node.inputs[0]->is(State::Ready))
+    return interleaved(base[0], layout, layout.partial ? first_param + 1 : -1);
+  kernel::Offset offset;
+  if (layout.partial) offset = {.param = first_param, .param_aligned = is_aligned(layout.offset)};
+  Values parts;
+  for (const Value& part : base) parts.push_back(builder.strided(part, layout.shape, layout.strides, offset));
+  return parts;
+}
+
+Values lower_call(Builder& builder, const graph::Node& node, std::span<const Values* const> inputs, int first_param) {
+  if (node.op == &graph::part_op()) return {inputs[0]->at(node.attributes[0])};
+  const auto& operation = static_cast<const Operation&>(*node.op);
+  Call call{.attributes = node.attributes, .shape = node.shape, .dtype = component(node.dtype)};
+  for (const Values* input : inputs) call.inputs.push_back(input->front());
+  for (int i = 0; i < std::ssize(node.scalars); ++i) call.scalars.push_back(Builder::param(first_param + i));
+  Values results = operation.lower(operation, builder, call);
+  if (!is_complex(node.dtype) || operation.complex != graph::Complex::Componentwise) return results;
+  for (std::size_t i = 0; i < inputs.size(); ++i) call.inputs[i] = inputs[i]->back();
+  results.push_back(operation.lower(operation, builder, call)[0]);
+  return results;
+}
+
+// Rounds and reshapes a node's values to what was recorded, and stores them if they are needed after the plan.
+void finish_node(Builder& builder, const Trace::Entry& entry, Values& parts, bool deterministic) {
+  const graph::Node& node = *entry.node;
+  parts.resize(is_complex(node.dtype) ? 2 : 1);
+  for (Value& value : parts) {
+    value = builder.cast(value, component(node.dtype));
+    if (value.shape != node.shape) value = builder.reshape(value, node.shape);
+    if (entry.held && parts.size() == 1) {
+      value = builder.output(value);
+    } else if (deterministic) {
+      value = builder.settle(value);  // Users see a node in the layout that it would have after a flush.
+    }
+  }
+  if (entry.held && parts.size() == 2) builder.output(parts[0], parts[1]);
+}
+
+}  // namespace
+
+Steps lower(const Trace& trace, const kernel::Limits& limits, int params, bool deterministic) {
+  Builder builder(limits, params);
+  std::vector<Values> values(trace.entries().size());
+  std::vector<const Values*> inputs;
+  int first_param = 0;
+  for (std::size_t index = 0; index < values.size(); ++index) {
+    const Trace::Entry& entry = trace.entries()[index];
+    const graph::Node& node = *entry.node;
+    builder.begin_entry(static_cast<int>(index));
+    if (entry.state == State::Ready) {
+      values[index] = lower_input(builder, node, entry.held);
+      continue;
+    }
+    inputs.clear();
+    for (const int input : trace.inputs(entry)) inputs.push_back(&values[input]);
+    values[index] = entry.state == State::View ? lower_view(builder, node, *inputs[0], first_param)
+                                               : lower_call(builder, node, inputs, first_param);
+    first_param += static_cast<int>(node.scalars.size());
+    if (entry.state == State::Pending) finish_node(builder, entry, values[index], deterministic);
+  }
+  return builder.finish();
+}
+
+}  // namespace frit::plan

@@ -1,0 +1,23 @@
+#pragma once
+
+#include "frit/distributions.hpp"
+#include "ops/draws.hpp"
+
+namespace frit::random {
+
+// Each call takes the next stream of this thread's generator.
+ops::RandomKey next_key();
+
+// While one lives, this thread draws from `generator`.
+class UseGenerator {
+ public:
+  explicit UseGenerator(const Generator& generator);
+  UseGenerator(const UseGenerator&) = delete;
+  UseGenerator& operator=(const UseGenerator&) = delete;
+  ~UseGenerator();
+
+ private:
+  const Generator* before_;
+};
+
+}  // namespace frit::random
