@@ -86,16 +86,8 @@ std::map<std::string, Kernel> kernels(bool on_cpu) {
   };
 }
 
-// PyTorch's sort gives both the values and their positions.
-Tensor sort_with_positions(const Inputs& in) {
-  const Tensor positions = argsort(in[0]);
-  Tensor values = gather(in[0], -1, positions);
-  eval();
-  return values;
-}
-
-Tensor best(const Tensor& x, std::int64_t k) {
-  const ValuesAndIndices found = topk(x, k);
+// Computes the indices too, as PyTorch does.
+Tensor values_of(const ValuesAndIndices& found) {
   eval();
   return found.values;
 }
@@ -104,7 +96,8 @@ Tensor best(const Tensor& x, std::int64_t k) {
 std::map<std::string, Kernel> array_functions(std::int64_t scale) {
   const Shape flat{scale << 24};
   const Shape square{scale * 4096, 4096};
-  const Shape bins{scale << 20};
+  const Shape bins{1 << 20};
+  const auto sorting = [](const Inputs& in) { return values_of(sort_with_indices(in[0])); };
   const auto scattering = [&](ScatterReduction how) {
     return Kernel{{bins, flat, flat},
                   [how](const Inputs& in) { return scatter_reduce(in[0], 0, in[1], in[2], how); },
@@ -118,10 +111,10 @@ std::map<std::string, Kernel> array_functions(std::int64_t scale) {
       {"cumsum", {{flat}, [](const Inputs& in) { return cumsum(in[0], 0); }}},
       {"cumsum-columns", {{square}, [](const Inputs& in) { return cumsum(in[0], 0); }}},
       {"cumsum-rows", {{square}, [](const Inputs& in) { return cumsum(in[0], 1); }}},
-      {"sort", {{flat}, sort_with_positions}},
-      {"sort-rows", {{square}, sort_with_positions}},
-      {"topk", {{flat}, [](const Inputs& in) { return best(in[0], 100); }}},
-      {"topk-rows", {{square}, [](const Inputs& in) { return best(in[0], 10); }}},
+      {"sort", {{flat}, sorting}},
+      {"sort-rows", {{square}, sorting}},
+      {"topk", {{flat}, [](const Inputs& in) { return values_of(topk(in[0], 100)); }}},
+      {"topk-rows", {{square}, [](const Inputs& in) { return values_of(topk(in[0], 10)); }}},
       {"gather", {{flat, flat}, [](const Inputs& in) { return gather(in[0], 0, in[1]); }, float32, flat[0]}},
       {"gather-rows", {{square, square}, [](const Inputs& in) { return gather(in[0], 1, in[1]); }, float32, 4096}},
       {"scatter-sum", scattering(ScatterReduction::Sum)},

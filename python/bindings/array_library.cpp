@@ -53,6 +53,10 @@ void bind_indexing(nb::module_& m) {
 void bind_sorting(nb::module_& m) {
   m.def("sort", [](const Tensor& x, Int axis, bool descending) { return sort(x, axis, {descending}); });
   m.def("argsort", [](const Tensor& x, Int axis, bool descending) { return argsort(x, axis, {descending}); });
+  m.def("sort_with_indices", [](const Tensor& x, Int axis, bool descending) {
+    const auto [values, indices] = sort_with_indices(x, axis, {descending});
+    return Tensors{values, indices};
+  });
   m.def("topk", [](const Tensor& x, Int k, Int axis, bool largest) {
     const auto [values, indices] = topk(x, k, axis, {largest});
     return Tensors{values, indices};

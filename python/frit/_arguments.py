@@ -25,7 +25,7 @@ def axes(axis: Ints | None) -> tuple[int, ...] | None:
     return None if axis is None else ints(axis)
 
 
-def either[T](axis: T | None, dim: T | None) -> T | None:
+def either(axis: Any, dim: Any) -> Any:
     if axis is not None and dim is not None:
         raise _errors.ValueError("axis and dim mean the same; give one of them")
     return dim if axis is None else axis

@@ -106,7 +106,7 @@ class Methods(Handle):
     var = _ambiguous("var", "write frit.var(x, correction=1) for PyTorch's, or frit.var(x) for NumPy's")
     split = _ambiguous("split", "write frit.split(x, parts or positions, axis), or x.chunk")
     repeat = _ambiguous("repeat", "write frit.tile(x, counts) for PyTorch's, or frit.repeat(x, counts) for NumPy's")
-    sort = _ambiguous("sort", "write frit.sort(x) and frit.argsort(x)")
+    sort = _ambiguous("sort", "write frit.sort_with_indices(x) for PyTorch's, or frit.sort(x)")
     nonzero = _ambiguous("nonzero", "write frit.nonzero(x) for NumPy's, and frit.stack(..., -1) of that for PyTorch's")
     median = _ambiguous("median", "write frit.median(x), or frit.quantile(x, 0.5, method='lower') for PyTorch's")
     put = _ambiguous("put", "write frit.put(x, indices, values), which changes x")

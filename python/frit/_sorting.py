@@ -9,7 +9,7 @@ from ._methods import ValuesAndIndices
 from ._tensor import Tensor, wrap
 
 __all__ = [
-    "UniqueAll", "UniqueCounts", "UniqueInverse", "argsort", "isin", "searchsorted", "sort", "topk", "unique",
+    "UniqueAll", "UniqueCounts", "UniqueInverse", "argsort", "isin", "searchsorted", "sort", "sort_with_indices", "topk", "unique",
     "unique_all", "unique_counts", "unique_inverse", "unique_values",
 ]  # fmt: skip
 
@@ -49,6 +49,11 @@ def argsort(
 ) -> Tensor:
     """The positions that sort `x` along an axis."""
     return _along(_core.argsort, x, axis, dim, descending)
+
+
+def sort_with_indices(x: Tensor, /, axis: int = -1, *, descending: bool = False, dim: int | None = None) -> ValuesAndIndices:
+    """`sort` and `argsort` from one sort, as PyTorch's `sort` returns them."""
+    return ValuesAndIndices(*map(wrap, _core.sort_with_indices(raw(x), axis_or_dim(axis, dim, -1), descending)))
 
 
 def topk(

@@ -30,11 +30,12 @@ def wrap(value: Any) -> Tensor:
     return tensor
 
 
-def _binary(function: Any, reflected: bool = False) -> Callable[[Tensor, Operand], Tensor]:
+def _binary(function: Any, reflected: bool = False, takes_numbers: bool = True) -> Callable[[Tensor, Operand], Tensor]:
+    convert = operand if takes_numbers else raw
     def method(self: Tensor, other: Operand) -> Any:
         if not isinstance(other, Handle | int | float | complex | np.generic | np.ndarray):
             return NotImplemented
-        return wrap(function(operand(other), self._value) if reflected else function(self._value, operand(other)))
+        return wrap(function(convert(other), self._value) if reflected else function(self._value, convert(other)))
 
     return method
 
@@ -241,13 +242,11 @@ class Tensor(Methods):
     def unbind(self, dim: int = 0) -> tuple[Tensor, ...]:
         return tuple(map(self._view, _core.unstack(self._value, dim)))
 
-    def __rmatmul__(self, other: Tensor) -> Tensor:
-        return wrap(_core.matmul(raw(other), self._value))
-
     def matmul(self, other: Tensor) -> Tensor:
         return wrap(_core.matmul(self._value, raw(other)))
 
-    __matmul__ = matmul
+    __matmul__ = _binary(_core.matmul, takes_numbers=False)
+    __rmatmul__ = _binary(_core.matmul, reflected=True, takes_numbers=False)
     __add__ = add = _binary(_core.add)
     __sub__ = sub = _binary(_core.subtract)
     __mul__ = mul = _binary(_core.multiply)

@@ -77,7 +77,8 @@ struct Scan {
   std::int64_t outer = 0, length = 0, inner = 0;
 };
 
-// Dense int32 or int64 keys [rows, length] -> the int64 positions that sort each row. Equal keys keep their order.
+// Dense int32 or int64 keys [rows, length] -> the int64 positions that sort each row, and the keys in that order. Equal
+// keys keep their order.
 struct ArgSort {
   static constexpr std::int64_t longest = INT32_MAX;
   std::int64_t rows = 0, length = 0;

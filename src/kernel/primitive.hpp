@@ -65,7 +65,7 @@ enum class Accepts : std::uint8_t {
   ROW(ShiftLeft,   shift_left,   2, Integers, false, "")                                                               \
   ROW(ShiftRight,  shift_right,  2, Integers, false, "")                                                               \
   ROW(Where,       where,        3, Any,      false, "", "where(a, g, 0)", "where(a, 0, g)")                           \
-  /* 64 bits of Philox4x32-10 for the seed a, the stream b and the position c. */                                      \
+  /* Half c % 2 of the block c / 2 of Philox4x32-10, for the seed a and the stream b. */                               \
   ROW(RandomBits,  random_bits,  3, Integers, false, "")                                                               \
   /* a if it is in [0, b); otherwise 0, and the device's fault flag is set. */                                         \
   ROW(CheckIndex,  check_index,  2, Integers, false, "")

@@ -29,14 +29,28 @@ Tensor keys_of(const Tensor& x, bool descending) {
   return descending ? ~keys : keys;
 }
 
-// The positions that sort the last axis.
-Tensor order_of(const Tensor& x, bool descending) {
-  static constexpr Operation op{{"sort"}, [](const Operation&, Builder& builder, const Call& call) -> Values {
-                                  return {builder.argsort(call.inputs[0])};
-                                }};
+// The elements that `keys` stand for. Only zeros and NaN, whose bits a key does not keep, are looked up in `x`.
+Tensor values_of(const Tensor& keys, bool descending, const Tensor& x, const Tensor& positions) {
+  const Tensor ascending = descending ? ~keys : keys;
+  if (x.dtype() == uint32 || x.dtype() == uint64) return bitcast(ascending ^ iinfo(keys.dtype()).min, x.dtype());
+  if (!is_floating(x.dtype())) return ascending.to(x.dtype());
+  const IntegerInfo limits = iinfo(keys.dtype());
+  const Tensor is_lost = (ascending == 0) | (ascending == limits.max);
+  const Tensor decoded = bitcast(where(ascending < 0, limits.min - ascending, ascending), widened(x.dtype()));
+  return where(is_lost, gather_exactly(x, x.ndim() - 1, where(is_lost, positions, 0)), decoded.to(x.dtype()));
+}
+
+// The positions that sort the last axis of a real tensor, and its keys in that order.
+Tensors sort_keys(const Tensor& x, bool descending) {
+  static constexpr Operation op{{"sort"}, [](const Operation&, Builder& builder, const Call& call) { return builder.argsort(call.inputs[0]); }};
   if (x.size(-1) > kernel::ArgSort::longest)
     fail<ShapeError>("sort: an axis of ", x.size(-1), " elements is too long; the most is ", kernel::ArgSort::longest);
-  if (!is_complex(x.dtype())) return Record(op, x.shape(), int64).input(keys_of(x, descending)).submit();
+  const Tensor keys = keys_of(x, descending);
+  return Record(op, x.shape(), int64).input(keys).submit_tuple({{x.shape(), int64}, {x.shape(), keys.dtype()}});
+}
+
+Tensor order_of(const Tensor& x, bool descending) {
+  if (!is_complex(x.dtype())) return sort_keys(x, descending)[0];
   const Tensor by_imaginary = order_of(imag(x), descending);
   return gather(by_imaginary, -1, order_of(gather(real(x), -1, by_imaginary), descending));
 }
@@ -65,10 +79,23 @@ Tensor argsort(const Tensor& x, std::int64_t axis, const SortOptions& options) {
   return transpose(order_of(transpose(x.detach(), axis, -1), options.descending), axis, -1);
 }
 
-Tensor sort(const Tensor& x, std::int64_t axis, const SortOptions& options) {
+ValuesAndIndices sort_with_indices(const Tensor& x, std::int64_t axis, const SortOptions& options) {
   axis = axis_of("sort", x, axis);
-  return gather_exactly(x, axis, argsort(x, axis, options));
+  if (is_complex(x.dtype())) {
+    const Tensor indices = argsort(x, axis, options);
+    return {gather_exactly(x, axis, indices), indices};
+  }
+  const Tensor rows = transpose(x.detach(), axis, -1);
+  const Tensors sorted = sort_keys(rows, options.descending);
+  const Tensor indices = transpose(sorted[0], axis, -1);
+  const Tensor values = transpose(values_of(sorted[1], options.descending, rows, sorted[0]), axis, -1);
+  const auto rule = [axis](const autograd::Backward& backward) {
+    return store_at(zeros_like(backward.grad), axis, backward.saved[0], backward.grad);
+  };
+  return {autograd::differentiable("sort", values, {x}, {indices}, rule), indices};
 }
+
+Tensor sort(const Tensor& x, std::int64_t axis, const SortOptions& options) { return sort_with_indices(x, axis, options).values; }
 
 ValuesAndIndices topk(const Tensor& x, std::int64_t k, std::int64_t axis, const TopkOptions& options) {
   axis = axis_of("topk", x, axis);
@@ -103,8 +130,7 @@ Tensor searchsorted(const Tensor& sorted, const Operand& values, const SearchOpt
 
 Unique unique(const Tensor& x) {
   const Tensor flat = flatten(wrap(node_of(x, "unique")));
-  const Tensor order = argsort(flat);
-  const Tensor ascending = take(flat, order);
+  const auto [ascending, order] = sort_with_indices(flat);
   const Tensor is_first = concat({ones({std::min<std::int64_t>(flat.numel(), 1)}, beside(x, bool_)),
                                   ascending[Slice{1}] != ascending[Slice{0, -1}]});
   const Tensor starts = flat_nonzero(is_first);

@@ -73,8 +73,8 @@ class Builder {
   Values attention(const kernel::Attention& op, Values inputs);
 
   Value scan(kernel::Prim prim, std::size_t axis, const Value& value, DType dtype);
-  // The int64 positions that sort int32 or int64 keys along the last axis.
-  Value argsort(const Value& keys);
+  // The int64 positions that sort int32 or int64 keys along the last axis, and the sorted keys.
+  Values argsort(const Value& keys);
   Values custom(kernel::Custom op, Values inputs, std::span<const DType> results);
 
   // For the planner.

@@ -284,10 +284,10 @@ Value Builder::scan(Prim prim, std::size_t axis, const Value& value, DType dtype
   return bare(op, {source}, {allocate(shape, source.dtype)})[0];
 }
 
-Value Builder::argsort(const Value& keys) {
+Values Builder::argsort(const Value& keys) {
   const Shape& shape = keys.shape;
   const kernel::ArgSort op{extent(shape, axis_bit(shape.size() - 1) - 1), shape.back()};
-  return bare(op, {stored_as(keys, keys.dtype, dense_strides(shape))}, {allocate(shape, int64)})[0];
+  return bare(op, {stored_as(keys, keys.dtype, dense_strides(shape))}, {allocate(shape, int64), allocate(shape, keys.dtype)});
 }
 
 Values Builder::custom(kernel::Custom op, Values inputs, std::span<const DType> results) {

@@ -17,13 +17,16 @@ using kernel::Formula;
 using namespace ops;
 using Key = RandomKey;
 
-// Each operation's first two scalars are its key. An element's 64 bits depend on those and its position alone; a
-// second draw counts positions down from -1.
-Value random_bits(Builder& builder, const Call& call, bool second = false) {
-  static const Formula first_draw(kernel::Prim::RandomBits);
-  static const Formula second_draw("seed, stream, i", "random_bits(seed, stream, -1 - i)");
-  return builder.map(second ? second_draw : first_draw, int64,
-                     {call.scalars[0], call.scalars[1], plan::positions(call.shape, ~AxisMask{0})});
+Value positions_of(const Call& call) { return plan::positions(call.shape, ~AxisMask{0}); }
+
+// Each operation's first two scalars are its key. An element's 64 bits depend on those and its position alone.
+Value random_bits(Builder& builder, const Call& call, const Formula& draw) {
+  return builder.map(draw, int64, {call.scalars[0], call.scalars[1], positions_of(call)});
+}
+
+Value random_bits(Builder& builder, const Call& call) {
+  static const Formula own(kernel::Prim::RandomBits);
+  return random_bits(builder, call, own);
 }
 
 // `count` of the bits, from bit `lowest` up, as a fraction in [0, 1).
@@ -50,18 +53,25 @@ constexpr Operation uniform_op{
                            call.scalars[4], call.scalars[5]})};
     }};
 
+// Box and Muller's method, in which two neighbours share a radius and an angle. The angle lies in the first octant,
+// where a sine is cheapest, and three more bits mirror it into the others. Doubles need a second draw for it.
 constexpr Operation normal_op{
     {"normal"}, [](const Operation&, Builder& builder, const Call& call) -> Values {
-      static const Formula box_muller("u, v, tiny, mean, deviation",
-                                      "mean + deviation * sqrt(-2 * log(u + tiny)) * cos(6.283185307179586 * v)");
+      static const Formula of_pair("seed, stream, i", "random_bits(seed, stream, shift_right(i, 1))");
+      static const Formula again("seed, stream, i", "random_bits(seed, stream, -1 - shift_right(i, 1))");
+      static const Formula takes_sine("bits, i", "(bitwise_xor(bits, i) & 1) != 0");
+      static const Formula is_negative("bits, i", "(bits & (2 + 2 * (i & 1))) != 0");
+      static const Formula box_muller("u, v, takes_sine, is_negative, tiny, mean, deviation",
+                                      "s = sin(0.7853981633974483 * (v + tiny)); r = deviation * sqrt(-2 * log(u + tiny));"
+                                      "z = r * where(takes_sine, s, sqrt(1 - s * s)); mean + where(is_negative, -z, z)");
       const bool is_double = call.dtype == float64;
-      const int count = is_double ? 52 : 31;
-      const Value bits = random_bits(builder, call);
-      const Value radius = fraction(builder, bits, 64 - count, count, call.dtype);
-      const Value angle = fraction(builder, is_double ? random_bits(builder, call, true) : bits, 0, count, call.dtype);
-      return {
-          builder.map(box_muller, call.dtype,
-                      {radius, angle, builder.constant(std::ldexp(0.5, -count)), call.scalars[2], call.scalars[3]})};
+      const Value bits = random_bits(builder, call, of_pair);
+      const Value radius = is_double ? fraction(builder, bits, 12, 52, call.dtype) : fraction(builder, bits, 33, 31, call.dtype);
+      const Value angle = fraction(builder, is_double ? random_bits(builder, call, again) : bits, 3, is_double ? 52 : 30, call.dtype);
+      const Values mirrors{builder.cast(bits, int32), builder.cast(positions_of(call), int32)};
+      return {builder.map(box_muller, call.dtype,
+                          {radius, angle, builder.map(takes_sine, bool_, mirrors, int32), builder.map(is_negative, bool_, mirrors, int32),
+                           builder.constant(is_double ? 0x1p-53 : 0x1p-32), call.scalars[2], call.scalars[3]})};
     }};
 
 // A remainder favours the low numbers of a wide range. The sum of several, modulo the range, is ever more even; the
@@ -77,8 +87,7 @@ constexpr Operation randint_op{
       Value sum = builder.map(within, int64, {random_bits(builder, call), count});
       for (std::int64_t draw = 1; draw < call.attributes[0]; ++draw) {
         sum = builder.map(further, int64,
-                          {sum, call.scalars[0], call.scalars[1], plan::positions(call.shape, ~AxisMask{0}),
-                           builder.constant(draw << 58), count});
+                          {sum, call.scalars[0], call.scalars[1], positions_of(call), builder.constant(draw << 58), count});
       }
       return {builder.map(shifted, call.dtype, {sum, call.scalars[2]}, int64)};
     }};

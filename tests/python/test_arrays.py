@@ -9,7 +9,7 @@ import frit
 from support import assert_close, assert_equal, counting
 
 
-@pytest.mark.parametrize("shape", [(1, 300_001), (3, 40_000), (700, 129), (5000, 2)])
+@pytest.mark.parametrize("shape", [(1, 300_001), (3, 180_001), (3, 40_000), (700, 129), (5000, 2)])
 @pytest.mark.parametrize("dtype", ["float32", "int64"])
 def test_long_and_many_rows_sort_stably(device, shape, dtype):
     a = np.random.default_rng(0).integers(-3000, 3000, shape).astype(dtype) * (1 if dtype == "float32" else 2**40)
@@ -17,6 +17,15 @@ def test_long_and_many_rows_sort_stably(device, shape, dtype):
     assert_equal(frit.argsort(frit.asarray(a), descending=True), order)
     for k in {1, min(shape[1], 100)}:
         assert_equal(frit.topk(frit.asarray(a), k).indices, order[:, :k])
+
+
+def test_sorted_values_keep_their_bits(device):
+    a = np.random.default_rng(0).integers(-(2**31), 2**31, 3328 * 160, np.int32)
+    a[::5] = np.array([0, -(2**31), 2**31 - 1, 0x7F800000], np.int32)[np.arange(len(a[::5])) % 4]
+    for x in [a, a.view(np.float32)]:
+        order, (values, indices) = np.argsort(x, stable=True), frit.sort_with_indices(frit.asarray(x))
+        assert_equal(indices, order)
+        assert_equal(frit.bitcast(values, frit.int32), a[order])
 
 
 @pytest.mark.parametrize("threads", [1, 2, 5])

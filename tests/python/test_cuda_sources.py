@@ -66,6 +66,10 @@ def test_kernels_with_long_positions_compile():
     compiles(lambda: [frit.ones(1 << 16, dtype=frit.uint8).contiguous().expand((1 << 16) + 1, -1).any(1)])
 
 
+def test_kernels_of_long_sorts_compile():
+    compiles(lambda: [frit.sort(frit.randn(600_000)), frit.random.permutation(20_000)])
+
+
 def test_compiled_kernels_are_kept_and_damage_is_noticed(tmp_path):
     def compiled_anew():
         script = "import frit; frit.ones(5).exp().tolist(); print(frit.stats().kernels_compiled - 1)"

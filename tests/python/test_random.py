@@ -76,6 +76,17 @@ def test_discrete_distributions(rng, name, parameters, distribution):
     assert_counts_fit(draws, distribution)
 
 
+def test_neighbouring_normal_draws_are_independent(rng):
+    x, y = rng.normal(size=(COUNT, 2)).numpy().T
+    assert_fits(np.arctan2(y, x), stats.uniform(-math.pi, 2 * math.pi))
+    assert_fits(x * x + y * y, stats.chi2(2))
+    assert_fits(x[1:] + y[:-1], stats.norm(0, math.sqrt(2)))
+    frit.manual_seed(5)
+    here = frit.randn(7, 12)
+    frit.manual_seed(5)
+    assert_close(here, frit.randn(84, device="cpu").reshape(7, 12))
+
+
 def test_parameters_broadcast(rng):
     rates, chances = [0.5, 40.0], [0.01, 0.6]
     counts = rng.poisson(frit.asarray(rates), (COUNT, 2)), rng.binomial(100, chances, (COUNT, 2))

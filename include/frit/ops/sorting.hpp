@@ -13,6 +13,9 @@ FRIT_API Tensor sort(const Tensor& x, std::int64_t axis = -1, const SortOptions&
 /// The positions that sort `x` along `axis`.
 FRIT_API Tensor argsort(const Tensor& x, std::int64_t axis = -1, const SortOptions& options = {});
 
+/// Both, from one sort.
+FRIT_API ValuesAndIndices sort_with_indices(const Tensor& x, std::int64_t axis = -1, const SortOptions& options = {});
+
 struct TopkOptions {
   bool largest = true;
 };

@@ -64,6 +64,8 @@ Kernel scan_chunks(const Scan& op, const Operand& source, const Operand* totals,
   return module.finish("  scan(group, thread);\n", usual_threads, ceil_div(teams.lines * teams.lanes, usual_threads));
 }
 
+}  // namespace
+
 void add_scan(Kernels& kernels, const Scan& op, const Operand& source, const Operand& result, const Target& target) {
   const Teams teams(op);
   if (teams.chunks == 1) {
@@ -81,8 +83,6 @@ void add_scan(Kernels& kernels, const Scan& op, const Operand& source, const Ope
   add_scan(kernels, {op.prim, op.outer, teams.chunks, op.inner}, totals, totals, target);
   kernels.list.push_back(scan_chunks(op, source, &totals, &result, target));
 }
-
-}  // namespace
 
 Kernels generate(const Scan& op, const kernel::Head& head, const kernel::Launch&, const Target& target) {
   Kernels kernels{.workspace_bytes = target.workspace_start};

@@ -81,11 +81,12 @@ class ScanKernel final : public HeavyKernel {
     }
   }
 
-  // Four at a time, so that only one operation in four waits for the running total.
+  // Long rows go four at a time, so that only one operation in four waits for the running total. Short ones round
+  // exactly like a plain loop.
   template <bool writes>
   Total walk_row(const T* from, T* to, std::int64_t count, Total total) const {
     std::int64_t i = 0;
-    for (; i + 4 <= count; i += 4) {
+    for (const std::int64_t end = count < 1024 ? 0 : count; i + 4 <= end; i += 4) {
       const Total one = from[i];
       const Total two = combine_(one, from[i + 1]);
       const Total three = combine_(two, from[i + 2]);

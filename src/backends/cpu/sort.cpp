@@ -17,6 +17,8 @@ std::uint64_t packed(std::int32_t key, std::uint64_t position) {
 hwy::uint128_t packed(std::int64_t key, std::uint64_t position) {
   return {.lo = position, .hi = static_cast<std::uint64_t>(key) ^ std::uint64_t{1} << 63};
 }
+std::int32_t key_of(std::uint64_t item) { return static_cast<std::int32_t>(item >> 32 ^ 0x80000000U); }
+std::int64_t key_of(hwy::uint128_t item) { return static_cast<std::int64_t>(item.hi ^ std::uint64_t{1} << 63); }
 std::int64_t position_of(std::uint64_t item) { return static_cast<std::uint32_t>(item); }
 std::int64_t position_of(hwy::uint128_t item) { return static_cast<std::int64_t>(item.lo); }
 
@@ -46,25 +48,29 @@ class SortKernel final : public HeavyKernel {
       for (std::int64_t row = begin; row < end; ++row) {
         const Key* keys = reinterpret_cast<const Key*>(args.inputs[0]) + row * op_.length;
         std::int64_t* positions = reinterpret_cast<std::int64_t*>(args.results[0]) + row * op_.length;
+        Key* sorted = reinterpret_cast<Key*>(args.results[1]) + row * op_.length;
         Item* items = sizeof(Item) == 8 ? reinterpret_cast<Item*>(positions)
                                         : reinterpret_cast<Item*>(args.workspace) + scratch * op_.length;
         if (row_threads_ > 1) {
-          sort_by_buckets(keys, items, positions);
+sort_by_buckets(keys, items, positions, sorted);
           continue;
         }
         for (std::int64_t i = 0; i < op_.length; ++i) items[i] = packed(keys[i], i);
-        finish(items, positions, op_.length);
+finish(items, positions, sorted, op_.length);
       }
     });
   }
 
  private:
-  static void finish(Item* items, std::int64_t* positions, std::int64_t count) {
+  static void finish(Item* items, std::int64_t* positions, Key* sorted, std::int64_t count) {
     hwy::VQSort(items, count, hwy::SortAscending());
-    for (std::int64_t i = 0; i < count; ++i) positions[i] = position_of(items[i]);
+    for (std::int64_t i = 0; i < count; ++i) {
+      sorted[i] = key_of(items[i]);
+      positions[i] = position_of(items[i]);
+    }
   }
 
-  void sort_by_buckets(const Key* keys, Item* items, std::int64_t* positions) const {
+  void sort_by_buckets(const Key* keys, Item* items, std::int64_t* positions, Key* sorted) const {
     const std::int64_t parts = row_threads_;
     std::vector<Item> bounds = splitters(keys);
     std::vector<std::int64_t> places(parts * parts + 1);  // By bucket, then by the part that the items come from.
@@ -96,7 +102,7 @@ class SortKernel final : public HeavyKernel {
     });
     each_part([&](std::int64_t bucket) {
       const std::int64_t start = places[bucket * parts];
-      finish(items + start, positions + start, places[(bucket + 1) * parts] - start);
+      finish(items + start, positions + start, sorted + start, places[(bucket + 1) * parts] - start);
     });
   }
 

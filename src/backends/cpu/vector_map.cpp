@@ -25,7 +25,7 @@ HWY_INLINE V philox(V seed, V stream, V position) {
   const hn::Repartition<std::uint32_t, decltype(d)> halves;
   auto key0 = hn::BitCast(d, seed);
   auto key1 = hn::ShiftRight<32>(key0);
-  auto x0 = hn::BitCast(d, position);
+  auto x0 = hn::ShiftRight<1>(hn::BitCast(d, position));
   auto x1 = hn::ShiftRight<32>(x0);
   auto x2 = hn::BitCast(d, stream);
   auto x3 = hn::ShiftRight<32>(x2);
@@ -39,6 +39,9 @@ HWY_INLINE V philox(V seed, V stream, V position) {
     key0 = hn::Add(key0, hn::Set(d, 0x9E3779B9U));
     key1 = hn::Add(key1, hn::Set(d, 0xBB67AE85U));
   }
+  const auto is_odd = hn::TestBit(hn::BitCast(d, position), hn::Set(d, 1));
+  x0 = hn::IfThenElse(is_odd, x2, x0);
+  x1 = hn::IfThenElse(is_odd, x3, x1);
   return hn::BitCast(hn::DFromV<V>(), hn::Or(hn::And(x0, hn::Set(d, 0xFFFFFFFFU)), hn::ShiftLeft<32>(x1)));
 }
 

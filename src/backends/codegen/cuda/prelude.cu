@@ -47,6 +47,11 @@ INLINE auto select(A otherwise, B chosen, bool condition) { return condition ? c
 
 INLINE void workgroupBarrier() { __syncthreads(); }
 
+template <class T>
+using atomic = T;
+INLINE u32 atomicLoad(const u32* cell) { return *cell; }
+INLINE void atomicStore(u32* cell, u32 value) { *cell = value; }
+
 INLINE f32 from_bits(u32 bits) { return __uint_as_float(bits); }
 INLINE i64 i64_from_words(u32 low, u32 high) { return u64(high) << 32 | low; }
 INLINE u64 u64_from_words(u32 low, u32 high) { return u64(high) << 32 | low; }

@@ -94,7 +94,7 @@ INLINE $T pow_$T($T a, $T b) {
 INLINE Index position_from_i64(i64 a) { return a; }
 
 INLINE i64 random_bits_i64(u64 seed, u64 stream, u64 position) {
-  u32 a = position, b = position >> 32, c = stream, d = stream >> 32;
+  u32 a = position >> 1, b = position >> 33, c = stream, d = stream >> 32;
 #pragma unroll
   for (u32 round = 0; round < 10; ++round) {
     const u64 low = u64(a) * 0xd2511f53u, high = u64(c) * 0xcd9e8d57u;
@@ -103,6 +103,6 @@ INLINE i64 random_bits_i64(u64 seed, u64 stream, u64 position) {
     c = u32(low >> 32) ^ d ^ (u32(seed >> 32) + 0xbb67ae85u * round);
     d = low;
   }
-  return i64_from_words(a, b);
+  return position & 1 ? i64_from_words(c, d) : i64_from_words(a, b);
 }
 #end

@@ -157,7 +157,9 @@ fn philox_five_rounds(x: vec4<u32>, seed: vec2<u32>, first: u32) -> vec4<u32> {
 }
 
 fn random_bits_i64(seed: vec2<u32>, stream: vec2<u32>, position: vec2<u32>) -> vec2<u32> {
-  return philox_five_rounds(philox_five_rounds(vec4(position, stream), seed, 0u), seed, 5u).xy;
+  let counter = vec4((position.x >> 1u) | (position.y << 31u), position.y >> 1u, stream);
+  let bits = philox_five_rounds(philox_five_rounds(counter, seed, 0u), seed, 5u);
+  return select(bits.xy, bits.zw, (position.x & 1u) != 0u);
 }
 
 fn read_fault_flag() -> i32 { return i32(atomicLoad(&fault)); }

@@ -114,11 +114,11 @@ fn sort(group: Index, thread: u32) {
     let segment = group * ${TEAMS}u + slot / ${SEGMENT}u;
     let at = u32(segment % $TILES) * ${SEGMENT}u + slot % ${SEGMENT}u;
     if ((segment < $ALL_TILES) & (at < $LENGTH)) {
+      $STORE_KEY($NEW_KEYS + segment / $TILES * $LENGTH + at, keys[slot]);
 #if LAST
-      $STORE(segment / $TILES * $LENGTH + at, i64_from_words(places[slot], 0u));
+      $STORE_PLACE(segment / $TILES * $LENGTH + at, i64_from_words(places[slot], 0u));
 #else
-      $STORE($NEW_KEYS + segment / $TILES * $LENGTH + at, keys[slot]);
-      $STORE($NEW_PLACES + segment / $TILES * $LENGTH + at, $TO_KEY(i32(places[slot])));
+      $STORE_PLACE($NEW_PLACES + segment / $TILES * $LENGTH + at, $TO_KEY(i32(places[slot])));
 #end
     }
   }
