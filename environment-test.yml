@@ -6,6 +6,7 @@ channels:
 dependencies:
   - python >=3.12,<3.13
   - pytorch >=2.10 cpu_mkl*
+  - pillow >=11
   - numpy >=2
   - scipy >=1.14
   - safetensors >=0.4
@@ -17,3 +18,8 @@ dependencies:
   - mypy >=1.15
   - clang-tools >=22,<23
   - clang >=22,<23
+  - compiler-rt >=22,<23
+  - pip
+  - pip:
+      # conda-forge's build would hold protobuf, and with it PyTorch, at an old version.
+      - tensorboard>=2.18

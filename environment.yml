@@ -17,6 +17,9 @@ dependencies:
   - nlohmann_json >=3.11,<4
   - cli11 >=2.4,<3
   - zlib >=1.3,<2
+  - libjpeg-turbo >=3,<4
+  - libpng >=1.6,<2
+  - libcurl >=8,<9
   - dlpack >=1.1,<2
   - libboost-headers >=1.85
   - gtest >=1.14

@@ -15,8 +15,12 @@ async def create(file: str, prefix: str) -> None:
 
     wanted = yaml.safe_load(Path(file).read_text())
     machine = rattler.VirtualPackage.detect()
-    records = await rattler.solve(wanted["channels"], wanted["dependencies"], virtual_packages=machine)
+    packages = [entry for entry in wanted["dependencies"] if isinstance(entry, str)]
+    records = await rattler.solve(wanted["channels"], packages, virtual_packages=machine)
     await rattler.install(records, target_prefix=prefix, show_progress=False)
+    for entry in wanted["dependencies"]:
+        if isinstance(entry, dict):
+            subprocess.run([f"{prefix}/bin/python", "-m", "pip", "install", "--quiet", *entry["pip"]], check=True)
 
 
 def main(file: str, prefix: str, folder: str) -> None:
