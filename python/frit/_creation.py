@@ -38,7 +38,7 @@ def asarray(
     *,
     copy: bool | None = None,
 ) -> Tensor:
-    """Copies numbers, nested lists or an array. Python floats become float32. `copy=False` borrows, as `from_dlpack`."""
+    """Copies numbers, nested lists or an array. Python floats become float32. `copy=False` borrows."""
     if not isinstance(data, Tensor):
         if copy is not False and not _is_foreign_array(data):
             return wrap(from_host(data, dtype, device, requires_grad))

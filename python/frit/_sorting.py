@@ -9,7 +9,8 @@ from ._methods import ValuesAndIndices
 from ._tensor import Tensor, wrap
 
 __all__ = [
-    "UniqueAll", "UniqueCounts", "UniqueInverse", "argsort", "isin", "searchsorted", "sort", "sort_with_indices", "topk", "unique",
+    "UniqueAll", "UniqueCounts", "UniqueInverse", "argsort", "isin", "searchsorted", "sort", "sort_with_indices",
+    "topk", "unique",
     "unique_all", "unique_counts", "unique_inverse", "unique_values",
 ]  # fmt: skip
 
@@ -51,7 +52,9 @@ def argsort(
     return _along(_core.argsort, x, axis, dim, descending)
 
 
-def sort_with_indices(x: Tensor, /, axis: int = -1, *, descending: bool = False, dim: int | None = None) -> ValuesAndIndices:
+def sort_with_indices(
+    x: Tensor, /, axis: int = -1, *, descending: bool = False, dim: int | None = None
+) -> ValuesAndIndices:
     """`sort` and `argsort` from one sort, as PyTorch's `sort` returns them."""
     return ValuesAndIndices(*map(wrap, _core.sort_with_indices(raw(x), axis_or_dim(axis, dim, -1), descending)))
 

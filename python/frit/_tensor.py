@@ -32,6 +32,7 @@ def wrap(value: Any) -> Tensor:
 
 def _binary(function: Any, reflected: bool = False, takes_numbers: bool = True) -> Callable[[Tensor, Operand], Tensor]:
     convert = operand if takes_numbers else raw
+
     def method(self: Tensor, other: Operand) -> Any:
         if not isinstance(other, Handle | int | float | complex | np.generic | np.ndarray):
             return NotImplemented

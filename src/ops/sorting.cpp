@@ -42,7 +42,8 @@ Tensor values_of(const Tensor& keys, bool descending, const Tensor& x, const Ten
 
 // The positions that sort the last axis of a real tensor, and its keys in that order.
 Tensors sort_keys(const Tensor& x, bool descending) {
-  static constexpr Operation op{{"sort"}, [](const Operation&, Builder& builder, const Call& call) { return builder.argsort(call.inputs[0]); }};
+  static constexpr Operation op{
+      {"sort"}, [](const Operation&, Builder& builder, const Call& call) { return builder.argsort(call.inputs[0]); }};
   if (x.size(-1) > kernel::ArgSort::longest)
     fail<ShapeError>("sort: an axis of ", x.size(-1), " elements is too long; the most is ", kernel::ArgSort::longest);
   const Tensor keys = keys_of(x, descending);
@@ -95,7 +96,9 @@ ValuesAndIndices sort_with_indices(const Tensor& x, std::int64_t axis, const Sor
   return {autograd::differentiable("sort", values, {x}, {indices}, rule), indices};
 }
 
-Tensor sort(const Tensor& x, std::int64_t axis, const SortOptions& options) { return sort_with_indices(x, axis, options).values; }
+Tensor sort(const Tensor& x, std::int64_t axis, const SortOptions& options) {
+  return sort_with_indices(x, axis, options).values;
+}
 
 ValuesAndIndices topk(const Tensor& x, std::int64_t k, std::int64_t axis, const TopkOptions& options) {
   axis = axis_of("topk", x, axis);

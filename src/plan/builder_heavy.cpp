@@ -287,7 +287,8 @@ Value Builder::scan(Prim prim, std::size_t axis, const Value& value, DType dtype
 Values Builder::argsort(const Value& keys) {
   const Shape& shape = keys.shape;
   const kernel::ArgSort op{extent(shape, axis_bit(shape.size() - 1) - 1), shape.back()};
-  return bare(op, {stored_as(keys, keys.dtype, dense_strides(shape))}, {allocate(shape, int64), allocate(shape, keys.dtype)});
+  return bare(op, {stored_as(keys, keys.dtype, dense_strides(shape))},
+              {allocate(shape, int64), allocate(shape, keys.dtype)});
 }
 
 Values Builder::custom(kernel::Custom op, Values inputs, std::span<const DType> results) {

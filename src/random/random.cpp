@@ -61,16 +61,20 @@ constexpr Operation normal_op{
       static const Formula again("seed, stream, i", "random_bits(seed, stream, -1 - shift_right(i, 1))");
       static const Formula takes_sine("bits, i", "(bitwise_xor(bits, i) & 1) != 0");
       static const Formula is_negative("bits, i", "(bits & (2 + 2 * (i & 1))) != 0");
-      static const Formula box_muller("u, v, takes_sine, is_negative, tiny, mean, deviation",
-                                      "s = sin(0.7853981633974483 * (v + tiny)); r = deviation * sqrt(-2 * log(u + tiny));"
-                                      "z = r * where(takes_sine, s, sqrt(1 - s * s)); mean + where(is_negative, -z, z)");
+      static const Formula box_muller(
+          "u, v, takes_sine, is_negative, tiny, mean, deviation",
+          "s = sin(0.7853981633974483 * (v + tiny)); r = deviation * sqrt(-2 * log(u + tiny));"
+          "z = r * where(takes_sine, s, sqrt(1 - s * s)); mean + where(is_negative, -z, z)");
       const bool is_double = call.dtype == float64;
       const Value bits = random_bits(builder, call, of_pair);
-      const Value radius = is_double ? fraction(builder, bits, 12, 52, call.dtype) : fraction(builder, bits, 33, 31, call.dtype);
-      const Value angle = fraction(builder, is_double ? random_bits(builder, call, again) : bits, 3, is_double ? 52 : 30, call.dtype);
+      const Value radius =
+          is_double ? fraction(builder, bits, 12, 52, call.dtype) : fraction(builder, bits, 33, 31, call.dtype);
+      const Value angle =
+          fraction(builder, is_double ? random_bits(builder, call, again) : bits, 3, is_double ? 52 : 30, call.dtype);
       const Values mirrors{builder.cast(bits, int32), builder.cast(positions_of(call), int32)};
       return {builder.map(box_muller, call.dtype,
-                          {radius, angle, builder.map(takes_sine, bool_, mirrors, int32), builder.map(is_negative, bool_, mirrors, int32),
+                          {radius, angle, builder.map(takes_sine, bool_, mirrors, int32),
+                           builder.map(is_negative, bool_, mirrors, int32),
                            builder.constant(is_double ? 0x1p-53 : 0x1p-32), call.scalars[2], call.scalars[3]})};
     }};
 
@@ -86,8 +90,9 @@ constexpr Operation randint_op{
       const Value& count = call.scalars[3];
       Value sum = builder.map(within, int64, {random_bits(builder, call), count});
       for (std::int64_t draw = 1; draw < call.attributes[0]; ++draw) {
-        sum = builder.map(further, int64,
-                          {sum, call.scalars[0], call.scalars[1], positions_of(call), builder.constant(draw << 58), count});
+        sum = builder.map(
+            further, int64,
+            {sum, call.scalars[0], call.scalars[1], positions_of(call), builder.constant(draw << 58), count});
       }
       return {builder.map(shifted, call.dtype, {sum, call.scalars[2]}, int64)};
     }};

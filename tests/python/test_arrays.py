@@ -4,9 +4,10 @@ import math
 
 import numpy as np
 import pytest
+import torch
 
 import frit
-from support import assert_close, assert_equal, counting
+from support import assert_close, assert_equal, counting, to_frit
 
 
 @pytest.mark.parametrize("shape", [(1, 300_001), (3, 180_001), (3, 40_000), (700, 129), (5000, 2)])
@@ -145,3 +146,14 @@ def test_complex_arithmetic_fuses(device):
     with counting() as grown:
         frit.eval(frit.abs(frit.exp(z * z + 1j) / z))
     assert grown.kernels_launched == 1
+
+
+@pytest.mark.parametrize("how", ["sum", "amax", "amin"])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.int32])
+def test_many_updates_of_few_elements(device, how, dtype):
+    """The CPU shares such updates among copies of the target."""
+    target, index = torch.tensor([-0.0, 5, -7] * 11).to(dtype), torch.randint(1, 33, (150_001,))
+    updates = torch.randint(-9999, 9999, index.shape).to(dtype)
+    result = frit.scatter_reduce(to_frit(target), 0, to_frit(index), to_frit(updates), how)
+    assert_equal(result, target.scatter_reduce(0, index, updates, how))
+    assert frit.signbit(result[0]).item() == dtype.is_floating_point

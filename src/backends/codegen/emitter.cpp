@@ -150,7 +150,8 @@ std::string Emitter::expression(int index, Site& site, int lane) {
     case Code::Index:
       if (!moves_vectors(index)) return text("i64_from_position(", position(instruction.ref, site, lane), ")");
       // Spelled so that the compiler knows the low bits, and lets neighbours share a block of random numbers.
-      return text("i64_from_position((", position(instruction.ref, site, 0), " & ~Index(", lanes_.width - 1, "u)) | ", lane, "u)");
+      return text("i64_from_position((", position(instruction.ref, site, 0), " & ~Index(", lanes_.width - 1, "u)) | ",
+                  lane, "u)");
     case Code::Load: return load(index, site, lane);
     case Code::Head: return site.heads[launch_.operands[instruction.ref].buffer][lane];
     case Code::Reduce: return total(index, lane);

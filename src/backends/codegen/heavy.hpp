@@ -17,6 +17,7 @@ Kernels generate(const kernel::Custom& op, const kernel::Head& head, const kerne
                  const Target& target);
 
 // Appends a scan's kernels, which take their workspace after that of the others. `result` may be `source`.
-void add_scan(Kernels& kernels, const kernel::Scan& op, const kernel::Operand& source, const kernel::Operand& result, const Target& target);
+void add_scan(Kernels& kernels, const kernel::Scan& op, const kernel::Operand& source, const kernel::Operand& result,
+              const Target& target);
 
 }  // namespace frit::codegen

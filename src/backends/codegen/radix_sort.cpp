@@ -16,7 +16,9 @@ class RadixSort {
  public:
   RadixSort(const kernel::ArgSort& op, const kernel::Head& head, const Target& target)
       : op_(op), head_(head), target_(target), tiles_(ceil_div(op.length, usual_threads * items)) {
-    workspace_ = {.buffer = target.workspace_slot, .dtype = int32, .bytes = round_up(4 * (array(4) + op.rows * digits * tiles_), 32)};
+    workspace_ = {.buffer = target.workspace_slot,
+                  .dtype = int32,
+                  .bytes = round_up(4 * (array(4) + op.rows * digits * tiles_), 32)};
   }
 
   [[nodiscard]] Kernels generate() const {
@@ -34,7 +36,9 @@ class RadixSort {
 
  private:
   // Where one of the arrays starts: keys and places, in two sets that take turns, and then the counts.
-  [[nodiscard]] std::int64_t array(int number) const { return target_.workspace_start / 4 + number * op_.rows * op_.length; }
+  [[nodiscard]] std::int64_t array(int number) const {
+    return target_.workspace_start / 4 + number * op_.rows * op_.length;
+  }
 
   Template common(Module& module, int pass) const {
     Template kernel;

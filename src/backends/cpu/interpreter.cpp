@@ -1,5 +1,7 @@
 #include "backends/cpu/interpreter.hpp"
 
+#include <hwy/cache_control.h>
+
 #include <algorithm>
 #include <cstring>
 #include <memory>
@@ -253,8 +255,9 @@ class Walker {
   void check(const TileOp& op, Area area, std::int64_t* out) const {
     const auto index = reader<std::uint64_t>(op.in[0]);
     const auto size = reader<std::uint64_t>(op.in[1]);
+    const std::int64_t count = area.count();  // A copy, which the writes below cannot change.
     bool all_valid = true;
-    for (std::int64_t i = 0; i < area.count(); ++i) {
+    for (std::int64_t i = 0; i < count; ++i) {
       const bool valid = index(i) < size(i);
       out[i] = valid ? static_cast<std::int64_t>(index(i)) : 0;
       all_valid &= valid;
@@ -262,17 +265,24 @@ class Walker {
     if (!all_valid) bindings_.faults->is_set.store(true);
   }
 
-  // Calls `visit(i, address, size)` with the element that each point's index names. The size is a constant.
-  template <class Visit>
+  // Calls `visit(i, address)` with the element of type `T` that each point's index names.
+  template <class T, class Visit>
   void for_each_indexed(const TileOp& op, int indices, Area area, Visit visit) const {
+    constexpr std::int64_t ahead = 32;  // Enough misses in flight to hide the way to memory.
     const Access tile = access(op);
     const std::int64_t step = launch_.operands[instruction_of(op).ref].step;
     const auto index = reader<std::int64_t>(indices);
-    const auto of_size = [&]<class T>(T) {
-      for_each_element(area, tile.pitch, [&](std::int64_t i, std::int64_t at) {
-        visit(i, tile.address + (at + index(i) * step) * std::int64_t{sizeof(T)}, sizeof(T));
-      });
-    };
+    const std::int64_t last = area.count() - 1;
+    T* const first = reinterpret_cast<T*>(tile.address);
+    for_each_element(area, tile.pitch, [=](std::int64_t i, std::int64_t at) {
+      hwy::Prefetch(first + at + index(std::min(i + ahead, last)) * step);
+      visit(i, first + at + index(i) * step);
+    });
+  }
+
+  // Calls `visit` with a zero of an unsigned type that is as large as the op's elements.
+  template <class Visit>
+  static void with_item_type(const TileOp& op, Visit of_size) {
     switch (op.item_size) {
       case 1: of_size(std::uint8_t{}); break;
       case 2: of_size(std::uint16_t{}); break;
@@ -282,31 +292,27 @@ class Walker {
   }
 
   void gather(const TileOp& op, Area area, std::byte* out) const {
-    for_each_indexed(op, op.in[0], area, [out](std::int64_t i, const std::byte* item, std::int64_t size) {
-      std::memcpy(out + i * size, item, size);
+    with_item_type(op, [&]<class T>(T) {
+      for_each_indexed<T>(op, op.in[0], area,
+                          [out](std::int64_t i, const T* item) { std::memcpy(out + i * sizeof(T), item, sizeof(T)); });
     });
   }
 
   void store_at(const TileOp& op, Area area) const {
     const std::byte* updates = registers_[op.in[0]];
     const std::size_t mask = mask_of(op.in[0]);
-    for_each_indexed(op, op.in[1], area, [=](std::int64_t i, std::byte* item, std::int64_t size) {
-      std::memcpy(item, updates + (i & mask) * size, size);
+    with_item_type(op, [&]<class T>(T) {
+      for_each_indexed<T>(op, op.in[1], area, [=](std::int64_t i, T* item) {
+        std::memcpy(item, updates + (i & mask) * sizeof(T), sizeof(T));
+      });
     });
   }
 
   void combine_at(const TileOp& op, Area area) const {
-    const Access to = access(op);
-    const std::int64_t step = launch_.operands[instruction_of(op).ref].step;
-    const auto index = reader<std::int64_t>(op.in[1]);
     with_wide_type(instruction_of(op).dtype, [&]<class T>(T) {
       const auto update = reader<T>(op.in[0]);
-      T* target = reinterpret_cast<T*>(to.address);
       scalar::with_reduction<T>(instruction_of(op).prim, [&](auto combine) {
-        for_each_element(area, to.pitch, [&](std::int64_t i, std::int64_t at) {
-          T& item = target[at + index(i) * step];
-          item = combine(item, update(i));
-        });
+        for_each_indexed<T>(op, op.in[1], area, [=](std::int64_t i, T* item) { *item = combine(*item, update(i)); });
       });
     });
   }
@@ -320,11 +326,42 @@ class Walker {
   Shape at_;  // The current tile's first point.
 };
 
+std::int64_t copy_bytes(const Operand& target) { return round_up(target.bytes, sizeof(CacheLine)); }
+
+// The first part of the updates goes to the target, and each other to a copy in the workspace that is then merged in.
+template <class T, class Combine>
+void scatter_in_parts(const TileProgram& program, const Bindings& bindings, int threads, Combine combine) {
+  const Instruction& write = program.launch.program.back();
+  const Operand& target = program.launch.operands[write.ref];
+  const std::int64_t count = target.bytes / std::int64_t{sizeof(T)};
+  // Of the two zeros, only the negative one changes nothing that it is added to.
+  const T neutral = write.prim == kernel::Prim::Add ? static_cast<T>(-0.0) : identity(write.prim, write.dtype).as<T>();
+  const auto items_of = [&](std::int64_t part) {
+    return static_cast<T*>(part == 0 ? bindings.slots[target.buffer].handle
+                                     : bindings.workspace + (part - 1) * copy_bytes(target));
+  };
+  parallel_for(program.tiling.splits, threads, [&](std::int64_t begin, std::int64_t end) {
+    std::vector<kernel::Block> slots(bindings.slots.begin(), bindings.slots.end());
+    Bindings own = bindings;
+    own.slots = slots;
+    for (std::int64_t part = begin; part < end; ++part) {
+      if (part > 0) std::fill_n(items_of(part), count, neutral);
+      slots[target.buffer].handle = items_of(part);
+      Walker(program, own).reduce_part(0, part);
+    }
+  });
+  parallel_for(count, threads, [&](std::int64_t begin, std::int64_t end) {
+    for (std::int64_t part = 1; part < program.tiling.splits; ++part)
+      std::transform(items_of(0) + begin, items_of(0) + end, items_of(part) + begin, items_of(0) + begin, combine);
+  });
+}
+
 }  // namespace
 
 std::int64_t workspace_bytes(const TileProgram& program) {
   const Tiling& tiling = program.tiling;
   if (tiling.splits == 1) return 0;
+  if (const Operand* target = scatter_target(program.launch)) return (tiling.splits - 1) * copy_bytes(*target);
   return tiling.parallel_tiles * tiling.splits * std::ssize(program.passes[0].totals) * totals_bytes(program);
 }
 
@@ -333,6 +370,13 @@ std::int64_t work_of(const TileProgram& program) { return numel(program.launch.d
 void interpret(const TileProgram& program, const Bindings& bindings, int threads) {
   const Tiling& tiling = program.tiling;
   threads = threads_for(work_of(program), threads);
+  if (const Instruction& write = program.launch.program.back(); write.code == Code::CombineAt && tiling.splits > 1) {
+    with_wide_type(write.dtype, [&]<class T>(T) {
+      scalar::with_reduction<T>(write.prim,
+                                [&](auto combine) { scatter_in_parts<T>(program, bindings, threads, combine); });
+    });
+    return;
+  }
   parallel_for(tiling.parallel_tiles * tiling.splits, threads, [&](std::int64_t begin, std::int64_t end) {
     Walker walker(program, bindings);
     if (tiling.splits == 1) {

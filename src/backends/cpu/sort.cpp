@@ -52,11 +52,11 @@ class SortKernel final : public HeavyKernel {
         Item* items = sizeof(Item) == 8 ? reinterpret_cast<Item*>(positions)
                                         : reinterpret_cast<Item*>(args.workspace) + scratch * op_.length;
         if (row_threads_ > 1) {
-sort_by_buckets(keys, items, positions, sorted);
+          sort_by_buckets(keys, items, positions, sorted);
           continue;
         }
         for (std::int64_t i = 0; i < op_.length; ++i) items[i] = packed(keys[i], i);
-finish(items, positions, sorted, op_.length);
+        finish(items, positions, sorted, op_.length);
       }
     });
   }

@@ -1,6 +1,7 @@
 #include "backends/cpu/tile_program.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <map>
 
 #include "core/dtype.hpp"
@@ -39,7 +40,7 @@ Tiling choose_tiling(const Launch& launch, int passes) {
     if (tiling.keeps_columns) {
       std::swap(tiling.row_axis, tiling.column_axis);
       budget = 2 * tile_elements;
-      widest = tile_elements / 2;
+      widest = passes == 1 ? budget : tile_elements / 2;  // Whole rows are read in place, and stream well.
       if (revisits && domain[last] * block <= resident_elements) {
         widest = round_up(ceil_div(budget, domain[last]), block);
         budget = widest * domain[last];
@@ -60,11 +61,16 @@ Tiling choose_tiling(const Launch& launch, int passes) {
   for (std::size_t axis = 0; axis <= last; ++axis) {
     (axis < launch.kept ? tiling.parallel_tiles : tiling.serial_tiles) *= ceil_div(domain[axis], tiling.step[axis]);
   }
-  if (passes == 1 && !launch.has(Code::CombineAt)) {
-    constexpr std::int64_t enough_parts = 64;
-    constexpr std::int64_t least_tiles_per_part = 16;
-    tiling.splits = std::clamp<std::int64_t>(tiling.serial_tiles / least_tiles_per_part, 1,
-                                             ceil_div(enough_parts, tiling.parallel_tiles));
+  if (passes > 1) return tiling;
+  constexpr std::int64_t enough_parts = 64;
+  constexpr std::int64_t least_tiles_per_part = 16;
+  tiling.splits = std::clamp<std::int64_t>(tiling.serial_tiles / least_tiles_per_part, 1,
+                                           ceil_div(enough_parts, tiling.parallel_tiles));
+  if (const kernel::Operand* target = scatter_target(launch)) {
+    // Each further part fills a copy of the whole target, which takes a few updates for each element to pay for.
+    const auto copies = static_cast<std::uint64_t>(
+        numel(domain) / (4 * std::max<std::int64_t>(target->bytes / item_size(target->dtype), 1)));
+    tiling.splits = std::clamp<std::int64_t>(std::bit_floor(copies), 1, tiling.parallel_tiles == 1 ? tiling.splits : 1);
   }
   return tiling;
 }
@@ -285,6 +291,10 @@ class Translator {
 };
 
 }  // namespace
+
+const kernel::Operand* scatter_target(const Launch& launch) {
+  return launch.program.back().code == Code::CombineAt ? &launch.operands[launch.program.back().ref] : nullptr;
+}
 
 TileProgram::TileProgram(Launch source) : launch(std::move(source)) { Translator(*this).run(); }
 

@@ -22,6 +22,9 @@ struct Tiling {
   [[nodiscard]] std::size_t kept_axis() const { return keeps_columns ? column_axis : row_axis; }
 };
 
+// What a launch combines its updates with, if it is a scatter.
+const kernel::Operand* scatter_target(const kernel::Launch& launch);
+
 // One call of a vector routine. Its result is the register with its own number.
 struct TileOp {
   enum class Kind : std::uint8_t {

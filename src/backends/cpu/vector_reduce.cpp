@@ -46,16 +46,20 @@ struct Reduction {
   static HWY_INLINE void absorb(Total* totals, const Item* items, std::int64_t count) {
     const hn::ScalableTag<Total> d;
     const hn::Rebind<Item, decltype(d)> d_items;
-    for (std::int64_t i = 0; i < count; i += hn::Lanes(d)) {
-      const auto loaded = hn::LoadN(d_items, items + i, count - i);
-      hn::Vec<decltype(d)> wide;
+    const auto lanes = static_cast<std::int64_t>(hn::Lanes(d));
+    const auto widen = [d](auto loaded) HWY_ATTR {
       if constexpr (std::is_same_v<Item, Total>) {
-        wide = loaded;
+        return loaded;
       } else {
-        wide = hn::PromoteTo(d, loaded);
+        return hn::PromoteTo(d, loaded);
       }
-      hn::StoreN(combine(hn::LoadN(d, totals + i, count - i), wide), d, totals + i, count - i);
-    }
+    };
+    std::int64_t i = 0;
+    for (; i + lanes <= count; i += lanes)
+      hn::StoreU(combine(hn::LoadU(d, totals + i), widen(hn::LoadU(d_items, items + i))), d, totals + i);
+    if (const std::int64_t rest = count - i; rest > 0)
+      hn::StoreN(combine(hn::LoadN(d, totals + i, rest), widen(hn::LoadN(d_items, items + i, rest))), d, totals + i,
+                 rest);
   }
 
   static void start(void* totals, std::int64_t count, Scalar identity) {
@@ -85,16 +89,24 @@ struct Reduction {
   static void add_columns(void* totals, const void* tile, std::int64_t rows, std::int64_t columns, Scalar identity) {
     const hn::ScalableTag<T> d;
     const auto lanes = static_cast<std::int64_t>(hn::Lanes(d));
+    const T* items = static_cast<const T*>(tile);
     std::array<T, hn::MaxLanes(d)> results;
-    for (std::int64_t i = 0; i < columns; i += lanes) {
-      const std::int64_t count = std::min(lanes, columns - i);
+    if (rows == 1) {
+      absorb(static_cast<Total*>(totals), items, columns);
+      return;
+    }
+    const auto add_band = [&](std::int64_t i, std::int64_t count) HWY_ATTR {
       auto part = hn::Set(d, identity.as<T>());
       for (std::int64_t row = 0; row < rows; ++row) {
-        part = combine(part, hn::LoadN(d, static_cast<const T*>(tile) + row * columns + i, count));
+        const T* from = items + row * columns + i;
+        part = combine(part, count == lanes ? hn::LoadU(d, from) : hn::LoadN(d, from, count));
       }
       hn::StoreU(part, d, results.data());
       absorb(static_cast<Total*>(totals) + i, results.data(), count);
-    }
+    };
+    std::int64_t i = 0;
+    for (; i + lanes <= columns; i += lanes) add_band(i, lanes);
+    if (i < columns) add_band(i, columns - i);
   }
 
   static void merge(void* totals, const void* others, std::int64_t count) {
