@@ -48,9 +48,11 @@ def test_workgroup_memory_several_outputs_and_other_dtypes(device):
         outputs=["y", "firsts"],
         scalars=["step"],
         wgsl_header="var<workgroup> tile: array<i32, 64>;",
-        wgsl="tile[thread] = x(index); workgroupBarrier(); set_y(index, tile[63u - thread] + step); set_firsts(group, f32(tile[0]));",
+        wgsl="tile[thread] = x(index); workgroupBarrier();"
+        "set_y(index, tile[63u - thread] + step); set_firsts(group, f32(tile[0]));",
         cuda_header="__shared__ int tile[64];",
-        cuda="tile[thread] = x(index); __syncthreads(); set_y(index, tile[63 - thread] + step); set_firsts(group, tile[0]);",
+        cuda="tile[thread] = x(index); __syncthreads();"
+        "set_y(index, tile[63 - thread] + step); set_firsts(group, tile[0]);",
         cpu=lambda x, step: (x[:, ::-1] + step, x[:, 0]),
     )
     x = (np.arange(192) % 100).astype(np.int8).reshape(3, 64)

@@ -147,7 +147,9 @@ def test_draws_are_philox_counted_at_the_call(device, mode):
     frit.manual_seed(2**40 + 5)
     draws = [frit.rand(37), frit.rand(37)]
     for stream in (1, 0):
-        assert_equal(draws[stream], [(philox(2**40 + 5, stream, i // 2)[i % 2 * 2 + 1] >> 8) / 2**24 for i in range(37)])
+        assert_equal(
+            draws[stream], [(philox(2**40 + 5, stream, i // 2)[i % 2 * 2 + 1] >> 8) / 2**24 for i in range(37)]
+        )
 
 
 def test_uniform_and_integer_draws_match_the_cpu(device):
