@@ -15,6 +15,7 @@ HERE = Path(__file__).parent
 KERNELS = [
     *(f"matmul{variant}" for variant in ("", "-odd", "-tn", "-nt", "-tt", "-wide", "-row")),
     *(f"conv2d{variant}" for variant in ("", "-input-grad", "-weight-grad", "-stride-2", "-depthwise")),
+    *("depthwise-input-grad", "depthwise-weight-grad", "conv3d", "conv-transpose", "avg-pool"),
     *("softmax", "softmax-10", "softmax-50304", "max-pool", "strided-scale", "chain", "copy"),
     *("attention", "attention-bf16"),
 ]
@@ -22,8 +23,8 @@ ARRAYS = [
     *("sum-all", "sum-columns", "sum-rows", "cumsum", "cumsum-columns", "cumsum-rows", "sort", "sort-rows"),
     *("topk", "topk-rows", "gather", "gather-rows", "scatter-sum", "scatter-max", "normal"),
 ]
-STEPS = ["cnn", "gpt-small", "gpt2", "gpt2-f32"]
-MEMORY_BOUND = ("softmax", "max-pool", "strided-scale", "chain", "copy", "matmul-row", "conv2d-depthwise")
+STEPS = ["cnn", "gpt-small", "gpt2", "gpt2-f32", "resnet18", "resnet50"]
+MEMORY_BOUND = ("softmax", "max-pool", "avg-pool", "strided-scale", "chain", "copy", "matmul-row", "conv2d-depthwise")
 UNPAIRED = ["record", "record-grad"]
 NAMES = [*STEPS, *(f"{name}-python" for name in STEPS), *KERNELS, *ARRAYS, *UNPAIRED]
 COLUMNS = f"{'':20}{'frit':>18}{'PyTorch':>18}{'ratio':>8}{'compiled':>18}{'ratio':>8}{'GB/s':>8}"
@@ -105,9 +106,10 @@ def describe(row: dict[str, Any]) -> str:
 
 def default_names(device: str) -> list[str]:
     """GPT-2 would take minutes for a step on the CPU, and 16-bit products gain only on CUDA."""
-    unsuited = {"cpu": ("gpt2", "attention-bf16"), "webgpu": ("gpt2-python", "attention-bf16")}.get(
-        device.split(":")[0], ()
-    )
+    unsuited = {
+        "cpu": ("gpt2", "resnet50", "attention-bf16"),
+        "webgpu": ("gpt2-python", "resnet50", "attention-bf16"),
+    }.get(device.split(":")[0], ())
     return [name for name in NAMES if not name.startswith(unsuited) and (name != "gpt2" or device.startswith("cuda"))]
 
 

@@ -36,7 +36,7 @@ struct Kernel {
 Tensor conv_gradient(const Inputs& in, std::size_t of) {
   Inputs leaves = in;
   leaves[of].set_requires_grad();
-  conv2d(leaves[0], leaves[1], {}, {.padding = 1}).backward(in[2]);
+  conv2d(leaves[0], leaves[1], {}, {.padding = 1, .groups = in[0].size(1) / in[1].size(1)}).backward(in[2]);
   return leaves[of].grad();
 }
 
@@ -72,6 +72,11 @@ std::map<std::string, Kernel> kernels(bool on_cpu) {
       {"conv2d-depthwise",
        {{images, {128, 1, 3, 3}},
         [](const Inputs& in) { return conv2d(in[0], in[1], {}, {.padding = 1, .groups = 128}); }}},
+      {"depthwise-input-grad", {{images, {128, 1, 3, 3}, images}, [](const Inputs& in) { return conv_gradient(in, 0); }}},
+      {"depthwise-weight-grad", {{images, {128, 1, 3, 3}, images}, [](const Inputs& in) { return conv_gradient(in, 1); }}},
+      {"conv3d", {{{4, 64, 16, 28, 28}, {64, 64, 3, 3, 3}}, [](const Inputs& in) { return conv3d(in[0], in[1], {}, {.padding = 1}); }}},
+      {"conv-transpose", {{{32, 128, 28, 28}, {128, 128, 4, 4}}, [](const Inputs& in) { return conv_transpose2d(in[0], in[1], {}, {.stride = 2, .padding = 1}); }}},
+      {"avg-pool", {{{1280, 112, 112}}, [](const Inputs& in) { return avg_pool2d(in[0], 2); }}},
       {"softmax", {{{16384, 4096}}, rows}},
       {"softmax-10", {{{1 << 22, 10}}, rows}},
       {"softmax-50304", {{{1024, 50304}}, rows}},
@@ -213,6 +218,12 @@ void time_cnn(const char* file) {
   time_steps(net, std::ref(net), randn({4, 128, 1, 28, 28}), randint(0, 10, {4, 128}), {}, file);
 }
 
+void time_resnet(int depth, std::optional<DType> dtype, const char* file) {
+  const std::int64_t batch = default_device().is_cpu() ? 16 : 128;
+  models::ResNet net = models::resnet(depth);
+  time_steps(net, std::ref(net), randn({4, batch, 3, 224, 224}), randint(0, 1000, {4, batch}), dtype, file);
+}
+
 void time_gpt(const gpt::Config& config, std::optional<DType> dtype, const char* file) {
   gpt::Model net(config);
   time_steps(
@@ -260,6 +271,10 @@ int main(int argc, char** argv) try {
     time_gpt(name == "gpt-small" ? gpt::small : gpt::gpt2, {}, argv[3]);
   } else if (name == "gpt2") {
     time_gpt(gpt::gpt2, bfloat16, argv[3]);
+  } else if (name == "resnet18") {
+    time_resnet(18, {}, argv[3]);
+  } else if (name == "resnet50") {
+    time_resnet(50, bfloat16, argv[3]);
   } else if (name == "record" || name == "record-grad") {
     time_recording(name == "record-grad");
   } else {

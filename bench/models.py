@@ -25,6 +25,59 @@ GPTS = {
 }
 
 
+@dataclass(frozen=True)
+class ResNet:
+    depth: int
+    mixed: bool
+
+    def batch(self, device: str) -> int:
+        return 16 if device == "cpu" else 128
+
+
+RESNETS = {"resnet18": ResNet(18, mixed=False), "resnet50": ResNet(50, mixed=True)}
+
+
+def resnet(nn: Any, depth: int, classes: int = 1000) -> Any:
+    """torchvision's layout and keys, with its ReLU and its sum in place."""
+    counts = {18: (2, 2, 2, 2), 34: (3, 4, 6, 3), 50: (3, 4, 6, 3), 101: (3, 4, 23, 3), 152: (3, 8, 36, 3)}[depth]
+    expansion = 1 if depth < 50 else 4
+
+    def conv_and_norm(taken: int, made: int, size: int, stride: int) -> tuple[Any, Any]:
+        return nn.Conv2d(taken, made, size, stride, size // 2, bias=False), nn.BatchNorm2d(made)
+
+    class Block(nn.Module):  # type: ignore[misc]
+        def __init__(self, taken: int, width: int, stride: int) -> None:
+            super().__init__()
+            made = width * expansion
+            basic = [(taken, width, 3, stride), (width, made, 3, 1)]
+            bottleneck = [(taken, width, 1, 1), (width, width, 3, stride), (width, made, 1, 1)]
+            self.pairs = [conv_and_norm(*sizes) for sizes in (basic if depth < 50 else bottleneck)]
+            for number, (conv, norm) in enumerate(self.pairs, 1):
+                self.add_module(f"conv{number}", conv)
+                self.add_module(f"bn{number}", norm)
+            self.downsample = nn.Sequential(*(conv_and_norm(taken, made, 1, stride) if taken != made else ()))
+
+        def forward(self, x: Any) -> Any:
+            y = x
+            for conv, norm in self.pairs:
+                y = norm(conv(y if y is x else y.relu_()))
+            return y.add_(self.downsample(x)).relu_()
+
+    net = nn.Sequential()
+    for name, layer in zip(("conv1", "bn1"), conv_and_norm(3, 64, 7, 2), strict=True):
+        net.add_module(name, layer)
+    net.add_module("pool", nn.Sequential(nn.ReLU(inplace=True), nn.MaxPool2d(3, 2, 1)))
+    taken = 64
+    for stage, count in enumerate(counts):
+        width = 64 << stage
+        rest = (Block(width * expansion, width, 1) for _ in range(count - 1))
+        net.add_module(f"layer{stage + 1}", nn.Sequential(Block(taken, width, 2 if stage else 1), *rest))
+        taken = width * expansion
+    net.add_module("mean", nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Flatten()))
+    net.add_module("fc", nn.Linear(taken, classes))
+    return net
+
+
 def cnn(nn: Any) -> Any:
     return nn.Sequential(
         *(nn.Conv2d(1, 32, 3, padding=1), nn.ReLU(), nn.MaxPool2d(2)),

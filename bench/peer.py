@@ -29,6 +29,11 @@ KERNELS: dict[str, Callable[..., Any]] = {
     "conv2d-weight-grad": lambda x, w, g: torch.nn.grad.conv2d_weight(x, w.shape, g, padding=1),
     "conv2d-stride-2": lambda x, w: F.conv2d(x, w, stride=2, padding=1),
     "conv2d-depthwise": lambda x, w: F.conv2d(x, w, padding=1, groups=128),
+    "depthwise-input-grad": lambda x, w, g: torch.nn.grad.conv2d_input(x.shape, w, g, padding=1, groups=128),
+    "depthwise-weight-grad": lambda x, w, g: torch.nn.grad.conv2d_weight(x, w.shape, g, padding=1, groups=128),
+    "conv3d": lambda x, w: F.conv3d(x, w, padding=1),
+    "conv-transpose": lambda x, w: F.conv_transpose2d(x, w, stride=2, padding=1),
+    "avg-pool": lambda x: F.avg_pool2d(x, 2),
     **dict.fromkeys(["softmax", "softmax-10", "softmax-50304"], lambda x: x.softmax(-1)),
     "max-pool": lambda x: F.max_pool2d(x, 2),
     "strided-scale": lambda x: torch.mul(x.T, 1.5, out=torch.empty_like(x)),
@@ -50,15 +55,25 @@ KERNELS: dict[str, Callable[..., Any]] = {
 }
 
 
+# Adam's first steps follow the gradients' signs, so rounding shows in the later losses of a deep network.
+TOLERANCES = {"cnn": 2e-3, "gpt2": 1e-2, "resnet18": 5e-3, "resnet50": 2e-2, "attention-bf16": 1e-2, "normal": 2e-3}
+
+
 def prepare_step(name: str, saved: dict[str, Any], compiled: bool) -> tuple[Any, Callable[[int], Any]]:
     inputs, targets = saved.pop("inputs"), saved.pop("targets")
-    config = models.GPTS.get(name)
+    config = models.GPTS.get(name) or models.RESNETS.get(name)
     with inputs.device:
-        net = models.cnn(torch.nn) if config is None else models.gpt(torch, config)
+        if isinstance(config, models.ResNet):
+            # Tensor cores and oneDNN want the channels innermost, and cuDNN's float32 kernels outermost.
+            layout = torch.channels_last if config.mixed or inputs.is_cpu else torch.contiguous_format
+            net = models.resnet(torch.nn, config.depth).to(memory_format=layout)
+            inputs = [batch.contiguous(memory_format=layout) for batch in inputs]
+        else:
+            net = models.cnn(torch.nn) if config is None else models.gpt(torch, config)
     net.load_state_dict(saved)
     saved.clear()
     mixed = config is not None and config.mixed
-    loss = models.loss_function(torch.nn, net, lambda: torch.autocast(inputs.device.type, torch.bfloat16, mixed))
+    loss = models.loss_function(torch.nn, net, lambda: torch.autocast(targets.device.type, torch.bfloat16, mixed))
     if compiled:
         torch.compiler.reset()
         loss = torch.compile(loss, mode="reduce-overhead")
@@ -81,7 +96,7 @@ def serve(name: str, path: str, device: str, compiled: bool) -> None:
     if name == "normal":  # Only the distributions can agree.
         theirs, ours = (x.sort().values for x in (theirs, ours))
     error = float((theirs.double() - ours).norm() / ours.double().norm())
-    if not error < {"cnn": 2e-3, "gpt2": 1e-2, "attention-bf16": 1e-2, "normal": 2e-3}.get(name, 1e-4):
+    if not error < TOLERANCES.get(name, 1e-4):
         sys.exit(f"{name}: frit's result differs from PyTorch's by {error:.2g}")
     facts = {"version": torch.__version__}
     if device == "cuda":

@@ -9,11 +9,14 @@ from timing import serve_blocks
 
 def main(device: str, name: str, exchange: str) -> None:
     frit.set_default_device(device)
-    config = models.GPTS.get(name.removesuffix("-python"))
+    config = (models.GPTS | models.RESNETS).get(name.removesuffix("-python"))
     frit.set_tf32(convolution=config is None)
     if config is None:
         net = models.cnn(frit.nn)
         inputs, targets = frit.randn(4, 128, 1, 28, 28), frit.randint(0, 10, (4, 128))
+    elif isinstance(config, models.ResNet):
+        net, batch = frit.models.resnet(config.depth), config.batch(device)
+        inputs, targets = frit.randn(4, batch, 3, 224, 224), frit.randint(0, 1000, (4, batch))
     else:
         net = models.gpt(frit, config)
         inputs = frit.randint(0, config.vocabulary, (4, config.batch, config.context))

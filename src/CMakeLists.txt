@@ -1,3 +1,5 @@
+# Set first, or the flag would appear only when CMake runs again, and everything would be rebuilt.
+set(THREADS_PREFER_PTHREAD_FLAG ON)
 find_package(dlpack CONFIG REQUIRED)
 find_package(dnnl CONFIG REQUIRED)
 find_package(hwy CONFIG REQUIRED)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-LIBRARIES = ["nn", "optim", "data", "io", "random"]
+LIBRARIES = ["nn", "optim", "data", "io", "random", "models"]
 # What each folder of src/ may include, besides itself and whatever those may.
 USES = {
     "core": [],

@@ -42,6 +42,14 @@ def given(function: Callable[..., Any], *arguments: Any, **options: Any) -> Call
     return lambda x: function(x, *arguments, **options)
 
 
+def windowed(function: Callable[..., Any]) -> Call:
+    def call(x: Tensor) -> Any:
+        signals = x.reshape((1,) * (int(function.__name__[-2]) + 1) + (4,))
+        return function(signals, signals if function.__name__.startswith("conv") else 1)
+
+    return call
+
+
 # Each gets a 2 x 2 tensor. A function that is not listed gets it for each argument that it needs.
 CALLS: dict[str, Call] = {
     **{
@@ -97,8 +105,10 @@ LAYER_CALLS: dict[str, Call] = {
     "embedding": lambda x: F.embedding(positions(x, 2), x),
     "layer_norm": given(F.layer_norm, 2),
     "rms_norm": given(F.rms_norm, 2),
-    "conv2d": lambda x: F.conv2d(x[None], x[None, None]),
-    "max_pool2d": lambda x: F.max_pool2d(x[None], 2),
+    **{name: windowed(getattr(F, name)) for name in F.__all__ if name.startswith("conv") or "pool" in name},
+    "batch_norm": given(F.batch_norm, None, None, training=True),
+    "instance_norm": lambda x: F.instance_norm(x[None]),
+    "group_norm": given(F.group_norm, 1),
 }
 
 

@@ -7,7 +7,6 @@
 #include <nanobind/stl/vector.h>
 
 #include <complex>
-#include <frit/ops/functional.hpp>
 #include <frit/tensor.hpp>
 
 namespace nb = nanobind;
@@ -18,6 +17,7 @@ using Waits = nb::call_guard<nb::gil_scoped_release>;
 void bind_operations(nb::module_& m);
 void bind_array_library(nb::module_& m);
 void bind_autograd(nb::module_& m);
+void bind_convolutional(nb::module_& m);
 void bind_exchange(nb::module_& m);
 void bind_random(nb::module_& m);
 void bind_training(nb::module_& m);
@@ -107,11 +107,7 @@ struct converting_caster {
     make_caster<Source> caster;
     if (source.is_none() || !caster.from_python(source, flags, cleanup)) return false;
     const Source& converted = caster.operator cast_t<const Source&>();
-    if constexpr (std::is_constructible_v<Target, const Source&>) {
-      value.emplace(converted);
-    } else {
-      value.emplace(converted.first, converted.second);
-    }
+    value.emplace(converted);
     return true;
   }
 };
@@ -119,8 +115,5 @@ struct converting_caster {
 template <>
 struct type_caster<frit::Operand> : converting_caster<frit::Operand, frit::Tensor, frit::Scalar> {};
 
-template <>
-struct type_caster<frit::Size2d>
-    : converting_caster<frit::Size2d, std::int64_t, std::pair<std::int64_t, std::int64_t>> {};
 
 }  // namespace nanobind::detail

@@ -147,23 +147,6 @@ void bind_functional(nb::module_& m) {
         return linear(x, weight, bias.value_or(Tensor()));
       },
       nb::arg(), nb::arg(), nb::arg().none());
-  nb::class_<Padding>(m, "Padding")
-      .def(nb::init<const char*>())
-      .def("__init__", [](Padding* self, const std::array<std::int64_t, 4>& sides) {
-        new (self) Padding({sides[0], sides[1]}, {sides[2], sides[3]});
-      });
-  m.def(
-      "conv2d",
-      [](const Tensor& x, const Tensor& weight, const std::optional<Tensor>& bias, const Size2d& stride,
-         const Padding& padding, const Size2d& dilation, std::int64_t groups) {
-        return conv2d(x, weight, bias.value_or(Tensor()), {stride, padding, dilation, groups});
-      },
-      nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), nb::arg(), nb::arg(), nb::arg());
-  m.def("max_pool2d", [](const Tensor& x, const Size2d& window, const Size2d& stride, const Size2d& padding,
-                         const Size2d& dilation, bool ceil_mode) {
-    const ValuesAndIndices found = max_pool2d_with_indices(x, window, {stride, padding, dilation, ceil_mode});
-    return std::pair(found.values, found.indices);
-  });
 }
 
 }  // namespace

@@ -31,12 +31,6 @@ void bind_cells(nb::module_& m) {
   m.def("linear_cells", [](std::int64_t in, std::int64_t out, bool bias, const TensorOptions& options) {
     return nn::Linear(in, out, {bias, options.dtype, options.device}).parameters();
   });
-  m.def("conv2d_cells", [](std::int64_t in, std::int64_t out, const Size2d& window, std::int64_t groups, bool bias,
-                           const TensorOptions& options) {
-    return nn::Conv2d(in, out, window,
-                      {.groups = groups, .bias = bias, .dtype = options.dtype, .device = options.device})
-        .parameters();
-  });
 }
 
 template <class Kind, class Options>

@@ -2,6 +2,7 @@
 
 #include <frit/nn/transformer.hpp>
 #include <frit/ops/attention.hpp>
+#include <frit/ops/normalization.hpp>
 
 #include "casters.hpp"
 

@@ -8,6 +8,7 @@ from math import pi as pi
 from . import amp as amp
 from . import autograd as autograd
 from . import data as data
+from . import models as models
 from . import nn as nn
 from . import optim as optim
 from . import random as random

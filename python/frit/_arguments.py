@@ -16,6 +16,14 @@ def ints(value: Ints) -> tuple[int, ...]:
     return tuple(map(operator.index, value)) if isinstance(value, Sequence) else (operator.index(value),)
 
 
+def per_axis(name: str, value: Ints, count: int) -> tuple[int, ...]:
+    """One number for each of `count` axes, from as many or from one."""
+    sizes = ints(value)
+    if len(sizes) not in (1, count):
+        raise _errors.ValueError(f"{name} needs one number, or one for each of {count} axes, not {value}")
+    return sizes * (count // len(sizes))
+
+
 def spread(values: tuple[Ints, ...]) -> tuple[int, ...]:
     """Accepts both `f(2, 3)` and `f((2, 3))`."""
     return ints(values[0]) if len(values) == 1 else tuple(size for value in values for size in ints(value))

@@ -183,7 +183,7 @@ class Tensor(Methods):
             return wrap(self._value.move(device).cast(dtype))
         return wrap(self._value.cast(dtype).move(device))
 
-    def to_device(self, device: DeviceLike, /, *, stream: Any = None) -> Tensor:
+    def to_device(self, device: DeviceLike, /, stream: Any = None) -> Tensor:
         """The array API's name for `to(device)`."""
         if stream is not None:
             raise _errors.ValueError("to_device: frit orders its own work, and takes no stream")

@@ -17,6 +17,12 @@ DrawLog::~DrawLog() { innermost = outer_; }
 
 RandomKey DrawLog::draw(const std::function<RandomKey()>& fresh) { return draw(innermost, fresh); }
 
+bool DrawLog::is_replaying() {
+  const DrawLog* log = innermost;
+  while (log != nullptr && !log->replays_) log = log->outer_;
+  return log != nullptr;
+}
+
 RandomKey DrawLog::draw(DrawLog* log, const std::function<RandomKey()>& fresh) {
   if (log == nullptr) return fresh();
   if (!log->replays_) return log->keys_.emplace_back(draw(log->outer_, fresh));

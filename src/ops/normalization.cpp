@@ -1,11 +1,13 @@
-// Layer norm, and RMS norm as the same with a mean of 0.
+// Layer norm and group norm, and RMS norm as the same with a mean of 0.
 #include <algorithm>
+#include <cmath>
 #include <limits>
 
 #include "autograd/tape.hpp"
 #include "core/dtype.hpp"
 #include "frit/ops.hpp"
 #include "ops/autocast.hpp"
+#include "ops/normalization.hpp"
 
 namespace frit {
 namespace {
@@ -72,30 +74,18 @@ Values lower_input_gradient(const Operation&, Builder& builder, const Call& call
 Values lower_weight_gradient(const Operation&, Builder& builder, const Call& call) {
   static const Formula product("g, x, mean, scale", "g * ((x - mean) * scale)");
   const Norm norm(call);
-  const AxisMask rows = (axis_bit(call.inputs[0].shape.size()) - 1) & ~norm.axes;
+  const Shape& shape = call.inputs[0].shape;
+  const Strides shared = broadcast_strides(call.shape, dense_strides(call.shape), shape);
+  AxisMask rows = 0;
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) rows |= shared[axis] == 0 ? axis_bit(axis) : 0;
   return {builder.reduce(Prim::Add, rows, product, norm.wide, {call.inputs.begin(), call.inputs.begin() + 4})};
 }
 
 constexpr Operation layer_norm_op{{"layer_norm"}, lower_norm};
+constexpr Operation group_norm_op{{"group_norm"}, lower_norm};
 constexpr Operation rms_norm_op{{"rms_norm"}, lower_norm};
 constexpr Operation input_gradient{{"norm gradient"}, lower_input_gradient};
 constexpr Operation weight_gradient{{"norm weight gradient"}, lower_weight_gradient};
-
-// The result's dtype.
-DType check_norm(std::string_view op, const Tensor& x, const Shape& shape, const Tensor& weight, const Tensor& bias) {
-  require_floating(op, x);
-  if (shape.empty() || shape.size() > x.shape().size() ||
-      !std::equal(shape.begin(), shape.end(), x.shape().end() - shape.size()))
-    fail<ShapeError>(op, ": shape ", x.shape(), " does not end in the normalized shape ", shape);
-  DType dtype = x.dtype();
-  for (const Tensor& given : {weight, bias}) {
-    if (!given.defined()) continue;
-    if (given.shape() != shape)
-      fail<ShapeError>(op, ": a weight or bias of shape ", given.shape(), " does not fit the normalized shape ", shape);
-    if (given.dtype() == float64) dtype = float64;
-  }
-  return autocast_wide(dtype);
-}
 
 // The same without a bias, from operations that have derivatives of every order.
 Tensor composed(const Tensor& x, const Tensor& weight, const Shape& attributes, double eps, DType wide) {
@@ -108,14 +98,11 @@ Tensor composed(const Tensor& x, const Tensor& weight, const Shape& attributes, 
   return weight.defined() ? normalized * weight : normalized;
 }
 
-Tensor normalize(const Operation& op, const Tensor& x, const Shape& shape, const Tensor& weight, const Tensor& bias,
-                 std::optional<double> eps) {
-  const DType dtype = check_norm(op.name, x, shape, weight, bias);
-  const double added =
-      eps.value_or(dtype == float64 ? std::numeric_limits<double>::epsilon() : std::numeric_limits<float>::epsilon());
-  if (!(added >= 0)) fail<ValueError>(op.name, ": eps is ", added, ", not 0 or more");
-  const AxisMask axes = axis_bit(x.shape().size()) - axis_bit(x.shape().size() - shape.size());
-  const Shape attributes{static_cast<std::int64_t>(axes), &op == &layer_norm_op ? 1 : 0, weight.defined() ? 1 : 0};
+// Over the last `count` axes. Weight and bias broadcast.
+Tensor normalize(const Operation& op, const Tensor& x, std::size_t count, const Tensor& weight, const Tensor& bias,
+                 DType dtype, double added) {
+  const AxisMask axes = axis_bit(x.shape().size()) - axis_bit(x.shape().size() - count);
+  const Shape attributes{static_cast<std::int64_t>(axes), &op != &rms_norm_op ? 1 : 0, weight.defined() ? 1 : 0};
   Record record(op, x.shape(), dtype);
   for (const Tensor& input : {x, weight, bias}) {
     if (input.defined()) record.input(input);
@@ -142,15 +129,58 @@ Tensor normalize(const Operation& op, const Tensor& x, const Shape& shape, const
       });
 }
 
+Tensor normalize_last(const Operation& op, const Tensor& x, const Shape& shape, const Tensor& weight,
+                      const Tensor& bias, std::optional<double> eps) {
+  if (shape.empty() || shape.size() > node_of(x, op.name)->shape.size() ||
+      !std::equal(shape.begin(), shape.end(), x.shape().end() - shape.size()))
+    fail<ShapeError>(op.name, ": shape ", x.shape(), " does not end in the normalized shape ", shape);
+  const DType dtype = autocast_wide(check_norm(op.name, x, shape, {weight, bias}, eps.value_or(0)));
+  const double least = dtype == float64 ? std::numeric_limits<double>::epsilon() : std::numeric_limits<float>::epsilon();
+  return normalize(op, x, shape.size(), weight, bias, dtype, eps.value_or(least));
+}
+
 }  // namespace
+
+DType ops::check_norm(std::string_view op, const Tensor& x, const Shape& shape, TensorList parts, double eps) {
+  require_floating(op, x);
+  if (std::isnan(eps) || eps < 0) fail<ValueError>(op, ": eps is ", eps, ", not 0 or more");
+  DType dtype = x.dtype();
+  for (const Tensor& given : parts) {
+    if (!given.defined()) continue;
+    require_real(op, given);
+    if (given.shape() != shape) {
+      fail<ShapeError>(op, ": a weight, bias or statistic of shape ", given.shape(),
+                       " does not fit the normalized shape ", shape);
+    }
+    if (given.dtype() == float64) dtype = float64;
+  }
+  return dtype;
+}
+
+std::int64_t ops::channels_of(std::string_view op, const Tensor& x) {
+  if (node_of(x, op)->shape.size() < 2) fail<ShapeError>(op, ": needs inputs [N, C, ...], not shape ", x.shape());
+  return x.size(1);
+}
 
 Tensor layer_norm(const Tensor& x, const Shape& normalized_shape, const Tensor& weight, const Tensor& bias,
                   double eps) {
-  return normalize(layer_norm_op, x, normalized_shape, weight, bias, eps);
+  return normalize_last(layer_norm_op, x, normalized_shape, weight, bias, eps);
 }
 
 Tensor rms_norm(const Tensor& x, const Shape& normalized_shape, const Tensor& weight, std::optional<double> eps) {
-  return normalize(rms_norm_op, x, normalized_shape, weight, {}, eps);
+  return normalize_last(rms_norm_op, x, normalized_shape, weight, {}, eps);
+}
+
+Tensor group_norm(const Tensor& x, std::int64_t groups, const Tensor& weight, const Tensor& bias, double eps) {
+  const std::int64_t channels = channels_of("group_norm", x);
+  const DType dtype = autocast_wide(check_norm("group_norm", x, {channels}, {weight, bias}, eps));
+  if (groups < 1 || channels % groups != 0)
+    fail<ValueError>("group_norm: ", groups, " groups do not divide the channels of shape ", x.shape());
+  const auto grouped = [&](const Tensor& part) {
+    return part.defined() ? reshape(part, {groups, channels / groups, 1}) : part;
+  };
+  const Tensor rows = reshape(x, {x.size(0), groups, channels / groups, extent(x.shape(), ~(axis_bit(2) - 1))});
+  return reshape(normalize(group_norm_op, rows, 2, grouped(weight), grouped(bias), dtype, eps), x.shape());
 }
 
 }  // namespace frit

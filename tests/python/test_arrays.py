@@ -157,3 +157,10 @@ def test_many_updates_of_few_elements(device, how, dtype):
     result = frit.scatter_reduce(to_frit(target), 0, to_frit(index), to_frit(updates), how)
     assert_equal(result, target.scatter_reduce(0, index, updates, how))
     assert frit.signbit(result[0]).item() == dtype.is_floating_point
+
+
+def test_permute_dims_and_allclose(device):
+    a = np.arange(24, dtype="float32").reshape(2, 3, 4)
+    assert_equal(frit.permute_dims(frit.asarray(a), (2, 0, 1)), np.permute_dims(a, (2, 0, 1)))
+    for b in (a * (1 + 1e-6), a + 1e-3, a * np.nan):
+        assert frit.allclose(frit.asarray(a), frit.asarray(b)) is np.allclose(a, b)

@@ -123,7 +123,7 @@ BAD_CALLS = [
     (lambda: frit.zeros(2, 3).permute(0, 0), frit.ShapeError, "once"),
     (lambda: frit.zeros(2).item(), frit.ShapeError, "1 element"),
     (lambda: frit.zeros(2)[2], IndexError, "out of range"),
-    (lambda: frit.zeros(2)[[0]], frit.IndexError, "take"),
+    (lambda: frit.zeros(2)[[0.5]], frit.IndexError, "index"),
     (lambda: frit.concat([frit.zeros(2, 3), frit.zeros(2, 4)]), frit.ShapeError, "concat"),
     (lambda: frit.zeros(2).gather(0, frit.zeros(1)), frit.DTypeError, "integers"),
     (lambda: frit.zeros(2) & 1, frit.DTypeError, "integers"),
@@ -226,9 +226,11 @@ def test_no_adapter_is_an_error_with_its_reason():
 
 
 def test_promotion_follows_pytorch():
-    for a in frit.DType:
+    # PyTorch promotes neither the wider unsigned integers nor 8-bit floats.
+    shared = [dtype for dtype in frit.DType if not dtype.name.startswith(("uint1", "uint3", "uint6", "float8"))]
+    for a in shared:
         ours, theirs = frit.ones(1, dtype=a), torch.ones(1, dtype=getattr(torch, a.name))
-        for b in frit.DType:
+        for b in shared:
             assert (ours * ours.to(b)).dtype.name == dtype_name(theirs * theirs.to(getattr(torch, b.name)))
         for number in (True, 2, 2.5):
             assert (ours * number).dtype.name == dtype_name(theirs * number)

@@ -8,11 +8,12 @@ import torch
 
 import array_cases
 import cases
+import convolutional_cases
 import frit
 import transformer_cases
 from support import PARTS, assert_close, dtype_name, has, is_inexact, to_frit
 
-CASES = cases.CASES + transformer_cases.CASES + array_cases.CASES
+CASES = cases.CASES + transformer_cases.CASES + array_cases.CASES + convolutional_cases.CASES
 
 
 def factors(case, device):

@@ -3,6 +3,7 @@
 #include <functional>
 
 #include "frit/nn/layers.hpp"
+#include "frit/nn/normalization.hpp"
 
 // The layers of transformers, with PyTorch's arguments, initialisation and state-dict keys.
 namespace frit::nn {

@@ -110,64 +110,6 @@ class RMSNorm(_Norm):
         return F.rms_norm(input, self.normalized_shape, self.weight, self.eps)
 
 
-class Conv2d(_Affine):
-    def __init__(
-        self,
-        in_channels: int,
-        out_channels: int,
-        kernel_size: Ints,
-        stride: Ints = 1,
-        padding: F._Padding = 0,
-        dilation: Ints = 1,
-        groups: int = 1,
-        bias: bool = True,
-        *,
-        device: DeviceLike | None = None,
-        dtype: DType | None = None,
-    ) -> None:
-        self.kernel_size = F._pair("kernel_size", kernel_size)
-        super().__init__(
-            _core.conv2d_cells(in_channels, out_channels, self.kernel_size, groups, bias, options(dtype, device))
-        )
-        self.in_channels = in_channels
-        self.out_channels = out_channels
-        self.stride = F._pair("stride", stride)
-        self.padding = padding
-        self.dilation = F._pair("dilation", dilation)
-        self.groups = groups
-
-    def forward(self, input: Tensor) -> Tensor:
-        return F.conv2d(input, self.weight, self.bias, self.stride, self.padding, self.dilation, self.groups)
-
-    def extra_repr(self) -> str:
-        window = f"kernel_size={self.kernel_size}, stride={self.stride}, padding={self.padding!r}"
-        return f"{self.in_channels}, {self.out_channels}, {window}"
-
-
-class MaxPool2d(Module):
-    def __init__(
-        self,
-        kernel_size: Ints,
-        stride: Ints | None = None,
-        padding: Ints = 0,
-        dilation: Ints = 1,
-        return_indices: bool = False,
-        ceil_mode: bool = False,
-    ) -> None:
-        super().__init__()
-        self.kernel_size = kernel_size
-        self.stride = kernel_size if stride is None else stride
-        self.padding = padding
-        self.dilation = dilation
-        self.return_indices = return_indices
-        self.ceil_mode = ceil_mode
-
-    def forward(self, input: Tensor) -> Tensor | tuple[Tensor, Tensor]:
-        return F.max_pool2d(
-            input, self.kernel_size, self.stride, self.padding, self.dilation, self.ceil_mode, self.return_indices
-        )
-
-
 class Flatten(Module):
     def __init__(self, start_dim: int = 1, end_dim: int = -1) -> None:
         super().__init__()

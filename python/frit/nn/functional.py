@@ -1,7 +1,7 @@
 """The functions that layers and losses are made of. They follow PyTorch."""
 
 from collections.abc import Sequence
-from typing import Any, Literal, overload
+from typing import Any
 
 from .. import _core, _errors, _manipulation
 from .._arguments import Ints, choice, ints
@@ -9,17 +9,47 @@ from .._elementwise import relu, sigmoid, tanh
 from .._handle import raw, raw_or_none
 from .._indexing import one_hot
 from .._tensor import Tensor, wrap
+from ._convolution import conv1d, conv2d, conv3d, conv_transpose1d, conv_transpose2d
+from ._normalization import batch_norm, group_norm, instance_norm
+from ._pooling import (
+    adaptive_avg_pool1d,
+    adaptive_avg_pool2d,
+    adaptive_avg_pool3d,
+    adaptive_max_pool1d,
+    adaptive_max_pool2d,
+    avg_pool1d,
+    avg_pool2d,
+    avg_pool3d,
+    max_pool1d,
+    max_pool2d,
+)
 
 __all__ = [
+    "adaptive_avg_pool1d",
+    "adaptive_avg_pool2d",
+    "adaptive_avg_pool3d",
+    "adaptive_max_pool1d",
+    "adaptive_max_pool2d",
+    "avg_pool1d",
+    "avg_pool2d",
+    "avg_pool3d",
+    "batch_norm",
+    "conv1d",
     "conv2d",
+    "conv3d",
+    "conv_transpose1d",
+    "conv_transpose2d",
     "cross_entropy",
     "dropout",
     "embedding",
     "gelu",
+    "group_norm",
+    "instance_norm",
     "layer_norm",
     "leaky_relu",
     "linear",
     "log_softmax",
+    "max_pool1d",
     "max_pool2d",
     "mse_loss",
     "one_hot",
@@ -34,26 +64,6 @@ __all__ = [
     "swiglu",
     "tanh",
 ]
-
-type _Padding = str | int | Sequence[Ints]
-
-
-def _pair(name: str, value: Ints) -> tuple[int, int]:
-    sizes = ints(value)
-    if len(sizes) not in (1, 2):
-        raise _errors.ValueError(f"{name} needs one or two numbers, not {value}")
-    return sizes[0], sizes[-1]
-
-
-def _padding(padding: _Padding) -> Any:
-    if isinstance(padding, str):
-        return _core.Padding(padding)
-    sides: list[Any] = list(padding) if isinstance(padding, Sequence) else [padding]
-    if len(sides) not in (1, 2):
-        raise _errors.ValueError(
-            f"padding needs a number, (height, width) or ((top, bottom), (left, right)), not {padding}"
-        )
-    return _core.Padding(_pair("padding", sides[0]) + _pair("padding", sides[-1]))
 
 
 def _reduction(name: str) -> Any:
@@ -172,55 +182,3 @@ def scaled_dot_product_attention(
     """Flash attention, as in PyTorch. A mask and `is_causal` may be combined; a query that sees no key gives zeros."""
     options = raw_or_none(attn_mask), dropout_p, is_causal, scale, enable_gqa
     return wrap(_core.attention(raw(query), raw(key), raw(value), *options))
-
-
-def conv2d(
-    input: Tensor,
-    weight: Tensor,
-    bias: Tensor | None = None,
-    stride: Ints = 1,
-    padding: _Padding = 0,
-    dilation: Ints = 1,
-    groups: int = 1,
-) -> Tensor:
-    """As in PyTorch. `padding` may also be ((top, bottom), (left, right)), and "same" works with any stride."""
-    window = _pair("stride", stride), _padding(padding), _pair("dilation", dilation)
-    return wrap(_core.conv2d(raw(input), raw(weight), raw_or_none(bias), *window, groups))
-
-
-@overload
-def max_pool2d(
-    input: Tensor,
-    kernel_size: Ints,
-    stride: Ints | None = None,
-    padding: Ints = 0,
-    dilation: Ints = 1,
-    ceil_mode: bool = False,
-    return_indices: Literal[False] = False,
-) -> Tensor: ...
-@overload
-def max_pool2d(
-    input: Tensor,
-    kernel_size: Ints,
-    stride: Ints | None = None,
-    padding: Ints = 0,
-    dilation: Ints = 1,
-    ceil_mode: bool = False,
-    return_indices: bool = False,
-) -> Tensor | tuple[Tensor, Tensor]: ...
-def max_pool2d(
-    input: Tensor,
-    kernel_size: Ints,
-    stride: Ints | None = None,
-    padding: Ints = 0,
-    dilation: Ints = 1,
-    ceil_mode: bool = False,
-    return_indices: bool = False,
-) -> Tensor | tuple[Tensor, Tensor]:
-    """The maximum of each window and, if asked for, its position `row * width + column`."""
-    size = _pair("kernel_size", kernel_size)
-    step = size if stride is None else _pair("stride", stride)
-    values, indices = _core.max_pool2d(
-        raw(input), size, step, _pair("padding", padding), _pair("dilation", dilation), ceil_mode
-    )
-    return (wrap(values), wrap(indices)) if return_indices else wrap(values)

@@ -204,13 +204,14 @@ RowLayout choose_layout(const Launch& launch, const Target& target) {
   constexpr std::int64_t most_unrolled_instructions = 2048;
   constexpr std::int64_t enough_workgroups = 1024;
   constexpr std::int64_t many_columns = 128;
+  constexpr std::int64_t many_points = 1 << 20;
   constexpr std::int64_t short_loop = 32;
   constexpr std::int64_t long_loop = 1024;  // Longer sums lose accuracy.
   const int passes = kernel::Schedule(launch).passes;
   RowLayout layout{.interleaved = launch.reduces_columns()};
   if (!layout.interleaved) {
     layout.width = Emitter::width_for(launch, launch.domain.size() - 1, target.most_lanes());
-  } else if (passes == 1 && launch.rows() >= many_columns && !launch.has(Code::CombineAt)) {
+  } else if (passes == 1 && (launch.rows() >= many_columns || numel(launch.domain) >= many_points) && !launch.has(Code::CombineAt)) {
     layout.width = Emitter::width_for(launch, launch.kept - 1, target.most_lanes());
   }
   const std::int64_t pieces = launch.row_length() / layout.piece();

@@ -5,7 +5,6 @@
 namespace frit {
 namespace {
 
-using kernel::Window;
 using namespace ops;
 
 constexpr Operation max_pool_op{
@@ -21,30 +20,6 @@ constexpr Operation max_pool_gradient{
           call.inputs);
     }};
 
-Window window_for(const Shape& images, Size2d size, const MaxPool2dOptions& options) {
-  Window window{.size = pair_of(size),
-                .stride = pair_of(options.stride.value_or(size)),
-                .dilation = pair_of(options.dilation),
-                .pad_before = pair_of(options.padding),
-                .pad_after = pair_of(options.padding)};
-  check_window("max_pool2d", window);
-  for (std::size_t i = 0; i < 2; ++i) {
-    if (window.pad_before[i] > window.size[i] / 2) {
-      fail<ValueError>("max_pool2d: padding ", window.pad_before[i], " is more than half of the window's ",
-                       window.size[i]);
-    }
-    // Ceil mode is more padding at the end, as long as the window that it adds starts before the image ends.
-    const std::int64_t room = images[2 + i] + 2 * window.pad_before[i] - window.span(i) + window.stride[i] - 1;
-    const std::int64_t last_start = room / window.stride[i] * window.stride[i];
-    if (options.ceil_mode && room >= 0) {
-      const std::int64_t start =
-          last_start < images[2 + i] + window.pad_before[i] ? last_start : last_start - window.stride[i];
-      window.pad_after[i] = start + window.span(i) - images[2 + i] - window.pad_before[i];
-    }
-  }
-  return window;
-}
-
 // The gradient's own gradient. A window that covers only padding has the position -1.
 Tensor pick_again(const autograd::Backward& backward) {
   const Tensor& positions = backward.saved[0];
@@ -53,15 +28,7 @@ Tensor pick_again(const autograd::Backward& backward) {
 }
 
 // The positions are int32.
-ValuesAndIndices pool(const Tensor& x, Size2d size, const MaxPool2dOptions& options) {
-  check_images("max_pool2d", x);
-  if (x.ndim() == 3) {
-    const ValuesAndIndices batch = pool(expand_dims(x, 0), size, options);
-    return {squeeze(batch.values, 0), squeeze(batch.indices, 0)};
-  }
-  const Window window = window_for(x.shape(), size, options);
-  const Shape attributes = to_attributes(window);
-  const Shape shape = slid_shape("max_pool2d", x.shape(), window);
+ValuesAndIndices pool_images(const Tensor& x, const Shape& shape, const Shape& attributes) {
   const std::vector<Tensor> results = Record(max_pool_op, shape, x.dtype())
                                           .input(x)
                                           .attributes(attributes)
@@ -76,15 +43,35 @@ ValuesAndIndices pool(const Tensor& x, Size2d size, const MaxPool2dOptions& opti
   return {autograd::differentiable("max_pool2d", results[0], {x}, {results[1]}, rule), results[1]};
 }
 
+template <class Size>
+ValuesAndIndices pool(std::string_view op, const Tensor& x, Size window, const MaxPoolOptions<Size>& options) {
+  const Slides slides = pooling_slides(op, x, sizes_of(window), sizes_of(options.stride.value_or(window)),
+                                       sizes_of(options.padding), sizes_of(options.dilation), options.ceil_mode);
+  const Shape shape = slid_shape(op, x.shape(), slides);
+  const Tensor images = as_images(x, slides.size());
+  const ValuesAndIndices found =
+      pool_images(images, slid_shape(op, images.shape(), slides), to_window_attributes(slides));
+  return {reshape(found.values, shape), reshape(found.indices, shape)};
+}
+
+ValuesAndIndices with_wide_indices(const ValuesAndIndices& found) { return {found.values, found.indices.to(int64)}; }
+
 }  // namespace
 
+Tensor max_pool1d(const Tensor& x, std::int64_t window, const MaxPool1dOptions& options) {
+  return pool("max_pool1d", x, window, options).values;
+}
+
 Tensor max_pool2d(const Tensor& x, Size2d window, const MaxPool2dOptions& options) {
-  return pool(x, window, options).values;
+  return pool("max_pool2d", x, window, options).values;
+}
+
+ValuesAndIndices max_pool1d_with_indices(const Tensor& x, std::int64_t window, const MaxPool1dOptions& options) {
+  return with_wide_indices(pool("max_pool1d", x, window, options));
 }
 
 ValuesAndIndices max_pool2d_with_indices(const Tensor& x, Size2d window, const MaxPool2dOptions& options) {
-  const ValuesAndIndices found = pool(x, window, options);
-  return {found.values, found.indices.to(int64)};
+  return with_wide_indices(pool("max_pool2d", x, window, options));
 }
 
 }  // namespace frit

@@ -1,0 +1,251 @@
+"""Pooling, as functions and as layers."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar, Literal, Protocol, overload
+
+from .. import _core
+from .._arguments import Ints, per_axis
+from .._handle import raw
+from .._tensor import Tensor, wrap
+from ._module import Module
+
+type OutputSize = int | Sequence[int | None]
+
+
+class _MaxPool(Protocol):
+    @overload
+    def __call__(
+        self,
+        input: Tensor,
+        kernel_size: Ints,
+        stride: Ints | None = None,
+        padding: Ints = 0,
+        dilation: Ints = 1,
+        ceil_mode: bool = False,
+        return_indices: Literal[False] = False,
+    ) -> Tensor: ...
+    @overload
+    def __call__(
+        self,
+        input: Tensor,
+        kernel_size: Ints,
+        stride: Ints | None = None,
+        padding: Ints = 0,
+        dilation: Ints = 1,
+        ceil_mode: bool = False,
+        return_indices: bool = False,
+    ) -> Tensor | tuple[Tensor, Tensor]: ...
+
+
+class _AvgPool(Protocol):
+    def __call__(
+        self,
+        input: Tensor,
+        kernel_size: Ints,
+        stride: Ints | None = None,
+        padding: Ints = 0,
+        ceil_mode: bool = False,
+        count_include_pad: bool = True,
+        divisor_override: int | None = None,
+    ) -> Tensor: ...
+
+
+class _AdaptiveAvgPool(Protocol):
+    def __call__(self, input: Tensor, output_size: OutputSize) -> Tensor: ...
+
+
+class _AdaptiveMaxPool(Protocol):
+    @overload
+    def __call__(self, input: Tensor, output_size: OutputSize, return_indices: Literal[False] = False) -> Tensor: ...
+    @overload
+    def __call__(
+        self, input: Tensor, output_size: OutputSize, return_indices: bool = False
+    ) -> Tensor | tuple[Tensor, Tensor]: ...
+
+
+def _named[Function: Callable[..., Any]](function: Function, native: Any) -> Function:
+    function.__name__ = function.__qualname__ = native.__name__
+    return function
+
+
+def _window(size: Ints, stride: Ints | None, padding: Ints, axes: int) -> tuple[tuple[int, ...], ...]:
+    step = size if stride is None else stride
+    return per_axis("kernel_size", size, axes), per_axis("stride", step, axes), per_axis("padding", padding, axes)
+
+
+def _output_size(input: Tensor, size: OutputSize, axes: int) -> tuple[int, ...]:
+    """None keeps an axis as it is."""
+    if isinstance(size, Sequence) and len(size) <= input.ndim:
+        size = [input.shape[i - len(size)] if each is None else each for i, each in enumerate(size)]
+    given: Any = size
+    return per_axis("output_size", given, axes)
+
+
+def _max_pool(native: Any, axes: int) -> _MaxPool:
+    def pool(
+        input: Tensor,
+        kernel_size: Ints,
+        stride: Ints | None = None,
+        padding: Ints = 0,
+        dilation: Ints = 1,
+        ceil_mode: bool = False,
+        return_indices: bool = False,
+    ) -> Any:
+        """The maximum of each window and, if asked for, its position; in an image, `row * width + column`."""
+        window = *_window(kernel_size, stride, padding, axes), per_axis("dilation", dilation, axes)
+        values, indices = native(raw(input), *window, ceil_mode)
+        return (wrap(values), wrap(indices)) if return_indices else wrap(values)
+
+    return _named(pool, native)
+
+
+def _avg_pool(native: Any, axes: int) -> _AvgPool:
+    def pool(
+        input: Tensor,
+        kernel_size: Ints,
+        stride: Ints | None = None,
+        padding: Ints = 0,
+        ceil_mode: bool = False,
+        count_include_pad: bool = True,
+        divisor_override: int | None = None,
+    ) -> Tensor:
+        """The mean of each window."""
+        window = _window(kernel_size, stride, padding, axes)
+        return wrap(native(raw(input), *window, ceil_mode, count_include_pad, divisor_override))
+
+    return _named(pool, native)
+
+
+def _adaptive_avg_pool(native: Any, axes: int) -> _AdaptiveAvgPool:
+    def pool(input: Tensor, output_size: OutputSize) -> Tensor:
+        """The means of evenly spread windows, as many as `output_size` says."""
+        return wrap(native(raw(input), _output_size(input, output_size, axes)))
+
+    return _named(pool, native)
+
+
+def _adaptive_max_pool(native: Any, axes: int) -> _AdaptiveMaxPool:
+    def pool(input: Tensor, output_size: OutputSize, return_indices: bool = False) -> Any:
+        """The maxima of evenly spread windows and, if asked for, their positions."""
+        values, indices = native(raw(input), _output_size(input, output_size, axes))
+        return (wrap(values), wrap(indices)) if return_indices else wrap(values)
+
+    return _named(pool, native)
+
+
+max_pool1d = _max_pool(_core.max_pool1d, 1)
+max_pool2d = _max_pool(_core.max_pool2d, 2)
+avg_pool1d = _avg_pool(_core.avg_pool1d, 1)
+avg_pool2d = _avg_pool(_core.avg_pool2d, 2)
+avg_pool3d = _avg_pool(_core.avg_pool3d, 3)
+adaptive_avg_pool1d = _adaptive_avg_pool(_core.adaptive_avg_pool1d, 1)
+adaptive_avg_pool2d = _adaptive_avg_pool(_core.adaptive_avg_pool2d, 2)
+adaptive_avg_pool3d = _adaptive_avg_pool(_core.adaptive_avg_pool3d, 3)
+adaptive_max_pool1d = _adaptive_max_pool(_core.adaptive_max_pool1d, 1)
+adaptive_max_pool2d = _adaptive_max_pool(_core.adaptive_max_pool2d, 2)
+
+
+class _Pool(Module):
+    """Calls its function with the attributes that its constructor has named."""
+
+    _function: ClassVar[Any]
+
+    def _keep(self, **settings: Any) -> None:
+        self._settings = tuple(settings)
+        vars(self).update(settings)
+
+    def forward(self, input: Tensor) -> Any:
+        return type(self)._function(input, **{name: getattr(self, name) for name in self._settings})
+
+    def extra_repr(self) -> str:
+        return ", ".join(f"{name}={getattr(self, name)}" for name in self._settings[:3])
+
+
+class _MaxPoolLayer(_Pool):
+    def __init__(
+        self,
+        kernel_size: Ints,
+        stride: Ints | None = None,
+        padding: Ints = 0,
+        dilation: Ints = 1,
+        return_indices: bool = False,
+        ceil_mode: bool = False,
+    ) -> None:
+        self._keep(
+            kernel_size=kernel_size,
+            stride=kernel_size if stride is None else stride,
+            padding=padding,
+            dilation=dilation,
+            return_indices=return_indices,
+            ceil_mode=ceil_mode,
+        )
+
+
+class _AvgPoolLayer(_Pool):
+    def __init__(
+        self,
+        kernel_size: Ints,
+        stride: Ints | None = None,
+        padding: Ints = 0,
+        ceil_mode: bool = False,
+        count_include_pad: bool = True,
+        divisor_override: int | None = None,
+    ) -> None:
+        self._keep(
+            kernel_size=kernel_size,
+            stride=kernel_size if stride is None else stride,
+            padding=padding,
+            ceil_mode=ceil_mode,
+            count_include_pad=count_include_pad,
+            divisor_override=divisor_override,
+        )
+
+
+class _AdaptiveAvgPoolLayer(_Pool):
+    def __init__(self, output_size: OutputSize) -> None:
+        self._keep(output_size=output_size)
+
+
+class _AdaptiveMaxPoolLayer(_Pool):
+    def __init__(self, output_size: OutputSize, return_indices: bool = False) -> None:
+        self._keep(output_size=output_size, return_indices=return_indices)
+
+
+class MaxPool1d(_MaxPoolLayer):
+    _function = max_pool1d
+
+
+class MaxPool2d(_MaxPoolLayer):
+    _function = max_pool2d
+
+
+class AvgPool1d(_AvgPoolLayer):
+    _function = avg_pool1d
+
+
+class AvgPool2d(_AvgPoolLayer):
+    _function = avg_pool2d
+
+
+class AvgPool3d(_AvgPoolLayer):
+    _function = avg_pool3d
+
+
+class AdaptiveAvgPool1d(_AdaptiveAvgPoolLayer):
+    _function = adaptive_avg_pool1d
+
+
+class AdaptiveAvgPool2d(_AdaptiveAvgPoolLayer):
+    _function = adaptive_avg_pool2d
+
+
+class AdaptiveAvgPool3d(_AdaptiveAvgPoolLayer):
+    _function = adaptive_avg_pool3d
+
+
+class AdaptiveMaxPool1d(_AdaptiveMaxPoolLayer):
+    _function = adaptive_max_pool1d
+
+
+class AdaptiveMaxPool2d(_AdaptiveMaxPoolLayer):
+    _function = adaptive_max_pool2d
