@@ -106,10 +106,8 @@ def describe(row: dict[str, Any]) -> str:
 
 def default_names(device: str) -> list[str]:
     """GPT-2 would take minutes for a step on the CPU, and 16-bit products gain only on CUDA."""
-    unsuited = {
-        "cpu": ("gpt2", "resnet50", "attention-bf16"),
-        "webgpu": ("gpt2-python", "resnet50", "attention-bf16"),
-    }.get(device.split(":")[0], ())
+    narrow = ("resnet50", "attention-bf16")
+    unsuited = {"cpu": ("gpt2", *narrow), "webgpu": ("gpt2-python", *narrow)}.get(device.split(":")[0], ())
     return [name for name in NAMES if not name.startswith(unsuited) and (name != "gpt2" or device.startswith("cuda"))]
 
 

@@ -115,5 +115,4 @@ struct converting_caster {
 template <>
 struct type_caster<frit::Operand> : converting_caster<frit::Operand, frit::Tensor, frit::Scalar> {};
 
-
 }  // namespace nanobind::detail

@@ -48,7 +48,8 @@ void RunningNorm::visit_members(MemberVisitor& visitor) {
 
 Tensor RunningNorm::over_batch(const Tensor& x, int axes) const {
   if (x.ndim() != axes + 2 && (axes != 1 || x.ndim() != 2))
-    fail<ShapeError>("BatchNorm", axes, "d: needs ", axes == 1 ? "2 or " : "", axes + 2, " axes, not shape ", x.shape());
+    fail<ShapeError>("BatchNorm", axes, "d: needs ", axes == 1 ? "2 or " : "", axes + 2, " axes, not shape ",
+                     x.shape());
   return batch_norm(x, {running_mean, running_var, num_batches_tracked}, weight, bias,
                     {training() || !running_mean.defined(), momentum, eps});
 }

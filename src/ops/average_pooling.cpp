@@ -102,7 +102,8 @@ Values lower_spread(const Operation&, Builder& builder, const Call& call) {
                                                 masked ? within : Formula::copy(), call.dtype, std::move(operands)),
                                  whole);
   result.shape = op.shape;
-  for (std::size_t axis = 0; axis < rank; ++axis) result.offset.constant += op.slides[axis].before * result.strides[axis];
+  for (std::size_t axis = 0; axis < rank; ++axis)
+    result.offset.constant += op.slides[axis].before * result.strides[axis];
   return {plan::permute(result, op.back)};
 }
 

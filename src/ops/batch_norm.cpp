@@ -64,7 +64,11 @@ Values lower_forward(const Operation&, Builder& builder, const Call& call) {
   const Value reciprocal = builder.map(reciprocal_deviation, wide, {variance, call.scalars[0]});
   const Value mean = for_later_kernels(builder, batch_mean);
   const Value scale = for_later_kernels(builder, builder.map(product, wide, {reciprocal, call.inputs[1]}));
-  return {builder.map(normalized, call.dtype, {x, mean, scale, call.inputs[2]}), mean, scale, reciprocal, batch_mean,
+  return {builder.map(normalized, call.dtype, {x, mean, scale, call.inputs[2]}),
+          mean,
+          scale,
+          reciprocal,
+          batch_mean,
           variance};
 }
 
@@ -127,7 +131,8 @@ struct Channels {
   // The elements that each statistic is taken from.
   [[nodiscard]] std::int64_t samples(AxisMask axes) const {
     const std::int64_t found = extent(x.shape(), axes);
-    if (found == 1) fail<ShapeError>(op, ": training needs more than one value for each channel, not shape ", x.shape());
+    if (found == 1)
+      fail<ShapeError>(op, ": training needs more than one value for each channel, not shape ", x.shape());
     return found;
   }
 

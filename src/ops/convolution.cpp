@@ -88,8 +88,8 @@ struct Operands {
     require_floating(op, filters);
     if (filters.shape().size() != axes + 2) {
       fail<ShapeError>(op, ": needs filters ", transposed ? "[in, out / groups" : "[out, in / groups",
-                       std::array{", length]", ", height, width]", ", depth, height, width]"}[axes - 1],
-                       ", not shape ", filters.shape());
+                       std::array{", length]", ", height, width]", ", depth, height, width]"}[axes - 1], ", not shape ",
+                       filters.shape());
     }
     if (groups < 1 || filters.size(0) % groups != 0)
       fail<ValueError>(op, ": ", groups, " groups do not divide ", filters.size(0), " filters");
@@ -149,7 +149,8 @@ Tensor correlate(std::string_view op, const Tensor& x, const Tensor& weight, con
   Slides slides;
   for (std::size_t i = 0; i < axes; ++i) {
     const auto [before, after] = options.padding.sides[i];
-    slides.push_back({weight.shape()[2 + i], sizes_of(options.stride)[i], sizes_of(options.dilation)[i], before, after});
+    slides.push_back(
+        {weight.shape()[2 + i], sizes_of(options.stride)[i], sizes_of(options.dilation)[i], before, after});
   }
   check_slides(op, slides);
   for (std::size_t i = 0; i < axes && options.padding.same; ++i) {

@@ -23,7 +23,7 @@ class DrawLog {
   // The next key, which comes from `fresh` unless it is replayed.
   static RandomKey draw(const std::function<RandomKey()>& fresh);
 
- // Whether this thread is running a function for the second time.
+  // Whether this thread is running a function for the second time.
   static bool is_replaying();
 
  private:

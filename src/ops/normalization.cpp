@@ -135,7 +135,8 @@ Tensor normalize_last(const Operation& op, const Tensor& x, const Shape& shape, 
       !std::equal(shape.begin(), shape.end(), x.shape().end() - shape.size()))
     fail<ShapeError>(op.name, ": shape ", x.shape(), " does not end in the normalized shape ", shape);
   const DType dtype = autocast_wide(check_norm(op.name, x, shape, {weight, bias}, eps.value_or(0)));
-  const double least = dtype == float64 ? std::numeric_limits<double>::epsilon() : std::numeric_limits<float>::epsilon();
+  const double least =
+      dtype == float64 ? std::numeric_limits<double>::epsilon() : std::numeric_limits<float>::epsilon();
   return normalize(op, x, shape.size(), weight, bias, dtype, eps.value_or(least));
 }
 

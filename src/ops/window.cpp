@@ -15,7 +15,8 @@ void check_signals(std::string_view op, const Tensor& x, std::size_t axes) {
                              "volumes [N, C, D, H, W] or [C, D, H, W]"};
   require_floating(op, x);
   const std::size_t rank = x.shape().size();
-  if (rank != axes + 1 && rank != axes + 2) fail<ShapeError>(op, ": needs ", kinds[axes - 1], ", not shape ", x.shape());
+  if (rank != axes + 1 && rank != axes + 2)
+    fail<ShapeError>(op, ": needs ", kinds[axes - 1], ", not shape ", x.shape());
   const std::int64_t pixels = extent(x.shape(), ~(axis_bit(rank - axes) - 1));
   if (pixels == 0 || pixels > INT32_MAX)
     fail<ShapeError>(op, ": a channel needs between 1 and 2^31 - 1 pixels, not shape ", x.shape());

@@ -47,6 +47,48 @@ Value distinct(Value value, std::size_t axes) {
   return value;
 }
 
+// Whether the taps of an input gradient fall into equal sets, one for each pixel within a stride.
+bool splits_by_stride(const Convolution& conv) {
+  const kernel::Window& window = conv.window;
+  return conv.pass == Convolution::Pass::InputGradient && window.stride[0] * window.stride[1] > 1 &&
+         window.dilation == kernel::Window::Pair{1, 1} && window.size[0] % window.stride[0] == 0 &&
+         window.size[1] % window.stride[1] == 0;
+}
+
+// Most taps of a strided gradient meet no pixel. A forward pass that makes each set of taps a channel skips those.
+Value gradient_by_stride(Builder& builder, const Convolution& conv, const Value& gradient, const Value& weight) {
+  const kernel::Window::Pair stride = conv.window.stride;
+  const std::int64_t filters = conv.weight[0] / conv.groups;
+  const std::int64_t channels = conv.input[1] * stride[0] * stride[1];
+  Convolution forward{.input = conv.output,
+                      .weight = {channels, filters},
+                      .output = {conv.input[0], channels},
+                      .groups = conv.groups,
+                      .window = {.stride = {1, 1}, .dilation = {1, 1}},
+                      .tf32 = conv.tf32};
+  for (std::size_t i = 0; i < 2; ++i) {
+    const std::int64_t taps = forward.window.size[i] = conv.window.size[i] / stride[i];
+    const std::int64_t places = ceil_div(conv.input[2 + i] + conv.window.pad_before[i], stride[i]);
+    forward.window.pad_before[i] = taps - 1;
+    forward.window.pad_after[i] = std::max<std::int64_t>(places - conv.output[2 + i], 0);
+    forward.weight.push_back(taps);
+    forward.output.push_back(conv.output[2 + i] + forward.window.pad_after[i]);
+  }
+  const Strides dense = dense_strides(conv.weight);
+  const Value turned = builder.strided(
+      weight, {conv.groups, conv.weight[1], stride[0], stride[1], filters, forward.weight[2], forward.weight[3]},
+      {filters * dense[0], dense[1], dense[2], 1, dense[0], -stride[0] * dense[2], -stride[1]},
+      {.constant = (conv.weight[2] - stride[0]) * dense[2] + conv.weight[3] - stride[1]});
+  const Shape& made = forward.output;
+  const Value planes = builder.convolution(forward, gradient, builder.reshape(builder.clone(turned), forward.weight));
+  const Value pixels = permute(
+      builder.reshape(planes, {made[0], conv.input[1], stride[0], stride[1], made[2], made[3]}), {0, 1, 4, 2, 5, 3});
+  Value result = builder.reshape(pixels, {made[0], conv.input[1], made[2] * stride[0], made[3] * stride[1]});
+  result.shape = conv.input;
+  for (std::size_t i = 0; i < 2; ++i) result.offset.constant += conv.window.pad_before[i] * result.strides[2 + i];
+  return result;
+}
+
 }  // namespace
 
 Values Builder::bare(kernel::Heavy op, Values inputs, Values outputs) {
@@ -120,6 +162,7 @@ Value Builder::convolution(const Convolution& conv, const Value& a, const Value&
   const DType dtype = widened(a.dtype);
   if (dtype != float32 || numel(a.shape) == 0 || numel(b.shape) == 0) return convolution_by_reduction(conv, a, b);
   if (limits_.heavy == HeavyStyle::Library) return convolution_by_library(conv, a, b);
+  if (limits_.heavy == HeavyStyle::Generated && splits_by_stride(conv)) return gradient_by_stride(*this, conv, a, b);
   const bool generated = limits_.heavy == HeavyStyle::Generated;
   const auto layout = [&](const Shape& shape, bool is_image) {
     return is_image && !generated ? kernel::channels_last_strides(shape) : dense_strides(shape);

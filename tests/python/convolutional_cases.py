@@ -1,4 +1,4 @@
-"""The table's rows for convolutions other than conv2d, for pooling, and for the norms over channels."""
+"""The table's rows for more convolutions, for pooling, and for the norms over channels."""
 
 from torch.nn import functional as T
 
@@ -35,9 +35,10 @@ CASES = [
     conv("conv3d", (4, 9, 5, 8), (6, 2, 2, 1, 3), 6, stride=(2, 1, 2), padding=(2, 0, 1), dilation=(3, 1, 2), groups=2),
     conv("conv_transpose1d", (4, 11), (4, 3, 4), 6, stride=3, padding=2, output_padding=1, groups=2),
     conv("conv_transpose2d", (5, 6, 7), (5, 3, 4, 4), 3, stride=2, padding=1),
-    conv(
-        "conv_transpose2d", (4, 7, 5), (4, 1, 2, 3), 4, stride=(1, 2), padding=(3, 0), output_padding=(0, 1), groups=4
-    ),
+    conv("conv_transpose2d", (4, 7, 5), (4, 1, 2, 3), 4, stride=(1, 2), padding=(3, 0), groups=4),
+    conv("conv_transpose2d", (4, 7, 5), (4, 3, 2, 6), 6, stride=(2, 3), padding=(3, 0), output_padding=1, groups=2),
+    conv("conv2d", (6, 40, 41), (12, 1, 3, 3), 12, padding=1, groups=6),
+    conv("conv2d", (3, 9, 11), (4, 3, 2, 2), 4, stride=2),
     # PyTorch's own gradient takes no output padding beyond the stride, which only a dilation allows.
     Case(
         "conv_transpose1d with output padding beyond the stride",

@@ -26,10 +26,10 @@ struct AdaptivePool : Module {
 };
 
 // Types of their own, so that messages and summaries have their names.
-#define FRIT_LAYER(Name, Base, ...)      \
-  struct Name : Base<__VA_ARGS__> {      \
-    using Base::Base;                    \
-    FRIT_CALLABLE                        \
+#define FRIT_LAYER(Name, Base, ...) \
+  struct Name : Base<__VA_ARGS__> { \
+    using Base::Base;               \
+    FRIT_CALLABLE                   \
   };
 
 FRIT_LAYER(MaxPool1d, Pool, std::int64_t, MaxPool1dOptions, max_pool1d)

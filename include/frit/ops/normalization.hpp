@@ -28,7 +28,7 @@ struct RunningStatistics {
 };
 
 struct RunningNormOptions {
-  bool training = false;  ///< Takes the statistics from the input, and updates the running ones.
+  bool training = false;                 ///< Takes the statistics from the input, and updates the running ones.
   std::optional<double> momentum = 0.1;  ///< A batch's share in an update. Without one, all batches weigh the same.
   double eps = 1e-5;
 };

@@ -211,7 +211,8 @@ RowLayout choose_layout(const Launch& launch, const Target& target) {
   RowLayout layout{.interleaved = launch.reduces_columns()};
   if (!layout.interleaved) {
     layout.width = Emitter::width_for(launch, launch.domain.size() - 1, target.most_lanes());
-  } else if (passes == 1 && (launch.rows() >= many_columns || numel(launch.domain) >= many_points) && !launch.has(Code::CombineAt)) {
+  } else if (passes == 1 && (launch.rows() >= many_columns || numel(launch.domain) >= many_points) &&
+             !launch.has(Code::CombineAt)) {
     layout.width = Emitter::width_for(launch, launch.kept - 1, target.most_lanes());
   }
   const std::int64_t pieces = launch.row_length() / layout.piece();

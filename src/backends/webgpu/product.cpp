@@ -21,6 +21,7 @@ using kernel::Operand;
 struct Sizes {
   std::int64_t batch, m, n, k;
   std::int64_t plane = 0;  // If not 0, columns run over images with this many pixels.
+  bool columns_are_taps = false;
 };
 
 struct Tile {
@@ -32,11 +33,13 @@ struct Tile {
 constexpr std::array<Tile, 4> tiles{{{128, 2, 2, 1.0}, {64, 2, 1, 0.8}, {32, 1, 1, 0.45}, {0, 0, 0, 0.03}}};
 constexpr std::int64_t depth = 16;
 constexpr std::int64_t thin_threads = 256;
+constexpr std::int64_t most_unrolled = 49;
 
 struct Strategy {
   Tile tile;
   std::int64_t parts;
-  std::int64_t share;  // Steps of the sum in each part.
+  std::int64_t share;       // Steps of the sum in each part.
+  bool whole_rows = false;  // A thread of the thin kernel takes all columns.
 };
 
 // The tile and the split of the sum with the least estimated time, counted in multiply-adds at full speed.
@@ -64,6 +67,10 @@ Strategy choose_strategy(const Sizes& sizes) {
       least = cost;
       best = {tile, parts, share};
     }
+  }
+  if (best.tile.side == 0 && sizes.columns_are_taps && sizes.n <= most_unrolled) {
+    best.whole_rows = true;
+    best.parts = std::max(best.parts, std::min(best.parts * sizes.n / 2, sizes.k / (2 * depth)));
   }
   return best;
 }
@@ -149,7 +156,7 @@ class Product {
   }
 
   codegen::Kernels finish(const kernel::Launch& launch) {
-    const auto [tile, parts, share] = strategy_;
+    const auto [tile, parts, share, whole_rows] = strategy_;
     const std::int64_t results = sizes_.batch * sizes_.m * sizes_.n;
     const std::int64_t plane = sizes_.plane != 0 ? sizes_.plane : sizes_.n;
     const bool vectors = is_tiled() && plane % 4 == 0 &&
@@ -193,12 +200,13 @@ class Product {
       module_.add(kernel.expand("tiled_product.wgsl"));
       out.list.push_back(module_.finish(body, (is_whole_ ? 1 : 2) * tile.side, sizes_.batch * parts * high * wide));
     } else {
-      constexpr std::int64_t most_unrolled = 49;
+      const std::int64_t items = results / (whole_rows ? sizes_.n : 1) * parts;
       const bool over_taps = sizes_.plane != 0 && parts == 1 && sizes_.k <= most_unrolled;
-      module_.add(kernel.set("ITEMS", module_.size(results * parts))
+      module_.add(kernel.set("ITEMS", module_.size(items))
+                      .set("COLUMNS", whole_rows ? sizes_.n : 0)
                       .set("UNROLLED", over_taps ? sizes_.k : 0)
                       .expand("thin_product.wgsl"));
-      out.list.push_back(module_.finish(body, thin_threads, ceil_div(results * parts, thin_threads)));
+      out.list.push_back(module_.finish(body, thin_threads, ceil_div(items, thin_threads)));
     }
     if (parts > 1) out.list.push_back(finish_split_head(launch, parts, target_));
     return out;
@@ -281,7 +289,12 @@ codegen::Kernels generate(const Convolution& op, const kernel::Head& head, const
                         {.image = op.output, .places = op.input, .window = op.window, .backward = true});
     return product.finish(launch);
   }
-  Product product({.batch = op.groups, .m = filters, .n = filter_size, .k = numel(op.output) / op.output[1]}, target);
+  Product product({.batch = op.groups,
+                   .m = filters,
+                   .n = filter_size,
+                   .k = numel(op.output) / op.output[1],
+                   .columns_are_taps = op.weight[1] == 1},
+                  target);
   constexpr kernel::Window pixel{.size = {1, 1}, .stride = {1, 1}, .dilation = {1, 1}};
   product.add_patches("a", head.inputs[0],
                       {.image = op.output, .places = op.output, .window = pixel, .pixels_are_outer = false});

@@ -1,6 +1,31 @@
 // A matrix product with too few rows for tiles, such as a depthwise convolution: one thread for each result and part.
 // The parts of a sum are interleaved, so that neighbouring threads read neighbouring elements.
 
+#if COLUMNS
+// A long sum for a few columns, as in a depthwise weight gradient. A thread takes them all, and finds each step once.
+fn multiply(group: u32, thread: u32) {
+  let item = group * 256u + thread;
+  if (item >= $ITEMS) { return; }
+  let part = item % $PARTS;
+  let m = item / $PARTS % $M;
+  let batch = item / $PARTS / $M;
+  let a = outer_a(batch, m);
+#for n COLUMNS
+  let b$n = outer_b(batch, ${n}u);
+  var sum$n = 0.0;
+#end
+  for (var k = part; k < $K; k += $PARTS) {
+    let factor = fetch_a(a + inner_a(k), true);
+    let place = inner_b(k);
+#for n COLUMNS
+    sum$n = fma(factor, fetch_b(b$n + place, true), sum$n);
+#end
+  }
+#for n COLUMNS
+  deliver(part, result_position(batch, m, ${n}u), sum$n);
+#end
+}
+#else
 fn multiply(group: u32, thread: u32) {
   let item = group * 256u + thread;
   if (item >= $ITEMS) { return; }
@@ -22,3 +47,4 @@ fn multiply(group: u32, thread: u32) {
 #end
   deliver(part, result_position(batch, m, n), sum);
 }
+#end
