@@ -114,6 +114,13 @@ void bind_data(nb::module_& m) {
           },
           nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none())
       .def("size", &DataLoader::size)
+      .def("state",
+           [](const DataLoader& loader) {
+             const data::LoaderState state = loader.state();
+             return nb::make_tuple(state.seed, state.epoch, state.batch);
+           })
+      .def("resume", [](DataLoader& loader, std::uint64_t seed, std::int64_t epoch,
+                        std::int64_t batch) { loader.resume({seed, epoch, batch}); })
       .def("begin", &DataLoader::begin, nb::keep_alive<0, 1>());
   m.def("save", &save, Waits()).def("load", &load, Waits()).def("read_idx", &read_idx, Waits());
 }

@@ -1,6 +1,6 @@
 """Datasets and batches."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from . import _core
 from ._arguments import DeviceLike
@@ -49,3 +49,11 @@ class DataLoader:
 
     def __iter__(self) -> Iterator[tuple[Tensor, Tensor]]:
         return ((wrap(inputs), wrap(targets)) for inputs, targets in iter(self._loader.begin().next, None))
+
+    def state_dict(self) -> dict[str, int]:
+        """The seed, and the epoch and number of the first batch that the caller has not yet received."""
+        return dict(zip(("seed", "epoch", "batch"), self._loader.state(), strict=True))
+
+    def load_state_dict(self, state: Mapping[str, int]) -> None:
+        """Makes the next loop go on exactly there, without loading the examples before it."""
+        self._loader.resume(state["seed"], state["epoch"], state["batch"])

@@ -1,17 +1,19 @@
 #include <algorithm>
+#include <atomic>
 #include <numeric>
 #include <random>
 
-#include "core/shape.hpp"
-#include "core/text.hpp"
-#include "frit/data.hpp"
+#include "data/workers.hpp"
 #include "frit/ops/creation.hpp"
 #include "frit/ops/indexing.hpp"
 #include "frit/ops/manipulation.hpp"
+#include "frit/runtime.hpp"
 #include "random/generator.hpp"
 
 namespace frit::data {
 namespace {
+
+constexpr int max_workers = 1024;
 
 std::mt19937_64 engine_for(std::uint64_t a, std::uint64_t b) {
   std::seed_seq seeds{a & 0xFFFFFFFF, a >> 32, b & 0xFFFFFFFF, b >> 32};
@@ -26,51 +28,164 @@ std::vector<std::int64_t> shuffled(std::int64_t count, std::mt19937_64 engine) {
   return order;
 }
 
+std::int64_t count_batches(std::int64_t examples, const DataLoaderOptions& options) {
+  if (examples < 0) fail<ValueError>("DataLoader: the dataset's size is ", examples);
+  const bool has_rest = examples % options.batch_size != 0;
+  return examples / options.batch_size + (has_rest && !options.drop_last ? 1 : 0);
+}
+
+// The tensors that batches are cut from whole, or null. Workers help such a dataset only with copies to a GPU.
+const TensorDataset* tensors_to_cut(const Dataset& dataset, const DataLoaderOptions& options) {
+  const auto* const tensors = dynamic_cast<const TensorDataset*>(&dataset);
+  const bool uploads = tensors != nullptr && tensors->inputs.device().is_cpu() && tensors->targets.device().is_cpu() &&
+                       !options.device.value_or(Device()).is_cpu();
+  return uploads && options.num_workers > 0 ? nullptr : tensors;
+}
+
 }  // namespace
 
-DataLoader::DataLoader(TensorDataset dataset, const DataLoaderOptions& options)
-    : dataset_(std::move(dataset)), options_(options) {
-  const auto& [inputs, targets] = dataset_;
-  if (inputs.ndim() == 0 || targets.ndim() == 0 || inputs.size(0) != targets.size(0)) {
-    fail<ShapeError>("DataLoader: inputs of shape ", inputs.shape(), " and targets of shape ", targets.shape(),
-                     " differ in their number of examples");
-  }
-  if (options.batch_size < 1) fail<ValueError>("DataLoader: the batch size ", options.batch_size, " is not positive");
-  if (options.seed) {
-    seed_ = *options.seed;
-  } else if (options.shuffle) {
-    const ops::RandomKey key = random::next_key();
-    seed_ = engine_for(key.seed, key.stream)();
-  }
-}
+// How far the caller has come in one epoch.
+struct DataLoader::Progress {
+  explicit Progress(const LoaderState& start) : seed(start.seed), epoch(start.epoch), received(start.batch) {}
 
-std::int64_t DataLoader::size() const {
-  const bool has_rest = dataset_.size() % options_.batch_size != 0;
-  return dataset_.size() / options_.batch_size + (has_rest && !options_.drop_last ? 1 : 0);
-}
+  std::uint64_t seed;
+  std::int64_t epoch;
+  std::atomic<std::int64_t> received;
+  std::optional<std::int64_t> batches;  // Known once the epoch has begun.
+};
 
-DataLoader::Iterator DataLoader::begin() {
-  Iterator first;
-  first.loader_ = this;
-  if (options_.shuffle)
-    first.order_ =
-        asarray(shuffled(dataset_.size(), engine_for(seed_, epoch_++)), {.device = dataset_.inputs.device()});
-  return first;
-}
+class DataLoader::Epoch {
+ public:
+  Epoch(const DataLoader& loader, const LoaderState& start)
+      : progress_(std::make_shared<Progress>(start)),
+        tensors_(tensors_to_cut(loader.dataset(), loader.options())),
+        device_(loader.options().device),
+        batch_(start.batch) {
+    const DataLoaderOptions& options = loader.options();
+    const std::int64_t examples = loader.dataset().size();
+    schedule_ = std::make_shared<Schedule>(Schedule{
+        .dataset = loader.dataset_,
+        .order = shuffled(options.shuffle ? examples : 0, engine_for(start.seed, start.epoch)),
+        .examples = examples,
+        .batch_size = options.batch_size,
+        .batches = count_batches(examples, options),
+        .seed = mix(start.seed, start.epoch),
+        .device = device_.value_or(Device())});
+    progress_->batches = schedule_->batches;
+    if (is_over()) return;
+    if (tensors_ != nullptr) {
+      if (options.shuffle) order_ = asarray(schedule_->order, {.device = tensors_->inputs.device()});
+    } else if (options.num_workers > 0) {
+      eval();  // Else a worker computes what the dataset has pending, alone and at a moment that varies.
+      workers_.emplace(schedule_, batch_, options.num_workers, options.prefetch);
+    }
+  }
+
+  [[nodiscard]] std::shared_ptr<const Progress> progress() const { return progress_; }
+  [[nodiscard]] bool is_over() const { return batch_ >= schedule_->batches; }
+
+  Batch current() {
+    check_not_over();
+    if (tensors_ == nullptr && !current_) current_ = workers_ ? workers_->next() : load_here();
+    Batch batch = tensors_ != nullptr ? cut() : current_->result();
+    progress_->received = batch_ + 1;
+    return batch;
+  }
+
+  void advance() {
+    check_not_over();
+    if (workers_ && !current_) workers_->next();
+    current_.reset();
+    progress_->received = ++batch_;
+    if (is_over()) workers_.reset();
+  }
+
+ private:
+  void check_not_over() const {
+    if (is_over()) fail<IndexError>("DataLoader: the epoch has no more batches");
+  }
+
+  [[nodiscard]] std::unique_ptr<Assembly> load_here() const {
+    auto assembly = std::make_unique<Assembly>(*schedule_, batch_);
+    for (std::int64_t row = 0; row < assembly->rows() && assembly->load(row);) ++row;
+    assembly->finish();
+    return assembly;
+  }
+
+  [[nodiscard]] Batch cut() const {
+    const Slice rows{batch_ * schedule_->batch_size, (batch_ + 1) * schedule_->batch_size};
+    const auto pick = [&](const Tensor& all) {
+      const Tensor picked = order_.defined() ? take(all, order_[rows].to(all.device())) : all[rows];
+      return device_ ? picked.to(*device_) : picked;
+    };
+    return {pick(tensors_->inputs), pick(tensors_->targets)};
+  }
+
+  std::shared_ptr<Progress> progress_;
+  std::shared_ptr<const Schedule> schedule_;
+  const TensorDataset* tensors_;
+  Tensor order_;  // Beside `tensors_`, if they are shuffled.
+  std::optional<Device> device_;
+  std::int64_t batch_;
+  std::unique_ptr<Assembly> current_;
+  std::optional<Workers> workers_;
+};
+
+Batch DataLoader::Iterator::operator*() const { return epoch_->current(); }
 
 DataLoader::Iterator& DataLoader::Iterator::operator++() {
-  ++batch_;
+  epoch_->advance();
   return *this;
 }
 
-Batch DataLoader::Iterator::operator*() const {
-  const DataLoaderOptions& options = loader_->options_;
-  const Slice rows{batch_ * options.batch_size, (batch_ + 1) * options.batch_size};
-  const auto pick = [&](const Tensor& all) {
-    return order_.defined() ? take(all, order_[rows].to(all.device())) : all[rows];
-  };
-  const Batch batch{pick(loader_->dataset_.inputs), pick(loader_->dataset_.targets)};
-  return options.device ? Batch{batch.inputs.to(*options.device), batch.targets.to(*options.device)} : batch;
+bool DataLoader::Iterator::operator==(std::default_sentinel_t) const { return !epoch_ || epoch_->is_over(); }
+
+DataLoader::DataLoader(std::shared_ptr<const Dataset> dataset, const DataLoaderOptions& options)
+    : dataset_(std::move(dataset)), options_(options) {
+  if (!dataset_) fail<ValueError>("DataLoader: the dataset is null");
+  const auto* const tensors = dynamic_cast<const TensorDataset*>(dataset_.get());
+  if (tensors != nullptr) {
+    const auto& [inputs, targets] = *tensors;
+    if (inputs.ndim() == 0 || targets.ndim() == 0 || inputs.size(0) != targets.size(0)) {
+      fail<ShapeError>("DataLoader: inputs of shape ", inputs.shape(), " and targets of shape ", targets.shape(),
+                       " differ in their number of examples");
+    }
+  }
+  if (options.batch_size < 1) fail<ValueError>("DataLoader: the batch size ", options.batch_size, " is not positive");
+  if (options.prefetch < 1) fail<ValueError>("DataLoader: prefetch ", options.prefetch, " is not positive");
+  if (options.num_workers < 0 || options.num_workers > max_workers)
+    fail<ValueError>("DataLoader: num_workers ", options.num_workers, " is not between 0 and ", max_workers);
+  LoaderState start{.seed = options.seed.value_or(0)};
+  if (!options.seed && (options.shuffle || tensors == nullptr)) {
+    const ops::RandomKey key = random::next_key();
+    start.seed = engine_for(key.seed, key.stream)();
+  }
+  progress_ = std::make_shared<Progress>(start);
+}
+
+std::int64_t DataLoader::size() const { return count_batches(dataset_->size(), options_); }
+
+DataLoader::Iterator DataLoader::begin() {
+  const LoaderState start = progress_->batches ? LoaderState{progress_->seed, progress_->epoch + 1, 0} : state();
+  Iterator first;
+  first.epoch_ = std::make_shared<Epoch>(*this, start);
+  progress_ = first.epoch_->progress();
+  return first;
+}
+
+LoaderState DataLoader::state() const {
+  const std::int64_t received = progress_->received;
+  if (progress_->batches == received) return {progress_->seed, progress_->epoch + 1, 0};
+  return {progress_->seed, progress_->epoch, received};
+}
+
+void DataLoader::resume(const LoaderState& state) {
+  if (state.epoch < 0 || state.epoch == INT64_MAX) fail<ValueError>("DataLoader: there is no epoch ", state.epoch);
+  if (state.batch < 0 || state.batch >= std::max<std::int64_t>(size(), 1)) {
+    fail<ValueError>("DataLoader: cannot resume at batch ", state.batch, " of ", size(),
+                     "; the dataset or the batch size may have changed");
+  }
+  progress_ = std::make_shared<Progress>(state);
 }
 
 }  // namespace frit::data

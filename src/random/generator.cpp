@@ -9,12 +9,18 @@ namespace random {
 namespace {
 
 thread_local const Generator* chosen = nullptr;
+thread_local const Generator* stand_in = nullptr;
 
 }  // namespace
 
 struct Generator::Shared {
   State state;
   std::mutex mutex;
+
+  // What `generator` stands for on this thread.
+  static Shared& of(const Generator& generator) {
+    return stand_in != nullptr && generator.shared_ == Generator().shared_ ? *stand_in->shared_ : *generator.shared_;
+  }
 };
 
 Generator::Generator(std::uint64_t seed) : shared_(std::make_shared<Shared>(State{seed, 0})) {}
@@ -25,18 +31,21 @@ Generator::Generator() {
 }
 
 Generator::State Generator::state() const {
-  const std::scoped_lock lock(shared_->mutex);
-  return shared_->state;
+  Shared& shared = Shared::of(*this);
+  const std::scoped_lock lock(shared.mutex);
+  return shared.state;
 }
 
 void Generator::set_state(State state) const {
-  const std::scoped_lock lock(shared_->mutex);
-  shared_->state = state;
+  Shared& shared = Shared::of(*this);
+  const std::scoped_lock lock(shared.mutex);
+  shared.state = state;
 }
 
 Generator::State Generator::next() const {
-  const std::scoped_lock lock(shared_->mutex);
-  return {shared_->state.seed, shared_->state.draws++};
+  Shared& shared = Shared::of(*this);
+  const std::scoped_lock lock(shared.mutex);
+  return {shared.state.seed, shared.state.draws++};
 }
 
 ops::RandomKey next_key() {
@@ -48,6 +57,9 @@ ops::RandomKey next_key() {
 
 UseGenerator::UseGenerator(const Generator& generator) : before_(std::exchange(chosen, &generator)) {}
 UseGenerator::~UseGenerator() { chosen = before_; }
+
+StandIn::StandIn(const Generator& generator) : before_(std::exchange(stand_in, &generator)) {}
+StandIn::~StandIn() { stand_in = before_; }
 
 }  // namespace random
 

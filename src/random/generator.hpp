@@ -20,4 +20,16 @@ class UseGenerator {
   const Generator* before_;
 };
 
+// While one lives, `generator` takes the place of the program's own on this thread.
+class StandIn {
+ public:
+  explicit StandIn(const Generator& generator);
+  StandIn(const StandIn&) = delete;
+  StandIn& operator=(const StandIn&) = delete;
+  ~StandIn();
+
+ private:
+  const Generator* before_;
+};
+
 }  // namespace frit::random

@@ -1,0 +1,113 @@
+#include "data/assembly.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+#include "frit/autocast.hpp"
+#include "frit/autograd.hpp"
+#include "frit/ops/manipulation.hpp"
+#include "frit/settings.hpp"
+#include "ops/creation.hpp"
+#include "random/generator.hpp"
+
+namespace frit::data {
+namespace {
+
+// Gives an example the same settings on every thread, the caller's too.
+class ExampleScope {
+ public:
+  explicit ExampleScope(std::uint64_t seed) : generator_(seed) {
+    set_default_device(Device());
+    set_autocast_dtype(std::nullopt);
+    set_num_threads(1);
+  }
+  ExampleScope(const ExampleScope&) = delete;
+  ExampleScope& operator=(const ExampleScope&) = delete;
+  ~ExampleScope() {
+    set_default_device(device_);
+    set_autocast_dtype(autocast_);
+    set_num_threads(threads_);
+  }
+
+ private:
+  random::Generator generator_;
+  random::StandIn stand_in_{generator_};
+  NoGrad no_grad_;
+  Device device_ = default_device();
+  std::optional<DType> autocast_ = autocast_dtype();
+  int threads_ = num_threads();
+};
+
+}  // namespace
+
+void Assembly::Column::put(std::int64_t row, const Tensor& value, std::int64_t index) {
+  if (!value.defined()) fail<ValueError>("DataLoader: the ", name_, " of example ", index, " is undefined");
+  const Kind& kind = kinds_[row] = {value.shape(), value.dtype()};
+  const bool dense = is_dense(kind.shape, layout_of(*ops::node_of(value)).strides);
+  const HostView source = host_view(dense ? value : contiguous(value));
+  std::unique_lock lock(mutex_);
+  if (!stacked_) {
+    Shape shape{std::ssize(kinds_)};
+    shape.append(kind.shape.begin(), kind.shape.end());
+    stacked_.emplace(shape, kind.dtype);
+    stacked_kind_ = kind;
+  }
+  std::byte* const stacked = stacked_->data;
+  lock.unlock();
+  const std::int64_t bytes = ops::node_of(value)->bytes();
+  if (kind == stacked_kind_ && bytes > 0) std::memcpy(stacked + row * bytes, source.first, bytes);
+}
+
+void Assembly::Column::check(std::int64_t row, std::int64_t index, std::int64_t first_index) const {
+  const auto both = [&] { return text("DataLoader: the ", name_, "s of examples ", first_index, " and ", index); };
+  if (kinds_[row].shape != kinds_[0].shape) {
+    fail<ShapeError>(both(), " have the shapes ", kinds_[0].shape, " and ", kinds_[row].shape,
+                     "; resize, crop or pad them to one");
+  }
+  if (kinds_[row].dtype != kinds_[0].dtype)
+    fail<DTypeError>(both(), " are ", kinds_[0].dtype, " and ", kinds_[row].dtype, "; convert them to one dtype");
+}
+
+Tensor Assembly::Column::take(Device device) {
+  const Blank stacked = *std::exchange(stacked_, std::nullopt);  // NOLINT(bugprone-unchecked-optional-access)
+  if (device.is_cpu()) return stacked.tensor;
+  ops::check_placement("DataLoader", device, stacked.tensor.dtype());
+  return ops::upload(stacked.data, stacked.tensor.shape(), stacked.tensor.dtype(), device);
+}
+
+Assembly::Assembly(const Schedule& schedule, std::int64_t batch)
+    : schedule_(schedule),
+      first_position_(batch * schedule.batch_size),
+      errors_(std::min(schedule.batch_size, schedule.examples - first_position_)),
+      inputs_("input", rows()),
+      targets_("target", rows()) {}
+
+bool Assembly::load(std::int64_t row) noexcept try {
+  const std::int64_t index = schedule_.index_at(first_position_ + row);
+  const ExampleScope scope(mix(schedule_.seed, first_position_ + row));
+  const Example example = schedule_.dataset->get(index);
+  inputs_.put(row, example.input, index);
+  targets_.put(row, example.target, index);
+return true;
+} catch (...) {
+  errors_[row] = std::current_exception();
+  return false;
+}
+
+void Assembly::finish() noexcept try {
+  for (std::int64_t row = 0; row < rows(); ++row) {
+    if (errors_[row]) std::rethrow_exception(errors_[row]);
+    for (const Column* column : {&inputs_, &targets_})
+      column->check(row, schedule_.index_at(first_position_ + row), schedule_.index_at(first_position_));
+  }
+  batch_ = {inputs_.take(schedule_.device), targets_.take(schedule_.device)};
+} catch (...) {
+  error_ = std::current_exception();
+}
+
+Batch Assembly::result() const {
+  if (error_) std::rethrow_exception(error_);
+  return batch_;
+}
+
+}  // namespace frit::data

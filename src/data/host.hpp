@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstddef>
+
+#include "ops/record.hpp"
+
+// What loaders and transforms do on the host, between plans.
+namespace frit::data {
+
+// The elements of a tensor in host memory, where they lie.
+struct HostView {
+  kernel::BufferRef buffer;
+  const std::byte* first;
+  Strides strides;  // In elements.
+};
+
+// Unlike `host_data`, it leaves the CPU's bad-index flag for the training thread, whose steps it guards.
+HostView host_view(const Tensor& tensor);
+
+// A new CPU tensor, which its maker fills before anyone reads it.
+struct Blank {
+  Blank(const Shape& shape, DType dtype);
+
+  Tensor tensor;
+  std::byte* data;
+};
+
+// A number whose every bit depends on all bits of both.
+std::uint64_t mix(std::uint64_t seed, std::uint64_t counter);
+
+}  // namespace frit::data
