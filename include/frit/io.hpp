@@ -1,16 +1,68 @@
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
+#include <map>
+#include <string>
+#include <vector>
 
 #include "frit/parameter.hpp"
 
 namespace frit {
 
-/// Writes tensors as a safetensors file. If that fails, a file that was there stays whole.
-FRIT_API void save(const StateDict& tensors, const std::filesystem::path& path);
+namespace nn {
+class Module;
+}
 
-/// Reads a safetensors file to `device`.
-FRIT_API StateDict load(const std::filesystem::path& path, Device device = default_device());
+/// Text that a safetensors file holds beside its tensors.
+using Metadata = std::map<std::string, std::string>;
+
+struct SaveOptions {
+  Metadata metadata = {};
+};
+
+/// Writes tensors as a safetensors file. If that fails, or the process is killed, a file that was there stays whole.
+FRIT_API void save(const StateDict& tensors, const std::filesystem::path& path, const SaveOptions& options = {});
+
+/// Saves the module's state dict with each tied parameter once, under its first name, as `safetensors.torch` does.
+FRIT_API void save_model(const nn::Module& module, const std::filesystem::path& path, const SaveOptions& options = {});
+
+struct ShardOptions {
+  std::int64_t max_shard_bytes = 5'000'000'000;  ///< Of a shard's tensors. A larger tensor gets a shard of its own.
+  Metadata metadata = {};
+};
+
+/// Writes `model.safetensors` to a folder or, if that is too large, shards and `model.safetensors.index.json`. They
+/// replace the folder's earlier ones all at once.
+FRIT_API void save_sharded(const StateDict& tensors, const std::filesystem::path& folder,
+                           const ShardOptions& options = {});
+
+struct ReadOptions {
+  Device device = default_device();
+  /// CPU tensors use the file's own pages, so no program may write into the file while they live. Replacing it, as
+  /// `save` does, is safe, and `load_state_dict` copies them.
+  bool mmap = true;
+};
+
+/// Reads a safetensors file, the index of a sharded set, or a folder with either.
+FRIT_API StateDict load(const std::filesystem::path& path, const ReadOptions& options = {});
+/// `load` to `device`.
+FRIT_API StateDict load(const std::filesystem::path& path, Device device);
+
+struct StoredTensor {
+  std::string name;
+  DType dtype;
+  Shape shape;
+};
+
+struct SafetensorsInfo {
+  std::vector<StoredTensor> tensors;  ///< Sorted by name.
+  Metadata metadata;
+  std::vector<std::filesystem::path> files;  ///< The one file, or the shards.
+};
+
+/// Describes what `load` would read, from the headers alone.
+FRIT_API SafetensorsInfo safetensors_info(const std::filesystem::path& path);
 
 /// Writes a tensor as NumPy's `.npy`. If that fails, a file that was there stays whole.
 FRIT_API void save_npy(const Tensor& tensor, const std::filesystem::path& path);

@@ -66,6 +66,7 @@ struct Stats {
   std::int64_t bytes_in_use = 0;
   std::int64_t peak_bytes = 0;
   std::int64_t cached_bytes = 0;  ///< Freed, and kept for reuse.
+  std::int64_t waits = 0;         ///< Reads that copy a tensor's values to the host, and calls of `synchronize`.
 };
 
 /// The counters as they are now.

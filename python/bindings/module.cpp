@@ -197,7 +197,7 @@ void bind_runtime(nb::module_& m) {
     const Stats now = stats();
     return nb::make_tuple(now.kernels_launched, now.kernels_compiled, now.plans_built, now.plans_run, now.graph_replays,
                           now.cpu_fallbacks, now.allocations, now.device_allocations, now.bytes_in_use, now.peak_bytes,
-                          now.cached_bytes);
+                          now.cached_bytes, now.waits);
   });
   m.def("best_device", &best_device)
       .def("default_device", &default_device)

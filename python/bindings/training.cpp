@@ -7,6 +7,9 @@
 
 using namespace frit;
 
+void bind_optimizers(nb::module_& m);
+void bind_weights(nb::module_& m);
+
 namespace {
 
 void bind_cells(nb::module_& m) {
@@ -37,28 +40,6 @@ void bind_cells(nb::module_& m) {
                       {.groups = groups, .bias = bias, .dtype = options.dtype, .device = options.device})
         .parameters();
   });
-}
-
-template <class Kind, class Options>
-void bind_adam(nb::module_& m, const char* name) {
-  nb::class_<Kind, optim::Optimizer>(m, name).def(
-      "__init__", [](Kind* self, const std::vector<Parameter>& params, double lr, double beta1, double beta2,
-                     double eps, double decay) { new (self) Kind(params, Options{lr, {beta1, beta2}, eps, decay}); });
-}
-
-void bind_optimizers(nb::module_& m) {
-  nb::class_<optim::Optimizer>(m, "Optimizer")
-      .def("step", &optim::Optimizer::step, Waits())
-      .def("state", &optim::Optimizer::state)
-      .def("clear_groups", [](optim::Optimizer& optimizer) { optimizer.param_groups().clear(); })
-      .def("add_group", [](optim::Optimizer& optimizer, const std::vector<Parameter>& params,
-                           const optim::Hyperparameters& options) { optimizer.add_param_group({params, options}); });
-  nb::class_<optim::SGD, optim::Optimizer>(m, "SGD").def(
-      "__init__",
-      [](optim::SGD* self, const std::vector<Parameter>& params, double lr, double momentum, double dampening,
-         double decay, bool nesterov) { new (self) optim::SGD(params, {lr, momentum, dampening, decay, nesterov}); });
-  bind_adam<optim::Adam, optim::AdamOptions>(m, "Adam");
-  bind_adam<optim::AdamW, optim::AdamWOptions>(m, "AdamW");
 }
 
 void bind_gradient_tools(nb::module_& m) {
@@ -122,7 +103,7 @@ void bind_data(nb::module_& m) {
       .def("resume", [](DataLoader& loader, std::uint64_t seed, std::int64_t epoch,
                         std::int64_t batch) { loader.resume({seed, epoch, batch}); })
       .def("begin", &DataLoader::begin, nb::keep_alive<0, 1>());
-  m.def("save", &save, Waits()).def("load", &load, Waits()).def("read_idx", &read_idx, Waits());
+  m.def("read_idx", &read_idx, Waits());
 }
 
 }  // namespace
@@ -130,6 +111,7 @@ void bind_data(nb::module_& m) {
 void bind_training(nb::module_& m) {
   bind_cells(m);
   bind_optimizers(m);
+  bind_weights(m);
   bind_gradient_tools(m);
   bind_profile(m);
   bind_data(m);

@@ -41,6 +41,7 @@ class Stats(NamedTuple):
     bytes_in_use: int
     peak_bytes: int
     cached_bytes: int
+    waits: int
 
     def __getitem__(self, key: str | int) -> int:  # type: ignore[override]
         return int(getattr(self, key if isinstance(key, str) else self._fields[key]))

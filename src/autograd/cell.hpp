@@ -19,6 +19,9 @@ struct CellWrite {
   Tensor value;
 };
 
+// A value fit to be kept as state: detached, converted, and independent of borrowed or mapped memory.
+Tensor own_value(const Tensor& value, DType dtype, Device device);
+
 // The cells' values at one moment.
 std::vector<Tensor> read_cells(const std::vector<Parameter>& cells);
 

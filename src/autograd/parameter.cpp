@@ -1,9 +1,12 @@
 #include <algorithm>
+#include <cstring>
 #include <mutex>
 #include <set>
 
 #include "autograd/cell.hpp"
 #include "autograd/tape.hpp"
+#include "core/control_characters.hpp"
+#include "ops/creation.hpp"
 
 namespace frit {
 namespace {
@@ -52,7 +55,20 @@ Parameter& modify(Parameter& parameter, Write write) {
   return parameter;
 }
 
+bool have_same_bits(const Tensor& a, const Tensor& b) {
+  if (a.is(b)) return true;
+  if (a.shape() != b.shape() || a.dtype() != b.dtype()) return false;
+  return a.numel() == 0 || std::memcmp(a.host_data().get(), b.host_data().get(), ops::node_of(a)->bytes()) == 0;
+}
+
 }  // namespace
+
+Tensor autograd::own_value(const Tensor& value, DType dtype, Device device) {
+  const graph::Node& base = ops::node_of(value)->base();
+  if (!base.is(graph::State::Ready) || !base.buffer->is_borrowed() || value.device() != device)
+    return converted(value, dtype, device);
+  return converted(ops::upload(value.host_data().get(), value.shape(), value.dtype(), device), dtype, device);
+}
 
 std::vector<Tensor> autograd::read_cells(const std::vector<Parameter>& cells) {
   std::vector<Tensor> values;
@@ -128,25 +144,41 @@ UnmatchedKeys load_state_dict(const NamedParameters& cells, const StateDict& sta
   UnmatchedKeys keys;
   std::string problems;
   std::set<std::string_view> known;
+  // A tied parameter needs only one of its names, since PyTorch's savers drop the others.
+  std::map<const Tensor*, const StateDict::value_type*> sources;
+  for (const auto& [name, cell] : cells) {
+    if (const auto found = state.find(name); found != state.end()) sources.try_emplace(&cell_of(cell), &*found);
+  }
   for (const auto& [name, cell] : cells) {
     known.insert(name);
     const auto found = state.find(name);
-    if (found == state.end()) {
+    const auto source = sources.find(&cell_of(cell));
+    if (source == sources.end()) {
       keys.missing.push_back(name);
       if (options.strict) problems += text("\n  missing: ", name);
+    } else if (found == state.end()) {
+      continue;
+    } else if (!found->second.defined()) {
+      problems += text("\n  ", name, " is undefined");
     } else if (found->second.shape() != cell.shape()) {
       problems += text("\n  ", name, " has shape ", found->second.shape(), ", not ", cell.shape());
+    } else if (is_complex(found->second.dtype()) && !is_complex(cell.dtype())) {
+      problems += text("\n  ", name, " is ", found->second.dtype(), ", not ", cell.dtype());
+    } else if (const auto& [first, value] = *source->second; value.defined() && !have_same_bits(value, found->second)) {
+      problems += text("\n  ", name, " differs from ", first, ", to which it is tied; leave one of them out");
     }
   }
   for (const auto& [name, value] : state) {
     if (known.contains(name)) continue;
     keys.unexpected.push_back(name);
-    if (options.strict) problems += text("\n  unexpected: ", name);
+    if (options.strict) problems += text("\n  unexpected: ", without_controls(name));
   }
   if (!problems.empty()) fail<ValueError>("load_state_dict: the state does not fit the module:", problems);
   std::vector<autograd::CellWrite> writes;
   for (const auto& [name, cell] : cells) {
-    if (state.contains(name)) writes.push_back({cell, converted(state.at(name), cell.dtype(), cell.device())});
+    const auto source = sources.find(&cell_of(cell));
+    if (source != sources.end() && source->second->first == name)
+      writes.push_back({cell, autograd::own_value(source->second->second, cell.dtype(), cell.device())});
   }
   autograd::exchange_cells(writes);
   return keys;

@@ -129,7 +129,8 @@ Stats stats() {
           .device_allocations = now.device_allocations,
           .bytes_in_use = now.bytes_in_use,
           .peak_bytes = now.peak_bytes,
-          .cached_bytes = now.cached_bytes};
+          .cached_bytes = now.cached_bytes,
+          .waits = now.waits};
 }
 
 void reset_peak_bytes() { counters().peak_bytes = counters().bytes_in_use.load(); }

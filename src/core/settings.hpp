@@ -36,6 +36,7 @@ struct Counters {
   std::atomic<std::int64_t> bytes_in_use;
   std::atomic<std::int64_t> peak_bytes;
   std::atomic<std::int64_t> cached_bytes;
+  std::atomic<std::int64_t> waits;
 
   void add_bytes(std::int64_t bytes);
 };

@@ -1,6 +1,5 @@
 #include "io/file.hpp"
 
-#include <atomic>
 #include <cerrno>
 
 #include "core/os.hpp"
@@ -18,6 +17,12 @@ std::string last_error() { return std::generic_category().message(errno); }
 std::string quoted(const fs::path& path) {
   const std::u8string name = path.u8string();
   return "'" + std::string(name.begin(), name.end()) + "'";
+}
+
+void make_folder(std::string_view op, const fs::path& folder) {
+  std::error_code error;
+  if (!folder.empty()) fs::create_directories(folder, error);
+  if (error) fail<FileError>(op, ": cannot make the folder ", quoted(folder), ": ", error.message());
 }
 
 InputFile::InputFile(std::string_view op, const fs::path& path)
@@ -45,39 +50,29 @@ void InputFile::seek(std::uint64_t position) {
 
 int InputFile::peek() { return std::ungetc(std::fgetc(file_.get()), file_.get()); }
 
-ReplacedFile::ReplacedFile(std::string_view op, const fs::path& path) : context_(text(op, ": ", quoted(path), ": ")) {
-  static std::atomic<int> counter{0};
-  std::error_code error;
-  target_ = fs::weakly_canonical(path, error);  // A link is followed, not replaced.
-  if (error) refuse(error.message());
-  const fs::file_status old = fs::status(target_, error);
-  if (fs::exists(old) && !fs::is_regular_file(old)) refuse("it is not a regular file");
-  do {
-    temporary_ = target_.parent_path() / text(".frit-", os::process_id(), "-", counter++, ".partial");
-    file_.reset(os::open(temporary_.c_str(), "wbx"));
-  } while (!file_ && errno == EEXIST);
-  if (!file_) refuse(last_error());
-  if (fs::exists(old)) fs::permissions(temporary_, old.permissions(), error);
+ReplacedFile::ReplacedFile(std::string_view op, const fs::path& path)
+    : context_(text(op, ": ", quoted(path), ": ")), draft_(target_of(path)) {
+  if (draft_.file() == nullptr) refuse(last_error());
 }
 
-ReplacedFile::~ReplacedFile() {
-  file_.reset();
-  std::error_code ignored;
-  if (!temporary_.empty()) fs::remove(temporary_, ignored);
+fs::path ReplacedFile::target_of(const fs::path& path) const {
+  std::error_code error;
+  fs::path target = fs::absolute(path, error);
+  if (!error) target = fs::weakly_canonical(target, error);  // A link is followed, not replaced.
+  if (error) refuse(error.message());
+  const fs::file_status old = fs::status(target, error);
+  if (fs::exists(old) && !fs::is_regular_file(old)) refuse("it is not a regular file");
+  return target;
 }
 
 void ReplacedFile::refuse(std::string_view reason) const { fail<FileError>(context_, reason); }
 
 void ReplacedFile::write(const void* source, std::int64_t bytes) {
-  if (bytes > 0 && std::fwrite(source, bytes, 1, file_.get()) != 1) refuse(last_error());
+  if (bytes > 0 && std::fwrite(source, bytes, 1, draft_.file()) != 1) refuse(last_error());
 }
 
 void ReplacedFile::commit() {
-  if (!os::sync(file_.get()) || std::fclose(file_.release()) != 0) refuse(last_error());
-  std::error_code error;
-  fs::rename(temporary_, target_, error);
-  if (error) refuse(error.message());
-  temporary_.clear();
+  if (!draft_.publish()) refuse(last_error());
 }
 
 }  // namespace frit::io

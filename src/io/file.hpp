@@ -6,13 +6,17 @@
 #include <memory>
 #include <string>
 
+#include "core/os_files.hpp"
 #include "core/text.hpp"
 
 namespace frit::io {
 
-using FileHandle = std::unique_ptr<std::FILE, int (*)(std::FILE*)>;
+using os::FileHandle;
 
 std::string quoted(const std::filesystem::path& path);
+
+// Makes the folder and those above it, if they are missing.
+void make_folder(std::string_view op, const std::filesystem::path& folder);
 
 // A regular file that is read.
 class InputFile {
@@ -44,20 +48,16 @@ class InputFile {
 class ReplacedFile {
  public:
   ReplacedFile(std::string_view op, const std::filesystem::path& path);
-  ReplacedFile(const ReplacedFile&) = delete;
-  ReplacedFile& operator=(const ReplacedFile&) = delete;
-  ~ReplacedFile();
 
   void write(const void* source, std::int64_t bytes);
   void commit();
 
  private:
   [[noreturn]] void refuse(std::string_view reason) const;
+  [[nodiscard]] std::filesystem::path target_of(const std::filesystem::path& path) const;
 
   std::string context_;
-  std::filesystem::path target_;
-  std::filesystem::path temporary_;
-  FileHandle file_{nullptr, std::fclose};
+  os::Draft draft_;
 };
 
 }  // namespace frit::io

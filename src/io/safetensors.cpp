@@ -1,14 +1,16 @@
 // A safetensors file is an 8-byte length, a JSON header of that length, and the tensors' bytes, all little-endian.
+#include "io/safetensors.hpp"
+
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cstring>
 #include <nlohmann/json.hpp>
 
-#include "frit/io.hpp"
-#include "frit/runtime.hpp"
+#include "frit/nn/module.hpp"
+#include "frit/ops/creation.hpp"
 #include "io/file.hpp"
 #include "ops/creation.hpp"
-#include "ops/runtime.hpp"
 
 namespace frit {
 namespace {
@@ -37,16 +39,82 @@ constexpr std::array<std::pair<DType, std::string_view>, 16> dtype_names{{{bool_
                                                                           {float64, "F64"},
                                                                           {complex64, "C64"}}};
 
-struct Entry {
-  std::string name;
-  DType dtype;
-  Shape shape;
-  std::int64_t begin;
-  std::int64_t end;
-};
+// Found before parsing, which takes a hundred bytes for each bracket.
+bool is_too_deep(std::string_view source) {
+  int depth = 0;
+  bool in_string = false;
+  for (std::size_t i = 0; i < source.size() && depth <= max_header_depth; ++i) {
+    const char letter = source[i];
+    if (letter == '\\') ++i;
+    if (letter == '"') in_string = !in_string;
+    if (!in_string) depth += int{letter == '[' || letter == '{'} - int{letter == ']' || letter == '}'};
+  }
+  return depth > max_header_depth;
+}
 
-Entry read_entry(const io::InputFile& file, const std::string& name, const json& fields) {
-  const auto refuse = [&](const auto&... parts) { file.refuse("tensor '", name, "' ", parts...); };
+}  // namespace
+
+namespace io {
+
+json parse_json_object(const MappedInput& file, std::string_view what, std::span<const std::byte> source) {
+  const std::string_view letters(reinterpret_cast<const char*>(source.data()), source.size());
+  if (letters.size() > max_header_bytes) file.refuse(what, " is over 100 MB");
+  if (is_too_deep(letters)) file.refuse(what, " is nested more than ", max_header_depth, " deep");
+  json parsed = json::parse(letters, nullptr, false);
+  if (!parsed.is_object()) file.refuse(what, " is not a valid JSON object");
+  return parsed;
+}
+
+SafetensorsFile::SafetensorsFile(std::string_view op, const std::filesystem::path& path)
+    : file_(std::make_shared<const MappedInput>(op, path)) {
+  const json header = read_header();
+  for (const auto& [name, fields] : header.items()) {
+    if (name == metadata_key) {
+      read_metadata(fields);
+    } else {
+      entries_.push_back(read_entry(name, fields));
+    }
+  }
+  std::ranges::sort(entries_, {}, [](const Entry& entry) { return std::pair(entry.begin, entry.end); });
+  std::int64_t covered = 0;
+  for (const Entry& entry : entries_) {
+    if (entry.begin != covered)
+      file_->refuse("tensor '", without_controls(entry.name), "' starts at byte ", entry.begin,
+                    ", but the one before it ends at ", covered);
+    covered = entry.end;
+  }
+  if (covered != std::ssize(data_)) file_->refuse(std::ssize(data_) - covered, " bytes at the end belong to no tensor");
+}
+
+json SafetensorsFile::read_header() {
+  const std::span<const std::byte> bytes = file_->bytes();
+  std::uint64_t length = 0;
+  if (bytes.size() < 10) file_->refuse("it is too short to be a safetensors file");
+  std::memcpy(&length, bytes.data(), sizeof length);
+  const std::span<const std::byte> rest = bytes.subspan(sizeof length);
+  if ((length & 0xFFFFFFFF) == 0x04034B50)
+    file_->refuse("it is a zip archive, such as torch.save writes, not a safetensors file");
+  if (std::memcmp(&length, "version ", sizeof length) == 0)
+    file_->refuse("it is a pointer of Git LFS, not a safetensors file; fetch the file with 'git lfs pull'");
+  if (length > max_header_bytes ||
+      std::string_view("{ \t\r\n").find(static_cast<char>(rest[0])) == std::string_view::npos) {
+    file_->refuse("it is not a safetensors file, or its header is over 100 MB");
+  }
+  if (length > rest.size()) file_->refuse("the header is longer than the file; it may be truncated");
+  data_ = rest.subspan(length);
+  return parse_json_object(*file_, "the header", rest.first(length));
+}
+
+void SafetensorsFile::read_metadata(const json& fields) {
+  if (fields.is_null()) return;
+  if (!fields.is_object()) file_->refuse("the metadata is not a JSON object");
+  // The format asks for strings, but some writers put numbers there.
+  for (const auto& [key, value] : fields.items())
+    metadata_[key] = value.is_string() ? value.get<std::string>() : value.dump();
+}
+
+SafetensorsFile::Entry SafetensorsFile::read_entry(const std::string& name, const json& fields) const {
+  const auto refuse = [&](const auto&... parts) { file_->refuse("tensor '", without_controls(name), "' ", parts...); };
   const auto sizes = [&](const char* key) {
     if (!fields.contains(key) || !fields[key].is_array() || fields[key].size() > max_rank) refuse("has no valid ", key);
     Shape values;
@@ -59,10 +127,10 @@ Entry read_entry(const io::InputFile& file, const std::string& name, const json&
   if (!fields.contains("dtype") || !fields["dtype"].is_string()) refuse("has no valid dtype");
   const auto& spelled = fields["dtype"].get_ref<const std::string&>();
   const auto* const known = std::ranges::find(dtype_names, spelled, &std::pair<DType, std::string_view>::second);
-  if (known == dtype_names.end()) refuse("has the dtype ", spelled, ", which frit does not have");
+  if (known == dtype_names.end()) refuse("has the dtype ", without_controls(spelled), ", which frit does not have");
   const Shape range = sizes("data_offsets");
   if (range.size() != 2) refuse("has no valid data_offsets");
-  const Entry entry{name, known->first, sizes("shape"), range[0], range[1]};
+  const Entry entry{{name, known->first, sizes("shape")}, range[0], range[1]};
   try {
     check_shape("load", entry.shape);
   } catch (const ShapeError&) {
@@ -72,56 +140,22 @@ Entry read_entry(const io::InputFile& file, const std::string& name, const json&
   if (entry.end - entry.begin != bytes)
     refuse("of shape ", entry.shape, " in ", entry.dtype, " takes ", bytes, " bytes, but its range is ", entry.begin,
            " to ", entry.end);
-  if (entry.end > file.remaining())
-    refuse("ends at byte ", entry.end, " of ", file.remaining(), "; the file may be truncated");
+  if (entry.end > std::ssize(data_))
+    refuse("ends at byte ", entry.end, " of ", data_.size(), "; the file may be truncated");
   return entry;
 }
 
-json read_header(io::InputFile& file) {
-  std::uint64_t length = 0;
-  if (file.remaining() < 10) file.refuse("it is too short to be a safetensors file");
-  file.read(&length, sizeof length);
-  if ((length & 0xFFFFFFFF) == 0x04034B50)
-    file.refuse("it is a zip archive, such as torch.save writes, not a safetensors file");
-  if (length > max_header_bytes ||
-      std::string_view("{ \t\r\n").find(static_cast<char>(file.peek())) == std::string_view::npos) {
-    file.refuse("it is not a safetensors file, or its header is over 100 MB");
-  }
-  if (length > static_cast<std::uint64_t>(file.remaining()))
-    file.refuse("the header is longer than the file; it may be truncated");
-  std::string source(length, ' ');
-  file.read(source.data(), std::ssize(source));
-  const auto limit_depth = [&](int depth, json::parse_event_t, json&) {
-    if (depth > max_header_depth) file.refuse("the header is nested more than ", max_header_depth, " deep");
-    return true;
-  };
-  json header = json::parse(source, limit_depth, false);
-  if (!header.is_object()) file.refuse("the header is not a valid JSON object");
-  return header;
+Tensor SafetensorsFile::read(const Entry& entry, const ReadOptions& options) const {
+  const std::span<const std::byte> bytes = data_.subspan(entry.begin, entry.end - entry.begin);
+  const bool is_aligned = reinterpret_cast<std::uintptr_t>(bytes.data()) % item_size(entry.dtype) == 0;
+  if (options.mmap && options.device.is_cpu() && is_aligned && !bytes.empty())
+    return borrow(bytes, entry.shape, entry.dtype, [mapping = file_] {});
+  return ops::upload(bytes.data(), entry.shape, entry.dtype, options.device);
 }
 
-// In the order of their bytes, which have no gap and no overlap.
-std::vector<Entry> read_entries(io::InputFile& file) {
-  const json header = read_header(file);
-  std::vector<Entry> entries;
-  for (const auto& [name, fields] : header.items()) {
-    if (name != metadata_key) entries.push_back(read_entry(file, name, fields));
-  }
-  std::ranges::sort(entries, {}, [](const Entry& entry) { return std::pair(entry.begin, entry.end); });
-  std::int64_t covered = 0;
-  for (const Entry& entry : entries) {
-    if (entry.begin != covered)
-      file.refuse("tensor '", entry.name, "' starts at byte ", entry.begin, ", but the one before it ends at ",
-                  covered);
-    covered = entry.end;
-  }
-  if (covered != file.remaining()) file.refuse(file.remaining() - covered, " bytes at the end belong to no tensor");
-  return entries;
-}
+}  // namespace io
 
-}  // namespace
-
-void save(const StateDict& tensors, const std::filesystem::path& path) {
+void save(const StateDict& tensors, const std::filesystem::path& path, const SaveOptions& options) {
   std::vector<std::pair<std::string, Tensor>> ordered(tensors.begin(), tensors.end());
   for (const auto& [name, tensor] : ordered) {
     if (name == metadata_key) fail<ValueError>("save: the name ", metadata_key, " is reserved");
@@ -133,6 +167,7 @@ void save(const StateDict& tensors, const std::filesystem::path& path) {
   std::ranges::stable_sort(ordered, std::ranges::greater(),
                            [](const auto& item) { return item_size(item.second.dtype()); });
   json header = json::object();
+  if (!options.metadata.empty()) header[metadata_key] = options.metadata;
   std::int64_t offset = 0;
   for (const auto& [name, tensor] : ordered) {
     const std::int64_t begin = std::exchange(offset, offset + ops::node_of(tensor)->bytes());
@@ -145,9 +180,9 @@ void save(const StateDict& tensors, const std::filesystem::path& path) {
   try {
     source = header.dump();
   } catch (const json::exception&) {
-    fail<ValueError>("save: a tensor's name is not valid UTF-8");
+    fail<ValueError>("save: a tensor's name or the metadata is not valid UTF-8");
   }
-  if (source.size() > max_header_bytes) fail<ValueError>("save: the names and shapes take more than 100 MB");
+  if (source.size() > max_header_bytes) fail<ValueError>("save: the names, shapes and metadata take more than 100 MB");
   const std::int64_t length = round_up(std::ssize(source), 8);
   source.resize(length, ' ');
 
@@ -158,18 +193,10 @@ void save(const StateDict& tensors, const std::filesystem::path& path) {
   file.commit();
 }
 
-StateDict load(const std::filesystem::path& path, Device device) {
-  io::InputFile file("load", path);
-  const std::vector<Entry> entries = read_entries(file);
-  for (const Entry& entry : entries) ops::check_placement(text("load: tensor '", entry.name, "'"), device, entry.dtype);
-  StateDict tensors;
-  for (const Entry& entry : entries) {
-    kernel::BufferRef buffer = kernel::backend(Device()).memory().allocate(entry.end - entry.begin);
-    file.read(buffer->block().handle, entry.end - entry.begin);
-    tensors[entry.name] =
-        ops::wrap(graph::make_ready(entry.shape, entry.dtype, Device(), std::move(buffer))).to(device);
-  }
-  return tensors;
+void save_model(const nn::Module& module, const std::filesystem::path& path, const SaveOptions& options) {
+  NamedParameters cells = module.named_parameters();
+  for (const auto& buffer : module.named_buffers()) cells.push_back(buffer);
+  save(state_dict(cells), path, options);
 }
 
 }  // namespace frit

@@ -1,5 +1,6 @@
 #include "frit/runtime.hpp"
 
+#include "core/settings.hpp"
 #include "ops/record.hpp"
 #include "ops/runtime.hpp"
 #include "plan/evaluate.hpp"
@@ -28,6 +29,7 @@ void eval(const std::vector<Tensor>& tensors) {
 
 void synchronize() {
   plan::evaluate({});
+  ++counters().waits;
   for (const Device device : kernel::open_devices()) {
     kernel::backend(device).synchronize();
     ops::raise_fault(device);

@@ -3,6 +3,7 @@
 
 #include "autograd/tape.hpp"
 #include "core/dtype.hpp"
+#include "core/settings.hpp"
 #include "frit/ops.hpp"
 #include "ops/creation.hpp"
 #include "ops/runtime.hpp"
@@ -36,6 +37,7 @@ Range evaluated(const Tensor& tensor) {
 }
 
 void download(void* target, const Range& range, Device device) {
+  ++counters().waits;
   if (range.bytes > 0) kernel::backend(device).download(target, range.buffer->block(), range.offset, range.bytes);
   raise_fault(device);
 }
