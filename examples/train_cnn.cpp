@@ -3,7 +3,8 @@
 #include <cstdio>
 #include <frit/frit.hpp>
 
-#include "progress.hpp"
+#include "interrupt.hpp"
+#include "stopwatch.hpp"
 
 using namespace frit;
 
@@ -40,33 +41,9 @@ data::TensorDataset read_split(const std::filesystem::path& folder, const std::s
   return {expand_dims(images, 1), read("-labels", "idx1-ubyte").to(device)};
 }
 
-double accuracy(Net& net, const data::TensorDataset& dataset) {
-  const NoGrad guard;
-  std::int64_t correct = 0;
-  for (auto [images, labels] : data::DataLoader(dataset, {.batch_size = 250})) {
-    correct += sum(argmax(net(images), 1) == labels).item<std::int64_t>();
-  }
-  return static_cast<double>(correct) / static_cast<double>(dataset.size());
-}
-
-void train(Net& net, const data::TensorDataset& dataset, int epochs) {
-  data::DataLoader loader(dataset, {.batch_size = 128, .shuffle = true});
-  optim::AdamW optimizer(net.parameters(), {.lr = 1e-3});
-  for (int epoch = 1; epoch <= epochs; ++epoch) {
-    Progress progress("epoch " + std::to_string(epoch), loader.size());
-    Tensor total_loss = zeros({}, {.device = dataset.inputs.device()});
-    for (auto [images, labels] : loader) {
-      optimizer.zero_grad();
-      const Tensor loss = cross_entropy(net(images), labels);
-      loss.backward();
-      total_loss += loss.detach();
-      optimizer.step();  // Everything since the last step runs here, as one fused plan.
-      progress.advance();
-    }
-    const double mean_loss = total_loss.item<double>() / static_cast<double>(loader.size());
-    std::printf("epoch %d  loss %.4f  %.1f s\n", epoch, mean_loss, progress.finish());
-    std::fflush(stdout);
-  }
+BatchLoss classify(Net& net, const data::Batch& batch) {
+  const Tensor logits = net(batch.inputs);
+  return {cross_entropy(logits, batch.targets), {{"accuracy", argmax(logits, 1) == batch.targets}}};
 }
 
 }  // namespace
@@ -75,6 +52,7 @@ int main(int argc, char** argv) try {
   std::string device_name;
   std::string folder = FRIT_SAMPLE_DATA;
   std::string weights;
+  std::string checkpoint;
   int epochs = 10;
   std::uint64_t seed = 0;
   CLI::App app("Trains a small convolutional network on Fashion-MNIST.");
@@ -84,6 +62,7 @@ int main(int argc, char** argv) try {
       ->capture_default_str();
   app.add_option("--data", folder, "A folder with the four IDX files; by default a sample of 6,000 and 1,000 images");
   app.add_option("--save", weights, "A safetensors file for the trained weights");
+  app.add_option("--checkpoint", checkpoint, "A file that is written after each epoch and on Ctrl-C, and gone on from");
   app.add_option("--seed", seed, "Of the weights and the order")->capture_default_str();
   CLI11_PARSE(app, argc, argv);
 
@@ -98,9 +77,21 @@ int main(int argc, char** argv) try {
   manual_seed(seed);
   Net net;
   net.to(device);
-  train(net, train_set, epochs);
+  data::DataLoader train_loader(train_set, {.batch_size = 128, .shuffle = true});
+  data::DataLoader test_loader(test_set, {.batch_size = 250});
+  optim::AdamW optimizer(net.parameters(), {.lr = 1e-3});
+  Stopwatch watch;
+  const auto print_epoch = [&](const TrainingReport& report) {
+    std::printf("epoch %d  loss %.4f  %.1f s\n", static_cast<int>(report.epoch), report.metrics.at("loss"), watch.lap());
+    std::fflush(stdout);
+  };
+  Trainer trainer(net, optimizer, classify, {.epochs = epochs, .checkpoint = checkpoint, .on_epoch = print_epoch});
+  if (const StopOnInterrupt guard(trainer); trainer.fit(train_loader).interrupted) {
+    keep_interrupted_run(trainer, "train_cnn", checkpoint);
+    return interrupted_status;
+  }
   if (!weights.empty()) save(net.state_dict(), weights);
-  std::printf("test accuracy %.4f\n", accuracy(net, test_set));
+  std::printf("test accuracy %.4f\n", trainer.evaluate(test_loader).at("accuracy"));
 } catch (const std::exception& error) {
   std::fprintf(stderr, "train_cnn: %s\n", error.what());
   return 1;

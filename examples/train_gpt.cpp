@@ -1,13 +1,14 @@
 // Trains a GPT to predict the next byte of a text, and then lets it write.
 #include <CLI/CLI.hpp>
-#include <chrono>
 #include <cstdio>
 #include <fstream>
 #include <numbers>
 #include <set>
 
 #include "gpt.hpp"
+#include "interrupt.hpp"
 #include "printable.hpp"
+#include "stopwatch.hpp"
 
 using namespace frit;
 
@@ -32,36 +33,40 @@ std::string read_manual() {
 }
 
 // Rises over the first twentieth of the steps, and then falls along a cosine to a tenth.
-double learning_rate(double peak, int step, int steps) {
+double rate_factor(std::int64_t step, int steps) {
   const double progress = static_cast<double>(step) / steps;
-  return peak * std::min(20 * progress, 0.55 + 0.45 * std::cos(std::numbers::pi * progress));
+  return std::min(20 * progress, 0.55 + 0.45 * std::cos(std::numbers::pi * progress));
 }
 
-void train(gpt::Model& model, const gpt::Config& config, const Tensor& bytes, int steps, std::optional<DType> dtype) {
+// False if it was interrupted.
+bool train(gpt::Model& model, const gpt::Config& config, const Tensor& bytes, int steps, std::optional<DType> dtype, const std::string& checkpoint) {
   const std::int64_t length = std::min(config.context, bytes.numel() - 1);
-  const double peak_rate = 0.5 / static_cast<double>(config.width);
-  optim::AdamW optimizer(model.parameters(), {.betas = {0.9, 0.95}});
-  optim::GradScaler scaler({.enabled = dtype == float16});
-  auto since = std::chrono::steady_clock::now();
-  for (int step = 1, reported = 0; step <= steps; ++step) {
-    const Tensor windows = take(bytes, randint(0, bytes.numel() - length, {config.batch, 1}) + arange(length + 1));
-    const Autocast precision(dtype);
-    optimizer.set_lr(learning_rate(peak_rate, step, steps));
-    optimizer.zero_grad();
-    const Tensor loss = model.loss(windows);
-    scaler.scale(loss).backward();
-    scaler.unscale(optimizer);
-    optim::clip_grad_norm(model.parameters(), 1);
-    scaler.step(optimizer);  // The whole step runs here, as one plan.
-    scaler.update();
-    if (step > 1 && step < steps && step % std::max(steps / 20, 1) != 0) continue;
-    const auto value = loss.item<double>();
-    const auto now = std::chrono::steady_clock::now();
-    const double seconds = std::chrono::duration<double>(now - std::exchange(since, now)).count();
-    const auto tokens = static_cast<double>((step - std::exchange(reported, step)) * config.batch * length);
-    std::printf("step %d  loss %.4f  %.0f tokens/s\n", step, value, tokens / seconds);
+  optim::AdamW optimizer(model.parameters(), {.lr = 0.5 / static_cast<double>(config.width), .betas = {0.9, 0.95}});
+  optim::LambdaLR schedule(optimizer, [&](std::int64_t done) { return rate_factor(done + 1, steps); });
+  std::int64_t tokens = 0;
+  const auto predict = [&](gpt::Model& net, const data::Batch&) {
+    tokens += config.batch * length;
+    return net.loss(take(bytes, randint(0, bytes.numel() - length, {config.batch, 1}) + arange(length + 1)));
+  };
+  Stopwatch watch;
+  const auto print_step = [&](const TrainingReport& report) {
+    const double rate = static_cast<double>(std::exchange(tokens, 0)) / watch.lap();
+    std::printf("step %d  loss %.4f  %.0f tokens/s\n", static_cast<int>(report.step), report.metrics.at("loss"), rate);
     std::fflush(stdout);
-  }
+  };
+  const int interval = std::max(steps / 20, 1);
+  Trainer trainer(model, optimizer, predict,
+                  {.autocast = dtype,
+                   .max_grad_norm = 1,
+                   .step_scheduler = &schedule,
+                   .checkpoint = checkpoint,
+                   .checkpoint_every = checkpoint.empty() ? 0 : interval,
+                   .log_every = interval,
+                   .on_log = print_step});
+  const StopOnInterrupt guard(trainer);
+  if (!trainer.fit(steps).interrupted) return true;
+  keep_interrupted_run(trainer, "train_gpt", checkpoint);
+  return false;
 }
 
 // The window always has the same length, so one plan serves every byte; a causal model ignores the padding.
@@ -86,6 +91,7 @@ int main(int argc, char** argv) try {
       {"f32", {}}, {"bf16", bfloat16}, {"f16", float16}, {"float32", {}}, {"bfloat16", bfloat16}, {"float16", float16}};
   std::string device_name;
   std::string path;
+  std::string checkpoint;
   std::string size = "small";
   std::string dtype = "f32";
   int steps = 300;
@@ -100,6 +106,7 @@ int main(int argc, char** argv) try {
       ->check(CLI::IsMember({"f32", "bf16", "f16", "float32", "bfloat16", "float16"}))
       ->capture_default_str();
   app.add_option("--sample", sample, "Bytes to write at the end")->check(CLI::Range(0, 1000000))->capture_default_str();
+  app.add_option("--checkpoint", checkpoint, "A file that is written now and then and on Ctrl-C, and gone on from");
   app.add_option("--seed", seed, "Of the weights, the batches and the sample")->capture_default_str();
   CLI11_PARSE(app, argc, argv);
 
@@ -112,7 +119,7 @@ int main(int argc, char** argv) try {
   manual_seed(seed);
   const gpt::Config& config = sizes.at(size);
   gpt::Model model(config);
-  train(model, config, bytes, steps, dtypes.at(dtype));
+  if (steps > 0 && !train(model, config, bytes, steps, dtypes.at(dtype), checkpoint)) return interrupted_status;
   const std::int64_t window = std::min(gpt::small.context, std::ssize(text) - 1);
   std::printf("sample:\n%s\n", printable(write(model, text.substr(0, 1), window, sample)).c_str());
 } catch (const std::exception& error) {

@@ -10,6 +10,13 @@ nanobind_add_module(frit_python NB_SUPPRESS_WARNINGS ${bindings})
 set_target_properties(frit_python PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${package})
 target_link_libraries(frit_python PRIVATE frit::frit dlpack::dlpack)
 
+# A module of its own, so that importing frit does not load libcurl.
+if(FRIT_BUILD_HUB)
+  nanobind_add_module(frit_python_hub NB_SUPPRESS_WARNINGS bindings/hub/module.cpp)
+  set_target_properties(frit_python_hub PROPERTIES OUTPUT_NAME _hub LIBRARY_OUTPUT_DIRECTORY ${package})
+  target_link_libraries(frit_python_hub PRIVATE frit::hub)
+endif()
+
 file(GLOB_RECURSE files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/frit frit/*.py frit/*.pyi frit/py.typed)
 foreach(file IN LISTS files)
   add_custom_command(

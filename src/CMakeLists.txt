@@ -12,6 +12,7 @@ find_path(FRIT_WGPU_INCLUDE_DIR wgpu.h PATH_SUFFIXES webgpu REQUIRED)
 include(${PROJECT_SOURCE_DIR}/cmake/find_cuda_headers.cmake)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+list(FILTER sources EXCLUDE REGEX "/src/hub/[^/]*$")
 if(FRIT_CUDA AND cuda_headers_found)
   list(FILTER sources EXCLUDE REGEX "/cuda_absent\\.cpp$")
   # Searched last, since they may be the system's own folders, whose C library must not hide the compiler's.
@@ -41,4 +42,8 @@ target_link_libraries(frit PRIVATE dlpack::dlpack DNNL::dnnl hwy::hwy hwy::hwy_c
 if(NOT MSVC)
   # Neither flag changes a result; they let loops with comparisons and square roots vectorise.
   target_compile_options(frit PRIVATE -fno-math-errno -fno-trapping-math)
+endif()
+
+if(FRIT_BUILD_HUB)
+  add_subdirectory(hub)
 endif()

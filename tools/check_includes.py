@@ -18,6 +18,8 @@ USES = {
     "backends": ["backends/cpu", "backends/cuda", "backends/webgpu"],
     "ops": ["plan", "autograd", "api"],
     "autograd": ["ops"],
+    "train": ["io", "optim"],
+    "hub": ["core", "api"],
     **{library: ["ops"] + ["random"] * (library != "random") for library in LIBRARIES},
 }
 # The public headers that know nothing of tensors belong to core; the others are "api".

@@ -48,17 +48,25 @@ class FRIT_API Optimizer {
   /// or meets a bad index, the parameters and the optimizer stay as they were.
   void step() { step_unless({}); }
   /// `step`, which changes nothing if the zero-rank bool tensor `skip` is true. The device decides, so nothing waits.
-  void step_unless(const Tensor& skip);
+  virtual void step_unless(const Tensor& skip);
 
   /// Adds parameters; settings that the group leaves out are the optimizer's.
   void add_param_group(ParamGroup group);
   [[nodiscard]] std::vector<ParamGroup>& param_groups() { return groups_; }
+  [[nodiscard]] const std::vector<ParamGroup>& param_groups() const { return groups_; }
   /// The first group's learning rate.
   [[nodiscard]] double lr() const;
   /// Sets every group's learning rate.
   void set_lr(double rate);
   /// What is kept for a parameter, with its count of steps as "step"; empty before its first step.
   [[nodiscard]] StateDict state(const Parameter& parameter) const;
+
+  /// A snapshot of what is kept and of the groups' settings, ready for `save`. The keys are the paths into PyTorch's
+  /// nested form, such as "state.0.exp_avg" and "param_groups.0.lr".
+  [[nodiscard]] virtual StateDict state_dict() const;
+  /// Takes the state of an optimizer of this kind, whose parameters were listed in the same order. A mismatch raises an
+  /// error that lists every bad key, and changes nothing.
+  virtual void load_state_dict(const StateDict& state);
 
  protected:
   Optimizer(std::vector<Parameter> params, Hyperparameters defaults);
@@ -161,6 +169,25 @@ struct AdamWOptions {
 class FRIT_API AdamW : public Optimizer {
  public:
   explicit AdamW(std::vector<Parameter> params, const AdamWOptions& options = {});
+
+ protected:
+  void update(Update& update, const Hyperparameters& options) override;
+};
+
+struct RMSpropOptions {
+  double lr = 1e-2;
+  double alpha = 0.99;
+  double eps = 1e-8;
+  double weight_decay = 0;
+  double momentum = 0;
+  bool centered = false;
+  bool maximize = false;
+};
+
+/// Divides each gradient by the root of its running mean square or, if `centered`, of its running variance.
+class FRIT_API RMSprop : public Optimizer {
+ public:
+  explicit RMSprop(std::vector<Parameter> params, const RMSpropOptions& options = {});
 
  protected:
   void update(Update& update, const Hyperparameters& options) override;

@@ -8,6 +8,7 @@
 using namespace frit;
 
 void bind_optimizers(nb::module_& m);
+void bind_trainer(nb::module_& m);
 void bind_weights(nb::module_& m);
 
 namespace {
@@ -111,6 +112,7 @@ void bind_data(nb::module_& m) {
 void bind_training(nb::module_& m) {
   bind_cells(m);
   bind_optimizers(m);
+  bind_trainer(m);
   bind_weights(m);
   bind_gradient_tools(m);
   bind_profile(m);

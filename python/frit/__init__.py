@@ -8,6 +8,7 @@ from math import pi as pi
 from . import amp as amp
 from . import autograd as autograd
 from . import data as data
+from . import hub as hub
 from . import nn as nn
 from . import optim as optim
 from . import random as random
@@ -24,6 +25,7 @@ from ._inspection import *
 from ._io import *
 from ._manipulation import *
 from ._methods import ValuesAndIndices as ValuesAndIndices
+from ._monitoring import *
 from ._products import *
 from ._profile import *
 from ._reduction import *
@@ -32,6 +34,7 @@ from ._sorting import *
 from ._statistics import *
 from ._tensor import API_VERSIONS as _API_VERSIONS
 from ._tensor import Tensor as Tensor
+from ._trainer import *
 from .autograd import checkpoint as checkpoint
 from .autograd import grad as grad
 from .autograd import gradcheck as gradcheck

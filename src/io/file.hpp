@@ -15,6 +15,9 @@ using os::FileHandle;
 
 std::string quoted(const std::filesystem::path& path);
 
+// Raises unless `name` is valid UTF-8. The message starts with `what`.
+void require_utf8(std::string_view what, std::string_view name);
+
 // Makes the folder and those above it, if they are missing.
 void make_folder(std::string_view op, const std::filesystem::path& folder);
 

@@ -56,6 +56,14 @@ bool is_too_deep(std::string_view source) {
 
 namespace io {
 
+void require_utf8(std::string_view what, std::string_view name) {
+  try {
+    static_cast<void>(json(name).dump());
+  } catch (const json::exception&) {
+    fail<ValueError>(what, " is not valid UTF-8");
+  }
+}
+
 json parse_json_object(const MappedInput& file, std::string_view what, std::span<const std::byte> source) {
   const std::string_view letters(reinterpret_cast<const char*>(source.data()), source.size());
   if (letters.size() > max_header_bytes) file.refuse(what, " is over 100 MB");

@@ -8,6 +8,7 @@
 #include "frit/optim.hpp"
 #include "ops/formula_op.hpp"
 #include "ops/runtime.hpp"
+#include "optim/state.hpp"
 #include "plan/evaluate.hpp"
 
 namespace frit::optim {
@@ -141,7 +142,8 @@ void Optimizer::add_param_group(ParamGroup group) {
       fail<ValueError>("optimizer: a parameter of shape ", parameter.shape(), " is listed twice");
   }
   for (const auto& [name, value] : group.options) {
-    if (!defaults_.contains(name)) fail<ValueError>("optimizer: it has no setting '", name, "'");
+    if (!defaults_.contains(name) && name != initial_rate)
+      fail<ValueError>("optimizer: it has no setting '", name, "'");
   }
   group.options.insert(defaults_.begin(), defaults_.end());
   groups_.push_back(std::move(group));

@@ -1,4 +1,4 @@
-// The arithmetic of SGD and Adam.
+// The arithmetic of SGD, Adam and RMSprop.
 #include <cmath>
 #include <limits>
 
@@ -48,9 +48,17 @@ Tensor descent_gradient(const Optimizer::Update& update, const Hyperparameters& 
   return weight_decay != 0 ? plus_scaled(gradient, update.value, weight_decay) : gradient;
 }
 
+Tensor running_mean(const Tensor& mean, const Tensor& gradient, double kept) {
+  static const FormulaOp op("moment", Accepts::Floats, "m, g, rate", "m + (g - m) * rate");
+  return op(mean, gradient, 1 - kept);
+}
+
+Tensor running_square(const Tensor& squares, const Tensor& gradient, double kept) {
+  static const FormulaOp op("moment", Accepts::Floats, "v, g, kept, rate", "v * kept + g * g * rate");
+  return op(squares, gradient, kept, 1 - kept);
+}
+
 void adam(Optimizer::Update& update, const Hyperparameters& options, bool decoupled) {
-  static const FormulaOp first_moment("adam", Accepts::Floats, "m, g, rate", "m + (g - m) * rate");
-  static const FormulaOp second_moment("adam", Accepts::Floats, "v, g, beta, rate", "v * beta + g * g * rate");
   // 1 - beta^t is -expm1(t log(beta)), which stays accurate in float32 when beta is near 1.
   static const FormulaOp moved(
       "adam", Accepts::Floats, "p, m, v, t, kept, lr, log_beta1, log_beta2, eps",
@@ -62,8 +70,8 @@ void adam(Optimizer::Update& update, const Hyperparameters& options, bool decoup
   const Tensor gradient = descent_gradient(update, options, decoupled ? 0 : decay);
   Tensor& mean = update.state("exp_avg");
   Tensor* squares = &update.state("exp_avg_sq");
-  mean = first_moment(mean, gradient, 1 - beta1);
-  *squares = second_moment(*squares, gradient, beta2, 1 - beta2);
+  mean = running_mean(mean, gradient, beta1);
+  *squares = running_square(*squares, gradient, beta2);
   if (setting(options, "amsgrad") != 0) {
     Tensor& largest = update.state("max_exp_avg_sq");
     largest = maximum(largest, *squares);
@@ -105,5 +113,39 @@ void Adam::update(Update& update, const Hyperparameters& options) { adam(update,
 AdamW::AdamW(std::vector<Parameter> params, const AdamWOptions& options)
     : Optimizer(std::move(params), adam_settings(options)) {}
 void AdamW::update(Update& update, const Hyperparameters& options) { adam(update, options, true); }
+
+RMSprop::RMSprop(std::vector<Parameter> params, const RMSpropOptions& options)
+    : Optimizer(std::move(params), checked({{"lr", options.lr},
+                                            {"alpha", options.alpha},
+                                            {"eps", options.eps},
+                                            {"weight_decay", options.weight_decay},
+                                            {"momentum", options.momentum},
+                                            {"centered", options.centered},
+                                            {"maximize", options.maximize}})) {}
+
+void RMSprop::update(Update& update, const Hyperparameters& options) {
+  static const FormulaOp plain("rmsprop", Accepts::Floats, "g, v, eps", "g / (sqrt(v) + eps)");
+  // Rounding can take a steady gradient's variance below zero, and its root would be NaN.
+  static const FormulaOp centered("rmsprop", Accepts::Floats, "g, v, m, eps",
+                                  "g / (sqrt(maximum(v - m * m, 0)) + eps)");
+  const double alpha = setting(options, "alpha");
+  const double eps = setting(options, "eps");
+  const Tensor gradient = descent_gradient(update, options, setting(options, "weight_decay"));
+  Tensor& squares = update.state("square_avg");
+  squares = running_square(squares, gradient, alpha);
+  Tensor direction;
+  if (setting(options, "centered") != 0) {
+    Tensor& mean = update.state("grad_avg");
+    mean = running_mean(mean, gradient, alpha);
+    direction = centered(gradient, squares, mean, eps);
+  } else {
+    direction = plain(gradient, squares, eps);
+  }
+  if (const double momentum = setting(options, "momentum"); momentum != 0) {
+    Tensor& velocity = update.state("momentum_buffer");
+    direction = velocity = plus_scaled(direction, velocity, momentum);
+  }
+  update.value = plus_scaled(update.value, direction, -setting(options, "lr"));
+}
 
 }  // namespace frit::optim

@@ -4,6 +4,7 @@ import gzip
 import os
 import pty
 import re
+import signal
 import subprocess
 from pathlib import Path
 
@@ -56,6 +57,28 @@ def test_example_reads_unpacked_files_and_draws_a_bar_on_a_terminal(device, tmp_
 def test_example_reports_bad_input(arguments, message):
     done = run("train_cnn", *arguments)
     assert done.returncode > 0 and message in done.stderr
+
+
+@pytest.mark.parametrize(
+    "command", [["train_cnn", "--epochs", "2"], ["train_gpt", "--steps", "12", "--sample", "20"]], ids=lambda c: c[0]
+)
+def test_ctrl_c_saves_and_the_run_goes_on_to_the_same_end(command, tmp_path):
+    options = dict(cwd=tmp_path, env=os.environ | {"FRIT_DETERMINISTIC": "1"}, stdout=subprocess.PIPE)
+    (tmp_path / "text").write_text("a short text")
+    for packed in SAMPLE.glob("*.gz"):
+        data = gzip.decompress(packed.read_bytes())
+        size = 16 + 1000 * 784 if "images" in packed.name else 1008
+        (tmp_path / packed.stem).write_bytes(data[:4] + (1000).to_bytes(4) + data[8:size])
+    command = [*command, "--device", "cpu", *(["--data", "."] if command[0] == "train_cnn" else ["--text", "text"])]
+    with subprocess.Popen(command, text=True, **options) as process:
+        assert any("loss" in line for line in process.stdout)
+        process.send_signal(signal.SIGINT)
+        advice = process.stdout.read()
+    assert process.returncode == 130
+    saved = re.search(r"stopped and saved.* --checkpoint (\S+)", advice)[1]
+    resumed, whole = (run(*command, "--checkpoint", name, **options) for name in (saved, "whole"))
+    assert 0 < resumed.stdout.count("loss") < whole.stdout.count("loss")
+    assert (tmp_path / saved).read_bytes() == (tmp_path / "whole").read_bytes()
 
 
 def test_gpt_example_learns_any_bytes_and_prints_text(tmp_path):

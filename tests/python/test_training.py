@@ -65,6 +65,8 @@ OPTIMIZERS = [
     ("SGD", {"lr": 0.1, "momentum": 0.8, "nesterov": True, "maximize": True}),
     ("Adam", {}),
     ("Adam", {"lr": 0.1, "betas": (0.0, 0.5), "weight_decay": 0.2, "amsgrad": True}),
+    ("RMSprop", {}),
+    ("RMSprop", {"alpha": 0.8, "eps": 0.01, "weight_decay": 0.1, "momentum": 0.7, "centered": True, "maximize": True}),
     ("AdamW", {"lr": 0.05}),
     ("AdamW", {"lr": 0.05, "eps": 0.1, "weight_decay": 0.5, "maximize": True}),
 ]

@@ -1,0 +1,6 @@
+"""Optimizers and schedules, with PyTorch's arguments, defaults and arithmetic."""
+
+from . import lr_scheduler
+from ._optimizers import SGD, Adam, AdamW, Optimizer, RMSprop
+
+__all__ = ["SGD", "Adam", "AdamW", "Optimizer", "RMSprop", "lr_scheduler"]

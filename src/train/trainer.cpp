@@ -1,0 +1,444 @@
+#include "frit/trainer.hpp"
+
+#include <atomic>
+#include <cmath>
+
+#include "core/control_characters.hpp"
+#include "core/dtype.hpp"
+#include "frit/autocast.hpp"
+#include "frit/autograd.hpp"
+#include "frit/distributions.hpp"
+#include "frit/io.hpp"
+#include "frit/ops/elementwise.hpp"
+#include "frit/progress.hpp"
+#include "frit/runtime.hpp"
+#include "frit/tensorboard.hpp"
+#include "io/file.hpp"
+#include "train/checkpoint.hpp"
+#include "train/figures.hpp"
+
+namespace frit {
+namespace {
+
+namespace fs = std::filesystem;
+using data::DataLoader;
+using train::Position;
+
+// Sums in float32 move to the host's doubles before they lose digits.
+constexpr std::int64_t most_unread_batches = 1000;
+
+optim::ReduceLROnPlateau* as_plateau(optim::LRScheduler* scheduler) {
+  return dynamic_cast<optim::ReduceLROnPlateau*>(scheduler);
+}
+
+void check_options(const TrainerOptions& options, const optim::Optimizer& optimizer) {
+  const auto require = [](std::string_view name, double value, double least) {
+    if (!(value >= least)) fail<ValueError>("Trainer: ", name, " is ", value, ", but must be ", least, " or more");
+  };
+  require("epochs", options.epochs, 0);
+  require("accumulate", options.accumulate, 1);
+  require("max_grad_norm", options.max_grad_norm.value_or(0), 0);
+  require("min_delta", options.min_delta, 0);
+  require("patience", options.patience.value_or(1), 1);
+  require("checkpoint_every", options.checkpoint_every, 0);
+  require("log_every", options.log_every, 1);
+  if (options.autocast && options.autocast != float16 && options.autocast != bfloat16)
+    fail<DTypeError>("Trainer: autocast takes bfloat16 or float16, not ", *options.autocast);
+  if (options.checkpoint_every > 0 && options.checkpoint.empty())
+    fail<ValueError>("Trainer: checkpoint_every needs a file as checkpoint");
+  if (!options.checkpoint.empty() && options.checkpoint.lexically_normal() == options.best_weights.lexically_normal())
+    fail<ValueError>("Trainer: checkpoint and best_weights are the same file");
+  for (const optim::LRScheduler* scheduler : {options.step_scheduler, options.epoch_scheduler}) {
+    if (scheduler != nullptr && &scheduler->optimizer() != &optimizer)
+      fail<ValueError>("Trainer: a schedule belongs to another optimizer");
+  }
+  if (as_plateau(options.step_scheduler) != nullptr)
+    fail<ValueError>("Trainer: ReduceLROnPlateau judges epochs; pass it as epoch_scheduler");
+  if (const auto* plateau = as_plateau(options.epoch_scheduler); plateau != nullptr && plateau->mode() != options.mode)
+    fail<ValueError>("Trainer: its mode and that of ReduceLROnPlateau differ, but both judge the monitored metric");
+}
+
+// A file that cannot be written is an error now, not after the first epoch.
+void check_writable(const fs::path& path) {
+  if (path.empty()) return;
+  io::make_folder("Trainer", path.parent_path());
+  const io::ReplacedFile trial("Trainer", path);
+}
+
+double weight_of(const BatchLoss& result, const data::Batch& batch) {
+  if (!result.loss.defined() || result.loss.numel() != 1 || !is_floating(result.loss.dtype()))
+    fail<ValueError>("Trainer: the loss must be one floating-point number, the mean over the batch");
+  const bool has_examples = batch.inputs.defined() && batch.inputs.ndim() > 0;
+  const double weight = result.weight.value_or(has_examples ? static_cast<double>(batch.inputs.size(0)) : 1);
+  if (!(weight > 0) || std::isinf(weight))
+    fail<ValueError>("Trainer: a batch has the weight ", weight, ", which is not a positive number");
+  return weight;
+}
+
+// While it lives, a model is in evaluation mode. Then each module has its own mode back, so frozen norms stay frozen.
+class EvaluationMode final : nn::MemberVisitor {
+ public:
+  explicit EvaluationMode(nn::Module& model) {
+    visit("", model);
+    model.eval();
+  }
+  ~EvaluationMode() override {
+    for (const auto& [module, was_training] : modes_) module->train(was_training);
+  }
+
+ private:
+  void visit(std::string_view, Parameter&) override {}
+  void visit(std::string_view, nn::Buffer&) override {}
+  void visit(std::string_view, nn::Module& module) override {
+    modes_.emplace_back(&module, module.training());
+    module.visit_members(*this);
+  }
+
+  std::vector<std::pair<nn::Module*, bool>> modes_;  // Parents first.
+};
+
+// The rest of an epoch's batches, or empty ones if there is no loader.
+class Batches {
+ public:
+  Batches(DataLoader* loader, const std::optional<data::LoaderState>& start, std::int64_t first) {
+    if (loader == nullptr) return;
+    if (start) loader->resume({start->seed, start->epoch, first});
+    position_ = loader->begin();
+  }
+
+  data::Batch next() {
+    if (!position_) return {};
+    data::Batch batch = **position_;
+    ++*position_;
+    return batch;
+  }
+
+ private:
+  std::optional<DataLoader::Iterator> position_;
+};
+
+}  // namespace
+
+class Trainer::Loop {
+ public:
+  Loop(std::function<BatchLoss(const data::Batch&)> loss, nn::Module& model, optim::Optimizer& optimizer,
+       TrainerOptions options)
+      : loss_(std::move(loss)),
+        options_(std::move(options)),
+        run_{&model, &optimizer, options_.step_scheduler, options_.epoch_scheduler} {
+    check_options(options_, optimizer);
+    if (options_.autocast == float16) run_.scaler.emplace();
+  }
+
+  FitResult fit(DataLoader* training, std::int64_t batches, DataLoader* validation) {
+    if (std::exchange(is_fitting_, true)) fail<ValueError>("Trainer: fit is running already");
+    const std::unique_ptr<Loop, void (*)(Loop*)> at_exit(this, [](Loop* loop) { loop->leave_fit(); });
+    prepare(training, batches, validation);
+    const GradMode gradients(true);
+    if (!run_.model->training()) run_.model->train();
+    bool interrupted = false;
+    while (here().epoch() < options_.epochs && !is_out_of_patience() && !interrupted) {
+      interrupted = !train_epoch(training) || !finish_epoch(validation);
+      write_checkpoint();
+    }
+    return {.history = here().history,
+            .best_epoch = best_epoch_,
+            .steps = here().step,
+            .stopped_early = is_out_of_patience() && here().epoch() < options_.epochs,
+            .interrupted = interrupted};
+  }
+
+  // Nothing if it is `stoppable`, and has been stopped.
+  std::optional<Metrics> evaluate(DataLoader& loader, const std::optional<data::LoaderState>& start, bool stoppable) {
+    const std::int64_t count = loader.size();
+    if (count == 0) fail<ValueError>("Trainer: the loader to evaluate on has no batches");
+    const EvaluationMode mode(*run_.model);
+    const NoGrad guard;
+    ProgressBar bar("validation", count, {.unit = "batches", .enabled = options_.progress});
+    Batches batches(&loader, start, 0);
+    train::Meter meter;
+    train::Totals totals;
+    for (std::int64_t done = 1; done <= count; ++done) {
+      if (stoppable && stop_requested) return std::nullopt;
+      forward(batches.next(), meter);
+      eval();
+      if (done % most_unread_batches == 0 || done == count) totals.add(meter.read());
+      bar.update(done);
+    }
+    return totals.means();
+  }
+
+  void save(const fs::path& path) const { train::save_checkpoint(run_, path); }
+
+  void load(const fs::path& path) {
+    if (is_fitting_) fail<ValueError>("Trainer: a checkpoint cannot be loaded while fit is running");
+    train::load_checkpoint(run_, path, [](const Position&) {});
+    has_started_ = true;
+  }
+
+  std::atomic<bool> stop_requested = false;
+  static_assert(std::atomic<bool>::is_always_lock_free);
+
+ private:
+  Position& here() { return run_.position; }
+
+  void leave_fit() {
+    is_fitting_ = false;
+    stop_requested = false;
+    events_.reset();
+  }
+
+  void prepare(DataLoader* training, std::int64_t batches, DataLoader* validation) {
+    if (batches < 1) fail<ValueError>("Trainer: there are no batches to train on");
+    if (validation != nullptr && validation->size() == 0)
+      fail<ValueError>("Trainer: there are no batches to validate on");
+    monitor_ = !options_.monitor.empty() ? options_.monitor : validation != nullptr ? "val_loss" : "loss";
+    if (validation == nullptr && monitor_.starts_with("val_"))
+      fail<ValueError>("Trainer: it monitors '", without_controls(monitor_), "', but fit has no validation loader");
+    check_writable(options_.checkpoint);
+    check_writable(options_.best_weights);
+    const auto check_epoch = [&](const Position& position) {
+      if (position.batches == 0 || (position.batches == batches && position.accumulate == options_.accumulate)) return;
+      fail<ValueError>("the run so far had ", position.batches, " batches in an epoch and ", position.accumulate,
+                       " in a step, not ", batches, " and ", options_.accumulate);
+    };
+    std::error_code unreadable;
+    if (!has_started_ && !options_.checkpoint.empty() && (fs::exists(options_.checkpoint, unreadable) || unreadable))
+      train::load_checkpoint(run_, options_.checkpoint, check_epoch);
+    check_epoch(here());
+    has_started_ = true;
+    here().batches = batches;
+    here().accumulate = options_.accumulate;
+    if (training != nullptr && !here().training) here().training = training->state();
+    if (validation != nullptr && !here().validation) here().validation = validation->state();
+    best_epoch_.reset();
+    for (std::int64_t epoch = 1; epoch <= here().epoch(); ++epoch) rank(epoch);
+    if (!options_.log_dir.empty()) events_.emplace(options_.log_dir, SummaryWriterOptions{here().step + 1});
+  }
+
+  // The loss and the batch's weight.
+  std::pair<Tensor, double> forward(const data::Batch& batch, train::Meter& meter) {
+    const BatchLoss result = [&] {
+      const Autocast precision(options_.autocast);
+      return loss_(batch);
+    }();
+    const double weight = weight_of(result, batch);
+    meter.add(result, weight);
+    return {result.loss, weight};
+  }
+
+  [[nodiscard]] std::vector<Parameter> parameters() const {
+    std::vector<Parameter> all;
+    for (const optim::ParamGroup& group : run_.optimizer->param_groups())
+      all.insert(all.end(), group.params.begin(), group.params.end());
+    return all;
+  }
+
+  // Leaves the gradients of the weighted mean over `count` batches.
+  void accumulate(Batches& batches, std::int64_t count) {
+    run_.optimizer->zero_grad();
+    double expected = 0;  // The total weight, if all batches are like the first.
+    double total = 0;
+    for (std::int64_t i = 0; i < count; ++i) {
+      if (i > 0) eval();
+      auto [loss, weight] = forward(batches.next(), here().unread);
+      if (i == 0) expected = weight * static_cast<double>(count);
+      total += weight;
+      if (count > 1) loss = loss * (weight / expected);
+      (run_.scaler ? run_.scaler->scale(loss) : loss).backward();
+    }
+    if (total == expected) return;
+    for (const Parameter& parameter : parameters()) {
+      if (const Tensor gradient = parameter.grad(); gradient.defined())
+        parameter.set_grad(gradient * (expected / total));
+    }
+  }
+
+  void step() {
+    optim::Optimizer& optimizer = *run_.optimizer;
+    // A copy, so that a step that raises does not leave the scaler believing that it has unscaled.
+    std::optional<optim::GradScaler> scaler = run_.scaler;
+    if (scaler) scaler->unscale(optimizer);
+    if (options_.max_grad_norm) optim::clip_grad_norm(parameters(), *options_.max_grad_norm);
+    if (has_rate()) here().last_rate = optimizer.lr();
+    if (scaler) {
+      scaler->step(optimizer);
+      scaler->update();
+      run_.scaler = std::move(scaler);
+    } else {
+      optimizer.step();
+    }
+    if (run_.step_scheduler != nullptr) run_.step_scheduler->step();
+  }
+
+  // False if it has been stopped.
+  bool train_epoch(DataLoader* loader) {
+    Position& position = here();
+    if (position.batch == position.batches) return true;
+    if (stop_requested) return false;
+    ProgressBar bar(text("epoch ", position.epoch() + 1, "/", options_.epochs), position.batches,
+                    {.unit = "batches", .initial = position.batch, .enabled = options_.progress});
+    Batches batches(loader, position.training, position.batch);
+    while (true) {
+      const std::int64_t count = std::min(options_.accumulate, position.batches - position.batch);
+      const train::Meter before = position.unread;
+      try {
+        accumulate(batches, count);
+        step();
+      } catch (...) {
+        position.unread = before;  // Another `fit` repeats these batches.
+        throw;
+      }
+      position.batch += count;
+      ++position.step;
+      const bool is_last = position.batch == position.batches;
+      const bool ends_run = is_last && position.epoch() + 1 == options_.epochs;
+      const bool logs = position.step % options_.log_every == 0 || position.step == 1 || ends_run;
+      if (logs || is_last || position.step % most_unread_batches == 0) read_metrics();
+      if (logs) log(bar);
+      bar.update(position.batch);
+      if (is_last) return true;
+      if (stop_requested) return false;
+      if (options_.checkpoint_every > 0 && position.step % options_.checkpoint_every == 0) write_checkpoint();
+    }
+  }
+
+  void read_metrics() {
+    const train::Totals totals = here().unread.read();
+    here().since_log.add(totals);
+    here().since_epoch.add(totals);
+  }
+
+  [[nodiscard]] bool has_rate() const {
+    const auto& groups = run_.optimizer->param_groups();
+    return !groups.empty() && groups[0].options.contains("lr");
+  }
+
+  Metrics with_rate(Metrics metrics) {
+    if (has_rate()) metrics["lr"] = here().last_rate;
+    return metrics;
+  }
+
+  void write_events(std::string_view section, const Metrics& metrics) {
+    if (!events_) return;
+    for (const auto& [name, value] : metrics) events_->add_scalar(text(section, "/", name), value, here().step);
+  }
+
+  void log(ProgressBar& bar) {
+    const Metrics metrics = with_rate(std::exchange(here().since_log, {}).means());
+    write_events("step", metrics);
+    bar.set_note("loss " + train::rounded(metrics.at("loss"), 4));
+    if (!options_.on_log) return;
+    bar.clear();
+    options_.on_log({here().epoch() + 1, here().step, metrics});
+  }
+
+  // Runs `work`, which leaves the run fit to be saved, and keeps the epoch's training if it raises.
+  template <class Work>
+  auto saving_on_error(Work work) {
+    try {
+      return work();
+    } catch (const DeviceLost&) {
+      throw;
+    } catch (...) {
+      write_checkpoint();
+      throw;
+    }
+  }
+
+  // Nothing if it has been stopped.
+  std::optional<Metrics> epoch_metrics(DataLoader* validation) {
+    Metrics metrics = with_rate(here().since_epoch.means());
+    if (validation != nullptr) {
+      const random::Generator::State before = random::Generator().state();
+      const std::optional<Metrics> found = evaluate(*validation, here().validation, true);
+      if (!found) {
+        random::Generator().set_state(before);  // The next `fit` repeats the validation.
+        return std::nullopt;
+      }
+      for (const auto& [name, value] : *found) metrics["val_" + name] = value;
+    }
+    if (metrics.contains(monitor_)) return metrics;
+    std::string names;
+    for (const auto& [name, value] : metrics) append_item(names, name);
+    fail<ValueError>(without_controls(text("Trainer: it monitors '", monitor_, "', but the metrics are ", names)));
+  }
+
+  // False if it has been stopped.
+  bool finish_epoch(DataLoader* validation) {
+    const std::optional<Metrics> metrics = saving_on_error([&] { return epoch_metrics(validation); });
+    if (!metrics) return false;
+    const double score = metrics->at(monitor_);
+    // Before the checkpoint, which would otherwise name a best epoch that no file holds.
+    if (!options_.best_weights.empty() && is_better(score)) frit::save(run_.model->state_dict(), options_.best_weights);
+    write_events("epoch", *metrics);
+    if (optim::ReduceLROnPlateau* plateau = as_plateau(run_.epoch_scheduler)) {
+      plateau->step(score);
+    } else if (run_.epoch_scheduler != nullptr) {
+      run_.epoch_scheduler->step();
+    }
+    Position& position = here();
+    position.history.push_back(*metrics);
+    position.batch = 0;
+    position.since_epoch = {};
+    if (position.training) ++position.training->epoch;
+    if (position.validation) ++position.validation->epoch;
+    rank(position.epoch());
+    if (options_.on_epoch) saving_on_error([&] { options_.on_epoch({position.epoch(), position.step, *metrics}); });
+    return true;
+  }
+
+  [[nodiscard]] bool is_better(double score) const {
+    if (!best_epoch_) return !std::isnan(score);
+    const double best = run_.position.history[*best_epoch_ - 1].at(monitor_);
+    return (options_.mode == optim::Mode::Min ? best - score : score - best) > options_.min_delta;
+  }
+
+  void rank(std::int64_t epoch) {
+    const Metrics& metrics = here().history[epoch - 1];
+    if (metrics.contains(monitor_) && is_better(metrics.at(monitor_))) best_epoch_ = epoch;
+  }
+
+  [[nodiscard]] bool is_out_of_patience() const {
+    return options_.patience && run_.position.epoch() - best_epoch_.value_or(0) >= *options_.patience;
+  }
+
+  void write_checkpoint() const {
+    if (!options_.checkpoint.empty()) save(options_.checkpoint);
+  }
+
+  std::function<BatchLoss(const data::Batch&)> loss_;
+  TrainerOptions options_;
+  train::Run run_;
+  std::string monitor_;
+  std::optional<std::int64_t> best_epoch_;  // Follows from the history.
+  std::optional<SummaryWriter> events_;
+  bool has_started_ = false;
+  bool is_fitting_ = false;
+};
+
+Trainer::Trainer(std::function<BatchLoss(const data::Batch&)> loss, nn::Module& model, optim::Optimizer& optimizer,
+                 TrainerOptions options)
+    : loop_(std::make_unique<Loop>(std::move(loss), model, optimizer, std::move(options))) {}
+Trainer::Trainer(Trainer&&) noexcept = default;
+Trainer& Trainer::operator=(Trainer&&) noexcept = default;
+Trainer::~Trainer() = default;
+
+FitResult Trainer::fit(DataLoader& training) { return loop_->fit(&training, training.size(), nullptr); }
+FitResult Trainer::fit(DataLoader& training, DataLoader& validation) {
+  return loop_->fit(&training, training.size(), &validation);
+}
+FitResult Trainer::fit(std::int64_t batches) { return loop_->fit(nullptr, batches, nullptr); }
+FitResult Trainer::fit(std::int64_t batches, DataLoader& validation) {
+  return loop_->fit(nullptr, batches, &validation);
+}
+
+Metrics Trainer::evaluate(DataLoader& loader) {
+  return loop_->evaluate(loader, std::nullopt, false).value_or(Metrics());
+}
+
+void Trainer::stop() noexcept { loop_->stop_requested = true; }
+void Trainer::save_checkpoint(const fs::path& path) const { loop_->save(path); }
+void Trainer::load_checkpoint(const fs::path& path) { loop_->load(path); }
+
+}  // namespace frit
