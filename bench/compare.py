@@ -26,6 +26,7 @@ STEPS = ["cnn", "gpt-small", "gpt2", "gpt2-f32"]
 MEMORY_BOUND = ("softmax", "max-pool", "strided-scale", "chain", "copy", "matmul-row", "conv2d-depthwise")
 UNPAIRED = ["record", "record-grad"]
 NAMES = [*STEPS, *(f"{name}-python" for name in STEPS), *KERNELS, *ARRAYS, *UNPAIRED]
+NAMES.append("jpeg-loader")
 COLUMNS = f"{'':20}{'frit':>18}{'PyTorch':>18}{'ratio':>8}{'compiled':>18}{'ratio':>8}{'GB/s':>8}"
 
 
@@ -68,6 +69,7 @@ def duration(side: dict[str, float] | None) -> str:
 
 def measure(name: str, device: str, peers: dict[str, Side], exchange: Path) -> dict[str, Any]:
     command = [sys.executable, HERE / "python_step.py"] if name.endswith("-python") else ["frit_bench"]
+    command = [sys.executable, HERE / "jpeg_loader.py"] if name == "jpeg-loader" else command
     sides = {"frit": Side(*command, device, name, exchange)}
     for label, peer in peers.items():
         if name not in UNPAIRED and (label == "pytorch" or name in STEPS[:3]):
@@ -108,6 +110,7 @@ def default_names(device: str) -> list[str]:
     unsuited = {"cpu": ("gpt2", "attention-bf16"), "webgpu": ("gpt2-python", "attention-bf16")}.get(
         device.split(":")[0], ()
     )
+    unsuited += ("jpeg-loader",) * (device != "cpu")
     return [name for name in NAMES if not name.startswith(unsuited) and (name != "gpt2" or device.startswith("cuda"))]
 
 

@@ -74,6 +74,10 @@ def prepare_kernel(kernel: Callable[..., Any], saved: dict[str, Any]) -> tuple[A
 
 
 def serve(name: str, path: str, device: str, compiled: bool) -> None:
+    if name == "jpeg-loader":
+        import jpeg_loader_peer  # Only it needs Pillow.
+
+        return jpeg_loader_peer.serve(path)
     torch.backends.cudnn.allow_tf32 = name == "cnn"
     saved = {key: value.to(device, copy=True) for key, value in load_file(path).items()}
     theirs = saved.pop("result")

@@ -7,6 +7,8 @@
 
 using namespace frit;
 
+void bind_data(nb::module_& m);
+
 namespace {
 
 void bind_cells(nb::module_& m) {
@@ -93,35 +95,7 @@ void bind_profile(nb::module_& m) {
       });
 }
 
-void bind_data(nb::module_& m) {
-  using data::DataLoader;
-  nb::class_<DataLoader::Iterator>(m, "Epoch")
-      .def(
-          "next",
-          [](DataLoader::Iterator& position) -> std::optional<std::pair<Tensor, Tensor>> {
-            if (position == DataLoader::end()) return std::nullopt;
-            const data::Batch batch = *position;
-            ++position;
-            return std::pair(batch.inputs, batch.targets);
-          },
-          Waits());
-  nb::class_<DataLoader>(m, "DataLoader")
-      .def(
-          "__init__",
-          [](DataLoader* self, const Tensor& inputs, const Tensor& targets, std::int64_t batch_size, bool shuffle,
-             bool drop_last, std::optional<Device> device, std::optional<std::uint64_t> seed) {
-            new (self) DataLoader({inputs, targets}, {batch_size, shuffle, drop_last, device, seed});
-          },
-          nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none())
-      .def("size", &DataLoader::size)
-      .def("state",
-           [](const DataLoader& loader) {
-             const data::LoaderState state = loader.state();
-             return nb::make_tuple(state.seed, state.epoch, state.batch);
-           })
-      .def("resume", [](DataLoader& loader, std::uint64_t seed, std::int64_t epoch,
-                        std::int64_t batch) { loader.resume({seed, epoch, batch}); })
-      .def("begin", &DataLoader::begin, nb::keep_alive<0, 1>());
+void bind_files(nb::module_& m) {
   m.def("save", &save, Waits()).def("load", &load, Waits()).def("read_idx", &read_idx, Waits());
 }
 
@@ -132,5 +106,6 @@ void bind_training(nb::module_& m) {
   bind_optimizers(m);
   bind_gradient_tools(m);
   bind_profile(m);
+  bind_files(m);
   bind_data(m);
 }

@@ -19,6 +19,7 @@ from ._dtypes import *
 from ._elementwise import *
 from ._errors import *
 from ._exchange import *
+from ._images import *
 from ._indexing import *
 from ._inspection import *
 from ._io import *

@@ -3,10 +3,12 @@
 #include <algorithm>
 #include <cstring>
 
+#include "data/dataset.hpp"
 #include "frit/autocast.hpp"
 #include "frit/autograd.hpp"
 #include "frit/ops/manipulation.hpp"
 #include "frit/settings.hpp"
+#include "kernel/background_upload.hpp"
 #include "ops/creation.hpp"
 #include "random/generator.hpp"
 
@@ -38,13 +40,27 @@ class ExampleScope {
   int threads_ = num_threads();
 };
 
+// A worker has time to wait for a copy that runs beside the device's kernels. A small one is over too soon to matter.
+Tensor copy_to_device(const ops::Blank& batch, Device device, bool on_worker) {
+  constexpr std::int64_t least_background_bytes = 256 << 10;
+  const graph::Node& source = *ops::node_of(batch.tensor);
+  ops::check_placement("DataLoader", device, source.dtype);
+  kernel::Backend& backend = kernel::backend(device);
+  auto* const uploader = dynamic_cast<kernel::BackgroundUploader*>(&backend);
+  if (!on_worker || uploader == nullptr || source.bytes() < least_background_bytes)
+    return ops::upload(batch.data, source.shape, source.dtype, device);
+  kernel::BufferRef buffer = backend.memory().allocate(source.bytes());
+  uploader->upload_in_background(buffer->block(), batch.data, source.bytes());
+  return ops::wrap(graph::make_ready(source.shape, source.dtype, device, std::move(buffer)));
+}
+
 }  // namespace
 
 void Assembly::Column::put(std::int64_t row, const Tensor& value, std::int64_t index) {
   if (!value.defined()) fail<ValueError>("DataLoader: the ", name_, " of example ", index, " is undefined");
   const Kind& kind = kinds_[row] = {value.shape(), value.dtype()};
   const bool dense = is_dense(kind.shape, layout_of(*ops::node_of(value)).strides);
-  const HostView source = host_view(dense ? value : contiguous(value));
+  const ops::HostView source = ops::host_view(dense ? value : contiguous(value));
   std::unique_lock lock(mutex_);
   if (!stacked_) {
     Shape shape{std::ssize(kinds_)};
@@ -68,11 +84,9 @@ void Assembly::Column::check(std::int64_t row, std::int64_t index, std::int64_t 
     fail<DTypeError>(both(), " are ", kinds_[0].dtype, " and ", kinds_[row].dtype, "; convert them to one dtype");
 }
 
-Tensor Assembly::Column::take(Device device) {
-  const Blank stacked = *std::exchange(stacked_, std::nullopt);  // NOLINT(bugprone-unchecked-optional-access)
-  if (device.is_cpu()) return stacked.tensor;
-  ops::check_placement("DataLoader", device, stacked.tensor.dtype());
-  return ops::upload(stacked.data, stacked.tensor.shape(), stacked.tensor.dtype(), device);
+Tensor Assembly::Column::take(const Schedule& schedule) {
+  const ops::Blank stacked = *std::exchange(stacked_, std::nullopt);  // NOLINT(bugprone-unchecked-optional-access)
+  return schedule.device.is_cpu() ? stacked.tensor : copy_to_device(stacked, schedule.device, schedule.has_workers);
 }
 
 Assembly::Assembly(const Schedule& schedule, std::int64_t batch)
@@ -100,7 +114,7 @@ void Assembly::finish() noexcept try {
     for (const Column* column : {&inputs_, &targets_})
       column->check(row, schedule_.index_at(first_position_ + row), schedule_.index_at(first_position_));
   }
-  batch_ = {inputs_.take(schedule_.device), targets_.take(schedule_.device)};
+  batch_ = {inputs_.take(schedule_), targets_.take(schedule_)};
 } catch (...) {
   error_ = std::current_exception();
 }

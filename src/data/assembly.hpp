@@ -3,7 +3,7 @@
 #include <exception>
 #include <mutex>
 
-#include "data/host.hpp"
+#include "ops/host.hpp"
 #include "frit/data.hpp"
 
 namespace frit::data {
@@ -17,6 +17,7 @@ struct Schedule {
   std::int64_t batches = 0;
   std::uint64_t seed = 0;  // Of this epoch's examples.
   Device device;
+  bool has_workers = false;
 
   [[nodiscard]] std::int64_t index_at(std::int64_t position) const {
     return order.empty() ? position : order[position];
@@ -44,7 +45,7 @@ class Assembly {
     void put(std::int64_t row, const Tensor& value, std::int64_t index);
     // Raises if `row` does not stack with the first. The indices are for the message.
     void check(std::int64_t row, std::int64_t index, std::int64_t first_index) const;
-    Tensor take(Device device);
+    Tensor take(const Schedule& schedule);
 
    private:
     struct Kind {
@@ -58,7 +59,7 @@ class Assembly {
     std::vector<Kind> kinds_;
     std::mutex mutex_;
     Kind stacked_kind_;  // That of the row that came first.
-    std::optional<Blank> stacked_;
+    std::optional<ops::Blank> stacked_;
   };
 
   const Schedule& schedule_;

@@ -3,6 +3,7 @@
 #include <numeric>
 #include <random>
 
+#include "data/dataset.hpp"
 #include "data/workers.hpp"
 #include "frit/ops/creation.hpp"
 #include "frit/ops/indexing.hpp"
@@ -70,7 +71,8 @@ class DataLoader::Epoch {
         .batch_size = options.batch_size,
         .batches = count_batches(examples, options),
         .seed = mix(start.seed, start.epoch),
-        .device = device_.value_or(Device())});
+        .device = device_.value_or(Device()),
+        .has_workers = options.num_workers > 0});
     progress_->batches = schedule_->batches;
     if (is_over()) return;
     if (tensors_ != nullptr) {

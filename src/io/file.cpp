@@ -68,6 +68,10 @@ ReplacedFile::~ReplacedFile() {
 
 void ReplacedFile::refuse(std::string_view reason) const { fail<FileError>(context_, reason); }
 
+void ReplacedFile::rewind() {
+  if (!os::seek(file_.get(), 0)) refuse(last_error());
+}
+
 void ReplacedFile::write(const void* source, std::int64_t bytes) {
   if (bytes > 0 && std::fwrite(source, bytes, 1, file_.get()) != 1) refuse(last_error());
 }

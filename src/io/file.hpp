@@ -48,6 +48,8 @@ class ReplacedFile {
   ReplacedFile& operator=(const ReplacedFile&) = delete;
   ~ReplacedFile();
 
+  // Further writes replace the first bytes.
+  void rewind();
   void write(const void* source, std::int64_t bytes);
   void commit();
 

@@ -8,3 +8,17 @@ if(NOT MSVC)
 endif()
 add_test(NAME frit_tests COMMAND frit_tests)
 target_compile_definitions(frit_tests PRIVATE FRIT_SAMPLE_DATA="${PROJECT_SOURCE_DIR}/examples/data/fashion-mnist")
+
+target_sources(frit_tests PRIVATE data_test.cpp)
+set_source_files_properties(data_test.cpp PROPERTIES COMPILE_DEFINITIONS FRIT_TEST_IMAGES="${CMAKE_CURRENT_SOURCE_DIR}/images")
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  include(${PROJECT_SOURCE_DIR}/cmake/instrumented.cmake)
+  # The loader, and all that its threads share: tensors' nodes, the memory pool, generators and the plan cache.
+  frit_add_instrumented(
+    frit_race_tests
+    SOURCES data_test.cpp
+    PATTERN "data/[a-z_]*|graph/[a-z]*|core/ref|kernel/memory|ops/host|plan/evaluate|plan/plan|random/generator"
+    FLAGS -Og -g1 -fsanitize=thread)
+  target_link_libraries(frit_race_tests PRIVATE GTest::gtest_main)
+  add_subdirectory(../fuzz fuzz)
+endif()

@@ -1,7 +1,9 @@
 #include "backends/cuda/backend.hpp"
 
 #include "backends/cuda/compiler.hpp"
+#include "backends/cuda/copy_stream.hpp"
 #include "backends/cuda/executable.hpp"
+#include "kernel/background_upload.hpp"
 
 namespace frit::cuda {
 namespace {
@@ -9,7 +11,7 @@ namespace {
 // A kernel's addresses and arguments have to fit its parameters.
 constexpr kernel::Limits cuda_limits{.max_bindings = 256, .heavy = kernel::HeavyStyle::Library};
 
-class CudaBackend final : public kernel::Backend {
+class CudaBackend final : public kernel::Backend, public kernel::BackgroundUploader {
  public:
   explicit CudaBackend(Device device) : context_(device), gpu_(context_.gpu), memory_(device, memory_source()) {
     const Gpu::Lock lock(gpu_);
@@ -24,6 +26,13 @@ class CudaBackend final : public kernel::Backend {
   void upload(const kernel::Block& target, const void* source, std::int64_t bytes) override {
     const Gpu::Lock lock(gpu_);
     gpu_.upload(target.handle, source, bytes);
+  }
+
+  void upload_in_background(const kernel::Block& target, const void* source, std::int64_t bytes) override {
+    std::unique_lock lock(copy_stream_mutex_);
+    CopyStream& copies = copy_stream_ ? *copy_stream_ : copy_stream_.emplace(gpu_);
+    lock.unlock();
+    copies.upload(target.handle, source, bytes);
   }
 
   void download(void* target, const kernel::Block& source, std::int64_t offset, std::int64_t bytes) override {
@@ -76,6 +85,8 @@ class CudaBackend final : public kernel::Backend {
   Context context_;
   Gpu& gpu_;
   kernel::MemoryPool memory_;
+  std::mutex copy_stream_mutex_;
+  std::optional<CopyStream> copy_stream_;  // Made on first use.
 };
 
 // Everything that stands in the way, or an empty string.

@@ -25,6 +25,7 @@ struct Driver {
   FRIT_FUNCTION(cuCtxPopCurrent);
   FRIT_FUNCTION(cuStreamCreate);
   FRIT_FUNCTION(cuStreamSynchronize);
+  FRIT_FUNCTION(cuStreamWaitEvent);
   FRIT_FUNCTION(cuStreamBeginCapture);
   FRIT_FUNCTION(cuStreamEndCapture);
   FRIT_FUNCTION(cuEventCreate);

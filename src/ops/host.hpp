@@ -4,8 +4,8 @@
 
 #include "ops/record.hpp"
 
-// What loaders and transforms do on the host, between plans.
-namespace frit::data {
+// For readers, loaders and image transforms, which work on host memory between plans.
+namespace frit::ops {
 
 // The elements of a tensor in host memory, where they lie.
 struct HostView {
@@ -25,7 +25,5 @@ struct Blank {
   std::byte* data;
 };
 
-// A number whose every bit depends on all bits of both.
-std::uint64_t mix(std::uint64_t seed, std::uint64_t counter);
 
-}  // namespace frit::data
+}  // namespace frit::ops

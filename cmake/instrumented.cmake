@@ -1,0 +1,15 @@
+# Adds a program that is built only when asked for. It holds the whole library, but only the sources whose paths match
+# PATTERN are compiled again, with FLAGS; the ordinary build gives the other objects.
+function(frit_add_instrumented name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" PATTERN "SOURCES;FLAGS")
+  get_target_property(chosen frit SOURCES)
+  list(FILTER chosen INCLUDE REGEX "/(${arg_PATTERN})\\.cpp$")
+  string(REPLACE "|" "\\.cpp\\.o$|/" objects "/${arg_PATTERN}\\.cpp\\.o$")
+  add_executable(${name} EXCLUDE_FROM_ALL ${arg_SOURCES} ${chosen} "$<FILTER:$<TARGET_OBJECTS:frit>,EXCLUDE,${objects}>")
+  set_target_properties(${name} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+  target_compile_features(${name} PRIVATE cxx_std_20)
+  target_compile_options(${name} PRIVATE ${arg_FLAGS})
+  target_link_options(${name} PRIVATE ${arg_FLAGS})
+  target_include_directories(${name} PRIVATE $<TARGET_PROPERTY:frit,INCLUDE_DIRECTORIES>)
+  target_link_libraries(${name} PRIVATE $<TARGET_PROPERTY:frit,LINK_LIBRARIES>)
+endfunction()

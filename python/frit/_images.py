@@ -1,0 +1,21 @@
+"""Image files."""
+
+from typing import Literal
+
+from . import _core
+from ._arguments import choice
+from ._io import PathLike
+from ._tensor import Tensor, wrap
+
+__all__ = ["read_image"]
+
+type ImageMode = Literal["RGB", "GRAY", "RGBA"]
+
+
+def mode_number(mode: ImageMode) -> int:
+    return choice("mode", mode, ("RGB", "GRAY", "RGBA"), {"L": "GRAY", "RGB_ALPHA": "RGBA"})
+
+
+def read_image(path: PathLike, mode: ImageMode = "RGB", apply_exif_orientation: bool = True) -> Tensor:
+    """Reads a JPEG or PNG file, whatever its name, as uint8 `[channels, height, width]` on the CPU."""
+    return wrap(_core.data.read_image(path, mode_number(mode), apply_exif_orientation))

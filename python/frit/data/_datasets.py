@@ -1,0 +1,179 @@
+"""Examples by their index."""
+
+import functools
+import operator
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, Protocol, Self
+
+from .. import _core, _errors
+from .._handle import raw
+from .._images import ImageMode, mode_number
+from .._io import PathLike
+from .._tensor import Tensor, wrap
+from ._transforms import Transform, native_transform, raw_part
+
+_native = _core.data
+
+
+class Examples(Protocol):
+    """What a loader needs of a dataset. A list of pairs will do."""
+
+    def __len__(self) -> int: ...
+    def __getitem__(self, index: int, /) -> Any: ...
+
+
+class Dataset[Example]:
+    """A base for datasets. `__getitem__` returns `(input, target)`, as tensors, arrays or numbers.
+
+    A loader's workers call it from several threads. What it draws from frit's random functions there depends only on
+    the loader's seed, the epoch and the example's position in it.
+    """
+
+    def __len__(self) -> int:
+        raise NotImplementedError(f"{type(self).__name__} must define __len__")
+
+    def __getitem__(self, index: int) -> Example:
+        raise NotImplementedError(f"{type(self).__name__} must define __getitem__")
+
+
+class TensorDataset(Dataset[tuple[Tensor, Tensor]]):
+    """Examples along the first axis of two tensors. A loader cuts its batches on their device."""
+
+    def __init__(self, inputs: Tensor, targets: Tensor) -> None:
+        self.inputs = inputs
+        self.targets = targets
+
+    def __len__(self) -> int:
+        return len(self.inputs)
+
+    def __getitem__(self, index: int) -> tuple[Tensor, Tensor]:
+        return self.inputs[index], self.targets[index]
+
+
+class Subset(Dataset[Any]):
+    """Some examples of another dataset, such as those for validation."""
+
+    def __init__(self, dataset: Examples, indices: Iterable[int] | Tensor) -> None:
+        self.dataset = dataset
+        self.indices = [operator.index(i) for i in (indices.tolist() if isinstance(indices, Tensor) else indices)]
+
+    def __len__(self) -> int:
+        return len(self.indices)
+
+    def __getitem__(self, index: int) -> Any:
+        return self.dataset[self.indices[index]]
+
+
+class _FromFiles(Dataset[tuple[Tensor, Tensor]]):
+    _dataset: Any
+    _transform: Transform | None
+
+    @property
+    def transform(self) -> Transform | None:
+        return self._transform
+
+    def __len__(self) -> int:
+        return int(self._dataset.size())
+
+    def __getitem__(self, index: int) -> tuple[Tensor, Tensor]:
+        size = self._dataset.size()
+        value, target = self._dataset.get(operator.index(index + size if -size <= index < 0 else index))
+        return wrap(value), wrap(target)
+
+
+class ImageFolder(_FromFiles):
+    """The JPEG and PNG files under `root`, which has one folder for each class, with int64 labels.
+
+    With the `classes` of a training set, a validation set gets the same labels even if it lacks some of them.
+    """
+
+    def __init__(
+        self,
+        root: PathLike,
+        transform: Transform | None = None,
+        *,
+        mode: ImageMode = "RGB",
+        classes: Iterable[str] = (),
+    ) -> None:
+        self.root = Path(root).expanduser()
+        self._transform = transform
+        names = [os.fsencode(name) for name in classes]
+        self._dataset = _native.image_folder(self.root, native_transform(transform), mode_number(mode), names)
+        self.classes = [os.fsdecode(name) for name in _native.classes(self._dataset)]
+        self.class_to_idx = {name: label for label, name in enumerate(self.classes)}
+
+    @functools.cached_property
+    def _samples(self) -> tuple[tuple[str, int], ...]:
+        return tuple((str(path), label) for path, label in _native.samples(self._dataset))
+
+    @property
+    def samples(self) -> tuple[tuple[str, int], ...]:
+        """Each example's path and label."""
+        return self._samples
+
+    @property
+    def targets(self) -> tuple[int, ...]:
+        return tuple(label for _, label in self._samples)
+
+
+class RecordDataset(_FromFiles):
+    """The examples of an `.rrec` file, which is memory-mapped. `transform` is applied to the inputs."""
+
+    def __init__(self, path: PathLike, transform: Transform | None = None) -> None:
+        self._transform = transform
+        self._dataset = _native.record_dataset(path, native_transform(transform))
+
+
+class RecordWriter:
+    """Writes examples to an `.rrec` file. It appears at `finish()`, or when a `with` block ends without an exception."""
+
+    def __init__(self, path: PathLike) -> None:
+        self._writer = _native.RecordWriter(path)
+        self._finished = False
+
+    def append(self, input: Any, target: Any) -> None:
+        """Adds an example of tensors, arrays or numbers, of any shapes and dtypes."""
+        self._writer.append(raw_part(input), raw_part(target))
+
+    def finish(self) -> None:
+        self._writer.finish()
+        self._finished = True
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        if kind is not None:
+            self._writer.discard()
+        elif not self._finished:
+            self.finish()
+
+
+def _load(dataset: Examples, index: int) -> tuple[Any, Any]:
+    try:
+        example = dataset[index]
+        if not isinstance(example, tuple | list) or len(example) != 2:
+            raise _errors.DTypeError(f"DataLoader: an example must be a pair (input, target), not {example!r:.60}")
+        return raw_part(example[0]), raw_part(example[1])
+    except Exception as error:
+        error.add_note(f"while loading example {index} of {type(dataset).__name__}")
+        raise
+
+
+def native_dataset(dataset: Examples) -> Any:
+    """The extension's dataset. It calls back into Python only where the user's code has to run."""
+
+    def inherits(base: type) -> bool:
+        return all(getattr(type(dataset), name) is getattr(base, name) for name in ("__len__", "__getitem__"))
+
+    if not hasattr(dataset, "__len__") or not hasattr(dataset, "__getitem__"):
+        raise _errors.DTypeError(f"DataLoader: a dataset needs __len__ and __getitem__; {type(dataset).__name__} lacks one")
+    if isinstance(dataset, TensorDataset) and inherits(TensorDataset):
+        return _native.tensor_dataset(raw(dataset.inputs), raw(dataset.targets))
+    if isinstance(dataset, Subset) and inherits(Subset):
+        return _native.subset(native_dataset(dataset.dataset), dataset.indices)
+    if isinstance(dataset, _FromFiles) and inherits(_FromFiles):
+        return dataset._dataset
+    return _native.python_dataset(functools.partial(len, dataset), functools.partial(_load, dataset))

@@ -1,0 +1,75 @@
+"""Runs each reader's fuzzer from small valid files. With the default seed and count, every run is the same."""
+
+import argparse
+import gzip
+import struct
+import subprocess
+import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+
+import frit
+
+BUILD = Path(__file__).parents[2] / "build"
+WORDS = {
+    "safetensors": ["dtype", "shape", "data_offsets", "__metadata__", "BOOL", "BF16", "C64", "null", "[]", "{}", "1e9"],
+    "npy": ["descr", "True", "<c16", ">f8", "|b1", "|O", "(0,", "L,"],
+    "npz": [".npy", "__MACOSX/"],
+    "idx": [],
+    "rrec": [],
+    "inspect": [],
+}
+LARGE_NUMBERS = ["4294967296", "9223372036854775807", "18446744073709551615", "-1"]
+
+
+def write_seeds(root):
+    tensors = {"a": frit.arange(6.0).reshape(2, 3), "b": frit.asarray(True), "c": frit.zeros(0, 2, dtype=frit.int16)}
+    frit.save(tensors, root / "safetensors/plain")
+    frit.save(tensors, root / "safetensors/described", metadata={"format": "pt"})
+    np.save(root / "npy/fortran.npy", np.ones((2, 3), ">i4").T)
+    frit.save_npy(tensors["a"], root / "npy/plain")
+    frit.save_npz(tensors, root / "npz/stored")
+    frit.save_npz(tensors, root / "npz/packed", compressed=True)
+    idx = struct.pack(">HBBII6h", 0, 0x0B, 2, 2, 3, *range(6))
+    (root / "idx/plain").write_bytes(idx)
+    (root / "idx/packed").write_bytes(gzip.compress(idx, 0, mtime=0))
+    with frit.data.RecordWriter(root / "rrec/plain") as writer:
+        for tensor in tensors.values():
+            writer.append(tensor, 1)
+    for seed in [*root.glob("*/*"), *(Path(__file__).parents[1] / "cpp/images").iterdir()]:
+        (root / "inspect" / f"{seed.parent.name}-{seed.name}").write_bytes(seed.read_bytes())
+
+
+def fuzz(reader, root, arguments):
+    words = root / f"{reader}.words"
+    words.write_text("".join(f'"{word}"\n' for word in WORDS[reader] + LARGE_NUMBERS))
+    command = [BUILD / "release/bin/frit_fuzz", f"--reader={reader}", f"--input={root / reader}.input", root / reader]
+    command += [f"-seed={arguments.seed}", f"-runs={arguments.runs}", f"-dict={words}", "-reload=0"]
+    # A small file cannot justify a large allocation, even at deflate's best ratio.
+    command += ["-max_len=1024", "-malloc_limit_mb=16", f"-artifact_prefix={BUILD}/fuzz-{reader}-"]
+    done = subprocess.run(command, stderr=subprocess.PIPE, text=True, errors="replace")
+    lines = done.stderr.splitlines()
+    shown = lines[-80:] if done.returncode else [line for line in lines if "DONE" in line]
+    print(f"fuzz {reader}: " + "\n".join(shown), flush=True)
+    return done.returncode == 0
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="./dev fuzz", description=__doc__)
+    parser.add_argument("readers", nargs="*", choices=list(WORDS), help="by default all")
+    parser.add_argument("--runs", type=int, default=30_000, help="inputs for each reader")
+    parser.add_argument("--seed", type=int, default=1, help="0 takes a random one")
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor() as pool:
+        for reader in WORDS:
+            Path(folder, reader).mkdir()
+        write_seeds(Path(folder))
+        passed = list(pool.map(lambda reader: fuzz(reader, Path(folder), arguments), arguments.readers or WORDS))
+    sys.exit(not all(passed))
+
+
+if __name__ == "__main__":
+    main()
