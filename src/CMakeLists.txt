@@ -1,3 +1,5 @@
+# A later package asks for this too. Left to it, the flags would change at the second configure and rebuild everything.
+set(THREADS_PREFER_PTHREAD_FLAG ON)
 find_package(dlpack CONFIG REQUIRED)
 find_package(dnnl CONFIG REQUIRED)
 find_package(hwy CONFIG REQUIRED)

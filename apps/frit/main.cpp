@@ -1,6 +1,7 @@
 #include <CLI/CLI.hpp>
 #include <cstdio>
 #include <frit/device.hpp>
+#include <frit/inspect.hpp>
 
 namespace {
 
@@ -23,6 +24,11 @@ int main(int argc, char** argv) try {
   app.set_version_flag("--version", FRIT_VERSION);
   app.require_subcommand(1);
   app.add_subcommand("devices", "List the devices, and say why a kind is missing")->callback(list_devices);
+  std::string file;
+  app.add_subcommand("inspect", "Describe a file of weights, arrays or records, or an image")
+      ->callback([&] { std::fputs(frit::inspect_file(file).c_str(), stdout); })
+      ->add_option("FILE", file, "safetensors, their index or folder, npy, npz, IDX, rrec, JPEG or PNG")
+      ->required();
   CLI11_PARSE(app, argc, argv);
 } catch (const std::exception& error) {
   std::fprintf(stderr, "frit: %s\n", error.what());

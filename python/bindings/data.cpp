@@ -100,7 +100,8 @@ void bind_transforms(nb::module_& m) {
     return AnyTransform{Resize(size.height, size.width, {static_cast<Interpolation>(filter)})};
   });
   m.def("center_crop", [](const Size2d& size) { return AnyTransform{CenterCrop(size)}; });
-  m.def("random_crop", [](const Size2d& size, std::int64_t padding) { return AnyTransform{RandomCrop(size, {padding})}; });
+  m.def("random_crop",
+        [](const Size2d& size, std::int64_t padding) { return AnyTransform{RandomCrop(size, {padding})}; });
   m.def("random_resized_crop", [](const Size2d& size, Range scale, Range ratio, int filter) {
     return AnyTransform{RandomResizedCrop(
         size, {{scale.first, scale.second}, {ratio.first, ratio.second}, static_cast<Interpolation>(filter)})};
@@ -124,7 +125,8 @@ void bind_datasets(nb::module_& m) {
           },
           Waits());
   m.def("python_dataset", [](const nb::object& size, const nb::object& get) { return make<PythonDataset>(size, get); });
-  m.def("tensor_dataset", [](const Tensor& inputs, const Tensor& targets) { return make<TensorDataset>(inputs, targets); });
+  m.def("tensor_dataset",
+        [](const Tensor& inputs, const Tensor& targets) { return make<TensorDataset>(inputs, targets); });
   m.def("subset", [](const AnyDataset& whole, const std::vector<std::int64_t>& indices) {
     return make<Subset>(whole.dataset, indices);
   });
@@ -135,12 +137,13 @@ void bind_datasets(nb::module_& m) {
       },
       Waits());
   // Names go as bytes, since a folder's need not be UTF-8.
-  m.def("image_folder", [](const Path& root, const AnyTransform& transform, int mode, const std::vector<nb::bytes>& names) {
-    ImageFolderOptions options{transform.transform, static_cast<ImageMode>(mode)};
-    for (const nb::bytes& name : names) options.classes.emplace_back(name.c_str(), name.size());
-    const nb::gil_scoped_release waiting;
-    return make<ImageFolder>(root, std::move(options));
-  });
+  m.def("image_folder",
+        [](const Path& root, const AnyTransform& transform, int mode, const std::vector<nb::bytes>& names) {
+          ImageFolderOptions options{transform.transform, static_cast<ImageMode>(mode)};
+          for (const nb::bytes& name : names) options.classes.emplace_back(name.c_str(), name.size());
+          const nb::gil_scoped_release waiting;
+          return make<ImageFolder>(root, std::move(options));
+        });
   m.def("classes", [](const AnyDataset& folder) {
     nb::list names;
     for (const std::string& name : dynamic_cast<const ImageFolder&>(*folder.dataset).classes())
@@ -170,8 +173,9 @@ void bind_loader(nb::module_& m) {
              const LoaderState state = loader.state();
              return nb::make_tuple(state.seed, state.epoch, state.batch);
            })
-      .def("resume", [](DataLoader& loader, std::uint64_t seed, std::int64_t epoch,
-                        std::int64_t batch) { loader.resume({seed, epoch, batch}); });
+      .def("resume", [](DataLoader& loader, std::uint64_t seed, std::int64_t epoch, std::int64_t batch) {
+        loader.resume({seed, epoch, batch});
+      });
   nb::class_<Epoch>(m, "Epoch")
       .def(nb::init<DataLoader&>())
       .def("close", &Epoch::close)
@@ -212,9 +216,18 @@ void bind_files(nb::module_& m) {
           Waits());
   m.def(
       "read_image",
-      [](const Path& path, int mode, bool upright) { return read_image(path, {static_cast<ImageMode>(mode), upright}); },
+      [](const Path& path, int mode, bool upright) {
+        return read_image(path, {static_cast<ImageMode>(mode), upright});
+      },
       Waits());
-  m.def("inspect_file", &inspect_file, Waits());
+  m.def("inspect_file", [](const Path& path) {
+    std::string description;
+    {
+      const nb::gil_scoped_release waiting;
+      description = inspect_file(path);
+    }
+    return nb::bytes(description.data(), description.size());
+  });
 }
 
 }  // namespace

@@ -102,7 +102,7 @@ bool Assembly::load(std::int64_t row) noexcept try {
   const Example example = schedule_.dataset->get(index);
   inputs_.put(row, example.input, index);
   targets_.put(row, example.target, index);
-return true;
+  return true;
 } catch (...) {
   errors_[row] = std::current_exception();
   return false;

@@ -3,8 +3,8 @@
 #include <exception>
 #include <mutex>
 
-#include "ops/host.hpp"
 #include "frit/data.hpp"
+#include "ops/host.hpp"
 
 namespace frit::data {
 

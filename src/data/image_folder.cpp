@@ -49,7 +49,8 @@ class Finder {
   std::vector<fs::path> images_under(const fs::path& folder) {
     visit(folder);
     std::vector<fs::path> images;
-    for (const auto& [name, found] : std::exchange(by_folder_, {})) images.insert(images.end(), found.begin(), found.end());
+    for (const auto& [name, found] : std::exchange(by_folder_, {}))
+      images.insert(images.end(), found.begin(), found.end());
     return images;
   }
 
@@ -100,7 +101,8 @@ std::vector<ImageFolder::Sample> find_samples(const fs::path& root, std::vector<
   const bool given = !classes.empty();
   std::map<std::string, std::int64_t> labels;
   for (const std::string& name : classes) {
-    if (!labels.emplace(name, std::ssize(labels)).second) fail<ValueError>("ImageFolder: the class '", name, "' is given twice");
+    if (!labels.emplace(name, std::ssize(labels)).second)
+      fail<ValueError>("ImageFolder: the class '", name, "' is given twice");
   }
   Finder finder(root);
   const auto refuse = [&](const fs::path& folder, std::string_view reason) {

@@ -64,15 +64,15 @@ class DataLoader::Epoch {
         batch_(start.batch) {
     const DataLoaderOptions& options = loader.options();
     const std::int64_t examples = loader.dataset().size();
-    schedule_ = std::make_shared<Schedule>(Schedule{
-        .dataset = loader.dataset_,
-        .order = shuffled(options.shuffle ? examples : 0, engine_for(start.seed, start.epoch)),
-        .examples = examples,
-        .batch_size = options.batch_size,
-        .batches = count_batches(examples, options),
-        .seed = mix(start.seed, start.epoch),
-        .device = device_.value_or(Device()),
-        .has_workers = options.num_workers > 0});
+    schedule_ = std::make_shared<Schedule>(
+        Schedule{.dataset = loader.dataset_,
+                 .order = shuffled(options.shuffle ? examples : 0, engine_for(start.seed, start.epoch)),
+                 .examples = examples,
+                 .batch_size = options.batch_size,
+                 .batches = count_batches(examples, options),
+                 .seed = mix(start.seed, start.epoch),
+                 .device = device_.value_or(Device()),
+                 .has_workers = options.num_workers > 0});
     progress_->batches = schedule_->batches;
     if (is_over()) return;
     if (tensors_ != nullptr) {

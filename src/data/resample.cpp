@@ -23,9 +23,12 @@ Taps<double> taps_for(std::int64_t from, std::int64_t to, Interpolation interpol
   const double stretch = std::max(step, 1.0);
   const double reach = (interpolation == Interpolation::Bilinear ? 1 : 2) * stretch;
   const auto centre = [&](std::int64_t position) { return (static_cast<double>(position) + 0.5) * step; };
-  const auto edge = [&](double place) { return std::clamp<std::int64_t>(static_cast<std::int64_t>(place + 0.5), 0, from); };
+  const auto edge = [&](double place) {
+    return std::clamp<std::int64_t>(static_cast<std::int64_t>(place + 0.5), 0, from);
+  };
   Taps<double> taps;
-  for (std::int64_t i = 0; i < to; ++i) taps.count = std::max(taps.count, edge(centre(i) + reach) - edge(centre(i) - reach));
+  for (std::int64_t i = 0; i < to; ++i)
+    taps.count = std::max(taps.count, edge(centre(i) + reach) - edge(centre(i) - reach));
   taps.weights.resize(to * taps.count);
   for (std::int64_t i = 0; i < to; ++i) {
     const std::int64_t begin = edge(centre(i) - reach);
@@ -41,8 +44,9 @@ Taps<double> taps_for(std::int64_t from, std::int64_t to, Interpolation interpol
 
 Taps<std::int32_t> fixed_point(Taps<double> taps) {
   std::vector<std::int32_t> weights(taps.weights.size());
-  std::ranges::transform(taps.weights, weights.begin(),
-                         [](double weight) { return static_cast<std::int32_t>(std::lround(weight * (1 << weight_bits))); });
+  std::ranges::transform(taps.weights, weights.begin(), [](double weight) {
+    return static_cast<std::int32_t>(std::lround(weight * (1 << weight_bits)));
+  });
   return {taps.count, std::move(taps.first), std::move(weights)};
 }
 

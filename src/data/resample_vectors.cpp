@@ -1,7 +1,7 @@
 #include "data/resample.hpp"
 
 // A pixel fills four lanes, so targets beyond AVX2 and NEON would add only build time.
-#define HWY_DISABLED_TARGETS                                                                                 \
+#define HWY_DISABLED_TARGETS                                                                                  \
   (HWY_SSSE3 | HWY_SSE4 | HWY_AVX3 | HWY_AVX3_DL | HWY_AVX3_ZEN4 | HWY_AVX3_SPR | HWY_AVX10_2 | HWY_ALL_SVE | \
    HWY_NEON_BF16 | HWY_RVV)
 #undef HWY_TARGET_INCLUDE
@@ -59,7 +59,8 @@ namespace frit::data {
 HWY_EXPORT(scale_row);
 HWY_EXPORT(sum_rows);
 
-void resample_row(const std::uint8_t* row, std::int64_t channels, const Taps<std::int32_t>& taps, std::uint8_t* target) {
+void resample_row(const std::uint8_t* row, std::int64_t channels, const Taps<std::int32_t>& taps,
+                  std::uint8_t* target) {
   HWY_DYNAMIC_DISPATCH(scale_row)(row, channels, taps, target);
 }
 

@@ -39,7 +39,8 @@ bool is_too_large(Size2d size) { return size.height > max_image_pixels / size.wi
 
 Size2d checked(std::string_view op, Size2d size) {
   if (size.height < 1 || size.width < 1 || is_too_large(size))
-    fail<ValueError>(op, ": the size ", Shape{size.height, size.width}, " must have 1 to ", max_image_pixels, " pixels");
+    fail<ValueError>(op, ": the size ", Shape{size.height, size.width}, " must have 1 to ", max_image_pixels,
+                     " pixels");
   return size;
 }
 
@@ -50,7 +51,8 @@ double checked_probability(std::string_view op, double p) {
 
 void check_pixel_type(std::string_view op, const Tensor& image) {
   const DType dtype = ops::node_of(image, op)->dtype;
-  if (dtype != uint8 && !is_floating(dtype)) fail<DTypeError>(op, ": needs uint8 or floating-point pixels, not ", dtype);
+  if (dtype != uint8 && !is_floating(dtype))
+    fail<DTypeError>(op, ": needs uint8 or floating-point pixels, not ", dtype);
 }
 
 // Halves go to the even side, as with Python's `round`.
@@ -151,7 +153,9 @@ CenterCrop::CenterCrop(Size2d size) : size_(checked("CenterCrop", size)) {}
 
 Tensor CenterCrop::operator()(const Tensor& image) const {
   const Size2d own = size_of("CenterCrop", image);
-  const auto around = [](std::int64_t missing) { return missing > 0 ? PadWidth{missing / 2, (missing + 1) / 2} : PadWidth{}; };
+  const auto around = [](std::int64_t missing) {
+    return missing > 0 ? PadWidth{missing / 2, (missing + 1) / 2} : PadWidth{};
+  };
   const auto start = [](std::int64_t spare) { return spare > 0 ? rounded(static_cast<double>(spare) / 2) : 0; };
   return crop(padded(image, around(size_.height - own.height), around(size_.width - own.width)),
               start(own.height - size_.height), start(own.width - size_.width), size_);
@@ -179,7 +183,8 @@ RandomResizedCrop::RandomResizedCrop(Size2d size, const RandomResizedCropOptions
     : size_(checked("RandomResizedCrop", size)), options_(options) {
   const auto check = [](std::string_view name, RandomResizedCropOptions::Range range, bool low_is_valid) {
     if (!low_is_valid || !(range.low <= range.high) || !std::isfinite(range.high))
-      fail<ValueError>("RandomResizedCrop: the ", name, " from ", range.low, " to ", range.high, " is not a positive range");
+      fail<ValueError>("RandomResizedCrop: the ", name, " from ", range.low, " to ", range.high,
+                       " is not a positive range");
   };
   check("scale", options.scale, options.scale.low >= 0);
   check("ratio", options.ratio, options.ratio.low > 0);

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "frit/io.hpp"
-#include "io/file.hpp"
+#include "io/headers.hpp"
 #include "ops/creation.hpp"
 
 namespace frit {
@@ -92,36 +92,47 @@ std::uint32_t big_endian(const std::uint8_t* bytes, std::int64_t size) {
   return value;
 }
 
-}  // namespace
+[[noreturn]] void refuse_short(const io::InputFile& file, const Shape& shape) {
+  file.refuse("there is too little data for shape ", shape, "; the file may be truncated");
+}
 
-Tensor read_idx(const std::filesystem::path& path) {
-  io::InputFile file("read_idx", path);
-  Source source(file);
+StoredTensor read_header(const io::InputFile& file, Source& source) {
   const std::vector<std::uint8_t> magic = source.read(4);
   const auto* const type =
       magic.size() < 4 ? element_types.end() : std::ranges::find(element_types, magic[2], &ElementType::code);
   if (type == element_types.end() || magic[0] != 0 || magic[1] != 0) file.refuse("it is not an IDX file");
   if (magic[3] > max_rank) file.refuse("it has ", magic[3], " dimensions; the most is ", max_rank);
   Shape shape;
-  const auto width = static_cast<std::int64_t>(item_size(type->dtype));
-  auto claimed = static_cast<double>(width);
+  auto claimed = static_cast<double>(item_size(type->dtype));
   while (shape.size() < magic[3]) {
     const std::vector<std::uint8_t> size = source.read(4);
     if (size.size() < 4) file.refuse("the header ends too early; the file may be truncated");
     shape.push_back(big_endian(size.data(), 4));
     claimed *= static_cast<double>(shape.back());
   }
-  const auto too_short = [&] {
-    file.refuse("there is too little data for shape ", shape, "; the file may be truncated");
-  };
-  if (claimed > static_cast<double>(source.most_remaining())) too_short();
+  if (claimed > static_cast<double>(source.most_remaining())) refuse_short(file, shape);
   check_shape("read_idx", shape);
+  return {"", type->dtype, shape};
+}
+
+}  // namespace
+
+StoredTensor io::describe_idx(InputFile& file) {
+  Source source(file);
+  return read_header(file, source);
+}
+
+Tensor read_idx(const std::filesystem::path& path) {
+  io::InputFile file("read_idx", path);
+  Source source(file);
+  const auto [name, dtype, shape] = read_header(file, source);
+  const auto width = static_cast<std::int64_t>(item_size(dtype));
   std::vector<std::uint8_t> data = source.read(numel(shape) * width);
-  if (std::ssize(data) < numel(shape) * width) too_short();
+  if (std::ssize(data) < numel(shape) * width) refuse_short(file, shape);
   if (!source.read(1).empty()) file.refuse("there is more data than shape ", shape, " holds");
 
   for (auto item = data.begin(); width > 1 && item != data.end(); item += width) std::reverse(item, item + width);
-  return ops::upload(data.data(), shape, type->dtype, Device());
+  return ops::upload(data.data(), shape, dtype, Device());
 }
 
 }  // namespace frit

@@ -47,7 +47,8 @@ class JpegDecoder final : public ImageDecoder {
                                     jpeg_.progressive_mode != 0 ? ", progressive" : "")};
     // A Huffman code takes at least a bit for each block.
     const jpeg_component_info& first = jpeg_.comp_info[0];
-    if (jpeg_.arith_code == 0) header.least_file_bytes = std::int64_t{first.width_in_blocks} * first.height_in_blocks / 8;
+    if (jpeg_.arith_code == 0)
+      header.least_file_bytes = std::int64_t{first.width_in_blocks} * first.height_in_blocks / 8;
     for (jpeg_saved_marker_ptr marker = jpeg_.marker_list; marker != nullptr; marker = marker->next) {
       const std::string_view contents(reinterpret_cast<const char*>(marker->data), marker->data_length);
       if (!contents.starts_with("Exif")) continue;
@@ -83,7 +84,9 @@ class JpegDecoder final : public ImageDecoder {
     }
   }
 
-  [[nodiscard]] bool is_cmyk() const { return jpeg_.jpeg_color_space == JCS_CMYK || jpeg_.jpeg_color_space == JCS_YCCK; }
+  [[nodiscard]] bool is_cmyk() const {
+    return jpeg_.jpeg_color_space == JCS_CMYK || jpeg_.jpeg_color_space == JCS_YCCK;
+  }
 
   // libjpeg only warns where it makes pixels up. Its other warnings are for quirks that cameras and editors have.
   [[nodiscard]] bool loses_pixels(int warning) const {

@@ -5,6 +5,7 @@
 #include <charconv>
 
 #include "frit/io.hpp"
+#include "io/headers.hpp"
 #include "io/zip.hpp"
 #include "ops/axes.hpp"
 
@@ -30,13 +31,17 @@ class ArrayReader {
   ArrayReader(const io::InputFile& file, std::string label, io::ReadBytes read, std::int64_t bytes)
       : file_(file), label_(std::move(label)), read_(std::move(read)), left_(bytes) {}
 
-  Tensor read(Device device) {
+  StoredTensor describe(std::string name = {}) {
     read_header();
-    ops::check_placement("load", device, dtype_);
-    const std::int64_t bytes = numel(shape_) * static_cast<std::int64_t>(item_size(dtype_));
-    if (bytes > left_)
-      refuse("shape ", shape_, " in ", dtype_, " takes ", bytes, " bytes, but there are ", left_,
+    if (data_bytes() > left_)
+      refuse("shape ", shape_, " in ", dtype_, " takes ", data_bytes(), " bytes, but there are ", left_,
              "; the file may be truncated");
+    return {std::move(name), dtype_, shape_};
+  }
+
+  Tensor read(Device device) {
+    ops::check_placement("load", device, describe().dtype);
+    const std::int64_t bytes = data_bytes();
     kernel::BufferRef buffer = kernel::backend(Device()).memory().allocate(bytes);
     auto* const data = static_cast<std::byte*>(buffer->block().handle);
     read_(data, bytes);
@@ -54,6 +59,8 @@ class ArrayReader {
   [[noreturn]] void refuse(const Parts&... parts) const {
     file_.refuse(label_, parts...);
   }
+
+  [[nodiscard]] std::int64_t data_bytes() const { return numel(shape_) * static_cast<std::int64_t>(item_size(dtype_)); }
 
   std::string take(std::int64_t bytes) {
     if (bytes > left_) refuse("it is not a .npy file, or its header is truncated");
@@ -149,7 +156,33 @@ bool is_stray(std::string_view name) {
   return name.ends_with('/') || name.starts_with("__MACOSX/") || name.ends_with(".DS_Store");
 }
 
+ArrayReader reader_of(io::InputFile& file) {
+  return {file, "", [&file](void* target, std::int64_t bytes) { file.read(target, bytes); }, file.size()};
+}
+
+// Calls `visit(name, reader)` for each array, with its member opened by `open`.
+template <class Visit>
+void for_each_array(io::InputFile& file, decltype(io::read_zip_member) open, const Visit& visit) {
+  for (const io::ZipMember& member : io::read_zip_directory(file)) {
+    if (!member.name.ends_with(suffix) ? is_stray(member.name) : member.name.starts_with("__MACOSX/")) continue;
+    const std::string name =
+        member.name.substr(0, member.name.size() - (member.name.ends_with(suffix) ? suffix.size() : 0));
+    open(file, member, [&](const io::ReadBytes& read) {
+      visit(name, ArrayReader(file, text("'", member.name, "': "), read, static_cast<std::int64_t>(member.bytes)));
+    });
+  }
+}
+
 }  // namespace
+
+StoredTensor io::describe_npy(InputFile& file) { return reader_of(file).describe(); }
+
+std::vector<StoredTensor> io::describe_npz(InputFile& file) {
+  std::vector<StoredTensor> arrays;
+  for_each_array(file, peek_zip_member,
+                 [&](const std::string& name, ArrayReader reader) { arrays.push_back(reader.describe(name)); });
+  return arrays;
+}
 
 void save_npy(const Tensor& tensor, const std::filesystem::path& path) {
   const std::string header = header_for("save_npy", tensor);
@@ -161,9 +194,7 @@ void save_npy(const Tensor& tensor, const std::filesystem::path& path) {
 
 Tensor load_npy(const std::filesystem::path& path, Device device) {
   io::InputFile file("load_npy", path);
-  return ArrayReader(
-             file, "", [&](void* target, std::int64_t bytes) { file.read(target, bytes); }, file.size())
-      .read(device);
+  return reader_of(file).read(device);
 }
 
 void save_npz(const StateDict& tensors, const std::filesystem::path& path, const NpzOptions& options) {
@@ -184,15 +215,8 @@ StateDict load_npz(const std::filesystem::path& path, Device device) {
   io::InputFile file("load_npz", path);
   if (file.peek() == static_cast<unsigned char>(magic[0])) file.refuse("it is a single array; read it with load_npy");
   StateDict tensors;
-  for (const io::ZipMember& member : io::read_zip_directory(file)) {
-    if (!member.name.ends_with(suffix) ? is_stray(member.name) : member.name.starts_with("__MACOSX/")) continue;
-    const std::string name =
-        member.name.substr(0, member.name.size() - (member.name.ends_with(suffix) ? suffix.size() : 0));
-    io::read_zip_member(file, member, [&](const io::ReadBytes& read) {
-      tensors[name] =
-          ArrayReader(file, text("'", member.name, "': "), read, static_cast<std::int64_t>(member.bytes)).read(device);
-    });
-  }
+  for_each_array(file, io::read_zip_member,
+                 [&](const std::string& name, ArrayReader reader) { tensors[name] = reader.read(device); });
   return tensors;
 }
 

@@ -37,14 +37,14 @@ class PngDecoder final : public ImageDecoder {
     if (info_ == nullptr) file_.refuse("there is too little memory to decode it");
     constexpr std::array<std::string_view, 7> colours{"grey", "", "RGB", "palette", "grey with alpha", "", "RGBA"};
     const std::int64_t height = png_get_image_height(png_, info_);
-    return {.height = height,
-            .width = png_get_image_width(png_, info_),
-            .kind = text("PNG image, ", colours.at(png_get_color_type(png_, info_)), ", ",
-                         png_get_bit_depth(png_, info_), "-bit",
-                         png_get_interlace_type(png_, info_) != PNG_INTERLACE_NONE ? ", interlaced" : ""),
-            .orientation = exif_orientation(find_chunk(bytes_, "eXIf")),
-            // Deflate packs at best 1,032 bytes into one.
-            .least_file_bytes = height * static_cast<std::int64_t>(png_get_rowbytes(png_, info_)) / 1032};
+    return {
+        .height = height,
+        .width = png_get_image_width(png_, info_),
+        .kind = text("PNG image, ", colours.at(png_get_color_type(png_, info_)), ", ", png_get_bit_depth(png_, info_),
+                     "-bit", png_get_interlace_type(png_, info_) != PNG_INTERLACE_NONE ? ", interlaced" : ""),
+        .orientation = exif_orientation(find_chunk(bytes_, "eXIf")),
+        // Deflate packs at best 1,032 bytes into one.
+        .least_file_bytes = height * static_cast<std::int64_t>(png_get_rowbytes(png_, info_)) / 1032};
   }
 
   void decode(std::uint8_t* pixels, bool alpha) override {

@@ -67,7 +67,8 @@ RecordFile::RecordFile(std::string_view op, const std::filesystem::path& path)
     refuse("it is not a record file");
   if (bytes.size() < sizeof(Header)) refuse("the header ends too early; the file may be truncated");
   const auto header = read_at<Header>(bytes, 0);
-  if (header.version != record_version) refuse("it has format version ", header.version, "; frit reads ", record_version);
+  if (header.version != record_version)
+    refuse("it has format version ", header.version, "; frit reads ", record_version);
   if (header.index_start < sizeof(Header)) refuse("it has no index; its writer may not have finished");
   if (header.index_start > bytes.size() || header.count > (bytes.size() - header.index_start) / sizeof(IndexEntry))
     refuse("the index of ", std::to_string(header.count), " records lies beyond the file's end; it may be truncated");
@@ -83,7 +84,8 @@ RecordParts RecordFile::record(std::int64_t index) const {
     fail<FileError>(context_, "record ", index, " is damaged: the index puts it outside the data");
   std::span<const std::byte> rest = mapping_.bytes().subspan(start, length);
   RecordParts found{take_tensor(rest, index, "input"), take_tensor(rest, index, "target")};
-  if (!rest.empty()) fail<FileError>(context_, "record ", index, " is damaged: ", rest.size(), " bytes follow its target");
+  if (!rest.empty())
+    fail<FileError>(context_, "record ", index, " is damaged: ", rest.size(), " bytes follow its target");
   return found;
 }
 

@@ -167,21 +167,29 @@ std::vector<ZipMember> read_zip_directory(InputFile& file) {
   return members;
 }
 
-void read_zip_member(InputFile& file, const ZipMember& member, const std::function<void(const ReadBytes&)>& consume) {
+void peek_zip_member(InputFile& file, const ZipMember& member, const std::function<void(const ReadBytes&)>& consume) {
   file.seek(member.start);
   const std::string header = take(file, 30, member_mark);
   take(file, number_at(header, 26, 2) + number_at(header, 28, 2));
   Inflater inflater(file, member);
+  consume([&](void* target, std::int64_t bytes) {
+    member.deflated ? inflater.read(static_cast<Bytef*>(target), bytes) : file.read(target, bytes);
+  });
+}
+
+void read_zip_member(InputFile& file, const ZipMember& member, const std::function<void(const ReadBytes&)>& consume) {
   auto left = static_cast<std::int64_t>(member.bytes);
   uLong checksum = 0;
-  const ReadBytes read = [&](void* target, std::int64_t bytes) {
-    if (bytes == 0) return;
-    if ((left -= bytes) < 0) file.refuse("'", member.name, "' ends too early");
-    member.deflated ? inflater.read(static_cast<Bytef*>(target), bytes) : file.read(target, bytes);
-    checksum = crc32_z(checksum, static_cast<const Bytef*>(target), bytes);
-  };
-  consume(read);
-  for (std::string rest(std::min(left, chunk), '\0'); left > 0;) read(rest.data(), std::min(left, chunk));
+  peek_zip_member(file, member, [&](const ReadBytes& unverified) {
+    const ReadBytes read = [&](void* target, std::int64_t bytes) {
+      if (bytes == 0) return;
+      if ((left -= bytes) < 0) file.refuse("'", member.name, "' ends too early");
+      unverified(target, bytes);
+      checksum = crc32_z(checksum, static_cast<const Bytef*>(target), bytes);
+    };
+    consume(read);
+    for (std::string rest(std::min(left, chunk), '\0'); left > 0;) read(rest.data(), std::min(left, chunk));
+  });
   if (checksum != member.checksum) file.refuse("'", member.name, "' is damaged: its checksum differs");
 }
 

@@ -23,6 +23,9 @@ using ReadBytes = std::function<void(void* target, std::int64_t bytes)>;
 
 std::vector<ZipMember> read_zip_directory(InputFile& file);
 
+// Lets `consume` read the start of a member, unverified.
+void peek_zip_member(InputFile& file, const ZipMember& member, const std::function<void(const ReadBytes&)>& consume);
+
 // Lets `consume` read a member from its start, and then verifies all of it.
 void read_zip_member(InputFile& file, const ZipMember& member, const std::function<void(const ReadBytes&)>& consume);
 

@@ -21,5 +21,4 @@ Blank::Blank(const Shape& shape, DType dtype) {
   tensor = wrap(graph::make_ready(shape, dtype, Device(), std::move(buffer)));
 }
 
-
 }  // namespace frit::ops

@@ -25,5 +25,4 @@ struct Blank {
   std::byte* data;
 };
 
-
 }  // namespace frit::ops

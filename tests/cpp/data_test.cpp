@@ -46,7 +46,8 @@ void expect_same_with_any_workers(const Kind& dataset) {
   const std::vector<float> second = one_epoch(alone);
   EXPECT_NE(first, second);
   for (const int workers : {1, 3, 8}) {
-    DataLoader loader(dataset, {.batch_size = 5, .shuffle = true, .seed = 3, .num_workers = workers, .prefetch = workers});
+    DataLoader loader(dataset,
+                      {.batch_size = 5, .shuffle = true, .seed = 3, .num_workers = workers, .prefetch = workers});
     EXPECT_EQ(one_epoch(loader), first);
     EXPECT_EQ(one_epoch(loader), second);
   }
@@ -62,7 +63,8 @@ class DataFiles : public testing::Test {
 
 TEST(Loader, WorkersChangeNothing) {
   const Tensor shared = arange(4.0) * 2;
-  expect_same_with_any_workers(Calls(103, [&](std::int64_t index) { return Example{rand({4}) + shared, asarray({index})}; }));
+  expect_same_with_any_workers(
+      Calls(103, [&](std::int64_t index) { return Example{rand({4}) + shared, asarray({index})}; }));
   expect_same_with_any_workers(Subset(TensorDataset(randn({9, 2}), arange(9)), {8, 1, 2, 4, 5, 7}));
 }
 

@@ -33,7 +33,9 @@ def by_pillow(path, mode="RGB"):
 
     with Image.open(path) as image:
         upright = ImageOps.exif_transpose(image)
-        return np.atleast_3d((upright.convert("RGBA") if upright.mode == "P" else upright).convert(mode)).transpose(2, 0, 1)
+        return np.atleast_3d((upright.convert("RGBA") if upright.mode == "P" else upright).convert(mode)).transpose(
+            2, 0, 1
+        )
 
 
 def chunk(kind, contents):
@@ -43,7 +45,13 @@ def chunk(kind, contents):
 def png(width, height, depth, colour, rows, interlaced=False, after=b""):
     header = struct.pack(">IIBBBBB", width, height, depth, colour, 0, 0, interlaced)
     lines = b"".join(b"\0" + row.tobytes() for row in rows)
-    return b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR", header) + chunk(b"IDAT", zlib.compress(lines)) + after + chunk(b"IEND", b"")
+    return (
+        b"\x89PNG\r\n\x1a\n"
+        + chunk(b"IHDR", header)
+        + chunk(b"IDAT", zlib.compress(lines))
+        + after
+        + chunk(b"IEND", b"")
+    )
 
 
 def deep_png(colour, channels):
@@ -212,7 +220,9 @@ def test_resize_is_pillows(interpolation):
     for seed in range(150):
         height, width, *size = (int(n) for n in rng.choice([1, 2, 3, 7, 16, 33, 100, 224, 375], 4))
         image = frit.permute_dims(frit.asarray(pixels(height, width, seed % 6 + 1, seed)), (2, 0, 1))
-        image = [image, image.contiguous(), frit.flip(image, axis=-1).mT, image[:, height // 2 :, width // 3 :]][seed % 4]
+        image = [image, image.contiguous(), frit.flip(image, axis=-1).mT, image[:, height // 2 :, width // 3 :]][
+            seed % 4
+        ]
         ours = data.Resize(size, interpolation)(image)
         np.testing.assert_array_equal(ours.numpy(), resized(image.numpy(), *size, interpolation))
     assert data.Resize(20)(frit.zeros(3, 37, 53)).shape == (3, 20, 28)

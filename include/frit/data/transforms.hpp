@@ -9,7 +9,8 @@
 #include "frit/ops/functional.hpp"
 
 // Transforms of one image `[..., height, width]`, with torchvision's names and rules. They work on every device, and
-// are fastest on uint8 `[channels, height, width]` on the CPU. The random ones follow `manual_seed`, or a loader's seed.
+// are fastest on uint8 `[channels, height, width]` on the CPU. The random ones follow `manual_seed`, or a loader's
+// seed.
 namespace frit::data {
 
 /// One of the classes below, or any function.

@@ -169,7 +169,9 @@ def native_dataset(dataset: Examples) -> Any:
         return all(getattr(type(dataset), name) is getattr(base, name) for name in ("__len__", "__getitem__"))
 
     if not hasattr(dataset, "__len__") or not hasattr(dataset, "__getitem__"):
-        raise _errors.DTypeError(f"DataLoader: a dataset needs __len__ and __getitem__; {type(dataset).__name__} lacks one")
+        raise _errors.DTypeError(
+            f"DataLoader: a dataset needs __len__ and __getitem__; {type(dataset).__name__} lacks one"
+        )
     if isinstance(dataset, TensorDataset) and inherits(TensorDataset):
         return _native.tensor_dataset(raw(dataset.inputs), raw(dataset.targets))
     if isinstance(dataset, Subset) and inherits(Subset):

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "frit/io.hpp"
+#include "io/file.hpp"
+
+// What the readers would return, from a file's headers alone.
+namespace frit::io {
+
+StoredTensor describe_npy(InputFile& file);
+std::vector<StoredTensor> describe_npz(InputFile& file);
+StoredTensor describe_idx(InputFile& file);
+
+}  // namespace frit::io
