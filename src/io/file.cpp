@@ -67,6 +67,10 @@ fs::path ReplacedFile::target_of(const fs::path& path) const {
 
 void ReplacedFile::refuse(std::string_view reason) const { fail<FileError>(context_, reason); }
 
+void ReplacedFile::rewind() {
+  if (!os::seek(draft_.file(), 0)) refuse(last_error());
+}
+
 void ReplacedFile::write(const void* source, std::int64_t bytes) {
   if (bytes > 0 && std::fwrite(source, bytes, 1, draft_.file()) != 1) refuse(last_error());
 }

@@ -52,6 +52,8 @@ class ReplacedFile {
  public:
   ReplacedFile(std::string_view op, const std::filesystem::path& path);
 
+  // Further writes replace the first bytes.
+  void rewind();
   void write(const void* source, std::int64_t bytes);
   void commit();
 
