@@ -48,3 +48,8 @@ if(NOT MSVC)
   # Neither flag changes a result; they let loops with comparisons and square roots vectorise.
   target_compile_options(frit PRIVATE -fno-math-errno -fno-trapping-math)
 endif()
+
+# For test programs that hold the library's objects themselves.
+add_library(frit_dependencies INTERFACE)
+get_target_property(dependencies frit LINK_LIBRARIES)
+target_link_libraries(frit_dependencies INTERFACE ${dependencies})

@@ -5,6 +5,7 @@
 #include <cstdio>
 
 #include "core/control_characters.hpp"
+#include "core/shape.hpp"
 #include "io/headers.hpp"
 #include "io/image.hpp"
 #include "io/rrec.hpp"

@@ -127,7 +127,7 @@ class RecordDataset(_FromFiles):
 
 
 class RecordWriter:
-    """Writes examples to an `.rrec` file. It appears at `finish()`, or when a `with` block ends without an exception."""
+    """Writes examples to an `.rrec` file. It appears at `finish()`, or when a `with` block ends normally."""
 
     def __init__(self, path: PathLike) -> None:
         self._writer = _native.RecordWriter(path)
