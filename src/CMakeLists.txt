@@ -53,3 +53,8 @@ endif()
 if(FRIT_BUILD_HUB)
   add_subdirectory(hub)
 endif()
+
+# For test programs that hold the library's objects themselves.
+add_library(frit_dependencies INTERFACE)
+get_target_property(dependencies frit LINK_LIBRARIES)
+target_link_libraries(frit_dependencies INTERFACE ${dependencies})
