@@ -1,4 +1,4 @@
-# A later package asks for this too. Left to it, the flags would change at the second configure and rebuild everything.
+# Set first, or the flag would appear only when CMake runs again, and everything would be rebuilt.
 set(THREADS_PREFER_PTHREAD_FLAG ON)
 find_package(dlpack CONFIG REQUIRED)
 find_package(dnnl CONFIG REQUIRED)
