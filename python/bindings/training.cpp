@@ -7,6 +7,11 @@
 
 using namespace frit;
 
+void bind_data(nb::module_& m);
+void bind_optimizers(nb::module_& m);
+void bind_trainer(nb::module_& m);
+void bind_weights(nb::module_& m);
+
 namespace {
 
 void bind_cells(nb::module_& m) {
@@ -31,28 +36,6 @@ void bind_cells(nb::module_& m) {
   m.def("linear_cells", [](std::int64_t in, std::int64_t out, bool bias, const TensorOptions& options) {
     return nn::Linear(in, out, {bias, options.dtype, options.device}).parameters();
   });
-}
-
-template <class Kind, class Options>
-void bind_adam(nb::module_& m, const char* name) {
-  nb::class_<Kind, optim::Optimizer>(m, name).def(
-      "__init__", [](Kind* self, const std::vector<Parameter>& params, double lr, double beta1, double beta2,
-                     double eps, double decay) { new (self) Kind(params, Options{lr, {beta1, beta2}, eps, decay}); });
-}
-
-void bind_optimizers(nb::module_& m) {
-  nb::class_<optim::Optimizer>(m, "Optimizer")
-      .def("step", &optim::Optimizer::step, Waits())
-      .def("state", &optim::Optimizer::state)
-      .def("clear_groups", [](optim::Optimizer& optimizer) { optimizer.param_groups().clear(); })
-      .def("add_group", [](optim::Optimizer& optimizer, const std::vector<Parameter>& params,
-                           const optim::Hyperparameters& options) { optimizer.add_param_group({params, options}); });
-  nb::class_<optim::SGD, optim::Optimizer>(m, "SGD").def(
-      "__init__",
-      [](optim::SGD* self, const std::vector<Parameter>& params, double lr, double momentum, double dampening,
-         double decay, bool nesterov) { new (self) optim::SGD(params, {lr, momentum, dampening, decay, nesterov}); });
-  bind_adam<optim::Adam, optim::AdamOptions>(m, "Adam");
-  bind_adam<optim::AdamW, optim::AdamWOptions>(m, "AdamW");
 }
 
 void bind_gradient_tools(nb::module_& m) {
@@ -87,37 +70,15 @@ void bind_profile(nb::module_& m) {
       });
 }
 
-void bind_data(nb::module_& m) {
-  using data::DataLoader;
-  nb::class_<DataLoader::Iterator>(m, "Epoch")
-      .def(
-          "next",
-          [](DataLoader::Iterator& position) -> std::optional<std::pair<Tensor, Tensor>> {
-            if (position == DataLoader::end()) return std::nullopt;
-            const data::Batch batch = *position;
-            ++position;
-            return std::pair(batch.inputs, batch.targets);
-          },
-          Waits());
-  nb::class_<DataLoader>(m, "DataLoader")
-      .def(
-          "__init__",
-          [](DataLoader* self, const Tensor& inputs, const Tensor& targets, std::int64_t batch_size, bool shuffle,
-             bool drop_last, std::optional<Device> device, std::optional<std::uint64_t> seed) {
-            new (self) DataLoader({inputs, targets}, {batch_size, shuffle, drop_last, device, seed});
-          },
-          nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none())
-      .def("size", &DataLoader::size)
-      .def("begin", &DataLoader::begin, nb::keep_alive<0, 1>());
-  m.def("save", &save, Waits()).def("load", &load, Waits()).def("read_idx", &read_idx, Waits());
-}
-
 }  // namespace
 
 void bind_training(nb::module_& m) {
   bind_cells(m);
   bind_optimizers(m);
+  bind_trainer(m);
+  bind_weights(m);
   bind_gradient_tools(m);
   bind_profile(m);
+  m.def("read_idx", &read_idx, Waits());
   bind_data(m);
 }
