@@ -19,6 +19,7 @@ void bind_operations(nb::module_& m);
 void bind_array_library(nb::module_& m);
 void bind_autograd(nb::module_& m);
 void bind_exchange(nb::module_& m);
+void bind_layers(nb::module_& m);
 void bind_random(nb::module_& m);
 void bind_training(nb::module_& m);
 void bind_transformers(nb::module_& m);

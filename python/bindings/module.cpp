@@ -228,6 +228,7 @@ NB_MODULE(_core, m) {
   bind_array_library(m);
   bind_autograd(m);
   bind_exchange(m);
+  bind_layers(m);
   bind_random(m);
   bind_training(m);
   bind_transformers(m);

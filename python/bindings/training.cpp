@@ -26,7 +26,6 @@ void bind_cells(nb::module_& m) {
       },
       Waits());
 
-  m.def("init_kaiming_uniform", &nn::init::kaiming_uniform).def("init_xavier_uniform", &nn::init::xavier_uniform);
   // Python's layers take their cells from the C++ ones, and with them their checks and initialisation.
   m.def("linear_cells", [](std::int64_t in, std::int64_t out, bool bias, const TensorOptions& options) {
     return nn::Linear(in, out, {bias, options.dtype, options.device}).parameters();

@@ -61,25 +61,4 @@ Dropout::Dropout(double probability) : p(probability) {
   if (std::isnan(p) || p < 0 || p > 1) fail<ValueError>("Dropout: the probability ", p, " is not between 0 and 1");
 }
 
-Sequential::Sequential(Sequential& original) : Module(original) {
-  for (const Entry& entry : original.layers_) {
-    if (entry.copy == nullptr) fail<ValueError>("clone: layer ", layers_.size(), " has a member that cannot be copied");
-    layers_.push_back({entry.copy(*entry.module), entry.call, entry.copy});
-  }
-}
-
-Module& Sequential::operator[](std::size_t position) {
-  if (position >= size()) fail<IndexError>("Sequential: there is no layer ", position, " among ", size());
-  return *layers_[position].module;
-}
-
-void Sequential::visit_members(MemberVisitor& visitor) {
-  for (std::size_t i = 0; i < size(); ++i) visitor.visit(text(i), *layers_[i].module);
-}
-
-Tensor Sequential::forward(Tensor x) {
-  for (const Entry& entry : layers_) x = entry.call(*entry.module, x);
-  return x;
-}
-
 }  // namespace frit::nn

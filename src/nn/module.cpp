@@ -39,8 +39,8 @@ class Walker final : public nn::MemberVisitor {
       : on_cell_(std::move(on_cell)), on_module_(std::move(on_module)) {}
 
   void enter(Module& module) {
-    if (on_module_) on_module_(module);
     module.visit_members(*this);
+    if (on_module_) on_module_(module);
   }
 
   void report(std::string_view name, Parameter& cell, bool is_buffer) const {
@@ -126,7 +126,13 @@ void Module::to(DType dtype) {
 }
 
 void Module::train(bool on) {
-  Walker::modules(*this, [on](Module& module) { module.training_ = on; });
+  apply([on](Module& module) { module.training_ = on; });
+}
+
+void Module::apply(const std::function<void(Module&)>& function) { Walker::modules(*this, function); }
+
+void Module::set_requires_grad(bool on) {
+  for (const Parameter& cell : parameters()) cell.set_requires_grad(on);
 }
 
 void Module::zero_grad() {

@@ -1,7 +1,10 @@
-#include "autograd/tape.hpp"
-#include "core/dtype.hpp"
-#include "frit/ops.hpp"
+#include "frit/ops/activation.hpp"
+
+#include <cmath>
+
+#include "frit/random.hpp"
 #include "ops/autocast.hpp"
+#include "ops/axes.hpp"
 #include "ops/formula_op.hpp"
 #include "ops/softmax.hpp"
 
@@ -52,6 +55,162 @@ Tensor gelu(const Tensor& x, const GeluOptions& options) {
   return options.approximate == Approximate::Tanh ? with_tanh(x) : exact(x);
 }
 
+// The derivatives below are differentiated in turn. So a branch that is not taken must not overflow, and -|x| is spelled
+// with `where`, whose slope at 0 is that of one side.
+namespace {
+
+FormulaOp exponential_unit(std::string_view name) {
+  return {name,
+          Floats,
+          "x, slope, depth, rate",
+          "where(x > 0, x * slope, expm1(x * rate) * depth)",
+          {"g * where(x > 0, slope, depth * rate * exp(where(x > 0, 0, x) * rate))"}};
+}
+
+}  // namespace
+
+Tensor elu(const Tensor& x, double alpha) {
+  static const FormulaOp op = exponential_unit("elu");
+  return op(x, 1, alpha, 1);
+}
+
+Tensor celu(const Tensor& x, double alpha) {
+  static const FormulaOp op = exponential_unit("celu");
+  if (alpha == 0) fail<ValueError>("celu: alpha must not be 0");
+  return op(x, 1, alpha, 1 / alpha);
+}
+
+Tensor selu(const Tensor& x) {
+  static const FormulaOp op = exponential_unit("selu");
+  constexpr double scale = 1.0507009873554805;
+  return op(x, scale, scale * 1.6732632423543772, 1);
+}
+
+Tensor softplus(const Tensor& x, const SoftplusOptions& options) {
+  static const FormulaOp op(
+      "softplus", Floats, "x, beta, limit",
+      "z = x * beta; where(z > limit, x, (maximum(z, 0) + log1p(exp(-abs(z)))) / beta)",
+      {"z = x * beta; e = exp(where(z < 0, z, -z)); where(z > limit, g, g * where(z < 0, e, 1) / (1 + e))"});
+  return op(autocast_wide(x), options.beta, options.threshold);
+}
+
+Tensor softsign(const Tensor& x) {
+  static const FormulaOp op("softsign", Floats, "x", "x / (1 + abs(x))", {"d = 1 + abs(x); g / d / d"});
+  return op(x);
+}
+
+// With e = exp(x), tanh(log(1 + e)) is n / (n + 2) for n = e (e + 2). From 20 on, that is 1 in every dtype.
+Tensor mish(const Tensor& x) {
+  static const FormulaOp op("mish", Floats, "x", "e = exp(minimum(x, 20)); n = e * (e + 2); x * (n / (n + 2))",
+                            {"e = exp(minimum(x, 20)); n = e * (e + 2); r = 1 / (n + 2);"
+                             "where(x > 20, g, g * (n * r + 4 * x * (e * r) * ((e + 1) * r)))"});
+  return op(x);
+}
+
+Tensor logsigmoid(const Tensor& x) {
+  static const FormulaOp op("logsigmoid", Floats, "x", "minimum(x, 0) - log1p(exp(-abs(x)))",
+                            {"e = exp(where(x < 0, x, -x)); g * where(x < 0, 1, e) / (1 + e)"});
+  return op(x);
+}
+
+Tensor hardtanh(const Tensor& x, double min_val, double max_val) {
+  static const FormulaOp op("hardtanh", Floats, "x, low, high", "minimum(maximum(x, low), high)",
+                            {"where((x > low) & (x < high), g, 0)"});
+  if (!(min_val <= max_val)) fail<ValueError>("hardtanh: min_val ", min_val, " is not at most max_val ", max_val);
+  return op(x, min_val, max_val);
+}
+
+Tensor relu6(const Tensor& x) {
+  static const FormulaOp op("relu6", Numbers, "x", "minimum(maximum(x, 0), 6)", {"where((y > 0) & (y < 6), g, 0)"});
+  return op(x);
+}
+
+Tensor hardsigmoid(const Tensor& x) {
+  static const FormulaOp op("hardsigmoid", Floats, "x", "minimum(maximum(x + 3, 0), 6) / 6",
+                            {"where(abs(x) < 3, g / 6, 0)"});
+  return op(x);
+}
+
+Tensor hardswish(const Tensor& x) {
+  static const FormulaOp op("hardswish", Floats, "x", "x * (minimum(maximum(x + 3, 0), 6) / 6)",
+                            {"where(x <= -3, 0, where(x >= 3, g, g * (x / 3 + 0.5)))"});
+  return op(x);
+}
+
+Tensor softshrink(const Tensor& x, double lambd) {
+  static const FormulaOp op("softshrink", Floats, "x, width", "where(abs(x) <= width, 0, x - copysign(width, x))",
+                            {"where(abs(x) > width, g, 0)"});
+  if (!(lambd >= 0)) fail<ValueError>("softshrink: lambd ", lambd, " is not 0 or more");
+  return op(x, lambd);
+}
+
+Tensor hardshrink(const Tensor& x, double lambd) {
+  static const FormulaOp op("hardshrink", Floats, "x, width", "where(abs(x) <= width, 0, x)",
+                            {"where(abs(x) > width, g, 0)"});
+  return op(x, lambd);
+}
+
+Tensor tanhshrink(const Tensor& x) {
+  static const FormulaOp op("tanhshrink", Floats, "x", "x - tanh(x)", {"t = tanh(x); g * t * t"});
+  return op(x);
+}
+
+Tensor threshold(const Tensor& x, double limit, double value) {
+  static const FormulaOp op("threshold", Floats, "x, limit, value", "where(x <= limit, value, x)");
+  return op(x, limit, value);
+}
+
+Tensor prelu(const Tensor& x, const Tensor& weight) {
+  static const FormulaOp op("prelu", Floats, "x, slope", "where(x > 0, x, x * slope)",
+                            {"where(x > 0, g, g * slope)", "where(x > 0, 0, g * x)"});
+  const std::int64_t channels = rank_of(op.name, x) > 1 ? x.size(1) : 1;
+  if (rank_of(op.name, weight) > 1 || (weight.numel() != 1 && weight.numel() != channels)) {
+    fail<ShapeError>("prelu: an input of shape ", x.shape(), " needs one slope or one for each of its ", channels,
+                     " channels, not shape ", weight.shape());
+  }
+  const Tensor slopes = reshape(weight, weight.numel() == 1 ? Shape{} : reduced_shape(x.shape(), ~axis_bit(1)));
+  return op(autocast_narrow(x), autocast_narrow(slopes));
+}
+
+Tensor glu(const Tensor& x, std::int64_t axis) {
+  static const FormulaOp op("glu", Floats, "x, gate", "x / (1 + exp(-gate))",
+                            {"e = exp(where(gate < 0, gate, -gate)); g * where(gate < 0, e, 1) / (1 + e)",
+                             "e = exp(where(gate < 0, gate, -gate)); g * x * e / ((1 + e) * (1 + e))"});
+  if (x.size(axis_of(op.name, x, axis)) % 2 != 0)
+    fail<ShapeError>("glu: axis ", axis, " of shape ", x.shape(), " cannot be halved");
+  const Tensors halves = split(x, 2, axis);
+  return op(halves[0], halves[1]);
+}
+
+Tensor normalize(const Tensor& x, const NormalizeOptions& options) {
+  // Neither has a slope at 0, and PyTorch takes 0 there.
+  static const FormulaOp root("normalize", Floats, "x", "sqrt(x)", {"where(x == 0, 0, g / where(x == 0, 1, 2 * y))"});
+  static const FormulaOp power("normalize", Floats, "x, p", "pow(abs(x), p)",
+                               {"g * p * sign(x) * pow(where(x == 0, 1, abs(x)), p - 1)"});
+  require_floating("normalize", x);
+  normalize_axes("normalize", options.dim, x.shape().size());
+  const double p = options.p;
+  if (!(p > 0)) fail<ValueError>("normalize: p ", p, " is not positive");
+  const Tensor wide = x.to(widened(x.dtype()));
+  Tensor norm;
+  if (p == 2) {
+    norm = root(sum(square(wide), options.dim, {true}));
+  } else if (std::isinf(p)) {
+    norm = max(abs(wide), options.dim, {true});
+  } else {
+    norm = power(sum(power(wide, p), options.dim, {true}), 1 / p);
+  }
+  return (wide / clip(norm, options.eps, {})).to(autocast_wide(x.dtype()));
+}
+
+Tensor dropout2d(const Tensor& x, double p, bool training) {
+  require_floating("dropout2d", x);
+  if (x.ndim() < 2) fail<ShapeError>("dropout2d: needs [N, C, ...], not shape ", x.shape());
+  const Shape channels = reduced_shape(x.shape(), ~(axis_bit(0) | axis_bit(1)));
+  const Tensor scales = dropout(ones(channels, beside(x, widened(x.dtype()))), p, training);
+  return training && p > 0 ? (x * scales).to(x.dtype()) : x;
+}
+
 SoftmaxParts ops::softmax_parts(Builder& builder, const Value& x, AxisMask axes) {
   static const Formula shifted_exp("x, top", "exp(x - top)");
   const Value top = builder.reduce(Prim::Maximum, axes, x);
@@ -90,7 +249,7 @@ constexpr Operation log_softmax_gradient{
       return {builder.map(gradient, call.dtype, {call.inputs[0], call.inputs[1], total})};
     }};
 
-Tensor along_axis(const Operation& op, const Operation& gradient, const Tensor& x, std::int64_t axis) {
+Tensor over_axis(const Operation& op, const Operation& gradient, const Tensor& x, std::int64_t axis) {
   require_floating(op.name, x);
   const auto mask =
       static_cast<std::int64_t>(axis_bit(normalize_axis(op.name, axis, std::max<std::size_t>(x.shape().size(), 1))));
@@ -112,9 +271,9 @@ Tensor along_axis(const Operation& op, const Operation& gradient, const Tensor& 
 
 }  // namespace
 
-Tensor softmax(const Tensor& x, std::int64_t axis) { return along_axis(softmax_op, softmax_gradient, x, axis); }
+Tensor softmax(const Tensor& x, std::int64_t axis) { return over_axis(softmax_op, softmax_gradient, x, axis); }
 Tensor log_softmax(const Tensor& x, std::int64_t axis) {
-  return along_axis(log_softmax_op, log_softmax_gradient, x, axis);
+  return over_axis(log_softmax_op, log_softmax_gradient, x, axis);
 }
 
 }  // namespace frit

@@ -8,7 +8,8 @@ namespace frit {
 
 void ops::raise_fault(Device device) {
   if (kernel::backend(device).take_fault()) {
-    fail<IndexError>("an index of gather, take or embedding, or a class of cross_entropy, was out of range on ", device,
+    fail<IndexError>("an index of gather, take or embedding, a class of cross_entropy or nll_loss, or a probability of "
+                     "binary_cross_entropy was out of range on ", device,
                      "; results since then are not valid, and optimizer steps were skipped");
   }
 }

@@ -9,10 +9,11 @@ import torch
 import array_cases
 import cases
 import frit
+import layer_cases
 import transformer_cases
 from support import PARTS, assert_close, dtype_name, has, is_inexact, to_frit
 
-CASES = cases.CASES + transformer_cases.CASES + array_cases.CASES
+CASES = cases.CASES + transformer_cases.CASES + array_cases.CASES + layer_cases.CASES
 
 
 def factors(case, device):

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "frit/error.hpp"
+#include "frit/nn/containers.hpp"
 #include "frit/nn/module.hpp"
 #include "frit/ops/elementwise.hpp"
 #include "frit/ops/functional.hpp"
@@ -176,10 +177,13 @@ struct Activation : Module {
   [[nodiscard]] Tensor forward(const Tensor& x) const { return function(x); }
 };
 
-using ReLU = Activation<relu>;
-using SiLU = Activation<silu>;
-using Sigmoid = Activation<sigmoid>;
-using Tanh = Activation<tanh>;
+// These are types of their own, so that a summary can name them.
+// clang-format off
+struct ReLU : Activation<relu> { FRIT_CALLABLE };
+struct SiLU : Activation<silu> { FRIT_CALLABLE };
+struct Sigmoid : Activation<sigmoid> { FRIT_CALLABLE };
+struct Tanh : Activation<tanh> { FRIT_CALLABLE };
+// clang-format on
 
 /// A function of one tensor and an axis as a layer.
 template <Tensor (*function)(const Tensor&, std::int64_t)>
@@ -192,89 +196,14 @@ struct AxisActivation : Module {
   [[nodiscard]] Tensor forward(const Tensor& x) const { return function(x, dim); }
 };
 
-using Softmax = AxisActivation<softmax>;
-using LogSoftmax = AxisActivation<log_softmax>;
-
-/// Layers of one type, such as a transformer's blocks. Their names are "0", "1" and so on.
-template <std::derived_from<Module> Layer>
-class ModuleList : public Module {
- public:
-  ModuleList() = default;
-  /// `count` layers, each constructed from `args`.
-  template <class... Args>
-  explicit ModuleList(std::size_t count, const Args&... args) {
-    layers_.reserve(count);
-    while (layers_.size() < count) layers_.emplace_back(args...);
-  }
-  ModuleList(ModuleList&&) noexcept = default;
-  ModuleList& operator=(ModuleList&&) noexcept = default;
-  ModuleList(ModuleList& original) : Module(original) {
-    for (Layer& layer : original) layers_.emplace_back(layer);
-  }
-  ~ModuleList() override = default;
-
-  void append(Layer&& layer) { layers_.push_back(std::move(layer)); }
-  [[nodiscard]] std::size_t size() const { return layers_.size(); }
-  Layer& operator[](std::size_t position) {
-    if (position >= size())
-      throw IndexError("ModuleList: there is no layer " + std::to_string(position) + " among " +
-                       std::to_string(size()));
-    return layers_[position];
-  }
-  auto begin() { return layers_.begin(); }
-  auto end() { return layers_.end(); }
-
-  void visit_members(MemberVisitor& visitor) override {
-    for (std::size_t i = 0; i < size(); ++i) visitor.visit(std::to_string(i), layers_[i]);
-  }
-
- private:
-  std::vector<Layer> layers_;
+struct Softmax : AxisActivation<softmax> {
+  using AxisActivation::AxisActivation;
+  FRIT_CALLABLE
 };
 
-/// Layers that run one after the other. Their names are "0", "1" and so on.
-class FRIT_API Sequential : public Module {
- public:
-  Sequential() = default;
-  template <std::derived_from<Module>... Layers>
-  explicit Sequential(Layers&&... layers) {
-    (append(std::forward<Layers>(layers)), ...);
-  }
-  Sequential(Sequential&&) noexcept = default;
-  Sequential& operator=(Sequential&&) noexcept = default;
-  Sequential(Sequential& original);
-  ~Sequential() override = default;
-
-  /// Moves a layer to the end.
-  template <std::derived_from<Module> Layer>
-  void append(Layer&& layer) {
-    Entry entry{.module = std::make_unique<Layer>(std::forward<Layer>(layer)),
-                .call = [](Module& module, const Tensor& x) -> Tensor { return static_cast<Layer&>(module)(x); }};
-    if constexpr (std::constructible_from<Layer, Layer&>) {
-      entry.copy = [](Module& module) -> std::unique_ptr<Module> {
-        return std::make_unique<Layer>(static_cast<Layer&>(module));
-      };
-    }
-    layers_.push_back(std::move(entry));
-  }
-
-  [[nodiscard]] std::size_t size() const { return layers_.size(); }
-  /// A layer by its position.
-  Module& operator[](std::size_t position);
-
-  void visit_members(MemberVisitor& visitor) override;
+struct LogSoftmax : AxisActivation<log_softmax> {
+  using AxisActivation::AxisActivation;
   FRIT_CALLABLE
-
-  Tensor forward(Tensor x);
-
- private:
-  struct Entry {
-    std::unique_ptr<Module> module;
-    Tensor (*call)(Module&, const Tensor&) = nullptr;
-    std::unique_ptr<Module> (*copy)(Module&) = nullptr;
-  };
-
-  std::vector<Entry> layers_;
 };
 
 }  // namespace frit::nn

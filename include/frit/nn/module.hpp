@@ -60,6 +60,24 @@ class FRIT_API CloneScope {
   static void finish(nn::Module& copy);
 };
 
+// The tensor that stands for a result of `forward`, if there is one.
+template <class Result>
+Tensor* main_output(Result& result) {
+  if constexpr (std::is_same_v<Result, Tensor>) {
+    return &result;
+  } else if constexpr (std::is_same_v<Result, Tensors>) {
+    return result.empty() ? nullptr : result.data();
+  } else if constexpr (requires { { (result.output) } -> std::same_as<Tensor&>; }) {
+    return &result.output;
+  } else if constexpr (requires { { (result.h) } -> std::same_as<Tensor&>; }) {
+    return &result.h;
+  } else if constexpr (requires { requires std::tuple_size<Result>::value > 0; { get<0>(result) } -> std::same_as<Tensor&>; }) {
+    return &get<0>(result);
+  } else {
+    return nullptr;
+  }
+}
+
 template <class Dependent, class M>
 M clone_module(const M& original) {
   static_assert(std::constructible_from<M, M&>, "clone() needs members that can be copied");
@@ -111,10 +129,15 @@ class FRIT_API Module {
   [[nodiscard]] bool training() const { return training_; }
   /// Clears every parameter's gradient.
   void zero_grad();
+  /// Freezes or thaws every parameter. A frozen one loses its gradient, and costs no work in a backward pass.
+  void set_requires_grad(bool on);
+  /// Calls `function` on every module below this one, children first, and then on this one.
+  void apply(const std::function<void(Module&)>& function);
 
   /// Runs `hook` before each call with the tensor arguments. Returns a number for `remove_hook`.
   int register_forward_pre_hook(ForwardPreHook hook);
-  /// Runs `hook` after each call; the output is undefined if `forward` returns no tensor.
+  /// Runs `hook` after each call. Of several results it sees a struct's `output` or `h`, or the first of a tuple or
+  /// vector; otherwise an undefined tensor.
   int register_forward_hook(ForwardHook hook);
   void remove_hook(int id);
 
@@ -157,11 +180,8 @@ class FRIT_API Module {
       run_hooks(inputs, none);
     } else {
       auto result = forward(pick(positions, std::forward<Args>(args))...);
-      if constexpr (is_tensor<Result>) {
-        run_hooks(inputs, result);
-      } else {
-        run_hooks(inputs, none);
-      }
+      Tensor* const output = detail::main_output(result);
+      run_hooks(inputs, output != nullptr ? *output : none);
       return result;
     }
   }

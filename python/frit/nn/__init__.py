@@ -1,7 +1,11 @@
 """Modules and layers, with PyTorch's names."""
 
 from . import functional, init, utils
-from ._containers import ModuleList, Sequential
+from ._activations import ELU, CELU, SELU, Softplus, Softsign, Mish, LogSigmoid, Hardtanh, ReLU6, Hardsigmoid, Hardswish, Softshrink, Hardshrink, Tanhshrink, Threshold, GLU, PReLU, Identity, Unflatten, Dropout2d, Upsample
+from ._losses import L1Loss, SmoothL1Loss, HuberLoss, NLLLoss, BCELoss, BCEWithLogitsLoss, KLDivLoss
+from ._recurrent import GRU, LSTM, GRUCell, LSTMCell
+from ._summary import LayerSummary, ModelSummary, summary
+from ._containers import ModuleDict, ModuleList, Sequential
 from ._layers import (
     GELU,
     Conv2d,
@@ -27,6 +31,42 @@ from ._parameter import Buffer, Parameter
 from ._transformer import MultiheadAttention, SwiGLU, TransformerEncoderLayer
 
 __all__ = [
+    "ELU",
+    "CELU",
+    "SELU",
+    "Softplus",
+    "Softsign",
+    "Mish",
+    "LogSigmoid",
+    "Hardtanh",
+    "ReLU6",
+    "Hardsigmoid",
+    "Hardswish",
+    "Softshrink",
+    "Hardshrink",
+    "Tanhshrink",
+    "Threshold",
+    "GLU",
+    "PReLU",
+    "Identity",
+    "Unflatten",
+    "Dropout2d",
+    "Upsample",
+    "L1Loss",
+    "SmoothL1Loss",
+    "HuberLoss",
+    "NLLLoss",
+    "BCELoss",
+    "BCEWithLogitsLoss",
+    "KLDivLoss",
+    "GRU",
+    "LSTM",
+    "GRUCell",
+    "LSTMCell",
+    "LayerSummary",
+    "ModelSummary",
+    "summary",
+    "ModuleDict",
     "GELU",
     "Buffer",
     "Conv2d",

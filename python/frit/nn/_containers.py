@@ -1,34 +1,71 @@
-"""Modules that hold a row of others."""
+"""Modules that hold others."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import ItemsView, Iterable, Iterator, KeysView, Mapping, ValuesView
 from typing import Any, Self
 
 from .. import _errors
 from ._module import Module
 
+type _NamedModules = Mapping[str, Module] | ModuleDict | Iterable[tuple[str, Module]]
 
-class _Row(Module):
-    def _add(self, name: str, layer: Module) -> None:
+
+class _Container(Module):
+    def _check(self, layer: Module) -> None:
         if not isinstance(layer, Module):
             raise _errors.ValueError(f"{type(self).__name__}: needs modules, not {type(layer).__name__}")
+
+    def _add(self, name: str, layer: Module) -> None:
+        self._check(layer)
         self.add_module(name, layer)
 
+    def _remove_all(self) -> None:
+        for name, _ in self._members(Module):
+            delattr(self, name)
+
+    def __len__(self) -> int:
+        return len(self._members(Module))
+
+
+class _Row(_Container):
     def append(self, module: Module) -> Self:
         self._add(str(len(self)), module)
         return self
 
     def extend(self, modules: Iterable[Module]) -> Self:
-        for module in modules:
+        for module in list(modules):
             self.append(module)
         return self
 
+    def insert(self, index: int, module: Module) -> Self:
+        """Adds a layer before `index`, and numbers all anew."""
+        self._check(module)
+        layers = list(self)
+        layers.insert(index, module)
+        self._remove_all()
+        return self.extend(layers)
+
+    def pop(self, key: int | slice) -> Module:
+        """Takes a layer out, and numbers the rest anew."""
+        taken = self[key]
+        del self[key]
+        return taken
+
+    def __getitem__(self, index: int | slice) -> Module:
+        return ModuleList(list(self)[index]) if isinstance(index, slice) else list(self)[index]
+
+    def __delitem__(self, index: int | slice) -> None:
+        layers = list(self)
+        del layers[index]
+        self._remove_all()
+        self.extend(layers)
+
+    def __iadd__(self, modules: Iterable[Module]) -> Self:
+        return self.extend(modules)
+
     def __iter__(self) -> Iterator[Module]:
         return (layer for _, layer in self._members(Module))
-
-    def __len__(self) -> int:
-        return len(self._members(Module))
 
     def __setitem__(self, index: int, module: Module) -> None:
         self._add(self._members(Module)[index][0], module)
@@ -41,8 +78,59 @@ class ModuleList(_Row):
         super().__init__()
         self.extend(() if modules is None else modules)
 
-    def __getitem__(self, index: int | slice) -> Module:
-        return ModuleList(list(self)[index]) if isinstance(index, slice) else list(self)[index]
+    def __add__(self, modules: Iterable[Module]) -> ModuleList:
+        return ModuleList([*self, *modules])
+
+
+class ModuleDict(_Container):
+    """Layers by name, in the order of insertion, which its owner calls."""
+
+    def __init__(self, modules: _NamedModules | None = None) -> None:
+        super().__init__()
+        self.update(() if modules is None else modules)
+
+    def _layers(self) -> dict[str, Module]:
+        return dict(self._members(Module))
+
+    def __getitem__(self, key: str) -> Module:
+        return self._layers()[key]
+
+    def __setitem__(self, key: str, module: Module) -> None:
+        if not isinstance(key, str) or not key or "." in key:
+            raise _errors.ValueError(f"ModuleDict: the name {key!r} is not a string, or is empty, or has a dot")
+        if key not in self and hasattr(self, key):
+            raise _errors.ValueError(f"ModuleDict: the name {key!r} is that of one of its own attributes")
+        self._add(key, module)
+
+    def __delitem__(self, key: str) -> None:
+        self.pop(key)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._layers())
+
+    def __contains__(self, key: object) -> bool:
+        return key in self._layers()
+
+    def keys(self) -> KeysView[str]:
+        return self._layers().keys()
+
+    def values(self) -> ValuesView[Module]:
+        return self._layers().values()
+
+    def items(self) -> ItemsView[str, Module]:
+        return self._layers().items()
+
+    def update(self, modules: _NamedModules) -> None:
+        for key, module in modules.items() if isinstance(modules, Mapping | ModuleDict) else modules:
+            self[key] = module
+
+    def pop(self, key: str) -> Module:
+        taken = self[key]
+        delattr(self, key)
+        return taken
+
+    def clear(self) -> None:
+        self._remove_all()
 
 
 class Sequential(_Row):

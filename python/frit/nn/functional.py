@@ -9,8 +9,37 @@ from .._elementwise import relu, sigmoid, tanh
 from .._handle import raw, raw_or_none
 from .._indexing import one_hot
 from .._tensor import Tensor, wrap
+from ._activation_functions import celu, dropout2d, elu, glu, hardshrink, hardsigmoid, hardswish, hardtanh, interpolate, logsigmoid, mish, normalize, prelu, relu6, selu, softplus, softshrink, softsign, tanhshrink, threshold
+from ._loss_functions import _reduction, binary_cross_entropy, binary_cross_entropy_with_logits, huber_loss, kl_div, l1_loss, nll_loss, smooth_l1_loss
 
 __all__ = [
+    "elu",
+    "celu",
+    "selu",
+    "softplus",
+    "softsign",
+    "mish",
+    "logsigmoid",
+    "hardtanh",
+    "relu6",
+    "hardsigmoid",
+    "hardswish",
+    "softshrink",
+    "hardshrink",
+    "tanhshrink",
+    "threshold",
+    "glu",
+    "prelu",
+    "normalize",
+    "dropout2d",
+    "interpolate",
+    "l1_loss",
+    "smooth_l1_loss",
+    "huber_loss",
+    "nll_loss",
+    "binary_cross_entropy",
+    "binary_cross_entropy_with_logits",
+    "kl_div",
     "conv2d",
     "cross_entropy",
     "dropout",
@@ -54,12 +83,6 @@ def _padding(padding: _Padding) -> Any:
             f"padding needs a number, (height, width) or ((top, bottom), (left, right)), not {padding}"
         )
     return _core.Padding(_pair("padding", sides[0]) + _pair("padding", sides[-1]))
-
-
-def _reduction(name: str) -> Any:
-    if name not in _core.Reduction.__members__:
-        raise _errors.ValueError(f"reduction '{name}' is not 'mean', 'sum' or 'none'")
-    return _core.Reduction[name]
 
 
 def leaky_relu(input: Tensor, negative_slope: float = 0.01) -> Tensor:

@@ -1,0 +1,137 @@
+#include <nanobind/stl/function.h>
+#include <nanobind/stl/tuple.h>
+
+#include <frit/nn/activation.hpp>
+#include <frit/nn/init.hpp>
+#include <frit/nn/recurrent.hpp>
+#include <frit/nn/summary.hpp>
+#include <frit/ops/loss.hpp>
+
+#include "casters.hpp"
+
+using namespace frit;
+
+namespace {
+
+const auto given = nb::arg();
+const auto maybe = nb::arg().none();
+
+void bind_activations(nb::module_& m) {
+  m.def("elu", &elu).def("celu", &celu).def("selu", &selu).def("softsign", &softsign).def("mish", &mish);
+  m.def("logsigmoid", &logsigmoid).def("hardtanh", &hardtanh).def("relu6", &relu6).def("hardsigmoid", &hardsigmoid);
+  m.def("hardswish", &hardswish).def("softshrink", &softshrink).def("hardshrink", &hardshrink);
+  m.def("tanhshrink", &tanhshrink).def("threshold", &threshold).def("prelu", &prelu).def("glu", &glu);
+  m.def("dropout2d", &dropout2d);
+  m.def("softplus", [](const Tensor& x, double beta, double limit) { return softplus(x, {beta, limit}); });
+  m.def("normalize", [](const Tensor& x, double p, const std::vector<std::int64_t>& axes, double eps) {
+    return normalize(x, {p, axes, eps});
+  });
+  m.def("unflatten", [](const Tensor& x, std::int64_t axis, const Shape& sizes) { return nn::Unflatten(axis, sizes).forward(x); });
+  m.def("interpolate", [](const Tensor& x, const Shape& size, const std::vector<double>& factors, int mode,
+                          bool align_corners, bool recompute) {
+    return interpolate(x, {size, factors, static_cast<InterpolateMode>(mode), align_corners, recompute});
+  });
+}
+
+void bind_losses(nb::module_& m) {
+  m.def("l1_loss", [](const Tensor& x, const Tensor& target, Reduction reduction) { return l1_loss(x, target, {reduction}); });
+  m.def("smooth_l1_loss", [](const Tensor& x, const Tensor& target, Reduction reduction, double beta) {
+    return smooth_l1_loss(x, target, {reduction, beta});
+  });
+  m.def("huber_loss", [](const Tensor& x, const Tensor& target, Reduction reduction, double delta) {
+    return huber_loss(x, target, {reduction, delta});
+  });
+  m.def("kl_div", [](const Tensor& x, const Tensor& target, int reduction, bool log_target) {
+    return kl_div(x, target, {static_cast<KLDivReduction>(reduction), log_target});
+  });
+  m.def(
+      "nll_loss",
+      [](const Tensor& x, const Tensor& target, const MaybeTensor& weight, std::int64_t ignored, Reduction reduction) {
+        return nll_loss(x, target, {or_undefined(weight), ignored, reduction});
+      },
+      given, given, maybe, given, given);
+  m.def(
+      "binary_cross_entropy",
+      [](const Tensor& x, const Tensor& target, const MaybeTensor& weight, Reduction reduction) {
+        return binary_cross_entropy(x, target, {or_undefined(weight), reduction});
+      },
+      given, given, maybe, given);
+  m.def(
+      "binary_cross_entropy_with_logits",
+      [](const Tensor& x, const Tensor& target, const MaybeTensor& weight, Reduction reduction, const MaybeTensor& positive) {
+        return binary_cross_entropy_with_logits(x, target, {or_undefined(weight), reduction, or_undefined(positive)});
+      },
+      given, given, maybe, given, maybe);
+}
+
+void bind_recurrent(nb::module_& m) {
+  using detail::Recurrent;
+  nb::class_<Recurrent>(m, "Recurrent")
+      .def("__init__",
+           [](Recurrent* self, int kind, std::int64_t input_size, std::int64_t hidden_size, std::int64_t layers, bool bias,
+              bool batch_first, double dropout, bool bidirectional, std::int64_t proj_size) {
+             new (self) Recurrent{static_cast<Recurrent::Kind>(kind), input_size, hidden_size,
+                                  {layers, bias, batch_first, dropout, bidirectional, proj_size}};
+           })
+      .def("new_parameters",
+           [](Recurrent layer, const TensorOptions& options) {
+             layer.options.dtype = options.dtype;
+             layer.options.device = options.device;
+             return layer.new_parameters();
+           })
+      .def(
+          "run",
+          [](const Recurrent& layer, const Tensors& weights, const Tensor& input, const MaybeTensor& h,
+             const MaybeTensor& c, bool training) {
+            const auto [output, state] = layer.run(weights, input, {or_undefined(h), or_undefined(c)}, training);
+            return std::tuple(or_none(output), state.h, or_none(state.c));
+          },
+          given, given, maybe, maybe, given);
+}
+
+void bind_initialisers(nb::module_& parent) {
+  namespace init = nn::init;
+  nb::module_ m = parent.def_submodule("init");
+  m.def("eye", &init::eye).def("dirac", &init::dirac).def("sparse", &init::sparse);
+  m.def("orthogonal", &init::orthogonal, Waits());
+  m.def("xavier_uniform", &init::xavier_uniform).def("xavier_normal", &init::xavier_normal);
+  m.def(
+      "trunc_normal",
+      [](const Parameter& cell, double mean, double deviation, double low, double high) {
+        init::trunc_normal(cell, {mean, deviation, low, high});
+      },
+      Waits());
+  m.def("calculate_gain", [](int nonlinearity, double slope) {
+    return init::calculate_gain(static_cast<init::Nonlinearity>(nonlinearity), slope);
+  });
+  m.def("kaiming", [](const Parameter& cell, bool is_uniform, double slope, int mode, int nonlinearity) {
+    (is_uniform ? init::kaiming_uniform : init::kaiming_normal)(
+        cell, {slope, static_cast<init::FanMode>(mode), static_cast<init::Nonlinearity>(nonlinearity)});
+  });
+}
+
+void bind_summary(nb::module_& m) {
+  using Outline = std::tuple<std::string, std::string, int, std::optional<Shape>, NamedParameters, std::vector<Parameter>>;
+  m.def("rehearse", &detail::rehearse);
+  m.def("count_layers", [](const std::vector<Outline>& modules) {
+    std::vector<detail::LayerOutline> outlines;
+    outlines.reserve(modules.size());
+    for (const auto& [name, type, depth, shape, parameters, buffers] : modules)
+      outlines.push_back({{name, type, depth, shape}, parameters, buffers});
+    const nn::ModelSummary model = detail::count_layers(outlines);
+    nb::list layers;
+    for (const auto& [name, type, depth, shape, parameters, trainable, tied_to] : model.layers)
+      layers.append(nb::make_tuple(name, type, depth, shape, parameters, trainable, tied_to));
+    return nb::make_tuple(layers, model.parameters, model.trainable, model.frozen, model.buffers, to_string(model));
+  });
+}
+
+}  // namespace
+
+void bind_layers(nb::module_& m) {
+  bind_activations(m);
+  bind_losses(m);
+  bind_recurrent(m);
+  bind_initialisers(m);
+  bind_summary(m);
+}

@@ -1,0 +1,215 @@
+#include "frit/nn/summary.hpp"
+
+#include <algorithm>
+#include <ostream>
+#include <set>
+
+#include "autograd/cell.hpp"
+#include "core/shape.hpp"
+#include "core/text.hpp"
+#include "core/type_name.hpp"
+#include "frit/autograd.hpp"
+#include "random/generator.hpp"
+
+namespace frit {
+namespace {
+
+using detail::LayerOutline;
+using nn::Module;
+
+const Tensor* identity_of(const Parameter& cell) { return detail::CellAccess::cell(cell).get(); }
+
+std::string below(std::string_view parent, std::string_view name) { return text(parent, parent.empty() ? "" : ".", name); }
+
+class Outliner final : public nn::MemberVisitor {
+ public:
+  explicit Outliner(Module& model) { enter({}, model); }
+
+  void visit(std::string_view name, Parameter& parameter) override {
+    if (parameter.defined()) outlines[current_].parameters.emplace_back(name, parameter);
+  }
+  void visit(std::string_view /*name*/, nn::Buffer& buffer) override {
+    if (buffer.defined()) outlines[current_].buffers.push_back(buffer);
+    buffers.push_back(&buffer);
+  }
+  void visit(std::string_view name, Module& child) override {
+    const nn::LayerSummary& parent = outlines[current_].layer;
+    enter({.name = below(parent.name, name), .depth = parent.depth + 1}, child);
+  }
+
+  std::vector<LayerOutline> outlines;
+  std::vector<Module*> modules;
+  std::vector<nn::Buffer*> buffers;
+
+ private:
+  void enter(nn::LayerSummary layer, Module& module) {
+    const std::size_t parent = std::exchange(current_, outlines.size());
+    layer.type = short_type_name(typeid(module));
+    outlines.push_back({std::move(layer)});
+    modules.push_back(&module);
+    module.visit_members(*this);
+    current_ = parent;
+  }
+
+  std::size_t current_ = 0;
+};
+
+// While it lives, the model is in evaluation mode and its output shapes are noted. Then all is put back.
+class Observation {
+ public:
+  explicit Observation(Outliner& model) {
+    for (nn::Buffer* member : model.buffers) buffers_.push_back({member, *member, member->value()});
+    for (std::size_t i = 0; i < model.modules.size(); ++i) {
+      const auto note = [&shape = model.outlines[i].layer.output_shape](Module&, const Tensors&, Tensor& output) {
+        if (!shape && output.defined()) shape = output.shape();
+      };
+      Module* module = model.modules[i];
+      modules_.push_back({module, module->training(), module->register_forward_hook(note)});
+    }
+    model.modules[0]->eval();
+  }
+  Observation(const Observation&) = delete;
+  Observation& operator=(const Observation&) = delete;
+
+  ~Observation() {
+    for (const auto& [module, training, hook] : modules_) {
+      module->remove_hook(hook);
+      module->train(training);  // Its children come later.
+    }
+    for (const auto& [member, cell, value] : buffers_) {
+      *member = cell;
+      if (cell.defined() && !cell.value().is(value)) cell.assign(value);
+    }
+  }
+
+ private:
+  struct ModuleState {
+    Module* module;
+    bool training;
+    int hook;
+  };
+  struct BufferState {
+    nn::Buffer* member;
+    nn::Buffer cell;
+    Tensor value;
+  };
+
+  std::vector<ModuleState> modules_;
+  std::vector<BufferState> buffers_;
+};
+
+std::string with_commas(std::int64_t count) {
+  std::string digits = text(count);
+  for (std::size_t end = digits.size(); end > 3; end -= 3) digits.insert(end - 3, ",");
+  return digits;
+}
+
+// Names are the user's, and must not steer a terminal.
+std::string escaped(std::string_view name) {
+  constexpr std::string_view hex = "0123456789abcdef";
+  std::string shown;
+  for (std::size_t i = 0; i < name.size(); ++i) {
+    const auto byte = [&](std::size_t at) { return static_cast<unsigned char>(name[at]); };
+    const bool is_upper_control = byte(i) == 0xc2 && i + 1 < name.size() && byte(i + 1) < 0xa0;
+    if (is_upper_control) ++i;
+    if (is_upper_control || byte(i) < ' ' || byte(i) == 0x7f) {
+      shown += {'\\', 'x', hex[byte(i) >> 4], hex[byte(i) & 15]};
+    } else {
+      shown += name[i];
+    }
+  }
+  return shown;
+}
+
+std::size_t characters(std::string_view utf8) {
+  return std::ranges::count_if(utf8, [](char byte) { return (byte & 0xc0) != 0x80; });
+}
+
+struct Column {
+  std::vector<std::string> cells;  // The title first.
+  bool is_number = false;
+
+  [[nodiscard]] bool is_blank() const { return std::all_of(cells.begin() + 1, cells.end(), std::mem_fn(&std::string::empty)); }
+};
+
+std::string table(const std::vector<Column>& columns) {
+  std::vector<std::string> lines(columns[0].cells.size());
+  for (const Column& column : columns) {
+    if (column.is_blank()) continue;
+    const std::size_t width = characters(std::ranges::max(column.cells, {}, characters));
+    for (std::size_t i = 0; i < lines.size(); ++i) {
+      const std::string gap(width - characters(column.cells[i]), ' ');
+      append_item(lines[i], column.is_number ? gap + column.cells[i] : column.cells[i] + gap, "  ");
+    }
+  }
+  std::string joined;
+  for (const std::string& line : lines) joined += text(line.substr(0, line.find_last_not_of(' ') + 1), "\n");
+  return joined;
+}
+
+}  // namespace
+
+nn::ModelSummary detail::count_layers(const std::vector<LayerOutline>& outlines) {
+  nn::ModelSummary model;
+  std::map<const Tensor*, std::string> first_names;
+  std::set<const Tensor*> buffers;
+  for (std::size_t i = 0; i < outlines.size(); ++i) {
+    nn::LayerSummary& layer = model.layers.emplace_back(outlines[i].layer);
+    std::set<const Tensor*> counted;
+    for (std::size_t j = i; j < outlines.size() && (j == i || outlines[j].layer.depth > layer.depth); ++j) {
+      for (const auto& [name, cell] : outlines[j].parameters) {
+        const std::int64_t count = counted.insert(identity_of(cell)).second ? numel(cell.shape()) : 0;
+        layer.parameters += count;
+        layer.trainable += cell.requires_grad() ? count : 0;
+      }
+    }
+    for (const auto& [name, cell] : outlines[i].parameters) {
+      const auto [first, is_new] = first_names.try_emplace(identity_of(cell), below(layer.name, name));
+      if (!is_new && layer.tied_to.empty()) layer.tied_to = first->second;
+    }
+    for (const Parameter& cell : outlines[i].buffers)
+      model.buffers += buffers.insert(identity_of(cell)).second ? numel(cell.shape()) : 0;
+  }
+  model.parameters = model.layers.at(0).parameters;
+  model.trainable = model.layers[0].trainable;
+  model.frozen = model.parameters - model.trainable;
+  return model;
+}
+
+void detail::rehearse(const std::function<void()>& call) {
+  const NoGrad untaped;
+  const random::Generator spare(0);
+  const random::UseGenerator draws(spare);
+  call();
+}
+
+nn::ModelSummary detail::summarize_call(Module& model, const std::function<void()>& call) {
+  Outliner found(model);
+  const Observation observation(found);
+  rehearse(call);
+  return count_layers(found.outlines);
+}
+
+namespace nn {
+
+ModelSummary summary(const Module& model) { return detail::count_layers(Outliner(const_cast<Module&>(model)).outlines); }
+
+std::string to_string(const ModelSummary& summary) {
+  std::vector<Column> columns{{{"Layer"}}, {{"Output"}}, {{"Parameters"}, true}, {{"Trainable"}, true}, {{"Tied to"}}};
+  for (const LayerSummary& layer : summary.layers) {
+    const std::string own_name = layer.name.substr(layer.name.rfind('.') + 1);
+    const std::string indent(2 * static_cast<std::size_t>(layer.depth), ' ');
+    columns[0].cells.push_back(escaped(text(indent, own_name, layer.depth > 0 ? ": " : "", layer.type)));
+    columns[1].cells.push_back(layer.output_shape ? text(*layer.output_shape) : "");
+    columns[2].cells.push_back(layer.parameters > 0 ? with_commas(layer.parameters) : "");
+    columns[3].cells.push_back(layer.parameters > 0 ? with_commas(layer.trainable) : "");
+    columns[4].cells.push_back(escaped(layer.tied_to));
+  }
+  return text(table(columns), "Parameters: ", with_commas(summary.parameters), " (", with_commas(summary.trainable),
+              " trainable, ", with_commas(summary.frozen), " frozen). Buffers: ", with_commas(summary.buffers), ".");
+}
+
+std::ostream& operator<<(std::ostream& stream, const ModelSummary& summary) { return stream << to_string(summary); }
+
+}  // namespace nn
+}  // namespace frit
