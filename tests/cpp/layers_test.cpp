@@ -112,6 +112,13 @@ TEST(Summary, ShowsAnyModuleAndLeavesNoTrace) {
   net.extras.eval();
   EXPECT_EQ(to_string(nn::summary(net, zeros({2, 5}, {int64}))),
             "Layer                           Output     Parameters  Trainable  Tied to\n"
+            "Tagger                          [2, 5, 7]         505         57\n"
+            "  embed: Embedding              [2, 5, 8]          56         56\n"
+            "  rnn: LSTM                     [2, 5, 8]         448          0\n"
+            "  extras: ModuleDict<AnyLayer>                      1          1\n"
+            "    act: Hardswish              [2, 5, 8]\n"
+            "    slope: PReLU                [2, 5, 8]           1          1\n"
+            "  head: Linear                  [2, 5, 7]          56         56  embed.weight\n"
             "Parameters: 505 (57 trainable, 448 frozen). Buffers: 1.");
   EXPECT_THROW(nn::summary(net, zeros({2})), DTypeError);
   EXPECT_EQ(net.calls.value().item<float>(), 0);

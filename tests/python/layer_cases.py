@@ -32,7 +32,10 @@ def loss(name, weights=(), empty=None, special=True, draw=None, constants=(2,), 
 
 def nll(shapes, weighted, **settings):
     rows = [(x, target, *[(x[min(1, len(x) - 1)],)] * weighted) for x, target in shapes]
-    return function("nll_loss", rows, settings, indices={1: classes}, draw={2: positive}, constants=(2,), special=not weighted)
+    def reference(x, *others, **given):
+        return T.nll_loss(x.contiguous(), *others, **given)  # Its gradient refuses other layouts.
+
+    return function("nll_loss", rows, settings, reference, indices={1: classes}, draw={2: positive}, constants=(2,), special=not weighted)
 
 
 def probability(x):

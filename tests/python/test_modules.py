@@ -175,14 +175,20 @@ def test_tied_weights_stay_tied_and_take_one_step(device):
 def test_the_summary_shows_shapes_counts_and_ties():
     model = language_model(nn)
     model.parts["rnn"].requires_grad_(False)
+    tokens = frit.zeros(5, 2).long()
     with counting() as counted:
-        found = nn.summary(model, frit.zeros(5, 2).long())
+        found = nn.summary(model, tokens)
         frit.synchronize()
     assert str(found) == textwrap.dedent("""\
-        Layer               Output       Parameters  Trainable  Tied to
-        Model               [5, 2, 300]       1,321      1,201
-          embed: Embedding  [5, 2, 4]         1,200      1,200
-          parts: ModuleDict                     121          1
+        Layer                Output       Parameters  Trainable  Tied to
+        Model                [5, 2, 300]       1,321      1,201
+          embed: Embedding   [5, 2, 4]         1,200      1,200
+          parts: ModuleDict                      121          1
+            rnn: GRU         [5, 2, 4]           120          0
+            unused: PReLU                          1          1
+          head: Sequential   [5, 2, 300]       1,200      1,200
+            0: Dropout       [5, 2, 4]
+            1: Linear        [5, 2, 300]       1,200      1,200  embed.weight
         Parameters: 1,321 (1,201 trainable, 120 frozen). Buffers: 0.""")
     assert found.parameters == sum(weight.numel() for weight in language_model(torch.nn).parameters())
     assert found.layers[3] == ("parts.rnn", "GRU", 2, (5, 2, 4), 120, 0, "")
