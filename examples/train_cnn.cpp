@@ -82,7 +82,8 @@ int main(int argc, char** argv) try {
   optim::AdamW optimizer(net.parameters(), {.lr = 1e-3});
   Stopwatch watch;
   const auto print_epoch = [&](const TrainingReport& report) {
-    std::printf("epoch %d  loss %.4f  %.1f s\n", static_cast<int>(report.epoch), report.metrics.at("loss"), watch.lap());
+    std::printf("epoch %d  loss %.4f  %.1f s\n", static_cast<int>(report.epoch), report.metrics.at("loss"),
+                watch.lap());
     std::fflush(stdout);
   };
   Trainer trainer(net, optimizer, classify, {.epochs = epochs, .checkpoint = checkpoint, .on_epoch = print_epoch});

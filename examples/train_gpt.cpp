@@ -39,7 +39,8 @@ double rate_factor(std::int64_t step, int steps) {
 }
 
 // False if it was interrupted.
-bool train(gpt::Model& model, const gpt::Config& config, const Tensor& bytes, int steps, std::optional<DType> dtype, const std::string& checkpoint) {
+bool train(gpt::Model& model, const gpt::Config& config, const Tensor& bytes, int steps, std::optional<DType> dtype,
+           const std::string& checkpoint) {
   const std::int64_t length = std::min(config.context, bytes.numel() - 1);
   optim::AdamW optimizer(model.parameters(), {.lr = 0.5 / static_cast<double>(config.width), .betas = {0.9, 0.95}});
   optim::LambdaLR schedule(optimizer, [&](std::int64_t done) { return rate_factor(done + 1, steps); });

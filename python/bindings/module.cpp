@@ -229,6 +229,7 @@ NB_MODULE(_core, m) {
   bind_autograd(m);
   bind_convolutional(m);
   bind_exchange(m);
+  bind_layers(m);
   bind_random(m);
   bind_training(m);
   bind_transformers(m);

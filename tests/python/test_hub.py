@@ -35,7 +35,10 @@ def test_files_land_in_the_standard_layout_and_are_fetched_once(hub, tmp_path):
     assert os.readlink(path) == f"../../blobs/{hashlib.sha256(WEIGHTS).hexdigest()}"
     assert (folder / "refs" / "main").read_text() == hub.commit
     assert reports == sorted(reports) and reports[-1] == (len(WEIGHTS), len(WEIGHTS))
-    assert download(REPO, SMALL, revision="refs/pr/1").read_bytes() == b"{}" and download(REPO, "empty").read_bytes() == b""
+    assert (
+        download(REPO, SMALL, revision="refs/pr/1").read_bytes() == b"{}"
+        and download(REPO, "empty").read_bytes() == b""
+    )
     assert (folder / "refs" / "refs" / "pr" / "1").exists() and len(list((folder / "blobs").iterdir())) == 3
 
     hub.requests.clear()

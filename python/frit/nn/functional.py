@@ -1,7 +1,6 @@
 """The functions that layers and losses are made of. They follow PyTorch."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from .. import _core, _errors, _manipulation
 from .._arguments import Ints, choice, ints
@@ -9,7 +8,39 @@ from .._elementwise import relu, sigmoid, tanh
 from .._handle import raw, raw_or_none
 from .._indexing import one_hot
 from .._tensor import Tensor, wrap
+from ._activation_functions import (
+    celu,
+    dropout2d,
+    elu,
+    glu,
+    hardshrink,
+    hardsigmoid,
+    hardswish,
+    hardtanh,
+    interpolate,
+    logsigmoid,
+    mish,
+    normalize,
+    prelu,
+    relu6,
+    selu,
+    softplus,
+    softshrink,
+    softsign,
+    tanhshrink,
+    threshold,
+)
 from ._convolution import conv1d, conv2d, conv3d, conv_transpose1d, conv_transpose2d
+from ._loss_functions import (
+    _reduction,
+    binary_cross_entropy,
+    binary_cross_entropy_with_logits,
+    huber_loss,
+    kl_div,
+    l1_loss,
+    nll_loss,
+    smooth_l1_loss,
+)
 from ._normalization import batch_norm, group_norm, instance_norm
 from ._pooling import (
     adaptive_avg_pool1d,
@@ -34,6 +65,9 @@ __all__ = [
     "avg_pool2d",
     "avg_pool3d",
     "batch_norm",
+    "binary_cross_entropy",
+    "binary_cross_entropy_with_logits",
+    "celu",
     "conv1d",
     "conv2d",
     "conv3d",
@@ -41,35 +75,53 @@ __all__ = [
     "conv_transpose2d",
     "cross_entropy",
     "dropout",
+    "dropout2d",
+    "elu",
     "embedding",
     "gelu",
+    "glu",
     "group_norm",
+    "hardshrink",
+    "hardsigmoid",
+    "hardswish",
+    "hardtanh",
+    "huber_loss",
     "instance_norm",
+    "interpolate",
+    "kl_div",
+    "l1_loss",
     "layer_norm",
     "leaky_relu",
     "linear",
     "log_softmax",
+    "logsigmoid",
     "max_pool1d",
     "max_pool2d",
+    "mish",
     "mse_loss",
+    "nll_loss",
+    "normalize",
     "one_hot",
     "pad",
+    "prelu",
     "relu",
+    "relu6",
     "rms_norm",
     "rotary",
     "scaled_dot_product_attention",
+    "selu",
     "sigmoid",
     "silu",
+    "smooth_l1_loss",
     "softmax",
+    "softplus",
+    "softshrink",
+    "softsign",
     "swiglu",
     "tanh",
+    "tanhshrink",
+    "threshold",
 ]
-
-
-def _reduction(name: str) -> Any:
-    if name not in _core.Reduction.__members__:
-        raise _errors.ValueError(f"reduction '{name}' is not 'mean', 'sum' or 'none'")
-    return _core.Reduction[name]
 
 
 def leaky_relu(input: Tensor, negative_slope: float = 0.01) -> Tensor:
