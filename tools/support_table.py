@@ -109,6 +109,11 @@ LAYER_CALLS: dict[str, Call] = {
     "batch_norm": given(F.batch_norm, None, None, training=True),
     "instance_norm": lambda x: F.instance_norm(x[None]),
     "group_norm": given(F.group_norm, 1),
+    "nll_loss": lambda x: F.nll_loss(x, positions(x, 2)),
+    "prelu": lambda x: F.prelu(x, x[0]),
+    "threshold": given(F.threshold, 1, 1),
+    "dropout2d": lambda x: F.dropout2d(x[None, None]),
+    "interpolate": lambda x: F.interpolate(x[None], 3),
 }
 
 
