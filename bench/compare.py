@@ -108,7 +108,7 @@ def describe(row: dict[str, Any]) -> str:
 
 def default_names(device: str) -> list[str]:
     """GPT-2 would take minutes for a step on the CPU, and 16-bit products gain only on CUDA."""
-    unsuited = {
+    unsuited: tuple[str, ...] = {
         "cpu": ("gpt2", "resnet50", "attention-bf16"),
         "webgpu": ("gpt2-python", "resnet50", "attention-bf16"),
     }.get(device.split(":")[0], ())

@@ -6,5 +6,10 @@ add_executable(train_gpt train_gpt.cpp)
 target_compile_definitions(train_gpt PRIVATE FRIT_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 target_link_libraries(train_gpt PRIVATE frit::frit frit_command_line)
 
+if(FRIT_BUILD_HUB)
+  add_executable(finetune_resnet finetune_resnet.cpp)
+  target_link_libraries(finetune_resnet PRIVATE frit::hub frit_command_line)
+endif()
+
 add_executable(custom_kernel custom_kernel.cpp)
 target_link_libraries(custom_kernel PRIVATE frit::frit frit_command_line)

@@ -53,10 +53,10 @@ struct TrainerOptions {
   std::filesystem::path checkpoint = {};
   std::int64_t checkpoint_every = 0;  ///< Also writes it after every so many steps.
 
-  std::int64_t log_every = 50;         ///< Steps between reads of the metrics, each of which waits for the device.
-  std::filesystem::path log_dir = {};  ///< A folder for TensorBoard's event files.
-  bool progress = true;                ///< Draws a `ProgressBar`.
-  std::function<void(const TrainingReport&)> on_log = {};
+  std::int64_t log_every = 50;                             ///< Steps between reports, which wait for the device.
+  std::filesystem::path log_dir = {};                      ///< A folder for TensorBoard's event files.
+  bool progress = true;                                    ///< Draws a `ProgressBar`.
+  std::function<void(const TrainingReport&)> on_log = {};  ///< Also follows the run's first and last step.
   std::function<void(const TrainingReport&)> on_epoch = {};
 };
 
@@ -74,9 +74,10 @@ class FRIT_API Trainer {
   /// `loss(model, batch)` returns a `BatchLoss`, or just the loss.
   template <std::derived_from<nn::Module> Model, std::invocable<Model&, const data::Batch&> Loss>
   Trainer(Model& model, optim::Optimizer& optimizer, Loss loss, TrainerOptions options = {})
-      : Trainer([&model,
-                 loss = std::move(loss)](const data::Batch& batch) mutable { return BatchLoss{loss(model, batch)}; },
-                model, optimizer, std::move(options)) {}
+      : Trainer(model, optimizer, std::move(options),
+                [&model, loss = std::move(loss)](const data::Batch& batch) mutable {
+                  return BatchLoss{loss(model, batch)};
+                }) {}
   Trainer(Trainer&&) noexcept;
   Trainer& operator=(Trainer&&) noexcept;
   ~Trainer();
@@ -103,8 +104,8 @@ class FRIT_API Trainer {
  private:
   class Loop;
 
-  Trainer(std::function<BatchLoss(const data::Batch&)> loss, nn::Module& model, optim::Optimizer& optimizer,
-          TrainerOptions options);
+  Trainer(nn::Module& model, optim::Optimizer& optimizer, TrainerOptions options,
+          std::function<BatchLoss(const data::Batch&)> loss);
 
   std::unique_ptr<Loop> loop_;
 };

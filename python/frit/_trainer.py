@@ -167,7 +167,11 @@ class Trainer:
         loss, metrics, weight = BatchLoss(*result) if isinstance(result, tuple) else BatchLoss(result)
         if not isinstance(metrics, Mapping) or not all(isinstance(name, str) for name in metrics):
             raise _errors.ValueError("Trainer: the metrics must be a dict of tensors by name")
-        return raw(loss), {name: raw(value) for name, value in metrics.items()}, None if weight is None else float(weight)
+        return (
+            raw(loss),
+            {name: raw(value) for name, value in metrics.items()},
+            None if weight is None else float(weight),
+        )
 
     def _report(self, is_epoch: bool, epoch: int, step: int, metrics: dict[str, float]) -> None:
         if callback := self._callbacks[is_epoch]:

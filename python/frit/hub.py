@@ -30,12 +30,16 @@ def download(
     try:
         native = importlib.import_module("frit._hub")
     except ImportError as error:
-        raise _errors.Error(f"download: frit was built without FRIT_BUILD_HUB, or libcurl is missing: {error}") from None
+        raise _errors.Error(
+            f"download: frit was built without FRIT_BUILD_HUB, or libcurl is missing: {error}"
+        ) from None
 
     def report(done: int, total: int) -> None:  # Always given, since Ctrl-C is noticed only while Python runs.
         if on_progress is not None:
             on_progress(done, total)
 
     return Path(
-        native.download(repo_id, filename, revision, cache_dir or "", endpoint or "", token, local_files_only, progress, report)
+        native.download(
+            repo_id, filename, revision, cache_dir or "", endpoint or "", token, local_files_only, progress, report
+        )
     )

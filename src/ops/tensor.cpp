@@ -37,7 +37,6 @@ Range evaluated(const Tensor& tensor) {
 }
 
 void download(void* target, const Range& range, Device device) {
-  ++counters().waits;
   if (range.bytes > 0) kernel::backend(device).download(target, range.buffer->block(), range.offset, range.bytes);
   raise_fault(device);
 }
@@ -77,6 +76,7 @@ Tensor Tensor::to(Device device) const {
   if (device.is_cpu()) {
     const Range range = evaluated(*this);
     kernel::BufferRef buffer = kernel::backend(device).memory().allocate(range.bytes);
+    ++counters().waits;
     download(buffer->block().handle, range, this->device());
     moved = wrap(graph::make_ready(shape(), dtype(), device, std::move(buffer)));
   } else {
@@ -98,6 +98,7 @@ void Tensor::read(void* target, std::int64_t count, DType as, const char* op) co
     fail<ShapeError>(op, ": a tensor of shape ", shape(), " does not have ", count,
                      count == 1 ? " element" : " elements");
   const Tensor source = detach().to(as == dtype() ? device() : Device()).to(as);
+  if (source.device() == device()) ++counters().waits;  // Else the move has counted.
   download(target, evaluated(source), source.device());
 }
 

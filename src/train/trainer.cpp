@@ -417,8 +417,8 @@ class Trainer::Loop {
   bool is_fitting_ = false;
 };
 
-Trainer::Trainer(std::function<BatchLoss(const data::Batch&)> loss, nn::Module& model, optim::Optimizer& optimizer,
-                 TrainerOptions options)
+Trainer::Trainer(nn::Module& model, optim::Optimizer& optimizer, TrainerOptions options,
+                 std::function<BatchLoss(const data::Batch&)> loss)
     : loop_(std::make_unique<Loop>(std::move(loss), model, optimizer, std::move(options))) {}
 Trainer::Trainer(Trainer&&) noexcept = default;
 Trainer& Trainer::operator=(Trainer&&) noexcept = default;

@@ -31,7 +31,9 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_GET(self):
         hub, path = self.server.hub, urlsplit(self.path).path
-        hub.requests.append(SimpleNamespace(server=self.server.role, method=self.command, path=self.path, headers=self.headers))
+        hub.requests.append(
+            SimpleNamespace(server=self.server.role, method=self.command, path=self.path, headers=self.headers)
+        )
         if self.server.role == "storage":
             return self.send_file(hub.files[unquote(path[1:])])
         repo, _, rest = path[1:].partition("/resolve/")

@@ -35,7 +35,10 @@ def test_files_land_in_the_standard_layout_and_are_fetched_once(hub, tmp_path):
     assert os.readlink(path) == f"../../blobs/{hashlib.sha256(WEIGHTS).hexdigest()}"
     assert (folder / "refs" / "main").read_text() == hub.commit
     assert reports == sorted(reports) and reports[-1] == (len(WEIGHTS), len(WEIGHTS))
-    assert download(REPO, SMALL, revision="refs/pr/1").read_bytes() == b"{}" and download(REPO, "empty").read_bytes() == b""
+    assert (
+        download(REPO, SMALL, revision="refs/pr/1").read_bytes() == b"{}"
+        and download(REPO, "empty").read_bytes() == b""
+    )
     assert (folder / "refs" / "refs" / "pr" / "1").exists() and len(list((folder / "blobs").iterdir())) == 3
 
     hub.requests.clear()
@@ -174,7 +177,8 @@ def test_proxy_variables(hub, monkeypatch):
 
 def test_certificate_variables_and_no_way_back_to_plain_http(hub, monkeypatch, tmp_path):
     certificate, key = tmp_path / "certificate.pem", tmp_path / "key.pem"
-    request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+    request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test"
+    request += " -addext subjectAltName=IP:127.0.0.1"
     subprocess.run(["openssl", *request.split(), "-out", certificate, "-keyout", key], check=True, capture_output=True)
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     tls.load_cert_chain(certificate, key)

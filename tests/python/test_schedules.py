@@ -158,7 +158,9 @@ STATEFUL = {
 
 def grouped(library, kind, values, **settings):
     params = [library.nn.Parameter(to_frit(value) if library is frit else value.detach().clone()) for value in values]
-    return params, getattr(library.optim, kind)([{"params": params[:2]}, {"params": params[2:], "lr": 0.02}], **settings)
+    return params, getattr(library.optim, kind)(
+        [{"params": params[:2]}, {"params": params[2:], "lr": 0.02}], **settings
+    )
 
 
 def step_with(params, optimizer, gradients):

@@ -88,7 +88,11 @@ def test_steps_do_not_wait_and_build_no_plan(device, options):
     with counting() as grown:
         frit.Trainer(net, optimizer, watched, step_scheduler=scheduler, **options).fit(loader)
     first, last = seen[12], seen[38]
-    assert (last.waits, last.plans_built, last.kernels_compiled) == (first.waits, first.plans_built, first.kernels_compiled)
+    assert (last.waits, last.plans_built, last.kernels_compiled) == (
+        first.waits,
+        first.plans_built,
+        first.kernels_compiled,
+    )
     assert last.plans_run - first.plans_run == 26
     assert (grown.waits, grown.cpu_fallbacks) == (4, 0)  # Two metrics, after the first step and the last.
 
@@ -294,7 +298,9 @@ def test_callbacks_may_change_the_groups_and_keep_nothing_alive():
         def __init__(self):
             net = nn.Linear(1, 1)
             self.optimizer = frit.optim.SGD(net.parameters(), 1)
-            self.trainer = frit.Trainer(net, self.optimizer, lambda net, _: net.bias.sum(), epochs=3, on_epoch=self.halve)
+            self.trainer = frit.Trainer(
+                net, self.optimizer, lambda net, _: net.bias.sum(), epochs=3, on_epoch=self.halve
+            )
 
         def halve(self, report):
             self.optimizer.param_groups[0]["lr"] /= 2

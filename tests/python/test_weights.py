@@ -63,7 +63,9 @@ def test_loading_maps_the_file_and_never_writes_it(tmp_path):
 def test_unaligned_tensors_load(device, tmp_path):
     header = b'{"a":{"dtype":"F32","shape":[2],"data_offsets":[0,8]}} '
     assert len(header) % 4
-    (tmp_path / "odd").write_bytes(len(header).to_bytes(8, "little") + header + torch.tensor([1.5, 2]).numpy().tobytes())
+    (tmp_path / "odd").write_bytes(
+        len(header).to_bytes(8, "little") + header + torch.tensor([1.5, 2]).numpy().tobytes()
+    )
     assert_equal(frit.load(tmp_path / "odd")["a"] * 2, [3, 4])
 
 
@@ -74,7 +76,9 @@ def test_sharded_sets_go_both_ways(device, tmp_path):
     shards = [f"model-0000{number}-of-00003.safetensors" for number in (1, 1, 2, 3)]
     index = {"metadata": {"total_size": 504}, "weight_map": dict(zip("abcd", shards, strict=True))}
     assert json.loads((folder / INDEX).read_text()) == index
-    assert all(torch.equal(load_file(folder / shard)[name], tensors[name]) for name, shard in index["weight_map"].items())
+    assert all(
+        torch.equal(load_file(folder / shard)[name], tensors[name]) for name, shard in index["weight_map"].items()
+    )
     assert frit.safetensors_info(folder).metadata == {"format": "pt"}
 
     # As in Hugging Face's cache: the shards are links to another folder.
@@ -101,7 +105,10 @@ def test_a_sharded_set_replaces_the_one_before(tmp_path):
 
 
 BAD_INDEXES = [
-    *(({"a": name}, "not a file inside") for name in ["../outside", "sub/../../outside", "/", "..\\outside", "x\0", ""]),
+    *(
+        ({"a": name}, "not a file inside")
+        for name in ["../outside", "sub/../../outside", "/", "..\\outside", "x\0", ""]
+    ),
     ({"a": "lost"}, "lost'"),
     ({"a": "shard", "b": "shard"}, "'b' is not in its shard"),
     ({"a": 1}, "not a file name"),

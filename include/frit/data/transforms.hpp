@@ -6,7 +6,8 @@
 #include <optional>
 #include <vector>
 
-#include "frit/ops/functional.hpp"
+#include "frit/ops/sizes.hpp"
+#include "frit/tensor.hpp"
 
 // Transforms of one image `[..., height, width]`, with torchvision's names and rules. They work on every device, and
 // are fastest on uint8 `[channels, height, width]` on the CPU. The random ones follow `manual_seed`, or a loader's
