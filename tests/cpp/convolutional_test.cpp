@@ -1,5 +1,6 @@
 #include <gtest/gtest.h>
 
+#include <cmath>
 #include <frit/frit.hpp>
 
 using namespace frit;
