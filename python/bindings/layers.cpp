@@ -26,7 +26,8 @@ void bind_activations(nb::module_& m) {
   m.def("normalize", [](const Tensor& x, double p, const std::vector<std::int64_t>& axes, double eps) {
     return normalize(x, {p, axes, eps});
   });
-  m.def("unflatten", [](const Tensor& x, std::int64_t axis, const Shape& sizes) { return nn::Unflatten(axis, sizes).forward(x); });
+  m.def("unflatten",
+        [](const Tensor& x, std::int64_t axis, const Shape& sizes) { return nn::Unflatten(axis, sizes).forward(x); });
   m.def("interpolate", [](const Tensor& x, const Shape& size, const std::vector<double>& factors, int mode,
                           bool align_corners, bool recompute) {
     return interpolate(x, {size, factors, static_cast<InterpolateMode>(mode), align_corners, recompute});
@@ -34,7 +35,8 @@ void bind_activations(nb::module_& m) {
 }
 
 void bind_losses(nb::module_& m) {
-  m.def("l1_loss", [](const Tensor& x, const Tensor& target, Reduction reduction) { return l1_loss(x, target, {reduction}); });
+  m.def("l1_loss",
+        [](const Tensor& x, const Tensor& target, Reduction reduction) { return l1_loss(x, target, {reduction}); });
   m.def("smooth_l1_loss", [](const Tensor& x, const Tensor& target, Reduction reduction, double beta) {
     return smooth_l1_loss(x, target, {reduction, beta});
   });
@@ -58,7 +60,8 @@ void bind_losses(nb::module_& m) {
       given, given, maybe, given);
   m.def(
       "binary_cross_entropy_with_logits",
-      [](const Tensor& x, const Tensor& target, const MaybeTensor& weight, Reduction reduction, const MaybeTensor& positive) {
+      [](const Tensor& x, const Tensor& target, const MaybeTensor& weight, Reduction reduction,
+         const MaybeTensor& positive) {
         return binary_cross_entropy_with_logits(x, target, {or_undefined(weight), reduction, or_undefined(positive)});
       },
       given, given, maybe, given, maybe);
@@ -68,9 +71,11 @@ void bind_recurrent(nb::module_& m) {
   using detail::Recurrent;
   nb::class_<Recurrent>(m, "Recurrent")
       .def("__init__",
-           [](Recurrent* self, int kind, std::int64_t input_size, std::int64_t hidden_size, std::int64_t layers, bool bias,
-              bool batch_first, double dropout, bool bidirectional, std::int64_t proj_size) {
-             new (self) Recurrent{static_cast<Recurrent::Kind>(kind), input_size, hidden_size,
+           [](Recurrent* self, int kind, std::int64_t input_size, std::int64_t hidden_size, std::int64_t layers,
+              bool bias, bool batch_first, double dropout, bool bidirectional, std::int64_t proj_size) {
+             new (self) Recurrent{static_cast<Recurrent::Kind>(kind),
+                                  input_size,
+                                  hidden_size,
                                   {layers, bias, batch_first, dropout, bidirectional, proj_size}};
            })
       .def("new_parameters",
@@ -111,7 +116,8 @@ void bind_initialisers(nb::module_& parent) {
 }
 
 void bind_summary(nb::module_& m) {
-  using Outline = std::tuple<std::string, std::string, int, std::optional<Shape>, NamedParameters, std::vector<Parameter>>;
+  using Outline =
+      std::tuple<std::string, std::string, int, std::optional<Shape>, NamedParameters, std::vector<Parameter>>;
   m.def("rehearse", &detail::rehearse);
   m.def("count_layers", [](const std::vector<Outline>& modules) {
     std::vector<detail::LayerOutline> outlines;

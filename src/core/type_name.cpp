@@ -27,7 +27,8 @@ bool is_in_identifier(unsigned char c) { return std::isalnum(c) != 0 || c == '_'
 std::string short_type_name(const std::type_info& type) {
   std::string name = full_name(type);
   for (const std::string_view noise : {"(anonymous namespace)::", "`anonymous namespace'::", "struct ", "class "}) {
-    for (std::size_t at = name.find(noise); at != std::string::npos; at = name.find(noise, at)) name.erase(at, noise.size());
+    for (std::size_t at = name.find(noise); at != std::string::npos; at = name.find(noise, at))
+      name.erase(at, noise.size());
   }
   for (std::size_t end = name.find("::"); end != std::string::npos;) {
     std::size_t begin = end;

@@ -24,7 +24,8 @@ namespace nn {
 
 AnyLayer::AnyLayer(AnyLayer& original) : call_(original.call_), copy_(original.copy_) {
   Module& layer = original;
-  if (copy_ == nullptr) fail<ValueError>("clone: ", short_type_name(typeid(layer)), " has a member that cannot be copied");
+  if (copy_ == nullptr)
+    fail<ValueError>("clone: ", short_type_name(typeid(layer)), " has a member that cannot be copied");
   module_ = copy_(layer);
 }
 

@@ -97,8 +97,8 @@ void trunc_normal(const Parameter& parameter, const TruncNormalOptions& options)
   const double below = (low - mean) / deviation;
   const double above = (high - mean) / deviation;
   if (!(deviation > 0) || !(below < above)) {
-    fail<ValueError>("trunc_normal: needs a positive deviation and a range that is not empty, not ", deviation, " and [",
-                     low, ", ", high, "] around ", mean);
+    fail<ValueError>("trunc_normal: needs a positive deviation and a range that is not empty, not ", deviation,
+                     " and [", low, ", ", high, "] around ", mean);
   }
   const bool mirrored = above < -below;
   const auto draw = [&] {

@@ -40,7 +40,8 @@ struct Layout : Recurrent {
     const std::int64_t gates = (is_lstm() ? 4 : 3) * hidden_size;
     std::vector<std::pair<std::string, Shape>> found;
     for (std::int64_t pass = 0; pass < passes(); ++pass) {
-      const std::string suffix = is_cell() ? "" : text("_l", pass / directions(), pass % directions() == 1 ? "_reverse" : "");
+      const std::string suffix =
+          is_cell() ? "" : text("_l", pass / directions(), pass % directions() == 1 ? "_reverse" : "");
       const auto add = [&](std::string_view key, const Shape& shape) { found.emplace_back(text(key, suffix), shape); };
       add("weight_ih", {gates, pass < directions() ? input_size : directions() * state_size()});
       add("weight_hh", {gates, state_size()});
@@ -82,7 +83,8 @@ class Batch {
   [[nodiscard]] Tensors first_states(std::string_view part, const Tensor& given, std::int64_t size) const {
     const Shape shape{layout_.passes(), input_.size(1), size};
     if (given.defined() && given.shape() != as_given(shape))
-      fail<ShapeError>(layout_.name(), ": this input needs ", part, " of shape ", as_given(shape), ", not ", given.shape());
+      fail<ShapeError>(layout_.name(), ": this input needs ", part, " of shape ", as_given(shape), ", not ",
+                       given.shape());
     const Tensor states = given.defined() ? reshape(given, shape) : zeros(shape, ops::beside(input_, input_.dtype()));
     return shape[0] == 1 ? Tensors{squeeze(states, 0)} : unstack(states);
   }
@@ -136,9 +138,10 @@ nn::LSTMResult Recurrent::run(const Tensors& weights, const Tensor& input, const
     for (std::int64_t direction = 0; direction < layout.directions(); ++direction) {
       const std::int64_t pass = layer * layout.directions() + direction;
       const bool reversed = direction == 1;
-      const auto [output, last_c] = ops::recur({sequence, h[pass], c[pass], next_if(true), next_if(true), next_if(options.bias),
-                                                next_if(options.bias), next_if(options.proj_size > 0)},
-                                               reversed);
+      const auto [output, last_c] =
+          ops::recur({sequence, h[pass], c[pass], next_if(true), next_if(true), next_if(options.bias),
+                      next_if(options.bias), next_if(options.proj_size > 0)},
+                     reversed);
       h[pass] = output.size(0) == 1 ? squeeze(output, 0) : output[reversed ? 0 : -1];
       c[pass] = last_c;
       outputs.push_back(output);

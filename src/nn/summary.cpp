@@ -19,7 +19,9 @@ using nn::Module;
 
 const Tensor* identity_of(const Parameter& cell) { return detail::CellAccess::cell(cell).get(); }
 
-std::string below(std::string_view parent, std::string_view name) { return text(parent, parent.empty() ? "" : ".", name); }
+std::string below(std::string_view parent, std::string_view name) {
+  return text(parent, parent.empty() ? "" : ".", name);
+}
 
 class Outliner final : public nn::MemberVisitor {
  public:
@@ -129,7 +131,9 @@ struct Column {
   std::vector<std::string> cells;  // The title first.
   bool is_number = false;
 
-  [[nodiscard]] bool is_blank() const { return std::all_of(cells.begin() + 1, cells.end(), std::mem_fn(&std::string::empty)); }
+  [[nodiscard]] bool is_blank() const {
+    return std::all_of(cells.begin() + 1, cells.end(), std::mem_fn(&std::string::empty));
+  }
 };
 
 std::string table(const std::vector<Column>& columns) {
@@ -192,7 +196,9 @@ nn::ModelSummary detail::summarize_call(Module& model, const std::function<void(
 
 namespace nn {
 
-ModelSummary summary(const Module& model) { return detail::count_layers(Outliner(const_cast<Module&>(model)).outlines); }
+ModelSummary summary(const Module& model) {
+  return detail::count_layers(Outliner(const_cast<Module&>(model)).outlines);
+}
 
 std::string to_string(const ModelSummary& summary) {
   std::vector<Column> columns{{{"Layer"}}, {{"Output"}}, {{"Parameters"}, true}, {{"Trainable"}, true}, {{"Tied to"}}};

@@ -55,8 +55,8 @@ Tensor gelu(const Tensor& x, const GeluOptions& options) {
   return options.approximate == Approximate::Tanh ? with_tanh(x) : exact(x);
 }
 
-// The derivatives below are differentiated in turn. So a branch that is not taken must not overflow, and -|x| is spelled
-// with `where`, whose slope at 0 is that of one side.
+// The derivatives below are differentiated in turn. So a branch that is not taken must not overflow, and -|x| is
+// spelled with `where`, whose slope at 0 is that of one side.
 namespace {
 
 FormulaOp exponential_unit(std::string_view name) {

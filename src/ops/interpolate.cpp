@@ -24,8 +24,8 @@ struct Resize {
 Resize resize_of(std::int64_t from, std::size_t axis, const InterpolateOptions& options) {
   const auto own = [axis](const auto& values) { return values[values.size() == 1 ? 0 : axis]; };
   const bool by_factor = options.size.empty();
-  const double size =
-      by_factor ? std::floor(static_cast<double>(from) * own(options.scale_factor)) : static_cast<double>(own(options.size));
+  const double size = by_factor ? std::floor(static_cast<double>(from) * own(options.scale_factor))
+                                : static_cast<double>(own(options.size));
   if (from == 0 || !(size >= 1 && size < 0x1p53))
     fail<ShapeError>("interpolate: cannot resize an axis of ", from, " elements to ", size);
   const auto length = static_cast<double>(from);
@@ -96,7 +96,8 @@ Tensor nearest(const Tensor& x, std::vector<Resize> resizes, InterpolateMode mod
 }
 
 Tensor linear_along(const Tensor& x, std::int64_t axis, const Resize& resize, bool align_corners) {
-  static const FormulaOp source_of("interpolate", Floats, "i, centre, step", "maximum((i + centre) * step - centre, 0)");
+  static const FormulaOp source_of("interpolate", Floats, "i, centre, step",
+                                   "maximum((i + centre) * step - centre, 0)");
   static const FormulaOp blend("interpolate", Floats, "a, b, share", "a * (1 - share) + b * share");
   if (resize.to == resize.from) return x;
   const Tensor source = source_of(arange(resize.to, beside(x, x.dtype())), align_corners ? 0 : 0.5, resize.step);

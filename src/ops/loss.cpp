@@ -129,7 +129,8 @@ Targets class_targets(std::string_view op, const Tensor& scores, const Tensor& t
                       std::int64_t axis, const NLLOptions& options) {
   const Shape shape = reduced_shape(scores.shape(), axis_bit(axis), false);
   if (node_of(target, op)->shape != shape)
-    fail<ShapeError>(op, ": scores of shape ", scores.shape(), " need classes of shape ", shape, ", not ", target.shape());
+    fail<ShapeError>(op, ": scores of shape ", scores.shape(), " need classes of shape ", shape, ", not ",
+                     target.shape());
   if (kind_rank(target.dtype()) != kind_rank(int64))
     fail<DTypeError>(op, ": classes must be integers, not ", target.dtype());
   if (autograd::is_recorded({weights}))
@@ -163,7 +164,8 @@ Tensor against_classes(const Tensor& logits, const Tensor& target, const Tensor&
         .scalar(smoothing / static_cast<double>(classes))
         .submit();
   };
-  Tensor loss = record(cross_entropy_op, target.shape(), weights.dtype(), std::array{logits, labels, shares, weights, all_weights});
+  Tensor loss = record(cross_entropy_op, target.shape(), weights.dtype(),
+                       std::array{logits, labels, shares, weights, all_weights});
   if (options.reduction != Reduction::None) loss = sum(loss) / count;
   return autograd::differentiable(
       "cross_entropy", loss, {logits}, {logits, labels, shares, weights, all_weights, count},
@@ -179,7 +181,8 @@ Tensor against_classes(const Tensor& logits, const Tensor& target, const Tensor&
 DType compared(std::string_view op, const Tensor& input, const Tensor& target) {
   // Broadcasting [N, 1] against [N] would quietly train on the wrong thing.
   if (node_of(input, op)->shape != node_of(target, op)->shape)
-    fail<ShapeError>(op, ": shapes ", input.shape(), " and ", target.shape(), " differ; reshape or broadcast the target");
+    fail<ShapeError>(op, ": shapes ", input.shape(), " and ", target.shape(),
+                     " differ; reshape or broadcast the target");
   require_floating(op, input);
   return autocast_wide(result_type(input.dtype(), target.dtype()));
 }
@@ -203,13 +206,14 @@ Tensor element_weights(std::string_view op, std::string_view name, const Tensor&
 
 // `x`, and the device's fault flag is set if an element is outside [0, 1]. The gradient reads this too.
 Tensor as_probabilities(const Tensor& x) {
-  static constexpr Operation op{{"probabilities"}, [](const Operation&, Builder& builder, const Call& call) -> Values {
-                                  static const Formula outside("x", "where((x >= 0) & (x <= 1), 0, 1)");
-                                  static const Formula checked("outside", "check_index(outside, 1)");
-                                  static const Formula after("x, zero", "x + zero");
-                                  const Value flags = builder.map(outside, int32, {call.inputs[0]}, call.dtype);
-                                  return {builder.map(after, call.dtype, {call.inputs[0], builder.map(checked, int32, {flags}, int64)})};
-                                }};
+  static constexpr Operation op{
+      {"probabilities"}, [](const Operation&, Builder& builder, const Call& call) -> Values {
+        static const Formula outside("x", "where((x >= 0) & (x <= 1), 0, 1)");
+        static const Formula checked("outside", "check_index(outside, 1)");
+        static const Formula after("x, zero", "x + zero");
+        const Value flags = builder.map(outside, int32, {call.inputs[0]}, call.dtype);
+        return {builder.map(after, call.dtype, {call.inputs[0], builder.map(checked, int32, {flags}, int64)})};
+      }};
   return autograd::differentiable(op.name, Record(op, x.shape(), x.dtype()).input(x).submit(), {x}, {},
                                   autograd::pass_through);
 }
@@ -278,8 +282,9 @@ Tensor binary_cross_entropy(const Tensor& input, const Tensor& target, const BCE
                             {"g * (x - t) / maximum((1 - x) * x, 1e-12)", "g * (log1p(-x) - log(x))"});
   const DType dtype = compared(op.name, input, target);
   if (autocast_dtype()) {
-    fail<DTypeError>(op.name, ": its gradient overflows 16 bits, so autocast refuses it; use "
-                              "binary_cross_entropy_with_logits, or turn autocast off around it");
+    fail<DTypeError>(op.name,
+                     ": its gradient overflows 16 bits, so autocast refuses it; use "
+                     "binary_cross_entropy_with_logits, or turn autocast off around it");
   }
   const Tensor x = as_probabilities(input.to(widened(dtype)));
   const Tensor losses = op(x, as_probabilities(target.to(x.dtype())));

@@ -101,7 +101,8 @@ Values lower_lstm(const Operation& /*self*/, Builder& builder, const Call& call)
   for (std::int64_t step = 0; step < loop.steps(); ++step) {
     const Values from_input = Unroller::gates(loop.part(call.inputs[0], step), 4);
     Values gates = Unroller::gates(loop.product(h, weight), 4);
-    for (std::size_t i = 0; i < 4; ++i) gates[i] = loop.map(i == 2 ? candidate : sigmoid_of_sum(), {from_input[i], gates[i]});
+    for (std::size_t i = 0; i < 4; ++i)
+      gates[i] = loop.map(i == 2 ? candidate : sigmoid_of_sum(), {from_input[i], gates[i]});
     c = loop.map(next_cell, {gates[0], gates[1], gates[2], c});
     h = loop.map(shown, {gates[3], c});
     for (std::size_t i = 0; i < 5; ++i) loop.keep(kept[i], step, i < 4 ? gates[i] : c);
@@ -112,8 +113,8 @@ Values lower_lstm(const Operation& /*self*/, Builder& builder, const Call& call)
   return kept;
 }
 
-// From the projected input, h, weight_hh and perhaps bias_hh to the output, and what the gradient reads: the three gates
-// of each step, and the state's share of the last.
+// From the projected input, h, weight_hh and perhaps bias_hh to the output, and what the gradient reads: the three
+// gates of each step, and the state's share of the last.
 Values lower_gru(const Operation& /*self*/, Builder& builder, const Call& call) {
   static const Formula candidate("a, r, b", "tanh(a + r * b)");
   static const Formula next_state("z, n, h", "n + z * (h - n)");
@@ -196,12 +197,13 @@ Values lower_lstm_gradient(const Operation& /*self*/, Builder& builder, const Ca
   return {sums, later_h, at(later_c, 1, 0), states};
 }
 
-// From the output's gradient, the output, the four values kept, the first h and weight_hh to the gradients of the input's
-// share of the gates, the first h and the state's share.
+// From the output's gradient, the output, the four values kept, the first h and weight_hh to the gradients of the
+// input's share of the gates, the first h and the state's share.
 Values lower_gru_gradient(const Operation& /*self*/, Builder& builder, const Call& call) {
   static const Formula total("a, b, c", "a + b + c");
-  static const Formula of_input("k, dh, r, z, n, b, before",
-                                "dh * (1 - z) * where(k == 1, (before - n) * z, (1 - n * n) * where(k == 0, b * r * (1 - r), 1))");
+  static const Formula of_input(
+      "k, dh, r, z, n, b, before",
+      "dh * (1 - z) * where(k == 1, (before - n) * z, (1 - n * n) * where(k == 0, b * r * (1 - r), 1))");
   static const Formula of_state("k, d, r", "where(k == 2, d * r, d)");
   static const Formula carried(kernel::Prim::Multiply);
   const Unroller loop(builder, call);
@@ -261,7 +263,8 @@ Tensors run_forward(const Tensors& in, bool reversed) {
   std::vector shapes(7, with_size(output, -1, in[C].size(1)));
   shapes[0] = output;
   shapes[1] = in[C].shape();
-  return record(lstm_op, {linear(in[X], in[WeightIh], bias), in[H], in[C], in[WeightHh], in[WeightHr]}, shapes, reversed);
+  return record(lstm_op, {linear(in[X], in[WeightIh], bias), in[H], in[C], in[WeightHh], in[WeightHr]}, shapes,
+                reversed);
 }
 
 // The output and the last c in one vector, from operations that have derivatives of their own.

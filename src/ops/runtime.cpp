@@ -8,9 +8,10 @@ namespace frit {
 
 void ops::raise_fault(Device device) {
   if (kernel::backend(device).take_fault()) {
-    fail<IndexError>("an index of gather, take or embedding, a class of cross_entropy or nll_loss, or a probability of "
-                     "binary_cross_entropy was out of range on ", device,
-                     "; results since then are not valid, and optimizer steps were skipped");
+    fail<IndexError>(
+        "an index of gather, take or embedding, a class of cross_entropy or nll_loss, or a probability of "
+        "binary_cross_entropy was out of range on ",
+        device, "; results since then are not valid, and optimizer steps were skipped");
   }
 }
 

@@ -65,7 +65,8 @@ TEST(Layers, CellsTakeTheStepsOfTheirLayers) {
 }
 
 TEST(Layers, OptionsReachTheFunctions) {
-  nn::Sequential net(nn::Unflatten(0, {1, 1, -1}), nn::Upsample({.size = {3}, .mode = InterpolateMode::Linear, .align_corners = true}),
+  nn::Sequential net(nn::Unflatten(0, {1, 1, -1}),
+                     nn::Upsample({.size = {3}, .mode = InterpolateMode::Linear, .align_corners = true}),
                      nn::Hardtanh(0, 3), nn::Identity(), nn::Threshold(0, -1));
   EXPECT_EQ(net.clone()(asarray({0.0, 4.0})).to_vector<float>(), (std::vector<float>{-1, 2, 3}));
   nn::BCEWithLogitsLoss weighted({.reduction = Reduction::Sum, .pos_weight = asarray({3.0})});

@@ -18,7 +18,9 @@ def function(name, shapes, settings=None, reference=None, **options):
     def call(function):
         return lambda *inputs: function(*inputs, **(settings or {}))
 
-    return Case(spelled(name, settings or {}), call(getattr(F, name)), call(reference or getattr(T, name)), shapes, **options)
+    return Case(
+        spelled(name, settings or {}), call(getattr(F, name)), call(reference or getattr(T, name)), shapes, **options
+    )
 
 
 def activation(name, reference=None, **settings):
@@ -32,10 +34,20 @@ def loss(name, weights=(), empty=None, special=True, draw=None, constants=(2,), 
 
 def nll(shapes, weighted, **settings):
     rows = [(x, target, *[(x[min(1, len(x) - 1)],)] * weighted) for x, target in shapes]
+
     def reference(x, *others, **given):
         return T.nll_loss(x.contiguous(), *others, **given)  # Its gradient refuses other layouts.
 
-    return function("nll_loss", rows, settings, reference, indices={1: classes}, draw={2: positive}, constants=(2,), special=not weighted)
+    return function(
+        "nll_loss",
+        rows,
+        settings,
+        reference,
+        indices={1: classes},
+        draw={2: positive},
+        constants=(2,),
+        special=not weighted,
+    )
 
 
 def probability(x):
@@ -67,7 +79,15 @@ def recurrent(name, states, shapes, **settings):
     weights = [tuple(weight.shape) for weight in getattr(torch.nn, name)(3, 4, **settings).parameters()]
     draw = {1 + states + i: lambda x: x / 2 for i in range(len(weights))}
     # Rounding errors add up from step to step in 16 bits; test_recurrent.py has those.
-    return Case(spelled(name, settings), call(frit), call(torch), [(*shapes, *weights)], ("float32", "float64"), special=False, draw=draw)
+    return Case(
+        spelled(name, settings),
+        call(frit),
+        call(torch),
+        [(*shapes, *weights)],
+        ("float32", "float64"),
+        special=False,
+        draw=draw,
+    )
 
 
 CASES = [
@@ -94,7 +114,9 @@ CASES = [
     Case(
         "binary_cross_entropy_with_logits weighted",
         *(
-            lambda x, t, w, p, library=library: library.binary_cross_entropy_with_logits(x, t, w, pos_weight=p, reduction="none")
+            lambda x, t, w, p, library=library: library.binary_cross_entropy_with_logits(
+                x, t, w, pos_weight=p, reduction="none"
+            )
             for library in (F, T)
         ),
         [((4, 7), (4, 7), (4, 1), (7,))],
@@ -112,7 +134,7 @@ CASES = [
     interpolation((2, 3, 7), mode="linear", scale_factor=2.3),
     interpolation((2, 3, 5, 9), mode="bilinear", size=(11, 4)),
     interpolation((2, 2, 3, 4, 2), mode="trilinear", size=(5, 1, 4), align_corners=True),
-    recurrent("LSTM", 2, [(3, 2, 3), (2, 2, 2), (2, 2, 4)], bidirectional=True, proj_size=2),
+    recurrent("LSTM", 2, [(3, 2, 3), (1, 2, 2), (1, 2, 4)], proj_size=2),
     recurrent("GRU", 1, [(2, 3, 3), (1, 2, 4)], batch_first=True),
     recurrent("LSTMCell", 2, [(5, 3), (5, 4), (5, 4)]),
     recurrent("GRUCell", 1, [(3,), (4,)], bias=False),

@@ -31,7 +31,9 @@ def compare(ours, theirs, *inputs):
     (found * to_frit(seed)).sum().backward()
     (wanted * seed).sum().backward()
     for actual, expected in [(found, wanted), (own[0].grad, exact[0].grad)]:
-        torch.testing.assert_close(torch.tensor(actual.numpy()), expected.detach().float(), equal_nan=True, rtol=1e-5, atol=1e-6)
+        torch.testing.assert_close(
+            torch.tensor(actual.numpy()), expected.detach().float(), equal_nan=True, rtol=1e-5, atol=1e-6
+        )
 
 
 @pytest.mark.parametrize("name", ACTIVATIONS)

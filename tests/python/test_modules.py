@@ -46,7 +46,16 @@ def test_dicts_are_edited_as_in_pytorch():
 
 
 def test_gains_are_pytorchs():
-    for arguments in [["linear"], ["conv_transpose2d"], ["sigmoid"], ["tanh"], ["relu"], ["selu"], ["leaky_relu"], ["leaky_relu", 2]]:
+    for arguments in [
+        ["linear"],
+        ["conv_transpose2d"],
+        ["sigmoid"],
+        ["tanh"],
+        ["relu"],
+        ["selu"],
+        ["leaky_relu"],
+        ["leaky_relu", 2],
+    ]:
         assert nn.init.calculate_gain(*arguments) == pytest.approx(torch.nn.init.calculate_gain(*arguments), rel=1e-15)
 
 
@@ -68,7 +77,9 @@ def test_initialisers_draw_from_pytorchs_distributions(name, settings):
     assert getattr(nn.init, name)(frit.zeros(0, 3), **settings).shape == (0, 3)
 
 
-@pytest.mark.parametrize(("a", "b"), [(-1, 2), (0.8, 1.3), (2.5, math.inf), (-40, -39), (-math.inf, math.inf), (5, 5.01)])
+@pytest.mark.parametrize(
+    ("a", "b"), [(-1, 2), (0.8, 1.3), (2.5, math.inf), (-40, -39), (-math.inf, math.inf), (5, 5.01)]
+)
 def test_trunc_normal_is_right_in_tails_and_narrow_ranges(device, a, b):
     drawn = nn.init.trunc_normal_(frit.zeros(5000), 1, 2, a, b).numpy()
     assert a <= drawn.min() and drawn.max() <= b
@@ -95,7 +106,9 @@ def test_orthogonal_stays_accurate_and_favours_no_sign():
 
 def test_fixed_patterns_and_sparse_columns(device):
     for name, shape, extra in [("eye_", (3, 5), ()), ("dirac_", (4, 3, 4), (2,)), ("dirac_", (3, 2, 3, 1, 2), ())]:
-        assert_equal(getattr(nn.init, name)(frit.ones(shape), *extra), getattr(torch.nn.init, name)(torch.ones(shape), *extra))
+        assert_equal(
+            getattr(nn.init, name)(frit.ones(shape), *extra), getattr(torch.nn.init, name)(torch.ones(shape), *extra)
+        )
     drawn = nn.init.sparse_(frit.zeros(10, 400), 0.25, std=2).numpy()
     assert ((drawn == 0).sum(0) == 3).all()
     assert stats.chisquare((drawn == 0).sum(1)).pvalue > 1e-3

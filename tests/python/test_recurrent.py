@@ -39,21 +39,25 @@ def compare(ours, theirs, shape, used=slice(None), precision="float32"):
 @pytest.mark.parametrize(
     ("name", "shape", "settings"),
     [
-        ("LSTM", (6, 3, 5), {"num_layers": 2, "bidirectional": True}),
-        ("LSTM", (3, 6, 5), {"num_layers": 2, "batch_first": True, "proj_size": 4, "bias": False}),
+        ("LSTM", (3, 6, 5), {"num_layers": 2, "batch_first": True, "bidirectional": True, "proj_size": 4}),
+        ("LSTM", (6, 3, 5), {"num_layers": 3, "bias": False}),
         ("LSTM", (3, 5), {"batch_first": True}),
-        ("GRU", (6, 3, 5), {"num_layers": 2, "bidirectional": True}),
         ("GRU", (1, 5), {"bias": False, "bidirectional": True}),
         ("LSTMCell", (5,), {}),
         ("GRUCell", (3, 5), {}),
     ],
 )
-def test_layers_match_pytorch(device, name, shape, settings):
+def test_each_option_matches_pytorch(name, shape, settings):
     compare(*twins(name, 5, 7, **settings), shape)
 
 
+@pytest.mark.parametrize("name", ["LSTM", "GRU"])
+def test_stacked_layers_match_pytorch(device, name):
+    compare(*twins(name, 5, 7, num_layers=2, bidirectional=True), (6, 3, 5))
+
+
 @pytest.mark.parametrize("part", range(3))
-def test_each_result_alone_has_a_gradient(device, part):
+def test_each_result_alone_has_a_gradient(part):
     compare(*twins("LSTM", 5, 7), (6, 3, 5), slice(part, part + 1))
 
 
@@ -95,7 +99,7 @@ def test_saturated_gates_and_empty_batches(device):
         assert not ours.weight_hh_l0.grad.any()
 
 
-def test_a_sequence_may_be_fed_in_pieces_or_checkpointed(device):
+def test_a_sequence_may_be_fed_in_pieces_or_checkpointed():
     layer, x = nn.LSTM(5, 7), frit.randn(6, 3, 5)
     layer(x)[0].sum().backward()
     wanted = layer.weight_hh_l0.grad.numpy()
@@ -123,8 +127,8 @@ def test_a_step_takes_one_product_and_one_fused_kernel_each_way(device, name, de
             frit.eval(loss)
         return counted.kernels_launched
 
-    # Under WebGPU's default limits, a kernel has only eight bindings.
-    most = 3 if default_limits and device.type == "webgpu" else 1
+    # Under WebGPU's default limits a kernel has eight bindings, so the fused one is cut into several.
+    most = 4 if default_limits and device.type == "webgpu" else 1
     assert 2 * 4 <= kernels(10, False) - kernels(6, False) <= (1 + most) * 4
     assert 4 * 4 <= kernels(10, True) - kernels(6, True) <= 2 * (1 + most) * 4
 

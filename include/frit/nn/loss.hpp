@@ -14,7 +14,9 @@ struct MSELoss : Module {
   LossOptions options;
   FRIT_MEMBERS()
 
-  [[nodiscard]] Tensor forward(const Tensor& input, const Tensor& target) const { return mse_loss(input, target, options); }
+  [[nodiscard]] Tensor forward(const Tensor& input, const Tensor& target) const {
+    return mse_loss(input, target, options);
+  }
 };
 
 /// `l1_loss` as a layer.
@@ -25,7 +27,9 @@ struct L1Loss : Module {
   LossOptions options;
   FRIT_MEMBERS()
 
-  [[nodiscard]] Tensor forward(const Tensor& input, const Tensor& target) const { return l1_loss(input, target, options); }
+  [[nodiscard]] Tensor forward(const Tensor& input, const Tensor& target) const {
+    return l1_loss(input, target, options);
+  }
 };
 
 /// `smooth_l1_loss` as a layer.
@@ -36,7 +40,9 @@ struct SmoothL1Loss : Module {
   SmoothL1Options options;
   FRIT_MEMBERS()
 
-  [[nodiscard]] Tensor forward(const Tensor& input, const Tensor& target) const { return smooth_l1_loss(input, target, options); }
+  [[nodiscard]] Tensor forward(const Tensor& input, const Tensor& target) const {
+    return smooth_l1_loss(input, target, options);
+  }
 };
 
 /// `huber_loss` as a layer.
@@ -47,7 +53,9 @@ struct HuberLoss : Module {
   HuberOptions options;
   FRIT_MEMBERS()
 
-  [[nodiscard]] Tensor forward(const Tensor& input, const Tensor& target) const { return huber_loss(input, target, options); }
+  [[nodiscard]] Tensor forward(const Tensor& input, const Tensor& target) const {
+    return huber_loss(input, target, options);
+  }
 };
 
 /// `kl_div` as a layer.
@@ -58,7 +66,9 @@ struct KLDivLoss : Module {
   KLDivOptions options;
   FRIT_MEMBERS()
 
-  [[nodiscard]] Tensor forward(const Tensor& input, const Tensor& target) const { return kl_div(input, target, options); }
+  [[nodiscard]] Tensor forward(const Tensor& input, const Tensor& target) const {
+    return kl_div(input, target, options);
+  }
 };
 
 /// `cross_entropy` as a layer.
@@ -72,7 +82,9 @@ struct FRIT_API CrossEntropyLoss : Module {
   double label_smoothing;
   FRIT_MEMBERS(weight)
 
-  [[nodiscard]] Tensor forward(const Tensor& input, const Tensor& target) const { return cross_entropy(input, target, {weight, ignore_index, reduction, label_smoothing}); }
+  [[nodiscard]] Tensor forward(const Tensor& input, const Tensor& target) const {
+    return cross_entropy(input, target, {weight, ignore_index, reduction, label_smoothing});
+  }
 };
 
 /// `nll_loss` as a layer.
@@ -85,7 +97,9 @@ struct FRIT_API NLLLoss : Module {
   Reduction reduction;
   FRIT_MEMBERS(weight)
 
-  [[nodiscard]] Tensor forward(const Tensor& input, const Tensor& target) const { return nll_loss(input, target, {weight, ignore_index, reduction}); }
+  [[nodiscard]] Tensor forward(const Tensor& input, const Tensor& target) const {
+    return nll_loss(input, target, {weight, ignore_index, reduction});
+  }
 };
 
 /// `binary_cross_entropy` as a layer.
@@ -97,7 +111,9 @@ struct FRIT_API BCELoss : Module {
   Reduction reduction;
   FRIT_MEMBERS(weight)
 
-  [[nodiscard]] Tensor forward(const Tensor& input, const Tensor& target) const { return binary_cross_entropy(input, target, {weight, reduction}); }
+  [[nodiscard]] Tensor forward(const Tensor& input, const Tensor& target) const {
+    return binary_cross_entropy(input, target, {weight, reduction});
+  }
 };
 
 /// `binary_cross_entropy_with_logits` as a layer.
@@ -110,7 +126,9 @@ struct FRIT_API BCEWithLogitsLoss : Module {
   Buffer pos_weight;
   FRIT_MEMBERS(weight, pos_weight)
 
-  [[nodiscard]] Tensor forward(const Tensor& input, const Tensor& target) const { return binary_cross_entropy_with_logits(input, target, {weight, reduction, pos_weight}); }
+  [[nodiscard]] Tensor forward(const Tensor& input, const Tensor& target) const {
+    return binary_cross_entropy_with_logits(input, target, {weight, reduction, pos_weight});
+  }
 };
 
 }  // namespace frit::nn

@@ -67,11 +67,18 @@ Tensor* main_output(Result& result) {
     return &result;
   } else if constexpr (std::is_same_v<Result, Tensors>) {
     return result.empty() ? nullptr : result.data();
-  } else if constexpr (requires { { (result.output) } -> std::same_as<Tensor&>; }) {
+  } else if constexpr (requires {
+                         { (result.output) } -> std::same_as<Tensor&>;
+                       }) {
     return &result.output;
-  } else if constexpr (requires { { (result.h) } -> std::same_as<Tensor&>; }) {
+  } else if constexpr (requires {
+                         { (result.h) } -> std::same_as<Tensor&>;
+                       }) {
     return &result.h;
-  } else if constexpr (requires { requires std::tuple_size<Result>::value > 0; { get<0>(result) } -> std::same_as<Tensor&>; }) {
+  } else if constexpr (requires {
+                         requires std::tuple_size<Result>::value > 0;
+                         { get<0>(result) } -> std::same_as<Tensor&>;
+                       }) {
     return &get<0>(result);
   } else {
     return nullptr;

@@ -112,7 +112,9 @@ struct GRU : RecurrentBase {
 /// One step of an LSTM, on [batch, features] or [features].
 struct LSTMCell : RecurrentBase {
   LSTMCell(std::int64_t input_size, std::int64_t hidden_size, const RecurrentCellOptions& options = {})
-      : RecurrentBase({Kind::LSTMCell, input_size, hidden_size,
+      : RecurrentBase({Kind::LSTMCell,
+                       input_size,
+                       hidden_size,
                        {.bias = options.bias, .dtype = options.dtype, .device = options.device}}) {}
   FRIT_CALLABLE
 
@@ -122,7 +124,9 @@ struct LSTMCell : RecurrentBase {
 /// One step of a GRU, on [batch, features] or [features].
 struct GRUCell : RecurrentBase {
   GRUCell(std::int64_t input_size, std::int64_t hidden_size, const RecurrentCellOptions& options = {})
-      : RecurrentBase({Kind::GRUCell, input_size, hidden_size,
+      : RecurrentBase({Kind::GRUCell,
+                       input_size,
+                       hidden_size,
                        {.bias = options.bias, .dtype = options.dtype, .device = options.device}}) {}
   FRIT_CALLABLE
 

@@ -56,7 +56,14 @@ class _Recurrent(Module):
         return state
 
     def extra_repr(self) -> str:
-        usual = {"proj_size": 0, "num_layers": 1, "bias": True, "batch_first": False, "dropout": 0, "bidirectional": False}
+        usual = {
+            "proj_size": 0,
+            "num_layers": 1,
+            "bias": True,
+            "batch_first": False,
+            "dropout": 0,
+            "bidirectional": False,
+        }
         given = "".join(f", {name}={getattr(self, name)}" for name in usual if getattr(self, name) != usual[name])
         return f"{self.input_size}, {self.hidden_size}{given}"
 

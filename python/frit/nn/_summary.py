@@ -12,7 +12,7 @@ from ._parameter import Buffer, Parameter
 
 
 class LayerSummary(NamedTuple):
-    """One module of a model. Its counts are of elements, include the modules below it, and take tied parameters once."""
+    """One module. Its counts are of elements, include the modules below it, and take tied parameters once."""
 
     name: str
     type: str
@@ -76,8 +76,8 @@ def _output_shapes(model: Module, args: tuple[Any, ...], kwargs: dict[str, Any])
 def summary(model: Module, /, *args: Any, **kwargs: Any) -> ModelSummary:
     """The modules of `model`, with their types and parameter counts.
 
-    With arguments, it also has the shapes that `model(*args, **kwargs)` gives in evaluation mode. Buffers, modes and the
-    random sequence are afterwards as they were.
+    With arguments, it also has the shapes that `model(*args, **kwargs)` gives in evaluation mode. Buffers, modes and
+    the random sequence are afterwards as they were.
     """
     shapes = _output_shapes(model, args, kwargs) if args or kwargs else {}
     outlines = [

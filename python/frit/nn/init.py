@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from .. import _core, _creation, _errors
+from .. import _core, _creation
 from .._arguments import choice
 from .._handle import raw
 from .._tensor import Tensor
