@@ -26,7 +26,7 @@ Resize resize_of(std::int64_t from, std::size_t axis, const InterpolateOptions& 
   const bool by_factor = options.size.empty();
   const double size = by_factor ? std::floor(static_cast<double>(from) * own(options.scale_factor))
                                 : static_cast<double>(own(options.size));
-  if (from == 0 || !(size >= 1 && size < 0x1p53))
+  if (from == 0 || !(size >= 1) || size >= 0x1p53)
     fail<ShapeError>("interpolate: cannot resize an axis of ", from, " elements to ", size);
   const auto length = static_cast<double>(from);
   double step = by_factor && !options.recompute_scale_factor ? 1 / own(options.scale_factor) : length / size;
@@ -52,6 +52,7 @@ std::vector<Resize> checked_resizes(const Tensor& x, const InterpolateOptions& o
   if (given != 1 && given != axes)
     fail<ShapeError>("interpolate: shape ", x.shape(), " has ", axes, " axes to resize, not ", given);
   std::vector<Resize> resizes;
+  resizes.reserve(axes);
   for (std::int64_t i = 0; i < axes; ++i) resizes.push_back(resize_of(x.size(leading_axes + i), i, options));
   return resizes;
 }

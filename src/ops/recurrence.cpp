@@ -244,6 +244,7 @@ Tensors record(const Operation& op, const Tensors& inputs, const std::vector<Sha
   const DType factors = inputs[0].device().kind() == DeviceKind::Cuda ? dtype : widened(dtype);
   node.attributes({reversed ? 1 : 0, settings().tf32_matmul ? 1 : 0, static_cast<std::int64_t>(factors)});
   std::vector<Record::Part> parts;
+  parts.reserve(results.size());
   for (const Shape& shape : results) parts.push_back({shape, dtype});
   return node.submit_tuple(parts);
 }
@@ -299,7 +300,7 @@ Tensor weight_gradient(const Tensor& gradients, const Tensor& inputs) {
 
 // The h that each step started from.
 Tensor earlier_states(const Tensor& first, const Tensor& output, bool reversed) {
-  const Tensor start = first[newaxis];
+  Tensor start = first[newaxis];
   if (output.size(0) == 1) return start;
   return reversed ? concat({output[Slice{1}], start}) : concat({start, output[Slice{0, -1}]});
 }

@@ -62,7 +62,9 @@ def test_each_result_alone_has_a_gradient(part):
 
 
 @pytest.mark.parametrize("name", ["LSTM", "GRU"])
-def test_long_and_wide_sequences_match(name):
+@pytest.mark.parametrize("deterministic", [False, True])
+def test_long_and_wide_sequences_match(name, deterministic):
+    frit.set_deterministic(deterministic)
     compare(*twins(name, 33, 130), (150, 17, 33))
 
 
