@@ -1,5 +1,6 @@
 #pragma once
 
+#include "frit/ops/activation.hpp"
 #include "frit/ops/attention.hpp"
 #include "frit/ops/complex.hpp"
 #include "frit/ops/convolution.hpp"
@@ -7,6 +8,8 @@
 #include "frit/ops/elementwise.hpp"
 #include "frit/ops/functional.hpp"
 #include "frit/ops/indexing.hpp"
+#include "frit/ops/interpolate.hpp"
+#include "frit/ops/loss.hpp"
 #include "frit/ops/manipulation.hpp"
 #include "frit/ops/matmul.hpp"
 #include "frit/ops/normalization.hpp"

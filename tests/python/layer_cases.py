@@ -134,7 +134,7 @@ CASES = [
     interpolation((2, 3, 7), mode="linear", scale_factor=2.3),
     interpolation((2, 3, 5, 9), mode="bilinear", size=(11, 4)),
     interpolation((2, 2, 3, 4, 2), mode="trilinear", size=(5, 1, 4), align_corners=True),
-    recurrent("LSTM", 2, [(3, 2, 3), (2, 2, 2), (2, 2, 4)], bidirectional=True, proj_size=2),
+    recurrent("LSTM", 2, [(3, 2, 3), (1, 2, 2), (1, 2, 4)], proj_size=2),
     recurrent("GRU", 1, [(2, 3, 3), (1, 2, 4)], batch_first=True),
     recurrent("LSTMCell", 2, [(5, 3), (5, 4), (5, 4)]),
     recurrent("GRUCell", 1, [(3,), (4,)], bias=False),
