@@ -28,7 +28,7 @@ struct Arguments {
   int batch_size = 32;
   int size = 224;
   int workers = std::clamp(static_cast<int>(std::thread::hardware_concurrency()), 1, 8);
-  double lr = 5e-4;
+  double lr = 1e-3;
   std::uint64_t seed = 0;
 };
 

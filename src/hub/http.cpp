@@ -94,7 +94,7 @@ struct Client::Transfer {
 
   // No exception may pass through libcurl.
   template <class Work>
-  bool guarded(Work work) noexcept {
+  bool guarded(const Work& work) noexcept {
     try {
       work();
     } catch (...) {

@@ -38,7 +38,8 @@ WeightMap read_index(std::string_view op, const fs::path& path) {
   WeightMap shards;
   for (const auto& [name, shard] : index["weight_map"].items()) {
     if (!shard.is_string()) file.refuse("the shard of tensor '", without_controls(name), "' is not a file name");
-    if (!stays_inside(shards[name] = shard.get<std::string>()))
+    shards[name] = shard.get<std::string>();
+    if (!stays_inside(shards[name]))
       file.refuse("the shard '", without_controls(shards[name]), "' is not a file inside the index's folder");
   }
   return shards;

@@ -19,7 +19,7 @@ using std::numbers::pi;
 constexpr double infinity = std::numeric_limits<double>::infinity();
 
 void require_positive(std::string_view op, std::string_view name, double value) {
-  if (!(value > 0 && value < infinity)) fail<ValueError>(op, ": ", name, " ", value, " is not a positive number");
+  if (!std::isfinite(value) || value <= 0) fail<ValueError>(op, ": ", name, " ", value, " is not a positive number");
 }
 
 void require_within(std::string_view op, std::string_view name, double value, double most = infinity) {
@@ -96,9 +96,8 @@ StateDict LRScheduler::state_dict() const {
 void LRScheduler::load_state_dict(const StateDict& state) {
   std::string problems = differences(state, state_dict());
   for (const auto& [name, value] : state) {
-    const bool is_epoch = problems.empty() && name.ends_with("last_epoch");
-    if (is_epoch && !(value.item<double>() >= -1 && value.item<double>() < 0x1p62))
-      problems += text("\n  ", name, " is not a count");
+    const double epoch = problems.empty() && name.ends_with("last_epoch") ? value.item<double>() : 0;
+    if (std::isnan(epoch) || epoch < -1 || epoch >= 0x1p62) problems += text("\n  ", name, " is not a count");
   }
   if (!problems.empty()) fail<ValueError>("load_state_dict: the state does not fit the schedule:", problems);
   last_epoch_ = state.at("last_epoch").item<std::int64_t>();
@@ -211,7 +210,7 @@ void OneCycleLR::adjust(Hyperparameters& options, std::size_t group, std::int64_
 ReduceLROnPlateau::ReduceLROnPlateau(Optimizer& optimizer, const ReduceLROnPlateauOptions& options)
     : LRScheduler(optimizer), options_(options), best_(options.mode == Mode::Min ? infinity : -infinity) {
   constexpr std::string_view op = "ReduceLROnPlateau";
-  if (!(options.factor >= 0 && options.factor < 1))
+  if (std::isnan(options.factor) || options.factor < 0 || options.factor >= 1)
     fail<ValueError>(op, ": factor ", options.factor, " is outside [0, 1)");
   require_within(op, "patience", static_cast<double>(options.patience));
   require_within(op, "cooldown", static_cast<double>(options.cooldown));

@@ -2,6 +2,7 @@
 #include "train/checkpoint.hpp"
 
 #include <bit>
+#include <cmath>
 
 #include "core/control_characters.hpp"
 #include "frit/distributions.hpp"
@@ -51,7 +52,7 @@ std::vector<Metrics> read_history(const StateDict& state) {
   for (const auto& [name, rows] : state) {
     const std::vector<double> table = numbers<double>(state, name, {rows.numel() / 2, 2});
     for (std::size_t i = 0; i < table.size(); i += 2) {
-      if (!(table[i] >= 0 && table[i] < static_cast<double>(history.size())))
+      if (std::isnan(table[i]) || table[i] < 0 || table[i] >= static_cast<double>(history.size()))
         fail<ValueError>("the history of '", without_controls(name), "' has the epoch ", table[i]);
       history[static_cast<std::size_t>(table[i])][name] = table[i + 1];
     }

@@ -320,8 +320,9 @@ class Trainer::Loop {
   }
 
   void write_events(std::string_view section, const Metrics& metrics) {
-    if (!events_) return;
-    for (const auto& [name, value] : metrics) events_->add_scalar(text(section, "/", name), value, here().step);
+    for (const auto& [name, value] : metrics) {
+      if (events_) events_->add_scalar(text(section, "/", name), value, run_.position.step);
+    }
   }
 
   void log(ProgressBar& bar) {

@@ -60,7 +60,8 @@ def write_photos(root, count, classes=COLOURS):
 
 
 def command(data, *arguments):
-    return ["finetune_resnet", "--data", data, "--device", "cpu", "--size", "32", "--batch-size", "12", *arguments]
+    small = ["--device", "cpu", "--size", "32", "--batch-size", "12", "--lr", "3e-3"]
+    return ["finetune_resnet", "--data", data, *small, *arguments]
 
 
 def run(folder, *arguments):
@@ -73,8 +74,7 @@ def test_example_downloads_learns_and_goes_on_after_ctrl_c(weights, monkeypatch,
     with mock_hub(monkeypatch, tmp_path / "home", PRETRAINED, {"model.safetensors": weights.read_bytes()}):
         whole = run(tmp_path, "photos", "--epochs", "3", "--out", "whole")
         assert whole.stderr == "" and "36 photos of 3 classes, and 9 for validation" in whole.stdout
-        losses = [float(loss) for loss in re.findall(r"^epoch \d  loss (\S+)", whole.stdout, re.MULTILINE)]
-        assert len(losses) == 3 and losses[-1] < losses[0] / 2
+        assert whole.stdout.count("\nepoch ") == 3 and float(whole.stdout.split()[-1]) > 0.85
 
         with subprocess.Popen(command("photos", "--epochs", "3"), cwd=tmp_path, stdout=subprocess.PIPE) as process:
             assert any(line.startswith(b"epoch 1") for line in process.stdout)
