@@ -104,6 +104,9 @@ Tensor resample_last_axis(const Tensor& image, std::int64_t size, Interpolation 
 
 Tensor resample(const Tensor& image, Size2d size, Interpolation interpolation) {
   if (image.size(-2) == size.height && image.size(-1) == size.width) return image;
+  // Widening a tall strip before shortening it would take far more memory than the result. Pillow draws this line too.
+  if (image.size(-2) > 100 * image.size(-1) && size.height < image.size(-2))
+    return transpose(resample(transpose(image), {size.width, size.height}, interpolation));
   if (image.dtype() == uint8 && image.device().is_cpu() && image.ndim() == 3 && image.size(0) > 0)
     return resample_bytes(image, size, interpolation);
   const Tensor narrowed = resample_last_axis(image, size.width, interpolation);

@@ -111,7 +111,11 @@ StoredTensor read_header(const io::InputFile& file, Source& source) {
     claimed *= static_cast<double>(shape.back());
   }
   if (claimed > static_cast<double>(source.most_remaining())) refuse_short(file, shape);
-  check_shape("read_idx", shape);
+  try {
+    check_shape("its header", shape);
+  } catch (const ShapeError& error) {
+    file.refuse(error.what());
+  }
   return {"", type->dtype, shape};
 }
 

@@ -53,7 +53,7 @@ static_assert(tags.size() == static_cast<std::size_t>(complex128) + 1);
 template <class Value>
 Value read_at(std::span<const std::byte> bytes, std::uint64_t start) {
   Value value;
-  std::memcpy(&value, bytes.data() + start, sizeof value);
+  std::memcpy(&value, bytes.subspan(start, sizeof value).data(), sizeof value);
   return value;
 }
 

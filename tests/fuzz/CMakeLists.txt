@@ -1,6 +1,6 @@
-# libFuzzer needs Clang, so this folder is built by the clang++ on the path, with the main compiler's standard library.
+# libFuzzer needs Clang, so this folder is built by the one on the path, with the main compiler's standard library.
 foreach(rule CMAKE_CXX_COMPILE_OBJECT CMAKE_CXX_LINK_EXECUTABLE)
-  string(REPLACE "<CMAKE_CXX_COMPILER>" "clang++" ${rule} "${${rule}}")
+  string(REPLACE "<CMAKE_CXX_COMPILER>" "clang --driver-mode=g++" ${rule} "${${rule}}")
 endforeach()
 execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-sysroot OUTPUT_VARIABLE sysroot OUTPUT_STRIP_TRAILING_WHITESPACE)
 execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-libgcc-file-name OUTPUT_VARIABLE libgcc)
@@ -9,7 +9,8 @@ cmake_path(GET libgcc PARENT_PATH gcc)
 frit_add_instrumented(
   frit_fuzz
   SOURCES readers.cpp
-  PATTERN "io/file|io/idx|io/npy|io/rrec|io/safetensors|io/zip"
+  PATTERN "io/file|io/idx|io/image|io/inspect|io/npy|io/rrec|io/safetensors|io/zip"
   FLAGS --no-default-config --sysroot=${sysroot} --gcc-install-dir=${gcc} -O1 -gline-tables-only -D_GLIBCXX_ASSERTIONS -w
         -fsanitize=fuzzer,address,undefined -fno-sanitize=vptr -fno-sanitize-recover=all)
-target_link_options(frit_fuzz PRIVATE --ld-path=${CMAKE_LINKER})
+list(TRANSFORM CMAKE_CXX_IMPLICIT_LINK_DIRECTORIES PREPEND -L OUTPUT_VARIABLE library_folders)
+target_link_options(frit_fuzz PRIVATE --ld-path=${CMAKE_LINKER} ${library_folders})

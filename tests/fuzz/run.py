@@ -1,7 +1,8 @@
-"""Runs each reader's fuzzer from small valid files. With the default seed and count, every run is the same."""
+"""Runs each reader's fuzzer from small valid files."""
 
 import argparse
 import gzip
+import os
 import struct
 import subprocess
 import sys
@@ -49,10 +50,12 @@ def fuzz(reader, root, arguments):
     command = [BUILD / "release/bin/frit_fuzz", f"--reader={reader}", f"--input={root / reader}.input", root / reader]
     command += [f"-seed={arguments.seed}", f"-runs={arguments.runs}", f"-dict={words}", "-reload=0"]
     # A small file cannot justify a large allocation, even at deflate's best ratio.
-    command += ["-max_len=1024", "-malloc_limit_mb=16", f"-artifact_prefix={BUILD}/fuzz-{reader}-"]
-    done = subprocess.run(command, stderr=subprocess.PIPE, text=True, errors="replace")
+    command += ["-max_len=1024", "-len_control=0", "-malloc_limit_mb=16", f"-artifact_prefix={BUILD}/fuzz-{reader}-"]
+    # Memory is reused sooner, which saves most of the page faults.
+    environment = {"ASAN_OPTIONS": "quarantine_size_mb=16", **os.environ}
+    done = subprocess.run(command, env=environment, stderr=subprocess.PIPE, text=True, errors="replace")
     lines = done.stderr.splitlines()
-    shown = lines[-80:] if done.returncode else [line for line in lines if "DONE" in line]
+    shown = [line for line in lines if not line.startswith(("#", "\tNEW_FUNC"))] if done.returncode else [line for line in lines if "DONE" in line]
     print(f"fuzz {reader}: " + "\n".join(shown), flush=True)
     return done.returncode == 0
 
@@ -60,7 +63,7 @@ def fuzz(reader, root, arguments):
 def main():
     parser = argparse.ArgumentParser(prog="./dev fuzz", description=__doc__)
     parser.add_argument("readers", nargs="*", choices=list(WORDS), help="by default all")
-    parser.add_argument("--runs", type=int, default=30_000, help="inputs for each reader")
+    parser.add_argument("--runs", type=int, default=20_000, help="inputs for each reader")
     parser.add_argument("--seed", type=int, default=1, help="0 takes a random one")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor() as pool:

@@ -126,6 +126,7 @@ BAD_IDX = [
     (gzip.compress(GOOD_IDX)[:-3], "truncated"),
     (gzip.compress(GOOD_IDX)[:-8] + bytes(8), "damaged"),
     (gzip.compress(b"\0\0\x08\x03" + b"\xff" * 12), "too little data"),
+    (b"\0\0\x08\x03" + b"\xff" * 8 + bytes(4), "more than 2"),
 ]
 
 

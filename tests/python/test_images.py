@@ -138,7 +138,9 @@ def with_size(jpeg, side):
 
 def with_many_scans(jpeg):
     first = jpeg.index(b"\xff\xda")
-    return jpeg[:-2] + jpeg[first : jpeg.index(b"\xff\xc4", first)] * 600 + jpeg[-2:]
+    scan = bytearray(jpeg[first : jpeg.index(b"\xff\xc4", first)])
+    scan[13] = 0  # At full precision, a scan may be repeated.
+    return jpeg[:first] + scan * 600 + jpeg[-2:]
 
 
 @pytest.mark.parametrize(
