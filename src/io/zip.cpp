@@ -170,7 +170,9 @@ std::vector<ZipMember> read_zip_directory(InputFile& file) {
 void peek_zip_member(InputFile& file, const ZipMember& member, const std::function<void(const ReadBytes&)>& consume) {
   file.seek(member.start);
   const std::string header = take(file, 30, member_mark);
-  take(file, number_at(header, 26, 2) + number_at(header, 28, 2));
+  if (take(file, number_at(header, 26, 2)) != member.name)
+    file.refuse("'", member.name, "' is damaged: the archive has another name for it too");
+  take(file, number_at(header, 28, 2));
   Inflater inflater(file, member);
   consume([&](void* target, std::int64_t bytes) {
     member.deflated ? inflater.read(static_cast<Bytef*>(target), bytes) : file.read(target, bytes);
