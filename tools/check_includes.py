@@ -19,6 +19,7 @@ USES = {
     "ops": ["plan", "autograd", "api"],
     "autograd": ["ops"],
     **{library: ["ops"] + ["random"] * (library != "random") for library in LIBRARIES},
+    "data": ["io"],
 }
 # The public headers that know nothing of tensors belong to core; the others are "api".
 CORE_HEADERS = re.compile(r"frit/(export|error|dtype|scalar|device|shape|settings|detail/\w+)\.hpp")

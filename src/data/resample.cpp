@@ -24,7 +24,7 @@ Taps<double> taps_for(std::int64_t from, std::int64_t to, Interpolation interpol
   const double reach = (interpolation == Interpolation::Bilinear ? 1 : 2) * stretch;
   const auto centre = [&](std::int64_t position) { return (static_cast<double>(position) + 0.5) * step; };
   const auto edge = [&](double place) {
-    return std::clamp<std::int64_t>(static_cast<std::int64_t>(place + 0.5), 0, from);
+    return std::clamp<std::int64_t>(static_cast<std::int64_t>(std::floor(place + 0.5)), 0, from);
   };
   Taps<double> taps;
   for (std::int64_t i = 0; i < to; ++i)

@@ -45,7 +45,7 @@ Size2d checked(std::string_view op, Size2d size) {
 }
 
 double checked_probability(std::string_view op, double p) {
-  if (!(p >= 0 && p <= 1)) fail<ValueError>(op, ": the probability ", p, " is not between 0 and 1");
+  if (std::isnan(p) || p < 0 || p > 1) fail<ValueError>(op, ": the probability ", p, " is not between 0 and 1");
   return p;
 }
 

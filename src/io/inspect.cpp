@@ -23,9 +23,9 @@ std::string amount(double bytes) {
   constexpr std::array<const char*, 4> units{"kB", "MB", "GB", "TB"};
   if (bytes < 1000) return counted(static_cast<std::int64_t>(bytes), "byte");
   std::size_t unit = 0;
-  for (bytes /= 1000; bytes >= 999.95 && unit + 1 < units.size(); bytes /= 1000) ++unit;
+  for (; bytes >= 999'950 && unit + 1 < units.size(); ++unit) bytes /= 1000;
   std::array<char, 32> digits{};
-  std::snprintf(digits.data(), digits.size(), "%.1f %s", bytes, units[unit]);
+  std::snprintf(digits.data(), digits.size(), "%.1f %s", bytes / 1000, units[unit]);
   return digits.data();
 }
 

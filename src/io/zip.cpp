@@ -185,7 +185,8 @@ void read_zip_member(InputFile& file, const ZipMember& member, const std::functi
   peek_zip_member(file, member, [&](const ReadBytes& unverified) {
     const ReadBytes read = [&](void* target, std::int64_t bytes) {
       if (bytes == 0) return;
-      if ((left -= bytes) < 0) file.refuse("'", member.name, "' ends too early");
+      left -= bytes;
+      if (left < 0) file.refuse("'", member.name, "' ends too early");
       unverified(target, bytes);
       checksum = crc32_z(checksum, static_cast<const Bytef*>(target), bytes);
     };

@@ -55,7 +55,11 @@ def fuzz(reader, root, arguments):
     environment = {"ASAN_OPTIONS": "quarantine_size_mb=16", **os.environ}
     done = subprocess.run(command, env=environment, stderr=subprocess.PIPE, text=True, errors="replace")
     lines = done.stderr.splitlines()
-    shown = [line for line in lines if not line.startswith(("#", "\tNEW_FUNC"))] if done.returncode else [line for line in lines if "DONE" in line]
+    shown = (
+        [line for line in lines if not line.startswith(("#", "\tNEW_FUNC"))]
+        if done.returncode
+        else [line for line in lines if "DONE" in line]
+    )
     print(f"fuzz {reader}: " + "\n".join(shown), flush=True)
     return done.returncode == 0
 
