@@ -1,4 +1,4 @@
-# A later package asks for this too. Left to it, the flags would change at the second configure and rebuild everything.
+# Set first, or the flag would appear only when CMake runs again, and everything would be rebuilt.
 set(THREADS_PREFER_PTHREAD_FLAG ON)
 find_package(dlpack CONFIG REQUIRED)
 find_package(dnnl CONFIG REQUIRED)
@@ -16,6 +16,7 @@ find_path(FRIT_WGPU_INCLUDE_DIR wgpu.h PATH_SUFFIXES webgpu REQUIRED)
 include(${PROJECT_SOURCE_DIR}/cmake/find_cuda_headers.cmake)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+list(FILTER sources EXCLUDE REGEX "/src/hub/[^/]*$")
 if(FRIT_CUDA AND cuda_headers_found)
   list(FILTER sources EXCLUDE REGEX "/cuda_absent\\.cpp$")
   # Searched last, since they may be the system's own folders, whose C library must not hide the compiler's.
@@ -47,6 +48,10 @@ target_link_libraries(frit PRIVATE dlpack::dlpack DNNL::dnnl hwy::hwy hwy::hwy_c
 if(NOT MSVC)
   # Neither flag changes a result; they let loops with comparisons and square roots vectorise.
   target_compile_options(frit PRIVATE -fno-math-errno -fno-trapping-math)
+endif()
+
+if(FRIT_BUILD_HUB)
+  add_subdirectory(hub)
 endif()
 
 # For test programs that hold the library's objects themselves.

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-LIBRARIES = ["nn", "optim", "data", "io", "random"]
+LIBRARIES = ["nn", "optim", "data", "io", "random", "models"]
 # What each folder of src/ may include, besides itself and whatever those may.
 USES = {
     "core": [],
@@ -18,6 +18,8 @@ USES = {
     "backends": ["backends/cpu", "backends/cuda", "backends/webgpu"],
     "ops": ["plan", "autograd", "api"],
     "autograd": ["ops"],
+    "train": ["io", "optim"],
+    "hub": ["core", "api"],
     **{library: ["ops"] + ["random"] * (library != "random") for library in LIBRARIES},
     "data": ["io"],
 }

@@ -9,6 +9,7 @@ using namespace frit;
 
 void bind_data(nb::module_& m);
 void bind_optimizers(nb::module_& m);
+void bind_trainer(nb::module_& m);
 void bind_weights(nb::module_& m);
 
 namespace {
@@ -30,16 +31,9 @@ void bind_cells(nb::module_& m) {
       },
       Waits());
 
-  m.def("init_kaiming_uniform", &nn::init::kaiming_uniform).def("init_xavier_uniform", &nn::init::xavier_uniform);
   // Python's layers take their cells from the C++ ones, and with them their checks and initialisation.
   m.def("linear_cells", [](std::int64_t in, std::int64_t out, bool bias, const TensorOptions& options) {
     return nn::Linear(in, out, {bias, options.dtype, options.device}).parameters();
-  });
-  m.def("conv2d_cells", [](std::int64_t in, std::int64_t out, const Size2d& window, std::int64_t groups, bool bias,
-                           const TensorOptions& options) {
-    return nn::Conv2d(in, out, window,
-                      {.groups = groups, .bias = bias, .dtype = options.dtype, .device = options.device})
-        .parameters();
   });
 }
 
@@ -80,6 +74,7 @@ void bind_profile(nb::module_& m) {
 void bind_training(nb::module_& m) {
   bind_cells(m);
   bind_optimizers(m);
+  bind_trainer(m);
   bind_weights(m);
   bind_gradient_tools(m);
   bind_profile(m);

@@ -32,6 +32,7 @@ def wrap(value: Any) -> Tensor:
 
 def _binary(function: Any, reflected: bool = False, takes_numbers: bool = True) -> Callable[[Tensor, Operand], Tensor]:
     convert = operand if takes_numbers else raw
+
     def method(self: Tensor, other: Operand) -> Any:
         if not isinstance(other, Handle | int | float | complex | np.generic | np.ndarray):
             return NotImplemented
@@ -182,7 +183,7 @@ class Tensor(Methods):
             return wrap(self._value.move(device).cast(dtype))
         return wrap(self._value.cast(dtype).move(device))
 
-    def to_device(self, device: DeviceLike, /, *, stream: Any = None) -> Tensor:
+    def to_device(self, device: DeviceLike, /, stream: Any = None) -> Tensor:
         """The array API's name for `to(device)`."""
         if stream is not None:
             raise _errors.ValueError("to_device: frit orders its own work, and takes no stream")

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "frit/error.hpp"
+#include "frit/nn/containers.hpp"
 #include "frit/nn/module.hpp"
 #include "frit/ops/elementwise.hpp"
 #include "frit/ops/functional.hpp"
@@ -46,81 +47,6 @@ struct FRIT_API Embedding : Module {
   FRIT_MEMBERS(weight)
 
   [[nodiscard]] Tensor forward(const Tensor& indices) const { return embedding(indices, weight, options); }
-};
-
-struct LayerNormOptions {
-  double eps = 1e-5;
-  bool elementwise_affine = true;
-  bool bias = true;
-  std::optional<DType> dtype = {};
-  std::optional<Device> device = {};
-};
-
-/// `layer_norm` with a weight and a bias of its own.
-struct FRIT_API LayerNorm : Module {
-  explicit LayerNorm(const Shape& shape, const LayerNormOptions& options = {});
-  explicit LayerNorm(std::int64_t size, const LayerNormOptions& options = {}) : LayerNorm(Shape{size}, options) {}
-
-  Shape normalized_shape;
-  double eps;
-  Parameter weight;
-  Parameter bias;
-  FRIT_MEMBERS(weight, bias)
-
-  [[nodiscard]] Tensor forward(const Tensor& x) const { return layer_norm(x, normalized_shape, weight, bias, eps); }
-};
-
-struct RMSNormOptions {
-  std::optional<double> eps = {};
-  bool elementwise_affine = true;
-  std::optional<DType> dtype = {};
-  std::optional<Device> device = {};
-};
-
-/// `rms_norm` with a weight of its own.
-struct FRIT_API RMSNorm : Module {
-  explicit RMSNorm(const Shape& shape, const RMSNormOptions& options = {});
-  explicit RMSNorm(std::int64_t size, const RMSNormOptions& options = {}) : RMSNorm(Shape{size}, options) {}
-
-  Shape normalized_shape;
-  std::optional<double> eps;
-  Parameter weight;
-  FRIT_MEMBERS(weight)
-
-  [[nodiscard]] Tensor forward(const Tensor& x) const { return rms_norm(x, normalized_shape, weight, eps); }
-};
-
-struct Conv2dLayerOptions {
-  Size2d stride = 1;
-  Padding padding = 0;
-  Size2d dilation = 1;
-  std::int64_t groups = 1;
-  bool bias = true;
-  std::optional<DType> dtype = {};
-  std::optional<Device> device = {};
-};
-
-/// `conv2d` with filters of its own.
-struct FRIT_API Conv2d : Module {
-  Conv2d(std::int64_t in_channels, std::int64_t out_channels, Size2d kernel_size, const Conv2dLayerOptions& given = {});
-
-  Conv2dOptions options;
-  Parameter weight;
-  Parameter bias;
-  FRIT_MEMBERS(weight, bias)
-
-  [[nodiscard]] Tensor forward(const Tensor& x) const { return conv2d(x, weight, bias, options); }
-};
-
-/// `max_pool2d` as a layer.
-struct MaxPool2d : Module {
-  explicit MaxPool2d(Size2d window, const MaxPool2dOptions& given = {}) : kernel_size(window), options(given) {}
-
-  Size2d kernel_size;
-  MaxPool2dOptions options;
-  FRIT_MEMBERS()
-
-  [[nodiscard]] Tensor forward(const Tensor& x) const { return max_pool2d(x, kernel_size, options); }
 };
 
 /// `flatten` as a layer; by default it keeps the batch axis.
@@ -176,10 +102,13 @@ struct Activation : Module {
   [[nodiscard]] Tensor forward(const Tensor& x) const { return function(x); }
 };
 
-using ReLU = Activation<relu>;
-using SiLU = Activation<silu>;
-using Sigmoid = Activation<sigmoid>;
-using Tanh = Activation<tanh>;
+// These are types of their own, so that a summary can name them.
+// clang-format off
+struct ReLU : Activation<relu> { FRIT_CALLABLE };
+struct SiLU : Activation<silu> { FRIT_CALLABLE };
+struct Sigmoid : Activation<sigmoid> { FRIT_CALLABLE };
+struct Tanh : Activation<tanh> { FRIT_CALLABLE };
+// clang-format on
 
 /// A function of one tensor and an axis as a layer.
 template <Tensor (*function)(const Tensor&, std::int64_t)>
@@ -192,89 +121,14 @@ struct AxisActivation : Module {
   [[nodiscard]] Tensor forward(const Tensor& x) const { return function(x, dim); }
 };
 
-using Softmax = AxisActivation<softmax>;
-using LogSoftmax = AxisActivation<log_softmax>;
-
-/// Layers of one type, such as a transformer's blocks. Their names are "0", "1" and so on.
-template <std::derived_from<Module> Layer>
-class ModuleList : public Module {
- public:
-  ModuleList() = default;
-  /// `count` layers, each constructed from `args`.
-  template <class... Args>
-  explicit ModuleList(std::size_t count, const Args&... args) {
-    layers_.reserve(count);
-    while (layers_.size() < count) layers_.emplace_back(args...);
-  }
-  ModuleList(ModuleList&&) noexcept = default;
-  ModuleList& operator=(ModuleList&&) noexcept = default;
-  ModuleList(ModuleList& original) : Module(original) {
-    for (Layer& layer : original) layers_.emplace_back(layer);
-  }
-  ~ModuleList() override = default;
-
-  void append(Layer&& layer) { layers_.push_back(std::move(layer)); }
-  [[nodiscard]] std::size_t size() const { return layers_.size(); }
-  Layer& operator[](std::size_t position) {
-    if (position >= size())
-      throw IndexError("ModuleList: there is no layer " + std::to_string(position) + " among " +
-                       std::to_string(size()));
-    return layers_[position];
-  }
-  auto begin() { return layers_.begin(); }
-  auto end() { return layers_.end(); }
-
-  void visit_members(MemberVisitor& visitor) override {
-    for (std::size_t i = 0; i < size(); ++i) visitor.visit(std::to_string(i), layers_[i]);
-  }
-
- private:
-  std::vector<Layer> layers_;
+struct Softmax : AxisActivation<softmax> {
+  using AxisActivation::AxisActivation;
+  FRIT_CALLABLE
 };
 
-/// Layers that run one after the other. Their names are "0", "1" and so on.
-class FRIT_API Sequential : public Module {
- public:
-  Sequential() = default;
-  template <std::derived_from<Module>... Layers>
-  explicit Sequential(Layers&&... layers) {
-    (append(std::forward<Layers>(layers)), ...);
-  }
-  Sequential(Sequential&&) noexcept = default;
-  Sequential& operator=(Sequential&&) noexcept = default;
-  Sequential(Sequential& original);
-  ~Sequential() override = default;
-
-  /// Moves a layer to the end.
-  template <std::derived_from<Module> Layer>
-  void append(Layer&& layer) {
-    Entry entry{.module = std::make_unique<Layer>(std::forward<Layer>(layer)),
-                .call = [](Module& module, const Tensor& x) -> Tensor { return static_cast<Layer&>(module)(x); }};
-    if constexpr (std::constructible_from<Layer, Layer&>) {
-      entry.copy = [](Module& module) -> std::unique_ptr<Module> {
-        return std::make_unique<Layer>(static_cast<Layer&>(module));
-      };
-    }
-    layers_.push_back(std::move(entry));
-  }
-
-  [[nodiscard]] std::size_t size() const { return layers_.size(); }
-  /// A layer by its position.
-  Module& operator[](std::size_t position);
-
-  void visit_members(MemberVisitor& visitor) override;
+struct LogSoftmax : AxisActivation<log_softmax> {
+  using AxisActivation::AxisActivation;
   FRIT_CALLABLE
-
-  Tensor forward(Tensor x);
-
- private:
-  struct Entry {
-    std::unique_ptr<Module> module;
-    Tensor (*call)(Module&, const Tensor&) = nullptr;
-    std::unique_ptr<Module> (*copy)(Module&) = nullptr;
-  };
-
-  std::vector<Entry> layers_;
 };
 
 }  // namespace frit::nn

@@ -1,7 +1,6 @@
 """The functions that layers and losses are made of. They follow PyTorch."""
 
 from collections.abc import Sequence
-from typing import Any, Literal, overload
 
 from .. import _core, _errors, _manipulation
 from .._arguments import Ints, choice, ints
@@ -9,57 +8,120 @@ from .._elementwise import relu, sigmoid, tanh
 from .._handle import raw, raw_or_none
 from .._indexing import one_hot
 from .._tensor import Tensor, wrap
+from ._activation_functions import (
+    celu,
+    dropout2d,
+    elu,
+    glu,
+    hardshrink,
+    hardsigmoid,
+    hardswish,
+    hardtanh,
+    interpolate,
+    logsigmoid,
+    mish,
+    normalize,
+    prelu,
+    relu6,
+    selu,
+    softplus,
+    softshrink,
+    softsign,
+    tanhshrink,
+    threshold,
+)
+from ._convolution import conv1d, conv2d, conv3d, conv_transpose1d, conv_transpose2d
+from ._loss_functions import (
+    _reduction,
+    binary_cross_entropy,
+    binary_cross_entropy_with_logits,
+    huber_loss,
+    kl_div,
+    l1_loss,
+    nll_loss,
+    smooth_l1_loss,
+)
+from ._normalization import batch_norm, group_norm, instance_norm
+from ._pooling import (
+    adaptive_avg_pool1d,
+    adaptive_avg_pool2d,
+    adaptive_avg_pool3d,
+    adaptive_max_pool1d,
+    adaptive_max_pool2d,
+    avg_pool1d,
+    avg_pool2d,
+    avg_pool3d,
+    max_pool1d,
+    max_pool2d,
+)
 
 __all__ = [
+    "adaptive_avg_pool1d",
+    "adaptive_avg_pool2d",
+    "adaptive_avg_pool3d",
+    "adaptive_max_pool1d",
+    "adaptive_max_pool2d",
+    "avg_pool1d",
+    "avg_pool2d",
+    "avg_pool3d",
+    "batch_norm",
+    "binary_cross_entropy",
+    "binary_cross_entropy_with_logits",
+    "celu",
+    "conv1d",
     "conv2d",
+    "conv3d",
+    "conv_transpose1d",
+    "conv_transpose2d",
     "cross_entropy",
     "dropout",
+    "dropout2d",
+    "elu",
     "embedding",
     "gelu",
+    "glu",
+    "group_norm",
+    "hardshrink",
+    "hardsigmoid",
+    "hardswish",
+    "hardtanh",
+    "huber_loss",
+    "instance_norm",
+    "interpolate",
+    "kl_div",
+    "l1_loss",
     "layer_norm",
     "leaky_relu",
     "linear",
     "log_softmax",
+    "logsigmoid",
+    "max_pool1d",
     "max_pool2d",
+    "mish",
     "mse_loss",
+    "nll_loss",
+    "normalize",
     "one_hot",
     "pad",
+    "prelu",
     "relu",
+    "relu6",
     "rms_norm",
     "rotary",
     "scaled_dot_product_attention",
+    "selu",
     "sigmoid",
     "silu",
+    "smooth_l1_loss",
     "softmax",
+    "softplus",
+    "softshrink",
+    "softsign",
     "swiglu",
     "tanh",
+    "tanhshrink",
+    "threshold",
 ]
-
-type _Padding = str | int | Sequence[Ints]
-
-
-def _pair(name: str, value: Ints) -> tuple[int, int]:
-    sizes = ints(value)
-    if len(sizes) not in (1, 2):
-        raise _errors.ValueError(f"{name} needs one or two numbers, not {value}")
-    return sizes[0], sizes[-1]
-
-
-def _padding(padding: _Padding) -> Any:
-    if isinstance(padding, str):
-        return _core.Padding(padding)
-    sides: list[Any] = list(padding) if isinstance(padding, Sequence) else [padding]
-    if len(sides) not in (1, 2):
-        raise _errors.ValueError(
-            f"padding needs a number, (height, width) or ((top, bottom), (left, right)), not {padding}"
-        )
-    return _core.Padding(_pair("padding", sides[0]) + _pair("padding", sides[-1]))
-
-
-def _reduction(name: str) -> Any:
-    if name not in _core.Reduction.__members__:
-        raise _errors.ValueError(f"reduction '{name}' is not 'mean', 'sum' or 'none'")
-    return _core.Reduction[name]
 
 
 def leaky_relu(input: Tensor, negative_slope: float = 0.01) -> Tensor:
@@ -172,55 +234,3 @@ def scaled_dot_product_attention(
     """Flash attention, as in PyTorch. A mask and `is_causal` may be combined; a query that sees no key gives zeros."""
     options = raw_or_none(attn_mask), dropout_p, is_causal, scale, enable_gqa
     return wrap(_core.attention(raw(query), raw(key), raw(value), *options))
-
-
-def conv2d(
-    input: Tensor,
-    weight: Tensor,
-    bias: Tensor | None = None,
-    stride: Ints = 1,
-    padding: _Padding = 0,
-    dilation: Ints = 1,
-    groups: int = 1,
-) -> Tensor:
-    """As in PyTorch. `padding` may also be ((top, bottom), (left, right)), and "same" works with any stride."""
-    window = _pair("stride", stride), _padding(padding), _pair("dilation", dilation)
-    return wrap(_core.conv2d(raw(input), raw(weight), raw_or_none(bias), *window, groups))
-
-
-@overload
-def max_pool2d(
-    input: Tensor,
-    kernel_size: Ints,
-    stride: Ints | None = None,
-    padding: Ints = 0,
-    dilation: Ints = 1,
-    ceil_mode: bool = False,
-    return_indices: Literal[False] = False,
-) -> Tensor: ...
-@overload
-def max_pool2d(
-    input: Tensor,
-    kernel_size: Ints,
-    stride: Ints | None = None,
-    padding: Ints = 0,
-    dilation: Ints = 1,
-    ceil_mode: bool = False,
-    return_indices: bool = False,
-) -> Tensor | tuple[Tensor, Tensor]: ...
-def max_pool2d(
-    input: Tensor,
-    kernel_size: Ints,
-    stride: Ints | None = None,
-    padding: Ints = 0,
-    dilation: Ints = 1,
-    ceil_mode: bool = False,
-    return_indices: bool = False,
-) -> Tensor | tuple[Tensor, Tensor]:
-    """The maximum of each window and, if asked for, its position `row * width + column`."""
-    size = _pair("kernel_size", kernel_size)
-    step = size if stride is None else _pair("stride", stride)
-    values, indices = _core.max_pool2d(
-        raw(input), size, step, _pair("padding", padding), _pair("dilation", dilation), ceil_mode
-    )
-    return (wrap(values), wrap(indices)) if return_indices else wrap(values)
