@@ -24,7 +24,7 @@ Taps<double> taps_for(std::int64_t from, std::int64_t to, Interpolation interpol
   const double reach = (interpolation == Interpolation::Bilinear ? 1 : 2) * stretch;
   const auto centre = [&](std::int64_t position) { return (static_cast<double>(position) + 0.5) * step; };
   const auto edge = [&](double place) {
-    return std::clamp<std::int64_t>(static_cast<std::int64_t>(place + 0.5), 0, from);
+    return std::clamp<std::int64_t>(static_cast<std::int64_t>(std::floor(place + 0.5)), 0, from);
   };
   Taps<double> taps;
   for (std::int64_t i = 0; i < to; ++i)
@@ -104,6 +104,9 @@ Tensor resample_last_axis(const Tensor& image, std::int64_t size, Interpolation 
 
 Tensor resample(const Tensor& image, Size2d size, Interpolation interpolation) {
   if (image.size(-2) == size.height && image.size(-1) == size.width) return image;
+  // Widening a tall strip before shortening it would take far more memory than the result. Pillow draws this line too.
+  if (image.size(-2) > 100 * image.size(-1) && size.height < image.size(-2))
+    return transpose(resample(transpose(image), {size.width, size.height}, interpolation));
   if (image.dtype() == uint8 && image.device().is_cpu() && image.ndim() == 3 && image.size(0) > 0)
     return resample_bytes(image, size, interpolation);
   const Tensor narrowed = resample_last_axis(image, size.width, interpolation);
