@@ -14,6 +14,7 @@ class UsersFunction final : public HeavyKernel {
     const std::size_t inputs = op_.source->inputs.size();
     try {
       std::vector<kernel::Custom::Buffer> buffers;
+      buffers.reserve(dtypes_.size());
       for (std::size_t i = 0; i < dtypes_.size(); ++i)
         buffers.push_back({i < inputs ? const_cast<std::byte*>(args.inputs[i]) : args.results[i - inputs],
                            op_.shapes[i], dtypes_[i]});
