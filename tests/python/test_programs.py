@@ -60,7 +60,7 @@ def test_example_reports_bad_input(arguments, message):
 
 
 @pytest.mark.parametrize(
-    "command", [["train_cnn", "--epochs", "2"], ["train_gpt", "--steps", "12", "--sample", "20"]], ids=lambda c: c[0]
+    "command", [["train_cnn", "--epochs", "4"], ["train_gpt", "--steps", "20", "--sample", "20"]], ids=lambda c: c[0]
 )
 def test_ctrl_c_saves_and_the_run_goes_on_to_the_same_end(command, tmp_path):
     options = dict(cwd=tmp_path, env=os.environ | {"FRIT_DETERMINISTIC": "1"}, stdout=subprocess.PIPE)

@@ -184,8 +184,8 @@ def test_stopped_training_ends_bit_identical(device, tmp_path, optimizer_type):
 
 
 def test_killed_training_ends_bit_identical(device, tmp_path):
-    def start(folder):
-        command = [sys.executable, training_job.__file__, folder, str(device), "40"]
+    def start(folder, epochs=10**6):
+        command = [sys.executable, training_job.__file__, folder, str(device), str(epochs)]
         return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
 
     def is_saving(process):
@@ -195,18 +195,17 @@ def test_killed_training_ends_bit_identical(device, tmp_path):
                     return True
         return False
 
-    def finish(folder):
-        with start(folder) as process:
+    def finish(folder, epochs):
+        with start(folder, epochs) as process:
             assert process.communicate(timeout=300)[1] == b"" and process.returncode == 0
 
-    finish(tmp_path / "whole")
     moments, kills, kills_in_saves = random.Random(0), 0, 0
     while kills < (10 if device.type == "cpu" else 4):
         with start(tmp_path / "broken") as process:
             assert process.stdout.readline(), process.stderr.read()
             time.sleep(moments.uniform(0, 0.005))
             # Every other time, it is frozen again and again until it is caught with a file half written.
-            while kills % 2 and process.poll() is None:
+            for _ in range(2000 * (kills % 2)):
                 process.send_signal(signal.SIGSTOP)
                 os.waitid(os.P_PID, process.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
                 if is_saving(process):
@@ -216,7 +215,9 @@ def test_killed_training_ends_bit_identical(device, tmp_path):
                 time.sleep(moments.uniform(0, 0.001))
             process.kill()
         kills += 1
-    finish(tmp_path / "broken")
+    epochs = len(frit.load(tmp_path / "broken" / OUTPUTS[1], "cpu")["trainer.history.loss"]) + 2
+    for name in ["broken", "whole"]:
+        finish(tmp_path / name, epochs)
     assert kills_in_saves >= 2 and outputs(tmp_path / "broken") == outputs(tmp_path / "whole")
     assert sorted(path.name for path in (tmp_path / "broken").iterdir()) == OUTPUTS
 
