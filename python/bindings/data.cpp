@@ -78,6 +78,7 @@ AnyDataset make(Arguments&&... arguments) {
 
 void bind_transforms(nb::module_& m) {
   using Range = std::pair<double, double>;
+  using Size = std::pair<std::int64_t, std::int64_t>;
   nb::class_<AnyTransform>(m, "Transform")
       .def(nb::init<>())
       .def("apply", [](const AnyTransform& self, const Tensor& image) { return self.transform(image); }, Waits());
@@ -96,15 +97,16 @@ void bind_transforms(nb::module_& m) {
   });
   m.def("resize_shorter_side",
         [](std::int64_t side, int filter) { return AnyTransform{Resize(side, {static_cast<Interpolation>(filter)})}; });
-  m.def("resize", [](const Size2d& size, int filter) {
-    return AnyTransform{Resize(size.height, size.width, {static_cast<Interpolation>(filter)})};
+  m.def("resize", [](Size size, int filter) {
+    return AnyTransform{Resize(size.first, size.second, {static_cast<Interpolation>(filter)})};
   });
-  m.def("center_crop", [](const Size2d& size) { return AnyTransform{CenterCrop(size)}; });
+  m.def("center_crop", [](Size size) { return AnyTransform{CenterCrop({size.first, size.second})}; });
   m.def("random_crop",
-        [](const Size2d& size, std::int64_t padding) { return AnyTransform{RandomCrop(size, {padding})}; });
-  m.def("random_resized_crop", [](const Size2d& size, Range scale, Range ratio, int filter) {
+        [](Size size, std::int64_t padding) { return AnyTransform{RandomCrop({size.first, size.second}, {padding})}; });
+  m.def("random_resized_crop", [](Size size, Range scale, Range ratio, int filter) {
     return AnyTransform{RandomResizedCrop(
-        size, {{scale.first, scale.second}, {ratio.first, ratio.second}, static_cast<Interpolation>(filter)})};
+        {size.first, size.second},
+        {{scale.first, scale.second}, {ratio.first, ratio.second}, static_cast<Interpolation>(filter)})};
   });
   m.def("random_horizontal_flip", [](double p) { return AnyTransform{RandomHorizontalFlip(p)}; });
   m.def("random_vertical_flip", [](double p) { return AnyTransform{RandomVerticalFlip(p)}; });
