@@ -19,6 +19,7 @@ dependencies:
   - zlib >=1.3,<2
   - libjpeg-turbo >=3,<4
   - libpng >=1.6,<2
+  # With libcurl comes OpenSSL, whose SHA-256 checks downloads.
   - libcurl >=8,<9
   - dlpack >=1.1,<2
   - libboost-headers >=1.85

@@ -36,7 +36,7 @@ def clang_flags(command: str) -> list[str]:
 def tidy(entry: dict[str, str], cache: Path, settings: bytes) -> bool:
     """Runs clang-tidy on one file, unless it has passed with the same contents, headers and flags."""
     flags = clang_flags(entry["command"])
-    headers = output("clang++", *flags, "-MM", entry["file"]).replace("\\\n", " ")
+    headers = output("clang", "--driver-mode=g++", *flags, "-MM", entry["file"]).replace("\\\n", " ")
     contents = b"".join(Path(path).read_bytes() for path in shlex.split(headers)[1:])
     passed = cache / hashlib.sha256(settings + str(flags).replace(str(ROOT), "").encode() + contents).hexdigest()
     if not passed.exists():
