@@ -20,8 +20,7 @@ constexpr const char* fresh_name = std::is_same_v<Managed, Versioned> ? "dltenso
 
 template <class Outer, class Inner>
 Outer* wrapped(Inner* inner) {
-  auto* outer = new Outer{};
-  outer->dl_tensor = inner->dl_tensor;
+  auto* outer = new Outer{.dl_tensor = inner->dl_tensor};
   outer->manager_ctx = inner;
   outer->deleter = [](Outer* self) {
     auto* owner = static_cast<Inner*>(self->manager_ctx);

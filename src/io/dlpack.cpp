@@ -45,7 +45,7 @@ Device device_from(DLDevice device) {
 Tensor copy_of(const Tensor& x) { return reshape(concat({flatten(x.detach())}), x.shape()); }
 
 struct Export {
-  DLManagedTensorVersioned managed{};
+  DLManagedTensorVersioned managed{.dl_tensor = {.device = {kDLCPU, 0}}};
   graph::Layout layout;
   kernel::BufferRef buffer;
 };
@@ -137,7 +137,7 @@ Tensor from_dlpack(DLPackTensor source, const ImportOptions& options) {
       return;  // A lost device reads nothing any more.
     }
   };
-  const Tensor borrowed =
+  Tensor borrowed =
       wrap(make_view(graph::make_ready(stored, dtype, device,
                                        kernel::BufferRef::make(start - skipped * size, numel(stored) * size, release)),
                      layout));

@@ -171,6 +171,7 @@ Tensors CustomKernel::operator()(const Tensors& inputs, const KernelOptions& opt
   }
   op.check_source(device);
   std::vector<Record::Part> parts;
+  parts.reserve(options.outputs.size());
   for (const auto& [shape, dtype] : options.outputs) parts.push_back({shape, dtype});
   if (parts.empty()) parts.resize(op.source.outputs.size(), {inputs[0].shape(), inputs[0].dtype()});
   for (const Record::Part& part : parts) check_shape(op.name, part.shape);

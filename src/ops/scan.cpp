@@ -57,7 +57,7 @@ Tensor running_product(const Tensor& x, std::int64_t axis, DType dtype) {
 Tensor cumulative(bool sums, const Tensor& x, std::int64_t axis, const CumulativeOptions& options) {
   axis = axis_of(sums ? "cumsum" : "cumprod", x, axis);
   const DType dtype = options.dtype.value_or(accumulated(x.dtype()));
-  const Tensor totals = (sums ? running_sum : running_product)(x.to(options.dtype.value_or(x.dtype())), axis, dtype);
+  Tensor totals = (sums ? running_sum : running_product)(x.to(options.dtype.value_or(x.dtype())), axis, dtype);
   if (!options.include_initial) return totals;
   return concat({full(with_size(x.shape(), axis, 1), sums ? 0 : 1, beside(x, dtype)), totals}, axis);
 }

@@ -26,7 +26,7 @@ Shape with_inferred_size(const Shape& from, Shape shape) {
 
 // A view that may show an element twice or not at all. The same view of the positions tells where its gradient goes.
 template <class Change>
-Tensor relaid(std::string_view op, const Tensor& x, Change change) {
+Tensor relaid(std::string_view op, const Tensor& x, const Change& change) {
   const auto view = [change](const Tensor& source) {
     graph::Layout layout = layout_of(*node_of(source));
     change(layout);

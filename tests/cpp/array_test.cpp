@@ -23,7 +23,7 @@ TEST_P(Arrays, IndexByTensorsAndMasks) {
   Tensor x = reshape(arange(6), {2, 3});
   const Tensor columns = asarray({2, 0});
   EXPECT_EQ((x[{Slice{}, columns}]).to_vector<std::int64_t>(), (Ints{2, 0, 5, 3}));
-  x.set(x > 3, -1);
+  x.set({x > 3}, -1);
   x.set({0, columns}, asarray({7, 8}));
   EXPECT_EQ(x[x != -1].to_vector<std::int64_t>(), (Ints{8, 1, 7, 3}));
   EXPECT_THROW((void)x[asarray({2})].to_vector<std::int64_t>(), IndexError);
