@@ -30,7 +30,9 @@ def weights(tmp_path_factory):
             raise
     torch.manual_seed(0)
     net = models.resnet(torch.nn, 18)
-    net(torch.randn(8, 3, 64, 64))  # For running statistics.
+    for _ in range(30):  # For running statistics.
+        net(torch.randn(4, 3, 64, 64))
+    net.fc.weight.data *= 4  # Spreads the logits, as training does.
     path = tmp_path_factory.mktemp("seeded") / "model.safetensors"
     save_file(net.state_dict(), path)
     return path

@@ -219,7 +219,7 @@ def test_bad_label_skips_updates_until_it_is_raised(device, tmp_path):
 
 
 def test_no_adapter_is_an_error_with_its_reason():
-    hidden = {"VK_DRIVER_FILES": os.devnull, "VK_ICD_FILENAMES": os.devnull}
+    hidden = {"VK_DRIVER_FILES": os.devnull, "VK_ICD_FILENAMES": os.devnull, "CUDA_VISIBLE_DEVICES": ""}
     script = "import frit; print(frit.best_device(), frit.ones(1).item()); frit.ones(1, device='webgpu')"
     done = run_python(script, os.environ | hidden)
     assert done.stdout == "cpu 1.0\n" and "DeviceError: webgpu:0 is not available: no Vulkan" in done.stderr
@@ -231,7 +231,9 @@ def test_promotion_follows_pytorch():
     for a in shared:
         ours, theirs = frit.ones(1, dtype=a), torch.ones(1, dtype=getattr(torch, a.name))
         for b in shared:
-            assert (ours * ours.to(b)).dtype.name == dtype_name(theirs * theirs.to(getattr(torch, b.name)))
+            assert (ours * frit.ones(1, dtype=b)).dtype.name == dtype_name(
+                theirs * torch.ones(1, dtype=getattr(torch, b.name))
+            )
         for number in (True, 2, 2.5):
             assert (ours * number).dtype.name == dtype_name(theirs * number)
     assert [frit.asarray(data).dtype for data in ([1.5], [1], True)] == [frit.float32, frit.int64, frit.bool]
