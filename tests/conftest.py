@@ -10,6 +10,7 @@ torch.set_num_threads(1)
 
 def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="run every combination of the operation table")
+    parser.addoption("--cover", action="store_true", help="give a software GPU the table's whole cover too")
     parser.addoption("--shard", default="1/1", metavar="K/N", help="run only the K-th of N parts")
     parser.addoption("--device", action="append", help="test only this device; by default the first of each kind")
 
@@ -17,6 +18,10 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     has_cuda = any(info.available and info.device.type == "cuda" for info in frit.devices())
     config.devices = config.getoption("device") or ["cpu", "webgpu"] + ["cuda"] * has_cuda
+    # A software GPU takes a second to compile each row, so it gets a sample of the tables.
+    software = {info.device for info in frit.devices() if info.software}
+    wants_all = config.getoption("full") or config.getoption("cover")
+    config.sampled_devices = [name for name in config.devices if frit.Device(name) in software and not wants_all]
 
 
 def pytest_generate_tests(metafunc):

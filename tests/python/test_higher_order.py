@@ -29,16 +29,24 @@ def derivatives(library, function, inputs, seed, directions):
     return [library.zeros_like(x) if g is None else g for g, x in zip(found, [*leaves, seed], strict=True)]
 
 
-@pytest.mark.parametrize("row", DIFFERENTIABLE, ids=[case.name for case in DIFFERENTIABLE])
-def test_second_derivatives(device, row):
-    torch.manual_seed(zlib.crc32(row.name.encode()))
-    double = {"float32": "float64", "complex64": "complex128"}[row.dtypes[0]]
-    dtype = getattr(torch, double if has(device, double) else row.dtypes[0])
-    shapes = min(row.shapes, key=lambda shapes: torch.Size(shapes[0]).numel())
-    drawn = [draw(row, i, shape, dtype, False, shapes) for i, shape in enumerate(shapes)]
-    ours = [to_frit(x, requires_grad=row.differentiates(i, x)) for i, x in enumerate(drawn)]
-    exact = [in_double(x).requires_grad_(row.differentiates(i, x)) for i, x in enumerate(drawn)]
-    value = first(row.run(*ours))
+def pytest_generate_tests(metafunc):
+    pairs = [
+        pytest.param(device, case, id=f"{device}-{case.name}")
+        for device in metafunc.config.devices
+        for case in DIFFERENTIABLE[:: 6 if device in metafunc.config.sampled_devices else 1]
+    ]
+    metafunc.parametrize(("device", "case"), pairs, indirect=["device"])
+
+
+def test_second_derivatives(device, case):
+    torch.manual_seed(zlib.crc32(case.name.encode()))
+    double = {"float32": "float64", "complex64": "complex128"}[case.dtypes[0]]
+    dtype = getattr(torch, double if has(device, double) else case.dtypes[0])
+    shapes = min(case.shapes, key=lambda shapes: torch.Size(shapes[0]).numel())
+    drawn = [draw(case, i, shape, dtype, False, shapes) for i, shape in enumerate(shapes)]
+    ours = [to_frit(x, requires_grad=case.differentiates(i, x)) for i, x in enumerate(drawn)]
+    exact = [in_double(x).requires_grad_(case.differentiates(i, x)) for i, x in enumerate(drawn)]
+    value = first(case.run(*ours))
     assert value.requires_grad == is_inexact(value)
     if not value.requires_grad:
         return
@@ -46,10 +54,10 @@ def test_second_derivatives(device, row):
     seed = seed.to(getattr(torch, value.dtype.name))
     directions = [torch.randn_like(x).to(own.dtype) for x, own in zip(exact, drawn, strict=True) if x.requires_grad]
 
-    actual = derivatives(frit, row.run, ours, to_frit(seed, requires_grad=True), list(map(to_frit, directions)))
+    actual = derivatives(frit, case.run, ours, to_frit(seed, requires_grad=True), list(map(to_frit, directions)))
     with sdpa_kernel(SDPBackend.MATH):
-        wide = seed.to(first(row.reference(*exact)).dtype).requires_grad_()
-        expected = derivatives(torch, row.reference, exact, wide, list(map(in_double, directions)))
+        wide = seed.to(first(case.reference(*exact)).dtype).requires_grad_()
+        expected = derivatives(torch, case.reference, exact, wide, list(map(in_double, directions)))
     coarsest = max(ours[0].dtype, value.dtype, key=lambda dtype: frit.finfo(dtype).eps).name
     for result, wanted in zip(actual, expected, strict=True):
         # Terms of about this size cancel in it.

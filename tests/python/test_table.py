@@ -60,13 +60,18 @@ def pairwise_cover(device):
             yield case, row
 
 
+def sample(cover):
+    """Each case's first row, which checks the gradient too, and every twelfth of the others."""
+    for _, rows in itertools.groupby(enumerate(cover), key=lambda item: id(item[1][0])):
+        yield from (item for place, (number, item) in enumerate(rows) if place == 0 or number % 12 == 0)
+
+
 def pytest_generate_tests(metafunc):
     rows = []
     for device in metafunc.config.devices:
         everything = ((case, row) for case in CASES for row in itertools.product(*factors(case, device)))
-        rows += [
-            (device, *item) for item in (everything if metafunc.config.getoption("full") else pairwise_cover(device))
-        ]
+        chosen = everything if metafunc.config.getoption("full") else pairwise_cover(device)
+        rows += [(device, *item) for item in (sample(chosen) if device in metafunc.config.sampled_devices else chosen)]
     names = ["-".join(map(str, (device, case.name, *row))) for device, case, row in rows]
     metafunc.parametrize(("device", "case", "row"), rows, ids=names, indirect=["device"])
 
