@@ -202,10 +202,11 @@ def test_killed_training_ends_bit_identical(device, tmp_path):
     moments, kills, kills_in_saves = random.Random(0), 0, 0
     while kills < (10 if device.type == "cpu" else 4):
         with start(tmp_path / "broken") as process:
-            assert process.stdout.readline(), process.stderr.read()
+            # The first kill may come before any save. The others wait for step 4, which is past the first epoch.
+            assert any(int(step) >= (4 if kills else 1) for step in process.stdout), process.stderr.read()
             time.sleep(moments.uniform(0, 0.005))
             # Every other time, it is frozen again and again until it is caught with a file half written.
-            for _ in range(2000 * (kills % 2)):
+            for _ in range(100_000 * (kills % 2)):
                 process.send_signal(signal.SIGSTOP)
                 os.waitid(os.P_PID, process.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
                 if is_saving(process):
