@@ -19,7 +19,14 @@ dependencies:
   - clang-tools >=22,<23
   - clang >=22,<23
   - compiler-rt >=22,<23
+  - llama.cpp * cpu*
   - pip
   - pip:
-      # conda-forge's build would hold protobuf, and with it PyTorch, at an old version.
+      # conda-forge's builds would hold protobuf, and with it PyTorch, at an old version.
       - tensorboard>=2.18
+      - onnx>=1.22
+      - onnxruntime>=1.24
+      - onnxscript>=0.5
+      - transformers>=5
+      - openai>=2
+      - gguf>=0.17

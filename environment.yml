@@ -19,8 +19,12 @@ dependencies:
   - zlib >=1.3,<2
   - libjpeg-turbo >=3,<4
   - libpng >=1.6,<2
-  # With libcurl comes OpenSSL, whose SHA-256 checks downloads.
   - libcurl >=8,<9
+  - openssl >=3,<4
+  - libprotobuf >=6
+  - pcre2 >=10.42,<11
+  - libutf8proc >=2.9,<3
+  - cpp-httplib >=0.40
   - dlpack >=1.1,<2
   - libboost-headers >=1.85
   - gtest >=1.14

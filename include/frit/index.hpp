@@ -53,7 +53,7 @@ class Indices : public std::vector<Index> {
   Indices() = default;
   Indices(std::initializer_list<Index> items) : vector(items) {}
   template <std::convertible_to<Index> T>
-  Indices(T item) : vector{Index(item)} {}
+  Indices(const T& item) : vector{Index(item)} {}
 };
 
 }  // namespace frit

@@ -25,8 +25,8 @@ TEST_P(Arrays, IndexByTensorsAndMasks) {
   EXPECT_EQ((x[{Slice{}, columns}]).to_vector<std::int64_t>(), (Ints{2, 0, 5, 3}));
   x.set({x > 3}, -1);
   x.set({0, columns}, asarray({7, 8}));
-  EXPECT_EQ(x[{x != -1}].to_vector<std::int64_t>(), (Ints{8, 1, 7, 3}));
-  EXPECT_THROW((void)x[{asarray({2})}].to_vector<std::int64_t>(), IndexError);
+  EXPECT_EQ(x[x != -1].to_vector<std::int64_t>(), (Ints{8, 1, 7, 3}));
+  EXPECT_THROW((void)x[asarray({2})].to_vector<std::int64_t>(), IndexError);
 }
 
 TEST_P(Arrays, SortScanAndContract) {

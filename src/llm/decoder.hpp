@@ -1,0 +1,54 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <span>
+
+#include "frit/tensor.hpp"
+
+namespace frit::llm {
+
+// The keys and values of every sequence in flight, in pages that the caller hands out.
+struct KeyValueCache {
+  static constexpr std::int64_t page_size = 32;  // In tokens.
+
+  std::int64_t pages = 0;
+  Tensors layers;
+};
+
+// Consecutive tokens of one sequence.
+struct Chunk {
+  enum class Logits : std::uint8_t { None, Last, All };
+
+  std::span<const std::int32_t> tokens;
+  std::int64_t position = 0;            // Of the first token. The cache holds all before it.
+  std::span<const std::int32_t> pages;  // The sequence's, in order; enough for all of its tokens so far and these.
+  Logits logits = Logits::Last;
+};
+
+// A language model's network. Any thread may run it, each with a cache of its own.
+class Decoder {
+ public:
+  // Reads config.json and the weights, quantized or not. Without `dtype` it computes in float32 on the CPU and WebGPU,
+  // and in the stored dtype on CUDA.
+  Decoder(const std::filesystem::path& folder, Device device, std::optional<DType> dtype);
+
+  [[nodiscard]] Device device() const;
+  [[nodiscard]] std::int64_t vocabulary() const;
+  [[nodiscard]] std::int64_t context() const;
+  [[nodiscard]] std::int64_t bytes_per_page() const;
+
+  // Makes room for `pages` pages in all, and keeps what is there.
+  void grow(KeyValueCache& cache, std::int64_t pages) const;
+  // Writes the chunks' keys and values to the cache, and returns the float32 logits that they ask for, one row each and
+  // in order. The result is on the device and still pending; read it or call `eval` before the next step.
+  Tensor step(KeyValueCache& cache, std::span<const Chunk> chunks) const;
+
+ private:
+  struct Network;
+  std::shared_ptr<const Network> network_;
+};
+
+}  // namespace frit::llm
