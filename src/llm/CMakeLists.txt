@@ -1,0 +1,11 @@
+find_package(PCRE2 CONFIG REQUIRED COMPONENTS 8BIT)
+find_package(utf8proc CONFIG REQUIRED)
+
+file(GLOB llm_sources CONFIGURE_DEPENDS *.cpp)
+# frit exports none of its internals, so the few that are needed here are built in.
+add_library(frit_llm SHARED ${llm_sources} ../core/text.cpp)
+add_library(frit::llm ALIAS frit_llm)
+target_compile_definitions(frit_llm PRIVATE FRIT_BUILDING_LLM)
+target_include_directories(frit_llm PRIVATE ..)
+target_link_libraries(frit_llm PUBLIC frit::frit PRIVATE frit::hub nlohmann_json::nlohmann_json PCRE2::8BIT
+                                                         utf8proc::utf8proc Threads::Threads)
