@@ -17,6 +17,12 @@ if(FRIT_BUILD_HUB)
   target_link_libraries(frit_python_hub PRIVATE frit::hub)
 endif()
 
+if(FRIT_BUILD_LLM)
+  nanobind_add_module(frit_python_llm NB_SUPPRESS_WARNINGS bindings/llm/module.cpp)
+  set_target_properties(frit_python_llm PROPERTIES OUTPUT_NAME _llm LIBRARY_OUTPUT_DIRECTORY ${package})
+  target_link_libraries(frit_python_llm PRIVATE frit::llm)
+endif()
+
 file(GLOB_RECURSE files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/frit frit/*.py frit/*.pyi frit/py.typed)
 foreach(file IN LISTS files)
   add_custom_command(

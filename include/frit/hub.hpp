@@ -19,6 +19,11 @@
 // Files from the Hugging Face Hub. This is a component of its own: link the CMake target `frit::hub`.
 namespace frit::hub {
 
+/// The repository has no such file or, offline, the cache has none.
+struct FRIT_HUB_API MissingFile : FileError {
+  using FileError::FileError;
+};
+
 /// What is left out comes from Hugging Face's environment variables.
 struct DownloadOptions {
   std::string revision = "main";         ///< A branch, tag or commit.

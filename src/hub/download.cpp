@@ -104,9 +104,9 @@ class Download {
   Download(std::string repo_id, std::string filename, const DownloadOptions& options)
       : repo_id_(std::move(repo_id)), filename_(std::move(filename)), options_(options) {}
 
-  template <class... Parts>
+  template <class Kind = FileError, class... Parts>
   [[noreturn]] void refuse(const Parts&... parts) const {
-    fail<FileError>("download: '", filename_, "' of ", repo_id_, ": ", parts...);
+    fail<Kind>("download: '", filename_, "' of ", repo_id_, ": ", parts...);
   }
 
   [[nodiscard]] fs::path run() const {
@@ -115,7 +115,7 @@ class Download {
     const bool is_offline = options_.local_files_only || is_on("HF_HUB_OFFLINE");
     if (cached && (is_offline || is_hash(options_.revision, 40))) return *cached;
     if (is_offline)
-      refuse("it is not in the cache, and ", options_.local_files_only ? "local_files_only" : "HF_HUB_OFFLINE",
+      refuse<MissingFile>("it is not in the cache, and ", options_.local_files_only ? "local_files_only" : "HF_HUB_OFFLINE",
              " forbids fetching it");
     const Client client(endpoint_of(options_), token_of(options_));
     RemoteFile remote;
@@ -148,6 +148,7 @@ class Download {
   [[nodiscard]] RemoteFile describe(const Client& client) const {
     const Response response = client.describe(url(options_.revision));
     if (is_passing_trouble(response)) throw ConnectionError(complaint(response));
+    if (response.status == 404) refuse<MissingFile>(complaint(response));
     if (response.status >= 400) refuse(complaint(response));
     const bool is_linked = response.headers.contains("x-linked-etag");
     std::string etag = response.header(is_linked ? "x-linked-etag" : "etag");

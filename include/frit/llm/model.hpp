@@ -1,0 +1,63 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "frit/hub.hpp"
+#include "frit/llm/generation.hpp"
+#include "frit/tensor.hpp"
+
+namespace frit::llm {
+
+struct LoadOptions {
+  std::optional<Device> device = {};  ///< By default `default_device()`.
+  std::optional<DType> dtype = {};    ///< By default float32, but on CUDA that of the stored weights.
+  hub::DownloadOptions download = {};
+};
+
+/// The folder that has a model's files: `name` itself, or the repository of that name once it is in the Hub's cache.
+FRIT_LLM_API std::filesystem::path resolve(const std::string& name, const hub::DownloadOptions& options = {});
+
+class Model;
+
+/// Loads a GPT-2, Llama or Qwen2 model from a folder, or from a repository such as "openai-community/gpt2".
+FRIT_LLM_API Model load(const std::string& name, const LoadOptions& options = {});
+
+/// A language model. Copies share the weights, and any number of threads may use one.
+class FRIT_LLM_API Model {
+ public:
+  /// As it was given to `load`.
+  [[nodiscard]] const std::string& name() const;
+  [[nodiscard]] Device device() const;
+  [[nodiscard]] std::int64_t vocab_size() const;
+  /// The most tokens that a prompt and its continuation may have together.
+  [[nodiscard]] std::int64_t context_length() const;
+  /// The tokens that end a generation.
+  [[nodiscard]] const Tokens& eos_token_ids() const;
+  /// Raises `FileError`, with the reason, if the model has no tokenizer that frit can read.
+  [[nodiscard]] const Tokenizer& tokenizer() const;
+
+  /// Continues `prompt`, and returns the new tokens, with the end token if one came.
+  Tokens generate(const Tokens& prompt, const GenerateOptions& options = {}, const Callbacks& callbacks = {}) const;
+  /// `generate` for each prompt, with continuous batching.
+  std::vector<Tokens> generate_batch(const std::vector<Tokens>& prompts, const GenerateOptions& options = {},
+                                     const Callbacks& callbacks = {}, const SchedulerOptions& scheduling = {}) const;
+  /// The assistant's answer to a conversation.
+  std::string chat(const std::vector<Message>& messages, const GenerateOptions& options = {},
+                   const Callbacks& callbacks = {}) const;
+  /// The float32 logits of the token after each of `ids`, as [length, vocab_size] on the model's device.
+  [[nodiscard]] Tensor logits(const Tokens& ids) const;
+
+ private:
+  friend class Scheduler;
+  friend FRIT_LLM_API Model load(const std::string& name, const LoadOptions& options);
+  struct Parts;
+  explicit Model(std::shared_ptr<const Parts> parts) : parts_(std::move(parts)) {}
+
+  std::shared_ptr<const Parts> parts_;
+};
+
+}  // namespace frit::llm

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "frit/llm/model.hpp"
+
+namespace frit::llm {
+
+struct SchedulerStats {
+  std::int64_t running = 0;
+  std::int64_t waiting = 0;
+  std::int64_t cache_bytes = 0;       ///< The size to which the key/value cache has grown.
+  std::int64_t cache_bytes_used = 0;  ///< The part that running requests hold.
+  std::int64_t steps = 0;
+  std::int64_t prompt_tokens = 0;  ///< Prefilled so far.
+  std::int64_t generated_tokens = 0;
+  std::int64_t preemptions = 0;  ///< Times that a request gave up its part of a full cache, to compute it again later.
+};
+
+/// Continuous batching: requests join and leave between any two steps. One thread at a time may use it.
+class FRIT_LLM_API Scheduler {
+ public:
+  explicit Scheduler(const Model& model, const SchedulerOptions& options = {});
+  Scheduler(Scheduler&&) noexcept;
+  Scheduler& operator=(Scheduler&&) noexcept;
+  ~Scheduler();
+
+  /// The model's context length, or less if the cache cannot hold as much. Any thread may ask at any time.
+  [[nodiscard]] std::int64_t context_length() const;
+  /// Raises what `add` would. Any thread may ask at any time.
+  void check(const Tokens& prompt, const GenerateOptions& options) const;
+
+  /// Queues a request, and returns its number.
+  std::int64_t add(Tokens prompt, const GenerateOptions& options = {});
+  /// Drops a request at whatever stage, with no further update. False if it has ended already.
+  bool cancel(std::int64_t request);
+  /// Runs the model once: a token for each request that is past its prompt, and a chunk of the others' prompts.
+  std::vector<Update> step();
+  /// Whether every request has ended.
+  [[nodiscard]] bool idle() const;
+  [[nodiscard]] SchedulerStats stats() const;
+
+ private:
+  class State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace frit::llm

@@ -1,0 +1,166 @@
+// The extension module under `frit.llm`. `frit._core`, which is always loaded first, translates its exceptions.
+#include <nanobind/nanobind.h>
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/function.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include <frit/llm.hpp>
+
+namespace nb = nanobind;
+using namespace frit;
+using namespace frit::llm;
+
+namespace {
+
+using Waits = nb::call_guard<nb::gil_scoped_release>;
+// Text comes as bytes, so that the library is the one to refuse a lone surrogate.
+using Turns = std::vector<std::pair<nb::bytes, nb::bytes>>;
+
+std::string string_of(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
+
+std::vector<Message> messages_of(const Turns& turns) {
+  std::vector<Message> messages;
+  for (const auto& [role, content] : turns) messages.push_back({string_of(role), string_of(content)});
+  return messages;
+}
+
+void notice_ctrl_c() {
+  const nb::gil_scoped_acquire running;
+  if (PyErr_CheckSignals() != 0) throw nb::python_error();
+}
+
+hub::DownloadOptions download_options(const std::string& revision, bool offline, bool progress) {
+  return {.revision = revision,
+          .local_files_only = offline,
+          .progress = progress,
+          .on_progress = [](std::int64_t, std::int64_t) { notice_ctrl_c(); }};
+}
+
+// `report` is None or a callable, and outlives the result.
+Callbacks callbacks_of(nb::handle report) {
+  if (report.is_none()) return {.on_step = notice_ctrl_c};
+  const auto on_update = [report](const Update& update) {
+    const nb::gil_scoped_acquire running;
+    report(Update(update));
+  };
+  return {on_update, notice_ctrl_c};
+}
+
+void bind_tokenizer(nb::module_& m) {
+  nb::class_<Tokenizer>(m, "Tokenizer")
+      .def(nb::init<const std::filesystem::path&>(), Waits())
+      .def("vocab_size", &Tokenizer::vocab_size)
+      .def("encode",
+           [](const Tokenizer& tokenizer, const nb::bytes& text, bool adds, bool splits) {
+             const std::string_view bytes(text.c_str(), text.size());
+             const nb::gil_scoped_release waiting;
+             return tokenizer.encode(bytes, {adds, splits});
+           })
+      .def(
+          "decode", [](const Tokenizer& tokenizer, const Tokens& ids, bool skips) { return tokenizer.decode(ids, {skips}); },
+          Waits())
+      .def("apply_chat_template", [](const Tokenizer& tokenizer, const Turns& turns, bool adds) {
+        const std::vector<Message> messages = messages_of(turns);
+        const nb::gil_scoped_release waiting;
+        return tokenizer.apply_chat_template(messages, {adds});
+      });
+  nb::class_<DecodeStream>(m, "DecodeStream")
+      .def("__init__", [](DecodeStream* self, const Tokenizer& tokenizer,
+                          bool skips) { new (self) DecodeStream(tokenizer, {skips}); })
+      .def("step", &DecodeStream::step)
+      .def("finish", &DecodeStream::finish);
+}
+
+void bind_options(nb::module_& m) {
+  nb::class_<GenerateOptions>(m, "GenerateOptions")
+      .def(nb::init<>())
+      .def_rw("max_new_tokens", &GenerateOptions::max_new_tokens)
+      .def_rw("temperature", &GenerateOptions::temperature)
+      .def_rw("top_k", &GenerateOptions::top_k)
+      .def_rw("top_p", &GenerateOptions::top_p)
+      .def_rw("repetition_penalty", &GenerateOptions::repetition_penalty)
+      .def_rw("presence_penalty", &GenerateOptions::presence_penalty)
+      .def_rw("frequency_penalty", &GenerateOptions::frequency_penalty)
+      .def_rw("seed", &GenerateOptions::seed)
+      .def_rw("stop", &GenerateOptions::stop)
+      .def_rw("ignore_eos", &GenerateOptions::ignore_eos);
+  nb::class_<SchedulerOptions>(m, "SchedulerOptions").def(nb::init<std::int64_t, std::int64_t, std::int64_t>());
+  nb::class_<Update>(m, "Update")
+      .def_ro("request", &Update::request)
+      .def_ro("token", &Update::token)
+      .def_ro("text", &Update::text)
+      .def("finish_reason",
+           [](const Update& update) -> std::optional<int> {
+             return update.finish_reason ? std::optional(static_cast<int>(*update.finish_reason)) : std::nullopt;
+           })
+      .def("raise_error", [](const Update& update) {
+        if (update.error) std::rethrow_exception(update.error);
+      });
+}
+
+void bind_model(nb::module_& m) {
+  m.def(
+      "resolve",
+      [](const std::string& name, const std::string& revision, bool offline, bool progress) {
+        return resolve(name, download_options(revision, offline, progress));
+      },
+      Waits());
+  m.def(
+      "load",
+      [](const std::string& name, std::optional<Device> device, std::optional<DType> dtype, const std::string& revision,
+         bool offline, bool progress) { return load(name, {device, dtype, download_options(revision, offline, progress)}); },
+      nb::arg(), nb::arg().none(), nb::arg().none(), nb::arg(), nb::arg(), nb::arg(), Waits());
+  nb::class_<Model>(m, "Model")
+      .def("name", &Model::name)
+      .def("device", &Model::device)
+      .def("vocab_size", &Model::vocab_size)
+      .def("context_length", &Model::context_length)
+      .def("eos_token_ids", &Model::eos_token_ids)
+      .def("tokenizer", &Model::tokenizer, nb::rv_policy::copy)
+      .def("logits", &Model::logits, Waits())
+      .def(
+          "generate",
+          [](const Model& model, const Tokens& ids, const GenerateOptions& options, nb::handle report) {
+            return model.generate(ids, options, callbacks_of(report));
+          },
+          nb::arg(), nb::arg(), nb::arg().none(), Waits())
+      .def(
+          "generate_batch",
+          [](const Model& model, const std::vector<Tokens>& prompts, const GenerateOptions& options, nb::handle report,
+             const SchedulerOptions& scheduling) {
+            return model.generate_batch(prompts, options, callbacks_of(report), scheduling);
+          },
+          nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), Waits())
+      .def(
+          "chat",
+          [](const Model& model, const Turns& turns, const GenerateOptions& options, nb::handle report) {
+            const std::vector<Message> messages = messages_of(turns);
+            const nb::gil_scoped_release waiting;
+            return model.chat(messages, options, callbacks_of(report));
+          },
+          nb::arg(), nb::arg(), nb::arg().none());
+  nb::class_<Scheduler>(m, "Scheduler")
+      .def(nb::init<const Model&, const SchedulerOptions&>())
+      .def("context_length", &Scheduler::context_length)
+      .def("check", &Scheduler::check)
+      .def("add", &Scheduler::add)
+      .def("cancel", &Scheduler::cancel)
+      .def("step", &Scheduler::step, Waits())
+      .def("idle", &Scheduler::idle)
+      .def("stats", [](const Scheduler& scheduler) {
+        const SchedulerStats stats = scheduler.stats();
+        return nb::make_tuple(stats.running, stats.waiting, stats.cache_bytes, stats.cache_bytes_used, stats.steps,
+                              stats.prompt_tokens, stats.generated_tokens, stats.preemptions);
+      });
+}
+
+}  // namespace
+
+NB_MODULE(_llm, m) {
+  bind_tokenizer(m);
+  bind_options(m);
+  bind_model(m);
+}

@@ -1,0 +1,85 @@
+"""Loading a model, and generating with it."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, Unpack
+
+from .._arguments import DeviceLike
+from .._core import Device, DType
+from .._io import PathLike
+from .._tensor import Tensor, wrap
+from ._generation import GenerateOptions, OnUpdate, native_options, reporter
+from ._native import Ids, Messages, native, tokens, turns
+from ._tokenizer import Tokenizer
+
+
+class Model:
+    """A language model, which `load` returns. Any number of threads may use one."""
+
+    def __init__(self, model: Any) -> None:
+        self._native = model
+        self.name: str = model.name()
+        self.device: Device = model.device()
+        self.vocab_size: int = model.vocab_size()
+        self.context_length: int = model.context_length()
+        self.eos_token_ids: tuple[int, ...] = tuple(model.eos_token_ids())
+
+    def __repr__(self) -> str:
+        return f"<frit.llm.Model {self.name!r} on {self.device}>"
+
+    @property
+    def tokenizer(self) -> Tokenizer:
+        """Raises `FileError`, with the reason, if the model has no tokenizer that frit can read."""
+        tokenizer = object.__new__(Tokenizer)
+        tokenizer._native = self._native.tokenizer()
+        return tokenizer
+
+    def generate(self, ids: Ids, *, on_update: OnUpdate | None = None, **options: Unpack[GenerateOptions]) -> list[int]:
+        """Continues `ids`, and returns the new ids, with the end token if one came."""
+        return list(self._native.generate(tokens(ids), native_options(options), reporter(on_update)))
+
+    def generate_batch(
+        self,
+        prompts: Iterable[Ids],
+        *,
+        on_update: OnUpdate | None = None,
+        max_batch: int = 32,
+        prefill_chunk: int = 512,
+        max_cache_bytes: int = 4 << 30,
+        **options: Unpack[GenerateOptions],
+    ) -> list[list[int]]:
+        """`generate` for each prompt, with continuous batching."""
+        scheduling = native().SchedulerOptions(max_batch, prefill_chunk, max_cache_bytes)
+        lists = [tokens(ids) for ids in prompts]
+        return list(self._native.generate_batch(lists, native_options(options), reporter(on_update), scheduling))
+
+    def chat(self, messages: Messages, *, on_update: OnUpdate | None = None, **options: Unpack[GenerateOptions]) -> str:
+        """The assistant's answer to messages such as `{"role": "user", "content": "Hello"}`."""
+        return str(self._native.chat(turns(messages), native_options(options), reporter(on_update)))
+
+    def logits(self, ids: Ids) -> Tensor:
+        """The float32 logits of the token after each of `ids`, as `[length, vocab_size]` on the model's device."""
+        return wrap(self._native.logits(tokens(ids)))
+
+
+def resolve(name: PathLike, *, revision: str = "main", local_files_only: bool = False, progress: bool = True) -> Path:
+    """The folder that has a model's files: `name` itself, or the repository of that name once it is in the cache."""
+    return Path(native().resolve(os.fsdecode(name), revision, local_files_only, progress))
+
+
+def load(
+    name: PathLike,
+    device: DeviceLike | None = None,
+    dtype: DType | None = None,
+    *,
+    revision: str = "main",
+    local_files_only: bool = False,
+    progress: bool = True,
+) -> Model:
+    """Loads a model from a folder, or from a repository such as "openai-community/gpt2".
+
+    It computes in float32 unless told otherwise, but on CUDA in the dtype of the stored weights.
+    """
+    chosen = None if device is None else Device(device)
+    return Model(native().load(os.fsdecode(name), chosen, dtype, revision, local_files_only, progress))

@@ -1,0 +1,139 @@
+#include "llm/folder.hpp"
+
+#include <fstream>
+#include <limits>
+#include <nlohmann/json.hpp>
+#include <set>
+
+#include "core/control_characters.hpp"
+#include "core/text.hpp"
+#include "frit/llm/model.hpp"
+
+namespace frit::llm {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::uintmax_t largest_file = 256 << 20;
+
+std::string utf8_name(const fs::path& path) {
+  const std::u8string name = path.u8string();
+  return {name.begin(), name.end()};
+}
+
+std::set<std::string> shards_in(const fs::path& index) {
+  const nlohmann::json contents = read_json_object(index);
+  const auto map = contents.find("weight_map");
+  if (map == contents.end() || !map->is_object()) fail<FileError>(quoted_path(index), " has no weight_map");
+  std::set<std::string> names;
+  for (const nlohmann::json& name : *map) {
+    if (!name.is_string()) fail<FileError>(quoted_path(index), ": weight_map must hold the names of files");
+    names.insert(name.get<std::string>());
+  }
+  return names;
+}
+
+fs::path fetch(const std::string& repository, hub::DownloadOptions options) {
+  const bool shows_progress = options.progress;
+  options.progress = false;  // Only the weights take long.
+  fs::path folder = hub::download(repository, "config.json", options).parent_path();
+  options.revision = utf8_name(folder.filename());  // Its commit, so that all files belong together.
+  const auto fetch_if_present = [&](const char* name) {
+    try {
+      hub::download(repository, name, options);
+      return true;
+    } catch (const hub::MissingFile&) {
+      return false;
+    }
+  };
+  // The weights come last, so a cache that has them lacks none of the others.
+  for (const char* name : {"generation_config.json", "tokenizer.json", "tokenizer_config.json",
+                           "special_tokens_map.json", "chat_template.jinja"})
+    fetch_if_present(name);
+  options.progress = shows_progress;
+  if (fetch_if_present("model.safetensors")) return folder;
+  if (!fetch_if_present("model.safetensors.index.json"))
+    fail<FileError>("load: found neither model.safetensors nor model.safetensors.index.json of ", repository,
+                    "; frit reads only safetensors weights, and offline only those in the cache");
+  for (const std::string& shard : shards_in(folder / "model.safetensors.index.json"))
+    hub::download(repository, shard, options);
+  return folder;
+}
+
+}  // namespace
+
+std::string quoted_path(const fs::path& path) { return text("'", without_controls(utf8_name(path)), "'"); }
+
+bool is_file(const fs::path& path) {
+  std::error_code ignored;
+  return fs::is_regular_file(path, ignored);
+}
+
+std::string read_text_file(const fs::path& path) {
+  std::error_code error;
+  const std::uintmax_t size = fs::file_size(path, error);
+  if (error) fail<FileError>("cannot read ", quoted_path(path), ": ", error.message());
+  if (size > largest_file) fail<FileError>(quoted_path(path), " is larger than ", largest_file >> 20, " MiB");
+  std::string contents(size, '\0');
+  if (!std::ifstream(path, std::ios::binary).read(contents.data(), std::ssize(contents)))
+    fail<FileError>("cannot read ", quoted_path(path));
+  if (contents.starts_with("\xef\xbb\xbf")) contents.erase(0, 3);
+  return contents;
+}
+
+nlohmann::json read_json_object(const fs::path& path) {
+  try {
+    nlohmann::json contents = nlohmann::json::parse(read_text_file(path));
+    if (!contents.is_object()) fail<FileError>(quoted_path(path), " must hold a JSON object");
+    return contents;
+  } catch (const nlohmann::json::exception& error) {
+    const std::string_view reason = error.what();
+    fail<FileError>(quoted_path(path), " is not JSON: ", without_controls(reason.substr(reason.find(' ') + 1, 200)));
+  }
+}
+
+Tokens read_end_tokens(const fs::path& folder) {
+  for (const fs::path& path : {folder / "generation_config.json", folder / "config.json"}) {
+    if (!is_file(path)) continue;
+    nlohmann::json config = read_json_object(path);
+    const nlohmann::json& given = config["eos_token_id"];
+    if (given.is_null()) continue;
+    Tokens ids;
+    for (const nlohmann::json& id : given) {  // A lone number is a range of one.
+      if (!id.is_number_integer() || id > std::numeric_limits<Token>::max())
+        fail<FileError>(quoted_path(path), ": eos_token_id must be a token id or a list of them");
+      if (id >= 0) ids.push_back(id.get<Token>());
+    }
+    return ids;
+  }
+  return {};
+}
+
+fs::path resolve(const std::string& name, const hub::DownloadOptions& options) {
+  fs::path path = std::u8string(name.begin(), name.end());
+  std::error_code ignored;
+  if (fs::is_directory(path, ignored)) {
+    if (!is_file(path / "config.json"))
+      fail<FileError>("load: the folder ", quoted_path(path), " has no config.json, so it holds no model");
+    return path;
+  }
+  if (fs::exists(path, ignored))
+    fail<FileError>("load: ", quoted_path(path), " is a file; name the folder with config.json and the weights");
+  const bool is_only_a_path = name.empty() || name.starts_with('.') || name.ends_with('/') || path.has_root_path() ||
+                              name.find_first_of("\\~ ") != std::string::npos || std::ranges::count(name, '/') > 1;
+  if (is_only_a_path) fail<FileError>("load: there is no folder ", quoted_path(path));
+  try {
+    return fetch(name, options);
+  } catch (const FileError& error) {
+    // Only the Hub can say that a file is absent. When it does not answer, a cache with the weights is taken as whole.
+    hub::DownloadOptions offline = options;
+    offline.local_files_only = true;
+    try {
+      return fetch(name, offline);
+    } catch (const FileError&) {
+      fail<FileError>("load: ", quoted_path(path), " is not a folder, and fetching it failed: ", error.what());
+    }
+  }
+}
+
+}  // namespace frit::llm

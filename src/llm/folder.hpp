@@ -1,0 +1,22 @@
+#pragma once
+
+#include <filesystem>
+#include <nlohmann/json_fwd.hpp>
+#include <string>
+
+#include "frit/llm/tokenizer.hpp"
+
+// The small files of a model's folder. Failures raise `FileError`.
+namespace frit::llm {
+
+// The path in quotes, fit for a message.
+std::string quoted_path(const std::filesystem::path& path);
+
+bool is_file(const std::filesystem::path& path);
+std::string read_text_file(const std::filesystem::path& path);
+nlohmann::json read_json_object(const std::filesystem::path& path);
+
+// From generation_config.json, or else from config.json.
+Tokens read_end_tokens(const std::filesystem::path& folder);
+
+}  // namespace frit::llm

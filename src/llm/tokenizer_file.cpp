@@ -1,0 +1,279 @@
+#include "llm/tokenizer_file.hpp"
+
+#include <nlohmann/json.hpp>
+
+#include "core/control_characters.hpp"
+#include "core/text.hpp"
+#include "llm/folder.hpp"
+#include "llm/utf8.hpp"
+
+namespace frit::llm {
+namespace {
+
+using Json = nlohmann::json;
+
+constexpr int deepest_sequence = 8;
+constexpr std::size_t longest_added_token = 1024;
+constexpr std::size_t most_unused_ids = 1 << 16;
+constexpr std::string_view gpt2_words = R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)";
+
+const Json& member(const Json& object, const char* name) {
+  static const Json absent;
+  const auto found = object.find(name);
+  return found == object.end() ? absent : *found;
+}
+
+const std::string& string_in(const Json& value, const char* what) {
+  if (!value.is_string()) fail<FileError>(what, " must be a string");
+  return value.get_ref<const std::string&>();
+}
+
+const std::string& string_at(const Json& object, const char* name) { return string_in(member(object, name), name); }
+
+const Json& list_at(const Json& object, const char* name) {
+  const Json& list = member(object, name);
+  if (!list.is_array()) fail<FileError>(name, " must be a list");
+  return list;
+}
+
+bool flag_at(const Json& object, const char* name, bool otherwise = false) {
+  const Json& flag = member(object, name);
+  if (!flag.is_null() && !flag.is_boolean()) fail<FileError>(name, " must be true or false");
+  return flag.is_null() ? otherwise : flag.get<bool>();
+}
+
+std::string shown(std::string_view name) {
+  std::string start(name.substr(0, 60));
+  return text("'", without_controls(take_characters(start)), "'");
+}
+
+[[noreturn]] void refuse(const char* part, std::string_view name) {
+  fail<FileError>("the ", part, " ", shown(name), " is not supported; frit reads byte-level BPE tokenizers");
+}
+
+// The stages of a part that may be absent, one stage, or a sequence with them under `list`.
+void flatten(const Json& part, const char* list, std::vector<const Json*>& stages, int depth = 0) {
+  if (part.is_null()) return;
+  if (depth > deepest_sequence) fail<FileError>(list, " are nested too deeply");
+  if (string_at(part, "type") != "Sequence") return stages.push_back(&part);
+  for (const Json& stage : list_at(part, list)) flatten(stage, list, stages, depth + 1);
+}
+
+std::vector<const Json*> stages_of(const Json& part, const char* list) {
+  std::vector<const Json*> stages;
+  flatten(part, list, stages);
+  return stages;
+}
+
+// Files spell each byte as a visible character: its own in Latin-1, or else the next free one from U+0100 on.
+std::optional<std::string> bytes_of(std::string_view spelled) {
+  static const std::vector<int> byte_of = [] {
+    std::vector<int> table(256, -1);
+    for (int byte = 0; byte < 256; ++byte) {
+      const bool is_visible = (byte > 0x20 && byte < 0x7f) || (byte > 0xa0 && byte != 0xad);
+      (is_visible ? table[byte] : table.emplace_back()) = byte;
+    }
+    return table;
+  }();
+  std::string bytes;
+  for (std::size_t position = 0; position < spelled.size();) {
+    const char32_t code = next_character(spelled, position);
+    if (code >= byte_of.size() || byte_of[code] < 0) return std::nullopt;
+    bytes += static_cast<char>(byte_of[code]);
+  }
+  return bytes;
+}
+
+class Reader {
+ public:
+  TokenizerFile read(const Json& root) && {
+    const Json& model = member(root, "model");
+    check_model(model);
+    read_normalizer(member(root, "normalizer"));
+    read_pre_tokenizer(member(root, "pre_tokenizer"));
+    const std::vector<const Json*> decoders = stages_of(member(root, "decoder"), "decoders");
+    for (const Json* stage : decoders) {
+      if (member(*stage, "type") != "ByteLevel" || decoders.size() > 1) refuse("decoder", string_at(*stage, "type"));
+    }
+    id_limit_ = member(model, "vocab").size() + member(root, "added_tokens").size() + most_unused_ids;
+    read_vocabulary(model);
+    read_merges(list_at(model, "merges"));
+    if (!member(root, "added_tokens").is_null()) read_added_tokens(list_at(root, "added_tokens"));
+    read_post_processor(member(root, "post_processor"));
+    return std::move(file_);
+  }
+
+ private:
+  static void check_model(const Json& model) {
+    if (!member(model, "type").is_null() && member(model, "type") != "BPE") refuse("model", string_at(model, "type"));
+    if (!member(model, "vocab").is_object()) fail<FileError>("it has no BPE model with a vocab");
+    for (const char* name : {"byte_fallback", "dropout", "continuing_subword_prefix", "end_of_word_suffix"}) {
+      const Json& value = member(model, name);
+      const bool is_off = value.is_null() || value == Json(false) || value == 0 || value == Json("");
+      if (!is_off) refuse("setting", name);
+    }
+  }
+
+  [[nodiscard]] Token id_in(const Json& value) const {
+    if (!value.is_number_unsigned() || value.get<std::uint64_t>() >= id_limit_)
+      fail<FileError>("a token's id must be a whole number below ", id_limit_);
+    return value.get<Token>();
+  }
+
+  void spell(Token id, const std::string& spelled, bool is_special) {
+    if (id >= std::ssize(file_.spellings)) file_.spellings.resize(id + 1);
+    file_.spellings[id] = {bytes_of(spelled).value_or(spelled), is_special};
+  }
+
+  void read_normalizer(const Json& normalizer) {
+    for (const Json* stage : stages_of(normalizer, "normalizers")) {
+      if (member(*stage, "type") != "NFC") refuse("normalizer", string_at(*stage, "type"));
+      file_.normalizes = true;
+    }
+  }
+
+  void read_split(const Json& stage) {
+    const std::string& behavior = string_at(stage, "behavior");
+    if (behavior != "Isolated" && behavior != "Removed") refuse("Split behavior", behavior);
+    const Pattern::Keep kept = flag_at(stage, "invert") ? Pattern::Keep::Matches : Pattern::Keep::Gaps;
+    const Json& pattern = member(stage, "pattern");
+    const bool is_literal = pattern.contains("String");
+    file_.splits.emplace_back(string_at(pattern, is_literal ? "String" : "Regex"),
+                              behavior == "Isolated" ? Pattern::Keep::All : kept, is_literal);
+  }
+
+  void read_pre_tokenizer(const Json& pre_tokenizer) {
+    bool has_bytes = false;
+    for (const Json* stage : stages_of(pre_tokenizer, "pretokenizers")) {
+      const std::string& type = string_at(*stage, "type");
+      if (has_bytes) refuse("pre-tokenizer after ByteLevel", type);
+      if (type == "Split") {
+        read_split(*stage);
+      } else if (type == "Digits") {
+        file_.splits.emplace_back(flag_at(*stage, "individual_digits") ? R"(\p{N})" : R"(\p{N}+)", Pattern::Keep::All);
+      } else if (type == "ByteLevel") {
+        has_bytes = true;
+        file_.adds_prefix_space = flag_at(*stage, "add_prefix_space");
+        if (flag_at(*stage, "use_regex", true)) file_.last_split.emplace(gpt2_words, Pattern::Keep::All);
+      } else {
+        refuse("pre-tokenizer", type);
+      }
+    }
+    if (!has_bytes) fail<FileError>("it has no ByteLevel pre-tokenizer; frit reads byte-level BPE tokenizers");
+  }
+
+  void read_vocabulary(const Json& model) {
+    BytePairs& pairs = file_.pairs;
+    pairs.of_byte.fill(BytePairs::none);
+    const bool ignores_merges = flag_at(model, "ignore_merges");
+    for (const auto& [spelled, value] : member(model, "vocab").get_ref<const Json::object_t&>()) {
+      const Token id = id_in(value);
+      ids_.emplace(spelled, id);
+      spell(id, spelled, false);
+      const std::optional<std::string> bytes = bytes_of(spelled);
+      if (bytes && bytes->size() == 1) pairs.of_byte[static_cast<unsigned char>(bytes->front())] = id;
+      if (bytes && ignores_merges) pairs.whole_words.emplace(*bytes, id);
+    }
+    if (member(model, "unk_token").is_null() || std::ranges::count(pairs.of_byte, BytePairs::none) == 0) return;
+    if (flag_at(model, "fuse_unk")) refuse("setting", "fuse_unk");
+    std::ranges::replace(pairs.of_byte, BytePairs::none, id_of(string_at(model, "unk_token")));
+  }
+
+  [[nodiscard]] Token id_of(std::string_view spelled) const {
+    const auto found = ids_.find(spelled);
+    if (found == ids_.end()) fail<FileError>("the token ", shown(spelled), " is used, but is not in the vocab");
+    return found->second;
+  }
+
+  void read_merges(const Json& merges) {
+    file_.pairs.merges.reserve(merges.size());
+    std::int32_t rank = 0;
+    for (const Json& merge : merges) {
+      std::string_view left;
+      std::string_view right;
+      if (merge.is_array() && merge.size() == 2) {
+        left = string_in(merge[0], "half of a merge");
+        right = string_in(merge[1], "half of a merge");
+      } else {
+        const std::string_view both = string_in(merge, "a merge that is not a pair");
+        if (both.starts_with("#version")) continue;
+        if (std::ranges::count(both, ' ') != 1) fail<FileError>("the merge ", shown(both), " is not two tokens");
+        left = both.substr(0, both.find(' '));
+        right = both.substr(left.size() + 1);
+      }
+      file_.pairs.merges[BytePairs::key(id_of(left), id_of(right))] = {rank++, id_of(text(left, right))};
+    }
+  }
+
+  void read_added_tokens(const Json& tokens) {
+    for (const Json& token : tokens) {
+      const std::string& content = string_at(token, "content");
+      if (content.empty()) continue;
+      if (content.size() > longest_added_token)
+        fail<FileError>("the added token ", shown(content), " is longer than ", longest_added_token, " bytes");
+      if (flag_at(token, "single_word")) refuse("setting", "single_word");
+      const bool is_special = flag_at(token, "special");
+      const bool is_normalized = flag_at(token, "normalized", !is_special);
+      const Token id = id_in(member(token, "id"));
+      file_.added.push_back({is_normalized && file_.normalizes ? to_nfc(content) : content, id, is_special,
+                             is_normalized, flag_at(token, "lstrip"), flag_at(token, "rstrip")});
+      spell(id, file_.added.back().content, is_special);
+    }
+  }
+
+  void read_post_processor(const Json& processor) {
+    bool has_template = false;
+    for (const Json* stage : stages_of(processor, "processors")) {
+      const std::string& type = string_at(*stage, "type");
+      if (type == "ByteLevel") continue;  // It changes only offsets.
+      if (type != "TemplateProcessing" || std::exchange(has_template, true)) refuse("post-processor", type);
+      int texts = 0;
+      for (const Json& item : list_at(*stage, "single")) {
+        if (item.contains("Sequence")) {
+          ++texts;
+          continue;
+        }
+        const std::string& name = string_at(member(item, "SpecialToken"), "id");
+        for (const Json& id : list_at(member(member(*stage, "special_tokens"), name.c_str()), "ids"))
+          (texts == 0 ? file_.before : file_.after).push_back(id_in(id));
+      }
+      if (texts != 1) fail<FileError>("the post-processor's template must hold the text once");
+    }
+  }
+
+  TokenizerFile file_;
+  std::unordered_map<std::string_view, Token> ids_;
+  std::size_t id_limit_ = 0;
+};
+
+}  // namespace
+
+TokenizerFile read_tokenizer_file(const std::filesystem::path& path) {
+  const Json root = read_json_object(path);
+  try {
+    return Reader().read(root);
+  } catch (const FileError& error) {
+    fail<FileError>(quoted_path(path), ": ", error.what());
+  }
+}
+
+ChatSettings read_chat_settings(const std::filesystem::path& folder) {
+  ChatSettings settings;
+  for (const char* name : {"special_tokens_map.json", "tokenizer_config.json"}) {
+    if (!is_file(folder / name)) continue;
+    const Json config = read_json_object(folder / name);
+    for (const auto& [key, value] : config.get_ref<const Json::object_t&>()) {
+      const Json& content = value.is_object() ? member(value, "content") : value;
+      if (key.ends_with("_token") && content.is_string()) settings.special_tokens[key] = content.get<std::string>();
+    }
+    const Json& templates = member(config, "chat_template");
+    if (templates.is_string()) settings.source = templates.get<std::string>();
+    for (const Json& named : templates) {
+      if (member(named, "name") == "default") settings.source = string_at(named, "template");
+    }
+  }
+  if (is_file(folder / "chat_template.jinja")) settings.source = read_text_file(folder / "chat_template.jinja");
+  return settings;
+}
+
+}  // namespace frit::llm
