@@ -31,6 +31,7 @@
 #include "frit/parameter.hpp"
 #include "frit/profile.hpp"
 #include "frit/progress.hpp"
+#include "frit/quant.hpp"
 #include "frit/random.hpp"
 #include "frit/runtime.hpp"
 #include "frit/settings.hpp"

@@ -20,6 +20,7 @@ void bind_autograd(nb::module_& m);
 void bind_convolutional(nb::module_& m);
 void bind_exchange(nb::module_& m);
 void bind_layers(nb::module_& m);
+void bind_quant(nb::module_& m);
 void bind_random(nb::module_& m);
 void bind_training(nb::module_& m);
 void bind_transformers(nb::module_& m);

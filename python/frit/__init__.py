@@ -12,6 +12,7 @@ from . import hub as hub
 from . import models as models
 from . import nn as nn
 from . import optim as optim
+from . import quant as quant
 from . import random as random
 from ._core import Device as Device
 from ._core import DType as DType

@@ -19,6 +19,22 @@ struct Matmul {
   bool tf32 = false;
 };
 
+// Dense inputs x [m, k], codes, scales and, with 4 bits, zero points; result [m, n]. The weights lie in tiles of 16
+// rows, as docs/quantization.md describes, and k is a multiple of the group.
+struct QuantizedMatmul {
+  enum Input : std::uint8_t { Activations, Codes, Scales, ZeroPoints };
+  static constexpr std::int64_t tile = 16;
+  static constexpr int middle_code = 128;  // The zero point of 8-bit codes.
+
+  std::int64_t m = 0, n = 0, k = 0, bits = 0, group = 0;
+
+  [[nodiscard]] bool has_zero_points() const { return bits == 4; }
+  [[nodiscard]] std::int64_t per_word() const { return 32 / bits; }
+  [[nodiscard]] std::int64_t words() const { return k / per_word(); }
+  [[nodiscard]] std::int64_t groups() const { return k / group; }
+  [[nodiscard]] std::int64_t tiles() const { return ceil_div(n, tile); }
+};
+
 // A window that slides over height and width.
 struct Window {
   using Pair = std::array<std::int64_t, 2>;
@@ -71,6 +87,20 @@ struct Attention {
   [[nodiscard]] double dropout_scale() const { return dropout < 1 ? 1 / (1 - dropout) : 0; }
 };
 
+// Each token attends to the first keys of its sequence, which lie in pages. Query and result are dense
+// [tokens, heads, size], keys [pages, key heads, size, page size] and values [pages, key heads, page size, size]. The
+// int32 places are where each token's list of pages starts among them, then each token's number of keys.
+struct PagedAttention {
+  enum Input : std::uint8_t { Query, Keys, Values, Places };
+  static constexpr std::int64_t page_size = 32;
+  static constexpr std::int64_t largest_size = 256;
+
+  std::int64_t tokens = 0, heads = 0, key_heads = 0, size = 0;  // The size is a multiple of 4.
+  double scale = 1;
+
+  [[nodiscard]] std::int64_t sharing() const { return heads / key_heads; }
+};
+
 // The running totals along the middle axis of a dense [outer, length, inner] tensor of a wide dtype.
 struct Scan {
   Prim prim = Prim::Add;
@@ -112,7 +142,7 @@ struct Custom {
   std::int64_t threads = 0, group_size = 0;
 };
 
-using Heavy = std::variant<Matmul, Convolution, MaxPool, Attention, Scan, ArgSort, Custom>;
+using Heavy = std::variant<Matmul, QuantizedMatmul, Convolution, MaxPool, Attention, PagedAttention, Scan, ArgSort, Custom>;
 
 // The dense layout of an NCHW shape with the channels innermost.
 inline Strides channels_last_strides(const Shape& shape) {

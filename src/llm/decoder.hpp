@@ -43,7 +43,7 @@ class Decoder {
   // Makes room for `pages` pages in all, and keeps what is there.
   void grow(KeyValueCache& cache, std::int64_t pages) const;
   // Writes the chunks' keys and values to the cache, and returns the float32 logits that they ask for, one row each and
-  // in order. The result is on the device and still pending; read it or call `eval` before the next step.
+  // in order. The work has been started on the device, and may not have finished.
   Tensor step(KeyValueCache& cache, std::span<const Chunk> chunks) const;
 
  private:

@@ -67,10 +67,12 @@ class Builder {
 
   // The results of these may be wide, and still to be rounded. A bias is added before that.
   Value matmul(const Value& a, const Value& b, const std::optional<Value>& bias, bool tf32);
+  Value quantized_matmul(const kernel::QuantizedMatmul& op, Values inputs);
   Value convolution(const kernel::Convolution& conv, const Value& a, const Value& b);
   Values max_pool(const kernel::MaxPool& pool, Values inputs);
   // The mask may be bool. Results with a size are laid out as [batch, length, heads, size].
   Values attention(const kernel::Attention& op, Values inputs);
+  Value paged_attention(const kernel::PagedAttention& op, Values inputs);
 
   Value scan(kernel::Prim prim, std::size_t axis, const Value& value, DType dtype);
   // The int64 positions that sort int32 or int64 keys along the last axis, and the sorted keys.
@@ -93,6 +95,7 @@ class Builder {
   Value copy(const Value& value, DType dtype, const Strides& strides);
   Value stored_as(const Value& value, DType dtype, const Strides& strides);
   Value stored(const Value& value);
+  Value dense_and_aligned(const Value& value, DType dtype);
   Value map_by_primitive(const kernel::Formula& formula, DType dtype, const Values& inputs, DType compute);
   Step formula_step(Step::Kind kind, const kernel::Formula& formula, DType compute, Values inputs);
   Step indexed_step(Step::Kind kind, const Value& indexed, std::size_t axis, const Value& index);

@@ -148,6 +148,19 @@ Value Builder::matmul(const Value& a, const Value& b, const std::optional<Value>
       heavy({.op = op, .shape = shape, .strides = dense_strides(shape)}, {prepare(a), prepare(b)}, {&dtype, 1})[0]);
 }
 
+Value Builder::dense_and_aligned(const Value& value, DType dtype) {
+  const Strides dense = dense_strides(value.shape);
+  return value.offset.is_aligned() ? stored_as(value, dtype, dense) : copy(value, dtype, dense);
+}
+
+Value Builder::quantized_matmul(const kernel::QuantizedMatmul& op, Values inputs) {
+  const DType given = inputs[0].dtype;
+  inputs[0] = dense_and_aligned(inputs[0], limits_.heavy == HeavyStyle::Wide || is_float8(given) ? float32 : given);
+  for (Value& weights : std::span(inputs).subspan(1)) weights = dense_and_aligned(weights, weights.dtype);
+  const Shape shape{op.m, op.n};
+  return heavy({.op = op, .shape = shape, .strides = dense_strides(shape)}, std::move(inputs), std::array{float32})[0];
+}
+
 Value Builder::matmul_by_library(const kernel::Matmul& op, Values inputs, const Shape& shape) {
   for (Value& factor : std::span(inputs).first(2)) {
     if (!is_plain_matrix(factor)) factor = broadcast(clone(distinct(factor, op.batch.size())), factor.shape);
@@ -318,6 +331,13 @@ Values Builder::attention(const kernel::Attention& op, Values inputs) {
                                      : Values{result({op.batch, op.heads, op.queries, op.value_size}),
                                               allocate({op.batch, op.heads, op.queries, 1}, widened(dtype))};
   return bare(op, std::move(inputs), outputs);
+}
+
+Value Builder::paged_attention(const kernel::PagedAttention& op, Values inputs) {
+  Value& query = inputs[kernel::PagedAttention::Query];
+  query = dense_and_aligned(query, inputs[kernel::PagedAttention::Keys].dtype);
+  const Value result = allocate(query.shape, query.dtype);
+  return bare(op, std::move(inputs), {result})[0];
 }
 
 Value Builder::scan(Prim prim, std::size_t axis, const Value& value, DType dtype) {

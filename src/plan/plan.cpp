@@ -66,6 +66,8 @@ std::string name_of(const Trace& trace, const Steps& lowered, const Group& group
 std::string label_of(const kernel::Batch& batch) {
   const kernel::Launch& launch = batch[0];
   if (batch.size() > 1) return text(launch.name, " of ", batch.size(), " tensors");
+  if (const auto* quantized = launch.head ? std::get_if<kernel::QuantizedMatmul>(&launch.head->op) : nullptr)
+    return text(launch.name, " ", Shape{quantized->m, quantized->k, quantized->n});
   const auto* product = launch.head ? std::get_if<kernel::Matmul>(&launch.head->op) : nullptr;
   if (product == nullptr) return text(launch.name, " ", launch.domain);
   Shape sizes = product->batch;

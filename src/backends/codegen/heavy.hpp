@@ -10,6 +10,11 @@ Kernels generate(const kernel::MaxPool& op, const kernel::Head& head, const kern
 Kernels generate(const kernel::Attention& op, const kernel::Head& head, const kernel::Launch& launch,
                  const Target& target);
 
+Kernels generate(const kernel::PagedAttention& op, const kernel::Head& head, const kernel::Launch& launch,
+                 const Target& target);
+Kernels generate(const kernel::QuantizedMatmul& op, const kernel::Head& head, const kernel::Launch& launch,
+                 const Target& target);
+
 Kernels generate(const kernel::Scan& op, const kernel::Head& head, const kernel::Launch& launch, const Target& target);
 Kernels generate(const kernel::ArgSort& op, const kernel::Head& head, const kernel::Launch& launch,
                  const Target& target);

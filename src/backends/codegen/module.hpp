@@ -19,6 +19,7 @@ struct Target {
   std::int64_t workgroup_bytes = 0;
   std::int64_t workgroup_threads = 0;
   std::int64_t row_cache_bytes = 0;  // Shared memory that a CUDA kernel can ask for when it starts.
+  bool has_tensor_cores = false;     // For both kinds of 16-bit float.
   bool is_software = false;
   int workspace_slot = 0;
   std::int64_t workspace_start = 0;  // In bytes.

@@ -33,6 +33,9 @@ std::unique_ptr<HeavyKernel> make_heavy(const kernel::Convolution& op, const ker
 std::unique_ptr<HeavyKernel> make_heavy(const kernel::MaxPool& op, const kernel::Head& head, int threads);
 std::unique_ptr<HeavyKernel> make_heavy(const kernel::Attention& op, const kernel::Head& head, int threads);
 
+std::unique_ptr<HeavyKernel> make_heavy(const kernel::QuantizedMatmul& op, const kernel::Head& head, int threads);
+std::unique_ptr<HeavyKernel> make_heavy(const kernel::PagedAttention& op, const kernel::Head& head, int threads);
+
 std::unique_ptr<HeavyKernel> make_heavy(const kernel::Scan& op, const kernel::Head& head, int threads);
 std::unique_ptr<HeavyKernel> make_heavy(const kernel::ArgSort& op, const kernel::Head& head, int threads);
 std::unique_ptr<HeavyKernel> make_heavy(const kernel::Custom& op, const kernel::Head& head, int threads);

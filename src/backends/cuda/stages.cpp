@@ -39,6 +39,7 @@ codegen::Dispatches dispatches_for(const kernel::Batch& batch, int slots, int ar
                                .workgroup_bytes = 48 << 10,
                                .workgroup_threads = 512,
                                .row_cache_bytes = row_cache_bytes(architecture),
+                               .has_tensor_cores = architecture >= 80,
                                .workspace_slot = slots};
   return dispatch(batch, target, kernels_for, codegen::cuda::most_members);
 }

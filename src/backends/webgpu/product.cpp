@@ -6,6 +6,7 @@
 
 #include "backends/codegen/emitter.hpp"
 #include "backends/codegen/fused.hpp"
+#include "backends/codegen/heavy.hpp"
 #include "backends/codegen/template.hpp"
 #include "backends/webgpu/heavy.hpp"
 
@@ -103,6 +104,29 @@ class Product {
     add_factor(side, factor.set("SPREAD", false).set("PADDED", false), operand, batch, is_tiled() ? vector : "",
                std::abs(inner) < std::abs(outer));
   }
+
+  // Four neighbouring rows of quantized weights at a time, as columns of the result.
+  void add_quantized(const kernel::QuantizedMatmul& op, std::span<const Operand> inputs) {
+    using kernel::QuantizedMatmul;
+    Template factor;
+    const auto read = [&](std::string_view name, std::size_t input) {
+      factor.set(text("LOAD_", name), input < inputs.size() ? module_.loader(inputs[input], 4) : "")
+          .set(name, input < inputs.size() ? module_.offset(inputs[input].offset) : "");
+    };
+    read("CODES", QuantizedMatmul::Codes);
+    read("SCALES", QuantizedMatmul::Scales);
+    read("POINTS", QuantizedMatmul::ZeroPoints);
+    factor.set("BITS", op.bits)
+        .set("GROUP", op.group)
+        .set("MIDDLE_CODE", QuantizedMatmul::middle_code)
+        .set("K", module_.size(op.k))
+        .set("QUADS", strategy_.tile.side / 4)
+        .set("COUNT", module_.size(op.tiles() * QuantizedMatmul::tile))
+        .set("FOUR", 4);
+    module_.add(factor.expand("quantized_patch.wgsl"));
+  }
+
+  [[nodiscard]] bool is_tiled() const { return strategy_.tile.side != 0; }
 
   // Dense filters, with their channels as rows.
   void add_transposed_filters(Operand operand, const Convolution& conv) {
@@ -218,7 +242,6 @@ class Product {
     if (count_of(side) % 4 == 0 && codegen::is_vectorizable(operand, batch.size(), 4)) return "outer";
     return sizes_.k % 4 == 0 && codegen::is_vectorizable(operand, batch.size() + 1, 4) ? "inner" : "";
   }
-  [[nodiscard]] bool is_tiled() const { return strategy_.tile.side != 0; }
   [[nodiscard]] std::int64_t count_of(std::string_view side) const { return side == "a" ? sizes_.m : sizes_.n; }
   std::string stride(std::int64_t value) { return value == 1 ? "1u" : module_.size(value); }
 
@@ -263,6 +286,16 @@ codegen::Kernels generate(const kernel::Matmul& op, const kernel::Head& head, co
   Operand columns = head.inputs[1];
   std::swap(columns.strides[op.batch.size()], columns.strides.back());
   product.add_matrices(head.inputs[0], columns, op.batch);
+  return product.finish(launch);
+}
+
+codegen::Kernels generate(const kernel::QuantizedMatmul& op, const kernel::Head& head, const kernel::Launch& launch,
+                          const codegen::Target& target) {
+  constexpr std::int64_t few_rows = 16;
+  Product product({.batch = 1, .m = op.m, .n = op.n, .k = op.k}, target);
+  if (op.m <= few_rows || !product.is_tiled()) return codegen::generate(op, head, launch, target);
+  product.add_matrix("a", head.inputs[0], {});
+  product.add_quantized(op, head.inputs);
   return product.finish(launch);
 }
 

@@ -1,0 +1,93 @@
+// A block multiplies FRAGMENTS x 8 rows of x by TILES tiles of quantized weights on the tensor cores, and its warps share
+// out the sum in units of 32 steps. A code less its zero point is exact in 16 bits, so the scales are applied afterwards,
+// in float32. A float32 x is split into three bfloat16 pieces, which hold all of its bits. The order of the steps within a
+// unit is free, so each thread takes eight neighbouring ones, for two neighbouring rows of the weights.
+var<workgroup> shares: array<f32, $WARPS * $TILES * $FRAGMENTS * 128>;
+
+INLINE void add_product(f32 (&sums)[4], const u32 (&weights)[4], u32 low, u32 high) const {
+  asm("mma.sync.aligned.m16n8k16.row.col.f32.$FORMAT.$FORMAT.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
+      : "r"(weights[0]), "r"(weights[1]), "r"(weights[2]), "r"(weights[3]), "r"(low), "r"(high));
+}
+
+// A code in the mantissa of 2^23 is a float without a conversion.
+INLINE u32 pair_of(u32 word, u32 pair, f32 origin) const {
+  word >>= pair * $BITS;
+  return pack_${DTYPE}_pair(from_bits(word & $MASK | 0x4b000000u) - origin, from_bits(word >> 16 & $MASK | 0x4b000000u) - origin);
+}
+
+INLINE void multiply(Index group, u32 thread) const {
+  constexpr u32 words = $WORDS_IN_UNIT / 4, pairs = $PER_WORD / 2, pieces = $WIDE ? 3 : 1;
+  const u32 warp = thread / 32, across = thread % 32 / 4, along = thread % 4;
+  const Index first_tile = group / $BANDS * $TILES, first_row = group % $BANDS * $FRAGMENTS * 8;
+  f32 totals[$TILES][$FRAGMENTS][4] = {};
+#pragma unroll $UNROLLED
+  for (Index unit = warp; unit < $UNITS; unit += $WARPS) {
+    u32 x[$FRAGMENTS][pieces][4];
+#pragma unroll
+    for (u32 f = 0; f < $FRAGMENTS; ++f) {
+      const Index at = $X + (min(first_row + f * 8 + across, $M - 1) * $UNITS + unit) * 32 + along * 8;
+#if WIDE
+      auto rest = $LOAD_X(at);
+#pragma unroll
+      for (u32 i = 0; i < 4 * pieces; ++i) {
+        const u32 pair = x[f][i / 4][i % 4] = pack_bfloat16_pair(rest[i % 4 * 2], rest[i % 4 * 2 + 1]);
+        rest[i % 4 * 2] -= from_bits(pair << 16);
+        rest[i % 4 * 2 + 1] -= from_bits(pair & 0xffff0000u);
+      }
+#else
+      const auto loaded = $LOAD_X(at / 2);
+#pragma unroll
+      for (u32 i = 0; i < 4; ++i) x[f][0][i] = loaded[i];
+#end
+    }
+#pragma unroll
+    for (u32 t = 0; t < $TILES; ++t) {
+      const Index tile = min(first_tile + t, ($N - 1) / 16);
+      const Index in_groups = (tile * $GROUPS + unit / $UNITS_IN_GROUP) * 16 + across * 2;
+      const auto scales = $LOAD_SCALES($SCALES + in_groups);
+#if LOAD_POINTS
+      const f32 origins[2] = {from_bits(0x4b000000u | $LOAD_POINTS($POINTS + in_groups)), from_bits(0x4b000000u | $LOAD_POINTS($POINTS + in_groups + 1))};
+#else
+      const f32 origins[2] = {8388608.0f + $MIDDLE_CODE, 8388608.0f + $MIDDLE_CODE};
+#end
+      u32 weights[2][4];
+#pragma unroll
+      for (u32 w = 0; w < words; ++w) {
+        const auto codes = $LOAD_CODES($CODES + ((tile * $UNITS + unit) * $WORDS_IN_UNIT + along * words + w) * 16 + across * 2);
+#pragma unroll
+        for (u32 i = 0; i < 2 * pairs; ++i) {
+          const u32 pair = w * pairs + i / 2;
+          weights[pair / 2][pair % 2 * 2 + i % 2] = pair_of(codes[i % 2], i / 2, origins[i % 2]);
+        }
+      }
+#pragma unroll
+      for (u32 f = 0; f < $FRAGMENTS; ++f) {
+        f32 sums[4] = {};
+#pragma unroll
+        for (u32 i = 0; i < 2 * pieces; ++i) {
+          const u32 (&piece)[4] = x[f][pieces - 1 - i / 2];
+          add_product(sums, weights[i % 2], piece[i % 2 * 2], piece[i % 2 * 2 + 1]);
+        }
+#pragma unroll
+        for (u32 i = 0; i < 4; ++i) totals[t][f][i] = fma(sums[i], scales[i / 2], totals[t][f][i]);
+      }
+    }
+  }
+
+  constexpr u32 columns = $TILES * 16, results = $FRAGMENTS * 8 * columns;
+#pragma unroll
+  for (u32 i = 0; i < $TILES * $FRAGMENTS * 4; ++i) {
+    const u32 t = i / 4 / $FRAGMENTS, f = i / 4 % $FRAGMENTS;
+    shares[warp * results + (f * 8 + along * 2 + i % 2) * columns + t * 16 + across * 2 + i % 4 / 2] = totals[t][f][i % 4];
+  }
+  __syncthreads();
+  for (u32 i = thread; i < results; i += $WARPS * 32) {
+    const Index row = first_row + i / columns, column = first_tile * 16 + i % columns;
+    if (row >= $M || column >= $N) continue;
+    f32 sum = 0;
+#pragma unroll
+    for (u32 w = 0; w < $WARPS; ++w) sum += shares[w * results + i];
+    finish(row * $N + column, sum);
+  }
+}

@@ -1,0 +1,77 @@
+#include "frit/llm/quantize.hpp"
+
+#include <array>
+
+#include "core/control_characters.hpp"
+#include "core/text.hpp"
+#include "frit/ops/manipulation.hpp"
+#include "llm/network_weights.hpp"
+
+namespace frit::llm {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view weights_file = "model.safetensors";
+constexpr std::array companions{"config.json",           "generation_config.json",  "tokenizer.json",
+                                "tokenizer_config.json", "special_tokens_map.json", "chat_template.jinja"};
+
+bool holds_quantized_model(const fs::path& folder) {
+  try {
+    return !quant::load_weights(folder / weights_file, {.device = Device()}).quantized.empty();
+  } catch (const FileError&) {
+    return false;
+  }
+}
+
+void check_target(const fs::path& target) {
+  std::error_code error;
+  if (!fs::exists(target, error) || (fs::is_directory(target, error) && fs::is_empty(target, error))) return;
+  if (!holds_quantized_model(target))
+    fail<FileError>(target.string(), " holds something other than a quantized model; name a new or empty folder");
+}
+
+quant::Weights quantized(quant::Weights weights, const NetworkConfig& config, const quant::Scheme& scheme) {
+  quant::Weights result;
+  for (const auto& [name, tensor] : weights.plain) {
+    const Role role = role_of(name, config);
+    if (role == Role::Other) result.plain.emplace(name, tensor);
+    if (role == Role::Other || role == Role::Unused) continue;
+    try {
+      // Every logit comes from these, and 4 bits there cost more than in all the layers.
+      const quant::Scheme own{role == Role::Vocabulary ? 8 : scheme.bits, scheme.group_size};
+      result.quantized.emplace(name, quant::quantize(role == Role::TransposedLinear ? transpose(tensor) : tensor, own));
+    } catch (const OutOfMemory&) {
+      throw;
+    } catch (const Error& error) {
+      fail<ValueError>(without_controls(name), ": ", error.what());
+    }
+  }
+  return result;
+}
+
+}  // namespace
+
+void quantize(const fs::path& source, const fs::path& target, const quant::Scheme& scheme) {
+  if (scheme.bits != 8 && scheme.bits != 4) fail<ValueError>("quantization takes 8 or 4 bits, not ", scheme.bits);
+  const NetworkConfig config = read_network_config(source);
+  quant::Weights weights = quant::load_weights(source, {.device = Device()});
+  if (!weights.quantized.empty()) fail<ValueError>(source.string(), " is quantized already; start from the original");
+  check_target(target);
+  weights = quantized(std::move(weights), config, scheme);
+  try {
+    fs::create_directories(target);
+    quant::save_weights(weights, target / weights_file);
+    for (const char* name : companions) {
+      // An earlier model's file must not stay, and a link to it must not be written through.
+      fs::remove(target / name);
+      if (!fs::exists(source / name)) continue;
+      fs::copy_file(source / name, target / name);
+      fs::permissions(target / name, fs::perms::owner_write, fs::perm_options::add);
+    }
+  } catch (const fs::filesystem_error& error) {
+    fail<FileError>("cannot write to ", target.string(), ": ", error.code().message());
+  }
+}
+
+}  // namespace frit::llm

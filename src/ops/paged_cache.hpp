@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "frit/tensor.hpp"
+
+// Attention over a paged cache of keys and values. It is exported for frit::llm, and is no part of the public API.
+namespace frit::ops {
+
+// How one layer's cache is made. It has one page more than is handed out, for the tokens that fill up a batch.
+struct PagedLayout {
+  static constexpr std::int64_t page_size = 32;
+
+  std::int64_t key_heads = 0, size = 0;
+  DType dtype = float32;
+};
+
+// Consecutive tokens of one sequence, which holds `pages` alone.
+struct PagedRun {
+  std::int64_t position = 0, tokens = 0;
+  std::span<const std::int32_t> pages;
+};
+
+// Keys or values with room for `pages`, which start as `old` if that is defined.
+FRIT_API Tensor grow_pages(const PagedLayout& layout, const Tensor& old, std::int64_t pages, Device device);
+
+// Tells the device where the tokens of `runs` belong, and then as many more as make `tokens`. Its shape depends only on
+// `tokens` and `pages`.
+FRIT_API Tensor place_tokens(const PagedLayout& layout, std::span<const PagedRun> runs, std::int64_t tokens,
+                             std::int64_t pages, Device device);
+
+// Writes key and value [tokens, key heads, size] to the cache, in place if nothing else holds it, and returns what each
+// query [tokens, heads, size] makes of its sequence up to itself. There is no gradient.
+FRIT_API Tensor paged_attention(const Tensor& query, const Tensor& key, const Tensor& value, const Tensor& places,
+                                double scale, Tensor& keys, Tensor& values);
+
+}  // namespace frit::ops
