@@ -13,6 +13,7 @@ from . import llm as llm
 from . import models as models
 from . import nn as nn
 from . import optim as optim
+from . import quant as quant
 from . import random as random
 from ._core import Device as Device
 from ._core import DType as DType
