@@ -58,6 +58,9 @@ endif()
 if(FRIT_BUILD_LLM)
   add_subdirectory(llm)
 endif()
+if(FRIT_BUILD_SERVE)
+  add_subdirectory(serve)
+endif()
 
 # For test programs that hold the library's objects themselves.
 add_library(frit_dependencies INTERFACE)

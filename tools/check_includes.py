@@ -23,6 +23,8 @@ USES = {
     **{library: ["ops"] + ["random"] * (library != "random") for library in LIBRARIES},
     "data": ["io"],
     "quant": ["io"],
+    "llm": ["quant"],
+    "serve": ["core", "api"],
 }
 # The public headers that know nothing of tensors belong to core; the others are "api".
 CORE_HEADERS = re.compile(r"frit/(export|error|dtype|scalar|device|shape|settings|detail/\w+)\.hpp")

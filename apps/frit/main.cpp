@@ -3,6 +3,8 @@
 #include <frit/device.hpp>
 #include <frit/inspect.hpp>
 
+#include "language_models.hpp"
+
 namespace {
 
 void list_devices() {
@@ -29,6 +31,13 @@ int main(int argc, char** argv) try {
       ->callback([&] { std::fputs(frit::inspect_file(file).c_str(), stdout); })
       ->add_option("FILE", file, "safetensors, their index or folder, npy, npz, IDX, rrec, JPEG or PNG")
       ->required();
+#ifdef FRIT_HAS_LLM
+  add_generate(app);
+  add_chat(app);
+#endif
+#ifdef FRIT_HAS_SERVE
+  add_serve(app);
+#endif
   CLI11_PARSE(app, argc, argv);
 } catch (const std::exception& error) {
   std::fprintf(stderr, "frit: %s\n", error.what());

@@ -15,6 +15,7 @@ from . import nn as nn
 from . import optim as optim
 from . import quant as quant
 from . import random as random
+from . import serve as serve
 from ._core import Device as Device
 from ._core import DType as DType
 from ._creation import *

@@ -76,7 +76,7 @@ struct Decoder::Network {
     using enum NetworkConfig::Activation;
     if (config.activation == Silu) return silu(x);
     if (config.activation == Relu) return relu(x);
-    return gelu(x, {.tanh = config.activation == TanhGelu});
+    return gelu(x, {config.activation == TanhGelu ? Approximate::Tanh : Approximate::None});
   }
 
   [[nodiscard]] Tensor feed_forward(const Tensor& x, const Layer& layer) const {

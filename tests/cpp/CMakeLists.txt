@@ -12,6 +12,10 @@ target_compile_definitions(frit_tests PRIVATE FRIT_SAMPLE_DATA="${PROJECT_SOURCE
 
 target_sources(frit_tests PRIVATE data_test.cpp)
 set_source_files_properties(data_test.cpp PROPERTIES COMPILE_DEFINITIONS FRIT_TEST_IMAGES="${CMAKE_CURRENT_SOURCE_DIR}/images")
+if(FRIT_BUILD_SERVE)
+  target_sources(frit_tests PRIVATE llm_test.cpp)
+  target_link_libraries(frit_tests PRIVATE frit::serve)
+endif()
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   include(${PROJECT_SOURCE_DIR}/cmake/instrumented.cmake)
   # The loader, and all that its threads share: tensors' nodes, the memory pool, generators and the plan cache.
@@ -21,5 +25,10 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
     PATTERN "data/[a-z_]*|graph/[a-z]*|core/ref|kernel/memory|ops/host|plan/evaluate|plan/plan|random/generator"
     FLAGS -Og -g1 -fsanitize=thread)
   target_link_libraries(frit_race_tests PRIVATE GTest::gtest_main)
+  if(FRIT_BUILD_SERVE)
+    target_sources(frit_race_tests PRIVATE llm_test.cpp)
+    frit_instrument_component(frit_race_tests frit_llm "scheduler|tokenizer|pattern|model")
+    frit_instrument_component(frit_race_tests frit_serve "api|engine|http|server")
+  endif()
   add_subdirectory(../fuzz fuzz)
 endif()

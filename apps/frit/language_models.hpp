@@ -1,0 +1,27 @@
+#pragma once
+
+#include <CLI/CLI.hpp>
+#include <frit/llm.hpp>
+
+void add_generate(CLI::App& app);
+void add_chat(CLI::App& app);
+void add_serve(CLI::App& app);
+
+// The arguments that name a model and say where it runs.
+class ModelArguments {
+ public:
+  void add_to(CLI::App& command);
+  [[nodiscard]] frit::llm::Model load() const;
+
+ private:
+  std::string name_;
+  std::string device_;
+  std::string dtype_;
+  std::string revision_ = "main";
+  int threads_ = 0;
+};
+
+void add_generate_options(CLI::App& command, frit::llm::GenerateOptions& options);
+
+// Writes valid UTF-8 to standard output at once. Control characters that could steer a terminal are spelled out.
+void show(std::string_view text);

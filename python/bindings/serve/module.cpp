@@ -1,0 +1,25 @@
+// The extension module under `frit.serve`. `frit._llm` is always loaded first.
+#include <nanobind/nanobind.h>
+#include <nanobind/stl/string.h>
+
+#include <frit/serve.hpp>
+
+namespace nb = nanobind;
+using frit::serve::Server;
+
+NB_MODULE(_serve, m) {
+  using Waits = nb::call_guard<nb::gil_scoped_release>;
+  nb::class_<Server>(m, "Server")
+      .def(
+          "__init__",
+          [](Server* self, const frit::llm::Model& model, const std::string& host, int port, const std::string& key,
+             const std::string& name, const frit::llm::SchedulerOptions& scheduling, std::int64_t max_queue,
+             std::int64_t max_body_bytes, std::int64_t drain_milliseconds) {
+            new (self) Server(model, {host, port, key, name, scheduling, max_queue, max_body_bytes,
+                                      std::chrono::milliseconds(drain_milliseconds)});
+          },
+          Waits())
+      .def("port", &Server::port)
+      .def("url", &Server::url)
+      .def("stop", &Server::stop, Waits());
+}

@@ -1,0 +1,45 @@
+"""An HTTP server with OpenAI's API."""
+
+import weakref
+from typing import Self
+
+from .llm import Model
+from .llm._native import native
+
+__all__ = ["Server"]
+
+
+class Server:
+    """Serves a model on threads of its own, until `stop` or the end of a `with` block. Port 0 takes a free one."""
+
+    def __init__(
+        self,
+        model: Model,
+        *,
+        host: str = "127.0.0.1",
+        port: int = 8000,
+        api_key: str | None = None,
+        model_name: str | None = None,
+        max_batch: int = 32,
+        prefill_chunk: int = 512,
+        max_cache_bytes: int = 4 << 30,
+        max_queue: int = 256,
+        max_body_bytes: int = 2 << 20,
+        drain_timeout: float = 30.0,
+    ) -> None:
+        scheduling = native().SchedulerOptions(max_batch, prefill_chunk, max_cache_bytes)
+        limits = max_queue, max_body_bytes, round(1000 * drain_timeout)
+        server = native("serve").Server(model._native, host, port, api_key or "", model_name or "", scheduling, *limits)
+        self.port: int = server.port()
+        self.url: str = server.url()
+        self._stop = weakref.finalize(self, server.stop)  # The destructor would wait with the GIL held.
+
+    def stop(self) -> None:
+        """Refuses new requests, gives the others `drain_timeout` seconds to finish, and closes."""
+        self._stop()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()

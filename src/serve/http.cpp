@@ -1,0 +1,179 @@
+#include "serve/http.hpp"
+
+#define CPPHTTPLIB_LISTEN_BACKLOG 4096
+#include <httplib.h>
+
+#include <cerrno>
+#include <condition_variable>
+#include <deque>
+#include <mutex>
+#include <thread>
+
+#include "core/control_characters.hpp"
+#include "core/text.hpp"
+
+namespace frit::serve {
+namespace {
+
+using Outcome = httplib::Server::HandlerResponse;
+
+// So much of a body past the limit is read and dropped, since many clients see no reply until they have sent it all.
+constexpr std::int64_t most_dropped_bytes = 128 << 20;
+// Longer than the 5 seconds for which common clients keep an idle connection, so that it is they who close it.
+constexpr std::chrono::seconds idle_timeout{10};
+constexpr std::chrono::seconds silence_timeout{10};
+
+// cpp-httplib's own pool can leave a connection of a burst waiting behind a long reply, though it could grow.
+class ConnectionThreads final : public httplib::TaskQueue {
+ public:
+  explicit ConnectionThreads(std::int64_t limit) : limit_(limit) {}
+
+  bool enqueue(std::function<void()> task) override {
+    const std::lock_guard lock(mutex_);
+    if (idle_ <= std::ssize(tasks_) && std::ssize(threads_) < limit_) {
+      try {
+        threads_.emplace_back([this] { work(); });
+        ++idle_;
+      } catch (const std::system_error&) {
+        return false;
+      }
+    }
+    tasks_.push_back(std::move(task));
+    changed_.notify_one();
+    return true;
+  }
+
+  void shutdown() override {
+    {
+      const std::lock_guard lock(mutex_);
+      is_closing_ = true;
+    }
+    changed_.notify_all();
+    for (std::thread& thread : threads_) thread.join();
+  }
+
+ private:
+  void work() {
+    std::unique_lock lock(mutex_);
+    while (true) {
+      changed_.wait(lock, [&] { return is_closing_ || !tasks_.empty(); });
+      if (tasks_.empty()) return;
+      const std::function<void()> task = std::move(tasks_.front());
+      tasks_.pop_front();
+      --idle_;
+      lock.unlock();
+      task();
+      lock.lock();
+      ++idle_;
+    }
+  }
+
+  const std::int64_t limit_;
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::deque<std::function<void()>> tasks_;
+  std::vector<std::thread> threads_;
+  std::int64_t idle_ = 0;
+  bool is_closing_ = false;
+};
+
+Head head_of(const httplib::Request& request) {
+  return {request.method, request.path, request.get_header_value("Authorization")};
+}
+
+void fill(httplib::Response& response, Reply reply) {
+  response.status = reply.status;
+  for (const auto& [name, value] : reply.headers) response.set_header(name, value);
+  if (!reply.stream) return response.set_content(std::move(reply.body), reply.content_type);
+  response.set_chunked_content_provider(
+      reply.content_type, [stream = std::move(reply.stream)](std::size_t, httplib::DataSink& sink) {
+        stream([&](std::string_view bytes) { return bytes.empty() || sink.write(bytes.data(), bytes.size()); },
+               sink.is_writable);
+        sink.done();
+        return true;
+      });
+}
+
+}  // namespace
+
+struct Listener::State {
+  [[nodiscard]] Reply too_large() const {
+    return service.refuse(413, text("the body is larger than the limit of ", max_body_bytes, " bytes"));
+  }
+
+  [[nodiscard]] std::optional<Reply> screen(const httplib::Request& request) const {
+    if (std::optional<Reply> reply = service.screen(head_of(request))) return reply;
+    if (std::cmp_greater(request.get_header_value_u64("Content-Length"), max_body_bytes)) return too_large();
+    if (request.is_multipart_form_data() || request.get_header_value("Content-Encoding", "identity") != "identity")
+      return service.refuse(415, "the body must be JSON, neither a form nor compressed");
+    return std::nullopt;
+  }
+
+  [[nodiscard]] Reply answer(const httplib::Request& request, const httplib::ContentReader& read) const {
+    std::string body;
+    std::int64_t size = 0;
+    const bool is_whole = read([&](const char* bytes, std::size_t count) {
+      size += static_cast<std::int64_t>(count);
+      if (size <= max_body_bytes) body.append(bytes, count);
+      return true;
+    });
+    if (size > max_body_bytes) return too_large();
+    if (!is_whole) return service.refuse(400, "the body did not arrive whole");
+    return service.answer(head_of(request), body, [&] { return !request.is_connection_closed(); });
+  }
+
+  void route() {
+    server.set_pre_routing_handler([this](const httplib::Request& request, httplib::Response& response) {
+      const_cast<httplib::Request&>(request).ranges.clear();  // No reply here can be had in parts.
+      std::optional<Reply> reply = screen(request);
+      if (reply) fill(response, std::move(*reply));
+      return reply ? Outcome::Handled : Outcome::Unhandled;
+    });
+    server.Post(".*", [this](const httplib::Request& request, httplib::Response& response,
+                             const httplib::ContentReader& read) { fill(response, answer(request, read)); });
+    server.set_error_handler([this](const httplib::Request&, httplib::Response& response) {
+      if (!response.body.empty()) return Outcome::Unhandled;
+      const std::string reason = text("the HTTP request was not accepted: ", httplib::status_message(response.status));
+      fill(response, response.status == 413 ? too_large() : service.refuse(response.status, reason));
+      return Outcome::Handled;
+    });
+    server.set_post_routing_handler(
+        [this](const httplib::Request&, httplib::Response& response) { service.count_response(response.status); });
+  }
+
+  Service& service;
+  std::int64_t max_body_bytes;
+  httplib::Server server = {};
+  int port = 0;
+  std::thread acceptor = {};
+};
+
+Listener::Listener(Service& service, const std::string& host, int port, std::int64_t max_connections,
+                   std::int64_t max_body_bytes)
+    : state_(new State{service, max_body_bytes}) {
+  httplib::Server& server = state_->server;
+  server.new_task_queue = [max_connections] { return new ConnectionThreads(max_connections); };
+  // The default, SO_REUSEPORT, would let a second server take half of this one's clients.
+  server.set_socket_options([](socket_t socket) { httplib::set_socket_opt(socket, SOL_SOCKET, SO_REUSEADDR, 1); });
+  server.set_tcp_nodelay(true).set_payload_max_length(max_body_bytes + most_dropped_bytes);
+  server.set_keep_alive_timeout(idle_timeout).set_read_timeout(silence_timeout).set_write_timeout(silence_timeout);
+  state_->route();
+  errno = 0;
+  state_->port = port == 0 ? server.bind_to_any_port(host) : server.bind_to_port(host, port) ? port : -1;
+  if (const int code = errno; state_->port < 0) {
+    const bool is_known = code == EADDRINUSE || code == EADDRNOTAVAIL || code == EACCES;
+    fail<Error>("serve: cannot listen on '", without_controls(host), "', port ", port, ": ",
+                is_known ? std::generic_category().message(code) : "it is no address of this machine");
+  }
+  state_->acceptor = std::thread([&server] { server.listen_after_bind(); });
+  server.wait_until_ready();
+}
+
+Listener::~Listener() {
+  state_->server.stop();
+  state_->acceptor.join();
+}
+
+int Listener::port() const { return state_->port; }
+
+}  // namespace frit::serve

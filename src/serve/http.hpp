@@ -1,0 +1,64 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+// All that touches cpp-httplib.
+namespace frit::serve {
+
+// Whether the client is still there.
+using IsConnected = std::function<bool()>;
+// Sends some bytes of a streamed body. False if the client has left, or has stopped reading.
+using Send = std::function<bool(std::string_view)>;
+
+struct Head {
+  std::string method;
+  std::string path;
+  std::string authorization;
+};
+
+struct Reply {
+  int status = 200;
+  std::string body = {};
+  std::string content_type = "application/json";
+  std::vector<std::pair<std::string, std::string>> headers = {};
+  std::function<void(const Send&, const IsConnected&)> stream = {};  // Takes the place of `body`.
+};
+
+// Its members run on many threads at once.
+class Service {
+ public:
+  // The reply, if the head alone settles it. Only a POST may be left open.
+  virtual std::optional<Reply> screen(const Head& head) = 0;
+  virtual Reply answer(const Head& head, std::string_view body, const IsConnected& is_connected) = 0;
+  virtual Reply refuse(int status, const std::string& reason) = 0;
+  virtual void count_response(int status) = 0;
+
+ protected:
+  ~Service() = default;
+};
+
+// Gives each connection a thread. Those beyond `max_connections` wait for one.
+class Listener {
+ public:
+  Listener(Service& service, const std::string& host, int port, std::int64_t max_connections,
+           std::int64_t max_body_bytes);
+  Listener(const Listener&) = delete;
+  Listener& operator=(const Listener&) = delete;
+  // Waits for the replies that are under way.
+  ~Listener();
+
+  [[nodiscard]] int port() const;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace frit::serve
