@@ -3,6 +3,7 @@ project(frit VERSION 0.1.0 LANGUAGES CXX)
 
 option(FRIT_CUDA "Build the CUDA back end if the headers of CUDA and cuDNN are found" ON)
 option(FRIT_BUILD_HUB "Build frit::hub, which needs libcurl and OpenSSL" ${PROJECT_IS_TOP_LEVEL})
+option(FRIT_BUILD_ONNX "Build frit::onnx, which needs protobuf" ${PROJECT_IS_TOP_LEVEL})
 option(FRIT_BUILD_PROGRAMS "Build the frit program, the examples and the benchmark" ${PROJECT_IS_TOP_LEVEL})
 option(FRIT_BUILD_PYTHON "Build the Python package" ${PROJECT_IS_TOP_LEVEL})
 option(FRIT_BUILD_TESTS "Build the C++ tests" ${PROJECT_IS_TOP_LEVEL})

@@ -17,6 +17,14 @@ if(FRIT_BUILD_HUB)
   target_link_libraries(frit_python_hub PRIVATE frit::hub)
 endif()
 
+# Nor protobuf.
+if(FRIT_BUILD_ONNX)
+  file(GLOB onnx_bindings CONFIGURE_DEPENDS bindings/onnx/*.cpp)
+  nanobind_add_module(frit_python_onnx NB_SUPPRESS_WARNINGS ${onnx_bindings})
+  set_target_properties(frit_python_onnx PROPERTIES OUTPUT_NAME _onnx LIBRARY_OUTPUT_DIRECTORY ${package})
+  target_link_libraries(frit_python_onnx PRIVATE frit::onnx)
+endif()
+
 file(GLOB_RECURSE files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/frit frit/*.py frit/*.pyi frit/py.typed)
 foreach(file IN LISTS files)
   add_custom_command(

@@ -17,6 +17,7 @@ include(${PROJECT_SOURCE_DIR}/cmake/find_cuda_headers.cmake)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER sources EXCLUDE REGEX "/src/hub/[^/]*$")
+list(FILTER sources EXCLUDE REGEX "/src/onnx/([a-z_]+/)?[^/]*$")
 if(FRIT_CUDA AND cuda_headers_found)
   list(FILTER sources EXCLUDE REGEX "/cuda_absent\\.cpp$")
   # Searched last, since they may be the system's own folders, whose C library must not hide the compiler's.
@@ -52,6 +53,9 @@ endif()
 
 if(FRIT_BUILD_HUB)
   add_subdirectory(hub)
+endif()
+if(FRIT_BUILD_ONNX)
+  add_subdirectory(onnx)
 endif()
 
 # For test programs that hold the library's objects themselves.

@@ -20,6 +20,7 @@ USES = {
     "autograd": ["ops"],
     "train": ["io", "optim"],
     "hub": ["core", "api"],
+    "onnx": ["core", "api"],
     **{library: ["ops"] + ["random"] * (library != "random") for library in LIBRARIES},
     "data": ["io"],
 }

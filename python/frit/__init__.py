@@ -11,6 +11,7 @@ from . import data as data
 from . import hub as hub
 from . import models as models
 from . import nn as nn
+from . import onnx as onnx
 from . import optim as optim
 from . import random as random
 from ._core import Device as Device

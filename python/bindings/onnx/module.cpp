@@ -1,0 +1,6 @@
+// The extension module under `frit.onnx`. `frit._core`, which is always loaded first, has its types and exceptions.
+#include <nanobind/nanobind.h>
+
+namespace nb = nanobind;
+
+NB_MODULE(_onnx, m) { m.doc() = "The native part of frit.onnx."; }
