@@ -16,11 +16,12 @@ USES = {
     "backends/webgpu": ["backends/codegen"],
     "backends/cuda": ["backends/codegen"],
     "backends": ["backends/cpu", "backends/cuda", "backends/webgpu"],
-    "ops": ["plan", "autograd", "api"],
+    "tracing": ["api"],
+    "ops": ["plan", "autograd", "api", "tracing"],
     "autograd": ["ops"],
     "train": ["io", "optim"],
     "hub": ["core", "api"],
-    "onnx": ["core", "api"],
+    "onnx": ["core", "api", "tracing"],
     **{library: ["ops"] + ["random"] * (library != "random") for library in LIBRARIES},
     "data": ["io"],
 }
@@ -40,6 +41,8 @@ def allowed(layer: str) -> set[str]:
 def layer_of(header: str) -> str | None:
     if header.startswith("frit/"):
         return "core" if CORE_HEADERS.fullmatch(header) else "api"
+    if header == "io/file.hpp":  # It knows nothing of tensors, and the components write files too.
+        return "core"
     return max((layer for layer in USES if header.startswith(f"{layer}/")), key=len, default=None)
 
 

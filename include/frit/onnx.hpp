@@ -2,3 +2,4 @@
 
 // Models in the ONNX format. This is a component of its own: link the CMake target `frit::onnx`.
 #include "frit/onnx/api.hpp"
+#include "frit/onnx/export.hpp"

@@ -7,6 +7,7 @@
 #include "autograd/tape.hpp"
 #include "core/control_characters.hpp"
 #include "ops/creation.hpp"
+#include "ops/tracer.hpp"
 
 namespace frit {
 namespace {
@@ -79,6 +80,8 @@ std::vector<Tensor> autograd::read_cells(const std::vector<Parameter>& cells) {
 }
 
 void autograd::exchange_cells(std::vector<CellWrite>& writes) {
+  if (ops::has_tracer())
+    fail<ValueError>("export: the model writes to a parameter or a buffer; make that state an input and an output");
   const std::scoped_lock lock(cells_mutex);
   for (CellWrite& write : writes) {
     Tensor& cell = cell_of(write.cell);

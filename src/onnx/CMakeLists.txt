@@ -13,6 +13,7 @@ file(GLOB_RECURSE onnx_sources CONFIGURE_DEPENDS *.cpp)
 add_library(frit_onnx SHARED ${onnx_sources} ${generated}/onnx.pb.cc ../core/mapped_file.cpp ../core/os.cpp
                              ../core/os_files.cpp ../core/text.cpp)
 add_library(frit::onnx ALIAS frit_onnx)
+target_sources(frit_onnx PRIVATE ../io/file.cpp)
 target_compile_definitions(frit_onnx PRIVATE FRIT_BUILDING_ONNX FRIT_VERSION="${PROJECT_VERSION}")
 target_include_directories(frit_onnx PRIVATE ..)
 target_include_directories(frit_onnx SYSTEM PRIVATE ${generated})

@@ -2,6 +2,7 @@
 #include <numeric>
 
 #include "ops/axes.hpp"
+#include "ops/tracer.hpp"
 #include "ops/window.hpp"
 
 namespace frit {
@@ -36,6 +37,15 @@ void check(std::string_view op, const Tensor& x, const Shape& sizes) {
 Tensor average(std::string_view op, const Tensor& x, const Shape& sizes) {
   check(op, x, sizes);
   const std::int64_t first = x.ndim() - std::ssize(sizes);
+  const auto divides = [](std::int64_t size, std::int64_t length) { return length % size == 0; };
+  if (is_tracing() && std::equal(sizes.begin(), sizes.end(), x.shape().begin() + first, divides)) {
+    Slides slides;
+    for (std::int64_t axis = first; axis < x.ndim(); ++axis)
+      slides.push_back({x.size(axis) / sizes[axis - first], x.size(axis) / sizes[axis - first]});
+    Shape integers = to_attributes(slides);
+    integers.push_back(0);
+    return traced({"average_pool", {x}, integers}, [&] { return average(op, x, sizes); });
+  }
   // Axes that the sizes divide are split, and share one reduction.
   Shape split(x.shape().begin(), x.shape().begin() + first);
   std::vector<std::int64_t> within;

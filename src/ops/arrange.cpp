@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "ops/axes.hpp"
+#include "ops/tracer.hpp"
 
 namespace frit {
 namespace {
@@ -36,6 +37,19 @@ Tensor triangle(std::string_view op, const Tensor& x, std::int64_t offset, bool 
   if (rank_of(op, x) < 2) fail<ShapeError>(op, ": needs matrices, not shape ", x.shape());
   const Tensor above = positions_along(x, -1) - positions_along(x, -2);
   return where(lower ? above <= offset : above >= offset, x, false);
+}
+
+// The step "pad", whose integers are the mode and the widths, if no element is shown more than twice by reflection.
+std::optional<TracedCall> traced_pad(const Tensor& x, const std::vector<PadWidth>& widths, const PadOptions& options) {
+  if (options.mode == PadMode::Symmetric || options.mode == PadMode::Wrap) return {};
+  Shape integers{static_cast<std::int64_t>(options.mode)};
+  for (std::int64_t axis = 0; axis < x.ndim(); ++axis) {
+    const auto [before, after] = widths[axis % widths.size()];
+    if (options.mode == PadMode::Reflect && std::max(before, after) >= x.size(axis)) return {};
+    integers.push_back(before);
+    integers.push_back(after);
+  }
+  return TracedCall{"pad", {x}, integers, {options.value}};
 }
 
 }  // namespace
@@ -115,6 +129,8 @@ Tensor pad(const Tensor& x, const std::vector<PadWidth>& widths, const PadOption
   if (widths.size() != 1 && widths.size() != rank_of("pad", x))
     fail<ShapeError>("pad: needs one pair of widths, or one for each axis of shape ", x.shape(), ", not ",
                      widths.size());
+  if (const auto call = is_tracing() ? traced_pad(x, widths, options) : std::nullopt)
+    return traced(*call, [&] { return pad(x, widths, options); });
   Shape shape = x.shape();
   Indices inside;
   Tensor result = x;

@@ -9,6 +9,7 @@
 #include "frit/ops.hpp"
 #include "frit/random.hpp"
 #include "ops/autocast.hpp"
+#include "ops/tracer.hpp"
 
 namespace frit {
 namespace {
@@ -173,6 +174,7 @@ Tensor ops::attention_weights(const Tensor& query, const Tensor& key, const Atte
     const TensorOptions here{.device = scores.device()};
     scores = where(expand_dims(arange(scores.size(-2), here), 1) >= arange(scores.size(-1), here), scores, lowest);
   }
+  if (is_tracing() && !options.attn_mask.defined()) return dropout(softmax(scores), options.dropout_p);
   const Tensor blind = all(scores == lowest, -1, {.keepdims = true});
   return dropout(where(blind, 0, softmax(where(blind, 0, scores))), options.dropout_p);
 }
@@ -191,7 +193,7 @@ Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, cons
   const std::int64_t heads = scores[scores.size() - 3];
   const bool is_empty = numel(scores) == 0 || q.size(-1) == 0 || v.size(-1) == 0;
   if (is_empty || std::max(q.size(-1), v.size(-1)) > Attention::largest_size ||
-      autograd::is_recorded({given.attn_mask}))
+      autograd::is_recorded({given.attn_mask}) || is_tracing())
     return matmul(attention_weights(q, k, given), repeat_heads(v.to(widened(dtype)), heads)).to(dtype);
 
   Shape shape(scores.end() - std::max({q.ndim(), k.ndim(), v.ndim()}), scores.end());

@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "ops/axes.hpp"
+#include "ops/tracer.hpp"
 #include "ops/window.hpp"
 
 namespace frit {
@@ -139,7 +140,15 @@ Tensor average(std::string_view op, const Tensor& x, Size size, const AvgPoolOpt
   if (options.divisor_override == 0) fail<ValueError>(op, ": the divisor cannot be 0");
   Slides all(most_axes - slides.size());
   all.insert(all.end(), slides.begin(), slides.end());
-  const Tensor sums = over_windows(sums_op, x, slid_shape(op, x.shape(), slides), to_attributes(all));
+  const Shape shape = slid_shape(op, x.shape(), slides);
+  if (is_tracing() && !options.divisor_override &&
+      std::ranges::all_of(slides, [](const Slide& slide) { return slide.after <= slide.before; })) {
+    Shape integers = to_attributes(slides);
+    integers.push_back(options.count_include_pad ? 1 : 0);
+    return traced({"average_pool", {x}, integers}, [&] { return average(op, x, size, options); });
+  }
+  const auto add_up = [&] { return over_windows(sums_op, x, shape, to_attributes(all)); };
+  const Tensor sums = is_tracing() ? traced({"sum_pool", {x}, to_attributes(slides)}, add_up) : add_up();
   const bool all_whole = std::ranges::all_of(slides, [&](const Slide& slide) {
     return options.count_include_pad ? slide.after <= slide.before : slide.before == 0 && slide.after <= 0;
   });

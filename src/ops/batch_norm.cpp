@@ -7,6 +7,7 @@
 #include "ops/draws.hpp"
 #include "ops/formula_op.hpp"
 #include "ops/normalization.hpp"
+#include "ops/tracer.hpp"
 
 namespace frit {
 namespace {
@@ -114,6 +115,7 @@ struct Channels {
       fail<ValueError>(op, ": needs both a running mean and a running variance; only training can do without");
     if (options.training && mean.defined() && !options.momentum && !running.batches.defined())
       fail<ValueError>(op, ": without a momentum, the running statistics need a count of batches");
+    if (is_tracing()) call = {"running norm", {x, scale, shift, mean, var}, {}, {options.eps}};
     weight = spread(scale, 1);
     bias = spread(shift, 0);
   }
@@ -123,6 +125,7 @@ struct Channels {
   }
 
   [[nodiscard]] Tensor with_running_statistics() const {
+    if (call && is_tracing()) return traced(*call, [this] { return with_running_statistics(); });
     static const FormulaOp normalized("batch_norm", kernel::Accepts::Floats, "x, mean, variance, weight, bias, eps",
                                       "(x - mean) * (weight / sqrt(variance + eps)) + bias");
     return normalized(x, spread(running.mean, 0), spread(running.var, 1), weight, bias, options.eps).to(dtype);
@@ -162,6 +165,7 @@ struct Channels {
   std::int64_t count;
   DType dtype = float32;
   Tensor weight, bias;
+  std::optional<TracedCall> call;
 };
 
 Tensor gradient_of(const autograd::Backward& backward, double eps) {

@@ -3,6 +3,7 @@
 #include "core/settings.hpp"
 #include "ops/autocast.hpp"
 #include "ops/axes.hpp"
+#include "ops/tracer.hpp"
 #include "ops/window.hpp"
 
 namespace frit {
@@ -141,6 +142,15 @@ Tensor convolve_volumes(const Operands& in, Slides slides, std::int64_t groups) 
   return transpose(reshape(result, {volumes.size(0), places, shape[1], shape[2], shape[3]}), 1, 2);
 }
 
+// The integers are the slides, the groups, and any output padding.
+TracedCall traced_call(std::string_view op, const Operands& in, const Slides& slides, std::int64_t groups,
+                       const Shape& extra = {}) {
+  Shape integers = to_attributes(slides);
+  integers.push_back(groups);
+  integers.append(extra.begin(), extra.end());
+  return {op, {in.x, in.weight, in.bias}, integers};
+}
+
 template <std::size_t axes, class Size>
 Tensor correlate(std::string_view op, const Tensor& x, const Tensor& weight, const Tensor& bias,
                  const ConvOptions<axes, Size>& options) {
@@ -162,7 +172,14 @@ Tensor correlate(std::string_view op, const Tensor& x, const Tensor& weight, con
   }
   const Shape shape = with_size(slid_shape(op, x.shape(), slides), in.channel_axis, in.out_channels);
   if (options.padding_mode != PadMode::Constant) in.x = padded(in.x, slides, axes, options.padding_mode);
-  if (axes == 3) return reshape(convolve_volumes(in, slides, options.groups), shape);
+  const auto compute = [&] {
+    if (axes == 3) return reshape(convolve_volumes(in, slides, options.groups), shape);
+    const Tensor images = as_images(in.x, axes);
+    const Shape made = with_size(slid_shape(op, images.shape(), slides), 1, in.out_channels);
+    return reshape(convolve(forward_op, images, as_images(in.weight, axes), in.bias, made, slides, options.groups),
+                   shape);
+  };
+  return is_tracing() ? traced(traced_call("conv", in, slides, options.groups), compute) : compute();
   const Tensor images = as_images(in.x, axes);
   const Shape made = with_size(slid_shape(op, images.shape(), slides), 1, in.out_channels);
   return reshape(convolve(forward_op, images, as_images(in.weight, axes), in.bias, made, slides, options.groups),
@@ -182,6 +199,9 @@ Tensor correlate_transposed(std::string_view op, const Tensor& x, const Tensor& 
     slides.push_back({weight.shape()[2 + i], sizes_of(options.stride)[i], sizes_of(options.dilation)[i], cut, cut});
   }
   check_slides(op, slides);
+  if (is_tracing())
+    return traced(traced_call("conv_transpose", in, slides, options.groups, extra),
+                  [&] { return correlate_transposed(op, in.x, in.weight, in.bias, options); });
   const Tensor images = as_images(in.x, axes);
   Shape shape = with_size(x.shape(), in.channel_axis, in.out_channels);
   Shape made = with_size(images.shape(), 1, in.out_channels);

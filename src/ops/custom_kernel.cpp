@@ -9,6 +9,7 @@
 #include "frit/runtime.hpp"
 #include "ops/axes.hpp"
 #include "ops/formula_op.hpp"
+#include "ops/tracer.hpp"
 
 namespace frit {
 namespace {
@@ -162,6 +163,8 @@ CustomKernel::CustomKernel(KernelDefinition definition) {
 
 Tensors CustomKernel::operator()(const Tensors& inputs, const KernelOptions& options) const {
   Definition& op = *definition_;
+  // A step of the kernel's own name could be taken for one of frit's.
+  if (is_tracing()) return traced_tuple({text("the custom kernel ", op.name), inputs}, [&] { return (*this)(inputs, options); });
   op.check_call(inputs, options);
   Device device = inputs.empty() ? default_device() : Device();
   std::string signature;

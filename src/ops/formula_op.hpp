@@ -27,6 +27,11 @@ class FormulaOp : public Operation {
 
   using Operands = std::span<const Operand* const>;
 
+  // Null unless `op` is one of these.
+  static const kernel::Formula* formula_of(const Operation& op) {
+    return op.lower == lower_formula ? &static_cast<const FormulaOp&>(op).formula_ : nullptr;
+  }
+
  private:
   struct Derivative;
 

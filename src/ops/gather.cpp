@@ -1,4 +1,5 @@
 #include "ops/indexed.hpp"
+#include "ops/tracer.hpp"
 
 namespace frit {
 
@@ -77,6 +78,8 @@ Tensor gather_nd(const Tensor& x, const Tensor& indices, std::int64_t batch_axes
 Tensor take(const Tensor& x, const Tensor& indices, std::int64_t axis) {
   const Shape& shape = node_of(x, "take")->shape;
   const std::size_t along = normalize_axis("take", axis, shape.size());
+  if (is_tracing())
+    return traced({"take", {x, indices}, {static_cast<std::int64_t>(along)}}, [&] { return take(x, indices, axis); });
   check_indices("take", indices, shape[along]);
   Shape flat = shape;
   flat[along] = indices.numel();
@@ -91,6 +94,7 @@ Tensor take(const Tensor& x, const Tensor& indices, std::int64_t axis) {
 Tensor embedding(const Tensor& indices, const Tensor& weight, const EmbeddingOptions& options) {
   if (node_of(weight, "embedding")->shape.size() != 2)
     fail<ShapeError>("embedding: needs a weight [rows, size], not shape ", weight.shape());
+  if (is_tracing()) return traced({"take", {weight, indices}, {0}}, [&] { return embedding(indices, weight, options); });
   const std::int64_t rows = weight.size(0);
   check_indices("embedding", indices, rows);
   // `take` would count a negative index from the end.

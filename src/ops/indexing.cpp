@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "ops/indexed.hpp"
+#include "ops/tracer.hpp"
 
 namespace frit {
 namespace {
@@ -142,9 +143,39 @@ bool has_tensor(const Indices& indices) {
       indices, [](const Index& index) { return std::holds_alternative<std::shared_ptr<const Tensor>>(index.item()); });
 }
 
+// The integers of the step "index". A slice's open ends are the extreme numbers.
+Shape traced_items(const Indices& indices, std::int64_t rank) {
+  using enum tracing::IndexKind;
+  Shape integers;
+  const auto add = [&](tracing::IndexKind kind, const frit::Slice& slice) {
+    const bool forward = slice.step > 0;
+    const Shape item{static_cast<std::int64_t>(kind), slice.start.value_or(forward ? 0 : -1),
+                     slice.stop.value_or(forward ? INT64_MAX : INT64_MIN), slice.step};
+    integers.append(item.begin(), item.end());
+  };
+  std::int64_t unnamed = rank - std::ranges::count_if(indices, [](const Index& index) {
+                           return std::holds_alternative<std::int64_t>(index.item()) ||
+                                  std::holds_alternative<frit::Slice>(index.item());
+                         });
+  const auto keep_unnamed = [&] {
+    for (; unnamed > 0; --unnamed) add(Slice, {});
+  };
+  for (const Index& index : indices) {
+    if (const auto* position = std::get_if<std::int64_t>(&index.item())) add(Position, {*position});
+    if (const auto* slice = std::get_if<frit::Slice>(&index.item())) add(Slice, *slice);
+    if (std::holds_alternative<frit::NewAxis>(index.item())) add(NewAxis, {});
+    if (std::holds_alternative<Ellipsis>(index.item())) keep_unnamed();
+  }
+  keep_unnamed();
+  return integers;
+}
+
 Tensor with_region(const Tensor& x, const Indices& indices, const Operand& value) {
   const Layout region = indexed(Layout::dense(node_of(x, "set")->shape), indices);
   const Tensor source = fitted("set", value, region.shape, x);
+  if (is_tracing())
+    return traced({"set", {x, source}, traced_items(indices, x.ndim())},
+                  [&] { return with_region(x, indices, source); });
   if (!region.partial) return reshape(source, x.shape());
   const Tensor result = Record(set_op, x.shape(), x.dtype())
                             .inputs({x, source})
@@ -216,6 +247,7 @@ Tensor ops::sum_of_slices(const Shape& shape, std::span<const SliceGradient> sli
 Tensor Tensor::operator[](const Indices& indices) const {
   Layout layout = layout_of(*node_of(*this, "index"));
   if (has_tensor(indices)) return select_advanced(*this, indices);
+  if (is_tracing()) return traced({"index", {*this}, traced_items(indices, ndim())}, [&] { return (*this)[indices]; });
   Tensor view = wrap(make_view(node_, indexed(layout, indices)));
   if (!autograd::is_recorded({*this})) return view;
   autograd::attach(view, "index", {tape_}, {}, autograd::pass_through);

@@ -5,6 +5,7 @@
 #include "ops/autocast.hpp"
 #include "ops/axes.hpp"
 #include "ops/formula_op.hpp"
+#include "ops/tracer.hpp"
 
 namespace frit {
 namespace {
@@ -114,6 +115,14 @@ Tensor interpolate(const Tensor& x, const InterpolateOptions& options) {
   Shape shape{x.size(0), x.size(1)};
   for (const Resize& resize : resizes) shape.push_back(resize.to);
   check_shape("interpolate", shape);
+  // One step if the sizes alone tell the positions, however those are rounded.
+  const auto is_plain = [&](const Resize& resize) {
+    if (options.mode <= NearestExact) return only_repeats(resize, options.mode);
+    return options.align_corners || resize.step == static_cast<double>(resize.from) / static_cast<double>(resize.to);
+  };
+  if (is_tracing() && is_floating(x.dtype()) && std::ranges::all_of(resizes, is_plain))
+    return traced({"resize", {x}, {options.mode > NearestExact ? 1 : 0, options.align_corners ? 1 : 0}},
+                  [&] { return interpolate(x, options); });
   if (options.mode <= NearestExact) return reshape(nearest(autocast_wide(x), resizes, options.mode), shape);
   require_floating("interpolate", x);
   Tensor result = x.to(widened(x.dtype()));

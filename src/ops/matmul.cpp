@@ -3,6 +3,7 @@
 #include "core/settings.hpp"
 #include "ops/autocast.hpp"
 #include "ops/axes.hpp"
+#include "ops/tracer.hpp"
 
 namespace frit {
 namespace {
@@ -79,6 +80,7 @@ void check_factors(std::string_view op, const Tensor& a, const Tensor& b) {
 }  // namespace
 
 Tensor matmul(const Tensor& a, const Tensor& b) {
+  if (is_tracing()) return traced({"matmul", {a, b}}, [&] { return matmul(a, b); });
   check_factors("matmul", a, b);
   if (result_type(a.dtype(), b.dtype()) == bool_) fail<DTypeError>("matmul: needs numbers, not bool");
   if (!is_complex(a.dtype()) && !is_complex(b.dtype())) return multiply_any(autocast_narrow(a), autocast_narrow(b), {});
@@ -124,6 +126,7 @@ Tensor scaled_matmul(const Tensor& a, const Tensor& b, const Operand& scale_a, c
 }
 
 Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias) {
+  if (is_tracing()) return traced({"linear", {x, weight, bias}}, [&] { return linear(x, weight, bias); });
   require_floating("linear", weight);
   if (node_of(x, "linear")->shape.empty() || weight.ndim() != 2 || x.size(-1) != weight.size(1)) {
     fail<ShapeError>("linear: an input of shape ", x.shape(), " does not fit a weight [out, in] of shape ",

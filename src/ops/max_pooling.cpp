@@ -1,5 +1,6 @@
 #include "autograd/tape.hpp"
 #include "frit/ops.hpp"
+#include "ops/tracer.hpp"
 #include "ops/window.hpp"
 
 namespace frit {
@@ -47,6 +48,13 @@ template <class Size>
 ValuesAndIndices pool(std::string_view op, const Tensor& x, Size window, const MaxPoolOptions<Size>& options) {
   const Slides slides = pooling_slides(op, x, sizes_of(window), sizes_of(options.stride.value_or(window)),
                                        sizes_of(options.padding), sizes_of(options.dilation), options.ceil_mode);
+  if (is_tracing()) {
+    const Tensors found = traced_tuple({"max_pool", {x}, to_attributes(slides)}, [&] {
+      const auto [values, indices] = pool(op, x, window, options);
+      return Tensors{values, indices};
+    });
+    return {found[0], found[1]};
+  }
   const Shape shape = slid_shape(op, x.shape(), slides);
   const Tensor images = as_images(x, slides.size());
   const ValuesAndIndices found =

@@ -7,6 +7,7 @@
 #include "core/settings.hpp"
 #include "frit/ops/elementwise.hpp"
 #include "frit/ops/reduction.hpp"
+#include "ops/tracer.hpp"
 
 namespace frit::ops {
 namespace {
@@ -29,7 +30,7 @@ NanCheck::NanCheck(const graph::Node& call) : op_(call.op->name) {
 }
 
 void NanCheck::raise_if_new(std::string_view op, TensorList inputs, const Tensor& result) {
-  if (settings().detect_nan) NanCheck(op, inputs).raise_if_new(result);
+  if (settings().detect_nan && !has_tracer()) NanCheck(op, inputs).raise_if_new(result);
 }
 
 void NanCheck::raise_if_new(const Tensor& result) const {

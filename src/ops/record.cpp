@@ -2,6 +2,7 @@
 
 #include "core/settings.hpp"
 #include "ops/nan_check.hpp"
+#include "ops/tracer.hpp"
 #include "plan/evaluate.hpp"
 
 namespace frit::ops {
@@ -12,6 +13,12 @@ using graph::State;
 namespace {
 
 bool detects_nan() { return settings().detect_nan.load(std::memory_order_relaxed); }
+
+// A traced node is on no pending list, so it is computed only if it is read.
+Tensor unlisted(const NodeRef& node) {
+  node->order = graph::next_order();
+  return wrap(node);
+}
 
 }  // namespace
 
@@ -93,6 +100,11 @@ void Record::check_inputs() {
 
 Tensor Record::submit() {
   check_inputs();
+  if (has_tracer()) {
+    Tensor result = unlisted(node_);
+    trace_node(*node_, {result});
+    return result;
+  }
   if (detects_nan()) {
     const NanCheck check(*node_);
     plan::enqueue(node_);
@@ -116,6 +128,11 @@ std::vector<Tensor> Record::submit_tuple(const std::vector<Part>& parts) {
     part->inputs.push_back(nodes[0]);
     nodes.push_back(part);
     results.push_back(wrap(std::move(part)));
+  }
+  if (has_tracer()) {
+    for (const NodeRef& node : nodes) unlisted(node);
+    trace_node(*nodes[0], results);
+    return results;
   }
   {
     const plan::FlushGuard together;

@@ -5,6 +5,7 @@
 #include "core/settings.hpp"
 #include "ops/autocast.hpp"
 #include "ops/axes.hpp"
+#include "ops/tracer.hpp"
 
 namespace frit::ops {
 namespace {
@@ -293,6 +294,20 @@ Tensor composed(const Tensors& in, bool reversed) {
   return c.defined() ? concat({output, flatten(c)}) : output;
 }
 
+// One step of a trace; but other formats have no projection, so that is unrolled.
+Tensors traced_forward(const Tensors& in, bool reversed) {
+  if (!in[WeightHr].defined()) {
+    return traced_tuple({in[C].defined() ? lstm_op.name : gru_op.name, in, {reversed ? 1 : 0}}, [&] {
+      Tensors results = run_forward(in, reversed);
+      results.resize(in[C].defined() ? 2 : 1);
+      return results;
+    });
+  }
+  const Shape output{in[X].size(0), in[H].size(0), in[H].size(1)};
+  const Tensors parts = split_at(composed(in, reversed), {numel(output)});
+  return {reshape(parts[0], output), reshape(parts[1], in[C].shape())};
+}
+
 // The gradient of a weight that was applied to each step of `inputs`.
 Tensor weight_gradient(const Tensor& gradients, const Tensor& inputs) {
   return matmul(transpose(flatten(gradients, 0, 1)), flatten(inputs, 0, 1));
@@ -359,8 +374,12 @@ RecurrenceResult recur(const Recurrence& layer, bool reversed) {
   for (Tensor& input : in) {
     if (input.defined()) input = input.to(dtype);
   }
-  const Tensors results = run_forward(in, reversed);
   const bool is_lstm = layer.c.defined();
+  if (is_tracing()) {
+    const Tensors results = traced_forward(in, reversed);
+    return {results[0], is_lstm ? results[1] : Tensor()};
+  }
+  const Tensors results = run_forward(in, reversed);
   std::array shown{results[0], is_lstm ? results[1] : Tensor()};
   if (is_grad_enabled() && std::ranges::any_of(in, &Tensor::requires_grad)) {
     SmallVector<autograd::TapeRef, 2> edges;

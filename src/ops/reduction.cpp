@@ -6,6 +6,7 @@
 #include "ops/axes.hpp"
 #include "ops/formula_op.hpp"
 #include "ops/scan.hpp"
+#include "ops/tracer.hpp"
 
 namespace frit {
 namespace {
@@ -97,6 +98,8 @@ Tensor sum_as(const Tensor& x, AxisMask axes, bool keepdims, DType dtype) {
 }
 
 Tensor wide_mean(const Tensor& x, AxisMask axes, bool keepdims, double correction = 0) {
+  if (is_tracing() && correction == 0)
+    return traced({"mean", {x}, {static_cast<std::int64_t>(axes)}}, [&] { return wide_mean(x, axes, keepdims); });
   const double count = std::max(static_cast<double>(extent(x.shape(), axes)) - correction, 0.0);
   return sum_as(x, axes, keepdims, widened(inexact(x.dtype()))) / count;
 }

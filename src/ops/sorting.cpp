@@ -4,6 +4,7 @@
 
 #include "ops/formula_op.hpp"
 #include "ops/indexed.hpp"
+#include "ops/tracer.hpp"
 
 namespace frit {
 namespace {
@@ -73,15 +74,26 @@ Tensor first_in_order(const Tensor& x, std::int64_t k, bool descending) {
   return gather(candidates, -1, first_in_order(gather(x, -1, candidates), k, descending));
 }
 
+template <class Compute>
+ValuesAndIndices traced_top(const Tensor& x, std::int64_t axis, bool descending, const Compute& compute) {
+  const Tensors found = traced_tuple({"topk", {x}, {axis, descending ? 1 : 0}}, [&] {
+    const auto [values, indices] = compute();
+    return Tensors{values, indices};
+  });
+  return {found[0], found[1]};
+}
+
 }  // namespace
 
 Tensor argsort(const Tensor& x, std::int64_t axis, const SortOptions& options) {
   axis = axis_of("argsort", x, axis);
+  if (is_tracing()) return sort_with_indices(x, axis, options).indices;
   return transpose(order_of(transpose(x.detach(), axis, -1), options.descending), axis, -1);
 }
 
 ValuesAndIndices sort_with_indices(const Tensor& x, std::int64_t axis, const SortOptions& options) {
   axis = axis_of("sort", x, axis);
+  if (is_tracing()) return traced_top(x, axis, options.descending, [&] { return sort_with_indices(x, axis, options); });
   if (is_complex(x.dtype())) {
     const Tensor indices = argsort(x, axis, options);
     return {gather_exactly(x, axis, indices), indices};
@@ -102,6 +114,7 @@ Tensor sort(const Tensor& x, std::int64_t axis, const SortOptions& options) {
 
 ValuesAndIndices topk(const Tensor& x, std::int64_t k, std::int64_t axis, const TopkOptions& options) {
   axis = axis_of("topk", x, axis);
+  if (is_tracing()) return traced_top(x, axis, options.largest, [&] { return topk(x, k, axis, options); });
   require_real("topk", x);
   if (k < 0 || k > x.size(axis))
     fail<ValueError>("topk: axis ", axis, " of shape ", x.shape(), " does not have ", k, " elements");

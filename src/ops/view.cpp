@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "ops/axes.hpp"
+#include "ops/tracer.hpp"
 
 namespace frit {
 namespace {
@@ -45,6 +46,7 @@ Tensor relaid(std::string_view op, const Tensor& x, const Change& change) {
 }  // namespace
 
 Tensor reshape(const Tensor& x, const Shape& shape) {
+  if (is_tracing()) return traced({"reshape", {x}}, [&] { return reshape(x, shape); });
   graph::Layout layout = layout_of(*node_of(x, "reshape"));
   const Shape target = with_inferred_size(layout.shape, shape);
   if (target == layout.shape) return x;
@@ -101,6 +103,7 @@ Tensor permute_dims(const Tensor& x, const Shape& axes) {
   if (order.size() != rank || std::ranges::count(inverse, -1) > 0) {
     fail<ShapeError>("permute_dims: ", axes, " does not name each axis of shape ", layout.shape, " once");
   }
+  if (is_tracing()) return traced({"permute_dims", {x}, order}, [&] { return permute_dims(x, order); });
   layout.shape = permuted(layout.shape, order);
   layout.strides = permuted(layout.strides, order);
   return differentiable("permute_dims", wrap(make_view(node_of(x), layout)), {x}, {},
@@ -148,6 +151,10 @@ Tensor unfold(const Tensor& x, std::int64_t axis, std::int64_t size, std::int64_
   Shape shape = with_size(x.shape(), axis, (x.size(axis) - size) / step + 1);
   shape.push_back(size);
   check_shape("unfold", shape);
+  if (is_tracing()) {  // A trace knows nothing of strides.
+    const Tensor starts = expand_dims(arange(shape[axis], beside(x)) * step, 1);
+    return moveaxis(take(x, starts + arange(size, beside(x)), axis), axis + 1, -1);
+  }
   return relaid("unfold", x, [shape, axis, step](graph::Layout& layout) {
     layout.shape = shape;
     layout.strides.push_back(layout.strides[axis]);
@@ -161,6 +168,10 @@ Tensor diagonal(const Tensor& x, std::int64_t offset, std::int64_t first, std::i
   offset = std::clamp(offset, -matrices.size(-2), matrices.size(-1));
   const Tensor corner =
       matrices[{ellipsis, Slice{std::max<std::int64_t>(-offset, 0)}, Slice{std::max<std::int64_t>(offset, 0)}}];
+  if (is_tracing()) {
+    const std::int64_t step = corner.size(-1) + 1;
+    return flatten(corner, -2)[{ellipsis, Slice{0, std::min(corner.size(-2), corner.size(-1)) * step, step}}];
+  }
   return relaid("diagonal", corner, [](graph::Layout& layout) {
     const std::size_t row = layout.shape.size() - 2;
     layout.shape[row] = std::min(layout.shape[row], layout.shape.back());
@@ -189,6 +200,7 @@ Tensors broadcast_arrays(const Tensors& tensors) {
 }
 
 Tensor broadcast_to(const Tensor& x, const Shape& shape) {
+  if (is_tracing()) return traced({"broadcast_to", {x}}, [&] { return broadcast_to(x, shape); });
   if (node_of(x, "broadcast_to")->shape == shape) return x;
   check_shape("broadcast_to", shape);
   graph::Layout layout = layout_of(*node_of(x));

@@ -1,1 +1,5 @@
 """Models in the ONNX format."""
+
+from ._export import export
+
+__all__ = ["export"]

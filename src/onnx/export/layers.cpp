@@ -1,0 +1,238 @@
+// Products, convolutions, pooling, norms and recurrences.
+#include <algorithm>
+#include <limits>
+
+#include "core/dtype.hpp"
+#include "onnx/export/call.hpp"
+
+namespace frit::onnx::exporting {
+namespace {
+
+Wire with_first_axis(Graph& graph, Wire x) { return x ? graph.add("Unsqueeze", {x, graph.list({0})}) : x; }
+
+Wires matmul(const Call& call) {
+  const DType dtype = call.working_dtype();
+  return {call.graph.add("MatMul", {call.input(0, dtype), call.input(1, dtype)})};
+}
+
+Wires linear(const Call& call) {
+  Graph& graph = call.graph;
+  const DType dtype = call.working_dtype();
+  const bool is_matrix = call.input_rank(0) == 2;
+  const Size features = call.input_shape(0).back();
+  if (features == Size(0)) throw Unsupported{"linear without input features"};
+  const Wire x = is_matrix ? call.input(0, dtype) : graph.add("Reshape", {call.input(0, dtype), graph.list({-1, features})});
+  const Wire rows = graph.add("Gemm", {x, call.input(1, dtype), call.input(2, dtype)}, {{"transB", 1}});
+  return {is_matrix ? rows : graph.reshape(rows, call.shape())};
+}
+
+// The leading integers of a step: five for each axis that a window slides along.
+struct Window {
+  Window(const Call& call, std::int64_t count) : axes(count), is_batched(call.input_rank(0) == count + 2) {
+    for (std::int64_t axis = 0; axis < axes; ++axis) {
+      size.push_back(call.integer(5 * axis));
+      stride.push_back(call.integer(5 * axis + 1));
+      dilation.push_back(call.integer(5 * axis + 2));
+    }
+    for (const std::int64_t side : {3, 4}) {
+      for (std::int64_t axis = 0; axis < axes; ++axis)
+        pads.push_back(std::max<std::int64_t>(call.integer(5 * axis + side), 0));
+    }
+  }
+  explicit Window(const Call& call) : Window(call, std::ssize(call.sizes()) / 5) {}
+
+  [[nodiscard]] Attributes attributes() const {
+    Attributes all{{"kernel_shape", size}, {"strides", stride}, {"pads", pads}};
+    if (std::ranges::max(dilation) > 1) all.emplace_back("dilations", dilation);
+    return all;
+  }
+
+  // Input 0, with a batch axis.
+  [[nodiscard]] Wire input(const Call& call) const {
+    const Wire x = call.input(0, call.working_dtype());
+    return is_batched ? x : with_first_axis(call.graph, x);
+  }
+  [[nodiscard]] Wire result(Graph& graph, Wire y) const { return is_batched ? y : graph.add("Squeeze", {y, graph.list({0})}); }
+
+  // Moves the padding into `x`.
+  Wire padded(Graph& graph, Wire x, double fill) {
+    if (std::ranges::max(pads) == 0) return x;
+    Sizes widths(pads.begin(), pads.end());
+    widths.insert(widths.begin() + axes, 2, Size(0));
+    widths.insert(widths.begin(), 2, Size(0));
+    std::ranges::fill(pads, 0);
+    return graph.add("Pad", {x, graph.list(widths), graph.scalar(Scalar(fill), x.dtype)});
+  }
+
+  std::int64_t axes;
+  bool is_batched;
+  Integers size, stride, dilation, pads;
+};
+
+Wires convolution(const Call& call) {
+  const Window window(call, call.input_rank(1) - 2);
+  const DType dtype = call.working_dtype();
+  Attributes attributes = window.attributes();
+  attributes.emplace_back("group", call.integer(5 * window.axes));
+  Integers extra;
+  for (std::size_t i = 5 * window.axes + 1; i < call.sizes().size(); ++i) extra.push_back(call.integer(i));
+  if (!extra.empty()) attributes.emplace_back("output_padding", extra);
+  const Wires operands{window.input(call), call.input(1, dtype), call.input(2, dtype)};
+  return {window.result(call.graph, call.graph.add(extra.empty() ? "Conv" : "ConvTranspose", operands, attributes))};
+}
+
+Wires max_pool(const Call& call) {
+  Graph& graph = call.graph;
+  Window window(call);
+  const Wire x = window.input(call);
+  for (std::int64_t i = 0; i < 2 * window.axes; ++i) {
+    if (window.pads[i] < window.size[i % window.axes]) continue;
+    // Runtimes refuse so much padding, which ceil mode gives a dilated window.
+    const Wire wide = window.padded(graph, x, -std::numeric_limits<double>::infinity());
+    return {window.result(graph, graph.add("MaxPool", {wide}, window.attributes()))};
+  }
+  // Two nodes, since the positions are seldom used. ONNX counts them through all the planes.
+  const Wire counted = graph.add_tuple("MaxPool", {x}, {x.dtype, int64}, window.attributes())[1];
+  const Sizes plane(call.input_shape(0).end() - window.axes, call.input_shape(0).end());
+  const Wire positions = graph.add("Mod", {counted, graph.reduce("ReduceProd", graph.list(plane), {0}, false)});
+  return {window.result(graph, graph.add("MaxPool", {x}, window.attributes())), window.result(graph, positions)};
+}
+
+Wires average_pool(const Call& call) {
+  const Window window(call);
+  const Sizes whole(window.size.begin(), window.size.end());
+  const Wire x = window.input(call);
+  if (std::ranges::max(window.pads) == 0 && std::equal(whole.rbegin(), whole.rend(), call.input_shape(0).rbegin()))
+    return {window.result(call.graph, call.graph.add("GlobalAveragePool", {x}))};
+  Attributes attributes = window.attributes();
+  attributes.emplace_back("count_include_pad", call.integer(5 * window.axes));
+  return {window.result(call.graph, call.graph.add("AveragePool", {x}, attributes))};
+}
+
+Wires sum_pool(const Call& call) {
+  Graph& graph = call.graph;
+  Window window(call);
+  const Wire x = window.padded(graph, window.input(call), 0);
+  std::int64_t count = 1;
+  for (const std::int64_t size : window.size) count *= size;
+  const Wire means = graph.add("AveragePool", {x}, window.attributes());
+  return {window.result(graph, graph.add("Mul", {means, graph.scalar(Size(count), x.dtype)}))};
+}
+
+Wires resize(const Call& call) {
+  const char* const linear_positions = call.integer(1) != 0 ? "align_corners" : "half_pixel";
+  const Attributes attributes =
+      call.integer(0) != 0
+          ? Attributes{{"mode", "linear"}, {"coordinate_transformation_mode", linear_positions}}
+          : Attributes{{"mode", "nearest"}, {"coordinate_transformation_mode", "asymmetric"}, {"nearest_mode", "floor"}};
+  return {call.graph.add("Resize", {call.input(0, widened(call.dtype())), {}, {}, call.graph.list(call.shape())}, attributes)};
+}
+
+Wires softmax(const Call& call) {
+  const Integers axes = call.axes();
+  if (axes.empty()) throw Unsupported{call.step.op + " of a zero-rank tensor"};
+  return {call.graph.add(call.step.op == "softmax" ? "Softmax" : "LogSoftmax", {call.input(0, call.working_dtype())},
+                         {{"axis", axes[0]}})};
+}
+
+// Wide, unless all of the inputs are float16.
+DType norm_dtype(const Call& call) {
+  for (std::size_t i = 0; i < call.step.inputs.size(); ++i) {
+    if (call.input(i) && call.input(i).dtype != float16) return widened(call.dtype());
+  }
+  return call.working_dtype();
+}
+
+Wire standardized(const Call& call, const Integers& axes, bool centres) {
+  Graph& graph = call.graph;
+  Wire x = call.input(0, widened(call.dtype()));
+  if (centres) x = graph.add("Sub", {x, graph.reduce("ReduceMean", x, axes, true)});
+  const Wire variance = graph.reduce("ReduceMean", graph.add("Pow", {x, graph.scalar(Size(2), x.dtype)}), axes, true);
+  return graph.add("Div", {x, graph.add("Sqrt", {graph.add("Add", {variance, call.scalar(0, x.dtype)})})});
+}
+
+Wire scaled_and_shifted(Graph& graph, Wire x, Wire weight, Wire bias) {
+  if (weight) x = graph.add("Mul", {x, graph.cast(weight, x.dtype)});
+  return bias ? graph.add("Add", {x, graph.cast(bias, x.dtype)}) : x;
+}
+
+// The integers are the axes, whether it centres, and whether it has a weight.
+Wires norm(const Call& call) {
+  Graph& graph = call.graph;
+  const Integers axes = call.axes();
+  const Sizes& shape = call.shape();
+  const bool centres = call.integer(1) != 0;
+  const DType dtype = norm_dtype(call);
+  const Wire weight = call.integer(2) != 0 ? call.input(1) : Wire();
+  const Wire bias = call.input(weight ? 2 : 1);
+  const Attribute epsilon("epsilon", call.real(0));
+  if (call.step.op == "group_norm" && dtype != float64) {  // Its input is [N, groups, channels in each, pixels].
+    const DType wide = widened(dtype);
+    const Wires operands{call.input(0, wide), graph.full({shape[1]}, 1, wide), graph.full({shape[1]}, 0, wide)};
+    return {scaled_and_shifted(graph, graph.add("InstanceNormalization", operands, {epsilon}), weight, bias)};
+  }
+  if (graph.opset < (centres ? 17 : 23) || dtype == float64)
+    return {scaled_and_shifted(graph, standardized(call, axes, centres), weight, bias)};
+  const Wire scale = weight ? graph.cast(weight, dtype) : graph.full({shape.begin() + axes[0], shape.end()}, 1, dtype);
+  return {graph.add(centres ? "LayerNormalization" : "RMSNormalization",
+                    {call.input(0, dtype), scale, graph.cast(bias, dtype)}, {{"axis", -std::ssize(axes)}, epsilon})};
+}
+
+// With the batch's own statistics.
+Wires batch_norm(const Call& call) {
+  Integers axes{0};
+  for (std::int64_t axis = 2; axis < call.input_rank(0); ++axis) axes.push_back(axis);
+  return {scaled_and_shifted(call.graph, standardized(call, axes, true), call.input(1), call.input(2))};
+}
+
+Wires running_norm(const Call& call) {
+  const DType dtype = norm_dtype(call);
+  Wires operands{call.input(0, dtype)};
+  for (const auto& [i, otherwise] : {std::pair(1, 1), {2, 0}, {3, 0}, {4, 1}})
+    operands.push_back(call.input(i) ? call.input(i, dtype) : call.graph.full({call.shape()[1]}, otherwise, dtype));
+  return {call.graph.add("BatchNormalization", operands, {{"epsilon", call.real(0)}})};
+}
+
+Wires recurrence(const Call& call) {
+  enum Input : std::uint8_t { X, H, C, WeightIh, WeightHh, BiasIh, BiasHh };
+  Graph& graph = call.graph;
+  const DType dtype = call.working_dtype();
+  const bool is_lstm = call.step.op == "lstm";
+  const std::int64_t hidden = call.fixed(call.shape()[2]);
+  // ONNX has the gates in another order.
+  Sizes rows;
+  for (const std::int64_t gate : is_lstm ? Integers{0, 3, 1, 2} : Integers{1, 0, 2}) {
+    for (std::int64_t row = 0; row < hidden; ++row) rows.emplace_back(gate * hidden + row);
+  }
+  const auto gates = [&](Input input) {
+    const Wire given = call.input(input, dtype);
+    return with_first_axis(graph, given ? graph.add("Gather", {given, graph.list(rows)}) : graph.full({std::ssize(rows)}, 0, dtype));
+  };
+  const Wires operands{call.input(X, dtype),
+                       gates(WeightIh),
+                       gates(WeightHh),
+                       graph.add("Concat", {gates(BiasIh), gates(BiasHh)}, {{"axis", 1}}),
+                       {},
+                       with_first_axis(graph, call.input(H, dtype)),
+                       with_first_axis(graph, call.input(C, dtype))};
+  Attributes attributes{{"hidden_size", hidden}, {"direction", call.integer(0) != 0 ? "reverse" : "forward"}};
+  if (!is_lstm) attributes.emplace_back("linear_before_reset", 1);
+  const Wires found = graph.add_tuple(is_lstm ? "LSTM" : "GRU", operands, std::vector(is_lstm ? 3 : 1, dtype), attributes);
+  Wires results{graph.add("Squeeze", {found[0], graph.list({1})})};
+  if (is_lstm) results.push_back(graph.add("Squeeze", {found[2], graph.list({0})}));
+  return results;
+}
+
+}  // namespace
+
+const Rules& layer_rules() {
+  static const Rules rules{{"matmul", matmul},     {"linear", linear},         {"conv", convolution},
+                           {"conv_transpose", convolution}, {"max_pool", max_pool}, {"average_pool", average_pool},
+                           {"sum_pool", sum_pool}, {"resize", resize},         {"softmax", softmax},
+                           {"log_softmax", softmax}, {"layer_norm", norm},     {"rms_norm", norm},
+                           {"group_norm", norm},   {"batch_norm", batch_norm}, {"running norm", running_norm},
+                           {"lstm", recurrence},   {"gru", recurrence}};
+  return rules;
+}
+
+}  // namespace frit::onnx::exporting
