@@ -275,8 +275,6 @@ def with_state(x, total=nn.Buffer(frit.zeros(()))):  # noqa: B008
     return x
 
 
-def own_kernel(x):
-    return frit.CustomKernel("relu", inputs=["a"], outputs=["y"], cpu=lambda a: -a)(x)
 
 
 REFUSALS = {
@@ -295,7 +293,7 @@ REFUSALS = {
     "noise": (lambda x: x + frit.randn(3), r"draws random numbers \(normal\)"),
     "state": (with_state, "writes to a parameter or a buffer"),
     "thread": (in_another_thread, "another thread"),
-    "two at once": (lambda x: own_kernel(frit.cumulative_prod(x, axis=1)), "ONNX: cumprod, the custom kernel relu$"),
+    "two at once": (lambda x: frit.cumulative_prod(x, axis=1).to(frit.int32) << 1, "ONNX: cumprod, shift_left$"),
     "opset": (lambda x: x.to(frit.int32) & 3, r"bitwise_and \(it needs opset 18\)"),
     "complex": (lambda x: (x * 1j).imag, "complex numbers"),
     "nothing": (lambda x: None, "returns no tensor"),
@@ -313,7 +311,7 @@ def test_a_refusal_names_its_cause_and_keeps_the_old_file(name, path):
 
 
 def test_what_no_output_needs_is_not_refused(path):
-    frit.onnx.export(lambda x: (own_kernel(x), x.relu())[1], frit.ones((1, 3)), path)
+    frit.onnx.export(lambda x: (frit.cumulative_prod(x, axis=1), x.relu())[1], frit.ones((1, 3)), path)
     assert operators(path) == {"Relu"}
 
 

@@ -1,5 +1,6 @@
 // Views, indexing, joins, reductions and new tensors.
 #include <algorithm>
+#include <cmath>
 
 #include "core/dtype.hpp"
 #include "frit/ops/manipulation.hpp"
@@ -131,6 +132,9 @@ Wires scatter(const Call& call) {
   return {call.graph.add("ScatterElements", {call.input(0, dtype), positions(call, 1), call.input(2, dtype)}, attributes)};
 }
 
+// Runtimes have no sums or products of uint64, and those of int64 have the same bits.
+DType accumulator(DType dtype) { return dtype == uint64 ? int64 : widened(dtype); }
+
 bool keeps_axes(const Call& call) { return call.shape().size() == call.input_shape(0).size(); }
 
 Wires reduce(const Call& call) {
@@ -138,11 +142,15 @@ Wires reduce(const Call& call) {
       {"sum", "ReduceSum"}, {"prod", "ReduceProd"}, {"mean", "ReduceMean"}, {"max", "ReduceMax"},
       {"min", "ReduceMin"}, {"any", "ReduceMax"},   {"all", "ReduceMin"}};
   const Integers axes = call.axes();
-  // Runtimes disagree on what these yield.
-  if (std::ranges::any_of(axes, [&](std::int64_t axis) { return call.input_shape(0)[axis] == Size(0); }))
-    throw Unsupported{call.step.op + " over an empty axis"};
-  const Wire x = call.graph.cast(call.dtype() == bool_ ? call.input(0, bool_) : call.input(0), widened(call.dtype()));
-  return {call.graph.reduce(names.at(call.step.op), x, axes, keeps_axes(call))};
+  const std::string& op = call.step.op;
+  const DType dtype = op == "sum" || op == "prod" ? accumulator(call.dtype()) : widened(call.dtype());
+  // Runtimes disagree on what an empty axis yields.
+  if (std::ranges::any_of(axes, [&](std::int64_t axis) { return call.input_shape(0)[axis] == Size(0); })) {
+    const Scalar neutral = op == "prod" || op == "all" ? 1 : 0;
+    return {call.graph.full(call.shape(), op == "mean" ? Scalar(std::nan("")) : neutral, dtype)};
+  }
+  const Wire x = call.graph.cast(call.dtype() == bool_ ? call.input(0, bool_) : call.input(0), dtype);
+  return {call.graph.reduce(names.at(op), x, axes, keeps_axes(call))};
 }
 
 Wires position(const Call& call) {
@@ -155,7 +163,7 @@ Wires position(const Call& call) {
 }
 
 Wires cumsum(const Call& call) {
-  return {call.graph.add("CumSum", {call.input(0, widened(call.dtype())), call.graph.scalar(call.sizes()[1], int64)})};
+  return {call.graph.add("CumSum", {call.input(0, accumulator(call.dtype())), call.graph.scalar(call.sizes()[1], int64)})};
 }
 
 Wires topk(const Call& call) {

@@ -85,17 +85,21 @@ class Arithmetic {
     return copysign(where(signbit(x), op("Sub", {number(std::numbers::pi), acute}), acute), y);
   }
 
+  // An integer that is divided by 0 gives 0 in frit, and stops a runtime.
+  [[nodiscard]] Wire divisor(Wire b) const { return where(is_zero(b), number(1), b); }
+
   [[nodiscard]] Wire remainder(Wire a, Wire b) const {
     const Arithmetic& op = *this;
-    if (!is_floating(dtype_)) return op("Mod", {a, b});
+    if (!is_floating(dtype_)) return op("Mod", {a, divisor(b)});
     const Wire rest = op("Mod", {a, b}, {{"fmod", 1}});
     return where(is_negative(op("Mul", {op("Sign", {rest}), op("Sign", {b})})), op("Add", {rest, b}), rest);
   }
 
   [[nodiscard]] Wire floor_divide(Wire a, Wire b) const {
     const Arithmetic& op = *this;
-    const Wire whole = op("Div", {op("Sub", {a, remainder(a, b)}), b});
-    return is_floating(dtype_) ? where(is_zero(b), op("Div", {a, b}), op("Round", {whole})) : whole;
+    const Wire multiple = op("Sub", {a, remainder(a, b)});
+    if (!is_floating(dtype_)) return where(is_zero(b), number(0), op("Div", {multiple, divisor(b)}));
+    return where(is_zero(b), op("Div", {a, b}), op("Round", {op("Div", {multiple, b})}));
   }
 
   [[nodiscard]] Wire bitwise(std::string_view name, const std::string& op, const Wires& in) const {

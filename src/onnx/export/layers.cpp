@@ -74,11 +74,15 @@ Wires convolution(const Call& call) {
   const DType dtype = call.working_dtype();
   Attributes attributes = window.attributes();
   attributes.emplace_back("group", call.integer(5 * window.axes));
-  Integers extra;
-  for (std::size_t i = 5 * window.axes + 1; i < call.sizes().size(); ++i) extra.push_back(call.integer(i));
-  if (!extra.empty()) attributes.emplace_back("output_padding", extra);
   const Wires operands{window.input(call), call.input(1, dtype), call.input(2, dtype)};
-  return {window.result(call.graph, call.graph.add(extra.empty() ? "Conv" : "ConvTranspose", operands, attributes))};
+  if (call.step.op == "conv") return {window.result(call.graph, call.graph.add("Conv", operands, attributes))};
+  Integers extra;
+  for (std::int64_t axis = 0; axis < window.axes; ++axis) {
+    if (extra.emplace_back(call.integer(5 * window.axes + 1 + axis)) >= window.stride[axis])
+      throw Unsupported{"a transposed convolution whose output padding reaches its stride"};
+  }
+  attributes.emplace_back("output_padding", extra);
+  return {window.result(call.graph, call.graph.add("ConvTranspose", operands, attributes))};
 }
 
 Wires max_pool(const Call& call) {
