@@ -24,6 +24,7 @@ USES = {
     "onnx": ["core", "api", "tracing"],
     **{library: ["ops"] + ["random"] * (library != "random") for library in LIBRARIES},
     "data": ["io"],
+    "quant": ["io"],
 }
 # The public headers that know nothing of tensors belong to core; the others are "api".
 CORE_HEADERS = re.compile(r"frit/(export|error|dtype|scalar|device|shape|settings|detail/\w+)\.hpp")
