@@ -1,2 +1,7 @@
 add_executable(frit_bench frit_bench.cpp)
 target_link_libraries(frit_bench PRIVATE frit::frit)
+
+if(FRIT_BUILD_ONNX)
+  add_executable(frit_onnx_bench onnx_bench.cpp)
+  target_link_libraries(frit_onnx_bench PRIVATE frit::onnx)
+endif()

@@ -27,6 +27,8 @@ STEPS = ["cnn", "gpt-small", "gpt2", "gpt2-f32", "resnet18", "resnet50"]
 MEMORY_BOUND = ("softmax", "max-pool", "avg-pool", "strided-scale", "chain", "copy", "matmul-row", "conv2d-depthwise")
 UNPAIRED = ["record", "record-grad"]
 NAMES = [*STEPS, *(f"{name}-python" for name in STEPS), *KERNELS, *ARRAYS, *UNPAIRED]
+ONNX = [f"onnx-{model}-{batch}" for model in ("resnet50", "minilm") for batch in (1, 32)]
+NAMES += ONNX
 NAMES.append("jpeg-loader")
 COLUMNS = f"{'':20}{'frit':>18}{'PyTorch':>18}{'ratio':>8}{'compiled':>18}{'ratio':>8}{'GB/s':>8}"
 
@@ -71,6 +73,9 @@ def duration(side: dict[str, float] | None) -> str:
 def measure(name: str, device: str, peers: dict[str, Side], exchange: Path) -> dict[str, Any]:
     command = [sys.executable, HERE / "python_step.py"] if name.endswith("-python") else ["frit_bench"]
     command = [sys.executable, HERE / "jpeg_loader.py"] if name == "jpeg-loader" else command
+    if name in ONNX:
+        subprocess.run([sys.executable, HERE / "onnx_peer.py", name, exchange, device], check=True, stdout=sys.stderr)
+        command = ["frit_onnx_bench"]
     sides = {"frit": Side(*command, device, name, exchange)}
     for label, peer in peers.items():
         if name not in UNPAIRED and (label == "pytorch" or name in STEPS[:3]):
@@ -96,6 +101,8 @@ def describe(row: dict[str, Any]) -> str:
     for peer in (row.get("pytorch"), row.get("compiled")):
         line += f"{duration(peer):>18}{peer['ratio']:8.2f}" if peer else " " * 26
     line = (line + (f"{row['bytes_per_second'] / 1e9:8.0f}" if "bytes_per_second" in row else "")).rstrip()
+    if (library := row.get("pytorch", {}).get("library", "PyTorch")) != "PyTorch":
+        line += f"  against {library}"
     if "tenfold" in row:
         line += f"\n  ten times the size takes {row['tenfold']['median'] / row['frit']['median']:.1f} times as long"
     if "first_step" not in (ours := row["frit"]):
@@ -128,7 +135,7 @@ def main() -> None:
         "names",
         nargs="*",
         metavar="NAME",
-        help=f"any of {', '.join(NAMES)}, or arrays for all array functions; by default all that suit the device",
+        help=f"any of {', '.join(NAMES)}, or arrays or onnx for all of those; by default all that suit the device",
     )
     parser.add_argument("--device", help="by default the best one present")
     parser.add_argument("--json", type=Path, default=HERE.parent / "build" / "bench.json", help="where the figures go")
@@ -136,7 +143,7 @@ def main() -> None:
     parser.add_argument("--eager", action="store_true", help="leave torch.compile out, which CUDA is compared with too")
     parser.add_argument("--tenfold", action="store_true", help="also time array functions at ten times the size")
     arguments = parser.parse_args()
-    names = [one for name in arguments.names for one in (ARRAYS if name == "arrays" else [name])]
+    names = [one for name in arguments.names for one in {"arrays": ARRAYS, "onnx": ONNX}.get(name, [name])]
     if unknown := [name for name in names if name not in NAMES]:
         parser.error(f"unknown workloads: {', '.join(unknown)}")
     device, hardware = choose_device(arguments.device)

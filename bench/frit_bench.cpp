@@ -1,22 +1,15 @@
 // frit's side of the benchmark, which compare.py runs. `frit_bench DEVICE NAME FILE` saves the workload's inputs and
-// result to FILE for the peer, and greets in JSON. Then an empty line of input prints the seconds that one call took in
-// a timed block, and the line `profile` prints one call's kernels.
-#include <algorithm>
-#include <chrono>
-#include <cstdio>
-#include <frit/frit.hpp>
-#include <functional>
-#include <iostream>
+// result to FILE for the peer, and then serves timed blocks.
 #include <map>
 
 #include "../examples/gpt.hpp"
+#include "timing.hpp"
 
 using namespace frit;
 
 namespace {
 
 using Inputs = std::vector<Tensor>;
-using Call = std::function<void(std::int64_t)>;
 
 struct Kernel {
   std::vector<Shape> shapes;
@@ -132,41 +125,6 @@ std::map<std::string, Kernel> array_functions(std::int64_t scale) {
       {"scatter-max", scattering(ScatterReduction::Max)},
       {"normal", {{flat}, [](const Inputs& in) { return randn(in[0].shape()); }}},
   };
-}
-
-double seconds_of(const std::function<void()>& work) {
-  const auto start = std::chrono::steady_clock::now();
-  work();
-  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-}
-
-double seconds_for(const Call& call, std::int64_t calls) {
-  return seconds_of([&] {
-           for (std::int64_t i = 0; i < calls; ++i) call(i);
-           synchronize();
-         }) /
-         static_cast<double>(calls);
-}
-
-void serve(const std::function<double()>& time_block, const Call& call, const std::string& facts = "") {
-  std::printf("{%s}\n", facts.c_str());
-  for (std::string line; std::fflush(stdout) == 0 && std::getline(std::cin, line) && line != "done";) {
-    if (line == "profile") {
-      std::printf("%s", profile([&] { call(0); }).table(60).c_str());
-    } else {
-      std::printf("%.9g\n", time_block());
-    }
-  }
-}
-
-void serve_blocks(const Call& call, const std::string& facts = "") {
-  seconds_for(call, 4);
-  const auto calls = static_cast<std::int64_t>(std::max(0.1 / seconds_for(call, 4), 1.0));
-  const auto time_block = [&] {
-    seconds_for(call, calls / 4 + 1);  // The other side has run in between.
-    return seconds_for(call, calls);
-  };
-  serve(time_block, call, facts);
 }
 
 // Without a file, nothing is saved.

@@ -11,6 +11,7 @@ from safetensors.torch import load_file
 from torch.nn import functional as F
 
 import models
+import onnx_peer
 from timing import serve_blocks
 
 
@@ -89,6 +90,8 @@ def prepare_kernel(kernel: Callable[..., Any], saved: dict[str, Any]) -> tuple[A
 
 
 def serve(name: str, path: str, device: str, compiled: bool) -> None:
+    if name.startswith("onnx-"):
+        return onnx_peer.serve(name, path, device)
     if name == "jpeg-loader":
         import jpeg_loader_peer  # Only it needs Pillow.
 

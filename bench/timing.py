@@ -1,4 +1,4 @@
-"""The timing method, the same as in frit_bench.cpp."""
+"""The timing method, the same as in timing.hpp."""
 
 import sys
 import time

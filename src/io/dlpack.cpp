@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "frit/runtime.hpp"
+#include "kernel/packed_forms.hpp"
 #include "ops/axes.hpp"
 #include "ops/creation.hpp"
 #include "ops/runtime.hpp"
@@ -86,6 +87,8 @@ DLPackTensor to_dlpack(const Tensor& x, const ExportOptions& options) {
   kernel::backend(device).synchronize();
   raise_fault(device);
 
+  // Not every library respects the flag that it is read-only.
+  if (device.is_cpu()) kernel::packed_forms::exclude(base.buffer->block());
   auto exported = std::make_unique<Export>(Export{.layout = layout_of(*node_of(source)), .buffer = base.buffer});
   graph::Layout& layout = exported->layout;
   auto* const start = static_cast<std::byte*>(exported->buffer->block().handle);

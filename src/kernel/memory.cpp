@@ -8,6 +8,7 @@
 #include "core/settings.hpp"
 #include "core/shape.hpp"
 #include "core/text.hpp"
+#include "kernel/packed_forms.hpp"
 
 namespace frit::kernel {
 namespace {
@@ -62,6 +63,7 @@ Block MemoryPool::take(std::int64_t bytes) {
       block.handle = source_.allocate(capacity);
       if (block.handle == nullptr) {
         shrink_cache(0);
+        if (device_.is_cpu()) packed_forms::release_all();
         block.handle = source_.allocate(capacity);
       }
       block.id = ++clock_;
@@ -78,6 +80,7 @@ Block MemoryPool::take(std::int64_t bytes) {
 }
 
 void MemoryPool::give_back(const Block& block) {
+  if (device_.is_cpu()) packed_forms::forget(block);
   counters().add_bytes(-block.capacity);
   const std::scoped_lock lock(mutex_);
   in_use_ -= block.capacity;
@@ -105,12 +108,14 @@ void MemoryPool::shrink_cache(std::int64_t bytes) {
 }
 
 void MemoryPool::set_limit(std::int64_t bytes) {
+  if (device_.is_cpu()) packed_forms::set_memory_is_limited(bytes != 0);
   const std::scoped_lock lock(mutex_);
   limit_ = bytes == 0 ? source_.capacity : std::min(bytes, source_.capacity);
   shrink_cache(limit_ - in_use_);
 }
 
 void MemoryPool::release_cache() {
+  if (device_.is_cpu()) packed_forms::release_all();
   const std::scoped_lock lock(mutex_);
   shrink_cache(0);
   peak_ = in_use_;

@@ -2,6 +2,7 @@
 #include "frit/autocast.hpp"
 #include "frit/ops.hpp"
 #include "ops/autocast.hpp"
+#include "ops/tracer.hpp"
 #include "quant/layout.hpp"
 
 namespace frit::quant {
@@ -50,6 +51,7 @@ Tensor linear(const Tensor& x, const QuantizedMatrix& weight, const Tensor& bias
   if (bias.defined() && bias.shape() != Shape{sizes[0]})
     fail<ShapeError>(name, ": a bias of shape ", bias.shape(), " does not fit a weight of shape ", sizes);
   if (bias.defined()) require_floating(name, bias);
+  if (is_tracing()) return frit::linear(x, dequantize(weight), bias).to(autocast_narrow(x).dtype());
 
   const Tensor rows = reshape(autocast_narrow(x), {-1, sizes[1]});
   const std::int64_t missing = sizes_of(sizes, weight.scheme()).k - sizes[1];

@@ -5,6 +5,7 @@
 #include "frit/ops.hpp"
 #include "frit/runtime.hpp"
 #include "ops/record.hpp"
+#include "ops/tracer.hpp"
 #include "quant/layout.hpp"
 
 namespace frit::quant {
@@ -130,6 +131,9 @@ QuantizedMatrix quantize(const Tensor& weight, const Scheme& scheme) {
 }
 
 Tensor dequantize(const QuantizedMatrix& weight) {
+  if (ops::is_tracing())
+    return ops::traced({"dequantize", {weight.codes(), weight.scales(), weight.zero_points()}},
+                       [&] { return dequantize(weight); });
   const auto by_rows = [](const Tensor& part) { return part.defined() ? transpose(part, 1, 2) : part; };
   const Tensor tiles = expand(by_rows(weight.codes()), by_rows(weight.scales()), by_rows(weight.zero_points()),
                               weight.scheme(), weight.shape()[1]);
@@ -137,6 +141,7 @@ Tensor dequantize(const QuantizedMatrix& weight) {
 }
 
 Tensor embedding(const Tensor& indices, const QuantizedMatrix& weight) {
+  if (ops::is_tracing()) return frit::embedding(indices, dequantize(weight));
   if (!is_integer(ops::node_of(indices, "embedding")->dtype))
     fail<DTypeError>("embedding: indices must be integers, not ", indices.dtype());
   const Tensor given = expand_dims(indices.to(int64).to(weight.device()), -1);

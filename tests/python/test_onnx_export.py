@@ -202,6 +202,17 @@ def test_narrow_weights_stay_narrow_in_onnxruntime(dtype, stored, path):
     assert_close(frit.asarray(run(path, x.numpy())[0]), theirs(x.double()).detach(), dtype)
 
 
+@pytest.mark.parametrize("bits", [8, 4])
+def test_quantized_weights_are_dequantized_in_onnxruntime(bits, path):
+    layer = frit.quant.QuantizedLinear.from_linear(nn.Linear(40, 20), bits=bits)
+    frit.onnx.export(lambda i: layer(frit.quant.embedding(i, layer.weight)), frit.zeros((1, 3), dtype=frit.int64), path)
+    assert operators(path) == {"Gather", "Reshape", "Gemm"}
+    (stored,) = (onnx.numpy_helper.to_array(t) for t in onnx.load(path).graph.initializer if len(t.dims) == 2)
+    assert_equal(frit.quant.dequantize(layer.weight), stored)
+    tokens = np.array([[0, 19, 4], [7, 7, 1]])
+    assert_close(frit.asarray(run(path, tokens)[0]), stored[tokens].astype(float) @ stored.T + layer.bias.numpy())
+
+
 def test_dicts_name_the_ports_and_other_arguments_are_fixed(path):
     class Pair(NamedTuple):
         first: frit.Tensor

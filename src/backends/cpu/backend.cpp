@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <chrono>
 #include <cstring>
+#include <set>
 
+#include "backends/cpu/epilogue.hpp"
 #include "backends/cpu/heavy.hpp"
 #include "backends/cpu/interpreter.hpp"
 #include "backends/cpu/threads.hpp"
@@ -11,6 +13,7 @@
 #include "core/os.hpp"
 #include "core/settings.hpp"
 #include "core/text.hpp"
+#include "kernel/packed_forms.hpp"
 
 namespace frit::cpu {
 namespace {
@@ -20,11 +23,15 @@ using kernel::Instruction;
 using kernel::Launch;
 using kernel::Operand;
 
+using Slots = std::set<int>;
+
 // A launch's head, if it has one, and then its program. The head writes straight into an output of the same layout
 // where there is one, and the program goes over that in place.
 class Kernel {
  public:
-  Kernel(Launch launch, int threads) : threads_(threads) {
+  Kernel(Launch launch, int threads, const Slots& written) : threads_(threads) {
+    if (launch.head && launch.head->inputs.size() > 1 && !written.contains(launch.head->inputs[1].buffer))
+      weights_slot_ = launch.head->inputs[1].buffer;
     if (launch.head) place_head(launch, *launch.head);
     if (!launch.program.empty()) program_.emplace(std::move(launch));
     if (program_) workspace_bytes_ += cpu::workspace_bytes(*program_);
@@ -47,6 +54,11 @@ class Kernel {
         if (places_[i].workspace_offset >= 0) args.results[i] = bindings.workspace + places_[i].workspace_offset;
       }
       for (std::size_t i = 0; i < head_outputs_.size(); ++i) args.results[i] = bindings.address(head_outputs_[i]);
+      const auto floats = [&](const std::optional<Operand>& operand) {
+        return operand ? reinterpret_cast<const float*>(bindings.address(*operand)) : nullptr;
+      };
+      args.epilogue = {floats(epilogue_.bias), floats(epilogue_.addend), epilogue_.rectifies};
+      if (weights_slot_ >= 0) args.weights = &bindings.slots[weights_slot_];
       head_->run(args);
       bindings.head_results = {args.results[0], args.results[1]};
     }
@@ -64,6 +76,7 @@ class Kernel {
     head_ = std::visit([&](const auto& op) { return make_heavy(op, head, threads_); }, head.op);
     workspace_bytes_ = head_->workspace_bytes();
     head_outputs_ = head.outputs;
+    if (const std::int64_t columns = head_->epilogue_columns(); columns > 0) epilogue_ = take_epilogue(launch, columns);
     for (int result = 0; result < std::ssize(places_) && head.outputs.empty(); ++result) {
       const auto read = std::ranges::find_if(launch.program, [&](const Instruction& instruction) {
         return instruction.code == Code::Head && launch.operands[instruction.ref].buffer == result;
@@ -102,6 +115,8 @@ class Kernel {
   std::unique_ptr<HeavyKernel> head_;
   std::vector<Operand> head_inputs_;
   std::vector<Operand> head_outputs_;
+  EpilogueOperands epilogue_;
+  int weights_slot_ = -1;
   std::array<Place, 2> places_;
   std::optional<TileProgram> program_;
   std::int64_t workspace_bytes_ = 0;
@@ -110,10 +125,10 @@ class Kernel {
 // The threads share each large kernel of a batch, and divide the small ones among themselves.
 class KernelBatch {
  public:
-  KernelBatch(kernel::Batch batch, int threads) {
+  KernelBatch(kernel::Batch batch, int threads, const Slots& written) {
     std::int64_t small_work = 0;
     for (Launch& launch : batch) {
-      Kernel kernel(std::move(launch), threads);
+      Kernel kernel(std::move(launch), threads, written);
       workspace_bytes_ = std::max(workspace_bytes_, kernel.workspace_bytes());
       small_work += kernel.is_small() ? kernel.work() : 0;
       (kernel.is_small() ? small_ : large_).push_back(std::move(kernel));
@@ -140,10 +155,17 @@ class KernelBatch {
 class CpuExecutable final : public kernel::Executable {
  public:
   CpuExecutable(std::vector<kernel::Batch> batches, Faults& faults) : faults_(faults) {
+    for (const kernel::Batch& batch : batches) {
+      for (const Launch& launch : batch) {
+        Launch::for_each_buffer(launch, [this](const Operand& operand, bool is_written) {
+          if (is_written) written_.insert(operand.buffer);
+        });
+      }
+    }
     batches_.reserve(batches.size());
     for (kernel::Batch& batch : batches) {
       workspace_bytes_ =
-          std::max(workspace_bytes_, batches_.emplace_back(std::move(batch), num_threads()).workspace_bytes());
+          std::max(workspace_bytes_, batches_.emplace_back(std::move(batch), num_threads(), written_).workspace_bytes());
     }
     counters().kernels_compiled += std::ssize(batches_);
   }
@@ -151,10 +173,12 @@ class CpuExecutable final : public kernel::Executable {
   [[nodiscard]] std::int64_t workspace_bytes() const override { return workspace_bytes_; }
 
   void run(std::span<const kernel::Block> slots, std::span<const Scalar> params) override {
+    forget_written(slots);
     for (const KernelBatch& batch : batches_) batch.run(bind(slots, params));
   }
 
   std::vector<double> run_timed(std::span<const kernel::Block> slots, std::span<const Scalar> params) override {
+    forget_written(slots);
     std::vector<double> seconds;
     for (const KernelBatch& batch : batches_) {
       const auto start = std::chrono::steady_clock::now();
@@ -165,12 +189,17 @@ class CpuExecutable final : public kernel::Executable {
   }
 
  private:
+  void forget_written(std::span<const kernel::Block> slots) const {
+    for (const int slot : written_) kernel::packed_forms::forget(slots[slot]);
+  }
+
   [[nodiscard]] Bindings bind(std::span<const kernel::Block> slots, std::span<const Scalar> params) const {
     std::byte* workspace = workspace_bytes_ > 0 ? static_cast<std::byte*>(slots.back().handle) : nullptr;
     return {.slots = slots, .params = params, .faults = &faults_, .workspace = workspace};
   }
 
   Faults& faults_;
+  Slots written_;
   std::vector<KernelBatch> batches_;
   std::int64_t workspace_bytes_ = 0;
 };
@@ -181,6 +210,7 @@ class CpuBackend final : public kernel::Backend {
   kernel::MemoryPool& memory() override { return memory_; }
 
   void upload(const kernel::Block& target, const void* source, std::int64_t bytes) override {
+    kernel::packed_forms::forget(target);
     std::memcpy(target.handle, source, bytes);
   }
 

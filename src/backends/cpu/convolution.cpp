@@ -1,6 +1,7 @@
 #include "backends/cpu/heavy.hpp"
 #include "backends/cpu/onednn.hpp"
 #include "backends/cpu/threads.hpp"
+#include "backends/cpu/weighted_sums.hpp"
 
 namespace frit::cpu {
 namespace {
@@ -98,6 +99,18 @@ class ConvolutionKernel final : public HeavyKernel {
 }  // namespace
 
 std::unique_ptr<HeavyKernel> make_heavy(const Convolution& op, const kernel::Head&, int threads) {
+  if (op.pass == Pass::Forward && op.groups == 1 && !getenv("FRIT_OLD")) {
+    const std::int64_t taps = op.weight[2] * op.weight[3];
+    const WeightedSums sums{.images = op.input[0],
+                            .input = {op.input[2], op.input[3]},
+                            .output = {op.output[2], op.output[3]},
+                            .channels = op.input[1],
+                            .filters = op.output[1],
+                            .pixel_pitch = op.input[1],
+                            .window = op.window,
+                            .weight_pitch = {taps, op.input[1] * taps}};
+    if (std::unique_ptr<HeavyKernel> own = make_weighted_sums(sums, threads)) return own;
+  }
   return translating_errors("conv2d", [&] { return std::make_unique<ConvolutionKernel>(op, threads); });
 }
 

@@ -6,8 +6,16 @@
 
 #include "backends/cpu/faults.hpp"
 #include "kernel/launch.hpp"
+#include "kernel/memory.hpp"
 
 namespace frit::cpu {
+
+// What is done to a float32 result before it is stored, in this order. The addend may be where the result goes.
+struct Epilogue {
+  const float* bias = nullptr;    // One for each column.
+  const float* addend = nullptr;  // Laid out like the result.
+  bool rectifies = false;
+};
 
 struct HeavyArgs {
   std::array<const std::byte*, kernel::Custom::most_inputs> inputs{};
@@ -15,6 +23,8 @@ struct HeavyArgs {
   std::byte* workspace = nullptr;
   std::span<const Scalar> params;
   Faults* faults = nullptr;
+  Epilogue epilogue;
+  const kernel::Block* weights = nullptr;  // The block of input 1, if the plan does not write it.
 };
 
 class HeavyKernel {
@@ -25,6 +35,8 @@ class HeavyKernel {
   virtual ~HeavyKernel() = default;
 
   [[nodiscard]] virtual std::int64_t workspace_bytes() const { return 0; }
+  // The length of the result's rows if it applies an epilogue, and otherwise 0.
+  [[nodiscard]] virtual std::int64_t epilogue_columns() const { return 0; }
   virtual void run(const HeavyArgs& args) const = 0;
 };
 

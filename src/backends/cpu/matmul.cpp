@@ -5,6 +5,7 @@
 #include "backends/cpu/gemm.hpp"
 #include "backends/cpu/heavy.hpp"
 #include "backends/cpu/threads.hpp"
+#include "backends/cpu/weighted_sums.hpp"
 #include "core/text.hpp"
 
 namespace frit::cpu {
@@ -85,6 +86,16 @@ class MatmulKernel final : public HeavyKernel {
 }  // namespace
 
 std::unique_ptr<HeavyKernel> make_heavy(const kernel::Matmul& op, const kernel::Head& head, int threads) {
+  const Pitch rows = plain_pitch(head.inputs[0].strides, op.m, op.k);
+  if (head.inputs[0].dtype == float32 && numel(op.batch) == 1 && op.m > 1 && rows.column == 1 && !getenv("FRIT_OLD")) {
+    const WeightedSums sums{.input = {op.m, 1},
+                            .output = {op.m, 1},
+                            .channels = op.k,
+                            .filters = op.n,
+                            .pixel_pitch = rows.row,
+                            .weight_pitch = plain_pitch(head.inputs[1].strides, op.k, op.n)};
+    if (std::unique_ptr<HeavyKernel> own = make_weighted_sums(sums, threads)) return own;
+  }
   return std::make_unique<MatmulKernel>(op, head, threads);
 }
 

@@ -62,7 +62,7 @@ class Translator {
       if (i < results.size()) {
         wires_[output] = graph_.cast(results[i], dtype);
       } else {
-        wires_[output] = source == Source::Inputs ? graph_.refusal(reason, operands_of(call), dtype) : graph_.constant(value(output));
+        wires_[output] = source == Source::Inputs ? graph_.refusal(reason, operands_of(call), dtype) : folded(call.step, output);
       }
     }
   }
@@ -76,6 +76,13 @@ class Translator {
 
  private:
   [[nodiscard]] const Tensor& value(std::size_t number) const { return program_.trace.values[number]; }
+
+  // A quantized matrix that is used twice is stored once.
+  Wire folded(const tracing::Step& step, int output) {
+    if (step.op != "dequantize") return graph_.constant(value(output));
+    Wire& matrix = dequantized_[{step.inputs, value(output).size(0), value(output).size(1)}];
+    return matrix ? matrix : matrix = graph_.constant(value(output));
+  }
 
   static Wires operands_of(const Call& call) {
     Wires operands;
@@ -110,6 +117,7 @@ class Translator {
   Graph& graph_;
   Wires wires_;
   std::vector<Source> sources_;
+  std::map<std::tuple<std::vector<int>, std::int64_t, std::int64_t>, Wire> dequantized_;
 };
 
 // While it lives, a module and all below it are in evaluation mode.

@@ -1,0 +1,121 @@
+#include "kernel/packed_forms.hpp"
+
+#include <algorithm>
+#include <atomic>
+#include <unordered_map>
+#include <vector>
+
+#include "core/os.hpp"
+#include "core/settings.hpp"
+
+namespace frit::kernel::packed_forms {
+namespace {
+
+constexpr std::size_t most_per_block = 8;  // Slices of one weight, or a tied weight's two uses.
+
+struct Entry {
+  Shape key;
+  Form form;
+  std::int64_t bytes = 0;
+};
+
+struct Forms {
+  std::vector<Entry> entries;  // The oldest first.
+  bool is_excluded = false;
+};
+
+struct Table {
+  void drop(Entry& entry) {
+    bytes -= entry.bytes;
+    counters().cached_bytes -= entry.bytes;
+    entry = {};
+  }
+
+  Entry* entry_of(const Block& block, const Shape& key) {
+    std::vector<Entry>& entries = by_block[block.id].entries;
+    const auto found = std::ranges::find(entries, key, &Entry::key);
+    return found == entries.end() ? nullptr : &*found;
+  }
+
+  std::mutex mutex;
+  std::unordered_map<std::uint64_t, Forms> by_block;
+  std::int64_t bytes = 0;
+  std::int64_t budget = os::total_memory() / 8;
+};
+
+Table& table() {
+  static auto* const forms = new Table;  // Never destroyed, since tensors may outlive it.
+  return *forms;
+}
+
+}  // namespace
+
+Form find(const Block& block, const Shape& key, std::int64_t bytes, const std::function<void(void*)>& pack) {
+  if (block.id == 0) return {};
+  Table& all = table();
+  std::unique_lock lock(all.mutex);
+  Forms& forms = all.by_block[block.id];
+  if (forms.is_excluded) return {};
+  const Entry* known = all.entry_of(block, key);
+  if (known == nullptr) {
+    if (forms.entries.size() == most_per_block) {
+      all.drop(forms.entries.front());
+      forms.entries.erase(forms.entries.begin());
+    }
+    forms.entries.push_back({.key = key});
+    return {};
+  }
+  // Evicting for a model that does not fit would only have each form packed just before it is dropped.
+  if (known->form || all.bytes + bytes > all.budget) return known->form;
+
+  lock.unlock();
+  void* const memory = os::allocate(bytes);
+  if (memory == nullptr) return {};
+  Form form(memory, [bytes](void* owned) { os::release(owned, bytes); });
+  pack(memory);
+  lock.lock();
+  // The caller holds the block, so it is unchanged. But another thread may have packed it too, or released all.
+  if (Entry* entry = all.entry_of(block, key); entry != nullptr && !entry->form && all.bytes + bytes <= all.budget) {
+    *entry = {key, form, bytes};
+    all.bytes += bytes;
+    counters().cached_bytes += bytes;
+  }
+  return form;
+}
+
+void forget(const Block& block) {
+  Table& all = table();
+  const std::scoped_lock lock(all.mutex);
+  const auto found = all.by_block.find(block.id);
+  if (found == all.by_block.end()) return;
+  for (Entry& entry : found->second.entries) all.drop(entry);
+  all.by_block.erase(found);
+}
+
+void exclude(const Block& block) {
+  if (block.id == 0) return;
+  Table& all = table();
+  const std::scoped_lock lock(all.mutex);
+  Forms& forms = all.by_block[block.id];
+  for (Entry& entry : forms.entries) all.drop(entry);
+  forms = {.is_excluded = true};
+}
+
+void release_all() {
+  Table& all = table();
+  const std::scoped_lock lock(all.mutex);
+  for (auto& [id, forms] : all.by_block) {
+    for (Entry& entry : forms.entries) all.drop(entry);
+    forms.entries.clear();
+  }
+}
+
+void set_memory_is_limited(bool limited) {
+  {
+    const std::scoped_lock lock(table().mutex);
+    table().budget = limited ? 0 : os::total_memory() / 8;
+  }
+  if (limited) release_all();
+}
+
+}  // namespace frit::kernel::packed_forms
