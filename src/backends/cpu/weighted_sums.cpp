@@ -17,7 +17,6 @@
 #include <hwy/cache_control.h>
 #include <hwy/highway.h>
 
-#include "backends/cpu/vector_math-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace frit::cpu::HWY_NAMESPACE {
@@ -38,12 +37,13 @@ constexpr std::int64_t most_depth = 1 << 13;
 // After this many terms a sum is set aside and a new one begun, so that rounding errors grow slowly.
 constexpr std::int64_t stint = 384;
 
-// Stretches of neighbouring input elements, and the weights that go with them.
-struct Runs {
-  std::int64_t rows, per_row, length;
-  std::int64_t input_row, input_step;
-  std::int64_t weight_row, weight_step;
+// Neighbouring elements of a window, and where their weights start in a panel.
+struct Run {
+  std::int64_t begin, end;
+  std::int64_t weights;
+  bool ends_stint;
 };
+using Runs = std::vector<Run>;
 
 struct Strip {
   std::array<const float*, most_pixels> inputs{};
@@ -55,120 +55,142 @@ struct Strip {
 struct Lookahead {
   const float* weights;
   std::int64_t pace;
-  const float* pixel;
 };
 
-struct Target {
+// The panels that a strip meets, and where its results go.
+struct Block {
+  const float* weights;
+  std::int64_t panel_floats;
+  std::int64_t first_filter, end_filter;
   float* result;
   Epilogue epilogue;
   std::int64_t pitch;
 };
 
+// sum += a * b, in the sum's own register. GCC would move the sums about, and runs out of registers.
+HWY_INLINE void accumulate(hn::Vec<D>& sum, hn::Vec<D> a, hn::Vec<D> b) {
+#if HWY_COMPILER_GCC_ACTUAL && HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+  auto raw = sum.raw;
+  asm volatile("vfmadd231ps %2, %1, %0" : "+v"(raw) : "v"(a.raw), "v"(b.raw));
+  sum.raw = raw;
+#else
+  sum = hn::MulAdd(a, b, sum);
+#endif
+}
+
 template <std::int64_t pixels>
-HWY_INLINE void add_step(std::array<hn::Vec<D>, pixels * vectors>& sums, const std::array<const float*, pixels>& inputs,
+HWY_INLINE void add_step(std::array<hn::Vec<D>, pixels * vectors>& sums, const std::array<const float*, most_pixels>& inputs,
                          std::int64_t k, const float* weights) {
   HWY_UNROLL(6)
   for (std::int64_t i = 0; i < pixels; ++i) {
     const auto factor = hn::Set(D(), inputs[i][k]);
     HWY_UNROLL(4)
     for (std::int64_t j = 0; j < vectors; ++j)
-      sums[i * vectors + j] = hn::MulAdd(factor, hn::Load(D(), weights + j * lanes), sums[i * vectors + j]);
+      accumulate(sums[i * vectors + j], factor, hn::Load(D(), weights + j * lanes));
   }
 }
 
-// The last panel, which is not full. Masked stores are slow on some processors.
-HWY_NOINLINE void store_part(const float* sums, const Strip& strip, const Target& target, std::int64_t first) {
+// Like maximum(x, 0), it keeps NaN.
+HWY_INLINE hn::Vec<D> rectified(hn::Vec<D> x) { return hn::IfThenZeroElse(hn::Le(x, hn::Zero(D())), x); }
+
+// For the last panel, if it is not full. Masked stores are slow on some processors.
+HWY_NOINLINE void store_part(const float* sums, const Strip& strip, const Block& block, std::int64_t first) {
   const D d;
-  const Epilogue& epilogue = target.epilogue;
+  const Epilogue& epilogue = block.epilogue;
   for (std::int64_t i = 0; i < strip.pixels; ++i) {
-    for (std::int64_t filter = first; filter < target.pitch; filter += lanes) {
-      const std::int64_t count = target.pitch - filter;
+    for (std::int64_t filter = first; filter < block.pitch; filter += lanes) {
+      const std::int64_t count = block.pitch - filter;
+      const std::int64_t place = strip.outputs[i] + filter;
       auto sum = hn::Load(d, sums + i * panel_filters + filter - first);
       if (epilogue.bias != nullptr) sum = hn::Add(sum, hn::LoadN(d, epilogue.bias + filter, count));
-      if (epilogue.addend != nullptr) sum = hn::Add(sum, hn::LoadN(d, epilogue.addend + strip.outputs[i] + filter, count));
-      hn::StoreN(epilogue.rectifies ? math::maximum(sum, hn::Zero(d)) : sum, d, target.result + strip.outputs[i] + filter, count);
+      if (epilogue.addend != nullptr) sum = hn::Add(sum, hn::LoadN(d, epilogue.addend + place, count));
+      hn::StoreN(epilogue.rectifies ? rectified(sum) : sum, d, block.result + place, count);
     }
   }
 }
 
 template <std::int64_t pixels>
-HWY_NOINLINE void sum_patch(const Strip& strip, const Runs& runs, const float* panel, const Target& target,
-                            std::int64_t first, Lookahead& lookahead) {
+HWY_INLINE void store_patch(std::array<hn::Vec<D>, pixels * vectors>& sums, const Strip& strip, const Block& block,
+                            std::int64_t first) {
+  const D d;
+  const auto place = [&](std::int64_t i) HWY_ATTR { return strip.outputs[i / vectors] + i % vectors * lanes; };
+  if (const float* bias = block.epilogue.bias) {
+    HWY_UNROLL(24)
+    for (std::int64_t i = 0; i < pixels * vectors; ++i) sums[i] = hn::Add(sums[i], hn::LoadU(d, bias + first + i % vectors * lanes));
+  }
+  if (const float* addend = block.epilogue.addend) {
+    HWY_UNROLL(24)
+    for (std::int64_t i = 0; i < pixels * vectors; ++i) sums[i] = hn::Add(sums[i], hn::LoadU(d, addend + first + place(i)));
+  }
+  if (block.epilogue.rectifies) {
+    HWY_UNROLL(24)
+    for (std::int64_t i = 0; i < pixels * vectors; ++i) sums[i] = rectified(sums[i]);
+  }
+  HWY_UNROLL(6)
+  for (std::int64_t i = 0; i < pixels; ++i) {
+    float* const result = block.result + first + strip.outputs[i];
+    HWY_UNROLL(4)
+    for (std::int64_t j = 0; j < vectors; ++j) hn::StoreU(sums[i * vectors + j], d, result + j * lanes);
+  }
+}
+
+template <std::int64_t pixels>
+HWY_INLINE void prefetch_patch(const float* results, const Strip& strip) {
+  HWY_UNROLL(24)
+  for (std::int64_t i = 0; i < pixels * vectors; i += std::min(line / lanes, vectors))
+    hwy::Prefetch(results + strip.outputs[i / vectors] + i % vectors * lanes);
+}
+
+// Meanwhile it fetches what `next` will read and write.
+template <std::int64_t pixels>
+HWY_NOINLINE void sum_strip(const Strip& strip, const Strip& next, const Runs& runs, const Block& block,
+                            Lookahead& lookahead) {
   constexpr std::int64_t count = pixels * vectors;
   const D d;
-  const Epilogue& epilogue = target.epilogue;
-  const auto place = [&](std::int64_t i) HWY_ATTR { return strip.outputs[i / vectors] + first + i % vectors * lanes; };
-  std::array<hn::Vec<D>, count> sums;
-  HWY_UNROLL(24)
-  for (std::int64_t i = 0; i < count; ++i) {
-    sums[i] = hn::Zero(d);
-    if (i * lanes % line != 0) continue;
-    hwy::Prefetch(target.result + place(i) + pixels * target.pitch);
-    if (epilogue.addend != nullptr) hwy::Prefetch(epilogue.addend + place(i) + pixels * target.pitch);
-  }
+  const std::array<const float*, most_pixels> inputs = strip.inputs;
   const float* ahead = lookahead.weights;
   const std::int64_t pace = lookahead.pace;
-  const std::int64_t length = runs.length;
-  HWY_ALIGN std::array<float, count * lanes> earlier;
-  bool has_earlier = false;
-  std::int64_t terms = 0;
-  const auto add_earlier = [&]() HWY_ATTR {
-    HWY_UNROLL(24)
-    for (std::int64_t i = 0; i < count; ++i) sums[i] = hn::Add(sums[i], hn::Load(d, earlier.data() + i * lanes));
-  };
-  for (std::int64_t row = 0; row < runs.rows; ++row) {
-    for (std::int64_t run = 0; run < runs.per_row; ++run) {
-      const std::int64_t start = row * runs.input_row + run * runs.input_step;
-      const float* weights = panel + row * runs.weight_row + run * runs.weight_step;
-      const float* next_pixel = lookahead.pixel + start;
-      std::array<const float*, pixels> inputs;
-      HWY_UNROLL(6)
-      for (std::int64_t i = 0; i < pixels; ++i) inputs[i] = strip.inputs[i] + start;
-      for (std::int64_t k = 0; k < length;) {
-        if (terms >= stint) {
-          if (std::exchange(has_earlier, true)) add_earlier();
-          HWY_UNROLL(24)
-          for (std::int64_t i = 0; i < count; ++i) {
-            hn::Store(sums[i], d, earlier.data() + i * lanes);
-            sums[i] = hn::Zero(d);
-          }
-          terms = 0;
-        }
-        const std::int64_t end = std::min(k + stint, length);
-        terms += end - k;
-        for (; k + 4 <= end; k += 4, weights += 4 * panel_filters, ahead += pace) {
+  const float* panel = block.weights;
+  const float* const fetched = block.epilogue.addend != nullptr ? block.epilogue.addend : block.result;
+  std::int64_t turn = 0;
+  for (std::int64_t first = block.first_filter; first < block.end_filter; first += panel_filters, panel += block.panel_floats) {
+    prefetch_patch<pixels>(fetched + first, next);
+    const float* const next_pixel = turn < next.pixels ? next.inputs[turn++] : inputs[0];
+    std::array<hn::Vec<D>, count> sums;
+    HWY_ALIGN std::array<float, count * lanes> earlier;
+    const Run* run = runs.data();
+    for (bool has_earlier = false;; has_earlier = true) {
+      HWY_UNROLL(24)
+      for (std::int64_t i = 0; i < count; ++i) sums[i] = hn::Zero(d);
+      do {
+        const float* weights = panel + run->weights;
+        std::int64_t k = run->begin;
+        for (const std::int64_t last = run->end - 4; k <= last; k += 4, weights += 4 * panel_filters, ahead += pace) {
           hwy::Prefetch(ahead);
           hwy::Prefetch(next_pixel + k);
           HWY_UNROLL(4)
           for (std::int64_t step = 0; step < 4; ++step) add_step<pixels>(sums, inputs, k + step, weights + step * panel_filters);
         }
-        for (; k < end; ++k, weights += panel_filters) add_step<pixels>(sums, inputs, k, weights);
+        for (; k < run->end; ++k, weights += panel_filters) add_step<pixels>(sums, inputs, k, weights);
+      } while (!run++->ends_stint);
+      if (has_earlier) {
+        HWY_UNROLL(24)
+        for (std::int64_t i = 0; i < count; ++i) sums[i] = hn::Add(sums[i], hn::Load(d, earlier.data() + i * lanes));
+      }
+      const bool is_done = run == runs.data() + runs.size();
+      if (is_done && first + panel_filters <= block.pitch) {
+        store_patch<pixels>(sums, strip, block, first);
+        break;
+      }
+      HWY_UNROLL(24)
+      for (std::int64_t i = 0; i < count; ++i) hn::Store(sums[i], d, earlier.data() + i * lanes);
+      if (is_done) {
+        store_part(earlier.data(), strip, block, first);
+        break;
       }
     }
   }
   lookahead.weights = ahead;
-  if (has_earlier) add_earlier();
-  if (first + panel_filters > target.pitch) {
-    HWY_UNROLL(24)
-    for (std::int64_t i = 0; i < count; ++i) hn::Store(sums[i], d, earlier.data() + i * lanes);
-    store_part(earlier.data(), strip, target, first);
-    return;
-  }
-  if (const float* bias = epilogue.bias) {
-    HWY_UNROLL(24)
-    for (std::int64_t i = 0; i < count; ++i) sums[i] = hn::Add(sums[i], hn::LoadU(d, bias + first + i % vectors * lanes));
-  }
-  if (const float* addend = epilogue.addend) {
-    HWY_UNROLL(24)
-    for (std::int64_t i = 0; i < count; ++i) sums[i] = hn::Add(sums[i], hn::LoadU(d, addend + place(i)));
-  }
-  if (epilogue.rectifies) {
-    HWY_UNROLL(24)
-    for (std::int64_t i = 0; i < count; ++i) sums[i] = math::maximum(sums[i], hn::Zero(d));
-  }
-  float* const result = target.result;
-  HWY_UNROLL(24)
-  for (std::int64_t i = 0; i < count; ++i) hn::StoreU(sums[i], d, result + place(i));
 }
 
 // Outputs along one axis whose windows have the same taps inside the image.
@@ -332,43 +354,57 @@ class WeightedSumsKernel final : public HeavyKernel {
     std::int64_t left_, strips_, image_, y_, x_;
   };
 
-  [[nodiscard]] Runs runs_of(const Segment& rows, const Segment& columns) const {
+  // They are counted from the first tap that lies in the image. There is always one, if only an empty one.
+  void list_runs(const Segment& rows, const Segment& columns, Runs& runs) const {
     const kernel::Window& window = op_.window;
-    const bool touch = window.dilation[1] == 1;
-    return {.rows = rows.taps,
-            .per_row = touch ? 1 : columns.taps,
-            .length = op_.channels * (touch ? columns.taps : 1),
-            .input_row = window.dilation[0] * op_.input[1] * op_.pixel_pitch,
-            .input_step = window.dilation[1] * op_.pixel_pitch,
-            .weight_row = window.size[1] * op_.channels * panel_filters,
-            .weight_step = op_.channels * panel_filters};
+    const std::int64_t joined = window.dilation[1] == 1 ? columns.taps : 1;
+    const std::int64_t length = joined * op_.channels;
+    std::int64_t terms = 0;
+    runs.clear();
+    for (std::int64_t y = 0; y < rows.taps; ++y) {
+      for (std::int64_t x = 0; x < columns.taps; x += joined) {
+        const std::int64_t start = (y * window.dilation[0] * op_.input[1] + x * window.dilation[1]) * op_.pixel_pitch;
+        const std::int64_t tap = (rows.first_tap + y) * window.size[1] + columns.first_tap + x;
+        for (std::int64_t done = 0; done < length; done += stint) {
+          const std::int64_t end = std::min(done + stint, length);
+          terms += end - done;
+          runs.push_back({start + done, start + end, (tap * op_.channels + done) * panel_filters, terms >= stint});
+          if (terms >= stint) terms = 0;
+        }
+      }
+    }
+    if (runs.empty()) runs.emplace_back();
+    runs.back().ends_stint = true;
   }
 
   // `upcoming` is the block that this thread is likely to need next.
   void sum_block(const HeavyArgs& args, std::int64_t band, std::int64_t block, const float* weights, const float* upcoming) const {
-    static constexpr std::array patches{sum_patch<1>, sum_patch<2>, sum_patch<3>, sum_patch<4>, sum_patch<5>, sum_patch<6>};
-    const Target target{reinterpret_cast<float*>(args.results[0]), args.epilogue, op_.filters};
+    static constexpr std::array by_pixels{sum_strip<1>, sum_strip<2>, sum_strip<3>, sum_strip<4>, sum_strip<5>, sum_strip<6>};
+    const Block panels{.weights = weights,
+                       .panel_floats = panel_floats_,
+                       .first_filter = first_panel(block) * panel_filters,
+                       .end_filter = first_panel(block + 1) * panel_filters,
+                       .result = reinterpret_cast<float*>(args.results[0]),
+                       .epilogue = args.epilogue,
+                       .pitch = op_.filters};
     const std::int64_t begin = first_line(band);
     const std::int64_t end = first_line(band + 1);
-    const std::int64_t first = first_panel(block);
-    const std::int64_t panels = first_panel(block + 1) - first;
     const std::int64_t strips = ceil_div((end - begin) * op_.output[1], most_pixels);
+    const std::int64_t floats = (first_panel(block + 1) - first_panel(block)) * panel_floats_;
     Lookahead lookahead{upcoming, upcoming == weights ? 0 : std::min(ceil_div(4 * panel_filters, strips), line)};
     std::array<Strip, 2> pair;
+    thread_local Runs runs;
     for (const Segment& rows : rows_) {
       for (const Segment& columns : columns_) {
-        const Runs runs = runs_of(rows, columns);
-        const float* start = weights + rows.first_tap * runs.weight_row + columns.first_tap * runs.weight_step;
         Pixels pixels(op_, reinterpret_cast<const float*>(args.inputs[0]), rows, columns, begin, end);
         Strip* strip = pair.data();
         Strip* next = strip + 1;
-        for (pixels.next(*strip); strip->pixels > 0; std::swap(strip, next)) {
+        pixels.next(*strip);
+        if (strip->pixels > 0) list_runs(rows, columns, runs);
+        for (; strip->pixels > 0; std::swap(strip, next)) {
           pixels.next(*next);
-          for (std::int64_t i = 0; i < panels; ++i) {
-            if (lookahead.weights >= upcoming + panels * panel_floats_) lookahead = {upcoming, 0};
-            lookahead.pixel = i < next->pixels ? next->inputs[i] : strip->inputs[0];
-            patches[strip->pixels - 1](*strip, runs, start + i * panel_floats_, target, (first + i) * panel_filters, lookahead);
-          }
+          if (lookahead.weights - upcoming >= floats) lookahead = {upcoming, 0};
+          by_pixels[strip->pixels - 1](*strip, *next, runs, panels, lookahead);
         }
       }
     }
