@@ -3,6 +3,8 @@
 #include <frit/device.hpp>
 #include <frit/inspect.hpp>
 
+#include "onnx_commands.hpp"
+
 namespace {
 
 void list_devices() {
@@ -24,10 +26,16 @@ int main(int argc, char** argv) try {
   app.set_version_flag("--version", FRIT_VERSION);
   app.require_subcommand(1);
   app.add_subcommand("devices", "List the devices, and say why a kind is missing")->callback(list_devices);
+  auto* inspect = &frit::inspect_file;
+#ifdef FRIT_HAS_ONNX
+  inspect = &inspect_with_onnx;
+  add_run_command(app);
+  add_bench_command(app);
+#endif
   std::string file;
-  app.add_subcommand("inspect", "Describe a file of weights, arrays or records, or an image")
-      ->callback([&] { std::fputs(frit::inspect_file(file).c_str(), stdout); })
-      ->add_option("FILE", file, "safetensors, their index or folder, npy, npz, IDX, rrec, JPEG or PNG")
+  app.add_subcommand("inspect", "Describe a file of weights, arrays or records, an image or a model")
+      ->callback([&] { std::fputs(inspect(file).c_str(), stdout); })
+      ->add_option("FILE", file, "safetensors, their index or folder, npy, npz, IDX, rrec, JPEG, PNG or ONNX")
       ->required();
   CLI11_PARSE(app, argc, argv);
 } catch (const std::exception& error) {

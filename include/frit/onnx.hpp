@@ -1,4 +1,4 @@
 #pragma once
 
 // Models in the ONNX format. This is a component of its own: link the CMake target `frit::onnx`.
-#include "frit/onnx/api.hpp"
+#include "frit/onnx/model.hpp"

@@ -3,4 +3,9 @@
 
 namespace nb = nanobind;
 
-NB_MODULE(_onnx, m) { m.doc() = "The native part of frit.onnx."; }
+void bind_model(nb::module_& m);
+
+NB_MODULE(_onnx, m) {
+  m.doc() = "The native part of frit.onnx.";
+  bind_model(m);
+}
