@@ -13,6 +13,8 @@
 
 using namespace frit;
 
+void read_onnx(const std::filesystem::path& path);
+
 namespace {
 
 using Path = std::filesystem::path;
@@ -44,6 +46,9 @@ const std::map<std::string_view, void (*)(const Path&)> readers{
     {"npz", [](const Path& path) { touch(load_npz(path)); }},
     {"idx", [](const Path& path) { touch(read_idx(path)); }},
     {"rrec", read_records},
+#ifdef FRIT_HAS_ONNX
+    {"onnx", read_onnx},
+#endif
     {"inspect", [](const Path& path) { inspect_file(path); }}};
 
 void (*reader)(const Path&) = nullptr;

@@ -22,6 +22,7 @@ WORDS = {
     "idx": [],
     "rrec": [],
     "inspect": [],
+    "onnx": ["location", "offset", "length", "../", "axis", "axes", "SAME_UPPER", "Identity", "Constant", "Shape"],
 }
 LARGE_NUMBERS = ["4294967296", "9223372036854775807", "18446744073709551615", "-1"]
 
@@ -42,6 +43,29 @@ def write_seeds(root):
             writer.append(tensor, 1)
     for seed in [*root.glob("*/*"), *(Path(__file__).parents[1] / "cpp/images").iterdir()]:
         (root / "inspect" / f"{seed.parent.name}-{seed.name}").write_bytes(seed.read_bytes())
+
+
+def write_onnx_seeds(folder):
+    """ONNX's own node tests, with their small inputs as constants too, and models that have all that those lack."""
+    sys.path.append(str(Path(__file__).parents[1] / "python"))
+    import onnx
+    from onnx_node_cases import as_array, counted_cases
+    from onnx_samples import SAMPLES, parse
+
+    for case in counted_cases():
+        if case.model.ByteSize() < 1000:
+            model = onnx.load_from_string(case.model.SerializeToString())
+            arrays = zip(model.graph.input, map(as_array, case.data_sets[0][0]), strict=True)
+            small = [(info.name, array) for info, array in arrays if array.nbytes <= 64]
+            model.graph.initializer.extend(onnx.numpy_helper.from_array(array, name) for name, array in small)
+            onnx.save(model, folder / case.name)
+    for name, text in SAMPLES.items():
+        onnx.save(parse(text), folder / name)
+    model = parse(SAMPLES["linear"])
+    for tensor in model.graph.initializer:
+        tensor.CopyFrom(onnx.numpy_helper.from_array(onnx.numpy_helper.to_array(tensor), tensor.name))
+    onnx.save(model, folder.parent / "external.onnx", save_as_external_data=True, location="data", size_threshold=0)
+    (folder.parent / "external.onnx").rename(folder / "external")
 
 
 def fuzz(reader, root, arguments):
@@ -74,6 +98,8 @@ def main():
         for reader in WORDS:
             Path(folder, reader).mkdir()
         write_seeds(Path(folder))
+        if "onnx" in (arguments.readers or WORDS):
+            write_onnx_seeds(Path(folder, "onnx"))
         passed = list(pool.map(lambda reader: fuzz(reader, Path(folder), arguments), arguments.readers or WORDS))
     sys.exit(not all(passed))
 
