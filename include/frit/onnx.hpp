@@ -1,5 +1,5 @@
 #pragma once
 
 // Models in the ONNX format. This is a component of its own: link the CMake target `frit::onnx`.
-#include "frit/onnx/api.hpp"
 #include "frit/onnx/export.hpp"
+#include "frit/onnx/model.hpp"

@@ -4,8 +4,10 @@
 namespace nb = nanobind;
 
 void bind_export(nb::module_& m);
+void bind_model(nb::module_& m);
 
 NB_MODULE(_onnx, m) {
   m.doc() = "The native part of frit.onnx.";
   bind_export(m);
+  bind_model(m);
 }
