@@ -13,7 +13,7 @@ target_compile_definitions(frit_tests PRIVATE FRIT_SAMPLE_DATA="${PROJECT_SOURCE
 target_sources(frit_tests PRIVATE data_test.cpp)
 set_source_files_properties(data_test.cpp PROPERTIES COMPILE_DEFINITIONS FRIT_TEST_IMAGES="${CMAKE_CURRENT_SOURCE_DIR}/images")
 if(FRIT_BUILD_ONNX)
-  target_sources(frit_tests PRIVATE onnx_test.cpp)
+  target_sources(frit_tests PRIVATE onnx_export_test.cpp onnx_test.cpp)
   target_link_libraries(frit_tests PRIVATE frit::onnx)
 endif()
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)

@@ -25,16 +25,19 @@ class Pooling {
  public:
   Pooling(const MaxPool& op, std::int64_t depth) : op_(op), window_(op.window), depth_(depth), width_(op.input[3]) {}
 
-  void forward(const T* plane, T* maxima, std::int32_t* positions) const {
+  void forward(const T* plane, T* maxima, std::int32_t* positions, std::int64_t first_row, std::int64_t end_row) const {
     const std::int64_t columns = op_.output[3];
-    for (std::int64_t y = 0; y < op_.output[2]; ++y) {
+    for (std::int64_t y = first_row; y < end_row; ++y) {
       const Taps rows = taps(0, y);
       for (std::int64_t x = 0; x < columns;) {
         const Taps across = taps(1, x);
         const std::int64_t at = (y * columns + x) * depth_;
         std::int32_t* where = positions == nullptr ? nullptr : positions + at;
         if (depth_ > 1) {
-          for (std::int64_t c = 0; c < depth_; c += lanes) {
+          std::int64_t c = 0;
+          for (; where == nullptr && c + group * lanes <= depth_; c += group * lanes)
+            pick_values(plane + c, rows, across, maxima + at + c);
+          for (; c < depth_; c += lanes) {
             pick<1, 0>(plane + c, rows, across, std::min(lanes, depth_ - c), maxima + at + c,
                        where == nullptr ? nullptr : where + c);
           }
@@ -85,6 +88,7 @@ class Pooling {
   static constexpr hn::RebindToSigned<D> di{};
   static constexpr hn::Rebind<std::int32_t, D> d32{};
   static constexpr std::int64_t lanes = hn::MaxLanes(d);
+  static constexpr std::int64_t group = 4;
 
   // The taps of one window along one axis that lie inside the image.
   struct Taps {
@@ -130,6 +134,22 @@ class Pooling {
     }
   }
 
+  // Like `pick` without positions, for a group of whole vectors of channels.
+  HWY_INLINE void pick_values(const T* plane, Taps rows, Taps across, T* maxima) const {
+    std::array<hn::Vec<D>, group> best;
+    HWY_UNROLL(4)
+    for (std::int64_t i = 0; i < group; ++i) best[i] = hn::Set(d, -std::numeric_limits<T>::infinity());
+    for_each_tap(rows, across, [&](std::int64_t position) HWY_ATTR {
+      HWY_UNROLL(4)
+      for (std::int64_t i = 0; i < group; ++i) {
+        const auto item = hn::LoadU(d, plane + position * depth_ + i * lanes);
+        best[i] = hn::IfThenElse(hn::Or(hn::Gt(item, best[i]), hn::IsNaN(item)), item, best[i]);
+      }
+    });
+    HWY_UNROLL(4)
+    for (std::int64_t i = 0; i < group; ++i) hn::StoreU(best[i], d, maxima + i * lanes);
+  }
+
   // The first maximum wins, and the last NaN, as in PyTorch. A window that misses the image has the position -1.
   template <int step, int lanes_along_row>
   HWY_INLINE void pick(const T* plane, Taps rows, Taps across, std::int64_t count, T* maxima,
@@ -160,6 +180,7 @@ class Pooling {
   const std::int64_t width_;
 };
 
+// The range counts planes for the gradient, whose windows overlap, and otherwise rows of the output.
 template <class T>
 void pool_planes_of(const MaxPool& op, std::int64_t depth, const HeavyArgs& args, std::int64_t begin,
                     std::int64_t end) {
@@ -169,13 +190,14 @@ void pool_planes_of(const MaxPool& op, std::int64_t depth, const HeavyArgs& args
   const T* source = reinterpret_cast<const T*>(args.inputs[0]);
   T* target = reinterpret_cast<T*>(args.results[0]);
   auto* positions = reinterpret_cast<std::int32_t*>(args.results[1]);
-  for (std::int64_t plane = begin; plane < end; ++plane) {
+  const std::int64_t rows = op.gradient ? 1 : op.output[2];
+  for (std::int64_t plane = begin / rows; plane * rows < end; ++plane) {
     if (op.gradient) {
       pooling.backward(source + plane * small, reinterpret_cast<const std::int32_t*>(args.inputs[1]) + plane * small,
                        target + plane * large);
     } else {
       pooling.forward(source + plane * large, target + plane * small,
-                      positions == nullptr ? nullptr : positions + plane * small);
+                      positions == nullptr ? nullptr : positions + plane * small, std::max<std::int64_t>(begin - plane * rows, 0), std::min(end - plane * rows, rows));
     }
   }
 }
@@ -205,7 +227,8 @@ class MaxPoolKernel final : public HeavyKernel {
         threads_(threads_for(2 * numel(op.input), threads)) {}
 
   void run(const HeavyArgs& args) const override {
-    parallel_for(op_.input[0] * op_.input[1] / depth_, threads_, [&](std::int64_t begin, std::int64_t end) {
+    const std::int64_t planes = op_.input[0] * op_.input[1] / depth_;
+    parallel_for(planes * (op_.gradient ? 1 : op_.output[2]), threads_, [&](std::int64_t begin, std::int64_t end) {
       HWY_DYNAMIC_DISPATCH(pool_planes)(op_, dtype_, depth_, args, begin, end);
     });
   }

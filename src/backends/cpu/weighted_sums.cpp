@@ -31,8 +31,11 @@ constexpr std::int64_t most_pixels = 6;
 constexpr std::int64_t vectors = lanes == line ? 4 : 2;
 constexpr std::int64_t panel_filters = vectors * lanes;
 // A block of panels stays in the second-level cache, beside the next, while a band of pixels passes.
-constexpr std::int64_t block_floats = (lanes == line ? 384 : 192) << 8;
+constexpr std::int64_t block_floats = (lanes == line ? 256 : 96) << 8;
 constexpr std::int64_t band_floats = 1 << 18;
+constexpr std::int64_t least_block_floats = 1 << 12;
+constexpr std::int64_t least_band_pixels = 96;
+constexpr std::int64_t items_per_thread = 12;
 constexpr std::int64_t most_depth = 1 << 13;
 // After this many terms a sum is set aside and a new one begun, so that rounding errors grow slowly.
 constexpr std::int64_t stint = 384;
@@ -228,14 +231,20 @@ class WeightedSumsKernel final : public HeavyKernel {
         threads_(threads_for(lines_ * op.output[1] * panels_ * panel_floats_ / 8, threads)),
         rows_(segments_of(op, 0)),
         columns_(segments_of(op, 1)) {
-    // Threads share out whichever there is more of, so that each reads only its part of that.
+    // Threads share out whichever there is more of, so that each reads only its part of that. Several items for each
+    // let a fast thread relieve a slow one, and shorten the wait for the first weights.
     const std::int64_t pixels = lines_ * op.output[1];
     const bool by_filters = op.filters * taps_ > pixels || lines_ < threads_;
+    const std::int64_t items = items_per_thread * threads_;
     blocks_ = ceil_div(panels_, std::max<std::int64_t>(block_floats / panel_floats_, 1));
-    if (by_filters) blocks_ = std::min(round_up(blocks_, threads_), panels_);
+    if (by_filters) {
+      const std::int64_t affordable = pixels * op.channels <= 2 * block_floats ? panels_ * panel_floats_ / least_block_floats : 0;
+      blocks_ = std::min(round_up(std::max(blocks_, std::min(items, affordable)), threads_), panels_);
+    }
     fewest_bands_ = std::min(by_filters ? threads_ / std::gcd<std::int64_t>(blocks_, threads_) : threads_, lines_);
-    const std::int64_t wanted = ceil_div(pixels * (op.channels + (blocks_ == 1 ? op.filters : 0)), band_floats);
-    bands_ = std::min(round_up(wanted, fewest_bands_), lines_);
+    const std::int64_t for_cache = ceil_div(pixels * (op.channels + (blocks_ == 1 ? op.filters : 0)), band_floats);
+    const std::int64_t for_balance = by_filters ? 0 : std::min(ceil_div(items, blocks_), pixels / least_band_pixels);
+    bands_ = std::min(round_up(std::max(for_cache, for_balance), fewest_bands_), lines_);
     if (bands_ < op.images) image_unit_ = op.output[0];
   }
 
