@@ -15,6 +15,7 @@ LEFT_OUT_OPERATORS = re.compile(r"ImageDecoder|Optional.*|Sequence.*|.*ToSequenc
 
 # Every case that counts and does not pass, with the words that its refusal must have.
 REFUSED = {
+    r"test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": "runtimes disagree",
     r"test_bernoulli_seed.*": "with the attribute seed",
     r"test_dequantize_?packed.*": "DequantizePacked",
     r"test_roialign_mode_max": "RoiAlign with mode 'max'",
@@ -71,19 +72,19 @@ def as_array(value):
     return numpy_helper.to_array(value) if isinstance(value, TensorProto) else np.asarray(value)
 
 
+def is_numpys(array):
+    return array.dtype.type.__module__ == "numpy"
+
+
 def as_input(array, dtype):
     """NumPy's own dtypes go as they are. The others are all exact in float32."""
-    return array if array.dtype.name == dtype.name and array.dtype.isbuiltin == 1 else to_frit(array, dtype)
-
-
-def to_frit(array, dtype):
-    return frit.asarray(array.astype(np.float32), device="cpu").to(dtype)
+    return array if is_numpys(array) else frit.asarray(array.astype(np.float32), device="cpu").to(dtype)
 
 
 def assert_matches(actual, expected, declared, case):
     assert actual.dtype == declared.dtype
     assert actual.shape == expected.shape
-    if expected.dtype.kind in "biu" and expected.dtype.isbuiltin == 1:
+    if expected.dtype.kind in "biu" and is_numpys(expected):
         return np.testing.assert_array_equal(actual.numpy(), expected)
     if actual.is_complex():
         return np.testing.assert_allclose(actual.numpy(), expected, rtol=case.rtol, atol=case.atol)

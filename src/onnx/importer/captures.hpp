@@ -17,6 +17,10 @@ struct InNorm {
   enum : std::uint8_t { Input, Epsilon, Weight, Bias, MeanAxes, SquareAxes, Centred };
 };
 
+struct InLogSoftmax {
+  enum : std::uint8_t { Input, MaxAxes, SumAxes, Shifted };
+};
+
 struct InLinear {
   enum : std::uint8_t { Input, Weight, Bias, Count };
 };

@@ -47,22 +47,28 @@ Pattern attention() {
   return op("MatMul", {either({guarded, weights}), any(In::Values)});
 }
 
-Pattern mean_of(const Pattern& x, int axes) {
-  return either({op("ReduceMean", {x}), op("ReduceMean", {x, stored(axes)})});
+Pattern reduced(std::string_view name, const Pattern& x, int axes) {
+  return either({op(name, {x}), op(name, {x, stored(axes)})});
 }
 
 // x / sqrt(mean(x^2) + epsilon) * weight
 Pattern normalized(const Pattern& x) {
   using In = InNorm;
   const Pattern square = either({op("Pow", {x, number(2)}), x * x});
-  const Pattern root = op("Sqrt", {mean_of(square, In::SquareAxes) + scale(In::Epsilon)});
+  const Pattern root = op("Sqrt", {reduced("ReduceMean", square, In::SquareAxes) + scale(In::Epsilon)});
   return perhaps_times(either({x / root, x * either({op("Reciprocal", {root}), number(1) / root})}), stored(In::Weight));
 }
 
 Pattern layer_norm() {
   using In = InNorm;
-  const Pattern centred = op("Sub", {any(In::Input), mean_of(any(In::Input), In::MeanAxes)});
+  const Pattern centred = op("Sub", {any(In::Input), reduced("ReduceMean", any(In::Input), In::MeanAxes)});
   return perhaps_plus(normalized(as(In::Centred, centred)), stored(In::Bias));
+}
+
+Pattern log_softmax() {
+  using In = InLogSoftmax;
+  const Pattern shifted = as(In::Shifted, op("Sub", {any(In::Input), reduced("ReduceMax", any(In::Input), In::MaxAxes)}));
+  return op("Sub", {shifted, op("Log", {reduced("ReduceSum", op("Exp", {shifted}), In::SumAxes)})});
 }
 
 // x * 0.5 * (1 + curve), with the factors in any order.
@@ -95,6 +101,7 @@ const std::vector<Rule>& rules() {
       {"attention", attention(), InAttention::Weights},
       {"layer norm", layer_norm(), InNorm::Centred},
       {"RMS norm", normalized(any(InNorm::Input)), InNorm::Centred},
+      {"log softmax", log_softmax(), InLogSoftmax::Shifted},
       {"GELU", exact_gelu(), 1},
       {"tanh GELU", tanh_gelu(), 1},
       {"linear", op("MatMul", {any(InLinear::Input), stored(InLinear::Weight)}) + stored(InLinear::Bias), InLinear::Count},

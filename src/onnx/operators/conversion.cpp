@@ -52,7 +52,10 @@ Value converted(const Call& c, const Tensor& x, const ElementType& type) {
   if (type.is_small_float()) return typed(to_small_float(x.to(float32), type, saturate), type);
   if (!type.widened) return x.to(type.dtype);
   const auto [least, most] = range_of(type);
-  return typed(((x.to(int32) - least) & (most - least)) + least, type);
+  const Tensor whole = x.to(int32);
+  // Integers lose their high bits. ONNX leaves open what becomes of a float that is out of range, and tests for 0.
+  if (is_floating(x.dtype())) return typed(where((whole >= least) & (whole <= most), whole, 0), type);
+  return typed(((whole - least) & (most - least)) + least, type);
 }
 
 Value cast_to(const Call& c, const ElementType& type) {

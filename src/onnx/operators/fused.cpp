@@ -76,19 +76,25 @@ Value run_attention(Call& c) {
   return scaled_dot_product_attention(queries, keys, values, {.attn_mask = mask, .scale = scale});
 }
 
-// The first of the last axes, if those are what every mean is over.
-std::optional<std::int64_t> first_axis_of_means(const Call& c, std::int64_t rank) {
-  std::optional<std::int64_t> first;
+// The axes that all its reductions are over and keep, in order. Empty if they differ.
+Shape reduced_axes(const Call& c, std::int64_t rank) {
+  Shape common;
   for (const Step& step : originals(c)) {
-    if (!step.is("ReduceMean")) continue;
-    const Call mean = c.inner(step);
-    const Shape given = mean.read_integers(1, "axes");
-    if (given.empty() || !mean.flag("keepdims", true)) return {};
-    const std::int64_t least = std::ranges::min(axes_in(given, rank));
-    if (least != rank - std::ssize(given) || first.value_or(least) != least) return {};
-    first = least;
+    if (!step.op->name.starts_with("Reduce")) continue;
+    const Call reduction = c.inner(step);
+    const Shape given = reduction.read_integers(1, "axes");
+    if (rank == 0 || given.empty() || !reduction.flag("keepdims", true)) return {};
+    Shape axes = axes_in(given, rank);
+    std::ranges::sort(axes);
+    if (!common.empty() && axes != common) return {};
+    common = axes;
   }
-  return first;
+  return common;
+}
+
+Value run_log_softmax(Call& c) {
+  const Shape axes = reduced_axes(c, c.rank(0));
+  return axes.size() == 1 && is_floating(c.value(0).dtype()) ? exact_log_softmax(c[0], axes[0]) : run_originals(c);
 }
 
 template <bool centres>
@@ -96,10 +102,10 @@ Value run_norm(Call& c) {
   using In = InNorm;
   const Tensor x = c[In::Input];
   const std::optional<double> epsilon = number_at(c, In::Epsilon, x.ndim(), 0);
-  if (!is_floating(x.dtype()) || x.numel() == 0 || x.ndim() == 0 || !epsilon || !(*epsilon >= 0)) return run_originals(c);
-  const std::optional<std::int64_t> first = first_axis_of_means(c, x.ndim());
-  if (!first) return run_originals(c);
-  return normalized(x, *first, centres, c.optional(In::Weight), c.optional(In::Bias), *epsilon);
+  if (!is_floating(x.dtype()) || x.numel() == 0 || !epsilon || !(*epsilon >= 0)) return run_originals(c);
+  const Shape axes = reduced_axes(c, x.ndim());
+  if (axes.empty() || axes[0] != x.ndim() - std::ssize(axes)) return run_originals(c);
+  return normalized(x, axes[0], centres, c.optional(In::Weight), c.optional(In::Bias), *epsilon);
 }
 
 template <Approximate approximate>
@@ -119,6 +125,7 @@ constexpr Operator table[]{
     {"GELU", run_gelu<Approximate::None>, 0, 0, "", Synthetic},
     {"layer norm", run_norm<true>, 0, 0, "", Synthetic},
     {"linear", run_linear, 0, 0, "", Synthetic},
+    {"log softmax", run_log_softmax, 0, 0, "", Synthetic},
     {"RMS norm", run_norm<false>, 0, 0, "", Synthetic},
     {"tanh GELU", run_gelu<Approximate::Tanh>, 0, 0, "", Synthetic},
 };

@@ -123,6 +123,15 @@ Tensor normalized(const Tensor& x, std::int64_t first, bool centres, const Tenso
   return bias.defined() ? result + bias : result;
 }
 
+// The largest term is 1, which is left out of the sum so that it does not swallow the others.
+Tensor exact_log_softmax(const Tensor& x, std::int64_t axis) {
+  if (x.numel() == 0 || !is_floating(x.dtype())) return log_softmax(x, axis);
+  const Tensor shifted = wide(x) - max(wide(x).detach(), axis, {true});
+  const Tensor is_largest = shifted == 0;
+  const Tensor ties = sum(is_largest.to(shifted.dtype()), axis, {true}) - 1;
+  return (shifted - log1p(sum(where(is_largest, expm1(shifted), exp(shifted)), axis, {true}) + ties)).to(x.dtype());
+}
+
 Operators normalization_operators() { return table; }
 
 }  // namespace frit::onnx::importer

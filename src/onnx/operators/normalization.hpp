@@ -8,4 +8,7 @@ namespace frit::onnx::importer {
 // may be undefined.
 Tensor normalized(const Tensor& x, std::int64_t first, bool centres, const Tensor& weight, const Tensor& bias, double epsilon);
 
+// `log_softmax` that keeps the digits of a log-probability near 0, as ONNX asks.
+Tensor exact_log_softmax(const Tensor& x, std::int64_t axis);
+
 }  // namespace frit::onnx::importer

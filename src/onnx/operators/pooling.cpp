@@ -90,6 +90,8 @@ Value run_average_pool(Call& c) {
     counted[i] += pool.slides[i].before + pool.slides[i].after;
     over_counted[i].before = 0;
     over_counted[i].after -= pool.slides[i].after;
+    if (over_counted[i].after > 0 && over_counted[i].dilation > 1)
+      fail<ValueError>("runtimes disagree on count_include_pad for a dilated window that ceil_mode adds");
   }
   const Tensor counts = sum(windows_of(ones(counted), over_counted, 0), pool.window_axes());
   return (pool.sums(wide(pool.x)) / maximum(counts, 1)).to(pool.x.dtype());
@@ -114,12 +116,8 @@ Value run_max_unpool(Call& c) {
   Shape shape = part_of(x.shape(), 0, 2);
   for (const Slide& slide : slides)
     shape.push_back(product({x.size(std::ssize(shape)), slide.stride}) - slide.stride + slide.size - slide.before - slide.after);
-  const Shape wanted = c.has(2) ? sized("output_shape", c.read_integers(2), x.ndim()) : shape;
-  product(wanted);
-  Tensor result = put(zeros(shape, {x.dtype()}), c[1], x);
-  std::vector<PadWidth> widths;
-  for (std::int64_t axis = 0; axis < x.ndim(); ++axis) widths.push_back({0, wanted[axis] - shape[axis]});
-  return crop_or_pad(result, widths);
+  if (c.has(2)) shape = sized("output_shape", c.read_integers(2), x.ndim());
+  return put(zeros(shape, {x.dtype()}), c[1], x);
 }
 
 constexpr Operator table[]{

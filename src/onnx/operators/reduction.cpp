@@ -1,6 +1,5 @@
 // Reductions, running totals, softmax and losses.
-#include "onnx/operators/common.hpp"
-#include "onnx/operators/host.hpp"
+#include "onnx/operators/normalization.hpp"
 
 namespace frit::onnx::importer {
 namespace {
@@ -109,7 +108,7 @@ Tensor likelihood_loss(const Call& c, const Tensor& log_probabilities) {
 }
 
 Value run_softmax_loss(Call& c) {
-  const Tensor log_probabilities = log_softmax(wide(c[0]), 1);
+  const Tensor log_probabilities = exact_log_softmax(wide(c[0]), 1);
   c.set(1, log_probabilities.to(c.value(0).dtype()));
   return likelihood_loss(c, log_probabilities).to(c.value(0).dtype());
 }
@@ -125,7 +124,7 @@ constexpr Operator table[]{
     {"CumSum", running_total<cumsum>, 2, 2, "exclusive reverse", Folds, 0b10},
     {"Hardmax", over_rows<hardmax>, 1, 1, "axis", Folds},
     {"LogCumSumExp", run_log_cum_sum_exp, 1, 1, "axis"},
-    {"LogSoftmax", over_rows<log_softmax>, 1, 1, "axis", Folds},
+    {"LogSoftmax", over_rows<exact_log_softmax>, 1, 1, "axis", Folds},
     {"NegativeLogLikelihoodLoss", [](Call& c) -> Value { return likelihood_loss(c, c[0]); }, 2, 3, losing, WideIntegers},
     {"ReduceL1", reduction<l1_of>, 1, 2, reducing, Folds, 0b10},
     {"ReduceL2", reduction<l2_of>, 1, 2, reducing, Folds, 0b10},

@@ -36,9 +36,10 @@ struct Method {
   [[nodiscard]] double source_of(const Stretch& axis, std::int64_t index) const {
     const auto at = static_cast<double>(index);
     const auto last = static_cast<double>(axis.from - 1);
+    const auto steps = static_cast<double>(axis.to - 1);
     if (positions == "asymmetric") return at / axis.scale;
-    if (positions == "align_corners") return axis.to == 1 ? 0 : at * last / (axis.exact_to - 1);
-    if (crops()) return last * (axis.start + (axis.end - axis.start) * (axis.to == 1 ? 0.5 : at / (axis.exact_to - 1)));
+    if (positions == "align_corners") return axis.to == 1 ? 0 : at * last / steps;
+    if (crops()) return last * (axis.start + (axis.end - axis.start) * (axis.to == 1 ? 0.5 : at / steps));
     if (positions == "pytorch_half_pixel" && axis.to == 1) return 0;
     const double centre = (at + 0.5) / axis.scale;
     if (positions == "tf_half_pixel_for_nn") return centre;
