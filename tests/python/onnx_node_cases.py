@@ -27,6 +27,15 @@ REFUSED = {
 RANDOM = re.compile(r"test_bernoulli(_double)?(_expanded)?")
 
 
+# The expected values of these hold rounding errors beyond their own tolerance, which ONNX Runtime misses too: 2e-7
+# where the transform is exactly 0, and a softmax whose every step was rounded to float16.
+NOISY = {
+    "test_dft_inverse": {"atol": 3e-7},
+    "test_dft_inverse_opset19": {"atol": 3e-7},
+    "test_attention_4d_causal_fp16_expanded": {"rtol": 2**-9},
+}
+
+
 def nodes_of(graph):
     for node in graph.node:
         yield node
@@ -91,7 +100,8 @@ def assert_matches(actual, expected, declared, case):
     # These are the tolerances of ONNX's own runner.
     rtol = max(case.rtol, 2**-6) if actual.dtype == frit.bfloat16 else case.rtol
     found = actual.to("cpu").to(frit.float64).numpy()
-    np.testing.assert_allclose(found, expected.astype(np.float64), rtol=rtol, atol=case.atol)
+    tolerances = {"rtol": rtol, "atol": case.atol} | NOISY.get(case.name, {})
+    np.testing.assert_allclose(found, expected.astype(np.float64), **tolerances)
 
 
 def check(case, device):

@@ -55,8 +55,9 @@ Tensor transformed(const Tensor& signals, std::int64_t length, std::int64_t coun
   const Tensor x = sliced(signals, -2, Slice{0, length}).to(widest_float());
   const Tensor steps = (expand_dims(arange(x.size(-2)), 1) * arange(count) + length / 2) % length - length / 2;
   const Tensor angles = steps.to(x.dtype()) * ((inverse ? turn : -turn) / static_cast<double>(length));
-  const Tensor cosines = cos(angles);
-  const Tensor sines = sin(angles);
+  // Their zeros are exact, so the terms of a real signal that must be real are.
+  const Tensor sines = where(steps * 2 % length == 0, 0, sin(angles));
+  const Tensor cosines = where(abs(steps) * 4 == length, 0, cos(angles));
   const Tensor reals = sliced(x, -1, 0);
   if (x.size(-1) == 1) return stack({matmul(reals, cosines), matmul(reals, sines)}, -1);
   const Tensor imaginaries = sliced(x, -1, 1);
