@@ -51,7 +51,8 @@ Tensors inputs_for(const Arguments& arguments, const frit::onnx::Model& model) {
   const std::map<std::string, std::int64_t> sizes = sizes_by_name(arguments, model);
   for (const frit::onnx::ValueInfo& info : model.inputs()) {
     if (inputs.contains(info.name)) continue;
-    if (!info.shape) throw frit::ValueError("bench: the input '" + escaped_name(info.name) + "' has no shape; give it with --input");
+    if (!info.shape)
+      throw frit::ValueError("bench: the input '" + escaped_name(info.name) + "' has no shape; give it with --input");
     frit::Shape shape;
     for (const frit::onnx::Dimension& axis : *info.shape)
       shape.push_back(axis.size ? *axis.size : sizes.at(axis.name.empty() ? "?" : axis.name));
@@ -89,9 +90,10 @@ void bench(const Arguments& arguments) {
   std::vector<double> times;
   for (double total = 0; times.size() < 3 || total < 1000 * arguments.seconds;) total += times.emplace_back(run());
   std::ranges::sort(times);
-  std::printf("run        %.3f ms median, %.3f best, %.3f at the 90th percentile, of %zu runs\n", times[times.size() / 2],
-              times[0], times[times.size() * 9 / 10], times.size());
-  std::printf("kernels    %lld in each run\n", static_cast<long long>((frit::stats().kernels_launched - kernels) / std::ssize(times)));
+  std::printf("run        %.3f ms median, %.3f best, %.3f at the 90th percentile, of %zu runs\n",
+              times[times.size() / 2], times[0], times[times.size() * 9 / 10], times.size());
+  std::printf("kernels    %lld in each run\n",
+              static_cast<long long>((frit::stats().kernels_launched - kernels) / std::ssize(times)));
 }
 
 }  // namespace
@@ -103,6 +105,8 @@ void add_bench_command(CLI::App& app) {
   command->add_option("--size", arguments->sizes, "The size of an open axis, such as batch=32; by default 1")
       ->type_name("AXIS=N")
       ->allow_extra_args(false);
-  command->add_option("--seconds", arguments->seconds, "How long to measure")->check(CLI::Range(0.0, 3600.0))->capture_default_str();
+  command->add_option("--seconds", arguments->seconds, "How long to measure")
+      ->check(CLI::Range(0.0, 3600.0))
+      ->capture_default_str();
   command->callback([=] { bench(*arguments); });
 }

@@ -38,12 +38,14 @@ std::map<std::string, frit::Tensor> ModelArguments::read_inputs(const frit::onnx
         loaded.inputs(), [&](const frit::onnx::ValueInfo& info) { return argument.starts_with(info.name + "="); });
     const bool is_declared = declared != loaded.inputs().end();
     const std::size_t equals = is_declared ? declared->name.size() : argument.find('=');
-    if (equals == std::string::npos) throw frit::ValueError("--input needs NAME=FILE.npy, not '" + escaped_name(argument) + "'");
+    if (equals == std::string::npos)
+      throw frit::ValueError("--input needs NAME=FILE.npy, not '" + escaped_name(argument) + "'");
     const std::string name = argument.substr(0, equals);
     frit::Tensor values = frit::load_npy(argument.substr(equals + 1), frit::Device());
     const frit::DType wanted = is_declared ? declared->dtype.value_or(frit::float32) : frit::float32;
     if (!fits_npy(wanted) && values.dtype() == frit::float32) values = values.to(wanted);
-    if (!tensors.emplace(name, values).second) throw frit::ValueError("--input names '" + escaped_name(name) + "' twice");
+    if (!tensors.emplace(name, values).second)
+      throw frit::ValueError("--input names '" + escaped_name(name) + "' twice");
   }
   return tensors;
 }
@@ -54,7 +56,8 @@ std::string escaped_name(const std::string& name) {
     const bool is_c1 = name[i] == '\xc2' && i + 1 < name.size() && (name[i + 1] & 0xe0) == 0x80;
     const auto code = static_cast<unsigned char>(name[is_c1 ? ++i : i]);
     constexpr std::string_view digits = "0123456789abcdef";
-    shown += is_c1 || code < ' ' || code == 0x7f ? std::string{'\\', 'x', digits[code >> 4], digits[code & 15]} : std::string{name[i]};
+    shown += is_c1 || code < ' ' || code == 0x7f ? std::string{'\\', 'x', digits[code >> 4], digits[code & 15]}
+                                                 : std::string{name[i]};
   }
   return shown;
 }

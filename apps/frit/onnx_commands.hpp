@@ -28,7 +28,9 @@ struct ModelArguments {
 };
 
 // .npy lacks bfloat16 and the 8-bit floats, so float32 stands for them.
-inline bool fits_npy(frit::DType dtype) { return dtype != frit::bfloat16 && !(is_floating(dtype) && item_size(dtype) == 1); }
+inline bool fits_npy(frit::DType dtype) {
+  return dtype != frit::bfloat16 && !(is_floating(dtype) && item_size(dtype) == 1);
+}
 
 // A name from a model, with its control characters escaped.
 std::string escaped_name(const std::string& name);

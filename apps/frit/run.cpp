@@ -17,7 +17,8 @@ std::string file_name_for(const std::string& output, std::set<std::string>& take
   }
   if (stem.empty() || stem[0] == '.' || stem[0] == '-') stem.insert(0, "_");
   std::string name = stem;
-  for (int count = 2; !taken.insert(CLI::detail::to_lower(name)).second; ++count) name = stem + "-" + std::to_string(count);
+  for (int count = 2; !taken.insert(CLI::detail::to_lower(name)).second; ++count)
+    name = stem + "-" + std::to_string(count);
   return name + ".npy";
 }
 
@@ -31,7 +32,8 @@ void run(const ModelArguments& arguments, const std::filesystem::path& folder) {
   }
   std::error_code error;
   std::filesystem::create_directories(folder, error);
-  if (error) throw frit::FileError("run: cannot make the folder '" + escaped_name(folder.string()) + "': " + error.message());
+  if (error)
+    throw frit::FileError("run: cannot make the folder '" + escaped_name(folder.string()) + "': " + error.message());
   std::set<std::string> taken;
   for (const frit::onnx::ValueInfo& info : model.outputs()) {
     const frit::Tensor& tensor = outputs.at(info.name);
@@ -49,6 +51,8 @@ void add_run_command(CLI::App& app) {
   const auto folder = std::make_shared<std::string>();
   CLI::App* const command = app.add_subcommand("run", "Run an ONNX model on .npy files");
   arguments->add_to(*command);
-  command->add_option("--output", *folder, "The folder that gets one .npy file for each output")->type_name("DIR")->required();
+  command->add_option("--output", *folder, "The folder that gets one .npy file for each output")
+      ->type_name("DIR")
+      ->required();
   command->callback([=] { run(*arguments, *folder); });
 }

@@ -15,10 +15,13 @@ std::string field(int number, int value) { return {static_cast<char>(number << 3
 
 // y = op(x, w) for x of float32 [batch, 2] and w = [2, 3].
 std::string model_of(const std::string& op) {
-  const std::string type = field(2, field(1, field(1, 1) + field(2, field(1, field(2, "batch")) + field(1, field(1, 2)))));
+  const std::string type =
+      field(2, field(1, field(1, 1) + field(2, field(1, field(2, "batch")) + field(1, field(1, 2)))));
   const std::string node = field(1, "x") + field(1, "w") + field(2, "y") + field(4, op);
-  const std::string weight = field(1, 2) + field(2, 1) + field(8, "w") + field(9, std::string("\0\0\0\x40\0\0\x40\x40", 8));
-  const std::string graph = field(1, node) + field(5, weight) + field(11, field(1, "x") + type) + field(12, field(1, "y") + type);
+  const std::string weight =
+      field(1, 2) + field(2, 1) + field(8, "w") + field(9, std::string("\0\0\0\x40\0\0\x40\x40", 8));
+  const std::string graph =
+      field(1, node) + field(5, weight) + field(11, field(1, "x") + type) + field(12, field(1, "y") + type);
   return field(7, graph) + field(8, field(2, 17));
 }
 

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from importlib.metadata import version
 from pathlib import Path
 
+import onnx
 import torch
 from torch import nn
 from torch.nn import functional as F
@@ -123,7 +124,7 @@ ARCHITECTURES = {
         "ResNetForImageClassification",
         {"num_labels": 1000},
         {"embedding_size": 8, "hidden_sizes": [16, 32], "depths": [2, 1]},
-        lambda batch, _: images(batch, 64),
+        lambda batch, _: images(batch, 224),
         "microsoft/resnet-50",
     ),
     "vit": Architecture(
@@ -141,7 +142,7 @@ ARCHITECTURES = {
         "distilbert/distilbert-base-uncased",
     ),
     "minilm": Architecture("BertModel", MINILM, NARROW | {"vocab_size": 1000}, lambda *sizes: tokens(*sizes, True)),
-    "mobilenet": Architecture(mobilenet_v3, {}, {"blocks": 5}, lambda batch, _: images(batch, 64)),
+    "mobilenet": Architecture(mobilenet_v3, {}, {"blocks": 5}, lambda batch, _: images(batch, 224)),
     "unet": Architecture(UNet, {}, {"width": 4, "depth": 3}, lambda batch, _: images(batch, 36)),
 }
 
@@ -156,7 +157,9 @@ def build(name, weights):
     if callable(architecture.kind):
         model = architecture.kind(**getattr(architecture, weights))
     elif weights == "published":
-        return FirstOutput(getattr(transformers, architecture.kind).from_pretrained(architecture.repository), list(example)).eval()
+        return FirstOutput(
+            getattr(transformers, architecture.kind).from_pretrained(architecture.repository), list(example)
+        ).eval()
     else:
         kind = getattr(transformers, architecture.kind)
         model = FirstOutput(kind(kind.config_class(**getattr(architecture, weights))), list(example))
@@ -181,15 +184,25 @@ def export(model, inputs, path, dynamo, **options):
         options |= {"dynamic_axes": dict.fromkeys(inputs, axes)}
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        torch.onnx.export(model, tuple(inputs.values()), path, input_names=list(inputs), output_names=["output"], dynamo=dynamo, **options)
+        torch.onnx.export(
+            model,
+            tuple(inputs.values()),
+            path,
+            input_names=list(inputs),
+            output_names=["output"],
+            dynamo=dynamo,
+            **options,
+        )
     return path
 
 
 def exported(name, weights, dynamo):
     """The file for `build(name, weights)`. The older exporter writes opset 14, in which norms come in pieces."""
-    versions = [version(package) for package in ("torch", "transformers", "onnx", *["onnxscript"] * dynamo)]
+    versions = [onnx.__version__, *map(version, ["torch", "transformers"] + ["onnxscript"] * dynamo)]
     key = hashlib.sha256(Path(__file__).read_bytes() + str(versions).encode()).hexdigest()[:12]
-    cache = Path(os.environ.get("FRIT_CACHE_DIR") or Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "frit"))
+    cache = Path(
+        os.environ.get("FRIT_CACHE_DIR") or Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "frit")
+    )
     stem = f"{name}-{weights}-{'dynamo' if dynamo else 'script'}"
     folder = cache / "onnx-tests" / f"{stem}-{key}"
     if not folder.exists():

@@ -5,7 +5,6 @@ import re
 import warnings
 
 import numpy as np
-import onnx
 from onnx import TensorProto, numpy_helper
 
 import frit
@@ -108,7 +107,9 @@ def check(case, device):
     """Raises frit's error if it refuses the case, and an AssertionError if it gives a wrong answer."""
     model = frit.onnx.load(case.model.SerializeToString(), device)
     for inputs, outputs in case.data_sets:
-        given = {info.name: as_input(as_array(value), info.dtype) for info, value in zip(model.inputs, inputs, strict=True)}
+        given = {
+            info.name: as_input(as_array(value), info.dtype) for info, value in zip(model.inputs, inputs, strict=True)
+        }
         results = model.run(given)
         for info, value in zip(model.outputs, outputs, strict=True):
             actual, expected = results[info.name], as_array(value)

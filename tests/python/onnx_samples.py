@@ -28,7 +28,9 @@ SAMPLES = {
     "linear": """
         g (float[batch, 2] x) => (float[batch, 3] y) <float[2, 3] w = {1, 2, 3, 4, 5, 6}, float[3] b = {7, 8, 9}> {
           p = MatMul(x, w)  y = Add(b, p) }""",
-    "attention": attention("p = MatMul(q, k) s = Div(p, c) m = Add(s, mask) w = Softmax <axis = 3> (m) y = MatMul(w, v)"),
+    "attention": attention(
+        "p = MatMul(q, k) s = Div(p, c) m = Add(s, mask) w = Softmax <axis = 3> (m) y = MatMul(w, v)"
+    ),
     "guarded_attention": attention("""
         a = Mul(q, c) b = Mul(c, k) p = MatMul(a, b) m = Add(mask, p) w = Softmax(m)
         n = IsNaN(w) u = Where(n, zero, w) y = MatMul(u, v)"""),
@@ -64,7 +66,8 @@ SAMPLES = {
                         else_branch = e () => (float b) <float[2] w = {2, 3}> { b = Mul(x, w) }> }""",
     "loop": """
         g (float[2] x, int64 most) => (float y, float all) <bool yes = {1}, float limit = {100}> {
-          y, all = Loop(most, yes, x) <body = b (int64 i, bool on, float[2] t) => (bool more, float[2] u, float[2] seen) {
+          y, all = Loop(most, yes, x)
+          <body = b (int64 i, bool on, float[2] t) => (bool more, float[2] u, float[2] seen) {
             u = Add(t, t)  top = ReduceMax <keepdims = 0> (u)  more = Less(top, limit)
             f = Cast <to = 1> (i)  seen = Mul(x, f) }> }""",
     "functions": """

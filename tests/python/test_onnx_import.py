@@ -35,7 +35,9 @@ def random_inputs(model):
 def assert_follows_the_reference(text, inputs=None, **options):
     model = load(text, **options)
     inputs = inputs or random_inputs(model)
-    for actual, expected in zip(model.run(inputs).values(), ReferenceEvaluator(parse(text)).run(None, inputs), strict=True):
+    for actual, expected in zip(
+        model.run(inputs).values(), ReferenceEvaluator(parse(text)).run(None, inputs), strict=True
+    ):
         assert_close(actual, expected)
 
 
@@ -88,7 +90,10 @@ def test_a_model_moves_with_or_without_weights(name, device):
 def test_a_model_is_a_module():
     model = load(SAMPLES["linear"].replace(" w", " training").replace("[3] b", "[3] run").replace("(b,", "(run,"))
     assert isinstance(model, frit.nn.Module) and model.training is False
-    assert [(name, cell.requires_grad) for name, cell in model.named_parameters()] == [("training", False), ("run", False)]
+    assert [(name, cell.requires_grad) for name, cell in model.named_parameters()] == [
+        ("training", False),
+        ("run", False),
+    ]
     twin = copy.deepcopy(model)
     model.load_state_dict({"training": frit.zeros(2, 3), "run": frit.ones(3)})
     assert_equal(model.run({"x": X})["y"], np.ones((2, 3)))
@@ -107,7 +112,8 @@ def test_gradients_reach_weights_and_inputs(device):
 
 def test_numbers_and_scales_are_not_trained():
     text = """
-        g (float[1, 1, 2] x) => (float y) <float[1] c = {2}, float[3] s = {1, 1, 2}, float[4, 1] w = {1, 2, 3, 4}, float[1] b = {5}> {
+        g (float[1, 1, 2] x) => (float y)
+        <float[1] c = {2}, float[3] s = {1, 1, 2}, float[4, 1] w = {1, 2, 3, 4}, float[1] b = {5}> {
           m = Mul(x, c)  r = Resize(m, "", s)  p = MatMul(r, w)  y = Add(p, b) }"""
     assert list(load(text, trainable=True).state_dict()) == ["w", "b"]
 
@@ -151,7 +157,9 @@ LOOKALIKES = {
     "a mask that adds an axis": attention(
         "p = MatMul(q, k) m = Add(p, mask) w = Softmax(m) y = MatMul(w, v)", "float[3, 1, 1, 1, 5] mask"
     ),
-    "a mild filling": attention("p = MatMul(q, k) m = Where(mask, c, p) w = Softmax(m) y = MatMul(w, v)", "bool[3, 5] mask"),
+    "a mild filling": attention(
+        "p = MatMul(q, k) m = Where(mask, c, p) w = Softmax(m) y = MatMul(w, v)", "bool[3, 5] mask"
+    ),
     "weights that are used again": attention(
         "p = MatMul(q, k) w = Softmax(p) t = MatMul(w, v) s = ReduceMax(w) y = Add(t, s)"
     ),
@@ -178,7 +186,9 @@ def test_batch_norm_is_folded_unless_the_model_is_trainable():
     trainable = load(SAMPLES["batch_norm"], trainable=True)
     assert (set(dict(trainable.named_parameters())), set(dict(trainable.named_buffers()))) == (set("wcsb"), set("mv"))
     assert_follows_the_reference(SAMPLES["batch_norm"], trainable=True)
-    assert_follows_the_reference(SAMPLES["batch_norm"].replace("y = Batch", "n = Batch").replace("v) }", "v) y = Add(n, t) }"))
+    assert_follows_the_reference(
+        SAMPLES["batch_norm"].replace("y = Batch", "n = Batch").replace("v) }", "v) y = Add(n, t) }")
+    )
 
 
 @pytest.mark.parametrize("name", ["shapes", "branch"])
@@ -225,6 +235,8 @@ def test_a_long_chain_needs_no_deep_stack():
 def test_a_large_constant_is_not_made_at_load():
     text = "g (float x) => (float y) <int64[2] s = {1000000, 1000000}> { c = ConstantOfShape(s)  y = Add(c, x) }"
     assert load(text)(np.float32(1)).shape == (10**6, 10**6)
+    doubling = " ".join(f"c{i + 1} = Concat <axis = 0> (c{i}, c{i})" for i in range(40))
+    assert load(f"g () => (float c40) <float[1] c0 = {{1}}> {{ {doubling} }}")().shape == (2**40,)
 
 
 @pytest.mark.parametrize("raw", [False, True])
@@ -235,7 +247,9 @@ def test_initializers_of_every_element_type(raw):
         values = np.array([1, 2, 4, 1, 0.5] if name == "FLOAT8E8M0" else [1, -2, 0, -1.5, 1])
         values = (np.abs(values) if name.startswith("U") else values).astype(helper.tensor_dtype_to_np_dtype(code))
         model = parse("g () => (float y) { y = Identity(w) }")
-        model.graph.initializer.append(numpy_helper.from_array(values, "w") if raw else helper.make_tensor("w", code, [5], values))
+        model.graph.initializer.append(
+            numpy_helper.from_array(values, "w") if raw else helper.make_tensor("w", code, [5], values)
+        )
         assert load(model)().to(frit.complex128).tolist() == values.astype(np.complex128).tolist(), name
 
 
@@ -263,7 +277,8 @@ def test_everything_that_is_not_supported_is_listed():
         g (float[2] x, bool c) => (float y) {
           a = com.example.Wonder(x)  b = Unheard(a)  d = Resize <mode = "magic"> (b)  e = Relu <slope = 1.0> (d)
           s = Cast <to = 8> (e)
-          y = If(c) <then_branch = t () => (float p) { p = Hidden(s) }, else_branch = f () => (float q) { q = Unheard(x) }> }""")
+          y = If(c) <then_branch = t () => (float p) { p = Hidden(s) },
+                     else_branch = f () => (float q) { q = Unheard(x) }> }""")
     assert message.endswith(
         "it needs what frit does not support: Hidden, Relu with the attribute slope, Resize with mode 'magic', "
         "Unheard, com.example.Wonder, tensors of string"
@@ -337,7 +352,11 @@ def test_damaged_files_are_refused(tmp_path):
     for path, words in ((tmp_path / "absent.onnx", "absent.onnx': No such file"), (tmp_path, "not a regular file")):
         with pytest.raises(frit.FileError, match=words):
             frit.onnx.load(path)
-    for sizes, words in (([2, 4], "'w': float32 [2, 4] needs 32 bytes, but it has 24"), ([2**62, 4], "has the shape"), ([-2, -3], "has the shape")):
+    for sizes, words in (
+        ([2, 4], "'w': float32 [2, 4] needs 32 bytes, but it has 24"),
+        ([2**62, 4], "has the shape"),
+        ([-2, -3], "has the shape"),
+    ):
         model = parse(SAMPLES["linear"])
         model.graph.initializer[0].dims[:] = sizes
         assert words in refusal(model)

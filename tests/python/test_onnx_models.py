@@ -82,22 +82,26 @@ def test_published_minilm_agrees_with_onnxruntime(device, request):
 @pytest.mark.parametrize("name", ARCHITECTURES)
 def test_seeded_weights_agree_with_pytorch(name, device, request):
     is_real_gpu = device.type != "cpu" and not any(info.software for info in frit.devices() if info.device == device)
-    weights = "full" if is_real_gpu else "small"
+    weights = "full" if is_real_gpu or (device.type == "cpu" and wants_everything(request.config)) else "small"
     reference = build(name, weights)
     model = frit.onnx.load(exported(name, weights, dynamo=False), device)
     for sizes in SIZES[device.type in request.config.sampled_devices :]:
         inputs = ARCHITECTURES[name].inputs(*sizes)
         assert_agrees(model.run(arrays(inputs))["output"], reference(*inputs.values()).numpy(force=True))
-    layers = sum(isinstance(layer, torch.nn.Conv2d | torch.nn.Linear | torch.nn.LayerNorm) for layer in reference.modules())
-    # CUDA's convolutions leave their activations to a kernel of its own.
-    assert_warm_run_is_one_plan(model, inputs, most_kernels=layers * (3 if device.type == "cuda" else 2) + 12)
+    layers = sum(
+        isinstance(layer, torch.nn.Conv2d | torch.nn.Linear | torch.nn.LayerNorm) for layer in reference.modules()
+    )
+    # A GPU may split a product, or leave its activation to another kernel.
+    assert_warm_run_is_one_plan(model, inputs, most_kernels=layers * (2 if device.type == "cpu" else 3) + 12)
 
 
 @pytest.mark.parametrize("name", ["resnet50", "distilbert"])
 def test_fine_tuning_follows_pytorch(name, tmp_path):
     reference = build(name, "small")
     inputs = ARCHITECTURES[name].inputs(4, 6)
-    model = frit.onnx.load(export(reference, inputs, tmp_path / "model.onnx", False, do_constant_folding=False), trainable=True)
+    model = frit.onnx.load(
+        export(reference, inputs, tmp_path / "model.onnx", False, do_constant_folding=False), trainable=True
+    )
     assert not model.training
     for module in reference.modules():
         module.train(isinstance(module, torch.nn.BatchNorm2d))

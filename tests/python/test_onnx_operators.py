@@ -33,7 +33,10 @@ def sliding(count, dilates=True):
     window = several(count, 1, 3)
     attributes = {"kernel_shape": window, "strides": several(count, 1, 3)}
     if random.random() < 0.3:
-        return attributes | {"auto_pad": pick("VALID", "SAME_UPPER", "SAME_LOWER"), "strides": [min(2, size) for size in window]}
+        return attributes | {
+            "auto_pad": pick("VALID", "SAME_UPPER", "SAME_LOWER"),
+            "strides": [min(2, size) for size in window],
+        }
     pads = [random.randrange(size) for size in window]
     attributes["pads"] = pads + pick(pads, [random.randrange(size) for size in window])
     return attributes | ({"dilations": several(count, 1, 2)} if dilates else {})
@@ -42,7 +45,11 @@ def sliding(count, dilates=True):
 def conv():
     count, groups = pick(1, 2, 3), pick(1, 2)
     attributes = sliding(count) | {"group": groups}
-    return "Conv", [floats(2, 2 * groups, *several(count, 5, 8)), floats(4, 2, *attributes["kernel_shape"]), floats(4)], attributes
+    return (
+        "Conv",
+        [floats(2, 2 * groups, *several(count, 5, 8)), floats(4, 2, *attributes["kernel_shape"]), floats(4)],
+        attributes,
+    )
 
 
 def conv_transpose():
@@ -56,7 +63,10 @@ def conv_transpose():
 
 def conv_integer():
     attributes = sliding(2)
-    x, w = (np.random.randint(200, 256, shape, np.uint8) for shape in ((1, 300, 5, 6), (2, 300, *attributes["kernel_shape"])))
+    x, w = (
+        np.random.randint(200, 256, shape, np.uint8)
+        for shape in ((1, 300, 5, 6), (2, 300, *attributes["kernel_shape"]))
+    )
     return "ConvInteger", [x, w, np.uint8(3), np.uint8(1)], attributes
 
 
@@ -80,7 +90,11 @@ def resize():
     attributes = {"mode": pick("nearest", "linear", "cubic"), "coordinate_transformation_mode": positions}
     attributes["nearest_mode"] = pick("floor", "ceil", "round_prefer_floor", "round_prefer_ceil")
     scales = np.array([1, 1, pick(2, 3, 1.5, 0.5), pick(2, 4, 0.75, 1.25)], np.float32)
-    return "Resize", [floats(1, 2, 4, 8), None, *pick([scales], [None, ints(1, 2, pick(2, 8, 16), pick(4, 16))])], attributes
+    return (
+        "Resize",
+        [floats(1, 2, 4, 8), None, *pick([scales], [None, ints(1, 2, pick(2, 8, 16), pick(4, 16))])],
+        attributes,
+    )
 
 
 def grid_sample():
@@ -97,7 +111,13 @@ def roi_align():
 
 def suppression():
     count = pick(5, 60, 1500)
-    inputs = [np.abs(floats(2, count, 4)), floats(2, 2, count), ints(pick(3, 2000)), np.float32([0.3]), np.float32([-1])]
+    inputs = [
+        np.abs(floats(2, count, 4)),
+        floats(2, 2, count),
+        ints(pick(3, 2000)),
+        np.float32([0.3]),
+        np.float32([-1]),
+    ]
     return "NonMaxSuppression", inputs, {"center_point_box": pick(0, 1)}
 
 
@@ -107,7 +127,9 @@ def recurrent():
     attributes |= {"linear_before_reset": pick(0, 1)} if op == "GRU" else {}
     ways = 2 if attributes["direction"] == "bidirectional" else 1
     inputs = [floats(4, 2, 5), floats(ways, 3 * gates, 5), floats(ways, 3 * gates, 3), floats(ways, 6 * gates)]
-    inputs += [pick(None, np.int32([2, 4])), floats(ways, 2, 3)] + [floats(ways, 2, 3), floats(ways, 9)] * (op == "LSTM")
+    inputs += [pick(None, np.int32([2, 4])), floats(ways, 2, 3)] + [floats(ways, 2, 3), floats(ways, 9)] * (
+        op == "LSTM"
+    )
     return op, inputs, attributes, outputs
 
 
@@ -118,7 +140,11 @@ def data(*shape):
 
 def slicing():
     ends = [pick(random.randint(-7, 7), -(2**63), 2**62) for _ in range(4)]
-    return "Slice", [data(3, 4, 5), ints(*ends[:2]), ints(*ends[2:]), ints(-1, pick(0, 1)), ints(pick(1, -1, 2), pick(-3, 9))], {}
+    return (
+        "Slice",
+        [data(3, 4, 5), ints(*ends[:2]), ints(*ends[2:]), ints(-1, pick(0, 1)), ints(pick(1, -1, 2), pick(-3, 9))],
+        {},
+    )
 
 
 def padding():
@@ -158,11 +184,26 @@ def model_of(op, inputs, attributes, outputs=1, *, constants):
         if constants(name):
             graph.initializer.append(numpy_helper.from_array(arrays.pop(name), name))
         else:
-            graph.input.append(helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(array.dtype), array.shape))
-    return helper.make_model(graph, ir_version=10, opset_imports=[helper.make_opsetid("", 21)]).SerializeToString(), arrays
+            graph.input.append(
+                helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(array.dtype), array.shape)
+            )
+    return helper.make_model(
+        graph, ir_version=10, opset_imports=[helper.make_opsetid("", 21)]
+    ).SerializeToString(), arrays
 
 
-MAKERS = [conv, conv_transpose, conv_integer, matmul_integer, pool, resize, grid_sample, roi_align, suppression, recurrent]
+MAKERS = [
+    conv,
+    conv_transpose,
+    conv_integer,
+    matmul_integer,
+    pool,
+    resize,
+    grid_sample,
+    roi_align,
+    suppression,
+    recurrent,
+]
 MAKERS += [slicing, padding, arithmetic, arrangement]
 
 
@@ -186,5 +227,7 @@ def test_operator_agrees_with_onnxruntime(make):
                 assert actual.dtype.name == expected.dtype.name
                 assert_close(actual, expected)
             except AssertionError as error:
-                error.add_note(f"{op} {rest} of {[value if np.size(value) < 9 else np.shape(value) for value in inputs]}")
+                error.add_note(
+                    f"{op} {rest} of {[value if np.size(value) < 9 else np.shape(value) for value in inputs]}"
+                )
                 raise

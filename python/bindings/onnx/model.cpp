@@ -40,14 +40,19 @@ void bind_model(nb::module_& m) {
       .def("parameters", [](const Handle& self) { return self.model->named_parameters(); })
       .def("buffers", [](const Handle& self) { return self.model->named_buffers(); })
       .def("device", [](const Handle& self) { return self.model->device(); })
-      .def("move", [](const Handle& self, Device device) { self.model->to(device); }, Waits())
+      .def(
+          "move", [](const Handle& self, Device device) { self.model->to(device); }, Waits())
       .def("train", [](const Handle& self, bool on) { self.model->train(on); })
       .def("clone", [](const Handle& self) { return held(self.model->clone()); })
-      .def("run", [](const Handle& self, const StateDict& inputs) { return self.model->run(inputs); }, Waits())
+      .def(
+          "run", [](const Handle& self, const StateDict& inputs) { return self.model->run(inputs); }, Waits())
       .def("forward", [](const Handle& self, const Tensors& inputs) { return self.model->forward(inputs); }, Waits());
-  m.def("load_file", [](const path& file, Device device, bool trainable, const path& folder) {
-    return held(onnx::load(file, {device, trainable, folder}));
-  }, Waits());
+  m.def(
+      "load_file",
+      [](const path& file, Device device, bool trainable, const path& folder) {
+        return held(onnx::load(file, {device, trainable, folder}));
+      },
+      Waits());
   m.def("load_bytes", [](const nb::bytes& bytes, Device device, bool trainable, const path& folder) {
     const std::span data(static_cast<const std::byte*>(bytes.data()), bytes.size());
     const nb::gil_scoped_release waiting;

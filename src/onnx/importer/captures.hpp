@@ -8,8 +8,21 @@ namespace frit::onnx::importer {
 struct InAttention {
   // The keys are `Keys`, or `SwappedKeys`, or with both shapes the reshaped transpose of the reshaped `Keys`.
   enum : std::uint8_t {
-    Queries, QueryScale, Keys, SwappedKeys, KeyScale, StackedShape, SwappedShape, Factor, Divisor,
-    Hidden, Shown, Fill, Mask, Values, Weights,
+    Queries,
+    QueryScale,
+    Keys,
+    SwappedKeys,
+    KeyScale,
+    StackedShape,
+    SwappedShape,
+    Factor,
+    Divisor,
+    Hidden,
+    Shown,
+    Fill,
+    Mask,
+    Values,
+    Weights,
   };
 };
 

@@ -13,6 +13,13 @@ using Role = Draft::Role;
 // A result may be this much larger than its inputs. A larger one is cheaper to make again in each run.
 constexpr std::int64_t most_growth = 1 << 16;
 
+// All results together, in elements, so that a few nodes that each double a constant cannot fill the memory.
+std::int64_t budget_for(const Values& constants) {
+  std::int64_t total = 0;
+  for (const Value& value : constants) total += value.defined() ? numel(value.shape()) : 0;
+  return 4 * total + 64 * most_growth;
+}
+
 // Identity nodes only rename, and would hide a weight from the step that uses it.
 void skip_identities(Graph& graph, Slots& same_as) {
   const auto redirect = [&](Slots& slots) {
@@ -47,7 +54,8 @@ void find_weights(Draft& draft) {
   std::vector<bool> is_product(draft.program.slot_count);
   std::vector<bool> is_in_layer(draft.program.slot_count);
   for_each_step(draft.program.graph, [&](const Step& step) {
-    if (step.is("MatMul") && step.outputs[0] != no_slot) is_product[step.outputs[0]] = draft.is_constant(step.inputs[1]);
+    if (step.is("MatMul") && step.outputs[0] != no_slot)
+      is_product[step.outputs[0]] = draft.is_constant(step.inputs[1]);
     for (std::size_t i = 0; i < step.inputs.size(); ++i) {
       if (step.inputs[i] == no_slot) continue;
       if ((step.op->has(Layer) && i > 0) || (step.is("Add") && is_product[step.inputs[1 - i]]))
@@ -57,7 +65,8 @@ void find_weights(Draft& draft) {
   for (std::size_t slot = 0; slot < draft.roles.size(); ++slot) {
     if (draft.roles[slot] != Role::Initializer) continue;
     const Value& value = draft.constants[slot];
-    const bool is_array = numel(value.shape()) > 1 || (is_in_layer[slot] && value.shape() == Shape(value.shape().size(), 1));
+    const bool is_array =
+        numel(value.shape()) > 1 || (is_in_layer[slot] && value.shape() == Shape(value.shape().size(), 1));
     const bool is_learned = is_floating(value.dtype()) && value.element().bits >= 16 && is_array;
     draft.roles[slot] = is_learned ? Role::Weight : Role::Fixed;
   }
@@ -73,7 +82,8 @@ Tensor evaluated(const Tensor& tensor) {
 
 class Folder {
  public:
-  explicit Folder(Draft& draft) : draft_(draft), frame_(draft.constants, Device(), false) {}
+  explicit Folder(Draft& draft)
+      : draft_(draft), frame_(draft.constants, Device(), false), budget_(budget_for(draft.constants)) {}
 
   void fold(Graph& graph, bool always_runs) {
     for (Step& step : graph.steps) {
@@ -122,10 +132,16 @@ class Folder {
     try {
       step.prefers_host = true;
       frame_.run(step);
-      if (step.is("Constant")) return true;
+      if (step.is("Constant")) {
+        if (!outputs.empty()) budget_ += numel(draft_.constants[outputs[0]].shape());
+        return true;
+      }
       for (const Slot slot : outputs) {
         Value& value = draft_.constants[slot];
-        if ((room -= numel(value.shape())) < 0) return forget();
+        const std::int64_t size = value.known ? 0 : numel(value.shape());
+        if (size > std::min(room, budget_)) return forget();
+        room -= size;
+        budget_ -= size;
         if (!value.known) value = constant_value(evaluated(value.tensor), value.element());
         if (is_floating(value.dtype()) && std::ranges::any_of(step.inputs, [&](Slot in) { return is_learned(in); }))
           draft_.roles[slot] = step.is("CastLike") && !is_learned(step.inputs[0]) ? Role::Fixed : Role::Weight;
@@ -166,6 +182,7 @@ class Folder {
 
   Draft& draft_;
   Frame frame_;
+  std::int64_t budget_;
 };
 
 }  // namespace

@@ -56,14 +56,16 @@ std::string describe(const Source& source) {
   std::set<std::string_view> initialized;
   for (const SourceTensor& tensor : source.graph.initializers) initialized.insert(tensor.name);
   lines += "inputs\n";
-  for (const SourceValue& input : source.graph.inputs) lines += initialized.contains(input.info.name) ? "" : line_for(input);
+  for (const SourceValue& input : source.graph.inputs)
+    lines += initialized.contains(input.info.name) ? "" : line_for(input);
   lines += "outputs\n";
   for (const SourceValue& output : source.graph.outputs) lines += line_for(output);
 
   Census census;
   census.add(source.graph);
   for (const auto& [name, function] : source.functions) census.add(function.nodes);
-  lines += text("initializers: ", census.tensors, census.external > 0 ? text(", ", census.external, " in external data") : "", "\n");
+  lines += text("initializers: ", census.tensors,
+                census.external > 0 ? text(", ", census.external, " in external data") : "", "\n");
   for (const auto& [name, count] : census.elements) lines += text("  ", name, " elements: ", count, "\n");
   lines += text("nodes: ", census.nodes, "\n");
   for (const auto& [name, count] : census.operators) lines += text("  ", name, ": ", count, "\n");

@@ -16,7 +16,9 @@ using namespace importer;
 
 struct importer::ModelAccess {
   static Model make(Draft draft, Device device) {
-    const auto take = [&](const Cell& cell) { return std::exchange(draft.constants[cell.slot], {}).on(Device()).to(device); };
+    const auto take = [&](const Cell& cell) {
+      return std::exchange(draft.constants[cell.slot], {}).on(Device()).to(device);
+    };
     Model model;
     for (const Cell& cell : draft.program.weights) model.weights_.emplace_back(take(cell), draft.program.trainable);
     for (const Cell& cell : draft.program.buffers) model.buffers_.emplace_back(take(cell));
@@ -63,8 +65,8 @@ std::string list_of(const std::vector<ValueInfo>& inputs) {
 }
 
 bool fits(const Shape& shape, const std::vector<Dimension>& declared) {
-  return std::ranges::equal(shape, declared,
-                            [](std::int64_t size, const Dimension& wanted) { return wanted.size.value_or(size) == size; });
+  return std::ranges::equal(
+      shape, declared, [](std::int64_t size, const Dimension& wanted) { return wanted.size.value_or(size) == size; });
 }
 
 void check_input(const ValueInfo& info, const Tensor& given) {
@@ -84,9 +86,9 @@ void check_named_axes(const std::vector<ValueInfo>& declared, const Tensors& giv
       const std::int64_t size = given[i].shape()[axis];
       const auto& [first, owner] = seen.try_emplace(shape[axis].name, size, declared[i].name).first->second;
       if (shape[axis].name.empty() || first == size) continue;
-      fail<ShapeError>(running, "the input ", in_quotes(declared[i].name), " must be ", to_string(declared[i]), ", not ",
-                       given[i].dtype(), " ", given[i].shape(), ": ", shown(shape[axis].name), " is ", first, " in ",
-                       in_quotes(owner));
+      fail<ShapeError>(running, "the input ", in_quotes(declared[i].name), " must be ", to_string(declared[i]),
+                       ", not ", given[i].dtype(), " ", given[i].shape(), ": ", shown(shape[axis].name), " is ", first,
+                       " in ", in_quotes(owner));
     }
   }
 }

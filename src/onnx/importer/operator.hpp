@@ -13,14 +13,14 @@ class Call;
 struct Value;
 
 enum Trait : std::uint8_t {
-  Folds = 1,           // On constants it is worked out at load. Its work is in proportion to its inputs and outputs.
-  Host = 2 | Folds,    // It can also work on known arrays, without a tensor.
-  Grows = 4 | Host,    // It makes an array from a size, so it does that only where the host needs the result.
-  Moves = 8,           // Its result has the ONNX element type of its first input.
-  Layer = 16,          // The inputs after the first are weights, however small.
-  Measures = 32,       // Its result is always known.
-  WideIntegers = 64,   // Its attributes may be any 64-bit integers, and not just those of 31 bits.
-  Synthetic = 128,     // No file can name it.
+  Folds = 1,          // On constants it is worked out at load. Its work is in proportion to its inputs and outputs.
+  Host = 2 | Folds,   // It can also work on known arrays, without a tensor.
+  Grows = 4 | Host,   // It makes an array from a size, so it does that only where the host needs the result.
+  Moves = 8,          // Its result has the ONNX element type of its first input.
+  Layer = 16,         // The inputs after the first are weights, however small.
+  Measures = 32,      // Its result is always known.
+  WideIntegers = 64,  // Its attributes may be any 64-bit integers, and not just those of 31 bits.
+  Synthetic = 128,    // No file can name it.
 };
 
 inline constexpr std::uint8_t any_number = 255;

@@ -35,7 +35,8 @@ Pattern perhaps_plus(const Pattern& x, const Pattern& term) { return either({x +
 Pattern attention() {
   using In = InAttention;
   const Pattern stacked = op("Reshape", {any(In::Keys), any(In::StackedShape)});
-  const Pattern keys = either({op("Reshape", {op("Transpose", {stacked}), any(In::SwappedShape)}), any(In::SwappedKeys)});
+  const Pattern keys =
+      either({op("Reshape", {op("Transpose", {stacked}), any(In::SwappedShape)}), any(In::SwappedKeys)});
   const Pattern product =
       op("MatMul", {perhaps_times(any(In::Queries), scale(In::QueryScale)), perhaps_times(keys, scale(In::KeyScale))});
   const Pattern scores = either({product * scale(In::Factor), product / scale(In::Divisor), product});
@@ -56,7 +57,8 @@ Pattern normalized(const Pattern& x) {
   using In = InNorm;
   const Pattern square = either({op("Pow", {x, number(2)}), x * x});
   const Pattern root = op("Sqrt", {reduced("ReduceMean", square, In::SquareAxes) + scale(In::Epsilon)});
-  return perhaps_times(either({x / root, x * either({op("Reciprocal", {root}), number(1) / root})}), stored(In::Weight));
+  return perhaps_times(either({x / root, x * either({op("Reciprocal", {root}), number(1) / root})}),
+                       stored(In::Weight));
 }
 
 Pattern layer_norm() {
@@ -67,7 +69,8 @@ Pattern layer_norm() {
 
 Pattern log_softmax() {
   using In = InLogSoftmax;
-  const Pattern shifted = as(In::Shifted, op("Sub", {any(In::Input), reduced("ReduceMax", any(In::Input), In::MaxAxes)}));
+  const Pattern shifted =
+      as(In::Shifted, op("Sub", {any(In::Input), reduced("ReduceMax", any(In::Input), In::MaxAxes)}));
   return op("Sub", {shifted, op("Log", {reduced("ReduceSum", op("Exp", {shifted}), In::SumAxes)})});
 }
 
@@ -104,7 +107,8 @@ const std::vector<Rule>& rules() {
       {"log softmax", log_softmax(), InLogSoftmax::Shifted},
       {"GELU", exact_gelu(), 1},
       {"tanh GELU", tanh_gelu(), 1},
-      {"linear", op("MatMul", {any(InLinear::Input), stored(InLinear::Weight)}) + stored(InLinear::Bias), InLinear::Count},
+      {"linear", op("MatMul", {any(InLinear::Input), stored(InLinear::Weight)}) + stored(InLinear::Bias),
+       InLinear::Count},
   };
   return all;
 }

@@ -28,6 +28,10 @@ void drop_unneeded(Graph& graph, Marks& needed) {
       step->op = nullptr;
       continue;
     }
+    // Such as a pool's indices, which take a slower way. The outputs of an older batch norm also say that it trains.
+    for (Slot& slot : step->outputs) {
+      if (slot != no_slot && !needed[slot] && !step->is("BatchNormalization")) slot = no_slot;
+    }
     mark(step->inputs, needed);
     for (Graph& body : step->bodies) drop_unneeded(body, needed);
   }
@@ -100,7 +104,8 @@ void sort_constants(Draft& draft, const Marks& needed) {
     }
     std::string name = draft.names[slot];  // Inner graphs may repeat a name.
     while (name.empty() || !taken.insert(name).second) name += text("_", slot);
-    (draft.roles[slot] == Draft::Role::Weight ? program.weights : program.buffers).push_back({slot, name, value.widened});
+    (draft.roles[slot] == Draft::Role::Weight ? program.weights : program.buffers)
+        .push_back({slot, name, value.widened});
   }
 }
 

@@ -144,7 +144,8 @@ class Reader {
     if (result.kind == Integers) result.integers.append(attribute.integers().begin(), attribute.integers().end());
     if (result.kind == Texts) result.texts.assign(attribute.texts().begin(), attribute.texts().end());
     if (result.kind == Tensor) result.tensor = read_tensor(*attribute.mutable_tensor());
-    if (const frit::Tensor& values = result.tensor.values; values.defined() && values.numel() == 1 && !is_complex(values.dtype()))
+    if (const frit::Tensor& values = result.tensor.values;
+        values.defined() && values.numel() == 1 && !is_complex(values.dtype()))
       result.tensor.number = Value(values).items()[0];
     if (kind == sparse_tensor) result = {.kind = Tensor, .tensor = read_sparse(*attribute.mutable_sparse_tensor())};
     if (result.kind == Graph) {

@@ -118,7 +118,9 @@ class Survey {
   }
 
   void check(const Operator& op, std::string_view rule, const Attribute& attribute) {
-    const auto refuse = [&](std::string_view value) { lacking.insert(text(op.name, " with ", name_in(rule), " ", value)); };
+    const auto refuse = [&](std::string_view value) {
+      lacking.insert(text(op.name, " with ", name_in(rule), " ", value));
+    };
     spend(attribute.texts.size());
     if (const std::size_t equals = rule.find('='); equals != std::string_view::npos) {
       const std::vector<std::string_view> choices = split(rule.substr(equals + 1), '|');

@@ -15,7 +15,8 @@ Tensor join_heads(const Tensor& x) { return flatten(transpose(x, 1, 2), 2); }
 
 // Gives each of `heads` the head of `x` that its run shares.
 Tensor shared_heads(const Tensor& x, std::int64_t heads) {
-  if (x.size(1) == 0 || heads % x.size(1) != 0) fail<ShapeError>(heads, " heads cannot share those of shape ", x.shape());
+  if (x.size(1) == 0 || heads % x.size(1) != 0)
+    fail<ShapeError>(heads, " heads cannot share those of shape ", x.shape());
   return repeated(x, 1, heads / x.size(1));
 }
 
@@ -89,7 +90,8 @@ Value run_flex_attention(Call& c) {
   const auto modified = [&](Key graph, const Tensor& x) {
     if (!c.has_attribute(graph)) return x;
     const Values results = c.run(c.body(graph), {x});
-    if (results.size() != 1 || results[0].shape() != x.shape()) fail<ShapeError>(graph.name, " must keep the shape ", x.shape());
+    if (results.size() != 1 || results[0].shape() != x.shape())
+      fail<ShapeError>(graph.name, " must keep the shape ", x.shape());
     return results[0].on(x.device());
   };
   const Tensor raw = scores_of(c, queries, c.ranked(1, 4));
@@ -110,7 +112,8 @@ Value run_rotary(Call& c) {
   const bool interleaved = c.flag("interleaved");
   const Tensor first = sliced(x, 3, interleaved ? Slice{0, turned, 2} : Slice{0, turned / 2});
   const Tensor second = sliced(x, 3, interleaved ? Slice{1, turned, 2} : Slice{turned / 2, turned});
-  Tensor result = flatten(stack({first * cosines - second * sines, first * sines + second * cosines}, interleaved ? 4 : 3), 3);
+  Tensor result =
+      flatten(stack({first * cosines - second * sines, first * sines + second * cosines}, interleaved ? 4 : 3), 3);
   if (turned < x.size(3)) result = concat({result, sliced(x, 3, Slice{turned})}, 3);
   return (c.rank(0) == 3 ? join_heads(result) : result).to(c.value(0).dtype());
 }
@@ -119,7 +122,9 @@ Value run_linear_attention(Call& c) {
   const std::string_view rule = c.word("update_rule", "gated_delta");
   const std::int64_t key_heads = c.integer("kv_num_heads");
   const std::int64_t heads = c.integer("v_num_heads") > 0 ? c.integer("v_num_heads") : key_heads;
-  const auto split = [&](std::size_t input, std::int64_t count) { return split_heads(c.ranked(input, 3), count).to(float32); };
+  const auto split = [&](std::size_t input, std::int64_t count) {
+    return split_heads(c.ranked(input, 3), count).to(float32);
+  };
   const std::int64_t output_heads = std::max(c.integer("q_num_heads"), heads);
   const Tensor queries = shared_heads(split(0, c.integer("q_num_heads")), output_heads);
   const Tensor keys = shared_heads(split(1, key_heads), heads);
@@ -146,7 +151,8 @@ Value run_linear_attention(Call& c) {
 
 constexpr Operator table[]{
     {"Attention", run_attention, 3, 7,
-     "is_causal kv_num_heads left_window_size q_num_heads qk_matmul_output_mode right_window_size scale softcap softmax_precision"},
+     "is_causal kv_num_heads left_window_size q_num_heads qk_matmul_output_mode right_window_size scale softcap "
+     "softmax_precision"},
     {"LinearAttention", run_linear_attention, 3, 6,
      "chunk_size kv_num_heads! q_num_heads! scale update_rule=linear|gated|delta|gated_delta v_num_heads"},
     {"RotaryEmbedding", run_rotary, 3, 4, "interleaved num_heads rotary_embedding_dim"},

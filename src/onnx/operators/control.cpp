@@ -16,7 +16,8 @@ Value run_if(Call& c) {
 // What a loop that never ran has collected. Sizes that the file leaves open are 0.
 Tensor nothing_of(const ValueInfo& declared) {
   Shape shape{0};
-  for (const Dimension& axis : declared.shape.value_or(std::vector<Dimension>())) shape.push_back(axis.size.value_or(0));
+  for (const Dimension& axis : declared.shape.value_or(std::vector<Dimension>()))
+    shape.push_back(axis.size.value_or(0));
   return zeros(shape, {declared.dtype});
 }
 
@@ -26,7 +27,8 @@ Value run_loop(Call& c) {
   Values carried{c.has(1) ? c.value(1) : Value(bool_, {}, {true})};  // The condition comes first.
   for (std::size_t i = 2; i < c.count(); ++i) carried.push_back(c.value(i));
   const std::size_t count = carried.size();
-  if (body.outputs.size() < count) fail<ValueError>("its body has ", body.outputs.size(), " outputs, not at least ", count);
+  if (body.outputs.size() < count)
+    fail<ValueError>("its body has ", body.outputs.size(), " outputs, not at least ", count);
   std::vector<Tensors> collected(body.outputs.size() - count);
   for (std::int64_t round = 0; round < most && ((c.has(0) && !c.has(1)) || holds(carried[0])); ++round) {
     carried.insert(carried.begin(), Value(int64, {}, {round}));
@@ -71,7 +73,8 @@ Value run_scan(Call& c) {
     for (std::int64_t i = 0; i < made; ++i) collected[i].push_back(results[states + i].on(default_device()));
   }
   for (std::int64_t i = 0; i < made; ++i) {
-    const Tensor all = length > 0 ? stack(collected[i]) : zeros(joined({0}, collected[i][0].shape()), {collected[i][0].dtype()});
+    const Tensor all =
+        length > 0 ? stack(collected[i]) : zeros(joined({0}, collected[i][0].shape()), {collected[i][0].dtype()});
     carried.emplace_back(moveaxis(writes_back[i] != 0 ? flip(all, 0) : all, 0, output_axes[i]));
   }
   return c.set_all(std::move(carried));

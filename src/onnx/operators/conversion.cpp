@@ -26,7 +26,8 @@ Tensor to_exponent(const Tensor& x, const ElementType& type, bool saturate, std:
 Tensor to_small_float(const Tensor& x, const ElementType& type, bool saturate) {
   const SmallFloat& format = type.format;
   const Tensor bounded = clip(x, -2 * format.max, 2 * format.max);
-  const Tensor unit = maximum(leading_bit(bounded), std::ldexp(1.0, 1 - format.bias)) * std::ldexp(1.0, -format.mantissa_bits);
+  const Tensor unit =
+      maximum(leading_bit(bounded), std::ldexp(1.0, 1 - format.bias)) * std::ldexp(1.0, -format.mantissa_bits);
   Tensor rounded = round(bounded / unit) * unit;
   if (format.nan == NaN::NegativeZero) rounded = where(rounded == 0, 0, rounded);
   if (format.nan == NaN::None) return where(isnan(x), 0, clip(rounded, -format.max, format.max));
@@ -37,7 +38,8 @@ Tensor to_small_float(const Tensor& x, const ElementType& type, bool saturate) {
 // The least and the greatest value of an integer type of up to 32 bits.
 std::pair<std::int64_t, std::int64_t> range_of(const ElementType& type) {
   const std::int64_t count = std::int64_t{1} << type.bits;
-  return is_unsigned(type.dtype) ? std::pair<std::int64_t, std::int64_t>(0, count - 1) : std::pair(-count / 2, count / 2 - 1);
+  return is_unsigned(type.dtype) ? std::pair<std::int64_t, std::int64_t>(0, count - 1)
+                                 : std::pair(-count / 2, count / 2 - 1);
 }
 
 Value typed(const Tensor& values, const ElementType& type) {
@@ -123,7 +125,8 @@ Value run_dynamic_quantize(Call& c) {
 struct Packing {
   explicit Packing(const Call& c) : radix(c.integer("radix")), digits(c.integer("group_size", 1)) {
     if (const std::int64_t bits = c.integer("bits"); bits >= 1 && bits <= 8) radix = std::int64_t{1} << bits;
-    if (radix < 2 || radix > 256 || digits < 1) fail<ValueError>("it needs bits from 1 to 8, or a radix and a group_size");
+    if (radix < 2 || radix > 256 || digits < 1)
+      fail<ValueError>("it needs bits from 1 to 8, or a radix and a group_size");
     std::int64_t next = 1;
     for (; std::ssize(powers) < digits; next *= radix) {
       if (next > INT64_MAX / radix) fail<ValueError>("a group does not fit 63 bits");
@@ -179,7 +182,8 @@ Value run_unpack(Call& c) {
 constexpr Operator table[]{
     {"BitCast", run_bit_cast, 1, 1, "to!", Folds},
     {"Cast", [](Call& c) { return cast_to(c, target_of(c)); }, 1, 1, "to! saturate round_mode=up|down|nearest", Host},
-    {"CastLike", [](Call& c) { return cast_to(c, c.value(1).element()); }, 2, 2, "saturate round_mode=up|down|nearest", Host},
+    {"CastLike", [](Call& c) { return cast_to(c, c.value(1).element()); }, 2, 2, "saturate round_mode=up|down|nearest",
+     Host},
     {"DequantizeLinear", run_dequantize, 2, 3, "axis block_size output_dtype", Folds},
     {"DynamicQuantizeLinear", run_dynamic_quantize, 1, 1, "", Folds},
     {"Pack", run_pack, 1, 1, "axis bits group_size output_type radix"},

@@ -15,12 +15,16 @@ Tensor convolve(const Tensor& x, const Tensor& weight, const Tensor& bias, const
                   {{s[0].stride, s[1].stride}, {sides(0), sides(1)}, {s[0].dilation, s[1].dilation}, groups});
   }
   return conv3d(x, weight, bias,
-                {{s[0].stride, s[1].stride, s[2].stride}, {sides(0), sides(1), sides(2)}, {s[0].dilation, s[1].dilation, s[2].dilation}, groups});
+                {{s[0].stride, s[1].stride, s[2].stride},
+                 {sides(0), sides(1), sides(2)},
+                 {s[0].dilation, s[1].dilation, s[2].dilation},
+                 groups});
 }
 
 Slides slides_for(const Call& c, const Tensor& x, const Tensor& weight) {
   if (x.ndim() < 3 || x.ndim() > 5 || weight.ndim() != x.ndim())
-    fail<ShapeError>("needs an input and filters of one rank from 3 to 5, not shapes ", x.shape(), " and ", weight.shape());
+    fail<ShapeError>("needs an input and filters of one rank from 3 to 5, not shapes ", x.shape(), " and ",
+                     weight.shape());
   return slides_over(c, part_of(weight.shape(), 2), part_of(x.shape(), 2));
 }
 
@@ -37,11 +41,14 @@ Tensor exact_convolution(const Call& c, const Tensor& x, const Tensor& weight) {
   const std::int64_t groups = positive("group", c.integer("group", 1));
   const std::int64_t at_once = exact_terms / numel(part_of(weight.shape(), 2));
   if (at_once == 0) fail<ShapeError>("frit supports windows of up to ", exact_terms, " elements, not ", weight.shape());
-  const Tensor grouped = reshape(x, joined({x.size(0), groups, positive("the channels", weight.size(1))}, part_of(x.shape(), 2)));
+  const Tensor grouped =
+      reshape(x, joined({x.size(0), groups, positive("the channels", weight.size(1))}, part_of(x.shape(), 2)));
   Tensor total = zeros({}, {int32});
   for (std::int64_t start = 0; start < weight.size(1); start += at_once) {
     const Slice channels{start, start + at_once};
-    total = total + convolve(flatten(sliced(grouped, 2, channels), 1, 2), sliced(weight, 1, channels), {}, slides, groups).to(int32);
+    total =
+        total + convolve(flatten(sliced(grouped, 2, channels), 1, 2), sliced(weight, 1, channels), {}, slides, groups)
+                    .to(int32);
   }
   return total;
 }
@@ -77,14 +84,16 @@ Value run_conv_transpose(Call& c) {
   Slides s = given_slides(c, part_of(weight.shape(), 2));
   Shape extra = sized("output_padding", c.integers("output_padding"), count, 0);
   Shape wanted = c.integers("output_shape");
-  if (!wanted.empty()) wanted = sized("output_shape", std::ssize(wanted) == x.ndim() ? part_of(wanted, 2) : wanted, count);
+  if (!wanted.empty())
+    wanted = sized("output_shape", std::ssize(wanted) == x.ndim() ? part_of(wanted, 2) : wanted, count);
   const std::string_view mode = c.word("auto_pad");
   std::vector<PadWidth> margins(2);  // From the whole transpose to the result.
   bool is_plain = count < 3;
   for (std::int64_t i = 0; i < count; ++i) {
     if (!wanted.empty() || mode.starts_with("SAME")) {
       const std::int64_t stretched = product({x.size(2 + i), s[i].stride});
-      const std::int64_t total = stretched - s[i].stride + s[i].span() + extra[i] - (wanted.empty() ? stretched : wanted[i]);
+      const std::int64_t total =
+          stretched - s[i].stride + s[i].span() + extra[i] - (wanted.empty() ? stretched : wanted[i]);
       s[i].before = total < 0 ? 0 : mode == "SAME_UPPER" ? total / 2 : total - total / 2;
       s[i].after = total - s[i].before;
     }
@@ -93,9 +102,14 @@ Value run_conv_transpose(Call& c) {
     is_plain = is_plain && extra[i] >= 0 && extra[i] < s[i].stride;
   }
   const auto transposed = [&](const Tensor& bias) {
-    if (count == 1) return conv_transpose1d(x, weight, bias, {s[0].stride, s[0].before, extra[0], groups, s[0].dilation});
+    if (count == 1)
+      return conv_transpose1d(x, weight, bias, {s[0].stride, s[0].before, extra[0], groups, s[0].dilation});
     return conv_transpose2d(x, weight, bias,
-                            {{s[0].stride, s[1].stride}, {s[0].before, s[1].before}, {extra[0], extra[1]}, groups, {s[0].dilation, s[1].dilation}});
+                            {{s[0].stride, s[1].stride},
+                             {s[0].before, s[1].before},
+                             {extra[0], extra[1]},
+                             groups,
+                             {s[0].dilation, s[1].dilation}});
   };
   if (is_plain) return transposed(c.optional(2));
   for (std::int64_t i = 0; i < count; ++i) s[i].before = extra[i] = 0;
@@ -112,7 +126,8 @@ Value run_causal_conv(Call& c) {
   const Tensor whole = concat({c.has(3) ? c[3] : zeros(state, {x.dtype()}), x}, 2);
   c.set(1, sliced(whole, 2, Slice{x.size(2)}));
   if (x.numel() == 0) return x;
-  const Tensor result = conv1d(wide(whole), wide(weight), c.has(2) ? wide(c[2]) : Tensor(), {.dilation = dilation, .groups = x.size(1)});
+  const Tensor result =
+      conv1d(wide(whole), wide(weight), c.has(2) ? wide(c[2]) : Tensor(), {.dilation = dilation, .groups = x.size(1)});
   return (c.word("activation", "none") == "none" ? result : silu(result)).to(x.dtype());
 }
 
@@ -131,7 +146,8 @@ Value run_col2im(Call& c) {
   return reshape(sliced(sums, 2, Slice{0, pixels}), joined(planes, image));
 }
 
-constexpr std::string_view convolving = "auto_pad=NOTSET|VALID|SAME_UPPER|SAME_LOWER dilations group kernel_shape pads strides";
+constexpr std::string_view convolving =
+    "auto_pad=NOTSET|VALID|SAME_UPPER|SAME_LOWER dilations group kernel_shape pads strides";
 
 constexpr Operator table[]{
     {"CausalConvWithState", run_causal_conv, 2, 4, "activation=none|silu|swish dilation", Layer},
@@ -139,7 +155,9 @@ constexpr Operator table[]{
     {"Conv", run_conv, 2, 3, convolving, Layer},
     {"ConvInteger", run_conv_integer, 2, 4, convolving},
     {"ConvTranspose", run_conv_transpose, 2, 3,
-     "auto_pad=NOTSET|VALID|SAME_UPPER|SAME_LOWER dilations group kernel_shape output_padding output_shape pads strides", Layer},
+     "auto_pad=NOTSET|VALID|SAME_UPPER|SAME_LOWER dilations group kernel_shape output_padding output_shape pads "
+     "strides",
+     Layer},
     {"QLinearConv", run_qlinear_conv, 8, 9, convolving},
 };
 

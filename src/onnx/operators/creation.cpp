@@ -112,7 +112,8 @@ Value run_dropout(Call& c) {
 // No operator takes a seed of its own: the draws follow `manual_seed`.
 constexpr Operator table[]{
     {"Bernoulli", run_bernoulli, 1, 1, "dtype"},
-    {"Constant", run_constant, 0, 0, "value sparse_value value_int value_ints value_float value_floats", Folds | WideIntegers},
+    {"Constant", run_constant, 0, 0, "value sparse_value value_int value_ints value_float value_floats",
+     Folds | WideIntegers},
     {"ConstantOfShape", run_constant_of_shape, 1, 1, "value", Grows, 0b1},
     {"Dropout", run_dropout, 1, 3, "ratio seed", WideIntegers, 0b110},
     {"EyeLike", run_eye_like, 1, 1, "dtype k", Folds},

@@ -208,7 +208,8 @@ constexpr Operator table[]{
     {"Less", chained<less, Binary::Less>, 2, 2, "", Host},
     {"LessOrEqual", chained<less_equal, Binary::LessEqual>, 2, 2, "", Host},
     {"Max", chained<maximum, Binary::Max>, 1, any_number, "", Host},
-    {"Mean", [](Call& c) -> Value { return chain(c, add, Binary::Add).on(default_device()) / c.count(); }, 1, any_number, "", Folds},
+    {"Mean", [](Call& c) -> Value { return chain(c, add, Binary::Add).on(default_device()) / c.count(); }, 1,
+     any_number, "", Folds},
     {"Min", chained<minimum, Binary::Min>, 1, any_number, "", Host},
     {"Mod", run_mod, 2, 2, "fmod", Host},
     {"Mul", chained<multiply, Binary::Multiply>, 2, 2, "", Host},
@@ -236,7 +237,8 @@ constexpr Operator table[]{
     {"Softsign", unary<softsign>, 1, 1, "", Folds},
     {"SwiGLU", widely<swiglu_of>, 2, 2, "alpha", Folds},
     {"Swish", widely<swish_of>, 1, 1, "alpha", Folds},
-    {"ThresholdedRelu", [](Call& c) -> Value { return where(c[0] > c.real("alpha", 1), c[0], 0); }, 1, 1, "alpha", Folds},
+    {"ThresholdedRelu", [](Call& c) -> Value { return where(c[0] > c.real("alpha", 1), c[0], 0); }, 1, 1, "alpha",
+     Folds},
 };
 
 }  // namespace

@@ -31,7 +31,8 @@ Tensor keys_of(const Call& c) {
   const Tensor keys = c[In::Keys];
   const auto swap = std::ranges::find_if(originals(c), [](const Step& step) { return step.is("Transpose"); });
   const Setting* const order = swap->find("perm");
-  if (keys.ndim() < 2 || order == nullptr || !order->attribute || order->attribute->integers != Shape{0, 2, 1}) return {};
+  if (keys.ndim() < 2 || order == nullptr || !order->attribute || order->attribute->integers != Shape{0, 2, 1})
+    return {};
   const Shape stacked = c.read_integers(In::StackedShape);
   const bool fits = stacked.size() == 3 && part_of(stacked, 1) == part_of(keys.shape(), keys.ndim() - 2) &&
                     c.read_integers(In::SwappedShape) == transpose(keys).shape();
@@ -50,7 +51,8 @@ Value run_attention(Call& c) {
   const Tensor keys = keys_of(c);
   const Tensor values = c[In::Values];
   const std::int64_t rank = queries.ndim();
-  if (!keys.defined() || rank < 2 || !is_floating(queries.dtype()) || !softmax_is_over_keys(c, rank)) return run_originals(c);
+  if (!keys.defined() || rank < 2 || !is_floating(queries.dtype()) || !softmax_is_over_keys(c, rank))
+    return run_originals(c);
   const Shape heads = part_of(queries.shape(), 0, rank - 2);
   for (const Tensor& other : {keys, values}) {
     if (other.ndim() != rank || part_of(other.shape(), 0, rank - 2) != heads) return run_originals(c);
@@ -116,7 +118,8 @@ Value run_gelu(Call& c) {
 Value run_linear(Call& c) {
   using In = InLinear;
   const Tensor weight = c[In::Weight];
-  if (weight.ndim() != 2 || !is_floating(weight.dtype()) || c.shape(In::Bias) != Shape{weight.size(1)}) return run_originals(c);
+  if (weight.ndim() != 2 || !is_floating(weight.dtype()) || c.shape(In::Bias) != Shape{weight.size(1)})
+    return run_originals(c);
   return linear(c[In::Input], transpose(weight), c[In::Bias]);
 }
 

@@ -104,8 +104,9 @@ Value apply(Binary op, const Known& a, const Known& b) {
   Scalars items = broadcast_items(a, shape);
   const Scalars others = broadcast_items(b, shape);
   for (std::size_t i = 0; i < items.size(); ++i) {
-    const Number result = is_floating(a.dtype) ? on_reals(op, items[i].as<double>(), others[i].as<double>())
-                                               : on_integers(op, items[i].as<std::int64_t>(), others[i].as<std::int64_t>());
+    const Number result = is_floating(a.dtype)
+                              ? on_reals(op, items[i].as<double>(), others[i].as<double>())
+                              : on_integers(op, items[i].as<std::int64_t>(), others[i].as<std::int64_t>());
     if (!result) return {};
     items[i] = stored(*result, dtype);
   }

@@ -7,7 +7,21 @@
 namespace frit::onnx::importer::host {
 
 enum class Binary : std::uint8_t {
-  Add, Subtract, Multiply, Divide, Remainder, Power, Max, Min, Equal, Less, LessEqual, Greater, GreaterEqual, And, Or,
+  Add,
+  Subtract,
+  Multiply,
+  Divide,
+  Remainder,
+  Power,
+  Max,
+  Min,
+  Equal,
+  Less,
+  LessEqual,
+  Greater,
+  GreaterEqual,
+  And,
+  Or,
 };
 enum class Unary : std::uint8_t { Negative, Abs, Floor, Ceil, Sqrt, Reciprocal, Not };
 

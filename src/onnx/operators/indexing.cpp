@@ -37,16 +37,22 @@ Value run_gather_nd(Call& c) {
   if (indices.size(-1) > 0) return gather_nd(c[0], indices, batch);
   // No coordinates pick everything.
   const Shape rows = part_of(indices.shape(), 0, indices.ndim() - 1);
-  if (batch < 0 || batch > std::min(c.rank(0), indices.ndim() - 1)) fail<ValueError>("batch_dims ", batch, " is out of range");
+  if (batch < 0 || batch > std::min(c.rank(0), indices.ndim() - 1))
+    fail<ValueError>("batch_dims ", batch, " is out of range");
   const Shape rest = part_of(c.shape(0), batch);
-  return broadcast_to(reshape(c[0], joined(joined(part_of(c.shape(0), 0, batch), Shape(rows.size() - batch, 1)), rest)), joined(rows, rest));
+  return broadcast_to(reshape(c[0], joined(joined(part_of(c.shape(0), 0, batch), Shape(rows.size() - batch, 1)), rest)),
+                      joined(rows, rest));
 }
 
 Tensor scattered(const Call& c, const Tensor& x, std::int64_t axis, const Tensor& index, const Tensor& updates) {
   using enum ScatterReduction;
   const std::string_view name = c.word("reduction", "none");
   if (name == "none") return scatter(x, axis, index, updates);
-  const ScatterReduction reduction = name == "add" ? Sum : name == "mul" ? Prod : name == "max" ? Max : name == "min" ? Min : Mean;
+  const ScatterReduction reduction = name == "add"   ? Sum
+                                     : name == "mul" ? Prod
+                                     : name == "max" ? Max
+                                     : name == "min" ? Min
+                                                     : Mean;
   return scatter_reduce(x, axis, index, updates, reduction);
 }
 
@@ -58,7 +64,8 @@ Value run_scatter_nd(Call& c) {
   const std::int64_t depth = indices.size(-1);
   const Shape points = part_of(indices.shape(), 0, indices.ndim() - 1);
   if (depth > x.ndim() || c.shape(2) != joined(points, part_of(x.shape(), depth)))
-    fail<ShapeError>("indices of shape ", indices.shape(), " and updates of shape ", c.shape(2), " do not fit shape ", x.shape());
+    fail<ShapeError>("indices of shape ", indices.shape(), " and updates of shape ", c.shape(2), " do not fit shape ",
+                     x.shape());
   const std::int64_t rows = numel(part_of(x.shape(), 0, depth));
   Tensor row = zeros(points, {int64});
   Tensor is_inside = ones({}, {bool_});
@@ -105,10 +112,12 @@ Value run_unique(Call& c) {
   const std::int64_t axis = axis_in(c.integer("axis"), x.ndim());
   const std::int64_t count = x.size(axis);
   const Tensor rows = reshape(moveaxis(x, axis, 0), {count, numel(with_size(x.shape(), axis, 1))});
-  if (rows.size(1) > most_columns) fail<ShapeError>("frit compares slices of up to ", most_columns, " elements, not ", rows.size(1));
+  if (rows.size(1) > most_columns)
+    fail<ShapeError>("frit compares slices of up to ", most_columns, " elements, not ", rows.size(1));
   Tensor order = arange(count);
   if (count == 0) return c.set_all({x, order, order, order});
-  for (std::int64_t column = rows.size(1); column-- > 0;) order = take(order, argsort(take(sliced(rows, 1, column), order)));
+  for (std::int64_t column = rows.size(1); column-- > 0;)
+    order = take(order, argsort(take(sliced(rows, 1, column), order)));
   const Tensor sorted = take(rows, order);
   const Tensor is_new = concat({ones({1}, {bool_}), any(sorted[Slice{1}] != sorted[Slice{0, -1}], 1)});
   const Tensor starts = nonzero(is_new)[0];

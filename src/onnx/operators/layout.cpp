@@ -9,7 +9,9 @@ namespace {
 
 Value run_shape(Call& c) {
   const std::int64_t rank = c.rank(0);
-  const auto place = [&](std::int64_t axis) { return std::clamp<std::int64_t>(axis < 0 ? axis + rank : axis, 0, rank); };
+  const auto place = [&](std::int64_t axis) {
+    return std::clamp<std::int64_t>(axis < 0 ? axis + rank : axis, 0, rank);
+  };
   return host::integers(part_of(c.shape(0), place(c.integer("start")), place(c.integer("end", rank))));
 }
 
@@ -165,7 +167,8 @@ Value run_split(Call& c) {
   const std::int64_t axis = axis_in(c.integer("axis"), c.rank(0));
   const std::int64_t size = c.shape(0)[axis];
   const auto parts = static_cast<std::int64_t>(c.output_count());
-  if (c.integer("num_outputs", parts) != parts) fail<ValueError>("num_outputs is not the ", parts, " outputs that it has");
+  if (c.integer("num_outputs", parts) != parts)
+    fail<ValueError>("num_outputs is not the ", parts, " outputs that it has");
   const Shape sizes = c.read_integers(1, "split");
   if (!sizes.empty()) sized("split", sizes, parts);
   Values results;
@@ -224,9 +227,10 @@ Value run_depth_to_space(Call& c) {
   const Tensor x = c.ranked(0, 4);
   const std::int64_t block = positive("blocksize", c.integer("blocksize"));
   const std::int64_t channels = x.size(1) / (block * block);
-  const Tensor blocks = c.word("mode") == "CRD"
-                            ? permute_dims(reshape(x, {x.size(0), channels, block, block, x.size(2), x.size(3)}), {0, 1, 4, 2, 5, 3})
-                            : permute_dims(reshape(x, {x.size(0), block, block, channels, x.size(2), x.size(3)}), {0, 3, 4, 1, 5, 2});
+  const Tensor blocks =
+      c.word("mode") == "CRD"
+          ? permute_dims(reshape(x, {x.size(0), channels, block, block, x.size(2), x.size(3)}), {0, 1, 4, 2, 5, 3})
+          : permute_dims(reshape(x, {x.size(0), block, block, channels, x.size(2), x.size(3)}), {0, 3, 4, 1, 5, 2});
   return flatten(flatten(blocks, 4, 5), 2, 3);
 }
 
@@ -234,7 +238,8 @@ Value run_space_to_depth(Call& c) {
   const Tensor x = c.ranked(0, 4);
   const std::int64_t block = positive("blocksize", c.integer("blocksize"));
   const Tensor blocks = reshape(x, {x.size(0), x.size(1), x.size(2) / block, block, x.size(3) / block, block});
-  return flatten(permute_dims(blocks, c.word("mode") == "CRD" ? Shape{0, 1, 3, 5, 2, 4} : Shape{0, 3, 5, 1, 2, 4}), 1, 3);
+  return flatten(permute_dims(blocks, c.word("mode") == "CRD" ? Shape{0, 1, 3, 5, 2, 4} : Shape{0, 3, 5, 1, 2, 4}), 1,
+                 3);
 }
 
 Value run_trilu(Call& c) {

@@ -27,7 +27,8 @@ Value run_batch_norm(Call& c) {
   if (const auto cells = running_cells(c); cells && !has_training_outputs)
     return reshape(batch_norm(x, *cells, c[1], c[2], {true, 1 - momentum, epsilon_of(c)}), given.shape());
   for (std::size_t i = 1; i < 5; ++i) {
-    if (c.shape(i) != Shape{x.size(1)}) fail<ShapeError>("input ", i, " of shape ", c.shape(i), " does not fit shape ", x.shape());
+    if (c.shape(i) != Shape{x.size(1)})
+      fail<ShapeError>("input ", i, " of shape ", c.shape(i), " does not fit shape ", x.shape());
   }
   Tensor means = wide(c[3]);
   Tensor variances = wide(c[4]);
@@ -111,7 +112,8 @@ constexpr Operator table[]{
 
 }  // namespace
 
-Tensor normalized(const Tensor& x, std::int64_t first, bool centres, const Tensor& weight, const Tensor& bias, double epsilon) {
+Tensor normalized(const Tensor& x, std::int64_t first, bool centres, const Tensor& weight, const Tensor& bias,
+                  double epsilon) {
   const Shape shape = part_of(x.shape(), first);
   const auto fits = [&](const Tensor& given) { return !given.defined() || given.shape() == shape; };
   if (fits(weight) && fits(bias)) {

@@ -24,7 +24,9 @@ class Pool {
     return {slides.size() == 2 ? slides[0].*field : of_rows, slides.back().*field};
   }
   [[nodiscard]] Tensor images() const { return slides.size() == 2 ? x : expand_dims(x, 2); }
-  [[nodiscard]] Tensor from_images(const Tensor& result) const { return slides.size() == 2 ? result : squeeze(result, 2); }
+  [[nodiscard]] Tensor from_images(const Tensor& result) const {
+    return slides.size() == 2 ? result : squeeze(result, 2);
+  }
 
   // With the padding that ceil mode adds for a last window, which has to start before the input ends.
   [[nodiscard]] Slides rounded() const {
@@ -54,7 +56,8 @@ class Pool {
 Value run_max_pool(Call& c) {
   const Pool pool(c);
   if (pool.is_plain() && !c.wants(1)) {
-    return pool.from_images(max_pool2d(pool.images(), pool.both(&Slide::size, 1),
+    return pool.from_images(max_pool2d(
+        pool.images(), pool.both(&Slide::size, 1),
         {pool.both(&Slide::stride, 1), pool.both(&Slide::before, 0), pool.both(&Slide::dilation, 1), pool.rounds_up}));
   }
   const Tensor& x = pool.x;
@@ -71,7 +74,8 @@ Value run_max_pool(Call& c) {
   const Tensor sources = broadcast_to(flatten(windows_of(places, pool.rounded(), -1), places.ndim()), values.shape());
   const Tensor largest = max(values, -1, {true});
   const Tensor best = argmax(((values == largest) | isnan(values)) & (sources >= 0), -1, {true});
-  const Tensor planes = reshape(arange(x.size(0) * x.size(1)), joined(part_of(x.shape(), 0, 2), Shape(stored.size(), 1)));
+  const Tensor planes =
+      reshape(arange(x.size(0) * x.size(1)), joined(part_of(x.shape(), 0, 2), Shape(stored.size(), 1)));
   c.set(1, squeeze(gather(sources, -1, best), -1) + planes * numel(stored));
   return squeeze(largest, -1);
 }
@@ -80,8 +84,9 @@ Value run_average_pool(Call& c) {
   const Pool pool(c);
   const bool counts_pads = c.flag("count_include_pad");
   if (pool.is_plain() && pool.slides[0].dilation == 1 && pool.slides.back().dilation == 1) {
-    return pool.from_images(avg_pool2d(pool.images(), pool.both(&Slide::size, 1),
-        {pool.both(&Slide::stride, 1), pool.both(&Slide::before, 0), pool.rounds_up, counts_pads}));
+    return pool.from_images(
+        avg_pool2d(pool.images(), pool.both(&Slide::size, 1),
+                   {pool.both(&Slide::stride, 1), pool.both(&Slide::before, 0), pool.rounds_up, counts_pads}));
   }
   // What ceil mode adds never counts.
   Slides over_counted = pool.rounded();
@@ -115,7 +120,8 @@ Value run_max_unpool(Call& c) {
   const Slides slides = given_slides(c, sized("kernel_shape", c.integers("kernel_shape"), x.ndim() - 2));
   Shape shape = part_of(x.shape(), 0, 2);
   for (const Slide& slide : slides)
-    shape.push_back(product({x.size(std::ssize(shape)), slide.stride}) - slide.stride + slide.size - slide.before - slide.after);
+    shape.push_back(product({x.size(std::ssize(shape)), slide.stride}) - slide.stride + slide.size - slide.before -
+                    slide.after);
   if (c.has(2)) shape = sized("output_shape", c.read_integers(2), x.ndim());
   return put(zeros(shape, {x.dtype()}), c[1], x);
 }

@@ -18,7 +18,11 @@ struct State {
 class Pass {
  public:
   Pass(const Call& c, Kind kind, std::int64_t direction, const Tensor& x)
-      : c_(c), kind_(kind), direction_(direction), recurrent_(wide(c.ranked(R, 3)[direction])), size_(recurrent_.size(1)) {
+      : c_(c),
+        kind_(kind),
+        direction_(direction),
+        recurrent_(wide(c.ranked(R, 3)[direction])),
+        size_(recurrent_.size(1)) {
     const std::int64_t gates = size_ * (kind == Kind::Rnn ? 1 : kind == Kind::Gru ? 3 : 4);
     if (recurrent_.size(0) != gates) fail<ShapeError>("R needs ", gates, " rows, not shape ", c.shape(R));
     const Tensor biases = c.has(B) ? reshape(wide(c[B][direction]), {2, gates}) : zeros({2, gates}, {x.dtype()});
@@ -56,8 +60,9 @@ class Pass {
     const Tensor held = linear(h, recurrent_, bias_);
     const Tensor keeps = activated(0, gate(fed, 0) + gate(held, 0));
     const Tensor resets = activated(0, gate(fed, 1) + gate(held, 1));
-    const Tensor recalled = c_.flag("linear_before_reset") ? resets * gate(held, 2)
-                                                           : linear(resets * h, recurrent_[Slice{2 * size_}], gate(bias_, 2));
+    const Tensor recalled = c_.flag("linear_before_reset")
+                                ? resets * gate(held, 2)
+                                : linear(resets * h, recurrent_[Slice{2 * size_}], gate(bias_, 2));
     return (1 - keeps) * activated(1, gate(fed, 2) + recalled) + keeps * h;
   }
 
@@ -125,11 +130,16 @@ Value run_layer(Call& c, Kind kind) {
 
 constexpr Operator table[]{
     {"GRU", [](Call& c) { return run_layer(c, Kind::Gru); }, 3, 6,
-     "activations=Sigmoid|Tanh|Relu|Softsign|Softplus clip direction=forward|reverse|bidirectional hidden_size layout linear_before_reset", Layer},
+     "activations=Sigmoid|Tanh|Relu|Softsign|Softplus clip direction=forward|reverse|bidirectional hidden_size layout "
+     "linear_before_reset",
+     Layer},
     {"LSTM", [](Call& c) { return run_layer(c, Kind::Lstm); }, 3, 8,
-     "activations=Sigmoid|Tanh|Relu|Softsign|Softplus clip direction=forward|reverse|bidirectional hidden_size input_forget layout", Layer},
+     "activations=Sigmoid|Tanh|Relu|Softsign|Softplus clip direction=forward|reverse|bidirectional hidden_size "
+     "input_forget layout",
+     Layer},
     {"RNN", [](Call& c) { return run_layer(c, Kind::Rnn); }, 3, 6,
-     "activations=Sigmoid|Tanh|Relu|Softsign|Softplus clip direction=forward|reverse|bidirectional hidden_size layout", Layer},
+     "activations=Sigmoid|Tanh|Relu|Softsign|Softplus clip direction=forward|reverse|bidirectional hidden_size layout",
+     Layer},
 };
 
 }  // namespace

@@ -27,11 +27,13 @@ Tensor mean_of(const Tensor& x, const Over& over) {
 }
 
 Tensor max_of(const Tensor& x, const Over& over) {
-  return over.count > 0 ? max(x, over.axes, {over.keep}) : full(sum_of(x, over).shape(), lowest(x.dtype()), {x.dtype()});
+  return over.count > 0 ? max(x, over.axes, {over.keep})
+                        : full(sum_of(x, over).shape(), lowest(x.dtype()), {x.dtype()});
 }
 
 Tensor min_of(const Tensor& x, const Over& over) {
-  return over.count > 0 ? min(x, over.axes, {over.keep}) : full(sum_of(x, over).shape(), highest(x.dtype()), {x.dtype()});
+  return over.count > 0 ? min(x, over.axes, {over.keep})
+                        : full(sum_of(x, over).shape(), highest(x.dtype()), {x.dtype()});
 }
 
 Tensor log_sum_exp_of(const Tensor& x, const Over& over) {
@@ -125,7 +127,8 @@ constexpr Operator table[]{
     {"Hardmax", over_rows<hardmax>, 1, 1, "axis", Folds},
     {"LogCumSumExp", run_log_cum_sum_exp, 1, 1, "axis"},
     {"LogSoftmax", over_rows<exact_log_softmax>, 1, 1, "axis", Folds},
-    {"NegativeLogLikelihoodLoss", [](Call& c) -> Value { return likelihood_loss(c, c[0]); }, 2, 3, losing, WideIntegers},
+    {"NegativeLogLikelihoodLoss", [](Call& c) -> Value { return likelihood_loss(c, c[0]); }, 2, 3, losing,
+     WideIntegers},
     {"ReduceL1", reduction<l1_of>, 1, 2, reducing, Folds, 0b10},
     {"ReduceL2", reduction<l2_of>, 1, 2, reducing, Folds, 0b10},
     {"ReduceLogSum", reduction<log_sum_of>, 1, 2, reducing, Folds, 0b10},

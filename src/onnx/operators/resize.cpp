@@ -13,7 +13,7 @@ struct Stretch {
   std::int64_t from;
   std::int64_t to;
   double scale = 1;
-  double exact_to;  // Before it is rounded to a size.
+  double exact_to;   // Before it is rounded to a size.
   double start = 0;  // The region, as fractions of the input.
   double end = 1;
 
@@ -76,14 +76,16 @@ std::vector<Stretch> stretches_of(const Call& c, const Method& method) {
   std::vector<Stretch> all;
   for (const std::int64_t size : shape) all.push_back({size, size, 1, static_cast<double>(size)});
   const auto stretch_by = [&](std::int64_t axis, double scale, double rounded) {
-    if (!(scale > 0 && rounded <= most_taps)) fail<ValueError>("frit cannot resize an axis of ", shape[axis], " by ", scale);
+    if (!(scale > 0 && rounded <= most_taps))
+      fail<ValueError>("frit cannot resize an axis of ", shape[axis], " by ", scale);
     all[axis] = {shape[axis], static_cast<std::int64_t>(rounded), scale, scale * static_cast<double>(shape[axis])};
   };
   if (c.has(3) && numel(c.shape(3)) > 0) {
     const Shape sizes = sized("sizes", c.read_integers(3), std::ssize(axes));
     std::vector<double> scales;
     for (std::size_t i = 0; i < axes.size(); ++i)
-      scales.push_back(sizes[i] == shape[axes[i]] ? 1 : static_cast<double>(sizes[i]) / static_cast<double>(shape[axes[i]]));
+      scales.push_back(
+          sizes[i] == shape[axes[i]] ? 1 : static_cast<double>(sizes[i]) / static_cast<double>(shape[axes[i]]));
     const std::string_view policy = c.word("keep_aspect_ratio_policy", "stretch");
     for (std::size_t i = 0; i < axes.size(); ++i) {
       const double common = policy == "not_larger" ? std::ranges::min(scales) : std::ranges::max(scales);
@@ -101,7 +103,8 @@ std::vector<Stretch> stretches_of(const Call& c, const Method& method) {
   }
   if (!method.crops() || !c.has(1)) return all;
   const std::vector<double> region = c.read_reals(1);
-  if (region.size() != 2 * axes.size()) fail<ShapeError>("roi needs ", 2 * axes.size(), " numbers, not ", region.size());
+  if (region.size() != 2 * axes.size())
+    fail<ShapeError>("roi needs ", 2 * axes.size(), " numbers, not ", region.size());
   for (std::size_t i = 0; i < axes.size(); ++i) {
     all[axes[i]].start = region[i];
     all[axes[i]].end = region[axes.size() + i];
@@ -117,16 +120,21 @@ Tensor interpolated(const Tensor& x, const Method& method, const std::vector<Str
   const bool is_nearest = method.mode == "nearest";
   InterpolateOptions options{.align_corners = method.positions == "align_corners"};
   for (const Stretch& axis : std::span(all).subspan(2)) {
-    if (axis.exact_to != static_cast<double>(axis.to) || axis.to < 2 || (is_nearest && axis.to % axis.from != 0)) return {};
+    if (axis.exact_to != static_cast<double>(axis.to) || axis.to < 2 || (is_nearest && axis.to % axis.from != 0))
+      return {};
     options.size.push_back(axis.to);
   }
   if (is_nearest) {
-    const bool repeats = is_centred ? method.rounding.starts_with("round") : method.positions == "asymmetric" && method.rounding == "floor";
+    const bool repeats = is_centred ? method.rounding.starts_with("round")
+                                    : method.positions == "asymmetric" && method.rounding == "floor";
     options.mode = InterpolateMode::NearestExact;
     return repeats ? interpolate(x, options) : Tensor();
   }
-  if (method.mode == "cubic" || method.antialias || !is_floating(x.dtype()) || !(is_centred || options.align_corners)) return {};
-  options.mode = x.ndim() == 3 ? InterpolateMode::Linear : x.ndim() == 4 ? InterpolateMode::Bilinear : InterpolateMode::Trilinear;
+  if (method.mode == "cubic" || method.antialias || !is_floating(x.dtype()) || !(is_centred || options.align_corners))
+    return {};
+  options.mode = x.ndim() == 3   ? InterpolateMode::Linear
+                 : x.ndim() == 4 ? InterpolateMode::Bilinear
+                                 : InterpolateMode::Trilinear;
   return interpolate(x, options);
 }
 
@@ -135,12 +143,14 @@ Tensor resized_along(const Tensor& x, std::int64_t axis, const Stretch& stretch,
   const auto inside = [&](double at) { return static_cast<std::int64_t>(std::clamp(at, 0.0, last)); };
   std::vector<std::int64_t> sources;
   if (method.mode == "nearest") {
-    for (std::int64_t i = 0; i < stretch.to; ++i) sources.push_back(inside(method.nearest(stretch, method.source_of(stretch, i))));
+    for (std::int64_t i = 0; i < stretch.to; ++i)
+      sources.push_back(inside(method.nearest(stretch, method.source_of(stretch, i))));
     return take(x, asarray(sources), axis);
   }
   const double narrowing = method.antialias ? std::min(stretch.scale, 1.0) : 1;
   const double reach = std::ceil((method.mode == "cubic" ? 2 : 1) / narrowing);
-  if (2 * reach * static_cast<double>(stretch.to) > 4 * most_taps) fail<ShapeError>("axis ", axis, " is too long to resize");
+  if (2 * reach * static_cast<double>(stretch.to) > 4 * most_taps)
+    fail<ShapeError>("axis ", axis, " is too long to resize");
   const auto taps = static_cast<std::int64_t>(2 * reach);
   std::vector<double> weights;
   for (std::int64_t i = 0; i < stretch.to; ++i) {
@@ -155,7 +165,8 @@ Tensor resized_along(const Tensor& x, std::int64_t axis, const Stretch& stretch,
     for (double& weight : std::span(weights).last(taps)) weight /= total != 0 ? total : 1;
   }
   const Shape shape = joined({stretch.to, taps}, Shape(x.ndim() - axis - 1, 1));
-  const Tensor factors = x.dtype() == float64 ? asarray(weights, shape) : asarray(std::vector<float>(weights.begin(), weights.end()), shape);
+  const Tensor factors = x.dtype() == float64 ? asarray(weights, shape)
+                                              : asarray(std::vector<float>(weights.begin(), weights.end()), shape);
   return sum(take(x, asarray(sources, {stretch.to, taps}), axis) * factors, axis + 1);
 }
 
@@ -182,7 +193,8 @@ Value run_resize(Call& c) {
     const Tensor beyond = along(asarray(marks), axis, x.ndim()) != 0;
     is_outside = is_outside.defined() ? is_outside | beyond : beyond;
   }
-  if (is_outside.defined()) result = where(is_outside, full({}, c.real("extrapolation_value")).to(result.dtype()), result);
+  if (is_outside.defined())
+    result = where(is_outside, full({}, c.real("extrapolation_value")).to(result.dtype()), result);
   if (mixes && is_integer(x.dtype())) result = clip(round(result), iinfo(x.dtype()).min, iinfo(x.dtype()).max);
   return result.to(x.dtype());
 }
@@ -192,7 +204,8 @@ constexpr Operator table[]{
      "antialias axes coordinate_transformation_mode=half_pixel|half_pixel_symmetric|pytorch_half_pixel|align_corners|"
      "asymmetric|tf_half_pixel_for_nn|tf_crop_and_resize cubic_coeff_a exclude_outside extrapolation_value "
      "keep_aspect_ratio_policy=stretch|not_larger|not_smaller mode=nearest|linear|cubic "
-     "nearest_mode=round_prefer_floor|round_prefer_ceil|floor|ceil", 0, 0b1110},
+     "nearest_mode=round_prefer_floor|round_prefer_ceil|floor|ceil",
+     0, 0b1110},
     {"Upsample", run_resize, 1, 2, "mode=nearest|linear|bilinear scales", 0, 0b10},
 };
 

@@ -54,7 +54,8 @@ Tensor sampled(const Tensor& x, const std::vector<Taps>& axes) {
   for (std::int64_t axis = 1; axis < std::ssize(axes); ++axis) {
     Taps more;
     for (const Tap& corner : corners) {
-      for (const Tap& tap : axes[axis]) more.push_back({corner.index * x.size(2 + axis) + tap.index, corner.weight * tap.weight});
+      for (const Tap& tap : axes[axis])
+        more.push_back({corner.index * x.size(2 + axis) + tap.index, corner.weight * tap.weight});
     }
     corners = std::move(more);
   }
@@ -82,7 +83,8 @@ Value run_grid_sample(Call& c) {
   for (std::int64_t axis = 2; axis < x.ndim(); ++axis) {
     const Tensor share = sliced(grid, -1, x.ndim() - 1 - axis) + 1;
     const std::int64_t size = x.size(axis);
-    axes.push_back(taps_at(at_centres ? share / 2 * (size - 1) : (share * size - 1) / 2, size, c.word("mode", "linear"), outside));
+    axes.push_back(
+        taps_at(at_centres ? share / 2 * (size - 1) : (share * size - 1) / 2, size, c.word("mode", "linear"), outside));
   }
   return sampled(x, axes).to(x.dtype());
 }
@@ -96,7 +98,8 @@ Value run_affine_grid(Call& c) {
   Tensors coordinates;
   for (std::int64_t axis = count; axis-- > 0;) {
     const Tensor steps = arange(sizes[axis], {theta.dtype()}) * 2;
-    const Tensor line = c.flag("align_corners") ? steps / std::max<std::int64_t>(sizes[axis] - 1, 1) - 1 : (steps + 1) / sizes[axis] - 1;
+    const Tensor line = c.flag("align_corners") ? steps / std::max<std::int64_t>(sizes[axis] - 1, 1) - 1
+                                                : (steps + 1) / sizes[axis] - 1;
     coordinates.push_back(broadcast_to(along(line, axis, count), sizes));
   }
   coordinates.push_back(ones(sizes, {theta.dtype()}));
@@ -125,7 +128,8 @@ Value run_deform_conv(Call& c) {
   Tensor columns = sampled(reshape(x, joined({images, x.size(1) / sets}, part_of(x.shape(), 2))), axes);
   if (c.has(4)) columns = columns * reshape(c[4], with_size(columns.shape(), 1, 1));
   const std::int64_t terms = numel(part_of(weight.shape(), 1));
-  const Tensor sums = matmul(reshape(weight, {groups, weight.size(0) / groups, terms}), reshape(columns, {x.size(0), groups, terms, numel(places)}));
+  const Tensor sums = matmul(reshape(weight, {groups, weight.size(0) / groups, terms}),
+                             reshape(columns, {x.size(0), groups, terms, numel(places)}));
   const Tensor result = reshape(sums, joined({x.size(0), weight.size(0)}, places));
   return (c.has(3) ? result + along(c[3], 1, x.ndim()) : result).to(x.dtype());
 }
@@ -135,10 +139,12 @@ Value run_deform_conv(Call& c) {
 Value run_roi_align(Call& c) {
   const Tensor x = c.ranked(0, 4);
   const std::int64_t count = c.ranked(1, 2).size(0);
-  const Shape bins{positive("output_height", c.integer("output_height", 1)), positive("output_width", c.integer("output_width", 1))};
+  const Shape bins{positive("output_height", c.integer("output_height", 1)),
+                   positive("output_width", c.integer("output_width", 1))};
   if (count == 0) return zeros(joined({0, x.size(1)}, bins), {x.dtype()});
   const bool is_centred = c.word("coordinate_transformation_mode", c.opset() < 16 ? "" : "half_pixel") == "half_pixel";
-  const Tensor corners = reshape(wide(c[1]) * c.real("spatial_scale", 1) - (is_centred ? 0.5 : 0), {1, count, 1, 1, 1, 1, 4});
+  const Tensor corners =
+      reshape(wide(c[1]) * c.real("spatial_scale", 1) - (is_centred ? 0.5 : 0), {1, count, 1, 1, 1, 1, 4});
   // The batch is one more axis to sample along. An image that is not there is a bad index.
   const Tensor images = reshape(take(arange(x.size(0)), c[2]), {1, count, 1, 1, 1, 1});
   std::vector<Taps> axes{{{images, ones({})}}};
@@ -165,7 +171,8 @@ constexpr Operator table[]{
     {"GridSample", run_grid_sample, 2, 2,
      "align_corners mode=linear|bilinear|nearest|cubic|bicubic padding_mode=zeros|border|reflection"},
     {"RoiAlign", run_roi_align, 3, 3,
-     "coordinate_transformation_mode=half_pixel|output_half_pixel mode=avg output_height output_width sampling_ratio spatial_scale"},
+     "coordinate_transformation_mode=half_pixel|output_half_pixel mode=avg output_height output_width sampling_ratio "
+     "spatial_scale"},
 };
 
 }  // namespace

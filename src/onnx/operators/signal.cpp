@@ -43,14 +43,17 @@ Value run_mel_weights(Call& c) {
   const Tensor peak = all[Slice{1, -1}];
   const Tensor last = all[Slice{2}];
   const Tensor bins = expand_dims(arange(length / 2 + 1, {float32}), 1);
-  const Tensor slopes = where(bins < peak, (bins - first) / maximum(peak - first, 1), (last - bins) / maximum(last - peak, 1));
+  const Tensor slopes =
+      where(bins < peak, (bins - first) / maximum(peak - first, 1), (last - bins) / maximum(last - peak, 1));
   return where(bins == peak, 1, maximum(slopes, 0)).to(output_dtype(c));
 }
 
 // Of signals [..., samples, 1 or 2], the first `count` terms of a transform over `length`, as [..., count, 2].
 Tensor transformed(const Tensor& signals, std::int64_t length, std::int64_t count, bool inverse) {
-  if (length > most_length) fail<ShapeError>("frit supports transforms of up to ", most_length, " samples, not ", length);
-  if (signals.size(-1) != 1 && signals.size(-1) != 2) fail<ShapeError>("the last axis needs size 1 or 2, not ", signals.size(-1));
+  if (length > most_length)
+    fail<ShapeError>("frit supports transforms of up to ", most_length, " samples, not ", length);
+  if (signals.size(-1) != 1 && signals.size(-1) != 2)
+    fail<ShapeError>("the last axis needs size 1 or 2, not ", signals.size(-1));
   const Autocast off(std::nullopt);
   const Tensor x = sliced(signals, -2, Slice{0, length}).to(widest_float());
   const Tensor steps = (expand_dims(arange(x.size(-2)), 1) * arange(count) + length / 2) % length - length / 2;
@@ -61,12 +64,14 @@ Tensor transformed(const Tensor& signals, std::int64_t length, std::int64_t coun
   const Tensor reals = sliced(x, -1, 0);
   if (x.size(-1) == 1) return stack({matmul(reals, cosines), matmul(reals, sines)}, -1);
   const Tensor imaginaries = sliced(x, -1, 1);
-  return stack({matmul(reals, cosines) - matmul(imaginaries, sines), matmul(reals, sines) + matmul(imaginaries, cosines)}, -1);
+  return stack(
+      {matmul(reals, cosines) - matmul(imaginaries, sines), matmul(reals, sines) + matmul(imaginaries, cosines)}, -1);
 }
 
 Value run_dft(Call& c) {
   const Tensor given = c.ranked(0, 2, max_rank);
-  const std::int64_t axis = axis_in(c.has(2) ? c.read_integer(2) : c.integer("axis", c.opset() < 20 ? 1 : -2), given.ndim());
+  const std::int64_t axis =
+      axis_in(c.has(2) ? c.read_integer(2) : c.integer("axis", c.opset() < 20 ? 1 : -2), given.ndim());
   if (axis == given.ndim() - 1) fail<AxisError>("the last axis holds the real and imaginary parts");
   Tensor x = moveaxis(given, axis, -2);
   const bool inverse = c.flag("inverse");
@@ -86,7 +91,9 @@ Value run_dft(Call& c) {
 
 Value run_stft(Call& c) {
   const Tensor x = c.rank(0) == 2 ? expand_dims(c[0], 2) : c.ranked(0, 3);
-  const std::int64_t length = positive("frame_length", c.has(3) ? c.read_integer(3) : c.has(2) ? numel(c.shape(2)) : x.size(1));
+  const std::int64_t length = positive("frame_length", c.has(3)   ? c.read_integer(3)
+                                                       : c.has(2) ? numel(c.shape(2))
+                                                                  : x.size(1));
   const std::int64_t step = std::min(positive("frame_step", c.read_integer(1)), x.size(1));
   Tensor frames = transpose(unfold(wide(x), 1, length, step));
   if (c.has(2)) frames = frames * reshape(c[2], {length, 1});
@@ -94,10 +101,12 @@ Value run_stft(Call& c) {
 }
 
 constexpr Operator table[]{
-    {"BlackmanWindow", [](Call& c) -> Value { return cosine_window(c, 0.42, 0.5, 0.08); }, 1, 1, "output_datatype periodic", Folds, 0b1},
+    {"BlackmanWindow", [](Call& c) -> Value { return cosine_window(c, 0.42, 0.5, 0.08); }, 1, 1,
+     "output_datatype periodic", Folds, 0b1},
     {"DFT", run_dft, 1, 3, "axis inverse onesided", 0, 0b110},
     {"HammingWindow", run_hamming, 1, 1, "alpha beta output_datatype periodic", Folds, 0b1},
-    {"HannWindow", [](Call& c) -> Value { return cosine_window(c, 0.5, 0.5); }, 1, 1, "output_datatype periodic", Folds, 0b1},
+    {"HannWindow", [](Call& c) -> Value { return cosine_window(c, 0.5, 0.5); }, 1, 1, "output_datatype periodic", Folds,
+     0b1},
     {"MelWeightMatrix", run_mel_weights, 5, 5, "output_datatype", Folds, 0b11111},
     {"STFT", run_stft, 2, 4, "onesided", 0, 0b1010},
 };
