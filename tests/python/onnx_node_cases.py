@@ -5,7 +5,6 @@ import re
 import warnings
 
 import numpy as np
-import onnx
 from onnx import TensorProto, numpy_helper
 
 import frit
@@ -15,6 +14,7 @@ LEFT_OUT_OPERATORS = re.compile(r"ImageDecoder|Optional.*|Sequence.*|.*ToSequenc
 
 # Every case that counts and does not pass, with the words that its refusal must have.
 REFUSED = {
+    r"test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": "runtimes disagree",
     r"test_bernoulli_seed.*": "with the attribute seed",
     r"test_dequantize_?packed.*": "DequantizePacked",
     r"test_roialign_mode_max": "RoiAlign with mode 'max'",
@@ -24,6 +24,15 @@ REFUSED = {
 }
 # Their expected values are NumPy's own random draws.
 RANDOM = re.compile(r"test_bernoulli(_double)?(_expanded)?")
+
+
+# The expected values of these hold rounding errors beyond their own tolerance, which ONNX Runtime misses too: 2e-7
+# where the transform is exactly 0, and a softmax whose every step was rounded to float16.
+NOISY = {
+    "test_dft_inverse": {"atol": 3e-7},
+    "test_dft_inverse_opset19": {"atol": 3e-7},
+    "test_attention_4d_causal_fp16_expanded": {"rtol": 2**-9},
+}
 
 
 def nodes_of(graph):
@@ -71,33 +80,36 @@ def as_array(value):
     return numpy_helper.to_array(value) if isinstance(value, TensorProto) else np.asarray(value)
 
 
+def is_numpys(array):
+    return array.dtype.type.__module__ == "numpy"
+
+
 def as_input(array, dtype):
     """NumPy's own dtypes go as they are. The others are all exact in float32."""
-    return array if array.dtype.name == dtype.name and array.dtype.isbuiltin == 1 else to_frit(array, dtype)
-
-
-def to_frit(array, dtype):
-    return frit.asarray(array.astype(np.float32), device="cpu").to(dtype)
+    return array if is_numpys(array) else frit.asarray(array.astype(np.float32), device="cpu").to(dtype)
 
 
 def assert_matches(actual, expected, declared, case):
     assert actual.dtype == declared.dtype
     assert actual.shape == expected.shape
-    if expected.dtype.kind in "biu" and expected.dtype.isbuiltin == 1:
+    if expected.dtype.kind in "biu" and is_numpys(expected):
         return np.testing.assert_array_equal(actual.numpy(), expected)
     if actual.is_complex():
         return np.testing.assert_allclose(actual.numpy(), expected, rtol=case.rtol, atol=case.atol)
     # These are the tolerances of ONNX's own runner.
     rtol = max(case.rtol, 2**-6) if actual.dtype == frit.bfloat16 else case.rtol
     found = actual.to("cpu").to(frit.float64).numpy()
-    np.testing.assert_allclose(found, expected.astype(np.float64), rtol=rtol, atol=case.atol)
+    tolerances = {"rtol": rtol, "atol": case.atol} | NOISY.get(case.name, {})
+    np.testing.assert_allclose(found, expected.astype(np.float64), **tolerances)
 
 
 def check(case, device):
     """Raises frit's error if it refuses the case, and an AssertionError if it gives a wrong answer."""
     model = frit.onnx.load(case.model.SerializeToString(), device)
     for inputs, outputs in case.data_sets:
-        given = {info.name: as_input(as_array(value), info.dtype) for info, value in zip(model.inputs, inputs, strict=True)}
+        given = {
+            info.name: as_input(as_array(value), info.dtype) for info, value in zip(model.inputs, inputs, strict=True)
+        }
         results = model.run(given)
         for info, value in zip(model.outputs, outputs, strict=True):
             actual, expected = results[info.name], as_array(value)

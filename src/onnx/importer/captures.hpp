@@ -8,13 +8,30 @@ namespace frit::onnx::importer {
 struct InAttention {
   // The keys are `Keys`, or `SwappedKeys`, or with both shapes the reshaped transpose of the reshaped `Keys`.
   enum : std::uint8_t {
-    Queries, QueryScale, Keys, SwappedKeys, KeyScale, StackedShape, SwappedShape, Factor, Divisor,
-    Hidden, Shown, Fill, Mask, Values, Weights,
+    Queries,
+    QueryScale,
+    Keys,
+    SwappedKeys,
+    KeyScale,
+    StackedShape,
+    SwappedShape,
+    Factor,
+    Divisor,
+    Hidden,
+    Shown,
+    Fill,
+    Mask,
+    Values,
+    Weights,
   };
 };
 
 struct InNorm {
   enum : std::uint8_t { Input, Epsilon, Weight, Bias, MeanAxes, SquareAxes, Centred };
+};
+
+struct InLogSoftmax {
+  enum : std::uint8_t { Input, MaxAxes, SumAxes, Shifted };
 };
 
 struct InLinear {

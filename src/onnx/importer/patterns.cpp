@@ -35,7 +35,8 @@ Pattern perhaps_plus(const Pattern& x, const Pattern& term) { return either({x +
 Pattern attention() {
   using In = InAttention;
   const Pattern stacked = op("Reshape", {any(In::Keys), any(In::StackedShape)});
-  const Pattern keys = either({op("Reshape", {op("Transpose", {stacked}), any(In::SwappedShape)}), any(In::SwappedKeys)});
+  const Pattern keys =
+      either({op("Reshape", {op("Transpose", {stacked}), any(In::SwappedShape)}), any(In::SwappedKeys)});
   const Pattern product =
       op("MatMul", {perhaps_times(any(In::Queries), scale(In::QueryScale)), perhaps_times(keys, scale(In::KeyScale))});
   const Pattern scores = either({product * scale(In::Factor), product / scale(In::Divisor), product});
@@ -47,22 +48,30 @@ Pattern attention() {
   return op("MatMul", {either({guarded, weights}), any(In::Values)});
 }
 
-Pattern mean_of(const Pattern& x, int axes) {
-  return either({op("ReduceMean", {x}), op("ReduceMean", {x, stored(axes)})});
+Pattern reduced(std::string_view name, const Pattern& x, int axes) {
+  return either({op(name, {x}), op(name, {x, stored(axes)})});
 }
 
 // x / sqrt(mean(x^2) + epsilon) * weight
 Pattern normalized(const Pattern& x) {
   using In = InNorm;
   const Pattern square = either({op("Pow", {x, number(2)}), x * x});
-  const Pattern root = op("Sqrt", {mean_of(square, In::SquareAxes) + scale(In::Epsilon)});
-  return perhaps_times(either({x / root, x * either({op("Reciprocal", {root}), number(1) / root})}), stored(In::Weight));
+  const Pattern root = op("Sqrt", {reduced("ReduceMean", square, In::SquareAxes) + scale(In::Epsilon)});
+  return perhaps_times(either({x / root, x * either({op("Reciprocal", {root}), number(1) / root})}),
+                       stored(In::Weight));
 }
 
 Pattern layer_norm() {
   using In = InNorm;
-  const Pattern centred = op("Sub", {any(In::Input), mean_of(any(In::Input), In::MeanAxes)});
+  const Pattern centred = op("Sub", {any(In::Input), reduced("ReduceMean", any(In::Input), In::MeanAxes)});
   return perhaps_plus(normalized(as(In::Centred, centred)), stored(In::Bias));
+}
+
+Pattern log_softmax() {
+  using In = InLogSoftmax;
+  const Pattern shifted =
+      as(In::Shifted, op("Sub", {any(In::Input), reduced("ReduceMax", any(In::Input), In::MaxAxes)}));
+  return op("Sub", {shifted, op("Log", {reduced("ReduceSum", op("Exp", {shifted}), In::SumAxes)})});
 }
 
 // x * 0.5 * (1 + curve), with the factors in any order.
@@ -95,9 +104,11 @@ const std::vector<Rule>& rules() {
       {"attention", attention(), InAttention::Weights},
       {"layer norm", layer_norm(), InNorm::Centred},
       {"RMS norm", normalized(any(InNorm::Input)), InNorm::Centred},
+      {"log softmax", log_softmax(), InLogSoftmax::Shifted},
       {"GELU", exact_gelu(), 1},
       {"tanh GELU", tanh_gelu(), 1},
-      {"linear", op("MatMul", {any(InLinear::Input), stored(InLinear::Weight)}) + stored(InLinear::Bias), InLinear::Count},
+      {"linear", op("MatMul", {any(InLinear::Input), stored(InLinear::Weight)}) + stored(InLinear::Bias),
+       InLinear::Count},
   };
   return all;
 }
