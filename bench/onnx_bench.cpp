@@ -1,5 +1,5 @@
-// frit's side of the ONNX rows. `frit_onnx_bench DEVICE NAME FILE` runs the model FILE.onnx on the inputs in FILE, which
-// onnx_peer.py has written, and adds its result to them. Then it serves timed blocks.
+// frit's side of the ONNX rows. `frit_onnx_bench DEVICE NAME FILE` runs the model FILE.onnx on the inputs in FILE,
+// which onnx_peer.py has written, and adds its result to them. Then it serves timed blocks.
 #include <frit/onnx.hpp>
 
 #include "timing.hpp"

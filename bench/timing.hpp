@@ -1,5 +1,5 @@
-// The timing method, the same as in timing.py. A side greets in JSON. Then an empty line of input prints the seconds that
-// one call took in a timed block, and the line `profile` prints one call's kernels.
+// The timing method, the same as in timing.py. A side greets in JSON. Then an empty line of input prints the seconds
+// that one call took in a timed block, and the line `profile` prints one call's kernels.
 #pragma once
 
 #include <algorithm>

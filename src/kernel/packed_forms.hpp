@@ -22,7 +22,8 @@ void forget(const Block& block);
 void exclude(const Block& block);
 
 void release_all();
-// Without a limit they may take an eighth of the machine's memory. With one there are none, so that tensors have it all.
+// Without a limit they may take an eighth of the machine's memory. With one there are none, so that tensors have it
+// all.
 void set_memory_is_limited(bool limited);
 
 }  // namespace frit::kernel::packed_forms

@@ -164,7 +164,8 @@ CustomKernel::CustomKernel(KernelDefinition definition) {
 Tensors CustomKernel::operator()(const Tensors& inputs, const KernelOptions& options) const {
   Definition& op = *definition_;
   // A step of the kernel's own name could be taken for one of frit's.
-  if (is_tracing()) return traced_tuple({text("the custom kernel ", op.name), inputs}, [&] { return (*this)(inputs, options); });
+  if (is_tracing())
+    return traced_tuple({text("the custom kernel ", op.name), inputs}, [&] { return (*this)(inputs, options); });
   op.check_call(inputs, options);
   Device device = inputs.empty() ? default_device() : Device();
   std::string signature;

@@ -94,7 +94,8 @@ Tensor take(const Tensor& x, const Tensor& indices, std::int64_t axis) {
 Tensor embedding(const Tensor& indices, const Tensor& weight, const EmbeddingOptions& options) {
   if (node_of(weight, "embedding")->shape.size() != 2)
     fail<ShapeError>("embedding: needs a weight [rows, size], not shape ", weight.shape());
-  if (is_tracing()) return traced({"take", {weight, indices}, {0}}, [&] { return embedding(indices, weight, options); });
+  if (is_tracing())
+    return traced({"take", {weight, indices}, {0}}, [&] { return embedding(indices, weight, options); });
   const std::int64_t rows = weight.size(0);
   check_indices("embedding", indices, rows);
   // `take` would count a negative index from the end.

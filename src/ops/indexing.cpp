@@ -153,10 +153,10 @@ Shape traced_items(const Indices& indices, std::int64_t rank) {
                      slice.stop.value_or(forward ? INT64_MAX : INT64_MIN), slice.step};
     integers.append(item.begin(), item.end());
   };
-  std::int64_t unnamed = rank - std::ranges::count_if(indices, [](const Index& index) {
-                           return std::holds_alternative<std::int64_t>(index.item()) ||
-                                  std::holds_alternative<frit::Slice>(index.item());
-                         });
+  std::int64_t unnamed =
+      rank - std::ranges::count_if(indices, [](const Index& index) {
+        return std::holds_alternative<std::int64_t>(index.item()) || std::holds_alternative<frit::Slice>(index.item());
+      });
   const auto keep_unnamed = [&] {
     for (; unnamed > 0; --unnamed) add(Slice, {});
   };

@@ -110,7 +110,8 @@ Tensors traced_tuple(const TracedCall& call, const std::function<Tensors()>& com
   const Pause pause;
   Tensors results = compute();
   for (Tensor& result : results) result = distinct(result);
-  Step step{.op = std::string(call.op), .integers = {call.integers.begin(), call.integers.end()}, .scalars = call.scalars};
+  Step step{
+      .op = std::string(call.op), .integers = {call.integers.begin(), call.integers.end()}, .scalars = call.scalars};
   for (const Tensor& input : call.inputs) step.inputs.push_back(current->number_of(input));
   current->add(std::move(step), results);
   return results;

@@ -21,7 +21,8 @@ constexpr Operation product_op{
                                        .group = call.attributes[1]};
       const std::ptrdiff_t operands = op.has_zero_points() ? 4 : 3;
       const Value product = builder.quantized_matmul(op, {call.inputs.begin(), call.inputs.begin() + operands});
-      return {std::ssize(call.inputs) > operands ? builder.map(sum, call.dtype, {product, call.inputs.back()}) : product};
+      return {std::ssize(call.inputs) > operands ? builder.map(sum, call.dtype, {product, call.inputs.back()})
+                                                 : product};
     }};
 
 // Training has rows enough to pay for expanding the weights, a slice at a time, for the tuned products.
@@ -56,7 +57,8 @@ Tensor linear(const Tensor& x, const QuantizedMatrix& weight, const Tensor& bias
   const Tensor rows = reshape(autocast_narrow(x), {-1, sizes[1]});
   const std::int64_t missing = sizes_of(sizes, weight.scheme()).k - sizes[1];
   Record record(product_op, {rows.size(0), sizes[0]}, rows.dtype());
-  record.input(missing == 0 ? rows : pad(rows.detach(), {{0, 0}, {0, missing}})).inputs({weight.codes(), weight.scales()});
+  record.input(missing == 0 ? rows : pad(rows.detach(), {{0, 0}, {0, missing}}))
+      .inputs({weight.codes(), weight.scales()});
   if (weight.zero_points().defined()) record.input(weight.zero_points());
   if (bias.defined()) record.input(bias);
   record.attributes({weight.scheme().bits, weight.scheme().group_size});

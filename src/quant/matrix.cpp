@@ -15,7 +15,8 @@ using kernel::QuantizedMatmul;
 
 void check_part(std::string_view name, const Tensor& part, const Shape& shape, DType dtype, Device device) {
   if (!part.defined()) fail<ValueError>("QuantizedMatrix: the ", name, " are missing");
-  if (part.dtype() != dtype) fail<DTypeError>("QuantizedMatrix: the ", name, " must be ", dtype, ", not ", part.dtype());
+  if (part.dtype() != dtype)
+    fail<DTypeError>("QuantizedMatrix: the ", name, " must be ", dtype, ", not ", part.dtype());
   if (part.shape() != shape)
     fail<ShapeError>("QuantizedMatrix: the ", name, " must have shape ", shape, ", not ", part.shape());
   if (part.device() != device)
@@ -40,8 +41,9 @@ Tensor expand(const Tensor& codes, const Tensor& scales, const Tensor& zero_poin
               std::int64_t columns) {
   Shape grouped = scales.shape();
   grouped.push_back(scheme.group_size);
-  const Tensor levels = reshape(
-      bitwise_right_shift(expand_dims(codes, -1), shifts_of(scheme, codes.device())) & ((1 << scheme.bits) - 1), grouped);
+  const Tensor levels =
+      reshape(bitwise_right_shift(expand_dims(codes, -1), shifts_of(scheme, codes.device())) & ((1 << scheme.bits) - 1),
+              grouped);
   const Tensor centred =
       zero_points.defined() ? levels - expand_dims(zero_points, -1) : levels - QuantizedMatmul::middle_code;
   return flatten(centred.to(float32) * expand_dims(scales, -1), -2)[{ellipsis, Slice{0, columns}}];
@@ -56,16 +58,18 @@ QuantizedMatrix quantize_slice(const Tensor& weight, const Scheme& scheme) {
   const Tensor least = minimum(min(groups, -1, {.keepdims = true}), 0);
   const Tensor most = maximum(max(groups, -1, {.keepdims = true}), 0);
   // Each is divided first, since their difference could overflow.
-  const Tensor scales = (sizes.has_zero_points() ? most / top - least / top : maximum(most, -least) / (top / 2)).to(bfloat16);
+  const Tensor scales =
+      (sizes.has_zero_points() ? most / top - least / top : maximum(most, -least) / (top / 2)).to(bfloat16);
   const Tensor step = where(scales == 0, 1, scales.to(float32));
-  const Tensor points = sizes.has_zero_points() ? minimum(round(-least / step), top)
-                                                : full_like(step, QuantizedMatmul::middle_code);
+  const Tensor points =
+      sizes.has_zero_points() ? minimum(round(-least / step), top) : full_like(step, QuantizedMatmul::middle_code);
   const Tensor levels = minimum(maximum(round(groups / step) + points, sizes.has_zero_points() ? 0 : 1), top).to(int32);
   const Tensor codes = sum(bitwise_left_shift(reshape(levels, {sizes.tiles(), tile, sizes.words(), sizes.per_word()}),
                                               shifts_of(scheme, weight.device())),
                            -1, {.dtype = int32});
   const auto tiled = [](const Tensor& part) { return contiguous(transpose(flatten(part, 2), 1, 2)); };
-  return {weight.shape(), scheme, tiled(codes), tiled(scales), sizes.has_zero_points() ? tiled(points.to(uint8)) : Tensor()};
+  return {weight.shape(), scheme, tiled(codes), tiled(scales),
+          sizes.has_zero_points() ? tiled(points.to(uint8)) : Tensor()};
 }
 
 }  // namespace
@@ -174,7 +178,8 @@ QuantizedMatrix concat_rows(const std::vector<QuantizedMatrix>& matrices) {
     scales.push_back(matrix.scales());
     if (matrix.zero_points().defined()) zero_points.push_back(matrix.zero_points());
   }
-  return {shape, matrices[0].scheme(), concat(codes), concat(scales), zero_points.empty() ? Tensor() : concat(zero_points)};
+  return {shape, matrices[0].scheme(), concat(codes), concat(scales),
+          zero_points.empty() ? Tensor() : concat(zero_points)};
 }
 
 }  // namespace frit::quant

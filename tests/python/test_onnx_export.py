@@ -145,7 +145,11 @@ def test_several_inputs_with_their_own_batch_axes_in_onnxruntime(path):
         return Attend()
 
     def draw(batch):
-        return [torch.randn(5, batch, 8), torch.arange(5) > torch.randint(1, 5, (batch, 1)), torch.ones(5, 5).triu(2) > 0]
+        return [
+            torch.randn(5, batch, 8),
+            torch.arange(5) > torch.randint(1, 5, (batch, 1)),
+            torch.ones(5, 5).triu(2) > 0,
+        ]
 
     names = {"input_names": ["x", "padding", "mask"], "output_names": ["y", "weights"]}
     check(make, draw, path, batch_axes=[1, 0, None], **names)
@@ -250,7 +254,9 @@ def test_a_table_that_is_built_at_the_first_call_is_a_constant(path):
 
     frit.onnx.export(function, frit.ones((2, 3)), path)
     assert_close(tables[0], np.exp([0, 1, 2]))
-    assert_close(frit.asarray(ReferenceEvaluator(str(path)).run(None, {"input": np.ones((1, 3), "f")})[0][0]), np.exp([0, 1, 2]))
+    assert_close(
+        frit.asarray(ReferenceEvaluator(str(path)).run(None, {"input": np.ones((1, 3), "f")})[0][0]), np.exp([0, 1, 2])
+    )
 
 
 def test_external_data_in_onnxruntime(path):
@@ -284,8 +290,6 @@ def in_another_thread(x):
 def with_state(x, total=nn.Buffer(frit.zeros(()))):  # noqa: B008
     total += x.sum()
     return x
-
-
 
 
 REFUSALS = {

@@ -54,7 +54,9 @@ def test_convolutions_of_any_window(seed):
     frit.set_num_threads(choose([1, 2, 3, 7]))
     size, stride, dilation = ((choose(values), choose(values)) for values in ([1, 2, 3, 5], [1, 1, 2, 3], [1, 1, 2, 4]))
     padding = (choose([0, 1, 2, 6]), choose([0, 1, 2, 6]))
-    lengths = [max((k - 1) * d + 1 - 2 * p, 1) + choose([0, 1, 6, 23]) for k, d, p in zip(size, dilation, padding, strict=True)]
+    lengths = [
+        max((k - 1) * d + 1 - 2 * p, 1) + choose([0, 1, 6, 23]) for k, d, p in zip(size, dilation, padding, strict=True)
+    ]
     channels, filters = choose([1, 3, 20, 130]), choose([16, 29, 64, 100, 192])
     operands = torch.randn(choose([1, 2, 9]), channels, *lengths), torch.randn(filters, channels, *size)
     check_thrice(

@@ -189,7 +189,8 @@ class AttentionKernel final : public HeavyKernel {
         Matrix mask = queries_of(op_.mask_input());
         mask.data += first * mask.pitch.column;
         if (count_ < band) std::fill_n(slopes_.data, keys * band, T{0});
-        copy(slopes_, mask.turned(), keys, count_);  // This way round, a mask that all queries share is copied by vectors.
+        copy(slopes_, mask.turned(), keys,
+             count_);  // This way round, a mask that all queries share is copied by vectors.
       }
       const V scale = hn::Set(d, static_cast<T>(op_.scale));
       for (std::int64_t i = 0; i < keys * band; i += lanes) {

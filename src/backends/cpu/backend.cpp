@@ -164,8 +164,8 @@ class CpuExecutable final : public kernel::Executable {
     }
     batches_.reserve(batches.size());
     for (kernel::Batch& batch : batches) {
-      workspace_bytes_ =
-          std::max(workspace_bytes_, batches_.emplace_back(std::move(batch), num_threads(), written_).workspace_bytes());
+      workspace_bytes_ = std::max(workspace_bytes_,
+                                  batches_.emplace_back(std::move(batch), num_threads(), written_).workspace_bytes());
     }
     counters().kernels_compiled += std::ssize(batches_);
   }

@@ -197,7 +197,8 @@ void pool_planes_of(const MaxPool& op, std::int64_t depth, const HeavyArgs& args
                        target + plane * large);
     } else {
       pooling.forward(source + plane * large, target + plane * small,
-                      positions == nullptr ? nullptr : positions + plane * small, std::max<std::int64_t>(begin - plane * rows, 0), std::min(end - plane * rows, rows));
+                      positions == nullptr ? nullptr : positions + plane * small,
+                      std::max<std::int64_t>(begin - plane * rows, 0), std::min(end - plane * rows, rows));
     }
   }
 }

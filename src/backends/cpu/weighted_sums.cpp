@@ -17,7 +17,6 @@
 #include <hwy/cache_control.h>
 #include <hwy/highway.h>
 
-
 HWY_BEFORE_NAMESPACE();
 namespace frit::cpu::HWY_NAMESPACE {
 namespace {
@@ -82,8 +81,8 @@ HWY_INLINE void accumulate(hn::Vec<D>& sum, hn::Vec<D> a, hn::Vec<D> b) {
 }
 
 template <std::int64_t pixels>
-HWY_INLINE void add_step(std::array<hn::Vec<D>, pixels * vectors>& sums, const std::array<const float*, most_pixels>& inputs,
-                         std::int64_t k, const float* weights) {
+HWY_INLINE void add_step(std::array<hn::Vec<D>, pixels * vectors>& sums,
+                         const std::array<const float*, most_pixels>& inputs, std::int64_t k, const float* weights) {
   HWY_UNROLL(6)
   for (std::int64_t i = 0; i < pixels; ++i) {
     const auto factor = hn::Set(D(), inputs[i][k]);
@@ -119,11 +118,13 @@ HWY_INLINE void store_patch(std::array<hn::Vec<D>, pixels * vectors>& sums, cons
   const auto place = [&](std::int64_t i) HWY_ATTR { return strip.outputs[i / vectors] + i % vectors * lanes; };
   if (const float* bias = block.epilogue.bias) {
     HWY_UNROLL(24)
-    for (std::int64_t i = 0; i < pixels * vectors; ++i) sums[i] = hn::Add(sums[i], hn::LoadU(d, bias + first + i % vectors * lanes));
+    for (std::int64_t i = 0; i < pixels * vectors; ++i)
+      sums[i] = hn::Add(sums[i], hn::LoadU(d, bias + first + i % vectors * lanes));
   }
   if (const float* addend = block.epilogue.addend) {
     HWY_UNROLL(24)
-    for (std::int64_t i = 0; i < pixels * vectors; ++i) sums[i] = hn::Add(sums[i], hn::LoadU(d, addend + first + place(i)));
+    for (std::int64_t i = 0; i < pixels * vectors; ++i)
+      sums[i] = hn::Add(sums[i], hn::LoadU(d, addend + first + place(i)));
   }
   if (block.epilogue.rectifies) {
     HWY_UNROLL(24)
@@ -156,7 +157,8 @@ HWY_NOINLINE void sum_strip(const Strip& strip, const Strip& next, const Runs& r
   const float* panel = block.weights;
   const float* const fetched = block.epilogue.addend != nullptr ? block.epilogue.addend : block.result;
   std::int64_t turn = 0;
-  for (std::int64_t first = block.first_filter; first < block.end_filter; first += panel_filters, panel += block.panel_floats) {
+  for (std::int64_t first = block.first_filter; first < block.end_filter;
+       first += panel_filters, panel += block.panel_floats) {
     prefetch_patch<pixels>(fetched + first, next);
     const float* const next_pixel = turn < next.pixels ? next.inputs[turn++] : inputs[0];
     std::array<hn::Vec<D>, count> sums;
@@ -172,7 +174,8 @@ HWY_NOINLINE void sum_strip(const Strip& strip, const Strip& next, const Runs& r
           hwy::Prefetch(ahead);
           hwy::Prefetch(next_pixel + k);
           HWY_UNROLL(4)
-          for (std::int64_t step = 0; step < 4; ++step) add_step<pixels>(sums, inputs, k + step, weights + step * panel_filters);
+          for (std::int64_t step = 0; step < 4; ++step)
+            add_step<pixels>(sums, inputs, k + step, weights + step * panel_filters);
         }
         for (; k < run->end; ++k, weights += panel_filters) add_step<pixels>(sums, inputs, k, weights);
       } while (!run++->ends_stint);
@@ -212,7 +215,8 @@ std::vector<Segment> segments_of(const WeightedSums& op, std::size_t axis) {
     };
     const std::int64_t taps = taps_before(op.input[axis]) - taps_before(0);
     const std::int64_t first_tap = taps == 0 ? 0 : taps_before(0);
-    const std::int64_t whole = taps == window.size[axis] ? (op.input[axis] - start - window.span(axis)) / window.stride[axis] : 0;
+    const std::int64_t whole =
+        taps == window.size[axis] ? (op.input[axis] - start - window.span(axis)) / window.stride[axis] : 0;
     if (segments.empty() || segments.back().first_tap != first_tap || segments.back().taps != taps)
       segments.push_back({place, place, first_tap, taps});
     segments.back().end = place = std::min(place + 1 + whole, op.output[axis]);
@@ -238,7 +242,8 @@ class WeightedSumsKernel final : public HeavyKernel {
     const std::int64_t items = items_per_thread * threads_;
     blocks_ = ceil_div(panels_, std::max<std::int64_t>(block_floats / panel_floats_, 1));
     if (by_filters) {
-      const std::int64_t affordable = pixels * op.channels <= 2 * block_floats ? panels_ * panel_floats_ / least_block_floats : 0;
+      const std::int64_t affordable =
+          pixels * op.channels <= 2 * block_floats ? panels_ * panel_floats_ / least_block_floats : 0;
       blocks_ = std::min(round_up(std::max(blocks_, std::min(items, affordable)), threads_), panels_);
     }
     fewest_bands_ = std::min(by_filters ? threads_ / std::gcd<std::int64_t>(blocks_, threads_) : threads_, lines_);
@@ -248,7 +253,9 @@ class WeightedSumsKernel final : public HeavyKernel {
     if (bands_ < op.images) image_unit_ = op.output[0];
   }
 
-  [[nodiscard]] std::int64_t workspace_bytes() const override { return threads_ * scratch_floats() * std::int64_t{sizeof(float)}; }
+  [[nodiscard]] std::int64_t workspace_bytes() const override {
+    return threads_ * scratch_floats() * std::int64_t{sizeof(float)};
+  }
   [[nodiscard]] std::int64_t epilogue_columns() const override { return op_.filters; }
 
   // Whether or not the weights are kept packed, each sum has the same order.
@@ -265,7 +272,8 @@ class WeightedSumsKernel final : public HeavyKernel {
       const std::int64_t band = first_band + (item - first_band * blocks_) % bands_here;
       if (packed != nullptr) {
         const std::int64_t next = (block + 1) % blocks_;
-        sum_block(args, band, block, packed + first_panel(block) * panel_floats_, packed + first_panel(next) * panel_floats_);
+        sum_block(args, band, block, packed + first_panel(block) * panel_floats_,
+                  packed + first_panel(next) * panel_floats_);
         return;
       }
       float* scratch = reinterpret_cast<float*>(args.workspace) + thread * scratch_floats();
@@ -275,9 +283,13 @@ class WeightedSumsKernel final : public HeavyKernel {
   }
 
  private:
-  [[nodiscard]] std::int64_t scratch_floats() const { return round_up(ceil_div(panels_, blocks_) * panel_floats_, 1024); }
+  [[nodiscard]] std::int64_t scratch_floats() const {
+    return round_up(ceil_div(panels_, blocks_) * panel_floats_, 1024);
+  }
   [[nodiscard]] std::int64_t first_panel(std::int64_t block) const { return panels_ * block / blocks_; }
-  [[nodiscard]] std::int64_t first_line(std::int64_t band) const { return lines_ / image_unit_ * band / bands_ * image_unit_; }
+  [[nodiscard]] std::int64_t first_line(std::int64_t band) const {
+    return lines_ / image_unit_ * band / bands_ * image_unit_;
+  }
 
   // Each thread has a range of the items, and then helps with the others'.
   template <class Work>
@@ -291,21 +303,30 @@ class WeightedSumsKernel final : public HeavyKernel {
       std::int64_t held_block = -1;
       for (std::int64_t turn = 0; turn < threads; ++turn) {
         const std::int64_t owner = (thread + turn) % threads;
-        const auto next = [&] { return items * owner / threads + cursors[owner].taken.fetch_add(1, std::memory_order_relaxed); };
-        for (std::int64_t item = next(); item < items * (owner + 1) / threads; item = next()) work(item, thread, held_block);
+        const auto next = [&] {
+          return items * owner / threads + cursors[owner].taken.fetch_add(1, std::memory_order_relaxed);
+        };
+        for (std::int64_t item = next(); item < items * (owner + 1) / threads; item = next())
+          work(item, thread, held_block);
       }
     });
   }
 
   [[nodiscard]] kernel::packed_forms::Form kept_form(const HeavyArgs& args) const {
     if (args.weights == nullptr) return {};
-    const Shape key{args.inputs[1] - static_cast<const std::byte*>(args.weights->handle), op_.filters, op_.channels, taps_,
-                    op_.weight_pitch.row, op_.weight_pitch.column};
-    return kernel::packed_forms::find(*args.weights, key, panels_ * panel_floats_ * std::int64_t{sizeof(float)}, [&](void* memory) {
-      parallel_for(panels_, threads_, [&](std::int64_t begin, std::int64_t end) {
-        pack(reinterpret_cast<const float*>(args.inputs[1]), begin, end, static_cast<float*>(memory) + begin * panel_floats_);
-      });
-    });
+    const Shape key{args.inputs[1] - static_cast<const std::byte*>(args.weights->handle),
+                    op_.filters,
+                    op_.channels,
+                    taps_,
+                    op_.weight_pitch.row,
+                    op_.weight_pitch.column};
+    return kernel::packed_forms::find(*args.weights, key, panels_ * panel_floats_ * std::int64_t{sizeof(float)},
+                                      [&](void* memory) {
+                                        parallel_for(panels_, threads_, [&](std::int64_t begin, std::int64_t end) {
+                                          pack(reinterpret_cast<const float*>(args.inputs[1]), begin, end,
+                                               static_cast<float*>(memory) + begin * panel_floats_);
+                                        });
+                                      });
   }
 
   // A panel is [taps, channels, filters].
@@ -316,7 +337,8 @@ class WeightedSumsKernel final : public HeavyKernel {
       // Lanes past the edge are computed too, and leftover subnormals in them would be slow.
       if (filters < panel_filters) std::fill_n(panel, panel_floats_, 0.0F);
       for (std::int64_t tap = 0; tap < taps_; ++tap, panel += op_.channels * panel_filters) {
-        copy_function(sizeof(float))({panel, {panel_filters, 1}, weights + filter * pitch.column + tap, pitch, op_.channels, filters});
+        copy_function(sizeof(float))(
+            {panel, {panel_filters, 1}, weights + filter * pitch.column + tap, pitch, op_.channels, filters});
       }
     }
   }
@@ -324,7 +346,8 @@ class WeightedSumsKernel final : public HeavyKernel {
   // Goes through the pixels of a range of lines that lie in one segment of each axis.
   class Pixels {
    public:
-    Pixels(const WeightedSums& op, const float* input, const Segment& rows, const Segment& columns, std::int64_t begin, std::int64_t end)
+    Pixels(const WeightedSums& op, const float* input, const Segment& rows, const Segment& columns, std::int64_t begin,
+           std::int64_t end)
         : op_(op), input_(input), rows_(rows), columns_(columns), x_(columns.begin) {
       const std::int64_t height = rows.end - rows.begin;
       const auto lines_before = [&](std::int64_t bound) {
@@ -346,7 +369,8 @@ class WeightedSumsKernel final : public HeavyKernel {
         const std::int64_t y = y_ * window.stride[0] - window.pad_before[0] + rows_.first_tap * window.dilation[0];
         const std::int64_t x = x_ * window.stride[1] - window.pad_before[1] + columns_.first_tap * window.dilation[1];
         const bool sees_image = rows_.taps * columns_.taps > 0;
-        strip.inputs[i] = input_ + (sees_image ? ((image_ * op_.input[0] + y) * op_.input[1] + x) * op_.pixel_pitch : 0);
+        strip.inputs[i] =
+            input_ + (sees_image ? ((image_ * op_.input[0] + y) * op_.input[1] + x) * op_.pixel_pitch : 0);
         strip.outputs[i] = ((image_ * op_.output[0] + y_) * op_.output[1] + x_) * op_.filters;
         if (++x_ < columns_.end) continue;
         x_ = columns_.begin;
@@ -387,8 +411,10 @@ class WeightedSumsKernel final : public HeavyKernel {
   }
 
   // `upcoming` is the block that this thread is likely to need next.
-  void sum_block(const HeavyArgs& args, std::int64_t band, std::int64_t block, const float* weights, const float* upcoming) const {
-    static constexpr std::array by_pixels{sum_strip<1>, sum_strip<2>, sum_strip<3>, sum_strip<4>, sum_strip<5>, sum_strip<6>};
+  void sum_block(const HeavyArgs& args, std::int64_t band, std::int64_t block, const float* weights,
+                 const float* upcoming) const {
+    static constexpr std::array by_pixels{sum_strip<1>, sum_strip<2>, sum_strip<3>,
+                                          sum_strip<4>, sum_strip<5>, sum_strip<6>};
     const Block panels{.weights = weights,
                        .panel_floats = panel_floats_,
                        .first_filter = first_panel(block) * panel_filters,

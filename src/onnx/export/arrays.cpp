@@ -62,7 +62,8 @@ Wire indexed(const Call& call, Wire x, const Sizes& result) {
       const Size length = call.input_shape(0)[axis];
       // Going backwards, ONNX clamps a start that lies before the axis to its first element.
       const bool is_empty = result[place] == Size(0);
-      const bool reaches_end = stop == Size(INT64_MAX) || stop == length || (length.is_fixed() && result[place] == length);
+      const bool reaches_end =
+          stop == Size(INT64_MAX) || stop == length || (length.is_fixed() && result[place] == length);
       if (is_empty || start != Size(0) || !reaches_end || call.sizes()[i + 3] != Size(1)) {
         starts.push_back(is_empty ? 0 : start);
         stops.push_back(is_empty ? 0 : stop);
@@ -73,8 +74,10 @@ Wire indexed(const Call& call, Wire x, const Sizes& result) {
       ++place;
     }
   }
-  if (!axes.empty()) x = graph.add("Slice", {x, graph.list(starts), graph.list(stops), graph.list(axes), graph.list(steps)});
-  for (const auto& [along, position] : picked) x = graph.add("Gather", {x, graph.scalar(position, int64)}, {{"axis", along}});
+  if (!axes.empty())
+    x = graph.add("Slice", {x, graph.list(starts), graph.list(stops), graph.list(axes), graph.list(steps)});
+  for (const auto& [along, position] : picked)
+    x = graph.add("Gather", {x, graph.scalar(position, int64)}, {{"axis", along}});
   return added.empty() ? x : graph.add("Unsqueeze", {x, graph.list(added)});
 }
 
@@ -86,8 +89,11 @@ Wires set(const Call& call) {
   const Wire all = graph.reshape(count_up(graph, graph.add_tuple("Size", {call.input(0)}, {int64})[0]), call.shape());
   const Wire chosen = indexed(call, all, call.input_shape(1));
   if (chosen.id == all.id) return {call.input(1)};
-  const auto flat = [&](Wire wire) { return graph.add("Reshape", {graph.cast(wire, movable(wire.dtype)), graph.list({-1})}); };
-  return {graph.reshape(graph.add("ScatterElements", {flat(call.input(0)), flat(chosen), flat(call.input(1))}), call.shape())};
+  const auto flat = [&](Wire wire) {
+    return graph.add("Reshape", {graph.cast(wire, movable(wire.dtype)), graph.list({-1})});
+  };
+  return {graph.reshape(graph.add("ScatterElements", {flat(call.input(0)), flat(chosen), flat(call.input(1))}),
+                        call.shape())};
 }
 
 Wires concat(const Call& call) {
@@ -106,7 +112,8 @@ Wires pad(const Call& call) {
   const DType dtype = call.working_dtype();
   const Wire fill = mode == PadMode::Constant ? call.graph.cast(call.scalar(0, call.dtype()), dtype) : Wire();
   const char* const other = mode == PadMode::Edge ? "edge" : "reflect";
-  return {call.graph.add("Pad", {call.input(0, dtype), call.graph.list(widths), fill}, {{"mode", fill ? "constant" : other}})};
+  return {call.graph.add("Pad", {call.input(0, dtype), call.graph.list(widths), fill},
+                         {{"mode", fill ? "constant" : other}})};
 }
 
 Wires take(const Call& call) {
@@ -129,7 +136,8 @@ Wires scatter(const Call& call) {
     attributes.emplace_back("reduction", names.at(combine));
     dtype = widened(dtype);
   }
-  return {call.graph.add("ScatterElements", {call.input(0, dtype), positions(call, 1), call.input(2, dtype)}, attributes)};
+  return {
+      call.graph.add("ScatterElements", {call.input(0, dtype), positions(call, 1), call.input(2, dtype)}, attributes)};
 }
 
 // Runtimes have no sums or products of uint64, and those of int64 have the same bits.
@@ -163,7 +171,8 @@ Wires position(const Call& call) {
 }
 
 Wires cumsum(const Call& call) {
-  return {call.graph.add("CumSum", {call.input(0, accumulator(call.dtype())), call.graph.scalar(call.sizes()[1], int64)})};
+  return {
+      call.graph.add("CumSum", {call.input(0, accumulator(call.dtype())), call.graph.scalar(call.sizes()[1], int64)})};
 }
 
 Wires topk(const Call& call) {
@@ -187,14 +196,30 @@ Wires arange(const Call& call) {
 }  // namespace
 
 const Rules& array_rules() {
-  static const Rules rules{{"to", same},         {"contiguous", same},     {"reshape", reshape},
-                           {"permute_dims", permute}, {"broadcast_to", broadcast}, {"index", index},
-                           {"set", set},         {"concat", concat},       {"pad", pad},
-                           {"take", take},       {"gather", gather},       {"scatter", scatter},
-                           {"sum", reduce},      {"prod", reduce},         {"mean", reduce},
-                           {"max", reduce},      {"min", reduce},          {"any", reduce},
-                           {"all", reduce},      {"argmax", position},     {"argmin", position},
-                           {"cumsum", cumsum},   {"topk", topk},           {"full", full},
+  static const Rules rules{{"to", same},
+                           {"contiguous", same},
+                           {"reshape", reshape},
+                           {"permute_dims", permute},
+                           {"broadcast_to", broadcast},
+                           {"index", index},
+                           {"set", set},
+                           {"concat", concat},
+                           {"pad", pad},
+                           {"take", take},
+                           {"gather", gather},
+                           {"scatter", scatter},
+                           {"sum", reduce},
+                           {"prod", reduce},
+                           {"mean", reduce},
+                           {"max", reduce},
+                           {"min", reduce},
+                           {"any", reduce},
+                           {"all", reduce},
+                           {"argmax", position},
+                           {"argmin", position},
+                           {"cumsum", cumsum},
+                           {"topk", topk},
+                           {"full", full},
                            {"arange", arange}};
   return rules;
 }

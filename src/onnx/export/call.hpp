@@ -10,7 +10,11 @@ namespace frit::onnx::exporting {
 class Call {
  public:
   Call(Graph& target, const Program& program, std::size_t index, std::span<const Wire> wires)
-      : graph(target), step(program.trace.steps[index]), program_(program), numbers_(program.numbers[index]), wires_(wires) {}
+      : graph(target),
+        step(program.trace.steps[index]),
+        program_(program),
+        numbers_(program.numbers[index]),
+        wires_(wires) {}
 
   // Left out if the step has no such input.
   [[nodiscard]] Wire input(std::size_t i) const {

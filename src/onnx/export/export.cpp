@@ -33,12 +33,14 @@ class Translator {
       : program_(program), graph_(graph), wires_(program.shapes.size()), sources_(wires_.size(), Source::Inputs) {}
 
   void add_inputs(const std::vector<std::string>& names) {
-    for (std::size_t i = 0; i < names.size(); ++i) wires_[i] = graph_.input(names[i], program_.shapes[i], value(i).dtype());
+    for (std::size_t i = 0; i < names.size(); ++i)
+      wires_[i] = graph_.input(names[i], program_.shapes[i], value(i).dtype());
   }
 
   void add_constants(const StateDict& weights) {
     for (const int constant : program_.trace.constants) {
-      const auto named = std::ranges::find_if(weights, [&](const auto& entry) { return entry.second.is(value(constant)); });
+      const auto named =
+          std::ranges::find_if(weights, [&](const auto& entry) { return entry.second.is(value(constant)); });
       wires_[constant] = graph_.constant(value(constant), named == weights.end() ? "" : named->first);
       sources_[constant] = Source::Weights;
     }
@@ -51,7 +53,8 @@ class Translator {
     std::string reason = "a further result of " + call.step.op;
     try {
       // Small tables are computed here. What comes from weights is not, so that each is stored once, and as it is.
-      if (source != Source::Numbers || value(call.step.outputs[0]).numel() > most_folded_elements) results = write(call);
+      if (source != Source::Numbers || value(call.step.outputs[0]).numel() > most_folded_elements)
+        results = write(call);
     } catch (const Unsupported& unsupported) {
       reason = unsupported.what;
     }
@@ -62,7 +65,8 @@ class Translator {
       if (i < results.size()) {
         wires_[output] = graph_.cast(results[i], dtype);
       } else {
-        wires_[output] = source == Source::Inputs ? graph_.refusal(reason, operands_of(call), dtype) : folded(call.step, output);
+        wires_[output] =
+            source == Source::Inputs ? graph_.refusal(reason, operands_of(call), dtype) : folded(call.step, output);
       }
     }
   }

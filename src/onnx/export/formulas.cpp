@@ -27,12 +27,17 @@ class Arithmetic {
   }
 
   [[nodiscard]] Wire primitive(std::string_view name, const Wires& in) const {
-    static const Names direct{{"add", "Add"},     {"subtract", "Sub"}, {"multiply", "Mul"}, {"divide", "Div"},
-                              {"pow", "Pow"},     {"maximum", "Max"},  {"minimum", "Min"},  {"abs", "Abs"},
-                              {"sign", "Sign"},   {"floor", "Floor"},  {"ceil", "Ceil"},    {"round", "Round"},
-                              {"sqrt", "Sqrt"},   {"exp", "Exp"},      {"log", "Log"},      {"sin", "Sin"},
-                              {"cos", "Cos"},     {"tanh", "Tanh"},    {"erf", "Erf"},      {"equal", "Equal"},
-                              {"less", "Less"},   {"less_equal", "LessOrEqual"}};
+    static const Names direct{{"add", "Add"},      {"subtract", "Sub"},
+                              {"multiply", "Mul"}, {"divide", "Div"},
+                              {"pow", "Pow"},      {"maximum", "Max"},
+                              {"minimum", "Min"},  {"abs", "Abs"},
+                              {"sign", "Sign"},    {"floor", "Floor"},
+                              {"ceil", "Ceil"},    {"round", "Round"},
+                              {"sqrt", "Sqrt"},    {"exp", "Exp"},
+                              {"log", "Log"},      {"sin", "Sin"},
+                              {"cos", "Cos"},      {"tanh", "Tanh"},
+                              {"erf", "Erf"},      {"equal", "Equal"},
+                              {"less", "Less"},    {"less_equal", "LessOrEqual"}};
     const Arithmetic& op = *this;
     if (const auto found = direct.find(name); found != direct.end()) return op(found->second, in);
     if (name == "negative") return is_unsigned(dtype_) ? op("Sub", {number(0), in[0]}) : op("Neg", in);
@@ -133,11 +138,11 @@ Wire gelu(const Call& call, const Arithmetic& op) {
 
 // A function of floats that ONNX has a name for, or else nothing.
 Wire by_name(const Call& call, const Arithmetic& op) {
-  static const Names unary{{"relu", "Relu"},   {"sigmoid", "Sigmoid"}, {"softsign", "Softsign"},
+  static const Names unary{{"relu", "Relu"},   {"sigmoid", "Sigmoid"},     {"softsign", "Softsign"},
                            {"selu", "Selu"},   {"hardswish", "HardSwish"}, {"reciprocal", "Reciprocal"},
-                           {"tan", "Tan"},     {"asin", "Asin"},       {"acos", "Acos"},
-                           {"atan", "Atan"},   {"sinh", "Sinh"},       {"cosh", "Cosh"},
-                           {"asinh", "Asinh"}, {"acosh", "Acosh"},     {"atanh", "Atanh"},
+                           {"tan", "Tan"},     {"asin", "Asin"},           {"acos", "Acos"},
+                           {"atan", "Atan"},   {"sinh", "Sinh"},           {"cosh", "Cosh"},
+                           {"asinh", "Asinh"}, {"acosh", "Acosh"},         {"atanh", "Atanh"},
                            {"isnan", "IsNaN"}};
   const std::string& name = call.step.op;
   const Wire x = call.input(0);
@@ -198,8 +203,8 @@ Wires write_formula(const Call& call) {
       for (const int earlier : term.args) {
         if (earlier >= 0) operands.push_back(terms[earlier]);
       }
-      const bool is_with_zero = operands.size() == 2 && formula[term.args[1]].kind == Term::literal &&
-                                formula[term.args[1]].number == 0;
+      const bool is_with_zero =
+          operands.size() == 2 && formula[term.args[1]].kind == Term::literal && formula[term.args[1]].number == 0;
       const bool only_converts = term.kind == "not_equal" && is_with_zero;
       terms.push_back(only_converts ? call.graph.cast(operands[0], bool_) : op.primitive(term.kind, operands));
     }

@@ -58,7 +58,8 @@ void Graph::output(const std::string& name, const Sizes& shape, Wire wire) {
 }
 
 Wire Graph::constant(const Tensor& value, const std::string& name) {
-  initializers.push_back({new_wire(value.dtype(), name.empty() ? text("constant_", initializers.size()) : name), value});
+  initializers.push_back(
+      {new_wire(value.dtype(), name.empty() ? text("constant_", initializers.size()) : name), value});
   return initializers.back().wire;
 }
 
@@ -94,7 +95,8 @@ Wire Graph::cast(Wire wire, DType dtype) {
 }
 
 Wire Graph::scalar(Scalar value, DType dtype) {
-  const auto bits = value.dtype() < float32 ? value.as<std::int64_t>() : std::bit_cast<std::int64_t>(value.as<double>());
+  const auto bits =
+      value.dtype() < float32 ? value.as<std::int64_t>() : std::bit_cast<std::int64_t>(value.as<double>());
   Wires& made = known_[text("scalar ", dtype, value.dtype(), bits)];
   if (made.empty()) made = {constant(frit::full({}, value, {dtype, Device()}))};
   return made[0];

@@ -69,7 +69,8 @@ class Graph {
   // Stands for a value that cannot be made.
   Wire refusal(const std::string& reason, const Wires& inputs, DType dtype);
 
-  Wires add_tuple(std::string_view op, const Wires& inputs, const std::vector<DType>& results, Attributes attributes = {});
+  Wires add_tuple(std::string_view op, const Wires& inputs, const std::vector<DType>& results,
+                  Attributes attributes = {});
   // The result has the dtype of the last input if `op` is Where, is bool for a comparison, and otherwise is like the
   // first input.
   Wire add(std::string_view op, const Wires& inputs, Attributes attributes = {});

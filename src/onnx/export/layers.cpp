@@ -21,7 +21,8 @@ Wires linear(const Call& call) {
   const bool is_matrix = call.input_rank(0) == 2;
   const Size features = call.input_shape(0).back();
   if (features == Size(0)) throw Unsupported{"linear without input features"};
-  const Wire x = is_matrix ? call.input(0, dtype) : graph.add("Reshape", {call.input(0, dtype), graph.list({-1, features})});
+  const Wire x =
+      is_matrix ? call.input(0, dtype) : graph.add("Reshape", {call.input(0, dtype), graph.list({-1, features})});
   const Wire rows = graph.add("Gemm", {x, call.input(1, dtype), call.input(2, dtype)}, {{"transB", 1}});
   return {is_matrix ? rows : graph.reshape(rows, call.shape())};
 }
@@ -52,7 +53,9 @@ struct Window {
     const Wire x = call.input(0, call.working_dtype());
     return is_batched ? x : with_first_axis(call.graph, x);
   }
-  [[nodiscard]] Wire result(Graph& graph, Wire y) const { return is_batched ? y : graph.add("Squeeze", {y, graph.list({0})}); }
+  [[nodiscard]] Wire result(Graph& graph, Wire y) const {
+    return is_batched ? y : graph.add("Squeeze", {y, graph.list({0})});
+  }
 
   // Moves the padding into `x`.
   Wire padded(Graph& graph, Wire x, double fill) {
@@ -128,8 +131,10 @@ Wires resize(const Call& call) {
   const Attributes attributes =
       call.integer(0) != 0
           ? Attributes{{"mode", "linear"}, {"coordinate_transformation_mode", linear_positions}}
-          : Attributes{{"mode", "nearest"}, {"coordinate_transformation_mode", "asymmetric"}, {"nearest_mode", "floor"}};
-  return {call.graph.add("Resize", {call.input(0, widened(call.dtype())), {}, {}, call.graph.list(call.shape())}, attributes)};
+          : Attributes{
+                {"mode", "nearest"}, {"coordinate_transformation_mode", "asymmetric"}, {"nearest_mode", "floor"}};
+  return {call.graph.add("Resize", {call.input(0, widened(call.dtype())), {}, {}, call.graph.list(call.shape())},
+                         attributes)};
 }
 
 Wires softmax(const Call& call) {
@@ -210,7 +215,8 @@ Wires recurrence(const Call& call) {
   }
   const auto gates = [&](Input input) {
     const Wire given = call.input(input, dtype);
-    return with_first_axis(graph, given ? graph.add("Gather", {given, graph.list(rows)}) : graph.full({std::ssize(rows)}, 0, dtype));
+    return with_first_axis(
+        graph, given ? graph.add("Gather", {given, graph.list(rows)}) : graph.full({std::ssize(rows)}, 0, dtype));
   };
   const Wires operands{call.input(X, dtype),
                        gates(WeightIh),
@@ -221,7 +227,8 @@ Wires recurrence(const Call& call) {
                        with_first_axis(graph, call.input(C, dtype))};
   Attributes attributes{{"hidden_size", hidden}, {"direction", call.integer(0) != 0 ? "reverse" : "forward"}};
   if (!is_lstm) attributes.emplace_back("linear_before_reset", 1);
-  const Wires found = graph.add_tuple(is_lstm ? "LSTM" : "GRU", operands, std::vector(is_lstm ? 3 : 1, dtype), attributes);
+  const Wires found =
+      graph.add_tuple(is_lstm ? "LSTM" : "GRU", operands, std::vector(is_lstm ? 3 : 1, dtype), attributes);
   Wires results{graph.add("Squeeze", {found[0], graph.list({1})})};
   if (is_lstm) results.push_back(graph.add("Squeeze", {found[2], graph.list({0})}));
   return results;
@@ -230,12 +237,23 @@ Wires recurrence(const Call& call) {
 }  // namespace
 
 const Rules& layer_rules() {
-  static const Rules rules{{"matmul", matmul},     {"linear", linear},         {"conv", convolution},
-                           {"conv_transpose", convolution}, {"max_pool", max_pool}, {"average_pool", average_pool},
-                           {"sum_pool", sum_pool}, {"resize", resize},         {"softmax", softmax},
-                           {"log_softmax", softmax}, {"layer_norm", norm},     {"rms_norm", norm},
-                           {"group_norm", norm},   {"batch_norm", batch_norm}, {"running norm", running_norm},
-                           {"lstm", recurrence},   {"gru", recurrence}};
+  static const Rules rules{{"matmul", matmul},
+                           {"linear", linear},
+                           {"conv", convolution},
+                           {"conv_transpose", convolution},
+                           {"max_pool", max_pool},
+                           {"average_pool", average_pool},
+                           {"sum_pool", sum_pool},
+                           {"resize", resize},
+                           {"softmax", softmax},
+                           {"log_softmax", softmax},
+                           {"layer_norm", norm},
+                           {"rms_norm", norm},
+                           {"group_norm", norm},
+                           {"batch_norm", batch_norm},
+                           {"running norm", running_norm},
+                           {"lstm", recurrence},
+                           {"gru", recurrence}};
   return rules;
 }
 

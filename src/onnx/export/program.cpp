@@ -103,9 +103,9 @@ void compare(const Sample& first, const Sample& second) {
     const Step& one = a.steps[i];
     const Step& other = b.steps[i];
     if (one.op != other.op) refuse("operation ", i, " is ", one.op, " in one and ", other.op, " in the other");
-    if (!std::ranges::equal(one.inputs, other.inputs, alike) || !std::ranges::equal(one.outputs, other.outputs, alike) ||
-        one.formula != other.formula || one.integers.size() != other.integers.size() ||
-        one.scalars.size() != other.scalars.size())
+    if (!std::ranges::equal(one.inputs, other.inputs, alike) ||
+        !std::ranges::equal(one.outputs, other.outputs, alike) || one.formula != other.formula ||
+        one.integers.size() != other.integers.size() || one.scalars.size() != other.scalars.size())
       refuse("operation ", i, ", ", one.op, ", has other operands, or a result of another rank");
   }
   if (a.steps.size() != b.steps.size()) refuse("it has ", a.steps.size(), " and ", b.steps.size(), " operations");

@@ -18,7 +18,9 @@ static_assert(std::endian::native == std::endian::little, "tensors are stored as
 constexpr std::int64_t least_external_bytes = 1024;
 constexpr std::int64_t page = 4096;  // So that a runtime can map each tensor.
 
-std::int64_t bytes_of(const Tensor& tensor) { return tensor.numel() * static_cast<std::int64_t>(item_size(tensor.dtype())); }
+std::int64_t bytes_of(const Tensor& tensor) {
+  return tensor.numel() * static_cast<std::int64_t>(item_size(tensor.dtype()));
+}
 
 // The oldest that has the opset, since runtimes refuse those that they do not know.
 int ir_version(int opset) { return 7 + int{opset >= 15} + int{opset >= 19} + int{opset >= 21} + int{opset >= 23}; }
@@ -151,7 +153,8 @@ void write_model(const Graph& graph, const fs::path& path, std::int64_t most_byt
   const fs::path data = with_suffix(path, ".data");
   fs::path spare = data;
   std::error_code error;
-  for (int number = 1; fs::exists(fs::symlink_status(spare, error)); ++number) spare = with_suffix(data, text(".", number));
+  for (int number = 1; fs::exists(fs::symlink_status(spare, error)); ++number)
+    spare = with_suffix(data, text(".", number));
   io::ReplacedFile file("export", spare);
   fill(model, graph, &file);
   file.commit();
