@@ -272,7 +272,7 @@ def test_external_data_in_onnxruntime(path):
 def test_a_path_that_cannot_be_written_leaves_nothing(path):
     path.mkdir()
     for threshold in [0, 2**31 - 1]:
-        with pytest.raises(frit.FileError, match="model.onnx.*not a regular file"):
+        with pytest.raises(frit.FileError, match=r"model\.onnx.*not a regular file"):
             frit.onnx.export(nn.Linear(30, 30), frit.ones((1, 30)), path, external_data_threshold=threshold)
     with pytest.raises(frit.FileError, match="No such file"):
         frit.onnx.export(nn.ReLU(), frit.ones(1), path / "missing" / "model.onnx")

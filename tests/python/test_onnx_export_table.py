@@ -75,7 +75,7 @@ def test_an_operation_is_written_rightly_or_refused(row, dtype, tmp_path):
         try:
             frit.eval(*as_tuple(case.run(*map(to_frit, inputs))))
             frit.synchronize()
-        case.reference(*map(in_double, inputs))
+            case.reference(*map(in_double, inputs))
         except (frit.Error, IndexError):
             continue
         if batch == 1 and case.name == "cov":  # It drops axes of size 1, which only such an example shows.

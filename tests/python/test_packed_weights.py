@@ -1,4 +1,4 @@
-"""The CPU's kernel for convolutions and linear layers: its shapes, its epilogues, and the weights that it keeps packed."""
+"""The CPU's kernel for convolutions and linear layers: shapes, epilogues, and the weights that it keeps packed."""
 
 import ctypes
 import random
@@ -157,7 +157,7 @@ def test_packed_weights_count_as_cached_and_go_with_their_tensor():
     finally:
         frit.set_memory_limit("cpu", 0)
     warmed(lambda: x @ w)
-    del w  # Its block is cached now, in place of the packed form.
+    w = None  # Its block is cached now, in place of the packed form.
     assert kept() == once + 4 * 1024 * 1024
 
 

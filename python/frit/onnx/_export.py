@@ -21,7 +21,7 @@ def _tensors_in(value: object, name: str = "") -> Iterator[tuple[str, Tensor]]:
             yield from _tensors_in(item, f"{name}.{key}" if name else str(key))
     elif not isinstance(value, bool | int | float | str | None):
         raise _errors.DTypeError(
-            f"export: inputs and outputs are frit tensors, or tuples, lists and dicts of them, not {type(value).__name__}"
+            f"export: needs frit tensors, alone or in tuples, lists and dicts, not {type(value).__name__}"
         )
 
 
