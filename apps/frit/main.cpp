@@ -4,6 +4,7 @@
 #include <frit/inspect.hpp>
 
 #include "language_models.hpp"
+#include "onnx_commands.hpp"
 
 namespace {
 
@@ -26,10 +27,16 @@ int main(int argc, char** argv) try {
   app.set_version_flag("--version", FRIT_VERSION);
   app.require_subcommand(1);
   app.add_subcommand("devices", "List the devices, and say why a kind is missing")->callback(list_devices);
+  auto* inspect = &frit::inspect_file;
+#ifdef FRIT_HAS_ONNX
+  inspect = &inspect_with_onnx;
+  add_run_command(app);
+  add_bench_command(app);
+#endif
   std::string file;
-  app.add_subcommand("inspect", "Describe a file of weights, arrays or records, or an image")
-      ->callback([&] { std::fputs(frit::inspect_file(file).c_str(), stdout); })
-      ->add_option("FILE", file, "safetensors, their index or folder, npy, npz, IDX, rrec, JPEG or PNG")
+  app.add_subcommand("inspect", "Describe a file of weights, arrays or records, an image or a model")
+      ->callback([&] { std::fputs(inspect(file).c_str(), stdout); })
+      ->add_option("FILE", file, "safetensors, their index or folder, npy, npz, IDX, rrec, JPEG, PNG or ONNX")
       ->required();
 #ifdef FRIT_HAS_LLM
   add_generate(app);

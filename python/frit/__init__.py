@@ -12,6 +12,7 @@ from . import hub as hub
 from . import llm as llm
 from . import models as models
 from . import nn as nn
+from . import onnx as onnx
 from . import optim as optim
 from . import quant as quant
 from . import random as random

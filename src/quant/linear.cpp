@@ -2,6 +2,7 @@
 #include "frit/autocast.hpp"
 #include "frit/ops.hpp"
 #include "ops/autocast.hpp"
+#include "ops/tracer.hpp"
 #include "quant/layout.hpp"
 
 namespace frit::quant {
@@ -20,7 +21,8 @@ constexpr Operation product_op{
                                        .group = call.attributes[1]};
       const std::ptrdiff_t operands = op.has_zero_points() ? 4 : 3;
       const Value product = builder.quantized_matmul(op, {call.inputs.begin(), call.inputs.begin() + operands});
-      return {std::ssize(call.inputs) > operands ? builder.map(sum, call.dtype, {product, call.inputs.back()}) : product};
+      return {std::ssize(call.inputs) > operands ? builder.map(sum, call.dtype, {product, call.inputs.back()})
+                                                 : product};
     }};
 
 // Training has rows enough to pay for expanding the weights, a slice at a time, for the tuned products.
@@ -50,11 +52,13 @@ Tensor linear(const Tensor& x, const QuantizedMatrix& weight, const Tensor& bias
   if (bias.defined() && bias.shape() != Shape{sizes[0]})
     fail<ShapeError>(name, ": a bias of shape ", bias.shape(), " does not fit a weight of shape ", sizes);
   if (bias.defined()) require_floating(name, bias);
+  if (is_tracing()) return frit::linear(x, dequantize(weight), bias).to(autocast_narrow(x).dtype());
 
   const Tensor rows = reshape(autocast_narrow(x), {-1, sizes[1]});
   const std::int64_t missing = sizes_of(sizes, weight.scheme()).k - sizes[1];
   Record record(product_op, {rows.size(0), sizes[0]}, rows.dtype());
-  record.input(missing == 0 ? rows : pad(rows.detach(), {{0, 0}, {0, missing}})).inputs({weight.codes(), weight.scales()});
+  record.input(missing == 0 ? rows : pad(rows.detach(), {{0, 0}, {0, missing}}))
+      .inputs({weight.codes(), weight.scales()});
   if (weight.zero_points().defined()) record.input(weight.zero_points());
   if (bias.defined()) record.input(bias);
   record.attributes({weight.scheme().bits, weight.scheme().group_size});
