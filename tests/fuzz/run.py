@@ -75,7 +75,9 @@ def fuzz(reader, root, arguments):
     command = [BUILD / "release/bin/frit_fuzz", f"--reader={reader}", f"--input={root / reader}.input", root / reader]
     command += [f"-seed={arguments.seed}", f"-runs={arguments.runs}", f"-dict={words}", "-reload=0"]
     # A small file cannot justify a large allocation, even at deflate's best ratio.
-    command += ["-max_len=1024", "-len_control=0", "-malloc_limit_mb=16", f"-artifact_prefix={BUILD}/fuzz-{reader}-"]
+    # A model may ask for a sparse tensor or a table of positions, which have limits of their own.
+    most = 260 if reader == "onnx" else 16
+    command += ["-max_len=1024", "-len_control=0", f"-malloc_limit_mb={most}", f"-artifact_prefix={BUILD}/fuzz-{reader}-"]
     # Memory is reused sooner, which saves most of the page faults.
     environment = {"ASAN_OPTIONS": "quarantine_size_mb=16", **os.environ}
     done = subprocess.run(command, env=environment, stderr=subprocess.PIPE, text=True, errors="replace")

@@ -449,3 +449,5 @@ def test_text_from_a_file_is_escaped():
     model.graph.node[0].op_type = "\x1b[2JEvil" + "x" * 1000
     message = refusal(model)
     assert r"\x1b[2JEvil" in message and len(message) < 400
+    model.graph.node[0].op_type = ""
+    assert "an operator without a name" in refusal(model)

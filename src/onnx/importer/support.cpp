@@ -94,7 +94,7 @@ class Survey {
     const std::string name = shown(node.full_op());
     const Operator* const op = find_operator(name);
     if (op == nullptr || op->has(Synthetic)) {
-      lacking.insert(name);
+      lacking.insert(name.empty() ? "an operator without a name" : name);
       return;
     }
     if (opset > newest_opset) {

@@ -7,7 +7,7 @@
 namespace frit::onnx::importer {
 namespace {
 
-constexpr double most_taps = 0x1p24;  // Along one axis.
+constexpr double most_taps = 0x1p23;  // In the table for one axis.
 
 struct Stretch {
   std::int64_t from;
@@ -76,7 +76,7 @@ std::vector<Stretch> stretches_of(const Call& c, const Method& method) {
   std::vector<Stretch> all;
   for (const std::int64_t size : shape) all.push_back({size, size, 1, static_cast<double>(size)});
   const auto stretch_by = [&](std::int64_t axis, double scale, double rounded) {
-    if (!(scale > 0 && rounded <= most_taps))
+    if (!(scale > 0 && rounded < 0x1p31))
       fail<ValueError>("frit cannot resize an axis of ", shape[axis], " by ", scale);
     all[axis] = {shape[axis], static_cast<std::int64_t>(rounded), scale, scale * static_cast<double>(shape[axis])};
   };
@@ -141,16 +141,16 @@ Tensor interpolated(const Tensor& x, const Method& method, const std::vector<Str
 Tensor resized_along(const Tensor& x, std::int64_t axis, const Stretch& stretch, const Method& method) {
   const auto last = static_cast<double>(stretch.from - 1);
   const auto inside = [&](double at) { return static_cast<std::int64_t>(std::clamp(at, 0.0, last)); };
+  const double narrowing = method.antialias ? std::min(stretch.scale, 1.0) : 1;
+  const double reach = method.mode == "nearest" ? 0.5 : std::ceil((method.mode == "cubic" ? 2 : 1) / narrowing);
+  if (2 * reach * static_cast<double>(stretch.to) > most_taps)
+    fail<ShapeError>("in this mode, frit cannot resize an axis of ", stretch.from, " to ", stretch.to);
   std::vector<std::int64_t> sources;
   if (method.mode == "nearest") {
     for (std::int64_t i = 0; i < stretch.to; ++i)
       sources.push_back(inside(method.nearest(stretch, method.source_of(stretch, i))));
     return take(x, asarray(sources), axis);
   }
-  const double narrowing = method.antialias ? std::min(stretch.scale, 1.0) : 1;
-  const double reach = std::ceil((method.mode == "cubic" ? 2 : 1) / narrowing);
-  if (2 * reach * static_cast<double>(stretch.to) > 4 * most_taps)
-    fail<ShapeError>("axis ", axis, " is too long to resize");
   const auto taps = static_cast<std::int64_t>(2 * reach);
   std::vector<double> weights;
   for (std::int64_t i = 0; i < stretch.to; ++i) {
