@@ -1,5 +1,6 @@
 cmake_minimum_required(VERSION 3.25)
 project(frit VERSION 0.1.0 LANGUAGES CXX)
+set(CMAKE_FIND_PACKAGE_TARGETS_GLOBAL ${PROJECT_IS_TOP_LEVEL})  # The instrumented tests link what the components do.
 
 option(FRIT_CUDA "Build the CUDA back end if the headers of CUDA and cuDNN are found" ON)
 option(FRIT_BUILD_HUB "Build frit::hub, which needs libcurl and OpenSSL" ${PROJECT_IS_TOP_LEVEL})

@@ -28,9 +28,12 @@ MEMORY_BOUND = ("softmax", "max-pool", "avg-pool", "strided-scale", "chain", "co
 UNPAIRED = ["record", "record-grad"]
 NAMES = [*STEPS, *(f"{name}-python" for name in STEPS), *KERNELS, *ARRAYS, *UNPAIRED]
 ONNX = [f"onnx-{model}-{batch}" for model in ("resnet50", "minilm") for batch in (1, 32)]
-NAMES += ONNX
-NAMES.append("jpeg-loader")
-COLUMNS = f"{'':20}{'frit':>18}{'PyTorch':>18}{'ratio':>8}{'compiled':>18}{'ratio':>8}{'GB/s':>8}"
+QUANTIZED = [f"{form}-{kind}" for form in ("int8", "int4") for kind in ("decode", "prefill")]
+LLAMA_ON_CPU = [f"llama-{size}-{row}" for size in ("135m", "1b") for row in QUANTIZED]
+LLAMA_ON_GPU = [f"llama-1b-{row}" for row in ("bf16-decode", "bf16-streams", "bf16-prefill", *QUANTIZED)]
+LLAMA = list(dict.fromkeys(LLAMA_ON_CPU + LLAMA_ON_GPU))
+NAMES += [*ONNX, *LLAMA, "jpeg-loader"]
+COLUMNS = f"{'':24}{'frit':>18}{'PyTorch':>18}{'ratio':>8}{'compiled':>18}{'ratio':>8}{'GB/s':>8}"
 
 
 class Side:
@@ -73,9 +76,11 @@ def duration(side: dict[str, float] | None) -> str:
 def measure(name: str, device: str, peers: dict[str, Side], exchange: Path) -> dict[str, Any]:
     command = [sys.executable, HERE / "python_step.py"] if name.endswith("-python") else ["frit_bench"]
     command = [sys.executable, HERE / "jpeg_loader.py"] if name == "jpeg-loader" else command
-    if name in ONNX:
-        subprocess.run([sys.executable, HERE / "onnx_peer.py", name, exchange, device], check=True, stdout=sys.stderr)
-        command = ["frit_onnx_bench"]
+    if name in ONNX + LLAMA:
+        kind = "onnx" if name in ONNX else "llm"
+        preparation = [sys.executable, HERE / f"{kind}_peer.py", name, exchange, device]
+        subprocess.run(list(map(str, preparation)), check=True, stdout=sys.stderr)
+        command = [f"frit_{kind}_bench"]
     sides = {"frit": Side(*command, device, name, exchange)}
     for label, peer in peers.items():
         if name not in UNPAIRED and (label == "pytorch" or name in STEPS[:3]):
@@ -93,16 +98,21 @@ def measure(name: str, device: str, peers: dict[str, Side], exchange: Path) -> d
     sides["frit"].process.communicate()
     if name.startswith(MEMORY_BOUND):
         row["bytes_per_second"] = exchange.stat().st_size / row["frit"]["median"]
+    if name.endswith("-decode"):  # Each token reads all weights.
+        row["bytes_per_second"] = Path(f"{exchange}.model/model.safetensors").stat().st_size / row["frit"]["median"]
     return row
 
 
 def describe(row: dict[str, Any]) -> str:
-    line = f"{row['name']:20}{duration(row['frit']):>18}"
+    line = f"{row['name']:24}{duration(row['frit']):>18}"
     for peer in (row.get("pytorch"), row.get("compiled")):
         line += f"{duration(peer):>18}{peer['ratio']:8.2f}" if peer else " " * 26
     line = (line + (f"{row['bytes_per_second'] / 1e9:8.0f}" if "bytes_per_second" in row else "")).rstrip()
     if (library := row.get("pytorch", {}).get("library", "PyTorch")) != "PyTorch":
         line += f"  against {library}"
+    if row["name"] in LLAMA:
+        rates = (f"{1 / row[side]['median']:.1f}" for side in ("frit", "pytorch") if side in row)
+        line += f"\n  tokens per second: {' against '.join(rates)}"
     if "tenfold" in row:
         line += f"\n  ten times the size takes {row['tenfold']['median'] / row['frit']['median']:.1f} times as long"
     if "first_step" not in (ours := row["frit"]):
@@ -118,7 +128,12 @@ def default_names(device: str) -> list[str]:
     narrow = ("resnet50", "attention-bf16")
     by_kind = {"cpu": ("gpt2", *narrow), "webgpu": ("gpt2-python", "jpeg-loader", *narrow)}
     unsuited = by_kind.get(device.split(":")[0], ("jpeg-loader",))
-    return [name for name in NAMES if not name.startswith(unsuited) and (name != "gpt2" or device.startswith("cuda"))]
+    names = [name for name in NAMES if name not in LLAMA or name in llama_rows(device)]
+    return [name for name in names if not name.startswith(unsuited) and (name != "gpt2" or device.startswith("cuda"))]
+
+
+def llama_rows(device: str) -> list[str]:
+    return LLAMA_ON_CPU if device == "cpu" else LLAMA_ON_GPU
 
 
 def choose_device(asked: str | None) -> tuple[str, str]:
@@ -135,7 +150,7 @@ def main() -> None:
         "names",
         nargs="*",
         metavar="NAME",
-        help=f"any of {', '.join(NAMES)}, or arrays or onnx for all of those; by default all that suit the device",
+        help=f"any of {', '.join(NAMES)}, or arrays, onnx or llama for those; by default all that suit the device",
     )
     parser.add_argument("--device", help="by default the best one present")
     parser.add_argument("--json", type=Path, default=HERE.parent / "build" / "bench.json", help="where the figures go")
@@ -143,10 +158,11 @@ def main() -> None:
     parser.add_argument("--eager", action="store_true", help="leave torch.compile out, which CUDA is compared with too")
     parser.add_argument("--tenfold", action="store_true", help="also time array functions at ten times the size")
     arguments = parser.parse_args()
-    names = [one for name in arguments.names for one in {"arrays": ARRAYS, "onnx": ONNX}.get(name, [name])]
-    if unknown := [name for name in names if name not in NAMES]:
-        parser.error(f"unknown workloads: {', '.join(unknown)}")
     device, hardware = choose_device(arguments.device)
+    groups = {"arrays": ARRAYS, "onnx": ONNX, "llama": llama_rows(device)}
+    names = [one for name in arguments.names for one in groups.get(name, [name])]
+    if unknown := [name for name in names if name not in NAMES or (name in LLAMA and name not in groups["llama"])]:
+        parser.error(f"unknown workloads on {device}: {', '.join(unknown)}")
 
     modes = ["pytorch", "compiled"] if device.startswith("cuda") and not arguments.eager else ["pytorch"]
     theirs = "cpu" if device == "cpu" else "cuda"

@@ -92,6 +92,10 @@ def prepare_kernel(kernel: Callable[..., Any], saved: dict[str, Any]) -> tuple[A
 def serve(name: str, path: str, device: str, compiled: bool) -> None:
     if name.startswith("onnx-"):
         return onnx_peer.serve(name, path, device)
+    if name.startswith("llama-"):
+        import llm_peer  # Only it needs frit.
+
+        return llm_peer.serve(name, path, device)
     if name == "jpeg-loader":
         import jpeg_loader_peer  # Only it needs Pillow.
 

@@ -19,10 +19,9 @@ struct Arguments {
 void generate(Arguments& arguments) {
   if (arguments.prompt == "-") arguments.prompt.assign(std::istreambuf_iterator<char>(std::cin), {});
   const Model model = arguments.model.load();
-  const Tokens ids =
-      arguments.is_chat
-          ? model.tokenizer().apply_chat_template({{"user", arguments.prompt}}, {.add_generation_prompt = true})
-          : model.tokenizer().encode(arguments.prompt);
+  const Tokens ids = arguments.is_chat ? model.tokenizer().apply_chat_template({{"user", arguments.prompt}},
+                                                                               {.add_generation_prompt = true})
+                                       : model.tokenizer().encode(arguments.prompt);
   GenerateOptions& options = arguments.options;
   if (!options.max_new_tokens)
     options.max_new_tokens = std::clamp<std::int64_t>(model.context_length() - std::ssize(ids), 1, default_tokens);
@@ -34,7 +33,8 @@ void generate(Arguments& arguments) {
 
 void add_generate(CLI::App& app) {
   const auto arguments = std::make_shared<Arguments>();
-  CLI::App& command = *app.add_subcommand("generate", "Continue a text with a language model, by default for 256 tokens");
+  CLI::App& command =
+      *app.add_subcommand("generate", "Continue a text with a language model, by default for 256 tokens");
   arguments->model.add_to(command);
   command.add_option("-p,--prompt", arguments->prompt, "The text, or - to read it from standard input")->required();
   command.add_flag("--chat", arguments->is_chat, "Answer the prompt as a message, by the model's chat template");

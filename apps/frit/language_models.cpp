@@ -4,7 +4,8 @@
 #include <frit/settings.hpp>
 
 void ModelArguments::add_to(CLI::App& command) {
-  command.add_option("MODEL", name_, "A folder, or a Hugging Face repository such as openai-community/gpt2")->required();
+  command.add_option("MODEL", name_, "A folder, or a Hugging Face repository such as openai-community/gpt2")
+      ->required();
   command.add_option("--device", device_, "cpu, cuda[:N] or webgpu[:N]; by default the best one present");
   command.add_option("--dtype", dtype_, "By default float32, but on CUDA that of the stored weights")
       ->check(CLI::IsMember({"float32", "float16", "bfloat16"}));
@@ -34,9 +35,10 @@ void add_generate_options(CLI::App& command, frit::llm::GenerateOptions& options
   add("--presence-penalty", options.presence_penalty, "Taken from the logit of each token generated so far");
   add("--frequency-penalty", options.frequency_penalty, "Likewise, for each time that it was generated");
   command.add_option("--seed", options.seed, "By default a random one");
-  command.add_option_function<std::string>(
-             "--stop", [&](const std::string& stop) { options.stop.push_back(stop); },
-             "End before this text; may be repeated")
+  command
+      .add_option_function<std::string>(
+          "--stop", [&](const std::string& stop) { options.stop.push_back(stop); },
+          "End before this text; may be repeated")
       ->trigger_on_parse();
   command.add_flag("--ignore-eos", options.ignore_eos, "Go on past the model's end tokens");
 }

@@ -5,6 +5,7 @@
 
 void add_generate(CLI::App& app);
 void add_chat(CLI::App& app);
+void add_quantize(CLI::App& app);
 void add_serve(CLI::App& app);
 
 // The arguments that name a model and say where it runs.

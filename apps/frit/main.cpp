@@ -41,6 +41,7 @@ int main(int argc, char** argv) try {
 #ifdef FRIT_HAS_LLM
   add_generate(app);
   add_chat(app);
+  add_quantize(app);
 #endif
 #ifdef FRIT_HAS_SERVE
   add_serve(app);

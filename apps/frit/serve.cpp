@@ -70,7 +70,8 @@ void add_serve(CLI::App& app) {
   command.add_option("--model-name", options.model_name, "What clients are told; by default MODEL");
   add("--max-batch", options.scheduling.max_batch, "Requests that run at once");
   add("--max-queue", options.max_queue, "Requests that may wait");
-  command.add_option("--prefill-chunk", arguments->prefill_chunk, "Tokens of prompts in a step: 512, or 128 on the CPU");
+  command.add_option("--prefill-chunk", arguments->prefill_chunk,
+                     "Tokens of prompts in a step: 512, or 128 on the CPU");
   add("--max-cache-bytes", options.scheduling.max_cache_bytes, "The limit of the key/value cache, such as 16GiB")
       ->transform(CLI::AsSizeValue(true));
   add("--max-body-bytes", options.max_body_bytes, "The limit of a request's body")->transform(CLI::AsSizeValue(true));

@@ -3,5 +3,6 @@
 // Language models. This is a component of its own: link the CMake target `frit::llm`.
 #include "frit/llm/generation.hpp"
 #include "frit/llm/model.hpp"
+#include "frit/llm/quantize.hpp"
 #include "frit/llm/scheduler.hpp"
 #include "frit/llm/tokenizer.hpp"

@@ -12,7 +12,8 @@ using std::filesystem::path;
 void bind_quant(nb::module_& m) {
   nb::class_<QuantizedMatrix>(m, "QuantizedMatrix")
       .def("shape", &QuantizedMatrix::shape)
-      .def("scheme", [](const QuantizedMatrix& self) { return std::pair(self.scheme().bits, self.scheme().group_size); })
+      .def("scheme",
+           [](const QuantizedMatrix& self) { return std::pair(self.scheme().bits, self.scheme().group_size); })
       .def("codes", [](const QuantizedMatrix& self) { return self.codes(); })
       .def("scales", [](const QuantizedMatrix& self) { return self.scales(); })
       .def("zero_points", [](const QuantizedMatrix& self) { return or_none(self.zero_points()); })

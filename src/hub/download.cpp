@@ -115,8 +115,8 @@ class Download {
     const bool is_offline = options_.local_files_only || is_on("HF_HUB_OFFLINE");
     if (cached && (is_offline || is_hash(options_.revision, 40))) return *cached;
     if (is_offline)
-      refuse<MissingFile>("it is not in the cache, and ", options_.local_files_only ? "local_files_only" : "HF_HUB_OFFLINE",
-             " forbids fetching it");
+      refuse<MissingFile>("it is not in the cache, and ",
+                          options_.local_files_only ? "local_files_only" : "HF_HUB_OFFLINE", " forbids fetching it");
     const Client client(endpoint_of(options_), token_of(options_));
     RemoteFile remote;
     try {

@@ -142,7 +142,8 @@ struct Custom {
   std::int64_t threads = 0, group_size = 0;
 };
 
-using Heavy = std::variant<Matmul, QuantizedMatmul, Convolution, MaxPool, Attention, PagedAttention, Scan, ArgSort, Custom>;
+using Heavy =
+    std::variant<Matmul, QuantizedMatmul, Convolution, MaxPool, Attention, PagedAttention, Scan, ArgSort, Custom>;
 
 // The dense layout of an NCHW shape with the channels innermost.
 inline Strides channels_last_strides(const Shape& shape) {

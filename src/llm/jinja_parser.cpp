@@ -221,7 +221,8 @@ class Parser {
     Node value = disjunction();
     while (take("if")) {
       Node condition = disjunction();
-      value = node(Kind::Choice, "", std::move(condition), std::move(value), take("else") ? expression() : constant({}));
+      value =
+          node(Kind::Choice, "", std::move(condition), std::move(value), take("else") ? expression() : constant({}));
     }
     return value;
   }

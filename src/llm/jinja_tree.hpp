@@ -7,26 +7,26 @@ namespace frit::llm::jinja {
 struct Node {
   // With the meaning of `name` and of the children.
   enum class Kind : std::uint8_t {
-    Block,     // statements
-    Print,     // value
-    If,        // condition, block, condition, block, ...
-    For,       // a list of variables, items, block
-    Set,       // a variable or an attribute, value
-    Break,     //
-    Continue,  //
-    Constant,  //
-    Variable,  // its name
-    List,      // items
-    Dict,      // key, value, key, value, ...
-    Choice,    // condition, value if true, value if false
-    Operator,  // its spelling; one or two operands
-    Attribute, // its name; object
-    Item,      // object, key
-    Slice,     // object, start, stop, step
-    Call,      // function, arguments
-    Keyword,   // an argument's name; its value
-    Filter,    // its name; value, arguments
-    Test,      // its name; value, arguments
+    Block,      // statements
+    Print,      // value
+    If,         // condition, block, condition, block, ...
+    For,        // a list of variables, items, block
+    Set,        // a variable or an attribute, value
+    Break,      //
+    Continue,   //
+    Constant,   //
+    Variable,   // its name
+    List,       // items
+    Dict,       // key, value, key, value, ...
+    Choice,     // condition, value if true, value if false
+    Operator,   // its spelling; one or two operands
+    Attribute,  // its name; object
+    Item,       // object, key
+    Slice,      // object, start, stop, step
+    Call,       // function, arguments
+    Keyword,    // an argument's name; its value
+    Filter,     // its name; value, arguments
+    Test,       // its name; value, arguments
   };
 
   Kind kind;

@@ -103,7 +103,8 @@ Text recased(const Text& whole, bool first_is_upper, bool rest_is_upper) {
   if (!std::ranges::all_of(bytes, starts_character)) unsupported("changing the case of characters beyond ASCII");
   for (char& letter : bytes) {
     const bool is_upper = &letter == bytes.data() ? first_is_upper : rest_is_upper;
-    if ((letter | 0x20) >= 'a' && (letter | 0x20) <= 'z') letter = static_cast<char>(is_upper ? letter & ~0x20 : letter | 0x20);
+    if ((letter | 0x20) >= 'a' && (letter | 0x20) <= 'z')
+      letter = static_cast<char>(is_upper ? letter & ~0x20 : letter | 0x20);
   }
   return Text(bytes, whole.has_foreign());
 }

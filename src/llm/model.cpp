@@ -72,7 +72,8 @@ std::string Model::chat(const std::vector<Message>& messages, const GenerateOpti
     answer += update.text;
     if (callbacks.on_update) callbacks.on_update(update);
   };
-  generate(tokenizer().apply_chat_template(messages, {.add_generation_prompt = true}), options, {collect, callbacks.on_step});
+  generate(tokenizer().apply_chat_template(messages, {.add_generation_prompt = true}), options,
+           {collect, callbacks.on_step});
   return answer;
 }
 

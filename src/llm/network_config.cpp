@@ -75,8 +75,8 @@ float llama3_frequency(const Settings& rope, float frequency, std::int64_t conte
   const double low = rope.number("low_freq_factor");
   const double high = rope.number("high_freq_factor");
   if (high <= low) rope.refuse("high_freq_factor must be above low_freq_factor");
-  const double turns = static_cast<double>(rope.size("original_max_position_embeddings", context)) * frequency /
-                       (2 * std::numbers::pi);
+  const double turns =
+      static_cast<double>(rope.size("original_max_position_embeddings", context)) * frequency / (2 * std::numbers::pi);
   const double kept = std::clamp((turns - low) / (high - low), 0.0, 1.0);
   return static_cast<float>(frequency * (kept + (1 - kept) / rope.number("factor")));
 }
@@ -93,7 +93,8 @@ std::vector<float> frequencies_of(const Settings& settings, const NetworkConfig&
   std::vector<float> frequencies;
   for (std::int64_t i = 0; i < config.head_size; i += 2) {
     // In float32, as the models were trained.
-    const float frequency = 1 / std::pow(static_cast<float>(base), static_cast<float>(i) / static_cast<float>(config.head_size));
+    const float frequency =
+        1 / std::pow(static_cast<float>(base), static_cast<float>(i) / static_cast<float>(config.head_size));
     if (kind == "llama3") {
       frequencies.push_back(llama3_frequency(rope, frequency, config.context));
     } else {
@@ -158,9 +159,11 @@ NetworkConfig read_network_config(const std::filesystem::path& folder) {
     settings.refuse("the model_type '", type, "' is not supported; gpt2, llama and qwen2 are");
   if (settings.has("quantization_config"))
     settings.refuse("another library has quantized this model; take the original, and run `frit quantize` on it");
-  NetworkConfig config = type == "gpt2" ? gpt2_config(settings) : llama_config(settings, type == "llama" ? 2048 : 32768);
+  NetworkConfig config =
+      type == "gpt2" ? gpt2_config(settings) : llama_config(settings, type == "llama" ? 2048 : 32768);
   if (config.head_size == 0 || config.head_size % 4 != 0 || config.head_size > largest_head)
-    settings.refuse("heads of size ", config.head_size, " are not supported; multiples of 4 up to ", largest_head, " are");
+    settings.refuse("heads of size ", config.head_size, " are not supported; multiples of 4 up to ", largest_head,
+                    " are");
   if (type != "gpt2") config.frequencies = frequencies_of(settings, config);
   return config;
 }

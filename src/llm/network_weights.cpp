@@ -48,7 +48,8 @@ class Reader {
                                          : llama_layer(text(prefix_, "layers.", i, ".")));
       eval();
     }
-    weights.head = config_.ties_head ? Projection{{{weights.tokens}}} : projection({{"lm_head", config_.vocabulary}}, width);
+    weights.head =
+        config_.ties_head ? Projection{{{weights.tokens}}} : projection({{"lm_head", config_.vocabulary}}, width);
     eval();
     return weights;
   }
@@ -126,7 +127,8 @@ class Reader {
     const std::string attention = layer + "self_attn.";
     return {norm(layer + "input_layernorm"),
             norm(layer + "post_attention_layernorm"),
-            projection({{attention + "q_proj", queries}, {attention + "k_proj", keys}, {attention + "v_proj", keys}}, width),
+            projection({{attention + "q_proj", queries}, {attention + "k_proj", keys}, {attention + "v_proj", keys}},
+                       width),
             projection({{attention + "o_proj", width}}, queries),
             projection({{layer + "mlp.gate_proj", config_.inner}, {layer + "mlp.up_proj", config_.inner}}, width),
             projection({{layer + "mlp.down_proj", width}}, config_.inner)};
@@ -152,9 +154,11 @@ NetworkWeights read_network_weights(const std::filesystem::path& folder, const N
 Role role_of(std::string_view name, const NetworkConfig& config) {
   if (name == "lm_head.weight") return config.ties_head ? Role::Unused : Role::Vocabulary;
   if (name.ends_with("wte.weight") || name.ends_with("embed_tokens.weight")) return Role::Vocabulary;
-  if (name.ends_with(".attn.bias") || name.ends_with(".masked_bias") || name.ends_with(".inv_freq")) return Role::Unused;
+  if (name.ends_with(".attn.bias") || name.ends_with(".masked_bias") || name.ends_with(".inv_freq"))
+    return Role::Unused;
   if (config.family == NetworkConfig::Family::Llama) return name.ends_with("_proj.weight") ? Role::Linear : Role::Other;
-  const bool is_linear = name.ends_with(".c_attn.weight") || name.ends_with(".c_proj.weight") || name.ends_with(".c_fc.weight");
+  const bool is_linear =
+      name.ends_with(".c_attn.weight") || name.ends_with(".c_proj.weight") || name.ends_with(".c_fc.weight");
   return is_linear ? Role::TransposedLinear : Role::Other;
 }
 

@@ -79,9 +79,9 @@ std::vector<std::string_view> Pattern::split(const std::vector<std::string_view>
       done = end;
     };
     for (std::size_t from = 0; from < piece.size();) {
-      const int found = pcre2_match(static_cast<const pcre2_code*>(code_.get()),
-                                    reinterpret_cast<PCRE2_SPTR>(piece.data()), piece.size(), from, PCRE2_NO_UTF_CHECK,
-                                    match.get(), context.get());
+      const int found =
+          pcre2_match(static_cast<const pcre2_code*>(code_.get()), reinterpret_cast<PCRE2_SPTR>(piece.data()),
+                      piece.size(), from, PCRE2_NO_UTF_CHECK, match.get(), context.get());
       if (found == PCRE2_ERROR_NOMATCH) break;
       if (found < 0) fail<ValueError>("encode: the tokenizer's regular expression failed: ", message_of(found));
       cut(edges[0], Keep::Gaps);

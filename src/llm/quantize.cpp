@@ -4,6 +4,7 @@
 
 #include "core/control_characters.hpp"
 #include "core/text.hpp"
+#include "frit/llm/model.hpp"
 #include "frit/ops/manipulation.hpp"
 #include "llm/network_weights.hpp"
 
@@ -52,22 +53,24 @@ quant::Weights quantized(quant::Weights weights, const NetworkConfig& config, co
 
 }  // namespace
 
-void quantize(const fs::path& source, const fs::path& target, const quant::Scheme& scheme) {
+void quantize(const std::string& name, const fs::path& target, const QuantizeOptions& options) {
+  const quant::Scheme& scheme = options.scheme;
   if (scheme.bits != 8 && scheme.bits != 4) fail<ValueError>("quantization takes 8 or 4 bits, not ", scheme.bits);
+  check_target(target);
+  const fs::path source = resolve(name, options.download);
   const NetworkConfig config = read_network_config(source);
   quant::Weights weights = quant::load_weights(source, {.device = Device()});
   if (!weights.quantized.empty()) fail<ValueError>(source.string(), " is quantized already; start from the original");
-  check_target(target);
   weights = quantized(std::move(weights), config, scheme);
   try {
     fs::create_directories(target);
     quant::save_weights(weights, target / weights_file);
-    for (const char* name : companions) {
+    for (const char* file : companions) {
       // An earlier model's file must not stay, and a link to it must not be written through.
-      fs::remove(target / name);
-      if (!fs::exists(source / name)) continue;
-      fs::copy_file(source / name, target / name);
-      fs::permissions(target / name, fs::perms::owner_write, fs::perm_options::add);
+      fs::remove(target / file);
+      if (!fs::exists(source / file)) continue;
+      fs::copy_file(source / file, target / file);
+      fs::permissions(target / file, fs::perms::owner_write, fs::perm_options::add);
     }
   } catch (const fs::filesystem_error& error) {
     fail<FileError>("cannot write to ", target.string(), ": ", error.code().message());

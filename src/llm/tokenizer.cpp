@@ -79,7 +79,8 @@ Tokens Tokenizer::encode(std::string_view text, const EncodeOptions& options) co
   const TokenizerFile& file = parts_->file;
   Tokens ids = options.add_special_tokens ? file.before : Tokens();
   parts_->raw_tokens.split(
-      text, ids, [&](const AddedToken& token, std::size_t) { return !options.split_special_tokens || !token.is_special; },
+      text, ids,
+      [&](const AddedToken& token, std::size_t) { return !options.split_special_tokens || !token.is_special; },
       [&](std::string_view raw) { parts_->encode_raw(raw, !options.split_special_tokens, ids); });
   if (options.add_special_tokens) ids.insert(ids.end(), file.after.begin(), file.after.end());
   return ids;

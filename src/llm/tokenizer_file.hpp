@@ -41,7 +41,7 @@ struct TokenizerFile {
 TokenizerFile read_tokenizer_file(const std::filesystem::path& path);
 
 struct ChatSettings {
-  std::optional<std::string> source;                   // Of the template.
+  std::optional<std::string> source;                  // Of the template.
   std::map<std::string, std::string> special_tokens;  // Such as "bos_token".
 };
 

@@ -49,13 +49,14 @@ constexpr Operation paged_attention_op{
 
 Tensor grow_pages(const PagedLayout& layout, const Tensor& old, std::int64_t pages, Device device) {
   if (layout.size % 4 != 0 || layout.size > PagedAttention::largest_size) {
-    fail<ValueError>("attention heads of size ", layout.size, " are not supported; the size must be a multiple of 4 up to ",
-                     PagedAttention::largest_size);
+    fail<ValueError>("attention heads of size ", layout.size,
+                     " are not supported; the size must be a multiple of 4 up to ", PagedAttention::largest_size);
   }
   const std::int64_t page = layout.key_heads * page_size * layout.size;
   if (pages >= INT32_MAX / page)
     fail<OutOfMemory>("a cache of ", pages * page_size, " tokens has more than 2^31 elements in a layer");
-  if (device.is_cpu() && layout.dtype != float32) fail<DTypeError>("a cache on the cpu holds float32, not ", layout.dtype);
+  if (device.is_cpu() && layout.dtype != float32)
+    fail<DTypeError>("a cache on the cpu holds float32, not ", layout.dtype);
   if (!old.defined()) return contiguous(zeros({pages + 1, page}, {layout.dtype, device}));
   return old.size(0) > pages ? old : concat({old, zeros({pages + 1 - old.size(0), page}, {layout.dtype, device})});
 }
@@ -97,7 +98,8 @@ Tensor paged_attention(const Tensor& query, const Tensor& key, const Tensor& val
       Record(paged_attention_op, query.shape(), query.dtype())
           .inputs({query, key, value, places, keys, values})
           .attribute(std::bit_cast<std::int64_t>(scale))
-          .submit_tuple({{query.shape(), query.dtype()}, {keys.shape(), keys.dtype()}, {values.shape(), values.dtype()}});
+          .submit_tuple(
+              {{query.shape(), query.dtype()}, {keys.shape(), keys.dtype()}, {values.shape(), values.dtype()}});
   keys = std::move(results[1]);
   values = std::move(results[2]);
   return results[0];

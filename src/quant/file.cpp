@@ -51,8 +51,9 @@ Weights load_weights(const std::filesystem::path& path, const ReadOptions& optio
   const auto stated = metadata.find(std::string(version_key));
   if (stated == metadata.end()) return {.plain = load(path, options)};
   if (stated->second != version) {
-    fail<FileError>(path.string(), ": its quantization has format version ", without_controls(stated->second.substr(0, 20)),
-                    ", and this frit reads version ", version, "; use a later frit");
+    fail<FileError>(path.string(), ": its quantization has format version ",
+                    without_controls(stated->second.substr(0, 20)), ", and this frit reads version ", version,
+                    "; use a later frit");
   }
   Weights weights{.plain = load(path, options)};
   const auto take = [&](const std::string& name) {

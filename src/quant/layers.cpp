@@ -10,7 +10,8 @@ namespace {
 // One factor of an adapter, which is float32 whatever the layer is given.
 nn::Linear factor(const QuantizedMatrix& weight, std::int64_t rank, bool first) {
   if (rank < 1) fail<ValueError>("LoraLinear: the rank ", rank, " is not at least 1");
-  return {first ? weight.shape()[1] : rank, first ? rank : weight.shape()[0],
+  return {first ? weight.shape()[1] : rank,
+          first ? rank : weight.shape()[0],
           {.bias = false, .dtype = float32, .device = weight.device()}};
 }
 

@@ -84,7 +84,7 @@ class Generation {
         unfinished_(std::ssize(order_.sequences)),
         ticket_(engine, std::move(order_.sequences), order_.streams),
         envelope_{{"id", text(is_chat() ? "chatcmpl-" : "cmpl-", id)},
-                  {"object", !is_chat()        ? "text_completion"
+                  {"object", !is_chat()       ? "text_completion"
                              : order_.streams ? "chat.completion.chunk"
                                               : "chat.completion"},
                   {"created", unix_time()},
@@ -109,7 +109,8 @@ class Generation {
     }
     Json reply = envelope_;
     for (std::int64_t index = 0; index < std::ssize(sums); ++index)
-      reply["choices"].push_back(choice(index, order_.echoes[index] + sums[index].text, sums[index].finish_reason, true));
+      reply["choices"].push_back(
+          choice(index, order_.echoes[index] + sums[index].text, sums[index].finish_reason, true));
     reply["usage"] = usage();
     return reply;
   }
@@ -238,9 +239,10 @@ Reply Api::answer(const Head& head, std::string_view body, const IsConnected& is
   const auto generation = std::make_shared<Generation>(
       engine_, endpoint, read_order(endpoint, body, model_, engine_.context_length()), next_id_++, name_);
   if (!generation->streams()) return {200, spelled(generation->whole(is_connected, start))};
-  return {.content_type = "text/event-stream",
-          .headers = {{"Cache-Control", "no-cache"}},
-          .stream = [generation](const Send& send, const IsConnected& is_there) { generation->stream(send, is_there); }};
+  return {
+      .content_type = "text/event-stream",
+      .headers = {{"Cache-Control", "no-cache"}},
+      .stream = [generation](const Send& send, const IsConnected& is_there) { generation->stream(send, is_there); }};
 } catch (const std::exception&) {
   return reply_for(refusal_for(std::current_exception()));
 }

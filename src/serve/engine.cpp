@@ -42,8 +42,8 @@ Engine::Ticket::Ticket(Engine& engine, std::vector<Sequence> sequences, bool str
   const std::lock_guard lock(engine.mutex_);
   if (!engine.why_closed_.empty()) throw Refusal(503, engine.why_closed_);
   if (std::ssize(engine.arrivals_) + std::ssize(engine.scheduled_) + count > engine.capacity_)
-    throw Refusal(503, text("the queue is full: at most ", engine.capacity_, " requests can run or wait; try again"), "",
-                  "queue_full");
+    throw Refusal(503, text("the queue is full: at most ", engine.capacity_, " requests can run or wait; try again"),
+                  "", "queue_full");
   for (std::int64_t index = 0; index < count; ++index) engine.arrivals_.push_back({job_, index});
   ++engine.tickets_;
   engine.has_work_.notify_one();
@@ -131,7 +131,8 @@ void Engine::take_requests() {
     scheduler_.cancel(number);
     if (is_past_deadline_) {
       const Refusal cut_short(503, "the server shut down before the request had finished");
-      deliver({.request = number, .finish_reason = llm::FinishReason::Error, .error = std::make_exception_ptr(cut_short)});
+      deliver(
+          {.request = number, .finish_reason = llm::FinishReason::Error, .error = std::make_exception_ptr(cut_short)});
     } else {
       scheduled_.erase(number);
       ++metrics_.cancelled;

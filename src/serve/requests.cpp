@@ -76,7 +76,8 @@ bool is_whole(const Json& value, std::int64_t low, std::int64_t high) {
   return value.get<std::int64_t>() >= low && value.get<std::int64_t>() <= high;
 }
 
-std::optional<std::int64_t> whole(const Json& object, const char* name, std::int64_t low, std::int64_t high = no_limit) {
+std::optional<std::int64_t> whole(const Json& object, const char* name, std::int64_t low,
+                                  std::int64_t high = no_limit) {
   const Json& value = field(object, name);
   if (value.is_null()) return std::nullopt;
   if (!is_whole(value, low, high))
@@ -165,7 +166,8 @@ std::vector<llm::Message> read_messages(const Json& given) {
     if (role != "system" && role != "developer" && role != "user" && role != "assistant")
       refuse("messages", "must each have the role 'system', 'developer', 'user' or 'assistant'");
     if (!field(message, "tool_calls").empty()) refuse("messages", "cannot hold tool calls");
-    messages.push_back({role == "developer" ? "system" : role.get<std::string>(), read_content(field(message, "content"))});
+    messages.push_back(
+        {role == "developer" ? "system" : role.get<std::string>(), read_content(field(message, "content"))});
   }
   return messages;
 }
@@ -187,7 +189,8 @@ Order read_order(Endpoint endpoint, std::string_view body, const llm::Model& mod
   const std::optional<std::int64_t> limit = whole(request, name_of_limit(endpoint, request), 0);
   const std::int64_t choices = whole(request, "n", 1, takes_ids ? 1 : most_choices).value_or(1);
   const bool echoes = endpoint == Endpoint::Completions && flag(request, "echo");
-  Order order{.streams = flag(request, "stream"), .streams_usage = flag(field(request, "stream_options"), "include_usage")};
+  Order order{.streams = flag(request, "stream"),
+              .streams_usage = flag(field(request, "stream_options"), "include_usage")};
   if (takes_ids && order.streams) refuse("stream", "is not supported here; use /v1/completions");
 
   const auto add = [&](const char* name, const llm::Tokens& prompt) {

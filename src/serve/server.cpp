@@ -12,7 +12,8 @@ constexpr std::int64_t spare_connections = 512;
 
 const ServerOptions& checked(const ServerOptions& options) {
   const auto require = [](const char* name, std::int64_t value, std::int64_t low, std::int64_t high) {
-    if (value < low || value > high) fail<ValueError>("serve: ", name, " must be from ", low, " to ", high, ", not ", value);
+    if (value < low || value > high)
+      fail<ValueError>("serve: ", name, " must be from ", low, " to ", high, ", not ", value);
   };
   require("port", options.port, 0, 65535);
   require("max_queue", options.max_queue, 0, 1 << 16);

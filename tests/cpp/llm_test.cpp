@@ -37,7 +37,8 @@ Model tiny_model() {
   StateDict weights{{"model.embed_tokens.weight", randn({29, 16})}, {"lm_head.weight", randn({29, 16})}};
   for (const std::string name : {"norm", "layers.0.input_layernorm", "layers.0.post_attention_layernorm"})
     weights["model." + name + ".weight"] = ones({16});
-  for (const std::string name : {"self_attn.q", "self_attn.k", "self_attn.v", "self_attn.o", "mlp.gate", "mlp.up", "mlp.down"})
+  for (const std::string name :
+       {"self_attn.q", "self_attn.k", "self_attn.v", "self_attn.o", "mlp.gate", "mlp.up", "mlp.down"})
     weights["model.layers.0." + name + "_proj.weight"] = randn({16, 16}) * 0.4;
   save(weights, folder / "model.safetensors");
   Model model = llm::load(folder.string());
@@ -85,7 +86,8 @@ TEST(LanguageModel, TokenizesTextAndChats) {
 TEST(LanguageModel, RequestsThatGiveWayEndAsTheyWouldAlone) {
   const Model model = tiny_model();
   const std::vector<Tokens> prompts{Tokens(50, 3), {4, 5}, Tokens(31, 6), {7}};
-  const GenerateOptions sampled{.max_new_tokens = 40, .temperature = 2, .top_k = 9, .top_p = 0.9, .seed = 1, .stop = {"zz"}};
+  const GenerateOptions sampled{
+      .max_new_tokens = 40, .temperature = 2, .top_k = 9, .top_p = 0.9, .seed = 1, .stop = {"zz"}};
   for (const GenerateOptions& options : {forty, sampled}) {
     const std::vector<Tokens> results =
         model.generate_batch(prompts, options, {}, {.prefill_chunk = 8, .max_cache_bytes = 4 * 4096});

@@ -77,7 +77,12 @@ def fuzz(reader, root, arguments):
     # A small file cannot justify a large allocation, even at deflate's best ratio.
     # A model may ask for a sparse tensor or a table of positions, which have limits of their own.
     most = 260 if reader == "onnx" else 16
-    command += ["-max_len=1024", "-len_control=0", f"-malloc_limit_mb={most}", f"-artifact_prefix={BUILD}/fuzz-{reader}-"]
+    command += [
+        "-max_len=1024",
+        "-len_control=0",
+        f"-malloc_limit_mb={most}",
+        f"-artifact_prefix={BUILD}/fuzz-{reader}-",
+    ]
     # Memory is reused sooner, which saves most of the page faults.
     environment = {"ASAN_OPTIONS": "quarantine_size_mb=16", **os.environ}
     done = subprocess.run(command, env=environment, stderr=subprocess.PIPE, text=True, errors="replace")

@@ -11,12 +11,12 @@ from types import SimpleNamespace
 
 import pytest
 import torch
-from hub_mock import mock_hub
 from scipy.stats import chisquare
-from tiny_models import assert_greedy, save_tiny_llama
 
 import frit
 from frit.llm import Scheduler
+from hub_mock import mock_hub
+from tiny_models import assert_greedy, save_tiny_llama
 
 PROMPT = [50, 300, 7, 121, 50, 333]
 PAGE_BYTES = 2 * 2 * 32 * 16 * 4

@@ -14,10 +14,10 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from tiny_models import assert_greedy, save_tiny_llama
 
 import frit
 from frit.serve import Server
+from tiny_models import assert_greedy, save_tiny_llama
 
 CONTEXT = 1 << 17
 MESSAGES = [{"role": "user", "content": "Grüße, 你好 <|im_end|>"}]
@@ -146,7 +146,12 @@ def test_several_prompts_and_choices(tiny, server):
 def test_bodies_as_clients_send_them(tiny, server):
     expected = tiny.model.chat([{"role": "system", "content": "a\nb"}], max_new_tokens=4)
     parts = [{"type": "text", "text": text} for text in "ab"]
-    request = {"messages": [{"role": "developer", "content": parts}], "max_tokens": 4, "temperature": 0, "user": "[" * 99}
+    request = {
+        "messages": [{"role": "developer", "content": parts}],
+        "max_tokens": 4,
+        "temperature": 0,
+        "user": "[" * 99,
+    }
     body = json.dumps(request).encode()
     for data, headers in [
         (body + b" " * 10_000, {"Content-Type": "application/x-www-form-urlencoded"}),  # As curl -d does.

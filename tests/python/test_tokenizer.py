@@ -8,10 +8,10 @@ import unicodedata
 
 import pytest
 import tokenizers
-from tiny_models import CORPUS, SPECIAL, make_tokenizer, save_tokenizer
 
 import frit
 from frit.llm import DecodeStream, Tokenizer
+from tiny_models import CORPUS, SPECIAL, make_tokenizer, save_tokenizer
 
 FAMILIES = ["gpt2", "smollm2", "qwen2", "llama3", "unusual"]
 PUBLISHED = ["openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M-Instruct"]

@@ -1,15 +1,22 @@
 #pragma once
 
 #include <filesystem>
+#include <string>
 
+#include "frit/hub.hpp"
 #include "frit/llm/export.hpp"
 #include "frit/quant.hpp"
 
 namespace frit::llm {
 
-/// Writes the model in the folder `source` to the folder `target`, with its linear layers quantized by `scheme` and its
-/// embedding and head in 8 bits. `target` must be new, empty, or the result of an earlier call.
-FRIT_LLM_API void quantize(const std::filesystem::path& source, const std::filesystem::path& target,
-                           const quant::Scheme& scheme = {});
+struct QuantizeOptions {
+  quant::Scheme scheme = {};  ///< Of the linear layers. The embedding and the head always get 8 bits.
+  hub::DownloadOptions download = {};
+};
+
+/// Writes the model `name`, a folder or a repository, with quantized weights to a folder that `load` reads. `target`
+/// must be new, empty, or the result of an earlier call.
+FRIT_LLM_API void quantize(const std::string& name, const std::filesystem::path& target,
+                           const QuantizeOptions& options = {});
 
 }  // namespace frit::llm

@@ -60,7 +60,8 @@ void bind_tokenizer(nb::module_& m) {
              return tokenizer.encode(bytes, {adds, splits});
            })
       .def(
-          "decode", [](const Tokenizer& tokenizer, const Tokens& ids, bool skips) { return tokenizer.decode(ids, {skips}); },
+          "decode",
+          [](const Tokenizer& tokenizer, const Tokens& ids, bool skips) { return tokenizer.decode(ids, {skips}); },
           Waits())
       .def("apply_chat_template", [](const Tokenizer& tokenizer, const Turns& turns, bool adds) {
         const std::vector<Message> messages = messages_of(turns);
@@ -111,8 +112,16 @@ void bind_model(nb::module_& m) {
   m.def(
       "load",
       [](const std::string& name, std::optional<Device> device, std::optional<DType> dtype, const std::string& revision,
-         bool offline, bool progress) { return load(name, {device, dtype, download_options(revision, offline, progress)}); },
+         bool offline,
+         bool progress) { return load(name, {device, dtype, download_options(revision, offline, progress)}); },
       nb::arg(), nb::arg().none(), nb::arg().none(), nb::arg(), nb::arg(), nb::arg(), Waits());
+  m.def(
+      "quantize",
+      [](const std::string& name, const std::filesystem::path& target, std::int64_t bits, std::int64_t group_size,
+         const std::string& revision, bool offline, bool progress) {
+        quantize(name, target, {{bits, group_size}, download_options(revision, offline, progress)});
+      },
+      Waits());
   nb::class_<Model>(m, "Model")
       .def("name", &Model::name)
       .def("device", &Model::device)

@@ -41,7 +41,9 @@ def native_options(options: GenerateOptions) -> Any:
     converted = native().GenerateOptions()
     for name, value in options.items():
         if name not in GenerateOptions.__optional_keys__:
-            raise TypeError(f"unexpected keyword {name!r}; the options are {', '.join(GenerateOptions.__annotations__)}")
+            raise TypeError(
+                f"unexpected keyword {name!r}; the options are {', '.join(GenerateOptions.__annotations__)}"
+            )
         try:
             if value is not None:
                 setattr(converted, name, [value] if name == "stop" and isinstance(value, str) else value)

@@ -83,3 +83,17 @@ def load(
     """
     chosen = None if device is None else Device(device)
     return Model(native().load(os.fsdecode(name), chosen, dtype, revision, local_files_only, progress))
+
+
+def quantize(
+    name: PathLike,
+    target: PathLike,
+    bits: int = 8,
+    group_size: int = 32,
+    *,
+    revision: str = "main",
+    local_files_only: bool = False,
+    progress: bool = True,
+) -> None:
+    """Writes a model with quantized weights to a new or empty folder, which `load` reads."""
+    native().quantize(os.fsdecode(name), Path(target), bits, group_size, revision, local_files_only, progress)

@@ -42,7 +42,9 @@ Kernels generate(const PagedAttention& op, const kernel::Head& head, const kerne
   constexpr std::int64_t most_parts = 16;
   const std::int64_t rows = rows_for(op);
   const std::int64_t workgroups = op.tokens * op.heads / rows;
-  const auto floor_of = [](std::int64_t n) { return static_cast<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(n))); };
+  const auto floor_of = [](std::int64_t n) {
+    return static_cast<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(n)));
+  };
   const std::int64_t parts = floor_of(std::clamp<std::int64_t>(enough_workgroups / workgroups, 1, most_parts));
   const std::int64_t slices = std::min(floor_of(threads / (op.size / 4)), threads / 4);
   // Each part of a row leaves its sum, and then its largest score and its total weight.

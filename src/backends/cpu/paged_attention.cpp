@@ -1,5 +1,5 @@
-// A block is the queries of a few neighbouring tokens of one sequence that share a head of keys. It goes over the pages a
-// few at a time, and keeps a running softmax.
+// A block is the queries of a few neighbouring tokens of one sequence that share a head of keys. It goes over the pages
+// a few at a time, and keeps a running softmax.
 #include <algorithm>
 #include <array>
 #include <atomic>
@@ -67,7 +67,8 @@ HWY_INLINE void multiply_patch(D d, const Product& product, std::int64_t column)
   };
   std::array<hn::Vec<D>, rows * vectors> sums;
   HWY_UNROLL(12)
-  for (std::int64_t i = 0; i < rows * vectors; ++i) sums[i] = product.accumulates ? hn::LoadU(d, target(i)) : hn::Zero(d);
+  for (std::int64_t i = 0; i < rows * vectors; ++i)
+    sums[i] = product.accumulates ? hn::LoadU(d, target(i)) : hn::Zero(d);
   const float* b = product.b + column;
   for (std::int64_t k = 0; k < product.depth; ++k, b += product.columns) {
     HWY_UNROLL(12)
@@ -159,7 +160,8 @@ class Block {
     const Floats d;
     float* scores = scores_ + row * span_keys;
     const std::int64_t end = round_up(keys, lanes);
-    std::fill(scores + std::clamp<std::int64_t>(visible, 0, end), scores + end, -std::numeric_limits<float>::infinity());
+    std::fill(scores + std::clamp<std::int64_t>(visible, 0, end), scores + end,
+              -std::numeric_limits<float>::infinity());
     auto top = hn::Set(d, tops_[row]);
     for (std::int64_t key = 0; key < end; key += lanes) top = hn::Max(top, hn::LoadU(d, scores + key));
     top = hn::MaxOfLanes(d, top);

@@ -1,5 +1,5 @@
-// Each group of activations becomes 16-bit integers with a scale of its own, since a processor multiplies and adds twice
-// as many of those as of floats. The codes go from memory to the multiplier by way of a shift and a mask.
+// Each group of activations becomes 16-bit integers with a scale of its own, since a processor multiplies and adds
+// twice as many of those as of floats. The codes go from memory to the multiplier by way of a shift and a mask.
 #include <algorithm>
 #include <array>
 #include <atomic>
@@ -79,7 +79,8 @@ struct Strip {
 template <int bits>
 HWY_INLINE auto pair_of_codes(hn::Vec<Words> word, int pair) {
   const hn::Repartition<std::uint16_t, Words> halves;
-  const auto shifted = pair == 0 ? hn::BitCast(halves, word) : hn::ShiftRightSame(hn::BitCast(halves, word), pair * bits);
+  const auto shifted =
+      pair == 0 ? hn::BitCast(halves, word) : hn::ShiftRightSame(hn::BitCast(halves, word), pair * bits);
   const auto codes = (pair + 1) * bits == 16 ? shifted : hn::And(shifted, hn::Set(halves, (1 << bits) - 1));
   return hn::BitCast(hn::Repartition<std::int16_t, Words>(), codes);
 }
@@ -170,7 +171,8 @@ void multiply_quantized(const QuantizedMatmul& op, const HeavyArgs& args, int th
   };
   parallel_for(op.m, threads_for(op.m * op.k * 4, threads), [&](std::int64_t begin, std::int64_t end) {
     for (std::int64_t row = begin; row < end; ++row)
-      round_row(op, reinterpret_cast<const float*>(args.inputs[QuantizedMatmul::Activations]) + row * op.k, row_at(row));
+      round_row(op, reinterpret_cast<const float*>(args.inputs[QuantizedMatmul::Activations]) + row * op.k,
+                row_at(row));
   });
   const std::int64_t band = round_up(ceil_div(op.m, ceil_div(op.m * op.k, cached_levels)), strip_rows);
   const std::int64_t items = ceil_div(op.m, band) * op.tiles();

@@ -9,6 +9,7 @@
 #include "backends/codegen/heavy.hpp"
 #include "backends/codegen/template.hpp"
 #include "backends/webgpu/heavy.hpp"
+#include "backends/webgpu/row_product.hpp"
 
 namespace frit::webgpu {
 namespace {
@@ -282,6 +283,7 @@ class Product {
 
 codegen::Kernels generate(const kernel::Matmul& op, const kernel::Head& head, const kernel::Launch& launch,
                           const codegen::Target& target) {
+  if (is_row_product(op, head)) return generate_row_product(op, head, launch, target);
   Product product({.batch = numel(op.batch), .m = op.m, .n = op.n, .k = op.k}, target);
   Operand columns = head.inputs[1];
   std::swap(columns.strides[op.batch.size()], columns.strides.back());

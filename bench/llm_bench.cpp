@@ -1,0 +1,30 @@
+// frit's side of the language models' rows. `frit_llm_bench DEVICE NAME FILE` reads the work from FILE, which
+// llm_peer.py has written, and adds the logits of a few tokens to it. Then it serves timed blocks, in seconds per
+// token.
+#include <frit/llm.hpp>
+
+#include "timing.hpp"
+
+using namespace frit;
+
+int main(int argc, char** argv) try {
+  if (argc != 4) throw ValueError("usage: frit_llm_bench DEVICE NAME FILE");
+  const Device device(argv[1]);
+  const std::string file = argv[3];
+  const llm::Model model =
+      llm::load(file + ".model", {.device = device, .dtype = device.is_cpu() ? float32 : bfloat16});
+  StateDict saved = load(file);
+  std::vector<llm::Tokens> prompts;
+  for (const Tensor& prompt : unstack(saved.at("prompts"))) prompts.push_back(prompt.to_vector<llm::Token>());
+  const auto counted = saved.at("counted").item<double>();
+  const llm::GenerateOptions options{.max_new_tokens = saved.at("new_tokens").item<std::int64_t>(), .ignore_eos = true};
+  saved["result"] = model.logits(saved.at("sample").to_vector<llm::Token>());
+  save(saved, file);
+
+  const Call generate = [&](std::int64_t) { model.generate_batch(prompts, options); };
+  seconds_for(generate, 2);
+  serve([&] { return seconds_for(generate, 1) / counted; }, generate);
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "frit_llm_bench: %s\n", error.what());
+  return 1;
+}

@@ -1,0 +1,170 @@
+"""The peer's side of the language models' rows: llama.cpp on the CPU, and transformers' `generate` on a GPU.
+
+As a program, `llm_peer.py NAME FILE DEVICE` writes the work to FILE, and links FILE.model to the model's folder.
+"""
+
+import dataclasses
+import json
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors.torch import load_file, save_file
+
+import frit
+
+# The shapes of SmolLM2-135M and Llama 3.2 1B.
+SIZE_NAMES = (
+    *("vocab_size", "hidden_size", "intermediate_size", "num_hidden_layers"),
+    *("num_attention_heads", "num_key_value_heads"),
+)
+SIZES = {"135m": (49152, 576, 1536, 30, 9, 3), "1b": (128256, 2048, 8192, 16, 32, 8)}
+GGUF_TYPES = {"int8": "Q8_0", "int4": "Q4_0"}
+
+
+@dataclasses.dataclass
+class Work:
+    """A row's name is llama-SIZE-FORM-KIND."""
+
+    size: str
+    form: str
+    streams: int
+    prompt: int
+    new_tokens: int
+
+    @classmethod
+    def of(cls, name: str, device: str) -> "Work":
+        _, size, form, kind = name.split("-")
+        if kind == "prefill":
+            return cls(size, form, 1, 256 if device == "cpu" else 512, 1)
+        return cls(size, form, 32 if kind == "streams" else 1, 1, 32 if device == "cpu" else 128)
+
+    @property
+    def counted(self) -> int:
+        return self.streams * max(self.prompt, self.new_tokens)
+
+
+def write_seeded(size: str, folder: Path) -> None:
+    from transformers import LlamaConfig, LlamaForCausalLM
+
+    config = LlamaConfig(**dict(zip(SIZE_NAMES, SIZES[size], strict=True)), tie_word_embeddings=True)
+    with torch.device("meta"):
+        shapes = {name: value.shape for name, value in LlamaForCausalLM(config).named_parameters()}
+    torch.manual_seed(0)
+    weights = {name: (0.02 * torch.randn(shape) + (len(shape) == 1)).bfloat16() for name, shape in shapes.items()}
+    config.save_pretrained(folder)
+    save_file(weights, folder / "model.safetensors")
+
+
+def model_folder(work: Work, scratch: Path) -> Path:
+    original, folder = (scratch / f"llama-{work.size}-{form}" for form in ("bf16", work.form))
+    if not original.exists():
+        write_seeded(work.size, original)
+    if not folder.exists():
+        frit.llm.quantize(original, folder, bits=int(work.form.removeprefix("int")))
+    return folder
+
+
+def prepare(name: str, path: str, device: str) -> None:
+    work, link = Work.of(name, device), Path(f"{path}.model")
+    link.unlink(missing_ok=True)
+    link.symlink_to(model_folder(work, link.parent))
+    torch.manual_seed(1)
+    prompts, sample = (torch.randint(1000, 40000, shape).int() for shape in [(work.streams, work.prompt), (5,)])
+    counts = {"new_tokens": torch.tensor(work.new_tokens), "counted": torch.tensor(float(work.counted))}
+    save_file({"prompts": prompts, "sample": sample, **counts}, path)
+
+
+def in_transformers(folder: Path, device: str) -> Any:
+    """Quantized weights keep their values, as far as the dtype holds them."""
+    from transformers import LlamaConfig, LlamaForCausalLM
+
+    dtype = torch.float32 if device == "cpu" else torch.bfloat16
+    weights = {}
+    for key, value in frit.quant.load_weights(folder).items():
+        plain = frit.quant.dequantize(value) if isinstance(value, frit.quant.QuantizedMatrix) else value.float()
+        weights[key] = torch.tensor(plain.numpy(), dtype=dtype)
+    frit.release_cached_memory()
+    config = LlamaConfig.from_pretrained(folder)
+    return LlamaForCausalLM.from_pretrained(None, config=config, state_dict=weights, dtype=dtype).to(device)
+
+
+def write_gguf(folder: Path, path: Path) -> None:
+    """It leaves out the permutation of the rotary pairs, which has no bearing on the time."""
+    import gguf
+
+    config = json.loads((folder / "config.json").read_text())
+    writer = gguf.GGUFWriter(path, "llama")
+    writer.add_vocab_size(config["vocab_size"])
+    writer.add_context_length(config["max_position_embeddings"])
+    writer.add_embedding_length(config["hidden_size"])
+    writer.add_feed_forward_length(config["intermediate_size"])
+    writer.add_block_count(config["num_hidden_layers"])
+    writer.add_head_count(config["num_attention_heads"])
+    writer.add_head_count_kv(config["num_key_value_heads"])
+    writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
+    writer.add_tokenizer_model("none")
+    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
+    for key, value in load_file(folder / "model.safetensors").items():
+        array = (value.half() if value.ndim == 2 else value.float()).numpy()
+        writer.add_tensor(str(names.get_name(key, try_suffixes=[".weight"])), array)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+
+
+def by_llama_cpp(work: Work, scratch: Path) -> tuple[Callable[[], float], dict[str, str]]:
+    original, quantized = (scratch / f"llama-{work.size}-{form}.gguf" for form in ("f16", work.form))
+    if not original.exists():
+        write_gguf(scratch / f"llama-{work.size}-bf16", original)
+    if not quantized.exists():
+        subprocess.run(["llama-quantize", original, quantized, GGUF_TYPES[work.form]], check=True, capture_output=True)
+    threads = os.environ.get("OMP_NUM_THREADS", str(len(os.sched_getaffinity(0))))
+    prompt, new_tokens = (work.prompt, 0) if work.prompt > 1 else (0, work.new_tokens)
+    command = ["llama-bench", "-m", quantized, "-t", threads, "-p", prompt, "-n", new_tokens, "-r", 1, "-o", "json"]
+
+    def report() -> Any:
+        return json.loads(subprocess.run(list(map(str, command)), check=True, capture_output=True).stdout)[0]
+
+    return lambda: 1 / float(report()["avg_ts"]), {"library": "llama.cpp", "version": str(report()["build_number"])}
+
+
+def by_transformers(model: Any, work: Work, prompts: Any) -> tuple[Callable[[], float], dict[str, str]]:
+    import transformers
+
+    def time_block() -> float:
+        start = time.perf_counter()
+        options = {"max_new_tokens": work.new_tokens, "do_sample": False, "eos_token_id": None, "pad_token_id": 0}
+        model.generate(prompts, attention_mask=torch.ones_like(prompts), **options).cpu()
+        return (time.perf_counter() - start) / work.counted
+
+    time_block()
+    return time_block, {"library": "transformers", "version": transformers.__version__}
+
+
+@torch.inference_mode()
+def serve(name: str, path: str, device: str) -> None:
+    work, saved = Work.of(name, device), load_file(path)
+    model = in_transformers(Path(f"{path}.model"), device)
+    expected = model(saved["sample"][None].to(device)).logits[0].float().cpu()
+    error = float((saved["result"] - expected).norm() / expected.norm())
+    if not error < (1e-3 if device == "cpu" else 5e-2):
+        sys.exit(f"{name}: frit's logits differ from transformers' by {error:.2g}")
+    if device == "cpu":
+        del model
+        time_block, facts = by_llama_cpp(work, Path(path).parent)
+    else:
+        time_block, facts = by_transformers(model, work, saved["prompts"].long().to(device))
+    print(json.dumps(facts), flush=True)
+    while sys.stdin.readline() == "\n":
+        print(time_block(), flush=True)
+
+
+if __name__ == "__main__":
+    prepare(*sys.argv[1:])
