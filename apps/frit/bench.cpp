@@ -15,7 +15,7 @@ namespace {
 
 using Tensors = std::map<std::string, frit::Tensor>;
 
-struct Arguments : ModelArguments {
+struct Arguments : OnnxArguments {
   std::vector<std::string> sizes;
   double seconds = 2;
 };

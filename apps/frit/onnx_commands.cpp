@@ -20,17 +20,17 @@ std::string inspect_with_onnx(const std::filesystem::path& path) {
   }
 }
 
-void ModelArguments::add_to(CLI::App& command) {
+void OnnxArguments::add_to(CLI::App& command) {
   command.add_option("MODEL", model, "An ONNX file")->required();
   command.add_option("--input", inputs, "An input's values")->type_name("NAME=FILE.npy")->allow_extra_args(false);
   command.add_option("--device", device, "cpu, cuda[:N] or webgpu[:N]; by default the best one");
 }
 
-frit::onnx::Model ModelArguments::load() const {
+frit::onnx::Model OnnxArguments::load() const {
   return frit::onnx::load(model, {.device = device.empty() ? frit::best_device() : frit::Device(device)});
 }
 
-std::map<std::string, frit::Tensor> ModelArguments::read_inputs(const frit::onnx::Model& loaded) const {
+std::map<std::string, frit::Tensor> OnnxArguments::read_inputs(const frit::onnx::Model& loaded) const {
   std::map<std::string, frit::Tensor> tensors;
   for (const std::string& argument : inputs) {
     // Both the name and the path may hold another equals sign.

@@ -16,7 +16,7 @@ void add_bench_command(CLI::App& app);
 std::string inspect_with_onnx(const std::filesystem::path& path);
 
 // The arguments that `run` and `bench` share.
-struct ModelArguments {
+struct OnnxArguments {
   void add_to(CLI::App& command);
   [[nodiscard]] frit::onnx::Model load() const;
   // Reads each NAME=FILE.npy to the CPU.

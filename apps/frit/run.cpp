@@ -22,7 +22,7 @@ std::string file_name_for(const std::string& output, std::set<std::string>& take
   return name + ".npy";
 }
 
-void run(const ModelArguments& arguments, const std::filesystem::path& folder) {
+void run(const OnnxArguments& arguments, const std::filesystem::path& folder) {
   const frit::onnx::Model model = arguments.load();
   std::map<std::string, frit::Tensor> outputs = model.run(arguments.read_inputs(model));
   // A run that fails leaves the folder as it was.
@@ -47,7 +47,7 @@ void run(const ModelArguments& arguments, const std::filesystem::path& folder) {
 }  // namespace
 
 void add_run_command(CLI::App& app) {
-  const auto arguments = std::make_shared<ModelArguments>();
+  const auto arguments = std::make_shared<OnnxArguments>();
   const auto folder = std::make_shared<std::string>();
   CLI::App* const command = app.add_subcommand("run", "Run an ONNX model on .npy files");
   arguments->add_to(*command);

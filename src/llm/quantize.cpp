@@ -38,6 +38,11 @@ quant::Weights quantized(quant::Weights weights, const NetworkConfig& config, co
     const Role role = role_of(name, config);
     if (role == Role::Other) result.plain.emplace(name, tensor);
     if (role == Role::Other || role == Role::Unused) continue;
+    // A few of GPT-2's last activations are in the hundreds, and 8 bits in its head alone cost 2 % of perplexity.
+    if (role == Role::Vocabulary && config.family == NetworkConfig::Family::Gpt2 && scheme.bits == 8) {
+      result.plain.emplace(name, item_size(tensor.dtype()) > 2 ? tensor.to(float16) : tensor);
+      continue;
+    }
     try {
       // Every logit comes from these, and 4 bits there cost more than in all the layers.
       const quant::Scheme own{role == Role::Vocabulary ? 8 : scheme.bits, scheme.group_size};

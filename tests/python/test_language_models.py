@@ -85,7 +85,8 @@ def quantize_in_place(reference, bits, group=32):
         elif isinstance(layer, torch.nn.Linear) and name != "lm_head":
             layer.weight.copy_(fake_quantized(layer.weight, bits, group))
     for table in {reference.get_input_embeddings().weight, reference.lm_head.weight}:
-        table.copy_(fake_quantized(table, 8, group))
+        stays_float = bits == 8 and reference.config.model_type == "gpt2"
+        table.copy_(table.half() if stays_float else fake_quantized(table, 8, group))
     return reference
 
 
@@ -170,7 +171,8 @@ def perplexity(logits_for, windows):
 @pytest.mark.parametrize("name", PUBLISHED)
 def test_perplexity(name, tmp_path, request):
     """On the language reference that comes with Python."""
-    tokens = frit.llm.load(name).tokenizer.encode("\n\n".join(topics[key] for key in ("objects", "execmodel", "types")))
+    text = " ".join(word for key in ("objects", "execmodel", "types") for word in topics[key].split())
+    tokens = frit.llm.Tokenizer(frit.llm.resolve(name)).encode(text)
     length, count = (1024, 8) if request.config.getoption("full") else (512, 2)
     windows = [tokens[i * length : (i + 1) * length] for i in range(count)]
 

@@ -10,7 +10,7 @@
 namespace frit::llm {
 
 struct QuantizeOptions {
-  quant::Scheme scheme = {};  ///< Of the linear layers. The embedding and the head always get 8 bits.
+  quant::Scheme scheme = {};  ///< Of the linear layers. The embedding and the head get at least 8 bits.
   hub::DownloadOptions download = {};
 };
 

@@ -21,7 +21,11 @@ std::string translate_signature(std::string_view line) {
   std::string parameters;
   for (std::string_view list = take_until(line, ")"); !list.empty();) {
     const std::string_view parameter = take_until(list, ": ");
-    append_item(parameters, text(take_until(list, ", "), " ", parameter));
+    // A type may have commas of its own, so it ends at the last one before the next name.
+    const std::size_t next = list.find(": ");
+    const std::string_view type = next == std::string_view::npos ? list : list.substr(0, list.rfind(", ", next));
+    list.remove_prefix(std::min(list.size(), type.size() + 2));
+    append_item(parameters, text(type, " ", parameter));
   }
   return text("INLINE ", line.starts_with(" ->") ? "auto " : "void ", name, "(", parameters, ") const", line);
 }

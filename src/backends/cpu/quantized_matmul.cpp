@@ -1,5 +1,6 @@
 // Each group of activations becomes 16-bit integers with a scale of its own, since a processor multiplies and adds
 // twice as many of those as of floats. The codes go from memory to the multiplier by way of a shift and a mask.
+#define FRIT_WITH_VNNI
 #include <algorithm>
 #include <array>
 #include <atomic>
@@ -85,6 +86,17 @@ HWY_INLINE auto pair_of_codes(hn::Vec<Words> word, int pair) {
   return hn::BitCast(hn::Repartition<std::int16_t, Words>(), codes);
 }
 
+template <class Shorts>
+HWY_INLINE void accumulate(hn::Vec<Words>& sum, Shorts a, Shorts b) {
+#if HWY_ARCH_X86 && HWY_COMPILER_GCC
+  auto unused = sum;
+  sum = hn::ReorderWidenMulAccumulate(Words(), a, b, sum, unused);
+  asm("" : "+v"(sum.raw));  // Or the compiler regroups the sums, and runs out of registers.
+#else
+  sum = hn::Add(sum, hn::WidenMulPairwiseAdd(Words(), a, b));
+#endif
+}
+
 template <int bits, std::int64_t rows>
 HWY_NOINLINE void multiply_strip(const Strip& strip) {
   constexpr int pairs = 16 / bits;
@@ -123,11 +135,7 @@ HWY_NOINLINE void multiply_strip(const Strip& strip) {
           HWY_UNROLL(4)
           for (std::int64_t v = 0; v < vectors; ++v) {
             const auto weights = pair_of_codes<bits>(hn::LoadU(words, codes + v * lanes), pair);
-            auto& sum = sums[row * vectors + v];
-            sum = hn::Add(sum, hn::WidenMulPairwiseAdd(words, factors, weights));
-#if HWY_ARCH_X86 && HWY_COMPILER_GCC
-            asm("" : "+v"(sum.raw));  // Or the compiler regroups the sums, and runs out of registers.
-#endif
+            accumulate(sums[row * vectors + v], factors, weights);
           }
         }
       }
