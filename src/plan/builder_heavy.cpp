@@ -47,6 +47,13 @@ Value distinct(Value value, std::size_t axes) {
   return value;
 }
 
+// cuDNN's float32 kernels never split a sum, so with few results they leave most of the GPU idle.
+bool beats_library(const Convolution& conv, DType dtype) {
+  const std::int64_t most_results = getenv("FRIT_TRY") ? atoll(getenv("FRIT_TRY")) : 1 << 20;
+  return conv.pass == Convolution::Pass::Forward && dtype == float32 && !conv.tf32 && conv.groups == 1 &&
+         numel(conv.output) <= most_results;
+}
+
 // Whether the taps of an input gradient fall into equal sets, one for each pixel within a stride.
 bool splits_by_stride(const Convolution& conv) {
   const kernel::Window& window = conv.window;
@@ -174,9 +181,14 @@ Value Builder::convolution(const Convolution& conv, const Value& a, const Value&
   if (is_float8(a.dtype)) return convolution(conv, cast(a, float32), cast(b, float32));
   const DType dtype = widened(a.dtype);
   if (dtype != float32 || numel(a.shape) == 0 || numel(b.shape) == 0) return convolution_by_reduction(conv, a, b);
-  if (limits_.heavy == HeavyStyle::Library) return convolution_by_library(conv, a, b);
-  if (limits_.heavy == HeavyStyle::Generated && splits_by_stride(conv)) return gradient_by_stride(*this, conv, a, b);
-  const bool generated = limits_.heavy == HeavyStyle::Generated;
+  // The generated kernel has 32-bit positions.
+  const auto is_short = [&](const Value& value) {
+    return value.source != Value::Source::Storage || out_.storages[value.id].bytes <= INT32_MAX;
+  };
+  if (limits_.heavy == HeavyStyle::Library && !(beats_library(conv, a.dtype) && is_short(a) && is_short(b)))
+    return convolution_by_library(conv, a, b);
+  const bool generated = limits_.heavy != HeavyStyle::Wide;
+  if (generated && splits_by_stride(conv)) return gradient_by_stride(*this, conv, a, b);
   const auto layout = [&](const Shape& shape, bool is_image) {
     return is_image && !generated ? kernel::channels_last_strides(shape) : dense_strides(shape);
   };

@@ -112,13 +112,22 @@ def test_published_logits(name, device, request):
     np.testing.assert_allclose(model.logits(ids).numpy(), logits_of(reference, ids), rtol=0, atol=1e-3)
 
 
-@pytest.mark.parametrize(("family", "dtype"), [("qwen2", "bfloat16"), ("gpt2", "float16")])
+@pytest.mark.parametrize(("family", "dtype"), [("smollm2", "bfloat16"), ("llama3", "float16"), ("gpt2", "float16")])
 def test_16_bits_lose_no_more_than_in_transformers(family, dtype, device, tmp_path):
-    reference, ids = save_seeded(family, tmp_path), random_ids(40)
+    reference, ids = save_seeded(family, tmp_path), random_ids(90)
     exact = logits_of(reference, ids)
     theirs = logits_of(type(reference).from_pretrained(tmp_path, dtype=getattr(torch, dtype)), ids)
     ours = torch.tensor(frit.llm.load(tmp_path, dtype=frit.DType[dtype]).logits(ids).numpy())
     assert 0 < (ours - exact).norm() < 1.2 * (theirs - exact).norm()
+
+
+def test_a_batch_in_16_bits_gives_each_prompt_its_own_tokens(device, tmp_path):
+    """Runs of 16 tokens and the rest may take different kernels, and these prompts mix the two in every step."""
+    reference, prompts = save_seeded("smollm2", tmp_path), [random_ids(length) for length in (3, 50, 1, 37, 130)]
+    model = frit.llm.load(tmp_path, dtype=frit.float16)
+    results = model.generate_batch(prompts, max_new_tokens=3, ignore_eos=True, prefill_chunk=96)
+    for prompt, ids in zip(prompts, results, strict=True):
+        assert_greedy(reference, prompt, ids, tie=0.03)
 
 
 def test_one_plan_serves_every_position_and_writes_the_cache_in_place(device, tmp_path):
@@ -138,7 +147,7 @@ def test_one_plan_serves_every_position_and_writes_the_cache_in_place(device, tm
 
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
 def test_cuda_kernels_compile(dtype, tmp_path):
-    save_seeded("qwen2", tmp_path)
+    save_seeded("smollm2", tmp_path)
     model = frit.llm.load(tmp_path, dtype=frit.DType[dtype])
     for length in (1, 200):
         compiles(lambda length=length: [model.logits(random_ids(length))])

@@ -5,6 +5,10 @@
 // Fills in the hand-written kernels that both dialects share.
 namespace frit::codegen {
 
+Kernels generate(const kernel::Matmul& op, const kernel::Head& head, const kernel::Launch& launch,
+                 const Target& target);
+Kernels generate(const kernel::Convolution& op, const kernel::Head& head, const kernel::Launch& launch,
+                 const Target& target);
 Kernels generate(const kernel::MaxPool& op, const kernel::Head& head, const kernel::Launch& launch,
                  const Target& target);
 Kernels generate(const kernel::Attention& op, const kernel::Head& head, const kernel::Launch& launch,

@@ -1,4 +1,5 @@
-// With few tokens, several workgroups share out each one's keys, and a second kernel joins what they found.
+// With few tokens, several workgroups share out each one's keys, and a second kernel joins what they found. On tensor
+// cores, a third takes the tiles of 16 tokens that belong to one sequence, as most of a prompt's do.
 #include <algorithm>
 #include <bit>
 
@@ -13,11 +14,38 @@ using kernel::PagedAttention;
 
 constexpr std::int64_t threads = 128;
 
+std::int64_t power_of_two_within(std::int64_t limit) {
+  return static_cast<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(limit)));
+}
+
 // The query heads that one workgroup takes. They share their keys.
-std::int64_t rows_for(const PagedAttention& op) {
-  std::int64_t rows = std::min<std::int64_t>(op.sharing(), 8);
-  while (op.sharing() % rows != 0 || rows * op.size > 1024) --rows;
+std::int64_t rows_for(const PagedAttention& op, const Target& target) {
+  const std::int64_t row_bytes = 4 * (op.size + 5 * threads + 2 * PagedAttention::page_size + 4);
+  std::int64_t rows = std::min({op.sharing(), std::int64_t{8}, target.workgroup_bytes / row_bytes});
+  while (op.sharing() % rows != 0) --rows;
   return rows;
+}
+
+// With `as_pairs`, narrow floats are read four at a time, as two words.
+Template describe(Module& module, const PagedAttention& op, const kernel::Head& head, const Operand& written,
+                  bool as_pairs) {
+  Template kernel;
+  const auto read = [&](std::string_view name, std::size_t input, int lanes) {
+    Operand operand = head.inputs[input];
+    if (as_pairs && is_floating(operand.dtype)) std::tie(operand.dtype, lanes) = std::pair(int32, 2);
+    kernel.set(text("LOAD_", name), module.loader(operand, lanes)).set(name, module.offset(operand.offset));
+  };
+  read("QUERY", PagedAttention::Query, 4);
+  read("KEYS", PagedAttention::Keys, 1);
+  read("VALUES", PagedAttention::Values, 4);
+  read("PLACES", PagedAttention::Places, 1);
+  return kernel.set("TOKENS", module.size(op.tokens))
+      .set("HEADS", module.size(op.heads))
+      .set("KEY_HEADS", module.size(op.key_heads))
+      .set("SCALE", module.constant(op.scale, float32))
+      .set("SIZE", op.size)
+      .set("STORE", module.storer(written, 4))
+      .set("RESULT", module.offset(written.offset));
 }
 
 Kernel join_parts(const PagedAttention& op, const Operand& partial, std::int64_t parts, const Operand& result,
@@ -35,48 +63,52 @@ Kernel join_parts(const PagedAttention& op, const Operand& partial, std::int64_t
   return module.finish("  join(group, thread);\n", threads, ceil_div(quads, threads));
 }
 
+bool has_tiles(const PagedAttention& op, DType dtype, const Target& target) {
+  constexpr std::int64_t few_tokens = 32;
+  return target.has_tensor_cores && item_size(dtype) == 2 && op.size % 32 == 0 && op.size <= 128 &&
+         op.tokens > few_tokens;
+}
+
+Kernel by_tiles(const PagedAttention& op, const kernel::Head& head, const Target& target) {
+  const DType dtype = head.outputs[0].dtype;
+  Module module(target);
+  module.add(Template().set("DTYPE", dtype).expand("tensor_cores.cu"));
+  module.add(describe(module, op, head, head.outputs[0], true).set("DTYPE", dtype).expand("paged_tiles.cu"));
+  return module.finish("  attend(group, thread);\n", threads, ceil_div(op.tokens / 16 * op.heads, threads / 32));
+}
+
 }  // namespace
 
 Kernels generate(const PagedAttention& op, const kernel::Head& head, const kernel::Launch&, const Target& target) {
-  constexpr std::int64_t enough_workgroups = 512;
-  constexpr std::int64_t most_parts = 16;
-  const std::int64_t rows = rows_for(op);
+  constexpr std::int64_t enough_workgroups = 1024;
+  constexpr std::int64_t page = PagedAttention::page_size;
+  const std::int64_t most_parts = target.is_software ? 4 : 32;
+  const std::int64_t rows = rows_for(op, target);
+  const std::int64_t quads = op.size / 4;
   const std::int64_t workgroups = op.tokens * op.heads / rows;
-  const auto floor_of = [](std::int64_t n) {
-    return static_cast<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(n)));
-  };
-  const std::int64_t parts = floor_of(std::clamp<std::int64_t>(enough_workgroups / workgroups, 1, most_parts));
-  const std::int64_t slices = std::min(floor_of(threads / (op.size / 4)), threads / 4);
+  const std::int64_t parts =
+      power_of_two_within(std::clamp<std::int64_t>(enough_workgroups / workgroups, 1, most_parts));
+  const std::int64_t slices = std::min(power_of_two_within(threads / quads), page);
+  const bool leaves_tiles = has_tiles(op, head.outputs[0].dtype, target);
   // Each part of a row leaves its sum, and then its largest score and its total weight.
   Kernels kernels{.workspace_bytes = parts > 1 ? round_up(4 * op.tokens * op.heads * parts * (op.size + 4), 32) : 0};
   const Operand partial{.buffer = target.workspace_slot, .bytes = kernels.workspace_bytes};
-  const Operand& written = parts > 1 ? partial : head.outputs[0];
   Module module(target);
-  Template kernel;
-  const auto read = [&](std::string_view name, std::size_t input, int lanes) {
-    kernel.set(text("LOAD_", name), module.loader(head.inputs[input], lanes))
-        .set(name, module.offset(head.inputs[input].offset));
-  };
-  read("QUERY", PagedAttention::Query, 4);
-  read("KEYS", PagedAttention::Keys, 1);
-  read("VALUES", PagedAttention::Values, 4);
-  read("PLACES", PagedAttention::Places, 1);
-  module.add(kernel.set("TOKENS", module.size(op.tokens))
-                 .set("HEADS", module.size(op.heads))
-                 .set("KEY_HEADS", module.size(op.key_heads))
-                 .set("SCALE", module.constant(op.scale, float32))
-                 .set("SIZE", op.size)
-                 .set("QUADS", op.size / 4)
-                 .set("STEPS", op.size % 16 == 0 ? 4 : 1)
+  module.add(describe(module, op, head, parts > 1 ? partial : head.outputs[0], false)
+                 .set("QUADS", quads)
+                 .set("STEPS", ceil_div(quads, 4))
                  .set("ROWS", rows)
+                 .set("TURNS", ceil_div(rows, 4))
                  .set("PARTS", parts)
                  .set("SLICES", slices)
-                 .set("FOUR", 4)
-                 .set("STORE", module.storer(written, 4))
-                 .set("RESULT", module.offset(written.offset))
+                 .set("SHARE", page / slices)
+                 .set("PAGE", page)
+                 .set("LEAVES_TILES", leaves_tiles)
                  .expand("paged_attention.wgsl"));
   kernels.list.push_back(module.finish("  attend(group, thread);\n", threads, workgroups * parts));
   if (parts > 1) kernels.list.push_back(join_parts(op, partial, parts, head.outputs[0], target));
+  // Last, since what has been joined for its tokens means nothing.
+  if (leaves_tiles) kernels.list.push_back(by_tiles(op, head, target));
   return kernels;
 }
 

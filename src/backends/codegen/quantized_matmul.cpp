@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "backends/codegen/fused.hpp"
-#include "backends/codegen/heavy.hpp"
+#include "backends/codegen/row_product.hpp"
 #include "backends/codegen/template.hpp"
 
 namespace frit::codegen {
@@ -47,18 +47,18 @@ Kernel on_tensor_cores(Module& module, const QuantizedMatmul& op, const kernel::
   constexpr std::int64_t enough_workgroups = 256;
   Operand x = head.inputs[QuantizedMatmul::Activations];
   const bool is_wide = x.dtype == float32;
-  const bool is_half = x.dtype == float16;
+  const DType narrow = is_wide ? bfloat16 : x.dtype;
   if (!is_wide) x.dtype = int32;  // Pairs, as the tensor cores take them.
   const std::int64_t fragments = op.m <= tokens_in_fragment ? 1 : op.m <= 2 * tokens_in_fragment ? 2 : 4;
   const std::int64_t bands = ceil_div(op.m, fragments * tokens_in_fragment);
   const std::int64_t tiles = fragments > 1 && bands * op.tiles() >= 2 * enough_workgroups ? 2 : 1;
   const std::int64_t workgroups = bands * ceil_div(op.tiles(), tiles);
-  const std::int64_t warps = workgroups < 2 * enough_workgroups ? 8 : 4;
+  const std::int64_t warps = workgroups < enough_workgroups ? 16 : workgroups < 2 * enough_workgroups ? 8 : 4;
+  module.add(Template().set("DTYPE", narrow).expand("tensor_cores.cu"));
   module.add(describe(module, op, head, 2)
                  .set("LOAD_X", module.loader(x, is_wide ? 8 : 4))
                  .set("WIDE", is_wide)
-                 .set("FORMAT", is_half ? "f16" : "bf16")
-                 .set("DTYPE", is_half ? float16 : bfloat16)
+                 .set("DTYPE", narrow)
                  .set("FRAGMENTS", fragments)
                  .set("TILES", tiles)
                  .set("WARPS", warps)
@@ -82,11 +82,12 @@ Kernel by_rows(Module& module, const QuantizedMatmul& op, const kernel::Head& he
 
 }  // namespace
 
-Kernels generate(const QuantizedMatmul& op, const kernel::Head& head, const kernel::Launch& launch,
-                 const Target& target) {
+Kernels generate_quantized_rows(const QuantizedMatmul& op, const kernel::Head& head, const kernel::Launch& launch,
+                                const Target& target) {
   Module module(target);
   add_epilogue(module, launch, 1, std::array{float32});
-  return {.list = {target.has_tensor_cores ? on_tensor_cores(module, op, head) : by_rows(module, op, head)}};
+  return {.list = {target.has_tensor_cores && !getenv("FRIT_TRY_ROWS") ? on_tensor_cores(module, op, head)
+                                                                       : by_rows(module, op, head)}};
 }
 
 }  // namespace frit::codegen

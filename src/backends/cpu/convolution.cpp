@@ -99,7 +99,7 @@ class ConvolutionKernel final : public HeavyKernel {
 }  // namespace
 
 std::unique_ptr<HeavyKernel> make_heavy(const Convolution& op, const kernel::Head&, int threads) {
-  if (op.pass == Pass::Forward && op.groups == 1 && !getenv("FRIT_OLD")) {
+  if (op.pass == Pass::Forward && op.groups == 1) {
     const std::int64_t taps = op.weight[2] * op.weight[3];
     const WeightedSums sums{.images = op.input[0],
                             .input = {op.input[2], op.input[3]},

@@ -87,7 +87,7 @@ class MatmulKernel final : public HeavyKernel {
 
 std::unique_ptr<HeavyKernel> make_heavy(const kernel::Matmul& op, const kernel::Head& head, int threads) {
   const Pitch rows = plain_pitch(head.inputs[0].strides, op.m, op.k);
-  if (head.inputs[0].dtype == float32 && numel(op.batch) == 1 && op.m > 1 && rows.column == 1 && !getenv("FRIT_OLD")) {
+  if (head.inputs[0].dtype == float32 && numel(op.batch) == 1 && op.m > 1 && rows.column == 1) {
     const WeightedSums sums{.input = {op.m, 1},
                             .output = {op.m, 1},
                             .channels = op.k,

@@ -13,16 +13,14 @@ namespace {
 
 using kernel::Launch;
 
-// None for matmul and convolution.
+// None for the products that are a library's.
 codegen::Kernels kernels_for(const Launch& launch, const codegen::Target& target) {
   if (!launch.head) return generate_fused(launch, target);
   const kernel::Head& head = *launch.head;
-  const auto generate = [&](const auto& op) -> codegen::Kernels {
-    if constexpr (requires { codegen::generate(op, head, launch, target); })
-      return codegen::generate(op, head, launch, target);
-    return {};
-  };
-  return std::visit(generate, head.op);
+  const bool is_product =
+      std::holds_alternative<kernel::Matmul>(head.op) || std::holds_alternative<kernel::Convolution>(head.op);
+  if (is_product && !head.outputs.empty()) return {};
+  return std::visit([&](const auto& op) { return codegen::generate(op, head, launch, target); }, head.op);
 }
 
 // The shared memory that a block may have, less some for its own declarations.

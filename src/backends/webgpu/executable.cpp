@@ -6,7 +6,6 @@
 
 #include "backends/codegen/fused.hpp"
 #include "backends/codegen/heavy.hpp"
-#include "backends/webgpu/heavy.hpp"
 #include "core/settings.hpp"
 #include "core/text.hpp"
 
@@ -33,14 +32,7 @@ codegen::Dispatches dispatches_for(const kernel::Batch& batch, const Context& co
     }
     if (!launch.head) return generate_fused(launch, target);
     const kernel::Head& head = *launch.head;
-    const auto generate = [&](const auto& op) {
-      if constexpr (requires { webgpu::generate(op, head, launch, target); }) {
-        return webgpu::generate(op, head, launch, target);
-      } else {
-        return codegen::generate(op, head, launch, target);
-      }
-    };
-    return std::visit(generate, head.op);
+    return std::visit([&](const auto& op) { return codegen::generate(op, head, launch, target); }, head.op);
   };
   return dispatch(batch, device, kernels_for, [&](const codegen::Kernel& kernel) {
     return codegen::wgsl::most_members(kernel, context.limits.binding_bytes, context.limits.max_bindings);

@@ -4,12 +4,6 @@
 // unit is free, so each thread takes eight neighbouring ones, for two neighbouring rows of the weights.
 var<workgroup> shares: array<f32, $WARPS * $TILES * $FRAGMENTS * 128>;
 
-INLINE void add_product(f32 (&sums)[4], const u32 (&weights)[4], u32 low, u32 high) const {
-  asm("mma.sync.aligned.m16n8k16.row.col.f32.$FORMAT.$FORMAT.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
-      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
-      : "r"(weights[0]), "r"(weights[1]), "r"(weights[2]), "r"(weights[3]), "r"(low), "r"(high));
-}
-
 // A code in the mantissa of 2^23 is a float without a conversion.
 INLINE u32 pair_of(u32 word, u32 pair, f32 origin) const {
   word >>= pair * $BITS;
@@ -21,8 +15,12 @@ INLINE void multiply(Index group, u32 thread) const {
   const u32 warp = thread / 32, across = thread % 32 / 4, along = thread % 4;
   const Index first_tile = group / $BANDS * $TILES, first_row = group % $BANDS * $FRAGMENTS * 8;
   f32 totals[$TILES][$FRAGMENTS][4] = {};
-#pragma unroll $UNROLLED
-  for (Index unit = warp; unit < $UNITS; unit += $WARPS) {
+  // No branch comes between the units of a round, so all of their loads are under way at once.
+  for (Index round = warp; round < $UNITS; round += $UNROLLED * $WARPS)
+#pragma unroll
+  for (u32 turn = 0; turn < $UNROLLED; ++turn) {
+    const bool counts = round + turn * $WARPS < $UNITS;
+    const Index unit = counts ? round + turn * $WARPS : round;
     u32 x[$FRAGMENTS][pieces][4];
 #pragma unroll
     for (u32 f = 0; f < $FRAGMENTS; ++f) {
@@ -70,7 +68,7 @@ INLINE void multiply(Index group, u32 thread) const {
           add_product(sums, weights[i % 2], piece[i % 2 * 2], piece[i % 2 * 2 + 1]);
         }
 #pragma unroll
-        for (u32 i = 0; i < 4; ++i) totals[t][f][i] = fma(sums[i], scales[i / 2], totals[t][f][i]);
+        for (u32 i = 0; i < 4; ++i) totals[t][f][i] = fma(sums[i], counts ? scales[i / 2] : 0.0f, totals[t][f][i]);
       }
     }
   }

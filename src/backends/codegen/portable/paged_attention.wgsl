@@ -1,16 +1,14 @@
-// A workgroup takes ROWS query heads of one token, and goes over its part of their keys, 128 at a time. Each thread first
-// scores one key. Then it takes four elements of the values of a slice of the keys, with a running softmax of its own,
-// so that the threads meet only at the end.
+// A workgroup takes ROWS query heads of one token, and every PARTS-th page of its keys, with a running softmax. All of a
+// page's loads are issued at once. A thread takes a quarter of the elements of one key, and four elements of the values
+// of a slice of the keys.
 var<workgroup> queries: array<vec4<f32>, $ROWS * $QUADS>;
-var<workgroup> scores: array<f32, $ROWS * 128>;
-var<workgroup> sums: array<vec4<f32>, 128>;
-var<workgroup> notes: array<vec4<f32>, $SLICES>;
+var<workgroup> quarters: array<f32, $ROWS * 128>;
+var<workgroup> scores: array<f32, $ROWS * 32>;
+var<workgroup> weights: array<f32, $ROWS * 32>;
+var<workgroup> notes: array<f32, $ROWS>;
+var<workgroup> sums: array<vec4<f32>, $ROWS * 128>;
 
 fn as_vector(items: array<f32, 4>) -> vec4<f32> { return vec4<f32>(items[0], items[1], items[2], items[3]); }
-
-fn page_of(table: Index, key: u32, key_head: Index) -> Index {
-  return (Index($LOAD_PLACES(table + key / 32u)) * $KEY_HEADS + key_head) * ${SIZE}u * 32u;
-}
 
 fn attend(group: Index, thread: u32) {
   let lowest = -1e30f;
@@ -18,91 +16,110 @@ fn attend(group: Index, thread: u32) {
   let first_row = group / ${PARTS}u * ${ROWS}u;
   let token = first_row / $HEADS;
   let key_head = first_row % $HEADS / ($HEADS / $KEY_HEADS);
+#if LEAVES_TILES
+  let tile = token / 16u * 16u;
+  if (tile + 15u < $TOKENS) {
+    if ($LOAD_PLACES($PLACES + tile) == $LOAD_PLACES($PLACES + tile + 15u)) { return; }
+  }
+#end
   let table = $PLACES + Index($LOAD_PLACES($PLACES + token));
   let length = u32($LOAD_PLACES($PLACES + $TOKENS + token));
   let quad = thread % ${QUADS}u;
-  let slice = thread / ${QUADS}u;
+  let first_key = thread / ${QUADS}u * ${SHARE}u % 32u;
   for (var i = thread; i < ${ROWS}u * ${QUADS}u; i += 128u) {
     queries[i] = as_vector($LOAD_QUERY($QUERY + first_row * ${SIZE}u + i * 4u)) * $SCALE;
   }
+  var next_page = $LOAD_PLACES(table + min(part, (length - 1u) / 32u));
+  workgroupBarrier();
+// In the softmax, a thread has one key of every fourth row.
+#for t TURNS
+  let cell$t = ${t}u * 128u + thread;
+  var top$t = lowest;
+  var total$t = 0.0f;
+#end
 #for r ROWS
-  var top$r = lowest;
-  var total$r = 0.0f;
   var sum$r = vec4<f32>(0.0f);
 #end
 
-  for (var start = part * 128u; start < length; start += ${PARTS}u * 128u) {
-    workgroupBarrier();
-    let own = min(start + thread, length - 1u);
-    let own_key = $KEYS + page_of(table, own, key_head) + own % 32u;
+  for (var start = part * 32u; start < length; start += ${PARTS}u * 32u) {
+    let page = (Index(next_page) * $KEY_HEADS + key_head) * ${SIZE}u * 32u;
+    next_page = $LOAD_PLACES(table + min(start + ${PARTS}u * 32u, length - 1u) / 32u);
+#for s STEPS
+    let quad$s = min(thread / 32u + ${s}u * 4u, ${QUADS}u - 1u);
+    let at$s = $KEYS + page + quad$s * 128u + thread % 32u;
+    let key$s = vec4<f32>($LOAD_KEYS(at$s), $LOAD_KEYS(at$s + 32u), $LOAD_KEYS(at$s + 64u), $LOAD_KEYS(at$s + 96u));
+#end
+// What lies past the last key is another sequence's, and might not be finite, so the last key is read in its place.
+#for j SHARE
+    let value$j = as_vector($LOAD_VALUES($VALUES + page + min(first_key + ${j}u, length - start - 1u) * ${SIZE}u + quad * 4u));
+#end
 #for r ROWS
     var score$r = vec4<f32>(0.0f);
-#end
-    for (var i = 0u; i < ${QUADS}u; i += ${STEPS}u) {
 #for s STEPS
-      let at$s = own_key + (i + ${s}u) * 128u;
-      let key$s = vec4<f32>($LOAD_KEYS(at$s), $LOAD_KEYS(at$s + 32u), $LOAD_KEYS(at$s + 64u), $LOAD_KEYS(at$s + 96u));
+    if (thread / 32u % 4u + ${s}u * 4u < ${QUADS}u) { score$r = fma(queries[${r}u * ${QUADS}u + quad$s], key$s, score$r); }
 #end
-#for s STEPS
-#for r ROWS
-      score$r = fma(queries[${r}u * ${QUADS}u + i + ${s}u], key$s, score$r);
-#end
-#end
-    }
-#for r ROWS
-    scores[${r}u * 128u + thread] = select(lowest, (score$r.x + score$r.y) + (score$r.z + score$r.w), start + thread < length);
+    quarters[${r}u * 128u + thread] = (score$r.x + score$r.y) + (score$r.z + score$r.w);
 #end
     workgroupBarrier();
-
-    let share = 128u / ${SLICES}u;
-    let end = min(min(slice + 1u, ${SLICES}u) * share, length - start);
-    for (var i = slice * share; i < end; i += 4u) {
-      let page = $VALUES + page_of(table, start + i, key_head) + quad * 4u;
-// What lies past the last key is another sequence's, and might not be finite, so the last key is read in its place.
-#for j FOUR
-      let value$j = as_vector($LOAD_VALUES(page + min(i + ${j}u, end - 1u) % 32u * ${SIZE}u));
-#end
-#for r ROWS
-      {
-        let first = ${r}u * 128u + i;
-        let top = max(max(max(scores[first], scores[first + 1u]), max(scores[first + 2u], scores[first + 3u])), top$r);
-        let kept = exp(top$r - top);
-        top$r = top;
-        total$r *= kept;
-        sum$r = sum$r * kept;
-#for j FOUR
-        let weight$j = exp_f32(scores[first + ${j}u] - top);
-        total$r += weight$j;
-        sum$r = fma(vec4<f32>(weight$j), value$j, sum$r);
-#end
-      }
-#end
+#for t TURNS
+    if (cell$t < ${ROWS}u * 32u) {
+      let at = cell$t / 32u * 128u + thread % 32u;
+      let score = (quarters[at] + quarters[at + 32u]) + (quarters[at + 64u] + quarters[at + 96u]);
+      scores[cell$t] = select(lowest, score, start + thread % 32u < length);
     }
+#end
+    workgroupBarrier();
+#for t TURNS
+    if (cell$t < ${ROWS}u * 32u) {
+      var top = top$t;
+#for j PAGE
+      top = max(top, scores[cell$t / 32u * 32u + ${j}u]);
+#end
+      let kept = exp(top$t - top);
+      let weight = exp_f32(scores[cell$t] - top);
+      top$t = top;
+      total$t = total$t * kept + weight;
+      weights[cell$t] = weight;
+      if (thread % 32u == 0u) { notes[cell$t / 32u] = kept; }
+    }
+#end
+    workgroupBarrier();
+#for r ROWS
+    sum$r = sum$r * notes[$r];
+#for j SHARE
+    sum$r = fma(vec4<f32>(weights[${r}u * 32u + first_key + ${j}u]), value$j, sum$r);
+#end
+#end
   }
 
+  workgroupBarrier();
+#for t TURNS
+  if (cell$t < ${ROWS}u * 32u) {
+    weights[cell$t] = total$t;
+    if (thread % 32u == 0u) { notes[cell$t / 32u] = top$t; }
+  }
+#end
 #for r ROWS
+  sums[${r}u * 128u + thread] = sum$r;
+#end
   workgroupBarrier();
-  sums[thread] = sum$r;
-  if ((quad == 0u) & (slice < ${SLICES}u)) { notes[slice] = vec4<f32>(top$r, total$r, 0.0f, 0.0f); }
-  workgroupBarrier();
-  if (slice == 0u) {
-    var top = lowest;
-    for (var s = 0u; s < ${SLICES}u; s++) { top = max(top, notes[s].x); }
+  for (var i = thread; i < ${ROWS}u * ${QUADS}u; i += 128u) {
+    let row = i / ${QUADS}u;
     var total = 0.0f;
+#for j PAGE
+    total += weights[row * 32u + ${j}u];
+#end
     var sum = vec4<f32>(0.0f);
-    for (var s = 0u; s < ${SLICES}u; s++) {
-      let kept = exp(notes[s].x - top);
-      total += notes[s].y * kept;
-      sum = sum + sums[s * ${QUADS}u + quad] * kept;
-    }
+#for s SLICES
+    sum = sum + sums[row * 128u + ${s}u * ${QUADS}u + i % ${QUADS}u];
+#end
 #if PARTS == 1
     sum = sum * (1.0f / total);
-    $STORE($RESULT + (first_row + ${r}u) * ${SIZE}u + quad * 4u, sum.x, sum.y, sum.z, sum.w);
+    $STORE($RESULT + first_row * ${SIZE}u + i * 4u, sum.x, sum.y, sum.z, sum.w);
 #else
-    let at = ((first_row + ${r}u) * ${PARTS}u + part) * (${SIZE}u + 4u);
-    $STORE(at + quad * 4u, sum.x, sum.y, sum.z, sum.w);
-    if (quad == 0u) { $STORE(at + ${SIZE}u, top, total, 0.0f, 0.0f); }
+    let at = ((first_row + row) * ${PARTS}u + part) * (${SIZE}u + 4u);
+    $STORE(at + i % ${QUADS}u * 4u, sum.x, sum.y, sum.z, sum.w);
+    if (i % ${QUADS}u == 0u) { $STORE(at + ${SIZE}u, notes[row], total, 0.0f, 0.0f); }
 #end
   }
-#end
 }

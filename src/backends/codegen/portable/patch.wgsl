@@ -13,8 +13,10 @@ fn origins_$SIDE(batch: u32, first: u32) -> Origins {
 #if VECTOR == outer
   return Origins(outer_$SIDE(batch, min(first, $COUNT - 4u)), vec3(0u), vec3(0u), vec3(0u));
 #else
-  let i = min(vec4(first) + vec4(0u, 1u, 2u, 3u), vec4($COUNT - 1u));
-  return Origins(outer_$SIDE(batch, i.x), outer_$SIDE(batch, i.y), outer_$SIDE(batch, i.z), outer_$SIDE(batch, i.w));
+#for j FOUR
+  let origin$j = outer_$SIDE(batch, min(first + ${j}u, $COUNT - 1u));
+#end
+  return Origins(origin0, origin1, origin2, origin3);
 #end
 }
 

@@ -13,12 +13,12 @@ fn pixel_$SIDE(pixel: u32) -> vec3<u32> {
   let line = pixel / $PLACES_WIDE;
   let image = line / $PLACES_HIGH;
   let place = vec2(line - image * $PLACES_HIGH, pixel - line * $PLACES_WIDE) * vec2($STRIDE_Y, $STRIDE_X) + vec2($START_Y, $START_X);
-  return vec3(image * $IMAGE_STRIDE + shift_$SIDE(place), place);
+  return vec3(image * $IMAGE_STRIDE + shift_$SIDE(place), place.x, place.y);
 }
 
 fn tap_$SIDE(tap: u32) -> vec3<u32> {
   let cell = vec2(tap % $TAPS / $TAPS_WIDE, tap % $TAPS_WIDE) * vec2($DILATION_Y, $DILATION_X);
-  return vec3(tap / $TAPS * $CHANNEL_STRIDE + shift_$SIDE(cell), cell);
+  return vec3(tap / $TAPS * $CHANNEL_STRIDE + shift_$SIDE(cell), cell.x, cell.y);
 }
 
 fn shift_$SIDE(place: vec2<u32>) -> u32 {
@@ -45,11 +45,11 @@ fn fetch_$SIDE(at: vec3<u32>, wanted: bool) -> vec4<f32> {
 }
 #else
 fn fetch_$SIDE(at: vec3<u32>, wanted: bool) -> f32 {
-  var item = 0.0;
+  var item = 0.0f;
 #if SPREAD
   // The gradient of a strided convolution reads an image with gaps between its pixels.
-  let place = at.yz / vec2($SPREAD_Y, $SPREAD_X);
-  if (wanted & all(place * vec2($SPREAD_Y, $SPREAD_X) == at.yz) & (place.x < $HEIGHT) & (place.y < $WIDTH)) {
+  let place = vec2(at.y / $SPREAD_Y, at.z / $SPREAD_X);
+  if (wanted & (place.x * $SPREAD_Y == at.y) & (place.y * $SPREAD_X == at.z) & (place.x < $HEIGHT) & (place.y < $WIDTH)) {
     item = $LOAD(at.x + place.x * $ROW_STRIDE + place.y * $COLUMN_STRIDE);
   }
 #elif PADDED

@@ -4,11 +4,7 @@
 // turned off, so the inner ones are unrolled and the sums are named variables. Where loads need no tests (WHOLE), half
 // as many threads fetch from both factors and hold twice the sums, which saves reads of workgroup memory.
 
-struct Origins { of0: vec3<u32>, of1: vec3<u32>, of2: vec3<u32>, of3: vec3<u32> }
-
-const SIDE = ${QUADS}u * 4u;
-const FACTOR = 16u * ${PITCH}u;
-var<workgroup> tiles: array<vec4<f32>, 2 * FACTOR>;
+var<workgroup> tiles: array<vec4<f32>, 2 * $FACTOR>;
 
 fn emit(at: u32, sums: vec4<f32>, n: u32, batch: u32, m: u32, part: u32) {
   if ((m >= $M) | (n >= $N)) { return; }
@@ -25,8 +21,8 @@ fn multiply(group: u32, thread: u32) {
   let band = in_matrix / (8u * $TILES_WIDE);
   let in_band = in_matrix - band * 8u * $TILES_WIDE;
   let band_height = min(8u, $TILES_HIGH - band * 8u);
-  let first_m = (band * 8u + in_band % band_height) * SIDE;
-  let first_n = in_band / band_height * SIDE;
+  let first_m = (band * 8u + in_band % band_height) * ${EDGE}u;
+  let first_n = in_band / band_height * ${EDGE}u;
   let part = group / ($TILES_HIGH * $TILES_WIDE) % $PARTS;
   let batch = group / ($TILES_HIGH * $TILES_WIDE) / $PARTS;
   let begin = part * $SHARE;
@@ -36,17 +32,17 @@ fn multiply(group: u32, thread: u32) {
   let spot_a = place_a(thread);
   let spot_b = place_b(thread);
   let slot_a = spot_a.y * 4u * ${PITCH}u + spot_a.x;
-  let slot_b = FACTOR + spot_b.y * 4u * ${PITCH}u + spot_b.x;
+  let slot_b = ${FACTOR}u + spot_b.y * 4u * ${PITCH}u + spot_b.x;
   let from_a = origins_a(batch, first_m + spot_a.x * 4u);
   let from_b = origins_b(batch, first_n + spot_b.x * 4u);
   var lines_a = patch_a(from_a, begin + spot_a.y * 4u, end);
   var lines_b = patch_b(from_b, begin + spot_b.y * 4u, end);
 #else
-  let loads_a = thread < SIDE;
-  let place = select(place_b(thread % SIDE), place_a(thread % SIDE), loads_a);
-  let slot = select(FACTOR, 0u, loads_a) + place.y * 4u * ${PITCH}u + place.x;
-  var origins: Origins;
-  var lines: mat4x4<f32>;
+  let loads_a = thread < ${EDGE}u;
+  let place = select(place_b(thread % ${EDGE}u), place_a(thread % ${EDGE}u), loads_a);
+  let slot = select(${FACTOR}u, 0u, loads_a) + place.y * 4u * ${PITCH}u + place.x;
+  var origins = Origins();
+  var lines = mat4x4<f32>();
   if (loads_a) {
     origins = origins_a(batch, first_m + place.x * 4u);
     lines = patch_a(origins, begin + place.y * 4u, end);
@@ -62,7 +58,7 @@ fn multiply(group: u32, thread: u32) {
 #for r ROW_QUADS
 #for i FOUR
 #for c COLUMN_QUADS
-  var sum$r$i$c = vec4(0.0);
+  var sum$r$i$c = vec4(0.0f);
 #end
 #end
 #end
@@ -101,7 +97,7 @@ fn multiply(group: u32, thread: u32) {
       let a$r = tiles[y + (${s}u * ${PITCH}u + ${r}u * ${THREADS_HIGH}u)];
 #end
 #for c COLUMN_QUADS
-      let b$c = tiles[x + (FACTOR + ${s}u * ${PITCH}u + ${c}u * ${THREADS_WIDE}u)];
+      let b$c = tiles[x + (${FACTOR}u + ${s}u * ${PITCH}u + ${c}u * ${THREADS_WIDE}u)];
 #end
 #for r ROW_QUADS
 #for i FOUR

@@ -7,16 +7,12 @@
 #include "backends/codegen/emitter.hpp"
 #include "backends/codegen/fused.hpp"
 #include "backends/codegen/heavy.hpp"
+#include "backends/codegen/row_product.hpp"
 #include "backends/codegen/template.hpp"
-#include "backends/webgpu/heavy.hpp"
-#include "backends/webgpu/row_product.hpp"
 
-namespace frit::webgpu {
+namespace frit::codegen {
 namespace {
 
-using codegen::fixed;
-using codegen::Module;
-using codegen::Template;
 using kernel::Convolution;
 using kernel::Operand;
 
@@ -79,8 +75,10 @@ Strategy choose_strategy(const Sizes& sizes) {
 
 class Product {
  public:
-  Product(const Sizes& sizes, const codegen::Target& target)
-      : sizes_(sizes), target_(target), strategy_(choose_strategy(sizes)), module_(target) {}
+  Product(const Sizes& sizes, const Target& target)
+      : sizes_(sizes), target_(target), strategy_(choose_strategy(sizes)), module_(target) {
+    module_.add(embedded_source(target.dialect == Dialect::Cuda ? "product_types.cu" : "product_types.wgsl"));
+  }
 
   // Both have strides over [batch..., outer, inner].
   void add_matrices(const Operand& a, const Operand& b, const Shape& batch) {
@@ -180,13 +178,13 @@ class Product {
     add_factor(side, factor, operand, {sizes_.batch}, "", !patches.pixels_are_outer);
   }
 
-  codegen::Kernels finish(const kernel::Launch& launch) {
+  Kernels finish(const kernel::Launch& launch) {
     const auto [tile, parts, share, whole_rows] = strategy_;
     const std::int64_t results = sizes_.batch * sizes_.m * sizes_.n;
     const std::int64_t plane = sizes_.plane != 0 ? sizes_.plane : sizes_.n;
-    const bool vectors = is_tiled() && plane % 4 == 0 &&
-                         (parts > 1 || codegen::Emitter::width_for(launch, launch.domain.size() - 1) == 4);
-    codegen::Kernels out{.workspace_bytes = parts > 1 ? round_up(4 * parts * results, 32) : 0};
+    const bool vectors =
+        is_tiled() && plane % 4 == 0 && (parts > 1 || Emitter::width_for(launch, launch.domain.size() - 1) == 4);
+    Kernels out{.workspace_bytes = parts > 1 ? round_up(4 * parts * results, 32) : 0};
     Template kernel;
     kernel.set("M", module_.size(sizes_.m))
         .set("N", module_.size(sizes_.n))
@@ -210,9 +208,11 @@ class Product {
       // Padding spreads the stores over the memory banks.
       const bool padded = 2 * depth * (quads + 1) * 16 <= target_.workgroup_bytes;
 
-      kernel.set("QUADS", quads)
+      const std::int64_t pitch = padded ? quads + 1 : quads;
+      kernel.set("EDGE", tile.side)
           .set("WHOLE", is_whole_)
-          .set("PITCH", padded ? quads + 1 : quads)
+          .set("PITCH", pitch)
+          .set("FACTOR", depth * pitch)
           .set("ROW_QUADS", tile.row_quads)
           .set("COLUMN_QUADS", tile.column_quads)
           .set("THREADS_HIGH", quads / tile.row_quads)
@@ -240,8 +240,8 @@ class Product {
  private:
   // The axis along which a factor can be read four elements at a time, if there is one.
   [[nodiscard]] std::string_view vector_axis(std::string_view side, const Operand& operand, const Shape& batch) const {
-    if (count_of(side) % 4 == 0 && codegen::is_vectorizable(operand, batch.size(), 4)) return "outer";
-    return sizes_.k % 4 == 0 && codegen::is_vectorizable(operand, batch.size() + 1, 4) ? "inner" : "";
+    if (count_of(side) % 4 == 0 && is_vectorizable(operand, batch.size(), 4)) return "outer";
+    return sizes_.k % 4 == 0 && is_vectorizable(operand, batch.size() + 1, 4) ? "inner" : "";
   }
   [[nodiscard]] std::int64_t count_of(std::string_view side) const { return side == "a" ? sizes_.m : sizes_.n; }
   std::string stride(std::int64_t value) { return value == 1 ? "1u" : module_.size(value); }
@@ -273,7 +273,7 @@ class Product {
   }
 
   Sizes sizes_;
-  const codegen::Target& target_;
+  const Target& target_;
   Strategy strategy_;
   bool is_whole_ = false;  // No load needs a test against the end of the sum.
   Module module_;
@@ -281,8 +281,8 @@ class Product {
 
 }  // namespace
 
-codegen::Kernels generate(const kernel::Matmul& op, const kernel::Head& head, const kernel::Launch& launch,
-                          const codegen::Target& target) {
+Kernels generate(const kernel::Matmul& op, const kernel::Head& head, const kernel::Launch& launch,
+                 const Target& target) {
   if (is_row_product(op, head)) return generate_row_product(op, head, launch, target);
   Product product({.batch = numel(op.batch), .m = op.m, .n = op.n, .k = op.k}, target);
   Operand columns = head.inputs[1];
@@ -291,18 +291,18 @@ codegen::Kernels generate(const kernel::Matmul& op, const kernel::Head& head, co
   return product.finish(launch);
 }
 
-codegen::Kernels generate(const kernel::QuantizedMatmul& op, const kernel::Head& head, const kernel::Launch& launch,
-                          const codegen::Target& target) {
+Kernels generate(const kernel::QuantizedMatmul& op, const kernel::Head& head, const kernel::Launch& launch,
+                 const Target& target) {
   constexpr std::int64_t few_rows = 16;
   Product product({.batch = 1, .m = op.m, .n = op.n, .k = op.k}, target);
-  if (op.m <= few_rows || !product.is_tiled()) return codegen::generate(op, head, launch, target);
+  if (op.m <= few_rows || !product.is_tiled() || target.dialect == Dialect::Cuda)
+    return generate_quantized_rows(op, head, launch, target);
   product.add_matrix("a", head.inputs[0], {});
   product.add_quantized(op, head.inputs);
   return product.finish(launch);
 }
 
-codegen::Kernels generate(const Convolution& op, const kernel::Head& head, const kernel::Launch& launch,
-                          const codegen::Target& target) {
+Kernels generate(const Convolution& op, const kernel::Head& head, const kernel::Launch& launch, const Target& target) {
   const std::int64_t filters = op.weight[0] / op.groups;
   const std::int64_t taps = op.weight[2] * op.weight[3];
   const std::int64_t filter_size = op.weight[1] * taps;
@@ -338,4 +338,4 @@ codegen::Kernels generate(const Convolution& op, const kernel::Head& head, const
   return product.finish(launch);
 }
 
-}  // namespace frit::webgpu
+}  // namespace frit::codegen

@@ -1,9 +1,9 @@
-#include "backends/webgpu/row_product.hpp"
+#include "backends/codegen/row_product.hpp"
 
 #include "backends/codegen/fused.hpp"
 #include "backends/codegen/template.hpp"
 
-namespace frit::webgpu {
+namespace frit::codegen {
 
 bool is_row_product(const kernel::Matmul& op, const kernel::Head& head) {
   constexpr std::int64_t most_rows = 8;
@@ -11,11 +11,11 @@ bool is_row_product(const kernel::Matmul& op, const kernel::Head& head) {
   constexpr std::int64_t least_columns = 64;
   const std::size_t rank = op.batch.size();
   return numel(op.batch) == 1 && op.m <= most_rows && op.n >= least_columns && op.k >= least_depth && op.k % 4 == 0 &&
-         codegen::is_vectorizable(head.inputs[0], rank + 1, 4) && codegen::is_vectorizable(head.inputs[1], rank, 4);
+         is_vectorizable(head.inputs[0], rank + 1, 4) && is_vectorizable(head.inputs[1], rank, 4);
 }
 
-codegen::Kernels generate_row_product(const kernel::Matmul& op, const kernel::Head& head, const kernel::Launch& launch,
-                                      const codegen::Target& target) {
+Kernels generate_row_product(const kernel::Matmul& op, const kernel::Head& head, const kernel::Launch& launch,
+                             const Target& target) {
   constexpr std::int64_t busy_threads = 1 << 17;
   const kernel::Operand& a = head.inputs[0];
   const kernel::Operand& b = head.inputs[1];
@@ -23,10 +23,10 @@ codegen::Kernels generate_row_product(const kernel::Matmul& op, const kernel::He
   const std::int64_t bands = ceil_div(op.m, rows);
   const std::int64_t teams = ceil_div(op.n, 4);
   std::int64_t lanes = 32;
-  while (lanes < codegen::usual_threads && bands * teams * lanes < busy_threads && 8 * lanes <= op.k) lanes *= 2;
-  codegen::Module module(target);
+  while (lanes < usual_threads && bands * teams * lanes < busy_threads && 8 * lanes <= op.k) lanes *= 2;
+  Module module(target);
   add_epilogue(module, launch, 1, std::array{float32});
-  module.add(codegen::Template()
+  module.add(Template()
                  .set("M", module.size(op.m))
                  .set("N", module.size(op.n))
                  .set("K", module.size(op.k))
@@ -42,8 +42,8 @@ codegen::Kernels generate_row_product(const kernel::Matmul& op, const kernel::He
                  .set("EIGHTHS", lanes / 8)
                  .set("FOUR", 4)
                  .expand("row_product.wgsl"));
-  const std::int64_t workgroups = bands * ceil_div(teams * lanes, codegen::usual_threads);
-  return {.list = {module.finish("  multiply(group, thread);\n", codegen::usual_threads, workgroups)}};
+  const std::int64_t workgroups = bands * ceil_div(teams * lanes, usual_threads);
+  return {.list = {module.finish("  multiply(group, thread);\n", usual_threads, workgroups)}};
 }
 
-}  // namespace frit::webgpu
+}  // namespace frit::codegen

@@ -12,7 +12,7 @@ fn multiply(group: u32, thread: u32) {
   let a = outer_a(batch, m);
 #for n COLUMNS
   let b$n = outer_b(batch, ${n}u);
-  var sum$n = 0.0;
+  var sum$n = 0.0f;
 #end
   for (var k = part; k < $K; k += $PARTS) {
     let factor = fetch_a(a + inner_a(k), true);
@@ -35,7 +35,7 @@ fn multiply(group: u32, thread: u32) {
   let batch = item / $PARTS / $N / $M;
   let a = outer_a(batch, m);
   let b = outer_b(batch, n);
-  var sum = 0.0;
+  var sum = 0.0f;
 #if UNROLLED
 #for k UNROLLED
   sum = fma(fetch_a(a + inner_a(${k}u), true), fetch_b(b + inner_b(${k}u), true), sum);
