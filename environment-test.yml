@@ -24,7 +24,7 @@ dependencies:
   - pip:
       # conda-forge's builds would hold protobuf, and with it PyTorch, at an old version.
       - tensorboard>=2.18
-      - onnx>=1.22
+      - onnx>=1.24  # Earlier node tests expect other results.
       - onnxruntime>=1.24
       - onnxscript>=0.5
       - transformers>=5

@@ -16,8 +16,6 @@ from typing import Any
 import torch
 from safetensors.torch import load_file, save_file
 
-import frit
-
 # The shapes of SmolLM2-135M and Llama 3.2 1B.
 SIZE_NAMES = (
     *("vocab_size", "hidden_size", "intermediate_size", "num_hidden_layers"),
@@ -66,7 +64,7 @@ def model_folder(work: Work, scratch: Path) -> Path:
     if not original.exists():
         write_seeded(work.size, original)
     if not folder.exists():
-        frit.llm.quantize(original, folder, bits=int(work.form.removeprefix("int")))
+        subprocess.run(["frit", "quantize", original, folder, "--bits", work.form.removeprefix("int")], check=True)
     return folder
 
 
@@ -83,6 +81,8 @@ def prepare(name: str, path: str, device: str) -> None:
 def in_transformers(folder: Path, device: str) -> Any:
     """Quantized weights keep their values, as far as the dtype holds them."""
     from transformers import LlamaConfig, LlamaForCausalLM
+
+    import frit
 
     dtype = torch.float32 if device == "cpu" else torch.bfloat16
     weights = {}
@@ -148,7 +148,6 @@ def by_transformers(model: Any, work: Work, prompts: Any) -> tuple[Callable[[], 
     return time_block, {"library": "transformers", "version": transformers.__version__}
 
 
-@torch.inference_mode()
 def serve(name: str, path: str, device: str) -> None:
     work, saved = Work.of(name, device), load_file(path)
     model = in_transformers(Path(f"{path}.model"), device)

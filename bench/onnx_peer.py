@@ -21,7 +21,7 @@ LENGTH = 128
 TOKEN_INPUTS = ("input_ids", "attention_mask", "token_type_ids")
 
 
-class MiniLM(torch.nn.Module):
+class MiniLM(torch.nn.Module):  # type: ignore[misc]
     """The architecture of all-MiniLM-L6-v2."""
 
     def __init__(self) -> None:
@@ -100,7 +100,6 @@ def by_pytorch(name: str, inputs: dict[str, Any], device: str) -> tuple[Callable
     return lambda _: net(*arguments), {"library": "PyTorch", "version": str(torch.__version__)}
 
 
-@torch.inference_mode()
 def serve(name: str, path: str, device: str) -> None:
     inputs = load_file(path)
     theirs = inputs.pop("result").double()

@@ -10,6 +10,7 @@ import torch
 from safetensors.torch import load_file
 from torch.nn import functional as F
 
+import llm_peer
 import models
 import onnx_peer
 from timing import serve_blocks
@@ -90,16 +91,15 @@ def prepare_kernel(kernel: Callable[..., Any], saved: dict[str, Any]) -> tuple[A
 
 
 def serve(name: str, path: str, device: str, compiled: bool) -> None:
-    if name.startswith("onnx-"):
-        return onnx_peer.serve(name, path, device)
-    if name.startswith("llama-"):
-        import llm_peer  # Only it needs frit.
-
-        return llm_peer.serve(name, path, device)
+    if name.startswith(("onnx-", "llama-")):
+        with torch.inference_mode():
+            (onnx_peer if name.startswith("onnx-") else llm_peer).serve(name, path, device)
+        return
     if name == "jpeg-loader":
         import jpeg_loader_peer  # Only it needs Pillow.
 
-        return jpeg_loader_peer.serve(path)
+        jpeg_loader_peer.serve(path)
+        return
     torch.backends.cudnn.allow_tf32 = name == "cnn"
     saved = {key: value.to(device, copy=True) for key, value in load_file(path).items()}
     theirs = saved.pop("result")

@@ -102,9 +102,9 @@ struct Decoder::Network {
   // The last layer's result for each token.
   Tensor run(const Tensor& ids, const Tensor& positions, const Tensor& places, KeyValueCache& cache) const {
     const auto* table = std::get_if<Tensor>(&weights.tokens);
-    Tensor x = table != nullptr
-                   ? take(*table, ids)
-                   : quant::embedding(ids, std::get<quant::QuantizedMatrix>(weights.tokens)).to(weights.dtype);
+    Tensor x =
+        table != nullptr ? take(*table, ids) : quant::embedding(ids, std::get<quant::QuantizedMatrix>(weights.tokens));
+    x = x.to(weights.dtype);
     if (weights.positions.defined()) x = x + take(weights.positions, positions);
     const Rotation rotation(positions, frequencies);
     for (std::size_t number = 0; number < weights.layers.size(); ++number) {

@@ -8,6 +8,7 @@
 #include "core/control_characters.hpp"
 #include "core/text.hpp"
 #include "frit/llm/model.hpp"
+#include "llm/network_config.hpp"
 
 namespace frit::llm {
 namespace {
@@ -37,6 +38,7 @@ fs::path fetch(const std::string& repository, hub::DownloadOptions options) {
   const bool shows_progress = options.progress;
   options.progress = false;  // Only the weights take long.
   fs::path folder = hub::download(repository, "config.json", options).parent_path();
+  read_network_config(folder);  // A model that cannot run is refused before its weights are fetched.
   options.revision = utf8_name(folder.filename());  // Its commit, so that all files belong together.
   const auto fetch_if_present = [&](const char* name) {
     try {

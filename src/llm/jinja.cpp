@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <deque>
+#include <ranges>
 #include <span>
 
 #include "core/text.hpp"
@@ -100,9 +101,9 @@ class Rendering {
   }
 
   Value look_up(const std::string& name) {
-    for (auto scope = scopes_.rbegin(); scope != scopes_.rend(); ++scope) {
-      spend(std::ssize(*scope));
-      if (const Value* const found = find(*scope, name)) return *found;
+    for (auto& scope : std::views::reverse(scopes_)) {
+      spend(std::ssize(scope));
+      if (const Value* const found = find(scope, name)) return *found;
     }
     return {};
   }

@@ -62,7 +62,7 @@ class Reader {
       fail<FileError>(folder_.string(), ": ", name, " has shape ", found, ", and config.json asks for ", expected);
   }
 
-  Tensor plain(const std::string& name, const Shape& shape) {
+  Tensor plain(const std::string& name, const Shape& shape, bool is_matrix = false) {
     auto found = stored_.plain.extract(name);
     if (!found) fail<FileError>(folder_.string(), ": the weights lack ", name);
     check_shape(name, found.mapped().shape(), shape);
@@ -70,7 +70,9 @@ class Reader {
       fail<FileError>(folder_.string(), ": ", name, " is ", found.mapped().dtype(), ", not a float of 16 bits or more");
     // Not every device has float64.
     const Tensor value = found.mapped().dtype() == float64 ? found.mapped().to(float32) : found.mapped();
-    return value.to(device_).to(dtype_);
+    // But for CUDA's, products widen their weights as they read them.
+    const bool stays = is_matrix && dtype_ == float32 && device_.kind() != DeviceKind::Cuda;
+    return value.to(device_).to(stays ? value.dtype() : dtype_);
   }
 
   Matrix matrix(const std::string& name, const Shape& shape) {
@@ -78,8 +80,8 @@ class Reader {
       check_shape(name, found.mapped().shape(), shape);
       return found.mapped().to(device_);
     }
-    if (role_of(name, config_) != Role::TransposedLinear) return plain(name, shape);
-    return contiguous(transpose(plain(name, {shape[1], shape[0]})));
+    if (role_of(name, config_) != Role::TransposedLinear) return plain(name, shape, true);
+    return contiguous(transpose(plain(name, {shape[1], shape[0]}, true)));
   }
 
   Norm norm(const std::string& name) {

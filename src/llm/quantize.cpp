@@ -32,7 +32,7 @@ void check_target(const fs::path& target) {
     fail<FileError>(target.string(), " holds something other than a quantized model; name a new or empty folder");
 }
 
-quant::Weights quantized(quant::Weights weights, const NetworkConfig& config, const quant::Scheme& scheme) {
+quant::Weights quantized(const quant::Weights& weights, const NetworkConfig& config, const quant::Scheme& scheme) {
   quant::Weights result;
   for (const auto& [name, tensor] : weights.plain) {
     const Role role = role_of(name, config);
@@ -66,7 +66,7 @@ void quantize(const std::string& name, const fs::path& target, const QuantizeOpt
   const NetworkConfig config = read_network_config(source);
   quant::Weights weights = quant::load_weights(source, {.device = Device()});
   if (!weights.quantized.empty()) fail<ValueError>(source.string(), " is quantized already; start from the original");
-  weights = quantized(std::move(weights), config, scheme);
+  weights = quantized(weights, config, scheme);
   try {
     fs::create_directories(target);
     quant::save_weights(weights, target / weights_file);

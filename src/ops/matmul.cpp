@@ -12,18 +12,20 @@ using autograd::if_needed_by;
 using namespace ops;
 
 // Takes a bias as a third input, so that narrow floats are rounded only once. The attribute allows TF32.
-constexpr Operation matmul_op{{"matmul"}, [](const Operation&, Builder& builder, const Call& call) -> Values {
-                                Values factors;
-                                for (std::size_t i = 0; i < 2; ++i) {
-                                  const Value& factor = call.inputs[i];
-                                  Shape shape(call.shape.begin(), call.shape.end() - 2);
-                                  shape.append(factor.shape.end() - 2, factor.shape.end());
-                                  factors.push_back(broadcast(builder.cast(factor, call.dtype), shape));
-                                }
-                                const std::optional<Value> bias =
-                                    call.inputs.size() == 2 ? std::nullopt : std::optional(call.inputs[2]);
-                                return {builder.matmul(factors[0], factors[1], bias, call.attributes[0] != 0)};
-                              }};
+constexpr Operation matmul_op{
+    {"matmul"}, [](const Operation&, Builder& builder, const Call& call) -> Values {
+      Values factors;
+      for (std::size_t i = 0; i < 2; ++i) {
+        const Value& factor = call.inputs[i];
+        Shape shape(call.shape.begin(), call.shape.end() - 2);
+        shape.append(factor.shape.end() - 2, factor.shape.end());
+        const bool stays_narrow =
+            i == 1 && call.dtype == float32 && is_floating(factor.dtype) && item_size(factor.dtype) == 2;
+        factors.push_back(broadcast(stays_narrow ? factor : builder.cast(factor, call.dtype), shape));
+      }
+      const std::optional<Value> bias = call.inputs.size() == 2 ? std::nullopt : std::optional(call.inputs[2]);
+      return {builder.matmul(factors[0], factors[1], bias, call.attributes[0] != 0)};
+    }};
 
 bool is_column_major(const Tensor& matrix) {
   const graph::Node& node = *node_of(matrix);

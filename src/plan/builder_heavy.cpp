@@ -31,6 +31,13 @@ bool is_plain_matrix(const Value& value) {
   return value.source == Value::Source::Storage && (contiguous_along(row + 1, row) || contiguous_along(row, row + 1));
 }
 
+// Whether `weights` are 16-bit floats in a linear layer's order, which the CPU reads as they are.
+bool is_narrow_layer(const kernel::Matmul& op, const Value& weights) {
+  constexpr std::int64_t least_depth = 128;
+  return weights.source == Value::Source::Storage && item_size(weights.dtype) == 2 && numel(op.batch) == 1 &&
+         weights.strides[op.batch.size()] == 1 && op.k >= least_depth;
+}
+
 bool has_one_batch_stride(const Value& matrix) {
   Shape batch(matrix.shape.begin(), matrix.shape.end() - 2);
   Strides strides(matrix.strides.begin(), matrix.strides.end() - 2);
@@ -49,7 +56,7 @@ Value distinct(Value value, std::size_t axes) {
 
 // cuDNN's float32 kernels never split a sum, so with few results they leave most of the GPU idle.
 bool beats_library(const Convolution& conv, DType dtype) {
-  const std::int64_t most_results = getenv("FRIT_TRY") ? atoll(getenv("FRIT_TRY")) : 1 << 20;
+  constexpr std::int64_t most_results = 1 << 20;
   return conv.pass == Convolution::Pass::Forward && dtype == float32 && !conv.tf32 && conv.groups == 1 &&
          numel(conv.output) <= most_results;
 }
@@ -141,18 +148,21 @@ Value Builder::matmul(const Value& a, const Value& b, const std::optional<Value>
         reduce(Prim::Add, axis_bit(row + 1), product(), dtype, {insert_axis(a, row + 2), insert_axis(b, row)}), shape));
   }
   if (by_library) {
+    if (b.dtype != a.dtype) return matmul(a, broadcast(cast(distinct(b, row), a.dtype), b.shape), bias, tf32);
     if (!bias || dtype == float64 || row > 0) return biased(matmul_by_library(op, {a, b}, shape));
     const Value vector = stored_as(*bias, a.dtype, {1});
     return matmul_by_library(op, {a, b, vector.offset.is_aligned() ? vector : clone(vector)}, shape);
   }
+  const kernel::Head head{.op = op, .shape = shape, .strides = dense_strides(shape)};
+  if (limits_.heavy == HeavyStyle::Wide && is_narrow_layer(op, b))
+    return biased(heavy(head, {stored_as(a, dtype, dense_strides(a.shape)), b}, {&dtype, 1})[0]);
   const auto prepare = [&](const Value& value) {
     if (limits_.heavy == HeavyStyle::Generated) return stored(value);
     if (value.dtype == dtype && is_plain_matrix(value)) return value;
     const Value once = distinct(value, row);
     return broadcast(copy(once, dtype, dense_strides(once.shape)), value.shape);
   };
-  return biased(
-      heavy({.op = op, .shape = shape, .strides = dense_strides(shape)}, {prepare(a), prepare(b)}, {&dtype, 1})[0]);
+  return biased(heavy(head, {prepare(a), prepare(b)}, {&dtype, 1})[0]);
 }
 
 Value Builder::dense_and_aligned(const Value& value, DType dtype) {

@@ -10,7 +10,7 @@ namespace {
 // For idle connections, and for telling the clients past the queue that it is full.
 constexpr std::int64_t spare_connections = 512;
 
-const ServerOptions& checked(const ServerOptions& options) {
+ServerOptions checked(ServerOptions options) {
   const auto require = [](const char* name, std::int64_t value, std::int64_t low, std::int64_t high) {
     if (value < low || value > high)
       fail<ValueError>("serve: ", name, " must be from ", low, " to ", high, ", not ", value);

@@ -14,7 +14,7 @@ import transformers
 
 import frit
 from quant_reference import fake_quantized
-from support import counting, to_frit
+from support import assert_close, counting, to_frit
 from test_cuda_sources import compiles
 from test_quant import assert_product
 from tiny_models import assert_greedy, save_tiny_llama
@@ -163,6 +163,30 @@ def test_linear_layers_on_a_few_rows(device, m, n, k, dtype):
     assert_product(result, x[1:, 4:].double() @ weight.double().T + bias.double(), dtype)
 
 
+@pytest.mark.parametrize(
+    ("m", "n", "k", "dtype"), [(1, 37, 200, "bfloat16"), (5, 66, 131, "float16"), (70, 300, 512, "bfloat16")]
+)
+def test_float32_rows_meet_16_bit_weights_without_a_wide_copy(device, m, n, k, dtype):
+    x, weight = torch.randn(k, m), torch.randn(n + 1, k).to(getattr(torch, dtype))
+    rows, weights = to_frit(x).T, to_frit(weight)[1:]
+    frit.synchronize()
+    frit.reset_peak_bytes()
+    with counting() as grown:
+        result = frit.nn.functional.linear(rows, weights)
+        assert_close(result, x.T.double() @ weight[1:].double().T)
+    assert result.dtype == frit.float32 and (m > 1 or grown.peak_bytes < 2 * n * k)
+
+
+def test_stored_16_bit_weights_take_no_more_memory_in_float32(device, tmp_path):
+    save_seeded("llama3", tmp_path).bfloat16().save_pretrained(tmp_path)
+    reference, ids = transformers.AutoModelForCausalLM.from_pretrained(tmp_path, dtype=torch.float32), random_ids(20)
+    before = frit.stats().bytes_in_use
+    model = frit.llm.load(tmp_path, dtype=None if device.type == "cuda" else frit.float32)
+    assert frit.stats().bytes_in_use - before < 1.5 * (tmp_path / "model.safetensors").stat().st_size
+    logits = frit.llm.load(tmp_path, dtype=frit.float32).logits(ids) if device.type == "cuda" else model.logits(ids)
+    np.testing.assert_allclose(logits.numpy(), logits_of(reference, ids), rtol=0, atol=1e-3)
+
+
 @pytest.mark.parametrize(("family", "bits", "group"), [("gpt2", 8, 32), ("smollm2", 4, 32), ("qwen2", 4, 64)])
 def test_quantized_models_follow_the_scheme(family, bits, group, device, tmp_path):
     reference, ids = quantize_in_place(save_seeded(family, tmp_path / "in"), bits, group), random_ids(70)
@@ -178,7 +202,7 @@ def perplexity(logits_for, windows):
 
 
 @pytest.mark.parametrize("name", PUBLISHED)
-def test_perplexity(name, tmp_path, request):
+def test_published_perplexity(name, tmp_path, request):
     """On the language reference that comes with Python."""
     text = " ".join(word for key in ("objects", "execmodel", "types") for word in topics[key].split())
     tokens = frit.llm.Tokenizer(frit.llm.resolve(name)).encode(text)

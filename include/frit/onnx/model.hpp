@@ -54,7 +54,7 @@ class FRIT_ONNX_API Model : public nn::Module {
   [[nodiscard]] Device device() const;
   using Module::to;
   /// Moves it, even if it has no weights.
-  void to(Device device);
+  void to(Device device);  // NOLINT(bugprone-derived-method-shadowing-base-method)
 
   /// The outputs by name, for all inputs by name. Inputs on the CPU are copied to the model's device.
   [[nodiscard]] std::map<std::string, Tensor> run(const std::map<std::string, Tensor>& inputs) const;

@@ -7,7 +7,9 @@
 namespace nb = nanobind;
 using frit::serve::Server;
 
-NB_MODULE(_serve, m) {
+namespace {
+
+void bind_server(nb::module_& m) {
   using Waits = nb::call_guard<nb::gil_scoped_release>;
   nb::class_<Server>(m, "Server")
       .def(
@@ -23,3 +25,7 @@ NB_MODULE(_serve, m) {
       .def("url", &Server::url)
       .def("stop", &Server::stop, Waits());
 }
+
+}  // namespace
+
+NB_MODULE(_serve, m) { bind_server(m); }

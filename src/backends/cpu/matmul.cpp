@@ -4,6 +4,7 @@
 
 #include "backends/cpu/gemm.hpp"
 #include "backends/cpu/heavy.hpp"
+#include "backends/cpu/narrow_product.hpp"
 #include "backends/cpu/threads.hpp"
 #include "backends/cpu/weighted_sums.hpp"
 #include "core/text.hpp"
@@ -86,6 +87,7 @@ class MatmulKernel final : public HeavyKernel {
 }  // namespace
 
 std::unique_ptr<HeavyKernel> make_heavy(const kernel::Matmul& op, const kernel::Head& head, int threads) {
+  if (item_size(head.inputs[1].dtype) == 2) return make_narrow_product(op, head, threads);
   const Pitch rows = plain_pitch(head.inputs[0].strides, op.m, op.k);
   if (head.inputs[0].dtype == float32 && numel(op.batch) == 1 && op.m > 1 && rows.column == 1) {
     const WeightedSums sums{.input = {op.m, 1},

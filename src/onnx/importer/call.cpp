@@ -1,6 +1,7 @@
 #include "onnx/importer/call.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 namespace frit::onnx::importer {
 namespace {
@@ -99,7 +100,7 @@ Scalar Call::read_number(std::size_t input) const {
 
 std::int64_t Call::read_integer(std::size_t input) const {
   const Scalar number = read_number(input);
-  if (is_floating(number.dtype()) && !(number.as<double>() > -0x1p62 && number.as<double>() < 0x1p62))
+  if (is_floating(number.dtype()) && !(std::abs(number.as<double>()) < 0x1p62))
     fail<ValueError>("input ", input, " needs an integer, not ", number.as<double>());
   return number.as<std::int64_t>();
 }
@@ -138,8 +139,7 @@ Shape Call::integers(Key key) const {
 
 const ElementType& Call::element(Key key, const ElementType& usual) const {
   const std::int64_t code = integer(key);
-  if (code == 0) return usual;
-  const ElementType* const type = find_element(code);
+  const ElementType* const type = code == 0 ? &usual : find_element(code);
   if (type == nullptr) fail<DTypeError>("frit has no ", element_name(code));
   return *type;
 }

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <ranges>
 #include <set>
 #include <unordered_set>
 
@@ -23,17 +24,17 @@ void mark(const Slots& slots, Marks& marks) {
 
 void drop_unneeded(Graph& graph, Marks& needed) {
   mark(graph.outputs, needed);
-  for (auto step = graph.steps.rbegin(); step != graph.steps.rend(); ++step) {
-    if (!any_marked(step->outputs, needed)) {
-      step->op = nullptr;
+  for (Step& step : std::views::reverse(graph.steps)) {
+    if (!any_marked(step.outputs, needed)) {
+      step.op = nullptr;
       continue;
     }
     // Such as a pool's indices, which take a slower way. The outputs of an older batch norm also say that it trains.
-    for (Slot& slot : step->outputs) {
-      if (slot != no_slot && !needed[slot] && !step->is("BatchNormalization")) slot = no_slot;
+    for (Slot& slot : step.outputs) {
+      if (slot != no_slot && !needed[slot] && !step.is("BatchNormalization")) slot = no_slot;
     }
-    mark(step->inputs, needed);
-    for (Graph& body : step->bodies) drop_unneeded(body, needed);
+    mark(step.inputs, needed);
+    for (Graph& body : step.bodies) drop_unneeded(body, needed);
   }
   std::erase_if(graph.steps, [](const Step& step) { return step.op == nullptr; });
 }
@@ -42,14 +43,14 @@ bool steers_bodies(const Step& step) { return !step.bodies.empty() && !step.op->
 
 // The host takes the steps whose results it will need, such as a shape or a loop's condition.
 void claim_wanted(Graph& graph, Marks& wanted) {
-  for (auto step = graph.steps.rbegin(); step != graph.steps.rend(); ++step) {
-    step->prefers_host = step->op->has(Host) && any_marked(step->outputs, wanted);
-    if (step->prefers_host) mark(step->inputs, wanted);
-    for (std::size_t i = 0; i < step->inputs.size(); ++i) {
-      if (step->op->reads_on_host(i) && step->inputs[i] != no_slot) wanted[step->inputs[i]] = true;
+  for (Step& step : std::views::reverse(graph.steps)) {
+    step.prefers_host = step.op->has(Host) && any_marked(step.outputs, wanted);
+    if (step.prefers_host) mark(step.inputs, wanted);
+    for (std::size_t i = 0; i < step.inputs.size(); ++i) {
+      if (step.op->reads_on_host(i) && step.inputs[i] != no_slot) wanted[step.inputs[i]] = true;
     }
-    for (Graph& body : step->bodies) {
-      if (steers_bodies(*step)) mark(body.outputs, wanted);
+    for (Graph& body : step.bodies) {
+      if (steers_bodies(step)) mark(body.outputs, wanted);
       claim_wanted(body, wanted);
     }
   }
@@ -82,10 +83,10 @@ void find_drops(Graph& graph) {
     };
   };
   std::ranges::for_each(graph.outputs, drop_in(graph.drops));
-  for (auto step = graph.steps.rbegin(); step != graph.steps.rend(); ++step) {
-    std::ranges::for_each(step->outputs, drop_in(step->drops));
-    for_each_read(*step, drop_in(step->drops));
-    for (Graph& body : step->bodies) find_drops(body);
+  for (Step& step : std::views::reverse(graph.steps)) {
+    std::ranges::for_each(step.outputs, drop_in(step.drops));
+    for_each_read(step, drop_in(step.drops));
+    for (Graph& body : step.bodies) find_drops(body);
   }
   std::ranges::for_each(graph.inputs, drop_in(graph.drops));
 }

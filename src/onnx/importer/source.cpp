@@ -23,7 +23,7 @@ constexpr std::int64_t most_sparse_bytes = std::int64_t{1} << 28;
 
 std::string default_domain_as_empty(const std::string& domain) { return domain == "ai.onnx" ? "" : domain; }
 
-const std::string& checked_name(const std::string& name) {
+std::string checked_name(std::string name) {
   if (!is_utf8(name)) fail<FileError>("the name ", in_quotes(name), " is not UTF-8");
   return name;
 }

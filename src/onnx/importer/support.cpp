@@ -47,7 +47,8 @@ class Survey {
 
   void spend(std::size_t work) {
     // Functions that call each other twice would otherwise let a small file grow without bounds.
-    if ((work_ += work) > 8 * most_steps || steps_ > most_steps)
+    work_ += work;
+    if (work_ > 8 * most_steps || steps_ > most_steps)
       fail<FileError>("with its functions inlined, it has more than ", most_steps, " nodes or ", 8 * most_steps,
                       " edges");
   }

@@ -102,7 +102,7 @@ Value run_dropout(Call& c) {
     if (c.wants(1)) c.set(1, ones(x.shape(), {c.opset() < 10 ? x.dtype() : bool_}));
     return x;
   }
-  if (!(ratio > 0 && ratio < 1)) fail<ValueError>("the ratio ", ratio, " is not in [0, 1)");
+  if (std::isnan(ratio) || ratio <= 0 || ratio >= 1) fail<ValueError>("the ratio ", ratio, " is not in [0, 1)");
   if (c.has_attribute("seed")) fail<ValueError>("frit does not support a seed while training; use manual_seed");
   const Tensor kept = rand(x.shape()) >= ratio;
   c.set(1, kept);

@@ -76,13 +76,14 @@ std::vector<Stretch> stretches_of(const Call& c, const Method& method) {
   std::vector<Stretch> all;
   for (const std::int64_t size : shape) all.push_back({size, size, 1, static_cast<double>(size)});
   const auto stretch_by = [&](std::int64_t axis, double scale, double rounded) {
-    if (!(scale > 0 && rounded < 0x1p31))
+    if (std::isnan(scale + rounded) || scale <= 0 || rounded >= 0x1p31)
       fail<ValueError>("frit cannot resize an axis of ", shape[axis], " by ", scale);
     all[axis] = {shape[axis], static_cast<std::int64_t>(rounded), scale, scale * static_cast<double>(shape[axis])};
   };
   if (c.has(3) && numel(c.shape(3)) > 0) {
     const Shape sizes = sized("sizes", c.read_integers(3), std::ssize(axes));
     std::vector<double> scales;
+    scales.reserve(axes.size());
     for (std::size_t i = 0; i < axes.size(); ++i)
       scales.push_back(
           sizes[i] == shape[axes[i]] ? 1 : static_cast<double>(sizes[i]) / static_cast<double>(shape[axes[i]]));
