@@ -10,6 +10,8 @@ dependencies:
   - ccache >=4.8
   - libhwy >=1.3,<2
   - onednn >=3.11,<4 omp*
+  - openblas >=0.3.30 pthreads*  # Its OpenMP build would swap the runtime of the whole program.
+  - eigen >=5,<6
   - wgpu-native >=27,<28
   - webgpu-headers
   - libvulkan-loader >=1.3

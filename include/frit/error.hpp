@@ -36,6 +36,11 @@ struct FRIT_API IndexError : Error {
   using Error::Error;
 };
 
+/// A matrix is singular, indefinite or not finite, or an iteration did not converge.
+struct FRIT_API LinAlgError : ValueError {
+  using ValueError::ValueError;
+};
+
 /// A gradient cannot be computed, or a write would corrupt one.
 struct FRIT_API AutogradError : Error {
   using Error::Error;

@@ -19,9 +19,15 @@ void bind_array_library(nb::module_& m);
 void bind_autograd(nb::module_& m);
 void bind_convolutional(nb::module_& m);
 void bind_exchange(nb::module_& m);
+void bind_fft(nb::module_& m);
 void bind_layers(nb::module_& m);
+void bind_linalg(nb::module_& m);
+void bind_matrix_functions(nb::module_& m);
 void bind_quant(nb::module_& m);
 void bind_random(nb::module_& m);
+void bind_sparse(nb::module_& m);
+void bind_sparse_solvers(nb::module_& m);
+void bind_special(nb::module_& m);
 void bind_training(nb::module_& m);
 void bind_transformers(nb::module_& m);
 

@@ -35,6 +35,7 @@ void translate(const char* name) {
 void bind_errors() {
   translate<Error>("Error");
   translate<ValueError>("ValueError");
+  translate<LinAlgError>("LinAlgError");
   translate<ShapeError>("ShapeError");
   translate<AxisError>("AxisError");
   translate<DTypeError>("DTypeError");

@@ -4,7 +4,7 @@ import builtins
 
 __all__ = [
     "AutogradError", "AxisError", "DTypeError", "DeviceError", "DeviceLost", "Error", "FileError", "IndexError",
-    "OutOfMemory", "ShapeError", "ValueError",
+    "LinAlgError", "OutOfMemory", "ShapeError", "ValueError",
 ]  # fmt: skip
 
 
@@ -30,6 +30,10 @@ class DTypeError(Error, TypeError):
 
 class IndexError(Error, builtins.IndexError):
     """An index or a class label is out of range."""
+
+
+class LinAlgError(ValueError):
+    """A matrix is singular, indefinite or not finite, or an iteration did not converge."""
 
 
 class AutogradError(Error):

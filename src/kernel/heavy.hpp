@@ -142,8 +142,20 @@ struct Custom {
   std::int64_t threads = 0, group_size = 0;
 };
 
-using Heavy =
-    std::variant<Matmul, QuantizedMatmul, Convolution, MaxPool, Attention, PagedAttention, Scan, ArgSort, Custom>;
+// A numerical routine on dense operands. `kernel/routines` describes each family, so that a new one changes no header
+// that the whole engine reads.
+struct Routine {
+  enum class Family : std::uint8_t { Fourier, Dense, Sparse };
+
+  Family family = Family::Fourier;
+  int kind = 0;               // Within the family.
+  Shape options;              // The kind's own.
+  std::vector<Shape> shapes;  // Of the inputs, then of the outputs.
+  int first_scalar = 0;       // Among the run's parameters.
+};
+
+using Heavy = std::variant<Matmul, QuantizedMatmul, Convolution, MaxPool, Attention, PagedAttention, Scan, ArgSort,
+                           Custom, Routine>;
 
 // The dense layout of an NCHW shape with the channels innermost.
 inline Strides channels_last_strides(const Shape& shape) {

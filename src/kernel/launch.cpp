@@ -157,8 +157,10 @@ std::string describe(const Launch& launch) {
   static constexpr std::array<std::string_view, 14> code_names{
       "literal", "param", "fault",   "index",   "load",  "head",     "load_at",
       "",        "cast",  "bitcast", "reduce ", "store", "store_at", "combine_at "};
-  static constexpr std::array<std::string_view, 7> head_names{"matmul", "convolution", "max_pool",       "attention",
-                                                              "scan",   "argsort",     "a user's kernel"};
+  static constexpr std::array head_names{"matmul",          "quantized matmul", "convolution", "max_pool",
+                                         "attention",       "paged attention",  "scan",        "argsort",
+                                         "a user's kernel", "a routine"};
+  static_assert(head_names.size() == std::variant_size_v<Heavy>);
   std::string out = text("kernel over ", launch.domain, " for ", launch.name);
   if (launch.reduces()) out += text(", rows of ", launch.row_length());
   if (launch.head) {

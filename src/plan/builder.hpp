@@ -78,6 +78,7 @@ class Builder {
   // The int64 positions that sort int32 or int64 keys along the last axis, and the sorted keys.
   Values argsort(const Value& keys);
   Values custom(kernel::Custom op, Values inputs, std::span<const DType> results);
+  Values routine(kernel::Routine op, Values inputs, std::span<const DType> results);
 
   // For the planner.
   void begin_entry(int entry) { entry_ = entry; }

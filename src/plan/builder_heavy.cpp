@@ -383,4 +383,11 @@ Values Builder::custom(kernel::Custom op, Values inputs, std::span<const DType> 
   return bare(std::move(op), std::move(inputs), outputs);
 }
 
+Values Builder::routine(kernel::Routine op, Values inputs, std::span<const DType> results) {
+  for (Value& input : inputs) input = dense_and_aligned(input, input.dtype);
+  Values outputs;
+  for (const DType dtype : results) outputs.push_back(allocate(op.shapes[inputs.size() + outputs.size()], dtype));
+  return bare(std::move(op), std::move(inputs), outputs);
+}
+
 }  // namespace frit::plan

@@ -2,6 +2,7 @@
 
 #include "core/dtype.hpp"
 #include "plan/operation.hpp"
+#include "plan/pairs.hpp"
 
 namespace frit::plan {
 namespace {
@@ -63,7 +64,12 @@ void finish_node(Builder& builder, const Trace::Entry& entry, Values& parts, boo
       value = builder.settle(value);  // Users see a node in the layout that it would have after a flush.
     }
   }
-  if (entry.held && parts.size() == 2) builder.output(parts[0], parts[1]);
+  if (!entry.held || parts.size() != 2) return;
+  if (const std::optional<Value> pairs = as_pairs(parts[0], parts[1])) {
+    builder.output(*pairs);
+  } else {
+    builder.output(parts[0], parts[1]);
+  }
 }
 
 }  // namespace

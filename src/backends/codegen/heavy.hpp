@@ -25,6 +25,9 @@ Kernels generate(const kernel::ArgSort& op, const kernel::Head& head, const kern
 Kernels generate(const kernel::Custom& op, const kernel::Head& head, const kernel::Launch& launch,
                  const Target& target);
 
+Kernels generate(const kernel::Routine& op, const kernel::Head& head, const kernel::Launch& launch,
+                 const Target& target);
+
 // Appends a scan's kernels, which take their workspace after that of the others. `result` may be `source`.
 void add_scan(Kernels& kernels, const kernel::Scan& op, const kernel::Operand& source, const kernel::Operand& result,
               const Target& target);

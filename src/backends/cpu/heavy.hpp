@@ -51,5 +51,6 @@ std::unique_ptr<HeavyKernel> make_heavy(const kernel::PagedAttention& op, const 
 std::unique_ptr<HeavyKernel> make_heavy(const kernel::Scan& op, const kernel::Head& head, int threads);
 std::unique_ptr<HeavyKernel> make_heavy(const kernel::ArgSort& op, const kernel::Head& head, int threads);
 std::unique_ptr<HeavyKernel> make_heavy(const kernel::Custom& op, const kernel::Head& head, int threads);
+std::unique_ptr<HeavyKernel> make_heavy(const kernel::Routine& op, const kernel::Head& head, int threads);
 
 }  // namespace frit::cpu

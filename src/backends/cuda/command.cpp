@@ -117,6 +117,8 @@ class LibraryCommand final : public Command {
     if (tunes_) call_->tune(gpu_, addresses_);
   }
 
+  [[nodiscard]] bool fits_graph() const override { return call_->can_be_captured(); }
+
   void enqueue(CUstream stream) override { call_->enqueue(addresses_, stream); }
 
   CUgraphNode add_to(CUgraph graph, std::span<const CUgraphNode> after) override {

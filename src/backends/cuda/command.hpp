@@ -48,6 +48,7 @@ class Command {
   // Takes a run's addresses and scalars. True if any differs from the last run's.
   virtual bool bind(const Bindings& bindings) = 0;
   virtual void tune() {}
+  [[nodiscard]] virtual bool fits_graph() const { return true; }
   virtual void enqueue(CUstream stream) = 0;
   virtual CUgraphNode add_to(CUgraph graph, std::span<const CUgraphNode> after) = 0;
   // Gives its node what it was last bound to. False if the graph has to be made anew.

@@ -21,6 +21,7 @@ class CudaExecutable final : public kernel::Executable {
       steps_.back().ends_batch = true;
     }
     checks_index_ = std::ranges::any_of(batches, [](const kernel::Batch& batch) { return batch[0].checks_index(); });
+    fits_graph_ = std::ranges::all_of(steps_, [](const Step& step) { return step.command->fits_graph(); });
   }
 
   CudaExecutable(const CudaExecutable&) = delete;
@@ -59,8 +60,27 @@ class CudaExecutable final : public kernel::Executable {
   std::vector<double> run_timed(std::span<const kernel::Block> slots, std::span<const Scalar> params) override {
     const Gpu::Lock lock(context_.gpu);
     bind(slots, params);
+    const Events events = fits_graph_ ? time_as_graph() : time_one_by_one();
+    std::vector<double> seconds;
+    for (std::size_t i = 1; i < events.size(); ++i)
+      seconds.push_back(seconds_between(events[i - 1].get(), events[i].get()));
+    return seconds;
+  }
+
+ private:
+  struct Step {
+    std::unique_ptr<Command> command;
+    bool ends_batch = false;
+    CUgraphNode node = nullptr;
+    bool stale = false;  // It has been bound anew since its node was.
+  };
+
+  // One at the start, and one after each batch.
+  using Events = std::vector<Owned<CUevent>>;
+
+  Events time_as_graph() {
     const Owned<CUgraph> graph = make_graph();
-    std::vector<Owned<CUevent>> events;
+    Events events;
     CUgraphNode last = nullptr;
     const auto add_event = [&] {
       CUgraphNode before = last;
@@ -76,19 +96,22 @@ class CudaExecutable final : public kernel::Executable {
     const Owned<CUgraphExec> ready = instantiate(graph.get());
     check(driver().cuGraphLaunch(ready.get(), context_.gpu.stream()), "profiling");
     context_.gpu.synchronize();
-    std::vector<double> seconds;
-    for (std::size_t i = 1; i < events.size(); ++i)
-      seconds.push_back(seconds_between(events[i - 1].get(), events[i].get()));
-    return seconds;
+    return events;
   }
 
- private:
-  struct Step {
-    std::unique_ptr<Command> command;
-    bool ends_batch = false;
-    CUgraphNode node = nullptr;
-    bool stale = false;  // It has been bound anew since its node was.
-  };
+  Events time_one_by_one() {
+    Events events;
+    const auto add_event = [&] {
+      check(driver().cuEventRecord(events.emplace_back(make_event(true)).get(), context_.gpu.stream()), "profiling");
+    };
+    add_event();
+    for (const Step& step : steps_) {
+      step.command->enqueue(context_.gpu.stream());
+      if (step.ends_batch) add_event();
+    }
+    context_.gpu.synchronize();
+    return events;
+  }
 
   static Owned<CUgraph> make_graph() {
     CUgraph graph = nullptr;
@@ -118,7 +141,7 @@ class CudaExecutable final : public kernel::Executable {
   bool update_graph() {
     constexpr std::size_t fewest_steps = 3;
     constexpr int most_rebuilds = 4;
-    if (steps_.size() < fewest_steps || refused_patches_ > most_rebuilds) return false;
+    if (!fits_graph_ || steps_.size() < fewest_steps || refused_patches_ > most_rebuilds) return false;
     for (Step& step : steps_) {
       if (graph_ && step.stale && !step.command->patch(graph_.get(), step.node)) {
         graph_.reset();
@@ -142,6 +165,7 @@ class CudaExecutable final : public kernel::Executable {
   std::vector<Step> steps_;
   std::int64_t workspace_bytes_ = 0;
   bool checks_index_ = false;
+  bool fits_graph_ = true;
   std::int64_t runs_ = 0;
   int refused_patches_ = 0;
   Owned<CUgraph> source_graph_{nullptr, nullptr};  // Its nodes name those of `graph_`.

@@ -19,6 +19,12 @@ std::string key_of(const kernel::Attention& op) {
               op.causal, op.masked, " ", op.scale, " ", op.dropout);
 }
 
+std::string key_of(const kernel::Routine& op) {
+  std::string key = text("routine ", static_cast<int>(op.family), " ", op.kind, op.options);
+  for (const Shape& shape : op.shapes) key += text(shape);
+  return key;
+}
+
 // The others have no library call.
 std::string key_of(const auto&) { return {}; }
 

@@ -8,8 +8,8 @@
 
 namespace frit::cuda {
 
-// One problem for cuBLASLt or cuDNN, with the algorithms that may solve it, the likeliest first. Equal problems share
-// one. Every use needs the device's `Lock`.
+// One problem for one of NVIDIA's libraries, with the algorithms that may solve it, the likeliest first. Equal problems
+// share one. Every use needs the device's `Lock`.
 class LibraryCall {
  public:
   // The addresses of the head's inputs, then of its outputs, then of the workspace.
@@ -22,6 +22,8 @@ class LibraryCall {
 
   // Enough for any of the algorithms.
   [[nodiscard]] virtual std::int64_t workspace_bytes() const = 0;
+  // False for a call that waits for the device or allocates, which a graph cannot hold.
+  [[nodiscard]] virtual bool can_be_captured() const { return true; }
   void enqueue(Addresses addresses, CUstream stream) { enqueue(chosen_, addresses, stream); }
   // Times the algorithms, once, and keeps the fastest. They write only the outputs, so real operands will do.
   void tune(Gpu& gpu, Addresses addresses);
@@ -48,6 +50,10 @@ std::shared_ptr<LibraryCall> make_call(Gpu& gpu, const kernel::Convolution& op, 
                                        bool deterministic);
 // Null where cuDNN has no kernel.
 std::shared_ptr<LibraryCall> make_call(Gpu& gpu, const kernel::Attention& op, const kernel::Head& head,
+                                       bool deterministic);
+
+// Null for a routine that has a generated kernel.
+std::shared_ptr<LibraryCall> make_call(Gpu& gpu, const kernel::Routine& op, const kernel::Head& head,
                                        bool deterministic);
 
 }  // namespace frit::cuda

@@ -1,0 +1,11 @@
+#include "backends/codegen/routines.hpp"
+
+#include "core/text.hpp"
+
+namespace frit::codegen {
+
+Kernels generate(const kernel::Routine& op, const kernel::Head&, const kernel::Launch&, const Target&) {
+  fail<DeviceError>("a GPU has no routine of the family ", static_cast<int>(op.family));
+}
+
+}  // namespace frit::codegen

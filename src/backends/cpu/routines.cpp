@@ -1,0 +1,11 @@
+#include "backends/cpu/routines.hpp"
+
+#include "core/text.hpp"
+
+namespace frit::cpu {
+
+std::unique_ptr<HeavyKernel> make_heavy(const kernel::Routine& op, const kernel::Head&, int) {
+  fail<DeviceError>("the CPU has no routine of the family ", static_cast<int>(op.family));
+}
+
+}  // namespace frit::cpu

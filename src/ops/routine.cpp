@@ -1,0 +1,94 @@
+#include "ops/routine.hpp"
+
+#include "core/dtype.hpp"
+#include "core/settings.hpp"
+#include "frit/ops/complex.hpp"
+#include "ops/tracer.hpp"
+#include "plan/pairs.hpp"
+
+namespace frit::ops {
+namespace {
+
+Shape with_pair_axis(Shape shape) {
+  shape.push_back(2);
+  return shape;
+}
+
+constexpr Operation to_pairs_op{{"pairs"}, [](const Operation&, Builder& builder, const Call& call) -> Values {
+                                  const Value& real = call.inputs[0];
+                                  const Value& imaginary = call.inputs[1];
+                                  if (const std::optional<Value> pairs = plan::as_pairs(real, imaginary))
+                                    return {*pairs};
+                                  const Value pairs = builder.allocate(call.shape, call.dtype);
+                                  const Strides strides(pairs.strides.begin(), pairs.strides.end() - 1);
+                                  builder.write(pairs, real, strides, {});
+                                  builder.write(pairs, imaginary, strides, {.constant = 1});
+                                  return {pairs};
+                                }};
+
+constexpr Operation from_pairs_op{{"complex", graph::Complex::Converts},
+                                  [](const Operation&, Builder& builder, const Call& call) -> Values {
+                                    const Strides dense = dense_strides(call.inputs[0].shape);
+                                    const Strides strides(dense.begin(), dense.end() - 1);
+                                    return {builder.strided(call.inputs[0], call.shape, strides),
+                                            builder.strided(call.inputs[0], call.shape, strides, {.constant = 1})};
+                                  }};
+
+Tensor to_pairs(const Tensor& x) {
+  const Tensor real_part = real(x);
+  const Tensor imaginary_part = imag(x);
+  return Record(to_pairs_op, with_pair_axis(x.shape()), component(x.dtype()))
+      .inputs({real_part, imaginary_part})
+      .submit();
+}
+
+}  // namespace
+
+// The attributes are the number of options, the options, and each output's dtype, rank and sizes.
+Values RoutineOp::lower_routine(const Operation& self, Builder& builder, const Call& call) {
+  const auto& routine = static_cast<const RoutineOp&>(self);
+  const std::int64_t* next = call.attributes.begin() + 1 + call.attributes[0];
+  kernel::Routine op{.family = routine.family_,
+                     .kind = routine.kind_,
+                     .options = Shape(call.attributes.begin() + 1, next),
+                     .first_scalar = call.scalars.empty() ? 0 : call.scalars[0].id};
+  for (const Value& input : call.inputs) op.shapes.push_back(input.shape);
+  std::vector<DType> results;
+  for (; next != call.attributes.end(); next += 2 + next[1]) {
+    results.push_back(static_cast<DType>(next[0]));
+    op.shapes.emplace_back(next + 2, next + 2 + next[1]);
+  }
+  return builder.routine(std::move(op), call.inputs, results);
+}
+
+Tensors RoutineOp::operator()(const Tensors& inputs, const std::vector<Record::Part>& outputs, const Shape& options,
+                              const std::vector<Scalar>& scalars) const {
+  // An exporter knows no routine, and refuses it by this name.
+  if (is_tracing()) return traced_tuple({name, inputs}, [&] { return (*this)(inputs, outputs, options, scalars); });
+  std::vector<Record::Part> parts = outputs;
+  for (auto& [shape, dtype] : parts) {
+    if (is_complex(dtype)) shape.push_back(2);
+    dtype = component(dtype);
+  }
+  Record record(*this, {}, parts[0].dtype);
+  for (const Tensor& input : inputs) record.input(is_complex(input.dtype()) ? to_pairs(input.detach()) : input);
+  record.attribute(std::ssize(options)).attributes(options);
+  for (const Scalar scalar : scalars) record.scalar(scalar);
+  for (const auto& [shape, dtype] : parts)
+    record.attributes({static_cast<std::int64_t>(dtype), std::ssize(shape)}).attributes(shape);
+  Tensors results = record.submit_tuple(parts);
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    if (is_complex(outputs[i].dtype))
+      results[i] = Record(from_pairs_op, outputs[i].shape, outputs[i].dtype).input(results[i]).submit();
+  }
+  return results;
+}
+
+void count_detour(std::string_view op, Device device) {
+  if (device.is_cpu()) return;
+  if (settings().strict)
+    fail<DeviceError>(op, ": runs on the CPU, not on ", device, ", which strict mode forbids; move the tensors");
+  ++counters().cpu_fallbacks;
+}
+
+}  // namespace frit::ops

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <vector>
+
+#include "frit/autograd.hpp"
+#include "ops/record.hpp"
+
+namespace frit::ops {
+
+// One kind of numerical routine, which the back ends implement. Plans know it by its address.
+class RoutineOp : public Operation {
+ public:
+  template <class Kind>
+  constexpr RoutineOp(std::string_view name, kernel::Routine::Family family, Kind kind)
+      : Operation{{name}, lower_routine}, family_(family), kind_(static_cast<int>(kind)) {}
+
+  // Records the routine, off the tape. The kernel sees a complex operand as real, with a last axis of 2.
+  [[nodiscard]] Tensors operator()(const Tensors& inputs, const std::vector<Record::Part>& outputs,
+                                   const Shape& options = {}, const std::vector<Scalar>& scalars = {}) const;
+
+ private:
+  static Values lower_routine(const Operation& self, Builder& builder, const Call& call);
+
+  kernel::Routine::Family family_;
+  int kind_;
+};
+
+// Counts that `op` does a GPU's work on the CPU, or raises in strict mode. It does nothing for the CPU itself.
+void count_detour(std::string_view op, Device device);
+
+}  // namespace frit::ops
