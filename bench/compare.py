@@ -32,7 +32,8 @@ QUANTIZED = [f"{form}-{kind}" for form in ("int8", "int4") for kind in ("decode"
 LLAMA_ON_CPU = [f"llama-{size}-{row}" for size in ("135m", "1b") for row in QUANTIZED]
 LLAMA_ON_GPU = [f"llama-1b-{row}" for row in ("bf16-decode", "bf16-streams", "bf16-prefill", *QUANTIZED)]
 LLAMA = list(dict.fromkeys(LLAMA_ON_CPU + LLAMA_ON_GPU))
-NAMES += [*ONNX, *LLAMA, "jpeg-loader"]
+NUMERICS = ["fft", "fft-2d", "fft-prime", "fft-rows"]
+NAMES += [*ONNX, *LLAMA, *NUMERICS, "jpeg-loader"]
 COLUMNS = f"{'':24}{'frit':>18}{'PyTorch':>18}{'ratio':>8}{'compiled':>18}{'ratio':>8}{'GB/s':>8}"
 
 
@@ -76,6 +77,7 @@ def duration(side: dict[str, float] | None) -> str:
 def measure(name: str, device: str, peers: dict[str, Side], exchange: Path) -> dict[str, Any]:
     command = [sys.executable, HERE / "python_step.py"] if name.endswith("-python") else ["frit_bench"]
     command = [sys.executable, HERE / "jpeg_loader.py"] if name == "jpeg-loader" else command
+    command = [sys.executable, HERE / "numerics.py"] if name in NUMERICS else command
     if name in ONNX + LLAMA:
         kind = "onnx" if name in ONNX else "llm"
         preparation = [sys.executable, HERE / f"{kind}_peer.py", name, exchange, device]
@@ -150,7 +152,7 @@ def main() -> None:
         "names",
         nargs="*",
         metavar="NAME",
-        help=f"any of {', '.join(NAMES)}, or arrays, onnx or llama for those; by default all that suit the device",
+        help=f"any of {', '.join(NAMES)}, or the groups arrays, onnx, llama and numerics; by default all that suit",
     )
     parser.add_argument("--device", help="by default the best one present")
     parser.add_argument("--json", type=Path, default=HERE.parent / "build" / "bench.json", help="where the figures go")
@@ -159,7 +161,7 @@ def main() -> None:
     parser.add_argument("--tenfold", action="store_true", help="also time array functions at ten times the size")
     arguments = parser.parse_args()
     device, hardware = choose_device(arguments.device)
-    groups = {"arrays": ARRAYS, "onnx": ONNX, "llama": llama_rows(device)}
+    groups = {"arrays": ARRAYS, "onnx": ONNX, "llama": llama_rows(device), "numerics": NUMERICS}
     names = [one for name in arguments.names for one in groups.get(name, [name])]
     if unknown := [name for name in names if name not in NAMES or (name in LLAMA and name not in groups["llama"])]:
         parser.error(f"unknown workloads on {device}: {', '.join(unknown)}")

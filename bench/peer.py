@@ -12,6 +12,7 @@ from torch.nn import functional as F
 
 import llm_peer
 import models
+import numerics_peer
 import onnx_peer
 from timing import serve_blocks
 
@@ -94,6 +95,9 @@ def serve(name: str, path: str, device: str, compiled: bool) -> None:
     if name.startswith(("onnx-", "llama-")):
         with torch.inference_mode():
             (onnx_peer if name.startswith("onnx-") else llm_peer).serve(name, path, device)
+        return
+    if name in numerics_peer.SCIPY:
+        numerics_peer.serve(name, path, device)
         return
     if name == "jpeg-loader":
         import jpeg_loader_peer  # Only it needs Pillow.

@@ -230,6 +230,7 @@ NB_MODULE(_core, m) {
   bind_autograd(m);
   bind_convolutional(m);
   bind_exchange(m);
+  bind_fft(m);
   bind_layers(m);
   bind_quant(m);
   bind_random(m);

@@ -9,7 +9,7 @@ inline std::optional<Value> as_pairs(const Value& real, const Value& imaginary) 
   kernel::Offset next = real.offset;
   ++next.constant;
   if (real.source != Value::Source::Storage || imaginary.source != real.source || imaginary.id != real.id ||
-      imaginary.strides != real.strides || imaginary.offset != next)
+      !same_layout(real.shape, real.strides, imaginary.strides) || imaginary.offset != next)
     return {};
   Value pairs = real;
   pairs.shape.push_back(2);

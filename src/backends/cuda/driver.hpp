@@ -38,6 +38,7 @@ struct Driver {
   FRIT_FUNCTION(cuMemHostAlloc);
   FRIT_FUNCTION(cuMemcpyHtoDAsync);
   FRIT_FUNCTION(cuMemcpyDtoHAsync);
+  FRIT_FUNCTION(cuMemcpyDtoDAsync);
   FRIT_FUNCTION(cuMemsetD32Async);
   FRIT_FUNCTION(cuModuleLoadData);
   FRIT_FUNCTION(cuModuleUnload);

@@ -1,15 +1,15 @@
-// Windows and Fourier transforms. A transform is a product with a matrix, so its length has a limit.
+// Windows and Fourier transforms.
 #include <cmath>
 #include <numbers>
 
-#include "frit/autocast.hpp"
+#include "frit/fft.hpp"
 #include "onnx/operators/common.hpp"
 
 namespace frit::onnx::importer {
 namespace {
 
 constexpr double turn = 2 * std::numbers::pi;
-constexpr std::int64_t most_length = 8192;
+constexpr std::int64_t most_bands = 8192;
 
 DType output_dtype(const Call& c) { return c.element("output_datatype", element_of(float32)).dtype; }
 
@@ -30,7 +30,7 @@ Value run_hamming(Call& c) {
 Value run_mel_weights(Call& c) {
   const std::int64_t bands = positive("num_mel_bins", c.read_integer(0));
   const std::int64_t length = positive("dft_length", c.read_integer(1));
-  if (bands > most_length) fail<ValueError>("frit supports up to ", most_length, " bands, not ", bands);
+  if (bands > most_bands) fail<ValueError>("frit supports up to ", most_bands, " bands, not ", bands);
   const auto mel = [&](std::size_t input) { return std::log1p(c.read_number(input).as<double>() / 700); };
   const double low = mel(3);
   const double step = (mel(4) - low) / static_cast<double>(bands + 2);
@@ -48,24 +48,20 @@ Value run_mel_weights(Call& c) {
   return where(bins == peak, 1, maximum(slopes, 0)).to(output_dtype(c));
 }
 
-// Of signals [..., samples, 1 or 2], the first `count` terms of a transform over `length`, as [..., count, 2].
-Tensor transformed(const Tensor& signals, std::int64_t length, std::int64_t count, bool inverse) {
-  if (length > most_length)
-    fail<ShapeError>("frit supports transforms of up to ", most_length, " samples, not ", length);
+// Of signals [..., samples, 1 or 2], the terms [..., count, 1 or 2] of a transform over `length`.
+Tensor transformed(const Tensor& signals, std::int64_t length, bool one_sided, bool inverse) {
   if (signals.size(-1) != 1 && signals.size(-1) != 2)
     fail<ShapeError>("the last axis needs size 1 or 2, not ", signals.size(-1));
-  const Autocast off(std::nullopt);
-  const Tensor x = sliced(signals, -2, Slice{0, length}).to(widest_float());
-  const Tensor steps = (expand_dims(arange(x.size(-2)), 1) * arange(count) + length / 2) % length - length / 2;
-  const Tensor angles = steps.to(x.dtype()) * ((inverse ? turn : -turn) / static_cast<double>(length));
-  // Their zeros are exact, so the terms of a real signal that must be real are.
-  const Tensor sines = where(steps * 2 % length == 0, 0, sin(angles));
-  const Tensor cosines = where(abs(steps) * 4 == length, 0, cos(angles));
-  const Tensor reals = sliced(x, -1, 0);
-  if (x.size(-1) == 1) return stack({matmul(reals, cosines), matmul(reals, sines)}, -1);
-  const Tensor imaginaries = sliced(x, -1, 1);
-  return stack(
-      {matmul(reals, cosines) - matmul(imaginaries, sines), matmul(reals, sines) + matmul(imaginaries, cosines)}, -1);
+  Tensor x = sliced(signals, -1, 0);
+  if (signals.size(-1) == 2) x = make_complex(x, sliced(signals, -1, 1));
+  if (inverse && one_sided) return expand_dims(fft::irfft(x, {length}), -1);
+  if (one_sided && !is_complex(x.dtype())) {
+    x = fft::rfft(x, {length});
+  } else {
+    x = inverse ? fft::ifft(x, {length}) : fft::fft(x, {length});
+    if (one_sided) x = sliced(x, -1, Slice{0, length / 2 + 1});
+  }
+  return stack({real(x), imag(x)}, -1);
 }
 
 Value run_dft(Call& c) {
@@ -73,19 +69,12 @@ Value run_dft(Call& c) {
   const std::int64_t axis =
       axis_in(c.has(2) ? c.read_integer(2) : c.integer("axis", c.opset() < 20 ? 1 : -2), given.ndim());
   if (axis == given.ndim() - 1) fail<AxisError>("the last axis holds the real and imaginary parts");
-  Tensor x = moveaxis(given, axis, -2);
+  const Tensor x = moveaxis(given, axis, -2);
   const bool inverse = c.flag("inverse");
   const bool one_sided = c.flag("onesided");
   const std::int64_t usual = inverse && one_sided ? 2 * (x.size(-2) - 1) : x.size(-2);
   const std::int64_t length = positive("the length", c.has(1) ? c.read_integer(1) : usual);
-  if (inverse && one_sided) {
-    // Each term but the ends stands for its mirror image too.
-    x = wide(sliced(x, -2, Slice{0, length / 2 + 1}));
-    const Tensor terms = expand_dims(arange(x.size(-2)), 1);
-    x = where((terms == 0) | (terms * 2 == length), x, x * 2);
-  }
-  Tensor result = transformed(x, length, one_sided && !inverse ? length / 2 + 1 : length, inverse);
-  if (inverse) result = (one_sided ? sliced(result, -1, Slice{0, 1}) : result) / length;
+  const Tensor result = transformed(x, length, one_sided, inverse);
   return moveaxis(result, -2, axis).to(given.dtype());
 }
 
@@ -97,7 +86,7 @@ Value run_stft(Call& c) {
   const std::int64_t step = std::min(positive("frame_step", c.read_integer(1)), x.size(1));
   Tensor frames = transpose(unfold(wide(x), 1, length, step));
   if (c.has(2)) frames = frames * reshape(c[2], {length, 1});
-  return transformed(frames, length, c.flag("onesided", true) ? length / 2 + 1 : length, false).to(x.dtype());
+  return transformed(frames, length, c.flag("onesided", true), false).to(x.dtype());
 }
 
 constexpr Operator table[]{

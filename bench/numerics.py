@@ -1,0 +1,28 @@
+"""frit's side of the numerical rows: `numerics.py DEVICE NAME FILE` writes one result to FILE, and times blocks."""
+
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+import frit
+from numerics_work import operands
+from timing import serve_blocks
+
+CALLS: dict[str, Callable[..., Any]] = {
+    **dict.fromkeys(["fft", "fft-prime", "fft-rows"], frit.fft.fft),
+    "fft-2d": frit.fft.fft2,
+}
+
+
+def main(device: str, name: str, path: str) -> None:
+    frit.set_default_device(device)
+    given = [frit.asarray(x) for x in operands(name, device == "cpu")]
+    with open(path, "wb") as file:
+        np.save(file, CALLS[name](*given).numpy())
+    serve_blocks(lambda _: frit.eval(CALLS[name](*given)), frit.synchronize)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,42 @@
+// A workgroup transforms LINES lines of RADIX terms. The first stage reads them, the last writes them, and in between
+// they wait in workgroup memory. An inverse is the forward transform between two conjugations.
+#if SHARED
+var<workgroup> terms: array<vec2<f32>, $SHARED>;
+
+// The skew spreads the long strides of a power of two over the banks.
+fn slot(line: u32, k: u32) -> u32 { return line * ${PITCH}u + k + k / 16u; }
+#end
+
+struct Line {
+  row: u32,
+  rest: u32,
+  within: u32,
+  exists: bool,
+}
+
+fn line_at(number: u32) -> Line {
+  let across = number % ($REST * $STRIDE);
+  return Line(number / ($REST * $STRIDE), across / $STRIDE, across % $STRIDE, number < $ALL_LINES);
+}
+
+fn read_term(line: Line, k: u32) -> vec2<f32> {
+  let at = (k * $REST + line.rest) * $STRIDE + line.within;
+  if (!line.exists | (at >= $SOURCE_ROW)) { return vec2(0.0); }
+  var value = read_source(line.row * $SOURCE_ROW + at);
+#if BEFORE
+  value = times(value, vec2($BEFORE($BEFORE_AT + 2u * at), $BEFORE($BEFORE_AT + 2u * at + 1u)));
+#end
+  return value * vec2(1.0, $SIGN);
+}
+
+fn write_term(line: Line, k: u32, term: vec2<f32>) {
+  let at = (line.rest * ${RADIX}u + k) * $STRIDE + line.within;
+  if (!line.exists | (at >= $TARGET_ROW)) { return; }
+  var value = term * vec2(1.0, $SIGN);
+#if AFTER
+  value = times(value, vec2($AFTER($AFTER_AT + 2u * at), $AFTER($AFTER_AT + 2u * at + 1u)));
+#end
+  write_target(line.row * $TARGET_ROW + at, value);
+}
+
+fn pass_turn(line: Line, k: u32) -> vec2<f32> { return root_of_unity(k * line.rest, ${RADIX}u * $REST); }
