@@ -6,6 +6,7 @@
 #include "frit/autocast.hpp"
 #include "kernel/routines/fourier.hpp"
 #include "ops/axes.hpp"
+#include "ops/routine.hpp"
 
 namespace frit::fft {
 namespace {
@@ -46,11 +47,18 @@ struct Extent {
   Shape axes, lengths;
 };
 
+// As pairs, complex numbers are one contiguous run, which is scaled in place.
+Tensor times(const Tensor& x, double factor) {
+  if (!is_complex(x.dtype())) return x * factor;
+  return autograd::differentiable(
+      "multiply", from_pairs(to_pairs(x.detach()) * factor), {x}, {},
+      [factor](const autograd::Backward& backward) { return times(backward.grad, factor); });
+}
+
 Tensor scaled(const Tensor& x, const Shape& lengths, Norm norm, bool inverse) {
   if (norm == (inverse ? Norm::Forward : Norm::Backward)) return x;
   const auto count = static_cast<double>(numel(lengths));
-  const double factor = 1 / (norm == Norm::Ortho ? std::sqrt(count) : count);
-  return is_complex(x.dtype()) ? make_complex(real(x) * factor, imag(x) * factor) : x * factor;
+  return times(x, 1 / (norm == Norm::Ortho ? std::sqrt(count) : count));
 }
 
 Tensor transform(std::string_view op, Tensor x, const OptionsN& options, Form form, bool inverse) {

@@ -34,6 +34,8 @@ constexpr Operation from_pairs_op{{"complex", graph::Complex::Converts},
                                             builder.strided(call.inputs[0], call.shape, strides, {.constant = 1})};
                                   }};
 
+}  // namespace
+
 Tensor to_pairs(const Tensor& x) {
   const Tensor real_part = real(x);
   const Tensor imaginary_part = imag(x);
@@ -42,7 +44,10 @@ Tensor to_pairs(const Tensor& x) {
       .submit();
 }
 
-}  // namespace
+Tensor from_pairs(const Tensor& pairs) {
+  const Shape shape(pairs.shape().begin(), pairs.shape().end() - 1);
+  return Record(from_pairs_op, shape, complex_of(pairs.dtype())).input(pairs).submit();
+}
 
 // The attributes are the number of options, the options, and each output's dtype, rank and sizes.
 Values RoutineOp::lower_routine(const Operation& self, Builder& builder, const Call& call) {
@@ -78,8 +83,7 @@ Tensors RoutineOp::operator()(const Tensors& inputs, const std::vector<Record::P
     record.attributes({static_cast<std::int64_t>(dtype), std::ssize(shape)}).attributes(shape);
   Tensors results = record.submit_tuple(parts);
   for (std::size_t i = 0; i < results.size(); ++i) {
-    if (is_complex(outputs[i].dtype))
-      results[i] = Record(from_pairs_op, outputs[i].shape, outputs[i].dtype).input(results[i]).submit();
+    if (is_complex(outputs[i].dtype)) results[i] = from_pairs(results[i]);
   }
   return results;
 }

@@ -25,6 +25,10 @@ class RoutineOp : public Operation {
   int kind_;
 };
 
+// A complex tensor as a real one with a last axis of 2, and back. Both are off the tape, and copy only what they must.
+Tensor to_pairs(const Tensor& x);
+Tensor from_pairs(const Tensor& pairs);
+
 // Counts that `op` does a GPU's work on the CPU, or raises in strict mode. It does nothing for the CPU itself.
 void count_detour(std::string_view op, Device device);
 

@@ -53,6 +53,13 @@ def test_functions_have_the_standard_signatures(name):
     assert_takes_the_same_arguments(getattr(frit, name), getattr(strict, name))
 
 
+@pytest.mark.parametrize("extension", ["fft"])
+def test_extensions_have_the_standard_signatures(extension):
+    ours, theirs = getattr(frit, extension), getattr(strict, extension)
+    for name in theirs.__all__:
+        assert_takes_the_same_arguments(getattr(ours, name), getattr(theirs, name))
+
+
 def test_tensors_have_the_standard_members():
     x, theirs = frit.ones(2, 2), strict.ones((2, 2))
     assert {name for name in dir(theirs) if not name.startswith("_") or name.startswith(("__r", "__i", "__dl"))} <= set(

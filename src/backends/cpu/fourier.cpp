@@ -44,37 +44,67 @@ struct Lines {
   static constexpr std::int64_t lanes = Lanes<T>::count;
 
   std::array<std::int64_t, lanes> rows, starts;  // A line starts at `starts` within the row at `rows`.
-  std::int64_t step = 0, row_length = 0, last_start = 0;
+  std::int64_t step = 0, row_length = 0;
   bool are_neighbours = true;
 
   void finish() {
-    for (std::int64_t lane = 0; lane < lanes; ++lane) {
+    for (std::int64_t lane = 0; lane < lanes; ++lane)
       are_neighbours = are_neighbours && rows[lane] == rows[0] && starts[lane] == starts[0] + lane;
-      last_start = std::max(last_start, starts[lane]);
+  }
+
+  // Loads the terms from `first` on. `in_rows` is false for weights, which all rows share.
+  void load(const T* data, std::int64_t first, std::span<Lanes<T>> terms, bool in_rows = true) const {
+    const std::int64_t count = std::ssize(terms);
+    if (are_whole_vectors(first + count)) {
+      const T* from = data + 2 * ((in_rows ? rows[0] : 0) + starts[0] + first * step);
+      for (std::int64_t k = 0; k < count; ++k) terms[k] = Lanes<T>::load(from + 2 * k * step);
+      prefetch(from, first, count);
+      return;
+    }
+    auto* const pairs = reinterpret_cast<T*>(terms.data());
+    for (std::int64_t lane = 0; lane < lanes; ++lane) {
+      const std::int64_t start = (in_rows ? rows[lane] : 0) + starts[lane] + first * step;
+      const std::int64_t present = count_in_row(lane, first, count);
+      for (std::int64_t k = 0; k < present; ++k)
+        std::memcpy(pairs + 2 * (k * lanes + lane), data + 2 * (start + k * step), 2 * sizeof(T));
+      for (std::int64_t k = present; k < count; ++k) std::memset(pairs + 2 * (k * lanes + lane), 0, 2 * sizeof(T));
+    }
+    for (std::int64_t k = 0; k < count; ++k) terms[k] = Lanes<T>::load(pairs + 2 * k * lanes);
+  }
+
+  // It spoils the terms.
+  void store(T* data, std::int64_t first, std::span<Lanes<T>> terms) const {
+    const std::int64_t count = std::ssize(terms);
+    if (are_whole_vectors(first + count)) {
+      T* to = data + 2 * (rows[0] + starts[0] + first * step);
+      for (std::int64_t k = 0; k < count; ++k) terms[k].store(to + 2 * k * step);
+      prefetch(to, first, count);
+      return;
+    }
+    auto* const pairs = reinterpret_cast<T*>(terms.data());
+    for (std::int64_t k = 0; k < count; ++k) Lanes<T>(terms[k]).store(pairs + 2 * k * lanes);
+    for (std::int64_t lane = 0; lane < lanes; ++lane) {
+      const std::int64_t start = rows[lane] + starts[lane] + first * step;
+      for (std::int64_t k = 0, present = count_in_row(lane, first, count); k < present; ++k)
+        std::memcpy(data + 2 * (start + k * step), pairs + 2 * (k * lanes + lane), 2 * sizeof(T));
     }
   }
 
-  // `in_rows` is false for weights, which all rows share.
-  [[nodiscard]] HWY_INLINE Lanes<T> load(const T* data, std::int64_t k, bool in_rows = true) const {
-    const std::int64_t along = k * step;
-    if (are_neighbours && last_start + along < row_length)
-      return Lanes<T>::load(data + 2 * ((in_rows ? rows[0] : 0) + starts[0] + along));
-    std::array<T, 2 * lanes> pairs{};
-    for (std::int64_t lane = 0; lane < lanes; ++lane) {
-      if (starts[lane] + along < row_length)
-        std::memcpy(&pairs[2 * lane], data + 2 * ((in_rows ? rows[lane] : 0) + starts[lane] + along), 2 * sizeof(T));
-    }
-    return Lanes<T>::load(pairs.data());
+ private:
+  [[nodiscard]] bool are_whole_vectors(std::int64_t end) const {
+    return are_neighbours && starts.back() + (end - 1) * step < row_length;
   }
 
-  HWY_INLINE void store(T* data, std::int64_t k, const Lanes<T>& value) const {
-    const std::int64_t along = k * step;
-    if (are_neighbours && last_start + along < row_length) return value.store(data + 2 * (rows[0] + starts[0] + along));
-    std::array<T, 2 * lanes> pairs;
-    value.store(pairs.data());
-    for (std::int64_t lane = 0; lane < lanes; ++lane) {
-      if (starts[lane] + along < row_length)
-        std::memcpy(data + 2 * (rows[lane] + starts[lane] + along), &pairs[2 * lane], 2 * sizeof(T));
+  [[nodiscard]] std::int64_t count_in_row(std::int64_t lane, std::int64_t first, std::int64_t count) const {
+    const std::int64_t room = row_length - starts[lane] - first * step;
+    return room > (count - 1) * step ? count : ceil_div(std::max<std::int64_t>(room, 0), step);
+  }
+
+  // The hardware sees no pattern in a column's long steps.
+  HWY_INLINE void prefetch(const T* at, std::int64_t first, std::int64_t count) const {
+    if (!are_whole_vectors(first + 2 * count)) return;
+    for (std::int64_t k = count; k < 2 * count; ++k) {
+      for (std::int64_t i = 0; i < 2 * lanes; i += 64 / sizeof(T)) hwy::Prefetch(at + 2 * k * step + i);
     }
   }
 };
@@ -85,6 +115,8 @@ class TransformPass {
   static constexpr std::int64_t lanes = Lanes<T>::count;
   // Columns are read and written several vectors wide, so that whole cache lines move, and in pairs.
   static constexpr std::int64_t band = std::max<std::int64_t>(256 / sizeof(Lanes<T>), 1);
+  static constexpr std::int64_t column_tile = 4;
+  static constexpr std::int64_t row_tile = 64;
 
   explicit TransformPass(const Pass& pass)
       : pass_(pass), transform_(pass.radix), roots_(pass.rest > 1 ? pass.radix * pass.rest : 1) {}
@@ -143,43 +175,47 @@ class TransformPass {
     vector.target.finish();
   }
 
-  // The hardware sees no pattern in a column's long steps.
-  static HWY_INLINE void prefetch(const T* data, const Lines<T>& lines, std::int64_t k, bool in_rows = true) {
-    constexpr std::int64_t ahead = 8;
-    const std::int64_t start = lines.starts[0] + (k + ahead) * lines.step;
-    if (!lines.are_neighbours || start + lanes > lines.row_length) return;
-    for (std::int64_t i = 0; i < 2 * lanes; i += 64 / sizeof(T))
-      hwy::Prefetch(data + 2 * ((in_rows ? lines.rows[0] : 0) + start) + i);
+  // Calls `body(vector, first, terms)` for a few terms at a time. Columns go side by side, and rows one after the
+  // other.
+  template <class Body>
+  void for_tiles(std::span<Vector> vectors, bool are_columns, const Body& body) const {
+    const std::int64_t run = are_columns ? column_tile : pass_.radix;
+    for (std::int64_t start = 0; start < pass_.radix; start += run) {
+      const std::int64_t end = std::min(start + run, pass_.radix);
+      for (Vector& vector : vectors) {
+        for (std::int64_t first = start; first < end; first += row_tile)
+          body(vector, first, std::span(vector.data + first, std::min(row_tile, end - first)));
+      }
+    }
+  }
+
+  static void weigh(const T* weights, const Lines<T>& lines, std::int64_t first, std::span<Lanes<T>> terms) {
+    if (weights == nullptr) return;
+    std::array<Lanes<T>, row_tile> loaded;
+    lines.load(weights, first, {loaded.data(), terms.size()}, false);
+    for (std::size_t k = 0; k < terms.size(); ++k) terms[k] = terms[k] * loaded[k];
   }
 
   // An inverse is the forward transform between two conjugations.
-  void read(const Operands<T>& operands, std::span<Vector> vectors) const {
-    for (std::int64_t k = 0; k < pass_.radix; ++k) {
-      for (Vector& vector : vectors) {
-        prefetch(operands.source, vector.source, k);
-        Lanes<T> value = vector.source.load(operands.source, k);
-        if (operands.weights_before != nullptr) {
-          prefetch(operands.weights_before, vector.source, k, false);
-          value = value * vector.source.load(operands.weights_before, k, false);
-        }
-        vector.data[k] = pass_.inverse ? value.conjugate() : value;
-      }
-    }
+  void conjugate_for_inverse(std::span<Lanes<T>> terms) const {
+    if (!pass_.inverse) return;
+    for (Lanes<T>& term : terms) term = term.conjugate();
   }
 
-  void write(const Operands<T>& operands, std::span<const Vector> vectors) const {
-    // Rows are written a few lines at a time, since those of a whole band would evict each other.
-    const std::int64_t run = vectors[0].target.are_neighbours ? 1 : pass_.radix;
-    for (std::int64_t first = 0; first < pass_.radix; first += run) {
-      for (const Vector& vector : vectors) {
-        for (std::int64_t k = first; k < first + run; ++k) {
-          prefetch(operands.target, vector.target, k);
-          Lanes<T> value = pass_.inverse ? vector.data[k].conjugate() : vector.data[k];
-          if (operands.weights_after != nullptr) value = value * vector.target.load(operands.weights_after, k, false);
-          vector.target.store(operands.target, k, value);
-        }
-      }
-    }
+  void read(const Operands<T>& operands, std::span<Vector> vectors) const {
+    for_tiles(vectors, vectors[0].source.step > 1, [&](const Vector& vector, std::int64_t first, auto terms) HWY_ATTR {
+      vector.source.load(operands.source, first, terms);
+      weigh(operands.weights_before, vector.source, first, terms);
+      conjugate_for_inverse(terms);
+    });
+  }
+
+  void write(const Operands<T>& operands, std::span<Vector> vectors) const {
+    for_tiles(vectors, vectors[0].target.step > 1, [&](const Vector& vector, std::int64_t first, auto terms) HWY_ATTR {
+      conjugate_for_inverse(terms);
+      weigh(operands.weights_after, vector.target, first, terms);
+      vector.target.store(operands.target, first, terms);
+    });
   }
 
   // Each turn is the product of a coarse and a fine one, so few are looked up.
