@@ -227,6 +227,7 @@ NB_MODULE(_core, m) {
   bind_runtime(m);
   bind_operations(m);
   bind_array_library(m);
+  bind_matrix_functions(m);
   bind_autograd(m);
   bind_convolutional(m);
   bind_exchange(m);

@@ -14,6 +14,7 @@ from . import models as models
 from . import nn as nn
 from . import onnx as onnx
 from . import optim as optim
+from . import polynomial as polynomial
 from . import quant as quant
 from . import random as random
 from . import serve as serve
