@@ -231,6 +231,7 @@ NB_MODULE(_core, m) {
   bind_convolutional(m);
   bind_exchange(m);
   bind_layers(m);
+  bind_linalg(m);
   bind_quant(m);
   bind_random(m);
   bind_training(m);

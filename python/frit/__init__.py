@@ -9,6 +9,7 @@ from . import amp as amp
 from . import autograd as autograd
 from . import data as data
 from . import hub as hub
+from . import linalg as linalg
 from . import llm as llm
 from . import models as models
 from . import nn as nn

@@ -2,6 +2,8 @@
 
 namespace frit::cuda {
 
-std::shared_ptr<LibraryCall> make_call(Gpu&, const kernel::Routine&, const kernel::Head&, bool) { return nullptr; }
+std::shared_ptr<LibraryCall> make_call(Gpu& gpu, const kernel::Routine& op, const kernel::Head& head, bool) {
+  return op.family == kernel::Routine::Family::Dense ? make_dense_call(gpu, op, head) : nullptr;
+}
 
 }  // namespace frit::cuda
