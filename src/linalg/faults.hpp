@@ -2,7 +2,7 @@
 
 #include "linalg/operands.hpp"
 
-namespace frit::linalg::dense {
+namespace frit::linalg::factoring {
 
 inline constexpr std::string_view not_finite = "holds NaN or infinity";
 
@@ -14,4 +14,4 @@ inline void raise_where(std::string_view op, const Tensor& failed, std::string_v
   checks.settled({});
 }
 
-}  // namespace frit::linalg::dense
+}  // namespace frit::linalg::factoring

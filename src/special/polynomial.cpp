@@ -9,8 +9,8 @@ namespace frit::special {
 namespace {
 
 using namespace ops;
-using linalg::dense::per_matrix;
-using linalg::dense::raise_where;
+using linalg::factoring::per_matrix;
+using linalg::factoring::raise_where;
 
 void require_coefficients(std::string_view op, const Tensor& p) {
   if (rank_of(op, p) == 0)
@@ -147,9 +147,9 @@ Tensor polymul(const Tensor& a, const Tensor& b) {
 Tensor roots(const Tensor& p) {
   require_coefficients("roots", p);
   count_detour("roots", p.device());
-  const Tensor input = p.to(linalg::dense::working_dtype(p.dtype()));
+  const Tensor input = p.to(linalg::factoring::working_dtype(p.dtype()));
   const Tensor wide = input.to(Device()).to(result_type(input.dtype(), float64));
-  raise_where("roots", any(~isfinite(wide), 0), linalg::dense::not_finite, "the polynomial");
+  raise_where("roots", any(~isfinite(wide), 0), linalg::factoring::not_finite, "the polynomial");
   const Tensor found = companion_eigenvalues(wide.detach());
   // p(root) stays zero, so a root moves by the change of that value over the slope.
   const Tensor result =
@@ -184,10 +184,10 @@ Tensor from_roots(const Tensor& zeros) {
 Tensor poly(const Tensor& x) {
   if (rank_of("poly", x) < 2) return from_roots(reshape(x, {x.numel()}));
   const Autocast exact(std::nullopt);
-  const Tensor a = linalg::dense::square_matrices("poly", x);
+  const Tensor a = linalg::factoring::square_matrices("poly", x);
   count_detour("poly", a.device());
   const Tensor wide = a.to(Device()).to(result_type(a.dtype(), float64));
-  raise_where("poly", any(~isfinite(wide), {-2, -1}), linalg::dense::not_finite);
+  raise_where("poly", any(~isfinite(wide), {-2, -1}), linalg::factoring::not_finite);
   const Tensor product = from_roots(moveaxis(linalg::eigvals(wide.detach()), -1, 0));
   const Tensor found = is_complex(a.dtype()) ? product : real(product);
   return autograd::differentiable("poly", found, {wide}, {wide, found}, gradient_of_characteristic)

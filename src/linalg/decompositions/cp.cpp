@@ -8,7 +8,7 @@ namespace {
 
 // Scales the columns to length 1, and returns their lengths. Zeros stay.
 Tensor normalize(Tensor& factor) {
-  const Tensor squares = sum(dense::squared_magnitude(factor), -2);
+  const Tensor squares = sum(factoring::squared_magnitude(factor), -2);
   const Tensor lengths = sqrt(where(squares > 0, squares, 1));
   factor = factor / expand_dims(lengths, -2);
   return where(squares > 0, lengths, 0);
@@ -18,7 +18,7 @@ Tensors first_factors(const Modes& modes, std::int64_t rank, const CpOptions& op
   if (!options.initial.empty() && std::ssize(options.initial) != modes.count())
     fail<ShapeError>("cp: needs an initial factor for each of ", modes.count(), " modes, not ", options.initial.size());
   for (const Tensor& factor : options.initial)
-    dense::raise_where("cp", any(~isfinite(factor)), dense::not_finite, "an initial factor");
+    factoring::raise_where("cp", any(~isfinite(factor)), factoring::not_finite, "an initial factor");
   const random::Generator generator(options.seed);
   Tensors factors;
   for (std::int64_t mode = 0; mode < modes.count(); ++mode) {

@@ -5,7 +5,7 @@
 
 namespace frit::linalg {
 
-using namespace dense;
+using namespace factoring;
 
 Modes::Modes(std::string_view name, const Tensor& input, std::int64_t batch_axes)
     : op(name), x(input.to(working_dtype(ops::node_of(input, op)->dtype))) {

@@ -15,7 +15,7 @@ struct Modes {
   [[nodiscard]] std::int64_t count() const { return std::ssize(sizes); }
   [[nodiscard]] std::int64_t axis(std::int64_t mode) const { return std::ssize(batch) + mode; }
   // `inner` behind the batch.
-  [[nodiscard]] Shape shape(const Shape& inner) const { return dense::extended(batch, inner); }
+  [[nodiscard]] Shape shape(const Shape& inner) const { return factoring::extended(batch, inner); }
   // The matrices whose columns are the vectors along `mode` of `tensor`, which has this batch.
   [[nodiscard]] Tensor unfolded(const Tensor& tensor, std::int64_t mode) const;
   // Each tensor's Frobenius norm, off the tape.

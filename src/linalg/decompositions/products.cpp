@@ -4,7 +4,7 @@ namespace frit::linalg {
 namespace {
 
 Shape followed_by(const Tensor& x, std::int64_t dropped, const Shape& sizes) {
-  return dense::extended(dense::batch_of(x, dropped), sizes);
+  return factoring::extended(factoring::batch_of(x, dropped), sizes);
 }
 
 void require_parts(const Tensors& parts, std::size_t rank, std::string_view what) {
@@ -20,7 +20,7 @@ void require_parts(const Tensors& parts, std::size_t rank, std::string_view what
 Tensor khatri_rao(const Tensor& a, const Tensor& b) {
   if (ops::rank_of("khatri_rao", a) < 2 || ops::rank_of("khatri_rao", b) < 2 || a.size(-1) != b.size(-1))
     fail<ShapeError>("khatri_rao: needs matrices with as many columns, not shapes ", a.shape(), " and ", b.shape());
-  dense::common_batch("khatri_rao", a, b);
+  factoring::common_batch("khatri_rao", a, b);
   return flatten(expand_dims(a, -2) * expand_dims(b, -3), -3, -2);
 }
 

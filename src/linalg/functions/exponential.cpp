@@ -10,7 +10,7 @@
 namespace frit::linalg {
 namespace {
 
-using namespace dense;
+using namespace factoring;
 
 // The first, second, third and sixth powers of a matrix, or their weights.
 using Powers = std::array<Tensor, 4>;

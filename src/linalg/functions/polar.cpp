@@ -3,7 +3,7 @@
 
 namespace frit::linalg {
 
-using namespace dense;
+using namespace factoring;
 
 namespace {
 

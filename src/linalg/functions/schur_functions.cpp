@@ -14,7 +14,7 @@
 namespace frit::linalg {
 namespace {
 
-using namespace dense;
+using namespace factoring;
 using host::Complex;
 using host::Form;
 using host::Square;
