@@ -47,6 +47,12 @@ target_link_libraries(frit PRIVATE $<LINK_ONLY:JPEG::JPEG> $<LINK_ONLY:PNG::PNG>
 set_source_files_properties(io/jpeg.cpp io/png.cpp PROPERTIES INCLUDE_DIRECTORIES "${JPEG_INCLUDE_DIRS};${PNG_INCLUDE_DIRS}")
 target_link_libraries(frit PRIVATE dlpack::dlpack DNNL::dnnl hwy::hwy hwy::hwy_contrib nlohmann_json::nlohmann_json
                                    OpenMP::OpenMP_CXX Threads::Threads ZLIB::ZLIB ${FRIT_WGPU_LIBRARY} ${CMAKE_DL_LIBS})
+# OpenBLAS is opened at run time: by its name, or else where the build found it.
+find_library(FRIT_OPENBLAS_LIBRARY openblas REQUIRED)
+find_path(FRIT_OPENBLAS_INCLUDE_DIR openblas_config.h PATH_SUFFIXES openblas REQUIRED)
+set_source_files_properties(backends/cpu/dense.cpp backends/cpu/lapack.cpp PROPERTIES
+                            INCLUDE_DIRECTORIES ${FRIT_OPENBLAS_INCLUDE_DIR}
+                            COMPILE_DEFINITIONS FRIT_OPENBLAS_FILE="${FRIT_OPENBLAS_LIBRARY}")
 if(NOT MSVC)
   # Neither flag changes a result; they let loops with comparisons and square roots vectorise.
   target_compile_options(frit PRIVATE -fno-math-errno -fno-trapping-math)

@@ -1,0 +1,281 @@
+// Threads share out a batch of matrices, or else OpenBLAS shares out each one.
+#include <algorithm>
+#include <limits>
+#include <numeric>
+
+#include "backends/cpu/lapack.hpp"
+#include "backends/cpu/routines.hpp"
+#include "backends/cpu/threads.hpp"
+#include "core/text.hpp"
+#include "kernel/routines/dense.hpp"
+
+namespace frit::cpu {
+namespace {
+
+using kernel::DenseKind;
+using kernel::DenseProblem;
+
+constexpr int by_columns = LAPACK_COL_MAJOR;
+
+int checked(int info) {
+  if (info == LAPACK_WORK_MEMORY_ERROR) throw std::bad_alloc();
+  return info;
+}
+
+// One thread's view of the operands, which moves from matrix to matrix.
+template <class T>
+class Solver {
+  using Real = typename Lapack<T>::Real;
+  using Complex = std::complex<Real>;
+  static constexpr bool is_complex = Lapack<T>::is_complex;
+
+ public:
+  Solver(const DenseProblem& problem, std::span<const std::int64_t> bytes, std::size_t inputs, const HeavyArgs& args)
+      : problem_(problem), bytes_(bytes), inputs_(inputs), args_(args) {}
+
+  void solve(DenseKind kind, std::int64_t matrix) {
+    matrix_ = matrix;
+    switch (kind) {
+      case DenseKind::Lu: lapack_.getrf_work(by_columns, m_, n_, copied(0, result(0)), m_, result<int>(1)); break;
+      case DenseKind::RowOrder: row_order(); break;
+      case DenseKind::Triangular: triangular(); break;
+      case DenseKind::Cholesky:
+        *result<int>(1) = lapack_.potrf_work(by_columns, triangle(), m_, copied(0, result(0)), m_);
+        break;
+      case DenseKind::Reflectors:
+        lapack_.geqrf_work(by_columns, m_, n_, copied(0, result(0)), m_, result(1), panel_scratch(), panel_size());
+        break;
+      case DenseKind::Orthogonal:
+        lapack_.orgqr_work(by_columns, m_, n_, depth_, copied(0, result(0)), m_, input(1), panel_scratch(),
+                           panel_size());
+        break;
+      case DenseKind::Eigh:
+        *result<int>(1) =
+            checked(lapack_.syevd(by_columns, job('V'), triangle(), m_, copied(0, result(2)), m_, result<Real>(0)));
+        break;
+      case DenseKind::Svd: svd(); break;
+      case DenseKind::Eig: eig(); break;
+      case DenseKind::Schur: *result<int>(0) = checked(inputs_ == 1 ? schur() : qz()); break;
+      case DenseKind::Banded: banded(); break;
+      case DenseKind::Jacobi: fail<DeviceError>("the CPU has no Jacobi routine");
+    }
+  }
+
+ private:
+  template <class Element = T>
+  [[nodiscard]] const Element* input(std::size_t i) const {
+    return reinterpret_cast<const Element*>(args_.inputs[i] + matrix_ * bytes_[i]);
+  }
+  template <class Element = T>
+  [[nodiscard]] Element* result(std::size_t i) const {
+    return reinterpret_cast<Element*>(args_.results[i] + matrix_ * bytes_[inputs_ + i]);
+  }
+  [[nodiscard]] std::int64_t input_size(std::size_t i) const { return bytes_[i] / std::int64_t{sizeof(T)}; }
+  T* copied(std::size_t i, T* target) const {
+    std::copy_n(input(i), input_size(i), target);
+    return target;
+  }
+  T* scratch(std::size_t which, std::int64_t size) {
+    scratch_[which].resize(size);
+    return scratch_[which].data();
+  }
+  T* scratch_copy(std::size_t i) { return copied(i, scratch(i, input_size(i))); }
+  [[nodiscard]] int panel_size() const { return static_cast<int>(std::min<std::int64_t>(64LL * n_, INT32_MAX)); }
+  T* panel_scratch() { return scratch(0, panel_size()); }
+  [[nodiscard]] char triangle() const { return problem_.lower ? 'L' : 'U'; }
+  [[nodiscard]] char job(char with_vectors) const { return problem_.vectors ? with_vectors : 'N'; }
+
+  void row_order() {
+    pivots_.resize(m_);
+    int* order = problem_.transposed ? pivots_.data() : result<int>(0);
+    std::iota(order, order + m_, 0);
+    for (int i = 0; i < n_; ++i) {
+      if (const int pivot = input<int>(0)[i]; pivot >= 1 && pivot <= m_) std::swap(order[i], order[pivot - 1]);
+    }
+    for (int i = 0; problem_.transposed && i < m_; ++i) result<int>(0)[order[i]] = i;
+  }
+
+  void triangular() {
+    const CBLAS_UPLO part = problem_.lower ? CblasLower : CblasUpper;
+    const CBLAS_TRANSPOSE turn = problem_.transposed ? CblasTrans : CblasNoTrans;
+    const CBLAS_DIAG diagonal = problem_.unit_diagonal ? CblasUnit : CblasNonUnit;
+    T* x = copied(1, result(0));
+    const T one = 1;
+    if (n_ == 1) {
+      lapack_.trsv(CblasRowMajor, part, turn, diagonal, m_, input(0), m_, x, 1);
+    } else if constexpr (is_complex) {
+      lapack_.trsm(CblasRowMajor, CblasLeft, part, turn, diagonal, m_, n_, &one, input(0), m_, x, n_);
+    } else {
+      lapack_.trsm(CblasRowMajor, CblasLeft, part, turn, diagonal, m_, n_, one, input(0), m_, x, n_);
+    }
+  }
+
+  void svd() {
+    T* left = problem_.vectors ? result(2) : nullptr;
+    T* right = problem_.vectors ? result(3) : nullptr;
+    *result<int>(1) = checked(lapack_.gesdd(by_columns, job(depth_ > n_ ? 'A' : 'S'), m_, n_, scratch_copy(0), m_,
+                                            result<Real>(0), left, m_, right, n_));
+  }
+
+  // An eigenvalue is `alpha / beta`. In a real problem, `alpha` is two arrays.
+  void eig() {
+    T* alpha = scratch(2, 3LL * m_);
+    T* imaginary = alpha + m_;
+    T* beta = imaginary + m_;
+    T* a = scratch_copy(0);
+    T* b = inputs_ == 2 ? scratch_copy(1) : nullptr;
+    T* vectors = nullptr;
+    if (problem_.vectors) vectors = is_complex ? result(2) : scratch(3, input_size(0));
+    int info = 0;
+    if constexpr (is_complex) {
+      info = b == nullptr
+                 ? lapack_.geev(by_columns, 'N', job('V'), m_, a, m_, alpha, nullptr, 1, vectors, m_)
+                 : lapack_.ggev(by_columns, 'N', job('V'), m_, a, m_, b, m_, alpha, beta, nullptr, 1, vectors, m_);
+    } else {
+      info = b == nullptr
+                 ? lapack_.geev(by_columns, 'N', job('V'), m_, a, m_, alpha, imaginary, nullptr, 1, vectors, m_)
+                 : lapack_.ggev(by_columns, 'N', job('V'), m_, a, m_, b, m_, alpha, imaginary, beta, nullptr, 1,
+                                vectors, m_);
+      if (problem_.vectors) unpack_pairs(vectors, imaginary);
+    }
+    *result<int>(1) = checked(info);
+    for (int j = 0; j < m_; ++j) {
+      const Complex top = is_complex ? Complex(alpha[j]) : Complex(std::real(alpha[j]), std::real(imaginary[j]));
+      result<Complex>(0)[j] = b == nullptr ? top : quotient(top, beta[j]);
+    }
+  }
+
+  static Complex quotient(Complex top, T bottom) {
+    using Limits = std::numeric_limits<Real>;
+    if (bottom != T(0)) return top / bottom;
+    return top == Complex(0) ? Limits::quiet_NaN() : Limits::infinity();
+  }
+
+  // A conjugate pair's two columns hold the real and the imaginary part of its first vector.
+  void unpack_pairs(const T* packed, const T* imaginary) const {
+    for (std::int64_t j = 0; j < m_; ++j) {
+      const T* column = packed + j * m_;
+      Complex* target = result<Complex>(2) + j * m_;
+      const bool is_pair = imaginary[j] != T(0) && j + 1 < m_;
+      for (int i = 0; i < m_; ++i) {
+        target[i] = {std::real(column[i]), is_pair ? std::real(column[m_ + i]) : 0};
+        if (is_pair) target[m_ + i] = std::conj(target[i]);
+      }
+      j += is_pair ? 1 : 0;
+    }
+  }
+
+  int schur() {
+    T* values = scratch(0, 2LL * m_);
+    T* a = copied(0, result(1));
+    int selected = 0;
+    if constexpr (is_complex) {
+      return lapack_.gees(by_columns, 'V', 'N', nullptr, m_, a, m_, &selected, values, result(2), m_);
+    } else {
+      return lapack_.gees(by_columns, 'V', 'N', nullptr, m_, a, m_, &selected, values, values + m_, result(2), m_);
+    }
+  }
+
+  int qz() {
+    T* values = scratch(0, 3LL * m_);
+    T* a = copied(0, result(1));
+    T* b = copied(1, result(3));
+    int selected = 0;
+    if constexpr (is_complex) {
+      return lapack_.gges(by_columns, 'V', 'V', 'N', nullptr, m_, a, m_, b, m_, &selected, values, values + m_,
+                          result(4), m_, result(2), m_);
+    } else {
+      return lapack_.gges(by_columns, 'V', 'V', 'N', nullptr, m_, a, m_, b, m_, &selected, values, values + m_,
+                          values + 2 * m_, result(4), m_, result(2), m_);
+    }
+  }
+
+  void banded() {
+    const auto height = static_cast<int>(input_size(0) / m_);
+    pivots_.resize(m_);
+    *result<int>(1) = lapack_.gbsv_work(by_columns, m_, depth_, height - 2 * depth_ - 1, n_, scratch_copy(0), height,
+                                        pivots_.data(), copied(1, result(0)), m_);
+  }
+
+  const Lapack<T>& lapack_ = Lapack<T>::get();
+  const DenseProblem& problem_;
+  std::span<const std::int64_t> bytes_;
+  std::size_t inputs_;
+  const HeavyArgs& args_;
+  int m_ = static_cast<int>(problem_.rows);
+  int n_ = static_cast<int>(problem_.columns);
+  int depth_ = static_cast<int>(problem_.depth);
+  std::int64_t matrix_ = 0;
+  std::array<std::vector<T>, 4> scratch_;
+  std::vector<int> pivots_;
+};
+
+template <class T>
+class DenseKernel final : public HeavyKernel {
+ public:
+  DenseKernel(const kernel::Routine& op, const kernel::Head& head, int threads)
+      : kind_(static_cast<DenseKind>(op.kind)), problem_(DenseProblem::of(op)), inputs_(head.inputs.size()) {
+    Lapack<T>::get();  // A missing library is reported before the plan writes anything.
+    for (std::size_t i = 0; i < op.shapes.size(); ++i) {
+      const DType dtype = (i < inputs_ ? head.inputs[i] : head.outputs[i - inputs_]).dtype;
+      bytes_.push_back(numel(op.shapes[i]) / problem_.batch * static_cast<std::int64_t>(item_size(dtype)));
+    }
+    constexpr std::int64_t call_overhead = 1000;
+    constexpr std::int64_t worth_sharing = 1 << 19;
+    const std::int64_t work = work_per_matrix();
+    if (work < worth_sharing || problem_.batch >= 2LL * threads || problem_.batch == threads) {
+      batch_threads_ = threads_for(problem_.batch * (std::min(work, worth_sharing) + call_overhead), threads);
+    } else {
+      matrix_threads_ = threads;
+    }
+  }
+
+  void run(const HeavyArgs& args) const override {
+    const BlasThreads scope(matrix_threads_);
+    parallel_for(problem_.batch, batch_threads_, [&](std::int64_t begin, std::int64_t end) {
+      try {
+        solve(args, begin, end);
+      } catch (...) {
+        args.faults->keep_exception();
+      }
+    });
+  }
+
+ private:
+  [[nodiscard]] std::int64_t work_per_matrix() const {
+    if (kind_ == DenseKind::RowOrder) return problem_.rows;
+    if (kind_ == DenseKind::Banded) return problem_.rows * (problem_.depth + 1) * (problem_.depth + problem_.columns);
+    return problem_.rows * problem_.columns * (kind_ == DenseKind::Triangular ? problem_.rows : problem_.shorter());
+  }
+
+  void solve(const HeavyArgs& args, std::int64_t begin, std::int64_t end) const {
+    try {
+      Solver<T> solver(problem_, bytes_, inputs_, args);
+      for (std::int64_t matrix = begin; matrix < end; ++matrix) solver.solve(kind_, matrix);
+    } catch (const std::bad_alloc&) {
+      fail<OutOfMemory>("linalg: out of memory on cpu for the workspace of a ", problem_.rows, " x ", problem_.columns,
+                        " matrix");
+    }
+  }
+
+  DenseKind kind_;
+  DenseProblem problem_;
+  std::size_t inputs_;
+  std::vector<std::int64_t> bytes_;  // Of one matrix's part of each operand.
+  int batch_threads_ = 1;
+  int matrix_threads_ = 1;
+};
+
+template <class Real>
+std::unique_ptr<HeavyKernel> make_for(const kernel::Routine& op, const kernel::Head& head, int threads) {
+  if (DenseProblem::of(op).is_complex) return std::make_unique<DenseKernel<std::complex<Real>>>(op, head, threads);
+  return std::make_unique<DenseKernel<Real>>(op, head, threads);
+}
+
+}  // namespace
+
+std::unique_ptr<HeavyKernel> make_dense(const kernel::Routine& op, const kernel::Head& head, int threads) {
+  return head.inputs[0].dtype == float64 ? make_for<double>(op, head, threads) : make_for<float>(op, head, threads);
+}
+
+}  // namespace frit::cpu
