@@ -54,12 +54,12 @@ def signm(a: Tensor, /) -> Tensor:
 def funm(a: Tensor, /, func: Callable[[Tensor], Any]) -> Tensor:
     """Any function. `func` maps a complex128 vector on the CPU to a tensor or a NumPy array, element by element.
 
-    It must be analytic around defective eigenvalues, and for a gradient around all.
+    It may be a NumPy ufunc. It must be analytic around defective eigenvalues, and for a gradient around all.
     """
 
     def sample(points: Any) -> Any:
         with np.errstate(all="ignore"):  # It is also tried far from the eigenvalues.
-            values = func(wrap(points))
+            values = func(wrap(points).numpy() if isinstance(func, np.ufunc) else wrap(points))
         return from_host(values, None, "cpu") if isinstance(values, np.ndarray) else raw(values)
 
     return wrap(_functions.funm(raw(a), sample))
