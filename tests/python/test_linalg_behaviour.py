@@ -25,7 +25,7 @@ ON_DEVICE = [
 ]  # fmt: skip
 DETOURS = [
     linalg.eig, linalg.eigvals, linalg.schur, lambda a, **options: linalg.qz(a, frit.eye(3), **options),
-    lambda a, **options: linalg.solve_banded((1, 1), a + 1, frit.ones(3), **options),
+    lambda a, **options: linalg.solve_banded((1, 1), a + 3 * frit.eye(3, 1, k=-1), frit.ones(3), **options),
 ]  # fmt: skip
 
 

@@ -134,7 +134,11 @@ CASES = {
                lambda ab, b: torch_banded(ab + torch.eye(4)[:, 1:2] * 5, b), (anything(4, 5), anything(2, 5, 3))),
     "vector_norm": same(lambda la, a: [la.vector_norm(a, dim=1, ord=p) for p in (2, 3, 0.5)], triangle(4, 4)),
     "matrix_norm": same(lambda la, a: [la.matrix_norm(a, ord=p) for p in ("fro", "nuc", 2, 1)], matrix(2, 5, 3)),
-    "cond": same(lambda la, a: [la.cond(a), la.cond(a, "fro")], matrix(2, 4, 4)),
+    "cond": (
+        lambda a: [linalg.cond(a), linalg.cond(a, "fro")],
+        lambda a: [TL.cond(a), TL.matrix_norm(a) * TL.matrix_norm(TL.inv(a))],
+        (matrix(2, 4, 4),),
+    ),
     "matrix_power": same(lambda la, a: la.matrix_power(a, -3), matrix(2, 4, 4)),
 }  # fmt: skip
 
@@ -218,7 +222,8 @@ def test_forward_derivatives():
     a, direction = matrix(4, 4)("float64"), drawn((4, 4), "float64")
     for function in (lambda la, x: la.det(x), lambda la, x: la.qr(x).Q, lambda la, x: la.svd(x).U ** 2):
         actual = frit.jvp(functools.partial(function, linalg), frit.asarray(a), frit.asarray(direction))[1]
-        expected = torch.func.jvp(functools.partial(function, TL), (torch.tensor(a),), (torch.tensor(direction),))[1]
+        theirs = functools.partial(function, TL)
+        expected = torch.autograd.functional.jvp(theirs, torch.tensor(a), torch.tensor(direction))[1]
         assert_near(actual, expected.numpy(), "float64", units=100)
 
 
