@@ -56,13 +56,13 @@ def assert_orthonormal(q, dtype):
     assert_near(adjoint(q) @ q, np.broadcast_to(np.eye(q.shape[-1]), (*q.shape[:-2], *q.shape[-1:] * 2)), dtype)
 
 
-def over_devices(metafunc, cases):
-    """Gives each `case` to each device in each of its dtypes. A software GPU gets a third of them."""
-    rows = []
-    for device in metafunc.config.devices:
-        for i, case in enumerate(cases):
-            for j, dtype in enumerate(DTYPES):
-                is_sampled = i % 2 == 0 if j == 0 else i % 6 == 1
-                if has(device, dtype) and (is_sampled or device not in metafunc.config.sampled_devices):
-                    rows.append(pytest.param(device, case, dtype, id=f"{device}-{dtype}-{case}".replace(" ", "")))
+def over_devices(metafunc, cases, sample):
+    """Gives each `case` to each device in each of its dtypes. A software GPU gets those that `sample` numbers."""
+    rows = [
+        pytest.param(device, case, dtype, id=f"{device}-{dtype}-{case}".replace(" ", ""))
+        for device in metafunc.config.devices
+        for i, case in enumerate(cases)
+        for dtype in DTYPES
+        if has(device, dtype) and (device not in metafunc.config.sampled_devices or i in sample.get(dtype, ()))
+    ]
     metafunc.parametrize(("device", "case", "dtype"), rows, indirect=["device"])

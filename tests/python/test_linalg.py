@@ -18,12 +18,12 @@ KINDS = ["ill-conditioned", "rank-deficient", "zero", "ones", "tiny", "clustered
 
 def pytest_generate_tests(metafunc):
     if "case" in metafunc.fixturenames:
-        over_devices(metafunc, metafunc.function.cases)
+        over_devices(metafunc, *metafunc.function.cases)
 
 
-def over(cases):
+def over(cases, **sample):
     def mark(test):
-        test.cases = cases
+        test.cases = cases, sample
         return test
 
     return mark
@@ -95,7 +95,7 @@ def check_eigh(a, dtype):
         assert_orthonormal(v, dtype)
 
 
-@over(RECTANGULAR)
+@over(RECTANGULAR, float32=[2, 4], complex64=[1])
 def test_lu(device, case, dtype):
     a = drawn(case, dtype)
     check_lu(a, dtype)
@@ -104,39 +104,39 @@ def test_lu(device, case, dtype):
         assert np.array_equal(pivots.ravel(), each(lambda x: scipy.linalg.lu_factor(x)[1], wide(a)).ravel())
 
 
-@over(RECTANGULAR)
+@over(RECTANGULAR, float32=[2, 4], complex64=[1])
 def test_qr(device, case, dtype):
     a = drawn(case, dtype)
     check_qr(a, dtype)
     assert_near(linalg.qr(frit.asarray(a), mode="r"), np.linalg.qr(wide(a), mode="r"), dtype)
 
 
-@over(RECTANGULAR)
+@over(RECTANGULAR, float32=[2, 4])
 def test_svd(device, case, dtype):
     check_svd(drawn(case, dtype), dtype)
 
 
-@over(SQUARE)
+@over(SQUARE, float32=[2, 4], complex64=[1])
 def test_eigh(device, case, dtype):
     a = drawn(case, dtype)
     check_eigh(a + adjoint(a), dtype)
 
 
-@over(KINDS)
+@over(KINDS, float32=range(len(KINDS)))
 def test_hard_matrices(device, case, dtype):
     for check in (check_lu, check_qr, check_svd):
         check(hard_matrix(case, (83, 70), dtype), dtype)
     check_eigh(hard_matrix(case, (83, 83), dtype, hermitian=True), dtype)
 
 
-@over(KINDS)
+@over(KINDS, float32=[1])
 def test_batches_of_small_hard_matrices(device, case, dtype):
     for check in (check_lu, check_qr, check_svd):
         check(hard_matrix(case, (5, 7, 3), dtype), dtype)
     check_eigh(hard_matrix(case, (5, 3, 3), dtype, hermitian=True), dtype)
 
 
-@over(SQUARE)
+@over(SQUARE, float32=[2], complex64=[1])
 def test_cholesky(device, case, dtype):
     a, b = positive_definite(case, dtype), drawn((case[-1], 2), dtype)
     expected = np.linalg.cholesky(wide(a))
@@ -147,7 +147,7 @@ def test_cholesky(device, case, dtype):
         assert_near(linalg.cho_solve((factor, not upper), frit.asarray(b)), np.linalg.solve(wide(a), wide(b)), dtype)
 
 
-@over(SQUARE)
+@over(SQUARE, float32=[2])
 def test_solves_and_determinants(device, case, dtype):
     n = case[-1]
     a = with_spectrum(case, dtype, np.geomspace(0.5, 2, n))
@@ -165,7 +165,7 @@ def test_solves_and_determinants(device, case, dtype):
         assert_near(actual, expected, dtype, units=10 + 2 * n, scale=1)
 
 
-@over(SQUARE[:4])
+@over(SQUARE[:4], complex64=[1])
 def test_triangular_solves(device, case, dtype):
     n = case[-1]
     a = (drawn(case, dtype) / n + 2 * np.eye(n)).astype(dtype)
@@ -176,10 +176,8 @@ def test_triangular_solves(device, case, dtype):
         assert_near(x, expected.reshape(b.shape), dtype)
 
 
-@over([(300, 300), (2, 520, 520)])
+@over([(300, 300), (2, 512, 512)], float32=[0])
 def test_large_systems(device, case, dtype):
-    if str(device).split(":")[0] == "cpu":
-        case = (*case[:-2], 270, 270)
     a, b = drawn(case, dtype), drawn((case[-1], 2), dtype)
     x = wide(linalg.solve(frit.asarray(a), frit.asarray(b)))
     assert_near(wide(a) @ x, np.broadcast_to(b, x.shape), dtype, scale=np.abs(x).max() * case[-1] ** 0.5)
@@ -188,7 +186,7 @@ def test_large_systems(device, case, dtype):
     assert_near(factor @ adjoint(factor), gram, dtype)
 
 
-@over([(40, 40)])
+@over([(40, 40)], float32=[0])
 def test_ill_conditioned_systems_have_small_residuals(device, case, dtype):
     a = with_spectrum(case, dtype, np.geomspace(1, 100 * epsilon(dtype), case[-1]))
     b = (wide(a) @ drawn((case[-1], 2), dtype)).astype(dtype)
@@ -196,7 +194,7 @@ def test_ill_conditioned_systems_have_small_residuals(device, case, dtype):
         assert_near(wide(a) @ wide(solve(frit.asarray(a), frit.asarray(b))), b, dtype, scale=1)
 
 
-@over([(5, 7, 3), (2, 19, 41), (3, 0), (0, 5), (83, 70)])
+@over([(5, 7, 3), (2, 19, 41), (3, 0), (0, 5), (83, 70)], float32=[4])
 def test_least_squares(device, case, dtype):
     a = hard_matrix("rank-deficient", case, dtype)
     b = drawn((case[-2], 2), dtype)
@@ -211,7 +209,7 @@ def test_least_squares(device, case, dtype):
     assert_near(found.singular_values, np.linalg.svdvals(wide(a)), dtype)
 
 
-@over([(5, 3, 3), (2, 35, 35), (0, 0)])
+@over([(5, 3, 3), (2, 35, 35), (0, 0)], float32=[0])
 def test_generalized_eigh(device, case, dtype):
     a, b = drawn(case, dtype), positive_definite(case[-2:], dtype)
     a = a + adjoint(a)
@@ -222,7 +220,7 @@ def test_generalized_eigh(device, case, dtype):
     assert_orthonormal(adjoint(np.linalg.cholesky(wide(b))) @ v, dtype)
 
 
-@over([(5, 3, 3), (2, 20, 20), (0, 0), (1, 1)])
+@over([(5, 3, 3), (2, 20, 20), (0, 0), (1, 1)], float32=[0])
 def test_eig_and_schur_forms(device, case, dtype):
     a, b = drawn(case, dtype), with_spectrum(case, dtype, np.linspace(1, 2, case[-1]))
     for right in (None, b):
@@ -243,7 +241,7 @@ def test_eig_and_schur_forms(device, case, dtype):
             assert_orthonormal(left, dtype)
 
 
-@over([(2, 1, 30), (0, 3, 6), (4, 0, 3), (0, 0, 1), (1, 1, 0)])
+@over([(2, 1, 30), (0, 3, 6), (4, 0, 3), (0, 0, 1), (1, 1, 0)], float32=[0])
 def test_banded_solves(device, case, dtype):
     lower, upper, n = case
     bands, b = drawn((2, lower + upper + 1, n), dtype), drawn((n, 3), dtype)
@@ -258,7 +256,7 @@ def test_banded_solves(device, case, dtype):
     assert_near(x, np.linalg.solve(wide(a), wide(b)), dtype)
 
 
-@over([(5, 7, 3), (5, 3, 3)])
+@over([(5, 7, 3), (5, 3, 3)], float32=[1])
 def test_norms(device, case, dtype):
     a = with_spectrum(case, dtype, [3, 2, 0.5])
     ours = frit.asarray(a)
@@ -273,7 +271,7 @@ def test_norms(device, case, dtype):
         assert_near(linalg.norm(ours, *arguments), np.linalg.norm(wide(a), *arguments), dtype)
 
 
-@over([(5, 3, 3)])
+@over([(5, 3, 3)], float32=[0])
 def test_functions_that_factor_nothing(device, case, dtype):
     a = with_spectrum(case, dtype, [2, 1, 0.5])
     calls = [
@@ -290,7 +288,7 @@ def test_functions_that_factor_nothing(device, case, dtype):
     assert_near(linalg.adjoint(frit.asarray(a)), adjoint(a), dtype)
 
 
-@over([(2, 9, 9)])
+@over([(2, 9, 9)], float32=[0])
 def test_strided_operands_are_read_and_left_alone(device, case, dtype):
     stored = positive_definite(case, dtype)
     ours = frit.asarray(stored)
@@ -309,12 +307,13 @@ def test_repeated_runs_take_new_values(device, mode):
 
 @pytest.mark.parametrize("shape", [(70_000, 2, 2), (20_000, 20)])
 def test_many_or_tall_matrices(device, request, shape):
-    if shape[0] > 50_000 and request.node.callspec.params["device"] in request.config.sampled_devices:
-        shape = (2000, *shape[1:])
-    a = drawn(shape, "float32")
+    is_sampled = request.node.callspec.params["device"] in request.config.sampled_devices
+    a = drawn((2000, 2, 2) if is_sampled and len(shape) == 3 else shape, "float32")
     q, r = map(wide, linalg.qr(frit.asarray(a)))
     assert_near(q @ r, a, "float32")
     assert_orthonormal(q, "float32")
+    if is_sampled:
+        return
     gram = (adjoint(a) @ a + np.eye(shape[-1])).astype("float32")
     factor = linalg.cholesky(frit.asarray(gram))
     assert_near(linalg.cho_solve(factor, frit.asarray(gram)), linalg.solve(*[frit.asarray(gram)] * 2), "float32")

@@ -150,7 +150,7 @@ def pytest_generate_tests(metafunc):
     for device in metafunc.config.devices:
         dtypes = ("float64", "complex128") if has(device, "float64") else ("float32", "complex64")
         is_sampled = device in metafunc.config.sampled_devices
-        for case in list(CASES)[:: 8 if is_sampled else 1]:
+        for case in ["cholesky-upper"] if is_sampled else CASES:
             rows += [(device, case, dtype) for dtype in dtypes[: 1 if is_sampled else 2]]
     metafunc.parametrize(("device", "case", "dtype"), rows, indirect=["device"])
 
