@@ -9,6 +9,13 @@ using autograd::Backward;
 
 Tensor is_not_finite(const Tensor& a) { return any(~isfinite(a.detach()), {-2, -1}); }
 
+// The gradient is NaN there too.
+Tensor spoiled(std::string_view op, const Tensor& x, const Tensor& failed) {
+  return autograd::differentiable(
+      op, where(failed, std::numeric_limits<double>::quiet_NaN(), x.detach()), {x}, {failed},
+      [op](const Backward& backward) { return spoiled(op, backward.grad, backward.saved[0]); });
+}
+
 Tensors as_parts(Tensors values, std::size_t count, const autograd::TapeRef& joint) {
   for (std::size_t i = 0; i < count; ++i) {
     autograd::attach(values[i], joint->name, {joint}, {}, autograd::pass_through);
@@ -105,15 +112,12 @@ void Checks::raise_first() {
   }
 }
 
-// A factor, and not a choice, so that the gradient is NaN too.
 Tensor Checks::settled(const Tensor& result, std::int64_t own_axes) {
   if (raises_) raise_first();
   if (entries_.empty() || !result.defined()) return result;
   Tensor failed;
   for (const Entry& entry : entries_) failed = failed.defined() ? failed | entry.failed : entry.failed;
-  const Tensor one = ones({}, ops::beside(result, component(result.dtype())));
-  return result * where(reshape(failed, extended(failed.shape(), Shape(own_axes, 1))),
-                        std::numeric_limits<double>::quiet_NaN(), one);
+  return spoiled(op_, result, reshape(failed, extended(failed.shape(), Shape(own_axes, 1))));
 }
 
 Tensors with_joint_gradient(std::string_view op, Tensors results, const Tensor& input, JointRule rule,

@@ -39,6 +39,7 @@ class Checks {
  public:
   Checks(std::string_view op, bool raises) : op_(op), raises_(raises) {}
 
+  [[nodiscard]] bool raises() const { return raises_; }
   // `failed` has a batch's shape.
   void add(const Tensor& failed, std::string_view fault, std::string_view subject = "the matrix");
   void expect_finite(const Tensor& a, std::string_view subject = "the matrix");

@@ -125,7 +125,8 @@ Outcome run_cholesky(const Tensor& a) {
   const bool turns = !a.device().is_cpu() || is_column_major(a);
   const Tensors found = run(cholesky_op, batch_of(a), {.rows = n, .columns = n, .lower = turns},
                             {turns ? turned(a) : a}, {{{n, n}, a.dtype()}, {{}, int32}});
-  return {turns ? transpose(triu(found[0])) : tril(found[0]), found[1]};
+  const Tensor factor = a.device().is_cpu() ? found[0] : triu(found[0]);
+  return {turns ? transpose(factor) : factor, found[1]};
 }
 
 Outcome run_banded(Bandwidth width, const Tensor& bands, const Tensor& b) {

@@ -38,10 +38,13 @@ Tensor factoring::substitute_from_right(const Tensor& t, const Tensor& b, bool l
   return transpose(substitute(transpose(t), transpose(b), !lower, unit_diagonal));
 }
 
+// A NaN or an infinity always reaches the diagonal, so the whole input is searched only to name a failure.
 Tensor factoring::lower_cholesky(const Tensor& a, Checks& checks, std::string_view subject) {
-  checks.expect_finite(tril(a.detach()), subject);
   const auto [factor, info] = run_cholesky(a);
-  checks.add((info != 0) | any(~isfinite(diagonal(factor)), -1), "is not positive definite", subject);
+  const Tensor failed = (info != 0) | any(~isfinite(diagonal(factor)), -1);
+  const bool has_failed = checks.raises() && any(failed).item<bool>();
+  if (has_failed) checks.expect_finite(tril(a.detach()), subject);
+  if (has_failed || !checks.raises()) checks.add(failed, "is not positive definite", subject);
   return autograd::differentiable("cholesky", factor, {a}, {factor}, cholesky_gradient);
 }
 

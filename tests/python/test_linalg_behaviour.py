@@ -52,6 +52,11 @@ def test_input_that_is_not_finite(device, request):
             with pytest.raises(frit.LinAlgError, match=r"at batch index \[1, 2\] holds NaN or infinity"):
                 function(batch_with(value))
             assert_spoils_only_that_matrix(function(batch_with(value), check=False))
+    for value, place in [(np.nan, (1, 0)), (np.inf, (39, 3)), (np.inf, (39, 39)), (np.nan, (39, 38))]:
+        a = np.eye(40, dtype="float32")
+        a[place] = value
+        with pytest.raises(frit.LinAlgError, match="cholesky: the matrix holds NaN"):
+            linalg.cholesky(frit.asarray(a))
     with pytest.raises(frit.LinAlgError, match="solve: the right-hand side holds NaN"):
         linalg.solve(frit.eye(2), frit.asarray([1, np.nan]))
 

@@ -201,6 +201,11 @@ def test_singular_matrices_have_cofactors(device):
         assert_near(actual, expected, "float32", scale=max(np.max(expected), 1))
 
 
+def test_an_unchecked_failure_has_no_finite_gradient():
+    found = gradient(lambda x: linalg.cholesky(x, check=False), np.stack([np.eye(2), -np.eye(2)]))
+    assert np.isnan(found.numpy()).all((1, 2)).tolist() == [False, True]
+
+
 def test_equal_values_and_zeros_have_gradients():
     identity = np.eye(3)
     for function in (linalg.svdvals, linalg.eigvalsh, lambda x: linalg.svd(x).S, lambda x: linalg.eigvals(x).real):

@@ -39,9 +39,7 @@ class Solver {
       case DenseKind::Lu: lapack_.getrf_work(by_columns, m_, n_, copied(0, result(0)), m_, result<int>(1)); break;
       case DenseKind::RowOrder: row_order(); break;
       case DenseKind::Triangular: triangular(); break;
-      case DenseKind::Cholesky:
-        *result<int>(1) = lapack_.potrf_work(by_columns, triangle(), m_, copied(0, result(0)), m_);
-        break;
+      case DenseKind::Cholesky: cholesky(); break;
       case DenseKind::Reflectors:
         lapack_.geqrf_work(by_columns, m_, n_, copied(0, result(0)), m_, result(1), panel_scratch(), panel_size());
         break;
@@ -108,6 +106,18 @@ class Solver {
     } else {
       lapack_.trsm(CblasRowMajor, CblasLeft, part, turn, diagonal, m_, n_, one, input(0), m_, x, n_);
     }
+  }
+
+  void cholesky() {
+    for (std::int64_t j = 0; j < m_; ++j) {
+      const std::int64_t begin = problem_.lower ? j : 0;
+      const std::int64_t end = problem_.lower ? m_ : j + 1;
+      T* column = result(0) + j * m_;
+      std::fill(column, column + begin, T(0));
+      std::copy(input(0) + j * m_ + begin, input(0) + j * m_ + end, column + begin);
+      std::fill(column + end, column + m_, T(0));
+    }
+    *result<int>(1) = lapack_.potrf_work(by_columns, triangle(), m_, result(0), m_);
   }
 
   void svd() {

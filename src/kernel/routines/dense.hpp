@@ -10,7 +10,7 @@ enum class DenseKind : std::uint8_t {
   Lu,          // A -> LU, pivots from 1.
   RowOrder,    // `columns` pivots -> where each of `rows` rows came from; if `transposed`, where it went.
   Triangular,  // T, B -> X with T X = B. These alone are row-major. `lower` describes T before it is `transposed`.
-  Cholesky,    // A -> factor, info. The other triangle is undefined.
+  Cholesky,    // A -> factor, info. Only the CPU clears the other triangle.
   Reflectors,  // A -> R above Householder's vectors, their factors.
   Orthogonal,  // `depth` such vectors, their factors -> the first `columns` columns of Q.
   Eigh,        // A -> eigenvalues, info, eigenvectors or scratch.
