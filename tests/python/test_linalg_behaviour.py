@@ -25,7 +25,7 @@ ON_DEVICE = [
 ]  # fmt: skip
 DETOURS = [
     linalg.eig, linalg.eigvals, linalg.schur, lambda a, **options: linalg.qz(a, frit.eye(3), **options),
-    lambda a, **options: linalg.solve_banded((1, 1), a + 1, frit.ones(3), **options),
+    lambda a, **options: linalg.solve_banded((1, 1), a + 3 * frit.eye(3, 1, k=-1), frit.ones(3), **options),
 ]  # fmt: skip
 
 
@@ -52,6 +52,11 @@ def test_input_that_is_not_finite(device, request):
             with pytest.raises(frit.LinAlgError, match=r"at batch index \[1, 2\] holds NaN or infinity"):
                 function(batch_with(value))
             assert_spoils_only_that_matrix(function(batch_with(value), check=False))
+    for value, place in [(np.nan, (1, 0)), (np.inf, (39, 3)), (np.inf, (39, 39)), (np.nan, (39, 38))]:
+        a = np.eye(40, dtype="float32")
+        a[place] = value
+        with pytest.raises(frit.LinAlgError, match="cholesky: the matrix holds NaN"):
+            linalg.cholesky(frit.asarray(a))
     with pytest.raises(frit.LinAlgError, match="solve: the right-hand side holds NaN"):
         linalg.solve(frit.eye(2), frit.asarray([1, np.nan]))
 

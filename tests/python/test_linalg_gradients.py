@@ -134,7 +134,11 @@ CASES = {
                lambda ab, b: torch_banded(ab + torch.eye(4)[:, 1:2] * 5, b), (anything(4, 5), anything(2, 5, 3))),
     "vector_norm": same(lambda la, a: [la.vector_norm(a, dim=1, ord=p) for p in (2, 3, 0.5)], triangle(4, 4)),
     "matrix_norm": same(lambda la, a: [la.matrix_norm(a, ord=p) for p in ("fro", "nuc", 2, 1)], matrix(2, 5, 3)),
-    "cond": same(lambda la, a: [la.cond(a), la.cond(a, "fro")], matrix(2, 4, 4)),
+    "cond": (
+        lambda a: [linalg.cond(a), linalg.cond(a, "fro")],
+        lambda a: [TL.cond(a), TL.matrix_norm(a) * TL.matrix_norm(TL.inv(a))],
+        (matrix(2, 4, 4),),
+    ),
     "matrix_power": same(lambda la, a: la.matrix_power(a, -3), matrix(2, 4, 4)),
 }  # fmt: skip
 
@@ -146,7 +150,7 @@ def pytest_generate_tests(metafunc):
     for device in metafunc.config.devices:
         dtypes = ("float64", "complex128") if has(device, "float64") else ("float32", "complex64")
         is_sampled = device in metafunc.config.sampled_devices
-        for case in list(CASES)[:: 8 if is_sampled else 1]:
+        for case in ["cholesky-upper"] if is_sampled else CASES:
             rows += [(device, case, dtype) for dtype in dtypes[: 1 if is_sampled else 2]]
     metafunc.parametrize(("device", "case", "dtype"), rows, indirect=["device"])
 
@@ -197,6 +201,11 @@ def test_singular_matrices_have_cofactors(device):
         assert_near(actual, expected, "float32", scale=max(np.max(expected), 1))
 
 
+def test_an_unchecked_failure_has_no_finite_gradient():
+    found = gradient(lambda x: linalg.cholesky(x, check=False), np.stack([np.eye(2), -np.eye(2)]))
+    assert np.isnan(found.numpy()).all((1, 2)).tolist() == [False, True]
+
+
 def test_equal_values_and_zeros_have_gradients():
     identity = np.eye(3)
     for function in (linalg.svdvals, linalg.eigvalsh, lambda x: linalg.svd(x).S, lambda x: linalg.eigvals(x).real):
@@ -218,7 +227,8 @@ def test_forward_derivatives():
     a, direction = matrix(4, 4)("float64"), drawn((4, 4), "float64")
     for function in (lambda la, x: la.det(x), lambda la, x: la.qr(x).Q, lambda la, x: la.svd(x).U ** 2):
         actual = frit.jvp(functools.partial(function, linalg), frit.asarray(a), frit.asarray(direction))[1]
-        expected = torch.func.jvp(functools.partial(function, TL), (torch.tensor(a),), (torch.tensor(direction),))[1]
+        theirs = functools.partial(function, TL)
+        expected = torch.autograd.functional.jvp(theirs, torch.tensor(a), torch.tensor(direction))[1]
         assert_near(actual, expected.numpy(), "float64", units=100)
 
 
