@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import scipy.linalg
+import torch
 
 import frit
 from frit import linalg
@@ -131,6 +132,26 @@ def test_tensor_train_finds_its_ranks(device):
 def test_gradients(name, dtype):
     options = {"max_iterations": 2, "tolerance": 0} if name in ("tucker", "cp") else {}
     frit.gradcheck(lambda x: linalg.reconstruct(DECOMPOSE[name](x, 2, **options)), [tensor(draw((3, 3, 2), dtype))])
+
+
+@each_decomposition
+def test_gradients_at_exactly_low_rank(name):
+    options = {"max_iterations": 2, "tolerance": 0} if name in ("tucker", "cp") else {}
+    frit.gradcheck(lambda x: linalg.reconstruct(DECOMPOSE[name](x, 1, **options)), [tensor(np.ones((3, 3, 2)))])
+
+
+def test_gradient_of_a_truncation(device, dtypes):
+    for dtype in dtypes:
+        a, seed = draw((4, 4), dtype), draw((4, 4), dtype, 1)
+        x, reference = tensor(a, dtype, requires_grad=True), torch.tensor(a, requires_grad=True)
+        linalg.reconstruct(linalg.tensor_train(x, 2)).backward(tensor(seed, dtype))
+        u, s, vh = torch.linalg.svd(reference)
+        (u[:, :2] * s[:2] @ vh[:2]).backward(torch.tensor(seed))
+        assert_near(x.grad, reference.grad, 5 * LIMITS[dtype])
+
+
+def test_second_derivatives():
+    frit.gradcheck(lambda x: linalg.reconstruct(linalg.hosvd(x, 1)), [tensor(draw((3, 2)))], order=2)
 
 
 def test_empty_tensors(device):

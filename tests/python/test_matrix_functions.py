@@ -110,7 +110,9 @@ def test_negative_eigenvalues_stay_on_one_branch(name, blocks, dtype):
     assert result.dtype == frit.complex128
     assert_near(result, disguised(jordan(blocks, coefficient)) * phases / phases[:, None], 1e-11)
     (linalg.trace(result) * (1 + 1j)).real.backward()
-    slope = disguised(jordan(blocks, lambda z, k: (k + 1) * coefficient(z, k + 1) * (1 + 1j))) * phases / phases[:, None]
+    slope = (
+        disguised(jordan(blocks, lambda z, k: (k + 1) * coefficient(z, k + 1) * (1 + 1j))) * phases / phases[:, None]
+    )
     assert_near(x.grad, adjoint(slope if dtype == "complex128" else slope.real), 1e-9)
 
 

@@ -64,8 +64,28 @@ Fit Modes::iterate(std::int64_t max_iterations, std::optional<double> tolerance,
 }
 
 Tensor leading_vectors(const Tensor& matrix, std::int64_t count) {
-  const bool is_short = matrix.size(-1) < count;
-  return svd(matrix, {.full_matrices = is_short}).u[{ellipsis, Slice{0, count}}];
+  return leading_vectors(matrix, svd(matrix, {.full_matrices = matrix.size(-1) < count}), count);
+}
+
+// They are eigenvectors of `matrix @ adjoint(matrix)`, and each turns towards another over the gap between the two.
+Tensor leading_vectors(const Tensor& matrix, const Svd& parts, std::int64_t count) {
+  const Slice kept{0, count};
+  if (count > parts.s.size(-1)) return columns_of(parts.u, kept);
+  return autograd::differentiable("svd", columns_of(parts.u.detach(), kept), {matrix}, {matrix, parts.u, parts.s},
+                                  [kept](const autograd::Backward& backward) {
+                                    const Tensor& u = backward.saved[1];
+                                    const Tensor all = as_column(backward.saved[2]);
+                                    const Tensor own = as_row(columns_of(backward.saved[2], kept));
+                                    const Tensor inside = matmul(adjoint(u), backward.grad);
+                                    const Tensor itself = identity_for(inside, bool_);
+                                    Tensor turn = matmul(
+                                        u, where(itself, 0, inside) / where(itself, 1, (own - all) * (own + all)));
+                                    if (u.size(-2) > u.size(-1))
+                                      turn = turn + (backward.grad - matmul(u, inside)) / square(own);
+                                    const Tensor basis = columns_of(u, kept);
+                                    return matmul(turn, matmul(adjoint(basis), backward.saved[0])) +
+                                           matmul(basis, matmul(adjoint(turn), backward.saved[0]));
+                                  });
 }
 
 }  // namespace frit::linalg

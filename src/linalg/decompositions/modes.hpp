@@ -37,5 +37,7 @@ struct Modes {
 
 // The first `count` left singular vectors, completed if the matrix has fewer columns.
 Tensor leading_vectors(const Tensor& matrix, std::int64_t count);
+// The same from the matrix's SVD. Their gradient allows the other singular values to be equal or zero.
+Tensor leading_vectors(const Tensor& matrix, const Svd& parts, std::int64_t count);
 
 }  // namespace frit::linalg

@@ -35,7 +35,7 @@ TensorTrain tensor_train(const Tensor& x, const TensorTrainOptions& options) {
     const Tensor matrix = reshape(rest, modes.shape({before * modes.sizes[mode], columns}));
     const Svd parts = svd(matrix, {.full_matrices = false});
     const std::int64_t rank = std::min(limits[mode], adapts ? rank_within(parts.s, allowed) : parts.s.size(-1));
-    const Tensor basis = parts.u[{ellipsis, Slice{0, rank}}];
+    const Tensor basis = leading_vectors(matrix, parts, rank);
     train.cores.push_back(reshape(basis, modes.shape({before, modes.sizes[mode], rank})));
     rest = matmul(adjoint(basis), matrix);
     before = rank;
