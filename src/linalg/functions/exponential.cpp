@@ -89,7 +89,7 @@ struct Split {
 
 Tensor expm(const Tensor& a, const CheckOptions& options) {
   Checks checks("expm", options.check);
-  const Tensor input = square_matrices("expm", a);
+  Tensor input = square_matrices("expm", a);
   if (input.numel() == 0) return input;
   const Precision precision = precision_of(input);
 

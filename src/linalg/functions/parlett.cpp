@@ -31,6 +31,7 @@ std::vector<double> order_by_distance(Form& form) {
 
 class Recurrence {
  public:
+  // NOLINTNEXTLINE(bugprone-random-generator-seed): results have to repeat.
   Recurrence(Form& form, const Sampler& function)
       : gaps_(order_by_distance(form)),
         t_(form.t),
@@ -38,8 +39,8 @@ class Recurrence {
         rounding_(form.rounding()),
         value_(t_.size()),
         error_(t_.size()) {
-    std::vector<Complex> eigenvalues;
-    for (Int i = 0; i < t_.size(); ++i) eigenvalues.push_back(t_(i, i));
+    std::vector<Complex> eigenvalues(gaps_.size());
+    for (Int i = 0; i < t_.size(); ++i) eigenvalues[i] = t_(i, i);
     values_ = function(eigenvalues);
     if (!std::ranges::all_of(values_, [](Complex value) { return std::isfinite(size_of(value)); }))
       throw Undefined{"has an eigenvalue at which the function is not finite"};
@@ -129,7 +130,7 @@ class Recurrence {
   std::vector<Complex> values_;
   Square value_;
   Square error_;
-  std::minstd_rand random_;  // NOLINT(bugprone-random-generator-seed): results repeat.
+  std::minstd_rand random_;
 };
 
 }  // namespace

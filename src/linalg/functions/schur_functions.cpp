@@ -160,7 +160,7 @@ Tensor apply_on_host(const Function& function, const Tensor& a) {
 
 Tensor apply(const Function& function, const Tensor& a) {
   const Autocast exact(std::nullopt);
-  const Tensor input = square_matrices(function.name, a);
+  Tensor input = square_matrices(function.name, a);
   if (input.numel() == 0) return input;
   ops::count_detour(function.name, input.device());
   const Tensor wide = input.to(Device()).to(result_type(input.dtype(), float64));

@@ -42,8 +42,8 @@ Square square_root(Square u, std::span<const char> negated = {}, Int zeros = 0) 
 struct SmallRoot {
   SmallRoot(const Form& form, Int size) {
     constexpr double reach = 0.25;
-    std::vector<Complex> logs;
-    for (Int i = 0; i < size; ++i) logs.push_back(log_of_eigenvalue(form, i));
+    std::vector<Complex> logs(static_cast<std::size_t>(size));
+    for (Int i = 0; i < size; ++i) logs[i] = log_of_eigenvalue(form, i);
     Square root = square_root(form.t.block(0, 0, size), form.past_cut);
     for (;; root = square_root(std::move(root)), ++count) {
       offset = root;
