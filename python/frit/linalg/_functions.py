@@ -51,7 +51,7 @@ def signm(a: Tensor, /) -> Tensor:
     return wrap(_functions.signm(raw(a)))
 
 
-def funm(a: Tensor, /, func: Callable[[Tensor], Any]) -> Tensor:
+def funm(a: Tensor, /, func: Callable[[Any], Any]) -> Tensor:
     """Any function. `func` maps a complex128 vector on the CPU to a tensor or a NumPy array, element by element.
 
     It may be a NumPy ufunc. It must be analytic around defective eigenvalues, and for a gradient around all.
