@@ -48,7 +48,8 @@ def assert_near(actual, expected, dtype, units=20, scale=None):
     if expected.size:
         scale = np.abs(expected).max() if scale is None else scale
         bound = units * np.log2(2 + max(expected.shape, default=1)) * epsilon(dtype) * scale
-        assert np.abs(actual - expected).max() <= bound
+        error = float(np.abs(actual - expected).max())
+        assert error <= float(bound), f"an error of {error:.3g} exceeds {bound:.3g}"
 
 
 def assert_orthonormal(q, dtype):

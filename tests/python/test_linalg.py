@@ -129,6 +129,18 @@ def test_hard_matrices(device, case, dtype):
     check_eigh(hard_matrix(case, (83, 83), dtype, hermitian=True), dtype)
 
 
+@pytest.mark.parametrize("kind", ["ill-conditioned", "clustered"])
+def test_iterations_converge_on_large_matrices(device, request, kind):
+    is_hardware_gpu = request.node.callspec.params["device"] not in ("cpu", *request.config.sampled_devices)
+    n = 1000 if is_hardware_gpu else 83
+    a = hard_matrix(kind, (n, n), "float32", hermitian=True)
+    u, s, vh = map(wide, linalg.svd(frit.asarray(a)))
+    w, v = map(wide, linalg.eigh(frit.asarray(a)))
+    for left, values, right in [(u, s, vh), (v, w, v.T)]:
+        assert_near(left * values @ right, a, "float32", scale=s[0])
+        assert_orthonormal(left, "float32")
+
+
 @over(KINDS, float32=[1])
 def test_batches_of_small_hard_matrices(device, case, dtype):
     for check in (check_lu, check_qr, check_svd):

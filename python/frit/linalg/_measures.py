@@ -51,7 +51,9 @@ def vector_norm(
 
 def matrix_norm(x: Tensor, /, *, keepdims: bool = False, ord: float | str | None = "fro", check: bool = True) -> Tensor:
     """The norm of each matrix: "fro", "nuc", or 1, 2, inf or their negatives."""
-    return wrap(_core.linalg.matrix_norm(raw(x), *_order("matrix_norm", "fro" if ord is None else ord), keepdims, check))
+    return wrap(
+        _core.linalg.matrix_norm(raw(x), *_order("matrix_norm", "fro" if ord is None else ord), keepdims, check)
+    )
 
 
 def norm(

@@ -46,7 +46,14 @@ def cho_solve(factor: Tensor | tuple[Tensor, bool], b: Tensor, /, *, upper: bool
 
 
 def solve_triangular(
-    a: Tensor, b: Tensor, /, trans: int | str = 0, lower: bool = False, unit_diagonal: bool = False, *, check: bool = True
+    a: Tensor,
+    b: Tensor,
+    /,
+    trans: int | str = 0,
+    lower: bool = False,
+    unit_diagonal: bool = False,
+    *,
+    check: bool = True,
 ) -> Tensor:
     """Solves `a @ x = b` with one triangle of `a`. `trans` is as for `lu_solve`."""
     turn = _transposition("solve_triangular", trans)

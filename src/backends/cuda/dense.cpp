@@ -19,7 +19,7 @@ class DenseCall final : public LibraryCall {
       : gpu_(gpu), kind_(static_cast<DenseKind>(op.kind)), problem_(DenseProblem::of(op)), inputs_(head.inputs.size()) {
     for (std::size_t i = 0; i < op.shapes.size(); ++i) {
       const DType dtype = (i < inputs_ ? head.inputs[i] : head.outputs[i - inputs_]).dtype;
-      bytes_.push_back(numel(op.shapes[i]) / batch_ * static_cast<std::int64_t>(item_size(dtype)));
+      bytes_.push_back(numel(op.shapes[i]) / problem_.batch * static_cast<std::int64_t>(item_size(dtype)));
     }
     infos_ = reserve(4LL * batch_);
     pointers_ = reserve(16LL * batch_);
@@ -29,6 +29,8 @@ class DenseCall final : public LibraryCall {
       superdiagonal_ = reserve(bytes_[1]);
     }
     work_bytes_ = find_work_bytes();
+    batch_ = static_cast<int>((problem_.batch - 1) % share() + 1);
+    work_bytes_ = std::max(work_bytes_, find_work_bytes());
     work_ = reserve(work_bytes_);
   }
 
@@ -42,15 +44,22 @@ class DenseCall final : public LibraryCall {
     return std::exchange(workspace_bytes_, round_up(workspace_bytes_ + bytes, 256));
   }
 
+  // The most matrices for one call. The batched eigensolver refuses more than about 32,000, and its workspace grows
+  // with their number.
+  [[nodiscard]] std::int64_t share() const {
+    const std::int64_t countable = INT32_MAX / (problem_.rows * problem_.columns);
+    return std::min({problem_.batch, countable, std::int64_t{kind_ == DenseKind::Eigh ? 2048 : 32768}});
+  }
+
   [[nodiscard]] bool is_batched() const {
-    const bool is_few_and_large = batch_ <= 8 && m_ >= 512;
+    const bool is_many = problem_.batch > (m_ >= 512 ? 8 : 1);
     switch (kind_) {
-      case DenseKind::Lu: return batch_ > 1 && m_ == n_ && !is_few_and_large;
-      case DenseKind::Triangular:
-      case DenseKind::Cholesky: return batch_ > 1 && !is_few_and_large;
+      case DenseKind::Lu: return is_many && m_ == n_;
 #ifdef FRIT_HAS_BATCHED_EIGH
-      case DenseKind::Eigh: return batch_ > 1 && !is_few_and_large && problem_.batch * m_ * m_ <= INT32_MAX;
+      case DenseKind::Eigh:
 #endif
+      case DenseKind::Triangular:
+      case DenseKind::Cholesky: return is_many;
       case DenseKind::Svd: return m_ <= kernel::largest_batched_svd;
       default: return false;
     }
@@ -87,14 +96,14 @@ class DenseCall final : public LibraryCall {
       check(api_.gesvdj_bufferSize(solver_, job(), is_economical(), m_, n_, nullptr, m_, nullptr, nullptr, m_, nullptr,
                                    n_, &count, handles_.jacobi),
             doing);
-      check(api_.gesvd_bufferSize(solver_, m_, n_, &fallback), doing);
     }
+    if (kind_ == DenseKind::Svd) check(api_.gesvd_bufferSize(solver_, m_, n_, &fallback), doing);
     return std::int64_t{std::max({count, fallback, 1})} * std::int64_t{sizeof(T)};
   }
 
   template <class Element = T>
   [[nodiscard]] Element* operand(std::size_t i, std::int64_t matrix) const {
-    return reinterpret_cast<Element*>(static_cast<std::byte*>(addresses_[i]) + matrix * bytes_[i]);
+    return reinterpret_cast<Element*>(static_cast<std::byte*>(addresses_[i]) + (first_ + matrix) * bytes_[i]);
   }
   template <class Element = T>
   [[nodiscard]] Element* result(std::size_t i, std::int64_t matrix = 0) const {
@@ -121,6 +130,13 @@ class DenseCall final : public LibraryCall {
 
   void enqueue(std::size_t, Addresses addresses, CUstream) override {
     addresses_ = addresses;
+    for (first_ = 0; first_ < problem_.batch; first_ += batch_) {
+      batch_ = static_cast<int>(std::min(share(), problem_.batch - first_));
+      enqueue_share();
+    }
+  }
+
+  void enqueue_share() {
     switch (kind_) {
       case DenseKind::Lu: lu(); break;
       case DenseKind::Triangular: triangular(); break;
@@ -157,15 +173,9 @@ class DenseCall final : public LibraryCall {
     const auto [rows, columns] = is_vector ? std::pair(m_, 1) : std::pair(n_, m_);
     const T one{1};
     if (is_batched()) {
-      // One call's batch has to fit an axis of a grid.
-      constexpr int most = 65535;
-      T** triangles = pointers_to(0);
-      T** sides = pointers_to(inputs_, 1);
-      for (std::int64_t i = 0; i < batch_; i += most) {
-        check(api_.trsmBatched(blas_, side, part, turn, diagonal, rows, columns, &one, triangles + i, m_, sides + i,
-                               rows, static_cast<int>(std::min<std::int64_t>(most, batch_ - i))),
-              doing);
-      }
+      check(api_.trsmBatched(blas_, side, part, turn, diagonal, rows, columns, &one, pointers_to(0), m_,
+                             pointers_to(inputs_, 1), rows, batch_),
+            doing);
       return;
     }
     for (int i = 0; i < batch_; ++i) {
@@ -219,7 +229,7 @@ class DenseCall final : public LibraryCall {
                                                           nullptr, m_, api_.real_type, nullptr, api_.type, &on_device,
                                                           &on_host, batch_),
           "sizing a workspace");
-    host_work_.resize(on_host);
+    host_work_.resize(std::max(host_work_.size(), on_host));
 #endif
     return static_cast<std::int64_t>(on_device);
   }
@@ -252,6 +262,11 @@ class DenseCall final : public LibraryCall {
       check(api_.gesvdjBatched(solver_, job(), m_, n_, scratch(copy_), m_, result<Real>(0), result(2), m_, result(3),
                                n_, scratch(work_), work_count(), result<int>(1), handles_.jacobi, batch_),
             "finding singular values");
+      std::vector<int> infos(batch_);
+      gpu_.download(infos.data(), result<int>(1), 4LL * batch_);
+      for (int i = 0; i < batch_; ++i) {
+        if (infos[i] != 0) svd_by_qr_iteration(i);
+      }
       return;
     }
     for (int i = 0; i < batch_; ++i) {
@@ -295,7 +310,8 @@ class DenseCall final : public LibraryCall {
   const Solver<T>& api_ = Solver<T>::get();
   cusolverDnHandle_t solver_ = handles_.solver;
   cublasHandle_t blas_ = handles_.blas;
-  int batch_ = static_cast<int>(problem_.batch);
+  std::int64_t first_ = 0;  // Of the current share of the matrices.
+  int batch_ = static_cast<int>(share());
   int m_ = static_cast<int>(problem_.rows);
   int n_ = static_cast<int>(problem_.columns);
   int depth_ = static_cast<int>(problem_.depth);
