@@ -7,8 +7,16 @@ import scipy.linalg
 import frit
 from frit import linalg
 from linalg_support import (
-    adjoint, assert_near, assert_orthonormal, drawn, epsilon, over_devices, positive_definite, wide, with_spectrum,
-)  # fmt: skip
+    adjoint,
+    assert_near,
+    assert_orthonormal,
+    drawn,
+    epsilon,
+    over_devices,
+    positive_definite,
+    wide,
+    with_spectrum,
+)
 
 # They lie on both sides of the kernels' panels and tiles, and of the sizes at which CUDA's batched calls end.
 SQUARE = [(5, 3, 3), (2, 35, 35), (83, 83), (1, 1), (0, 0), (2, 1, 16, 16), (0, 4, 4)]

@@ -5,6 +5,7 @@ singular or indefinite, or if an iteration does not converge. Without it nothing
 NaN.
 """
 
+# ruff: noqa: F403
 from .._errors import LinAlgError as LinAlgError
 from .._manipulation import matrix_transpose as matrix_transpose
 from .._products import matmul as matmul

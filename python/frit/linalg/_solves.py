@@ -33,7 +33,7 @@ def solve(x1: Tensor, x2: Tensor, /, *, check: bool = True) -> Tensor:
 
 
 def lu_solve(factors: tuple[Tensor, Tensor], b: Tensor, /, trans: int | str = 0, *, check: bool = True) -> Tensor:
-    """Solves `a @ x = b` with `lu_factor(a)`. With `trans` 1 or "T" the matrix is transposed, and with 2 or "C" adjoint."""
+    """Solves `a @ x = b` with `lu_factor(a)`. `trans` 1 or "T" takes its transpose, and 2 or "C" its adjoint."""
     lu, pivots = factors
     return wrap(_core.linalg.lu_solve(raw(lu), raw(pivots), raw(b), _transposition("lu_solve", trans), check))
 
