@@ -7,8 +7,16 @@ import scipy.linalg
 import frit
 from frit import linalg
 from linalg_support import (
-    adjoint, assert_near, assert_orthonormal, drawn, epsilon, over_devices, positive_definite, wide, with_spectrum,
-)  # fmt: skip
+    adjoint,
+    assert_near,
+    assert_orthonormal,
+    drawn,
+    epsilon,
+    over_devices,
+    positive_definite,
+    wide,
+    with_spectrum,
+)
 
 # They lie on both sides of the kernels' panels and tiles, and of the sizes at which CUDA's batched calls end.
 SQUARE = [(5, 3, 3), (2, 35, 35), (83, 83), (1, 1), (0, 0), (2, 1, 16, 16), (0, 4, 4)]
@@ -127,6 +135,18 @@ def test_hard_matrices(device, case, dtype):
     for check in (check_lu, check_qr, check_svd):
         check(hard_matrix(case, (83, 70), dtype), dtype)
     check_eigh(hard_matrix(case, (83, 83), dtype, hermitian=True), dtype)
+
+
+@pytest.mark.parametrize("kind", ["ill-conditioned", "clustered"])
+def test_iterations_converge_on_large_matrices(device, request, kind):
+    is_hardware_gpu = request.node.callspec.params["device"] not in ("cpu", *request.config.sampled_devices)
+    n = 1000 if is_hardware_gpu else 83
+    a = hard_matrix(kind, (n, n), "float32", hermitian=True)
+    u, s, vh = map(wide, linalg.svd(frit.asarray(a)))
+    w, v = map(wide, linalg.eigh(frit.asarray(a)))
+    for left, values, right in [(u, s, vh), (v, w, v.T)]:
+        assert_near(left * values @ right, a, "float32", scale=s[0])
+        assert_orthonormal(left, "float32")
 
 
 @over(KINDS, float32=[1])
