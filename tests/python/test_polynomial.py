@@ -30,12 +30,13 @@ def test_polyval(device, dtypes):
         assert_near(coefficients.grad, np.stack(by_power), LIMITS[dtype])
 
 
-def test_polyval_is_one_kernel(device):
+def test_polyval_is_one_kernel(device, default_limits):
     p, x = tensor(draw(20), "float32"), frit.rand(1000)
     frit.eval(p, x)
     with counting() as counts:
         result = polyval(p, x * 0.5).exp().numpy()
-    assert counts.kernels_launched == 1
+    # Each coefficient counts as a binding, of which WebGPU's default limits allow eight.
+    assert counts.kernels_launched == (4 if default_limits and device.type == "webgpu" else 1)
     assert_near(result, np.exp(np.polyval(draw(20, "float32"), x.numpy() * 0.5)), 1e-5)
 
 
