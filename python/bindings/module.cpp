@@ -227,11 +227,13 @@ NB_MODULE(_core, m) {
   bind_runtime(m);
   bind_operations(m);
   bind_array_library(m);
+  bind_matrix_functions(m);
   bind_autograd(m);
   bind_convolutional(m);
   bind_exchange(m);
   bind_fft(m);
   bind_layers(m);
+  bind_linalg(m);
   bind_quant(m);
   bind_random(m);
   bind_training(m);

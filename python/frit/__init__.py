@@ -10,11 +10,13 @@ from . import autograd as autograd
 from . import data as data
 from . import fft as fft
 from . import hub as hub
+from . import linalg as linalg
 from . import llm as llm
 from . import models as models
 from . import nn as nn
 from . import onnx as onnx
 from . import optim as optim
+from . import polynomial as polynomial
 from . import quant as quant
 from . import random as random
 from . import serve as serve

@@ -4,6 +4,7 @@ namespace frit::cuda {
 
 std::shared_ptr<LibraryCall> make_call(Gpu& gpu, const kernel::Routine& op, const kernel::Head& head, bool) {
   return op.family == kernel::Routine::Family::Fourier ? make_fourier_call(gpu, op, head) : nullptr;
+  return op.family == kernel::Routine::Family::Dense ? make_dense_call(gpu, op, head) : nullptr;
 }
 
 }  // namespace frit::cuda
