@@ -70,3 +70,9 @@ endif()
 add_library(frit_dependencies INTERFACE)
 get_target_property(dependencies frit LINK_LIBRARIES)
 target_link_libraries(frit_dependencies INTERFACE ${dependencies})
+
+find_package(Eigen3 CONFIG REQUIRED)
+get_target_property(eigen_headers Eigen3::Eigen INTERFACE_INCLUDE_DIRECTORIES)
+file(GLOB direct_solvers CONFIGURE_DEPENDS sparse/direct/*.cpp)
+set_source_files_properties(${direct_solvers} PROPERTIES COMPILE_OPTIONS
+                            "$<IF:$<CXX_COMPILER_ID:MSVC>,/external:I,-isystem>${eigen_headers}")

@@ -235,4 +235,5 @@ NB_MODULE(_core, m) {
   bind_random(m);
   bind_training(m);
   bind_transformers(m);
+  bind_sparse_solvers(m);
 }
