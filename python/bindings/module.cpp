@@ -234,5 +234,6 @@ NB_MODULE(_core, m) {
   bind_quant(m);
   bind_random(m);
   bind_training(m);
+  bind_sparse(m);
   bind_transformers(m);
 }

@@ -4,7 +4,8 @@
 
 namespace frit::codegen {
 
-Kernels generate(const kernel::Routine& op, const kernel::Head&, const kernel::Launch&, const Target&) {
+Kernels generate(const kernel::Routine& op, const kernel::Head& head, const kernel::Launch&, const Target& target) {
+  if (op.family == kernel::Routine::Family::Sparse) return generate_sparse(op, head, target);
   fail<DeviceError>("a GPU has no routine of the family ", static_cast<int>(op.family));
 }
 

@@ -4,7 +4,8 @@
 
 namespace frit::cpu {
 
-std::unique_ptr<HeavyKernel> make_heavy(const kernel::Routine& op, const kernel::Head&, int) {
+std::unique_ptr<HeavyKernel> make_heavy(const kernel::Routine& op, const kernel::Head& head, int threads) {
+  if (op.family == kernel::Routine::Family::Sparse) return make_sparse(op, head, threads);
   fail<DeviceError>("the CPU has no routine of the family ", static_cast<int>(op.family));
 }
 

@@ -2,6 +2,8 @@
 
 namespace frit::cuda {
 
-std::shared_ptr<LibraryCall> make_call(Gpu&, const kernel::Routine&, const kernel::Head&, bool) { return nullptr; }
+std::shared_ptr<LibraryCall> make_call(Gpu& gpu, const kernel::Routine& op, const kernel::Head& head, bool) {
+  return op.family == kernel::Routine::Family::Sparse ? make_sparse_call(gpu, op, head) : nullptr;
+}
 
 }  // namespace frit::cuda
