@@ -234,6 +234,7 @@ NB_MODULE(_core, m) {
   bind_quant(m);
   bind_random(m);
   bind_training(m);
+  bind_sparse(m);
   bind_transformers(m);
   bind_sparse_solvers(m);
 }
