@@ -13,3 +13,6 @@ endif()
 
 add_executable(custom_kernel custom_kernel.cpp)
 target_link_libraries(custom_kernel PRIVATE frit::frit frit_command_line)
+
+add_executable(classify_nodes classify_nodes.cpp)
+target_link_libraries(classify_nodes PRIVATE frit::frit frit_command_line)

@@ -26,6 +26,7 @@ from ._activations import (
 )
 from ._containers import ModuleDict, ModuleList, Sequential
 from ._convolution import Conv1d, Conv2d, Conv3d, ConvTranspose1d, ConvTranspose2d
+from ._graph import GCNConv, Graph, SAGEConv
 from ._layers import (
     GELU,
     CrossEntropyLoss,
@@ -104,7 +105,9 @@ __all__ = [
     "Dropout2d",
     "Embedding",
     "Flatten",
+    "GCNConv",
     "GRUCell",
+    "Graph",
     "GroupNorm",
     "Hardshrink",
     "Hardsigmoid",
@@ -139,6 +142,7 @@ __all__ = [
     "RMSNorm",
     "ReLU",
     "ReLU6",
+    "SAGEConv",
     "Sequential",
     "SiLU",
     "Sigmoid",

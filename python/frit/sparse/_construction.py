@@ -17,8 +17,6 @@ from .._handle import raw
 from .._tensor import Tensor
 from ._matrix import Matrix, wrap_matrix
 
-__all__ = ["coo_matrix", "csc_matrix", "csr_matrix", "diags", "from_dense", "from_scipy", "identity"]
-
 type Data = Tensor | ArrayLike
 
 
@@ -45,7 +43,9 @@ def csr_matrix(
 ) -> Matrix:
     """A matrix from (data, indices, indptr). Indices are checked, entries sorted, and duplicates summed."""
     data, indices, indptr = _three("csr_matrix", arrays)
-    return wrap_matrix(_core.sparse_csr(_values(data, dtype, device), host_indices(indices), host_indices(indptr), shape))
+    return wrap_matrix(
+        _core.sparse_csr(_values(data, dtype, device), host_indices(indices), host_indices(indptr), shape)
+    )
 
 
 def csc_matrix(
@@ -57,7 +57,9 @@ def csc_matrix(
 ) -> Matrix:
     """Like `csr_matrix`, by columns."""
     data, indices, indptr = _three("csc_matrix", arrays)
-    return wrap_matrix(_core.sparse_csc(_values(data, dtype, device), host_indices(indices), host_indices(indptr), shape))
+    return wrap_matrix(
+        _core.sparse_csc(_values(data, dtype, device), host_indices(indices), host_indices(indptr), shape)
+    )
 
 
 def _three(op: str, arrays: tuple[Data, Data, Data]) -> tuple[Data, Data, Data]:

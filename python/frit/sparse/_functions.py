@@ -13,11 +13,6 @@ from .._io import PathLike
 from .._tensor import Tensor, wrap
 from ._matrix import Matrix, choice, raw_matrix, wrap_matrix
 
-__all__ = [
-    "Equilibration", "equilibrate", "norm", "prune_2_4", "read_matrix_market", "sampled_matmul", "scale",
-    "solve_triangular", "tril", "triu", "write_matrix_market",
-]  # fmt: skip
-
 
 def tril(a: Matrix, k: int = 0) -> Matrix:
     """The entries on and below the diagonal k."""

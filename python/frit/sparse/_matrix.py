@@ -49,7 +49,9 @@ class Matrix:
     _value: Any
 
     def __init__(self) -> None:
-        raise _errors.ValueError("make a sparse matrix with csr_matrix, csc_matrix, coo_matrix, from_dense or from_scipy")
+        raise _errors.ValueError(
+            "make a sparse matrix with csr_matrix, csc_matrix, coo_matrix, from_dense or from_scipy"
+        )
 
     @property
     def shape(self) -> tuple[int, int]:
