@@ -12,8 +12,7 @@ Tensor solvers::invertible_diagonal(std::string_view op, const Matrix& a) {
   const Tensor values = diagonal(a).detach().to(widened(a.dtype()));
   const Tensor unfit = (values == 0) | ~isfinite(values);
   if (any(unfit).item<bool>()) {
-    fail<LinAlgError>(op, ": the diagonal is zero or not finite in row ",
-                      argmax(unfit.to(int32)).item<std::int64_t>());
+    fail<LinAlgError>(op, ": the diagonal is zero or not finite in row ", argmax(unfit.to(int32)).item<std::int64_t>());
   }
   return values;
 }

@@ -130,7 +130,8 @@ linalg::Eig find_eigenpairs(std::string_view op, const LinearOperator& a, const 
   std::vector<std::int64_t> places(found.size());
   std::ranges::generate(places, [next = 0]() mutable { return next++; });
   if (hermitian) std::ranges::stable_sort(places, {}, [&](std::int64_t place) { return value_at(place).real(); });
-  const double spread = options.sigma ? number(norm(difference, Norm::One)) + number(norm(difference, Norm::Infinity)) : 0;
+  const double spread =
+      options.sigma ? number(norm(difference, Norm::One)) + number(norm(difference, Norm::Infinity)) : 0;
   Coefficients values;
   std::vector<double> limits;
   for (const std::int64_t place : places) {

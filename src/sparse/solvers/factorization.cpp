@@ -90,7 +90,8 @@ Tensor Factorization::solve(const Tensor& b, const DirectSolveOptions& options) 
   const std::string_view op = name_of(state_->method);
   const bool transposed = options.trans != linalg::Transpose::None;
   require_columns(op, "b", b, shape()[transposed ? 1 : 0], state_->matrix.device());
-  if (options.trans == linalg::Transpose::Plain) return frit::conj(solve(frit::conj(b), {linalg::Transpose::Conjugate}));
+  if (options.trans == linalg::Transpose::Plain)
+    return frit::conj(solve(frit::conj(b), {linalg::Transpose::Conjugate}));
   const auto run = [inverse = state_->inverse](const LinearOperator&, const Tensor& side, bool adjoint) {
     return adjoint ? inverse.rmatvec(side) : inverse.matvec(side);
   };

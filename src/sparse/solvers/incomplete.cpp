@@ -13,7 +13,8 @@ namespace {
 
 using namespace solvers;
 
-// Eliminates row by row. An entry of the matrix has level 0, and the fill from two entries has the sum of theirs plus 1.
+// Eliminates row by row. An entry of the matrix has level 0, and the fill from two entries has the sum of theirs
+// plus 1.
 template <class T>
 class IncompleteLu {
  public:

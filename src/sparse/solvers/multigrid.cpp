@@ -30,7 +30,8 @@ struct Hierarchy {
     const Tensor scale = adjoint ? frit::conj(level.inverse_diagonal) : level.inverse_diagonal;
     Tensor x = level.weights[0] * (scale * b);
     const auto smooth = [&](std::size_t first) {
-      for (std::size_t i = first; i < level.weights.size(); ++i) x = x + level.weights[i] * (scale * (b - matmul(a, x)));
+      for (std::size_t i = first; i < level.weights.size(); ++i)
+        x = x + level.weights[i] * (scale * (b - matmul(a, x)));
     };
     smooth(1);
     if (level.prolongation.shape()[1] > 0)
@@ -88,8 +89,9 @@ Hierarchy build(const Matrix& given, const AmgOptions& options) {
   std::vector<T> inverse_diagonal = inverted(a.diagonal(), {}, noise);
   while (a.rows() > options.max_coarse) {
     const double radius = jacobi_radius(a, inverse_diagonal);
-    const Matrix matrix =
-        hierarchy.levels.empty() ? given.with_values(given.values().detach()).to(Format::Csr).to(dtype) : a.upload(given);
+    const Matrix matrix = hierarchy.levels.empty()
+                              ? given.with_values(given.values().detach()).to(Format::Csr).to(dtype)
+                              : a.upload(given);
     Level& level = hierarchy.levels.emplace_back(Level{matrix, placed(asarray(inverse_diagonal, {.device = Device()})),
                                                        chebyshev_weights(radius, options.degree)});
     const Coarsening<T> coarsening = coarsen(a, inverse_diagonal, radius, options.theta);

@@ -33,7 +33,8 @@ OperatorState function_state(const Shape& shape, LinearFunction matvec, const Op
                       .forward = std::move(matvec),
                       .backward = options.rmatvec};
   const NoGrad guard;
-  state.dtype = inexact(options.dtype ? *options.dtype : call(state, zeros({shape[1]}, {float32, state.device})).dtype());
+  state.dtype =
+      inexact(options.dtype ? *options.dtype : call(state, zeros({shape[1]}, {float32, state.device})).dtype());
   ops::check_placement(name, state.device, state.dtype);
   return state;
 }

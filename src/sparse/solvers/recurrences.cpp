@@ -216,10 +216,13 @@ Solution jacobi(const Matrix& a, const Tensor& b, const RelaxationOptions& optio
 
 Solution sor(const Matrix& a, const Tensor& b, const RelaxationOptions& options) {
   const Tensor relaxed = relaxed_diagonal("sor", a, options.omega);
-  const Matrix lower = (tril(a.with_values(a.values().detach()), -1) + diags({relaxed}, {0}, a.shape())).to(Format::Csr);
+  const Matrix lower =
+      (tril(a.with_values(a.values().detach()), -1) + diags({relaxed}, {0}, a.shape())).to(Format::Csr);
   const LinearOperator splitting = inverse_like(
       a, [lower](const Tensor& r) { return solve_triangular(lower, r, {.check = false}); },
-      [lower](const Tensor& r) { return solve_triangular(conj(transpose(lower)), r, {.lower = false, .check = false}); },
+      [lower](const Tensor& r) {
+        return solve_triangular(conj(transpose(lower)), r, {.lower = false, .check = false});
+      },
       true);
   return solve({"sor", relaxation_pass, "a positive definite or diagonally dominant matrix"}, a, b,
                common_options(options, splitting));

@@ -19,13 +19,15 @@ Search::Search(std::string_view name, const SvdsOptions& options, std::int64_t d
       tolerance(options.tol),
       dtype(dtype),
       eps(finfo(dtype).eps) {
-  if (wanted < 1 || wanted > dimension) fail<ValueError>(op, ": k must lie between 1 and ", dimension, ", not ", wanted);
+  if (wanted < 1 || wanted > dimension)
+    fail<ValueError>(op, ": k must lie between 1 and ", dimension, ", not ", wanted);
   if (options.ncv && *options.ncv <= wanted)
     fail<ValueError>(op, ": ncv must be above k = ", wanted, ", not ", *options.ncv);
   if (most_restarts < 1) fail<ValueError>(op, ": maxiter must be at least 1, not ", most_restarts);
   if (!(tolerance >= 0)) fail<ValueError>(op, ": tol must be at least 0, not ", tolerance);
   // A restart needs room for the next best value, for conjugate partners, and to grow.
-  capacity = std::min(std::max(options.ncv.value_or(std::max<std::int64_t>(2 * wanted + 1, 20)), wanted + 6), dimension);
+  capacity =
+      std::min(std::max(options.ncv.value_or(std::max<std::int64_t>(2 * wanted + 1, 20)), wanted + 6), dimension);
   if (!first_vector.defined()) return;
   require_columns(op, "v0", first_vector, dimension, device);
   if (first_vector.ndim() != 1) fail<ShapeError>(op, ": v0 must be a vector, not of shape ", first_vector.shape());
@@ -71,8 +73,8 @@ double Process::allowed_residual(Complex value) const {
   return 2 * search_.tolerance * std::abs(value) + rounding * search_.eps * scale_;
 }
 
-// A Krylov space holds only one vector of each eigenspace. So converged values are locked, and the search goes on from a
-// random vector, until the best of the rest is clearly no better than they are.
+// A Krylov space holds only one vector of each eigenspace. So converged values are locked, and the search goes on from
+// a random vector, until the best of the rest is clearly no better than they are.
 Coefficients Process::converge() {
   const std::int64_t wanted = search_.wanted;
   std::int64_t locked = 0;
@@ -117,7 +119,8 @@ void Process::verify(const Tensor& residuals, const std::vector<double>& limits)
   for (std::size_t i = 0; i < found.size(); ++i) {
     if (found[i] <= limits[i]) continue;
     fail<LinAlgError>(search_.op, ": a true residual after restart ", restarts_, " is ", rounded(found[i]), ", where ",
-                      rounded(limits[i]), " is allowed; the operator must be linear, exact, and agree with its adjoint");
+                      rounded(limits[i]),
+                      " is allowed; the operator must be linear, exact, and agree with its adjoint");
   }
 }
 
