@@ -115,6 +115,13 @@ def test_unfit_matrices_are_refused(factorize):
     assert factorize(from_scipy(sp.csr_array((0, 0)))).solve(frit.ones(0)).shape == (0,)
 
 
+def test_lu_refines_away_the_growth_of_its_factors():
+    a, b = np.eye(45) - np.tril(np.ones((45, 45)), -1) + 1e-30 * np.triu(np.ones((45, 45))), draw(45)
+    a[:, -1] = 1
+    for matrix in [a, a[::-1, ::-1]]:
+        assert error(matrix @ sl.spsolve(from_dense(matrix), frit.asarray(b)).numpy(), b) < 1e-12
+
+
 def test_each_factorization_checks_its_own_needs():
     with pytest.raises(frit.LinAlgError, match="not positive definite"):
         sl.cholesky(from_dense([[1.0, 2.0], [2.0, 1.0]]))

@@ -42,12 +42,13 @@ def test_solution_and_gradients_match_a_dense_solve(device, method, pytestconfig
         assert error(values.grad, -np.outer(y, x.conj())[a.nonzero()]) < 10 * tolerance(dtype)
 
 
-@pytest.mark.parametrize("method", ["cg", "minres", "bicgstab", "cgs", "qmr", "gmres"])
+@pytest.mark.parametrize("method", KRYLOV)
 def test_iterates_are_scipys(method):
     a, b = matrix_for(method, 9), draw(81)
-    options = {"restart": 3, "maxiter": 2} if method == "gmres" else {"maxiter": 6}
+    cycles = {"gmres": {"restart": 4, "maxiter": 2}, "lgmres": {"inner_m": 2, "outer_k": 1, "maxiter": 3}}
+    options = cycles.get(method, {"maxiter": 8})
     x, info = getattr(sl, method)(from_scipy(a), frit.asarray(b), rtol=1e-14, check=False, **options)
-    assert info == 6
+    assert info == 8
     assert error(x, getattr(scipy_linalg, method)(a, b, rtol=1e-14, **options)[0]) < 1e-12
 
 
@@ -59,12 +60,6 @@ def test_relaxations_take_the_textbook_steps():
         for _ in range(3):
             x += np.linalg.solve(part + np.diag(np.diag(full)) / 0.8, b - full @ x)
         assert error(solve(from_scipy(a), frit.asarray(b), maxiter=3, omega=0.8, check=False).x, x) < 1e-13
-
-
-def test_lgmres_makes_up_for_restarts():
-    a, b = from_scipy(poisson(24)), frit.asarray(draw(576))
-    plain, augmented = sl.gmres(a, b, restart=8), sl.lgmres(a, b, inner_m=6, outer_k=2)
-    assert augmented.iterations < plain.iterations / 2
 
 
 @pytest.mark.parametrize("method", KRYLOV)

@@ -1,7 +1,8 @@
 #include "sparse/solvers/decomposition.hpp"
 
 #include <algorithm>
-#include <numeric>
+#include <limits>
+#include <list>
 
 #include "core/text.hpp"
 #include "sparse/solvers/vectors.hpp"
@@ -18,22 +19,54 @@ std::vector<int> places_of(const std::vector<int>& order) {
   return places;
 }
 
-// Square methods order the rows like the columns, which keeps the diagonal. For QR, rows go by their first column, so
-// that each reflection touches few.
+// Each column's parent in the elimination tree of A^H A, or the number of columns for a root. `neighbours` has, for
+// each column, the first columns of its rows.
+std::vector<int> column_tree(const std::vector<std::vector<int>>& neighbours) {
+  const int columns = static_cast<int>(neighbours.size());
+  std::vector<int> parents(columns, columns);
+  std::vector<int> ancestors(columns, columns);
+  for (int j = 0; j < columns; ++j) {
+    for (int i : neighbours[j]) {
+      for (; i < j; i = std::exchange(ancestors[i], j)) {
+        if (ancestors[i] == columns) parents[i] = j;
+      }
+    }
+  }
+  return parents;
+}
+
+// A reflection fills its diagonal's row, so that must be one that it touches anyway. A row waits at its first column;
+// each column takes one, and leaves the rest to its parent. Empty if some column finds none.
+std::vector<int> rows_for_reflections(const Analysis& analysis) {
+  const std::vector<int> places = places_of(analysis.columns);
+  const int columns = static_cast<int>(places.size());
+  std::vector<std::list<int>> waiting(columns + 1);
+  std::vector<std::vector<int>> neighbours(columns);
+  for (int i = 0; i + 1 < std::ssize(analysis.starts); ++i) {
+    const auto row =
+        std::span(analysis.indices).subspan(analysis.starts[i], analysis.starts[i + 1] - analysis.starts[i]);
+    int first = columns;
+    for (const int j : row) first = std::min(first, places[j]);
+    for (const int j : row) neighbours[places[j]].push_back(first);
+    if (!row.empty()) waiting[first].push_back(i);
+  }
+  const std::vector<int> parents = column_tree(neighbours);
+  std::vector<int> rows;
+  for (int j = 0; j < columns; ++j) {
+    if (waiting[j].empty()) return {};
+    rows.push_back(waiting[j].front());
+    waiting[j].pop_front();
+    waiting[parents[j]].splice(waiting[parents[j]].end(), waiting[j]);
+  }
+  rows.insert(rows.end(), waiting[columns].begin(), waiting[columns].end());
+  return rows;
+}
+
+// Square methods order the rows like the columns, which keeps the diagonal.
 Analysis analyse(DirectMethod method, int columns, const std::vector<int>& starts, const std::vector<int>& indices) {
   Analysis found{starts, indices, {}, {}};
   if (columns > 0) found.columns = fill_reducing_order(columns, starts, indices, method == DirectMethod::Cholesky);
-  if (method != DirectMethod::Qr) {
-    found.rows = found.columns;
-    return found;
-  }
-  const std::vector<int> places = places_of(found.columns);
-  std::vector<int> first(starts.size() - 1, columns);
-  for (int i = 0; i < std::ssize(first); ++i) {
-    for (int k = starts[i]; k < starts[i + 1]; ++k) first[i] = std::min(first[i], places[indices[k]]);
-    if (first[i] < columns) found.rows.push_back(i);
-  }
-  std::ranges::stable_sort(found.rows, {}, [&](int i) { return first[i]; });
+  found.rows = method == DirectMethod::Qr ? rows_for_reflections(found) : found.columns;
   return found;
 }
 
@@ -53,9 +86,29 @@ void require_hermitian(const HostMatrix<T>& a, const std::vector<double>& scales
 }
 
 template <class T>
-double euclidean(const std::vector<T>& x) {
-  return std::sqrt(std::accumulate(x.begin(), x.end(), 0.0, [](double sum, T each) { return sum + std::norm(each); }));
+double largest(const std::vector<T>& x) {
+  double found = 0;
+  for (const T value : x) found = std::max(found, std::abs(value));
+  return found;
 }
+
+template <class T>
+struct Residual {
+  Residual(const HostMatrix<T>& a, const std::vector<T>& x, std::vector<T> b, bool adjoint)
+      : values(std::move(b)), sizes(values.size()) {
+    for (int i = 0; i < a.rows(); ++i) {
+      for (int k = a.starts[i]; k < a.starts[i + 1]; ++k) {
+        const int target = adjoint ? a.indices[k] : i;
+        const T term = adjoint ? conjugate(a.values[k]) * x[i] : a.values[k] * x[a.indices[k]];
+        values[target] -= term;
+        sizes[target] += std::abs(std::real(term)) + std::abs(std::imag(term));
+      }
+    }
+  }
+
+  std::vector<T> values;
+  std::vector<double> sizes;  // |a| |x|, the scale of its rounding.
+};
 
 }  // namespace
 
@@ -72,13 +125,13 @@ Decomposition<T>::Decomposition(DirectMethod method, const HostMatrix<T>& a, std
   find_scales(a);
   if (!analysis_) analysis_ = std::make_shared<const Analysis>(analyse(method, a.columns, a.starts, a.indices));
   if (a.columns == 0) return;
-  const HostMatrix<T> matrix = arranged(a);
-  if (matrix.rows() < matrix.columns) refuse("too few rows have entries");
-  if (method == DirectMethod::Lu) factors_ = lu_factors(matrix);
-  if (method == DirectMethod::Cholesky) factors_ = cholesky_factors(matrix);
-  if (method == DirectMethod::Qr) factors_ = qr_factors(matrix);
+  if (analysis_->rows.empty()) refuse("its pattern has too few entries");
+  matrix_ = arranged(a);
+  if (method == DirectMethod::Lu) factors_ = lu_factors(matrix_);
+  if (method == DirectMethod::Cholesky) factors_ = cholesky_factors(matrix_);
+  if (method == DirectMethod::Qr) factors_ = qr_factors(matrix_);
   if (!factors_) refuse(method == DirectMethod::Cholesky ? "a pivot is not positive" : "a pivot is zero");
-  check_condition(matrix);
+  check_condition();
 }
 
 // Scaling rows would change a least-squares problem, so QR scales only columns.
@@ -95,10 +148,10 @@ void Decomposition<T>::find_scales(const HostMatrix<T>& a) {
   std::vector<double> column_sizes(a.columns);
   for (int i = 0; i < a.rows(); ++i) {
     if (method_ == DirectMethod::Lu) {
-      double largest = 0;
-      for (int k = a.starts[i]; k < a.starts[i + 1]; ++k) largest = std::max(largest, std::abs(a.values[k]));
-      if (largest == 0) refuse(text("row ", i, " is zero"));
-      row_scales_[i] = inverse_power(largest);
+      double size = 0;
+      for (int k = a.starts[i]; k < a.starts[i + 1]; ++k) size = std::max(size, std::abs(a.values[k]));
+      if (size == 0) refuse(text("row ", i, " is zero"));
+      row_scales_[i] = inverse_power(size);
     }
     for (int k = a.starts[i]; k < a.starts[i + 1]; ++k)
       column_sizes[a.indices[k]] = std::max(column_sizes[a.indices[k]], std::abs(a.values[k]) * row_scales_[i]);
@@ -123,18 +176,45 @@ HostMatrix<T> Decomposition<T>::arranged(const HostMatrix<T>& a) const {
 }
 
 // Rounding seldom leaves a singular matrix a pivot of exactly zero. Two solves find the direction that it shrinks most.
+// The condition is how far relative changes of the entries move a solution along it, which bad scaling does not raise.
 template <class T>
-void Decomposition<T>::check_condition(const HostMatrix<T>& factorized) const {
+void Decomposition<T>::check_condition() const {
   constexpr double worst_condition = 1e14;
-  const std::vector<double> start = scattered(factorized.rows());
-  const std::vector<T> once = factors_->solve({start.begin(), start.end()}, false);
-  const double growth = euclidean(factors_->solve(once, true)) / euclidean(once);
-  std::vector<double> squares(factorized.columns);
-  for (std::size_t k = 0; k < factorized.values.size(); ++k)
-    squares[factorized.indices[k]] += std::norm(factorized.values[k]);
-  const double condition = growth * std::sqrt(std::ranges::max(squares));
+  const std::vector<double> start = scattered(matrix_.rows());
+  std::vector<T> b(start.begin(), start.end());
+  std::vector<T> x = factors_->solve(b, false);
+  const double size = largest(x);
+  double squared = 0;
+  for (T& value : x) squared += std::norm(value /= size);
+  for (T& value : b) value /= size;
+  const std::vector<T> left = factors_->solve(x, true);
+  const Residual<T> residual(matrix_, x, std::move(b), false);
+  double possible = 0;
+  T actual{};  // The factors' own error, which is larger if their entries have grown.
+  for (int i = 0; i < matrix_.rows(); ++i) {
+    possible += std::abs(left[i]) * residual.sizes[i];
+    actual += conjugate(left[i]) * residual.values[i];
+  }
+  const double condition = std::max(possible, std::abs(actual) / std::numeric_limits<double>::epsilon()) / squared;
   if (!(condition < worst_condition))
-    refuse(text("its condition number is ", std::isfinite(condition) ? "at least " + rounded(condition) : "infinite"));
+    refuse(text("its condition number is ", std::isfinite(condition) ? "about " + rounded(condition) : "infinite"));
+}
+
+// Partial pivoting alone does not keep the residual small.
+template <class T>
+std::vector<T> Decomposition<T>::refined(const std::vector<T>& b, bool adjoint) const {
+  constexpr int most_steps = 4;
+  std::vector<T> x = factors_->solve(b, adjoint);
+  for (int step = 0;; ++step) {
+    const Residual<T> residual(matrix_, x, b, adjoint);
+    const double error = largest(residual.values) / largest(residual.sizes);
+    if (!(error > (step < most_steps ? 1e-13 : 1e-10))) return x;
+    if (step == most_steps)
+      fail<LinAlgError>("splu: the factors are too inexact, and leave a relative residual of ", rounded(error),
+                        "; use qr");
+    const std::vector<T> correction = factors_->solve(residual.values, adjoint);
+    for (std::size_t i = 0; i < x.size(); ++i) x[i] += correction[i];
+  }
 }
 
 template <class T>
@@ -154,7 +234,7 @@ void Decomposition<T>::solve(std::span<const T> b, std::span<T> x, bool adjoint)
   const std::vector<double>& after = adjoint ? row_scales_ : column_scales_;
   std::vector<T> side(from.size());
   for (std::size_t i = 0; i < from.size(); ++i) side[i] = b[from[i]] * before[from[i]];
-  const std::vector<T> found = factors_->solve(side, adjoint);
+  const std::vector<T> found = method_ == DirectMethod::Lu ? refined(side, adjoint) : factors_->solve(side, adjoint);
   for (std::size_t i = 0; i < to.size(); ++i) x[to[i]] = found[i] * after[to[i]];
 }
 

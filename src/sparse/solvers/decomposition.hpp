@@ -32,12 +32,14 @@ class Decomposition {
  private:
   void find_scales(const HostMatrix<T>& a);
   [[nodiscard]] HostMatrix<T> arranged(const HostMatrix<T>& a) const;
-  void check_condition(const HostMatrix<T>& factorized) const;
+  void check_condition() const;
+  [[nodiscard]] std::vector<T> refined(const std::vector<T>& b, bool adjoint) const;
   [[noreturn]] void refuse(std::string_view reason) const;
 
   DirectMethod method_;
   std::shared_ptr<const Analysis> analysis_;
   std::vector<double> row_scales_, column_scales_;
+  HostMatrix<T> matrix_;                 // Scaled and ordered.
   std::unique_ptr<Factors<T>> factors_;  // Null without columns.
 };
 

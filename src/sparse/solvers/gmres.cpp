@@ -67,7 +67,7 @@ class Cycle {
   Cycle(std::int64_t krylov_steps, std::int64_t remembered) : krylov_steps_(krylov_steps), remembered_(remembered) {}
 
   Pass operator()(const System& system, const Tensor& r, Goal goal) {
-    const std::int64_t steps = std::min(krylov_steps_ + std::ssize(corrections_), goal.most_steps);
+    const std::int64_t steps = krylov_steps_ + std::ssize(corrections_);
     Basis basis(steps + 1, r.numel(), r.dtype(), r.device());
     basis.append(r);
     LeastSquares problem(finfo(r.dtype()).eps);
@@ -124,7 +124,7 @@ Method restarted(std::string_view op, const LinearOperator& a, std::int64_t kryl
   return {.name = op,
           .pass = Cycle(krylov_steps, remembered),
           .needs = "a matrix that is not singular, and cycles that are long enough",
-          .cycle_steps = krylov_steps + remembered};
+          .counts_passes = true};
 }
 
 }  // namespace

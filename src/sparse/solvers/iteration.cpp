@@ -18,11 +18,6 @@ std::int64_t steps_per_read(Device device, bool preconditioned) {
   return preconditioned ? 4 : 16;
 }
 
-std::int64_t most_steps(const Method& method, const KrylovOptions& options, std::int64_t unknowns) {
-  const std::int64_t cycles = options.maxiter.value_or(std::max<std::int64_t>(10 * unknowns, 1000));
-  return std::min(cycles, INT32_MAX / method.cycle_steps) * method.cycle_steps;
-}
-
 // The preconditioner with results in `dtype`, which may be narrower than its own.
 LinearOperator narrowed(const LinearOperator& preconditioner, DType dtype) {
   const LinearOperator m = prepared(preconditioner, dtype);
@@ -47,15 +42,16 @@ class Refinement {
     Tensor r = x0.defined() ? b - system_.a.matvec(x) : b;
     residual_ = best_ = x0.defined() ? number(length(r)) : size_;
     if (!std::isfinite(residual_)) fail<LinAlgError>(label_, ": x0 or the matrix holds NaN or infinity");
-    const std::int64_t limit = most_steps(method_, options_, b.numel());
-    while (residual_ > tolerance_ && iterations_ < limit && stalls_ < most_stalls) {
+    std::int64_t left = options_.maxiter.value_or(std::max<std::int64_t>(10 * b.numel(), 1000));
+    while (residual_ > tolerance_ && left > 0 && stalls_ < most_stalls) {
       // Later passes aim lower, or rounding could leave each just short of the goal.
       const double aim = (stalls_ > 0 || drifted_ ? 0.5 : 1) * tolerance_ / residual_;
-      const Goal goal{std::max(aim, finfo(b.dtype()).eps), limit - iterations_};
+      const Goal goal{std::max(aim, finfo(b.dtype()).eps), std::min<std::int64_t>(left, INT32_MAX)};
       Pass pass = method_.pass(system_, std::exchange(r, {}) / residual_, goal);
       x = x + residual_ * std::exchange(pass.correction, {});
       r = b - system_.a.matvec(x);
       judge(pass, number(length(r)));
+      left -= method_.counts_passes ? 1 : pass.steps;
     }
     const bool converged = residual_ <= tolerance_;
     if (!converged && options_.check) {

@@ -34,9 +34,9 @@ struct Method {
   std::string_view name;
   // Each right-hand side gets a copy, which may keep something from pass to pass.
   std::function<Pass(const System& system, const Tensor& r, Goal goal)> pass;
-  std::string_view needs;        // What may be amiss if it fails.
-  bool hermitian = false;        // A breakdown is then the matrix's fault, and no new start helps.
-  std::int64_t cycle_steps = 1;  // What `maxiter` counts.
+  std::string_view needs;      // What may be amiss if it fails.
+  bool hermitian = false;      // A breakdown is then the matrix's fault, and no new start helps.
+  bool counts_passes = false;  // Towards `maxiter`, and not steps.
 };
 
 Solution solve(const Method& method, const LinearOperator& a, const Tensor& b, const KrylovOptions& options);
