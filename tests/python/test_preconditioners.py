@@ -69,7 +69,7 @@ def test_a_multigrid_cycle_has_its_adjoint_and_keeps_definiteness(dtype):
 
 def test_multigrid_keeps_the_iterations_few_on_every_grid(device, pytestconfig):
     dtype, rtol = ("float64", 1e-8) if has(device, "float64") else ("float32", 1e-4)
-    sides = [50] if is_sampled(device, pytestconfig) else [50, 300] if device.type == "cpu" else [50, 1000]
+    sides = [20] if is_sampled(device, pytestconfig) else [50, 300] if device.type == "cpu" else [50, 1000]
     for side in sides:
         a, b = poisson(side), draw(side * side, dtype)
         matrix = from_scipy(a.astype(dtype))

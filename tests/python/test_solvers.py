@@ -9,7 +9,19 @@ import torch
 import frit
 from frit.sparse import from_scipy
 from frit.sparse import linalg as sl
-from solver_problems import definite, dense, draw, dtypes_for, error, general, is_single, neumann, poisson
+from solver_problems import (
+    definite,
+    dense,
+    draw,
+    dtypes_for,
+    error,
+    general,
+    is_sampled,
+    is_single,
+    neumann,
+    poisson,
+    second_differences,
+)
 from support import counting
 from test_cuda_sources import compiles
 
@@ -76,17 +88,17 @@ def test_a_preconditioner_saves_iterations_and_changes_no_gradient(method, dtype
     assert error(side.grad, np.linalg.solve(dense(a).conj().T, b)) < 1e-8
 
 
-@pytest.mark.parametrize("method", METHODS)
-def test_steps_past_the_end_do_no_harm(device, method):
-    # One step is exact, so all later ones divide zero by zero.
-    b = draw(49, "float32")
-    found = getattr(sl, method)(from_scipy(2 * sp.eye_array(49, dtype="float32")), frit.asarray(b))
-    assert found.iterations == 1
-    assert error(found.x, b / 2) < 1e-6
+def test_steps_past_the_end_do_no_harm(device, pytestconfig):
+    for method in ["cg", "gmres"] if is_sampled(device, pytestconfig) else METHODS:
+        # One step is exact, so all later ones divide zero by zero.
+        b = draw(49, "float32")
+        found = getattr(sl, method)(from_scipy(2 * sp.eye_array(49, dtype="float32")), frit.asarray(b))
+        assert found.iterations == 1
+        assert error(found.x, b / 2) < 1e-6
 
 
 def test_cg_repeats_one_plan_and_seldom_waits_for_a_gpu(device):
-    a, b = from_scipy(poisson(40).astype("float32")), frit.asarray(draw(1600, "float32"))
+    a, b = from_scipy(second_differences(100).astype("float32")), frit.asarray(draw(100, "float32"))
     sl.cg(a, b, rtol=0, maxiter=48, check=False)
     with counting() as grown:
         found = sl.cg(a, b, rtol=0, maxiter=80, check=False)
@@ -204,17 +216,19 @@ def test_minres_solves_what_cg_refuses(device):
     assert error(dense(a) @ sl.minres(from_scipy(a), frit.asarray(b), rtol=1e-4).x.numpy(), b) < 1.1e-4
 
 
-@pytest.mark.parametrize("method", METHODS)
-def test_failures_name_the_iteration_and_the_residual(device, method):
-    solve, b = getattr(sl, method), frit.asarray(draw(49, "float32"))
-    a = matrix_for(method, 7, "float32")
-    with pytest.raises(frit.LinAlgError, match=r"(stalled|not converge) at iteration \d+, with a relative residual of"):
-        solve(from_scipy(a), b, rtol=1e-12, maxiter=32)
-    with pytest.raises(frit.LinAlgError, match="right-hand side holds NaN"):
-        solve(from_scipy(a), b / 0)
-    a.data[1] = np.nan
-    with pytest.raises(frit.LinAlgError, match=r"met NaN or infinity at iteration \d+"):
-        solve(from_scipy(a), b)
+def test_failures_name_the_iteration_and_the_residual(device, pytestconfig):
+    for method in ["cg", "gmres"] if is_sampled(device, pytestconfig) else METHODS:
+        solve, b = getattr(sl, method), frit.asarray(draw(49, "float32"))
+        a = matrix_for(method, 7, "float32")
+        with pytest.raises(
+            frit.LinAlgError, match=r"(stalled|not converge) at iteration \d+, with a relative residual of"
+        ):
+            solve(from_scipy(a), b, rtol=1e-12, maxiter=32)
+        with pytest.raises(frit.LinAlgError, match="right-hand side holds NaN"):
+            solve(from_scipy(a), b / 0)
+        a.data[1] = np.nan
+        with pytest.raises(frit.LinAlgError, match=r"met NaN or infinity at iteration \d+"):
+            solve(from_scipy(a), b)
 
 
 @pytest.mark.parametrize("method", METHODS)

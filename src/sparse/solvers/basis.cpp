@@ -27,17 +27,30 @@ double length_of(const Coefficients& values) {
 Basis::Basis(std::int64_t capacity, std::int64_t length, DType dtype, Device device)
     : rows_(zeros({capacity, length}, {dtype, device})), coefficients_(zeros({capacity, capacity}, {dtype, device})) {}
 
-// Classical Gram-Schmidt takes all projections in one kernel, and doing it twice makes up for its rounding.
+// Classical Gram-Schmidt takes all projections in one kernel, and a second round makes up for its rounding. The CPU can
+// look whether that is needed, and it seldom is once the last two vectors are out, which hold most of a Krylov step.
 void Basis::append(Tensor w) {
+  const auto remove = [&](std::int64_t first) {
+    const Tensor others = rows_[Slice{first, size_}];
+    const Tensor found = projections(others, w);
+    w = w - combination(others, found);
+    return first == 0 ? found : pad(found, {{first, 0}});
+  };
+  Tensor size;
   if (size_ > 0) {
-    const Tensor others = rows_[Slice{0, size_}];
-    const Tensor first = projections(others, w);
-    w = w - combination(others, first);
-    const Tensor second = projections(others, w);
-    w = w - combination(others, second);
-    coefficients_.set({size_, Slice{0, size_}}, first + second);
+    const std::int64_t recent = w.device().is_cpu() ? std::max<std::int64_t>(size_ - 2, 0) : 0;
+    Tensor total = remove(recent);
+    const Tensor second = remove(0);
+    total = total + second;
+    size = length(w);
+    if (recent > 0 && (length(second) > size).item<bool>()) {
+      total = total + remove(0);
+      size = length(w);
+    }
+    coefficients_.set({size_, Slice{0, size_}}, total);
+  } else {
+    size = length(w);
   }
-  const Tensor size = length(w);
   coefficients_.set({size_, size_}, size.to(w.dtype()));
   last_ = w / where(size > 0, size, 1);
   rows_.set(size_++, last_);

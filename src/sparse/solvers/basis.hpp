@@ -15,7 +15,7 @@ Tensor on_host(const Coefficients& values, const Shape& shape, DType like);
 
 double length_of(const Coefficients& values);
 
-// Orthonormal vectors on a device. Only `coefficients` waits for it.
+// Orthonormal vectors on a device. Only `coefficients` waits for a GPU.
 class Basis {
  public:
   Basis(std::int64_t capacity, std::int64_t length, DType dtype, Device device);

@@ -200,18 +200,23 @@ void Decomposition<T>::check_condition() const {
     refuse(text("its condition number is ", std::isfinite(condition) ? "about " + rounded(condition) : "infinite"));
 }
 
-// Partial pivoting alone does not keep the residual small.
+// Partial pivoting alone does not keep the residual small. Refinement goes on while it halves the worst row's.
 template <class T>
 std::vector<T> Decomposition<T>::refined(const std::vector<T>& b, bool adjoint) const {
-  constexpr int most_steps = 4;
+  constexpr double good_enough = 1e-14;
+  constexpr double acceptable = 1e-10;
   std::vector<T> x = factors_->solve(b, adjoint);
-  for (int step = 0;; ++step) {
+  for (double before = std::numeric_limits<double>::max();;) {
     const Residual<T> residual(matrix_, x, b, adjoint);
-    const double error = largest(residual.values) / largest(residual.sizes);
-    if (!(error > (step < most_steps ? 1e-13 : 1e-10))) return x;
-    if (step == most_steps)
-      fail<LinAlgError>("splu: the factors are too inexact, and leave a relative residual of ", rounded(error),
-                        "; use qr");
+    double worst = 0;
+    for (std::size_t i = 0; i < b.size(); ++i) {
+      if (residual.sizes[i] > 0) worst = std::max(worst, std::abs(residual.values[i]) / residual.sizes[i]);
+    }
+    if (worst <= good_enough || worst > std::exchange(before, worst) / 2) {
+      if (const double error = largest(residual.values) / largest(residual.sizes); error > acceptable)
+        fail<LinAlgError>("splu: the factors are so inexact that a residual of ", rounded(error), " is left; use qr");
+      return x;
+    }
     const std::vector<T> correction = factors_->solve(residual.values, adjoint);
     for (std::size_t i = 0; i < x.size(); ++i) x[i] += correction[i];
   }
