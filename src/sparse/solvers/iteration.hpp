@@ -17,8 +17,8 @@ struct System {
 };
 
 struct Goal {
-  double tolerance;  // Of the residual's length.
-  std::int64_t most_steps;
+  double tolerance;         // Of the residual's length.
+  std::int64_t most_steps;  // Unless the method counts passes.
 };
 
 struct Pass {

@@ -146,6 +146,7 @@ Pass qmr_pass(const System& system, const Tensor& start, Goal goal) {
   return iterate(system, start, goal, [&]() -> Step {
     const Tensor z = system.precondition(r);
     const Tensor last_rho = std::exchange(rho, vecdot(shadow, z));
+    const Tensor noise = finfo(r.dtype()).eps * sqrt(squared_length(shadow)) * sqrt(squared_length(z));
     const Tensor beta = rho / last_rho;
     p = z + beta * p;
     shadow_p = adjoint.precondition(shadow) + conj(beta) * shadow_p;
@@ -153,7 +154,7 @@ Pass qmr_pass(const System& system, const Tensor& start, Goal goal) {
     const Tensor shadow_q = adjoint.a.matvec(shadow_p);
     const Tensor pivot = vecdot(shadow_p, q);
     const Tensor alpha = rho / pivot;
-    const Tensor broken = (rho == 0) | (pivot == 0);
+    const Tensor broken = (abs(rho) <= noise) | (pivot == 0);
     r = r - alpha * q;
     shadow = shadow - conj(alpha) * shadow_q;
 
