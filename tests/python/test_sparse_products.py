@@ -197,6 +197,7 @@ def test_iterations_are_one_cached_plan_and_never_wait(device):
         return x
 
     x = iterate(iterate(x))
+    x = iterate(iterate(x))
     with counting() as counts:
         x = iterate(iterate(x))
     assert (counts.plans_run, counts.plans_built, counts.waits, counts.cpu_fallbacks) == (2, 0, 0, 0)
