@@ -110,14 +110,17 @@ double read_real(const Lines& lines, std::size_t place) {
   std::string respelled;
   if (const std::string_view rest(parsed.ptr, word.data() + word.size()); !rest.empty()) {
     const bool has_letter = rest[0] == 'D' || rest[0] == 'd';
-    if (has_letter || (rest.size() == 4 && (rest[0] == '+' || rest[0] == '-'))) {
+    const bool is_bare = rest.size() == 4 && (rest[0] == '+' || rest[0] == '-') && word.find('.') != std::string::npos;
+    if (has_letter || is_bare) {
       word = respelled = text(word.substr(0, word.size() - rest.size()), "e", rest.substr(has_letter ? 1 : 0));
       parsed = std::from_chars(word.data(), word.data() + word.size(), value);
     }
   }
   if (parsed.ptr != word.data() + word.size()) lines.refuse(shown(lines.words()[place]), " is not a number");
   if (parsed.ec == std::errc()) return value;
-  if (lower_case(word).find("e-") == std::string::npos) lines.refuse(shown(word), " does not fit float64");
+  // A short number with a negative exponent can only be too small.
+  if (word.size() > 300 || lower_case(word).find("e-") == std::string::npos)
+    lines.refuse(shown(word), " does not fit float64");
   return 0;
 }
 

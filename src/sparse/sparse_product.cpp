@@ -17,6 +17,8 @@ PatternRef product_pattern(const Pattern& a, const Pattern& b) {
   Positions starts{0};
   Positions indices;
   Positions last_row(b.columns(), -1);
+  starts.reserve(a.rows() + 1);
+  indices.reserve(2 * (a.entries() + b.entries()));
   for (std::int32_t row = 0; row < a.rows(); ++row) {
     for (std::int32_t k = a.starts()[row]; k < a.starts()[row + 1]; ++k) {
       for (std::int32_t j = b_starts[inner[k]]; j < b_starts[inner[k] + 1]; ++j) {
@@ -39,8 +41,9 @@ Tensor record(const Matrix& a, const Matrix& b, const Pattern& wanted) {
   const Matrix right = b.to(device.is_cpu() ? Format::Csr : Format::Csc);
   const kernel::MaskedSizes sizes{wanted.rows(), wanted.columns(), pattern_of(right)->rows(),
                                   std::min(pattern_of(left)->longest_row(), pattern_of(right)->longest_row())};
+  const Tensor structure = wanted.structure(device);
   return masked_op({pattern_of(left)->structure(device), left.values(), pattern_of(right)->structure(device),
-                    right.values(), wanted.structure(device), wanted.entry_rows().on(device)},
+                    right.values(), structure, device.is_cpu() ? structure : wanted.entry_rows().on(device)},
                    {part}, sizes.options())[0];
 }
 

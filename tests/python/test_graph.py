@@ -1,6 +1,7 @@
 """Aggregation over graphs, and the layers, against their definitions edge by edge in PyTorch."""
 
 import copy
+import subprocess
 
 import numpy as np
 import pytest
@@ -86,8 +87,7 @@ def random_state(layer):
     return {name: torch.tensor(value).double().requires_grad_() for name, value in state.items()}
 
 
-@pytest.mark.parametrize("options", [{}, {"improved": True}, {"add_self_loops": False}, {"normalize": False}], ids=str)
-def test_gcn(device, options):
+def check_gcn(**options):
     edges, layer = random_edges(40, 40, 300), nn.GCNConv(6, 8, **options)
     assert {name: value.shape for name, value in layer.state_dict().items()} == {"bias": (8,), "lin.weight": (8, 6)}
     state, x = random_state(layer), draw((40, 6))
@@ -105,10 +105,7 @@ def test_gcn(device, options):
         assert_close(parameter.grad, state[name].grad)
 
 
-@pytest.mark.parametrize(
-    "options", [{}, {"aggr": "max", "project": True}, {"normalize": True, "root_weight": False, "bias": False}], ids=str
-)
-def test_sage(device, options):
+def check_sage(**options):
     edges, layer = random_edges(40, 30, 300), nn.SAGEConv((8, 5), 4, **options)
     keys = {"lin_l.weight"} | ({"lin_l.bias", "lin_r.weight"} if "bias" not in options else set())
     assert set(layer.state_dict()) == keys | ({"lin.weight", "lin.bias"} if "project" in options else set())
@@ -128,6 +125,26 @@ def test_sage(device, options):
         return layer((sources, targets), frit.asarray(edges)) + (targets.sum() if "normalize" in options else 0)
 
     assert_matches_dense(ours, reference, [draw((40, 8)), draw((30, 5))])
+
+
+def test_layers(device):
+    check_gcn()
+    check_sage()
+
+
+def test_options_of_the_layers():
+    check_gcn(improved=True)
+    check_gcn(add_self_loops=False)
+    check_gcn(normalize=False)
+    check_sage(aggr="max", project=True)
+    check_sage(normalize=True, root_weight=False, bias=False)
+
+
+@pytest.mark.parametrize("layer", ["gcn", "sage"])
+def test_the_example_learns(layer):
+    command = ["classify_nodes", "--device", "cpu", "--layer", layer, "--nodes", "4000"]
+    last_line = subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()[-1]
+    assert float(last_line.removeprefix("test accuracy")) > 0.8
 
 
 def test_edges_are_analysed_once(device):

@@ -63,7 +63,7 @@ def test_nan_reaches_only_the_rows_that_read_it(device):
 
 
 def test_large_products(device):
-    """A row and a column of 300,000 entries, and more workgroups than one dimension holds on a real GPU."""
+    """A row and a column of 300,000 entries."""
     size = 300_000
     others, hub = np.arange(size), np.zeros(size, int)
     places = (np.concatenate([hub, others, others]), np.concatenate([others, hub, others[::-1]]))
@@ -77,7 +77,7 @@ def test_threads_change_no_bit():
     found = []
     for threads in (1, 3):
         frit.set_num_threads(threads)
-        found.append([(a @ x).tolist(), (a @ x[:, 0]).tolist(), (a @ a).data.sum().item() != 0])
+        found.append([(a @ x).tolist(), (a @ x[:, 0]).tolist(), (a @ sparse.triu(a, 1800)).data.tolist()])
     assert found[0] == found[1]
 
 
@@ -196,7 +196,7 @@ def test_iterations_are_one_cached_plan_and_never_wait(device):
         frit.eval(x)
         return x
 
-    x = iterate(iterate(x))
+    x = iterate(iterate(x))  # The first input is no result of the plan's, so this takes plans of its own.
     x = iterate(iterate(x))
     with counting() as counts:
         x = iterate(iterate(x))

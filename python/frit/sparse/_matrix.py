@@ -36,6 +36,16 @@ def choice(enumeration: Any, name: object, what: str) -> Any:
     return enumeration[name]
 
 
+def _refuse_write(old: Any, new: Any) -> None:
+    raise _errors.ValueError("a sparse matrix is immutable; use with_values, or clone() its tensors first")
+
+
+def _read_only(value: Any) -> Tensor:
+    tensor = wrap(value)
+    tensor._sink = _refuse_write
+    return tensor
+
+
 def _rebuild(values: Tensor, rows: Tensor, columns: Tensor, shape: tuple[int, int], format: Format) -> Matrix:
     matrix = wrap_matrix(_core.sparse_coo(raw(values.detach()), raw(rows), raw(columns), shape))
     return matrix.asformat(format).with_values(values)
@@ -79,31 +89,25 @@ class Matrix:
     @property
     def data(self) -> Tensor:
         """The entries' values, in the format's order. `with_values` makes a matrix with others."""
-
-        def refuse(old: Any, new: Any) -> None:
-            raise _errors.ValueError("a sparse matrix is immutable; use with_values, or clone() its tensors first")
-
-        values = wrap(self._value.values())
-        values._sink = refuse
-        return values
+        return _read_only(self._value.values())
 
     @property
     def indptr(self) -> Tensor:
         """Where each row starts among the entries, and where the last one ends. For CSC, each column."""
-        return wrap(self._value.indptr())
+        return _read_only(self._value.indptr())
 
     @property
     def indices(self) -> Tensor:
         """Each entry's column. For CSC, its row."""
-        return wrap(self._value.indices())
+        return _read_only(self._value.indices())
 
     @property
     def row(self) -> Tensor:
-        return wrap(self._value.row_indices())
+        return _read_only(self._value.row_indices())
 
     @property
     def col(self) -> Tensor:
-        return wrap(self._value.column_indices())
+        return _read_only(self._value.column_indices())
 
     def with_values(self, values: Tensor) -> Matrix:
         """The same pattern with other values. Nothing is analysed again or waited for."""
@@ -137,7 +141,7 @@ class Matrix:
 
     def to_scipy(self) -> Any:
         """A copy as SciPy's sparse array of the same format."""
-        import scipy.sparse  # frit does not depend on it.
+        import scipy.sparse  # type: ignore[import-untyped]  # frit does not depend on it.
 
         values = self.data.detach()
         values = values.to(DType.float32) if self.dtype.itemsize < 4 else values

@@ -19,7 +19,7 @@ enum class SparseKind : std::uint8_t {
   // the layout.
   Sampled,
   // The structures and values of a and b, a third structure, and each of its entries' rows give those entries of a b.
-  // A GPU gets b transposed. The options are `MaskedSizes`.
+  // A GPU gets b transposed, and the CPU does not read the rows. The options are `MaskedSizes`.
   Masked,
   // A structure, its values, b [rows, k] and, on a GPU, a `TriangularSchedule` give x [rows, k]. The options are
   // `TriangularProblem`.
