@@ -259,9 +259,9 @@ def test_breakdown_and_divergence_are_reported():
 
 
 def test_qmr_starts_again_when_its_two_sequences_turn_orthogonal():
-    upwind = sp.diags_array([-2.0, 3.0, -1.0], offsets=[-1, 0, 1], shape=(100, 100))
+    upwind = sp.diags_array([-6.0, 7.0, -1.0], offsets=[-1, 0, 1], shape=(100, 100))
     a, b = sp.kronsum(upwind, second_differences(100), format="csr"), np.ones(10_000)
-    assert error(a @ sl.qmr(from_scipy(a), frit.asarray(b), rtol=1e-8, maxiter=600).x.numpy(), b) < 1.1e-8
+    assert error(a @ sl.qmr(from_scipy(a), frit.asarray(b), rtol=1e-8, maxiter=9000).x.numpy(), b) < 1.1e-8
 
 
 def test_bad_arguments():
