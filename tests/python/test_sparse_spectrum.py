@@ -136,7 +136,7 @@ def test_failures_are_reported(find):
     with pytest.raises(frit.ValueError, match="v0 is zero"):
         find(from_scipy(a), v0=frit.zeros(400))
     matrix = from_scipy(definite(7))
-    with pytest.raises(frit.LinAlgError, match="true residual|did not converge"):
+    with pytest.raises(frit.LinAlgError, match=r"true residual|did not converge"):
         find(sl.LinearOperator((49, 49), lambda x: matrix @ x + 1e-6 * abs(x), lambda x: matrix @ x), 2, maxiter=30)
     a.data[3] = np.nan
     with pytest.raises(frit.LinAlgError, match="NaN"):

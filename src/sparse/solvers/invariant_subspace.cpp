@@ -63,7 +63,7 @@ Tensor invariant_subspace(const Tensor& h, const Search& search, std::int64_t co
     ++kept;
   }
   const Indices leading{Slice{}, Slice{0, kept}};
-  const Tensor columns = on_host(form.z, h.shape(), complex128)[leading];
+  Tensor columns = on_host(form.z, h.shape(), complex128)[leading];
   if (!is_real) return columns;
   // The subspace is its own conjugate, so the parts of its vectors span it too.
   return linalg::svd(concat({real(columns), imag(columns)}, 1), {.full_matrices = false}).u[leading];

@@ -20,7 +20,7 @@ std::int64_t steps_per_read(Device device, bool preconditioned) {
 
 // The preconditioner with results in `dtype`, which may be narrower than its own.
 LinearOperator narrowed(const LinearOperator& preconditioner, DType dtype) {
-  const LinearOperator m = prepared(preconditioner, dtype);
+  LinearOperator m = prepared(preconditioner, dtype);
   if (result_type(m.dtype(), dtype) == dtype) return m;
   return {m.shape(),
           [m](const Tensor& r) { return m.matvec(r); },

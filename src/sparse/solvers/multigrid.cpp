@@ -112,7 +112,7 @@ Hierarchy build(const Matrix& given, const AmgOptions& options) {
 
 LinearOperator amg(const Matrix& a, const AmgOptions& options) {
   require_square("amg", a.shape());
-  if (!(options.theta >= 0 && options.theta <= 1))
+  if (!(options.theta >= 0) || options.theta > 1)
     fail<ValueError>("amg: theta must lie between 0 and 1, not ", options.theta);
   if (options.max_coarse < 1) fail<ValueError>("amg: max_coarse must be at least 1, not ", options.max_coarse);
   if (options.degree < 1 || options.degree > 8)

@@ -181,7 +181,7 @@ Pass relaxation_pass(const System& system, const Tensor& start, Goal goal) {
 
 // The diagonal divided by omega.
 Tensor relaxed_diagonal(std::string_view op, const Matrix& a, double omega) {
-  if (!(omega > 0 && omega < 2)) fail<ValueError>(op, ": omega must lie between 0 and 2, not ", omega);
+  if (!(omega > 0) || omega >= 2) fail<ValueError>(op, ": omega must lie between 0 and 2, not ", omega);
   const PlainArithmetic guard;
   return invertible_diagonal(op, a) / omega;
 }

@@ -36,6 +36,7 @@ class Bidiagonalization final : public Process {
     std::ranges::sort(places, std::greater());
     Coefficients values;
     std::vector<double> limits;
+    limits.reserve(places.size());
     for (const std::int64_t place : places) limits.push_back(allowed_residual(values.emplace_back(values_[place])));
     const Tensor u = unit_columns(left_, chosen_columns(left_vectors_, places, search_.wanted));
     const Tensor v = unit_columns(right_, chosen_columns(right_vectors_, places, search_.wanted));
