@@ -1,6 +1,7 @@
 // Products of a sparse matrix with dense ones. The order of each sum follows from the pattern alone, so the number of
 // threads changes no result.
 #include <array>
+#include <cmath>
 
 #include "backends/cpu/sparse.hpp"
 #include "backends/cpu/targets.hpp"
@@ -24,7 +25,7 @@ constexpr std::int64_t band = 64;  // The columns whose state a plain loop keeps
 
 template <class T>
 bool beats(T term, T best) {
-  return (term > best) | ((term != term) & (best == best));
+  return (term > best) | (std::isnan(term) > std::isnan(best));
 }
 
 // The terms values[k] * x[indices[k]] of a range of entries.
