@@ -233,6 +233,7 @@ NB_MODULE(_core, m) {
   bind_layers(m);
   bind_quant(m);
   bind_random(m);
+  bind_special(m);
   bind_training(m);
   bind_transformers(m);
 }

@@ -17,6 +17,7 @@ from . import optim as optim
 from . import quant as quant
 from . import random as random
 from . import serve as serve
+from . import special as special
 from ._core import Device as Device
 from ._core import DType as DType
 from ._creation import *
