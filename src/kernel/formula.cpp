@@ -4,6 +4,7 @@
 #include <cctype>
 #include <charconv>
 #include <limits>
+#include <unordered_map>
 
 #include "core/text.hpp"
 
@@ -14,7 +15,7 @@ class Formula::Parser {
  public:
   Parser(Formula& target, std::string_view source) : target_(target), source_(source), rest_(source) {}
 
-  void bind(std::string_view name, int term) { names_.emplace_back(name, term); }
+  void bind(std::string_view name, int term) { names_.emplace(name, term); }
 
   void bind_inputs() {
     for (int i = 0; i < target_.arity(); ++i) bind(target_.inputs_[i], target_.input(i));
@@ -86,7 +87,7 @@ class Formula::Parser {
     if (accept("-")) return target_.apply(Prim::Negative, operand());
     const std::string_view name = word();
     if (accept("(")) return call(name);
-    const auto bound = std::ranges::find(names_, name, &std::pair<std::string_view, int>::first);
+    const auto bound = names_.find(name);
     if (bound == names_.end()) refuse();
     return bound->second;
   }
@@ -128,7 +129,7 @@ class Formula::Parser {
   Formula& target_;
   std::string_view source_;
   std::string_view rest_;
-  std::vector<std::pair<std::string_view, int>> names_;
+  std::unordered_map<std::string_view, int> names_;
 };
 
 Formula::Formula(std::string_view inputs, std::string_view body) {
@@ -223,7 +224,9 @@ bool Formula::uses(Prim prim) const {
 }
 
 int Formula::add(const Term& term) {
-  const auto at = static_cast<int>(std::ranges::find(terms_, term) - terms_.begin());
+  // An equal term would come after its operands too.
+  const int first = term.kind == Term::Kind::Apply ? std::ranges::max(term.args) + 1 : 0;
+  const auto at = static_cast<int>(std::find(terms_.begin() + first, terms_.end(), term) - terms_.begin());
   if (at == std::ssize(terms_)) terms_.push_back(term);
   return at;
 }

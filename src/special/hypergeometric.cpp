@@ -1,0 +1,78 @@
+#include "special/hypergeometric.hpp"
+
+#include "frit/ops/creation.hpp"
+#include "frit/ops/manipulation.hpp"
+#include "frit/settings.hpp"
+#include "frit/special.hpp"
+#include "ops/host.hpp"
+#include "ops/nan_check.hpp"
+#include "ops/routine.hpp"
+#include "special/function.hpp"
+
+namespace frit::special {
+namespace {
+
+using Point = std::array<double, 4>;
+
+// How many terms these take depends on the operands without bound, so they are no formulas.
+Tensor on_cpu(std::string_view op, const Tensors& operands, double (*function)(const Point&)) {
+  Shape shape;
+  Device device;
+  for (const Tensor& operand : operands) {
+    broadcast_into(op, shape, operand.shape());
+    if (device.is_cpu()) device = operand.device();
+  }
+  for (const Tensor& operand : operands) {
+    if (operand.device() != device && (operand.ndim() > 0 || !operand.device().is_cpu()))
+      fail<DeviceError>(op, ": tensors are on ", device, " and ", operand.device(), "; move one with to(device)");
+  }
+  ops::count_detour(op, device);
+  std::vector<std::vector<double>> columns;
+  for (const Tensor& operand : operands) columns.push_back(broadcast_to(operand.to(Device()), shape).to_vector<double>());
+  const ops::Blank result(shape, float64);
+  auto* const values = reinterpret_cast<double*>(result.data);
+  const std::int64_t count = numel(shape);
+#pragma omp parallel for schedule(dynamic, 64) num_threads(num_threads()) if (count > 64)
+  for (std::int64_t i = 0; i < count; ++i) {
+    Point point{};
+    for (std::size_t k = 0; k < columns.size(); ++k) point[k] = columns[k][i];
+    values[i] = function(point);
+  }
+  return result.tensor.to(operands[0].dtype()).to(device);
+}
+
+[[noreturn]] void refuse_parameters(std::string_view op) {
+  fail<AutogradError>(op, ": there is a gradient by x, but none by the parameters; detach them");
+}
+
+}  // namespace
+
+Tensor hyp1f1(const Operand& a, const Operand& b, const Operand& x) {
+  constexpr std::string_view op = "hyp1f1";
+  const Arguments arguments(op, {a, b, x});
+  const auto compute = [&] { return on_cpu(op, arguments.wide, [](const Point& p) { return kummer(p[0], p[1], p[2]); }); };
+  const auto slope = [op](std::size_t input, const Tensors& p) {
+    if (input != 2) refuse_parameters(op);
+    // A constant has the slope 0 even where the next function has a pole.
+    const Tensor lower = where(p[0] == 0, 1, p[1]);
+    return p[0] / lower * hyp1f1(where(p[0] == 0, 0, p[0] + 1), lower + 1, p[2]);
+  };
+  return with_slopes(op, arguments.wide, compute, slope).to(arguments.dtype);
+}
+
+Tensor hyp2f1(const Operand& a, const Operand& b, const Operand& c, const Operand& x) {
+  constexpr std::string_view op = "hyp2f1";
+  const Arguments arguments(op, {a, b, c, x});
+  const auto compute = [&] {
+    return on_cpu(op, arguments.wide, [](const Point& p) { return gauss(p[0], p[1], p[2], p[3]); });
+  };
+  const auto slope = [op](std::size_t input, const Tensors& p) {
+    if (input != 3) refuse_parameters(op);
+    const Tensor is_constant = (p[0] == 0) | (p[1] == 0);
+    const Tensor lower = where(is_constant, 1, p[2]);
+    return p[0] * p[1] / lower * hyp2f1(where(is_constant, 0, p[0] + 1), p[1] + 1, lower + 1, p[3]);
+  };
+  return with_slopes(op, arguments.wide, compute, slope).to(arguments.dtype);
+}
+
+}  // namespace frit::special
