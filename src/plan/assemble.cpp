@@ -50,7 +50,8 @@ class Assembler {
 
   // Adds an instruction without an operand, unless the program has it already.
   int add(const Instruction& instruction) {
-    const auto same = std::ranges::find_if(launch_.program, [&](const Instruction& other) {
+    const auto after_arguments = launch_.program.begin() + (std::ranges::max(instruction.args) + 1);
+    const auto same = std::find_if(after_arguments, launch_.program.end(), [&](const Instruction& other) {
       return other.args == instruction.args && other.ref == instruction.ref && other.code == instruction.code &&
              other.prim == instruction.prim && other.dtype == instruction.dtype &&
              other.literal.as<double>() == instruction.literal.as<double>();

@@ -11,7 +11,7 @@ namespace frit::special {
 namespace {
 
 // Each order of derivative triples a formula, and compilers take minutes beyond this.
-constexpr std::ptrdiff_t most_statements = 12000;
+constexpr std::ptrdiff_t most_statements = 16000;
 
 }  // namespace
 

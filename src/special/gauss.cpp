@@ -1,6 +1,7 @@
 // 2F1 on the real line. Boost has only its series, so this follows the differential equation from there by Taylor
 // series. Unlike the transformations to 1 - x, that has no special cases where parameters differ by integers.
 #include <algorithm>
+#include <boost/math/special_functions/gamma.hpp>
 #include <boost/multiprecision/cpp_bin_float.hpp>
 #include <cmath>
 #include <limits>
@@ -114,12 +115,14 @@ long double follow_precisely(Route route, double a, double b, double c, double x
   return not_a_number;
 }
 
-// Gauss's sum, if it converges.
+// Gauss's sum, if it converges. None of c, c - a and c - b is a pole.
 double at_one(long double a, long double b, long double c) {
   const auto sign = [](long double x) { return x < 0 && std::fmod(std::floor(x), 2) != 0 ? -1 : 1; };
-  const auto log_gamma = [](long double x) { return boost::math::lgamma(x); };
+  const auto log_gamma = [](long double x) {
+    namespace policies = boost::math::policies;
+    return boost::math::lgamma(x, policies::policy<policies::overflow_error<policies::ignore_error>>());
+  };
   if (c - a - b <= 0) return infinity;
-  if (is_pole(c - a) || is_pole(c - b)) return 0;
   return static_cast<double>(sign(c) * sign(c - a) * sign(c - b) *
                              std::exp(log_gamma(c) + log_gamma(c - a - b) - log_gamma(c - a) - log_gamma(c - b)));
 }
@@ -132,14 +135,13 @@ double gauss(double a, double b, double c, double x) {
   if (std::isinf(a) || std::isinf(b) || std::isinf(c) || std::isinf(x)) return not_a_number;
   if (c != 0 && (ends(a, c) || ends(b, c))) return static_cast<double>(follow_precisely(Route::Polynomial, a, b, c, x));
   if (is_pole(c)) return infinity;
-  if (x == 1) return at_one(a, b, c);
   if (a > b) std::swap(a, b);  // Then Pfaff's transformation stays bounded as x goes to minus infinity.
   const long double gap = 1 - static_cast<long double>(x);
   const long double excess = static_cast<long double>(c) - a - b;
   const bool euler_ends = is_pole(static_cast<long double>(c) - a) || is_pole(static_cast<long double>(c) - b);
-  if (euler_ends && (x < 1 || std::floor(excess) == excess))
+  if (euler_ends && (x <= 1 || std::floor(excess) == excess))
     return static_cast<double>(std::pow(gap, excess) * follow_precisely(Route::Euler, a, b, c, x));
-  if (x > 1) return infinity;
+  if (x >= 1) return x == 1 ? at_one(a, b, c) : infinity;
   if (x < 0) return static_cast<double>(std::pow(gap, -a) * follow_precisely(Route::Pfaff, a, b, c, x));
   return static_cast<double>(follow_precisely(Route::Direct, a, b, c, x));
 }

@@ -29,9 +29,10 @@ Expr halley_step(const Tails& tails, const Target& target) {
   const Expr is_computed = tails.is_upper == target.is_upper;
   const Expr scale = where(is_computed, tails.scale, maximum(tails.other, tails.other.smallest_normal()));
   const Expr residual = log(scale) - (where(is_computed, tails.exponent, 0) + target.log_tail);
-  const Expr slope = where(target.is_upper, -1, 1) * where(is_computed, tails.peak, tails.density()) / scale;
-  const Expr newton = residual / slope;
-  return newton / clamp(1 - 0.5 * newton * (tails.drift - slope), 0.5, 1e4);
+  const Expr steepness = where(is_computed, tails.peak, tails.density()) / scale;
+  const Expr sign = where(target.is_upper, -1, 1);
+  // It is at most twice Newton's step.
+  return sign * residual / maximum(steepness - 0.5 * residual * (sign * tails.drift - steepness), 0.5 * steepness);
 }
 
 // Roughly log(x / a) at a quantile of the gamma distribution.

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <boost/math/special_functions/hypergeometric_1F1.hpp>
 #include <cmath>
 #include <limits>
@@ -14,7 +15,8 @@ double kummer(double a, double b, double x) {
   if (is_pole(b) && (b == 0 || !is_pole(a) || a < b)) return Limits::infinity();
   if (a == 0 || x == 0) return 1;
   if (std::isinf(b)) return std::isfinite(a) && std::isfinite(x) ? 1 : Limits::quiet_NaN();
-  if (std::isinf(a) || std::isinf(x)) return Limits::quiet_NaN();
+  if (std::isinf(a)) return Limits::quiet_NaN();
+  if (std::isinf(x)) return a > 0 && b > 0 ? std::max(x, 0.0) : Limits::quiet_NaN();
   try {
     return boost::math::hypergeometric_1F1(a, b, x, policies::policy<policies::overflow_error<policies::ignore_error>>());
   } catch (const std::exception&) {  // Boost gives up where none of its methods keeps any digits.

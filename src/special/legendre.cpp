@@ -120,6 +120,13 @@ Tensor sph_harm_y(std::int64_t n, std::int64_t m, const Operand& theta, const Op
   if (m > n || m < -n) return make_complex(constant_like(polar, 0), constant_like(azimuth, 0));
 
   const std::int64_t order = std::abs(m);
+  // The recurrence starts from sin(theta)^|m|. Where that underflows, the result has to be negligible too.
+  const auto low = static_cast<long double>(n - order);
+  const double log_growth = 0.5 * log_product(2 * order, [low](long double k) { return 1 + low / k; });
+  if (log_growth > (polar.dtype() == float32 ? 70 : 670)) {
+    fail<ValueError>(op, ": degree ", n, " and order ", m, " are beyond the range of ", polar.dtype(),
+                     polar.dtype() == float32 ? "; convert to float64" : "");
+  }
   const double squared = std::exp(log_product(order, [](long double k) { return 1 - 0.5 / k; })) *
                          static_cast<double>(2 * n + 1) / (4 * std::numbers::pi);
   const Tensor x = cos(polar);

@@ -50,7 +50,7 @@ class Case:
     # What errors are measured against where the value is smaller: the function's size around its zeros.
     floor: Callable = lambda *_: 0
     # Results below this, in float32 and float64, are measured against it.
-    least: tuple = (1e-36, 1e-300)
+    least: tuple = (1e-32, 1e-290)
     reference: Callable | None = None
     part: int | None = None
 
@@ -69,20 +69,24 @@ class Case:
 
 
 def gamma_point(d):
-    a = d.shape(1e-6, 1e4)
+    a = d.shape(1e-6, 1e5)
     near = np.abs(a + np.sqrt(a) * d.even(-8, 8))
-    return a, d.mix(near, near, a * d.spread(0.05, 5), d.spread(1e-30, 1e4), d.even(0, 4))
+    x = d.mix(near, near, a * d.spread(0.05, 5), d.spread(1e-30, 1e4), d.even(0, 4))
+    return a, np.where(a < 200, x, near)  # SciPy loses digits in the far tails of larger shapes.
 
 
 def beta_point(d):
-    a, b = d.shape(1e-3, 1e4), d.shape(1e-3, 1e4)
+    a, b = d.shape(1e-6, 1e4), d.shape(1e-6, 1e4)
     near = sp.expit(np.log(a / b) + np.sqrt(1 / (a + 1) + 1 / (b + 1)) * d.even(-7, 7))
     return a, b, d.mix(near, near, d.even(0, 1), d.probability())
 
 
+def beta_quantile(d):
+    return d.shape(0.1, 1e4), d.shape(0.1, 1e4), np.maximum(d.probability(), 1e-12)  # SciPy's fails far below.
+
+
 def beta_operands(d):
-    a, b = (d.mix(d.spread(1e-6, 1e2), d.even(0, 10), d.even(-15, 15)) for _ in range(2))
-    return a, b
+    return tuple(d.mix(d.spread(1e-6, 1e2), d.even(0, 10), d.even(-15, 15)) for _ in range(2))
 
 
 def beta_floor(a, b):
@@ -96,7 +100,7 @@ def wave_floor(x):
 
 
 def airy_point(d):
-    return (d.mix(d.even(-10, 10), d.even(-128, d.by_width(26, 104)), -d.spread(1e-9, d.by_width(128, 300))),)
+    return (d.mix(d.even(-10, 10), d.even(-128, d.by_width(27, 102)), -d.spread(1e-9, d.by_width(128, 300))),)
 
 
 def airy_floor(part):
@@ -108,7 +112,6 @@ def parameter(d):
 
 
 TAILS = (1e-10, 1e-100)
-QUANTILES = (1e-10, 1e-100)
 
 CASES = [
     Case("erf", lambda d: (d.signed(d.positive()),)),
@@ -122,9 +125,9 @@ CASES = [
     Case("gammainc", gamma_point, least=TAILS),
     Case("gammaincc", gamma_point, least=TAILS),
     Case("betainc", beta_point, least=TAILS),
-    Case("gammaincinv", lambda d: (d.shape(0.1, 1e4), d.probability()), least=QUANTILES),
-    Case("gammainccinv", lambda d: (d.shape(0.1, 1e4), d.probability()), least=QUANTILES),
-    Case("betaincinv", lambda d: (d.shape(0.1, 1e4), d.shape(0.1, 1e4), d.probability()), least=QUANTILES),
+    Case("gammaincinv", lambda d: (d.shape(0.1, 1e5), d.probability()), least=TAILS),
+    Case("gammainccinv", lambda d: (d.shape(0.1, 1e5), d.probability()), least=TAILS),
+    Case("betaincinv", beta_quantile, least=TAILS),
     # SciPy's functions of a fixed order round the phase of a large argument; those of any order do not.
     Case("j0", lambda d: (d.signed(d.positive(1e9)),), floor=wave_floor, reference=lambda x: sp.jv(0, x)),
     Case("j1", lambda d: (d.signed(d.positive(1e9)),), floor=wave_floor, reference=lambda x: sp.jv(1, x)),

@@ -21,7 +21,9 @@ Kernel elementwise(const Launch& launch, const Target& target) {
   Module module(target);
   const std::size_t last = launch.domain.size() - 1;
   const std::size_t across = launch.transposed_axis().value_or(last);
-  const int width = Emitter::width_for(launch, last, across == last ? target.most_lanes() : 4);
+  // Where arithmetic far outweighs the memory traffic, lanes would only multiply the time to compile.
+  const bool is_long = launch.program.size() > 256 + 32 * launch.operands.size();
+  const int width = is_long ? 1 : Emitter::width_for(launch, last, across == last ? target.most_lanes() : 4);
   Emitter emit(module, launch, {width, last, true});
   Site site;
   std::int64_t workgroups = ceil_div(numel(launch.domain), usual_threads * width);
