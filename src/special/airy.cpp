@@ -32,7 +32,8 @@ struct Phase {
 // The solution of y'' = x y, or its derivative, with this value and slope at 0.
 Expr power_solution(int order, double value, double slope, const Expr& x, double reach) {
   const auto series = [&](double offset) {
-    return power_series(x * x * x, reach * reach * reach, [offset](double k) { return 1 / (3 * k * (3 * k + offset)); });
+    return power_series(x * x * x, reach * reach * reach,
+                        [offset](double k) { return 1 / (3 * k * (3 * k + offset)); });
   };
   return order == 0 ? value * series(-1) + slope * x * series(1) : value / 2 * x * x * series(2) + slope * series(-2);
 }

@@ -40,8 +40,8 @@ Pair chirp(const Expr& x) {
   const Expr size = minimum(abs(x), 0x1p54);  // From here on, every number is a multiple of 4.
   const Expr high = leading_half(size);
   const Expr low = size - high;
-  const Expr turns = rounded(fraction(0.25 * high * high)) + rounded(fraction(0.5 * high * low)) +
-                     rounded(fraction(0.25 * low * low));
+  const Expr turns =
+      rounded(fraction(0.25 * high * high)) + rounded(fraction(0.5 * high * low)) + rounded(fraction(0.25 * low * low));
   const Pair value = turn(2 * pi * fraction(turns));
   return {value.real.with_slope(x, [x] { return -pi * x * chirp(x).imag; }),
           value.imag.with_slope(x, [x] { return pi * x * chirp(x).real; })};

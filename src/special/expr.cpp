@@ -101,7 +101,8 @@ class Expr::Speller {
     }
     if (const auto found = names_.find(&node); found != names_.end()) return found->second;
     std::string call(info(node.prim).name);
-    for (const Expr& operand : node.operands) call.append(call.back() == ',' ? "" : "(").append(name_of(operand)) += ',';
+    for (const Expr& operand : node.operands)
+      call.append(call.back() == ',' ? "" : "(").append(name_of(operand)) += ',';
     call.back() = ')';
     const std::string name = "v" + std::to_string(names_.size());
     statements.append(name).append("=").append(call) += ';';

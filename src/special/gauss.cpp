@@ -64,7 +64,8 @@ struct Equation {
     Real term = from.slope * step;
     State sum{earlier + term, term};
     for (int n = 0; n < most_terms; ++n) {
-      const Real next = reach * ((a + n) * (b + n) * step * earlier / (n + 1) - (drift + n * (2 * gap - 1)) * term) / (n + 2);
+      const Real next =
+          reach * ((a + n) * (b + n) * step * earlier / (n + 1) - (drift + n * (2 * gap - 1)) * term) / (n + 2);
       earlier = std::exchange(term, next);
       sum = {sum.value + term, sum.slope + term * (n + 2)};
       if (is_negligible(earlier, sum.value) && is_negligible(term, sum.value) && is_negligible(term * n, sum.slope))

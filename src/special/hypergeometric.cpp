@@ -5,7 +5,6 @@
 #include "frit/settings.hpp"
 #include "frit/special.hpp"
 #include "ops/host.hpp"
-#include "ops/nan_check.hpp"
 #include "ops/routine.hpp"
 #include "special/function.hpp"
 
@@ -28,7 +27,8 @@ Tensor on_cpu(std::string_view op, const Tensors& operands, double (*function)(c
   }
   ops::count_detour(op, device);
   std::vector<std::vector<double>> columns;
-  for (const Tensor& operand : operands) columns.push_back(broadcast_to(operand.to(Device()), shape).to_vector<double>());
+  for (const Tensor& operand : operands)
+    columns.push_back(broadcast_to(operand.to(Device()), shape).to_vector<double>());
   const ops::Blank result(shape, float64);
   auto* const values = reinterpret_cast<double*>(result.data);
   const std::int64_t count = numel(shape);
@@ -41,6 +41,9 @@ Tensor on_cpu(std::string_view op, const Tensors& operands, double (*function)(c
   return result.tensor.to(operands[0].dtype()).to(device);
 }
 
+// Then the slope is the first coefficient, even if the function with raised parameters has a pole.
+Tensor is_constant_or_line(const Tensor& upper) { return (upper == 0) | (upper == -1); }
+
 [[noreturn]] void refuse_parameters(std::string_view op) {
   fail<AutogradError>(op, ": there is a gradient by x, but none by the parameters; detach them");
 }
@@ -50,12 +53,13 @@ Tensor on_cpu(std::string_view op, const Tensors& operands, double (*function)(c
 Tensor hyp1f1(const Operand& a, const Operand& b, const Operand& x) {
   constexpr std::string_view op = "hyp1f1";
   const Arguments arguments(op, {a, b, x});
-  const auto compute = [&] { return on_cpu(op, arguments.wide, [](const Point& p) { return kummer(p[0], p[1], p[2]); }); };
+  const auto compute = [&] {
+    return on_cpu(op, arguments.wide, [](const Point& p) { return kummer(p[0], p[1], p[2]); });
+  };
   const auto slope = [op](std::size_t input, const Tensors& p) {
     if (input != 2) refuse_parameters(op);
-    // A constant has the slope 0 even where the next function has a pole.
-    const Tensor lower = where(p[0] == 0, 1, p[1]);
-    return p[0] / lower * hyp1f1(where(p[0] == 0, 0, p[0] + 1), lower + 1, p[2]);
+    const Tensor is_line = is_constant_or_line(p[0]);
+    return p[0] / p[1] * hyp1f1(where(is_line, 0, p[0] + 1), where(is_line, 1, p[1] + 1), p[2]);
   };
   return with_slopes(op, arguments.wide, compute, slope).to(arguments.dtype);
 }
@@ -68,9 +72,8 @@ Tensor hyp2f1(const Operand& a, const Operand& b, const Operand& c, const Operan
   };
   const auto slope = [op](std::size_t input, const Tensors& p) {
     if (input != 3) refuse_parameters(op);
-    const Tensor is_constant = (p[0] == 0) | (p[1] == 0);
-    const Tensor lower = where(is_constant, 1, p[2]);
-    return p[0] * p[1] / lower * hyp2f1(where(is_constant, 0, p[0] + 1), p[1] + 1, lower + 1, p[3]);
+    const Tensor is_line = is_constant_or_line(p[0]) | is_constant_or_line(p[1]);
+    return p[0] * p[1] / p[2] * hyp2f1(where(is_line, 0, p[0] + 1), p[1] + 1, where(is_line, 1, p[2] + 1), p[3]);
   };
   return with_slopes(op, arguments.wide, compute, slope).to(arguments.dtype);
 }

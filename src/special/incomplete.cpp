@@ -43,7 +43,8 @@ Expr beta_density(const Expr& a, const Expr& b, const Expr& x) {
 }
 
 Expr betainc_of(const Expr& a, const Expr& b, const Expr& x) {
-  const Expr inside = where((a == 0) | (b == inf), 1, where((b == 0) | (a == inf), 0, beta_tails(a, b, x, 1 - x).lower()));
+  const Expr inside =
+      where((a == 0) | (b == inf), 1, where((b == 0) | (a == inf), 0, beta_tails(a, b, x, 1 - x).lower()));
   return in_beta_domain(a, b, x, where(x == 0, 0, where(x == 1, 1, inside))).with_slope(x, [=] {
     return beta_density(a, b, x);
   });

@@ -1,6 +1,6 @@
 // The inverses of the incomplete functions, by Halley's method on the logarithm of the smaller tail. The unknown is
-// log(x), or log(x / (1 - x)), in which that logarithm is concave and ends in a straight line. Each step is an operation
-// of its own, so that a long formula is compiled only once.
+// log(x), or log(x / (1 - x)), in which that logarithm is concave and ends in a straight line. Each step is an
+// operation of its own, so that a long formula is compiled only once.
 #include <cmath>
 
 #include "frit/special.hpp"
@@ -45,7 +45,8 @@ Expr gamma_guess(const Expr& a, const Expr& is_upper, const Expr& log_tail) {
   const Expr far = log(maximum(depth + (a - 1) * log1p(depth), 1e-3)) - log(a);
   // The cube root is nearly normal (Wilson and Hilferty). Its quantile comes from erfc's asymptotic form.
   const Expr twice = -2 * (log_tail + std::numbers::ln2);
-  const Expr normal = sqrt(maximum(twice - log1p(sqrt(maximum(twice, 0)) * 0.8 + pi / 2 * twice * twice / (twice + 3)), 0));
+  const Expr normal =
+      sqrt(maximum(twice - log1p(sqrt(maximum(twice, 0)) * 0.8 + pi / 2 * twice * twice / (twice + 3)), 0));
   const Expr cubed = 3 * log(maximum(1 - 1 / (9 * a) + where(is_upper, normal, -normal) / (3 * sqrt(a)), 1e-30));
   const Expr for_small = where(is_upper & (depth > 0.7), maximum(far, from_below), from_below);
   return where(a < 1, for_small, where(a < 1e4, maximum(cubed, from_below), cubed));

@@ -12,13 +12,14 @@ double kummer(double a, double b, double x) {
   using Limits = std::numeric_limits<double>;
   const auto is_pole = [](double value) { return value <= 0 && std::floor(value) == value; };
   if (std::isnan(a) || std::isnan(b) || std::isnan(x)) return Limits::quiet_NaN();
-  if (is_pole(b) && (b == 0 || !is_pole(a) || a < b)) return Limits::infinity();
+  if (is_pole(b) && (a == 0 || !is_pole(a) || a < b)) return Limits::infinity();
   if (a == 0 || x == 0) return 1;
   if (std::isinf(b)) return std::isfinite(a) && std::isfinite(x) ? 1 : Limits::quiet_NaN();
   if (std::isinf(a)) return Limits::quiet_NaN();
   if (std::isinf(x)) return a > 0 && b > 0 ? std::max(x, 0.0) : Limits::quiet_NaN();
   try {
-    return boost::math::hypergeometric_1F1(a, b, x, policies::policy<policies::overflow_error<policies::ignore_error>>());
+    return boost::math::hypergeometric_1F1(a, b, x,
+                                           policies::policy<policies::overflow_error<policies::ignore_error>>());
   } catch (const std::exception&) {  // Boost gives up where none of its methods keeps any digits.
     return Limits::quiet_NaN();
   }

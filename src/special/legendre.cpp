@@ -43,7 +43,8 @@ struct Ultraspherical {
   // Towards the ends, the three-term recurrence loses digits with the square of the degree. There, the difference of
   // neighbouring polynomials takes the place of the earlier one (Reinsch).
   [[nodiscard]] Tensor evaluate(const Tensor& x, const Tensor& gap, const Tensor& seed) const {
-    static const FormulaOp next("legendre", Floats, "p, d, u, at_end, b, r", "r * (at_end * p + (u * p + b * (u * p + d)))");
+    static const FormulaOp next("legendre", Floats, "p, d, u, at_end, b, r",
+                                "r * (at_end * p + (u * p + b * (u * p + d)))");
     static const FormulaOp memory("legendre", Floats, "p, d, u, at_end, b, r",
                                   "r * where(at_end == 1, u * p + b * (u * p + d), -p)");
     const NoGrad untaped;

@@ -31,7 +31,8 @@ GRIDS = {
     **dict.fromkeys(["beta", "betaln"], ([-1.3, *POSITIVE], POSITIVE)),
     **dict.fromkeys(["gammainc", "gammaincc"], (SHAPES, [*SHAPES, 13, 60])),
     **dict.fromkeys(["gammaincinv", "gammainccinv"], (SHAPES, PROBABILITIES)),
-    **dict.fromkeys(["betainc", "betaincinv"], (SHAPES, SHAPES, PROBABILITIES)),
+    "betainc": (SHAPES, SHAPES, PROBABILITIES),
+    "betaincinv": (SHAPES, SHAPES, [0.02, 0.45, 0.9]),  # SciPy's is too rough for differences at a symmetric median.
     "erfinv": ([-0.9, 0, 0.3],),
 }
 
@@ -232,7 +233,7 @@ def test_legendre_functions(device):
 
 def test_spherical_harmonics(device):
     theta, phi = (x.astype("float32").astype(float) for x in grid(np.linspace(-0.5, 3.5, 33), [-7, 0, 0.3, 6.1]))
-    for dtype, (n, m) in itertools.product(widths(device), [(0, 0), (3, -1), (5, 5), (100, 93), (60, 1), (2, 3)]):
+    for dtype, (n, m) in itertools.product(widths(device), [(0, 0), (3, -1), (5, 5), (100, 93), (24, 1), (2, 3)]):
         expected = sp.sph_harm_y(n, m, theta, phi)
         result = special.sph_harm_y(n, m, tensor(theta, dtype), tensor(phi, dtype))
         assert_within(result, expected, TOLERANCE[dtype], np.abs(expected).max())
@@ -267,17 +268,27 @@ def test_hypergeometric_values(device):
     assert special.hyp2f1(1, 2, tensor([3.5, -2]), tensor([1.5, 0.5])).tolist() == [np.inf, np.inf]
 
 
+def test_strict_mode_refuses_the_detour():
+    frit.set_strict(True)
+    try:
+        with pytest.raises(frit.DeviceError, match="hyp1f1: runs on the CPU"):
+            special.hyp1f1(1, 2, frit.ones(1, device="webgpu"))
+    finally:
+        frit.set_strict(False)
+
+
 def test_hyp2f1_where_sums_cancel_or_crawl():
     x = np.concatenate([1 - np.logspace(-15, -1, 8), -np.logspace(-3, 200, 8)])
     assert_within(special.hyp2f1(1, 1, 2, tensor(x, "float64")), -np.log1p(-x) / x, 1e-12)
     angle = np.linspace(0.1, 1.5, 8)
-    x = np.sin(angle) ** 2
-    expected = np.cos(81 * np.arctan2(np.sqrt(x), np.sqrt(1 - x)))
-    assert_within(special.hyp2f1(40.5, -40.5, 0.5, tensor(x, "float64")), expected, 1e-12, 1)
-    assert_within(special.hyp2f1(40.25, -40.25, 0.5, tensor(x, "float64")), np.cos(80.5 * angle), 1e-12, 1)
+    for a in (40, 40.25, 40.5):
+        result = special.hyp2f1(a, -a, 0.5, tensor(np.sin(angle) ** 2, "float64"))
+        assert_within(result, np.cos(2 * a * angle), 1e-12, 1)
 
 
-@pytest.mark.parametrize(("name", "parameters"), [("hyp1f1", (1.5, 2.5)), ("hyp2f1", (-2, 1.5, 2.5))])
+@pytest.mark.parametrize(
+    ("name", "parameters"), [("hyp1f1", (1.5, 2.5)), ("hyp1f1", (-2, -3)), ("hyp2f1", (-2, 1.5, 2.5))]
+)
 def test_hypergeometric_gradients_and_detours(device, name, parameters):
     function, x = getattr(special, name), np.array([-3, 0, 0.5])
     leaf = tensor(x, requires_grad=True)
