@@ -4,8 +4,9 @@ They are element-wise and differentiable, and their operands broadcast and promo
 NaN.
 """
 
-import numbers
 from typing import NamedTuple
+
+import numpy as np
 
 from . import _core, _errors
 from ._elementwise import erf
@@ -34,9 +35,10 @@ class Fresnel(NamedTuple):
 
 
 def _whole(op: str, number: object) -> int:
-    if not isinstance(number, numbers.Real) or number % 1 != 0 or not abs(number) < 2**63:
+    value = number.item() if isinstance(number, np.generic) else number
+    if not isinstance(value, int | float) or not abs(value) < 2**63 or value % 1 != 0:
         raise _errors.ValueError(f"{op}: a degree or an order is one whole number, not {number!r:.60}")
-    return int(number // 1)
+    return int(value)
 
 
 def erfc(x: Tensor, /) -> Tensor:

@@ -95,7 +95,8 @@ Expr betaln_of(const Expr& a, const Expr& b) {
 
 Expr beta_of(const Expr& a, const Expr& b) {
   const Scaled value = signed_beta(a, b);
-  return (value.factor * exp(value.exponent))
+  const Expr half = exp(0.5 * value.exponent);  // The whole may leave the range before the result does.
+  return (value.factor * half * half)
       .with_slope(a, [a, b] { return beta_of(a, b) * (digamma_of(a) - digamma_of(a + b)); })
       .with_slope(b, [a, b] { return beta_of(a, b) * (digamma_of(b) - digamma_of(a + b)); });
 }

@@ -31,7 +31,8 @@ Expr horner(const Expr& x, std::span<const double> coefficients);
 // |x| up to `reach` needs.
 Expr power_series(const Expr& x, double reach, const std::function<double(double)>& ratio);
 
-// `x` as it is rounded: a compiler can neither contract nor cancel what is inside with what is outside.
+// `x` as it is rounded: a compiler can neither contract nor cancel what is inside with what is outside. It does not
+// keep minus infinity.
 Expr rounded(const Expr& x);
 
 // The leading half of the bits of `x`. Products of two such halves, or of the rests, are exact.

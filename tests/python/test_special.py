@@ -210,7 +210,7 @@ def test_bad_operands_are_named():
             function(frit.ones(2), frit.ones(3), 0.5)
         with pytest.raises(frit.DeviceError, match=f"{function.__name__}: tensors are on"):
             function(frit.ones(2), frit.ones(2, device="webgpu"), 0.5)
-    with pytest.raises(frit.ValueError, match="one whole number, not 2.5"):
+    with pytest.raises(frit.ValueError, match=r"one whole number, not 2\.5"):
         special.eval_legendre(2.5, frit.ones(1))
     with pytest.raises(frit.ValueError, match="degree 20000 is beyond"):
         special.lpmv(0, 20000, frit.ones(1))
