@@ -236,6 +236,7 @@ NB_MODULE(_core, m) {
   bind_linalg(m);
   bind_quant(m);
   bind_random(m);
+  bind_special(m);
   bind_training(m);
   bind_sparse(m);
   bind_transformers(m);
