@@ -12,6 +12,7 @@ dependencies:
   - onednn >=3.11,<4 omp*
   - openblas >=0.3.30 pthreads*  # Its OpenMP build would swap the runtime of the whole program.
   - eigen >=5,<6
+  - openmpi >=5,<6
   - wgpu-native >=27,<28
   - webgpu-headers
   - libvulkan-loader >=1.3

@@ -32,7 +32,7 @@ QUANTIZED = [f"{form}-{kind}" for form in ("int8", "int4") for kind in ("decode"
 LLAMA_ON_CPU = [f"llama-{size}-{row}" for size in ("135m", "1b") for row in QUANTIZED]
 LLAMA_ON_GPU = [f"llama-1b-{row}" for row in ("bf16-decode", "bf16-streams", "bf16-prefill", *QUANTIZED)]
 LLAMA = list(dict.fromkeys(LLAMA_ON_CPU + LLAMA_ON_GPU))
-NUMERICS = ["fft", "fft-2d", "fft-prime", "fft-rows"]
+NUMERICS = ["fft", "fft-2d", "fft-prime", "fft-rows", "cholesky", "solve", "svd", "cg", "spmm", "spmm-skewed"]
 NAMES += [*ONNX, *LLAMA, *NUMERICS, "jpeg-loader"]
 COLUMNS = f"{'':24}{'frit':>18}{'PyTorch':>18}{'ratio':>8}{'compiled':>18}{'ratio':>8}{'GB/s':>8}"
 

@@ -16,3 +16,6 @@ target_link_libraries(custom_kernel PRIVATE frit::frit frit_command_line)
 
 add_executable(classify_nodes classify_nodes.cpp)
 target_link_libraries(classify_nodes PRIVATE frit::frit frit_command_line)
+
+add_executable(poisson poisson.cpp)
+target_link_libraries(poisson PRIVATE frit::frit frit_command_line)

@@ -12,11 +12,13 @@ from . import _core, _errors
 from ._elementwise import erf
 from ._handle import Operand, operand, raw
 from ._tensor import Tensor, wrap
+from .polynomial import from_roots, poly, polymul, polyval, roots
 
 __all__ = [
     "Airy", "Fresnel", "airy", "beta", "betainc", "betaincinv", "betaln", "digamma", "ellipe", "ellipk", "erf", "erfc",
-    "erfinv", "eval_legendre", "fresnel", "gamma", "gammainc", "gammaincc", "gammainccinv", "gammaincinv", "gammaln",
-    "hyp1f1", "hyp2f1", "i0", "i1", "j0", "j1", "k0", "k1", "lpmv", "sph_harm_y", "y0", "y1",
+    "erfinv", "eval_legendre", "fresnel", "from_roots", "gamma", "gammainc", "gammaincc", "gammainccinv", "gammaincinv",
+    "gammaln", "hyp1f1", "hyp2f1", "i0", "i1", "j0", "j1", "k0", "k1", "lpmv", "poly", "polymul", "polyval", "roots",
+    "sph_harm_y", "y0", "y1",
 ]  # fmt: skip
 
 _native = _core.special

@@ -1,8 +1,10 @@
 find_package(GTest CONFIG REQUIRED)
 find_package(Threads REQUIRED)
 
-add_executable(frit_tests array_test.cpp convolutional_test.cpp fft_test.cpp layers_test.cpp module_test.cpp quant_test.cpp
-                          tensor_test.cpp training_test.cpp transformer_test.cpp)
+add_executable(
+  frit_tests array_test.cpp convolutional_test.cpp fft_test.cpp layers_test.cpp linalg_test.cpp matrix_functions_test.cpp
+             module_test.cpp quant_test.cpp solvers_test.cpp sparse_test.cpp special_test.cpp tensor_test.cpp
+             training_test.cpp transformer_test.cpp)
 target_link_libraries(frit_tests PRIVATE frit::frit GTest::gtest_main Threads::Threads)
 if(NOT MSVC)
   target_compile_options(frit_tests PRIVATE -O0)  # The time goes into building them, not running them.

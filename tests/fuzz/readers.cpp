@@ -7,6 +7,7 @@
 #include <frit/inspect.hpp>
 #include <frit/io.hpp>
 #include <frit/runtime.hpp>
+#include <frit/sparse.hpp>
 #include <fstream>
 #include <map>
 #include <numeric>
@@ -46,6 +47,7 @@ const std::map<std::string_view, void (*)(const Path&)> readers{
     {"npz", [](const Path& path) { touch(load_npz(path)); }},
     {"idx", [](const Path& path) { touch(read_idx(path)); }},
     {"rrec", read_records},
+    {"mtx", [](const Path& path) { touch(sparse::read_matrix_market(path).values()); }},
 #ifdef FRIT_HAS_ONNX
     {"onnx", read_onnx},
 #endif

@@ -22,7 +22,12 @@ WORDS = {
     "idx": [],
     "rrec": [],
     "inspect": [],
+    "mtx": ["array", "pattern", "complex", "integer", "symmetric", "skew-symmetric", "hermitian", "D+", "nan", "%"],
     "onnx": ["location", "offset", "length", "../", "axis", "axes", "SAME_UPPER", "Identity", "Constant", "Shape"],
+}
+MATRICES = {
+    "coordinates": "coordinate real symmetric\n% A comment.\n3 3 2\n1 1 1.5\n3 2 -2e3\n",
+    "array": "array complex general\n2 1\n1 0\n0 -1\n",
 }
 LARGE_NUMBERS = ["4294967296", "9223372036854775807", "18446744073709551615", "-1"]
 
@@ -43,6 +48,8 @@ def write_seeds(root):
             writer.append(tensor, 1)
     for seed in [*root.glob("*/*"), *(Path(__file__).parents[1] / "cpp/images").iterdir()]:
         (root / "inspect" / f"{seed.parent.name}-{seed.name}").write_bytes(seed.read_bytes())
+    for name, text in MATRICES.items():
+        (root / "mtx" / name).write_text(f"%%MatrixMarket matrix {text}")
 
 
 def write_onnx_seeds(folder):
@@ -75,8 +82,8 @@ def fuzz(reader, root, arguments):
     command = [BUILD / "release/bin/frit_fuzz", f"--reader={reader}", f"--input={root / reader}.input", root / reader]
     command += [f"-seed={arguments.seed}", f"-runs={arguments.runs}", f"-dict={words}", "-reload=0"]
     # A small file cannot justify a large allocation, even at deflate's best ratio.
-    # A model may ask for a sparse tensor or a table of positions, which have limits of their own.
-    most = 260 if reader == "onnx" else 16
+    # Sparse tensors and matrices, and a model's tables of positions, have limits of their own.
+    most = 260 if reader in ("onnx", "mtx") else 16
     command += [
         "-max_len=1024",
         "-len_control=0",

@@ -53,7 +53,7 @@ def test_functions_have_the_standard_signatures(name):
     assert_takes_the_same_arguments(getattr(frit, name), getattr(strict, name))
 
 
-@pytest.mark.parametrize("extension", ["fft"])
+@pytest.mark.parametrize("extension", ["fft", "linalg"])
 def test_extensions_have_the_standard_signatures(extension):
     ours, theirs = getattr(frit, extension), getattr(strict, extension)
     for name in theirs.__all__:

@@ -12,6 +12,8 @@ from .._products import matmul as matmul
 from .._products import tensordot as tensordot
 from .._products import vecdot as vecdot
 from ._basics import *
+from ._decompositions import *
 from ._factorizations import *
+from ._functions import *
 from ._measures import *
 from ._solves import *

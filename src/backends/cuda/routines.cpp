@@ -3,9 +3,9 @@
 namespace frit::cuda {
 
 std::shared_ptr<LibraryCall> make_call(Gpu& gpu, const kernel::Routine& op, const kernel::Head& head, bool) {
-  return op.family == kernel::Routine::Family::Fourier ? make_fourier_call(gpu, op, head) : nullptr;
+  if (op.family == kernel::Routine::Family::Fourier) return make_fourier_call(gpu, op, head);
   if (op.family == kernel::Routine::Family::Sparse) return make_sparse_call(gpu, op, head);
-  return op.family == kernel::Routine::Family::Dense ? make_dense_call(gpu, op, head) : nullptr;
+  return make_dense_call(gpu, op, head);
 }
 
 }  // namespace frit::cuda
