@@ -19,7 +19,7 @@ USES = {
     "tracing": ["api"],
     "ops": ["plan", "autograd", "api", "tracing"],
     "autograd": ["ops"],
-    "train": ["io", "optim"],
+    "train": ["io", "optim", "nn"],
     "hub": ["core", "api"],
     "onnx": ["core", "api", "tracing"],
     **{library: ["ops"] + ["random"] * (library != "random") for library in LIBRARIES},
@@ -31,6 +31,7 @@ USES = {
     "quant": ["io"],
     "llm": ["quant"],
     "serve": ["core", "api"],
+    "distributed": ["train", "nn"],
 }
 # The public headers that know nothing of tensors belong to core; the others are "api".
 CORE_HEADERS = re.compile(r"frit/(export|error|dtype|scalar|device|shape|settings|detail/\w+)\.hpp")

@@ -77,6 +77,9 @@ struct DataLoaderOptions {
   std::optional<std::uint64_t> seed = {};
   int num_workers = 0;  ///< Threads that load examples and copy batches to the device. With 0, the caller does.
   int prefetch = 3;     ///< The most batches that the workers, all together, are ahead of the caller.
+  /// Cuts each batch of `batch_size` into this many nearly equal shards, and loads only the one numbered `shard`.
+  int num_shards = 1;
+  int shard = 0;
 };
 
 /// A place in a loader's sequence of batches. Epochs and batches count from 0.
@@ -124,6 +127,8 @@ class FRIT_API DataLoader {
   [[nodiscard]] const DataLoaderOptions& options() const { return options_; }
   /// The number of batches in an epoch.
   [[nodiscard]] std::int64_t size() const;
+  /// Whether that batch has fewer examples than shards, and this shard only repeats its first so as not to be empty.
+  [[nodiscard]] bool is_filler(std::int64_t batch) const;
   /// Starts the next epoch, also if the last one was left early, or goes on where `resume` has said.
   Iterator begin();
   [[nodiscard]] static std::default_sentinel_t end() { return {}; }

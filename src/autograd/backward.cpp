@@ -1,7 +1,9 @@
 #include <algorithm>
 #include <map>
+#include <unordered_map>
 #include <unordered_set>
 
+#include "autograd/hooks.hpp"
 #include "autograd/tape.hpp"
 #include "frit/autocast.hpp"
 #include "frit/ops.hpp"
@@ -97,10 +99,26 @@ class Pass {
     }
   }
 
+  // False if the pass reaches none of the watcher's parameters.
+  bool report_to(autograd::GradientWatcher::Pass& watcher) {
+    if (first_users_.empty()) find_first_users();
+    std::multimap<std::uint64_t, Report, std::greater<>> reports;
+    bool reaches_any = false;
+    for (std::size_t i = watcher.parameters.size(); i-- > 0;) {
+      const TapeRef leaf = tape_of(watcher.parameters[i].value());
+      const auto user = first_users_.find(leaf.get());
+      const bool reached = user != first_users_.end();
+      reports.insert({reached ? user->second : UINT64_MAX, {&watcher, i, reached ? leaf->order : UINT64_MAX}});
+      reaches_any = reaches_any || reached;
+    }
+    if (reaches_any) reports_.merge(reports);
+    return reaches_any;
+  }
+
   // Returns the targets' gradients, or else the leaves'.
   std::vector<Visit> run() {
     std::vector<Visit> ends;
-    while (!waiting_.empty()) {
+    for (report_finished(ends); !waiting_.empty(); report_finished(ends)) {
       Visit visit = std::move(waiting_.begin()->second);
       waiting_.erase(waiting_.begin());
       complete(visit);
@@ -111,6 +129,37 @@ class Pass {
   }
 
  private:
+  struct Report {
+    autograd::GradientWatcher::Pass* watcher;
+    std::size_t parameter;
+    std::uint64_t leaf_order;
+  };
+
+  void find_first_users() {
+    std::vector<const TapeNode*> unread;
+    for (const auto& [order, visit] : waiting_) first_users_[unread.emplace_back(visit.node.get())] = UINT64_MAX;
+    while (!unread.empty()) {
+      const TapeNode* const node = unread.back();
+      unread.pop_back();
+      for (const TapeRef& input : node->inputs) {
+        if (!input) continue;
+        const auto [user, is_new] = first_users_.try_emplace(input.get(), node->order);
+        user->second = std::min(user->second, node->order);
+        if (is_new) unread.push_back(input.get());
+      }
+    }
+  }
+
+  // Finishes the watched leaves whose users have all been visited, ahead of their turn.
+  void report_finished(std::vector<Visit>& ends) {
+    while (!reports_.empty() && (waiting_.empty() || reports_.begin()->first > waiting_.begin()->first)) {
+      const Report report = reports_.extract(reports_.begin()).mapped();
+      auto leaf = waiting_.extract(report.leaf_order);
+      if (leaf) complete(leaf.mapped());
+      report.watcher->ready(report.parameter, leaf ? ends.emplace_back(std::move(leaf.mapped())).gradient : Tensor());
+    }
+  }
+
   static Tensor kept(const Tensor& gradient) { return is_grad_enabled() ? gradient : gradient.detach(); }
 
   [[nodiscard]] bool is_wanted(const TapeRef& node) const {
@@ -152,16 +201,15 @@ class Pass {
     for (std::size_t i = 0; i < node.inputs.size(); ++i) {
       const TapeRef& input = node.inputs[i];
       if (!is_wanted(input)) continue;
-      Visit& next = visit_of(input);
       if (node.slicing) {
-        next.slices.push_back({*node.slicing, visit.gradient});
+        visit_of(input).slices.push_back({*node.slicing, visit.gradient});
       } else if (node.part >= 0) {
-        next.parts.resize(std::max<std::size_t>(next.parts.size(), node.part + 1));
-        add_to(next.parts[node.part], visit.gradient);
+        Tensors& parts = visit_of(input).parts;
+        parts.resize(std::max<std::size_t>(parts.size(), node.part + 1));
+        add_to(parts[node.part], visit.gradient);
       } else {
-        add_to(
-            next.gradient,
-            conform(kept(node.rule({visit.gradient, i, input->shape, saved, memo, visit.node, visit.parts})), *input));
+        const Tensor share = node.rule({visit.gradient, i, input->shape, saved, memo, visit.node, visit.parts});
+        if (share.defined()) add_to(visit_of(input).gradient, conform(kept(share), *input));
       }
     }
   }
@@ -174,6 +222,8 @@ class Pass {
   std::map<std::uint64_t, Visit, std::greater<>> waiting_;
   std::unordered_set<const TapeNode*> targets_;
   std::optional<std::unordered_set<const TapeNode*>> wanted_;
+  std::unordered_map<const TapeNode*, std::uint64_t> first_users_;  // Their orders. Only for watchers.
+  std::multimap<std::uint64_t, Report, std::greater<>> reports_;    // By the order of the leaf's first user.
 };
 
 }  // namespace
@@ -184,11 +234,14 @@ void Tensor::backward(const Tensor& seed, const BackwardOptions& options) const 
     fail<AutogradError>("backward: the tensor depends on nothing that requires a gradient, or was made under no_grad");
   Pass pass("backward", options.retain_graph, options.create_graph);
   pass.start(*this, seed);
+  auto watchers = autograd::begin_watching();
+  std::erase_if(watchers, [&](const auto& watcher) { return !pass.report_to(*watcher); });
   // Only after the whole walk, so that a pass that fails changes no gradient.
   for (const Visit& leaf : pass.run()) {
     const std::scoped_lock lock(leaf.node->mutex);
     add_to(leaf.node->grad, leaf.gradient);
   }
+  for (const auto& watcher : watchers) watcher->finish();
 }
 
 Tensors grad(const Tensors& outputs, const Tensors& inputs, const GradOptions& options) {

@@ -8,6 +8,11 @@ namespace frit::detail {
 
 struct CellAccess {
   static const std::shared_ptr<Tensor>& cell(const Parameter& parameter) { return parameter.cell_; }
+  static Parameter parameter(std::shared_ptr<Tensor> cell) {
+    Parameter result;
+    result.cell_ = std::move(cell);
+    return result;
+  }
 };
 
 }  // namespace frit::detail

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "autograd/hooks.hpp"
 #include "ops/axes.hpp"
 
 namespace frit {
@@ -43,6 +44,25 @@ Tensors apply(const GradientRule& rule, const autograd::Backward& backward) {
 }
 
 }  // namespace
+
+Tensors autograd::joint_gradient(std::string_view op, const Tensors& outputs, const Tensors& inputs,
+                                 std::function<Tensors(const Tensors&)> rule) {
+  Tensors values;
+  for (const Tensor& output : outputs) values.push_back(output.detach());
+  if (values.empty() || !is_grad_enabled() || std::ranges::none_of(inputs, &Tensor::requires_grad)) return values;
+  SmallVector<TapeRef, 2> edges;
+  for (const Tensor& input : inputs) edges.push_back(tape_of(input));
+  Tensor joint = values[0];
+  attach(joint, op, std::move(edges), {}, [rule = std::move(rule), count = values.size()](const Backward& backward) {
+    if (backward.memo.empty()) {
+      Tensors gradients(backward.parts.begin(), backward.parts.end());
+      gradients.resize(count);
+      backward.memo = rule(gradients);
+    }
+    return backward.memo[backward.input];
+  });
+  return as_parts(std::move(values), tape_of(joint));
+}
 
 Tensors with_gradient(const Tensors& outputs, const Tensors& inputs, GradientRule rule) {
   constexpr std::string_view op = "a user's function";

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "autograd/cell.hpp"
+#include "autograd/placement.hpp"
 #include "autograd/tape.hpp"
 #include "core/control_characters.hpp"
 #include "ops/creation.hpp"
@@ -17,6 +18,12 @@ using detail::TensorAccess;
 
 // One lock for all cells, so that a snapshot is consistent. It is held only to copy or swap handles.
 std::mutex cells_mutex;
+
+struct Cell : Tensor {
+  explicit Cell(Tensor value) : Tensor(std::move(value)) {}
+
+  std::shared_ptr<const autograd::Placement> placement;
+};
 
 Tensor converted(const Tensor& value, DType dtype, Device device) {
   const Tensor plain = value.detach();
@@ -91,8 +98,29 @@ void autograd::exchange_cells(std::vector<CellWrite>& writes) {
   }
 }
 
+std::shared_ptr<const autograd::Placement> autograd::placement_of(const Parameter& cell) {
+  const std::scoped_lock lock(cells_mutex);
+  return static_cast<Cell&>(cell_of(cell)).placement;
+}
+
+void autograd::place(const Parameter& cell, Placement placement, const Tensor& value) {
+  Tensor leaf = value.detach();
+  leaf.set_requires_grad(cell.requires_grad());
+  if (value.shape() == cell.shape()) TensorAccess::set_tape(leaf, tape_of(cell.value()));  // With its hooks.
+  leaf.set_grad({});
+  swap_value(cell, leaf);
+  auto shared = std::make_shared<const Placement>(std::move(placement));
+  const std::scoped_lock lock(cells_mutex);
+  static_cast<Cell&>(cell_of(cell)).placement.swap(shared);
+}
+
+void autograd::swap_value(const Parameter& cell, Tensor& value) {
+  const std::scoped_lock lock(cells_mutex);
+  std::swap(cell_of(cell), value);
+}
+
 Parameter::Parameter(const Tensor& value, bool requires_grad)
-    : cell_(std::make_shared<Tensor>(ops::wrap(ops::node_of(value, "Parameter")))) {
+    : cell_(std::make_shared<Cell>(ops::wrap(ops::node_of(value, "Parameter")))) {
   cell_->set_requires_grad(requires_grad);
 }
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "autograd/hooks.hpp"
+
 namespace frit {
 namespace {
 
@@ -18,6 +20,8 @@ void set_grad_enabled(bool on) { grad_enabled = on; }
 
 SavedTensorHooks::SavedTensorHooks(Pack pack) : pack_(std::move(pack)), before_(std::exchange(pack_hook, &pack_)) {}
 SavedTensorHooks::~SavedTensorHooks() { pack_hook = before_; }
+
+SavedTensorHooks::Pack autograd::current_pack() { return pack_hook != nullptr ? *pack_hook : nullptr; }
 
 bool autograd::is_recorded(TensorList inputs) {
   return std::ranges::any_of(inputs, [](const Tensor& input) { return input.requires_grad(); }) && grad_enabled;

@@ -91,8 +91,8 @@ Tensor Assembly::Column::take(const Schedule& schedule) {
 
 Assembly::Assembly(const Schedule& schedule, std::int64_t batch)
     : schedule_(schedule),
-      first_position_(batch * schedule.batch_size),
-      errors_(std::min(schedule.batch_size, schedule.examples - first_position_)),
+      first_position_(schedule.positions(batch).begin),
+      errors_(schedule.positions(batch).size()),
       inputs_("input", rows()),
       targets_("target", rows()) {}
 

@@ -3,6 +3,7 @@
 #include <exception>
 #include <mutex>
 
+#include "core/region.hpp"
 #include "frit/data.hpp"
 #include "ops/host.hpp"
 
@@ -18,6 +19,15 @@ struct Schedule {
   std::uint64_t seed = 0;  // Of this epoch's examples.
   Device device;
   bool has_workers = false;
+  int num_shards = 1;
+  int shard = 0;
+
+  // The positions that this shard has of a batch. There is always one.
+  [[nodiscard]] Span positions(std::int64_t batch) const {
+    const std::int64_t first = batch * batch_size;
+    const Span own = even_share(std::min(batch_size, examples - first), shard, num_shards);
+    return own.size() > 0 ? Span{first + own.begin, first + own.end} : Span{first, first + 1};
+  }
 
   [[nodiscard]] std::int64_t index_at(std::int64_t position) const {
     return order.empty() ? position : order[position];

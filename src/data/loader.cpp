@@ -72,7 +72,7 @@ class DataLoader::Epoch {
                  .batches = count_batches(examples, options),
                  .seed = mix(start.seed, start.epoch),
                  .device = device_.value_or(Device()),
-                 .has_workers = options.num_workers > 0});
+                 .has_workers = options.num_workers > 0, .num_shards = options.num_shards, .shard = options.shard});
     progress_->batches = schedule_->batches;
     if (is_over()) return;
     if (tensors_ != nullptr) {
@@ -115,7 +115,8 @@ class DataLoader::Epoch {
   }
 
   [[nodiscard]] Batch cut() const {
-    const Slice rows{batch_ * schedule_->batch_size, (batch_ + 1) * schedule_->batch_size};
+    const Span positions = schedule_->positions(batch_);
+    const Slice rows{positions.begin, positions.end};
     const auto pick = [&](const Tensor& all) {
       const Tensor picked = order_.defined() ? take(all, order_[rows].to(all.device())) : all[rows];
       return device_ ? picked.to(*device_) : picked;
@@ -157,6 +158,10 @@ DataLoader::DataLoader(std::shared_ptr<const Dataset> dataset, const DataLoaderO
   if (options.prefetch < 1) fail<ValueError>("DataLoader: prefetch ", options.prefetch, " is not positive");
   if (options.num_workers < 0 || options.num_workers > max_workers)
     fail<ValueError>("DataLoader: num_workers ", options.num_workers, " is not between 0 and ", max_workers);
+  if (options.shard < 0 || options.shard >= options.num_shards)
+    fail<ValueError>("DataLoader: there is no shard ", options.shard, " among ", options.num_shards);
+  if (options.batch_size < options.num_shards)
+    fail<ValueError>("DataLoader: a batch of ", options.batch_size, " cannot be cut into ", options.num_shards, " shards");
   LoaderState start{.seed = options.seed.value_or(0)};
   if (!options.seed && (options.shuffle || tensors == nullptr)) {
     const ops::RandomKey key = random::next_key();
@@ -166,6 +171,10 @@ DataLoader::DataLoader(std::shared_ptr<const Dataset> dataset, const DataLoaderO
 }
 
 std::int64_t DataLoader::size() const { return count_batches(dataset_->size(), options_); }
+
+bool DataLoader::is_filler(std::int64_t batch) const {
+  return options_.shard > 0 && batch == size() - 1 && dataset_->size() - batch * options_.batch_size <= options_.shard;
+}
 
 DataLoader::Iterator DataLoader::begin() {
   const LoaderState start = progress_->batches ? LoaderState{progress_->seed, progress_->epoch + 1, 0} : state();

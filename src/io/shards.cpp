@@ -4,6 +4,7 @@
 #include <set>
 
 #include "io/file.hpp"
+#include "io/pieces.hpp"
 #include "io/safetensors.hpp"
 #include "ops/record.hpp"
 
@@ -100,6 +101,8 @@ class WeightSet {
       if (!places.contains(name)) refuse(name, "is not in its shard '", without_controls(shard), "'");
     }
   }
+
+  [[nodiscard]] bool is_in_pieces() const { return files.size() == 1 && io::has_pieces(files.begin()->second); }
 
   std::map<fs::path, SafetensorsFile> files;
   std::map<std::string, Place> places;
@@ -232,6 +235,12 @@ void save_sharded(const StateDict& tensors, const fs::path& folder, const ShardO
 
 StateDict load(const fs::path& path, const ReadOptions& options) {
   const WeightSet set("load", path);
+  if (set.is_in_pieces()) {
+    const io::PiecedFile file("load", set.files.begin()->first);
+    StateDict merged;
+    for (const auto& [name, whole] : file.tensors()) merged[name] = file.read(name, {whole.shape}).to(options.device);
+    return merged;
+  }
   for (const auto& [name, place] : set.places)
     ops::check_placement(text("load: tensor '", without_controls(name), "'"), options.device, place.entry->dtype);
   StateDict tensors;
@@ -243,6 +252,7 @@ StateDict load(const fs::path& path, Device device) { return load(path, ReadOpti
 
 SafetensorsInfo safetensors_info(const fs::path& path) {
   const WeightSet set("safetensors_info", path);
+  if (set.is_in_pieces()) return io::PiecedFile("safetensors_info", set.files.begin()->first).info();
   SafetensorsInfo info;
   for (const auto& [name, place] : set.places) info.tensors.push_back({name, place.entry->dtype, place.entry->shape});
   for (const auto& [name, file] : set.files) {

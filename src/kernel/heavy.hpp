@@ -145,7 +145,7 @@ struct Custom {
 // A numerical routine on dense operands. `kernel/routines` describes each family, so that a new one changes no header
 // that the whole engine reads.
 struct Routine {
-  enum class Family : std::uint8_t { Fourier, Dense, Sparse };
+  enum class Family : std::uint8_t { Fourier, Dense, Sparse, Exchange };  // Plans run the last themselves.
 
   Family family = Family::Fourier;
   int kind = 0;               // Within the family.

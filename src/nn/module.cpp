@@ -3,11 +3,14 @@
 #include <set>
 
 #include "autograd/cell.hpp"
+#include "autograd/placement.hpp"
 #include "core/text.hpp"
+#include "nn/module_access.hpp"
 
 namespace frit {
 namespace {
 
+using detail::all_cells;
 using detail::CellAccess;
 using nn::Module;
 
@@ -61,14 +64,13 @@ NamedParameters distinct_cells(const Module& module, bool buffers) {
   return found;
 }
 
-// A tied parameter appears under each of its names.
-NamedParameters all_cells(const Module& module) {
+}  // namespace
+
+NamedParameters detail::all_cells(const Module& module) {
   NamedParameters found;
   Walker::cells(module, [&](const std::string& name, Parameter& cell, bool) { found.emplace_back(name, cell); });
   return found;
 }
-
-}  // namespace
 
 detail::CloneScope::CloneScope() { ++clone_scopes; }
 detail::CloneScope::~CloneScope() { --clone_scopes; }
@@ -77,6 +79,8 @@ void detail::CloneScope::finish(Module& copy) {
   const StateDict values = copy.state_dict();
   std::map<std::shared_ptr<Tensor>, Parameter> replacements;
   Walker::cells(copy, [&](const std::string& name, Parameter& cell, bool) {
+    if (const auto placement = autograd::placement_of(cell); placement && !placement->split_over.empty())
+      fail<ValueError>("clone: ", name, " is split between ranks; clone the module before that");
     cell = replacements.try_emplace(CellAccess::cell(cell), values.at(name), cell.requires_grad()).first->second;
   });
 }

@@ -32,7 +32,7 @@ void check_sequences(const detail::AttentionHeads& layer, const Triple& given) {
 Triple project(const detail::AttentionHeads& layer, const Triple& given) {
   const Tensor& packed = layer.in_proj_weight;
   const Tensor& bias = layer.in_proj_bias;
-  const std::int64_t size = (packed.defined() ? packed : layer.q_proj_weight).size(1);
+  const std::int64_t size = packed.defined() ? packed.size(0) / 3 : layer.q_proj_weight.size(0);
   const auto same = [&](const Tensor& other) {
     return other.is(given[0]) && autograd::tape_of(other) == autograd::tape_of(given[0]);
   };

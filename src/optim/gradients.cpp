@@ -3,6 +3,7 @@
 #include <cmath>
 #include <limits>
 
+#include "autograd/placement.hpp"
 #include "core/dtype.hpp"
 #include "frit/autocast.hpp"
 #include "frit/autograd.hpp"
@@ -28,25 +29,41 @@ Values lower_apart(const Operation&, Builder& builder, const Call& call) {
 constexpr Operation sum_op{{"gradient sum"}, lower_apart<Prim::Add>};
 constexpr Operation max_op{{"gradient maximum"}, lower_apart<Prim::Maximum>};
 
-// The sum or the maximum of `term(gradient)` over all elements of all gradients; undefined if there are none.
+Tensor combined(const Tensors& parts, const Operation& op) {
+  Tensor total;
+  for (const Tensor& part : parts)
+    total = total.defined() ? (&op == &sum_op ? add : maximum)(total, part.to(total.device())) : part;
+  return total;
+}
+
+// The sum or the maximum of `term(gradient)` over all elements of all gradients, with those that other ranks hold;
+// undefined if there are none.
 template <class Term>
 Tensor over_gradients(const std::vector<Parameter>& params, const Operation& op, Term term) {
-  std::vector<Tensor> parts;
+  struct Kind {
+    std::vector<std::shared_ptr<const autograd::Ranks>> split_over;
+    Tensors parts;
+  };
+  std::vector<Kind> kinds;
   for (const Parameter& parameter : params) {
-    const Tensor gradient = parameter.grad();
-    if (!gradient.defined() || gradient.numel() == 0) continue;
-    const Tensor terms = term(gradient.to(widened(gradient.dtype())));
-    parts.push_back(Record(op, {}, terms.dtype()).input(terms).submit());
-  }
-  Tensor total;
-  for (const Tensor& part : parts) {
-    if (total.defined()) {
-      total = (&op == &sum_op ? add : maximum)(total, part.to(total.device()));
-    } else {
-      total = part;
+    const auto placement = autograd::placement_of(parameter);
+    Kind own{placement ? placement->split_over : Kind().split_over};
+    Tensor gradient = parameter.grad();
+    if (!gradient.defined() || gradient.numel() == 0 || (placement && !placement->counts)) {
+      if (own.split_over.empty()) continue;
+      gradient = zeros({}, {parameter.dtype(), parameter.device()});  // Another rank may have one.
     }
+    const auto found = std::ranges::find(kinds, own.split_over, &Kind::split_over);
+    Kind& kind = found != kinds.end() ? *found : kinds.emplace_back(std::move(own));
+    const Tensor terms = term(gradient.to(widened(gradient.dtype())));
+    kind.parts.push_back(Record(op, {}, terms.dtype()).input(terms).submit());
   }
-  return total;
+  Tensors totals;
+  for (const Kind& kind : kinds) {
+    Tensor& total = totals.emplace_back(combined(kind.parts, op));
+    for (const auto& ranks : kind.split_over) total = &op == &sum_op ? ranks->sum(total) : ranks->max(total);
+  }
+  return combined(totals, op);
 }
 
 void multiply_gradients(const std::vector<Parameter>& params, const Tensor& factor) {

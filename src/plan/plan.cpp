@@ -10,6 +10,7 @@
 #include "plan/assemble.hpp"
 #include "plan/batches.hpp"
 #include "plan/direct_writes.hpp"
+#include "plan/exchanges.hpp"
 #include "plan/lower.hpp"
 #include "plan/slots.hpp"
 #include "plan/timeline.hpp"
@@ -91,7 +92,7 @@ Draft draft(const Trace& trace, const kernel::Limits& limits, int params, bool d
     launches.back().deterministic = deterministic;
     launches.back().name = name_of(trace, lowered, group);
   }
-  Draft result{.batches = form_batches(std::move(launches)), .constants = std::move(lowered.constants)};
+  Draft result{.batches = form_batches(with_waits(std::move(launches))), .constants = std::move(lowered.constants)};
   result.slots = assign_slots(lowered.storages, result.batches);
   return result;
 }
@@ -112,7 +113,8 @@ void dump(Device device, const Draft& plan) {
 std::shared_ptr<Plan> build(const Trace& trace, Device device, int params, bool deterministic) {
   if (const int architecture = settings().cuda_precompile; architecture != 0) {
     const kernel::Precompiler cuda = kernel::cuda_precompiler();
-    const Draft other = draft(trace, cuda.limits, params, deterministic);
+    Draft other = draft(trace, cuda.limits, params, deterministic);
+    std::erase_if(other.batches, is_exchange);
     cuda.compile(other.batches, static_cast<int>(other.slots.size()), architecture);
   }
   kernel::Backend& backend = kernel::backend(device);
@@ -122,7 +124,7 @@ std::shared_ptr<Plan> build(const Trace& trace, Device device, int params, bool 
   for (const kernel::Batch& batch : drafted.batches) plan->kernels.push_back(label_of(batch));
   // A tensor that the device cannot hold is reported as that, not as a kernel that is too large.
   for (const Slot& slot : plan->slots) backend.memory().check_size(slot.bytes);
-  plan->executable = backend.compile(std::move(drafted.batches), static_cast<int>(plan->slots.size()));
+  plan->executable = compile_with_exchanges(device, std::move(drafted.batches), static_cast<int>(plan->slots.size()));
   ++counters().plans_built;
   return plan;
 }

@@ -10,6 +10,7 @@
 #include "frit/ops/manipulation.hpp"
 #include "io/file.hpp"
 #include "optim/state.hpp"
+#include "train/ranks.hpp"
 
 namespace frit::train {
 namespace {
@@ -140,21 +141,31 @@ void save_checkpoint(const Run& run, const std::filesystem::path& path) {
   StateDict state = parts_state(run);
   const random::Generator::State random = random::Generator().state();
   state["random"] = stored(std::vector{random.seed, random.draws});
-  insert_under(state, "trainer.", position_state(run.position));
-  save(state, path, {.metadata = {{version_key, version}}});
+  Position position = run.position;
+  const auto world = world_of(*run.model);
+  if (world) {
+    state["random_by_rank"] = world->stack(state["random"]);
+    position.read_metrics(world.get());
+  }
+  insert_under(state, "trainer.", position_state(position));
+  save_spread(state, *run.model, run.optimizer, path, {{version_key, version}}, world.get());
 }
 
 void load_checkpoint(Run& run, const std::filesystem::path& path, const std::function<void(const Position&)>& check) {
   const Metadata metadata = safetensors_info(path).metadata;
-  // Not mapped: Windows would refuse to replace the file while any part of the run still refers to it.
-  StateDict state = load(path, {.device = Device(), .mmap = false});
+  const auto world = world_of(*run.model);
   const auto refuse = [&](const Error& error) {
     fail<FileError>("cannot go on from the checkpoint ", io::quoted(path), ": ", error.what());
   };
   try {
     check_version(metadata);
+    StateDict state = load_spread(*run.model, run.optimizer, path);
+    const auto by_rank = state.find("random_by_rank");
+    if (world && by_rank != state.end() && by_rank->second.shape() == Shape{world->size(), 2})
+      state["random"] = by_rank->second[world->rank()];
     const auto random = numbers<std::uint64_t>(state, "random", {2});
     Position position = read_position(take_under(state, "trainer."));
+    if (world) position.read_metrics(nullptr);  // Else every rank would add them.
     check(position);
     const StateDict before = parts_state(run);
     try {

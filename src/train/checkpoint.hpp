@@ -20,6 +20,12 @@ struct Position {
   Totals since_epoch;
 
   [[nodiscard]] std::int64_t epoch() const { return std::ssize(history); }
+
+  void read_metrics(const autograd::Ranks* world) {
+    const Totals totals = unread.read().over(world);
+    since_log.add(totals);
+    since_epoch.add(totals);
+  }
 };
 
 // All that a checkpoint holds, besides the random state.

@@ -19,6 +19,17 @@ void Totals::add(const Totals& other) {
   }
 }
 
+Totals Totals::over(const autograd::Ranks* world) const {
+  if (world == nullptr) return *this;
+  std::vector<double> numbers;
+  for (const auto& [name, sum] : sums) numbers.insert(numbers.end(), {sum.value, sum.weight});
+  numbers = world->sum(stored(numbers)).to_vector<double>();
+  Totals all = *this;
+  auto next = numbers.begin();
+  for (auto& [name, sum] : all.sums) sum = {*next++, *next++};
+  return all;
+}
+
 Metrics Totals::means() const {
   Metrics all;
   for (const auto& [name, sum] : sums) all[name] = sum.value / sum.weight;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "autograd/placement.hpp"
 #include "frit/trainer.hpp"
 
 namespace frit::train {
@@ -12,6 +13,8 @@ struct Totals {
   };
 
   void add(const Totals& other);
+  // With those of the other ranks, if there are any.
+  [[nodiscard]] Totals over(const autograd::Ranks* world) const;
   [[nodiscard]] Metrics means() const;
   [[nodiscard]] StateDict state_dict() const;
   static Totals from(const StateDict& state);

@@ -3,12 +3,15 @@
 #include <atomic>
 #include <cmath>
 
+#include "autograd/hooks.hpp"
 #include "core/control_characters.hpp"
+#include "core/scoped_value.hpp"
 #include "core/dtype.hpp"
 #include "frit/autocast.hpp"
 #include "frit/autograd.hpp"
 #include "frit/distributions.hpp"
 #include "frit/io.hpp"
+#include "frit/ops/creation.hpp"
 #include "frit/ops/elementwise.hpp"
 #include "frit/progress.hpp"
 #include "frit/runtime.hpp"
@@ -16,6 +19,7 @@
 #include "io/file.hpp"
 #include "train/checkpoint.hpp"
 #include "train/figures.hpp"
+#include "train/ranks.hpp"
 
 namespace frit {
 namespace {
@@ -100,20 +104,28 @@ class EvaluationMode final : nn::MemberVisitor {
 // The rest of an epoch's batches, or empty ones if there is no loader.
 class Batches {
  public:
-  Batches(DataLoader* loader, const std::optional<data::LoaderState>& start, std::int64_t first) {
+  struct Item {
+    data::Batch batch;
+    bool is_filler = false;
+  };
+
+  Batches(DataLoader* loader, const std::optional<data::LoaderState>& start, std::int64_t first)
+      : loader_(loader), number_(first) {
     if (loader == nullptr) return;
     if (start) loader->resume({start->seed, start->epoch, first});
     position_ = loader->begin();
   }
 
-  data::Batch next() {
+  Item next() {
     if (!position_) return {};
-    data::Batch batch = **position_;
+    Item item{**position_, loader_->is_filler(number_++)};
     ++*position_;
-    return batch;
+    return item;
   }
 
  private:
+  const DataLoader* loader_;
+  std::int64_t number_;
   std::optional<DataLoader::Iterator> position_;
 };
 
@@ -152,20 +164,21 @@ class Trainer::Loop {
   std::optional<Metrics> evaluate(DataLoader& loader, const std::optional<data::LoaderState>& start, bool stoppable) {
     const std::int64_t count = loader.size();
     if (count == 0) fail<ValueError>("Trainer: the loader to evaluate on has no batches");
+    world_ = train::world_of(*run_.model);
     const EvaluationMode mode(*run_.model);
     const NoGrad guard;
-    ProgressBar bar("validation", count, {.unit = "batches", .enabled = options_.progress});
+    ProgressBar bar("validation", count, {.unit = "batches", .enabled = options_.progress && is_first_rank()});
     Batches batches(&loader, start, 0);
     train::Meter meter;
     train::Totals totals;
     for (std::int64_t done = 1; done <= count; ++done) {
-      if (stoppable && stop_requested) return std::nullopt;
+      if (stoppable && must_stop()) return std::nullopt;
       forward(batches.next(), meter);
       eval();
       if (done % most_unread_batches == 0 || done == count) totals.add(meter.read());
       bar.update(done);
     }
-    return totals.means();
+    return totals.over(world_.get()).means();
   }
 
   void save(const fs::path& path) const { train::save_checkpoint(run_, path); }
@@ -181,6 +194,13 @@ class Trainer::Loop {
 
  private:
   Position& here() { return run_.position; }
+  [[nodiscard]] bool is_first_rank() const { return !world_ || world_->rank() == 0; }
+
+  // All ranks stop at the same step, whichever was told to.
+  [[nodiscard]] bool must_stop() const {
+    const bool own = stop_requested;
+    return world_ ? world_->max(full({}, own, {bool_, Device()})).item<bool>() : own;
+  }
 
   void leave_fit() {
     is_fitting_ = false;
@@ -195,6 +215,7 @@ class Trainer::Loop {
     monitor_ = !options_.monitor.empty() ? options_.monitor : validation != nullptr ? "val_loss" : "loss";
     if (validation == nullptr && monitor_.starts_with("val_"))
       fail<ValueError>("Trainer: it monitors '", without_controls(monitor_), "', but fit has no validation loader");
+    world_ = train::world_of(*run_.model);
     check_writable(options_.checkpoint);
     check_writable(options_.best_weights);
     const auto check_epoch = [&](const Position& position) {
@@ -213,16 +234,17 @@ class Trainer::Loop {
     if (validation != nullptr && !here().validation) here().validation = validation->state();
     best_epoch_.reset();
     for (std::int64_t epoch = 1; epoch <= here().epoch(); ++epoch) rank(epoch);
-    if (!options_.log_dir.empty()) events_.emplace(options_.log_dir, SummaryWriterOptions{here().step + 1});
+    if (!options_.log_dir.empty() && is_first_rank()) events_.emplace(options_.log_dir, SummaryWriterOptions{here().step + 1});
   }
 
   // The loss and the batch's weight.
-  std::pair<Tensor, double> forward(const data::Batch& batch, train::Meter& meter) {
+  std::pair<Tensor, double> forward(const Batches::Item& item, train::Meter& meter) {
     const BatchLoss result = [&] {
       const Autocast precision(options_.autocast);
-      return loss_(batch);
+      const ScopedValue scaler(train::active_scaler(), run_.scaler ? &*run_.scaler : nullptr);
+      return loss_(item.batch);
     }();
-    const double weight = weight_of(result, batch);
+    const double weight = item.is_filler ? 0 : weight_of(result, item.batch);
     meter.add(result, weight);
     return {result.loss, weight};
   }
@@ -239,19 +261,30 @@ class Trainer::Loop {
     run_.optimizer->zero_grad();
     double expected = 0;  // The total weight, if all batches are like the first.
     double total = 0;
+    Tensor expected_of_ranks;
     for (std::int64_t i = 0; i < count; ++i) {
       if (i > 0) eval();
       auto [loss, weight] = forward(batches.next(), here().unread);
       if (i == 0) expected = weight * static_cast<double>(count);
       total += weight;
-      if (count > 1) loss = loss * (weight / expected);
+      if (i == 0 && world_) expected_of_ranks = mean_over_ranks(expected, loss);
+      if (count > 1 || world_) loss = world_ ? loss * (weight / expected_of_ranks) : loss * (weight / expected);
+      const ScopedValue local(autograd::skips_watchers(), i + 1 < count);
       (run_.scaler ? run_.scaler->scale(loss) : loss).backward();
     }
-    if (total == expected) return;
+    if (world_ ? count == 1 : total == expected) return;
+    const Tensor factor = world_ ? expected_of_ranks / mean_over_ranks(total, expected_of_ranks) : Tensor();
     for (const Parameter& parameter : parameters()) {
-      if (const Tensor gradient = parameter.grad(); gradient.defined())
-        parameter.set_grad(gradient * (expected / total));
+      const Tensor gradient = parameter.grad();
+      if (!gradient.defined()) continue;
+      parameter.set_grad(world_ ? (gradient * factor.to(gradient.device())).to(gradient.dtype())
+                                : gradient * (expected / total));
     }
+  }
+
+  // Ranks average their gradients, so each weighs its own against this. It is a tensor, so that nothing waits.
+  [[nodiscard]] Tensor mean_over_ranks(double weight, const Tensor& like) const {
+    return world_->sum(full({}, weight, {widened(like.dtype()), like.device()})) / world_->size();
   }
 
   void step() {
@@ -275,9 +308,9 @@ class Trainer::Loop {
   bool train_epoch(DataLoader* loader) {
     Position& position = here();
     if (position.batch == position.batches) return true;
-    if (stop_requested) return false;
+    if (must_stop()) return false;
     ProgressBar bar(text("epoch ", position.epoch() + 1, "/", options_.epochs), position.batches,
-                    {.unit = "batches", .initial = position.batch, .enabled = options_.progress});
+                    {.unit = "batches", .initial = position.batch, .enabled = options_.progress && is_first_rank()});
     Batches batches(loader, position.training, position.batch);
     while (true) {
       const std::int64_t count = std::min(options_.accumulate, position.batches - position.batch);
@@ -294,19 +327,13 @@ class Trainer::Loop {
       const bool is_last = position.batch == position.batches;
       const bool ends_run = is_last && position.epoch() + 1 == options_.epochs;
       const bool logs = position.step % options_.log_every == 0 || position.step == 1 || ends_run;
-      if (logs || is_last || position.step % most_unread_batches == 0) read_metrics();
+      if (logs || is_last || position.step % most_unread_batches == 0) position.read_metrics(world_.get());
       if (logs) log(bar);
       bar.update(position.batch);
       if (is_last) return true;
-      if (stop_requested) return false;
+      if (must_stop()) return false;
       if (options_.checkpoint_every > 0 && position.step % options_.checkpoint_every == 0) write_checkpoint();
     }
-  }
-
-  void read_metrics() {
-    const train::Totals totals = here().unread.read();
-    here().since_log.add(totals);
-    here().since_epoch.add(totals);
   }
 
   [[nodiscard]] bool has_rate() const {
@@ -342,7 +369,7 @@ class Trainer::Loop {
     } catch (const DeviceLost&) {
       throw;
     } catch (...) {
-      write_checkpoint();
+      if (!world_) write_checkpoint();  // One rank cannot save alone.
       throw;
     }
   }
@@ -371,7 +398,10 @@ class Trainer::Loop {
     if (!metrics) return false;
     const double score = metrics->at(monitor_);
     // Before the checkpoint, which would otherwise name a best epoch that no file holds.
-    if (!options_.best_weights.empty() && is_better(score)) frit::save(run_.model->state_dict(), options_.best_weights);
+    if (!options_.best_weights.empty() && is_better(score)) {
+      const StateDict weights = world_ ? train::whole_state(*run_.model, is_first_rank()) : run_.model->state_dict();
+      if (is_first_rank()) frit::save(weights, options_.best_weights);
+    }
     write_events("epoch", *metrics);
     if (optim::ReduceLROnPlateau* plateau = as_plateau(run_.epoch_scheduler)) {
       plateau->step(score);
@@ -411,6 +441,7 @@ class Trainer::Loop {
   std::function<BatchLoss(const data::Batch&)> loss_;
   TrainerOptions options_;
   train::Run run_;
+  std::shared_ptr<const autograd::Ranks> world_;  // Null if only this process has the model.
   std::string monitor_;
   std::optional<std::int64_t> best_epoch_;  // Follows from the history.
   std::optional<SummaryWriter> events_;

@@ -49,6 +49,8 @@ class FRIT_API MemberVisitor {
 
 namespace frit::detail {
 
+struct ModuleAccess;
+
 // While it lives, this thread may copy modules. `finish` gives a copy cells of its own.
 class FRIT_API CloneScope {
  public:
@@ -155,6 +157,7 @@ class FRIT_API Module {
   /// Calls `forward` with `args`, and the hooks around it.
   template <class Forward, class... Args>
   auto call_with_hooks(Forward forward, Args&&... args) {
+    const std::shared_ptr<void> scope = enter_call_ ? enter_call_() : nullptr;
     if (pre_hooks_.empty() && hooks_.empty()) return forward(std::forward<Args>(args)...);
     std::vector<Tensor> inputs;
     const auto collect = [&]<class Arg>(Arg& arg) {
@@ -166,6 +169,8 @@ class FRIT_API Module {
   }
 
  private:
+  friend struct detail::ModuleAccess;
+
   template <class T>
   static constexpr bool is_tensor = std::is_same_v<std::remove_cvref_t<T>, Tensor>;
 
@@ -198,6 +203,7 @@ class FRIT_API Module {
 
   std::map<int, ForwardPreHook> pre_hooks_;
   std::map<int, ForwardHook> hooks_;
+  std::function<std::shared_ptr<void>()> enter_call_;  // Its result lives until the call has returned or raised.
   int next_hook_ = 0;
   bool training_ = true;
 };

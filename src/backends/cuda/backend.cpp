@@ -3,6 +3,7 @@
 #include "backends/cuda/compiler.hpp"
 #include "backends/cuda/copy_stream.hpp"
 #include "backends/cuda/executable.hpp"
+#include "backends/cuda/side_stream.hpp"
 #include "kernel/background_upload.hpp"
 
 namespace frit::cuda {
@@ -11,7 +12,7 @@ namespace {
 // A kernel's addresses and arguments have to fit its parameters.
 constexpr kernel::Limits cuda_limits{.max_bindings = 256, .heavy = kernel::HeavyStyle::Library};
 
-class CudaBackend final : public kernel::Backend, public kernel::BackgroundUploader {
+class CudaBackend final : public kernel::Backend, public kernel::BackgroundUploader, public SideStream {
  public:
   explicit CudaBackend(Device device) : context_(device), gpu_(context_.gpu), memory_(device, memory_source()) {
     const Gpu::Lock lock(gpu_);
@@ -66,6 +67,8 @@ class CudaBackend final : public kernel::Backend, public kernel::BackgroundUploa
   }
 
  private:
+  [[nodiscard]] Gpu& gpu() const override { return gpu_; }
+
   void clear_fault_flag() {
     check(driver().cuMemsetD32Async(device_pointer(context_.fault_flag), 0, 1, gpu_.stream()), "clearing a flag");
   }

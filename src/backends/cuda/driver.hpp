@@ -19,6 +19,7 @@ struct Driver {
   FRIT_FUNCTION(cuDeviceGetAttribute);
   FRIT_FUNCTION(cuDeviceGetCount);
   FRIT_FUNCTION(cuDeviceGetName);
+  FRIT_FUNCTION(cuDeviceGetUuid);
   FRIT_FUNCTION(cuDeviceTotalMem);
   FRIT_FUNCTION(cuDevicePrimaryCtxRetain);
   FRIT_FUNCTION(cuCtxPushCurrent);
@@ -30,6 +31,7 @@ struct Driver {
   FRIT_FUNCTION(cuStreamEndCapture);
   FRIT_FUNCTION(cuEventCreate);
   FRIT_FUNCTION(cuEventDestroy);
+  FRIT_FUNCTION(cuEventQuery);
   FRIT_FUNCTION(cuEventRecord);
   FRIT_FUNCTION(cuEventSynchronize);
   FRIT_FUNCTION(cuEventElapsedTime);

@@ -1,0 +1,67 @@
+#include "autograd/hooks.hpp"
+
+#include <algorithm>
+#include <atomic>
+#include <mutex>
+#include <variant>
+
+#include "frit/ops/manipulation.hpp"
+#include "ops/record.hpp"
+
+namespace frit::autograd {
+namespace {
+
+std::atomic<bool> has_watchers = false;
+std::mutex watchers_mutex;
+std::vector<std::weak_ptr<GradientWatcher>> watchers;
+
+}  // namespace
+
+void watch_gradients(const std::shared_ptr<GradientWatcher>& watcher) {
+  const std::scoped_lock lock(watchers_mutex);
+  std::erase_if(watchers, [](const auto& other) { return other.expired(); });
+  watchers.push_back(watcher);
+  has_watchers = true;
+}
+
+bool& skips_watchers() {
+  thread_local bool skips = false;
+  return skips;
+}
+
+std::vector<std::unique_ptr<GradientWatcher::Pass>> begin_watching() {
+  std::vector<std::unique_ptr<GradientWatcher::Pass>> passes;
+  if (!has_watchers || skips_watchers()) return passes;
+  const std::scoped_lock lock(watchers_mutex);
+  for (const auto& weak : watchers) {
+    if (const auto watcher = weak.lock()) passes.push_back(watcher->begin());
+  }
+  return passes;
+}
+
+std::optional<Derivation> derivation_of(const Tensor& value, const Tensors& sources) {
+  using Step = std::variant<graph::Layout, DType>;
+  std::vector<Step> steps;
+  for (const graph::Node* node = ops::node_of(value).get();; node = node->inputs[0].get()) {
+    const auto found = std::ranges::find(sources, node, [](const Tensor& each) { return ops::node_of(each).get(); });
+    if (found != sources.end()) {
+      return Derivation{static_cast<std::size_t>(found - sources.begin()), [steps](Tensor x) {
+                          for (const Step& step : steps) {
+                            const auto* const layout = std::get_if<graph::Layout>(&step);
+                            x = layout != nullptr ? ops::wrap(make_view(ops::node_of(x), *layout))
+                                                  : x.to(std::get<DType>(step));
+                          }
+                          return x;
+                        }};
+    }
+    if (node->is(graph::State::View)) {
+      steps.insert(steps.begin(), layout_of(*node));
+    } else if (node->is(graph::State::Pending) && node->op->name == "to") {
+      steps.insert(steps.begin(), node->dtype);
+    } else {
+      return std::nullopt;
+    }
+  }
+}
+
+}  // namespace frit::autograd

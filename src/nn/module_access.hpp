@@ -1,0 +1,14 @@
+#pragma once
+
+#include "frit/nn/module.hpp"
+
+namespace frit::detail {
+
+struct ModuleAccess {
+  static auto& enter_call(nn::Module& module) { return module.enter_call_; }
+};
+
+// The parameters and buffers, with a tied one under each of its names.
+FRIT_API NamedParameters all_cells(const nn::Module& module);
+
+}  // namespace frit::detail
