@@ -3,6 +3,7 @@ project(frit VERSION 0.1.0 LANGUAGES CXX)
 set(CMAKE_FIND_PACKAGE_TARGETS_GLOBAL ${PROJECT_IS_TOP_LEVEL})  # The instrumented tests link what the components do.
 
 option(FRIT_CUDA "Build the CUDA back end if the headers of CUDA and cuDNN are found" ON)
+option(FRIT_BUILD_DISTRIBUTED "Build frit::distributed, which needs MPI" ${PROJECT_IS_TOP_LEVEL})
 option(FRIT_BUILD_HUB "Build frit::hub, which needs libcurl and OpenSSL" ${PROJECT_IS_TOP_LEVEL})
 option(FRIT_BUILD_LLM "Build frit::llm, which needs frit::hub, PCRE2 and utf8proc" ${FRIT_BUILD_HUB})
 option(FRIT_BUILD_SERVE "Build frit::serve, which needs frit::llm and cpp-httplib" ${FRIT_BUILD_LLM})

@@ -127,6 +127,8 @@ class FRIT_API DataLoader {
   [[nodiscard]] const DataLoaderOptions& options() const { return options_; }
   /// The number of batches in an epoch.
   [[nodiscard]] std::int64_t size() const;
+  /// A loader like this one, at its first epoch, of the shard `number` of `count` of each batch.
+  [[nodiscard]] DataLoader shard(int number, int count) const;
   /// Whether that batch has fewer examples than shards, and this shard only repeats its first so as not to be empty.
   [[nodiscard]] bool is_filler(std::int64_t batch) const;
   /// Starts the next epoch, also if the last one was left early, or goes on where `resume` has said.

@@ -1,4 +1,6 @@
 // The function is put on the tape as usual, but its saved values are dropped. The first that is needed brings all back.
+#include "autograd/hooks.hpp"
+#include "core/scoped_value.hpp"
 #include "frit/autocast.hpp"
 #include "ops/axes.hpp"
 #include "ops/draws.hpp"
@@ -42,6 +44,7 @@ struct Segment {
     for (const Tensor& input : inputs) later.push_back(input.defined() ? from_here_on(input) : input);
     std::size_t next = 0;
     const GradMode recording(true);
+    const ScopedValue second_run(autograd::is_recomputing(), true);
     const Autocast precision(autocast);
     const DrawLog draws(keys, true);
     const SavedTensorHooks hooks([&](const Tensor& value) {

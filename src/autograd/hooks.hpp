@@ -48,10 +48,16 @@ FRIT_API SavedTensorHooks::Pack current_pack();
 
 struct Derivation {
   std::size_t source;
-  std::function<Tensor(const Tensor&)> repeat;  // On an equal source.
+  std::function<Tensor(const Tensor&)> repeat;  // On a source that was made in the same way.
 };
 
-// How `value` comes from one of `sources`, which are no views, if it is by views and pending conversions alone.
+// Whether this thread is running a checkpointed function for the second time.
+FRIT_API bool& is_recomputing();
+
+// Whether both are one value with one gradient.
+FRIT_API bool is_same(const Tensor& a, const Tensor& b);
+
+// How `value` comes from one of `sources`, if it is by views and pending conversions alone.
 FRIT_API std::optional<Derivation> derivation_of(const Tensor& value, const Tensors& sources);
 
 }  // namespace frit::autograd

@@ -172,6 +172,14 @@ DataLoader::DataLoader(std::shared_ptr<const Dataset> dataset, const DataLoaderO
 
 std::int64_t DataLoader::size() const { return count_batches(dataset_->size(), options_); }
 
+DataLoader DataLoader::shard(int number, int count) const {
+  DataLoaderOptions options = options_;
+  options.seed = state().seed;
+  options.num_shards = count;
+  options.shard = number;
+  return DataLoader(dataset_, options);
+}
+
 bool DataLoader::is_filler(std::int64_t batch) const {
   return options_.shard > 0 && batch == size() - 1 && dataset_->size() - batch * options_.batch_size <= options_.shard;
 }

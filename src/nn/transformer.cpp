@@ -3,6 +3,7 @@
 #include <cmath>
 #include <limits>
 
+#include "autograd/hooks.hpp"
 #include "autograd/tape.hpp"
 #include "frit/nn/init.hpp"
 #include "frit/ops.hpp"
@@ -33,10 +34,7 @@ Triple project(const detail::AttentionHeads& layer, const Triple& given) {
   const Tensor& packed = layer.in_proj_weight;
   const Tensor& bias = layer.in_proj_bias;
   const std::int64_t size = packed.defined() ? packed.size(0) / 3 : layer.q_proj_weight.size(0);
-  const auto same = [&](const Tensor& other) {
-    return other.is(given[0]) && autograd::tape_of(other) == autograd::tape_of(given[0]);
-  };
-  const bool at_once = packed.defined() && same(given[1]) && same(given[2]);
+  const bool at_once = packed.defined() && autograd::is_same(given[1], given[0]) && autograd::is_same(given[2], given[0]);
   const Tensor all = at_once ? linear(given[0], packed, bias) : Tensor();
   Triple result{layer.q_proj_weight, layer.k_proj_weight, layer.v_proj_weight};
   for (std::int64_t i = 0; i < 3; ++i) {

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "distributed/transport.hpp"
+#include "kernel/exchange.hpp"
+
+namespace frit::distributed {
+
+// Starts `call` beside the device's kernels. `devices` names the ranks' GPUs, for each set of which NCCL starts anew.
+std::shared_ptr<kernel::SideStream::Work> start_with_nccl(const Collective& call,
+                                                          const std::shared_ptr<Communicator>& group,
+                                                          const std::string& devices, kernel::ExchangeMemory& memory);
+
+}  // namespace frit::distributed
