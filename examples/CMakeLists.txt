@@ -1,10 +1,12 @@
-add_executable(train_cnn train_cnn.cpp)
-target_compile_definitions(train_cnn PRIVATE FRIT_SAMPLE_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data/fashion-mnist")
-target_link_libraries(train_cnn PRIVATE frit::frit frit_command_line)
+if(FRIT_BUILD_DISTRIBUTED)
+  add_executable(train_cnn train_cnn.cpp)
+  target_compile_definitions(train_cnn PRIVATE FRIT_SAMPLE_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data/fashion-mnist")
+  target_link_libraries(train_cnn PRIVATE frit::distributed frit_command_line)
 
-add_executable(train_gpt train_gpt.cpp)
-target_compile_definitions(train_gpt PRIVATE FRIT_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
-target_link_libraries(train_gpt PRIVATE frit::frit frit_command_line)
+  add_executable(train_gpt train_gpt.cpp)
+  target_compile_definitions(train_gpt PRIVATE FRIT_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+  target_link_libraries(train_gpt PRIVATE frit::distributed frit_command_line)
+endif()
 
 if(FRIT_BUILD_HUB)
   add_executable(finetune_resnet finetune_resnet.cpp)

@@ -15,10 +15,25 @@ struct Config {
 inline constexpr Config small{.layers = 4, .width = 256, .heads = 4, .vocabulary = 256, .context = 128, .batch = 16};
 inline constexpr Config gpt2{.layers = 12, .width = 768, .heads = 12, .vocabulary = 50304, .context = 1024, .batch = 8};
 
-struct Block : nn::Module {
-  explicit Block(const Config& config) : width(config.width), heads(config.heads) {}
+// What a block does with its layers.
+template <class Layers>
+Tensor transform(Layers& block, Tensor x) {
+  const Tensor packed = reshape(block.qkv(block.norm1(x)), {x.size(0), x.size(1), 3, -1, block.head_size});
+  const Tensor parts = permute_dims(packed, {2, 0, 3, 1, 4});
+  const Tensor attended = scaled_dot_product_attention(parts[0], parts[1], parts[2], {.is_causal = true});
+  x = x + block.mix(flatten(transpose(attended, 1, 2), 2));
+  return x + block.down(gelu(block.up(block.norm2(x)), {.approximate = Approximate::Tanh}));
+}
 
-  std::int64_t width, heads;
+// Of logits [batch, length, vocabulary].
+inline Tensor loss_of(const Tensor& logits, const Tensor& successors) {
+  return cross_entropy(flatten(logits, 0, 1), flatten(successors));
+}
+
+struct Block : nn::Module {
+  explicit Block(const Config& config) : width(config.width), head_size(config.width / config.heads) {}
+
+  std::int64_t width, head_size;
   nn::LayerNorm norm1{width};
   nn::Linear qkv{width, 3 * width};
   nn::Linear mix{width, width};
@@ -27,12 +42,7 @@ struct Block : nn::Module {
   nn::Linear down{4 * width, width};
   FRIT_MEMBERS(norm1, qkv, mix, norm2, up, down)
 
-  Tensor forward(Tensor x) {
-    const Tensor parts = permute_dims(reshape(qkv(norm1(x)), {x.size(0), x.size(1), 3, heads, -1}), {2, 0, 3, 1, 4});
-    const Tensor attended = scaled_dot_product_attention(parts[0], parts[1], parts[2], {.is_causal = true});
-    x = x + mix(reshape(transpose(attended, 1, 2), x.shape()));
-    return x + down(gelu(up(norm2(x)), {.approximate = Approximate::Tanh}));
-  }
+  Tensor forward(const Tensor& x) { return transform(*this, x); }
 };
 
 struct Model : nn::Module {
@@ -61,12 +71,6 @@ struct Model : nn::Module {
     Tensor x = tokens(input) + positions(arange(input.size(1), {.device = input.device()}));
     for (Block& block : blocks) x = block(x);
     return linear(norm(x), tokens.weight);
-  }
-
-  // Of predicting each token of `windows`, [batch, length + 1], from those before it.
-  Tensor loss(const Tensor& windows) {
-    return cross_entropy(flatten(forward(windows[{Slice{}, Slice{0, -1}}]), 0, 1),
-                         flatten(windows[{Slice{}, Slice{1}}]));
   }
 };
 

@@ -3,6 +3,7 @@
 #include <cstdio>
 #include <frit/frit.hpp>
 
+#include "first_rank.hpp"
 #include "interrupt.hpp"
 #include "stopwatch.hpp"
 
@@ -64,9 +65,10 @@ int main(int argc, char** argv) try {
   app.add_option("--save", weights, "A safetensors file for the trained weights");
   app.add_option("--checkpoint", checkpoint, "A file that is written after each epoch and on Ctrl-C, and gone on from");
   app.add_option("--seed", seed, "Of the weights and the order")->capture_default_str();
+  print_on_first_rank_only();
   CLI11_PARSE(app, argc, argv);
 
-  const Device device = device_name.empty() ? best_device() : Device(device_name);
+  const Device device = device_name.empty() ? distributed::local_device() : Device(device_name);
   if (!weights.empty() && !is_directory(std::filesystem::absolute(weights).parent_path())) {
     throw FileError("cannot save to '" + weights + "': its folder does not exist");
   }
@@ -77,8 +79,9 @@ int main(int argc, char** argv) try {
   manual_seed(seed);
   Net net;
   net.to(device);
-  data::DataLoader train_loader(train_set, {.batch_size = 128, .shuffle = true});
-  data::DataLoader test_loader(test_set, {.batch_size = 250});
+  distributed::data_parallel(net);  // Under mpirun, the ranks share each batch.
+  auto train_loader = distributed::sharded(data::DataLoader(train_set, {.batch_size = 128, .shuffle = true}));
+  auto test_loader = distributed::sharded(data::DataLoader(test_set, {.batch_size = 250}));
   optim::AdamW optimizer(net.parameters(), {.lr = 1e-3});
   Stopwatch watch;
   const auto print_epoch = [&](const TrainingReport& report) {
@@ -91,7 +94,7 @@ int main(int argc, char** argv) try {
     keep_interrupted_run(trainer, "train_cnn", checkpoint);
     return interrupted_status;
   }
-  if (!weights.empty()) save(net.state_dict(), weights);
+  if (!weights.empty() && is_first_rank()) save(net.state_dict(), weights);
   std::printf("test accuracy %.4f\n", trainer.evaluate(test_loader).at("accuracy"));
 } catch (const std::exception& error) {
   std::fprintf(stderr, "train_cnn: %s\n", error.what());

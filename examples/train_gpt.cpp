@@ -5,8 +5,9 @@
 #include <numbers>
 #include <set>
 
-#include "gpt.hpp"
+#include "first_rank.hpp"
 #include "interrupt.hpp"
+#include "parallel_gpt.hpp"
 #include "printable.hpp"
 #include "stopwatch.hpp"
 
@@ -38,26 +39,50 @@ double rate_factor(std::int64_t step, int steps) {
   return std::min(20 * progress, 0.55 + 0.45 * std::cos(std::numbers::pi * progress));
 }
 
-// False if it was interrupted.
-bool train(gpt::Model& model, const gpt::Config& config, const Tensor& bytes, int steps, std::optional<DType> dtype,
-           const std::string& checkpoint) {
+struct Job {
+  int steps = 300;
+  std::optional<DType> dtype;
+  std::string checkpoint;
+  distributed::MeshShape mesh;
+  bool shard = false;
+  distributed::PipelineOptions pipeline;
+};
+
+// The trained weights, unless it was interrupted.
+std::optional<StateDict> train(const gpt::Config& config, const Tensor& bytes, const Job& job) {
+  const distributed::Mesh mesh(job.mesh);
+  if (mesh.data.size() > config.batch) throw ValueError("the batch has fewer windows than there are data-parallel ranks");
+  gpt::ParallelModel model(gpt::Model(config), mesh);
+  const distributed::Pipeline pipeline(model, model.stage(), mesh.pipeline, job.pipeline);
+  if (job.shard) {
+    distributed::fully_shard(model, mesh.data);
+  } else {
+    distributed::data_parallel(model, mesh.data);
+  }
+
+  const int steps = job.steps;
+  const std::string& checkpoint = job.checkpoint;
   const std::int64_t length = std::min(config.context, bytes.numel() - 1);
   optim::AdamW optimizer(model.parameters(), {.lr = 0.5 / static_cast<double>(config.width), .betas = {0.9, 0.95}});
   optim::LambdaLR schedule(optimizer, [&](std::int64_t done) { return rate_factor(done + 1, steps); });
   std::int64_t tokens = 0;
-  const auto predict = [&](gpt::Model& net, const data::Batch&) {
+  const auto predict = [&](nn::Module&, const data::Batch&) {
     tokens += config.batch * length;
-    return net.loss(take(bytes, randint(0, bytes.numel() - length, {config.batch, 1}) + arange(length + 1)));
+    // Every rank draws the whole batch, so that the run does not depend on their number.
+    const Tensor starts = randint(0, bytes.numel() - length, {config.batch, 1})[mesh.data.share_of(config.batch)];
+    const Tensor positions = starts + arange(length);
+    return BatchLoss{.loss = pipeline.loss(take(bytes, positions), take(bytes, positions + 1), gpt::loss_of),
+                     .weight = static_cast<double>(starts.size(0))};
   };
   Stopwatch watch;
   const auto print_step = [&](const TrainingReport& report) {
     const double rate = static_cast<double>(std::exchange(tokens, 0)) / watch.lap();
-    std::printf("step %d  loss %.4f  %.0f tokens/s\n", static_cast<int>(report.step), report.metrics.at("loss"), rate);
+    std::printf("step %d  loss %.5f  %.0f tokens/s\n", static_cast<int>(report.step), report.metrics.at("loss"), rate);
     std::fflush(stdout);
   };
   const int interval = std::max(steps / 20, 1);
   Trainer trainer(model, optimizer, predict,
-                  {.autocast = dtype,
+                  {.autocast = job.dtype,
                    .max_grad_norm = 1,
                    .step_scheduler = &schedule,
                    .checkpoint = checkpoint,
@@ -65,9 +90,9 @@ bool train(gpt::Model& model, const gpt::Config& config, const Tensor& bytes, in
                    .log_every = interval,
                    .on_log = print_step});
   const StopOnInterrupt guard(trainer);
-  if (!trainer.fit(steps).interrupted) return true;
+  if (steps == 0 || !trainer.fit(steps).interrupted) return distributed::full_state_dict(model);
   keep_interrupted_run(trainer, "train_gpt", checkpoint);
-  return false;
+  return std::nullopt;
 }
 
 // The window always has the same length, so one plan serves every byte; a causal model ignores the padding.
@@ -92,35 +117,45 @@ int main(int argc, char** argv) try {
       {"f32", {}}, {"bf16", bfloat16}, {"f16", float16}, {"float32", {}}, {"bfloat16", bfloat16}, {"float16", float16}};
   std::string device_name;
   std::string path;
-  std::string checkpoint;
   std::string size = "small";
   std::string dtype = "f32";
-  int steps = 300;
+  Job job;
   int sample = 300;
   std::uint64_t seed = 0;
   CLI::App app("Trains a GPT on the bytes of a text.");
   app.add_option("--text", path, "Any file; by default frit's manual");
   app.add_option("--device", device_name, "cpu, cuda[:N] or webgpu[:N]; by default the best one present");
-  app.add_option("--steps", steps, "Optimizer steps")->check(CLI::Range(0, 1000000000))->capture_default_str();
+  app.add_option("--steps", job.steps, "Optimizer steps")->check(CLI::Range(0, 1000000000))->capture_default_str();
   app.add_option("--size", size, "Of the model")->check(CLI::IsMember({"small", "gpt2"}))->capture_default_str();
   app.add_option("--dtype", dtype, "Of the products; the weights stay f32")
       ->check(CLI::IsMember({"f32", "bf16", "f16", "float32", "bfloat16", "float16"}))
       ->capture_default_str();
   app.add_option("--sample", sample, "Bytes to write at the end")->check(CLI::Range(0, 1000000))->capture_default_str();
-  app.add_option("--checkpoint", checkpoint, "A file that is written now and then and on Ctrl-C, and gone on from");
+  app.add_option("--checkpoint", job.checkpoint, "A file that is written now and then and on Ctrl-C, and gone on from");
   app.add_option("--seed", seed, "Of the weights, the batches and the sample")->capture_default_str();
+  const CLI::Range positive(1, 1000000);
+  app.add_option("--data-parallel", job.mesh.data, "Ranks that share a batch; by default all that are left")->check(positive);
+  app.add_option("--tensor-parallel", job.mesh.tensor, "Ranks that share each block")->check(positive);
+  app.add_option("--pipeline-parallel", job.mesh.pipeline, "Stages that the blocks are dealt to")->check(positive);
+  app.add_option("--micro-batches", job.pipeline.micro_batches, "By default four for each stage")->check(positive);
+  app.add_flag("--shard", job.shard, "The data-parallel ranks each keep a piece of the weights and the optimizer");
+  print_on_first_rank_only();
   CLI11_PARSE(app, argc, argv);
 
   const std::string text = app.count("--text") == 0 ? read_manual() : read_file(path);
   if (text.size() < 2) throw ValueError("'" + path + "' has fewer than two bytes, so there is nothing to predict");
-  set_default_device(device_name.empty() ? best_device() : Device(device_name));
+  set_default_device(device_name.empty() ? distributed::local_device() : Device(device_name));
   const Tensor bytes = from_bytes(std::as_bytes(std::span(text)), {std::ssize(text)}, uint8);
   std::printf("training on %s with %zu bytes\n", to_string(default_device()).c_str(), text.size());
 
   manual_seed(seed);
   const gpt::Config& config = sizes.at(size);
+  job.dtype = dtypes.at(dtype);
+  const std::optional<StateDict> weights = train(config, bytes, job);
+  if (!weights) return interrupted_status;
+  if (!is_first_rank()) return 0;
   gpt::Model model(config);
-  if (steps > 0 && !train(model, config, bytes, steps, dtypes.at(dtype), checkpoint)) return interrupted_status;
+  model.load_state_dict(*weights);
   const std::int64_t window = std::min(gpt::small.context, std::ssize(text) - 1);
   std::printf("sample:\n%s\n", printable(write(model, text.substr(0, 1), window, sample)).c_str());
 } catch (const std::exception& error) {

@@ -27,6 +27,12 @@ if(FRIT_BUILD_SERVE)
   set_target_properties(frit_python_serve PROPERTIES OUTPUT_NAME _serve LIBRARY_OUTPUT_DIRECTORY ${package})
   target_link_libraries(frit_python_serve PRIVATE frit::serve)
 endif()
+# Nor MPI.
+if(FRIT_BUILD_DISTRIBUTED)
+  nanobind_add_module(frit_python_distributed NB_SUPPRESS_WARNINGS bindings/distributed/module.cpp)
+  set_target_properties(frit_python_distributed PROPERTIES OUTPUT_NAME _distributed LIBRARY_OUTPUT_DIRECTORY ${package})
+  target_link_libraries(frit_python_distributed PRIVATE frit::distributed)
+endif()
 # Nor protobuf.
 if(FRIT_BUILD_ONNX)
   file(GLOB onnx_bindings CONFIGURE_DEPENDS bindings/onnx/*.cpp)

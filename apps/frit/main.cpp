@@ -2,6 +2,7 @@
 #include <cstdio>
 #include <frit/device.hpp>
 #include <frit/inspect.hpp>
+#include <frit/io.hpp>
 
 #include "language_models.hpp"
 #include "onnx_commands.hpp"
@@ -19,6 +20,28 @@ void list_devices() {
                 note.c_str());
   }
 }
+
+struct Merge {
+  void operator()() const {
+    frit::StateDict tensors = frit::load(checkpoint, frit::Device());
+    frit::Metadata metadata = frit::safetensors_info(checkpoint).metadata;
+    if (only_weights) {
+      constexpr std::string_view prefix = "model.";
+      for (const auto& [key, tensor] : std::exchange(tensors, {})) {
+        if (key.starts_with(prefix)) tensors[key.substr(prefix.size())] = tensor;
+      }
+      if (tensors.empty()) throw frit::ValueError("'" + checkpoint + "' is no checkpoint: no key begins with 'model.'");
+      if (std::error_code ignored; std::filesystem::equivalent(checkpoint, output, ignored))
+        throw frit::ValueError("the weights would replace the checkpoint; name another file");
+      metadata.clear();
+    }
+    frit::save(tensors, output, {metadata});
+  }
+
+  std::string checkpoint;
+  std::string output;
+  bool only_weights = false;
+};
 
 }  // namespace
 
@@ -38,6 +61,12 @@ int main(int argc, char** argv) try {
       ->callback([&] { std::fputs(inspect(file).c_str(), stdout); })
       ->add_option("FILE", file, "safetensors, their index or folder, npy, npz, IDX, rrec, JPEG, PNG or ONNX")
       ->required();
+  Merge merge;
+  CLI::App* const merging = app.add_subcommand("merge", "Join a checkpoint's pieces into one safetensors file");
+  merging->callback(std::ref(merge));
+  merging->add_option("CHECKPOINT", merge.checkpoint, "Its pieces are in the folder beside it")->required();
+  merging->add_option("OUTPUT", merge.output, "The file to write")->required();
+  merging->add_flag("--weights", merge.only_weights, "Keep only the model, under the keys of its state dict");
 #ifdef FRIT_HAS_LLM
   add_generate(app);
   add_chat(app);

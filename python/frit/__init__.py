@@ -8,6 +8,7 @@ from math import pi as pi
 from . import amp as amp
 from . import autograd as autograd
 from . import data as data
+from . import distributed as distributed
 from . import fft as fft
 from . import hub as hub
 from . import linalg as linalg

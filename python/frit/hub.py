@@ -1,10 +1,9 @@
 """Files from the Hugging Face Hub."""
 
-import importlib
 from collections.abc import Callable
 from pathlib import Path
 
-from . import _errors
+from ._components import component
 from ._io import PathLike
 
 __all__ = ["download"]
@@ -27,12 +26,7 @@ def download(
     What is left out comes from Hugging Face's environment variables; an empty `token` sends none. `on_progress` is
     told the bytes so far, and the total or -1. If the Hub cannot be reached, a cached copy serves.
     """
-    try:
-        native = importlib.import_module("frit._hub")
-    except ImportError as error:
-        raise _errors.Error(
-            f"download: frit was built without FRIT_BUILD_HUB, or libcurl is missing: {error}"
-        ) from None
+    native = component("hub")
 
     def report(done: int, total: int) -> None:  # Always given, since Ctrl-C is noticed only while Python runs.
         if on_progress is not None:

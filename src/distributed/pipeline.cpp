@@ -58,10 +58,8 @@ std::vector<std::vector<int>> find_users(const NamedParameters& cells, const Sta
   const Tensor all = all_gather(asarray(own, Shape{std::ssize(own), 1}, {.device = Device()}), group, {.axis = 1});
   const std::vector<int> flags = all.to_vector<int>();
   std::vector<std::vector<int>> users;
-  for (auto first = flags.begin(); first != flags.end(); first += group.size()) {
-    if (std::ranges::count(users.emplace_back(first, first + group.size()), 1) == 0)
-      fail<ValueError>("Pipeline: no stage has ", without_controls(cells[users.size() - 1].first));
-  }
+  for (auto first = flags.begin(); first != flags.end(); first += group.size())
+    users.emplace_back(first, first + group.size());
   return users;
 }
 
@@ -145,10 +143,14 @@ Pipeline::Pipeline(nn::Module& model, Stage stage, const Group& group, const Pip
   const NamedParameters cells = cells_of(model);
   for (const auto& [name, cell] : cells) require_not_averaged("Pipeline", cell);
   const std::vector<std::vector<int>> users = find_users(cells, stage, group);
+  for (std::size_t i = 0; i < parameters_.size(); ++i) {
+    if (std::ranges::count(users[i], 1) == 0) fail<ValueError>("Pipeline: no stage uses ", without_controls(cells[i].first));
+  }
   forward_ = std::move(stage.forward);
   if (group.size() == 1) return;
   std::map<std::vector<int>, Group> holders;
   for (std::size_t i = 0; i < cells.size(); ++i) {
+    if (std::ranges::count(users[i], 1) == 0) continue;  // Every stage keeps such a buffer.
     const Parameter& cell = cells[i].second;
     Placement placement = placement_now(cell);
     placement.split_over.push_back(Communicator::of(group));

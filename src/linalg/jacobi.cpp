@@ -4,7 +4,10 @@ namespace frit::linalg::factoring {
 namespace {
 
 // One step of the Newton-Schulz iteration takes out what the many rotations' rounding has added up to.
-Tensor made_orthonormal(const Tensor& v) { return v + 0.5 * times(v, identity_for(v) - times(adjoint(v), v)); }
+Tensor made_orthonormal(const Tensor& v) {
+  const Tensor gram = times(adjoint(v), v);
+  return v + 0.5 * times(v, identity_for(gram) - gram);
+}
 
 Tensor column_lengths(const Tensor& a) { return sqrt(sum(squared_magnitude(a), -2)); }
 
@@ -28,6 +31,17 @@ EigOutcome eigh_by_rotations(const Tensor& a, bool vectors) {
   const Tensor v = made_orthonormal(rotated.rotations);
   const auto [values, order] = sort_with_indices(sum(real(conj(v) * times(scaled, v)), -2));
   return {{values * as_column(scale), vectors ? in_order(v, order) : Tensor()}, rotated.info};
+}
+
+SvdOutcome polished(const Tensor& a, const SvdOutcome& rough) {
+  const std::int64_t n = a.size(-1);
+  const Tensor left = made_orthonormal(rough.u);
+  const Tensor v = made_orthonormal(adjoint(rough.vh));
+  const Tensor quotients = sum(real(conj(columns_of(left, {0, n})) * times(a, v)), -2);
+  const auto [negated, order] = sort_with_indices(-maximum(quotients, 0));
+  Tensor u = in_order(columns_of(left, {0, n}), order);
+  if (left.size(-1) > n) u = concat({u, columns_of(left, {n})}, -1);
+  return {{u, abs(negated), adjoint(in_order(v, order))}, rough.info};
 }
 
 // With a = q r, the columns of adjoint(r) are closer to orthogonal than those of `a`, the more so if the longest came

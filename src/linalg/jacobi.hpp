@@ -9,6 +9,8 @@ namespace frit::linalg::factoring {
 Tensor scale_of(const Tensor& a);
 
 EigOutcome eigh_by_rotations(const Tensor& a, bool vectors);
+// Takes out the rounding that many rotations have left in the factors of `a`, which is not wide.
+SvdOutcome polished(const Tensor& a, const SvdOutcome& rough);
 // For matrices that are not wide.
 SvdOutcome svd_by_rotations(const Tensor& a, bool vectors, bool full);
 

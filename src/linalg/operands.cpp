@@ -1,5 +1,6 @@
 #include "linalg/operands.hpp"
 
+#include "ops/matmul.hpp"
 #include <limits>
 
 namespace frit::linalg::factoring {
@@ -142,10 +143,7 @@ Tensor with_gradient_of(std::string_view op, const Tensor& value, const Tensor& 
   return autograd::differentiable(op, value.detach(), {twin}, {}, autograd::pass_through);
 }
 
-Tensor times(const Tensor& a, const Tensor& b) {
-  const Autocast full_precision(std::nullopt);
-  return matmul(a, b);
-}
+Tensor times(const Tensor& a, const Tensor& b) { return ops::exact_matmul(a, b); }
 
 Tensor plus(const Tensor& a, const Tensor& b) {
   if (a.defined() && b.defined()) return a + b;

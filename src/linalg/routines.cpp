@@ -76,12 +76,17 @@ SvdOutcome tall_svd(const Tensor& a, bool vectors, bool full) {
   Parts parts{{{n}, component(a.dtype())}, {{}, int32}};
   if (vectors || on_cuda) parts.insert(parts.end(), {{{computed, m}, a.dtype()}, {{n, n}, a.dtype()}});
   const Tensor scale = on_cuda ? scale_of(a) : Tensor();
-  const Tensors found = run(svd_op, batch_of(a), {.rows = m, .columns = n, .depth = computed, .vectors = vectors},
-                            {on_cuda ? turned(a) / per_matrix(scale) : turned(a)}, parts);
-  const Tensor values = on_cuda ? found[0] * as_column(scale) : found[0];
-  if (!vectors) return {{.s = values}, found[1]};
-  const Tensor left = transpose(rows_of(found[2], {0, wanted}));
-  return {{left, values, on_cuda ? conj(found[3]) : transpose(found[3])}, found[1]};
+  const Tensor scaled = on_cuda ? turned(a) / per_matrix(scale) : turned(a);
+  const Tensors found =
+      run(svd_op, batch_of(a), {.rows = m, .columns = n, .depth = computed, .vectors = vectors}, {scaled}, parts);
+  SvdOutcome outcome{{.s = found[0]}, found[1]};
+  if (vectors) {
+    outcome.u = transpose(rows_of(found[2], {0, wanted}));
+    outcome.vh = on_cuda ? conj(found[3]) : transpose(found[3]);
+    if (on_cuda && n > kernel::largest_batched_svd) outcome = polished(transpose(scaled), outcome);
+  }
+  if (on_cuda) outcome.s = outcome.s * as_column(scale);
+  return outcome;
 }
 
 }  // namespace

@@ -1,6 +1,8 @@
 #include "frit/ops/matmul.hpp"
 
 #include "core/settings.hpp"
+#include "frit/autocast.hpp"
+#include "ops/matmul.hpp"
 #include "ops/autocast.hpp"
 #include "ops/axes.hpp"
 #include "ops/tracer.hpp"
@@ -79,20 +81,27 @@ void check_factors(std::string_view op, const Tensor& a, const Tensor& b) {
     fail<ShapeError>(op, ": inner sizes differ: ", a.shape(), " and ", b.shape());
 }
 
-}  // namespace
-
-Tensor matmul(const Tensor& a, const Tensor& b) {
-  if (is_tracing()) return traced({"matmul", {a, b}}, [&] { return matmul(a, b); });
+Tensor multiply_checked(const Tensor& a, const Tensor& b, bool tf32) {
+  if (is_tracing()) return traced({"matmul", {a, b}}, [&] { return multiply_checked(a, b, tf32); });
   check_factors("matmul", a, b);
   if (result_type(a.dtype(), b.dtype()) == bool_) fail<DTypeError>("matmul: needs numbers, not bool");
-  if (!is_complex(a.dtype()) && !is_complex(b.dtype())) return multiply_any(autocast_narrow(a), autocast_narrow(b), {});
+  if (!is_complex(a.dtype()) && !is_complex(b.dtype())) return multiply_any(autocast_narrow(a), autocast_narrow(b), {}, tf32);
   const DType part = component(result_type(a.dtype(), b.dtype()));
-  const auto product = [&](const Tensor& x, const Tensor& y) { return multiply_any(x.to(part), y.to(part), {}); };
+  const auto product = [&](const Tensor& x, const Tensor& y) { return multiply_any(x.to(part), y.to(part), {}, tf32); };
   if (!is_complex(a.dtype())) return make_complex(product(a, real(b)), product(a, imag(b)));
   if (!is_complex(b.dtype())) return make_complex(product(real(a), b), product(imag(a), b));
   const std::array parts{real(a), imag(a), real(b), imag(b)};
   return make_complex(product(parts[0], parts[2]) - product(parts[1], parts[3]),
                       product(parts[0], parts[3]) + product(parts[1], parts[2]));
+}
+
+}  // namespace
+
+Tensor matmul(const Tensor& a, const Tensor& b) { return multiply_checked(a, b, settings().tf32_matmul); }
+
+Tensor ops::exact_matmul(const Tensor& a, const Tensor& b) {
+  const Autocast full_precision(std::nullopt);
+  return multiply_checked(a, b, false);
 }
 
 // The sum of 1,024 such products is exact in float32, so the tuned kernels serve.

@@ -1,6 +1,5 @@
 """The extension modules, which load on first use, and what they take."""
 
-import importlib
 import operator
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -9,19 +8,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import _errors
+from .._components import component
 from .._tensor import Tensor
 
 type Ids = Iterable[int] | NDArray[np.integer] | Tensor
 type Messages = Iterable[Mapping[str, str]]
 
 
-def native(component: str = "llm") -> Any:
-    try:
-        return importlib.import_module(f"frit._{component}")
-    except ImportError as error:
-        raise _errors.Error(
-            f"frit was built without FRIT_BUILD_{component.upper()}, or a library that it needs is missing: {error}"
-        ) from None
+def native(name: str = "llm") -> Any:
+    return component(name)
 
 
 def token(value: int) -> int:

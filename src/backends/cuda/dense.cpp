@@ -254,8 +254,8 @@ class DenseCall final : public LibraryCall {
     }
   }
 
-  // Jacobi's method is the fastest. The QR iteration takes what that fails on, and matrices with few columns, where its
-  // serial part is short.
+  // Jacobi's method is the fastest, but its values are exact only once its vectors have polished them. The QR iteration
+  // takes values alone, what Jacobi's method fails on, and matrices with few columns, where its serial part is short.
   void svd() const {
     if (is_batched()) {
       copy_all(0, scratch(copy_));
@@ -270,7 +270,7 @@ class DenseCall final : public LibraryCall {
       return;
     }
     for (int i = 0; i < batch_; ++i) {
-      if (n_ <= kernel::largest_batched_svd || !converges_by_jacobi(i)) svd_by_qr_iteration(i);
+      if (!problem_.vectors || n_ <= kernel::largest_batched_svd || !converges_by_jacobi(i)) svd_by_qr_iteration(i);
     }
   }
 

@@ -7,6 +7,5 @@ namespace frit::cuda {
 
 std::shared_ptr<LibraryCall> make_fourier_call(Gpu& gpu, const kernel::Routine& op, const kernel::Head& head);
 std::shared_ptr<LibraryCall> make_dense_call(Gpu& gpu, const kernel::Routine& op, const kernel::Head& head);
-std::shared_ptr<LibraryCall> make_sparse_call(Gpu& gpu, const kernel::Routine& op, const kernel::Head& head);
 
 }  // namespace frit::cuda
