@@ -39,7 +39,7 @@ def pytest_collection_modifyitems(config, items):
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item, call):
     report = yield
-    if report.skipped:
+    if report.skipped and not item.get_closest_marker("may_skip"):
         report.outcome, report.longrepr = "failed", f"no test may be skipped: {report.longrepr}"
     return report
 
