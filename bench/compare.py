@@ -11,6 +11,8 @@ import time
 from pathlib import Path
 from typing import Any
 
+import data_parallel
+
 HERE = Path(__file__).parent
 KERNELS = [
     *(f"matmul{variant}" for variant in ("", "-odd", "-tn", "-nt", "-tt", "-wide", "-row")),
@@ -33,7 +35,7 @@ LLAMA_ON_CPU = [f"llama-{size}-{row}" for size in ("135m", "1b") for row in QUAN
 LLAMA_ON_GPU = [f"llama-1b-{row}" for row in ("bf16-decode", "bf16-streams", "bf16-prefill", *QUANTIZED)]
 LLAMA = list(dict.fromkeys(LLAMA_ON_CPU + LLAMA_ON_GPU))
 NUMERICS = ["fft", "fft-2d", "fft-prime", "fft-rows", "cholesky", "solve", "svd", "cg", "spmm", "spmm-skewed"]
-NAMES += [*ONNX, *LLAMA, *NUMERICS, "jpeg-loader"]
+NAMES += [*ONNX, *LLAMA, *NUMERICS, "jpeg-loader", "data-parallel"]
 COLUMNS = f"{'':24}{'frit':>18}{'PyTorch':>18}{'ratio':>8}{'compiled':>18}{'ratio':>8}{'GB/s':>8}"
 
 
@@ -74,7 +76,16 @@ def duration(side: dict[str, float] | None) -> str:
     return f"{number} ±{side['spread'] * 50:.0f}%"
 
 
+def measure_two_ranks(exchange: Path, with_peer: bool) -> dict[str, Any]:
+    row: dict[str, Any] = {side: summary(times) for side, times in data_parallel.step_times(exchange, with_peer).items()}
+    if with_peer:
+        row["pytorch"] |= {"ratio": row["pytorch"]["median"] / row["frit"]["median"], "library": "DDP on Gloo"}
+    return row
+
+
 def measure(name: str, device: str, peers: dict[str, Side], exchange: Path) -> dict[str, Any]:
+    if name == "data-parallel":
+        return {"name": name} | measure_two_ranks(exchange, bool(peers))
     command = [sys.executable, HERE / "python_step.py"] if name.endswith("-python") else ["frit_bench"]
     command = [sys.executable, HERE / "jpeg_loader.py"] if name == "jpeg-loader" else command
     command = [sys.executable, HERE / "numerics.py"] if name in NUMERICS else command
@@ -115,6 +126,8 @@ def describe(row: dict[str, Any]) -> str:
     if row["name"] in LLAMA:
         rates = (f"{1 / row[side]['median']:.1f}" for side in ("frit", "pytorch") if side in row)
         line += f"\n  tokens per second: {' against '.join(rates)}"
+    if "one_rank" in row:
+        line += f"\n  two ranks have {2 * row['one_rank']['median'] / row['frit']['median']:.2f} times one's throughput"
     if "tenfold" in row:
         line += f"\n  ten times the size takes {row['tenfold']['median'] / row['frit']['median']:.1f} times as long"
     if "first_step" not in (ours := row["frit"]):
@@ -128,8 +141,9 @@ def describe(row: dict[str, Any]) -> str:
 def default_names(device: str) -> list[str]:
     """GPT-2 would take minutes for a step on the CPU, and 16-bit products gain only on CUDA."""
     narrow = ("resnet50", "attention-bf16")
-    by_kind = {"cpu": ("gpt2", *narrow), "webgpu": ("gpt2-python", "jpeg-loader", *narrow)}
-    unsuited = by_kind.get(device.split(":")[0], ("jpeg-loader",))
+    on_cpu = ("jpeg-loader", "data-parallel")
+    by_kind = {"cpu": ("gpt2", *narrow), "webgpu": ("gpt2-python", *on_cpu, *narrow)}
+    unsuited = by_kind.get(device.split(":")[0], on_cpu)
     names = [name for name in NAMES if name not in LLAMA or name in llama_rows(device)]
     return [name for name in names if not name.startswith(unsuited) and (name != "gpt2" or device.startswith("cuda"))]
 

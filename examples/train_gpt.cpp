@@ -33,10 +33,10 @@ std::string read_manual() {
   return text;
 }
 
-// Rises over the first twentieth of the steps, and then falls along a cosine to a tenth.
+// Rises over the first twentieth of the steps, or ten at least, and then falls along a cosine to a tenth.
 double rate_factor(std::int64_t step, int steps) {
   const double progress = static_cast<double>(step) / steps;
-  return std::min(20 * progress, 0.55 + 0.45 * std::cos(std::numbers::pi * progress));
+  return std::min(static_cast<double>(step) / std::max(steps / 20, 10), 0.55 + 0.45 * std::cos(std::numbers::pi * progress));
 }
 
 struct Job {

@@ -54,21 +54,29 @@ bool Region::is_valid() const {
 
 Shape Region::shape() const { return flat ? Shape{flat->size()} : sliced_shape(*this); }
 
-std::int64_t copy_overlap(std::byte* target, const Region& to, const std::byte* source, const Region& from,
+bool are_disjoint(const std::vector<Region>& regions) {
+  std::vector<Span> spans;
+  for (const Region& region : regions) {
+    for (const Run& run : runs_of(region)) {
+      if (run.whole.size() > 0) spans.push_back(run.whole);
+    }
+  }
+  std::ranges::sort(spans, {}, &Span::begin);
+  return std::ranges::adjacent_find(spans, [](Span a, Span b) { return a.end > b.begin; }) == spans.end();
+}
+
+void copy_overlap(std::byte* target, const Region& to, const std::byte* source, const Region& from,
                           std::int64_t item_bytes) {
   const std::vector<Run> wanted = runs_of(to);
   const std::vector<Run> given = runs_of(from);
-  std::int64_t copied = 0;
   for (auto a = wanted.begin(), b = given.begin(); a != wanted.end() && b != given.end();) {
     const Span shared{std::max(a->whole.begin, b->whole.begin), std::min(a->whole.end, b->whole.end)};
     if (shared.size() > 0) {
       std::memcpy(target + (a->local + shared.begin - a->whole.begin) * item_bytes,
                   source + (b->local + shared.begin - b->whole.begin) * item_bytes, shared.size() * item_bytes);
-      copied += shared.size();
     }
     ++(a->whole.end < b->whole.end ? a : b);
   }
-  return copied;
 }
 
 }  // namespace frit

@@ -38,8 +38,11 @@ struct FRIT_API Region {
   [[nodiscard]] Shape shape() const;
 };
 
-// Copies the elements that two regions of one tensor share, and returns their number.
-FRIT_API std::int64_t copy_overlap(std::byte* target, const Region& to, const std::byte* source, const Region& from,
+// Whether no element lies in two of these regions of one tensor.
+bool are_disjoint(const std::vector<Region>& regions);
+
+// Copies the elements that two regions of one tensor share.
+void copy_overlap(std::byte* target, const Region& to, const std::byte* source, const Region& from,
                                    std::int64_t item_bytes);
 
 }  // namespace frit

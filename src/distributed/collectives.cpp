@@ -41,7 +41,7 @@ Tensor reduce(const Collective& call, const Tensor& x, const Group& group) {
   if (call.op == ReduceOp::Mean) return as(x / group.size(), ReduceOp::Sum);  // The sum might overflow.
   if (is_complex(dtype)) {
     const Tensors parts = unstack(as(stack({real(x), imag(x)}, -1), call.op), -1);
-    return complex(parts[0], parts[1]);
+    return make_complex(parts[0], parts[1]);
   }
   if (dtype == uint64) {
     const std::int64_t flip = is_extreme(call.op) ? std::numeric_limits<std::int64_t>::min() : 0;

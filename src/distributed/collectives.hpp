@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/shape.hpp"
 #include "distributed/transport.hpp"
 
 // Collectives off the tape. `name` says to the other ranks, and in errors, what the call is for.

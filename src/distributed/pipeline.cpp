@@ -72,7 +72,13 @@ class Pipeline::Schedule {
       : pipeline_(pipeline), group_(pipeline.group_), inputs_(inputs), device_(inputs.device()) {
     if (inputs.ndim() == 0 || inputs.size(0) == 0)
       fail<ShapeError>("Pipeline: inputs of shape ", inputs.shape(), " have no examples");
-    count_ = std::min(pipeline.options_.micro_batches.value_or(group_.size() == 1 ? 1 : 4 * group_.size()), inputs.size(0));
+    const std::int64_t wanted = pipeline.options_.micro_batches.value_or(group_.size() == 1 ? 1 : 4 * group_.size());
+    count_ = std::min(wanted, inputs.size(0));
+    // Ranks that gather shards together must do so equally often, whatever their batches.
+    if (const auto any = pipeline.parameters_.begin(); wanted > 1 && any != pipeline.parameters_.end()) {
+      if (const auto sharding = placement_now(*any).sharded_over)
+        count_ = -sharding->max(full({}, -count_, {int64, Device()})).item<std::int64_t>();
+    }
     const auto held = std::ranges::find_if(pipeline.parameters_, [](auto& cell) { return !placement_now(cell).is_absent; });
     if (held != pipeline.parameters_.end()) device_ = held->device();
   }

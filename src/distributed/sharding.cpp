@@ -243,7 +243,7 @@ class Survey final : nn::MemberVisitor {
 void add_to_block(Block& block, const Parameter& cell) {
   Layout& layout = *block.layout;
   Placement placement = placement_now(cell);
-  placement.split_over.push_back(Communicator::of(layout.group));
+  placement.sharded_over = placement.split_over.emplace_back(Communicator::of(layout.group));
   Tensor value = cell;
   if (!placement.is_absent) {
     layout.shapes.push_back(cell.shape());

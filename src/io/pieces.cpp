@@ -172,10 +172,12 @@ PiecedFile::PiecedFile(std::string_view op, const fs::path& path) : context_(tex
   }
   for (const auto& [name, whole] : tensors_) {
     std::int64_t found = 0;
-    for (const Piece& piece : whole.pieces) found += numel(piece.entry->shape);
+    std::vector<Region> regions;
+    for (const Piece& piece : whole.pieces) found += numel(regions.emplace_back(piece.region).shape());
     if (found != numel(whole.shape))
       fail<FileError>(context_, "the pieces of '", without_controls(name), "' have ", found, " elements, not ",
                       numel(whole.shape));
+    if (!are_disjoint(regions)) fail<FileError>(context_, "the pieces of '", without_controls(name), "' overlap");
   }
 }
 
@@ -204,13 +206,11 @@ Tensor PiecedFile::read(const std::string& name, const Region& region) const {
   const Whole& whole = tensors_.at(name);
   const ops::Blank result(region.shape(), whole.dtype);
   if (result.tensor.numel() == 0) return result.tensor;
-  std::int64_t copied = 0;
   for (const Piece& piece : whole.pieces) {
     const ops::HostView source = ops::host_view(piece.file->read(*piece.entry, {.device = Device()}));
-    copied += copy_overlap(result.data, region, source.first, piece.region,
+    copy_overlap(result.data, region, source.first, piece.region,
                            static_cast<std::int64_t>(item_size(whole.dtype)));
   }
-  if (copied != result.tensor.numel()) fail<FileError>(context_, "pieces of '", without_controls(name), "' overlap");
   return result.tensor;
 }
 

@@ -3,6 +3,7 @@
 #include <mutex>
 #include <thread>
 
+#include "core/dtype.hpp"
 #include "core/settings.hpp"
 #include "frit/ops/creation.hpp"
 #include "frit/runtime.hpp"
@@ -15,6 +16,10 @@ namespace frit::ops {
 namespace {
 
 constexpr RoutineOp exchange_op("collective", kernel::Routine::Family::Exchange, plan::ExchangeKind::Start);
+
+// The token, but after the output too. A plan of another thread then stores that, and no exchange is needed twice.
+constexpr Operation token_op{{"collective"},
+                             [](const Operation&, Builder&, const Call& call) -> Values { return {call.inputs[0]}; }};
 
 struct Chain {
   std::mutex mutex;
@@ -69,12 +74,12 @@ Tensor record_exchange(std::unique_ptr<kernel::Exchange> exchange, const Tensor&
       token = zeros({1}, {uint8, device});
     }
     std::vector<Record::Part> parts{{{1}, uint8}};
-    if (has_output) parts.insert(parts.begin(), {shape, dtype});
+    if (has_output) parts.insert(parts.begin(), {is_complex(dtype) ? with_pair_axis(shape) : shape, component(dtype)});
     const plan::FlushGuard until_chained;
     const Tensors results = exchange_op(has_input ? Tensors{input, token} : Tensors{token}, parts,
                                         {has_input, has_output}, {plan::deposit(std::move(exchange))});
-    chain().token = results.back();
-    result = has_output ? results[0] : zeros(shape, {dtype, device});
+    chain().token = Record(token_op, {1}, uint8).inputs({results.back(), results[0]}).submit();
+    result = !has_output ? zeros(shape, {dtype, device}) : is_complex(dtype) ? from_pairs(results[0]) : results[0];
   }
   plan::flush_if_due();
   return result;

@@ -9,11 +9,6 @@
 namespace frit::ops {
 namespace {
 
-Shape with_pair_axis(Shape shape) {
-  shape.push_back(2);
-  return shape;
-}
-
 constexpr Operation to_pairs_op{{"pairs"}, [](const Operation&, Builder& builder, const Call& call) -> Values {
                                   const Value& real = call.inputs[0];
                                   const Value& imaginary = call.inputs[1];
@@ -35,6 +30,11 @@ constexpr Operation from_pairs_op{{"complex", graph::Complex::Converts},
                                   }};
 
 }  // namespace
+
+Shape with_pair_axis(Shape shape) {
+  shape.push_back(2);
+  return shape;
+}
 
 Tensor to_pairs(const Tensor& x) {
   const Tensor real_part = real(x);

@@ -26,6 +26,7 @@ class RoutineOp : public Operation {
 };
 
 // A complex tensor as a real one with a last axis of 2, and back. Both are off the tape, and copy only what they must.
+Shape with_pair_axis(Shape shape);
 Tensor to_pairs(const Tensor& x);
 Tensor from_pairs(const Tensor& pairs);
 

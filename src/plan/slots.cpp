@@ -37,9 +37,11 @@ class SlotAssigner {
 
   std::vector<Slot> run() {
     for (const Batch& batch : batches_) {
+      std::int64_t& largest = largest_new_.emplace_back();
       for (const Launch& launch : batch) {
-        Launch::for_each_buffer(launch, [&](const Operand& operand, bool) {
+        Launch::for_each_buffer(launch, [&](const Operand& operand, bool written) {
           Use& use = last_use_[operand.buffer];
+          if (written && use.batch == nullptr) largest = std::max(largest, storages_[operand.buffer].bytes);
           use = {&batch, use.batch != &batch || use.only == &launch ? &launch : nullptr};
         });
       }
@@ -87,7 +89,7 @@ class SlotAssigner {
       Launch::for_each_buffer(launch, [&](const Operand& target, bool written) {
         if (!written || slot_of_[target.buffer] >= 0) return;
         const int slot = slot_to_overwrite(launch, target);
-        occupy(target.buffer, slot >= 0 ? slot : free_slot(storages_[target.buffer]));
+        occupy(target.buffer, slot >= 0 ? slot : free_slot(target.buffer, batch));
       });
     }
     for (Launch& launch : batch) {
@@ -117,10 +119,21 @@ class SlotAssigner {
     return best;
   }
 
+  // Whether it would sit in a far larger slot while something as large is made.
+  [[nodiscard]] bool would_waste(int id, const Batch& from, std::int64_t slot_bytes) const {
+    const std::int64_t far_larger = 8 * storages_[id].bytes;
+    return slot_bytes > far_larger &&
+           std::any_of(largest_new_.begin() + (&from - batches_.data()),
+                       largest_new_.begin() + (last_use_[id].batch - batches_.data()) + 1,
+                       [&](std::int64_t bytes) { return bytes > std::max(far_larger, slot_bytes / 2); });
+  }
+
   // Scratch takes the smallest free slot that fits, or enlarges the largest. A kept result takes only an exact fit.
-  int free_slot(const Storage& storage) {
+  int free_slot(int id, const Batch& batch) {
+    const Storage& storage = storages_[id];
     auto found = free_.lower_bound({storage.bytes, 0});
-    if (found == free_.end() && !free_.empty()) --found;
+    if (found == free_.end() || would_waste(id, batch, found->first))
+      found = found == free_.begin() ? free_.end() : std::prev(found);
     if (found == free_.end() || (storage.held && found->first != storage.bytes))
       return add_slot({.bytes = storage.bytes});
     const int slot = found->second;
@@ -135,6 +148,7 @@ class SlotAssigner {
   std::vector<int> occupant_;
   std::vector<int> slot_of_;
   std::vector<Use> last_use_;
+  std::vector<std::int64_t> largest_new_;  // For each batch, the bytes of the largest storage that it begins.
   std::set<std::pair<std::int64_t, int>> free_;
 };
 

@@ -134,7 +134,7 @@ def order():
 
 def are_nodes_of_one_plan():
     x = frit.ones(64, 64)
-    for _ in range(2):
+    for _ in range(3):
         frit.eval()
         before = frit.stats()
         with frit.profile() as profile:

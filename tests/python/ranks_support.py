@@ -13,7 +13,7 @@ HERE = Path(__file__).parent
 ENVIRONMENT = os.environ | {
     "OMPI_ALLOW_RUN_AS_ROOT": "1",
     "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
-    "FRIT_DISTRIBUTED_TIMEOUT": "300",
+    "FRIT_DISTRIBUTED_TIMEOUT": os.environ.get("FRIT_DISTRIBUTED_TIMEOUT", "300"),
 }
 UNBOUND = ["--oversubscribe", "--bind-to", "none"]
 

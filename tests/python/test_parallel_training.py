@@ -47,7 +47,7 @@ def test_each_kind(name):
 
 
 def test_the_cpp_interface():
-    done = launch(3, "frit_tests", "--gtest_filter=Distributed.*")
+    done = launch(3, "frit_tests", "--gtest_filter=Distributed.*", "--gtest_color=no")
     assert done.returncode == 0 and done.stdout.count("PASSED  ] 4 tests") == 3, done.stdout + done.stderr
 
 

@@ -41,13 +41,14 @@ def hosts():
         yield first, second
 
 
+@contextlib.contextmanager
 def start(hosts, folder, fault):
     remote_shell = folder / "remote-shell"
     remote_shell.write_text(f'#!/bin/sh\nshift\nexec {" ".join(hosts[1].enter)} sh -c "$*"\n')
     remote_shell.chmod(0o755)
     network = ["--host", ",".join(ADDRESSES), "--mca", "plm_rsh_agent", remote_shell, "--mca", "btl", "self,tcp"]
     command = ["mpirun", "-n", 2, *UNBOUND, "--mca", "pml", "ob1", *network, *job(long_run, folder / "run", fault)]
-    return subprocess.Popen(
+    launcher = subprocess.Popen(
         [*hosts[0].enter, *map(str, command)],
         env=ENVIRONMENT | {"FRIT_DISTRIBUTED_TIMEOUT": "10" if fault == "cut" else "300", "OMP_NUM_THREADS": "1"},
         stdin=subprocess.DEVNULL,
@@ -55,6 +56,11 @@ def start(hosts, folder, fault):
         stderr=subprocess.STDOUT,
         text=True,
     )
+    with launcher:
+        try:
+            yield launcher
+        finally:
+            launcher.kill()
 
 
 def is_running(pid):
@@ -70,19 +76,19 @@ def test_the_job_ends_and_resumes_from_its_checkpoint(hosts, tmp_path, fault):
         before = ""
         while "step 10\n" not in before and (line := launcher.stdout.readline()):
             before += line
-        assert "step 9\n" in before, before
+        ranks = re.findall(r"process (\d+)", before)
+        assert "step 9\n" in before and len(ranks) == 2, before
         if fault == "cut":
             hosts[0].ip("link set wire down")
             (tmp_path / "run.cut").touch()
-        after = launcher.communicate(timeout=200)[0]
-    assert launcher.returncode != 0 and ("it has waited 10 s" if fault == "cut" else "signal 9") in before + after, after
-    ranks = re.findall(r"process (\d+)\n", before)
-    deadline = time.monotonic() + 100
-    while any(map(is_running, ranks)) and time.monotonic() < deadline:
-        time.sleep(0.1)
-    assert len(ranks) == 2 and not any(map(is_running, ranks))
+        deadline = time.monotonic() + 60
+        while any(map(is_running, ranks)):
+            assert time.monotonic() < deadline
+            time.sleep(0.1)
+        hosts[0].ip("link set wire up")  # Else mpirun itself would wait until TCP gives up on its daemon.
+        output = before + launcher.communicate(timeout=100)[0]
+    assert launcher.returncode != 0 and ("it has waited 10 s" if fault == "cut" else "signal 9") in output, output
 
-    hosts[0].ip("link set wire up")
     with start(hosts, tmp_path, "none") as launcher:
         output = launcher.communicate(timeout=400)[0]
     assert launcher.returncode == 0 and output.count("finished") == 2, output

@@ -27,7 +27,7 @@ class Cell(Tensor):
 
     @_value.setter
     def _value(self, value: Any) -> None:
-        if value.requires_grad() and not value.is_leaf():
+        if value.requires_grad() and not value.is_leaf() and _core.is_grad_enabled():
             raise _errors.AutogradError(
                 "no gradient flows through a parameter's or buffer's write; do it under no_grad"
             )
