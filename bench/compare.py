@@ -77,7 +77,9 @@ def duration(side: dict[str, float] | None) -> str:
 
 
 def measure_two_ranks(exchange: Path, with_peer: bool) -> dict[str, Any]:
-    row: dict[str, Any] = {side: summary(times) for side, times in data_parallel.step_times(exchange, with_peer).items()}
+    row: dict[str, Any] = {
+        side: summary(times) for side, times in data_parallel.step_times(exchange, with_peer).items()
+    }
     if with_peer:
         row["pytorch"] |= {"ratio": row["pytorch"]["median"] / row["frit"]["median"], "library": "DDP on Gloo"}
     return row

@@ -65,7 +65,9 @@ def main(side: str, exchange: str) -> None:
     rank = int(os.environ["OMPI_COMM_WORLD_RANK"])
     library, net, tokens = (with_frit if side == "frit" else with_pytorch)(rank, exchange)
     optimizer = library.optim.AdamW(net.parameters(), **({} if side == "frit" else {"fused": True}))
-    step = models.stepper(models.loss_function(library.nn, net), optimizer, tokens[..., :-1], tokens[..., 1:].flatten(1))
+    step = models.stepper(
+        models.loss_function(library.nn, net), optimizer, tokens[..., :-1], tokens[..., 1:].flatten(1)
+    )
     seconds = []
     for i in range(WARM_UP + STEPS):
         start = time.perf_counter()

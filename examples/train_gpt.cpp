@@ -36,7 +36,8 @@ std::string read_manual() {
 // Rises over the first twentieth of the steps, or ten at least, and then falls along a cosine to a tenth.
 double rate_factor(std::int64_t step, int steps) {
   const double progress = static_cast<double>(step) / steps;
-  return std::min(static_cast<double>(step) / std::max(steps / 20, 10), 0.55 + 0.45 * std::cos(std::numbers::pi * progress));
+  return std::min(static_cast<double>(step) / std::max(steps / 20, 10),
+                  0.55 + 0.45 * std::cos(std::numbers::pi * progress));
 }
 
 struct Job {
@@ -51,7 +52,8 @@ struct Job {
 // The trained weights, unless it was interrupted.
 std::optional<StateDict> train(const gpt::Config& config, const Tensor& bytes, const Job& job) {
   const distributed::Mesh mesh(job.mesh);
-  if (mesh.data.size() > config.batch) throw ValueError("the batch has fewer windows than there are data-parallel ranks");
+  if (mesh.data.size() > config.batch)
+    throw ValueError("the batch has fewer windows than there are data-parallel ranks");
   gpt::ParallelModel model(gpt::Model(config), mesh);
   const distributed::Pipeline pipeline(model, model.stage(), mesh.pipeline, job.pipeline);
   if (job.shard) {
@@ -134,7 +136,8 @@ int main(int argc, char** argv) try {
   app.add_option("--checkpoint", job.checkpoint, "A file that is written now and then and on Ctrl-C, and gone on from");
   app.add_option("--seed", seed, "Of the weights, the batches and the sample")->capture_default_str();
   const CLI::Range positive(1, 1000000);
-  app.add_option("--data-parallel", job.mesh.data, "Ranks that share a batch; by default all that are left")->check(positive);
+  app.add_option("--data-parallel", job.mesh.data, "Ranks that share a batch; by default all that are left")
+      ->check(positive);
   app.add_option("--tensor-parallel", job.mesh.tensor, "Ranks that share each block")->check(positive);
   app.add_option("--pipeline-parallel", job.mesh.pipeline, "Stages that the blocks are dealt to")->check(positive);
   app.add_option("--micro-batches", job.pipeline.micro_batches, "By default four for each stage")->check(positive);

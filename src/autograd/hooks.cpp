@@ -54,7 +54,7 @@ std::optional<Derivation> derivation_of(const Tensor& value, const Tensors& sour
     const auto found = std::ranges::find(sources, node, [](const Tensor& each) { return &ops::node_of(each)->base(); });
     if (found != sources.end()) {
       return Derivation{static_cast<std::size_t>(found - sources.begin()), [steps](const Tensor& source) {
-Tensor x = ops::wrap(graph::NodeRef::share(&ops::node_of(source)->base()));
+                          Tensor x = ops::wrap(graph::NodeRef::share(&ops::node_of(source)->base()));
                           for (const Step& step : steps) {
                             const auto* const layout = std::get_if<graph::Layout>(&step);
                             x = layout != nullptr ? ops::wrap(make_view(ops::node_of(x), *layout))

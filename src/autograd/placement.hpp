@@ -28,7 +28,7 @@ struct Placement {
   Region region;
   std::shared_ptr<const Ranks> world;
   std::vector<std::shared_ptr<const Ranks>> split_over = {};  // Together they have all of the tensor.
-  std::shared_ptr<const Ranks> sharded_over = {};  // The one of those that has other data.
+  std::shared_ptr<const Ranks> sharded_over = {};             // The one of those that has other data.
   bool counts = true;                                         // An earlier one of those has no copy of this region.
   bool is_absent = false;                                     // Another stage of a pipeline has it.
   bool is_averaged = false;                                   // Its gradient is the mean over ranks with other data.

@@ -66,7 +66,7 @@ bool are_disjoint(const std::vector<Region>& regions) {
 }
 
 void copy_overlap(std::byte* target, const Region& to, const std::byte* source, const Region& from,
-                          std::int64_t item_bytes) {
+                  std::int64_t item_bytes) {
   const std::vector<Run> wanted = runs_of(to);
   const std::vector<Run> given = runs_of(from);
   for (auto a = wanted.begin(), b = given.begin(); a != wanted.end() && b != given.end();) {

@@ -43,6 +43,6 @@ bool are_disjoint(const std::vector<Region>& regions);
 
 // Copies the elements that two regions of one tensor share.
 void copy_overlap(std::byte* target, const Region& to, const std::byte* source, const Region& from,
-                                   std::int64_t item_bytes);
+                  std::int64_t item_bytes);
 
 }  // namespace frit

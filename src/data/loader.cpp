@@ -72,7 +72,9 @@ class DataLoader::Epoch {
                  .batches = count_batches(examples, options),
                  .seed = mix(start.seed, start.epoch),
                  .device = device_.value_or(Device()),
-                 .has_workers = options.num_workers > 0, .num_shards = options.num_shards, .shard = options.shard});
+                 .has_workers = options.num_workers > 0,
+                 .num_shards = options.num_shards,
+                 .shard = options.shard});
     progress_->batches = schedule_->batches;
     if (is_over()) return;
     if (tensors_ != nullptr) {
@@ -161,7 +163,8 @@ DataLoader::DataLoader(std::shared_ptr<const Dataset> dataset, const DataLoaderO
   if (options.shard < 0 || options.shard >= options.num_shards)
     fail<ValueError>("DataLoader: there is no shard ", options.shard, " among ", options.num_shards);
   if (options.batch_size < options.num_shards)
-    fail<ValueError>("DataLoader: a batch of ", options.batch_size, " cannot be cut into ", options.num_shards, " shards");
+    fail<ValueError>("DataLoader: a batch of ", options.batch_size, " cannot be cut into ", options.num_shards,
+                     " shards");
   LoaderState start{.seed = options.seed.value_or(0)};
   if (!options.seed && (options.shuffle || tensors == nullptr)) {
     const ops::RandomKey key = random::next_key();

@@ -21,8 +21,9 @@ Placement placement_now(const Parameter& cell) {
 
 void require_not_averaged(std::string_view op, const Parameter& cell) {
   if (!placement_now(cell).is_averaged) return;
-  fail<ValueError>(op, ": the model is data parallel already; split its layers first, then make the pipeline, and "
-                       "call data_parallel or fully_shard once, last");
+  fail<ValueError>(op,
+                   ": the model is data parallel already; split its layers first, then make the pipeline, and "
+                   "call data_parallel or fully_shard once, last");
 }
 
 Tensor copied_slices(const Tensor& x, std::int64_t axis, const std::vector<Span>& slices) {

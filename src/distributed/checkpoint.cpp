@@ -30,9 +30,9 @@ void save_checkpoint(const std::filesystem::path& path, const nn::Module& model,
 void load_checkpoint(const std::filesystem::path& path, nn::Module& model, optim::Optimizer* optimizer) {
   const std::vector<StoredTensor> stored = safetensors_info(path).tensors;
   // A file of plain weights will do for the model alone.
-  const bool is_plain = optimizer == nullptr && std::ranges::any_of(stored, [&, own = model.state_dict()](const auto& each) {
-    return own.contains(each.name);
-  });
+  const bool is_plain =
+      optimizer == nullptr &&
+      std::ranges::any_of(stored, [&, own = model.state_dict()](const auto& each) { return own.contains(each.name); });
   const std::string prefix = is_plain ? "" : "model.";
   const StateDict state = train::load_spread(model, optimizer, path, prefix);
   const StateDict before = model.state_dict();

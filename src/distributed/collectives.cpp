@@ -115,9 +115,8 @@ Tensor broadcast_from(std::string_view name, const Tensor& x, int root, const Gr
 
 Tensor with_rule(std::string_view op, const Tensor& result, const Tensor& x,
                  std::function<Tensor(const Tensor&)> rule) {
-  return autograd::joint_gradient(op, {result}, {x}, [each = std::move(rule)](const Tensors& gradients) {
-    return Tensors{each(gradients[0])};
-  })[0];
+  return autograd::joint_gradient(
+      op, {result}, {x}, [each = std::move(rule)](const Tensors& gradients) { return Tensors{each(gradients[0])}; })[0];
 }
 
 std::int64_t checked_axis(std::string_view op, const Tensor& x, std::int64_t axis) {

@@ -16,7 +16,8 @@ using detail::CellAccess;
 
 // The cells own their watcher, so it must not own them.
 struct WeakCell {
-  WeakCell(const std::string& key, const Parameter& owner) : name(without_controls(key)), cell(CellAccess::cell(owner)) {}
+  WeakCell(const std::string& key, const Parameter& owner)
+      : name(without_controls(key)), cell(CellAccess::cell(owner)) {}
 
   [[nodiscard]] Parameter lock() const { return CellAccess::parameter(cell.lock()); }
 

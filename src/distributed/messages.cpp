@@ -1,5 +1,5 @@
-// A message is an envelope and a payload, both through MPI. The sender keeps a copy, so two ranks may send to each other
-// before either receives.
+// A message is an envelope and a payload, both through MPI. The sender keeps a copy, so two ranks may send to each
+// other before either receives.
 #include <algorithm>
 #include <cstring>
 
@@ -52,7 +52,9 @@ struct Route {
     return back;
   }
   [[nodiscard]] std::string peer_name() const { return text("rank ", group->world_ranks[peer]); }
-  [[nodiscard]] std::string subject() const { return text(tag % 2 == 0 ? "a message" : "a gradient", " with tag ", tag / 2); }
+  [[nodiscard]] std::string subject() const {
+    return text(tag % 2 == 0 ? "a message" : "a gradient", " with tag ", tag / 2);
+  }
 
   std::shared_ptr<Communicator> group;
   int peer;
@@ -61,8 +63,7 @@ struct Route {
 
 class Outgoing final : public Transfer {
  public:
-  Outgoing(Route route, const Envelope& envelope, const void* payload)
-      : route_(std::move(route)), envelope_(envelope) {
+  Outgoing(Route route, const Envelope& envelope, const void* payload) : route_(std::move(route)), envelope_(envelope) {
     const auto* const first = static_cast<const std::byte*>(payload);
     copy_.assign(first, first + numel(envelope.shape()) * item_size(envelope.dtype()));
     ++traffic_counters().calls;

@@ -79,7 +79,8 @@ class Pipeline::Schedule {
       if (const auto sharding = placement_now(*any).sharded_over)
         count_ = -sharding->max(full({}, -count_, {int64, Device()})).item<std::int64_t>();
     }
-    const auto held = std::ranges::find_if(pipeline.parameters_, [](auto& cell) { return !placement_now(cell).is_absent; });
+    const auto held =
+        std::ranges::find_if(pipeline.parameters_, [](auto& cell) { return !placement_now(cell).is_absent; });
     if (held != pipeline.parameters_.end()) device_ = held->device();
   }
 
@@ -94,7 +95,8 @@ class Pipeline::Schedule {
 
   // The model's output on the last stage, and otherwise what takes the gradient.
   [[nodiscard]] Tensor forward(std::int64_t number) const {
-    const Tensor x = group_.rank() == 0 ? part_of(inputs_, number) : receive(group_.rank() - 1, group_, {pipeline_tag, device_});
+    const Tensor x =
+        group_.rank() == 0 ? part_of(inputs_, number) : receive(group_.rank() - 1, group_, {pipeline_tag, device_});
     Tensor y = pipeline_.forward_(x);
     if (is_last()) return y;
     return send(y, group_.rank() + 1, group_, {pipeline_tag, y.requires_grad() && is_grad_enabled()});
@@ -150,7 +152,8 @@ Pipeline::Pipeline(nn::Module& model, Stage stage, const Group& group, const Pip
   for (const auto& [name, cell] : cells) require_not_averaged("Pipeline", cell);
   const std::vector<std::vector<int>> users = find_users(cells, stage, group);
   for (std::size_t i = 0; i < parameters_.size(); ++i) {
-    if (std::ranges::count(users[i], 1) == 0) fail<ValueError>("Pipeline: no stage uses ", without_controls(cells[i].first));
+    if (std::ranges::count(users[i], 1) == 0)
+      fail<ValueError>("Pipeline: no stage uses ", without_controls(cells[i].first));
   }
   forward_ = std::move(stage.forward);
   if (group.size() == 1) return;
@@ -212,7 +215,8 @@ Tensor Pipeline::operator()(const Tensor& inputs) const {
   const NoGrad guard;
   const Schedule schedule(*this, inputs);
   Tensors outputs;
-  for (std::int64_t number = 0; number < schedule.count(); ++number) eval(outputs.emplace_back(schedule.forward(number)));
+  for (std::int64_t number = 0; number < schedule.count(); ++number)
+    eval(outputs.emplace_back(schedule.forward(number)));
   if (!schedule.is_last()) return receive(group_.size() - 1, group_, {pipeline_tag, schedule.device()});
   Tensor output = concat(outputs);
   for (int rank = 0; rank < group_.rank(); ++rank) send(output, rank, group_, {pipeline_tag});

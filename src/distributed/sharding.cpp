@@ -25,7 +25,9 @@ struct Layout {
     return {start(group.rank()), start(group.rank() + 1)};
   }
 
-  [[nodiscard]] Tensor cut(std::size_t i, const Tensor& whole) const { return copied_slices(flatten(whole), 0, {own(i)}); }
+  [[nodiscard]] Tensor cut(std::size_t i, const Tensor& whole) const {
+    return copied_slices(flatten(whole), 0, {own(i)});
+  }
 
   // Exchanges the defined `pieces`, which have the chunks on their last axis, once for each dtype and device.
   template <class Exchange>
@@ -109,7 +111,8 @@ class OpenBlock {
   explicit OpenBlock(std::shared_ptr<Block> block) : block_(std::move(block)), swapped_(block_->shards()) {
     std::optional<Gathering> ahead = std::exchange(block_->ahead, std::nullopt);
     const auto same = [](const Tensor& a, const Tensor& b) { return a.is(b); };
-    wholes_ = ahead && std::ranges::equal(ahead->shards, swapped_, same) ? ahead->values : block_->layout->gather(swapped_);
+    wholes_ =
+        ahead && std::ranges::equal(ahead->shards, swapped_, same) ? ahead->values : block_->layout->gather(swapped_);
     const auto after = block_->after.lock();
     if (after && !after->is_open && !autograd::is_recomputing())
       after->ahead.emplace(after->layout, after->shards()).wholes();
@@ -262,7 +265,8 @@ void fully_shard(nn::Module& model, const Group& group, const ShardingOptions& o
   if (is_alone(group)) return;
   replicate("fully_shard", model, group, {.broadcast_buffers = options.broadcast_buffers}, false);
   std::vector<std::shared_ptr<Block>> blocks;
-  for (const std::string& name : survey.names) blocks.push_back(std::make_shared<Block>(std::make_shared<Layout>(name, group)));
+  for (const std::string& name : survey.names)
+    blocks.push_back(std::make_shared<Block>(std::make_shared<Layout>(name, group)));
   for (const Parameter& cell : model.parameters()) add_to_block(*blocks[survey.block_of(cell)], cell);
   std::shared_ptr<Block> before;
   for (const auto& block : std::span(blocks).subspan(1)) {

@@ -133,7 +133,8 @@ ParallelAttention::ParallelAttention(nn::MultiheadAttention layer, const Group& 
       group_(group) {
   const std::int64_t head = out_proj.weight.shape()[0] / num_heads;
   for (const Parameter& cell : {in_proj_weight, in_proj_bias}) split_parameter(cell, 0, group, {3, head});
-  for (const Parameter& cell : {q_proj_weight, k_proj_weight, v_proj_weight}) split_parameter(cell, 0, group, {1, head});
+  for (const Parameter& cell : {q_proj_weight, k_proj_weight, v_proj_weight})
+    split_parameter(cell, 0, group, {1, head});
   for (const Parameter& cell : {bias_k, bias_v}) split_parameter(cell, -1, group, {1, head});
 }
 
@@ -151,8 +152,16 @@ nn::AttentionResult ParallelAttention::forward(const Tensor& query, const Tensor
   const Tensor k = autograd::is_same(key, query) ? q : copy_to_group(key, group_);
   const Tensor v = autograd::is_same(value, key) ? k : copy_to_group(value, group_);
   const detail::AttentionHeads heads{even_share(num_heads, group_.rank(), group_.size()).size(),
-                                     training() ? dropout : 0, add_zero_attn, batch_first,
-                                     in_proj_weight, q_proj_weight, k_proj_weight, v_proj_weight, in_proj_bias, bias_k, bias_v};
+                                     training() ? dropout : 0,
+                                     add_zero_attn,
+                                     batch_first,
+                                     in_proj_weight,
+                                     q_proj_weight,
+                                     k_proj_weight,
+                                     v_proj_weight,
+                                     in_proj_bias,
+                                     bias_k,
+                                     bias_v};
   auto [mixed, weights] = heads.attend(q, k, v, own);
   if (weights.defined()) weights = gather_from_group(weights, -3, num_heads, group_);
   if (weights.defined() && masks.average_attn_weights) weights = mean(weights, -3);

@@ -208,8 +208,7 @@ Tensor PiecedFile::read(const std::string& name, const Region& region) const {
   if (result.tensor.numel() == 0) return result.tensor;
   for (const Piece& piece : whole.pieces) {
     const ops::HostView source = ops::host_view(piece.file->read(*piece.entry, {.device = Device()}));
-    copy_overlap(result.data, region, source.first, piece.region,
-                           static_cast<std::int64_t>(item_size(whole.dtype)));
+    copy_overlap(result.data, region, source.first, piece.region, static_cast<std::int64_t>(item_size(whole.dtype)));
   }
   return result.tensor;
 }

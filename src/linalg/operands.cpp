@@ -1,7 +1,7 @@
 #include "linalg/operands.hpp"
 
-#include "ops/matmul.hpp"
 #include <limits>
+#include "ops/matmul.hpp"
 
 namespace frit::linalg::factoring {
 namespace {

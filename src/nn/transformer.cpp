@@ -34,7 +34,8 @@ Triple project(const detail::AttentionHeads& layer, const Triple& given) {
   const Tensor& packed = layer.in_proj_weight;
   const Tensor& bias = layer.in_proj_bias;
   const std::int64_t size = packed.defined() ? packed.size(0) / 3 : layer.q_proj_weight.size(0);
-  const bool at_once = packed.defined() && autograd::is_same(given[1], given[0]) && autograd::is_same(given[2], given[0]);
+  const bool at_once =
+      packed.defined() && autograd::is_same(given[1], given[0]) && autograd::is_same(given[2], given[0]);
   const Tensor all = at_once ? linear(given[0], packed, bias) : Tensor();
   Triple result{layer.q_proj_weight, layer.k_proj_weight, layer.v_proj_weight};
   for (std::int64_t i = 0; i < 3; ++i) {

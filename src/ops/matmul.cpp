@@ -2,9 +2,9 @@
 
 #include "core/settings.hpp"
 #include "frit/autocast.hpp"
-#include "ops/matmul.hpp"
 #include "ops/autocast.hpp"
 #include "ops/axes.hpp"
+#include "ops/matmul.hpp"
 #include "ops/tracer.hpp"
 
 namespace frit {
@@ -85,7 +85,8 @@ Tensor multiply_checked(const Tensor& a, const Tensor& b, bool tf32) {
   if (is_tracing()) return traced({"matmul", {a, b}}, [&] { return multiply_checked(a, b, tf32); });
   check_factors("matmul", a, b);
   if (result_type(a.dtype(), b.dtype()) == bool_) fail<DTypeError>("matmul: needs numbers, not bool");
-  if (!is_complex(a.dtype()) && !is_complex(b.dtype())) return multiply_any(autocast_narrow(a), autocast_narrow(b), {}, tf32);
+  if (!is_complex(a.dtype()) && !is_complex(b.dtype()))
+    return multiply_any(autocast_narrow(a), autocast_narrow(b), {}, tf32);
   const DType part = component(result_type(a.dtype(), b.dtype()));
   const auto product = [&](const Tensor& x, const Tensor& y) { return multiply_any(x.to(part), y.to(part), {}, tf32); };
   if (!is_complex(a.dtype())) return make_complex(product(a, real(b)), product(a, imag(b)));

@@ -19,6 +19,7 @@ bool is_exchange(const kernel::Batch& batch);
 std::vector<kernel::Launch> with_waits(std::vector<kernel::Launch> launches);
 
 // `Backend::compile` for batches that may be exchanges.
-std::unique_ptr<kernel::Executable> compile_with_exchanges(Device device, std::vector<kernel::Batch> batches, int slots);
+std::unique_ptr<kernel::Executable> compile_with_exchanges(Device device, std::vector<kernel::Batch> batches,
+                                                           int slots);
 
 }  // namespace frit::plan

@@ -5,8 +5,8 @@
 
 #include "autograd/hooks.hpp"
 #include "core/control_characters.hpp"
-#include "core/scoped_value.hpp"
 #include "core/dtype.hpp"
+#include "core/scoped_value.hpp"
 #include "frit/autocast.hpp"
 #include "frit/autograd.hpp"
 #include "frit/distributions.hpp"
@@ -234,7 +234,8 @@ class Trainer::Loop {
     if (validation != nullptr && !here().validation) here().validation = validation->state();
     best_epoch_.reset();
     for (std::int64_t epoch = 1; epoch <= here().epoch(); ++epoch) rank(epoch);
-    if (!options_.log_dir.empty() && is_first_rank()) events_.emplace(options_.log_dir, SummaryWriterOptions{here().step + 1});
+    if (!options_.log_dir.empty() && is_first_rank())
+      events_.emplace(options_.log_dir, SummaryWriterOptions{here().step + 1});
   }
 
   // The loss and the batch's weight.

@@ -7,10 +7,10 @@ import threading
 import time
 
 import numpy as np
-from ranks_support import close, host, refused
 
 import frit
 from frit import distributed as dist
+from ranks_support import close, host, refused
 
 REDUCE = {"sum": np.sum, "mean": np.mean, "min": np.min, "max": np.max}
 
@@ -161,7 +161,7 @@ def messages():
     assert dist.receive(previous).shape == (0,)
     assert dist.receive(previous, device="cpu").tolist() == [[previous]]
 
-    for receive in (dist.receive, lambda source: dist.receive_like(leaf, source, differentiable=True)):
+    for receive in (dist.receive, lambda source: dist.receive_like(x[:2], source, differentiable=True)):
         leaf = frit.asarray([1.0, 2.0]).requires_grad_()
         link = dist.send(leaf * leaf, following, differentiable=True)
         (link + (rank + 1) * receive(previous).sum()).backward()
@@ -179,7 +179,9 @@ def groups():
     own = frit.asarray([world.rank])
     for group, bit in [(mesh.tensor, 1), (mesh.data, 2), (mesh.pipeline, 4)]:
         assert dist.all_gather(own, group).tolist() == [world.rank & ~bit, world.rank | bit]
-    assert dist.all_gather(own, world.split(world.rank % 3, -world.rank)).tolist() == [*range(world.rank % 3, 8, 3)][::-1]
+    assert (
+        dist.all_gather(own, world.split(world.rank % 3, -world.rank)).tolist() == [*range(world.rank % 3, 8, 3)][::-1]
+    )
     assert dist.all_reduce(own, group=world.split(world.rank)).tolist() == [world.rank]
     before = dist.traffic()
     frit.eval(dist.all_reduce(frit.ones(800)), dist.all_gather(frit.ones(10)))

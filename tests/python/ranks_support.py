@@ -20,7 +20,9 @@ UNBOUND = ["--oversubscribe", "--bind-to", "none"]
 
 def launch(ranks, *command, environment=None, **options):
     """With None for `ranks` there is no launcher."""
-    launcher = [] if ranks is None else ["mpirun", "-n", ranks, *UNBOUND, "--mca", "pml", "ob1", "--mca", "btl", "self,sm"]
+    launcher = (
+        [] if ranks is None else ["mpirun", "-n", ranks, *UNBOUND, "--mca", "pml", "ob1", "--mca", "btl", "self,sm"]
+    )
     return subprocess.run(
         [str(part) for part in (*launcher, *command)],
         env=ENVIRONMENT | (environment or {}),

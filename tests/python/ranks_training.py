@@ -7,12 +7,12 @@ import time
 from pathlib import Path
 
 import numpy as np
-from ranks_support import close, refused
 
 import frit
 from frit import distributed as dist
 from frit import nn
 from frit.nn import functional as F
+from ranks_support import close, refused
 
 
 class Language(nn.Module):
@@ -21,7 +21,9 @@ class Language(nn.Module):
     def __init__(self, checkpoints=False):
         super().__init__()
         self.tokens = nn.Embedding(11, 15)
-        self.blocks = nn.ModuleList(nn.TransformerEncoderLayer(15, 5, 23, 0, "gelu", batch_first=True) for _ in range(3))
+        self.blocks = nn.ModuleList(
+            nn.TransformerEncoderLayer(15, 5, 23, 0, "gelu", batch_first=True) for _ in range(3)
+        )
         self.head = nn.Linear(15, 11)
         self.head.weight = self.tokens.weight
         self.gain = nn.Parameter(frit.full((1,), 0.3))
@@ -103,7 +105,9 @@ def resumes(layout, epochs, folder):
     mesh, loss = spread(model, layout)
     steps = []
     files = {"checkpoint": folder / "run.safetensors", "best_weights": folder / "best.safetensors"}
-    ours = trainer(model, loss, epochs, **files, log_every=1, on_log=steps.append).fit(dist.sharded(loader(), mesh.data))
+    ours = trainer(model, loss, epochs, **files, log_every=1, on_log=steps.append).fit(
+        dist.sharded(loader(), mesh.data)
+    )
     expected = trainer(twin, alone, epochs).fit(loader())
     assert {report.epoch for report in steps} == {epochs}
     close([epoch["loss"] for epoch in ours.history], [epoch["loss"] for epoch in expected.history])
@@ -146,7 +150,9 @@ def data_parallel():
     rank, size = dist.world().rank, dist.world().size
     for finds_unused in (False, True):
         frit.manual_seed(rank)
-        model = nn.ModuleDict({name: nn.Linear(5, 5) for name in ("all", "first", "none")} | {"norm": nn.BatchNorm1d(5)})
+        model = nn.ModuleDict(
+            {name: nn.Linear(5, 5) for name in ("all", "first", "none")} | {"norm": nn.BatchNorm1d(5)}
+        )
         dist.data_parallel(model, bucket_bytes=100, find_unused_parameters=finds_unused)
         twin = model.clone()
         frit.manual_seed(0)

@@ -3,6 +3,7 @@
 import time
 
 import pytest
+
 import ranks_collectives as programs
 from ranks_support import job, launch, passes
 

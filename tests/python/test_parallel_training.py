@@ -7,12 +7,12 @@ import shutil
 
 import numpy as np
 import pytest
-import ranks_training as programs
-from ranks_support import HERE, launch, passes
 from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 
 import frit
+import ranks_training as programs
+from ranks_support import HERE, launch, passes
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ import time
 from pathlib import Path
 
 import pytest
+
 from ranks_support import ENVIRONMENT, UNBOUND, job
 from ranks_training import long_run
 

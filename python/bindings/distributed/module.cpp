@@ -19,7 +19,8 @@ struct Mirror final : nn::Module {
 
   Mirror(NamedParameters trained, const NamedParameters& kept, Children below)
       : cells(std::move(trained)), children(std::move(below)) {
-    for (const auto& [name, cell] : kept) static_cast<Parameter&>(buffers.emplace_back(name, nn::Buffer()).second) = cell;
+    for (const auto& [name, cell] : kept)
+      static_cast<Parameter&>(buffers.emplace_back(name, nn::Buffer()).second) = cell;
   }
 
   void visit_members(nn::MemberVisitor& visitor) override {
@@ -83,7 +84,8 @@ void bind_collectives(nb::module_& m) {
       nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), Waits());
   m.def("broadcast", &broadcast, Waits());
   m.def("all_to_all", &all_to_all, Waits());
-  for (const auto& [name, function] : {std::pair("send", &distributed::send), std::pair("receive_like", &receive_like)}) {
+  for (const auto& [name, function] :
+       {std::pair("send", &distributed::send), std::pair("receive_like", &receive_like)}) {
     m.def(
         name,
         [call = function](const Tensor& x, int peer, const Group& group, int tag, bool differentiable) {
@@ -104,7 +106,9 @@ void bind_collectives(nb::module_& m) {
 }
 
 void bind_data_parallel(nb::module_& m) {
-  m.def("broadcast_parameters", [](Mirror& model, int root, const Group& group) { broadcast_parameters(model, root, group); }, Waits());
+  m.def(
+      "broadcast_parameters",
+      [](Mirror& model, int root, const Group& group) { broadcast_parameters(model, root, group); }, Waits());
   m.def(
       "data_parallel",
       [](Mirror& model, const Group& group, std::int64_t bucket_bytes, bool buffers, bool finds_unused) {
@@ -122,7 +126,9 @@ void bind_data_parallel(nb::module_& m) {
       .def("__init__", [](Scope<NoSync>* self) { (new (self) Scope<NoSync>)->guard.emplace(); })
       .def("close", [](Scope<NoSync>& self) { self.guard.reset(); });
   nb::class_<Scope<Gathered>>(m, "Gathered")
-      .def("__init__", [](Scope<Gathered>* self, Mirror& module) { (new (self) Scope<Gathered>)->guard.emplace(module); }, Waits())
+      .def(
+          "__init__",
+          [](Scope<Gathered>* self, Mirror& module) { (new (self) Scope<Gathered>)->guard.emplace(module); }, Waits())
       .def("close", [](Scope<Gathered>& self) { self.guard.reset(); }, Waits());
 }
 
@@ -151,7 +157,9 @@ void bind_checkpoints(nb::module_& m) {
   m.def("full_state_dict", [](const Mirror& model) { return full_state_dict(model); }, Waits());
   m.def(
       "save_checkpoint",
-      [](const path& file, const Mirror& model, optim::Optimizer* optimizer) { save_checkpoint(file, model, optimizer); },
+      [](const path& file, const Mirror& model, optim::Optimizer* optimizer) {
+        save_checkpoint(file, model, optimizer);
+      },
       nb::arg(), nb::arg(), nb::arg().none(), Waits());
   m.def(
       "load_checkpoint",

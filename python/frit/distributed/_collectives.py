@@ -20,7 +20,7 @@ _OPS = ["sum", "mean", "min", "max"]
 
 
 class Traffic(NamedTuple):
-    """The collectives and messages so far, those that NCCL has carried, and the bytes sent if each goes round a ring."""
+    """The collectives and messages so far, those that NCCL has carried, and the bytes sent round a ring."""
 
     calls: int
     nccl_calls: int

@@ -19,6 +19,12 @@ constexpr std::int64_t least_columns = 4;  // Their terms fill a sector of memor
 // How many terms a workgroup holds, with room for the skew.
 std::int64_t terms_held(const Target& target) { return target.workgroup_bytes >= (40 << 10) ? 4096 : 1024; }
 
+// A complex number travels as one 64-bit word. A routine's operands are aligned, so none is split.
+Operand in_pairs(Operand floats) {
+  floats.dtype = uint64;
+  return floats;
+}
+
 class StageWriter {
  public:
   StageWriter(const Pass& pass, const Target& target)
@@ -119,7 +125,7 @@ class StageWriter {
 Kernel transform_kernel(Module& module, const Pass& pass, const kernel::Head& head, const Target& target) {
   const StageWriter stages(pass, target);
   const auto loader = [&](const Pass::Weights& table) {
-    return table.input == 0 ? "" : module.loader(head.inputs[table.input], 1);
+    return table.input == 0 ? "" : module.loader(in_pairs(head.inputs[table.input]), 1);
   };
   const auto offset = [&](const Pass::Weights& table) {
     return table.input == 0 ? "" : module.offset(head.inputs[table.input].offset);
@@ -174,9 +180,9 @@ Kernels generate_fourier(const kernel::Routine& op, const kernel::Head& head, co
   for (const Pass& pass : passes.list) {
     Module module(target);
     module.add(Template()
-                   .set("LOAD", module.loader(operand(pass.source), 1))
+                   .set("LOAD", module.loader(in_pairs(operand(pass.source)), 1))
                    .set("SOURCE", module.offset(operand(pass.source).offset))
-                   .set("STORE", module.storer(operand(pass.target), 1))
+                   .set("STORE", module.storer(in_pairs(operand(pass.target)), 1))
                    .set("TARGET", module.offset(operand(pass.target).offset))
                    .expand("fourier_common.wgsl"));
     kernels.list.push_back(pass.work == Pass::Work::Transform ? transform_kernel(module, pass, head, target)

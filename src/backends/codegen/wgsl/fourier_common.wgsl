@@ -13,9 +13,6 @@ fn root_of_unity(k: u32, n: u32) -> vec2<f32> {
   return select(near, -near, (quarters & 2u) != 0u);
 }
 
-fn read_source(at: u32) -> vec2<f32> { return vec2($LOAD($SOURCE + 2u * at), $LOAD($SOURCE + 2u * at + 1u)); }
+fn read_source(at: u32) -> vec2<f32> { return bitcast<vec2<f32>>($LOAD($SOURCE / 2u + at)); }
 
-fn write_target(at: u32, value: vec2<f32>) {
-  $STORE($TARGET + 2u * at, value.x);
-  $STORE($TARGET + 2u * at + 1u, value.y);
-}
+fn write_target(at: u32, value: vec2<f32>) { $STORE($TARGET / 2u + at, bitcast<vec2<u32>>(value)); }

@@ -24,7 +24,7 @@ fn read_term(line: Line, k: u32) -> vec2<f32> {
   if (!line.exists | (at >= $SOURCE_ROW)) { return vec2(0.0); }
   var value = read_source(line.row * $SOURCE_ROW + at);
 #if BEFORE
-  value = times(value, vec2($BEFORE($BEFORE_AT + 2u * at), $BEFORE($BEFORE_AT + 2u * at + 1u)));
+  value = times(value, bitcast<vec2<f32>>($BEFORE($BEFORE_AT / 2u + at)));
 #end
   return value * vec2(1.0, $SIGN);
 }
@@ -34,7 +34,7 @@ fn write_term(line: Line, k: u32, term: vec2<f32>) {
   if (!line.exists | (at >= $TARGET_ROW)) { return; }
   var value = term * vec2(1.0, $SIGN);
 #if AFTER
-  value = times(value, vec2($AFTER($AFTER_AT + 2u * at), $AFTER($AFTER_AT + 2u * at + 1u)));
+  value = times(value, bitcast<vec2<f32>>($AFTER($AFTER_AT / 2u + at)));
 #end
   write_target(line.row * $TARGET_ROW + at, value);
 }
