@@ -26,6 +26,23 @@ void require_not_averaged(std::string_view op, const Parameter& cell) {
                    "call data_parallel or fully_shard once, last");
 }
 
+WholeCells::WholeCells(const std::vector<Parameter>& cells) {
+  try {
+    for (const Parameter& cell : cells) {
+      const auto placement = autograd::placement_of(cell);
+      if (placement && placement->gather) scopes_.push_back(placement->gather());
+    }
+  } catch (...) {
+    while (!scopes_.empty()) scopes_.pop_back();
+    throw;
+  }
+}
+
+// In the reverse order, as their hooks need.
+WholeCells::~WholeCells() {
+  while (!scopes_.empty()) scopes_.pop_back();
+}
+
 Tensor copied_slices(const Tensor& x, std::int64_t axis, const std::vector<Span>& slices) {
   Tensors positions;
   for (const Span& slice : slices) positions.push_back(arange(slice.begin, slice.end, 1, {int64, x.device()}));

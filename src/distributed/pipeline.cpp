@@ -72,13 +72,7 @@ class Pipeline::Schedule {
       : pipeline_(pipeline), group_(pipeline.group_), inputs_(inputs), device_(inputs.device()) {
     if (inputs.ndim() == 0 || inputs.size(0) == 0)
       fail<ShapeError>("Pipeline: inputs of shape ", inputs.shape(), " have no examples");
-    const std::int64_t wanted = pipeline.options_.micro_batches.value_or(group_.size() == 1 ? 1 : 4 * group_.size());
-    count_ = std::min(wanted, inputs.size(0));
-    // Ranks that gather shards together must do so equally often, whatever their batches.
-    if (const auto any = pipeline.parameters_.begin(); wanted > 1 && any != pipeline.parameters_.end()) {
-      if (const auto sharding = placement_now(*any).sharded_over)
-        count_ = -sharding->max(full({}, -count_, {int64, Device()})).item<std::int64_t>();
-    }
+    count_ = std::min(pipeline.micro_batches_, inputs.size(0));
     const auto held =
         std::ranges::find_if(pipeline.parameters_, [](auto& cell) { return !placement_now(cell).is_absent; });
     if (held != pipeline.parameters_.end()) device_ = held->device();
@@ -123,7 +117,7 @@ class Pipeline::Schedule {
         (is_last() ? end * scale.to(end.device()) : end).backward();
       }
       open.pop_front();
-      if (count_ > 1 || group_.size() > 1) eval();
+      eval();
     }
     return total;
   }
@@ -144,10 +138,10 @@ class Pipeline::Schedule {
 };
 
 Pipeline::Pipeline(nn::Module& model, Stage stage, const Group& group, const PipelineOptions& options)
-    : group_(group), options_(options), parameters_(model.parameters()) {
+    : group_(group), micro_batches_(options.micro_batches.value_or(group.size() == 1 ? 1 : 4 * group.size())),
+      scaler_(options.scaler), parameters_(model.parameters()) {
   if (!stage.forward) fail<ValueError>("Pipeline: the stage has no forward function");
-  if (options.micro_batches && *options.micro_batches < 1)
-    fail<ValueError>("Pipeline: micro_batches ", *options.micro_batches, " is not positive");
+  if (micro_batches_ < 1) fail<ValueError>("Pipeline: micro_batches ", micro_batches_, " is not positive");
   const NamedParameters cells = cells_of(model);
   for (const auto& [name, cell] : cells) require_not_averaged("Pipeline", cell);
   const std::vector<std::vector<int>> users = find_users(cells, stage, group);
@@ -182,13 +176,17 @@ Tensor Pipeline::loss(const Tensor& inputs, const Tensor& targets, const LossFun
   const Schedule schedule(*this, inputs);
   if (targets.ndim() == 0 || targets.size(0) != inputs.size(0))
     fail<ShapeError>("Pipeline: inputs ", inputs.shape(), " and targets ", targets.shape(), " are not one batch");
-  if (group_.size() == 1 && schedule.count() == 1) return function(forward_(inputs), targets);
-  optim::GradScaler* const scaler = options_.scaler != nullptr ? options_.scaler : train::active_scaler();
+  if (group_.size() == 1 && micro_batches_ == 1) return function(forward_(inputs), targets);
+  optim::GradScaler* const scaler = scaler_ != nullptr ? scaler_ : train::active_scaler();
   Tensor scale = ones({}, {float32, schedule.device()});
   if (scaler != nullptr) scale = scaler->scale(scale);
   const auto found = std::make_shared<Tensors>();
+  // A sharded stage is gathered once. Its gradients are scattered only in `backward`, when each rank's weight is known.
+  const SavedTensorHooks::Pack users_hook = autograd::current_pack();
+  const WholeCells whole(parameters_);
   Tensor total;
   {
+    const SavedTensorHooks without_gathering_again(users_hook);
     const StandIns stand_ins(parameters_);
     const NoSync later;
     total = schedule.alternate(targets, function, scale);
@@ -214,6 +212,8 @@ Tensor Pipeline::loss(const Tensor& inputs, const Tensor& targets, const LossFun
 Tensor Pipeline::operator()(const Tensor& inputs) const {
   const NoGrad guard;
   const Schedule schedule(*this, inputs);
+  if (group_.size() == 1 && micro_batches_ == 1) return forward_(inputs);
+  const WholeCells whole(parameters_);
   Tensors outputs;
   for (std::int64_t number = 0; number < schedule.count(); ++number)
     eval(outputs.emplace_back(schedule.forward(number)));

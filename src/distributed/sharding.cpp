@@ -176,18 +176,6 @@ class OpenBlock {
   std::optional<SavedTensorHooks> hooks_;
 };
 
-// They close in the reverse order, as their hooks need.
-struct OpenBlocks {
-  OpenBlocks() = default;
-  OpenBlocks(const OpenBlocks&) = delete;
-  OpenBlocks& operator=(const OpenBlocks&) = delete;
-  ~OpenBlocks() {
-    while (!list.empty()) list.pop_back();
-  }
-
-  std::vector<std::unique_ptr<OpenBlock>> list;
-};
-
 // Finds the block that each module and parameter lies in. Block 0 has all that lies in no other, or in several.
 class Survey final : nn::MemberVisitor {
  public:
@@ -243,16 +231,20 @@ class Survey final : nn::MemberVisitor {
   std::string path_;
 };
 
-void add_to_block(Block& block, const Parameter& cell) {
-  Layout& layout = *block.layout;
+void add_to_block(const std::shared_ptr<Block>& block, const Parameter& cell) {
+  Layout& layout = *block->layout;
   Placement placement = placement_now(cell);
-  placement.sharded_over = placement.split_over.emplace_back(Communicator::of(layout.group));
+  placement.split_over.push_back(Communicator::of(layout.group));
   Tensor value = cell;
   if (!placement.is_absent) {
     layout.shapes.push_back(cell.shape());
-    placement.region.flat = layout.own(block.cells.size());
-    value = layout.cut(block.cells.size(), value);
-    block.cells.push_back(cell);
+    placement.region.flat = layout.own(block->cells.size());
+    placement.gather = [weak = std::weak_ptr(block)]() -> std::shared_ptr<void> {
+      const auto alive = weak.lock();
+      return alive && !alive->is_open ? std::make_shared<OpenBlock>(alive) : nullptr;
+    };
+    value = layout.cut(block->cells.size(), value);
+    block->cells.push_back(cell);
   }
   autograd::place(cell, std::move(placement), value);
   eval(value);
@@ -267,7 +259,7 @@ void fully_shard(nn::Module& model, const Group& group, const ShardingOptions& o
   std::vector<std::shared_ptr<Block>> blocks;
   for (const std::string& name : survey.names)
     blocks.push_back(std::make_shared<Block>(std::make_shared<Layout>(name, group)));
-  for (const Parameter& cell : model.parameters()) add_to_block(*blocks[survey.block_of(cell)], cell);
+  for (const Parameter& cell : model.parameters()) add_to_block(blocks[survey.block_of(cell)], cell);
   std::shared_ptr<Block> before;
   for (const auto& block : std::span(blocks).subspan(1)) {
     if (block->cells.empty()) continue;
@@ -277,19 +269,14 @@ void fully_shard(nn::Module& model, const Group& group, const ShardingOptions& o
   for (const Survey::Visit& visit : survey.visits) {
     std::set<std::size_t> numbers{visit.block};
     for (const Parameter& cell : visit.cells) numbers.insert(survey.block_of(cell));
-    std::vector<std::shared_ptr<Block>> needed;
+    std::vector<std::shared_ptr<Block>> needed;  // The modules own them.
+    std::vector<Parameter> one_of_each;
     for (const std::size_t number : numbers) {
-      if (!blocks[number]->cells.empty()) needed.push_back(blocks[number]);
+      if (!blocks[number]->cells.empty()) one_of_each.push_back(needed.emplace_back(blocks[number])->cells[0]);
     }
     // A layer without parameters that lies between blocks has no need of the rest.
     if (needed.empty() || visit.module->parameters().empty()) continue;
-    detail::ModuleAccess::enter_call(*visit.module) = [needed] {
-      const auto open = std::make_shared<OpenBlocks>();
-      for (const auto& block : needed) {
-        if (!block->is_open) open->list.push_back(std::make_unique<OpenBlock>(block));
-      }
-      return std::shared_ptr<void>(open);
-    };
+    detail::ModuleAccess::enter_call(*visit.module) = [needed, one_of_each] { return std::make_shared<WholeCells>(one_of_each); };
   }
 }
 

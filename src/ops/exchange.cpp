@@ -17,8 +17,8 @@ namespace {
 
 constexpr RoutineOp exchange_op("collective", kernel::Routine::Family::Exchange, plan::ExchangeKind::Start);
 
-// The token, but after the output too. A plan of another thread then stores that, and no exchange is needed twice.
-constexpr Operation token_op{{"collective"},
+// Its first input. A plan that needs either result of an exchange thus stores both, and none has to run twice.
+constexpr Operation first_op{{"collective"},
                              [](const Operation&, Builder&, const Call& call) -> Values { return {call.inputs[0]}; }};
 
 struct Chain {
@@ -78,8 +78,12 @@ Tensor record_exchange(std::unique_ptr<kernel::Exchange> exchange, const Tensor&
     const plan::FlushGuard until_chained;
     const Tensors results = exchange_op(has_input ? Tensors{input, token} : Tensors{token}, parts,
                                         {has_input, has_output}, {plan::deposit(std::move(exchange))});
-    chain().token = Record(token_op, {1}, uint8).inputs({results.back(), results[0]}).submit();
-    result = !has_output ? zeros(shape, {dtype, device}) : is_complex(dtype) ? from_pairs(results[0]) : results[0];
+    const auto first_of = [](const Tensor& a, const Tensor& b) {
+      return Record(first_op, a.shape(), a.dtype()).inputs({a, b}).submit();
+    };
+    chain().token = first_of(results.back(), results[0]);
+    result = has_output ? first_of(results[0], results[1]) : zeros(shape, {dtype, device});
+    if (has_output && is_complex(dtype)) result = from_pairs(result);
   }
   plan::flush_if_due();
   return result;

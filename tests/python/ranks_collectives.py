@@ -144,6 +144,10 @@ def are_nodes_of_one_plan():
     after = frit.stats()
     assert (after.plans_run - before.plans_run, after.plans_built - before.plans_built) == (1, 0)
     assert any("wait for a collective" in kernel.name for kernel in profile.kernels())
+    with frit.profile() as profile:
+        early = dist.all_reduce(x)
+        frit.eval()
+    assert len(profile.kernels()) == 2, profile  # Its start and its end, and no copy.
     close(result, np.full((64, 64), 64 + 2 * dist.world().size), 0)
 
 

@@ -221,7 +221,7 @@ def sharded_module():
     for net in (model, twin):
         frit.optim.SGD(net.parameters(), lr=1).step()
     same_weights(model, twin)
-    refused(frit.ShapeError, "", model, frit.ones(1, 1, 9, 9))
+    refused(frit.ShapeError, "", model.eval(), frit.ones(1, 1, 9, 9))
     assert all(p.ndim == 1 for p in model.parameters())
     refused(frit.ValueError, "full_state_dict", copy.deepcopy, model)
     refused(frit.ValueError, "no part of the model", dist.fully_shard, twin, blocks=[nn.ReLU()])

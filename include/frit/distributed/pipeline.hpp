@@ -44,7 +44,8 @@ class FRIT_DISTRIBUTED_API Pipeline {
 
   std::function<Tensor(const Tensor&)> forward_;
   Group group_;
-  PipelineOptions options_;
+  std::int64_t micro_batches_;
+  optim::GradScaler* scaler_;
   std::vector<Parameter> parameters_;
   std::vector<Tied> tied_;
 };

@@ -10,6 +10,11 @@ from ._parameter import Parameter
 __all__ = ["clip_grad_norm_"]
 
 
+def _set_gradients(tensors: Iterable[Tensor], gradients: Iterable[Tensor | None]) -> None:
+    for tensor, gradient in zip(tensors, gradients, strict=True):
+        tensor.grad = gradient
+
+
 def clip_grad_norm_(
     parameters: Tensor | Iterable[Tensor], max_norm: float, norm_type: float = 2.0, error_if_nonfinite: bool = False
 ) -> Tensor:
@@ -17,14 +22,15 @@ def clip_grad_norm_(
 
     Only `error_if_nonfinite` waits for the device.
     """
-    tensors = [parameters] if isinstance(parameters, Tensor) else list(parameters)
-    gradients = [(tensor, gradient) for tensor in tensors if (gradient := tensor.grad) is not None]
-    cells = [Parameter(tensor) for tensor, _ in gradients]
-    for cell, (_, gradient) in zip(cells, gradients, strict=True):
-        cell.grad = gradient
+    given = [parameters] if isinstance(parameters, Tensor) else parameters
+    tensors = list({id(x): x for x in given if isinstance(x, Parameter) or x.grad is not None}.values())
+    gradients = [tensor.grad for tensor in tensors]
+    # A parameter's own cell knows whether other ranks hold parts of it.
+    cells = [tensor if isinstance(tensor, Parameter) else Parameter(tensor) for tensor in tensors]
+    _set_gradients(cells, gradients)
     norm = wrap(_core.clip_grad_norm([cell._cell for cell in cells], max_norm, float(norm_type)))
     if error_if_nonfinite and not isfinite(norm):
+        _set_gradients(tensors, gradients)
         raise _errors.ValueError(f"clip_grad_norm_: the gradients' norm is {norm.item()}")
-    for cell, (tensor, _) in zip(cells, gradients, strict=True):
-        tensor.grad = cell.grad
+    _set_gradients(tensors, [cell.grad for cell in cells])
     return norm
