@@ -165,10 +165,13 @@ void bind_loader(nb::module_& m) {
       .def(
           "__init__",
           [](DataLoader* self, const AnyDataset& dataset, std::int64_t batch_size, bool shuffle, bool drop_last,
-             std::optional<Device> device, std::optional<std::uint64_t> seed, int workers, int prefetch) {
-            new (self) DataLoader(dataset.dataset, {batch_size, shuffle, drop_last, device, seed, workers, prefetch});
+             std::optional<Device> device, std::optional<std::uint64_t> seed, int workers, int prefetch, int shards,
+             int shard) {
+            new (self) DataLoader(dataset.dataset,
+                                  {batch_size, shuffle, drop_last, device, seed, workers, prefetch, shards, shard});
           },
-          nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none(), nb::arg(), nb::arg())
+          nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none(), nb::arg(), nb::arg(),
+          nb::arg(), nb::arg())
       .def("size", &DataLoader::size)
       .def("state",
            [](const DataLoader& loader) {

@@ -29,11 +29,11 @@ struct Placement {
   Region region;
   std::shared_ptr<const Ranks> world;
   std::vector<std::shared_ptr<const Ranks>> split_over = {};  // Together they have all of the tensor.
-  
-  bool counts = true;                                         // An earlier one of those has no copy of this region.
-  bool is_absent = false;                                     // Another stage of a pipeline has it.
-  bool is_averaged = false;                                   // Its gradient is the mean over ranks with other data.
-  std::shared_ptr<GradientWatcher> watcher = {};              // It lives as long as its cells.
+
+  bool counts = true;                                  // An earlier one of those has no copy of this region.
+  bool is_absent = false;                              // Another stage of a pipeline has it.
+  bool is_averaged = false;                            // Its gradient is the mean over ranks with other data.
+  std::shared_ptr<GradientWatcher> watcher = {};       // It lives as long as its cells.
   std::function<std::shared_ptr<void>()> gather = {};  // If it is sharded: it is whole while the result lives.
 };
 

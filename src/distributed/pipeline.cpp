@@ -138,8 +138,10 @@ class Pipeline::Schedule {
 };
 
 Pipeline::Pipeline(nn::Module& model, Stage stage, const Group& group, const PipelineOptions& options)
-    : group_(group), micro_batches_(options.micro_batches.value_or(group.size() == 1 ? 1 : 4 * group.size())),
-      scaler_(options.scaler), parameters_(model.parameters()) {
+    : group_(group),
+      micro_batches_(options.micro_batches.value_or(group.size() == 1 ? 1 : 4 * group.size())),
+      scaler_(options.scaler),
+      parameters_(model.parameters()) {
   if (!stage.forward) fail<ValueError>("Pipeline: the stage has no forward function");
   if (micro_batches_ < 1) fail<ValueError>("Pipeline: micro_batches ", micro_batches_, " is not positive");
   const NamedParameters cells = cells_of(model);

@@ -276,7 +276,9 @@ void fully_shard(nn::Module& model, const Group& group, const ShardingOptions& o
     }
     // A layer without parameters that lies between blocks has no need of the rest.
     if (needed.empty() || visit.module->parameters().empty()) continue;
-    detail::ModuleAccess::enter_call(*visit.module) = [needed, one_of_each] { return std::make_shared<WholeCells>(one_of_each); };
+    detail::ModuleAccess::enter_call(*visit.module) = [needed, one_of_each] {
+      return std::make_shared<WholeCells>(one_of_each);
+    };
   }
 }
 

@@ -219,3 +219,13 @@ def test_exit_and_fork_in_mid_epoch():
         print(os.wait()[1], next(kept)[1].tolist())
     """
     assert run_python(program).stdout.split("\n")[:2] == ["True", "0 [2, 3]"]
+
+
+def test_shards_make_up_each_batch():
+    def labels(**options):
+        return [y.tolist() for _, y in DataLoader(Noisy(), 5, True, seed=3, **options)]
+
+    first, second = (labels(num_shards=2, shard=shard) for shard in range(2))
+    assert [a + b for a, b in zip(first, second, strict=True)] == labels()
+    with pytest.raises(frit.ValueError, match="there is no shard 2 among 2"):
+        labels(num_shards=2, shard=2)

@@ -23,7 +23,8 @@ class DataLoader:
     """Goes through a dataset in batches. Each loop over it is one epoch, in a new order if it shuffles.
 
     `num_workers` threads stay at most `prefetch` batches ahead of the loop, and copy them to `device`. The batches
-    follow from `seed`, or from `manual_seed`, whatever the number of workers.
+    follow from `seed`, or from `manual_seed`, whatever the number of workers. With `num_shards`, only the part
+    numbered `shard` of each batch is loaded.
     """
 
     def __init__(
@@ -37,13 +38,24 @@ class DataLoader:
         drop_last: bool = False,
         device: DeviceLike | None = None,
         seed: int | None = None,
+        num_shards: int = 1,
+        shard: int = 0,
     ) -> None:
         self.dataset = dataset
         self._batch_size = batch_size
         place = None if device is None else Device(device)
         seed = None if seed is None else seed % 2**64
         self._loader = _core.data.DataLoader(
-            native_dataset(dataset), batch_size, shuffle, drop_last, place, seed, num_workers, prefetch
+            native_dataset(dataset),
+            batch_size,
+            shuffle,
+            drop_last,
+            place,
+            seed,
+            num_workers,
+            prefetch,
+            num_shards,
+            shard,
         )
 
     @property

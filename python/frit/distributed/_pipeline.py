@@ -49,7 +49,7 @@ class Pipeline:
             stage = Sequential(*list(model)[(group or world()).share_of(len(model))])
         self._stage, self._scaler = stage, scaler
         # The extension must not own what may refer to this pipeline, or neither would ever be freed.
-        pipeline: Pipeline = weakref.proxy(self)
+        pipeline = weakref.proxy(self)
         self._native = native().Pipeline(
             Mirrors()[model],
             lambda x: raw(pipeline._stage(wrap(x))),

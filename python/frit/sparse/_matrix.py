@@ -141,7 +141,7 @@ class Matrix:
 
     def to_scipy(self) -> Any:
         """A copy as SciPy's sparse array of the same format."""
-        import scipy.sparse  # type: ignore[import-untyped]  # frit does not depend on it.
+        import scipy.sparse  # frit does not depend on it.
 
         values = self.data.detach()
         values = values.to(DType.float32) if self.dtype.itemsize < 4 else values

@@ -55,7 +55,8 @@ class RowKernel {
       const std::string at =
           emit_.let(text("lane * ", layout_.piece(), "u + ", static_cast<std::int64_t>(i) * stride, "u"));
       emit_.line("let inside", i, " = ", at, " < ", length, ";");
-      // Not a `select` on `inside`: NVIDIA's Vulkan compiler (580) gets such addresses wrong among many live conditions.
+      // Not a `select` on `inside`: NVIDIA's Vulkan compiler (580) gets such addresses wrong among many live
+      // conditions.
       emit_.locate(sites[i], emit_.let(text("min(", at, ", ", length, " - ", layout_.piece(), "u)")), reduced_axes());
     }
     const std::string share =
