@@ -56,7 +56,7 @@ def test_one_kernel(device, name):
     (x,) = inputs((48, 40))
     with counting() as grown:
         frit.eval(FUSED[name](x))
-    by_library = device.type == "cuda" and name.startswith(("linear", "convolution"))
+    by_library = device.type == "cuda" and name.startswith("linear")  # So small a convolution is not cuDNN's.
     assert grown.kernels_launched == 1 + by_library
 
 

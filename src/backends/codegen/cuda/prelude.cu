@@ -32,6 +32,10 @@ struct alignas(16) vec4 {
   INLINE vec4 operator*(T b) const { return {x * b, y * b, z * b, w * b}; }
 };
 
+// Positions may have 64 bits where a thread's number has 32, and CUDA finds such a pair ambiguous.
+INLINE u64 min(u32 a, u64 b) { return min(u64(a), b); }
+INLINE u64 min(u64 a, u32 b) { return min(a, u64(b)); }
+
 template <class T>
 INLINE vec4<T> fma(vec4<T> a, vec4<T> b, vec4<T> c) {
   return {fma(a.x, b.x, c.x), fma(a.y, b.y, c.y), fma(a.z, b.z, c.z), fma(a.w, b.w, c.w)};
