@@ -155,8 +155,11 @@ class Pass {
     while (!reports_.empty() && (waiting_.empty() || reports_.begin()->first > waiting_.begin()->first)) {
       const Report report = reports_.extract(reports_.begin()).mapped();
       auto leaf = waiting_.extract(report.leaf_order);
-      if (leaf) complete(leaf.mapped());
-      report.watcher->ready(report.parameter, leaf ? ends.emplace_back(std::move(leaf.mapped())).gradient : Tensor());
+      if (leaf) {
+        complete(leaf.mapped());
+        ends.push_back(std::move(leaf.mapped()));
+      }
+      report.watcher->ready(report.parameter, leaf ? ends.back().gradient : Tensor());
     }
   }
 

@@ -257,6 +257,7 @@ void fully_shard(nn::Module& model, const Group& group, const ShardingOptions& o
   if (is_alone(group)) return;
   replicate("fully_shard", model, group, {.broadcast_buffers = options.broadcast_buffers}, false);
   std::vector<std::shared_ptr<Block>> blocks;
+  blocks.reserve(survey.names.size());
   for (const std::string& name : survey.names)
     blocks.push_back(std::make_shared<Block>(std::make_shared<Layout>(name, group)));
   for (const Parameter& cell : model.parameters()) add_to_block(blocks[survey.block_of(cell)], cell);

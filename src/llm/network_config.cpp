@@ -2,13 +2,13 @@
 
 #include <algorithm>
 #include <cmath>
-#include <fstream>
 #include <nlohmann/json.hpp>
 #include <numbers>
 #include <optional>
 
 #include "core/control_characters.hpp"
 #include "core/text.hpp"
+#include "llm/folder.hpp"
 
 namespace frit::llm {
 namespace {
@@ -151,8 +151,7 @@ NetworkConfig read_network_config(const std::filesystem::path& folder) {
   const std::uintmax_t bytes = std::filesystem::file_size(file, error);
   if (error) fail<FileError>(file.string(), ": ", error.message());
   if (bytes > most_bytes) fail<FileError>(file.string(), ": it is larger than 1 MiB");
-  const json object = json::parse(std::ifstream(file, std::ios::binary), nullptr, false);
-  if (object.is_discarded()) fail<FileError>(file.string(), ": it cannot be read as JSON");
+  const json object = read_json_object(file);
   const Settings settings(object, file);
   const std::string type = settings.word("model_type", "");
   if (type != "gpt2" && type != "llama" && type != "qwen2")

@@ -48,15 +48,17 @@ struct Call {
 };
 
 std::optional<Call> call_of(const Launch& launch) {
-  const Routine* const op = launch.head ? std::get_if<Routine>(&launch.head->op) : nullptr;
+  if (!launch.head) return std::nullopt;
+  const kernel::Head& head = *launch.head;
+  const Routine* const op = std::get_if<Routine>(&head.op);
   if (op == nullptr || op->family != Routine::Family::Exchange) return std::nullopt;
   Call call{static_cast<ExchangeKind>(op->kind), op->first_scalar};
   if (call.kind == ExchangeKind::Wait) return call;
   if (op->options[0] != 0) {
-    call.input = launch.head->inputs[0];
+    call.input = head.inputs[0];
     call.input_bytes = numel(op->shapes[0]) * static_cast<std::int64_t>(item_size(call.input->dtype));
   }
-  if (op->options[1] != 0) call.output = launch.head->outputs[0];
+  if (op->options[1] != 0) call.output = head.outputs[0];
   return call;
 }
 
