@@ -56,7 +56,7 @@ std::optional<Call> call_of(const Launch& launch) {
   if (call.kind == ExchangeKind::Wait) return call;
   if (op->options[0] != 0) {
     call.input = head.inputs[0];
-    call.input_bytes = numel(op->shapes[0]) * static_cast<std::int64_t>(item_size(call.input->dtype));
+    call.input_bytes = numel(op->shapes[0]) * static_cast<std::int64_t>(item_size(head.inputs[0].dtype));
   }
   if (op->options[1] != 0) call.output = head.outputs[0];
   return call;
