@@ -3,8 +3,8 @@
 #include <cstdio>
 #include <frit/frit.hpp>
 
-#include "first_rank.hpp"
 #include "interrupt.hpp"
+#include "ranks.hpp"
 #include "stopwatch.hpp"
 
 using namespace frit;
@@ -24,6 +24,14 @@ struct Net : nn::Module {
     return head(relu(hidden(flatten(x, 1))));
   }
 };
+
+// The sample lies beside an installed program, and otherwise in the source tree.
+std::filesystem::path sample_folder() {
+  std::error_code ignored;
+  const auto prefix = std::filesystem::read_symlink("/proc/self/exe", ignored).parent_path().parent_path();
+  const auto installed = prefix / "share/frit/fashion-mnist";
+  return std::filesystem::is_directory(installed, ignored) ? installed : FRIT_SAMPLE_DATA;
+}
 
 // Reads the images and labels of "train" or "t10k", packed or not.
 data::TensorDataset read_split(const std::filesystem::path& folder, const std::string& split, Device device) {
@@ -51,7 +59,7 @@ BatchLoss classify(Net& net, const data::Batch& batch) {
 
 int main(int argc, char** argv) try {
   std::string device_name;
-  std::string folder = FRIT_SAMPLE_DATA;
+  std::string folder = sample_folder().string();
   std::string weights;
   std::string checkpoint;
   int epochs = 10;

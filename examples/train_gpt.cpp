@@ -5,9 +5,9 @@
 #include <numbers>
 #include <set>
 
-#include "first_rank.hpp"
 #include "interrupt.hpp"
 #include "parallel_gpt.hpp"
+#include "ranks.hpp"
 #include "printable.hpp"
 #include "stopwatch.hpp"
 

@@ -66,9 +66,23 @@ long timeout_seconds(const char* name) {
   return static_cast<long>(seconds > 0 ? std::clamp(seconds, 1.0, longest_timeout_seconds) : usual_timeout_seconds);
 }
 
+// A libcurl that came in frit's archive or wheel names a file on the machine that built it.
+std::string replacement_certificates(CURL* handle) {
+  const char* built_in = nullptr;
+  curl_easy_getinfo(handle, CURLINFO_CAINFO, &built_in);
+  std::error_code ignored;
+  if (built_in == nullptr || std::filesystem::exists(built_in, ignored)) return {};
+  for (const char* file : {"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt",
+                           "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem"}) {
+    if (std::filesystem::exists(file, ignored)) return file;
+  }
+  return {};
+}
+
 // libcurl reads the proxy variables itself, but leaves these to the program.
 void choose_certificates(CURL* handle) {
-  const std::string bundle = variable({"REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE"});
+  std::string bundle = variable({"REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE"});
+  if (bundle.empty()) bundle = replacement_certificates(handle);
   const std::string folder = variable({"SSL_CERT_DIR"});
   if (!folder.empty()) {
     curl_easy_setopt(handle, CURLOPT_CAPATH, folder.c_str());

@@ -1,0 +1,20 @@
+# The libraries that come with frit may need a newer C++ runtime than the user's compiler has, and a process can hold
+# only one. Sets RESULT to the runtime in FOLDER if that is the newer one, and otherwise to nothing.
+function(frit_newer_runtime result folder)
+  set(${result} "" PARENT_SCOPE)
+  if(NOT EXISTS "${folder}/libstdc++.so.6" OR NOT CMAKE_CXX_COMPILER)
+    return()
+  endif()
+  execute_process(COMMAND "${CMAKE_CXX_COMPILER}" -print-file-name=libstdc++.so OUTPUT_VARIABLE own
+                  OUTPUT_STRIP_TRAILING_WHITESPACE)
+  set(versions "^GLIBCXX_3\\.4\\.[0-9]+$")
+  set(own_versions "")
+  if(EXISTS "${own}")
+    file(STRINGS "${own}" own_versions REGEX "${versions}")
+  endif()
+  file(STRINGS "${folder}/libstdc++.so.6" lacking REGEX "${versions}")
+  list(REMOVE_ITEM lacking ${own_versions})
+  if(lacking)
+    set(${result} "${folder}/libstdc++.so.6" "${folder}/libgcc_s.so.1" PARENT_SCOPE)
+  endif()
+endfunction()
