@@ -11,7 +11,9 @@ import time
 from pathlib import Path
 from typing import Any
 
+import control_loop
 import data_parallel
+import further_models
 
 HERE = Path(__file__).parent
 KERNELS = [
@@ -35,7 +37,7 @@ LLAMA_ON_CPU = [f"llama-{size}-{row}" for size in ("135m", "1b") for row in QUAN
 LLAMA_ON_GPU = [f"llama-1b-{row}" for row in ("bf16-decode", "bf16-streams", "bf16-prefill", *QUANTIZED)]
 LLAMA = list(dict.fromkeys(LLAMA_ON_CPU + LLAMA_ON_GPU))
 NUMERICS = ["fft", "fft-2d", "fft-prime", "fft-rows", "cholesky", "solve", "svd", "cg", "spmm", "spmm-skewed"]
-NAMES += [*ONNX, *LLAMA, *NUMERICS, "jpeg-loader", "data-parallel"]
+NAMES += [*further_models.WORKLOADS, *ONNX, *LLAMA, *NUMERICS, "jpeg-loader", "data-parallel", "control-loop"]
 COLUMNS = f"{'':24}{'frit':>18}{'PyTorch':>18}{'ratio':>8}{'compiled':>18}{'ratio':>8}{'GB/s':>8}"
 
 
@@ -85,10 +87,23 @@ def measure_two_ranks(exchange: Path, with_peer: bool) -> dict[str, Any]:
     return row
 
 
+def measure_control_loop(exchange: Path, with_peer: bool) -> dict[str, Any]:
+    row: dict[str, Any] = {
+        side: summary([median for median, _ in runs]) | {"tail": statistics.median(tail for _, tail in runs)}
+        for side, runs in control_loop.latencies(exchange, with_peer).items()
+    }
+    if with_peer:
+        row["pytorch"] |= {"ratio": row["pytorch"]["median"] / row["frit"]["median"], "library": "libtorch"}
+    return row
+
+
 def measure(name: str, device: str, peers: dict[str, Side], exchange: Path) -> dict[str, Any]:
     if name == "data-parallel":
         return {"name": name} | measure_two_ranks(exchange, bool(peers))
-    command = [sys.executable, HERE / "python_step.py"] if name.endswith("-python") else ["frit_bench"]
+    if name == "control-loop":
+        return {"name": name} | measure_control_loop(exchange, bool(peers))
+    in_python = name.endswith("-python") or name in further_models.WORKLOADS
+    command = [sys.executable, HERE / "python_step.py"] if in_python else ["frit_bench"]
     command = [sys.executable, HERE / "jpeg_loader.py"] if name == "jpeg-loader" else command
     command = [sys.executable, HERE / "numerics.py"] if name in NUMERICS else command
     if name in ONNX + LLAMA:
@@ -128,6 +143,9 @@ def describe(row: dict[str, Any]) -> str:
     if row["name"] in LLAMA:
         rates = (f"{1 / row[side]['median']:.1f}" for side in ("frit", "pytorch") if side in row)
         line += f"\n  tokens per second: {' against '.join(rates)}"
+    if "tail" in row["frit"]:
+        tails = (f"{row[side]['tail'] * 1e6:.1f} us" for side in ("frit", "pytorch") if side in row)
+        line += f"\n  99.9th percentile: {' against '.join(tails)}"
     if "one_rank" in row:
         line += f"\n  two ranks have {2 * row['one_rank']['median'] / row['frit']['median']:.2f} times one's throughput"
     if "tenfold" in row:
@@ -143,7 +161,7 @@ def describe(row: dict[str, Any]) -> str:
 def default_names(device: str) -> list[str]:
     """GPT-2 would take minutes for a step on the CPU, and 16-bit products gain only on CUDA."""
     narrow = ("resnet50", "attention-bf16")
-    on_cpu = ("jpeg-loader", "data-parallel")
+    on_cpu = ("jpeg-loader", "data-parallel", "control-loop")
     by_kind = {"cpu": ("gpt2", *narrow), "webgpu": ("gpt2-python", *on_cpu, *narrow)}
     unsuited = by_kind.get(device.split(":")[0], on_cpu)
     names = [name for name in NAMES if name not in LLAMA or name in llama_rows(device)]

@@ -10,6 +10,7 @@ import torch
 from safetensors.torch import load_file
 from torch.nn import functional as F
 
+import further_models
 import llm_peer
 import models
 import numerics_peer
@@ -65,18 +66,21 @@ TOLERANCES = {"cnn": 2e-3, "gpt2": 1e-2, "resnet18": 5e-3, "resnet50": 2e-2, "at
 def prepare_step(name: str, saved: dict[str, Any], compiled: bool) -> tuple[Any, Callable[[int], Any]]:
     inputs, targets = saved.pop("inputs"), saved.pop("targets")
     config = models.GPTS.get(name) or models.RESNETS.get(name)
-    with inputs.device:
+    with (device := inputs.device):
         if isinstance(config, models.ResNet):
             # Tensor cores and oneDNN want the channels innermost, and cuDNN's float32 kernels outermost.
             layout = torch.channels_last if config.mixed or inputs.is_cpu else torch.contiguous_format
             net = models.resnet(torch.nn, config.depth).to(memory_format=layout)
             inputs = [batch.contiguous(memory_format=layout) for batch in inputs]
+        elif name in further_models.WORKLOADS:
+            net = further_models.WORKLOADS[name].model(torch)
+            inputs, targets = further_models.in_turn(name, inputs), further_models.in_turn(name, targets)
         else:
             net = models.cnn(torch.nn) if config is None else models.gpt(torch, config)
     net.load_state_dict(saved)
     saved.clear()
     mixed = config is not None and config.mixed
-    loss = models.loss_function(torch.nn, net, lambda: torch.autocast(targets.device.type, torch.bfloat16, mixed))
+    loss = models.loss_function(torch.nn, net, lambda: torch.autocast(device.type, torch.bfloat16, mixed))
     if compiled:
         torch.compiler.reset()
         loss = torch.compile(loss, mode="reduce-overhead")

@@ -3,6 +3,7 @@
 import sys
 
 import frit
+import further_models
 import models
 from timing import serve_blocks
 
@@ -10,8 +11,10 @@ from timing import serve_blocks
 def main(device: str, name: str, exchange: str) -> None:
     frit.set_default_device(device)
     config = (models.GPTS | models.RESNETS).get(name.removesuffix("-python"))
-    frit.set_tf32(convolution=config is None)
-    if config is None:
+    frit.set_tf32(convolution=name == "cnn-python")
+    if workload := further_models.WORKLOADS.get(name):
+        net, (inputs, targets) = workload.model(frit), workload.batches(frit, device == "cpu")
+    elif config is None:
         net = models.cnn(frit.nn)
         inputs, targets = frit.randn(4, 128, 1, 28, 28), frit.randint(0, 10, (4, 128))
     elif isinstance(config, models.ResNet):
@@ -24,6 +27,7 @@ def main(device: str, name: str, exchange: str) -> None:
     saved = net.state_dict() | {"inputs": inputs, "targets": targets}
     dtype = frit.bfloat16 if config is not None and config.mixed else None
     loss = models.loss_function(frit.nn, net, lambda: frit.autocast(dtype))
+    inputs, targets = further_models.in_turn(name, inputs), further_models.in_turn(name, targets)
     step = models.stepper(loss, frit.optim.AdamW(net.parameters()), inputs, targets)
     frit.save(saved | {"result": frit.stack([step(i % 2) for i in range(4)])}, exchange)
     serve_blocks(step, frit.synchronize)

@@ -26,6 +26,10 @@ target_link_libraries(custom_kernel PRIVATE frit::frit frit_command_line)
 add_executable(classify_nodes classify_nodes.cpp)
 target_link_libraries(classify_nodes PRIVATE frit::frit frit_command_line)
 
+find_package(Threads REQUIRED)
+add_executable(control_loop control_loop.cpp)
+target_link_libraries(control_loop PRIVATE frit::frit Threads::Threads CLI11::CLI11)  # It is timed, so not at -O0.
+
 add_executable(quickstart quickstart/main.cpp)
 target_link_libraries(quickstart PRIVATE frit::frit)
 
