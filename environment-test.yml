@@ -19,6 +19,8 @@ dependencies:
   - clang-tools >=22,<23
   - clang >=22,<23
   - compiler-rt >=22,<23
+  - python-clang >=22,<23
+  - gxx_impl_win-64 >=14,<15  # MinGW, only to check that the portable parts compile.
   - llama.cpp * cpu*
   - pip
   - pip:

@@ -46,7 +46,7 @@ int main(int argc, char** argv) try {
 
   const Tensor guesses = argmax(net(read_images(folder / "t10k-images-idx3-ubyte.gz").to(device)), 1);
   const Tensor right = guesses == read_idx(folder / "t10k-labels-idx1-ubyte.gz").to(device);
-  std::cout << "test accuracy " << mean(astype(right, float32)).item<float>() << '\n';
+  std::cout << "test accuracy " << mean(right.to(float32)).item<float>() << '\n';
 } catch (const std::exception& error) {
   std::cerr << "quickstart: " << error.what() << '\n';
   return 1;
