@@ -88,7 +88,7 @@ bool Draft::take_name(Create create) {
 
 Draft::Draft(fs::path target) : target_(std::move(target)) {
   file_.reset(open_unnamed(target_.parent_path()));
-  const bool is_open = (file_ && try_lock(file())) || take_name([&](const fs::path& name) {
+  [[maybe_unused]] const bool is_open = (file_ && try_lock(file())) || take_name([&](const fs::path& name) {
                          file_.reset();
                          file_.reset(open(name.c_str(), "wbx"));
                          if (!file_) return false;
