@@ -29,7 +29,9 @@ def latencies(exchange: Path, with_peer: bool) -> dict[str, list[tuple[float, fl
     found: dict[str, list[tuple[float, float]]] = {side: [] for side in programs}
     for _ in range(RUNS):
         for side, program in programs.items():
-            median, tail, error = map(float, re.findall(r" (\d+\.\d+)(?: us|$)", subprocess.check_output(program, text=True)))
+            median, tail, error = map(
+                float, re.findall(r" (\d+\.\d+)(?: us|$)", subprocess.check_output(program, text=True))
+            )
             if not error < 0.2:
                 sys.exit(f"control-loop: {side}'s controller has not learnt")
             found[side].append((median / 1e6, tail / 1e6))

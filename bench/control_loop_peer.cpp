@@ -36,14 +36,16 @@ void train(const std::stop_token& stop, const Weights& student, Mailbox<Weights>
 int main() {
   using torch::nn::Linear;
   torch::set_num_threads(1);
-  const Weights student = torch::nn::Sequential(Linear(sensors, 256), Linear(256, 256), Linear(256, motors))->parameters();
+  const Weights student =
+      torch::nn::Sequential(Linear(sensors, 256), Linear(256, 256), Linear(256, motors))->parameters();
   Weights controller = snapshot(student);
   Mailbox<Weights> mailbox;
   const std::jthread trainer(train, std::cref(student), std::ref(mailbox));
   const c10::InferenceMode inference;
   run_ticks(200000, [&](std::span<const float> readings, std::span<float> commands) {
     if (std::optional<Weights> weights = mailbox.take()) controller = std::move(*weights);
-    const torch::Tensor result = forward(controller, torch::from_blob(const_cast<float*>(readings.data()), {1, sensors}));
+    const torch::Tensor result =
+        forward(controller, torch::from_blob(const_cast<float*>(readings.data()), {1, sensors}));
     std::copy_n(result.const_data_ptr<float>(), motors, commands.begin());
   });
 }

@@ -18,7 +18,9 @@ def vit(library: Any) -> Any:
             self.token = nn.Parameter(library.randn(1, 1, width) * 0.02)
             self.positions = nn.Parameter(library.randn(1, 197, width) * 0.02)
             options = {"dropout": 0.0, "activation": "gelu", "batch_first": True, "norm_first": True}
-            self.blocks = nn.Sequential(*(nn.TransformerEncoderLayer(width, 3, 4 * width, **options) for _ in range(12)))
+            self.blocks = nn.Sequential(
+                *(nn.TransformerEncoderLayer(width, 3, 4 * width, **options) for _ in range(12))
+            )
             self.norm, self.head = nn.LayerNorm(width), nn.Linear(width, 1000)
 
         def forward(self, images: Any) -> Any:

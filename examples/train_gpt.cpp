@@ -7,8 +7,8 @@
 
 #include "interrupt.hpp"
 #include "parallel_gpt.hpp"
-#include "ranks.hpp"
 #include "printable.hpp"
+#include "ranks.hpp"
 #include "stopwatch.hpp"
 
 using namespace frit;

@@ -84,7 +84,7 @@ def public_modules() -> list[ModuleType]:
 def read() -> list[Entry]:
     entries = []
     for module in public_modules():
-        for name in sorted(set(module.__all__)):
+        for name in sorted(set(getattr(module, "__all__", (name for name in dir(module) if name[0] != "_")))):
             path, value = f"{module.__name__}.{name}", getattr(module, name)
             if not inspect.ismodule(value):
                 entries.append(entry_of(path, value, f"`{module.__name__}`"))

@@ -57,7 +57,9 @@ def weaken_unique_symbols(library: Path) -> None:
     (first_section,) = struct.unpack_from("<Q", image, 0x28)
     section_size, sections = struct.unpack_from("<HH", image, 0x3A)
     for section in range(sections):
-        kind, start, size, symbol_size = struct.unpack_from("<4xI16xQQ16xQ", image, first_section + section * section_size)
+        kind, start, size, symbol_size = struct.unpack_from(
+            "<4xI16xQQ16xQ", image, first_section + section * section_size
+        )
         if kind == dynamic_symbols:
             for info in range(start + 4, start + size, symbol_size):
                 if image[info] >> 4 == unique:
@@ -82,7 +84,9 @@ def copy_licences(libraries: list[Path], environment: Path, folder: Path) -> Non
             for file in installed:
                 shutil.copy(file, target)
         else:
-            raise SystemExit(f"the licence of {package['name']} is gone from {unpacked}; remove {environment} and retry")
+            raise SystemExit(
+                f"the licence of {package['name']} is gone from {unpacked}; remove {environment} and retry"
+            )
         index.append(f"{package['name']} {package['version']}: {package['license']}\n")
     (folder / "README").write_text("These come with frit, as conda-forge built them.\n\n" + "".join(index))
 
@@ -94,7 +98,9 @@ def bundle(root: Path, environment: Path, private: bool) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     own = [path for path in sorted(root.rglob("*")) if is_binary(path)]
     libraries = libraries_for(own, environment)
-    renamed = {name: name.replace(".so", "-frit.so", 1) for name in libraries if private and name not in OPENED_BY.values()}
+    renamed = {
+        name: name.replace(".so", "-frit.so", 1) for name in libraries if private and name not in OPENED_BY.values()
+    }
     copies = [Path(shutil.copy(path, folder / renamed.get(name, name))) for name, path in libraries.items()]
 
     for binary in own + copies:

@@ -67,7 +67,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="./dev lint", description=__doc__)
     parser.add_argument("--build", type=Path, required=True)
     parser.add_argument("--cache", type=Path, required=True)
-    parser.add_argument("--fix", action="store_true", help="only format, and bring the API's record and reference up to date")
+    parser.add_argument(
+        "--fix", action="store_true", help="only format, and bring the API's record and reference up to date"
+    )
     arguments = parser.parse_args()
     sources = sorted(path for top in CPP_FOLDERS for path in (ROOT / top).rglob("*.[ch]pp"))
     entries = json.loads((arguments.build / "compile_commands.json").read_text())

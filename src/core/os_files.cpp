@@ -89,13 +89,13 @@ bool Draft::take_name(Create create) {
 Draft::Draft(fs::path target) : target_(std::move(target)) {
   file_.reset(open_unnamed(target_.parent_path()));
   [[maybe_unused]] const bool is_open = (file_ && try_lock(file())) || take_name([&](const fs::path& name) {
-                         file_.reset();
-                         file_.reset(open(name.c_str(), "wbx"));
-                         if (!file_) return false;
-                         if (claim(file(), name)) return true;
-                         errno = EEXIST;
-                         return false;
-                       });
+                                          file_.reset();
+                                          file_.reset(open(name.c_str(), "wbx"));
+                                          if (!file_) return false;
+                                          if (claim(file(), name)) return true;
+                                          errno = EEXIST;
+                                          return false;
+                                        });
 #ifndef _WIN32
   // Before anything is written, so that a private file's contents never show.
   if (struct stat old{}; is_open && stat(target_.c_str(), &old) == 0) fchmod(fileno(file()), old.st_mode & 07777);

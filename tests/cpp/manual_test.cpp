@@ -1,6 +1,7 @@
 // Gives each C++ example of the manual what it takes for granted. test_manual.py writes the .inc files and builds this.
 #include <gtest/gtest.h>
 
+#include <cmath>
 #include <frit/frit.hpp>
 #include <frit/hub.hpp>
 #include <frit/llm.hpp>
@@ -74,7 +75,7 @@ TEST(Manual, Convolutions) {
 TEST(Manual, Data) {
   Tensor input;
   Tensor target;
-  const auto train_on = [&](const Tensor& images, const Tensor& labels) { std::tie(input, target) = {images, labels}; };
+  const auto train_on = [&](const Tensor& images, const Tensor& labels) { std::tie(input, target) = std::tie(images, labels); };
 #include "data-1.inc"
 #include "data-2.inc"
   EXPECT_EQ(input.shape(), (Shape{1, 3, 224, 224}));
@@ -102,7 +103,7 @@ TEST(Manual, Layers) {
   EXPECT_EQ(output.shape(), (Shape{3, 5, 256}));
   EXPECT_EQ(state.c.shape(), (Shape{4, 3, 128}));
   EXPECT_EQ(results.at("kind").shape(), (Shape{2, 10}));
-  EXPECT_NEAR(mean(square(net.parameter("0.weight"))).item<double>(), 2.0 / 2000, 1e-4);
+  EXPECT_NEAR(mean(square(net.parameters()[0])).item<double>(), 2.0 / 2000, 1e-4);
 }
 
 TEST(Manual, Training) {
@@ -133,16 +134,16 @@ TEST(Manual, Attention) {
 }
 
 TEST(Manual, LinearAlgebra) {
-  const Tensor a = 4 * eye(2);
+  const Tensor a = 4 * eye(2, 2);
   const Tensor& stiffness = a;
-  const Tensor mass = 2 * eye(2);
+  const Tensor mass = 2 * eye(2, 2);
 #include "linalg-1.inc"
   EXPECT_LT(distance(factor, mass), 1e-6);
   EXPECT_LT(distance(w, asarray({2.0, 2.0})), 1e-6);
 }
 
 TEST(Manual, Sparse) {
-  sparse::write_matrix_market(sparse::from_dense(2 * eye(3)), "a.mtx.gz");
+  sparse::write_matrix_market(sparse::from_dense(2 * eye(3, 3)), "a.mtx.gz");
   const Tensor b = ones({3}, {.dtype = float64});
 #include "sparse-1.inc"
   EXPECT_LT(distance(x, b), 1e-12);

@@ -25,7 +25,7 @@ def make_trainer(epochs, checkpoint="", spread=lambda net: net):
         optimizer,
         lambda net, batch: nn.functional.cross_entropy(net(batch[0]), batch[1]),
         epochs=epochs,
-        epoch_scheduler=frit.optim.lr_scheduler.ExponentialLR(optimizer, 0.5),
+        epoch_scheduler=frit.optim.lr_scheduler.StepLR(optimizer, 1, 0.5),
         checkpoint=checkpoint or None,
     )
 

@@ -1,9 +1,8 @@
 import re
 from pathlib import Path
 
-import support_table
-
 import frit
+import support_table
 
 
 def test_the_page_is_current():
