@@ -26,7 +26,7 @@ def report(file: Path, limit: int | None = None) -> None:
 
 
 def without_owner(member: tarfile.TarInfo) -> tarfile.TarInfo:
-    return member.replace(uid=0, gid=0, uname="", gname="")
+    return member.replace(uid=0, gid=0, uname="", gname="", deep=False)
 
 
 def make_archive(build: Path, environment: Path, output: Path) -> None:

@@ -58,7 +58,7 @@ def test_cpp_examples_with_published_weights(tmp_path):
     command = [settings["CMAKE_CXX_COMPILER"], "-std=c++20", HARNESS, "-I.", f"-I{ROOT}/include", "-o", "manual"]
     command += [f"-isystem{environment}/include", f"-L{build}/lib", f"-L{environment}/lib", f"-Wl,-rpath,{libraries}"]
     command += [f"-l{name}" for name in ("frit", "frit_hub", "frit_llm", "frit_onnx", "gtest_main", "gtest")]
-    subprocess.run(command, check=True)
+    subprocess.run([*command, f"-Wl,-rpath-link,{libraries}"], check=True)
     (tmp_path / "photos/train/turned").mkdir(parents=True)
     shutil.copy(HARNESS.parent / "images/turned.jpg", tmp_path / "photos/train/turned")
     subprocess.run(["./manual", "--gtest_brief=1"], check=True)
