@@ -44,7 +44,7 @@ def promises_of(path: str, parameters: list[inspect.Parameter]) -> list[str]:
     lines = [f"{path}{inspect.Signature(required)}"]
     for position, one in enumerate(parameters):
         if one not in required:
-            place = {one.KEYWORD_ONLY: "by name", one.POSITIONAL_ONLY: f"only at {position}"}.get(one.kind)
+            place = {"KEYWORD_ONLY": "by name", "POSITIONAL_ONLY": f"only at {position}"}.get(one.kind.name)
             lines.append(f"{path}: {one}, {place or f'at {position}'}")
     return lines
 

@@ -75,7 +75,9 @@ TEST(Manual, Convolutions) {
 TEST(Manual, Data) {
   Tensor input;
   Tensor target;
-  const auto train_on = [&](const Tensor& images, const Tensor& labels) { std::tie(input, target) = std::tie(images, labels); };
+  const auto train_on = [&](const Tensor& images, const Tensor& labels) {
+    std::tie(input, target) = std::tie(images, labels);
+  };
 #include "data-1.inc"
 #include "data-2.inc"
   EXPECT_EQ(input.shape(), (Shape{1, 3, 224, 224}));
