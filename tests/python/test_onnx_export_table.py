@@ -49,7 +49,7 @@ def exported(case, inputs, path, **options):
     return None
 
 
-@pytest.mark.parametrize(("row", "dtype"), rows())
+@pytest.mark.parametrize(("row", "dtype"), list(rows()))
 def test_an_operation_is_written_rightly_or_refused(row, dtype, tmp_path):
     case, path, seed = row, tmp_path / "case.onnx", zlib.crc32(f"{row.name} {dtype}".encode())
     torch.manual_seed(seed)
