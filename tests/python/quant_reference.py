@@ -16,3 +16,10 @@ def fake_quantized(weight, bits, group=32):
         zero = (-least / step).round().clamp(max=15)
         levels = ((groups / step).round() + zero).clamp(0, 15) - zero
     return (levels * scale).flatten(1)[:, : weight.shape[1]]
+
+
+def in_16_bits(x, group):
+    """The activations as the CPU multiplies them, in float64."""
+    groups = torch.nn.functional.pad(x.double(), (0, -x.shape[1] % group)).unflatten(1, (-1, group))
+    step = groups.abs().amax(-1, keepdim=True) / 32767
+    return ((groups / step).round() * step).flatten(1)[:, : x.shape[1]]

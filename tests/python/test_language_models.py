@@ -109,7 +109,11 @@ def test_published_logits(name, device, request):
     reference = transformers.AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32)
     model = frit.llm.load(name, dtype=frit.float32)
     ids = model.tokenizer.encode(topics["objects"])[: 8 if device.type in request.config.sampled_devices else 600]
-    np.testing.assert_allclose(model.logits(ids).numpy(), logits_of(reference, ids), rtol=0, atol=1e-3)
+    ours, theirs = model.logits(ids).numpy(), logits_of(reference, ids).numpy()
+    exact = logits_of(reference.double(), ids).numpy()
+    # At a few positions, transformers' own float32 is further than 1e-3 from the exact logits.
+    assert np.quantile(abs(ours - theirs).max(1), 0.98) < 1e-3
+    assert abs(ours - exact).max() < max(1e-3, 4 * abs(theirs - exact).max())
 
 
 @pytest.mark.parametrize(("family", "dtype"), [("smollm2", "bfloat16"), ("llama3", "float16"), ("gpt2", "float16")])

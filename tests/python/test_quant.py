@@ -10,7 +10,7 @@ import torch
 
 import frit
 from frit import quant
-from quant_reference import fake_quantized
+from quant_reference import fake_quantized, in_16_bits
 from support import assert_close, assert_equal, counting, to_frit
 from test_cuda_sources import compiles
 
@@ -46,7 +46,9 @@ def test_no_element_is_further_than_a_step_from_its_level(bits):
     weight = frit.randn(300, 16_400)  # More than one slice.
     matrix = quant.quantize(weight, bits, 128)
     error = (quant.dequantize(matrix) - weight).abs().max().item()
-    assert 0 < error <= 0.51 * matrix.scales.float().max().item()
+    # Four bits clamp the last level, which the scale's rounding to bfloat16 moves by up to 15 / 256 of a step.
+    assert 0 < error <= (0.501 if bits == 8 else 0.5 + 15 / 256) * matrix.scales.float().max().item()
+    assert_equal(quant.dequantize(matrix), fake_quantized(torch.tensor(weight.numpy()), bits, 128))
 
 
 PRODUCTS = [
@@ -62,7 +64,8 @@ def test_products(device, m, n, k, bits, group, dtype):
     x, bias = (torch.randn(shape).to(getattr(torch, dtype)) for shape in [(m, k), (n,)])
     result = quant.linear(to_frit(x), matrix.to(device), to_frit(bias))
     assert result.dtype == frit.DType[dtype]
-    assert_product(result, x.double() @ exact.T + bias.double(), dtype)
+    taken = in_16_bits(x, group) if device.type == "cpu" else x.double()
+    assert_product(result, taken @ exact.T + bias.double(), dtype)
 
 
 @pytest.mark.parametrize("architecture", [75, 90])

@@ -52,6 +52,15 @@ def assert_same(ours, theirs):
         assert ours.decode(ids, skip_special_tokens=True) == theirs.decode(ids)
 
 
+def test_marks_newer_than_pythons_tables_are_normalized_alike(tmp_path):
+    theirs = save_tokenizer(tmp_path, "qwen2")
+    text = "".join(
+        f"a\u0345{chr(code)}\u0334{chr(code)}\u0307" for code in (*range(0x800, 0x2000), *range(0x10000, 0x1F000))
+    )
+    text += "\U00011935\U00011930 \U0001611e\U0001611e \U00016d63\U00016d67 \U00011382\U000113c9"
+    assert Tokenizer(tmp_path).decode(Tokenizer(tmp_path).encode(text)) == theirs.normalizer.normalize_str(text)
+
+
 @pytest.mark.parametrize("family", FAMILIES)
 def test_ids_equal_those_of_tokenizers(tmp_path, family):
     theirs = save_tokenizer(tmp_path, family)
