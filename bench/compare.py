@@ -78,13 +78,17 @@ def duration(side: dict[str, float] | None) -> str:
     return f"{number} ±{side['spread'] * 50:.0f}%"
 
 
+def with_ratio(row: dict[str, Any], library: str) -> dict[str, Any]:
+    if "pytorch" in row:
+        row["pytorch"] |= {"ratio": row["pytorch"]["median"] / row["frit"]["median"], "library": library}
+    return row
+
+
 def measure_two_ranks(exchange: Path, with_peer: bool) -> dict[str, Any]:
     row: dict[str, Any] = {
         side: summary(times) for side, times in data_parallel.step_times(exchange, with_peer).items()
     }
-    if with_peer:
-        row["pytorch"] |= {"ratio": row["pytorch"]["median"] / row["frit"]["median"], "library": "DDP on Gloo"}
-    return row
+    return with_ratio(row, "DDP on Gloo")
 
 
 def measure_control_loop(exchange: Path, with_peer: bool) -> dict[str, Any]:
@@ -92,9 +96,7 @@ def measure_control_loop(exchange: Path, with_peer: bool) -> dict[str, Any]:
         side: summary([median for median, _ in runs]) | {"tail": statistics.median(tail for _, tail in runs)}
         for side, runs in control_loop.latencies(exchange, with_peer).items()
     }
-    if with_peer:
-        row["pytorch"] |= {"ratio": row["pytorch"]["median"] / row["frit"]["median"], "library": "libtorch"}
-    return row
+    return with_ratio(row, "libtorch")
 
 
 def measure(name: str, device: str, peers: dict[str, Side], exchange: Path) -> dict[str, Any]:
