@@ -12,6 +12,8 @@ from ranks_support import ENVIRONMENT, UNBOUND, job
 from ranks_training import long_run
 
 ADDRESSES = ["10.77.0.1", "10.77.0.2"]
+# A death is told by whoever learns of it first: the launcher, from its daemon, or the other rank, from its socket.
+MESSAGES = {"cut": "it has waited 10 s", "kill": "signal 9|peer process has unexpectedly disconnected"}
 
 
 class Host:
@@ -88,7 +90,7 @@ def test_the_job_ends_and_resumes_from_its_checkpoint(hosts, tmp_path, fault):
             time.sleep(0.1)
         hosts[0].ip("link set wire up")  # Else mpirun itself would wait until TCP gives up on its daemon.
         output = before + launcher.communicate(timeout=100)[0]
-    assert launcher.returncode != 0 and ("it has waited 10 s" if fault == "cut" else "signal 9") in output, output
+    assert launcher.returncode != 0 and re.search(MESSAGES[fault], output), output
 
     with start(hosts, tmp_path, "none") as launcher:
         output = launcher.communicate(timeout=400)[0]
