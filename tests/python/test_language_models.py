@@ -108,10 +108,13 @@ def test_seeded_logits_and_greedy_tokens(family, device, tmp_path):
 def test_published_logits(name, device, request):
     reference = transformers.AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32)
     model = frit.llm.load(name, dtype=frit.float32)
-    ids = model.tokenizer.encode(topics["objects"])[: 8 if device.type in request.config.sampled_devices else 600]
+    ids = model.tokenizer.encode(topics["objects"])[: 64 if device.type in request.config.sampled_devices else 600]
     ours, theirs = model.logits(ids).numpy(), logits_of(reference, ids).numpy()
     exact = logits_of(reference.double(), ids).numpy()
-    # At a few positions, transformers' own float32 is further than 1e-3 from the exact logits.
+    assert abs(ours - theirs)[:64].max() < 1e-3
+    if device.type == "cpu":
+        assert np.median(abs(ours - exact).max(1)) < 1e-4
+    # At a few later positions, transformers' own float32 is further than 1e-3 from the exact logits.
     assert np.quantile(abs(ours - theirs).max(1), 0.98) < 1e-3
     assert abs(ours - exact).max() < max(1e-3, 4 * abs(theirs - exact).max())
 
