@@ -86,6 +86,7 @@ endif()
 if(LINUX)
   foreach(library IN LISTS frit_libraries)
     target_link_options(${library} PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+    target_link_options(${library} PRIVATE LINKER:-Bsymbolic-functions) # It calls its own functions directly.
     set_property(TARGET ${library} APPEND PROPERTY LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
   endforeach()
 endif()

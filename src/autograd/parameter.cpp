@@ -6,6 +6,7 @@
 #include "autograd/cell.hpp"
 #include "autograd/placement.hpp"
 #include "autograd/tape.hpp"
+#include "core/brief_mutex.hpp"
 #include "core/control_characters.hpp"
 #include "ops/creation.hpp"
 #include "ops/tracer.hpp"
@@ -17,7 +18,7 @@ using detail::CellAccess;
 using detail::TensorAccess;
 
 // One lock for all cells, so that a snapshot is consistent. It is held only to copy or swap handles.
-std::mutex cells_mutex;
+BriefMutex cells_mutex;
 
 struct Cell : Tensor {
   explicit Cell(Tensor value) : Tensor(std::move(value)) {}

@@ -9,6 +9,8 @@
 #include <string_view>
 #include <unordered_map>
 
+#include "core/brief_mutex.hpp"
+
 namespace frit {
 
 // A thread-safe cache that evicts the least recently used entries once their weights pass `capacity`.
@@ -46,7 +48,7 @@ class LruCache {
     std::size_t weight;
   };
 
-  std::mutex mutex_;
+  BriefMutex mutex_;
   std::list<Entry> entries_;
   std::unordered_map<std::string_view, typename std::list<Entry>::iterator> index_;
   std::size_t capacity_;

@@ -1,6 +1,6 @@
 #include "graph/pending.hpp"
 
-#include "graph/trace.hpp"
+
 
 namespace frit::graph {
 
@@ -41,10 +41,10 @@ void PendingList::drop_dead() {
   std::erase(nodes_, NodeRef());
 }
 
-std::vector<NodeRef> PendingList::take() {
+FlushVector<NodeRef> PendingList::take() {
   drop_dead();
   unchecked_bytes_ = 0;
-  std::vector<NodeRef> taken(std::make_move_iterator(nodes_.begin()), std::make_move_iterator(nodes_.end()));
+  FlushVector<NodeRef> taken(std::make_move_iterator(nodes_.begin()), std::make_move_iterator(nodes_.end()));
   nodes_.clear();
   return taken;
 }

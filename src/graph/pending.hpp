@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "graph/node.hpp"
+#include "graph/trace.hpp"
 
 namespace frit::graph {
 
@@ -20,7 +20,7 @@ class PendingList {
   // For a node that is not listed itself.
   void count_inputs(const Node& node);
   // Empties the list, and returns the nodes that are still pending and referenced.
-  std::vector<NodeRef> take();
+  FlushVector<NodeRef> take();
 
  private:
   void drop_dead();

@@ -4,17 +4,29 @@
 #include <condition_variable>
 #include <mutex>
 
+#include "core/brief_mutex.hpp"
 #include "core/os.hpp"
 
 namespace frit::graph {
 namespace {
 
 // Held to walk or change the graph, and never while a plan is built or run.
-std::mutex graph_mutex;
+BriefMutex graph_mutex;
+int waiting_threads = 0;
 
-std::condition_variable& claims_changed() {
-  static auto* condition = new std::condition_variable;  // Threads may still wait on it at exit.
+std::condition_variable_any& claims_changed() {
+  static auto* condition = new std::condition_variable_any;  // Threads may still wait on it at exit.
   return *condition;
+}
+
+// Calls `change` under the lock, and wakes the threads that wait for a claimed node.
+template <class Change>
+void change_claims(const Change& change) {
+  std::unique_lock lock(graph_mutex);
+  change();
+  const bool wakes = waiting_threads > 0;
+  lock.unlock();
+  if (wakes) claims_changed().notify_all();
 }
 
 }  // namespace
@@ -23,10 +35,14 @@ Trace::Trace(std::span<const NodeRef> roots, std::span<Node* const> released) {
   os::check_not_forked();
   std::unique_lock lock(graph_mutex);
   // Nothing is claimed while waiting, so two threads cannot wait for each other.
-  claims_changed().wait(lock, [&] { return collect(roots, released); });
+  while (!collect(roots, released)) {
+    ++waiting_threads;
+    claims_changed().wait(lock);
+    --waiting_threads;
+  }
   for (const Entry& entry : entries_) {
     if (entry.state != State::Pending) continue;
-    entry.node->state = State::Claimed;
+    entry.node->state.store(State::Claimed, std::memory_order_release);
     claimed_ = true;
   }
 }
@@ -34,7 +50,7 @@ Trace::Trace(std::span<const NodeRef> roots, std::span<Node* const> released) {
 bool Trace::collect(std::span<const NodeRef> roots, std::span<Node* const> released) {
   entries_.clear();
   inputs_.clear();
-  std::vector<Node*> work;
+  FlushVector<Node*> work;
   work.reserve(2 * roots.size());
   bool contended = false;
   const auto visit = [&](Node* node) {
@@ -68,7 +84,7 @@ bool Trace::collect(std::span<const NodeRef> roots, std::span<Node* const> relea
     enter(node, first_input);
   }
 
-  std::vector<std::uint32_t> inner_references(entries_.size());
+  FlushVector<std::uint32_t> inner_references(entries_.size(), 0);
   for (const NodeRef& root : roots) {
     if (root->mark >= 0) ++inner_references[root->mark];
   }
@@ -89,16 +105,12 @@ bool Trace::collect(std::span<const NodeRef> roots, std::span<Node* const> relea
   return true;
 }
 
-std::span<const int> Trace::inputs(const Entry& entry) const {
-  if (entry.state == State::Ready) return {};
-  return {inputs_.data() + entry.first_input, entry.node->inputs.size()};
-}
+
 
 void Trace::publish() {
-  std::vector<NodeRef> dropped;  // Destroyed after the lock is gone.
+  FlushVector<NodeRef> dropped;  // Destroyed after the lock is gone.
   dropped.reserve(inputs_.size());
-  {
-    const std::scoped_lock lock(graph_mutex);
+  change_claims([&] {
     for (const Entry& entry : entries_) {
       if (entry.state != State::Pending) continue;
       for (NodeRef& input : entry.node->inputs) dropped.push_back(std::move(input));
@@ -106,19 +118,16 @@ void Trace::publish() {
       if (entry.held) entry.node->state.store(State::Ready, std::memory_order_release);
     }
     claimed_ = false;
-  }
-  claims_changed().notify_all();
+  });
 }
 
 Trace::~Trace() {
   if (!claimed_) return;
-  {
-    const std::scoped_lock lock(graph_mutex);
+  change_claims([&] {
     for (const Entry& entry : entries_) {
       if (entry.state == State::Pending) entry.node->state = State::Pending;
     }
-  }
-  claims_changed().notify_all();
+  });
 }
 
 std::int64_t stranded_bytes(std::span<const NodeRef> roots) {

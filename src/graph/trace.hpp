@@ -1,11 +1,15 @@
 #pragma once
 
 #include <span>
-#include <vector>
+
 
 #include "graph/node.hpp"
 
 namespace frit::graph {
+
+// Has an item for each node or so of a flush. A small flush allocates nothing for these.
+template <class T>
+using FlushVector = SmallVector<T, 64>;
 
 // The work of one flush: some nodes and their ancestors down to the ready ones, claimed by this thread. If it is
 // destroyed before `publish`, the nodes are pending again.
@@ -27,8 +31,10 @@ class Trace {
   ~Trace();
 
   // Inputs come before their users, and computed nodes are in the order of recording.
-  [[nodiscard]] const std::vector<Entry>& entries() const { return entries_; }
-  [[nodiscard]] std::span<const int> inputs(const Entry& entry) const;
+  [[nodiscard]] std::span<const Entry> entries() const { return entries_; }
+  [[nodiscard]] std::span<const int> inputs(const Entry& entry) const {
+    return {inputs_.data() + entry.first_input, entry.state == State::Ready ? 0 : entry.node->inputs.size()};
+  }
   [[nodiscard]] bool has_work() const { return claimed_; }
 
   // Makes the held nodes ready. Their buffers must have been set.
@@ -41,8 +47,8 @@ class Trace {
   // False if it met a node that another thread has claimed.
   bool collect(std::span<const NodeRef> roots, std::span<Node* const> released = {});
 
-  std::vector<Entry> entries_;
-  std::vector<int> inputs_;
+  FlushVector<Entry> entries_;
+  FlushVector<int> inputs_;
   bool claimed_ = false;
 };
 

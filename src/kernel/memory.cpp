@@ -57,7 +57,7 @@ Block MemoryPool::take(std::int64_t bytes) {
     if (found != idle_.end() && found->first.first == capacity) {
       block = found->second.block;
       add_cached(-capacity);
-      idle_.erase(found);
+      spare_entries_.push_back(idle_.extract(found));
     } else {
       shrink_cache(std::min(2 * peak_ + cache_allowance, limit_ - capacity) - in_use_);
       block.handle = source_.allocate(capacity);
@@ -85,7 +85,15 @@ void MemoryPool::give_back(const Block& block) {
   const std::scoped_lock lock(mutex_);
   in_use_ -= block.capacity;
   add_cached(block.capacity);
-  idle_.emplace(std::pair(block.capacity, block.id), Idle{block, ++clock_});
+  if (spare_entries_.empty()) {
+    idle_.emplace(std::pair(block.capacity, block.id), Idle{block, ++clock_});
+    return;
+  }
+  IdleBlocks::node_type& entry = spare_entries_.back();
+  entry.key() = {block.capacity, block.id};
+  entry.mapped() = {block, ++clock_};
+  idle_.insert(std::move(entry));
+  spare_entries_.pop_back();
 }
 
 void MemoryPool::add_cached(std::int64_t bytes) {

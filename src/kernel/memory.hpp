@@ -4,7 +4,9 @@
 #include <functional>
 #include <map>
 #include <mutex>
+#include <vector>
 
+#include "core/brief_mutex.hpp"
 #include "frit/detail/ref.hpp"
 #include "frit/device.hpp"
 
@@ -65,6 +67,8 @@ class MemoryPool {
     std::uint64_t since;
   };
 
+  using IdleBlocks = std::map<std::pair<std::int64_t, std::uint64_t>, Idle>;
+
   Block take(std::int64_t bytes);
   void give_back(const Block& block);
   void add_cached(std::int64_t bytes);
@@ -72,9 +76,10 @@ class MemoryPool {
 
   Device device_;
   Source source_;
-  std::mutex mutex_;
+  BriefMutex mutex_;
   // By capacity, then id: a repeating plan gets the same blocks again, which keeps its GPU bindings valid.
-  std::map<std::pair<std::int64_t, std::uint64_t>, Idle> idle_;
+  IdleBlocks idle_;
+  std::vector<IdleBlocks::node_type> spare_entries_;  // So that giving a block back allocates nothing.
   std::int64_t limit_;
   std::int64_t in_use_ = 0;
   std::int64_t peak_ = 0;

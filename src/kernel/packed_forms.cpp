@@ -1,6 +1,7 @@
 #include "kernel/packed_forms.hpp"
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <unordered_map>
 #include <vector>
@@ -31,14 +32,24 @@ struct Table {
     entry = {};
   }
 
+  std::atomic<int>& tally_of(const Block& block) { return tallies[block.id % tallies.size()]; }
+
+  Forms& forms_of(const Block& block) {
+    const auto [found, is_new] = by_block.try_emplace(block.id);
+    if (is_new) ++tally_of(block);
+    return found->second;
+  }
+
   Entry* entry_of(const Block& block, const Shape& key) {
-    std::vector<Entry>& entries = by_block[block.id].entries;
+    std::vector<Entry>& entries = forms_of(block).entries;
     const auto found = std::ranges::find(entries, key, &Entry::key);
     return found == entries.end() ? nullptr : &*found;
   }
 
   std::mutex mutex;
   std::unordered_map<std::uint64_t, Forms> by_block;
+  // How many of those have each remainder, so that most blocks are known to be absent without the lock.
+  std::array<std::atomic<int>, 4096> tallies{};
   std::int64_t bytes = 0;
   std::int64_t budget = os::total_memory() / 8;
 };
@@ -54,7 +65,7 @@ Form find(const Block& block, const Shape& key, std::int64_t bytes, const std::f
   if (block.id == 0) return {};
   Table& all = table();
   std::unique_lock lock(all.mutex);
-  Forms& forms = all.by_block[block.id];
+  Forms& forms = all.forms_of(block);
   if (forms.is_excluded) return {};
   const Entry* known = all.entry_of(block, key);
   if (known == nullptr) {
@@ -85,18 +96,20 @@ Form find(const Block& block, const Shape& key, std::int64_t bytes, const std::f
 
 void forget(const Block& block) {
   Table& all = table();
+  if (all.tally_of(block) == 0) return;
   const std::scoped_lock lock(all.mutex);
   const auto found = all.by_block.find(block.id);
   if (found == all.by_block.end()) return;
   for (Entry& entry : found->second.entries) all.drop(entry);
   all.by_block.erase(found);
+  --all.tally_of(block);
 }
 
 void exclude(const Block& block) {
   if (block.id == 0) return;
   Table& all = table();
   const std::scoped_lock lock(all.mutex);
-  Forms& forms = all.by_block[block.id];
+  Forms& forms = all.forms_of(block);
   for (Entry& entry : forms.entries) all.drop(entry);
   forms = {.is_excluded = true};
 }

@@ -151,9 +151,9 @@ Tensor from_bytes(std::span<const std::byte> bytes, const Shape& shape, DType dt
   const Device device = options.device.value_or(default_device());
   const DType wanted = options.dtype.value_or(dtype);
   check_placement("asarray", device, wanted);
-  return as_leaf(
-      upload(bytes.data(), shape, dtype, kernel::supports(device, dtype) ? device : Device()).to(wanted).to(device),
-      options);
+  Tensor tensor = upload(bytes.data(), shape, dtype, kernel::supports(device, dtype) ? device : Device());
+  if (wanted != dtype) tensor = tensor.to(wanted).to(device);
+  return as_leaf(std::move(tensor), options);
 }
 
 Tensor borrow(std::span<const std::byte> bytes, const Shape& shape, DType dtype, std::function<void()> release) {

@@ -13,12 +13,21 @@ namespace {
 using autograd::if_needed_by;
 using namespace ops;
 
-// Takes a bias as a third input, so that narrow floats are rounded only once. The attribute allows TF32.
+struct ProductOptions {
+  bool tf32 = settings().tf32_matmul;
+  bool transposes_right = false;  // It spares a linear layer the nodes of a view.
+};
+
+// Takes a bias as a third input, so that narrow floats are rounded only once. The attributes are the options.
 constexpr Operation matmul_op{
     {"matmul"}, [](const Operation&, Builder& builder, const Call& call) -> Values {
       Values factors;
       for (std::size_t i = 0; i < 2; ++i) {
-        const Value& factor = call.inputs[i];
+        Value factor = call.inputs[i];
+        if (i == 1 && call.attributes[1] != 0) {
+          std::swap(factor.shape[0], factor.shape[1]);
+          std::swap(factor.strides[0], factor.strides[1]);
+        }
         Shape shape(call.shape.begin(), call.shape.end() - 2);
         shape.append(factor.shape.end() - 2, factor.shape.end());
         const bool stays_narrow =
@@ -39,38 +48,43 @@ Tensor product_in_order(bool column_major, const Tensor& a, const Tensor& b) {
   return column_major ? transpose(matmul(transpose(b), transpose(a))) : matmul(a, b);
 }
 
-Tensor multiply_matrices(const Tensor& a, const Tensor& b, const Tensor& bias, bool tf32) {
+Tensor multiply_matrices(const Tensor& a, const Tensor& b, const Tensor& bias, ProductOptions options) {
+  const bool transposes = options.transposes_right;
+  const std::int64_t columns = b.size(transposes ? 0 : -1);
   // One large product is faster than a batch of them, and its gradient needs no sum over the batch.
   if (a.ndim() > 2 && b.ndim() == 2) {
     Shape shape = a.shape();
-    shape.back() = b.size(1);
-    return reshape(multiply_matrices(flatten(a, 0, -2), b, bias, tf32), shape);
+    shape.back() = columns;
+    return reshape(multiply_matrices(flatten(a, 0, -2), b, bias, options), shape);
   }
   Shape shape(a.shape().begin(), a.shape().end() - 2);
   broadcast_into("matmul's batch", shape, Shape(b.shape().begin(), b.shape().end() - 2));
   shape.push_back(a.size(-2));
-  shape.push_back(b.size(-1));
+  shape.push_back(columns);
   check_shape("matmul", shape);
   Record record(matmul_op, shape,
                 result_type(result_type(a.dtype(), b.dtype()), bias.defined() ? bias.dtype() : bool_));
-  record.inputs({a, b}).attribute(tf32 ? 1 : 0);
+  record.inputs({a, b}).attribute(options.tf32 ? 1 : 0).attribute(transposes ? 1 : 0);
   if (bias.defined()) record.input(bias);
+  if (!autograd::is_recorded({a, b, bias})) return record.submit();
   const std::array column_major{is_column_major(a), is_column_major(b)};
   return autograd::differentiable(
       "matmul", record.submit(), {a, b, bias}, {if_needed_by(b, a), if_needed_by(a, b)},
-      [column_major](const autograd::Backward& backward) {
-        if (backward.input == 0) return product_in_order(column_major[0], backward.grad, transpose(backward.saved[1]));
-        return backward.input == 1 ? product_in_order(column_major[1], transpose(backward.saved[0]), backward.grad)
-                                   : backward.grad;
+      [column_major, transposes](const autograd::Backward& backward) {
+        const Tensor& g = backward.grad;
+        if (backward.input == 2) return g;
+        const Tensor& other = backward.saved[1 - backward.input];
+        if (backward.input == 0) return product_in_order(column_major[0], g, transposes ? other : transpose(other));
+        return transposes ? product_in_order(column_major[1], transpose(g), other)
+                          : product_in_order(column_major[1], transpose(other), g);
       });
 }
 
 // TF32 holds 8-bit numbers exactly, so those may always use it.
-Tensor multiply_any(const Tensor& a, const Tensor& b, const Tensor& bias, bool tf32 = settings().tf32_matmul) {
-  Tensor result =
-      multiply_matrices(a.ndim() == 1 ? expand_dims(a, 0) : a, b.ndim() == 1 ? expand_dims(b, 1) : b, bias, tf32);
-  if (a.ndim() == 1) result = squeeze(result, -2);
-  return b.ndim() == 1 ? squeeze(result, -1) : result;
+Tensor multiply_any(const Tensor& a, const Tensor& b, const Tensor& bias, ProductOptions options) {
+  if (b.ndim() == 1) return squeeze(multiply_any(a, expand_dims(b, 1), bias, options), -1);
+  if (a.ndim() == 1) return squeeze(multiply_matrices(expand_dims(a, 0), b, bias, options), -2);
+  return multiply_matrices(a, b, bias, options);
 }
 
 void check_factors(std::string_view op, const Tensor& a, const Tensor& b) {
@@ -86,9 +100,9 @@ Tensor multiply_checked(const Tensor& a, const Tensor& b, bool tf32) {
   check_factors("matmul", a, b);
   if (result_type(a.dtype(), b.dtype()) == bool_) fail<DTypeError>("matmul: needs numbers, not bool");
   if (!is_complex(a.dtype()) && !is_complex(b.dtype()))
-    return multiply_any(autocast_narrow(a), autocast_narrow(b), {}, tf32);
+    return multiply_any(autocast_narrow(a), autocast_narrow(b), {}, {.tf32 = tf32});
   const DType part = component(result_type(a.dtype(), b.dtype()));
-  const auto product = [&](const Tensor& x, const Tensor& y) { return multiply_any(x.to(part), y.to(part), {}, tf32); };
+  const auto product = [&](const Tensor& x, const Tensor& y) { return multiply_any(x.to(part), y.to(part), {}, {.tf32 = tf32}); };
   if (!is_complex(a.dtype())) return make_complex(product(a, real(b)), product(a, imag(b)));
   if (!is_complex(b.dtype())) return make_complex(product(real(a), b), product(imag(a), b));
   const std::array parts{real(a), imag(a), real(b), imag(b)};
@@ -115,7 +129,7 @@ Tensor int_matmul(const Tensor& a, const Tensor& b) {
   for (std::int64_t start = 0; start == 0 || start < a.size(-1); start += exact_terms) {
     const Slice terms{start, start + exact_terms};
     const Tensor rows = b[at_axis(std::max<std::int64_t>(b.ndim() - 2, 0), terms)];
-    const Tensor part = multiply_any(a[{ellipsis, terms}].to(float32), rows.to(float32), {}, true).to(int32);
+    const Tensor part = multiply_any(a[{ellipsis, terms}].to(float32), rows.to(float32), {}, {.tf32 = true}).to(int32);
     total = total.defined() ? total + part : part;
   }
   return total;
@@ -129,7 +143,7 @@ Tensor scaled_matmul(const Tensor& a, const Tensor& b, const Operand& scale_a, c
       fail<DTypeError>("scaled_matmul: needs 8-bit floats, not ", dtype);
   }
   check_factors("scaled_matmul", a, b);
-  const Tensor product = multiply_any(a.to(float32), b.to(float32), {}, true);
+  const Tensor product = multiply_any(a.to(float32), b.to(float32), {}, {.tf32 = true});
   Tensor result = product * scale_a * scale_b;
   if (options.bias.defined()) result = result + options.bias;
   if (result.shape() != product.shape())
@@ -147,7 +161,9 @@ Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias) {
   if (bias.defined() && bias.shape() != Shape{weight.size(0)}) {
     fail<ShapeError>("linear: a bias of shape ", bias.shape(), " does not fit a weight of shape ", weight.shape());
   }
-  return multiply_any(autocast_narrow(x), transpose(autocast_narrow(weight)), autocast_narrow(bias));
+  const ProductOptions options{.transposes_right = true};
+  if (!autocast_dtype()) return multiply_any(x, weight, bias, options);
+  return multiply_any(autocast_narrow(x), autocast_narrow(weight), autocast_narrow(bias), options);
 }
 
 }  // namespace frit

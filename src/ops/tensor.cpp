@@ -29,7 +29,8 @@ struct Range {
 Range evaluated(const Tensor& tensor) {
   graph::Layout layout = layout_of(*node_of(tensor));
   const bool dense = is_dense(layout.shape, layout.strides);
-  const Tensor source = dense ? tensor.detach() : contiguous(tensor.detach());
+  const Tensor copy = dense ? Tensor() : contiguous(tensor.detach());
+  const Tensor& source = dense ? tensor : copy;
   graph::Node* base = &node_of(source)->base();
   if (!base->is(graph::State::Ready)) plan::evaluate({&base, 1});
   return {base->buffer, dense ? layout.offset * static_cast<std::int64_t>(item_size(base->dtype)) : 0,
@@ -97,7 +98,8 @@ void Tensor::read(void* target, std::int64_t count, DType as, const char* op) co
   if (frit::numel(node_of(*this, op)->shape) != count)
     fail<ShapeError>(op, ": a tensor of shape ", shape(), " does not have ", count,
                      count == 1 ? " element" : " elements");
-  const Tensor source = detach().to(as == dtype() ? device() : Device()).to(as);
+  const Tensor converted = as == dtype() ? Tensor() : detach().to(Device()).to(as);
+  const Tensor& source = as == dtype() ? *this : converted;
   if (source.device() == device()) ++counters().waits;  // Else the move has counted.
   download(target, evaluated(source), source.device());
 }

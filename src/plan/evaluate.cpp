@@ -11,11 +11,12 @@ namespace frit::plan {
 namespace {
 
 using graph::NodeRef;
+using Roots = graph::FlushVector<NodeRef>;
 
 thread_local int flush_guards = 0;
 
 // Transfers evaluate their source, so no edge crosses devices and each device gets a plan of its own.
-void compute(std::vector<NodeRef> roots, const Released& released = {}) {
+void compute(Roots&& roots, const Released& released = {}) {
   while (!roots.empty()) {
     const Device device = roots.back()->device;
     const auto here = std::ranges::partition(roots, [&](const NodeRef& root) { return root->device != device; });
@@ -27,7 +28,7 @@ void compute(std::vector<NodeRef> roots, const Released& released = {}) {
         if (released.finished != nullptr) released.finished->push_back(device);
       }
     }
-    roots.erase(here.begin(), here.end());
+    roots.resize(roots.size() - here.size());
   }
 }
 
@@ -52,15 +53,15 @@ void flush_if_due() {
 }
 
 void evaluate(std::span<graph::Node* const> targets, const Released& released) {
-  const auto with_targets = [&](std::vector<NodeRef> roots) {
+  const auto compute_with = [&](Roots roots) {
     for (graph::Node* target : targets) roots.push_back(NodeRef::share(&target->base()));
-    return roots;
+    compute(std::move(roots), released);
   };
   try {
-    compute(with_targets(graph::PendingList::current().take()), released);
+    compute_with(graph::PendingList::current().take());
   } catch (const OutOfMemory&) {
     if (targets.empty()) throw;
-    compute(with_targets({}), released);
+    compute_with({});
   }
 }
 

@@ -32,23 +32,28 @@ struct Plan {
   std::vector<std::string> kernels;  // Their names.
 };
 
+using Key = SmallVector<std::int64_t, 512>;
+using Params = graph::FlushVector<Scalar>;
+
 // Everything about a trace that a plan depends on. It is compared in full, so a hash collision does no harm.
-void write_key(const Trace& trace, Device device, bool deterministic, std::vector<std::int64_t>& key) {
-  key = {static_cast<std::int64_t>(device.kind()), device.index(), deterministic ? 1 : 0,
-         device.is_cpu() ? num_threads() : 0, settings().cuda_precompile};
+Key key_of(const Trace& trace, Device device, bool deterministic) {
+  Key key{static_cast<std::int64_t>(device.kind()), device.index(), deterministic ? 1 : 0,
+          device.is_cpu() ? num_threads() : 0, settings().cuda_precompile};
+  key.reserve(16 * trace.entries().size());
   for (const Trace::Entry& entry : trace.entries()) {
     const graph::Node& node = *entry.node;
     key.push_back(static_cast<std::int64_t>(entry.state) | (entry.held ? 8 : 0) |
                   static_cast<std::int64_t>(node.dtype) << 8 | static_cast<std::int64_t>(node.shape.size()) << 16);
-    for (const std::int64_t size : node.shape) key.push_back(size);
+    key.append(node.shape.begin(), node.shape.end());
     if (entry.state == State::Ready) continue;
     const bool misaligned = entry.state == State::View && !node.scalars.empty() && !is_aligned(node.scalars[0]);
     key.push_back(misaligned ? 1 : reinterpret_cast<std::intptr_t>(node.op));
     key.push_back(
         static_cast<std::int64_t>(node.scalars.size() | node.attributes.size() << 20 | node.inputs.size() << 44));
-    for (const std::int64_t attribute : node.attributes) key.push_back(attribute);
-    for (const int input : trace.inputs(entry)) key.push_back(input);
+    key.append(node.attributes.begin(), node.attributes.end());
+    key.append(trace.inputs(entry).begin(), trace.inputs(entry).end());
   }
+  return key;
 }
 
 std::string name_of(const Trace& trace, const Steps& lowered, const Group& group) {
@@ -136,18 +141,27 @@ void add_kernels(Timeline& timeline, const Plan& plan, Device device, const std:
     timeline.spans.push_back({plan.kernels[i], device, true, start, seconds[i]});
 }
 
-void run(const Plan& plan, const Trace& trace, Device device, std::vector<Scalar>& params) {
+void run(const Plan& plan, const Trace& trace, Device device, Params& params) {
   kernel::MemoryPool& memory = kernel::backend(device).memory();
-  std::vector<kernel::BufferRef> buffers;
-  std::vector<kernel::Block> blocks;
+  graph::FlushVector<kernel::BufferRef> buffers;  // Null for the inputs that are only read, which the trace holds.
+  graph::FlushVector<kernel::Block> blocks;
   buffers.reserve(plan.slots.size() + 1);
   blocks.reserve(plan.slots.size() + 1);
+  const auto add_new = [&](std::int64_t bytes) {
+    buffers.push_back(memory.allocate(bytes));
+    blocks.push_back(buffers.back()->block());
+  };
   for (const Slot& slot : plan.slots) {
-    buffers.push_back(slot.input >= 0 ? trace.entries()[slot.input].node->buffer : memory.allocate(slot.bytes));
+    if (slot.input < 0) {
+      add_new(slot.bytes);
+      continue;
+    }
+    const kernel::BufferRef& input = trace.entries()[slot.input].node->buffer;
+    buffers.push_back(slot.output >= 0 ? input : kernel::BufferRef());
+    blocks.push_back(input->block());
   }
-  if (plan.executable->workspace_bytes() > 0) buffers.push_back(memory.allocate(plan.executable->workspace_bytes()));
-  for (const kernel::BufferRef& buffer : buffers) blocks.push_back(buffer->block());
-  params.insert(params.end(), plan.constants.begin(), plan.constants.end());
+  if (plan.executable->workspace_bytes() > 0) add_new(plan.executable->workspace_bytes());
+  params.append(plan.constants.begin(), plan.constants.end());
 
   if (Timeline* timeline = Timeline::current()) {
     add_kernels(*timeline, plan, device, plan.executable->run_timed(blocks, params));
@@ -167,14 +181,11 @@ void run(const Plan& plan, const Trace& trace, Device device, std::vector<Scalar
 void execute(const Trace& trace, Device device) {
   static auto* const cache = new LruCache<Plan>(cache_weight);  // Never destroyed: drivers may be gone by then.
   const bool deterministic = settings().deterministic;
-  std::vector<std::int64_t> words;
-  words.reserve(16 * trace.entries().size());
-  write_key(trace, device, deterministic, words);
+  const Key words = key_of(trace, device, deterministic);
   const std::string_view key(reinterpret_cast<const char*>(words.data()), words.size() * sizeof(std::int64_t));
-  std::vector<Scalar> params;
+  Params params;
   for (const Trace::Entry& entry : trace.entries()) {
-    if (entry.state != State::Ready)
-      params.insert(params.end(), entry.node->scalars.begin(), entry.node->scalars.end());
+    if (entry.state != State::Ready) params.append(entry.node->scalars.begin(), entry.node->scalars.end());
   }
   std::shared_ptr<Plan> plan = cache->find(key);
   if (!plan) {

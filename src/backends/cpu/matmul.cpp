@@ -4,7 +4,7 @@
 
 #include "backends/cpu/gemm.hpp"
 #include "backends/cpu/heavy.hpp"
-#include "backends/cpu/narrow_product.hpp"
+#include "backends/cpu/dot_products.hpp"
 #include "backends/cpu/threads.hpp"
 #include "backends/cpu/weighted_sums.hpp"
 #include "core/text.hpp"
@@ -87,9 +87,13 @@ class MatmulKernel final : public HeavyKernel {
 }  // namespace
 
 std::unique_ptr<HeavyKernel> make_heavy(const kernel::Matmul& op, const kernel::Head& head, int threads) {
-  if (item_size(head.inputs[1].dtype) == 2) return make_narrow_product(op, head, threads);
+  constexpr std::int64_t least_dot_depth = 16;
   const Pitch rows = plain_pitch(head.inputs[0].strides, op.m, op.k);
-  if (head.inputs[0].dtype == float32 && numel(op.batch) == 1 && op.m > 1 && rows.column == 1) {
+  const bool is_layer = head.inputs[0].dtype == float32 && numel(op.batch) == 1 && rows.column == 1;
+  const bool is_one_row = is_layer && op.m == 1 && head.inputs[1].strides[op.batch.size()] == 1;
+  if (item_size(head.inputs[1].dtype) == 2 || (is_one_row && op.k >= least_dot_depth))
+    return make_dot_products(op, head, threads);
+  if (is_layer && op.m > 1) {
     const WeightedSums sums{.input = {op.m, 1},
                             .output = {op.m, 1},
                             .channels = op.k,

@@ -1,0 +1,209 @@
+// For products that are bound by reading their weights. Nothing is packed: each result is a sum across a vector's lanes.
+// Weights of 16 bits are widened in registers.
+#include "backends/cpu/dot_products.hpp"
+
+#include <array>
+#include <atomic>
+
+#include "backends/cpu/targets.hpp"
+#include "backends/cpu/threads.hpp"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "backends/cpu/dot_products.cpp"
+#include <hwy/foreach_target.h>
+// Highway itself has to come after foreach_target.h.
+#include <hwy/cache_control.h>
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace frit::cpu::HWY_NAMESPACE {
+namespace {
+
+namespace hn = hwy::HWY_NAMESPACE;
+using D = hn::ScalableTag<float>;
+using Quad = hn::CappedTag<float, 4>;
+
+constexpr std::int64_t lanes = hn::MaxLanes(D());
+constexpr std::int64_t patch_columns = 4;
+constexpr std::int64_t patch_rows = lanes == 16 ? 6 : 2;
+
+// A few rows, and the range of columns that they meet.
+template <class Weight>
+struct Strip {
+  const float* rows;
+  std::int64_t row_pitch;
+  const Weight* weights;
+  std::int64_t column_pitch;
+  std::int64_t depth, columns;
+  std::int64_t begin, end;
+  std::int64_t place;  // Of the first row in the result.
+  float* result;
+  Epilogue epilogue;
+};
+
+template <class Weight>
+HWY_INLINE hn::Vec<D> widened(hn::Vec<hn::Rebind<Weight, D>> weights) {
+  if constexpr (std::is_same_v<Weight, float>) {
+    return weights;
+  } else {
+    return hn::PromoteTo(D(), weights);
+  }
+}
+
+template <class Tag>
+HWY_INLINE hn::Vec<Quad> sum_of_quads(Tag, hn::Vec<Tag> x) {
+  if constexpr (hn::MaxLanes(Tag()) <= 4) {
+    return x;
+  } else {
+    const hn::Half<Tag> half;
+    return sum_of_quads(half, hn::Add(hn::LowerHalf(half, x), hn::UpperHalf(half, x)));
+  }
+}
+
+// The sums of the lanes of four vectors, which share their shuffles.
+HWY_INLINE std::array<float, patch_columns> totals_of(const hn::Vec<D>* sums) {
+  const D d;
+  std::array<float, patch_columns> totals;
+#if HWY_TARGET == HWY_SCALAR
+  for (std::int64_t j = 0; j < patch_columns; ++j) totals[j] = hn::ReduceSum(d, sums[j]);
+#else
+  const auto zipped = [&](hn::Vec<D> a, hn::Vec<D> b)
+                          HWY_ATTR { return hn::Add(hn::InterleaveLower(d, a, b), hn::InterleaveUpper(d, a, b)); };
+  hn::StoreU(sum_of_quads(d, zipped(zipped(sums[0], sums[2]), zipped(sums[1], sums[3]))), Quad(), totals.data());
+#endif
+  return totals;
+}
+
+template <class Tag, class Weight>
+HWY_INLINE void finish(Tag d, const float* totals, const Strip<Weight>& strip, std::int64_t place, std::int64_t column) {
+  const Epilogue& epilogue = strip.epilogue;
+  auto sum = hn::LoadU(d, totals);
+  if (epilogue.bias != nullptr) sum = hn::Add(sum, hn::LoadU(d, epilogue.bias + column));
+  if (epilogue.addend != nullptr) sum = hn::Add(sum, hn::LoadU(d, epilogue.addend + place));
+  if (epilogue.rectifies) sum = hn::IfThenZeroElse(hn::Le(sum, hn::Zero(d)), sum);  // It keeps NaN.
+  hn::StoreU(sum, d, strip.result + place);
+}
+
+template <std::int64_t rows, class Weight>
+HWY_NOINLINE void multiply_strip(const Strip<Weight>& given) {
+  const Strip<Weight> strip = given;  // Stores might change the original, for all that the compiler knows.
+  const D d;
+  const hn::Rebind<Weight, D> stored;
+  for (std::int64_t column = strip.begin; column < strip.end; column += patch_columns) {
+    std::array<const Weight*, patch_columns> columns;  // Those past the edge repeat the last.
+    HWY_UNROLL(4)
+    for (std::int64_t j = 0; j < patch_columns; ++j)
+      columns[j] = strip.weights + std::min(column + j, strip.columns - 1) * strip.column_pitch;
+    const std::int64_t ahead = column + 2 * patch_columns <= strip.columns ? patch_columns * strip.column_pitch : 0;
+    std::array<hn::Vec<D>, rows * patch_columns> sums;
+    HWY_UNROLL(24)
+    for (std::int64_t i = 0; i < rows * patch_columns; ++i) sums[i] = hn::Zero(d);
+    const auto add_step = [&](std::int64_t k, const auto& load) HWY_ATTR {
+      std::array<hn::Vec<D>, patch_columns> weights;
+      HWY_UNROLL(4)
+      for (std::int64_t j = 0; j < patch_columns; ++j) {
+        if constexpr (rows < patch_rows && sizeof(Weight) == 2) hwy::Prefetch(columns[j] + ahead + k);
+        weights[j] = widened<Weight>(load(stored, columns[j] + k));
+      }
+      HWY_UNROLL(24)
+      for (std::int64_t i = 0; i < rows * patch_columns; ++i) {
+        const auto x = load(d, strip.rows + i / patch_columns * strip.row_pitch + k);
+        sums[i] = hn::MulAdd(x, weights[i % patch_columns], sums[i]);
+      }
+    };
+    std::int64_t k = 0;
+    for (; k + lanes <= strip.depth; k += lanes)
+      add_step(k, [](auto tag, const auto* from) HWY_ATTR { return hn::LoadU(tag, from); });
+    if (k < strip.depth)
+      add_step(k, [&](auto tag, const auto* from) HWY_ATTR { return hn::LoadN(tag, from, strip.depth - k); });
+    HWY_UNROLL(6)
+    for (std::int64_t i = 0; i < rows; ++i) {
+      const std::array<float, patch_columns> totals = totals_of(sums.data() + i * patch_columns);
+      const std::int64_t place = strip.place + i * strip.columns + column;
+      if (hn::MaxLanes(Quad()) == patch_columns && column + patch_columns <= strip.columns) {
+        finish(Quad(), totals.data(), strip, place, column);
+        continue;
+      }
+      for (std::int64_t j = 0; j < std::min(patch_columns, strip.columns - column); ++j)
+        finish(hn::CappedTag<float, 1>(), totals.data() + j, strip, place + j, column + j);
+    }
+  }
+}
+
+template <std::int64_t rows = patch_rows, class Weight>
+HWY_INLINE void multiply_rows(Strip<Weight>& strip, std::int64_t count) {
+  for (; count >= rows; count -= rows, strip.rows += rows * strip.row_pitch, strip.place += rows * strip.columns)
+    multiply_strip<rows>(strip);
+  if constexpr (rows > 1) multiply_rows<(rows + 1) / 2>(strip, count);
+}
+
+template <class Weight>
+class DotProductsKernel final : public HeavyKernel {
+ public:
+  DotProductsKernel(const kernel::Matmul& op, const kernel::Head& head, int threads)
+      : op_(op),
+        row_pitch_(head.inputs[0].strides[op.batch.size()]),
+        column_pitch_(head.inputs[1].strides.back()),
+        threads_(threads_for(op.m * op.n * op.k, threads)),
+        block_(round_up(std::min(block_weights / op.k, op.n / threads_) + 1, patch_columns)) {}
+
+  [[nodiscard]] std::int64_t epilogue_columns() const override { return op_.n; }
+
+  // A few rows stay in the first-level cache while a block of columns, in the second, passes them.
+  void run(const HeavyArgs& args) const override {
+    std::atomic<std::int64_t> next = threads_ * block_;
+    parallel_for(threads_, threads_, [&](std::int64_t first_thread, std::int64_t end_thread) {
+      multiply(args, first_thread * block_, end_thread * block_);
+      while (next.load(std::memory_order_relaxed) < op_.n) {
+        const std::int64_t begin = next.fetch_add(block_, std::memory_order_relaxed);
+        multiply(args, begin, begin + block_);
+      }
+    });
+  }
+
+ private:
+  static constexpr std::int64_t block_weights = (128 << 10) / sizeof(Weight);
+
+  void multiply(const HeavyArgs& args, std::int64_t begin, std::int64_t end) const {
+    Strip<Weight> strip{.rows = reinterpret_cast<const float*>(args.inputs[0]),
+                                .row_pitch = row_pitch_,
+                                .weights = reinterpret_cast<const Weight*>(args.inputs[1]),
+                                .column_pitch = column_pitch_,
+                                .depth = op_.k,
+                                .columns = op_.n,
+                                .begin = begin,
+                                .end = std::min(end, op_.n),
+                                .place = 0,
+                                .result = reinterpret_cast<float*>(args.results[0]),
+                                .epilogue = args.epilogue};
+    multiply_rows(strip, op_.m);
+  }
+
+  kernel::Matmul op_;
+  std::int64_t row_pitch_, column_pitch_;
+  int threads_;
+  std::int64_t block_;
+};
+
+std::unique_ptr<HeavyKernel> make_dots(const kernel::Matmul& op, const kernel::Head& head, int threads) {
+  const DType dtype = head.inputs[1].dtype;
+  if (dtype == float32) return std::make_unique<DotProductsKernel<float>>(op, head, threads);
+  if (dtype == float16) return std::make_unique<DotProductsKernel<hwy::float16_t>>(op, head, threads);
+  return std::make_unique<DotProductsKernel<hwy::bfloat16_t>>(op, head, threads);
+}
+
+}  // namespace
+}  // namespace frit::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace frit::cpu {
+
+HWY_EXPORT(make_dots);
+
+std::unique_ptr<HeavyKernel> make_dot_products(const kernel::Matmul& op, const kernel::Head& head, int threads) {
+  return HWY_DYNAMIC_DISPATCH(make_dots)(op, head, threads);
+}
+
+}  // namespace frit::cpu
+#endif
