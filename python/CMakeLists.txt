@@ -16,10 +16,8 @@ endfunction()
 
 frit_add_python_module(core bindings frit::frit dlpack::dlpack)
 # Modules of their own, so that importing frit loads neither MPI, libcurl nor protobuf.
-foreach(component IN ITEMS distributed hub llm onnx serve)
-  if(TARGET frit::${component})
-    frit_add_python_module(${component} bindings/${component} frit::${component})
-  endif()
+foreach(component IN LISTS frit_components)
+  frit_add_python_module(${component} bindings/${component} frit::${component})
 endforeach()
 
 file(GLOB_RECURSE files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/frit frit/*.py frit/*.pyi frit/py.typed)
