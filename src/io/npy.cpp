@@ -4,6 +4,7 @@
 #include <bit>
 #include <charconv>
 
+#include "core/float8.hpp"
 #include "frit/io.hpp"
 #include "io/headers.hpp"
 #include "io/zip.hpp"
@@ -20,7 +21,7 @@ constexpr std::int64_t max_header_bytes = 1 << 20;
 
 // NumPy's code without the byte order, or nothing if it lacks the dtype.
 std::string code_of(DType dtype) {
-  if (dtype == bfloat16 || (is_floating(dtype) && item_size(dtype) == 1)) return {};
+  if (dtype == bfloat16 || is_float8(dtype)) return {};
   constexpr std::array<std::string_view, 4> kinds{"b", "i", "f", "c"};
   return text(is_unsigned(dtype) ? "u" : kinds[kind_rank(dtype)], item_size(dtype));
 }
