@@ -17,8 +17,10 @@
 #include "frit/runtime.hpp"
 #include "frit/tensorboard.hpp"
 #include "io/file.hpp"
+#include "train/batches.hpp"
 #include "train/checkpoint.hpp"
 #include "train/figures.hpp"
+#include "train/options.hpp"
 #include "train/ranks.hpp"
 
 namespace frit {
@@ -26,41 +28,11 @@ namespace {
 
 namespace fs = std::filesystem;
 using data::DataLoader;
+using train::Batches;
 using train::Position;
 
 // Sums in float32 move to the host's doubles before they lose digits.
 constexpr std::int64_t most_unread_batches = 1000;
-
-optim::ReduceLROnPlateau* as_plateau(optim::LRScheduler* scheduler) {
-  return dynamic_cast<optim::ReduceLROnPlateau*>(scheduler);
-}
-
-void check_options(const TrainerOptions& options, const optim::Optimizer& optimizer) {
-  const auto require = [](std::string_view name, double value, double least) {
-    if (!(value >= least)) fail<ValueError>("Trainer: ", name, " is ", value, ", but must be ", least, " or more");
-  };
-  require("epochs", options.epochs, 0);
-  require("accumulate", options.accumulate, 1);
-  require("max_grad_norm", options.max_grad_norm.value_or(0), 0);
-  require("min_delta", options.min_delta, 0);
-  require("patience", options.patience.value_or(1), 1);
-  require("checkpoint_every", options.checkpoint_every, 0);
-  require("log_every", options.log_every, 1);
-  if (options.autocast && options.autocast != float16 && options.autocast != bfloat16)
-    fail<DTypeError>("Trainer: autocast takes bfloat16 or float16, not ", *options.autocast);
-  if (options.checkpoint_every > 0 && options.checkpoint.empty())
-    fail<ValueError>("Trainer: checkpoint_every needs a file as checkpoint");
-  if (!options.checkpoint.empty() && options.checkpoint.lexically_normal() == options.best_weights.lexically_normal())
-    fail<ValueError>("Trainer: checkpoint and best_weights are the same file");
-  for (const optim::LRScheduler* scheduler : {options.step_scheduler, options.epoch_scheduler}) {
-    if (scheduler != nullptr && &scheduler->optimizer() != &optimizer)
-      fail<ValueError>("Trainer: a schedule belongs to another optimizer");
-  }
-  if (as_plateau(options.step_scheduler) != nullptr)
-    fail<ValueError>("Trainer: ReduceLROnPlateau judges epochs; pass it as epoch_scheduler");
-  if (const auto* plateau = as_plateau(options.epoch_scheduler); plateau != nullptr && plateau->mode() != options.mode)
-    fail<ValueError>("Trainer: its mode and that of ReduceLROnPlateau differ, but both judge the monitored metric");
-}
 
 // A file that cannot be written is an error now, not after the first epoch.
 void check_writable(const fs::path& path) {
@@ -101,34 +73,6 @@ class EvaluationMode final : nn::MemberVisitor {
   std::vector<std::pair<nn::Module*, bool>> modes_;  // Parents first.
 };
 
-// The rest of an epoch's batches, or empty ones if there is no loader.
-class Batches {
- public:
-  struct Item {
-    data::Batch batch;
-    bool is_filler = false;
-  };
-
-  Batches(DataLoader* loader, const std::optional<data::LoaderState>& start, std::int64_t first)
-      : loader_(loader), number_(first) {
-    if (loader == nullptr) return;
-    if (start) loader->resume({start->seed, start->epoch, first});
-    position_ = loader->begin();
-  }
-
-  Item next() {
-    if (!position_) return {};
-    Item item{**position_, loader_->is_filler(number_++)};
-    ++*position_;
-    return item;
-  }
-
- private:
-  const DataLoader* loader_;
-  std::int64_t number_;
-  std::optional<DataLoader::Iterator> position_;
-};
-
 }  // namespace
 
 class Trainer::Loop {
@@ -138,7 +82,7 @@ class Trainer::Loop {
       : loss_(std::move(loss)),
         options_(std::move(options)),
         run_{&model, &optimizer, options_.step_scheduler, options_.epoch_scheduler} {
-    check_options(options_, optimizer);
+    train::check_options(options_, optimizer);
     if (options_.autocast == float16) run_.scaler.emplace();
   }
 
@@ -404,7 +348,7 @@ class Trainer::Loop {
       if (is_first_rank()) frit::save(weights, options_.best_weights);
     }
     write_events("epoch", *metrics);
-    if (optim::ReduceLROnPlateau* plateau = as_plateau(run_.epoch_scheduler)) {
+    if (optim::ReduceLROnPlateau* plateau = train::as_plateau(run_.epoch_scheduler)) {
       plateau->step(score);
     } else if (run_.epoch_scheduler != nullptr) {
       run_.epoch_scheduler->step();
