@@ -51,6 +51,8 @@ def layer_of(header: str) -> str | None:
         return "core" if CORE_HEADERS.fullmatch(header) else "api"
     if header == "io/file.hpp":  # It knows nothing of tensors, and the components write files too.
         return "core"
+    if header == "nn/evaluation_mode.hpp":  # It needs only the public API, and the ONNX export needs it.
+        return "api"
     return max((layer for layer in USES if header.startswith(f"{layer}/")), key=len, default=None)
 
 

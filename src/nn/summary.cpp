@@ -9,6 +9,7 @@
 #include "core/text.hpp"
 #include "core/type_name.hpp"
 #include "frit/autograd.hpp"
+#include "nn/evaluation_mode.hpp"
 #include "random/generator.hpp"
 
 namespace frit {
@@ -56,7 +57,7 @@ class Outliner final : public nn::MemberVisitor {
   std::size_t current_ = 0;
 };
 
-// While it lives, the model is in evaluation mode and its output shapes are noted. Then all is put back.
+// While it lives, the model's output shapes are noted. Then its hooks and buffers are put back.
 class Observation {
  public:
   explicit Observation(Outliner& model) {
@@ -66,18 +67,14 @@ class Observation {
         if (!shape && output.defined()) shape = output.shape();
       };
       Module* module = model.modules[i];
-      modules_.push_back({module, module->training(), module->register_forward_hook(note)});
+      hooks_.emplace_back(module, module->register_forward_hook(note));
     }
-    model.modules[0]->eval();
   }
   Observation(const Observation&) = delete;
   Observation& operator=(const Observation&) = delete;
 
   ~Observation() {
-    for (const auto& [module, training, hook] : modules_) {
-      module->remove_hook(hook);
-      module->train(training);  // Its children come later.
-    }
+    for (const auto& [module, hook] : hooks_) module->remove_hook(hook);
     for (const auto& [member, cell, value] : buffers_) {
       *member = cell;
       if (cell.defined() && !cell.value().is(value)) cell.assign(value);
@@ -85,18 +82,13 @@ class Observation {
   }
 
  private:
-  struct ModuleState {
-    Module* module;
-    bool training;
-    int hook;
-  };
   struct BufferState {
     nn::Buffer* member;
     nn::Buffer cell;
     Tensor value;
   };
 
-  std::vector<ModuleState> modules_;
+  std::vector<std::pair<Module*, int>> hooks_;
   std::vector<BufferState> buffers_;
 };
 
@@ -190,6 +182,7 @@ void detail::rehearse(const std::function<void()>& call) {
 nn::ModelSummary detail::summarize_call(Module& model, const std::function<void()>& call) {
   Outliner found(model);
   const Observation observation(found);
+  const nn::EvaluationMode mode(model);
   rehearse(call);
   return count_layers(found.outlines);
 }

@@ -17,6 +17,7 @@
 #include "frit/runtime.hpp"
 #include "frit/tensorboard.hpp"
 #include "io/file.hpp"
+#include "nn/evaluation_mode.hpp"
 #include "train/batches.hpp"
 #include "train/checkpoint.hpp"
 #include "train/figures.hpp"
@@ -50,28 +51,6 @@ double weight_of(const BatchLoss& result, const data::Batch& batch) {
     fail<ValueError>("Trainer: a batch has the weight ", weight, ", which is not a positive number");
   return weight;
 }
-
-// While it lives, a model is in evaluation mode. Then each module has its own mode back, so frozen norms stay frozen.
-class EvaluationMode final : nn::MemberVisitor {
- public:
-  explicit EvaluationMode(nn::Module& model) {
-    visit("", model);
-    model.eval();
-  }
-  ~EvaluationMode() override {
-    for (const auto& [module, was_training] : modes_) module->train(was_training);
-  }
-
- private:
-  void visit(std::string_view, Parameter&) override {}
-  void visit(std::string_view, nn::Buffer&) override {}
-  void visit(std::string_view, nn::Module& module) override {
-    modes_.emplace_back(&module, module.training());
-    module.visit_members(*this);
-  }
-
-  std::vector<std::pair<nn::Module*, bool>> modes_;  // Parents first.
-};
 
 }  // namespace
 
@@ -109,7 +88,7 @@ class Trainer::Loop {
     const std::int64_t count = loader.size();
     if (count == 0) fail<ValueError>("Trainer: the loader to evaluate on has no batches");
     world_ = train::world_of(*run_.model);
-    const EvaluationMode mode(*run_.model);
+    const nn::EvaluationMode mode(*run_.model);
     const NoGrad guard;
     ProgressBar bar("validation", count, {.unit = "batches", .enabled = options_.progress && is_first_rank()});
     Batches batches(&loader, start, 0);

@@ -1,9 +1,9 @@
 #include "frit/onnx/export.hpp"
 
 #include <algorithm>
-#include <ranges>
 
 #include "core/text.hpp"
+#include "nn/evaluation_mode.hpp"
 #include "onnx/export/call.hpp"
 #include "onnx/export/write.hpp"
 
@@ -124,23 +124,6 @@ class Translator {
   std::map<std::tuple<std::vector<int>, std::int64_t, std::int64_t>, Wire> dequantized_;
 };
 
-// While it lives, a module and all below it are in evaluation mode.
-class Evaluating {
- public:
-  explicit Evaluating(nn::Module& root) {
-    root.apply([this](nn::Module& module) { modes_.emplace_back(&module, module.training()); });
-    root.eval();
-  }
-  Evaluating(const Evaluating&) = delete;
-  Evaluating& operator=(const Evaluating&) = delete;
-  ~Evaluating() {
-    for (const auto& [module, training] : std::views::reverse(modes_)) module->train(training);  // Parents first.
-  }
-
- private:
-  std::vector<std::pair<nn::Module*, bool>> modes_;
-};
-
 }  // namespace
 
 void export_function(const Forward& forward, const StateDict& weights, const Tensors& example_inputs,
@@ -162,7 +145,7 @@ void export_function(const Forward& forward, const StateDict& weights, const Ten
 
 void export_model(nn::Module& module, const Forward& forward, const Tensors& example_inputs,
                   const std::filesystem::path& path, const ExportOptions& options) {
-  const Evaluating evaluating(module);
+  const nn::EvaluationMode mode(module);
   export_function(forward, module.state_dict(), example_inputs, path, options);
 }
 
