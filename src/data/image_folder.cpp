@@ -4,7 +4,9 @@
 #include <array>
 #include <map>
 
+#include "core/lower_case.hpp"
 #include "core/settings.hpp"
+#include "core/utf8.hpp"
 #include "data/dataset.hpp"
 #include "io/image.hpp"
 #include "ops/creation.hpp"
@@ -21,11 +23,6 @@ constexpr std::array<std::string_view, 9> other_image_extensions{".avif", ".bmp"
 constexpr std::array<std::string_view, 6> stray_folders{"__MACOSX",     "__pycache__", "@eaDir",
                                                         "$RECYCLE.BIN", "lost+found",  "System Volume Information"};
 
-std::string utf8(const fs::path& path) {
-  const std::u8string name = path.u8string();
-  return {name.begin(), name.end()};
-}
-
 template <std::size_t count>
 bool is_among(std::string_view name, const std::array<std::string_view, count>& names) {
   return std::ranges::find(names, name) != names.end();
@@ -35,7 +32,7 @@ bool is_among(std::string_view name, const std::array<std::string_view, count>& 
 std::map<std::string, fs::directory_entry> entries_of(const fs::path& folder) {
   std::map<std::string, fs::directory_entry> entries;
   for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
-    std::string name = utf8(entry.path().filename());
+    std::string name = utf8_name(entry.path().filename());
     if (!name.starts_with('.') && !is_among(name, stray_folders)) entries.emplace(std::move(name), entry);
   }
   return entries;
@@ -66,7 +63,7 @@ class Finder {
     const fs::path real = fs::canonical(folder);
     if (std::ranges::find(above_, real) != above_.end()) return;  // A link that leads back up.
     above_.push_back(real);
-    std::vector<fs::path>& images = by_folder_[utf8(folder)];
+    std::vector<fs::path>& images = by_folder_[utf8_name(folder)];
     for (const auto& [name, entry] : entries_of(folder)) {
       if (entry.is_directory()) {
         visit(entry.path());
@@ -79,8 +76,7 @@ class Finder {
 
   // A file that is named as an image counts as one, so that a damaged one is reported and not lost.
   bool is_image(const fs::directory_entry& entry) {
-    std::string extension = utf8(entry.path().extension());
-    for (char& c : extension) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
+    const std::string extension = lower_case(utf8_name(entry.path().extension()));
     if (is_among(extension, image_extensions)) return true;
     const bool named_otherwise = is_among(extension, other_image_extensions);
     if ((!named_otherwise && !extension.empty()) || !entry.is_regular_file()) return false;

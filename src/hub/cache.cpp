@@ -11,6 +11,7 @@
 
 #include "core/os.hpp"
 #include "core/text.hpp"
+#include "core/utf8.hpp"
 
 namespace frit::hub {
 namespace {
@@ -22,8 +23,7 @@ constexpr std::string_view hex_digits = "0123456789abcdef";
 
 [[noreturn]] void refuse(const fs::path& path) {
   const int code = errno;
-  const std::u8string name = path.u8string();
-  throw std::system_error(code, std::generic_category(), "'" + std::string(name.begin(), name.end()) + "'");
+  throw std::system_error(code, std::generic_category(), "'" + utf8_name(path) + "'");
 }
 
 void replace_file(const fs::path& path, std::istream& source) {
@@ -37,8 +37,6 @@ void replace_file(const fs::path& path, std::istream& source) {
 }
 
 }  // namespace
-
-fs::path utf8_path(std::string_view name) { return std::u8string(name.begin(), name.end()); }
 
 bool is_hash(std::string_view name, std::size_t digits) {
   return name.size() == digits && name.find_first_not_of(hex_digits) == std::string_view::npos;

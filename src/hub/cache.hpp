@@ -11,8 +11,6 @@
 
 namespace frit::hub {
 
-std::filesystem::path utf8_path(std::string_view name);
-
 // Whether `name` is so many hexadecimal digits in lower case.
 bool is_hash(std::string_view name, std::size_t digits);
 

@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "core/control_characters.hpp"
+#include "core/lower_case.hpp"
 #include "core/text.hpp"
 #include "frit/hub.hpp"
 #include "frit/progress.hpp"
@@ -20,8 +21,7 @@ constexpr int most_failures_in_a_row = 3;
 constexpr std::size_t longest_name = 200;
 
 bool is_on(const char* name) {
-  std::string value = variable({name});
-  for (char& letter : value) letter = static_cast<char>(letter | 0x20);
+  const std::string value = lower_case(variable({name}));
   return value == "1" || value == "on" || value == "yes" || value == "true";
 }
 

@@ -9,6 +9,7 @@
 #include <memory>
 
 #include "core/control_characters.hpp"
+#include "core/lower_case.hpp"
 #include "core/text.hpp"
 #include "hub/environment.hpp"
 
@@ -26,12 +27,6 @@ struct Releaser {
     release(object);
   }
 };
-
-std::string lower_case(std::string_view letters) {
-  std::string lower(letters);
-  for (char& letter : lower) letter = letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;
-  return lower;
-}
 
 using Url = std::unique_ptr<CURLU, Releaser<curl_url_cleanup>>;
 

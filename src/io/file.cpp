@@ -3,6 +3,7 @@
 #include <cerrno>
 
 #include "core/os.hpp"
+#include "core/utf8.hpp"
 
 namespace frit::io {
 
@@ -14,10 +15,7 @@ std::string last_error() { return std::generic_category().message(errno); }
 
 }  // namespace
 
-std::string quoted(const fs::path& path) {
-  const std::u8string name = path.u8string();
-  return "'" + std::string(name.begin(), name.end()) + "'";
-}
+std::string quoted(const fs::path& path) { return "'" + utf8_name(path) + "'"; }
 
 void make_folder(std::string_view op, const fs::path& folder) {
   std::error_code error;

@@ -6,6 +6,7 @@
 
 #include "core/control_characters.hpp"
 #include "core/shape.hpp"
+#include "core/utf8.hpp"
 #include "io/headers.hpp"
 #include "io/image.hpp"
 #include "io/rrec.hpp"
@@ -29,13 +30,11 @@ std::string amount(double bytes) {
   return digits.data();
 }
 
-bool continues_character(char byte) { return (byte & 0xC0) == 0x80; }
-
 // Text from a file, as one line of bounded length.
 std::string shown(std::string_view words) {
   std::size_t length = 200;
   if (words.size() <= length) return without_controls(words);
-  while (length > 0 && continues_character(words[length])) --length;
+  while (length > 0 && !starts_character(words[length])) --length;
   return text(without_controls(words.substr(0, length)), "... (", words.size(), " bytes)");
 }
 
@@ -47,9 +46,7 @@ std::string array_line(std::string_view format, const StoredTensor& array) {
 }
 
 std::string tensor_table(const std::vector<StoredTensor>& tensors) {
-  const auto width_of = [](const std::string& name) {
-    return std::ssize(name) - std::ranges::count_if(name, continues_character);
-  };
+  const auto width_of = [](const std::string& name) { return std::ranges::count_if(name, starts_character); };
   std::int64_t elements = 0;
   std::int64_t width = 0;
   double bytes = 0;

@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
+#include "core/utf8.hpp"
 #include "io/file.hpp"
 #include "io/pieces.hpp"
 #include "io/safetensors.hpp"
@@ -22,11 +23,9 @@ constexpr std::string_view spare_mark = ".new";
 
 using WeightMap = std::map<std::string, std::string>;  // From a tensor's name to its shard's.
 
-fs::path path_of(const std::string& name) { return std::u8string(name.begin(), name.end()); }
-
 // Judged by the name alone: in Hugging Face's cache, every shard is a link to another folder.
 bool stays_inside(const std::string& name) {
-  const fs::path path = path_of(name);
+  const fs::path path = utf8_path(name);
   return !name.empty() && name.find_first_of(std::string_view("\\:\0", 3)) == std::string::npos &&
          !path.has_root_path() && std::ranges::count(path, fs::path("..")) == 0;
 }
@@ -87,7 +86,7 @@ class WeightSet {
       fail<FileError>(op, ": ", io::quoted(path), ": tensor '", without_controls(tensor), "' ", parts...);
     };
     for (const auto& [name, shard] : index) {
-      const fs::path shard_path = path.parent_path() / path_of(shard);
+      const fs::path shard_path = path.parent_path() / utf8_path(shard);
       const auto [file, is_new] = files.try_emplace(shard_path, op, shard_path);
       if (!is_new) continue;
       for (const auto& entry : file->second.entries()) {

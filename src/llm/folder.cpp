@@ -7,6 +7,7 @@
 
 #include "core/control_characters.hpp"
 #include "core/text.hpp"
+#include "core/utf8.hpp"
 #include "frit/llm/model.hpp"
 #include "llm/network_config.hpp"
 
@@ -16,11 +17,6 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::uintmax_t largest_file = 256 << 20;
-
-std::string utf8_name(const fs::path& path) {
-  const std::u8string name = path.u8string();
-  return {name.begin(), name.end()};
-}
 
 std::set<std::string> shards_in(const fs::path& index) {
   const nlohmann::json contents = read_json_object(index);
@@ -112,7 +108,7 @@ Tokens read_end_tokens(const fs::path& folder) {
 }
 
 fs::path resolve(const std::string& name, const hub::DownloadOptions& options) {
-  fs::path path = std::u8string(name.begin(), name.end());
+  fs::path path = utf8_path(name);
   std::error_code ignored;
   if (fs::is_directory(path, ignored)) {
     if (!is_file(path / "config.json"))

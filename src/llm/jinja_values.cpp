@@ -7,6 +7,7 @@
 
 #include "core/control_characters.hpp"
 #include "core/text.hpp"
+#include "core/utf8.hpp"
 #include "llm/jinja_tree.hpp"
 #include "llm/utf8.hpp"
 

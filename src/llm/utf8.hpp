@@ -14,7 +14,6 @@ void check_utf8(std::string_view what, std::string_view bytes);
 std::string take_characters(std::string& bytes);
 
 // These take valid UTF-8.
-inline bool starts_character(char byte) { return (byte & 0xc0) != 0x80; }
 // The character at `position`, which moves past it.
 char32_t next_character(std::string_view text, std::size_t& position);
 // Where the white space that starts at `position` ends, and where that which ends there starts. Python counts four

@@ -5,9 +5,11 @@
 #include <set>
 
 #include "autograd/cell.hpp"
+#include "core/control_characters.hpp"
 #include "core/shape.hpp"
 #include "core/text.hpp"
 #include "core/type_name.hpp"
+#include "core/utf8.hpp"
 #include "frit/autograd.hpp"
 #include "nn/evaluation_mode.hpp"
 #include "random/generator.hpp"
@@ -98,26 +100,7 @@ std::string with_commas(std::int64_t count) {
   return digits;
 }
 
-// Names are the user's, and must not steer a terminal.
-std::string escaped(std::string_view name) {
-  constexpr std::string_view hex = "0123456789abcdef";
-  std::string shown;
-  for (std::size_t i = 0; i < name.size(); ++i) {
-    const auto byte = [&](std::size_t at) { return static_cast<unsigned char>(name[at]); };
-    const bool is_upper_control = byte(i) == 0xc2 && i + 1 < name.size() && byte(i + 1) < 0xa0;
-    if (is_upper_control) ++i;
-    if (is_upper_control || byte(i) < ' ' || byte(i) == 0x7f) {
-      shown += {'\\', 'x', hex[byte(i) >> 4], hex[byte(i) & 15]};
-    } else {
-      shown += name[i];
-    }
-  }
-  return shown;
-}
-
-std::size_t characters(std::string_view utf8) {
-  return std::ranges::count_if(utf8, [](char byte) { return (byte & 0xc0) != 0x80; });
-}
+std::size_t characters(std::string_view utf8) { return std::ranges::count_if(utf8, starts_character); }
 
 struct Column {
   std::vector<std::string> cells;  // The title first.
@@ -198,11 +181,11 @@ std::string to_string(const ModelSummary& summary) {
   for (const LayerSummary& layer : summary.layers) {
     const std::string own_name = layer.name.substr(layer.name.rfind('.') + 1);
     const std::string indent(2 * static_cast<std::size_t>(layer.depth), ' ');
-    columns[0].cells.push_back(escaped(text(indent, own_name, layer.depth > 0 ? ": " : "", layer.type)));
+    columns[0].cells.push_back(without_controls(text(indent, own_name, layer.depth > 0 ? ": " : "", layer.type)));
     columns[1].cells.push_back(layer.output_shape ? text(*layer.output_shape) : "");
     columns[2].cells.push_back(layer.parameters > 0 ? with_commas(layer.parameters) : "");
     columns[3].cells.push_back(layer.parameters > 0 ? with_commas(layer.trainable) : "");
-    columns[4].cells.push_back(escaped(layer.tied_to));
+    columns[4].cells.push_back(without_controls(layer.tied_to));
   }
   return text(table(columns), "Parameters: ", with_commas(summary.parameters), " (", with_commas(summary.trainable),
               " trainable, ", with_commas(summary.frozen), " frozen). Buffers: ", with_commas(summary.buffers), ".");

@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 #include <random>
 
+#include "core/lower_case.hpp"
 #include "core/text.hpp"
 #include "serve/refusal.hpp"
 #include "serve/requests.hpp"
@@ -65,8 +66,7 @@ std::optional<Endpoint> endpoint_at(const std::string& path) {
 // Its time does not tell how much of the key was right.
 bool bears(std::string_view authorization, const std::string& key) {
   constexpr std::string_view scheme = "bearer ";
-  const auto lower = [](char letter) { return letter >= 'A' && letter <= 'Z' ? letter | 0x20 : letter; };
-  if (!std::ranges::equal(authorization.substr(0, scheme.size()), scheme, {}, lower)) return false;
+  if (lower_case(authorization.substr(0, scheme.size())) != scheme) return false;
   const std::string_view given = authorization.substr(scheme.size());
   volatile unsigned difference = given.size() != key.size() ? 1 : 0;
   for (std::size_t i = 0; i < given.size(); ++i)

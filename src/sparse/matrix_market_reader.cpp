@@ -3,6 +3,7 @@
 
 #include <charconv>
 
+#include "core/lower_case.hpp"
 #include "io/unpacked_file.hpp"
 #include "ops/axes.hpp"
 #include "ops/creation.hpp"
@@ -11,12 +12,6 @@
 
 namespace frit::sparse {
 namespace {
-
-std::string lower_case(std::string_view word) {
-  std::string out(word);
-  for (char& c : out) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
-  return out;
-}
 
 // The start of a word, fit for a message.
 std::string shown(std::string_view word) {

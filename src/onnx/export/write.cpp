@@ -5,6 +5,7 @@
 #include <bit>
 
 #include "core/shape.hpp"
+#include "core/utf8.hpp"
 #include "io/file.hpp"
 
 namespace frit::onnx::exporting {
@@ -119,9 +120,9 @@ void fill(wire::Model& model, const Graph& graph, io::ReplacedFile* data) {
 
 // Replaces `path` by `model`, whose external tensors are in `data`.
 void commit(wire::Model& model, const fs::path& path, const fs::path& data = {}) {
-  const std::u8string location = data.filename().u8string();
+  const std::string location = utf8_name(data.filename());
   for (wire::Tensor& tensor : *model.mutable_graph()->mutable_initializers()) {
-    if (tensor.is_external() == 1) tensor.mutable_external(0)->set_value(std::string(location.begin(), location.end()));
+    if (tensor.is_external() == 1) tensor.mutable_external(0)->set_value(location);
   }
   if (model.ByteSizeLong() > INT32_MAX) fail<ValueError>("export: even without its weights the model is above 2 GB");
   const std::string bytes = model.SerializeAsString();

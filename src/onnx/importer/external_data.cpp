@@ -4,6 +4,7 @@
 #include <charconv>
 
 #include "core/text.hpp"
+#include "core/utf8.hpp"
 #include "onnx/importer/names.hpp"
 
 namespace frit::onnx::importer {
@@ -32,7 +33,7 @@ fs::path ExternalData::checked_path(const std::string& location) const {
   const auto refuse = [&](std::string_view why) { fail<FileError>("its external data ", in_quotes(location), why); };
   if (folder_.empty()) refuse(" has no folder, since the model is in memory; give data_folder");
   if (location.empty() || location.find('\0') != std::string::npos || !is_utf8(location)) refuse(" is no file's name");
-  const fs::path relative = fs::path(std::u8string(location.begin(), location.end())).lexically_normal();
+  const fs::path relative = utf8_path(location).lexically_normal();
   if (relative.has_root_path() || *relative.begin() == "..") refuse(" is outside the model's folder");
   std::error_code error;
   fs::path real = fs::canonical(folder_ / relative, error);
