@@ -95,14 +95,6 @@ Values lower_gradient(const Operation&, Builder& builder, const Call& call) {
 constexpr Operation forward_op{{"batch_norm"}, lower_forward};
 constexpr Operation gradient_op{{"batch_norm gradient"}, lower_gradient};
 
-std::vector<std::int64_t> axes_in(AxisMask mask, std::int64_t rank) {
-  std::vector<std::int64_t> axes;
-  for (std::int64_t axis = 0; axis < rank; ++axis) {
-    if (has_axis(mask, axis)) axes.push_back(axis);
-  }
-  return axes;
-}
-
 // What both norms check and prepare.
 struct Channels {
   Channels(std::string_view name, const Tensor& input, const RunningStatistics& cells, const Tensor& scale,

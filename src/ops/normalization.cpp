@@ -89,10 +89,7 @@ constexpr Operation weight_gradient{{"norm weight gradient"}, lower_weight_gradi
 
 // The same without a bias, from operations that have derivatives of every order.
 Tensor composed(const Tensor& x, const Tensor& weight, const Shape& attributes, double eps, DType wide) {
-  std::vector<std::int64_t> axes;
-  for (std::int64_t axis = 0; axis < x.ndim(); ++axis) {
-    if (has_axis(attributes[0], axis)) axes.push_back(axis);
-  }
+  const std::vector<std::int64_t> axes = axes_in(attributes[0], x.ndim());
   const Tensor centred = attributes[1] != 0 ? x.to(wide) - mean(x.to(wide), axes, {true}) : x.to(wide);
   const Tensor normalized = centred * rsqrt(mean(square(centred), axes, {true}) + eps);
   return weight.defined() ? normalized * weight : normalized;
@@ -141,6 +138,14 @@ Tensor normalize_last(const Operation& op, const Tensor& x, const Shape& shape, 
 }
 
 }  // namespace
+
+std::vector<std::int64_t> ops::axes_in(AxisMask mask, std::int64_t rank) {
+  std::vector<std::int64_t> axes;
+  for (std::int64_t axis = 0; axis < rank; ++axis) {
+    if (has_axis(mask, axis)) axes.push_back(axis);
+  }
+  return axes;
+}
 
 DType ops::check_norm(std::string_view op, const Tensor& x, const Shape& shape, TensorList parts, double eps) {
   require_floating(op, x);

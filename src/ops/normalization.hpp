@@ -4,6 +4,8 @@
 
 namespace frit::ops {
 
+std::vector<std::int64_t> axes_in(AxisMask mask, std::int64_t rank);
+
 // Raises unless each of `parts` is undefined or has `shape`. Returns the result's dtype.
 DType check_norm(std::string_view op, const Tensor& x, const Shape& shape, TensorList parts, double eps);
 
