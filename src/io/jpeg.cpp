@@ -1,7 +1,7 @@
 #include <array>
-#include <csetjmp>
 #include <vector>
 
+#include "io/error_jump.hpp"
 #include "io/image.hpp"
 
 // It needs <cstdio> first.
@@ -20,12 +20,12 @@ class JpegDecoder final : public ImageDecoder {
   JpegDecoder(const InputFile& file, std::string_view bytes) : file_(file), bytes_(bytes) {
     jpeg_.client_data = this;
     jpeg_.err = jpeg_std_error(&errors_);
-    errors_.error_exit = [](j_common_ptr jpeg) { of(jpeg).give_up(); };
+    errors_.error_exit = [](j_common_ptr jpeg) { of(jpeg).escape_.jump(); };
     errors_.emit_message = [](j_common_ptr jpeg, int level) {
-      if (level < 0 && of(jpeg).loses_pixels(jpeg->err->msg_code)) of(jpeg).give_up();
+      if (level < 0 && of(jpeg).loses_pixels(jpeg->err->msg_code)) of(jpeg).escape_.jump();
     };
     progress_.progress_monitor = [](j_common_ptr jpeg) {
-      if (of(jpeg).jpeg_.input_scan_number > max_scans) of(jpeg).give_up();
+      if (of(jpeg).jpeg_.input_scan_number > max_scans) of(jpeg).escape_.jump();
     };
   }
 
@@ -95,12 +95,9 @@ class JpegDecoder final : public ImageDecoder {
            warning != JWRN_NOT_SEQUENTIAL;
   }
 
-  [[noreturn]] void give_up() { std::longjmp(escape_, 1); }
-
-  // Exceptions cannot pass through C, so errors jump here. `work` must hold nothing that has a destructor.
   template <class Work>
   void guarded(const Work& work) {
-    if (setjmp(escape_) == 0) return work();
+    if (escape_.completes(work)) return;
     if (jpeg_.input_scan_number > max_scans) file_.refuse("it has more than ", max_scans, " progressive scans");
     std::array<char, JMSG_LENGTH_MAX> reason{};
     errors_.format_message(reinterpret_cast<j_common_ptr>(&jpeg_), reason.data());
@@ -113,7 +110,7 @@ class JpegDecoder final : public ImageDecoder {
   jpeg_decompress_struct jpeg_{};
   jpeg_error_mgr errors_{};
   jpeg_progress_mgr progress_{};
-  std::jmp_buf escape_{};
+  ErrorJump escape_;
   bool notices_missing_data_ = false;
 };
 

@@ -1,8 +1,8 @@
 #include <png.h>
 
 #include <array>
-#include <csetjmp>
 
+#include "io/error_jump.hpp"
 #include "io/image.hpp"
 
 namespace frit::io {
@@ -68,7 +68,7 @@ class PngDecoder final : public ImageDecoder {
   [[noreturn]] static void give_up(png_structp png, png_const_charp reason) {
     auto& self = *static_cast<PngDecoder*>(png_get_error_ptr(png));
     std::string_view(reason).copy(self.reason_.data(), self.reason_.size() - 1);
-    std::longjmp(self.escape_, 1);
+    self.escape_.jump();
   }
 
   static void read_bytes(png_structp png, png_bytep target, std::size_t count) {
@@ -77,10 +77,9 @@ class PngDecoder final : public ImageDecoder {
     unread.remove_prefix(unread.copy(reinterpret_cast<char*>(target), count));
   }
 
-  // Exceptions cannot pass through C, so errors jump here. `work` must hold nothing that has a destructor.
   template <class Work>
   void guarded(const Work& work) {
-    if (setjmp(escape_) == 0) return work();
+    if (escape_.completes(work)) return;
     file_.refuse("the PNG is damaged or truncated: ", reason_.data());
   }
 
@@ -89,7 +88,7 @@ class PngDecoder final : public ImageDecoder {
   std::string_view unread_;
   png_structp png_ = nullptr;
   png_infop info_ = nullptr;
-  std::jmp_buf escape_{};
+  ErrorJump escape_;
   std::array<char, 200> reason_{};
 };
 
