@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "core/os.hpp"
+#include "core/os_files.hpp"
 #include "core/text.hpp"
 
 #ifdef _WIN32
@@ -22,7 +23,7 @@ MappedFile::MappedFile(std::string_view context, const std::filesystem::path& pa
   const bool regular = std::filesystem::is_regular_file(path, error);  // Opening a pipe would wait.
   if (error) refuse(error);
   if (!regular) fail<FileError>(context, "it is not a regular file");
-  const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(open(path.c_str(), "rb"), std::fclose);
+  const FileHandle file(open(path.c_str(), "rb"), std::fclose);
   if (!file) refuse({errno, std::generic_category()});
   // The size is that of the opened file, since the path may name another by now.
 #ifdef _WIN32

@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <string_view>
 
+#include "core/os_files.hpp"
 #include "core/shape.hpp"
 #include "frit/error.hpp"
 
@@ -126,15 +127,14 @@ std::int64_t total_memory() {
 
 std::string processor_name() {
   std::string name;
-  std::FILE* file = std::fopen("/proc/cpuinfo", "r");
-  if (file == nullptr) return name;
+  const FileHandle file(std::fopen("/proc/cpuinfo", "r"), std::fclose);
+  if (!file) return name;
   std::array<char, 256> buffer{};
-  while (name.empty() && std::fgets(buffer.data(), buffer.size(), file) != nullptr) {
+  while (name.empty() && std::fgets(buffer.data(), buffer.size(), file.get()) != nullptr) {
     const std::string_view line = buffer.data();
     const std::size_t start = line.find(": ") + 2;
     if (line.starts_with("model name")) name = line.substr(start, line.find('\n') - start);
   }
-  std::fclose(file);
   return name;
 }
 
