@@ -5,11 +5,11 @@
 #include <frit/random.hpp>
 #include <numbers>
 
+#include "largest_difference.hpp"
+
 namespace {
 
 using namespace frit;
-
-double largest_difference(const Tensor& a, const Tensor& b) { return max(abs(a - b)).item<double>(); }
 
 TEST(Fft, FindsAWavesFrequency) {
   for (const std::int64_t n : {7, 30, 101, 4096, 6006}) {

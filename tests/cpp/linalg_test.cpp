@@ -3,30 +3,26 @@
 #include <frit/frit.hpp>
 #include <frit/linalg.hpp>
 
+#include "largest_difference.hpp"
+
 using namespace frit;
-
-namespace {
-
-double largest_gap(const Tensor& a, const Tensor& b) { return max(abs(a - b)).item<double>(); }
-
-}  // namespace
 
 TEST(Linalg, FactorsMultiplyBack) {
   manual_seed(0);
   const Tensor re = randn({2, 7, 4}, {.dtype = float64});
   for (const Tensor& a : {re, make_complex(re, flip(re)), transpose(re)}) {
     const auto [p, l, u] = linalg::lu(a);
-    EXPECT_LT(largest_gap(matmul(p, matmul(l, u)), a), 1e-13);
+    EXPECT_LT(largest_difference(matmul(p, matmul(l, u)), a), 1e-13);
     const auto [q, r] = linalg::qr(a, {.mode = linalg::QrMode::Complete});
-    EXPECT_LT(largest_gap(matmul(q, r), a), 1e-13);
+    EXPECT_LT(largest_difference(matmul(q, r), a), 1e-13);
     const auto [left, s, right] = linalg::svd(a, {.full_matrices = false});
-    EXPECT_LT(largest_gap(matmul(left * expand_dims(s, -2), right), a), 1e-13);
+    EXPECT_LT(largest_difference(matmul(left * expand_dims(s, -2), right), a), 1e-13);
 
     const Tensor square = a[{ellipsis, Slice{0, 4}, Slice{0, 4}}];
     const auto [w, v] = linalg::eig(square);
-    EXPECT_LT(largest_gap(matmul(square, v), v * expand_dims(w, -2)), 1e-13);
+    EXPECT_LT(largest_difference(matmul(square, v), v * expand_dims(w, -2)), 1e-13);
     const auto [t, z] = linalg::schur(square);
-    EXPECT_LT(largest_gap(matmul(square, z), matmul(z, t)), 1e-13);
+    EXPECT_LT(largest_difference(matmul(square, z), matmul(z, t)), 1e-13);
   }
 }
 

@@ -2,13 +2,9 @@
 
 #include <frit/frit.hpp>
 
+#include "largest_difference.hpp"
+
 using namespace frit;
-
-namespace {
-
-double largest_gap(const Tensor& a, const Tensor& b) { return max(abs(a - b)).item<double>(); }
-
-}  // namespace
 
 TEST(Quant, ProductsEndAtTheEdgesOfTilesAndGroups) {
   manual_seed(0);
@@ -16,7 +12,7 @@ TEST(Quant, ProductsEndAtTheEdgesOfTilesAndGroups) {
     const quant::QuantizedMatrix weight = quant::quantize(randn({19, 70}), {.bits = bits});
     for (const std::int64_t rows : {1, 7, 29}) {
       const Tensor x = randn({rows, 70});
-      EXPECT_LT(largest_gap(quant::linear(x, weight), linear(x, quant::dequantize(weight))), 2e-3);
+      EXPECT_LT(largest_difference(quant::linear(x, weight), linear(x, quant::dequantize(weight))), 2e-3);
     }
   }
 }
@@ -33,6 +29,6 @@ TEST(Quant, AnAdapterLearnsOverAFrozenLayer) {
     mse_loss(layer(x), target).backward();
     optimizer.step();
   }
-  EXPECT_LT(largest_gap(layer(x), target), 0.05);
-  EXPECT_EQ(largest_gap(quant::dequantize(layer.base.weight()), before), 0);
+  EXPECT_LT(largest_difference(layer(x), target), 0.05);
+  EXPECT_EQ(largest_difference(quant::dequantize(layer.base.weight()), before), 0);
 }

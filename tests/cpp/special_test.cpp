@@ -5,11 +5,11 @@
 #include <frit/special.hpp>
 #include <numbers>
 
+#include "largest_difference.hpp"
+
 using namespace frit;
 
 namespace {
-
-double largest_gap(const Tensor& a, const Operand& b) { return max(abs(a - b)).item<double>(); }
 
 Tensor points(double low, double high) { return linspace(low, high, 50, {.dtype = float64}); }
 
@@ -25,20 +25,20 @@ TEST(Special, ValuesAreTheCLibrarys) {
 
 TEST(Special, IdentitiesHold) {
   const Tensor x = points(0.1, 12);
-  EXPECT_LT(largest_gap(x * (special::i0(x) * special::k1(x) + special::i1(x) * special::k0(x)), 1), 1e-13);
+  EXPECT_LT(largest_difference(x * (special::i0(x) * special::k1(x) + special::i1(x) * special::k0(x)), 1), 1e-13);
   const special::Airy airy = special::airy(x - 9);
-  EXPECT_LT(largest_gap(airy.ai * airy.bip - airy.aip * airy.bi, std::numbers::inv_pi), 1e-13);
-  EXPECT_LT(largest_gap(special::hyp1f1(2, 2, -x), exp(-x)), 1e-13);
+  EXPECT_LT(largest_difference(airy.ai * airy.bip - airy.aip * airy.bi, std::numbers::inv_pi), 1e-13);
+  EXPECT_LT(largest_difference(special::hyp1f1(2, 2, -x), exp(-x)), 1e-13);
   const Tensor y = points(0.01, 0.99);
-  EXPECT_LT(largest_gap(special::betainc(2.5, x, special::betaincinv(2.5, x, y)), y), 1e-13);
-  EXPECT_LT(largest_gap(special::hyp2f1(0.5, 0.5, 1, y) * (std::numbers::pi / 2), special::ellipk(y)), 1e-13);
-  EXPECT_LT(largest_gap(special::eval_legendre(2, y), 1.5 * y * y - 0.5), 1e-13);
+  EXPECT_LT(largest_difference(special::betainc(2.5, x, special::betaincinv(2.5, x, y)), y), 1e-13);
+  EXPECT_LT(largest_difference(special::hyp2f1(0.5, 0.5, 1, y) * (std::numbers::pi / 2), special::ellipk(y)), 1e-13);
+  EXPECT_LT(largest_difference(special::eval_legendre(2, y), 1.5 * y * y - 0.5), 1e-13);
 }
 
 TEST(Special, GradientsFlowOrAreRefused) {
   Tensor x = points(0.1, 12);
   x.set_requires_grad();
   sum(special::gammaln(x)).backward();
-  EXPECT_LT(largest_gap(x.grad(), special::digamma(x)), 1e-13);
+  EXPECT_LT(largest_difference(x.grad(), special::digamma(x)), 1e-13);
   EXPECT_THROW(sum(special::hyp1f1(x, 2, 1)).backward(), AutogradError);
 }

@@ -3,6 +3,8 @@
 #include <cmath>
 #include <frit/frit.hpp>
 
+#include "largest_difference.hpp"
+
 using namespace frit;
 
 namespace {
@@ -21,8 +23,6 @@ struct Encoder : nn::Module {
     return linear(norm(x + feed(x)), tokens.weight);
   }
 };
-
-double largest_difference(const Tensor& a, const Tensor& b) { return max(abs(a - b)).item<double>(); }
 
 TEST(Transformer, LearnsInMixedPrecision) {
   manual_seed(2);
