@@ -8,7 +8,8 @@ from ._arguments import DeviceLike
 from ._handle import raw
 from ._runtime import autocast
 from ._tensor import Tensor, wrap
-from .optim._optimizers import Optimizer, _NativeOptimizer
+from .optim._base import Optimizer
+from .optim._optimizers import _NativeOptimizer
 
 __all__ = ["GradScaler", "autocast"]
 

@@ -9,7 +9,7 @@ from .._core import DType
 from .._creation import asarray
 from .._handle import raw
 from .._tensor import wrap
-from ._optimizers import Optimizer
+from ._base import Optimizer
 
 __all__ = [
     "CosineAnnealingLR", "LRScheduler", "LambdaLR", "LinearLR", "OneCycleLR", "ReduceLROnPlateau", "SequentialLR",
