@@ -1,13 +1,45 @@
-"""More activations, and functions that resize or rescale. They follow PyTorch."""
+"""Activations, and functions that resize or rescale. They follow PyTorch."""
 
 from collections.abc import Sequence
 
-from .. import _core
+from .. import _core, _errors
 from .._arguments import Ints, choice, ints
 from .._handle import raw
 from .._tensor import Tensor, wrap
 
 _MODES = ["nearest", "nearest-exact", "linear", "bilinear", "trilinear"]
+
+
+def leaky_relu(input: Tensor, negative_slope: float = 0.01) -> Tensor:
+    """`input` where it is positive, otherwise `input * negative_slope`."""
+    return wrap(_core.leaky_relu(raw(input), negative_slope))
+
+
+def gelu(input: Tensor, approximate: str = "none") -> Tensor:
+    """`input` times its normal distribution function, exact or in the "tanh" form."""
+    if approximate not in ("none", "tanh"):
+        raise _errors.ValueError(f"gelu: approximate '{approximate}' is neither 'none' nor 'tanh'")
+    return wrap(_core.gelu(raw(input), approximate == "tanh"))
+
+
+def silu(input: Tensor) -> Tensor:
+    """`input * sigmoid(input)`."""
+    return wrap(_core.silu(raw(input)))
+
+
+def swiglu(gate: Tensor, up: Tensor) -> Tensor:
+    """`silu(gate) * up`."""
+    return wrap(_core.swiglu(raw(gate), raw(up)))
+
+
+def softmax(input: Tensor, dim: int) -> Tensor:
+    """exp(input), scaled to sum to 1 along an axis."""
+    return wrap(_core.softmax(raw(input), dim))
+
+
+def log_softmax(input: Tensor, dim: int) -> Tensor:
+    """The logarithm of `softmax`, without its underflow."""
+    return wrap(_core.log_softmax(raw(input), dim))
 
 
 def elu(input: Tensor, alpha: float = 1.0) -> Tensor:

@@ -1,4 +1,4 @@
-"""More losses. They follow PyTorch, but the input and the target must have one shape."""
+"""Losses. They follow PyTorch, but do not broadcast the input against the target."""
 
 from typing import Any
 
@@ -12,6 +12,25 @@ def _reduction(name: str) -> Any:
     if name not in _core.Reduction.__members__:
         raise _errors.ValueError(f"reduction '{name}' is not 'mean', 'sum' or 'none'")
     return _core.Reduction[name]
+
+
+def cross_entropy(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    *,
+    ignore_index: int = -100,
+    reduction: str = "mean",
+    label_smoothing: float = 0.0,
+) -> Tensor:
+    """The cross-entropy of logits against integer classes, or against probabilities of their shape."""
+    options = raw_or_none(weight), ignore_index, _reduction(reduction), label_smoothing
+    return wrap(_core.cross_entropy(raw(input), raw(target), *options))
+
+
+def mse_loss(input: Tensor, target: Tensor, *, reduction: str = "mean") -> Tensor:
+    """The squared difference of two tensors of one shape."""
+    return wrap(_core.mse_loss(raw(input), raw(target), _reduction(reduction)))
 
 
 def l1_loss(input: Tensor, target: Tensor, *, reduction: str = "mean") -> Tensor:

@@ -12,32 +12,39 @@ from ._activation_functions import (
     celu,
     dropout2d,
     elu,
+    gelu,
     glu,
     hardshrink,
     hardsigmoid,
     hardswish,
     hardtanh,
     interpolate,
+    leaky_relu,
+    log_softmax,
     logsigmoid,
     mish,
     normalize,
     prelu,
     relu6,
     selu,
+    silu,
+    softmax,
     softplus,
     softshrink,
     softsign,
+    swiglu,
     tanhshrink,
     threshold,
 )
 from ._convolution import conv1d, conv2d, conv3d, conv_transpose1d, conv_transpose2d
 from ._loss_functions import (
-    _reduction,
     binary_cross_entropy,
     binary_cross_entropy_with_logits,
+    cross_entropy,
     huber_loss,
     kl_div,
     l1_loss,
+    mse_loss,
     nll_loss,
     smooth_l1_loss,
 )
@@ -124,60 +131,9 @@ __all__ = [
 ]
 
 
-def leaky_relu(input: Tensor, negative_slope: float = 0.01) -> Tensor:
-    """`input` where it is positive, otherwise `input * negative_slope`."""
-    return wrap(_core.leaky_relu(raw(input), negative_slope))
-
-
-def gelu(input: Tensor, approximate: str = "none") -> Tensor:
-    """`input` times its normal distribution function, exact or in the "tanh" form."""
-    if approximate not in ("none", "tanh"):
-        raise _errors.ValueError(f"gelu: approximate '{approximate}' is neither 'none' nor 'tanh'")
-    return wrap(_core.gelu(raw(input), approximate == "tanh"))
-
-
-def silu(input: Tensor) -> Tensor:
-    """`input * sigmoid(input)`."""
-    return wrap(_core.silu(raw(input)))
-
-
-def swiglu(gate: Tensor, up: Tensor) -> Tensor:
-    """`silu(gate) * up`."""
-    return wrap(_core.swiglu(raw(gate), raw(up)))
-
-
-def softmax(input: Tensor, dim: int) -> Tensor:
-    """exp(input), scaled to sum to 1 along an axis."""
-    return wrap(_core.softmax(raw(input), dim))
-
-
-def log_softmax(input: Tensor, dim: int) -> Tensor:
-    """The logarithm of `softmax`, without its underflow."""
-    return wrap(_core.log_softmax(raw(input), dim))
-
-
 def dropout(input: Tensor, p: float = 0.5, training: bool = True) -> Tensor:
     """While training, zeroes each element with probability `p` and scales the rest by 1 / (1 - p)."""
     return wrap(_core.dropout(raw(input), p, training))
-
-
-def cross_entropy(
-    input: Tensor,
-    target: Tensor,
-    weight: Tensor | None = None,
-    *,
-    ignore_index: int = -100,
-    reduction: str = "mean",
-    label_smoothing: float = 0.0,
-) -> Tensor:
-    """The cross-entropy of logits against integer classes, or against probabilities of their shape."""
-    options = raw_or_none(weight), ignore_index, _reduction(reduction), label_smoothing
-    return wrap(_core.cross_entropy(raw(input), raw(target), *options))
-
-
-def mse_loss(input: Tensor, target: Tensor, *, reduction: str = "mean") -> Tensor:
-    """The squared difference of two tensors of one shape."""
-    return wrap(_core.mse_loss(raw(input), raw(target), _reduction(reduction)))
 
 
 def pad(input: Tensor, pad: Sequence[int], mode: str = "constant", value: float | None = None) -> Tensor:
