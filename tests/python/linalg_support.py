@@ -4,17 +4,13 @@ import numpy as np
 import pytest
 
 import frit
-from support import has
+from support import adjoint, has
 
 DTYPES = ["float32", "complex64", "float64", "complex128"]
 
 
 def epsilon(dtype):
     return float(np.finfo(dtype).eps)
-
-
-def adjoint(a):
-    return np.conj(np.swapaxes(a, -1, -2))
 
 
 def wide(x):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import frit
-from support import has, values
+from support import has, is_sampled, values
 
 LIMITS = {"float32": 2e-5, "complex64": 2e-5, "float64": 1e-12, "complex128": 1e-12}
 
@@ -24,10 +24,6 @@ def tensor(data, dtype=None, **options):
     return frit.asarray(np.asarray(data, dtype), **options)
 
 
-def adjoint(a):
-    return np.conj(np.swapaxes(a, -1, -2))
-
-
 def assert_near(actual, expected, limit):
     """Each matrix, or else the whole, is within `limit` of its largest element."""
     found, expected = values(actual), values(expected)
@@ -40,5 +36,4 @@ def assert_near(actual, expected, limit):
 @pytest.fixture
 def dtypes(device, request):
     """A software GPU compiles slowly, so it gets real numbers only."""
-    is_sampled = any(frit.Device(name) == device for name in request.config.sampled_devices)
-    return ["float32"] if is_sampled else [dtype for dtype in LIMITS if has(device, dtype)]
+    return ["float32"] if is_sampled(device, request.config) else [dtype for dtype in LIMITS if has(device, dtype)]

@@ -4,7 +4,7 @@ import numpy as np
 import scipy.sparse as sp
 
 import frit
-from support import has
+from support import has, is_sampled
 
 DTYPES = ["float32", "complex64", "float64", "complex128"]
 
@@ -12,10 +12,6 @@ DTYPES = ["float32", "complex64", "float64", "complex128"]
 def dtypes_for(device, config, sample=("float32",)):
     """A software GPU compiles slowly, so it gets only `sample`."""
     return [name for name in (sample if is_sampled(device, config) else DTYPES) if has(device, name)]
-
-
-def is_sampled(device, config):
-    return any(frit.Device(name) == device for name in config.sampled_devices)
 
 
 def is_single(dtype):

@@ -5,7 +5,7 @@ import scipy.sparse
 import torch
 
 import frit
-from support import assert_close, has
+from support import assert_close, has, is_sampled
 
 
 def draw(shape, dtype="float32", seed=0):
@@ -35,7 +35,7 @@ def wide(array):
 
 def dtypes_of(device, config):
     """A software GPU gets only float32 where the kernels are the same."""
-    if any(frit.Device(name) == device for name in config.sampled_devices):
+    if is_sampled(device, config):
         return ["float32"]
     return [dtype for dtype in ("float32", "float64", "complex64", "complex128") if has(device, dtype)]
 

@@ -20,6 +20,11 @@ def has(device, dtype):
     return dtype not in ("float64", "complex128") or not str(device).startswith("webgpu")
 
 
+def is_sampled(device, config):
+    """Whether it is a software GPU, which gets only a sample of the cases."""
+    return any(frit.Device(name) == device for name in config.sampled_devices)
+
+
 def is_inexact(tensor):
     return tensor.is_floating_point() or tensor.is_complex()
 
@@ -37,6 +42,10 @@ def values(tensor):
     if isinstance(tensor, frit.Tensor):
         return (tensor.float() if dtype_name(tensor) in NOT_IN_NUMPY else tensor).numpy()
     return tensor.numpy(force=True) if isinstance(tensor, torch.Tensor) else np.asarray(tensor)
+
+
+def adjoint(a):
+    return np.conj(np.swapaxes(a, -1, -2))
 
 
 def assert_equal(actual, expected):

@@ -7,9 +7,9 @@ import torch
 
 import frit
 from frit import linalg
-from matrix_support import LIMITS, adjoint, assert_near, draw, rounded, tensor
+from matrix_support import LIMITS, assert_near, draw, rounded, tensor
 from matrix_support import dtypes as dtypes
-from support import counting
+from support import adjoint, counting
 
 DECOMPOSE = {"hosvd": linalg.hosvd, "tucker": linalg.tucker, "cp": linalg.cp, "tensor_train": linalg.tensor_train}
 each_decomposition = pytest.mark.parametrize("name", DECOMPOSE)

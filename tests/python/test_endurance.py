@@ -9,7 +9,7 @@ import pytest
 
 import frit
 from frit import nn
-from support import cnn, run_python, train_step
+from support import cnn, is_sampled, run_python, train_step
 from test_cuda_sources import HAS_COMPILER
 
 THREADS = 8
@@ -18,7 +18,7 @@ THREADS = 8
 @pytest.fixture
 def scale(device, pytestconfig):
     """A software GPU does a hundredth of the steps."""
-    return 100 if any(frit.Device(name) == device for name in pytestconfig.sampled_devices) else 1
+    return 100 if is_sampled(device, pytestconfig) else 1
 
 
 def batch(size):

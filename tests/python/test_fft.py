@@ -6,7 +6,7 @@ import scipy.fft
 import torch
 
 import frit
-from support import assert_close, counting, has, to_frit
+from support import assert_close, counting, has, is_sampled, to_frit
 
 # The error is measured against the whole result's size, since every term sums all samples.
 TOLERANCE = {"float32": 1e-6, "float64": 2e-15}
@@ -27,10 +27,6 @@ def precisions(device):
     return [name for name in TOLERANCE if has(device, name)]
 
 
-def is_sampled(request, device):
-    return any(frit.Device(name) == device for name in request.config.sampled_devices)
-
-
 def check(name, x, view=lambda x: x, **options):
     ours = getattr(frit.fft, name)(view(frit.asarray(x)), **options).numpy()
     theirs = getattr(scipy.fft, name)(view(x).astype(np.result_type(x, np.float64)), **options)
@@ -41,9 +37,9 @@ def check(name, x, view=lambda x: x, **options):
 
 @pytest.mark.parametrize("name", ["fft", "ifft", "rfft", "irfft"])
 def test_every_kind_of_length(request, device, name):
-    for n in SAMPLED_LENGTHS if is_sampled(request, device) else LENGTHS:
+    for n in SAMPLED_LENGTHS if is_sampled(device, request.config) else LENGTHS:
         for precision in precisions(device):
-            for rows in [3] if is_sampled(request, device) else [1] if n > 5000 else [1, 37]:
+            for rows in [3] if is_sampled(device, request.config) else [1] if n > 5000 else [1, 37]:
                 check(name, signal(name, (rows, n // 2 + 1 if name == "irfft" else n), precision), n=n)
 
 
@@ -61,7 +57,7 @@ def test_several_axes(request, device, name):
         check(name, x)
         check(name, x, s=(6, 17), axes=(3, 1), norm="ortho")
         check(name.replace("n", "2"), x, s=(3, 6))
-        if not is_sampled(request, device):
+        if not is_sampled(device, request.config):
             check(name, x, s=(1, 5), norm="forward")
             check(name, x, axes=(0, 2, 3))
             for shape in [(256, 96), (3000, 7), (2, 19, 4100)]:
@@ -114,7 +110,7 @@ def test_nan_stays_in_its_own_row(device):
 @pytest.mark.parametrize("name", ALONG_ONE + ALONG_SEVERAL)
 def test_gradients(request, device, name):
     cases = [{"n": 6, "norm": "ortho"}, {"n": 17}] if name in ALONG_ONE else [{"s": (3, 6)}, {"s": (6, 5)}]
-    for options in cases[: 1 if is_sampled(request, device) else 2]:
+    for options in cases[: 1 if is_sampled(device, request.config) else 2]:
         start = torch.tensor(signal(name, (4, 8), precisions(device)[-1]))
         ours, theirs = to_frit(start, requires_grad=True), start.to(torch.promote_types(start.dtype, torch.float64))
         results = []

@@ -7,7 +7,6 @@ import scipy.linalg
 import frit
 from frit import linalg
 from linalg_support import (
-    adjoint,
     assert_near,
     assert_orthonormal,
     drawn,
@@ -17,6 +16,7 @@ from linalg_support import (
     wide,
     with_spectrum,
 )
+from support import adjoint
 
 # They lie on both sides of the kernels' panels and tiles, and of the sizes at which CUDA's batched calls end.
 SQUARE = [(5, 3, 3), (2, 35, 35), (83, 83), (1, 1), (0, 0), (2, 1, 16, 16), (0, 4, 4)]

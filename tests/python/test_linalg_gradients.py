@@ -8,8 +8,8 @@ import torch
 
 import frit
 from frit import linalg
-from linalg_support import adjoint, assert_near, drawn, positive_definite, wide, with_spectrum
-from support import has
+from linalg_support import assert_near, drawn, positive_definite, wide, with_spectrum
+from support import adjoint, has
 
 TL = torch.linalg
 

@@ -9,9 +9,9 @@ import torch
 
 import frit
 from frit import linalg
-from matrix_support import LIMITS, adjoint, assert_near, draw, rounded, tensor
+from matrix_support import LIMITS, assert_near, draw, rounded, tensor
 from matrix_support import dtypes as dtypes
-from support import counting
+from support import adjoint, counting
 
 
 def power(t):

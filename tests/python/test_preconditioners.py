@@ -14,13 +14,12 @@ from solver_problems import (
     dtypes_for,
     error,
     general,
-    is_sampled,
     is_single,
     neumann,
     poisson,
     second_differences,
 )
-from support import counting, has
+from support import counting, has, is_sampled
 
 MAKERS = [sl.jacobi_preconditioner, sl.ilu, sl.ichol, sl.amg]
 

@@ -16,13 +16,12 @@ from solver_problems import (
     dtypes_for,
     error,
     general,
-    is_sampled,
     is_single,
     neumann,
     poisson,
     second_differences,
 )
-from support import counting
+from support import counting, is_sampled
 from test_cuda_sources import compiles
 
 KRYLOV = ["cg", "minres", "bicgstab", "cgs", "qmr", "gmres", "lgmres"]

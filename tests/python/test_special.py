@@ -14,7 +14,6 @@ from test_cuda_sources import compiles
 
 TOLERANCE = {"float32": 1e-5, "float64": 1e-12}
 EDGES = [-np.inf, -3, -2, -0.5, -0.0, 0, 0.5, 1, 3, np.inf, np.nan]
-BY_NAME = {str(case): case for case in CASES}
 # A software GPU compiles the gradients of these only.
 SAMPLE = ("erfinv", "gammaln", "gammainc", "j1", "ellipe")
 
