@@ -1,6 +1,5 @@
 #include "data/assembly.hpp"
 
-#include <algorithm>
 #include <cstring>
 
 #include "data/dataset.hpp"

@@ -7,7 +7,6 @@
 #include "data/workers.hpp"
 #include "frit/ops/creation.hpp"
 #include "frit/ops/indexing.hpp"
-#include "frit/ops/manipulation.hpp"
 #include "frit/runtime.hpp"
 #include "random/generator.hpp"
 

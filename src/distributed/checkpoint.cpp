@@ -1,6 +1,5 @@
 #include "frit/distributed/checkpoint.hpp"
 
-#include "core/text.hpp"
 #include "distributed/communicator.hpp"
 #include "train/ranks.hpp"
 

@@ -1,7 +1,6 @@
 // A message is an envelope and a payload, both through MPI. The sender keeps a copy, so two ranks may send to each
 // other before either receives.
 #include <algorithm>
-#include <cstring>
 
 #include "core/dtype.hpp"
 #include "core/text.hpp"

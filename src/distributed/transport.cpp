@@ -1,7 +1,6 @@
 // The ranks meet and compare their calls. Then NCCL moves the data if each has a GPU of its own, and otherwise MPI.
 #include "distributed/transport.hpp"
 
-#include <algorithm>
 #include <cstring>
 #include <set>
 

@@ -5,7 +5,6 @@
 #include <numbers>
 
 #include "core/lru_cache.hpp"
-#include "frit/runtime.hpp"
 #include "kernel/routines/fourier.hpp"
 #include "ops/axes.hpp"
 #include "ops/routine.hpp"

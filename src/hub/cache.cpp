@@ -10,7 +10,6 @@
 #include <vector>
 
 #include "core/os.hpp"
-#include "core/text.hpp"
 #include "core/utf8.hpp"
 
 namespace frit::hub {

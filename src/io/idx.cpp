@@ -1,7 +1,6 @@
 // An IDX file is two zero bytes, a type code, a rank, one size for each axis, and the elements, all big-endian.
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <vector>
 
 #include "frit/io.hpp"

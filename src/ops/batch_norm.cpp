@@ -1,5 +1,4 @@
 // The norms that keep running statistics.
-#include <algorithm>
 
 #include "autograd/cell.hpp"
 #include "frit/autocast.hpp"

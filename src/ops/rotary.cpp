@@ -1,4 +1,3 @@
-#include <cmath>
 
 #include "autograd/tape.hpp"
 #include "core/dtype.hpp"

@@ -1,4 +1,3 @@
-#include <limits>
 
 #include "ops/formula_op.hpp"
 #include "ops/indexed.hpp"

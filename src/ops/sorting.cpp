@@ -1,6 +1,5 @@
 // Back ends sort only integer keys, so every dtype and order is first mapped to those.
 #include <bit>
-#include <cmath>
 
 #include "ops/formula_op.hpp"
 #include "ops/indexed.hpp"

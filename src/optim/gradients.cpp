@@ -1,11 +1,9 @@
 // Clipping and scaling: what is done to all gradients at once before a step.
 #include <algorithm>
 #include <cmath>
-#include <limits>
 
 #include "autograd/placement.hpp"
 #include "core/dtype.hpp"
-#include "frit/autocast.hpp"
 #include "frit/autograd.hpp"
 #include "frit/ops.hpp"
 #include "frit/optim.hpp"

@@ -3,7 +3,6 @@
 #include "frit/lr_scheduler.hpp"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <limits>
 #include <numbers>

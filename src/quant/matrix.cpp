@@ -1,4 +1,3 @@
-#include <algorithm>
 
 #include "core/text.hpp"
 #include "frit/autocast.hpp"

@@ -1,7 +1,6 @@
 // The inverses of the incomplete functions, by Halley's method on the logarithm of the smaller tail. The unknown is
 // log(x), or log(x / (1 - x)), in which that logarithm is concave and ends in a straight line. Each step is an
 // operation of its own, so that a long formula is compiled only once.
-#include <cmath>
 
 #include "frit/special.hpp"
 #include "ops/nan_check.hpp"

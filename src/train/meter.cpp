@@ -3,7 +3,6 @@
 #include "autograd/cell.hpp"
 #include "core/control_characters.hpp"
 #include "core/text.hpp"
-#include "frit/autocast.hpp"
 #include "frit/ops/elementwise.hpp"
 #include "frit/ops/reduction.hpp"
 #include "optim/state.hpp"

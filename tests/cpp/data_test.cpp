@@ -7,7 +7,6 @@
 #include <frit/error.hpp>
 #include <frit/ops.hpp>
 #include <frit/random.hpp>
-#include <fstream>
 #include <random>
 #include <thread>
 

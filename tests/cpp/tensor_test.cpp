@@ -1,9 +1,7 @@
 #include <gtest/gtest.h>
 
 #include <array>
-#include <cmath>
 #include <frit/frit.hpp>
-#include <numeric>
 
 using namespace frit;
 

@@ -1,5 +1,4 @@
 // Decides on which side of a singularity an eigenvalue lies, where rounding has blurred that.
-#include <algorithm>
 #include <cmath>
 
 #include "linalg/functions/triangular.hpp"

@@ -1,4 +1,3 @@
-#include <algorithm>
 
 #include "frit/autocast.hpp"
 #include "onnx/operators/quantization.hpp"

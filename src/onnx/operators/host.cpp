@@ -1,6 +1,5 @@
 #include "onnx/operators/host.hpp"
 
-#include <algorithm>
 #include <cmath>
 
 #include "frit/ops/manipulation.hpp"

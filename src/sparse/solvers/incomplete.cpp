@@ -1,5 +1,4 @@
 // Incomplete factorizations.
-#include <algorithm>
 #include <queue>
 
 #include "core/text.hpp"
