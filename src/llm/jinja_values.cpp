@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <array>
 #include <chrono>
 #include <ctime>
 #include <mutex>
@@ -7,6 +6,7 @@
 
 #include "core/control_characters.hpp"
 #include "core/text.hpp"
+#include "core/utf8.hpp"
 #include "llm/jinja_tree.hpp"
 #include "llm/utf8.hpp"
 

@@ -5,10 +5,13 @@
 #include <set>
 
 #include "autograd/cell.hpp"
+#include "core/control_characters.hpp"
 #include "core/shape.hpp"
 #include "core/text.hpp"
 #include "core/type_name.hpp"
+#include "core/utf8.hpp"
 #include "frit/autograd.hpp"
+#include "nn/evaluation_mode.hpp"
 #include "random/generator.hpp"
 
 namespace frit {
@@ -56,7 +59,7 @@ class Outliner final : public nn::MemberVisitor {
   std::size_t current_ = 0;
 };
 
-// While it lives, the model is in evaluation mode and its output shapes are noted. Then all is put back.
+// While it lives, the model's output shapes are noted. Then its hooks and buffers are put back.
 class Observation {
  public:
   explicit Observation(Outliner& model) {
@@ -66,18 +69,14 @@ class Observation {
         if (!shape && output.defined()) shape = output.shape();
       };
       Module* module = model.modules[i];
-      modules_.push_back({module, module->training(), module->register_forward_hook(note)});
+      hooks_.emplace_back(module, module->register_forward_hook(note));
     }
-    model.modules[0]->eval();
   }
   Observation(const Observation&) = delete;
   Observation& operator=(const Observation&) = delete;
 
   ~Observation() {
-    for (const auto& [module, training, hook] : modules_) {
-      module->remove_hook(hook);
-      module->train(training);  // Its children come later.
-    }
+    for (const auto& [module, hook] : hooks_) module->remove_hook(hook);
     for (const auto& [member, cell, value] : buffers_) {
       *member = cell;
       if (cell.defined() && !cell.value().is(value)) cell.assign(value);
@@ -85,18 +84,13 @@ class Observation {
   }
 
  private:
-  struct ModuleState {
-    Module* module;
-    bool training;
-    int hook;
-  };
   struct BufferState {
     nn::Buffer* member;
     nn::Buffer cell;
     Tensor value;
   };
 
-  std::vector<ModuleState> modules_;
+  std::vector<std::pair<Module*, int>> hooks_;
   std::vector<BufferState> buffers_;
 };
 
@@ -106,26 +100,7 @@ std::string with_commas(std::int64_t count) {
   return digits;
 }
 
-// Names are the user's, and must not steer a terminal.
-std::string escaped(std::string_view name) {
-  constexpr std::string_view hex = "0123456789abcdef";
-  std::string shown;
-  for (std::size_t i = 0; i < name.size(); ++i) {
-    const auto byte = [&](std::size_t at) { return static_cast<unsigned char>(name[at]); };
-    const bool is_upper_control = byte(i) == 0xc2 && i + 1 < name.size() && byte(i + 1) < 0xa0;
-    if (is_upper_control) ++i;
-    if (is_upper_control || byte(i) < ' ' || byte(i) == 0x7f) {
-      shown += {'\\', 'x', hex[byte(i) >> 4], hex[byte(i) & 15]};
-    } else {
-      shown += name[i];
-    }
-  }
-  return shown;
-}
-
-std::size_t characters(std::string_view utf8) {
-  return std::ranges::count_if(utf8, [](char byte) { return (byte & 0xc0) != 0x80; });
-}
+std::size_t characters(std::string_view utf8) { return std::ranges::count_if(utf8, starts_character); }
 
 struct Column {
   std::vector<std::string> cells;  // The title first.
@@ -190,6 +165,7 @@ void detail::rehearse(const std::function<void()>& call) {
 nn::ModelSummary detail::summarize_call(Module& model, const std::function<void()>& call) {
   Outliner found(model);
   const Observation observation(found);
+  const nn::EvaluationMode mode(model);
   rehearse(call);
   return count_layers(found.outlines);
 }
@@ -205,11 +181,11 @@ std::string to_string(const ModelSummary& summary) {
   for (const LayerSummary& layer : summary.layers) {
     const std::string own_name = layer.name.substr(layer.name.rfind('.') + 1);
     const std::string indent(2 * static_cast<std::size_t>(layer.depth), ' ');
-    columns[0].cells.push_back(escaped(text(indent, own_name, layer.depth > 0 ? ": " : "", layer.type)));
+    columns[0].cells.push_back(without_controls(text(indent, own_name, layer.depth > 0 ? ": " : "", layer.type)));
     columns[1].cells.push_back(layer.output_shape ? text(*layer.output_shape) : "");
     columns[2].cells.push_back(layer.parameters > 0 ? with_commas(layer.parameters) : "");
     columns[3].cells.push_back(layer.parameters > 0 ? with_commas(layer.trainable) : "");
-    columns[4].cells.push_back(escaped(layer.tied_to));
+    columns[4].cells.push_back(without_controls(layer.tied_to));
   }
   return text(table(columns), "Parameters: ", with_commas(summary.parameters), " (", with_commas(summary.trainable),
               " trainable, ", with_commas(summary.frozen), " frozen). Buffers: ", with_commas(summary.buffers), ".");
