@@ -103,19 +103,27 @@ WORKLOADS = {
 
 
 class Truncated:
-    """Batches whose length differs on every step. It takes all 193 values from 64 to 256 before one comes again."""
+    """Batches whose length differs on every step, and takes 192 values from 64 to 256 before one comes again.
+
+    Each pair of steps has 320 tokens, so that the two sides do equal work whichever pairs they time.
+    """
 
     def __init__(self, batches: Any) -> None:
-        self.batches, self.steps = batches, 0
+        self.batches, self.pairs = batches, 0
 
     def __len__(self) -> int:
         return len(self.batches)
 
     def __getitem__(self, i: int) -> Any:
-        self.steps += 1
+        self.pairs += 1 - i % 2
+        shorter = 64 + self.pairs * 59 % 96
         whole = self.batches[i]
-        cut = whole.reshape(8, 256)[:, : 64 + self.steps * 119 % 193]
+        cut = whole.reshape(8, 256)[:, : 320 - shorter if i % 2 else shorter]
         return cut if whole.ndim == 2 else cut.reshape(-1)
+
+
+def steps_timed_together(name: str) -> int:
+    return 2 if name == "gpt-varying" else 1
 
 
 def in_turn(name: str, batches: Any) -> Any:

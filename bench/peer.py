@@ -122,7 +122,8 @@ def serve(name: str, path: str, device: str, compiled: bool) -> None:
         torch.cuda.reset_peak_memory_stats()
         call(0)
         facts["peak_bytes"] = torch.cuda.max_memory_allocated()
-    serve_blocks(call, torch.cuda.synchronize if device == "cuda" else lambda: None, json.dumps(facts))
+    synchronize = torch.cuda.synchronize if device == "cuda" else lambda: None
+    serve_blocks(call, synchronize, json.dumps(facts), further_models.steps_timed_together(name))
 
 
 def main(device: str, mode: str) -> None:

@@ -7,6 +7,9 @@ import torch
 import frit
 
 torch.set_num_threads(1)
+# Which kernels the tests cover must not depend on timings, here or in the programs that they start.
+os.environ["FRIT_WEBGPU_TUNING"] = "0"
+frit.set_webgpu_tuning(False)
 # A shell starts background jobs with Ctrl-C ignored, which the programs under test would inherit.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 

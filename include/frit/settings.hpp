@@ -28,6 +28,10 @@ FRIT_API void set_deterministic(bool on);
 /// Holds WebGPU devices opened from now on to the standard's default limits (`FRIT_WEBGPU_DEFAULT_LIMITS=1`).
 FRIT_API void set_webgpu_default_limits(bool on);
 
+/// Lets WebGPU choose the tiles of its products by measuring the adapter, once, before the first large one. It is on
+/// unless `FRIT_WEBGPU_TUNING=0`. Plans that are already built keep their tiles.
+FRIT_API void set_webgpu_tuning(bool on);
+
 struct Tf32Options {
   bool matmul = false;
   bool convolution = false;
@@ -36,7 +40,7 @@ struct Tf32Options {
 /// Lets CUDA's tensor cores round float32 factors to 10 bits of mantissa, in operations that are called from now on.
 FRIT_API void set_tf32(const Tf32Options& options);
 
-/// Where compiled kernels are kept between runs (`FRIT_KERNEL_CACHE`), in UTF-8. By default it is `frit/kernels` in the
+/// Where compiled kernels and measured tiles are kept between runs (`FRIT_KERNEL_CACHE`), in UTF-8. By default it is `frit/kernels` in the
 /// user's cache folder; an empty name keeps none.
 FRIT_API void set_kernel_cache(std::string folder);
 

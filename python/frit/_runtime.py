@@ -16,7 +16,7 @@ __all__ = [
     "eval", "is_grad_enabled", "no_grad", "num_threads", "release_cached_memory", "reset_peak_bytes",
     "set_cuda_precompile", "set_default_device", "set_detect_nan", "set_deterministic", "set_dump", "set_eager",
     "set_kernel_cache", "set_log_callback", "set_memory_limit", "set_num_threads", "set_strict", "set_tf32",
-    "set_webgpu_default_limits", "stats", "synchronize",
+    "set_webgpu_default_limits", "set_webgpu_tuning", "stats", "synchronize",
 ]  # fmt: skip
 
 
@@ -131,4 +131,5 @@ set_log_callback: Callable[[Callable[[str], None] | None], None] = _core.set_log
 set_num_threads: Callable[[int], None] = _core.set_num_threads
 set_strict: Callable[[bool], None] = _core.set_strict
 set_webgpu_default_limits: Callable[[bool], None] = _core.set_webgpu_default_limits
+set_webgpu_tuning: Callable[[bool], None] = _core.set_webgpu_tuning
 synchronize: Callable[[], None] = _core.synchronize

@@ -10,10 +10,8 @@ using autograd::TapeRef;
 
 // All results share one tape node, so that the rule runs once.
 Tensors as_parts(Tensors values, const TapeRef& joint) {
-  for (int i = 0; i < std::ssize(values); ++i) {
-    if (!is_inexact(values[i].dtype())) continue;
-    autograd::attach(values[i], joint->name, {joint}, {}, autograd::pass_through);
-    autograd::tape_of(values[i])->part = i;
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    if (is_inexact(values[i].dtype())) autograd::attach_part(values[i], joint, i);
   }
   return values;
 }

@@ -45,6 +45,11 @@ void autograd::attach(Tensor& result, std::string_view op, SmallVector<TapeRef, 
   TensorAccess::set_tape(result, std::move(tape));
 }
 
+void autograd::attach_part(Tensor& result, const TapeRef& joint, std::size_t part) {
+  attach(result, joint->name, {joint}, {}, pass_through);
+  tape_of(result)->part = static_cast<int>(part);
+}
+
 Tensor autograd::if_needed_by(const Tensor& reader, const Tensor& value) {
   return reader.requires_grad() ? value : Tensor();
 }

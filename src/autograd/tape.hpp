@@ -94,6 +94,9 @@ Tensor differentiable(std::string_view op, Tensor result, TensorList inputs, std
   return result;
 }
 
+// Puts `result` on the tape as the given one of the several results of `joint`, whose rule then runs once for all.
+void attach_part(Tensor& result, const TapeRef& joint, std::size_t part);
+
 // `value` if the gradient of `reader` is wanted, and otherwise undefined.
 Tensor if_needed_by(const Tensor& reader, const Tensor& value);
 

@@ -11,6 +11,7 @@
 #include "core/os.hpp"
 #include "core/settings.hpp"
 #include "core/text.hpp"
+#include "core/utf8.hpp"
 
 namespace frit::disk_cache {
 namespace {
@@ -33,7 +34,7 @@ std::string digest(std::string_view bytes) {
 fs::path path_of(std::string_view key) {
   const std::string folder = kernel_cache();
   if (folder.empty()) return {};
-  return fs::path(std::u8string(folder.begin(), folder.end())) / text(digest(key), extension);
+  return utf8_path(folder) / text(digest(key), extension);
 }
 
 void evict(const fs::path& folder) {

@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-// Compiled kernels in the folder of `set_kernel_cache`. Any number of processes may share it. It never fails: what
+// Compiled kernels and measurements in the folder of `set_kernel_cache`. Any number of processes may share it. It never fails: what
 // cannot be read is a miss, and what cannot be written is left out.
 namespace frit::disk_cache {
 

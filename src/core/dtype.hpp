@@ -17,6 +17,8 @@ constexpr int kind_rank(DType dtype) { return int{dtype > bool_} + int{dtype > u
 // Whether it is real or complex floating-point, and so can have a gradient.
 constexpr bool is_inexact(DType dtype) { return dtype > uint64; }
 
+constexpr bool is_float8(DType dtype) { return is_floating(dtype) && item_size(dtype) == 1; }
+
 // The dtype of a complex one's parts. Any other stays.
 constexpr DType component(DType dtype) {
   if (!is_complex(dtype)) return dtype;

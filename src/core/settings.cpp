@@ -12,9 +12,9 @@
 namespace frit {
 namespace {
 
-bool flag_from_environment(const char* name) {
+bool flag_from_environment(const char* name, bool unset = false) {
   const char* value = std::getenv(name);
-  return value != nullptr && *value != '\0' && std::string_view(value) != "0";
+  return value == nullptr || *value == '\0' ? unset : std::string_view(value) != "0";
 }
 
 int number_from_environment(const char* name) {
@@ -50,6 +50,7 @@ Settings& settings() {
                            .strict = flag_from_environment("FRIT_STRICT"),
                            .deterministic = flag_from_environment("FRIT_DETERMINISTIC"),
                            .webgpu_default_limits = flag_from_environment("FRIT_WEBGPU_DEFAULT_LIMITS"),
+                           .webgpu_tuning = flag_from_environment("FRIT_WEBGPU_TUNING", true),
                            .cuda_precompile = number_from_environment("FRIT_CUDA_PRECOMPILE")};
   return instance;
 }
@@ -60,6 +61,7 @@ void set_dump(bool on) { settings().dump = on; }
 void set_strict(bool on) { settings().strict = on; }
 void set_deterministic(bool on) { settings().deterministic = on; }
 void set_webgpu_default_limits(bool on) { settings().webgpu_default_limits = on; }
+void set_webgpu_tuning(bool on) { settings().webgpu_tuning = on; }
 
 void set_tf32(const Tf32Options& options) {
   settings().tf32_matmul = options.matmul;

@@ -15,6 +15,7 @@ struct Settings {
   std::atomic<bool> strict;
   std::atomic<bool> deterministic;
   std::atomic<bool> webgpu_default_limits;
+  std::atomic<bool> webgpu_tuning;
   std::atomic<bool> tf32_matmul;
   std::atomic<bool> tf32_convolution;
   std::atomic<int> cuda_precompile;

@@ -4,7 +4,7 @@
 #include <bit>
 #include <charconv>
 
-#include "core/float8.hpp"
+#include "core/dtype.hpp"
 #include "frit/io.hpp"
 #include "io/headers.hpp"
 #include "io/zip.hpp"

@@ -18,10 +18,7 @@ Tensor spoiled(std::string_view op, const Tensor& x, const Tensor& failed) {
 }
 
 Tensors as_parts(Tensors values, std::size_t count, const autograd::TapeRef& joint) {
-  for (std::size_t i = 0; i < count; ++i) {
-    autograd::attach(values[i], joint->name, {joint}, {}, autograd::pass_through);
-    autograd::tape_of(values[i])->part = static_cast<int>(i);
-  }
+  for (std::size_t i = 0; i < count; ++i) autograd::attach_part(values[i], joint, i);
   return values;
 }
 

@@ -4,6 +4,7 @@
 
 #include "kernel/routines/dense.hpp"
 #include "linalg/jacobi.hpp"
+#include "ops/matmul.hpp"
 #include "ops/routine.hpp"
 
 namespace frit::linalg::factoring {
@@ -58,12 +59,6 @@ Tensor identities(const Tensor& like, std::int64_t rows, std::int64_t columns) {
   return spread(eye(rows, columns, beside(like, bool_)).to(like.dtype()), batch_of(like));
 }
 
-bool is_column_major(const Tensor& matrix) {
-  const graph::Node& node = *ops::node_of(matrix);
-  return node.is(graph::State::View) && node.attributes[node.shape.size() - 2] == 1 &&
-         node.attributes[node.shape.size() - 1] != 1;
-}
-
 bool is_on(DeviceKind kind, const Tensor& a) { return a.device().kind() == kind; }
 
 // The factors of a matrix that is not wide.
@@ -114,7 +109,7 @@ Tensor run_triangular(const Tensor& t, const Tensor& b, bool lower, bool unit_di
     const Tensor x = run_triangular(reshape(t.detach(), {n, n}), columns, lower, unit_diagonal);
     return moveaxis(reshape(x, extended(extended({n}, batch), {count})), 0, -2);
   }
-  const bool transposed = is_column_major(t);
+  const bool transposed = ops::is_column_major(t);
   const DenseProblem problem{.rows = n,
                              .columns = count,
                              .lower = lower != transposed,
@@ -127,7 +122,7 @@ Tensor run_triangular(const Tensor& t, const Tensor& b, bool lower, bool unit_di
 // The GPUs' kernels are made for the lower triangle, and there a transposition costs little.
 Outcome run_cholesky(const Tensor& a) {
   const std::int64_t n = a.size(-1);
-  const bool turns = !a.device().is_cpu() || is_column_major(a);
+  const bool turns = !a.device().is_cpu() || ops::is_column_major(a);
   const Tensors found = run(cholesky_op, batch_of(a), {.rows = n, .columns = n, .lower = turns},
                             {turns ? turned(a) : a}, {{{n, n}, a.dtype()}, {{}, int32}});
   const Tensor factor = a.device().is_cpu() ? found[0] : triu(found[0]);

@@ -135,6 +135,8 @@ Tensor linspace(Scalar start, Scalar stop, std::int64_t count, const TensorOptio
                  options);
 }
 
+Tensor eye(std::int64_t size, const TensorOptions& options) { return eye(size, size, 0, options); }
+
 Tensor eye(std::int64_t rows, std::int64_t columns, const TensorOptions& options) {
   return eye(rows, columns, 0, options);
 }

@@ -38,11 +38,6 @@ constexpr Operation matmul_op{
       return {builder.matmul(factors[0], factors[1], bias, call.attributes[0] != 0)};
     }};
 
-bool is_column_major(const Tensor& matrix) {
-  const graph::Node& node = *node_of(matrix);
-  return node.is(graph::State::View) && node.attributes[node.shape.size() - 2] == 1 && node.attributes.back() != 1;
-}
-
 // A gradient is computed in its factor's memory order, so that a transposed weight gets a dense one.
 Tensor product_in_order(bool column_major, const Tensor& a, const Tensor& b) {
   return column_major ? transpose(matmul(transpose(b), transpose(a))) : matmul(a, b);
@@ -111,6 +106,11 @@ Tensor multiply_checked(const Tensor& a, const Tensor& b, bool tf32) {
 }
 
 }  // namespace
+
+bool ops::is_column_major(const Tensor& matrix) {
+  const graph::Node& node = *node_of(matrix);
+  return node.is(graph::State::View) && node.attributes[node.shape.size() - 2] == 1 && node.attributes.back() != 1;
+}
 
 Tensor matmul(const Tensor& a, const Tensor& b) { return multiply_checked(a, b, settings().tf32_matmul); }
 

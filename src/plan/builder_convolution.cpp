@@ -2,7 +2,6 @@
 #include <algorithm>
 
 #include "core/dtype.hpp"
-#include "core/float8.hpp"
 #include "plan/builder.hpp"
 
 namespace frit::plan {

@@ -4,7 +4,6 @@
 #include <array>
 
 #include "core/dtype.hpp"
-#include "core/float8.hpp"
 #include "plan/builder.hpp"
 
 namespace frit::plan {

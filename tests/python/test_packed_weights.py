@@ -80,10 +80,28 @@ def test_products_of_any_size_and_layout(seed):
     check_thrice(product, product, (torch.randn(m, k + 2), torch.randn(shape), torch.randn(n)), EPILOGUES[seed % 11])
 
 
+@pytest.mark.parametrize("seed", range(66))
+def test_layers_on_one_row_or_with_16_bit_weights(seed):
+    choose = random.Random(seed).choice
+    frit.set_num_threads(choose([1, 2, 3, 7]))
+    dtype = [torch.float32, torch.bfloat16, torch.float32, torch.float16, torch.float32, torch.float32][seed // 11]
+    m = 1 if dtype == torch.float32 else choose([1, 2, 5, 13])
+    k, n = choose([15, 16, 131, 256, 1900]), choose([1, 3, 8, 250, 1001])
+
+    def product(x, w):
+        return x[:, 2:] @ w[1:, 3:].T
+
+    operands = (torch.randn(m, k + 2), torch.randn(n + 1, k + 3).to(dtype), torch.randn(n))
+    check_thrice(product, product, operands, EPILOGUES[seed % 11])
+
+
 def test_a_long_sum_keeps_its_digits_and_relu_keeps_nan():
     x = torch.full((3, 8000), 0.1)
     x[1, 5] = torch.nan
-    assert_close((to_frit(x) @ frit.ones((8000, 64))).relu(), x.double() @ torch.ones(8000, 64).double())
+    expected = x.double() @ torch.ones(8000, 64).double()
+    assert_close((to_frit(x) @ frit.ones((8000, 64))).relu(), expected)
+    for row in range(2):
+        assert_close(F.linear(to_frit(x[row]), to_frit(torch.ones(64, 8000))).relu(), expected[row])
 
 
 def warmed(function):

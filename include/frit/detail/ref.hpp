@@ -19,7 +19,8 @@ class FRIT_API Counted {
   [[nodiscard]] std::uint32_t use_count() const { return count_.load(std::memory_order_acquire); }
   void retain() { count_.fetch_add(1, std::memory_order_relaxed); }
   void release() noexcept {
-    if (count_.fetch_sub(1, std::memory_order_acq_rel) == 1) destroy();
+    // The only owner needs no atomic write.
+    if (use_count() == 1 || count_.fetch_sub(1, std::memory_order_acq_rel) == 1) destroy();
   }
 
  private:

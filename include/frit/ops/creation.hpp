@@ -27,6 +27,9 @@ FRIT_API Tensor arange(Scalar stop, const TensorOptions& options = {});
 FRIT_API Tensor arange(Scalar start, Scalar stop, Scalar step = 1, const TensorOptions& options = {});
 /// `count` evenly spaced numbers from `start` to `stop`, both included.
 FRIT_API Tensor linspace(Scalar start, Scalar stop, std::int64_t count, const TensorOptions& options = {});
+/// An identity matrix.
+FRIT_API Tensor eye(std::int64_t size, const TensorOptions& options = {});
+
 /// A matrix with ones on its diagonal.
 FRIT_API Tensor eye(std::int64_t rows, std::int64_t columns, const TensorOptions& options = {});
 

@@ -1,10 +1,12 @@
 #pragma once
 
+#include <bit>
 #include <cstdint>
 #include <span>
 #include <string>
 #include <vector>
 
+#include "backends/codegen/tile_speeds.hpp"
 #include "kernel/launch.hpp"
 
 // Kernels are written in the portable subset: WGSL whose statements are also valid CUDA C++. A dialect turns that into
@@ -21,6 +23,7 @@ struct Target {
   std::int64_t row_cache_bytes = 0;  // Shared memory that a CUDA kernel can ask for when it starts.
   bool has_tensor_cores = false;     // For both kinds of 16-bit float.
   bool is_software = false;
+  TileSpeeds tile_speeds;
   int workspace_slot = 0;
   std::int64_t workspace_start = 0;  // In bytes.
   bool long_positions = false;       // They take 64 bits.
@@ -30,6 +33,10 @@ struct Target {
 };
 
 inline constexpr std::int64_t usual_threads = 256;
+
+inline std::int64_t power_of_two_above(std::int64_t n) {
+  return static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(n)));
+}
 
 // Positions below this fit 32 bits, with room for a last workgroup.
 inline constexpr std::int64_t most_short_positions = (std::int64_t{1} << 32) - (1 << 20);

@@ -28,7 +28,13 @@ struct Tile {
   double efficiency;
 };
 
-constexpr std::array<Tile, 4> tiles{{{128, 2, 2, 1.0}, {64, 2, 1, 0.8}, {32, 1, 1, 0.45}, {0, 0, 0, 0.03}}};
+std::array<Tile, 4> tiles_at(const TileSpeeds& speeds) {
+  constexpr auto sides = TileSpeeds::sides;
+  return {{{sides[0], 2, 2, speeds.efficiency[0]},
+           {sides[1], 2, 1, speeds.efficiency[1]},
+           {sides[2], 1, 1, speeds.efficiency[2]},
+           {0, 0, 0, 0.03}}};
+}
 constexpr std::int64_t depth = 16;
 constexpr std::int64_t thin_threads = 256;
 constexpr std::int64_t most_unrolled = 49;
@@ -41,14 +47,15 @@ struct Strategy {
 };
 
 // The tile and the split of the sum with the least estimated time, counted in multiply-adds at full speed.
-Strategy choose_strategy(const Sizes& sizes) {
-  constexpr std::int64_t busy_threads = 65536;
+Strategy choose_strategy(const Sizes& sizes, const TileSpeeds& speeds) {
   constexpr std::int64_t longest_share = 16384;
-  constexpr double dispatch_cost = 1e8;
+  constexpr double dispatch_seconds = 5e-6;
   constexpr double partial_cost = 60;
+  const std::int64_t busy_threads = speeds.busy_threads;
+  const double dispatch_cost = dispatch_seconds * speeds.peak;
   Strategy best{};
   double least = 0;
-  for (const Tile& tile : tiles) {
+  for (const Tile& tile : tiles_at(speeds)) {
     const std::int64_t side = std::max<std::int64_t>(tile.side, 1);
     const std::int64_t count = sizes.batch * ceil_div(sizes.m, side) * ceil_div(sizes.n, side);
     const std::int64_t threads = count * std::max<std::int64_t>(2 * tile.side, 1);
@@ -76,7 +83,7 @@ Strategy choose_strategy(const Sizes& sizes) {
 class Product {
  public:
   Product(const Sizes& sizes, const Target& target)
-      : sizes_(sizes), target_(target), strategy_(choose_strategy(sizes)), module_(target) {
+      : sizes_(sizes), target_(target), strategy_(choose_strategy(sizes, target.tile_speeds)), module_(target) {
     module_.add(embedded_source(target.dialect == Dialect::Cuda ? "product_types.cu" : "product_types.wgsl"));
   }
 
@@ -84,9 +91,9 @@ class Product {
   void add_matrices(const Operand& a, const Operand& b, const Shape& batch) {
     // Larger blocks for fewer threads are faster for this pair of layouts, unless the last tiles leave the GPU half
     // idle.
-    constexpr std::int64_t many_tiles = 1024;
-    const std::int64_t side = tiles[0].side;
-    is_whole_ = vector_axis("a", a, batch) == "inner" && vector_axis("b", b, batch) == "outer" &&
+    constexpr std::int64_t side = TileSpeeds::sides[0];
+    const std::int64_t many_tiles = 4 * target_.tile_speeds.busy_threads / (2 * side);
+    is_whole_ = target_.tile_speeds.large_blocks && vector_axis("a", a, batch) == "inner" && vector_axis("b", b, batch) == "outer" &&
                 sizes_.k % depth == 0 && strategy_.tile.side == side &&
                 sizes_.batch * ceil_div(sizes_.m, side) * ceil_div(sizes_.n, side) >= many_tiles;
     if (is_whole_) strategy_.tile.row_quads *= 2;

@@ -16,10 +16,6 @@ using kernel::Level;
 using kernel::Operand;
 using Site = Emitter::Site;
 
-std::int64_t power_of_two_above(std::int64_t n) {
-  return static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(n)));
-}
-
 // Rows too long for registers would be read from memory in every pass, since all that are under way exceed the cache.
 void cache_row(const Launch& launch, const Target& target, RowLayout& layout) {
   const auto load = std::ranges::find_if(launch.program, [&](const Instruction& instruction) {

@@ -13,10 +13,6 @@ using kernel::Scan;
 
 constexpr std::int64_t items = 8;
 
-std::int64_t power_of_two_above(std::int64_t n) {
-  return static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(n)));
-}
-
 struct Teams {
   explicit Teams(const Scan& op)
       : lanes(std::min(usual_threads / std::min<std::int64_t>(32, power_of_two_above(op.inner)),

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "backends/webgpu/executable.hpp"
+#include "backends/webgpu/tuning.hpp"
 #include "core/text.hpp"
 
 namespace frit::webgpu {
@@ -17,7 +18,7 @@ WGPUBuffer buffer_of(const kernel::Block& block) { return static_cast<WGPUBuffer
 class GpuBackend final : public kernel::Backend {
  public:
   GpuBackend(Device device, const Adapter& adapter)
-      : context_(device, adapter), gpu_(context_.gpu), memory_(device, memory_source()) {}
+      : context_(device, adapter), gpu_(context_.gpu), memory_(device, memory_source()), tuner_(context_, memory_, adapter) {}
 
   [[nodiscard]] kernel::Limits limits() const override { return context_.limits; }
   kernel::MemoryPool& memory() override { return memory_; }
@@ -46,15 +47,10 @@ class GpuBackend final : public kernel::Backend {
   }
 
   std::unique_ptr<kernel::Executable> compile(std::vector<kernel::Batch> batches, int slots) override {
-    return webgpu::compile(context_, batches, slots);
+    return webgpu::compile(context_, batches, slots, tuner_.speeds_for(batches));
   }
 
-  void synchronize() override {
-    std::unique_lock lock(gpu_.mutex());
-    const std::uint64_t submission = gpu_.flush();
-    lock.unlock();
-    gpu_.wait_for(submission);
-  }
+  void synchronize() override { gpu_.finish(); }
 
   bool take_fault() override {
     const std::scoped_lock lock(gpu_.mutex());
@@ -88,6 +84,7 @@ class GpuBackend final : public kernel::Backend {
   Context context_;
   Gpu& gpu_;
   kernel::MemoryPool memory_;
+  Tuner tuner_;
 };
 
 }  // namespace

@@ -38,7 +38,7 @@ std::vector<Adapter> find_adapters() {
       if (info.adapterType == type) {
         found.push_back(
             {handle, text(view_of(info.device), ", ", info.backendType == WGPUBackendType_Vulkan ? "Vulkan" : other),
-             type == WGPUAdapterType_CPU});
+             std::string(view_of(info.description)), type == WGPUAdapterType_CPU});
       }
       wgpuAdapterInfoFreeMembers(info);
     }
@@ -323,6 +323,13 @@ void Gpu::read(const BufferRange& source, const std::function<void(const std::by
   check_alive();
   consume(static_cast<const std::byte*>(wgpuBufferGetConstMappedRange(readback_, 0, source.bytes)));
   wgpuBufferUnmap(readback_);
+}
+
+void Gpu::finish() {
+  std::unique_lock lock(mutex_);
+  const std::uint64_t submission = flush();
+  lock.unlock();
+  wait_for(submission);
 }
 
 void Gpu::wait_for(std::uint64_t submission) {

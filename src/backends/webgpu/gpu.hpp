@@ -22,6 +22,7 @@ using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, void (*)(Handle)>;
 struct Adapter {
   WGPUAdapter handle;
   std::string description;
+  std::string driver;
   bool software;
 };
 
@@ -72,7 +73,8 @@ class Gpu {
   std::uint64_t flush() { return staged_bytes_ > 0 || last_submission_ == 0 ? submit({}) : last_submission_; }
   // Waits for `source`, which is at most `readback_bytes` long, and shows it to `consume`.
   void read(const BufferRange& source, const std::function<void(const std::byte*)>& consume);
-  // These two need no lock.
+  // These three need no lock. The first waits for all that has been submitted or staged.
+  void finish();
   void wait_for(std::uint64_t submission);
   void check_alive() const;
 
