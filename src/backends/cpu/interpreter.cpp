@@ -83,6 +83,7 @@ class Walker {
     std::int64_t columns;
     [[nodiscard]] std::int64_t count() const { return rows * columns; }
     [[nodiscard]] Pitch packed() const { return {columns, 1}; }
+    [[nodiscard]] Area within(Extent extent) const { return {extent.rows ? rows : 1, extent.columns ? columns : 1}; }
     [[nodiscard]] bool is_whole_blocks(Pitch pitch) const {
       return pitch.column == 1 && (rows == 1 || pitch.row == columns) && count() % block == 0;
     }
@@ -134,6 +135,13 @@ class Walker {
     return op.level == Level::Uniform || (op.kind == Kind::Expand && op.direct) ? 0 : ~std::size_t{0};
   }
 
+  // How a register is read over an area that may be larger than its own.
+  [[nodiscard]] Pitch pitch_of(int source, Area area) const {
+    if (mask_of(source) == 0) return {};
+    const Extent extent = program_.ops[source].extent;
+    return {extent.rows ? area.within(extent).columns : 0, extent.columns ? 1 : 0};
+  }
+
   [[nodiscard]] Area area_of(Level level) const {
     if (level == Level::Uniform) return {1, block};
     if (level == Level::Row) return {1, span(tiling_.kept_axis())};
@@ -178,7 +186,10 @@ class Walker {
   void run(const std::vector<int>& list) {
     if (list.empty()) return;
     const Area area = area_of(program_.ops[list[0]].level);
-    for (const int index : list) registers_[index] = run(program_.ops[index], area, own_register(index));
+    for (const int index : list) {
+      const TileOp& op = program_.ops[index];
+      registers_[index] = run(op, area.within(op.extent), own_register(index));
+    }
   }
 
   // Returns where the op's result is.
@@ -189,6 +200,9 @@ class Walker {
       case Kind::Write: write(op, area); break;
       case Kind::Constant: fill_constant(instruction_of(op), out); break;
       case Kind::Expand: expand(op, area, out); break;
+      case Kind::Spread:
+        op.copy({out, area.packed(), registers_[op.in[0]], pitch_of(op.in[0], area), area.rows, area.columns});
+        break;
       case Kind::Gather: gather(op, area, out); break;
       case Kind::StoreAt: store_at(op, area); break;
       case Kind::CombineAt: combine_at(op, area); break;
@@ -265,19 +279,44 @@ class Walker {
     if (!all_valid) bindings_.faults->is_set.store(true);
   }
 
+  // The elements that a tile's indices name.
+  struct Indexed {
+    std::byte* first;
+    Pitch pitch;
+    const std::int64_t* index;
+    Pitch index_pitch;
+    std::int64_t step;
+
+    [[nodiscard]] std::int64_t position(std::int64_t row, std::int64_t column) const {
+      return row * pitch.row + column * pitch.column + index[row * index_pitch.row + column * index_pitch.column] * step;
+    }
+    [[nodiscard]] bool is_whole_rows() const { return index_pitch.column == 0 && pitch.column == 1; }
+  };
+
+  [[nodiscard]] Indexed indexed(const TileOp& op, int indices, Area area) const {
+    const Access tile = access(op);
+    return {tile.address, tile.pitch, reinterpret_cast<const std::int64_t*>(registers_[indices]),
+            pitch_of(indices, area), launch_.operands[instruction_of(op).ref].step};
+  }
+
   // Calls `visit(i, address)` with the element of type `T` that each point's index names.
   template <class T, class Visit>
   void for_each_indexed(const TileOp& op, int indices, Area area, Visit visit) const {
     constexpr std::int64_t ahead = 32;  // Enough misses in flight to hide the way to memory.
-    const Access tile = access(op);
-    const std::int64_t step = launch_.operands[instruction_of(op).ref].step;
-    const auto index = reader<std::int64_t>(indices);
-    const std::int64_t last = area.count() - 1;
-    T* const first = reinterpret_cast<T*>(tile.address);
-    for_each_element(area, tile.pitch, [=](std::int64_t i, std::int64_t at) {
-      hwy::Prefetch(first + at + index(std::min(i + ahead, last)) * step);
-      visit(i, first + at + index(i) * step);
-    });
+    const Indexed tile = indexed(op, indices, area);
+    T* const first = reinterpret_cast<T*>(tile.first);
+    if (tile.index_pitch.column == 1 && tile.index_pitch.row == area.columns) {
+      const std::int64_t last = area.count() - 1;
+      for_each_element(area, tile.pitch, [=](std::int64_t i, std::int64_t at) {
+        hwy::Prefetch(first + at + tile.index[std::min(i + ahead, last)] * tile.step);
+        visit(i, first + at + tile.index[i] * tile.step);
+      });
+      return;
+    }
+    for (std::int64_t row = 0; row < area.rows; ++row) {
+      for (std::int64_t column = 0; column < area.columns; ++column)
+        visit(row * area.columns + column, first + tile.position(row, column));
+    }
   }
 
   // Calls `visit` with a zero of an unsigned type that is as large as the op's elements.
@@ -292,6 +331,13 @@ class Walker {
   }
 
   void gather(const TileOp& op, Area area, std::byte* out) const {
+    if (const Indexed tile = indexed(op, op.in[0], area); tile.is_whole_rows()) {
+      const auto size = static_cast<std::int64_t>(op.item_size);
+      for (std::int64_t row = 0; row < area.rows; ++row) hwy::Prefetch(tile.first + tile.position(row, 0) * size);
+      for (std::int64_t row = 0; row < area.rows; ++row)
+        std::memcpy(out + row * area.columns * size, tile.first + tile.position(row, 0) * size, area.columns * size);
+      return;
+    }
     with_item_type(op, [&]<class T>(T) {
       for_each_indexed<T>(op, op.in[0], area,
                           [out](std::int64_t i, const T* item) { std::memcpy(out + i * sizeof(T), item, sizeof(T)); });
@@ -311,8 +357,19 @@ class Walker {
   void combine_at(const TileOp& op, Area area) const {
     with_wide_type(instruction_of(op).dtype, [&]<class T>(T) {
       const auto update = reader<T>(op.in[0]);
+      const Indexed tile = indexed(op, op.in[1], area);
       scalar::with_reduction<T>(instruction_of(op).prim, [&](auto combine) {
-        for_each_indexed<T>(op, op.in[1], area, [=](std::int64_t i, T* item) { *item = combine(*item, update(i)); });
+        if (!tile.is_whole_rows() || mask_of(op.in[0]) == 0) {
+          for_each_indexed<T>(op, op.in[1], area, [=](std::int64_t i, T* item) { *item = combine(*item, update(i)); });
+          return;
+        }
+        for (std::int64_t row = 0; row < area.rows; ++row) {
+          T* const items = reinterpret_cast<T*>(tile.first) + tile.position(row, 0);
+          const T* const updates = reinterpret_cast<const T*>(registers_[op.in[0]]) + row * area.columns;
+#pragma omp simd
+          for (std::int64_t column = 0; column < area.columns; ++column)
+            items[column] = combine(items[column], updates[column]);
+        }
       });
     });
   }

@@ -81,11 +81,12 @@ class Translator {
       : out_(program),
         launch_(program.launch),
         schedule_(launch_),
-        register_of_(launch_.program.size(), -1),
+        registers_of_(launch_.program.size(), unset),
         total_of_(launch_.program.size(), -1) {}
 
   void run() {
     out_.tiling = choose_tiling(launch_, schedule_.passes);
+    for (int i = 0; i < std::ssize(launch_.program); ++i) extents_.push_back(least_extent(i));
     out_.passes.resize(schedule_.passes);
     for (int pass = 0; pass < schedule_.passes; ++pass) translate_pass(pass);
     row_list_ = &out_.after;
@@ -99,20 +100,45 @@ class Translator {
   }
 
  private:
+  using Registers = std::array<int, 4>;  // By the number of their extent.
+  static constexpr Registers unset{-1, -1, -1, -1};
+
+  // An axis with one value in a tile counts as covered, so that nothing is spread along it.
+  [[nodiscard]] Extent least_extent(int index) const {
+    const Instruction& instruction = launch_.program[index];
+    const Tiling& tiling = out_.tiling;
+    Extent extent{.rows = tiling.row_axis == tiling.column_axis || tiling.step[tiling.row_axis] == 1,
+                  .columns = tiling.step[tiling.column_axis] == 1};
+    if (schedule_.level[index] != Level::Element) return schedule_.level[index] == Level::Row ? Extent() : extent;
+    if (instruction.has_operand()) {
+      const Strides& strides = launch_.operands[instruction.ref].strides;
+      extent = extent | Extent{strides[tiling.row_axis] != 0, strides[tiling.column_axis] != 0};
+    }
+    for (const int arg : instruction.args) {
+      if (arg >= 0) extent = extent | extents_[arg];
+    }
+    return extent;
+  }
+
+  // The register of argument `k` for an op of `extent`. An index is taken as it is, with no repeats.
+  int argument(const Instruction& instruction, std::size_t k, Extent extent = {}) {
+    const int arg = instruction.args[k];
+    const bool is_index = instruction.code == Code::LoadAt || (instruction.code > Code::Store && k == 1);
+    return value(arg, is_index ? extents_[arg] : extent);
+  }
+
   void translate_pass(int pass) {
     row_list_ = &out_.passes[pass].before;
     element_list_ = &out_.passes[pass].body;
     std::vector<int> writes;
     for (int i = 0; i < std::ssize(launch_.program); ++i) {
       // Registers hold a whole row only if it is one tile; otherwise each pass computes its elements anew.
-      if (out_.tiling.serial_tiles > 1 && schedule_.level[i] == Level::Element) register_of_[i] = -1;
+      if (out_.tiling.serial_tiles > 1 && schedule_.level[i] == Level::Element) registers_of_[i] = unset;
     }
     for (int i = 0; i < std::ssize(launch_.program); ++i) {
       if (!schedule_.is_sink(launch_, i, pass)) continue;
       const Instruction& instruction = launch_.program[i];
-      for (const int arg : instruction.args) {
-        if (arg >= 0) value(arg);
-      }
+      for (std::size_t k = 0; k < 3 && instruction.args[k] >= 0; ++k) argument(instruction, k);
       if (instruction.writes()) {
         writes.push_back(i);
         continue;
@@ -145,8 +171,10 @@ class Translator {
     return static_cast<int>(out_.ops.size()) - 1;
   }
 
-  int map(MapFunction function, Level level, std::array<int, 3> in, std::size_t size) {
-    return add({.kind = Kind::Map, .level = level, .in = in, .item_size = size, .map = function});
+  // It has the level and the extent of `like`.
+  int map(MapFunction function, const TileOp& like, std::array<int, 3> in, std::size_t size) {
+    return add(
+        {.kind = Kind::Map, .level = like.level, .extent = like.extent, .in = in, .item_size = size, .map = function});
   }
 
   // A register's value at every element of the tile.
@@ -179,27 +207,45 @@ class Translator {
     return copied && overwritten;
   }
 
-  int value(int index) {
-    if (register_of_[index] < 0) register_of_[index] = translate(index);
-    return register_of_[index];
+  int value(int index, Extent extent = {}) {
+    if (schedule_.level[index] != Level::Element) extent = {};
+    int& known = registers_of_[index][extent.number()];
+    if (known < 0) known = is_spread(index, extent) ? spread(index, extent) : translate(index, extent);
+    return known;
   }
 
-  int translate(int index) {
+  // A plain read repeats its elements by itself.
+  [[nodiscard]] bool is_spread(int index, Extent extent) const {
+    return schedule_.level[index] == Level::Element && extent != extents_[index] && launch_.program[index].args[0] >= 0;
+  }
+
+  int spread(int index, Extent extent) {
+    const int source = value(index, extents_[index]);
+    const std::size_t size = out_.ops[source].item_size;
+    return add({.kind = Kind::Spread,
+                .level = Level::Element,
+                .extent = extent,
+                .in = {source, -1, -1},
+                .item_size = size,
+                .copy = copy_function(size)});
+  }
+
+  int translate(int index, Extent extent) {
     const Instruction& instruction = launch_.program[index];
     const Level level = schedule_.level[index];
     const std::size_t wide_size = item_size(widened(instruction.dtype));
-    TileOp op{.level = level, .instruction = index, .item_size = wide_size};
+    TileOp op{.level = level, .extent = extent, .instruction = index, .item_size = wide_size};
     if (instruction.code == Code::Reduce) {
       op.kind = Kind::Finish;
       op.in[0] = total_of_[index];
       return add(op);
     }
     for (std::size_t k = 0; k < 3 && instruction.args[k] >= 0; ++k)
-      op.in[k] = readable(value(instruction.args[k]), level);
+      op.in[k] = readable(argument(instruction, k, extent), level);
     switch (instruction.code) {
       case Code::Index: op.kind = Kind::Positions; return add(op);
       case Code::Cast:
-        return map(cast_function(widened(launch_.program[instruction.args[0]].dtype), instruction.dtype), level, op.in,
+        return map(cast_function(widened(launch_.program[instruction.args[0]].dtype), instruction.dtype), op, op.in,
                    wide_size);
       case Code::Bitcast: {
         const auto from = static_cast<DType>(instruction.ref);
@@ -207,13 +253,13 @@ class Translator {
         // Even with nothing to convert, the value gets a register of its own, which no write can replace.
         const MapFunction pack =
             from == widened(from) ? cast_function(integer_like(from), integer_like(from)) : pack_function(from);
-        const int bits = map(pack, level, op.in, size);
-        return size == wide_size ? bits : map(unpack_function(instruction.dtype), level, {bits, -1, -1}, wide_size);
+        const int bits = map(pack, op, op.in, size);
+        return size == wide_size ? bits : map(unpack_function(instruction.dtype), op, {bits, -1, -1}, wide_size);
       }
       case Code::Apply: {
         const DType operands = widened(launch_.program[instruction.args[info(instruction.prim).arity - 1]].dtype);
         if (!instruction.checks_index())
-          return map(primitive_function(instruction.prim, operands), level, op.in, wide_size);
+          return map(primitive_function(instruction.prim, operands), op, op.in, wide_size);
         op.kind = Kind::Check;
         return add(op);
       }
@@ -226,7 +272,7 @@ class Translator {
         op.direct = level == Level::Element && !is_copied_while_overwritten(index);
         const int raw = add(op);
         return op.item_size == wide_size ? raw
-                                         : map(unpack_function(instruction.dtype), level, {raw, -1, -1}, wide_size);
+                                         : map(unpack_function(instruction.dtype), op, {raw, -1, -1}, wide_size);
       }
       default: op.kind = Kind::Constant; return add(op);
     }
@@ -242,9 +288,9 @@ class Translator {
               .item_size = size,
               .copy = copy_function(size)};
     for (std::size_t k = 0; k < 3 && instruction.args[k] >= 0; ++k)
-      op.in[k] = readable(value(instruction.args[k]), level);
+      op.in[k] = readable(argument(instruction, k), level);
     if (instruction.dtype != widened(instruction.dtype))
-      op.in[0] = map(pack_function(instruction.dtype), level, {op.in[0], -1, -1}, size);
+      op.in[0] = map(pack_function(instruction.dtype), op, {op.in[0], -1, -1}, size);
     add(op);
   }
 
@@ -284,7 +330,8 @@ class Translator {
   TileProgram& out_;
   const Launch& launch_;
   kernel::Schedule schedule_;
-  std::vector<int> register_of_;
+  std::vector<Extent> extents_;  // The least that holds each instruction's values.
+  std::vector<Registers> registers_of_;
   std::vector<int> total_of_;
   std::vector<int>* row_list_ = nullptr;
   std::vector<int>* element_list_ = nullptr;

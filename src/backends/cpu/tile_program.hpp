@@ -25,6 +25,16 @@ struct Tiling {
 // What a launch combines its updates with, if it is a scatter.
 const kernel::Operand* scatter_target(const kernel::Launch& launch);
 
+// The axes of a tile along which a register has values. What is the same along an axis is computed once for it.
+struct Extent {
+  bool rows = true;
+  bool columns = true;
+
+  [[nodiscard]] std::size_t number() const { return (rows ? 2 : 0) + (columns ? 1 : 0); }
+  friend Extent operator|(Extent a, Extent b) { return {a.rows || b.rows, a.columns || b.columns}; }
+  friend bool operator==(Extent, Extent) = default;
+};
+
 // One call of a vector routine. Its result is the register with its own number.
 struct TileOp {
   enum class Kind : std::uint8_t {
@@ -34,7 +44,8 @@ struct TileOp {
     Gather,
     Map,
     Check,
-    Expand,
+    Expand,  // From a row's value or a uniform one.
+    Spread,  // From elements of a smaller extent.
     Accumulate,
     Finish,
     Write,
@@ -43,6 +54,7 @@ struct TileOp {
   };
   Kind kind = Kind::Map;
   kernel::Level level = kernel::Level::Uniform;  // A uniform register holds one block.
+  Extent extent;
   std::array<int, 3> in{-1, -1, -1};
   int instruction = -1;
   std::size_t item_size = 4;
