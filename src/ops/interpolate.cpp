@@ -101,7 +101,7 @@ Tensor linear_along(const Tensor& x, std::int64_t axis, const Resize& resize, bo
   static const FormulaOp source_of("interpolate", Floats, "i, centre, step",
                                    "maximum((i + centre) * step - centre, 0)");
   static const FormulaOp blend("interpolate", Floats, "a, b, share", "a * (1 - share) + b * share");
-  if (resize.to == resize.from) return x;
+  
   const Tensor source = source_of(arange(resize.to, beside(x, x.dtype())), align_corners ? 0 : 0.5, resize.step);
   const Tensor before = minimum(source.to(int64), resize.from - 1);
   return blend(take(x, before, axis), take(x, minimum(before + 1, resize.from - 1), axis),
@@ -126,8 +126,13 @@ Tensor interpolate(const Tensor& x, const InterpolateOptions& options) {
   if (options.mode <= NearestExact) return reshape(nearest(autocast_wide(x), resizes, options.mode), shape);
   require_floating("interpolate", x);
   Tensor result = x.to(widened(x.dtype()));
-  for (std::int64_t i = std::ssize(resizes); i-- > 0;)
-    result = linear_along(result, leading_axes + i, resizes[i], options.align_corners);
+  // Inner axes cost most, so their turn is when the tensor is smallest.
+  for (std::int64_t i = 0; i < std::ssize(resizes); ++i) {
+    if (resizes[i].to < resizes[i].from) result = linear_along(result, leading_axes + i, resizes[i], options.align_corners);
+  }
+  for (std::int64_t i = std::ssize(resizes); i-- > 0;) {
+    if (resizes[i].to > resizes[i].from) result = linear_along(result, leading_axes + i, resizes[i], options.align_corners);
+  }
   return result.to(autocast_wide(x.dtype()));
 }
 

@@ -305,7 +305,7 @@ class Walker {
     constexpr std::int64_t ahead = 32;  // Enough misses in flight to hide the way to memory.
     const Indexed tile = indexed(op, indices, area);
     T* const first = reinterpret_cast<T*>(tile.first);
-    if (tile.index_pitch.column == 1 && tile.index_pitch.row == area.columns) {
+    if (tile.index_pitch.column != 0 && tile.index_pitch.row != 0) {
       const std::int64_t last = area.count() - 1;
       for_each_element(area, tile.pitch, [=](std::int64_t i, std::int64_t at) {
         hwy::Prefetch(first + at + tile.index[std::min(i + ahead, last)] * tile.step);
@@ -313,9 +313,16 @@ class Walker {
       });
       return;
     }
-    for (std::int64_t row = 0; row < area.rows; ++row) {
-      for (std::int64_t column = 0; column < area.columns; ++column)
-        visit(row * area.columns + column, first + tile.position(row, column));
+    // A position is now a row's part plus a column's.
+    std::array<std::int64_t, 64> offsets;
+    for (std::int64_t begin = 0; begin < area.columns; begin += std::ssize(offsets)) {
+      const std::int64_t count = std::min(std::ssize(offsets), area.columns - begin);
+      for (std::int64_t i = 0; i < count; ++i) offsets[i] = tile.position(0, begin + i) - tile.position(0, 0);
+      for (std::int64_t row = 0; row < area.rows; ++row) {
+        T* const line = first + tile.position(row, 0);
+#pragma GCC unroll 4
+        for (std::int64_t i = 0; i < count; ++i) visit(row * area.columns + begin + i, line + offsets[i]);
+      }
     }
   }
 

@@ -24,6 +24,14 @@ std::int64_t even_step(std::int64_t size, std::int64_t most) {
   return size <= most ? size : round_up(ceil_div(size, ceil_div(size, most)), block);
 }
 
+// Whether it gathers, with integers that it reads anew for each column and not for each row.
+bool rows_share_indices(const Launch& launch) {
+  const std::size_t last = launch.domain.size() - 1;
+  return last > 0 && launch.has(Code::LoadAt) && std::ranges::any_of(launch.operands, [&](const kernel::Operand& operand) {
+           return is_integer(operand.dtype) && operand.strides[last - 1] == 0 && operand.strides[last] != 0;
+         });
+}
+
 Tiling choose_tiling(const Launch& launch, int passes) {
   const Shape& domain = launch.domain;
   const std::size_t last = domain.size() - 1;
@@ -52,6 +60,9 @@ Tiling choose_tiling(const Launch& launch, int passes) {
     tiling.row_axis = *axis;
     budget = transposed_side * transposed_side;
     widest = round_up(budget / std::min(domain[*axis], transposed_side), block);
+  } else if (rows_share_indices(launch)) {
+    budget = 2 * tile_elements;
+    widest = std::max(tile_elements / 4, budget / domain[last - 1]);
   }
   const std::int64_t columns = even_step(domain[tiling.column_axis], widest);
   const std::int64_t rows = std::max<std::int64_t>(budget / columns, 1);

@@ -8,6 +8,7 @@
 #define HWY_TARGET_INCLUDE "backends/cpu/vector_reduce.cpp"
 #include <hwy/foreach_target.h>
 // Highway itself has to come after foreach_target.h.
+#include <hwy/cache_control.h>
 #include <hwy/highway.h>
 
 #include "backends/cpu/vector_math-inl.hpp"
@@ -76,7 +77,11 @@ struct Reduction {
       std::int64_t i = 0;
       for (; i + 4 * lanes <= columns; i += 4 * lanes) {
         HWY_UNROLL(4)
-        for (std::int64_t k = 0; k < 4; ++k) parts[k] = combine(parts[k], hn::LoadU(d, items + i + k * lanes));
+        for (std::int64_t k = 0; k < 4; ++k) {
+          // A tile that is read in place ends about where the processor's own prefetching stops, at a page.
+          hwy::Prefetch(items + rows * columns + i + k * lanes);
+          parts[k] = combine(parts[k], hn::LoadU(d, items + i + k * lanes));
+        }
       }
       for (; i < columns; i += lanes) parts[0] = combine(parts[0], hn::LoadNOr(neutral, d, items + i, columns - i));
       const Total result = fold(combine(combine(parts[0], parts[1]), combine(parts[2], parts[3])));
