@@ -5,7 +5,9 @@ import time
 from collections.abc import Callable
 
 
-def serve_blocks(call: Callable[[int], object], synchronize: Callable[[], object], greeting: str = "{}", multiple: int = 1) -> None:
+def serve_blocks(
+    call: Callable[[int], object], synchronize: Callable[[], object], greeting: str = "{}", multiple: int = 1
+) -> None:
     """Warms up and greets in JSON. Each empty input line then times a block of 0.1 s, and prints one call's seconds."""
 
     def seconds_for(calls: int) -> float:

@@ -40,8 +40,8 @@ struct Tf32Options {
 /// Lets CUDA's tensor cores round float32 factors to 10 bits of mantissa, in operations that are called from now on.
 FRIT_API void set_tf32(const Tf32Options& options);
 
-/// Where compiled kernels and measured tiles are kept between runs (`FRIT_KERNEL_CACHE`), in UTF-8. By default it is `frit/kernels` in the
-/// user's cache folder; an empty name keeps none.
+/// Where compiled kernels and measured tiles are kept between runs (`FRIT_KERNEL_CACHE`), in UTF-8. By default it is
+/// `frit/kernels` in the user's cache folder; an empty name keeps none.
 FRIT_API void set_kernel_cache(std::string folder);
 
 /// Compiles each new plan's kernels for a CUDA architecture, such as 90, into the kernel cache as well, whatever device

@@ -4,8 +4,8 @@
 #include <string>
 #include <string_view>
 
-// Compiled kernels and measurements in the folder of `set_kernel_cache`. Any number of processes may share it. It never fails: what
-// cannot be read is a miss, and what cannot be written is left out.
+// Compiled kernels and measurements in the folder of `set_kernel_cache`. Any number of processes may share it. It never
+// fails: what cannot be read is a miss, and what cannot be written is left out.
 namespace frit::disk_cache {
 
 std::optional<std::string> find(std::string_view key);

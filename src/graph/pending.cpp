@@ -1,7 +1,5 @@
 #include "graph/pending.hpp"
 
-
-
 namespace frit::graph {
 
 PendingList& PendingList::current() {

@@ -105,8 +105,6 @@ bool Trace::collect(std::span<const NodeRef> roots, std::span<Node* const> relea
   return true;
 }
 
-
-
 void Trace::publish() {
   FlushVector<NodeRef> dropped;  // Destroyed after the lock is gone.
   dropped.reserve(inputs_.size());

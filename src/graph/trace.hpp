@@ -2,7 +2,6 @@
 
 #include <span>
 
-
 #include "graph/node.hpp"
 
 namespace frit::graph {

@@ -101,7 +101,7 @@ Tensor linear_along(const Tensor& x, std::int64_t axis, const Resize& resize, bo
   static const FormulaOp source_of("interpolate", Floats, "i, centre, step",
                                    "maximum((i + centre) * step - centre, 0)");
   static const FormulaOp blend("interpolate", Floats, "a, b, share", "a * (1 - share) + b * share");
-  
+
   const Tensor source = source_of(arange(resize.to, beside(x, x.dtype())), align_corners ? 0 : 0.5, resize.step);
   const Tensor before = minimum(source.to(int64), resize.from - 1);
   return blend(take(x, before, axis), take(x, minimum(before + 1, resize.from - 1), axis),
@@ -128,10 +128,12 @@ Tensor interpolate(const Tensor& x, const InterpolateOptions& options) {
   Tensor result = x.to(widened(x.dtype()));
   // Inner axes cost most, so their turn is when the tensor is smallest.
   for (std::int64_t i = 0; i < std::ssize(resizes); ++i) {
-    if (resizes[i].to < resizes[i].from) result = linear_along(result, leading_axes + i, resizes[i], options.align_corners);
+    if (resizes[i].to < resizes[i].from)
+      result = linear_along(result, leading_axes + i, resizes[i], options.align_corners);
   }
   for (std::int64_t i = std::ssize(resizes); i-- > 0;) {
-    if (resizes[i].to > resizes[i].from) result = linear_along(result, leading_axes + i, resizes[i], options.align_corners);
+    if (resizes[i].to > resizes[i].from)
+      result = linear_along(result, leading_axes + i, resizes[i], options.align_corners);
   }
   return result.to(autocast_wide(x.dtype()));
 }

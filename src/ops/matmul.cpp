@@ -63,16 +63,17 @@ Tensor multiply_matrices(const Tensor& a, const Tensor& b, const Tensor& bias, P
   if (bias.defined()) record.input(bias);
   if (!autograd::is_recorded({a, b, bias})) return record.submit();
   const std::array column_major{is_column_major(a), is_column_major(b)};
-  return autograd::differentiable(
-      "matmul", record.submit(), {a, b, bias}, {if_needed_by(b, a), if_needed_by(a, b)},
-      [column_major, transposes](const autograd::Backward& backward) {
-        const Tensor& g = backward.grad;
-        if (backward.input == 2) return g;
-        const Tensor& other = backward.saved[1 - backward.input];
-        if (backward.input == 0) return product_in_order(column_major[0], g, transposes ? other : transpose(other));
-        return transposes ? product_in_order(column_major[1], transpose(g), other)
-                          : product_in_order(column_major[1], transpose(other), g);
-      });
+  return autograd::differentiable("matmul", record.submit(), {a, b, bias}, {if_needed_by(b, a), if_needed_by(a, b)},
+                                  [column_major, transposes](const autograd::Backward& backward) {
+                                    const Tensor& g = backward.grad;
+                                    if (backward.input == 2) return g;
+                                    const Tensor& other = backward.saved[1 - backward.input];
+                                    if (backward.input == 0)
+                                      return product_in_order(column_major[0], g,
+                                                              transposes ? other : transpose(other));
+                                    return transposes ? product_in_order(column_major[1], transpose(g), other)
+                                                      : product_in_order(column_major[1], transpose(other), g);
+                                  });
 }
 
 // TF32 holds 8-bit numbers exactly, so those may always use it.
@@ -97,7 +98,9 @@ Tensor multiply_checked(const Tensor& a, const Tensor& b, bool tf32) {
   if (!is_complex(a.dtype()) && !is_complex(b.dtype()))
     return multiply_any(autocast_narrow(a), autocast_narrow(b), {}, {.tf32 = tf32});
   const DType part = component(result_type(a.dtype(), b.dtype()));
-  const auto product = [&](const Tensor& x, const Tensor& y) { return multiply_any(x.to(part), y.to(part), {}, {.tf32 = tf32}); };
+  const auto product = [&](const Tensor& x, const Tensor& y) {
+    return multiply_any(x.to(part), y.to(part), {}, {.tf32 = tf32});
+  };
   if (!is_complex(a.dtype())) return make_complex(product(a, real(b)), product(a, imag(b)));
   if (!is_complex(b.dtype())) return make_complex(product(real(a), b), product(imag(a), b));
   const std::array parts{real(a), imag(a), real(b), imag(b)};

@@ -167,7 +167,8 @@ RecurrenceResult recur(const Recurrence& layer, bool reversed) {
     autograd::attach(joint, name, std::move(edges), std::move(saved),
                      [reversed](const autograd::Backward& backward) { return gradient_of(backward, reversed); });
     autograd::tape_of(joint)->saved_result = 0;
-    for (int part = 0; part < (is_lstm ? 2 : 1); ++part) autograd::attach_part(shown[part], autograd::tape_of(joint), part);
+    for (int part = 0; part < (is_lstm ? 2 : 1); ++part)
+      autograd::attach_part(shown[part], autograd::tape_of(joint), part);
   }
   return {shown[0], shown[1]};
 }

@@ -35,7 +35,7 @@ TEST(Linalg, ASolveHasAGradient) {
 }
 
 TEST(Linalg, AnIndefiniteMatrixIsReported) {
-  const Tensor a = stack({eye(2, 2), -eye(2, 2)});
+  const Tensor a = stack({eye(2), -eye(2, 2)});
   EXPECT_THROW(linalg::cholesky(a), LinAlgError);
   const Tensor factors = linalg::cholesky(a, {.check = false});
   EXPECT_EQ(any(isnan(factors), {1, 2}).to_vector<bool>(), (std::vector<bool>{false, true}));

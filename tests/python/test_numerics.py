@@ -1,5 +1,7 @@
 """Accuracy over whole ranges, exact conversions, and random numbers."""
 
+import operator
+
 import numpy as np
 import pytest
 import torch
@@ -179,3 +181,25 @@ def test_dropout_scales_and_its_gradient_has_the_same_mask(device, mode):
     assert (F.dropout(x, 0.2) != y).any()
     assert_equal(F.dropout(x, 1.0), np.zeros(50_000))
     assert_equal(F.dropout(x, 0.2, training=False), x)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_the_cpus_remainder_and_floor_division_are_numpys_to_the_bit(dtype):
+    """Near a multiple of the divisor, the rounded quotient is one too large."""
+    rng, limits = np.random.default_rng(0), np.finfo(dtype)
+    special = np.array([0, 1, 0.3, limits.smallest_subnormal, limits.tiny, limits.max, np.inf, np.nan], dtype)
+    pairs = [np.stack(np.meshgrid(*[np.concatenate([special, -special])] * 2)).reshape(2, -1).repeat(16, axis=1)]
+    for bits in (1, 4, 12, limits.nmant - 1, limits.nmant + 3):
+        for scale in (1, limits.tiny, limits.max / 2.0 ** (bits + 4)):
+            b = (rng.normal(size=2000) * scale).astype(dtype)
+            multiples = (b * rng.integers(-(2**bits), 2**bits, 2000)).astype(dtype)
+            pairs += [np.stack([a, b]) for a in (multiples, np.nextafter(multiples, 0), multiples + b / 3)]
+    a, b = np.concatenate(pairs, axis=1)
+    for operation in (operator.mod, operator.floordiv):
+        with np.errstate(all="ignore"):
+            expected = operation(a, b)
+            if operation is operator.floordiv:  # The array API standard differs from NumPy here.
+                expected = np.where(np.isinf(a) | np.isinf(b), a / b, expected)
+        found = operation(frit.asarray(a), frit.asarray(b)).numpy()
+        np.testing.assert_array_equal(found, expected)
+        assert (np.signbit(found) == np.signbit(expected))[~np.isnan(expected)].all()

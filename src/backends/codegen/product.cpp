@@ -93,8 +93,8 @@ class Product {
     // idle.
     constexpr std::int64_t side = TileSpeeds::sides[0];
     const std::int64_t many_tiles = 4 * target_.tile_speeds.busy_threads / (2 * side);
-    is_whole_ = target_.tile_speeds.large_blocks && vector_axis("a", a, batch) == "inner" && vector_axis("b", b, batch) == "outer" &&
-                sizes_.k % depth == 0 && strategy_.tile.side == side &&
+    is_whole_ = target_.tile_speeds.large_blocks && vector_axis("a", a, batch) == "inner" &&
+                vector_axis("b", b, batch) == "outer" && sizes_.k % depth == 0 && strategy_.tile.side == side &&
                 sizes_.batch * ceil_div(sizes_.m, side) * ceil_div(sizes_.n, side) >= many_tiles;
     if (is_whole_) strategy_.tile.row_quads *= 2;
     add_matrix("a", a, batch);

@@ -1,5 +1,5 @@
-// For products that are bound by reading their weights. Nothing is packed: each result is a sum across a vector's lanes.
-// Weights of 16 bits are widened in registers.
+// For products that are bound by reading their weights. Nothing is packed: each result is a sum across a vector's
+// lanes. Weights of 16 bits are widened in registers.
 #include "backends/cpu/dot_products.hpp"
 
 #include <array>
@@ -75,7 +75,8 @@ HWY_INLINE std::array<float, patch_columns> totals_of(const hn::Vec<D>* sums) {
 }
 
 template <class Tag, class Weight>
-HWY_INLINE void finish(Tag d, const float* totals, const Strip<Weight>& strip, std::int64_t place, std::int64_t column) {
+HWY_INLINE void finish(Tag d, const float* totals, const Strip<Weight>& strip, std::int64_t place,
+                       std::int64_t column) {
   const Epilogue& epilogue = strip.epilogue;
   auto sum = hn::LoadU(d, totals);
   if (epilogue.bias != nullptr) sum = hn::Add(sum, hn::LoadU(d, epilogue.bias + column));
@@ -166,16 +167,16 @@ class DotProductsKernel final : public HeavyKernel {
 
   void multiply(const HeavyArgs& args, std::int64_t begin, std::int64_t end) const {
     Strip<Weight> strip{.rows = reinterpret_cast<const float*>(args.inputs[0]),
-                                .row_pitch = row_pitch_,
-                                .weights = reinterpret_cast<const Weight*>(args.inputs[1]),
-                                .column_pitch = column_pitch_,
-                                .depth = op_.k,
-                                .columns = op_.n,
-                                .begin = begin,
-                                .end = std::min(end, op_.n),
-                                .place = 0,
-                                .result = reinterpret_cast<float*>(args.results[0]),
-                                .epilogue = args.epilogue};
+                        .row_pitch = row_pitch_,
+                        .weights = reinterpret_cast<const Weight*>(args.inputs[1]),
+                        .column_pitch = column_pitch_,
+                        .depth = op_.k,
+                        .columns = op_.n,
+                        .begin = begin,
+                        .end = std::min(end, op_.n),
+                        .place = 0,
+                        .result = reinterpret_cast<float*>(args.results[0]),
+                        .epilogue = args.epilogue};
     multiply_rows(strip, op_.m);
   }
 

@@ -288,7 +288,8 @@ class Walker {
     std::int64_t step;
 
     [[nodiscard]] std::int64_t position(std::int64_t row, std::int64_t column) const {
-      return row * pitch.row + column * pitch.column + index[row * index_pitch.row + column * index_pitch.column] * step;
+      return row * pitch.row + column * pitch.column +
+             index[row * index_pitch.row + column * index_pitch.column] * step;
     }
     [[nodiscard]] bool is_whole_rows() const { return index_pitch.column == 0 && pitch.column == 1; }
   };

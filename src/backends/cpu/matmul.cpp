@@ -2,9 +2,9 @@
 
 #include <atomic>
 
+#include "backends/cpu/dot_products.hpp"
 #include "backends/cpu/gemm.hpp"
 #include "backends/cpu/heavy.hpp"
-#include "backends/cpu/dot_products.hpp"
 #include "backends/cpu/threads.hpp"
 #include "backends/cpu/weighted_sums.hpp"
 #include "core/text.hpp"

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cmath>
+#include <concepts>
 #include <cstdint>
 #include <type_traits>
 
@@ -15,29 +16,16 @@ T wrapping_multiply(T a, T b) {
 }
 
 // Takes the divisor's sign. An integer divided by zero gives zero, as in NumPy.
-template <class T>
+template <std::integral T>
 T remainder(T a, T b) {
-  T rest = 0;
-  if constexpr (std::is_floating_point_v<T>) {
-    rest = std::fmod(a, b);
-    if (rest == 0) return std::copysign(T{0}, b);
-  } else if (b != 0 && b != -1) {
-    rest = a % b;
-  }
+  const T rest = b != 0 && b != -1 ? a % b : 0;
   return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
 }
 
-template <class T>
+template <std::integral T>
 T floor_divide(T a, T b) {
-  if constexpr (std::is_floating_point_v<T>) {
-    if (b == 0) return a / b;
-    const T rest = std::fmod(a, b);
-    const T quotient = std::round((a - rest) / b) - T(rest != 0 && (rest < 0) != (b < 0));
-    return quotient == 0 ? std::copysign(T{0}, a / b) : quotient;
-  } else {
-    if (b == 0 || b == -1) return wrapping_multiply(a, b);
-    return a / b - T(a % b != 0 && (a < 0) != (b < 0));
-  }
+  if (b == 0 || b == -1) return wrapping_multiply(a, b);
+  return a / b - T(a % b != 0 && (a < 0) != (b < 0));
 }
 
 // `power` is not negative.

@@ -27,7 +27,8 @@ std::int64_t even_step(std::int64_t size, std::int64_t most) {
 // Whether it gathers, with integers that it reads anew for each column and not for each row.
 bool rows_share_indices(const Launch& launch) {
   const std::size_t last = launch.domain.size() - 1;
-  return last > 0 && launch.has(Code::LoadAt) && std::ranges::any_of(launch.operands, [&](const kernel::Operand& operand) {
+  return last > 0 && launch.has(Code::LoadAt) &&
+         std::ranges::any_of(launch.operands, [&](const kernel::Operand& operand) {
            return is_integer(operand.dtype) && operand.strides[last - 1] == 0 && operand.strides[last] != 0;
          });
 }
@@ -282,8 +283,7 @@ class Translator {
         op.copy = copy_function(op.item_size);
         op.direct = level == Level::Element && !is_copied_while_overwritten(index);
         const int raw = add(op);
-        return op.item_size == wide_size ? raw
-                                         : map(unpack_function(instruction.dtype), op, {raw, -1, -1}, wide_size);
+        return op.item_size == wide_size ? raw : map(unpack_function(instruction.dtype), op, {raw, -1, -1}, wide_size);
       }
       default: op.kind = Kind::Constant; return add(op);
     }

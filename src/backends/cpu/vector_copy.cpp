@@ -1,4 +1,5 @@
 #include <array>
+#include <cstdlib>
 #include <cstring>
 
 #include "backends/cpu/targets.hpp"
@@ -84,6 +85,10 @@ HWY_INLINE void copy_rows(T* to, std::int64_t to_pitch, const T* from, Pitch fro
       const auto repeated = hn::Set(d, item);
       for (; i + lanes <= columns; i += lanes) hn::StoreU(repeated, d, target + i);
       if (i < columns) hn::StoreN(repeated, d, target + i, columns - i);
+    } else if (from_pitch.column == -1) {
+      for (; i + lanes <= columns; i += lanes)
+        hn::StoreU(hn::Reverse(d, hn::LoadU(d, source - i - (lanes - 1))), d, target + i);
+      for (; i < columns; ++i) std::memcpy(target + i, source - i, sizeof(T));
     } else {
       for (; i + lanes <= columns; i += lanes) hn::StoreU(hn::LoadU(d, source + i), d, target + i);
       if (i < columns) hn::StoreN(hn::LoadN(d, source + i, columns - i), d, target + i, columns - i);
@@ -100,7 +105,7 @@ void copy_tile(const CopyArgs& args) {
     columns *= rows;
     rows = 1;
   }
-  if (to_pitch.column == 1 && (from_pitch.column == 1 || from_pitch.column == 0)) {
+  if (to_pitch.column == 1 && std::abs(from_pitch.column) <= 1) {
     copy_rows(to, to_pitch.row, from, from_pitch, rows, columns);
   } else if (to_pitch.column == 1 && from_pitch.row == 1) {
     transpose<T, 16>(to, to_pitch.row, from, from_pitch.column, rows, columns);

@@ -45,10 +45,55 @@ HWY_INLINE V philox(V seed, V stream, V position) {
   return hn::BitCast(hn::DFromV<V>(), hn::Or(hn::And(x0, hn::Set(d, 0xFFFFFFFFU)), hn::ShiftLeft<32>(x1)));
 }
 
+// C's fmod, but for the sign of a zero. A fused multiply-add gives it exactly while the quotient is an exact integer.
+template <class V>
+HWY_INLINE V truncated_remainder(V a, V b) {
+  using T = hn::TFromV<V>;
+  const hn::DFromV<V> d;
+  const V quotient = hn::Trunc(hn::Div(a, b));
+  const V rest = hn::NegMulAdd(quotient, b, a);
+  const auto is_exact = hn::And(hn::Lt(hn::Abs(quotient), hn::Set(d, hwy::MantissaEnd<T>())), hn::IsFinite(rest));
+  if (HWY_NATIVE_FMA && hn::AllTrue(d, is_exact)) {
+    const auto overshot = hn::And(hn::Ne(rest, hn::Zero(d)), hn::IsNegative(hn::Xor(rest, a)));
+    return hn::IfThenElse(overshot, hn::Add(rest, hn::CopySign(b, a)), rest);
+  }
+  std::array<std::array<T, hn::MaxLanes(d)>, 2> items;
+  hn::StoreU(a, d, items[0].data());
+  hn::StoreU(b, d, items[1].data());
+  for (std::size_t i = 0; i < hn::Lanes(d); ++i) items[0][i] = std::fmod(items[0][i], items[1][i]);
+  return hn::LoadU(d, items[0].data());
+}
+
+template <class V>
+HWY_INLINE auto has_other_sign(V rest, V b) {
+  return hn::And(hn::Gt(hn::Abs(rest), hn::Zero(hn::DFromV<V>())), hn::IsNegative(hn::Xor(rest, b)));
+}
+
+// Takes the divisor's sign.
+template <class V>
+HWY_INLINE V floor_remainder(V a, V b) {
+  const V rest = truncated_remainder(a, b);
+  return hn::CopySign(hn::IfThenElse(has_other_sign(rest, b), hn::Add(rest, b), rest), b);
+}
+
+// It rounds as NumPy does, so that it agrees with the remainder.
+template <class V>
+HWY_INLINE V floor_divide(V a, V b) {
+  const hn::DFromV<V> d;
+  const V rest = truncated_remainder(a, b);
+  const V near = hn::Sub(hn::Div(hn::Sub(a, rest), b), hn::IfThenElseZero(has_other_sign(rest, b), hn::Set(d, 1)));
+  const V below = hn::Floor(near);
+  const V whole = hn::IfThenElse(hn::Gt(hn::Sub(near, below), hn::Set(d, 0.5)), hn::Add(below, hn::Set(d, 1)), below);
+  const V plain = hn::Div(a, b);
+  return hn::IfThenElse(hn::Eq(b, hn::Zero(d)), plain, hn::CopySign(whole, plain));
+}
+
 template <class T>
 MapFunction float_primitive(Prim prim) {
   switch (prim) {
     case Prim::Divide: return vectors<2, T>(FRIT_VECTORS(hn::Div(a, b)));
+    case Prim::FloorDivide: return vectors<2, T>(FRIT_VECTORS(floor_divide(a, b)));
+    case Prim::Remainder: return vectors<2, T>(FRIT_VECTORS(floor_remainder(a, b)));
     case Prim::Atan2: return vectors<2, T>(FRIT_VECTORS(math::atan2(a, b)));
     case Prim::Copysign: return vectors<2, T>(FRIT_VECTORS(hn::CopySign(a, b)));
     case Prim::Floor: return vectors<1, T>(FRIT_VECTORS(hn::Floor(a)));
@@ -79,6 +124,8 @@ template <class T>
 MapFunction integer_primitive(Prim prim) {
   switch (prim) {
     case Prim::Pow: return elements<2, T>(FRIT_ELEMENTS(scalar::integer_pow(a, b)));
+    case Prim::FloorDivide: return elements<2, T>(FRIT_ELEMENTS(scalar::floor_divide(a, b)));
+    case Prim::Remainder: return elements<2, T>(FRIT_ELEMENTS(scalar::remainder(a, b)));
     case Prim::And: return vectors<2, T>(FRIT_VECTORS(hn::And(a, b)));
     case Prim::Or: return vectors<2, T>(FRIT_VECTORS(hn::Or(a, b)));
     case Prim::Xor: return vectors<2, T>(FRIT_VECTORS(hn::Xor(a, b)));
@@ -100,8 +147,7 @@ MapFunction primitive(Prim prim) {
     case Prim::Minimum: return vectors<2, T>(FRIT_VECTORS(math::minimum(a, b)));
     case Prim::Negative: return vectors<1, T>(FRIT_VECTORS(hn::Neg(a)));
     case Prim::Abs: return vectors<1, T>(FRIT_VECTORS(hn::Abs(a)));
-    case Prim::FloorDivide: return elements<2, T>(FRIT_ELEMENTS(scalar::floor_divide(a, b)));
-    case Prim::Remainder: return elements<2, T>(FRIT_ELEMENTS(scalar::remainder(a, b)));
+
     case Prim::Sign: return elements<1, T>(FRIT_ELEMENTS(a > 0 || a < 0 ? T(a > 0 ? 1 : -1) : a + T(0)));
     case Prim::Equal: return elements<2, T>(FRIT_ELEMENTS(std::int32_t{a == b}));
     case Prim::NotEqual: return elements<2, T>(FRIT_ELEMENTS(std::int32_t{a != b}));

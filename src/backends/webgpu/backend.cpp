@@ -18,7 +18,10 @@ WGPUBuffer buffer_of(const kernel::Block& block) { return static_cast<WGPUBuffer
 class GpuBackend final : public kernel::Backend {
  public:
   GpuBackend(Device device, const Adapter& adapter)
-      : context_(device, adapter), gpu_(context_.gpu), memory_(device, memory_source()), tuner_(context_, memory_, adapter) {}
+      : context_(device, adapter),
+        gpu_(context_.gpu),
+        memory_(device, memory_source()),
+        tuner_(context_, memory_, adapter) {}
 
   [[nodiscard]] kernel::Limits limits() const override { return context_.limits; }
   kernel::MemoryPool& memory() override { return memory_; }

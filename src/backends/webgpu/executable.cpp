@@ -17,7 +17,8 @@ using kernel::Launch;
 
 constexpr std::uint32_t most_bindings = 250;
 
-codegen::Dispatches dispatches_for(const kernel::Batch& batch, const Context& context, int slots, const codegen::TileSpeeds& speeds) {
+codegen::Dispatches dispatches_for(const kernel::Batch& batch, const Context& context, int slots,
+                                   const codegen::TileSpeeds& speeds) {
   const WGPULimits& limits = context.gpu.limits();
   const codegen::Target device{
       .workgroup_bytes = limits.maxComputeWorkgroupStorageSize,
@@ -43,7 +44,9 @@ codegen::Dispatches dispatches_for(const kernel::Batch& batch, const Context& co
 // A whole plan as one compute pass. A run only patches the arguments and looks up its bind groups.
 class GpuExecutable final : public kernel::Executable {
  public:
-  GpuExecutable(Context& context, const std::vector<kernel::Batch>& batches, int slots, const codegen::TileSpeeds& speeds) : context_(context) {
+  GpuExecutable(Context& context, const std::vector<kernel::Batch>& batches, int slots,
+                const codegen::TileSpeeds& speeds)
+      : context_(context) {
     for (const kernel::Batch& batch : batches) {
       const codegen::Dispatches generated = dispatches_for(batch, context, slots, speeds);
       workspace_bytes_ = std::max(workspace_bytes_, generated.workspace_bytes);
@@ -191,7 +194,8 @@ Context::Context(Device name, const Adapter& adapter)
   if (fault_flag == nullptr) fail<OutOfMemory>("out of memory on ", name, " while opening it");
 }
 
-std::unique_ptr<kernel::Executable> compile(Context& context, const std::vector<kernel::Batch>& batches, int slots, const codegen::TileSpeeds& speeds) {
+std::unique_ptr<kernel::Executable> compile(Context& context, const std::vector<kernel::Batch>& batches, int slots,
+                                            const codegen::TileSpeeds& speeds) {
   return std::make_unique<GpuExecutable>(context, batches, slots, speeds);
 }
 

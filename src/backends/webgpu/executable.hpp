@@ -24,6 +24,7 @@ struct Context {
   bool may_have_fault = false;  // A kernel that checks indices has run since the flag was read.
 };
 
-std::unique_ptr<kernel::Executable> compile(Context& context, const std::vector<kernel::Batch>& batches, int slots, const codegen::TileSpeeds& speeds);
+std::unique_ptr<kernel::Executable> compile(Context& context, const std::vector<kernel::Batch>& batches, int slots,
+                                            const codegen::TileSpeeds& speeds);
 
 }  // namespace frit::webgpu
