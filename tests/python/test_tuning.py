@@ -18,7 +18,7 @@ PROGRAM = """
         a, b = signs(m, k), signs(k, n)
         assert ((frit.asarray(a) @ frit.asarray(b)).numpy() == a @ b).all()
         source = [text for text in log if "fn multiply" in text][-1]
-        return [int(re.search(pattern, source)[1]) for pattern in (r"band_height \\* (\\d+)u", r"workgroup_size\\((\\d+)")]
+        return [int(re.search(f"{before}([0-9]+)", source)[1]) for before in ("band_height [*] ", "workgroup_size[(]")]
     def measured():
         return sum(text.startswith("measured the tiles") for text in log)
 """
