@@ -32,7 +32,7 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   frit_add_instrumented(
     frit_race_tests
     SOURCES data_test.cpp
-    PATTERN "data/[a-z_]*|graph/[a-z]*|core/ref|kernel/memory|ops/host|plan/evaluate|plan/plan|random/generator"
+    PATTERN "autograd/parameter|data/[a-z_]*|graph/[a-z]*|core/ref|kernel/memory|ops/host|plan/evaluate|plan/plan|random/generator"
     FLAGS -Og -g1 -fsanitize=thread)
   target_link_libraries(frit_race_tests PRIVATE GTest::gtest_main)
   if(FRIT_BUILD_SERVE)
