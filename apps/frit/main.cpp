@@ -75,6 +75,7 @@ int main(int argc, char** argv) try {
 #ifdef FRIT_HAS_SERVE
   add_serve(app);
 #endif
+  if (argc == 1) app.failure_message(CLI::FailureMessage::help);
   CLI11_PARSE(app, argc, argv);
 } catch (const std::exception& error) {
   std::fprintf(stderr, "frit: %s\n", error.what());

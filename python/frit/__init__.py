@@ -4,7 +4,9 @@ from math import e as e
 from math import inf as inf
 from math import nan as nan
 from math import pi as pi
+from typing import TYPE_CHECKING as _TYPE_CHECKING
 
+from . import _core, _spellings
 from . import amp as amp
 from . import autograd as autograd
 from . import data as data
@@ -56,4 +58,8 @@ from .autograd import jvp as jvp
 from .autograd import vjp as vjp
 
 __array_api_version__ = _API_VERSIONS[-1]
+__version__: str = _core.version
 newaxis = None
+
+if not _TYPE_CHECKING:  # A type checker would take it to mean that every name exists.
+    __getattr__ = _spellings.refuse

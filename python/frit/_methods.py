@@ -176,5 +176,8 @@ class Methods(Handle):
     def scatter_add_(self, dim: int, index: Tensor, src: Operand) -> Self:
         return self.copy_(self.scatter_add(dim, index, src))
 
+    def clamp_(self, min: Operand | None = None, max: Operand | None = None) -> Self:
+        return self.copy_(self.clamp(min, max))
+
     def masked_fill_(self, mask: Tensor, value: Operand) -> Self:
         return self.copy_(self.masked_fill(mask, value))

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from . import _core, _errors
-from ._arguments import DeviceLike, Ints, axes, axis_or_dim, either, options, spread
+from ._arguments import DeviceLike, Ints, Number, axes, axis_or_dim, either, options, spread
 from ._core import Device, DType
 from ._handle import DOUBLE_PRECISION, Handle, Operand, index_items, operand, raw
 from ._methods import Methods, unary
@@ -196,11 +196,33 @@ class Tensor(Methods):
     def cpu(self) -> Tensor:
         return self.to("cpu")
 
+    def cuda(self) -> Tensor:
+        return self if self.device.type == "cuda" else self.to("cuda")
+
+    def type_as(self, other: Tensor) -> Tensor:
+        return self.to(other)
+
+    def new_full(self, size: Ints, fill_value: Number) -> Tensor:
+        """In this tensor's dtype and on its device, as are `new_zeros` and `new_ones`."""
+        return wrap(_core.full(spread((size,)), operand(fill_value), options(self.dtype, self.device, False)))
+
+    def new_zeros(self, *size: Ints) -> Tensor:
+        return self.new_full(spread(size), False)
+
+    def new_ones(self, *size: Ints) -> Tensor:
+        return self.new_full(spread(size), True)
+
     def reshape(self, *shape: Ints) -> Tensor:
         return self._view(_core.reshape(self._value, spread(shape)))
 
     def view(self, *shape: Ints) -> Tensor:
         return self.reshape(*shape)
+
+    def view_as(self, other: Tensor) -> Tensor:
+        return self.reshape(other.shape)
+
+    def expand_as(self, other: Tensor) -> Tensor:
+        return self.expand(other.shape)
 
     def flatten(self, start_dim: int = 0, end_dim: int = -1) -> Tensor:
         return self._view(_core.flatten(self._value, start_dim, end_dim))

@@ -1,12 +1,15 @@
 """Array functions at sizes that take other paths, and on bad input."""
 
 import math
+import operator
+import re
 
 import numpy as np
 import pytest
 import torch
 
 import frit
+from frit._spellings import INSTEAD
 from support import assert_close, assert_equal, counting, to_frit
 
 
@@ -164,3 +167,30 @@ def test_permute_dims_and_allclose(device):
     assert_equal(frit.permute_dims(frit.asarray(a), (2, 0, 1)), np.permute_dims(a, (2, 0, 1)))
     for b in (a * (1 + 1e-6), a + 1e-3, a * np.nan):
         assert frit.allclose(frit.asarray(a), frit.asarray(b)) is np.allclose(a, b)
+
+
+def test_methods_that_take_after_another_tensor(device):
+    def results(x, like):
+        made = [like.new_zeros(2, 3), like.new_ones((2,)), like.new_full((1, 2), 7), x.type_as(like)]
+        return [*made, x.view_as(like), x[:2].expand_as(like), x.clone().clamp_(1, 3)]
+
+    x, like = torch.arange(6.0), torch.ones(3, 2, dtype=torch.int16)
+    for ours, theirs in zip(results(to_frit(x), to_frit(like)), results(x, like), strict=True):
+        assert ours.device == device
+        assert_equal(ours, theirs)
+
+
+def test_cuda_moves_a_tensor_or_says_why_not():
+    if any(info.available and info.device.type == "cuda" for info in frit.devices()):
+        assert frit.ones(2).cuda().device == frit.Device("cuda")
+    else:
+        with pytest.raises(frit.DeviceError, match=r"cuda.* is not available"):
+            frit.ones(2).cuda()
+
+
+def test_another_librarys_name_is_answered_with_one_that_exists():
+    with pytest.raises(AttributeError, match=r"no attribute 'cat'; use frit\.concat$"):
+        frit.cat([])
+    for names, instead in INSTEAD.items():
+        assert not any(hasattr(frit, name) for name in names.split())
+        assert all(operator.attrgetter(path)(frit) is not None for path in re.findall(r"frit\.([\w.]+)", instead))

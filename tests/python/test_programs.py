@@ -14,6 +14,8 @@ from xml.etree import ElementTree
 import pytest
 from safetensors.numpy import load_file
 
+import frit
+
 ROOT = Path(__file__).parents[2]
 SAMPLE = ROOT / "examples" / "data" / "fashion-mnist"
 
@@ -133,3 +135,9 @@ def test_the_chart_shows_gains_and_losses_and_keeps_names_as_text(tmp_path):
     gain, loss = ([float(bar.get(name)) for name in ("x", "width")] for bar in chart.findall("{*}rect")[-2:])
     assert gain == pytest.approx([sum(loss), 2 * loss[1]], abs=0.2)
     assert "no ratio" in run(*command, "--rows", "vit").stderr
+
+
+def test_the_program_alone_lists_its_commands_and_has_the_packages_version():
+    done = run("frit")
+    assert done.returncode != 0 and "List the devices" in done.stderr
+    assert run("frit", "--version").stdout == f"{frit.__version__}\n"
