@@ -16,7 +16,6 @@ namespace {
 
 using codegen::TileSpeeds;
 using kernel::Launch;
-using kernel::Operand;
 
 constexpr std::int64_t trial_depth = 512;
 constexpr std::int64_t smallest_trial = 256;
@@ -28,12 +27,13 @@ constexpr std::int64_t most_busy_threads = 1 << 20;
 // A program with only small products would spend more on measuring than it gains.
 bool is_large_product(const kernel::Batch& batch) {
   constexpr double large = 1 << 30;
-  if (!batch[0].head) return false;
-  const kernel::Heavy& op = batch[0].head->op;
+  const std::optional<kernel::Head>& head = batch[0].head;
+  if (!head) return false;
+  const kernel::Heavy& op = head->op;
   const auto reaches = [&](std::int64_t results, std::int64_t depth) {
     return static_cast<double>(results) * static_cast<double>(depth) >= large;
   };
-  const std::int64_t results = numel(batch[0].head->shape);
+  const std::int64_t results = numel(head->shape);
   if (const auto* product = std::get_if<kernel::Matmul>(&op)) return reaches(results, product->k);
   if (const auto* product = std::get_if<kernel::QuantizedMatmul>(&op)) return reaches(results, product->k);
   const auto* conv = std::get_if<kernel::Convolution>(&op);
