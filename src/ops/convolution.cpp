@@ -180,10 +180,6 @@ Tensor correlate(std::string_view op, const Tensor& x, const Tensor& weight, con
                    shape);
   };
   return is_tracing() ? traced(traced_call("conv", in, slides, options.groups), compute) : compute();
-  const Tensor images = as_images(in.x, axes);
-  const Shape made = with_size(slid_shape(op, images.shape(), slides), 1, in.out_channels);
-  return reshape(convolve(forward_op, images, as_images(in.weight, axes), in.bias, made, slides, options.groups),
-                 shape);
 }
 
 template <class Size>
