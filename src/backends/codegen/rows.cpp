@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <set>
 
 #include "backends/codegen/emitter.hpp"
 #include "backends/codegen/template.hpp"
@@ -44,6 +45,14 @@ class RowKernel {
 
   Kernel generate() {
     place_thread();
+    if (layout_.cached >= 0) {
+      const DType dtype = launch_.program[layout_.cached].dtype;
+      module_.add(Template()
+                      .set("DTYPE", dtype)
+                      .set("TYPE", type_name(dtype))
+                      .set("LANES", layout_.width)
+                      .expand("row_cache.cu"));
+    }
     const std::int64_t stride = layout_.lanes * layout_.piece();
     const std::string length = module_.size(launch_.row_length());
     std::vector<Site> sites(layout_.resident, emit_.row());
@@ -60,16 +69,7 @@ class RowKernel {
     for (int pass = 0; pass < emit_.schedule().passes; ++pass) {
       begin_pass(pass);
       for (std::size_t i = 0; i < sites.size(); ++i) feed(pass, sites[i], text("inside", i));
-      if (sites.empty()) {
-        if (is_cuda_) emit_.line("#pragma unroll 4");
-        emit_.line("for (var at = part * ", share, " + lane * ", layout_.piece(), "u; at < min(", length,
-                   ", (part + 1u) * ", share, "); at += ", stride, "u) {");
-        Site site{.coordinates = emit_.row().coordinates};
-        emit_.locate(site, emit_.let("at"), reduced_axes());
-        if (layout_.cached >= 0) use_row_cache(pass, site);
-        feed(pass, site, "true");
-        emit_.line("}");
-      }
+      if (sites.empty()) loop_over_row(pass, length, share);
       for (const int sink : sinks(pass)) combine(sink);
     }
     write_rows();
@@ -107,19 +107,60 @@ class RowKernel {
                  axis_range(0, launch_.kept));
   }
 
-  void use_row_cache(int pass, Site& site) {
+  // The loads of a row's elements that `pass` makes from memory.
+  [[nodiscard]] std::vector<int> loads(int pass) const {
+    std::vector<bool> needed(launch_.program.size());
+    for (const int sink : sinks(pass)) needed[sink] = true;
+    std::vector<int> found;
+    for (auto i = static_cast<int>(needed.size()); i-- > 0;) {
+      const Instruction& instruction = launch_.program[i];
+      const bool is_known = instruction.code == Code::Reduce ? !emit_.schedule().is_sink(launch_, i, pass)
+                                                             : emit_.schedule().level[i] != Level::Element;
+      if (!needed[i] || is_known) continue;
+      if (instruction.code == Code::Load && (pass == 0 || i != layout_.cached)) found.push_back(i);
+      for (const int arg : instruction.args) {
+        if (arg >= 0) needed[arg] = true;
+      }
+    }
+    return found;
+  }
+
+  // One load at a time leaves the memory idle, and no compiler moves a load over a loop's test. So a first loop takes
+  // several steps with all their loads ahead, and a second one the rest.
+  void loop_over_row(int pass, const std::string& length, const std::string& share) {
+    const std::int64_t stride = layout_.lanes * layout_.piece();
+    const std::vector<int> early = loads(pass);
+    const std::string end = emit_.let(text("min(", length, ", (part + 1u) * ", share, ")"));
+    const std::string at = text("at", pass);
+    emit_.line("var ", at, " = part * ", share, " + lane * ", layout_.piece(), "u;");
+    const auto take_steps = [&](std::int64_t count) {
+      emit_.line("for (; ", at, " + ", (count - 1) * stride, "u < ", end, "; ", at, " += ", count * stride, "u) {");
+      std::vector<Site> sites(count, {.coordinates = emit_.row().coordinates});
+      std::vector<std::string> places;
+      for (Site& site : sites) {
+        emit_.locate(site, places.emplace_back(emit_.let(text(at, " + ", std::ssize(places) * stride, "u"))),
+                     reduced_axes());
+        for (const int load : early) {
+          for (int lane = 0; lane < layout_.width; ++lane) emit_.value(load, site, lane);
+        }
+      }
+      for (std::size_t i = 0; i < sites.size(); ++i) {
+        if (layout_.cached >= 0) use_row_cache(pass, sites[i], places[i]);
+        feed(pass, sites[i], "true");
+      }
+      emit_.line("}");
+    };
+    if (layout_.steps_at_once > 1 && !early.empty()) take_steps(layout_.steps_at_once);
+    take_steps(1);
+  }
+
+  void use_row_cache(int pass, Site& site, const std::string& at) {
     if (pass > 0) {
-      Emitter::vector_of(layout_.cached, site) = emit_.let("recall(at)");
+      Emitter::vector_of(layout_.cached, site) = emit_.let(text("recall(", at, ")"));
       return;
     }
-    const DType dtype = launch_.program[layout_.cached].dtype;
-    module_.add(Template()
-                    .set("DTYPE", dtype)
-                    .set("TYPE", type_name(dtype))
-                    .set("LANES", layout_.width)
-                    .expand("row_cache.cu"));
     emit_.value(layout_.cached, site, 0);
-    emit_.line("keep(at, ", Emitter::vector_of(layout_.cached, site), ");");
+    emit_.line("keep(", at, ", ", Emitter::vector_of(layout_.cached, site), ");");
   }
 
   void begin_pass(int pass) {
@@ -157,6 +198,7 @@ class RowKernel {
 
   void combine(int sink) {
     if (launch_.program[sink].code != Code::Reduce || layout_.lanes == 1) return;
+    if (layout_.rows_per_thread() > 1 && layout_.lanes <= 8) return gather_in_first_lane(sink);
     const std::int64_t team =
         layout_.lanes <= 8 ? layout_.lanes
                            : std::int64_t{1} << (std::countr_zero(static_cast<std::uint64_t>(layout_.lanes)) / 2 - 1);
@@ -177,6 +219,29 @@ class RowKernel {
     }
   }
 
+  // For all of a thread's rows at once. Such a kernel has one pass, so no other lane needs the totals.
+  void gather_in_first_lane(int sink) {
+    const std::string_view type = type_name(launch_.program[sink].dtype);
+    const std::string shares = text("row_shares_", type);
+    if (shared_types_.insert(type).second) {
+      module_.add(text("var<workgroup> ", shares, ": array<", type, ", ", layout_.threads * layout_.width, ">;\n"));
+    } else {
+      emit_.line("workgroupBarrier();");
+    }
+    const auto cell = [&](int row, std::int64_t lane) {
+      return text(shares, "[thread + ", row * layout_.threads + lane * layout_.teams(), "u]");
+    };
+    for (int row = 0; row < layout_.width; ++row) emit_.line(cell(row, 0), " = ", Emitter::total(sink, row), ";");
+    emit_.line("workgroupBarrier();");
+    emit_.line("if (lane == 0u) {");
+    for (int row = 0; row < layout_.width; ++row) {
+      const std::string total = Emitter::total(sink, row);
+      for (std::int64_t lane = 1; lane < layout_.lanes; ++lane)
+        emit_.line(total, " = ", function(sink), "(", total, ", ", cell(row, lane), ");");
+    }
+    emit_.line("}");
+  }
+
   void write_rows() {
     emit_.compute_shared(emit_.schedule().passes);
     emit_.line("if (has_row & (lane == 0u)) {");
@@ -192,6 +257,7 @@ class RowKernel {
   bool is_cuda_;
   Module module_;
   Emitter emit_;
+  std::set<std::string_view> shared_types_;
 };
 
 }  // namespace
@@ -231,6 +297,9 @@ RowLayout choose_layout(const Launch& launch, const Target& target) {
         std::min(enough_workgroups / ceil_div(launch.rows(), layout.rows_per_group()), steps / most_resident);
     layout.parts = std::max(wanted, ceil_div(steps, long_loop));
   }
+  constexpr std::int64_t steps_at_once = 4;
+  if (steps_at_once * layout.width * std::ssize(launch.program) <= 2 * most_unrolled_instructions)
+    layout.steps_at_once = steps_at_once;
   return layout;
 }
 

@@ -11,9 +11,10 @@ struct RowLayout {
   std::int64_t lanes = 1;    // Threads on one row.
   bool interleaved = false;  // Neighbouring threads have neighbouring rows.
   int width = 1;  // Neighbours that a thread takes at a time: rows if they are interleaved, or else elements.
-  std::int64_t resident = 0;  // If not 0, each lane keeps this many pieces of the row in registers between passes.
-  std::int64_t parts = 1;     // Workgroups on one row.
-  int cached = -1;            // The load whose row stays in shared memory between passes.
+  std::int64_t resident = 0;       // If not 0, each lane keeps this many pieces of the row in registers between passes.
+  std::int64_t steps_at_once = 1;  // Of a loop over the row.
+  std::int64_t parts = 1;          // Workgroups on one row.
+  int cached = -1;                 // The load whose row stays in shared memory between passes.
   std::int64_t cached_bytes = 0;
   bool exclusive = false;  // A row's one thread combines with memory without atomics.
 
