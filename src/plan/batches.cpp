@@ -22,7 +22,34 @@ bool same_program(const Launch& a, const Launch& b) {
          });
 }
 
+bool narrows_an_input(const Launch& launch, const std::vector<Storage>& storages) {
+  if (launch.head || launch.program.size() != 2 || launch.program[0].code != kernel::Code::Load) return false;
+  const Operand& source = launch.operands[launch.program[0].ref];
+  const Operand& target = launch.operands[launch.program[1].ref];
+  return storages[source.buffer].is_input && item_size(target.dtype) < item_size(source.dtype);
+}
+
 }  // namespace
+
+void gather_casts(std::vector<Launch>& launches, const std::vector<Storage>& storages) {
+  constexpr std::int64_t most_bytes = 32 << 20;
+  std::vector<bool> is_used(storages.size());
+  auto after_gathered = launches.begin();
+  std::int64_t bytes = most_bytes;
+  for (auto launch = launches.begin(); launch != launches.end(); ++launch) {
+    const Operand* const target =
+        narrows_an_input(*launch, storages) ? &launch->operands[launch->program[1].ref] : nullptr;
+    const bool can_move = target != nullptr && !is_used[target->buffer];
+    Launch::for_each_buffer(*launch, [&](const Operand& operand, bool) { is_used[operand.buffer] = true; });
+    if (!can_move) continue;
+    bytes += target->bytes;
+    if (bytes > most_bytes) {
+      bytes = target->bytes;
+      after_gathered = launch;
+    }
+    std::rotate(after_gathered++, launch, launch + 1);
+  }
+}
 
 std::vector<kernel::Batch> form_batches(std::vector<Launch> launches) {
   constexpr std::ptrdiff_t most_open = 64;

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <bit>
 
+#include "core/dtype.hpp"
+
 namespace frit::plan {
 namespace {
 
@@ -104,6 +106,14 @@ class Fuser {
     });
   }
 
+  // Such a step does better late, since its input is the smaller thing to keep. Under autocast, each gradient has one.
+  [[nodiscard]] bool only_widens(int index) const {
+    const Step& step = steps_[index];
+    return step.kind == Step::Kind::Map && step.inputs.size() == 1 && !step.partial &&
+           groups_[group_of_[index]].steps.size() == 1 && storages_[step.outputs[0].id].readers.empty() &&
+           item_size(step.inputs[0].dtype) < item_size(step.outputs[0].dtype);
+  }
+
   // The steps worth sharing a kernel with: those that feed this one, latest first, then recent readers of its inputs.
   std::vector<int> partners(int index) {
     const Step& step = steps_[index];
@@ -115,7 +125,8 @@ class Fuser {
     for (const Value& input : step.inputs) {
       if (input.source != Value::Source::Storage || std::ranges::count(input.strides, 0) > 0) continue;
       const int reader = std::exchange(last_reader_[input.id], index);
-      if (reader >= 0 && groups_[group_of_[reader]].position > last_heavy_) found.push_back(reader);
+      if (reader >= 0 && (groups_[group_of_[reader]].position > last_heavy_ || only_widens(reader)))
+        found.push_back(reader);
     }
     return found;
   }

@@ -91,12 +91,15 @@ struct Draft {
 Draft draft(const Trace& trace, const kernel::Limits& limits, int params, bool deterministic) {
   Steps lowered = lower(trace, limits, params, deterministic);
   write_directly(lowered);
+  const std::vector<Group> groups = fuse(lowered, limits, deterministic);
   std::vector<kernel::Launch> launches;
-  for (const Group& group : fuse(lowered, limits, deterministic)) {
+  launches.reserve(groups.size());
+  for (const Group& group : groups) {
     launches.push_back(assemble(lowered, group));
     launches.back().deterministic = deterministic;
     launches.back().name = name_of(trace, lowered, group);
   }
+  if (limits.heavy != kernel::HeavyStyle::Wide) gather_casts(launches, lowered.storages);
   Draft result{.batches = form_batches(with_waits(std::move(launches))), .constants = std::move(lowered.constants)};
   result.slots = assign_slots(lowered.storages, result.batches);
   return result;

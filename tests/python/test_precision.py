@@ -153,3 +153,23 @@ def test_a_scaled_and_clipped_step_is_one_plan_of_few_kernels(device, default_li
 
     # Eight bindings split each update into kernels that depend on each other, which no batch can join.
     assert kernels_for(24) <= (4 * 24 if default_limits and device.type == "webgpu" else 8)
+
+
+def test_autocast_adds_few_kernels_for_the_weights(device, default_limits):
+    def step(depth, dtype):
+        frit.manual_seed(0)
+        weights = [frit.nn.Parameter(frit.randn(32, 32) / 6) for _ in range(depth)]
+        optimizer, x = frit.optim.SGD(weights, lr=0.5), frit.randn(32, 32).bfloat16()
+        before = [values(weight).copy() for weight in weights]
+        with counting() as grown, frit.profile() as profile:
+            with frit.autocast(dtype):
+                for weight in weights:
+                    x = x @ weight
+            x.backward(x.detach())
+            optimizer.step()
+        for weight, old in zip(weights, before, strict=True):
+            assert_close(weight, old - 0.5 * values(weight.grad))
+        return grown.kernels_launched - sum(k.calls for k in profile.kernels() if k.name.startswith("matmul"))
+
+    besides_products = [step(depth, frit.bfloat16) for depth in (4, 12)]
+    assert besides_products[0] == besides_products[1] or device.type == "cpu"
