@@ -12,10 +12,12 @@ using kernel::Prim;
 
 namespace {
 
+bool lacks_tensor_cores(const Convolution& conv, DType dtype) { return dtype == float32 && !conv.tf32; }
+
 // cuDNN's float32 kernels never split a sum, so with few results they leave most of the GPU idle.
 bool beats_library(const Convolution& conv, DType dtype) {
   constexpr std::int64_t most_results = 1 << 20;
-  return conv.pass == Convolution::Pass::Forward && dtype == float32 && !conv.tf32 && conv.groups == 1 &&
+  return conv.pass == Convolution::Pass::Forward && lacks_tensor_cores(conv, dtype) && conv.groups == 1 &&
          numel(conv.output) <= most_results;
 }
 
@@ -71,8 +73,10 @@ Value Builder::convolution(const Convolution& conv, const Value& a, const Value&
   const auto is_short = [&](const Value& value) {
     return value.source != Value::Source::Storage || out_.storages[value.id].bytes <= INT32_MAX;
   };
-  if (limits_.heavy == HeavyStyle::Library && !(beats_library(conv, a.dtype) && is_short(a) && is_short(b)))
-    return convolution_by_library(conv, a, b);
+  if (limits_.heavy == HeavyStyle::Library && !(beats_library(conv, a.dtype) && is_short(a) && is_short(b))) {
+    const bool splits = lacks_tensor_cores(conv, a.dtype) && conv.groups == 1 && splits_by_stride(conv);
+    return splits ? gradient_by_stride(*this, conv, a, b) : convolution_by_library(conv, a, b);
+  }
   const bool generated = limits_.heavy != HeavyStyle::Wide;
   if (generated && splits_by_stride(conv)) return gradient_by_stride(*this, conv, a, b);
   const auto layout = [&](const Shape& shape, bool is_image) {
@@ -89,7 +93,7 @@ Value Builder::convolution(const Convolution& conv, const Value& a, const Value&
 
 Value Builder::convolution_by_library(Convolution conv, Value a, Value b) {
   // Tensor cores want the channels innermost, and the other kernels outermost.
-  const bool channels_last = conv.tf32 || a.dtype != float32;
+  const bool channels_last = !lacks_tensor_cores(conv, a.dtype);
   const auto layout = [&](const Shape& shape) {
     return channels_last ? kernel::channels_last_strides(shape) : dense_strides(shape);
   };
