@@ -106,6 +106,15 @@ def test_product_of_many_tiles(device):
     assert_equal(a @ b + 1, a.numpy() @ b.numpy() + 1)
 
 
+@pytest.mark.parametrize(("m", "k", "n"), [(36, 16, 68), (132, 48, 260), (68, 4112, 36), (1540, 32, 1412)])
+def test_products_that_load_without_tests(device, m, k, n):
+    """The sum is whole steps of 16, and the last tiles hang over the edges."""
+    a, b = (frit.randint(-9, 9, shape).float() for shape in [(m, k), (k, n)])
+    for left in (a, stored(a.T.contiguous()).T):
+        for right in (b, stored(b.T.contiguous()).T):
+            assert_equal(left @ right, a.numpy() @ b.numpy())
+
+
 def test_softmax_of_a_fully_masked_row_stays_nan(device, mode):
     assert_equal(F.softmax(frit.asarray([[-INF, -INF], [-INF, 0]]), 1), [[NAN, NAN], [0, 1]])
 

@@ -93,10 +93,13 @@ class Product {
     // idle.
     constexpr std::int64_t side = TileSpeeds::sides[0];
     const std::int64_t many_tiles = 4 * target_.tile_speeds.busy_threads / (2 * side);
-    is_whole_ = target_.tile_speeds.large_blocks && vector_axis("a", a, batch) == "inner" &&
-                vector_axis("b", b, batch) == "outer" && sizes_.k % depth == 0 && strategy_.tile.side == side &&
-                sizes_.batch * ceil_div(sizes_.m, side) * ceil_div(sizes_.n, side) >= many_tiles;
-    if (is_whole_) strategy_.tile.row_quads *= 2;
+    const std::string_view axis_a = vector_axis("a", a, batch);
+    const std::string_view axis_b = vector_axis("b", b, batch);
+    is_whole_ = is_tiled() && !axis_a.empty() && !axis_b.empty() && sizes_.k % depth == 0;
+    has_large_blocks_ = is_whole_ && target_.tile_speeds.large_blocks && axis_a == "inner" && axis_b == "outer" &&
+                        strategy_.tile.side == side &&
+                        sizes_.batch * ceil_div(sizes_.m, side) * ceil_div(sizes_.n, side) >= many_tiles;
+    if (has_large_blocks_) strategy_.tile.row_quads *= 2;
     add_matrix("a", a, batch);
     add_matrix("b", b, batch);
   }
@@ -214,12 +217,10 @@ class Product {
       const std::int64_t wide = ceil_div(sizes_.n, tile.side);
       // Padding spreads the stores over the memory banks.
       const bool padded = 2 * depth * (quads + 1) * 16 <= target_.workgroup_bytes;
-
-      const std::int64_t pitch = padded ? quads + 1 : quads;
       kernel.set("EDGE", tile.side)
           .set("WHOLE", is_whole_)
-          .set("PITCH", pitch)
-          .set("FACTOR", depth * pitch)
+          .set("LARGE_BLOCKS", has_large_blocks_)
+          .set("PITCH", padded ? quads + 1 : quads)
           .set("ROW_QUADS", tile.row_quads)
           .set("COLUMN_QUADS", tile.column_quads)
           .set("THREADS_HIGH", quads / tile.row_quads)
@@ -230,7 +231,8 @@ class Product {
           .set("FOUR", 4)
           .set("SIXTEEN", depth);
       module_.add(kernel.expand("tiled_product.wgsl"));
-      out.list.push_back(module_.finish(body, (is_whole_ ? 1 : 2) * tile.side, sizes_.batch * parts * high * wide));
+      out.list.push_back(
+          module_.finish(body, (has_large_blocks_ ? 1 : 2) * tile.side, sizes_.batch * parts * high * wide));
     } else {
       const std::int64_t items = results / (whole_rows ? sizes_.n : 1) * parts;
       const bool over_taps = sizes_.plane != 0 && parts == 1 && sizes_.k <= most_unrolled;
@@ -283,6 +285,7 @@ class Product {
   const Target& target_;
   Strategy strategy_;
   bool is_whole_ = false;  // No load needs a test against the end of the sum.
+  bool has_large_blocks_ = false;
   Module module_;
 };
 

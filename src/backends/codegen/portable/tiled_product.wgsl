@@ -1,10 +1,26 @@
 // A square tile of a matrix product for each workgroup, 16 steps of the sum at a time. Half of the threads fetch the
 // next patches of one factor into registers, and half those of the other, while all multiply the current ones. Each
 // thread has ROW_QUADS x COLUMN_QUADS blocks of 4 x 4 results. Loops carry a counter and bounds checks that cannot be
-// turned off, so the inner ones are unrolled and the sums are named variables. Where loads need no tests (WHOLE), half
-// as many threads fetch from both factors and hold twice the sums, which saves reads of workgroup memory.
+// turned off, so the inner ones are unrolled and the sums are named variables. With LARGE_BLOCKS, half as many threads
+// fetch from both factors and hold twice the sums, which saves reads of workgroup memory. WHOLE loads need no tests.
 
-var<workgroup> tiles: array<vec4<f32>, 2 * $FACTOR>;
+// Every index is clamped to its array. Nested ones leave the constant part of an address outside the clamp.
+var<workgroup> tile_a: array<array<array<vec4<f32>, $PITCH>, 4>, 4>;
+var<workgroup> tile_b: array<array<array<vec4<f32>, $PITCH>, 4>, 4>;
+
+fn keep_a(place: vec2<u32>, lines: mat4x4<f32>) {
+  let steps = by_step_a(lines);
+#for j FOUR
+  tile_a[place.y][$j][place.x] = steps[$j];
+#end
+}
+
+fn keep_b(place: vec2<u32>, lines: mat4x4<f32>) {
+  let steps = by_step_b(lines);
+#for j FOUR
+  tile_b[place.y][$j][place.x] = steps[$j];
+#end
+}
 
 fn emit(at: u32, sums: vec4<f32>, n: u32, batch: u32, m: u32, part: u32) {
   if ((m >= $M) | (n >= $N)) { return; }
@@ -28,11 +44,9 @@ fn multiply(group: u32, thread: u32) {
   let begin = part * $SHARE;
   let end = min($K, begin + $SHARE);
 
-#if WHOLE
+#if LARGE_BLOCKS
   let spot_a = place_a(thread);
   let spot_b = place_b(thread);
-  let slot_a = spot_a.y * 4u * ${PITCH}u + spot_a.x;
-  let slot_b = ${FACTOR}u + spot_b.y * 4u * ${PITCH}u + spot_b.x;
   let from_a = origins_a(batch, first_m + spot_a.x * 4u);
   let from_b = origins_b(batch, first_n + spot_b.x * 4u);
   var lines_a = patch_a(from_a, begin + spot_a.y * 4u, end);
@@ -40,7 +54,6 @@ fn multiply(group: u32, thread: u32) {
 #else
   let loads_a = thread < ${EDGE}u;
   let place = select(place_b(thread % ${EDGE}u), place_a(thread % ${EDGE}u), loads_a);
-  let slot = select(${FACTOR}u, 0u, loads_a) + place.y * 4u * ${PITCH}u + place.x;
   var origins = Origins();
   var lines = mat4x4<f32>();
   if (loads_a) {
@@ -64,29 +77,24 @@ fn multiply(group: u32, thread: u32) {
 #end
 
   for (var k = begin; k < end; k += 16u) {
-#if WHOLE
+#if LARGE_BLOCKS
     let next = min(k + 16u, end - 16u);
-    let steps_a = by_step_a(lines_a);
-    let steps_b = by_step_b(lines_b);
-#for j FOUR
-    tiles[slot_a + ${j}u * ${PITCH}u] = steps_a[$j];
-    tiles[slot_b + ${j}u * ${PITCH}u] = steps_b[$j];
-#end
+    keep_a(spot_a, lines_a);
+    keep_b(spot_b, lines_b);
     workgroupBarrier();
     lines_a = patch_a(from_a, next + spot_a.y * 4u, end);
     lines_b = patch_b(from_b, next + spot_b.y * 4u, end);
+#elif WHOLE
+    let next = min(k + 16u, end - 16u) + place.y * 4u;
+    if (loads_a) { keep_a(place, lines); } else { keep_b(place, lines); }
+    workgroupBarrier();
+    if (loads_a) { lines = patch_a(origins, next, end); } else { lines = patch_b(origins, next, end); }
 #else
     if (loads_a) {
-      let steps = by_step_a(lines);
-#for j FOUR
-      tiles[slot + ${j}u * ${PITCH}u] = steps[$j];
-#end
+      keep_a(place, lines);
       lines = patch_a(origins, k + 16u + place.y * 4u, end);
     } else {
-      let steps = by_step_b(lines);
-#for j FOUR
-      tiles[slot + ${j}u * ${PITCH}u] = steps[$j];
-#end
+      keep_b(place, lines);
       lines = patch_b(origins, k + 16u + place.y * 4u, end);
     }
     workgroupBarrier();
@@ -94,10 +102,10 @@ fn multiply(group: u32, thread: u32) {
 #for s SIXTEEN
     {
 #for r ROW_QUADS
-      let a$r = tiles[y + (${s}u * ${PITCH}u + ${r}u * ${THREADS_HIGH}u)];
+      let a$r = tile_a[${s}u / 4u][${s}u % 4u][y + ${r}u * ${THREADS_HIGH}u];
 #end
 #for c COLUMN_QUADS
-      let b$c = tiles[x + (${FACTOR}u + ${s}u * ${PITCH}u + ${c}u * ${THREADS_WIDE}u)];
+      let b$c = tile_b[${s}u / 4u][${s}u % 4u][x + ${c}u * ${THREADS_WIDE}u];
 #end
 #for r ROW_QUADS
 #for i FOUR
