@@ -15,6 +15,7 @@ namespace {
 
 constexpr std::int64_t smallest_block = 256;
 constexpr std::int64_t cache_allowance = 64 << 20;
+constexpr std::int64_t most_surplus = 512 << 20;
 
 // Eight sizes for each power of two, so that similar requests share blocks and waste at most an eighth.
 std::int64_t size_class(std::int64_t bytes) {
@@ -47,43 +48,66 @@ void MemoryPool::check_size(std::int64_t bytes) const {
   }
 }
 
+// Changing shapes fill the cache with sizes that come seldom, and freeing and allocating then take longer than the
+// work. Once that has gone on for a while, larger blocks stand in, unless the user has set a limit.
+std::int64_t MemoryPool::allowed_surplus(std::int64_t capacity) const {
+  if (evicted_ <= 4 * peak_ + cache_allowance || limit_ != source_.capacity) return 0;
+  return std::min(3 * capacity, most_surplus - surplus_);
+}
+
+// The block's handle is null if the device is full.
+Block MemoryPool::make_block(std::int64_t capacity) {
+  const std::int64_t cached = cached_;
+  shrink_cache(std::min(2 * peak_ + cache_allowance, limit_ - capacity) - in_use_);
+  evicted_ += cached - cached_;
+  const auto roomy = static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(capacity)));
+  const bool is_roomy = roomy - capacity <= allowed_surplus(capacity) && roomy <= source_.largest_block;
+  Block block{.capacity = is_roomy ? roomy : capacity, .id = ++clock_};
+  block.handle = source_.allocate(block.capacity);
+  if (block.handle == nullptr) {
+    shrink_cache(0);
+    evicted_ = 0;
+    if (device_.is_cpu()) packed_forms::release_all();
+    block.capacity = capacity;
+    block.handle = source_.allocate(capacity);
+  }
+  ++counters().device_allocations;
+  return block;
+}
+
 Block MemoryPool::take(std::int64_t bytes) {
   check_size(bytes);
   const std::int64_t capacity = std::min(size_class(bytes), source_.largest_block);
   const std::scoped_lock lock(mutex_);
-  Block block{.capacity = capacity};
+  Block block;
   if (in_use_ + capacity <= limit_) {
     const auto found = idle_.lower_bound({capacity, 0});
-    if (found != idle_.end() && found->first.first == capacity) {
+    if (found != idle_.end() && found->first.first - capacity <= allowed_surplus(capacity)) {
       block = found->second.block;
-      add_cached(-capacity);
+      add_cached(-block.capacity);
       spare_entries_.push_back(idle_.extract(found));
     } else {
-      shrink_cache(std::min(2 * peak_ + cache_allowance, limit_ - capacity) - in_use_);
-      block.handle = source_.allocate(capacity);
-      if (block.handle == nullptr) {
-        shrink_cache(0);
-        if (device_.is_cpu()) packed_forms::release_all();
-        block.handle = source_.allocate(capacity);
-      }
-      block.id = ++clock_;
-      ++counters().device_allocations;
+      block = make_block(capacity);
     }
   }
   if (block.handle == nullptr) {
     fail<OutOfMemory>("out of memory on ", device_, ": asked for ", bytes, " bytes with ", in_use_,
                       " in use; free some tensors or use a smaller batch");
   }
+  block.surplus = std::exchange(block.capacity, capacity) - capacity;
+  add_surplus(block.surplus);
   in_use_ += capacity;
   peak_ = std::max(peak_, in_use_);
   return block;
 }
 
-void MemoryPool::give_back(const Block& block) {
+void MemoryPool::give_back(Block block) {
   if (device_.is_cpu()) packed_forms::forget(block);
   counters().add_bytes(-block.capacity);
   const std::scoped_lock lock(mutex_);
   in_use_ -= block.capacity;
+  add_surplus(-block.surplus);
+  block.capacity += std::exchange(block.surplus, 0);
   add_cached(block.capacity);
   if (spare_entries_.empty()) {
     idle_.emplace(std::pair(block.capacity, block.id), Idle{block, ++clock_});
@@ -98,6 +122,12 @@ void MemoryPool::give_back(const Block& block) {
 
 void MemoryPool::add_cached(std::int64_t bytes) {
   cached_ += bytes;
+  counters().cached_bytes += bytes;
+}
+
+void MemoryPool::add_surplus(std::int64_t bytes) {
+  if (bytes == 0) return;
+  surplus_ += bytes;
   counters().cached_bytes += bytes;
 }
 
@@ -127,6 +157,7 @@ void MemoryPool::release_cache() {
   const std::scoped_lock lock(mutex_);
   shrink_cache(0);
   peak_ = in_use_;
+  evicted_ = 0;
 }
 
 }  // namespace frit::kernel

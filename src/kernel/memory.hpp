@@ -16,7 +16,8 @@ namespace frit::kernel {
 struct Block {
   void* handle = nullptr;  // An address, or on WebGPU the driver's object.
   std::int64_t capacity = 0;
-  std::uint64_t id = 0;  // Never used twice, unlike a handle.
+  std::uint64_t id = 0;      // Never used twice, unlike a handle.
+  std::int64_t surplus = 0;  // Beyond `capacity`, while it stands in for a smaller block. It counts as cached.
 };
 
 class MemoryPool;
@@ -70,7 +71,10 @@ class MemoryPool {
   using IdleBlocks = std::map<std::pair<std::int64_t, std::uint64_t>, Idle>;
 
   Block take(std::int64_t bytes);
-  void give_back(const Block& block);
+  Block make_block(std::int64_t capacity);
+  [[nodiscard]] std::int64_t allowed_surplus(std::int64_t capacity) const;
+  void give_back(Block block);
+  void add_surplus(std::int64_t bytes);
   void add_cached(std::int64_t bytes);
   void shrink_cache(std::int64_t bytes);
 
@@ -84,6 +88,8 @@ class MemoryPool {
   std::int64_t in_use_ = 0;
   std::int64_t peak_ = 0;
   std::int64_t cached_ = 0;
+  std::int64_t surplus_ = 0;
+  std::int64_t evicted_ = 0;  // Bytes that left the cache to make room.
   std::uint64_t clock_ = 0;
 };
 
