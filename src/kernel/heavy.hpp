@@ -17,6 +17,7 @@ struct Matmul {
   Shape batch;
   std::int64_t m = 0, n = 0, k = 0;
   bool tf32 = false;
+  friend bool operator==(const Matmul&, const Matmul&) = default;
 };
 
 // Dense inputs x [m, k], codes, scales and, with 4 bits, zero points; result [m, n]. The weights lie in tiles of 16
@@ -33,6 +34,7 @@ struct QuantizedMatmul {
   [[nodiscard]] std::int64_t words() const { return k / per_word(); }
   [[nodiscard]] std::int64_t groups() const { return k / group; }
   [[nodiscard]] std::int64_t tiles() const { return ceil_div(n, tile); }
+  friend bool operator==(const QuantizedMatmul&, const QuantizedMatmul&) = default;
 };
 
 // A window that slides over height and width.
@@ -41,6 +43,7 @@ struct Window {
   Pair size{}, stride{}, dilation{}, pad_before{}, pad_after{};
 
   [[nodiscard]] std::int64_t span(std::size_t axis) const { return (size[axis] - 1) * dilation[axis] + 1; }
+  friend bool operator==(const Window&, const Window&) = default;
 };
 
 struct Convolution {
@@ -56,6 +59,7 @@ struct Convolution {
     if (pass == Pass::Forward) return output;
     return pass == Pass::InputGradient ? input : weight;
   }
+  friend bool operator==(const Convolution&, const Convolution&) = default;
 };
 
 // Forward: input -> (maxima, their int32 positions in the plane). Gradient: (output gradient, positions) -> input
@@ -64,6 +68,7 @@ struct MaxPool {
   bool gradient = false;
   Shape input, output;
   Window window;
+  friend bool operator==(const MaxPool&, const MaxPool&) = default;
 };
 
 // All operands are [batch, heads, length, size]. Forward: query, key, value -> output, and the logarithm of each
@@ -85,6 +90,7 @@ struct Attention {
   // A weight is dropped if bits 8 to 31 of `random_bits(seed 0, seed 1, row << 32 | key)` are below this.
   [[nodiscard]] std::int64_t dropout_threshold() const { return static_cast<std::int64_t>(dropout * 0x1p24); }
   [[nodiscard]] double dropout_scale() const { return dropout < 1 ? 1 / (1 - dropout) : 0; }
+  friend bool operator==(const Attention&, const Attention&) = default;
 };
 
 // Each token attends to the first keys of its sequence, which lie in pages. Query and result are dense
@@ -99,12 +105,14 @@ struct PagedAttention {
   double scale = 1;
 
   [[nodiscard]] std::int64_t sharing() const { return heads / key_heads; }
+  friend bool operator==(const PagedAttention&, const PagedAttention&) = default;
 };
 
 // The running totals along the middle axis of a dense [outer, length, inner] tensor of a wide dtype.
 struct Scan {
   Prim prim = Prim::Add;
   std::int64_t outer = 0, length = 0, inner = 0;
+  friend bool operator==(const Scan&, const Scan&) = default;
 };
 
 // Dense int32 or int64 keys [rows, length] -> the int64 positions that sort each row, and the keys in that order. Equal
@@ -112,6 +120,7 @@ struct Scan {
 struct ArgSort {
   static constexpr std::int64_t longest = INT32_MAX;
   std::int64_t rows = 0, length = 0;
+  friend bool operator==(const ArgSort&, const ArgSort&) = default;
 };
 
 // A user's kernel, on dense inputs and outputs.
@@ -140,6 +149,7 @@ struct Custom {
   int first_scalar = 0;       // Among the run's parameters.
   std::vector<DType> scalars;
   std::int64_t threads = 0, group_size = 0;
+  friend bool operator==(const Custom&, const Custom&) = default;
 };
 
 // A numerical routine on dense operands. `kernel/routines` describes each family, so that a new one changes no header
@@ -152,6 +162,7 @@ struct Routine {
   Shape options;              // The kind's own.
   std::vector<Shape> shapes;  // Of the inputs, then of the outputs.
   int first_scalar = 0;       // Among the run's parameters.
+  friend bool operator==(const Routine&, const Routine&) = default;
 };
 
 using Heavy = std::variant<Matmul, QuantizedMatmul, Convolution, MaxPool, Attention, PagedAttention, Scan, ArgSort,

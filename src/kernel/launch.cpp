@@ -1,6 +1,7 @@
 #include "kernel/launch.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <cstdlib>
 #include <numeric>
 
@@ -48,6 +49,14 @@ std::string describe(const Operand& operand) {
 
 }  // namespace
 
+bool Instruction::operator==(const Instruction& other) const {
+  const auto bits = [](Scalar number) {
+    return number.dtype() == float32 ? std::bit_cast<std::int64_t>(number.as<double>()) : number.as<std::int64_t>();
+  };
+  return code == other.code && dtype == other.dtype && prim == other.prim && args == other.args && ref == other.ref &&
+         literal.dtype() == other.literal.dtype() && bits(literal) == bits(other.literal);
+}
+
 bool Launch::checks_index() const { return std::ranges::any_of(program, &Instruction::checks_index); }
 
 bool Launch::has(Code code) const { return std::ranges::find(program, code, &Instruction::code) != program.end(); }
@@ -90,6 +99,8 @@ void Launch::prune() {
   const std::vector<Instruction> old_program = std::exchange(program, {});
   std::vector<Operand> old_operands = std::exchange(operands, {});
   std::vector<int> moved_to(old_program.size());
+  program.reserve(old_program.size());
+  operands.reserve(old_operands.size());
   for (std::size_t i = 0; i < old_program.size(); ++i) {
     if (!needed[i]) continue;
     Instruction instruction = old_program[i];

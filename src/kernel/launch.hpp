@@ -68,6 +68,7 @@ struct Instruction {
   [[nodiscard]] bool has_operand() const { return (code >= Code::Index && code <= Code::LoadAt) || writes(); }
   [[nodiscard]] bool touches_buffer() const { return code == Code::Load || code == Code::LoadAt || writes(); }
   [[nodiscard]] bool checks_index() const { return code == Code::Apply && prim == Prim::CheckIndex; }
+  bool operator==(const Instruction& other) const;
 };
 
 // A heavy operation. Either the program goes on with its results, or it is bare: it writes `outputs` itself, and the
@@ -78,6 +79,7 @@ struct Head {
   std::vector<Operand> outputs;
   Shape shape;      // Of each result that the program reads.
   Strides strides;  // The dense layout that those are produced in.
+  friend bool operator==(const Head&, const Head&) = default;
 };
 
 // One kernel: a program that runs at every point of `domain`, whose axes from `kept` on are reduced. The domain is
@@ -119,6 +121,7 @@ struct Launch {
   void prune();
   // Sorts the axes for locality, with those in `reduced` last, and joins the contiguous ones.
   void arrange(AxisMask reduced);
+  friend bool operator==(const Launch&, const Launch&) = default;
 };
 
 // Launches that start as one: a single launch, or several without heads that run the same program on different data

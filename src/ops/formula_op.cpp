@@ -80,6 +80,7 @@ FormulaOp::FormulaOp(std::string_view name, Accepts accepts, std::string_view in
 Values FormulaOp::lower_formula(const Operation& self, Builder& builder, const Call& call) {
   const Formula& formula = static_cast<const FormulaOp&>(self).formula_;
   Values operands;
+  operands.reserve(formula.arity());
   auto input = call.inputs.begin();
   auto scalar = call.scalars.begin();
   for (int i = 0; i < formula.arity(); ++i) operands.push_back(has_axis(call.attributes[1], i) ? *scalar++ : *input++);

@@ -20,6 +20,8 @@ class Assembler {
 
   kernel::Launch run() {
     launch_.domain = group_.domain.shape;
+    launch_.program.reserve(4 * group_.steps.size());
+    launch_.operands.reserve(group_.steps.size() + 2);
     for (const int index : group_.steps) add_step(lowered_.steps[index]);
     if (lowered_.steps[group_.steps[0]].bare) {
       launch_.kept = launch_.domain.size();
@@ -84,10 +86,11 @@ class Assembler {
     for (const int earlier : reads_) {
       if (launch_.operands[launch_.program[earlier].ref] == wanted) return earlier;
     }
-    return reads_.emplace_back(launch_.add(code, std::move(wanted)));
+    reads_.push_back(launch_.add(code, std::move(wanted)));
+    return reads_.back();
   }
 
-  int apply(const Formula::Term& term, const std::vector<int>& terms, DType compute) {
+  int apply(const Formula::Term& term, std::span<const int> terms, DType compute) {
     const kernel::PrimInfo& prim = info(term.prim);
     Instruction instruction{.code = Code::Apply, .prim = term.prim};
     bool all_bool = true;
@@ -101,7 +104,7 @@ class Assembler {
   }
 
   int evaluate(const Step& step) {
-    std::vector<int> terms;
+    SmallVector<int, 32> terms;
     for (const Formula::Term& term : step.formula->terms()) {
       switch (term.kind) {
         case Formula::Term::Kind::Input: terms.push_back(read(step, step.inputs[term.args[0]])); break;
@@ -178,7 +181,7 @@ class Assembler {
   const Steps& lowered_;
   const Group& group_;
   kernel::Launch launch_;
-  std::vector<int> reads_;
+  SmallVector<int, 16> reads_;
   std::unordered_map<int, int> in_registers_;  // By storage.
 };
 

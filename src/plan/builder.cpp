@@ -79,6 +79,11 @@ bool is_channels_last(const Value& value) {
          same_layout(value.shape, value.strides, kernel::channels_last_strides(value.shape));
 }
 
+Builder::Builder(kernel::Limits limits, int run_params, std::size_t nodes) : limits_(limits), run_params_(run_params) {
+  out_.steps.reserve(nodes);
+  out_.storages.reserve(nodes);
+}
+
 Value Builder::param(int index) { return {.source = Source::Param, .id = index}; }
 
 Value Builder::constant(Scalar value) {
@@ -94,7 +99,8 @@ Step Builder::formula_step(Step::Kind kind, const Formula& formula, DType comput
   Step step{.kind = kind, .formula = &formula, .compute = compute, .size = static_cast<int>(formula.terms().size())};
   for (const Value& input : inputs) broadcast_into("plan", step.shape, input.shape);
   for (Value& input : inputs) {
-    input = broadcast(input, step.shape);
+    input.strides = broadcast_strides(input.shape, input.strides, step.shape);
+    input.shape = step.shape;
     // Widening loses nothing, so a formula reads the smaller original, and the wide copy may never be stored.
     if (const auto original = narrow_originals_.find(input.id);
         input.source == Source::Storage && original != narrow_originals_.end()) {

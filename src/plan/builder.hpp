@@ -24,7 +24,7 @@ bool is_channels_last(const Value& value);
 // Operations lower themselves through this. Formulas are kept by address.
 class Builder {
  public:
-  Builder(kernel::Limits limits, int run_params) : limits_(limits), run_params_(run_params) {}
+  Builder(kernel::Limits limits, int run_params, std::size_t nodes);
 
   static Value param(int index);
   Value constant(Scalar value);

@@ -42,6 +42,8 @@ Values lower_call(Builder& builder, const graph::Node& node, std::span<const Val
   if (node.op == &graph::part_op()) return {inputs[0]->at(node.attributes[0])};
   const auto& operation = static_cast<const Operation&>(*node.op);
   Call call{.attributes = node.attributes, .shape = node.shape, .dtype = component(node.dtype)};
+  call.inputs.reserve(inputs.size());
+  call.scalars.reserve(node.scalars.size());
   for (const Values* input : inputs) call.inputs.push_back(input->front());
   for (int i = 0; i < std::ssize(node.scalars); ++i) call.scalars.push_back(Builder::param(first_param + i));
   Values results = operation.lower(operation, builder, call);
@@ -75,7 +77,7 @@ void finish_node(Builder& builder, const Trace::Entry& entry, Values& parts, boo
 }  // namespace
 
 Steps lower(const Trace& trace, const kernel::Limits& limits, int params, bool deterministic) {
-  Builder builder(limits, params);
+  Builder builder(limits, params, trace.entries().size());
   std::vector<Values> values(trace.entries().size());
   std::vector<const Values*> inputs;
   int first_param = 0;

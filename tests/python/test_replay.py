@@ -7,7 +7,7 @@ import pytest
 
 import frit
 from frit.nn import functional as F
-from support import assert_close, assert_equal, counting, values
+from support import assert_close, assert_equal, counting, run_python, values
 
 
 def network():
@@ -66,6 +66,51 @@ def test_tuned_kernels_agree_with_the_first(device, dtype):
     first, *_, last = (run() for _ in range(4))
     for tuned, untuned in zip(last, first, strict=True):
         assert_close(tuned, values(untuned))
+
+
+def test_a_plan_that_comes_seldom_agrees_once_it_is_tuned(device):
+    x, w = frit.randn(96, 64), frit.randn(64, 64)
+    frit.eval(x, w)
+    expected = np.tanh(values(x).astype(np.float64) @ values(w) / 8) @ values(w)
+    for turn in range(36):
+        for rows in range(80, 96 if turn < 2 else 81):
+            assert_close((x[:rows] @ w / 8).tanh() @ w, expected[:rows])
+
+
+def test_plans_that_queue_up_keep_their_order(device):
+    """A busy GPU is given several at once. Scalars change, uploads and reads come between, and buffers are freed."""
+    state, busy = frit.zeros(1000, dtype=frit.int32), frit.randn(256, 256)
+    expected, read = np.zeros(1000, np.int32), []
+    for i in range(300):
+        if i % 50 == 0:
+            frit.eval(busy @ busy)
+        added = np.arange(1000, dtype=np.int32) * i if i % 37 == 0 else i // 20
+        state = (state * 3 + (added if isinstance(added, int) else frit.asarray(added))) % 1009
+        expected = (expected * 3 + added) % 1009
+        frit.eval(state)
+        if i % 71 == 0:
+            frit.release_cached_memory()
+        if i % 97 == 0:
+            read.append((values(state).copy(), expected))
+    for actual, wanted in [*read, (values(state), expected)]:
+        np.testing.assert_array_equal(actual, wanted)
+
+
+def test_kernels_that_look_alike_are_told_apart(device):
+    """A kernel is generated once for all launches that differ only in their buffers and scalars."""
+    a, b = frit.randn(40, 40), frit.randn(40, 40)
+    frit.eval(a, b)
+    x, y = values(a).astype(np.float64), values(b).astype(np.float64)
+    for work in (
+        lambda p, q: (p * 2 - q * 3) @ p,
+        lambda p, q: (q * 3 - p * 2) @ q,
+        lambda p, q: (p * 2 - p * 3) @ p,
+        lambda p, q: ((p + q) * 2 - q * 3) @ (p * 5 - q * 7),
+        lambda p, q: (p[4:12] * 2 - q[8:16] * 3) @ p,
+        lambda p, q: (q[8:16] * 2 - p[20:28] * 3) @ q.T,
+        lambda p, q: (p.T * 2 - q * 3) @ p,
+    ):
+        assert_close(work(a, b), work(x, y))
 
 
 def test_dropout_masks_differ_between_replays(device):
@@ -127,6 +172,27 @@ def test_profile_has_a_table_and_a_trace(device, tmp_path):
 
 def test_cached_memory_is_counted_and_released(device):
     frit.eval(frit.ones(1 << 20))
-    assert frit.stats().cached_bytes >= 4 << 20
+    before = frit.stats().cached_bytes
     frit.release_cached_memory()
-    assert frit.stats().cached_bytes == 0
+    assert before - frit.stats().cached_bytes >= 4 << 20
+
+
+def test_changing_sizes_stop_asking_the_device_for_memory(device):
+    done = run_python(f"""
+        import frit
+
+        def cycle():
+            before = frit.stats().device_allocations
+            for size in range(1 << 20, 4 << 20, 1 << 17):
+                tensors = [frit.full((size,), i, dtype=frit.int32, device="{device}") for i in range(4)]
+                frit.eval(*tensors)
+                assert frit.stats().bytes_in_use <= 4 * 4 * size * 9 // 8
+                assert [(x.min().item(), x.max().item()) for x in tensors] == [(i, i) for i in range(4)]
+                del tensors
+            return frit.stats().device_allocations - before
+
+        counts = [cycle() for _ in range(4)]
+        frit.release_cached_memory()
+        print(counts[-1], frit.stats().cached_bytes)
+    """)
+    assert done.stdout.split() == ["0", "0"], done.stderr

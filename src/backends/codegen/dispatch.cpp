@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include "backends/codegen/kernel_cache.hpp"
+#include "core/text.hpp"
+
 namespace frit::codegen {
 
 Dispatches dispatch(const kernel::Batch& batch, Target target, const Generator& generate,
@@ -9,7 +12,7 @@ Dispatches dispatch(const kernel::Batch& batch, Target target, const Generator& 
   std::vector<std::vector<Dispatch>> stages;  // Of every launch's first kernel, its second, and so on.
   for (const kernel::Launch& launch : batch) {
     target.long_positions = largest_extent(launch) > most_short_positions;
-    Kernels kernels = generate(launch, target);
+    Kernels kernels = generate_once(launch, target, generate);
     target.workspace_start = std::max(target.workspace_start, kernels.workspace_bytes);
     stages.resize(std::max(stages.size(), kernels.list.size()));
     for (std::size_t i = 0; i < kernels.list.size(); ++i) {
@@ -24,6 +27,17 @@ Dispatches dispatch(const kernel::Batch& batch, Target target, const Generator& 
   Dispatches result{.workspace_bytes = target.workspace_start};
   for (std::vector<Dispatch>& stage : stages) std::ranges::move(stage, std::back_inserter(result.list));
   return result;
+}
+
+std::string code_key(const Kernel& kernel, std::size_t members) {
+  std::string key = text(members, " ", kernel.threads, " ", kernel.arguments.size(), " ", kernel.long_positions,
+                         kernel.uses_fault_flag);
+  key.reserve(kernel.header.size() + kernel.functions.size() + kernel.body.size() + 32 * (kernel.buffers.size() + 1));
+  for (const Buffer& buffer : kernel.buffers)
+    key += text(" ", buffer.dtype, " ", buffer.lanes, " ", buffer.written,
+                buffer.combines ? info(*buffer.combines).name : "");
+  for (const std::string* part : {&kernel.header, &kernel.functions, &kernel.body}) key.append(1, '\0').append(*part);
+  return key;
 }
 
 }  // namespace frit::codegen

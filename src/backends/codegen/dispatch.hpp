@@ -20,4 +20,7 @@ using Generator = std::function<Kernels(const kernel::Launch&, const Target&)>;
 Dispatches dispatch(const kernel::Batch& batch, Target target, const Generator& generate,
                     const std::function<std::size_t(const Kernel&)>& most_members);
 
+// All that a dialect's source depends on. It is far quicker to write than the source.
+std::string code_key(const Kernel& kernel, std::size_t members);
+
 }  // namespace frit::codegen

@@ -39,7 +39,9 @@ class Emitter {
 
   template <class... Parts>
   void line(const Parts&... parts) {
-    body_ += text("  ", parts..., "\n");
+    body_ += "  ";
+    (append_part(body_, parts), ...);
+    body_ += '\n';
   }
   // Names an expression.
   std::string let(std::string_view expression);

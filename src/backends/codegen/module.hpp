@@ -30,6 +30,7 @@ struct Target {
 
   // The most neighbours that a thread takes at a time.
   [[nodiscard]] int most_lanes() const { return dialect == Dialect::Cuda ? 8 : 4; }
+  friend bool operator==(const Target&, const Target&) = default;
 };
 
 inline constexpr std::int64_t usual_threads = 256;

@@ -1,9 +1,10 @@
 #include "backends/codegen/template.hpp"
 
 #include <algorithm>
-#include <cctype>
 #include <set>
 #include <vector>
+
+#include "core/lru_cache.hpp"
 
 namespace frit::codegen {
 namespace {
@@ -17,7 +18,9 @@ std::string_view take_line(std::string_view& rest) {
 }
 
 std::string_view take_word(std::string_view& rest) {
-  const auto in_word = [](char c) { return std::isalnum(static_cast<unsigned char>(c)) != 0 || c == '_'; };
+  const auto in_word = [](char c) {
+    return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') || c == '_';
+  };
   const auto* const begin = std::ranges::find_if(rest, in_word);
   const std::string_view word(begin, std::find_if_not(begin, rest.end(), in_word));
   rest = {word.end(), rest.end()};
@@ -116,7 +119,17 @@ std::map<std::string_view, std::string> read_library() {
 
 }  // namespace
 
-std::string Template::expand(std::string_view file) const { return Expander(embedded_source(file), variables_).run(); }
+// Sizes are arguments, so a new shape mostly asks for an old text.
+std::string Template::expand(std::string_view file) const {
+  constexpr std::size_t most_bytes = 4 << 20;
+  static auto* const cache = new LruCache<std::string>(most_bytes);  // A thread may flush at exit.
+  std::string key(file);
+  for (const auto& [name, value] : variables_) key.append(1, '\0').append(name).append(1, '\0').append(value);
+  if (const auto known = cache->find(key)) return *known;
+  const auto expanded = std::make_shared<std::string>(Expander(embedded_source(file), variables_).run());
+  cache->insert(key, expanded, key.size() + expanded->size());
+  return *expanded;
+}
 
 std::string library_for(std::string_view source) {
   static const std::map<std::string_view, std::string> library = read_library();

@@ -13,6 +13,7 @@ struct TileSpeeds {
   double peak = 2e13;                                           // Multiply-adds in a second.
   std::int64_t busy_threads = 65536;                            // So many fill the device.
   bool large_blocks = true;  // Half as many threads with twice the sums are faster, where the layouts allow them.
+  friend bool operator==(const TileSpeeds&, const TileSpeeds&) = default;
 };
 
 }  // namespace frit::codegen

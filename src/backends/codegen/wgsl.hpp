@@ -16,7 +16,7 @@ struct Binding {
 
 // The arguments are binding 0, and the buffers follow. A few more than `workgroups` may be started.
 struct Shader {
-  std::string source;
+  std::string key;  // All that its source depends on.
   std::vector<Binding> bindings;
   std::vector<Argument> arguments;
   std::int64_t workgroups = 0;
@@ -26,6 +26,7 @@ struct Shader {
 std::size_t most_members(const Kernel& kernel, std::int64_t binding_bytes, int max_bindings);
 
 // `binding_bytes` is a power of two.
-Shader write_shader(const Dispatch& dispatch, std::int64_t binding_bytes);
+Shader lay_out(const Dispatch& dispatch, std::int64_t binding_bytes);
+std::string write_source(const Dispatch& dispatch, std::int64_t binding_bytes);
 
 }  // namespace frit::codegen::wgsl

@@ -4,9 +4,9 @@
 
 #include <algorithm>
 #include <array>
-#include <exception>
 
 #include "backends/cuda/driver.hpp"
+#include "backends/cuda/in_parallel.hpp"
 #include "core/disk_cache.hpp"
 #include "core/settings.hpp"
 
@@ -80,18 +80,7 @@ std::vector<std::string> compile_sources(std::span<const std::string> sources, i
   if (sources.empty()) return {};
   check_architecture(architecture);
   std::vector<std::string> binaries(sources.size());
-  std::vector<std::exception_ptr> errors(sources.size());
-#pragma omp parallel for schedule(dynamic) num_threads(num_threads()) if (sources.size() > 1)
-  for (std::ptrdiff_t i = 0; i < std::ssize(sources); ++i) {
-    try {
-      binaries[i] = compile(sources[i], architecture);
-    } catch (...) {
-      errors[i] = std::current_exception();
-    }
-  }
-  for (const std::exception_ptr& error : errors) {
-    if (error) std::rethrow_exception(error);
-  }
+  in_parallel(sources.size(), sources.size(), [&](std::size_t i) { binaries[i] = compile(sources[i], architecture); });
   return binaries;
 }
 

@@ -1,6 +1,6 @@
-// A plan's first run starts its commands one by one. The second tunes the libraries' calls, and from then on it is a
-// graph. Before each replay, the nodes whose addresses or scalars have changed are patched, so a replay is never stale.
-// The graph is one chain: kernels that overlap take each other's cache and multiprocessors, and measure slower.
+// A plan's first two runs start its commands one by one, as does the one that tunes the libraries' calls. Otherwise it
+// is a graph. Before each replay, the nodes whose addresses or scalars have changed are patched, so a replay is never
+// stale. The graph is one chain: kernels that overlap take each other's cache and multiprocessors, and measure slower.
 #include "backends/cuda/executable.hpp"
 
 #include <algorithm>
@@ -44,12 +44,17 @@ class CudaExecutable final : public kernel::Executable {
     const Gpu::Lock lock(gpu);
     bind(slots, params);
     ++runs_;
-    if (runs_ > 2 && update_graph()) {
+    const bool tunes = should_tune();
+    if (tunes) {
+      graph_.reset();
+      refused_patches_ = 0;
+    }
+    if (runs_ > 2 && !tunes && update_graph()) {
       check(driver().cuGraphLaunch(graph_.get(), gpu.stream()), "replaying a graph");
       ++counters().graph_replays;
     } else {
       for (const Step& step : steps_) {
-        if (runs_ == 2) step.command->tune();
+        if (tunes) step.command->tune();
         step.command->enqueue(gpu.stream());
       }
     }
@@ -137,6 +142,15 @@ class CudaExecutable final : public kernel::Executable {
     context_.may_have_fault = context_.may_have_fault || checks_index_;
   }
 
+  // Tuning takes as long as tens of runs. It pays for a plan that comes again at once, and for any that has come often.
+  bool should_tune() {
+    constexpr std::int64_t soon = 8;
+    constexpr std::int64_t often = 32;
+    const std::int64_t now = ++context_.runs;
+    const std::int64_t gap = now - std::exchange(last_run_, now);
+    return ((runs_ == 2 && gap <= soon) || runs_ == often) && !std::exchange(is_tuned_, true);
+  }
+
   // False if the commands are better started one by one.
   bool update_graph() {
     constexpr std::size_t fewest_steps = 3;
@@ -167,6 +181,8 @@ class CudaExecutable final : public kernel::Executable {
   bool checks_index_ = false;
   bool fits_graph_ = true;
   std::int64_t runs_ = 0;
+  std::int64_t last_run_ = 0;  // Among those of all plans.
+  bool is_tuned_ = false;
   int refused_patches_ = 0;
   Owned<CUgraph> source_graph_{nullptr, nullptr};  // Its nodes name those of `graph_`.
   Owned<CUgraphExec> graph_{nullptr, nullptr};

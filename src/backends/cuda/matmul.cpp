@@ -2,7 +2,6 @@
 #include <cublasLt.h>
 
 #include <algorithm>
-#include <map>
 
 #include "backends/cuda/library_call.hpp"
 

@@ -1,11 +1,12 @@
 #include "backends/cuda/stages.hpp"
 
-#include <map>
+#include <unordered_map>
 
 #include "backends/codegen/cuda.hpp"
 #include "backends/codegen/fused.hpp"
 #include "backends/codegen/heavy.hpp"
 #include "backends/cuda/compiler.hpp"
+#include "backends/cuda/in_parallel.hpp"
 #include "core/settings.hpp"
 
 namespace frit::cuda {
@@ -42,8 +43,10 @@ codegen::Dispatches dispatches_for(const kernel::Batch& batch, int slots, int ar
   return dispatch(batch, target, kernels_for, codegen::cuda::most_members);
 }
 
+bool is_bare(const Launch& launch) { return launch.head && !launch.head->outputs.empty(); }
+
 std::shared_ptr<LibraryCall> call_for(Context& context, const Launch& launch) {
-  if (!launch.head || launch.head->outputs.empty()) return nullptr;
+  if (!launch.head || !is_bare(launch)) return nullptr;
   const kernel::Head& head = *launch.head;
   const std::string key = problem_key(launch);
   if (const auto known = context.calls.find(key)) return *known;
@@ -58,47 +61,70 @@ std::shared_ptr<LibraryCall> call_for(Context& context, const Launch& launch) {
   return call;
 }
 
-// Loads the function of every source.
-void load(Context& context, std::map<std::string, std::shared_ptr<Function>>& functions) {
-  std::vector<std::string> missing;
-  for (auto& [source, function] : functions) {
-    if (settings().dump) log_message(source);
-    function = context.functions.find(source);
-    if (!function) missing.push_back(source);
+struct Wanted {
+  const codegen::Dispatch* dispatch;
+  std::shared_ptr<Function> function;
+};
+
+// Loads the function of every dispatch, by the key of its code.
+void load(Context& context, std::unordered_map<std::string_view, Wanted>& functions) {
+  std::vector<std::string> sources;
+  for (auto& [key, wanted] : functions) {
+    if (settings().dump) log_message(codegen::cuda::write_source(*wanted.dispatch));
+    wanted.function = context.functions.find(key);
+    if (!wanted.function) sources.push_back(codegen::cuda::write_source(*wanted.dispatch));
   }
-  const std::vector<std::string> binaries = compile_sources(missing, context.gpu.architecture());
-  for (std::size_t i = 0; i < missing.size(); ++i)
-    context.functions.insert(missing[i], functions[missing[i]] = std::make_shared<Function>(context.gpu, binaries[i]));
+  const std::vector<std::string> binaries = compile_sources(sources, context.gpu.architecture());
+  auto binary = binaries.begin();
+  for (auto& [key, wanted] : functions) {
+    if (!wanted.function)
+      context.functions.insert(key, wanted.function = std::make_shared<Function>(context.gpu, *binary++));
+  }
 }
 
 }  // namespace
 
 std::vector<Stage> compile_stages(Context& context, const std::vector<kernel::Batch>& batches, int slots) {
-  struct Waiting {
-    Stage& stage;
-    codegen::Dispatch dispatch;
-    const std::shared_ptr<Function>& function;
+  struct Code {
+    std::vector<codegen::Dispatch> dispatches;
+    std::vector<std::string> keys;
+    std::vector<const Wanted*> functions;
   };
   std::vector<Stage> stages(batches.size());
-  std::map<std::string, std::shared_ptr<Function>> functions;
-  std::vector<Waiting> waiting;
-  for (std::size_t i = 0; i < batches.size(); ++i) {
+  std::vector<Code> codes(batches.size());
+  const auto prepare = [&](std::size_t i) {
     if (std::shared_ptr<LibraryCall> call = call_for(context, batches[i][0])) {
       stages[i].workspace_bytes = call->workspace_bytes();
       stages[i].commands.push_back(library_command(context.gpu, std::move(call), batches[i][0]));
-      continue;
+      return;
     }
     codegen::Dispatches generated = dispatches_for(batches[i], slots, context.gpu.architecture());
     stages[i].workspace_bytes = generated.workspace_bytes;
-    for (codegen::Dispatch& dispatch : generated.list) {
-      const std::shared_ptr<Function>& function = functions[codegen::cuda::write_source(dispatch)];
-      waiting.push_back({stages[i], std::move(dispatch), function});
-    }
+    codes[i].dispatches = std::move(generated.list);
+    for (const codegen::Dispatch& dispatch : codes[i].dispatches)
+      codes[i].keys.push_back(code_key(dispatch[0], codegen::cuda::block_count(dispatch)));
+  };
+  // Where shapes change, every step waits for this. The libraries' calls are one task, since each takes the lock.
+  constexpr std::size_t batches_per_thread = 16;
+  constexpr std::size_t most_threads = 6;
+  std::vector<std::vector<std::size_t>> tasks(1);
+  for (std::size_t i = 0; i < batches.size(); ++i)
+    (is_bare(batches[i][0]) ? tasks[0] : tasks.emplace_back()).push_back(i);
+  in_parallel(tasks.size(), std::min(batches.size() / batches_per_thread, most_threads),
+              [&](std::size_t task) { std::ranges::for_each(tasks[task], prepare); });
+
+  std::unordered_map<std::string_view, Wanted> functions;
+  for (Code& code : codes) {
+    for (std::size_t i = 0; i < code.keys.size(); ++i)
+      code.functions.push_back(&functions.try_emplace(code.keys[i], &code.dispatches[i]).first->second);
   }
   load(context, functions);
   const Gpu::Lock lock(context.gpu);
-  for (const auto& [stage, dispatch, function] : waiting)
-    stage.commands.push_back(kernel_command(function, dispatch, context.fault_flag));
+  for (std::size_t i = 0; i < codes.size(); ++i) {
+    for (std::size_t j = 0; j < codes[i].dispatches.size(); ++j)
+      stages[i].commands.push_back(
+          kernel_command(codes[i].functions[j]->function, codes[i].dispatches[j], context.fault_flag));
+  }
   return stages;
 }
 

@@ -12,8 +12,9 @@ struct Context {
   explicit Context(Device device) : gpu(device) {}
 
   Gpu gpu;
-  LruCache<Function> functions{cached};                  // By source.
+  LruCache<Function> functions{cached};                  // By the key of their code.
   LruCache<std::shared_ptr<LibraryCall>> calls{cached};  // By problem; null where the library has no kernel.
+  std::int64_t runs = 0;                                 // Of all plans.
   void* fault_flag = nullptr;
   bool may_have_fault = false;  // A kernel that checks indices has run since the flag was read.
 };

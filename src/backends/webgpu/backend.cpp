@@ -75,7 +75,7 @@ class GpuBackend final : public kernel::Backend {
     };
     const auto release = [this](const kernel::Block& block) {
       const std::scoped_lock lock(gpu_.mutex());
-      gpu_.flush();  // A staged write must not outlive its buffer.
+      gpu_.flush();  // A staged write or a held kernel must not outlive its buffer.
       Gpu::destroy_buffer(buffer_of(block));
     };
     return {.allocate = allocate,

@@ -51,8 +51,7 @@ class GpuExecutable final : public kernel::Executable {
       const codegen::Dispatches generated = dispatches_for(batch, context, slots, speeds);
       workspace_bytes_ = std::max(workspace_bytes_, generated.workspace_bytes);
       checks_index_ = checks_index_ || batch[0].checks_index();
-      for (const codegen::Dispatch& dispatch : generated.list)
-        add_kernel(codegen::wgsl::write_shader(dispatch, context.limits.binding_bytes));
+      for (const codegen::Dispatch& dispatch : generated.list) add_kernel(dispatch);
       batch_ends_.push_back(kernels_.size());
     }
     if (kernels_.empty()) return;
@@ -69,11 +68,19 @@ class GpuExecutable final : public kernel::Executable {
     thread_local std::map<const Context*, std::array<std::uint64_t, 2>> submitted;
     std::array<std::uint64_t, 2>& in_flight = submitted[&context_];
     Gpu& gpu = context_.gpu;
-    if (in_flight[0] != 0) gpu.wait_for(in_flight[0]);
-
-    const std::scoped_lock lock(gpu.mutex());
+    std::unique_lock lock(gpu.mutex());
+    const bool holds = !has_new_arguments(params) && gpu.can_hold(kernels_.size(), in_flight[0]);
+    if (!holds && in_flight[0] != 0) {
+      lock.unlock();
+      gpu.wait_for(in_flight[0]);
+      lock.lock();
+    }
     const std::int64_t bound_before = bind_groups_made_;
-    in_flight = {in_flight[1], gpu.submit(prepare(slots, params))};
+    if (holds) {
+      gpu.hold(prepare(slots, params));
+    } else {
+      in_flight = {in_flight[1], gpu.submit(prepare(slots, params))};
+    }
     if (bind_groups_made_ == bound_before) ++counters().graph_replays;
   }
 
@@ -91,6 +98,11 @@ class GpuExecutable final : public kernel::Executable {
   }
 
  private:
+  [[nodiscard]] bool has_new_arguments(std::span<const Scalar> params) const {
+    const auto differs = [&](const auto& entry) { return words_[entry.first] != entry.second.word(params); };
+    return arguments_stale_ || std::ranges::any_of(changing_, differs);
+  }
+
   std::vector<Work> prepare(std::span<const kernel::Block> slots, std::span<const Scalar> params) {
     std::vector<Work> work;
     work.reserve(kernels_.size());
@@ -120,32 +132,30 @@ class GpuExecutable final : public kernel::Executable {
     std::vector<BindGroup> bound;  // The most recently made last.
   };
 
-  void add_kernel(codegen::wgsl::Shader dispatch) {
-    if (std::ssize(dispatch.bindings) > context_.limits.max_bindings) {
-      fail<DeviceError>("an operation's tensors take ", dispatch.bindings.size(), " bindings, and ", context_.device,
+  void add_kernel(const codegen::Dispatch& dispatch) {
+    codegen::wgsl::Shader shader = codegen::wgsl::lay_out(dispatch, context_.limits.binding_bytes);
+    const auto source = [&] { return codegen::wgsl::write_source(dispatch, context_.limits.binding_bytes); };
+    if (std::ssize(shader.bindings) > context_.limits.max_bindings) {
+      fail<DeviceError>("an operation's tensors take ", shader.bindings.size(), " bindings, and ", context_.device,
                         " allows ", context_.limits.max_bindings, "; use smaller tensors");
     }
-    if (settings().dump) log_message(dispatch.source);
-    std::shared_ptr<Pipeline> pipeline = context_.pipelines.find(dispatch.source);
+    if (settings().dump) log_message(source());
+    std::shared_ptr<Pipeline> pipeline = context_.pipelines.find(shader.key);
     if (!pipeline) {
       const std::scoped_lock lock(context_.gpu.mutex());
-      pipeline = std::make_shared<Pipeline>(context_.gpu.create_pipeline(dispatch));
-      context_.pipelines.insert(dispatch.source, pipeline);
+      pipeline = std::make_shared<Pipeline>(context_.gpu.create_pipeline(shader, source()));
+      context_.pipelines.insert(shader.key, pipeline);
       ++counters().kernels_compiled;
     }
     const std::int64_t first = std::ssize(words_);
-    for (const codegen::Argument& argument : dispatch.arguments) {
+    for (const codegen::Argument& argument : shader.arguments) {
       if (argument.param >= 0) changing_.emplace_back(words_.size(), argument);
       words_.push_back(argument.param >= 0 ? 0 : argument.word({}));
     }
     words_.resize(
         round_up(std::ssize(words_), std::max(context_.gpu.limits().minUniformBufferOffsetAlignment / 4, 4U)));
-    kernels_.push_back({std::move(pipeline),
-                        std::move(dispatch.bindings),
-                        dispatch.workgroups,
-                        first,
-                        std::ssize(words_) - first,
-                        {}});
+    kernels_.push_back(
+        {std::move(pipeline), std::move(shader.bindings), shader.workgroups, first, std::ssize(words_) - first, {}});
   }
 
   WGPUBindGroup bind(Kernel& kernel, std::span<const kernel::Block> slots) {

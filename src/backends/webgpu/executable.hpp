@@ -19,7 +19,7 @@ struct Context {
   bool is_software;
   Gpu gpu;
   kernel::Limits limits;
-  LruCache<Pipeline> pipelines{cached_pipelines};  // By source.
+  LruCache<Pipeline> pipelines{cached_pipelines};  // By their shaders' keys.
   WGPUBuffer fault_flag;
   bool may_have_fault = false;  // A kernel that checks indices has run since the flag was read.
 };

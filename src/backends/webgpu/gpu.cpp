@@ -6,6 +6,7 @@
 #include <array>
 #include <chrono>
 #include <cstring>
+#include <utility>
 
 #include "core/os.hpp"
 #include "core/text.hpp"
@@ -170,7 +171,7 @@ void Gpu::destroy_buffer(WGPUBuffer buffer) {
   wgpuBufferRelease(buffer);
 }
 
-Pipeline Gpu::create_pipeline(const codegen::wgsl::Shader& shader) {
+Pipeline Gpu::create_pipeline(const codegen::wgsl::Shader& shader, const std::string& code) {
   std::vector<WGPUBindGroupLayoutEntry> entries{
       {.binding = 0, .visibility = WGPUShaderStage_Compute, .buffer = {.type = WGPUBufferBindingType_Uniform}}};
   for (const codegen::wgsl::Binding& binding : shader.bindings) {
@@ -187,8 +188,7 @@ Pipeline Gpu::create_pipeline(const codegen::wgsl::Shader& shader) {
   const WGPUPipelineLayoutDescriptor layout_descriptor{.bindGroupLayoutCount = 1, .bindGroupLayouts = groups.data()};
   const Owned<WGPUPipelineLayout> layout(wgpuDeviceCreatePipelineLayout(device_, &layout_descriptor),
                                          wgpuPipelineLayoutRelease);
-  const WGPUShaderSourceWGSL source{.chain = {.sType = WGPUSType_ShaderSourceWGSL},
-                                    .code = {shader.source.data(), shader.source.size()}};
+  const WGPUShaderSourceWGSL source{.chain = {.sType = WGPUSType_ShaderSourceWGSL}, .code = {code.data(), code.size()}};
   const WGPUShaderModuleDescriptor module_descriptor{.nextInChain = &source.chain};
   const Owned<WGPUShaderModule> module(wgpuDeviceCreateShaderModule(device_, &module_descriptor),
                                        wgpuShaderModuleRelease);
@@ -219,6 +219,7 @@ Owned<WGPUBindGroup> Gpu::create_bind_group(const Pipeline& pipeline, std::span<
 void Gpu::write(const BufferRange& target, const void* source) {
   // wgpu keeps a copy of each write until a submission has finished with it.
   constexpr std::int64_t most_staged = 64 << 20;
+  if (!held_.empty()) submit({});
   for (std::int64_t done = 0; done < target.bytes; done += most_staged) {
     const std::int64_t bytes = std::min(most_staged, target.bytes - done);
     ErrorScope scope(*this);
@@ -233,6 +234,11 @@ void Gpu::write(const BufferRange& target, const void* source) {
 std::uint64_t Gpu::encode(const std::function<void(WGPUCommandEncoder)>& commands) {
   ErrorScope scope(*this);
   const Owned<WGPUCommandEncoder> encoder(wgpuDeviceCreateCommandEncoder(device_, nullptr), wgpuCommandEncoderRelease);
+  if (!held_.empty()) encode_pass(encoder.get(), held_, nullptr);
+  for (const Work& item : std::exchange(held_, {})) {
+    wgpuComputePipelineRelease(item.pipeline);
+    wgpuBindGroupRelease(item.bindings);
+  }
   commands(encoder.get());
   const Owned<WGPUCommandBuffer> finished(wgpuCommandEncoderFinish(encoder.get(), nullptr), wgpuCommandBufferRelease);
   scope.raise("recording commands");
@@ -265,6 +271,26 @@ std::uint64_t Gpu::submit(std::span<const Work> work) {
   return encode([&](WGPUCommandEncoder encoder) {
     if (!work.empty()) encode_pass(encoder, work, nullptr);
   });
+}
+
+bool Gpu::can_hold(std::size_t kernels, std::uint64_t submission) {
+  constexpr std::size_t most_held = 32;
+  // Each write submits what is held, so a loop with writes has to wait, or it would run ahead without limit.
+  if (staged_bytes_ > 0 || held_.size() + kernels > most_held || finished_ >= submission) return false;
+  wgpuDevicePoll(device_, 0U, nullptr);
+  return finished_ < submission;
+}
+
+void Gpu::hold(std::span<const Work> work) {
+  for (const Work& item : work) {
+    held_.push_back(item);
+    wgpuComputePipelineAddRef(item.pipeline);
+    wgpuBindGroupAddRef(item.bindings);
+  }
+}
+
+std::uint64_t Gpu::flush() {
+  return staged_bytes_ > 0 || !held_.empty() || last_submission_ == 0 ? submit({}) : last_submission_;
 }
 
 std::vector<double> Gpu::time(std::span<const std::span<const Work>> passes) {

@@ -60,20 +60,23 @@ class Gpu {
   WGPUBuffer create_buffer(std::int64_t bytes, Usage usage);
   // Frees the memory even while bind groups name the buffer.
   static void destroy_buffer(WGPUBuffer buffer);
-  Pipeline create_pipeline(const codegen::wgsl::Shader& shader);
+  Pipeline create_pipeline(const codegen::wgsl::Shader& shader, const std::string& code);
   Owned<WGPUBindGroup> create_bind_group(const Pipeline& pipeline, std::span<const BufferRange> ranges);
 
-  // Takes effect after the work that has been submitted. Offsets and sizes are multiples of 4.
+  // Takes effect after the work that has been submitted or held. Offsets and sizes are multiples of 4.
   void write(const BufferRange& target, const void* source);
   // Runs the kernels in one pass, and returns the submission's number.
   std::uint64_t submit(std::span<const Work> work);
+  // A submission costs as much as a small kernel. So a few may wait for the next one, while `submission` is unfinished.
+  bool can_hold(std::size_t kernels, std::uint64_t submission);
+  void hold(std::span<const Work> work);
   // Runs the passes, waits, and returns the seconds of each.
   std::vector<double> time(std::span<const std::span<const Work>> passes);
-  // Submits the staged writes, if there are any, and returns the last submission's number.
-  std::uint64_t flush() { return staged_bytes_ > 0 || last_submission_ == 0 ? submit({}) : last_submission_; }
+  // Submits what is staged or held, if anything is, and returns the last submission's number.
+  std::uint64_t flush();
   // Waits for `source`, which is at most `readback_bytes` long, and shows it to `consume`.
   void read(const BufferRange& source, const std::function<void(const std::byte*)>& consume);
-  // These three need no lock. The first waits for all that has been submitted or staged.
+  // These three need no lock. The first waits for all that has been submitted, held or staged.
   void finish();
   void wait_for(std::uint64_t submission);
   void check_alive() const;
@@ -94,6 +97,7 @@ class Gpu {
   WGPUQueue queue_ = nullptr;
   WGPULimits limits_{};
   WGPUBuffer readback_ = nullptr;
+  std::vector<Work> held_;  // With a reference to each handle.
   std::int64_t staged_bytes_ = 0;
   std::uint64_t last_submission_ = 0;
   std::atomic<std::uint64_t> finished_{0};  // Submissions that are known to be done.
