@@ -164,7 +164,7 @@ def default_names(device: str) -> list[str]:
     """GPT-2 would take minutes for a step on the CPU, and 16-bit products gain only on CUDA."""
     narrow = ("resnet50", "attention-bf16")
     on_cpu = ("jpeg-loader", "data-parallel", "control-loop")
-    by_kind = {"cpu": ("gpt2", *narrow), "webgpu": ("gpt2-python", *on_cpu, *narrow)}
+    by_kind = {"cpu": ("gpt2", "gpt-varying-later", *narrow), "webgpu": ("gpt2-python", *on_cpu, *narrow)}
     unsuited = by_kind.get(device.split(":")[0], on_cpu)
     names = [name for name in NAMES if name not in LLAMA or name in llama_rows(device)]
     return [name for name in names if not name.startswith(unsuited) and (name != "gpt2" or device.startswith("cuda"))]
@@ -206,7 +206,8 @@ def main() -> None:
     theirs = "cpu" if device == "cpu" else "cuda"
     peers = {} if arguments.alone else {mode: Side(sys.executable, HERE / "peer.py", theirs, mode) for mode in modes}
     print(f"{device}: {hardware}\n{COLUMNS}")
-    rows = []
+    rows: list[dict[str, Any]] = []
+    arguments.json.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory() as folder:
         exchange = Path(folder) / "exchange.safetensors"
         for name in names or default_names(device):
@@ -214,13 +215,15 @@ def main() -> None:
             if arguments.tenfold and name in ARRAYS:
                 rows[-1]["tenfold"] = measure(f"{name}-tenfold", device, {}, exchange)["frit"]
             print(describe(rows[-1]), flush=True)
+            # After each row, so that a run that is cut short keeps its figures.
+            arguments.json.write_text(
+                json.dumps({"device": device, "hardware": hardware, "rows": rows}, indent=2) + "\n"
+            )
     ratios = [row["pytorch"]["ratio"] for row in rows if row["name"] in ARRAYS and "pytorch" in row]
     if len(ratios) == len(ARRAYS):
         print(f"array functions: geometric mean {statistics.geometric_mean(ratios):.2f}, least {min(ratios):.2f}")
     for peer in peers.values():
         peer.process.communicate()
-    arguments.json.parent.mkdir(parents=True, exist_ok=True)
-    arguments.json.write_text(json.dumps({"device": device, "hardware": hardware, "rows": rows}, indent=2) + "\n")
 
 
 if __name__ == "__main__":

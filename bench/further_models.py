@@ -1,7 +1,7 @@
 """Workloads that are written only in Python, for any library with PyTorch's interface."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import models
@@ -89,16 +89,21 @@ def words(library: Any, vocabulary: int, batch: int, length: int) -> tuple[Any, 
 class Workload:
     model: Callable[[Any], Any]
     batches: Callable[[Any, bool], tuple[Any, Any]]  # Four of inputs and targets, given whether they are for the CPU.
+    varies: bool = False
+    warm_up: int = 4
 
 
+VARYING = Workload(
+    lambda library: models.gpt(library, models.Gpt(4, 256, 4, 256, 256, 8)),
+    lambda library, _: words(library, 256, 8, 256),
+    varies=True,
+)
 WORKLOADS = {
     "vit": Workload(vit, lambda library, on_cpu: images(library, 8 if on_cpu else 128, 224, 1000)),
     "unet": Workload(unet, lambda library, on_cpu: images(library, 4 if on_cpu else 32, 128, 21, 128, 128)),
     "lstm": Workload(lstm, lambda library, _: words(library, 10_000, 20, 35)),
-    "gpt-varying": Workload(
-        lambda library: models.gpt(library, models.Gpt(4, 256, 4, 256, 256, 8)),
-        lambda library, _: words(library, 256, 8, 256),
-    ),
+    "gpt-varying": VARYING,
+    "gpt-varying-later": replace(VARYING, warm_up=3 * 192),
 }
 
 
@@ -122,9 +127,11 @@ class Truncated:
         return cut if whole.ndim == 2 else cut.reshape(-1)
 
 
-def steps_timed_together(name: str) -> int:
-    return 2 if name == "gpt-varying" else 1
+def timing_of(name: str) -> dict[str, Any]:
+    """Arguments for `serve_blocks`."""
+    workload = WORKLOADS.get(name)
+    return {"multiple": 2 if workload.varies else 1, "warm_up": workload.warm_up} if workload else {}
 
 
 def in_turn(name: str, batches: Any) -> Any:
-    return Truncated(batches) if name == "gpt-varying" else batches
+    return Truncated(batches) if name in WORKLOADS and WORKLOADS[name].varies else batches

@@ -123,7 +123,7 @@ def serve(name: str, path: str, device: str, compiled: bool) -> None:
         call(0)
         facts["peak_bytes"] = torch.cuda.max_memory_allocated()
     synchronize = torch.cuda.synchronize if device == "cuda" else lambda: None
-    serve_blocks(call, synchronize, json.dumps(facts), further_models.steps_timed_together(name))
+    serve_blocks(call, synchronize, json.dumps(facts), **further_models.timing_of(name))
 
 
 def main(device: str, mode: str) -> None:

@@ -30,7 +30,7 @@ def main(device: str, name: str, exchange: str) -> None:
     inputs, targets = further_models.in_turn(name, inputs), further_models.in_turn(name, targets)
     step = models.stepper(loss, frit.optim.AdamW(net.parameters()), inputs, targets)
     frit.save(saved | {"result": frit.stack([step(i % 2) for i in range(4)])}, exchange)
-    serve_blocks(step, frit.synchronize, multiple=further_models.steps_timed_together(name))
+    serve_blocks(step, frit.synchronize, **further_models.timing_of(name))
 
 
 if __name__ == "__main__":

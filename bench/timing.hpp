@@ -38,7 +38,9 @@ inline void serve(const std::function<double()>& time_block, const Call& call, c
 
 inline void serve_blocks(const Call& call, const std::string& facts = "") {
   seconds_for(call, 4);
-  const auto calls = static_cast<std::int64_t>(std::max(0.1 / seconds_for(call, 4), 1.0));
+  // A block begins with an idle GPU, which a real loop has only once. Sixteen calls make that count for little.
+  const double seconds = seconds_for(call, 4);
+  const auto calls = static_cast<std::int64_t>(std::max(std::clamp(16 * seconds, 0.05, 0.3) / seconds, 1.0));
   const auto time_block = [&] {
     seconds_for(call, calls / 4 + 1);  // The other side has run in between.
     return seconds_for(call, calls);

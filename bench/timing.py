@@ -6,9 +6,13 @@ from collections.abc import Callable
 
 
 def serve_blocks(
-    call: Callable[[int], object], synchronize: Callable[[], object], greeting: str = "{}", multiple: int = 1
+    call: Callable[[int], object],
+    synchronize: Callable[[], object],
+    greeting: str = "{}",
+    multiple: int = 1,
+    warm_up: int = 4,
 ) -> None:
-    """Warms up and greets in JSON. Each empty input line then times a block of 0.1 s, and prints one call's seconds."""
+    """Warms up and greets in JSON. Each empty input line then times a block, and prints one call's seconds."""
 
     def seconds_for(calls: int) -> float:
         start = time.perf_counter()
@@ -17,8 +21,9 @@ def serve_blocks(
         synchronize()
         return (time.perf_counter() - start) / calls
 
-    seconds_for(4)
-    calls = max(int(0.1 / seconds_for(4) / multiple), 1) * multiple
+    seconds_for(warm_up)
+    seconds = seconds_for(4)
+    calls = max(int(min(max(16 * seconds, 0.05), 0.3) / seconds / multiple), 1) * multiple
     print(greeting, flush=True)
     while sys.stdin.readline() == "\n":
         seconds_for(calls // 4 + 1)  # The other side has run in between.
