@@ -240,8 +240,7 @@ def test_generalized_eigh(device, case, dtype):
     assert_orthonormal(adjoint(np.linalg.cholesky(wide(b))) @ v, dtype)
 
 
-@over([(5, 3, 3), (2, 20, 20), (0, 0), (1, 1)], float32=[0])
-def test_eig_and_schur_forms(device, case, dtype):
+def check_eig_and_schur_forms(case, dtype):
     a, b = drawn(case, dtype), with_spectrum(case, dtype, np.linspace(1, 2, case[-1]))
     for right in (None, b):
         pair = frit.asarray(a), None if right is None else frit.asarray(right)
@@ -259,6 +258,20 @@ def test_eig_and_schur_forms(device, case, dtype):
             assert np.array_equal(form, np.triu(form, 0 if np.iscomplexobj(form) or form is bb else -1))
             assert_near(left @ form @ adjoint(right), matrix, dtype)
             assert_orthonormal(left, dtype)
+
+
+@over([(5, 3, 3), (2, 20, 20), (0, 0), (1, 1)], float32=[0])
+def test_eig_and_schur_forms(device, case, dtype):
+    check_eig_and_schur_forms(case, dtype)
+
+
+@pytest.mark.parametrize(("n", "dtype"), [(256, "float32"), (128, "float64"), (128, "complex64"), (128, "complex128")])
+def test_columns_of_whole_kilobytes_on_the_cpu(n, dtype):
+    """LAPACK gets these in a copy with gaps between the columns."""
+    for shape in [(2, n, n), (n, 70), (70, n), (n + 3, n), (n, n + 3)]:
+        check_qr(drawn(shape, dtype), dtype)
+        check_svd(drawn(shape, dtype), dtype)
+    check_eig_and_schur_forms((2, n, n), dtype)
 
 
 @over([(2, 1, 30), (0, 3, 6), (4, 0, 3), (0, 0, 1), (1, 1, 0)], float32=[0])

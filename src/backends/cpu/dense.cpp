@@ -5,6 +5,7 @@
 
 #include "backends/cpu/lapack.hpp"
 #include "backends/cpu/routines.hpp"
+#include "backends/cpu/spaced_matrix.hpp"
 #include "backends/cpu/threads.hpp"
 #include "core/text.hpp"
 #include "kernel/routines/dense.hpp"
@@ -27,6 +28,7 @@ template <class T>
 class Solver {
   using Real = typename Lapack<T>::Real;
   using Complex = std::complex<Real>;
+  using Matrix = SpacedMatrix<T>;
   static constexpr bool is_complex = Lapack<T>::is_complex;
 
  public:
@@ -40,13 +42,8 @@ class Solver {
       case DenseKind::RowOrder: row_order(); break;
       case DenseKind::Triangular: triangular(); break;
       case DenseKind::Cholesky: cholesky(); break;
-      case DenseKind::Reflectors:
-        lapack_.geqrf_work(by_columns, m_, n_, copied(0, result(0)), m_, result(1), panel_scratch(), panel_size());
-        break;
-      case DenseKind::Orthogonal:
-        lapack_.orgqr_work(by_columns, m_, n_, depth_, copied(0, result(0)), m_, input(1), panel_scratch(),
-                           panel_size());
-        break;
+      case DenseKind::Reflectors: reflectors(); break;
+      case DenseKind::Orthogonal: orthogonal(); break;
       case DenseKind::Eigh:
         *result<int>(1) =
             checked(lapack_.syevd(by_columns, job('V'), triangle(), m_, copied(0, result(2)), m_, result<Real>(0)));
@@ -73,13 +70,18 @@ class Solver {
     std::copy_n(input(i), input_size(i), target);
     return target;
   }
-  T* scratch(std::size_t which, std::int64_t size) {
-    scratch_[which].resize(size);
-    return scratch_[which].data();
+  [[nodiscard]] Matrix working_copy(std::size_t i, T* home = nullptr) const {
+    return {m_, n_, home, std::span(input(i), input_size(i))};
   }
-  T* scratch_copy(std::size_t i) { return copied(i, scratch(i, input_size(i))); }
+  [[nodiscard]] Matrix vectors_in(std::size_t i, int rows) const {
+    return {rows, bytes_[inputs_ + i] / std::int64_t{sizeof(T)} / rows, result(i)};
+  }
+  [[nodiscard]] static Matrix unused() { return {1, 0}; }
+  T* scratch(std::int64_t size) {
+    scratch_.resize(size);
+    return scratch_.data();
+  }
   [[nodiscard]] int panel_size() const { return static_cast<int>(std::min<std::int64_t>(64LL * n_, INT32_MAX)); }
-  T* panel_scratch() { return scratch(0, panel_size()); }
   [[nodiscard]] char triangle() const { return problem_.lower ? 'L' : 'U'; }
   [[nodiscard]] char job(char with_vectors) const { return problem_.vectors ? with_vectors : 'N'; }
 
@@ -120,38 +122,50 @@ class Solver {
     *result<int>(1) = lapack_.potrf_work(by_columns, triangle(), m_, result(0), m_);
   }
 
+  void reflectors() {
+    const Matrix a = working_copy(0, result(0));
+    lapack_.geqrf_work(by_columns, m_, n_, a.data(), a.pitch(), result(1), scratch(panel_size()), panel_size());
+  }
+
+  void orthogonal() {
+    const Matrix a = working_copy(0, result(0));
+    lapack_.orgqr_work(by_columns, m_, n_, depth_, a.data(), a.pitch(), input(1), scratch(panel_size()), panel_size());
+  }
+
   void svd() {
-    T* left = problem_.vectors ? result(2) : nullptr;
-    T* right = problem_.vectors ? result(3) : nullptr;
-    *result<int>(1) = checked(lapack_.gesdd(by_columns, job(depth_ > n_ ? 'A' : 'S'), m_, n_, scratch_copy(0), m_,
-                                            result<Real>(0), left, m_, right, n_));
+    const Matrix a = working_copy(0);
+    const Matrix left = problem_.vectors ? vectors_in(2, m_) : unused();
+    const Matrix right = problem_.vectors ? vectors_in(3, n_) : unused();
+    *result<int>(1) = checked(lapack_.gesdd(by_columns, job(depth_ > n_ ? 'A' : 'S'), m_, n_, a.data(), a.pitch(),
+                                            result<Real>(0), left.data(), left.pitch(), right.data(), right.pitch()));
   }
 
   // An eigenvalue is `alpha / beta`. In a real problem, `alpha` is two arrays.
   void eig() {
-    T* alpha = scratch(2, 3LL * m_);
+    T* alpha = scratch(3LL * m_);
     T* imaginary = alpha + m_;
     T* beta = imaginary + m_;
-    T* a = scratch_copy(0);
-    T* b = inputs_ == 2 ? scratch_copy(1) : nullptr;
-    T* vectors = nullptr;
-    if (problem_.vectors) vectors = is_complex ? result(2) : scratch(3, input_size(0));
-    int info = 0;
+    const bool is_pencil = inputs_ == 2;
+    const Matrix a = working_copy(0);
+    const Matrix b = is_pencil ? working_copy(1) : unused();
+    const Matrix vectors = problem_.vectors ? Matrix(m_, m_, is_complex ? result(2) : nullptr) : unused();
+    const auto run = [&](auto*... values) {
+      if (is_pencil) {
+        return lapack_.ggev(by_columns, 'N', job('V'), m_, a.data(), a.pitch(), b.data(), b.pitch(), values..., beta,
+                            nullptr, 1, vectors.data(), vectors.pitch());
+      }
+      return lapack_.geev(by_columns, 'N', job('V'), m_, a.data(), a.pitch(), values..., nullptr, 1, vectors.data(),
+                          vectors.pitch());
+    };
     if constexpr (is_complex) {
-      info = b == nullptr
-                 ? lapack_.geev(by_columns, 'N', job('V'), m_, a, m_, alpha, nullptr, 1, vectors, m_)
-                 : lapack_.ggev(by_columns, 'N', job('V'), m_, a, m_, b, m_, alpha, beta, nullptr, 1, vectors, m_);
+      *result<int>(1) = checked(run(alpha));
     } else {
-      info = b == nullptr
-                 ? lapack_.geev(by_columns, 'N', job('V'), m_, a, m_, alpha, imaginary, nullptr, 1, vectors, m_)
-                 : lapack_.ggev(by_columns, 'N', job('V'), m_, a, m_, b, m_, alpha, imaginary, beta, nullptr, 1,
-                                vectors, m_);
+      *result<int>(1) = checked(run(alpha, imaginary));
       if (problem_.vectors) unpack_pairs(vectors, imaginary);
     }
-    *result<int>(1) = checked(info);
     for (int j = 0; j < m_; ++j) {
       const Complex top = is_complex ? Complex(alpha[j]) : Complex(std::real(alpha[j]), std::real(imaginary[j]));
-      result<Complex>(0)[j] = b == nullptr ? top : quotient(top, beta[j]);
+      result<Complex>(0)[j] = is_pencil ? quotient(top, beta[j]) : top;
     }
   }
 
@@ -162,13 +176,13 @@ class Solver {
   }
 
   // A conjugate pair's two columns hold the real and the imaginary part of its first vector.
-  void unpack_pairs(const T* packed, const T* imaginary) const {
+  void unpack_pairs(const Matrix& packed, const T* imaginary) const {
     for (std::int64_t j = 0; j < m_; ++j) {
-      const T* column = packed + j * m_;
+      const T* column = packed.data() + j * packed.pitch();
       Complex* target = result<Complex>(2) + j * m_;
       const bool is_pair = imaginary[j] != T(0) && j + 1 < m_;
       for (int i = 0; i < m_; ++i) {
-        target[i] = {std::real(column[i]), is_pair ? std::real(column[m_ + i]) : 0};
+        target[i] = {std::real(column[i]), is_pair ? std::real(column[packed.pitch() + i]) : 0};
         if (is_pair) target[m_ + i] = std::conj(target[i]);
       }
       j += is_pair ? 1 : 0;
@@ -176,35 +190,45 @@ class Solver {
   }
 
   int schur() {
-    T* values = scratch(0, 2LL * m_);
-    T* a = copied(0, result(1));
+    T* values = scratch(2LL * m_);
+    const Matrix a = working_copy(0, result(1));
+    const Matrix z = vectors_in(2, m_);
     int selected = 0;
+    const auto run = [&](auto*... parts) {
+      return lapack_.gees(by_columns, 'V', 'N', nullptr, m_, a.data(), a.pitch(), &selected, parts..., z.data(),
+                          z.pitch());
+    };
     if constexpr (is_complex) {
-      return lapack_.gees(by_columns, 'V', 'N', nullptr, m_, a, m_, &selected, values, result(2), m_);
+      return run(values);
     } else {
-      return lapack_.gees(by_columns, 'V', 'N', nullptr, m_, a, m_, &selected, values, values + m_, result(2), m_);
+      return run(values, values + m_);
     }
   }
 
   int qz() {
-    T* values = scratch(0, 3LL * m_);
-    T* a = copied(0, result(1));
-    T* b = copied(1, result(3));
+    T* values = scratch(3LL * m_);
+    const Matrix a = working_copy(0, result(1));
+    const Matrix b = working_copy(1, result(3));
+    const Matrix q = vectors_in(4, m_);
+    const Matrix z = vectors_in(2, m_);
     int selected = 0;
+    const auto run = [&](auto*... parts) {
+      return lapack_.gges(by_columns, 'V', 'V', 'N', nullptr, m_, a.data(), a.pitch(), b.data(), b.pitch(), &selected,
+                          parts..., q.data(), q.pitch(), z.data(), z.pitch());
+    };
     if constexpr (is_complex) {
-      return lapack_.gges(by_columns, 'V', 'V', 'N', nullptr, m_, a, m_, b, m_, &selected, values, values + m_,
-                          result(4), m_, result(2), m_);
+      return run(values, values + m_);
     } else {
-      return lapack_.gges(by_columns, 'V', 'V', 'N', nullptr, m_, a, m_, b, m_, &selected, values, values + m_,
-                          values + 2 * m_, result(4), m_, result(2), m_);
+      return run(values, values + m_, values + 2 * m_);
     }
   }
 
   void banded() {
     const auto height = static_cast<int>(input_size(0) / m_);
     pivots_.resize(m_);
-    *result<int>(1) = lapack_.gbsv_work(by_columns, m_, depth_, height - 2 * depth_ - 1, n_, scratch_copy(0), height,
-                                        pivots_.data(), copied(1, result(0)), m_);
+    *result<int>(1) =
+        lapack_.gbsv_work(by_columns, m_, depth_, height - 2 * depth_ - 1, n_, copied(0, scratch(input_size(0))),
+                          height, pivots_.data(), copied(1, result(0)), m_);
   }
 
   const Lapack<T>& lapack_ = Lapack<T>::get();
@@ -216,7 +240,7 @@ class Solver {
   int n_ = static_cast<int>(problem_.columns);
   int depth_ = static_cast<int>(problem_.depth);
   std::int64_t matrix_ = 0;
-  std::array<std::vector<T>, 4> scratch_;
+  std::vector<T> scratch_;
   std::vector<int> pivots_;
 };
 
