@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 
@@ -40,6 +41,12 @@ def pytest_collection_modifyitems(config, items):
     if config.getoption("device"):
         items[:] = [item for item in items if "device" in item.fixturenames]
     items[:] = items[part - 1 :: parts]
+
+
+def pytest_collection_finish():
+    # Walking the peers and the tables takes the collector so long that a program could end before a test signals it.
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.hookimpl(wrapper=True)

@@ -3,9 +3,7 @@
 import json
 import random
 import shutil
-import signal
 import subprocess
-import threading
 from collections import Counter
 from types import SimpleNamespace
 
@@ -16,6 +14,7 @@ from scipy.stats import chisquare
 import frit
 from frit.llm import Scheduler
 from hub_mock import mock_hub
+from support import run_python
 from tiny_models import assert_greedy, save_tiny_llama
 
 PROMPT = [50, 300, 7, 121, 50, 333]
@@ -233,13 +232,28 @@ def test_bad_requests(tiny, ids, options, reason):
 
 
 def test_ctrl_c_ends_a_generation(tiny):
-    has_begun = threading.Event()
-    interrupter = threading.Thread(target=lambda: has_begun.wait() and signal.raise_signal(signal.SIGINT))
-    interrupter.start()
-    with pytest.raises(KeyboardInterrupt):
-        has_begun.set()
-        tiny.model.generate_batch([PROMPT] * 20_000, ignore_eos=True)
-    interrupter.join()
+    # Python drops a KeyboardInterrupt that lands in a finalizer or a collector's callback, and this process has both.
+    program = f"""
+        import signal, threading, time
+        import frit
+
+        model = frit.llm.load({str(tiny.folder)!r}, device="cpu")
+        before = frit.stats().plans_run
+
+        def interrupt_in_mid_generation():
+            while frit.stats().plans_run < before + 10:
+                time.sleep(0.001)
+            signal.raise_signal(signal.SIGINT)
+
+        threading.Thread(target=interrupt_in_mid_generation, daemon=True).start()
+        try:
+            model.generate_batch([{PROMPT}] * 100, max_new_tokens=2000, ignore_eos=True, max_batch=1)
+        except KeyboardInterrupt:
+            print(frit.stats().plans_run - before)
+    """
+    done = run_python(program)
+    assert done.returncode == 0, done.stderr
+    assert 10 <= int(done.stdout) < 100 * 2000  # The whole job runs at least a plan for each token.
 
 
 def test_a_folder_without_a_tokenizer_works_on_ids(tiny, folder):
