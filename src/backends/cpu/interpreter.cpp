@@ -208,10 +208,7 @@ class Walker {
       case Kind::CombineAt: combine_at(op, area); break;
       case Kind::Check: check(op, area, reinterpret_cast<std::int64_t*>(out)); break;
       case Kind::Finish: program_.ops[op.in[0]].reducer.finish(out, own_register(op.in[0]), area.columns); break;
-      case Kind::Accumulate:
-        (tiling_.keeps_columns ? op.reducer.add_columns : op.reducer.add_rows)(out, registers_[op.in[0]], area.rows,
-                                                                               area.columns, identity_of(op));
-        break;
+      case Kind::Accumulate: accumulate(op, area, out); break;
       case Kind::Positions: {
         const Access from = access(op);
         auto* positions = reinterpret_cast<std::int64_t*>(out);
@@ -234,6 +231,17 @@ class Walker {
     }
     op.map(args);
     return out;
+  }
+
+  // A tile that is read in place ends about where the processor's own prefetching stops, at a page.
+  void accumulate(const TileOp& op, Area area, std::byte* totals) const {
+    ReducedTile tile{registers_[op.in[0]], area.rows, area.columns, 0};
+    if (const TileOp& source = program_.ops[op.in[0]];
+        source.kind == Kind::Read && tile.items != own_register(op.in[0])) {
+      const std::size_t axis = tiling_.serial_tiles > 1 ? at_.size() - 1 : tiling_.kept_axis();
+      tile.ahead = launch_.operands[instruction_of(source).ref].strides[axis] * tiling_.step[axis];
+    }
+    (tiling_.keeps_columns ? op.reducer.add_columns : op.reducer.add_rows)(totals, tile, identity_of(op));
   }
 
   std::byte* read(const TileOp& op, Area area, std::byte* out) const {

@@ -47,11 +47,18 @@ using CopyFunction = void (*)(const CopyArgs&);
 
 CopyFunction copy_function(std::size_t item_size);
 
+struct ReducedTile {
+  const void* items;
+  std::int64_t rows;
+  std::int64_t columns;
+  std::int64_t ahead;  // How many items further on the next tile is likely to be.
+};
+
 // Totals take at most 8 bytes each; sums of floats are kept as doubles between tiles.
 struct Reducer {
   void (*start)(void* totals, std::int64_t count, Scalar identity);
-  void (*add_rows)(void* totals, const void* tile, std::int64_t rows, std::int64_t columns, Scalar identity);
-  void (*add_columns)(void* totals, const void* tile, std::int64_t rows, std::int64_t columns, Scalar identity);
+  void (*add_rows)(void* totals, const ReducedTile& tile, Scalar identity);
+  void (*add_columns)(void* totals, const ReducedTile& tile, Scalar identity);
   void (*merge)(void* totals, const void* others, std::int64_t count);
   void (*finish)(void* out, const void* totals, std::int64_t count);
 };

@@ -44,7 +44,7 @@ struct Reduction {
   }
 
   template <class Item>
-  static HWY_INLINE void absorb(Total* totals, const Item* items, std::int64_t count) {
+  static HWY_INLINE void absorb(Total* totals, const Item* items, std::int64_t count, std::int64_t ahead = 0) {
     const hn::ScalableTag<Total> d;
     const hn::Rebind<Item, decltype(d)> d_items;
     const auto lanes = static_cast<std::int64_t>(hn::Lanes(d));
@@ -56,8 +56,10 @@ struct Reduction {
       }
     };
     std::int64_t i = 0;
-    for (; i + lanes <= count; i += lanes)
+    for (; i + lanes <= count; i += lanes) {
+      if (ahead != 0) hwy::Prefetch(items + ahead + i);
       hn::StoreU(combine(hn::LoadU(d, totals + i), widen(hn::LoadU(d_items, items + i))), d, totals + i);
+    }
     if (const std::int64_t rest = count - i; rest > 0)
       hn::StoreN(combine(hn::LoadN(d, totals + i, rest), widen(hn::LoadN(d_items, items + i, rest))), d, totals + i,
                  rest);
@@ -67,19 +69,19 @@ struct Reduction {
     std::fill_n(static_cast<Total*>(totals), count, identity.as<Total>());
   }
 
-  static void add_rows(void* totals, const void* tile, std::int64_t rows, std::int64_t columns, Scalar identity) {
+  static void add_rows(void* totals, const ReducedTile& tile, Scalar identity) {
+    const auto [first, rows, columns, ahead] = tile;
     const hn::ScalableTag<T> d;
     const auto lanes = static_cast<std::int64_t>(hn::Lanes(d));
     const auto neutral = hn::Set(d, identity.as<T>());
     for (std::int64_t row = 0; row < rows; ++row) {
-      const T* items = static_cast<const T*>(tile) + row * columns;
+      const T* items = static_cast<const T*>(first) + row * columns;
       std::array parts{neutral, neutral, neutral, neutral};
       std::int64_t i = 0;
       for (; i + 4 * lanes <= columns; i += 4 * lanes) {
         HWY_UNROLL(4)
         for (std::int64_t k = 0; k < 4; ++k) {
-          // A tile that is read in place ends about where the processor's own prefetching stops, at a page.
-          hwy::Prefetch(items + rows * columns + i + k * lanes);
+          hwy::Prefetch(items + ahead + i + k * lanes);
           parts[k] = combine(parts[k], hn::LoadU(d, items + i + k * lanes));
         }
       }
@@ -91,19 +93,23 @@ struct Reduction {
     }
   }
 
-  static void add_columns(void* totals, const void* tile, std::int64_t rows, std::int64_t columns, Scalar identity) {
+  static void add_columns(void* totals, const ReducedTile& tile, Scalar identity) {
+    const std::int64_t rows = tile.rows;
+    const std::int64_t columns = tile.columns;
+    const std::int64_t ahead = tile.ahead;
     const hn::ScalableTag<T> d;
     const auto lanes = static_cast<std::int64_t>(hn::Lanes(d));
-    const T* items = static_cast<const T*>(tile);
+    const T* items = static_cast<const T*>(tile.items);
     std::array<T, hn::MaxLanes(d)> results;
     if (rows == 1) {
-      absorb(static_cast<Total*>(totals), items, columns);
+      absorb(static_cast<Total*>(totals), items, columns, ahead);
       return;
     }
     const auto add_band = [&](std::int64_t i, std::int64_t count) HWY_ATTR {
       auto part = hn::Set(d, identity.as<T>());
       for (std::int64_t row = 0; row < rows; ++row) {
         const T* from = items + row * columns + i;
+        hwy::Prefetch(from + ahead);
         part = combine(part, count == lanes ? hn::LoadU(d, from) : hn::LoadN(d, from, count));
       }
       hn::StoreU(part, d, results.data());
