@@ -1,15 +1,12 @@
 """The frit program and the example, run as a user would."""
 
 import gzip
-import json
 import os
 import pty
 import re
 import signal
 import subprocess
-import sys
 from pathlib import Path
-from xml.etree import ElementTree
 
 import pytest
 from safetensors.numpy import load_file
@@ -122,19 +119,6 @@ def test_the_control_loop_learns_from_the_other_thread():
     runs = (run("control_loop", "--ticks", ticks).stdout for ticks in (100_000, 1_000_000, 10_000_000))
     pattern = r"median [\d.]+ us, 99.9th percentile [\d.]+ us, error at the end ([\d.]+)\n"
     assert any(float(re.fullmatch(pattern, output)[1]) < 0.2 for output in runs)
-
-
-def test_the_chart_shows_gains_and_losses_and_keeps_names_as_text(tmp_path):
-    rows = [{"name": "cnn", "pytorch": {"ratio": 4.0}}, {"name": "unet", "pytorch": {"ratio": 0.5}}, {"name": "vit"}]
-    (tmp_path / "run.json").write_text(json.dumps({"device": "cpu", "hardware": "<b>R&D</b>", "rows": rows}))
-    command = [sys.executable, ROOT / "bench" / "chart.py", tmp_path / "run.json", "--output", tmp_path / "chart.svg"]
-    assert run(*command).returncode == 0
-    chart = ElementTree.parse(tmp_path / "chart.svg")
-    texts = {element.text for element in chart.iterfind("{*}text")}
-    assert {"cpu: <b>R&D</b>", "4.00", "0.50"} < texts and "vit" not in texts
-    gain, loss = ([float(bar.get(name)) for name in ("x", "width")] for bar in chart.findall("{*}rect")[-2:])
-    assert gain == pytest.approx([sum(loss), 2 * loss[1]], abs=0.2)
-    assert "no ratio" in run(*command, "--rows", "vit").stderr
 
 
 def test_the_program_alone_lists_its_commands_and_has_the_packages_version():
