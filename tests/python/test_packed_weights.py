@@ -95,6 +95,15 @@ def test_layers_on_one_row_or_with_16_bit_weights(seed):
     check_thrice(product, product, operands, EPILOGUES[seed % 11])
 
 
+@pytest.mark.parametrize(("threads", "depth"), [(1, 19), (3, 4100)])
+def test_one_row_meets_every_column_once(threads, depth):
+    """The columns are dealt out to streams. Small integers make every sum exact."""
+    frit.set_num_threads(threads)
+    for width in range(1, 71):
+        x, w, addend = (torch.randint(-8, 9, shape).float() for shape in [(1, depth), (width, depth), (1, width)])
+        assert_equal(F.linear(to_frit(x), to_frit(w)) + to_frit(addend), T.linear(x, w) + addend)
+
+
 def test_a_long_sum_keeps_its_digits_and_relu_keeps_nan():
     x = torch.full((3, 8000), 0.1)
     x[1, 5] = torch.nan

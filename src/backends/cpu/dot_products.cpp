@@ -25,6 +25,7 @@ using Quad = hn::CappedTag<float, 4>;
 
 constexpr std::int64_t lanes = hn::MaxLanes(D());
 constexpr std::int64_t patch_columns = 4;
+constexpr std::int64_t streamed_columns = patch_columns * patch_columns;
 constexpr std::int64_t patch_rows = lanes == 16 ? 6 : 2;
 
 // A few rows, and the range of columns that they meet.
@@ -85,49 +86,89 @@ HWY_INLINE void finish(Tag d, const float* totals, const Strip<Weight>& strip, s
   hn::StoreU(sum, d, strip.result + place);
 }
 
+// Each of the rows times each of the columns, not yet summed across the lanes. It fetches weights `ahead` meanwhile.
+template <std::int64_t rows, class Weight>
+HWY_INLINE void sum_patch(const Strip<Weight>& strip, const std::array<const Weight*, patch_columns>& columns,
+                          std::int64_t ahead, std::array<hn::Vec<D>, rows * patch_columns>& sums) {
+  const D d;
+  const hn::Rebind<Weight, D> stored;
+  HWY_UNROLL(24)
+  for (std::int64_t i = 0; i < rows * patch_columns; ++i) sums[i] = hn::Zero(d);
+  const auto add_step = [&](std::int64_t k, const auto& load) HWY_ATTR {
+    std::array<hn::Vec<D>, patch_columns> weights;
+    HWY_UNROLL(4)
+    for (std::int64_t j = 0; j < patch_columns; ++j) {
+      if constexpr (rows < patch_rows && sizeof(Weight) == 2) hwy::Prefetch(columns[j] + ahead + k);
+      weights[j] = widened<Weight>(load(stored, columns[j] + k));
+    }
+    HWY_UNROLL(24)
+    for (std::int64_t i = 0; i < rows * patch_columns; ++i) {
+      const auto x = load(d, strip.rows + i / patch_columns * strip.row_pitch + k);
+      sums[i] = hn::MulAdd(x, weights[i % patch_columns], sums[i]);
+    }
+  };
+  std::int64_t k = 0;
+  for (; k + lanes <= strip.depth; k += lanes)
+    add_step(k, [](auto tag, const auto* from) HWY_ATTR { return hn::LoadU(tag, from); });
+  if (k < strip.depth)
+    add_step(k, [&](auto tag, const auto* from) HWY_ATTR { return hn::LoadN(tag, from, strip.depth - k); });
+}
+
+// Stores the results of a row for neighbouring columns.
+template <class Weight>
+HWY_INLINE void finish_patch(const hn::Vec<D>* sums, const Strip<Weight>& strip, std::int64_t row,
+                             std::int64_t column) {
+  const std::array<float, patch_columns> totals = totals_of(sums);
+  const std::int64_t place = strip.place + row * strip.columns + column;
+  if (hn::MaxLanes(Quad()) == patch_columns && column + patch_columns <= strip.columns) {
+    finish(Quad(), totals.data(), strip, place, column);
+    return;
+  }
+  for (std::int64_t j = 0; j < std::min(patch_columns, strip.columns - column); ++j)
+    finish(hn::CappedTag<float, 1>(), totals.data() + j, strip, place + j, column + j);
+}
+
+// One row only waits for its weights. They come faster in several long streams, each of which the processor prefetches,
+// than from neighbouring columns. Returns the first column that is left over.
+template <class Weight>
+HWY_INLINE std::int64_t multiply_in_streams(const Strip<Weight>& strip) {
+  constexpr std::int64_t streams = patch_columns;
+  const std::int64_t length = std::max<std::int64_t>(strip.end - strip.begin, 0) / streamed_columns * patch_columns;
+  for (std::int64_t column = strip.begin; column < strip.begin + length; column += patch_columns) {
+    std::array<hn::Vec<D>, streamed_columns> by_stream;
+    HWY_UNROLL(4)
+    for (std::int64_t i = 0; i < patch_columns; ++i) {
+      std::array<const Weight*, streams> columns;
+      HWY_UNROLL(4)
+      for (std::int64_t j = 0; j < streams; ++j)
+        columns[j] = strip.weights + (column + j * length + i) * strip.column_pitch;
+      std::array<hn::Vec<D>, streams> sums;
+      sum_patch<1>(strip, columns, column + i + 1 < strip.begin + length ? strip.column_pitch : 0, sums);
+      HWY_UNROLL(4)
+      for (std::int64_t j = 0; j < streams; ++j) by_stream[j * patch_columns + i] = sums[j];
+    }
+    HWY_UNROLL(4)
+    for (std::int64_t j = 0; j < streams; ++j)
+      finish_patch(by_stream.data() + j * patch_columns, strip, 0, column + j * length);
+  }
+  return strip.begin + streams * length;
+}
+
 template <std::int64_t rows, class Weight>
 HWY_NOINLINE void multiply_strip(const Strip<Weight>& given) {
   const Strip<Weight> strip = given;  // Stores might change the original, for all that the compiler knows.
-  const D d;
-  const hn::Rebind<Weight, D> stored;
-  for (std::int64_t column = strip.begin; column < strip.end; column += patch_columns) {
+  std::int64_t column = strip.begin;
+  if constexpr (rows == 1) column = multiply_in_streams(strip);
+  for (; column < strip.end; column += patch_columns) {
     std::array<const Weight*, patch_columns> columns;  // Those past the edge repeat the last.
     HWY_UNROLL(4)
     for (std::int64_t j = 0; j < patch_columns; ++j)
       columns[j] = strip.weights + std::min(column + j, strip.columns - 1) * strip.column_pitch;
     const std::int64_t ahead = column + 2 * patch_columns <= strip.columns ? patch_columns * strip.column_pitch : 0;
     std::array<hn::Vec<D>, rows * patch_columns> sums;
-    HWY_UNROLL(24)
-    for (std::int64_t i = 0; i < rows * patch_columns; ++i) sums[i] = hn::Zero(d);
-    const auto add_step = [&](std::int64_t k, const auto& load) HWY_ATTR {
-      std::array<hn::Vec<D>, patch_columns> weights;
-      HWY_UNROLL(4)
-      for (std::int64_t j = 0; j < patch_columns; ++j) {
-        if constexpr (rows < patch_rows && sizeof(Weight) == 2) hwy::Prefetch(columns[j] + ahead + k);
-        weights[j] = widened<Weight>(load(stored, columns[j] + k));
-      }
-      HWY_UNROLL(24)
-      for (std::int64_t i = 0; i < rows * patch_columns; ++i) {
-        const auto x = load(d, strip.rows + i / patch_columns * strip.row_pitch + k);
-        sums[i] = hn::MulAdd(x, weights[i % patch_columns], sums[i]);
-      }
-    };
-    std::int64_t k = 0;
-    for (; k + lanes <= strip.depth; k += lanes)
-      add_step(k, [](auto tag, const auto* from) HWY_ATTR { return hn::LoadU(tag, from); });
-    if (k < strip.depth)
-      add_step(k, [&](auto tag, const auto* from) HWY_ATTR { return hn::LoadN(tag, from, strip.depth - k); });
+    sum_patch<rows>(strip, columns, ahead, sums);
     HWY_UNROLL(6)
-    for (std::int64_t i = 0; i < rows; ++i) {
-      const std::array<float, patch_columns> totals = totals_of(sums.data() + i * patch_columns);
-      const std::int64_t place = strip.place + i * strip.columns + column;
-      if (hn::MaxLanes(Quad()) == patch_columns && column + patch_columns <= strip.columns) {
-        finish(Quad(), totals.data(), strip, place, column);
-        continue;
-      }
-      for (std::int64_t j = 0; j < std::min(patch_columns, strip.columns - column); ++j)
-        finish(hn::CappedTag<float, 1>(), totals.data() + j, strip, place + j, column + j);
-    }
+    for (std::int64_t i = 0; i < rows; ++i) finish_patch(sums.data() + i * patch_columns, strip, i, column);
   }
 }
 
@@ -146,7 +187,8 @@ class DotProductsKernel final : public HeavyKernel {
         row_pitch_(head.inputs[0].strides[op.batch.size()]),
         column_pitch_(head.inputs[1].strides.back()),
         threads_(threads_for(op.m * op.n * op.k, threads)),
-        block_(round_up(std::min(block_weights / op.k, op.n / threads_) + 1, patch_columns)) {}
+        block_(std::min(round_up(block_weights / op.k + 1, op.m == 1 ? streamed_columns : patch_columns),
+                        round_up(op.n / threads_ + 1, patch_columns))) {}
 
   [[nodiscard]] std::int64_t epilogue_columns() const override { return op_.n; }
 
