@@ -47,6 +47,10 @@ if(NOT MSVC)
   add_compile_options("$<$<CONFIG:>:-O2;-DNDEBUG>")
 endif()
 
+function(frit_precompile_headers target)
+  target_precompile_headers(${target} PRIVATE ${PROJECT_SOURCE_DIR}/cmake/standard_headers.hpp ${ARGN})
+endfunction()
+
 include(cmake/dependencies.cmake)
 add_subdirectory(src)
 if(FRIT_ENVIRONMENT AND LINUX)

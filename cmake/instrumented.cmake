@@ -12,6 +12,7 @@ function(frit_add_instrumented name)
   target_link_options(${name} PRIVATE ${arg_FLAGS})
   target_include_directories(${name} PRIVATE $<TARGET_PROPERTY:frit,INCLUDE_DIRECTORIES>)
   target_link_libraries(${name} PRIVATE frit_dependencies)
+  frit_precompile_headers(${name})
 endfunction()
 
 # Builds a component into such a program in the same way. PATTERN matches the names of its files.

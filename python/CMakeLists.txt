@@ -15,6 +15,7 @@ function(frit_add_python_module name folder)
 endfunction()
 
 frit_add_python_module(core bindings frit::frit dlpack::dlpack)
+frit_precompile_headers(frit_python_core <nanobind/nanobind.h>)
 set_source_files_properties(bindings/module.cpp PROPERTIES COMPILE_DEFINITIONS FRIT_VERSION="${PROJECT_VERSION}")
 # Modules of their own, so that importing frit loads neither MPI, libcurl nor protobuf.
 foreach(component IN LISTS frit_components)

@@ -71,6 +71,10 @@ foreach(component IN LISTS frit_components)
   add_subdirectory(${component})
 endforeach()
 
+foreach(library IN LISTS frit_libraries)
+  frit_precompile_headers(${library})
+endforeach()
+
 if(LINUX)
   foreach(library IN LISTS frit_libraries)
     target_link_options(${library} PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)

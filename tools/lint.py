@@ -7,6 +7,9 @@ import os
 import shlex
 import subprocess
 import sys
+import tempfile
+import threading
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -35,16 +38,36 @@ def library_flags(compiler: str) -> list[str]:
 def clang_flags(command: str) -> list[str]:
     compiler, *words = shlex.split(command)
     flags = [word for word in words[: words.index("-o")] if not word.startswith(("-f", "-O")) or word == "-fopenmp"]
+    for at in reversed([at for at, word in enumerate(flags) if word == "-include"]):  # GCC's precompiled header.
+        del flags[at : at + 2]
     return [*flags, *library_flags(compiler), "-w"]
 
 
-def tidy(entry: dict[str, str], cache: Path, settings: bytes) -> bool:
+class StandardHeaders:
+    """Precompiles the standard headers once for each set of flags."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder, self.lock = folder, threading.Lock()
+
+    def flags_for(self, flags: list[str]) -> list[str]:
+        shared = [flag for flag in flags if flag.startswith(("-std", "-f", "-m", "-pthread", "--sysroot", "-isystem/"))]
+        target = self.folder / f"{hashlib.sha256(str(shared).encode()).hexdigest()}.pch"
+        with self.lock:
+            if not target.exists():
+                header = ROOT / "cmake" / "standard_headers.hpp"
+                command = ["clang", "--driver-mode=g++", *shared, "-fpch-instantiate-templates", "-xc++-header"]
+                output(*command, str(header), "-o", str(target))
+        return ["-include-pch", str(target)]
+
+
+def tidy(entry: dict[str, str], cache: Path, settings: bytes, standard: StandardHeaders) -> bool:
     """Runs clang-tidy on one file, unless it has passed with the same contents, headers and flags."""
     flags = clang_flags(entry["command"])
     headers = output("clang", "--driver-mode=g++", *flags, "-MM", entry["file"]).replace("\\\n", " ")
     contents = b"".join(Path(path).read_bytes() for path in shlex.split(headers)[1:])
     passed = cache / hashlib.sha256(settings + str(flags).replace(str(ROOT), "").encode() + contents).hexdigest()
     if not passed.exists():
+        flags += standard.flags_for(flags)
         done = subprocess.run(["clang-tidy", "--quiet", entry["file"], "--", *flags], capture_output=True, text=True)
         if done.returncode != 0:
             print(done.stdout or done.stderr, flush=True)
@@ -59,8 +82,9 @@ def tidy_all(entries: list[dict[str, str]], cache: Path) -> bool:
         stale.unlink()
     settings = (ROOT / ".clang-tidy").read_bytes() + output("clang-tidy", "--version").split("Host")[0].encode()
     ours = [entry for entry in entries if any(Path(entry["file"]).is_relative_to(ROOT / top) for top in CPP_FOLDERS)]
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        return all(list(pool.map(lambda entry: tidy(entry, cache, settings), ours)))
+    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(os.cpu_count()) as pool:
+        standard = StandardHeaders(Path(folder))
+        return all(list(pool.map(lambda entry: tidy(entry, cache, settings, standard), ours)))
 
 
 def main() -> None:
@@ -80,16 +104,18 @@ def main() -> None:
         sys.exit(not all([*fixes, passes(*api, "--update")]))
     wrong_includes = list(violations(ROOT, sources))
     sys.stdout.writelines(f"{line}\n" for line in wrong_includes)
-    results = {
-        "includes": not wrong_includes,
-        "clang-format": passes("clang-format", "--dry-run", "--Werror", *sources),
-        "ruff format": passes("ruff", "format", "--check"),
-        "ruff": passes("ruff", "check"),
-        "mypy": passes("mypy"),
-        "API": passes(*api),
-        "portability": compiles_elsewhere(ROOT, library),
-        "clang-tidy": tidy_all(entries, arguments.cache),
+    checks: dict[str, Callable[[], bool]] = {
+        "clang-tidy": lambda: tidy_all(entries, arguments.cache),
+        "includes": lambda: not wrong_includes,
+        "clang-format": lambda: passes("clang-format", "--dry-run", "--Werror", *sources),
+        "ruff format": lambda: passes("ruff", "format", "--check"),
+        "ruff": lambda: passes("ruff", "check"),
+        "mypy": lambda: passes("mypy"),
+        "API": lambda: passes(*api),
+        "portability": lambda: compiles_elsewhere(ROOT, library),
     }
+    with ThreadPoolExecutor(2) as pool:  # Most of the others use one core, and run beside the first.
+        results = dict(zip(checks, pool.map(lambda check: check(), checks.values()), strict=True))
     if failed := [name for name, passed in results.items() if not passed]:
         sys.exit(f"lint failed: {', '.join(failed)}")
     print("lint passed")

@@ -56,6 +56,7 @@ Tokens fit(const Model& model, std::vector<Message>& messages, const Arguments& 
 std::string answer(const Model& model, const Tokens& ids, GenerateOptions options) {
   if (options.max_new_tokens > std::max<std::int64_t>(model.context_length() - std::ssize(ids), 0))
     options.max_new_tokens.reset();
+  options.is_chat = true;
   std::string text;
   const auto collect = [&](const Update& update) {
     text += update.text;

@@ -23,6 +23,7 @@ void generate(Arguments& arguments) {
                                                                                {.add_generation_prompt = true})
                                        : model.tokenizer().encode(arguments.prompt);
   GenerateOptions& options = arguments.options;
+  options.is_chat = arguments.is_chat;
   if (!options.max_new_tokens)
     options.max_new_tokens = std::clamp<std::int64_t>(model.context_length() - std::ssize(ids), 1, default_tokens);
   model.generate(ids, options, {.on_update = [](const Update& update) { show(update.text); }});

@@ -11,7 +11,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// After the drain, for the last step and for clients that are slow to finish sending.
+// After the drain, for the last step.
 constexpr auto time_to_close = 15s;
 // A step holds up every stream, and the CPU takes long over a prompt.
 constexpr std::int64_t prefill_chunk_on_cpu = 128;
@@ -67,6 +67,10 @@ void add_serve(CLI::App& app) {
   command.add_option("--api-key", options.api_key, "What clients must send as a bearer token")
       ->envname("FRIT_API_KEY")
       ->check([](const std::string& key) { return key.empty() ? "the key is empty" : ""; });
+  command.add_option("--allow-host", options.allowed_hosts, "A name that a reverse proxy sends as Host; may be repeated")
+      ->allow_extra_args(false);
+  command.add_option("--allow-origin", options.allowed_origins, "An origin whose web pages may use the server; may be repeated")
+      ->allow_extra_args(false);
   command.add_option("--model-name", options.model_name, "What clients are told; by default MODEL");
   add("--max-batch", options.scheduling.max_batch, "Requests that run at once");
   add("--max-queue", options.max_queue, "Requests that may wait");

@@ -87,8 +87,17 @@ struct LoaderState {
   std::uint64_t seed = 0;
   std::int64_t epoch = 0;
   std::int64_t batch = 0;
+  /// What `batch` is counted in. A loader that differs refuses to go on in mid-epoch. Zeros stand for unknown.
+  struct Order {
+    std::int64_t batch_size = 0;
+    std::int64_t examples = 0;
+    bool shuffle = false;
+  } order = {};
 
-  friend bool operator==(const LoaderState&, const LoaderState&) = default;
+  /// Whether both are the same place.
+  friend bool operator==(const LoaderState& a, const LoaderState& b) {
+    return a.seed == b.seed && a.epoch == b.epoch && a.batch == b.batch;
+  }
 };
 
 /// Goes through a dataset in batches. Each loop over it is one epoch, in a new order if it shuffles.

@@ -24,6 +24,11 @@ struct FRIT_HUB_API MissingFile : FileError {
   using FileError::FileError;
 };
 
+/// The Hub kept answering with an error of its own (5xx or 429), which says nothing about the file.
+struct FRIT_HUB_API ServerError : FileError {
+  using FileError::FileError;
+};
+
 /// What is left out comes from Hugging Face's environment variables.
 struct DownloadOptions {
   std::string revision = "main";         ///< A branch, tag or commit.
@@ -35,6 +40,9 @@ struct DownloadOptions {
   bool progress = true;           ///< Draws a `ProgressBar`.
   /// Is told the bytes so far, and the total or -1. What it throws ends the download, which a later one resumes.
   std::function<void(std::int64_t done, std::int64_t total)> on_progress = {};
+  /// Gets the file's path before the cache takes its commit as the revision's latest. Fetch the files that belong with
+  /// it here: if that fails, the revision still names the commit that the cache had.
+  std::function<void(const std::filesystem::path&)> on_found = {};
 };
 
 /// Fetches a file of a model repository, such as "timm/resnet18.a1_in1k", into the cache that Hugging Face's libraries

@@ -39,9 +39,9 @@ FRIT_API void save_sharded(const StateDict& tensors, const std::filesystem::path
 
 struct ReadOptions {
   Device device = default_device();
-  /// CPU tensors use the file's own pages, so no program may write into the file while they live. Replacing it, as
-  /// `save` does, is safe, and `load_state_dict` copies them.
-  bool mmap = true;
+  /// Has CPU tensors use the file's own pages in place of a copy. No program may then write into the file while they
+  /// live. Replacing it, as `save` does, is safe, and `load_state_dict` copies them.
+  bool mmap = false;
 };
 
 /// Reads a safetensors file, the index of a sharded set, or a folder with either.
@@ -77,8 +77,10 @@ struct NpzOptions {
 /// Writes tensors as NumPy's `.npz`. If that fails, a file that was there stays whole.
 FRIT_API void save_npz(const StateDict& tensors, const std::filesystem::path& path, const NpzOptions& options = {});
 
-/// Reads an `.npz` file, compressed or not, to `device`.
+/// Reads the arrays of numbers in an `.npz` file, compressed or not, to `device`.
 FRIT_API StateDict load_npz(const std::filesystem::path& path, Device device = default_device());
+/// Also gives the names of the other arrays, such as those of strings, each with the reason why it is no tensor.
+FRIT_API StateDict load_npz(const std::filesystem::path& path, Device device, std::map<std::string, std::string>& left_out);
 
 /// Reads an IDX file, the format of MNIST, plain or gzip, to the CPU.
 FRIT_API Tensor read_idx(const std::filesystem::path& path);

@@ -28,11 +28,11 @@ class FRIT_API Optimizer {
   /// One parameter's step.
   struct FRIT_API Update {
     Tensor value;  ///< To be replaced by the new value.
-    Tensor grad;
+    Tensor grad;   ///< In float32 if the parameter is narrower.
     Tensor step;  ///< A zero-rank int32 tensor: 1 for the parameter's first step, and 0 if the results will be dropped.
     StateDict states;
 
-    /// A tensor that is kept between steps. It starts as zeros like the parameter.
+    /// A tensor that is kept between steps. It starts as zeros like `grad`.
     Tensor& state(const std::string& name);
   };
 
@@ -45,7 +45,8 @@ class FRIT_API Optimizer {
   /// Clears the gradients.
   void zero_grad();
   /// Updates every parameter that has a gradient, and runs the recorded work as one plan. If that raises `OutOfMemory`,
-  /// or meets a bad index, the parameters and the optimizer stay as they were.
+  /// or a gradient depends on a bad index, the parameters and the optimizer stay as they were. On a GPU the
+  /// `IndexError` may come from one of the next two steps, once that has made its own update.
   void step() { step_unless({}); }
   /// `step`, which changes nothing if the zero-rank bool tensor `skip` is true. The device decides, so nothing waits.
   virtual void step_unless(const Tensor& skip);
@@ -74,6 +75,8 @@ class FRIT_API Optimizer {
   virtual void update(Update& update, const Hyperparameters& options) = 0;
 
  private:
+  void update_all(const Tensor& skip, const Tensors& witnesses);
+
   Hyperparameters defaults_;
   std::vector<ParamGroup> groups_;
   std::map<std::shared_ptr<Tensor>, StateDict> states_;
@@ -118,6 +121,7 @@ class FRIT_API GradScaler {
   Tensor scale_;
   Tensor good_steps_;
   std::vector<std::pair<const Optimizer*, Tensor>> overflowed_;
+  bool has_failed_ = false;  // The last step raised, so `overflowed_` is of gradients that the next ones replace.
 };
 
 struct SGDOptions {

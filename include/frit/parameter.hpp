@@ -19,21 +19,28 @@ struct CellAccess;
 class FRIT_API Parameter {
  public:
   /// An undefined parameter, such as a missing bias.
-  Parameter() = default;
+  Parameter();
   explicit Parameter(const Tensor& value, bool requires_grad = true);
+  Parameter(const Parameter& other) : cell_(other.cell_) {}
+  Parameter(Parameter&& other) noexcept;
+  Parameter& operator=(Parameter other) noexcept {
+    cell_.swap(other.cell_);
+    return *this;
+  }
+  ~Parameter();
 
   [[nodiscard]] bool defined() const { return cell_ != nullptr; }
   [[nodiscard]] Tensor value() const;
-  operator Tensor() const { return value(); }
+  operator Tensor() const { return {value(), Tensor::OfCell()}; }
 
   [[nodiscard]] Shape shape() const { return value().shape(); }
   [[nodiscard]] DType dtype() const { return value().dtype(); }
   [[nodiscard]] Device device() const { return value().device(); }
   [[nodiscard]] bool requires_grad() const { return value().requires_grad(); }
-  /// Freezes or thaws it.
+  /// Freezes or thaws it. While it is frozen it shows no gradient and gets none; its hooks and graphs stay.
   void set_requires_grad(bool on) const;
   [[nodiscard]] Tensor grad() const { return value().grad(); }
-  void set_grad(const Tensor& gradient) const { value().set_grad(gradient); }
+  void set_grad(const Tensor& gradient) const;
 
   /// Replaces the value by one of the same shape, which is converted to the cell's dtype and device. No gradient flows
   /// through this.
@@ -55,7 +62,10 @@ class FRIT_API Parameter {
  private:
   friend struct detail::CellAccess;
 
+  explicit Parameter(std::shared_ptr<Tensor> cell, std::nullptr_t) : cell_(std::move(cell)) {}
+
   std::shared_ptr<Tensor> cell_;
+  bool is_tracked_ = false;  // It is no copy, so it may be a module's own member.
 };
 
 using NamedParameters = std::vector<std::pair<std::string, Parameter>>;

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "frit/llm/model.hpp"
 
@@ -27,6 +28,11 @@ struct ServerOptions {
   std::int64_t max_queue = 256;  ///< Requests that may wait for a place in the batch.
   std::int64_t max_body_bytes = 2 << 20;
   std::chrono::milliseconds drain_timeout = std::chrono::seconds(30);
+  /// Names that clients may give as `Host` besides the loopback's own, as they do behind a reverse proxy. A server on
+  /// another address takes any name if this is empty.
+  std::vector<std::string> allowed_hosts = {};
+  /// The origins, such as "https://example.org", whose web pages may use the server. "*" allows all.
+  std::vector<std::string> allowed_origins = {};
 };
 
 /// Serves a model on threads of its own. From its start on, the process ignores SIGPIPE.

@@ -4,6 +4,7 @@
 #include <functional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "frit/export.hpp"
 
@@ -48,6 +49,10 @@ FRIT_API void set_kernel_cache(std::string folder);
 /// it runs on (`FRIT_CUDA_PRECOMPILE=90`). That needs NVRTC, but no GPU. 0 turns it off.
 FRIT_API void set_cuda_precompile(int architecture);
 
+/// Names Python's package folders, in UTF-8. CUDA's libraries are looked for in NVIDIA's wheels there if they are not on the
+/// library path, and then in the environment that `VIRTUAL_ENV` or `CONDA_PREFIX` names. The Python package passes `sys.path`.
+FRIT_API void set_python_path(std::vector<std::string> folders);
+
 /// Sets how many threads run the CPU work that this thread starts; 0 restores the default of one for each core.
 FRIT_API void set_num_threads(int count);
 
@@ -56,6 +61,10 @@ FRIT_API int num_threads();
 
 /// Sends frit's messages to `callback`. An empty callback restores standard error.
 FRIT_API void set_log_callback(std::function<void(std::string_view message)> callback);
+
+/// Has threads call `check` every tenth of a second while they run or wait for a long plan. What it throws comes out of
+/// the call that waits, and every tensor stays valid. It must not use frit itself. Null removes it.
+FRIT_API void set_interrupt_check(void (*check)());
 
 /// Counters over all threads and devices since the program started.
 struct Stats {

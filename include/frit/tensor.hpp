@@ -7,6 +7,7 @@
 #include <span>
 #include <string>
 #include <vector>
+#include <utility>
 
 #include "frit/detail/ref.hpp"
 #include "frit/device.hpp"
@@ -28,6 +29,7 @@ struct TensorAccess;
 }
 
 class Operand;
+class Parameter;
 
 struct TensorOptions {
   std::optional<DType> dtype = {};    ///< By default that of the data, or float32.
@@ -47,12 +49,17 @@ struct BackwardOptions {
 class FRIT_API Tensor {
  public:
   /// An undefined tensor, which stands for "none".
-  Tensor() = default;
-  Tensor(const Tensor&) = default;
-  Tensor(Tensor&&) noexcept = default;
+  Tensor() noexcept {}  // NOLINT(modernize-use-equals-default): default arguments below need it complete
+  Tensor(const Tensor& other) : node_(other.node_), tape_(other.tape_) {}
+  Tensor(Tensor&& other) noexcept : node_(std::move(other.node_)), tape_(std::move(other.tape_)) {}
   // Not on temporaries: `x[0] = y` would be lost, so it does not compile. Write `x.set(0, y)`.
-  Tensor& operator=(const Tensor&) & = default;
-  Tensor& operator=(Tensor&&) & noexcept = default;
+  Tensor& operator=(const Tensor& other) & { return *this = Tensor(other); }
+  Tensor& operator=(Tensor&& other) & noexcept {
+    node_ = std::move(other.node_);
+    tape_ = std::move(other.tape_);
+    stands_for_cell_ = false;
+    return *this;
+  }
   ~Tensor() = default;
 
   [[nodiscard]] bool defined() const { return static_cast<bool>(node_); }
@@ -125,11 +132,17 @@ class FRIT_API Tensor {
 
  private:
   friend struct detail::TensorAccess;
+  friend class Parameter;
+
+  struct OfCell {};
+  Tensor(Tensor value, OfCell) : Tensor(std::move(value)) { stands_for_cell_ = true; }
 
   void read(void* target, std::int64_t count, DType as, const char* op) const;
 
   detail::Ref<graph::Node> node_;
   detail::Ref<autograd::TapeNode> tape_;
+  // This very handle was converted from a parameter, as in `for (Tensor p : m.parameters())`, so a write raises.
+  bool stands_for_cell_ = false;
 };
 
 using Tensors = std::vector<Tensor>;

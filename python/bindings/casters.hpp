@@ -9,11 +9,11 @@
 #include <complex>
 #include <frit/tensor.hpp>
 
+#include "waiting.hpp"
+
 namespace nb = nanobind;
 
-// Releases the GIL for a call that may wait.
-using Waits = nb::call_guard<nb::gil_scoped_release>;
-
+void bind_alias(nb::module_& m);
 void bind_operations(nb::module_& m);
 void bind_array_library(nb::module_& m);
 void bind_autograd(nb::module_& m);
@@ -30,6 +30,9 @@ void bind_sparse_solvers(nb::module_& m);
 void bind_special(nb::module_& m);
 void bind_training(nb::module_& m);
 void bind_transformers(nb::module_& m);
+
+// The package has already turned every item into an int, a slice, a tensor, None or the ellipsis.
+frit::Indices to_indices(const nb::tuple& items);
 
 using MaybeTensor = std::optional<frit::Tensor>;
 

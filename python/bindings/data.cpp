@@ -27,7 +27,7 @@ struct AnyTransform {
 // Dropping a pass waits for its workers, which may be waiting for the GIL.
 struct Epoch {
   explicit Epoch(DataLoader& loader) {
-    const nb::gil_scoped_release waiting;
+    const WithoutGil waiting;
     position = loader.begin();
   }
   Epoch(const Epoch&) = delete;
@@ -35,7 +35,7 @@ struct Epoch {
   ~Epoch() { close(); }
 
   void close() {
-    const nb::gil_scoped_release waiting;
+    const WithoutGil waiting;
     position = {};
   }
 
@@ -143,7 +143,7 @@ void bind_datasets(nb::module_& m) {
         [](const Path& root, const AnyTransform& transform, int mode, const std::vector<nb::bytes>& names) {
           ImageFolderOptions options{transform.transform, static_cast<ImageMode>(mode)};
           for (const nb::bytes& name : names) options.classes.emplace_back(name.c_str(), name.size());
-          const nb::gil_scoped_release waiting;
+          const WithoutGil waiting;
           return make<ImageFolder>(root, std::move(options));
         });
   m.def("classes", [](const AnyDataset& folder) {
@@ -176,10 +176,10 @@ void bind_loader(nb::module_& m) {
       .def("state",
            [](const DataLoader& loader) {
              const LoaderState state = loader.state();
-             return nb::make_tuple(state.seed, state.epoch, state.batch);
+             return nb::make_tuple(state.seed, state.epoch, state.batch, state.order.batch_size, state.order.examples, int{state.order.shuffle});
            })
-      .def("resume", [](DataLoader& loader, std::uint64_t seed, std::int64_t epoch, std::int64_t batch) {
-        loader.resume({seed, epoch, batch});
+      .def("resume", [](DataLoader& loader, std::uint64_t seed, std::int64_t epoch, std::int64_t batch, std::int64_t batch_size, std::int64_t examples, int shuffle) {
+        loader.resume({seed, epoch, batch, {batch_size, examples, shuffle != 0}});
       });
   nb::class_<Epoch>(m, "Epoch")
       .def(nb::init<DataLoader&>())
@@ -228,7 +228,7 @@ void bind_files(nb::module_& m) {
   m.def("inspect_file", [](const Path& path) {
     std::string description;
     {
-      const nb::gil_scoped_release waiting;
+      const WithoutGil waiting;
       description = inspect_file(path);
     }
     return nb::bytes(description.data(), description.size());

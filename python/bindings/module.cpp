@@ -3,6 +3,7 @@
 #include <nanobind/stl/function.h>
 #include <nanobind/stl/string_view.h>
 
+#include <csignal>
 #include <frit/autocast.hpp>
 #include <frit/autograd.hpp>
 #include <frit/error.hpp>
@@ -15,6 +16,8 @@
 using namespace frit;
 
 namespace {
+
+unsigned long main_thread = 0;
 
 template <class Kind>
 void translate(const char* name) {
@@ -96,32 +99,11 @@ void bind_types(nb::module_& m) {
           nb::arg().none(), nb::arg().none(), nb::arg());
 }
 
-// The package has already turned every item into an int, a slice, a tensor, None or the ellipsis.
-Indices to_indices(const nb::tuple& items) {
-  Indices indices;
-  for (const nb::handle item : items) {
-    if (item.is_none()) {
-      indices.emplace_back(newaxis);
-    } else if (item.is(nb::ellipsis())) {
-      indices.emplace_back(ellipsis);
-    } else if (nb::isinstance<Tensor>(item)) {
-      indices.emplace_back(nb::cast<const Tensor&>(item));
-    } else if (nb::isinstance<nb::slice>(item)) {
-      std::array<Py_ssize_t, 3> parts{};
-      if (PySlice_Unpack(item.ptr(), parts.data(), &parts[1], &parts[2]) != 0) throw nb::python_error();
-      indices.emplace_back(Slice{parts[0], parts[1], parts[2]});
-    } else {
-      indices.emplace_back(PyNumber_AsSsize_t(item.ptr(), nullptr));
-    }
-  }
-  return indices;
-}
-
 auto host_bytes(const Tensor& tensor) {
   using Kept = std::shared_ptr<const void>;
   auto kept = std::make_unique<Kept>();
   {
-    const nb::gil_scoped_release waiting;
+    const Waiting waiting;
     *kept = tensor.host_data();
   }
   const void* start = kept->get();
@@ -129,7 +111,7 @@ auto host_bytes(const Tensor& tensor) {
   return nb::ndarray<nb::numpy, const std::uint8_t>(start, {tensor.numel() * item_size(tensor.dtype())}, owner);
 }
 
-// Python's handles are the package's, so writes here return the new value.
+// Python's handles are the package's, so writes here return the new value, for an alias to take.
 void bind_tensor(nb::module_& m) {
   nb::class_<Tensor>(m, "Tensor")
       .def("shape", &Tensor::shape)
@@ -144,20 +126,13 @@ void bind_tensor(nb::module_& m) {
       .def("select",
            [](const Tensor& x, const nb::tuple& items) {
              const Indices indices = to_indices(items);
-             const nb::gil_scoped_release waiting;
+             const Waiting waiting;
              return x[indices];
-           })
-      .def("with_selected",
-           [](Tensor x, const nb::tuple& items, const Operand& value) {
-             const Indices indices = to_indices(items);
-             const nb::gil_scoped_release waiting;
-             return x.set(indices, value);
            })
       .def("plus", [](Tensor x, const Operand& other) { return x += other; })
       .def("minus", [](Tensor x, const Operand& other) { return x -= other; })
       .def("times", [](Tensor x, const Operand& other) { return x *= other; })
       .def("over", [](Tensor x, const Operand& other) { return x /= other; })
-      .def("with_requires_grad", [](Tensor x, bool on) { return x.set_requires_grad(on); })
       .def("requires_grad", &Tensor::requires_grad)
       .def("is_leaf", &Tensor::is_leaf)
       .def("detach", &Tensor::detach)
@@ -215,14 +190,50 @@ void bind_runtime(nb::module_& m) {
   m.def("autocast_dtype", &autocast_dtype).def("set_autocast_dtype", &set_autocast_dtype, nb::arg().none());
   m.def("set_tf32", [](bool matmul, bool convolution) { set_tf32({matmul, convolution}); });
   m.def("set_kernel_cache", &set_kernel_cache).def("set_cuda_precompile", &set_cuda_precompile);
+  m.def("set_python_path", &set_python_path);
   m.def("set_num_threads", &set_num_threads).def("num_threads", &num_threads);
   m.def("set_log_callback", &set_log_callback, nb::arg().none());
 }
 
+// A handler of the user's own is not run here: it might need the tensors that are being computed.
+void check_for_interrupt() {
+  if (PyGILState_GetThisThreadState() == nullptr || (PyThread_get_thread_ident() != main_thread && !shutdown::is_unwelcome())) return;
+  const nb::gil_scoped_acquire gil;
+  if (shutdown::is_unwelcome()) shutdown::leave();
+  const nb::module_ signal = nb::module_::import_("_signal");
+  if (!signal.attr("getsignal")(SIGINT).is(signal.attr("default_int_handler")) || PyOS_InterruptOccurred() == 0) return;
+  PyErr_SetNone(PyExc_KeyboardInterrupt);
+  throw nb::python_error();
+}
+
 }  // namespace
 
+Indices to_indices(const nb::tuple& items) {
+  Indices indices;
+  for (const nb::handle item : items) {
+    if (item.is_none()) {
+      indices.emplace_back(newaxis);
+    } else if (item.is(nb::ellipsis())) {
+      indices.emplace_back(ellipsis);
+    } else if (nb::isinstance<Tensor>(item)) {
+      indices.emplace_back(nb::cast<const Tensor&>(item));
+    } else if (nb::isinstance<nb::slice>(item)) {
+      std::array<Py_ssize_t, 3> parts{};
+      if (PySlice_Unpack(item.ptr(), parts.data(), &parts[1], &parts[2]) != 0) throw nb::python_error();
+      indices.emplace_back(Slice{parts[0], parts[1], parts[2]});
+    } else {
+      indices.emplace_back(PyNumber_AsSsize_t(item.ptr(), nullptr));
+    }
+  }
+  return indices;
+}
+
 NB_MODULE(_core, m) {
+  wait_for_threads_at_exit();
   nb::set_leak_warnings(false);  // Tensors in other modules' globals may outlive this one.
+  main_thread = nb::cast<unsigned long>(nb::module_::import_("threading").attr("main_thread")().attr("ident"));
+  set_interrupt_check(check_for_interrupt);
+  Py_AtExit([] { set_interrupt_check(nullptr); });
   bind_errors();
   bind_types(m);
   bind_tensor(m);
@@ -240,6 +251,7 @@ NB_MODULE(_core, m) {
   bind_random(m);
   bind_special(m);
   bind_training(m);
+  bind_alias(m);
   bind_sparse(m);
   bind_transformers(m);
   bind_sparse_solvers(m);

@@ -22,7 +22,7 @@ void bind_weights(nb::module_& m) {
   m.def("load", [](const path& file, Device device, bool mmap) { return load(file, {device, mmap}); }, Waits());
   m.def("safetensors_info", [](const path& file) {
     const SafetensorsInfo info = [&] {
-      const nb::gil_scoped_release waiting;
+      const Waiting waiting;
       return safetensors_info(file);
     }();
     nb::list tensors;

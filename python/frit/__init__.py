@@ -1,5 +1,6 @@
 """Tensors, numerics and deep learning, on the CPU and any GPU. This is an array API namespace."""
 
+import sys as _sys
 from math import e as e
 from math import inf as inf
 from math import nan as nan
@@ -60,6 +61,8 @@ from .autograd import vjp as vjp
 __array_api_version__ = _API_VERSIONS[-1]
 __version__: str = _core.version
 newaxis = None
+
+_core.set_python_path([folder for folder in _sys.path if isinstance(folder, str) and folder.isprintable()])
 
 if not _TYPE_CHECKING:  # A type checker would take it to mean that every name exists.
     __getattr__ = _spellings.refuse

@@ -36,6 +36,8 @@ def axes(axis: Ints | None) -> tuple[int, ...] | None:
 def either(axis: Any, dim: Any) -> Any:
     if axis is not None and dim is not None:
         raise _errors.ValueError("axis and dim mean the same; give one of them")
+    if isinstance(dim, tuple | list) and not dim:
+        raise _errors.ValueError("an empty dim means all axes in PyTorch, and none in NumPy; give dim=None or axis=()")
     return dim if axis is None else axis
 
 

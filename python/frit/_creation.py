@@ -214,5 +214,5 @@ def randint(low: int, high: int, size: Ints, *, dtype: DType | None = None, devi
 
 
 def multinomial(input: Tensor, num_samples: int, replacement: bool = False) -> Tensor:
-    """Classes drawn by the weights along the last axis, as in PyTorch. It is -1 where none can be drawn."""
-    return wrap(_core.random.categorical(raw(input), num_samples, replacement, _core.random.Generator()))
+    """Classes drawn by the weights along the last axis, as in PyTorch. Unfit weights raise when it is read."""
+    return wrap(_core.multinomial(raw(input), num_samples, replacement))

@@ -28,7 +28,10 @@ def _capsule(x: Any) -> Any:
 
 def from_dlpack(x: Any, /, *, device: DeviceLike | None = None, copy: bool | None = None) -> Tensor:
     """Copies a CPU or CUDA array. `copy=False` borrows its memory, which nobody may write while a tensor needs it."""
-    result = wrap(x._value.detach() if isinstance(x, Tensor) else _core.from_dlpack(_capsule(x), copy is not False))
+    if isinstance(x, Tensor):
+        result = x.detach() if copy is False else x.detach().clone()
+    else:
+        result = wrap(_core.from_dlpack(_capsule(x), copy is not False))
     if copy is False and device is not None and Device(device) != result.device:
         raise _errors.ValueError(f"from_dlpack: moving from {result.device} to {device} needs a copy")
     return result.to(device=device)

@@ -1,12 +1,10 @@
-"""A Python object as one handle on a value: its properties, gradient, reads and writes."""
+"""A Python object as a handle on a tensor: its properties, gradient, reads and writes."""
 
 from __future__ import annotations
 
 import operator
-import sys
-import weakref
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Protocol, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -14,6 +12,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 from . import _core, _errors
 from ._arguments import Number
 from ._core import Device, DType
+from ._hooks import HookHandle, Hooks
 from ._host import from_host
 
 if TYPE_CHECKING:
@@ -25,15 +24,16 @@ DOUBLE_PRECISION = (DType.float64, DType.complex128)  # WebGPU lacks them.
 _NOT_IN_NUMPY = (DType.bfloat16, DType.float8_e4m3fn, DType.float8_e5m2)
 
 
-class HookHandle(Protocol):
-    def remove(self) -> None: ...
-
-
 def raw(tensor: object) -> Any:
-    """The extension's tensor behind a handle."""
+    """The value that a handle has now, as the extension's tensor."""
     if not isinstance(tensor, Handle):
         raise _errors.DTypeError(f"needs a frit tensor, not {type(tensor).__name__}; convert it with frit.asarray")
-    return tensor._value
+    return tensor._plain or tensor._alias.read()
+
+
+def shared(tensor: object) -> Any:
+    """The extension's alias behind a handle."""
+    return tensor._shared() if isinstance(tensor, Handle) else raw(tensor)
 
 
 def raw_or_none(tensor: Handle | None) -> Any:
@@ -82,27 +82,6 @@ def index_items(target: Handle, index: object) -> tuple[tuple[object, ...], bool
     return tuple(items), has_tensor
 
 
-class _ReferenceProbe:
-    def __iadd__(self, _: object) -> int:
-        return sys.getrefcount(self)
-
-    def __getitem__(self, _: object) -> Any:
-        return _ReferenceProbe()
-
-    def __setitem__(self, _: object, count: int) -> None:
-        self.count = count
-
-
-def _count_references_to_temporary() -> int:
-    probe = _ReferenceProbe()
-    probe[0] += 1
-    return probe.count
-
-
-# What `__iadd__` sees of the view in `x[0] += 1`, which nothing else holds and which is assigned back to `x`.
-_TEMPORARY = _count_references_to_temporary()
-
-
 def _in_place(function: Any) -> Callable[[Any, Any], Any]:
     def apply(target: Any, other: Any) -> Any:
         result = function(target, other)
@@ -117,8 +96,6 @@ def _in_place(function: Any) -> Callable[[Any, Any], Any]:
 
 def _augmented(apply: Callable[[Any, Any], Any]) -> Callable[[Any, Operand], Any]:
     def method(self: Handle, other: Operand) -> Handle:
-        if sys.getrefcount(self) <= _TEMPORARY:
-            self._bases = ()
         return self._write(apply(self._value, operand(other)))
 
     return method
@@ -127,29 +104,37 @@ def _augmented(apply: Callable[[Any, Any], Any]) -> Callable[[Any, Operand], Any
 class Handle:
     """The part of `Tensor` that holds and changes its value."""
 
-    __slots__ = ("__weakref__", "_bases", "_sink", "_value")
-    _value: Any
-    _bases: tuple[weakref.ref[Handle], ...]  # The handles that this is a view of.
-    _sink: Callable[[Any, Any], None] | None  # For `.grad` and `.data`: passes a write on to the owner.
+    # A tensor is a plain value until it is written or viewed. From then on `_plain` is None, and it is an alias.
+    __slots__ = ("__weakref__", "_alias", "_hooks", "_plain")
+    _plain: Any
+    _alias: Any
+    _hooks: Hooks
 
     @staticmethod
     def _new(value: Any) -> Tensor:
         raise NotImplementedError
 
-    def _view(self, value: Any) -> Tensor:
-        view = self._new(value)
-        view._bases = (*(base for base in self._bases if base() is not None), weakref.ref(self))
-        return view
+    @staticmethod
+    def _on(alias: Any) -> Tensor:
+        raise NotImplementedError
+
+    @property
+    def _value(self) -> Any:
+        return self._plain or self._alias.read()
+
+    def _shared(self) -> Any:
+        """The extension's alias, through which views are taken and writes are made."""
+        value = self._plain
+        if value is not None:
+            alias = _core.Alias(value)
+            if self._plain is value:  # Or another thread has been faster.
+                self._alias = alias
+                self._plain = None
+        return self._alias
 
     def _write(self, value: Any) -> Self:
-        if self._sink is not None:
-            self._sink(self._value, value)
-        elif any(base() is not None for base in self._bases):
-            raise _errors.ValueError(
-                "cannot write to a view, since its base would not change: write x[0, 1] = 5, not x[0][1] = 5, "
-                "or clone() the view first"
-            )
-        self._value = value
+        """Takes the result of one of the extension's writes to `_value`."""
+        self._shared().write(value)
         return self
 
     @property
@@ -177,7 +162,7 @@ class Handle:
 
     def requires_grad_(self, requires_grad: bool = True) -> Self:
         """Makes a leaf collect a gradient, or stop doing so."""
-        self._value = self._value.with_requires_grad(requires_grad)
+        self._shared().set_requires_grad(requires_grad)
         return self
 
     @property
@@ -186,48 +171,36 @@ class Handle:
 
     @property
     def grad(self) -> Tensor | None:
-        """The gradient that a leaf has collected. Writing to it changes the leaf's gradient."""
-        value = self._value.grad()
-        if value is None:
-            return None
-
-        def write_back(old: Any, new: Any) -> None:
-            current = self._value.grad()
-            if current is not None and current.same(old):
-                self._value.set_grad(new)
-
-        gradient = self._view(value)
-        gradient._sink = write_back
-        return gradient
+        """The gradient that a leaf has collected. It is a view, which later backward passes add to."""
+        alias = _core.gradient_of(self._value)
+        return None if alias is None else self._on(alias)
 
     @grad.setter
     def grad(self, gradient: Handle | None) -> None:
-        self._value.set_grad(raw_or_none(gradient))
+        if gradient is None:
+            self._shared().clear_grad()
+        else:
+            _core.set_gradient(self._value, shared(gradient))
 
     @property
     def data(self) -> Tensor:
-        """The values outside the autograd graph. Writing to them changes this tensor."""
-
-        def write_back(old: Any, new: Any) -> None:
-            if not self._value.same(old):
-                raise _errors.ValueError("the tensor has changed since its .data was taken; take it again")
-            self._overwrite(new)
-
-        data = self._view(self._value.detach())
-        data._sink = write_back
-        return data
+        """A view outside the autograd graph. Assigning to it binds the tensor to other values, and leaves its views."""
+        return self._on(self._shared().detach())
 
     @data.setter
     def data(self, values: Handle) -> None:
-        if (values.shape, values.dtype) != (self.shape, self.dtype):
-            raise _errors.ValueError(f"data: {values.dtype} {values.shape} does not fit {self.dtype} {self.shape}")
-        self._overwrite(raw(values))
+        if (raw(values).shape(), values.dtype, values.device) != (self.shape, self.dtype, self.device):
+            raise _errors.ValueError(
+                f"data: {values.dtype} {values.shape} on {values.device} does not fit {self.dtype} {self.shape} on "
+                f"{self.device}"
+            )
+        self._shared().set_data(values._shared())
 
     def _overwrite(self, value: Any) -> None:
         enabled = _core.is_grad_enabled()
         _core.set_grad_enabled(False)
         try:
-            self._write(self._value.with_items((), value))
+            self._shared().set((), value)
         finally:
             _core.set_grad_enabled(enabled)
 
@@ -238,8 +211,9 @@ class Handle:
     def register_hook(self, hook: Callable[[Tensor], Tensor | None]) -> HookHandle:
         """Calls `hook` with this tensor's gradient in every backward pass. A result replaces the gradient."""
         new = self._new  # The hook must not keep this tensor alive.
-        handle: HookHandle = _core.register_hook(self._value, lambda gradient: raw_or_none(hook(new(gradient))))
-        return handle
+        if not hasattr(self, "_hooks") or not self._hooks.is_current():
+            self._hooks = Hooks(self._shared())
+        return self._hooks.add(lambda gradient: raw_or_none(hook(new(gradient))))
 
     def numpy(self) -> NDArray[Any]:
         """The values as a read-only array, which never changes."""
@@ -255,7 +229,7 @@ class Handle:
         """The only element, as a Python number."""
         if any(size != 1 for size in self.shape):
             raise _errors.ShapeError(f"item: a tensor of shape {list(self.shape)} does not have 1 element")
-        return self._view(_core.reshape(self._value, ())).tolist()
+        return self._new(_core.reshape(self._value, ())).tolist()
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         return np.array(self.numpy(), dtype=dtype, copy=copy)
@@ -285,8 +259,12 @@ class Handle:
 
     def __setitem__(self, index: object, value: Operand | ArrayLike) -> None:
         items, has_tensor = index_items(self, index)
-        assign = self._value.with_selected if has_tensor else self._value.with_items
-        self._write(assign(items, raw_beside(self, value, self.dtype)))
+        alias = self._shared()
+        if has_tensor:
+            alias.set_selected(items, raw_beside(self, value, self.dtype))
+        # `x[i] += 1` has written through the view that it now assigns.
+        elif not (isinstance(value, Handle) and value._plain is None and alias.has_at(items, value._alias)):
+            alias.set(items, raw_beside(self, value, self.dtype))
 
     __iadd__ = _augmented(_core.Tensor.plus)
     __isub__ = _augmented(_core.Tensor.minus)
@@ -318,10 +296,12 @@ class Handle:
         """Takes the values of `source`, which broadcasts and may have another dtype or device."""
         value = raw(source)
         value = value.cast(self.dtype) if source.dtype in DOUBLE_PRECISION else value
-        return self._write(self._value.with_items((), value.move(self.device)))
+        self._shared().set((), value.move(self.device))
+        return self
 
     def fill_(self, value: Operand) -> Self:
-        return self._write(self._value.with_items((), operand(value)))
+        self._shared().set((), operand(value))
+        return self
 
     def zero_(self) -> Self:
         return self.fill_(0)

@@ -71,7 +71,7 @@ def save_sharded(
     _core.save_sharded(_by_name("save_sharded", tensors), folder, max_shard_bytes, _as_text("save_sharded", metadata))
 
 
-def load(path: PathLike, device: DeviceLike | None = None, *, mmap: bool = True) -> dict[str, Tensor]:
+def load(path: PathLike, device: DeviceLike | None = None, *, mmap: bool = False) -> dict[str, Tensor]:
     """Reads a safetensors file, the index of a sharded set, or a folder with either.
 
     With `mmap`, CPU tensors use the file's own pages, so no program may write into the file while they live.
@@ -100,9 +100,21 @@ def save_npz(tensors: Mapping[str, Tensor], path: PathLike, *, compressed: bool 
     _core.save_npz(_by_name("save_npz", tensors), path, compressed)
 
 
+class _Arrays(dict[str, Tensor]):
+    """The tensors of an `.npz` file. Asking for one of its other arrays tells why it is missing."""
+
+    left_out: dict[str, str]
+
+    def __missing__(self, name: str) -> Tensor:
+        raise _core.FileError(self.left_out[name])
+
+
 def load_npz(path: PathLike, device: DeviceLike | None = None) -> dict[str, Tensor]:
-    """Reads an `.npz` file, compressed or not."""
-    return {name: wrap(value) for name, value in _core.load_npz(path, _place(device)).items()}
+    """Reads the arrays of numbers in an `.npz` file, compressed or not."""
+    tensors, left_out = _core.load_npz(path, _place(device))
+    arrays = _Arrays((name, wrap(value)) for name, value in tensors.items())
+    arrays.left_out = left_out
+    return arrays if left_out else dict(arrays)
 
 
 def read_idx(path: PathLike) -> Tensor:

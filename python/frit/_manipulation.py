@@ -8,8 +8,8 @@ import numpy as np
 
 from . import _core, _errors
 from ._arguments import Ints, Number, axes, axis_or_dim, choice, ints
-from ._handle import operand, raw, raw_beside
-from ._tensor import Tensor, wrap
+from ._handle import operand, raw, raw_beside, shared
+from ._tensor import Tensor, wrap, wrap_alias
 
 __all__ = [
     "broadcast_arrays", "broadcast_shapes", "broadcast_to", "chunk", "concat", "diag", "diagflat", "diagonal",
@@ -18,70 +18,65 @@ __all__ = [
 ]  # fmt: skip
 
 
-def _view(x: Tensor, function: Any, *arguments: Any) -> Tensor:
-    value = function(raw(x), *arguments)
-    return x._view(value)
-
-
 def reshape(x: Tensor, /, shape: Ints, *, copy: bool | None = None) -> Tensor:
-    """The same elements in another shape, in which one size may be -1. With `copy`, a handle that may be written."""
-    if copy is False and not _core.can_view(raw(x), ints(shape)):
+    """The same elements in another shape, in which one size may be -1. It is a view where strides allow that."""
+    if copy is False and not shared(x).can_view(ints(shape)):
         raise _errors.ValueError(f"reshape: this layout of shape {list(x.shape)} needs a copy to become {shape}")
-    view = _view(x, _core.reshape, ints(shape))
+    view = wrap_alias(shared(x).reshape(ints(shape)))
     return view.clone() if copy else view
 
 
 def flatten(x: Tensor, /, start_dim: int = 0, end_dim: int = -1) -> Tensor:
     """Joins the axes from `start_dim` to `end_dim`."""
-    return _view(x, _core.flatten, start_dim, end_dim)
+    return wrap_alias(shared(x).flatten(start_dim, end_dim))
 
 
 def expand_dims(x: Tensor, /, axis: Ints = 0) -> Tensor:
     """A view with new axes of size 1, at these places of the result."""
     places = ints(axis)
     if len(places) == 1:
-        return _view(x, _core.expand_dims, places[0])
+        return wrap_alias(shared(x).expand_dims(places[0]))
     return moveaxis(reshape(x, (1,) * len(places) + raw(x).shape()), range(len(places)), places)
 
 
 def squeeze(x: Tensor, /, axis: Ints | None = None) -> Tensor:
     """A view without axes of size 1."""
-    return _view(x, _core.squeeze, axes(axis))
+    return wrap_alias(shared(x).squeeze(axes(axis)))
 
 
 def permute_dims(x: Tensor, /, axes: Sequence[int]) -> Tensor:
     """A view whose axis i is the axis `axes[i]` of `x`."""
-    return _view(x, _core.permute_dims, ints(axes))
+    return wrap_alias(shared(x).permute_dims(ints(axes)))
 
 
 def moveaxis(x: Tensor, source: Ints, destination: Ints, /) -> Tensor:
     """A view in which some axes have new places. The others keep their order."""
-    return _view(x, _core.moveaxis, ints(source), ints(destination))
+    return wrap_alias(shared(x).moveaxis(ints(source), ints(destination)))
 
 
 def matrix_transpose(x: Tensor, /) -> Tensor:
     """A view with the last two axes swapped."""
-    return _view(x, _core.transpose, -2, -1)
+    return wrap_alias(shared(x).transpose(-2, -1))
 
 
 def flip(x: Tensor, /, axis: Ints | None = None) -> Tensor:
     """A view that is reversed along some axes, or along all."""
-    return _view(x, _core.flip, axes(axis))
+    return wrap_alias(shared(x).flip(axes(axis)))
 
 
 def unfold(x: Tensor, /, axis: int, size: int, step: int = 1) -> Tensor:
     """A view of the windows that start every `step` along an axis. A new last axis runs through each."""
-    return _view(x, _core.unfold, axis, size, step)
+    return wrap_alias(shared(x).unfold(axis, size, step))
 
 
 def diagonal(x: Tensor, /, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tensor:
     """A view of a diagonal of two axes. It becomes the last axis."""
-    return _view(x, _core.diagonal, offset, axis1, axis2)
+    return wrap_alias(shared(x).diagonal(offset, axis1, axis2))
 
 
 def broadcast_to(x: Tensor, /, shape: Ints) -> Tensor:
     """A view that repeats `x` to fill `shape`."""
-    return _view(x, _core.broadcast_to, ints(shape))
+    return wrap_alias(shared(x).broadcast_to(ints(shape)))
 
 
 def broadcast_shapes(*shapes: Ints) -> tuple[int, ...]:
@@ -122,12 +117,9 @@ def unstack(x: Tensor, /, axis: int = 0) -> tuple[Tensor, ...]:
 def split(x: Tensor, indices_or_sections: Ints | Tensor, /, axis: int = 0) -> list[Tensor]:
     """Views of so many equal parts, or of the parts between some positions, as in NumPy."""
     given: Any = np.asarray(indices_or_sections).tolist()
-    parts = (
-        _core.split_at(raw(x), ints(given), axis)
-        if isinstance(given, list)
-        else _core.split(raw(x), operator.index(given), axis)
-    )
-    return list(map(x._view, parts))
+    base = shared(x)
+    parts = base.split_at(ints(given), axis) if isinstance(given, list) else base.split(operator.index(given), axis)
+    return list(map(wrap_alias, parts))
 
 
 def chunk(x: Tensor, /, chunks: int, axis: int = 0, *, dim: int | None = None) -> tuple[Tensor, ...]:
@@ -174,9 +166,8 @@ def triu(x: Tensor, /, k: int = 0) -> Tensor:
 
 
 def diag(x: Tensor, /, k: int = 0) -> Tensor:
-    """`diagflat` of a vector, or a view of a matrix's diagonal."""
-    value = _core.diag(raw(x), k)
-    return wrap(value) if x.ndim == 1 else x._view(value)
+    """`diagflat` of a vector, or a copy of a matrix's diagonal."""
+    return wrap(_core.clone(_core.diag(raw(x), k)))
 
 
 def diagflat(x: Tensor, /, k: int = 0) -> Tensor:

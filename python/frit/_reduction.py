@@ -1,11 +1,12 @@
-"""Reductions and running totals. `dim` and `keepdim` are aliases of `axis` and `keepdims`."""
+"""Reductions and running totals. A call with `dim` or `keepdim` has PyTorch's meaning, and any other NumPy's."""
 
-from typing import Any, Protocol
+from typing import Any, Protocol, overload
 
 from . import _core, _errors
 from ._arguments import Ints, axes, either
 from ._core import DType
 from ._handle import raw
+from ._methods import ValuesAndIndices
 from ._tensor import Tensor, wrap
 
 __all__ = [
@@ -48,10 +49,10 @@ class _Spread(Protocol):
         /,
         axis: Ints | None = None,
         *,
-        correction: float = 0,
+        correction: float | None = None,
         keepdims: bool = False,
         dim: Ints | None = None,
-        keepdim: bool = False,
+        keepdim: bool | None = None,
     ) -> Tensor: ...
 
 
@@ -63,6 +64,33 @@ def _reduction(name: str, takes_list: bool = True) -> Any:
     ) -> Tensor:
         axis = either(axis, dim)
         return wrap(native(raw(x), axes(axis) if takes_list else axis, keepdims or keepdim))
+
+    function.__name__ = function.__qualname__ = name
+    return function
+
+
+class _Extreme(Protocol):
+    @overload
+    def __call__(self, x: Tensor, /, axis: Ints | None = None, *, keepdims: bool = False) -> Tensor: ...
+    @overload
+    def __call__(self, x: Tensor, /, *, dim: int, keepdim: bool = False) -> ValuesAndIndices: ...
+    @overload
+    def __call__(self, x: Tensor, axis: int, /, *, keepdim: bool) -> ValuesAndIndices: ...
+
+
+def _extreme(name: str) -> _Extreme:
+    native, find = getattr(_core, name), getattr(_core, "arg" + name)
+
+    def function(x: Tensor, /, axis: Any = None, *, keepdims: bool = False, dim: Any = None, keepdim: bool | None = None) -> Any:
+        axis = either(axis, dim)
+        # PyTorch takes only one axis, so a call with several cannot be meant for it.
+        if (dim is None and keepdim is None) or axis is None or isinstance(axis, tuple | list):
+            return wrap(native(raw(x), axes(axis), keepdims or bool(keepdim)))
+        if not x.ndim:
+            return ValuesAndIndices(x.clone(), wrap(find(raw(x), None, False)))
+        indices = wrap(find(raw(x), axis, True))
+        values = x.gather(axis, indices)  # Of equal extremes, the chosen one gets the whole gradient.
+        return ValuesAndIndices(*(part if keepdims or keepdim else part.squeeze(axis) for part in (values, indices)))
 
     function.__name__ = function.__qualname__ = name
     return function
@@ -93,12 +121,14 @@ def _spread(name: str, native: Any) -> _Spread:
         /,
         axis: Ints | None = None,
         *,
-        correction: float = 0,
+        correction: float | None = None,
         keepdims: bool = False,
         dim: Ints | None = None,
-        keepdim: bool = False,
+        keepdim: bool | None = None,
     ) -> Tensor:
-        return wrap(native(raw(x), axes(either(axis, dim)), correction, keepdims or keepdim))
+        if correction is None:
+            correction = 0 if dim is None and keepdim is None else 1
+        return wrap(native(raw(x), axes(either(axis, dim)), correction, keepdims or bool(keepdim)))
 
     function.__name__ = function.__qualname__ = name
     return function
@@ -148,8 +178,8 @@ def diff(
 sum = _total("sum")
 prod = _total("prod")
 mean: _Reduction[Ints] = _reduction("mean")
-max: _Reduction[Ints] = _reduction("max")
-min: _Reduction[Ints] = _reduction("min")
+max = _extreme("max")
+min = _extreme("min")
 any: _Reduction[Ints] = _reduction("any")
 all: _Reduction[Ints] = _reduction("all")
 logsumexp: _Reduction[Ints] = _reduction("logsumexp")

@@ -1,6 +1,6 @@
 """Sorting, searching and sets. Sorts are stable, and NaN counts as the largest number."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, overload
 
 from . import _core
 from ._arguments import axis_or_dim, choice
@@ -38,10 +38,16 @@ def _along(function: Any, x: Tensor, axis: int | None, dim: int | None, descendi
     return wrap(function(raw(x), axis_or_dim(axis, dim, -1), descending))
 
 
+@overload
+def sort(x: Tensor, /, axis: int | None = -1, *, descending: bool = False, stable: bool = True) -> Tensor: ...
+@overload
+def sort(x: Tensor, /, *, dim: int, descending: bool = False, stable: bool = True) -> ValuesAndIndices: ...
 def sort(
     x: Tensor, /, axis: int | None = -1, *, descending: bool = False, stable: bool = True, dim: int | None = None
-) -> Tensor:
-    """The elements in order along an axis; with `axis=None`, flattened."""
+) -> Tensor | ValuesAndIndices:
+    """The elements in order along an axis; with `axis=None`, flattened. With `dim` their indices too, as in PyTorch."""
+    if dim is not None:
+        return sort_with_indices(x, axis_or_dim(-1 if axis is None else axis, dim, -1), descending=descending)
     return _along(_core.sort, x, axis, dim, descending)
 
 

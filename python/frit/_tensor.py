@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import builtins
 import math
+import operator
 import sys
 from collections.abc import Callable, Iterator
 from types import ModuleType
@@ -24,10 +25,21 @@ DLPACK_DEVICES = {"cpu": 1, "cuda": 2, "webgpu": 15}
 def wrap(value: Any) -> Tensor:
     """A new handle on the extension's tensor."""
     tensor = object.__new__(Tensor)
-    tensor._value = value
-    tensor._bases = ()
-    tensor._sink = None
+    tensor._plain = value
     return tensor
+
+
+def wrap_alias(alias: Any) -> Tensor:
+    """A new handle on the extension's alias."""
+    tensor = object.__new__(Tensor)
+    tensor._plain = None
+    tensor._alias = alias
+    return tensor
+
+
+def read_only(value: Any, reason: str, owner: Any = None) -> Tensor:
+    """A handle that refuses writes, since they would not reach what it shows. With a cell, only while that lives."""
+    return wrap_alias(_core.read_only(value, reason, owner))
 
 
 def _binary(function: Any, reflected: bool = False, takes_numbers: bool = True) -> Callable[[Tensor, Operand], Tensor]:
@@ -36,7 +48,8 @@ def _binary(function: Any, reflected: bool = False, takes_numbers: bool = True) 
     def method(self: Tensor, other: Operand) -> Any:
         if not isinstance(other, Handle | int | float | complex | np.generic | np.ndarray):
             return NotImplemented
-        return wrap(function(convert(other), self._value) if reflected else function(self._value, convert(other)))
+        value = self._plain or self._alias.read()
+        return wrap(function(convert(other), value) if reflected else function(value, convert(other)))
 
     return method
 
@@ -69,6 +82,7 @@ class Tensor(Methods):
         raise _errors.ValueError("make a tensor with frit.asarray")
 
     _new = staticmethod(wrap)
+    _on = staticmethod(wrap_alias)
 
     def __array_namespace__(self, /, *, api_version: str | None = None) -> ModuleType:
         if api_version is not None and api_version not in API_VERSIONS:
@@ -87,7 +101,7 @@ class Tensor(Methods):
         dl_device: tuple[int, int] | None = None,
         copy: builtins.bool | None = None,
     ) -> Any:
-        """Exports the memory as read-only. It waits for the device, so the values are ready on any stream."""
+        """Exports a copy, ordered before `stream` on CUDA. With `copy=False` it shares memory that must only be read."""
         source = self
         if dl_device is not None and tuple(dl_device) != self.__dlpack_device__():
             if copy is False or tuple(dl_device) != (DLPACK_DEVICES["cpu"], 0):
@@ -95,7 +109,9 @@ class Tensor(Methods):
             source = self.cpu()
         if source.device.type == "webgpu":
             raise BufferError(f"other libraries cannot read {self.device}; call cpu() first")
-        return _core.to_dlpack(source._value, max_version is not None and max_version[0] >= 1, copy)
+        # The protocol's 1 and 2 are CUDA's own handles of the default streams. With -1 the receiver's is unknown.
+        handle = None if stream == -1 else 1 if stream is None else operator.index(stream)
+        return _core.to_dlpack(source._value, max_version is not None and max_version[0] >= 1, copy, handle)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _rebuild, (
@@ -110,7 +126,7 @@ class Tensor(Methods):
         items, has_tensor = index_items(self, index)
         if not items and not self.shape:
             return self
-        return wrap(self._value.select(items)) if has_tensor else self._view(self._value.index(items))
+        return wrap(self._value.select(items)) if has_tensor else wrap_alias(self._shared().index(items))
 
     def __len__(self) -> int:
         if not self.shape:
@@ -142,11 +158,11 @@ class Tensor(Methods):
 
     @property
     def real(self) -> Tensor:
-        return self._view(_core.real(self._value))
+        return wrap_alias(self._shared().real())
 
     @property
     def imag(self) -> Tensor:
-        return self._view(_core.imag(self._value))
+        return wrap_alias(self._shared().imag())
 
     def dim(self) -> int:
         return self.ndim
@@ -156,14 +172,18 @@ class Tensor(Methods):
 
     def detach(self) -> Tensor:
         """A view outside the autograd graph."""
-        return self._view(self._value.detach())
+        return wrap_alias(self._shared().detach())
 
     def clone(self) -> Tensor:
-        """A handle that may be written without changing this one. It costs no copy."""
-        return wrap(self._value.index(()))
+        """A tensor that shares no writes with this one. It costs no copy, unless this is a small part of its base."""
+        return wrap(_core.clone(self._value))
 
     def contiguous(self) -> Tensor:
-        return self._view(_core.contiguous(self._value))
+        """The tensor itself if its elements follow each other in its base, and otherwise a copy."""
+        return self if self.is_contiguous() else wrap(_core.contiguous(self._value))
+
+    def is_contiguous(self) -> builtins.bool:
+        return self._plain is not None or builtins.bool(self._alias.is_contiguous())
 
     def to(
         self, *targets: DType | DeviceLike | Tensor, dtype: DType | None = None, device: DeviceLike | None = None
@@ -213,57 +233,56 @@ class Tensor(Methods):
         return self.new_full(spread(size), True)
 
     def reshape(self, *shape: Ints) -> Tensor:
-        return self._view(_core.reshape(self._value, spread(shape)))
+        return wrap_alias(self._shared().reshape(spread(shape)))
 
     def view(self, *shape: Ints) -> Tensor:
-        return self.reshape(*shape)
+        return wrap_alias(self._shared().view(spread(shape)))
 
     def view_as(self, other: Tensor) -> Tensor:
-        return self.reshape(other.shape)
+        return self.view(other.shape)
 
     def expand_as(self, other: Tensor) -> Tensor:
         return self.expand(other.shape)
 
     def flatten(self, start_dim: int = 0, end_dim: int = -1) -> Tensor:
-        return self._view(_core.flatten(self._value, start_dim, end_dim))
+        return wrap_alias(self._shared().flatten(start_dim, end_dim))
 
     def permute(self, *dims: Ints) -> Tensor:
-        return self._view(_core.permute_dims(self._value, spread(dims)))
+        return wrap_alias(self._shared().permute_dims(spread(dims)))
 
     def transpose(self, dim0: int, dim1: int) -> Tensor:
-        return self._view(_core.transpose(self._value, dim0, dim1))
+        return wrap_alias(self._shared().transpose(dim0, dim1))
 
     def t(self) -> Tensor:
         return self.T
 
     def unsqueeze(self, dim: int) -> Tensor:
-        return self._view(_core.expand_dims(self._value, dim))
+        return wrap_alias(self._shared().expand_dims(dim))
 
     def squeeze(self, axis: Ints | None = None, *, dim: Ints | None = None) -> Tensor:
-        return self._view(_core.squeeze(self._value, axes(either(axis, dim))))
+        return wrap_alias(self._shared().squeeze(axes(either(axis, dim))))
 
     def expand(self, *sizes: Ints) -> Tensor:
         """Broadcasts; -1 keeps a size."""
         shape = spread(sizes)
         own = (-1,) * (len(shape) - self.ndim) + self.shape
-        return self._view(
-            _core.broadcast_to(self._value, [own[i] if size == -1 else size for i, size in enumerate(shape)])
-        )
+        return wrap_alias(self._shared().broadcast_to([own[i] if size == -1 else size for i, size in enumerate(shape)]))
 
     def flip(self, *dims: Ints) -> Tensor:
-        return self._view(_core.flip(self._value, spread(dims)))
+        """A copy, as in PyTorch. `frit.flip` gives a view, as in NumPy."""
+        return wrap(_core.flip(self._value, spread(dims)))
 
     def unfold(self, dimension: int, size: int, step: int = 1) -> Tensor:
-        return self._view(_core.unfold(self._value, dimension, size, step))
+        return wrap_alias(self._shared().unfold(dimension, size, step))
 
     def diagonal(self, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Tensor:
-        return self._view(_core.diagonal(self._value, offset, dim1, dim2))
+        return wrap_alias(self._shared().diagonal(offset, dim1, dim2))
 
     def chunk(self, chunks: int, axis: int = 0, *, dim: int | None = None) -> tuple[Tensor, ...]:
-        return tuple(map(self._view, _core.chunk(self._value, chunks, axis_or_dim(axis, dim, 0))))
+        return tuple(map(wrap_alias, self._shared().chunk(chunks, axis_or_dim(axis, dim, 0))))
 
     def unbind(self, dim: int = 0) -> tuple[Tensor, ...]:
-        return tuple(map(self._view, _core.unstack(self._value, dim)))
+        return tuple(map(wrap_alias, self._shared().unstack(dim)))
 
     def matmul(self, other: Tensor) -> Tensor:
         return wrap(_core.matmul(self._value, raw(other)))

@@ -5,6 +5,7 @@ from typing import Any
 
 from . import _core
 from ._arguments import DeviceLike
+from ._creation import asarray
 from ._handle import raw
 from ._runtime import autocast
 from ._tensor import Tensor, wrap
@@ -31,7 +32,9 @@ class GradScaler:
     ) -> None:
         if device is not None:
             _core.Device(device)  # Only checked: the scale goes wherever the loss is.
-        self._native = _core.GradScaler(init_scale, growth_factor, backoff_factor, growth_interval, enabled)
+        self._settings = dict(init_scale=init_scale, growth_factor=growth_factor, backoff_factor=backoff_factor)
+        self._settings |= dict(growth_interval=growth_interval, enabled=enabled)
+        self._native = _core.GradScaler(*self._settings.values())
         self._stand_ins: dict[Optimizer, Any] = {}  # They show the extension the parameters of Python's optimizers.
 
     def _counterpart(self, optimizer: Optimizer) -> Any:
@@ -73,5 +76,13 @@ class GradScaler:
         """The scale, and the steps since it last changed."""
         return {name: wrap(value) for name, value in self._native.state_dict().items()}
 
-    def load_state_dict(self, state_dict: Mapping[str, Tensor]) -> None:
-        self._native.load_state_dict({name: raw(value) for name, value in state_dict.items()})
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """Takes frit's state or PyTorch's, which also has the settings."""
+        names = ("growth_factor", "backoff_factor", "growth_interval")
+        settings = self._settings | {name: state_dict[name] for name in names if name in state_dict}
+        native = _core.GradScaler(*settings.values())
+        native.load_state_dict({
+            name: raw(value if isinstance(value, Tensor) else asarray(value, device="cpu"))
+            for name, value in state_dict.items()
+        })  # fmt: skip
+        self._native, self._settings = native, settings

@@ -1,12 +1,13 @@
 """Gradients without `backward`, derivatives of functions, checkpoints and users' own rules."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, overload
+from typing import Any, NamedTuple, overload
 
-from . import _core, _errors
+from . import _core, _errors, _rerun
 from ._handle import raw, raw_or_none
 from ._runtime import no_grad
 from ._tensor import Tensor, wrap
+from .nn._parameter import Cell
 
 __all__ = ["Function", "FunctionContext", "checkpoint", "grad", "gradcheck", "hvp", "jacobian", "jvp", "vjp"]
 
@@ -124,23 +125,50 @@ def gradcheck(
     return True
 
 
+class _Input(NamedTuple):
+    number: int
+
+
+def _without_tensors(item: Any, values: list[Any]) -> Any:
+    """A copy of nested lists, tuples and dicts, whose tensors go to `values`."""
+    if isinstance(item, Tensor) and not isinstance(item, Cell):
+        values.append(raw(item))
+        return _Input(len(values) - 1)
+    if type(item) is dict:
+        return {key: _without_tensors(value, values) for key, value in item.items()}
+    return type(item)(_without_tensors(each, values) for each in item) if type(item) in (list, tuple) else item
+
+
+def _with_tensors(pattern: Any, values: list[Any]) -> Any:
+    if isinstance(pattern, _Input):
+        return wrap(values[pattern.number])
+    if type(pattern) is dict:
+        return {key: _with_tensors(value, values) for key, value in pattern.items()}
+    return type(pattern)(_with_tensors(each, values) for each in pattern) if type(pattern) in (list, tuple) else pattern
+
+
 def checkpoint[Result](function: Callable[..., Result], /, *args: Any, **kwargs: Any) -> Result:
-    """Calls a function that saves nothing for the backward pass and runs again there, with the same random numbers."""
-    given = dict(enumerate(args)) | kwargs
-    keys = [key for key, value in given.items() if isinstance(value, Tensor)]
-    others = {key: value for key, value in given.items() if key not in keys}
-    count, names = len(args), list(kwargs)
-    results: list[Result] | None = []
+    """Calls a function that saves nothing for the backward pass, and runs again there on the values that it first saw."""
+    first: list[Any] | None = [args, kwargs]
+    attributes = _rerun.Attributes()
+    inputs: list[Any] = []
+    # The tape holds `run`, which therefore holds neither the caller's tensors nor the result.
+    pattern = _without_tensors((args, kwargs), inputs)
 
     def run(values: list[Any]) -> None:
-        arguments = others | dict(zip(keys, map(wrap, values), strict=True))
-        result = function(*(arguments[i] for i in range(count)), **{name: arguments[name] for name in names})
-        if results is not None:
-            results.append(result)
+        if first is not None:
+            first.append(function(*first[0], **first[1]))
+            return
+        again, named = _with_tensors(pattern, values)
+        with attributes.restored():
+            function(*again, **named)
 
-    _core.checkpoint(run, [raw(given[key]) for key in keys])
-    first, results = (results or [])[0], None  # The tape holds `run`, so that must not hold the result.
-    return first
+    try:
+        _core.checkpoint(run, inputs)
+        result: Result = (first or [])[-1]
+    finally:
+        first = None
+    return result
 
 
 class FunctionContext:

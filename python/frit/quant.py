@@ -179,7 +179,7 @@ def save_weights(weights: Mapping[str, Tensor | QuantizedMatrix], path: PathLike
 
 
 def load_weights(
-    path: PathLike, device: DeviceLike | None = None, *, mmap: bool = True
+    path: PathLike, device: DeviceLike | None = None, *, mmap: bool = False
 ) -> dict[str, Tensor | QuantizedMatrix]:
     """Reads what `save_weights` has written, or anything else that `frit.load` does."""
     quantized, plain = _core.load_quantized(path, _place(device), mmap)

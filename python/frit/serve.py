@@ -1,6 +1,7 @@
 """An HTTP server with OpenAI's API."""
 
 import weakref
+from collections.abc import Iterable
 from typing import Self
 
 from .llm import Model
@@ -26,10 +27,13 @@ class Server:
         max_queue: int = 256,
         max_body_bytes: int = 2 << 20,
         drain_timeout: float = 30.0,
+        allowed_hosts: str | Iterable[str] = (),
+        allowed_origins: str | Iterable[str] = (),
     ) -> None:
         scheduling = native().SchedulerOptions(max_batch, prefill_chunk, max_cache_bytes)
         limits = max_queue, max_body_bytes, round(1000 * drain_timeout)
-        server = native("serve").Server(model._native, host, port, api_key or "", model_name or "", scheduling, *limits)
+        allowed = [[names] if isinstance(names, str) else list(names) for names in (allowed_hosts, allowed_origins)]
+        server = native("serve").Server(model._native, host, port, api_key or "", model_name or "", scheduling, *limits, *allowed)
         self.port: int = server.port()
         self.url: str = server.url()
         self._stop = weakref.finalize(self, server.stop)  # The destructor would wait with the GIL held.

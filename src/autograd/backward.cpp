@@ -8,6 +8,7 @@
 #include "frit/autocast.hpp"
 #include "frit/ops.hpp"
 #include "ops/nan_check.hpp"
+#include "autograd/cell.hpp"
 
 namespace frit {
 namespace {
@@ -58,6 +59,7 @@ struct Visit {
   TapeRef node;
   Tensor gradient;
   std::vector<ops::SliceGradient> slices;  // Still to be added to it.
+  Tensor scattered;                        // Likewise.
   Tensors parts;
 };
 
@@ -182,8 +184,9 @@ class Pass {
     TapeNode& node = *visit.node;
     if (!visit.slices.empty())
       add_to(visit.gradient, conform(ops::sum_of_slices(node.shape, std::exchange(visit.slices, {})), node));
+    if (visit.scattered.defined()) add_to(visit.gradient, conform(std::exchange(visit.scattered, {}), node));
     std::unique_lock lock(node.mutex);
-    const auto hooks = node.hooks;
+    const auto hooks = node.is_frozen ? decltype(node.hooks)() : node.hooks;
     lock.unlock();
     for (const auto& cell : hooks) {
       const auto hook = cell->get();
@@ -211,7 +214,10 @@ class Pass {
         parts.resize(std::max<std::size_t>(parts.size(), node.part + 1));
         add_to(parts[node.part], visit.gradient);
       } else {
-        const Tensor share = node.rule({visit.gradient, i, input->shape, saved, memo, visit.node, visit.parts});
+        const auto known = waiting_.find(input->order);
+        Tensor scattered = known != waiting_.end() ? std::move(known->second.scattered) : Tensor();
+        const Tensor share = node.rule({visit.gradient, i, input->shape, saved, memo, visit.node, visit.parts, scattered});
+        if (scattered.defined()) visit_of(input).scattered = std::move(scattered);
         if (share.defined()) add_to(visit_of(input).gradient, conform(kept(share), *input));
       }
     }
@@ -241,8 +247,17 @@ void Tensor::backward(const Tensor& seed, const BackwardOptions& options) const 
   std::erase_if(watchers, [&](const auto& watcher) { return !pass.report_to(*watcher); });
   // Only after the whole walk, so that a pass that fails changes no gradient.
   for (const Visit& leaf : pass.run()) {
-    const std::scoped_lock lock(leaf.node->mutex);
-    add_to(leaf.node->grad, leaf.gradient);
+    TapeNode& node = *leaf.node;
+    Tensor total;
+    const std::scoped_lock lock(node.mutex);
+    if (node.is_frozen) continue;
+    if (!std::exchange(node.is_grad_spent, false) && node.grad) total = node.grad->get();
+    add_to(total, leaf.gradient);
+    if (node.grad) {
+      node.grad->swap(total);
+    } else {
+      node.grad = std::make_shared<autograd::Cell>(total);
+    }
   }
   for (const auto& watcher : watchers) watcher->finish();
 }

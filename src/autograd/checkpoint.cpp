@@ -1,6 +1,6 @@
 // The function is put on the tape as usual, but its saved values are dropped. The first that is needed brings all back.
 #include "autograd/hooks.hpp"
-#include "core/scoped_value.hpp"
+#include "autograd/rerun.hpp"
 #include "frit/autocast.hpp"
 #include "ops/axes.hpp"
 #include "ops/draws.hpp"
@@ -40,11 +40,11 @@ struct Segment {
 
   void run_again() {
     const auto refuse = [] { fail<AutogradError>("checkpoint: the function did something else when it ran again"); };
+    const autograd::Rerun second_run(*first_run);
     Tensors later;
     for (const Tensor& input : inputs) later.push_back(input.defined() ? from_here_on(input) : input);
     std::size_t next = 0;
     const GradMode recording(true);
-    const ScopedValue second_run(autograd::is_recomputing(), true);
     const Autocast precision(autocast);
     const DrawLog draws(keys, true);
     const SavedTensorHooks hooks([&](const Tensor& value) {
@@ -59,6 +59,7 @@ struct Segment {
   std::function<Tensors(const Tensors&)> function;
   Tensors inputs;
   std::optional<DType> autocast = autocast_dtype();
+  std::shared_ptr<autograd::FirstRun> first_run = autograd::FirstRun::make();
   std::vector<RandomKey> keys;
   std::vector<Saved> saved;
   std::mutex mutex;
@@ -73,6 +74,7 @@ Tensors checkpoint(std::function<Tensors(const Tensors&)> function, const Tensor
   const auto while_running = std::make_shared<Tensors>();
   const DrawLog draws(segment->keys, false);
   const SavedTensorHooks hooks([&](const Tensor& value) {
+    autograd::note_read(*node_of(value));
     segment->saved.push_back({value.shape(), value.dtype()});
     while_running->push_back(value);
     return [segment, early = std::weak_ptr(while_running), number = segment->saved.size() - 1] {
@@ -80,6 +82,10 @@ Tensors checkpoint(std::function<Tensors(const Tensors&)> function, const Tensor
       return values ? (*values)[number] : segment->take(number);
     };
   });
+  const autograd::Watch watch(*segment->first_run);
+  for (const Tensor& input : inputs) {
+    if (input.defined()) autograd::note_read(*node_of(input));
+  }
   return segment->function(inputs);
 }
 

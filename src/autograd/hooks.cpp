@@ -40,11 +40,6 @@ std::vector<std::unique_ptr<GradientWatcher::Pass>> begin_watching() {
   return passes;
 }
 
-bool& is_recomputing() {
-  thread_local bool recomputes = false;
-  return recomputes;
-}
-
 bool is_same(const Tensor& a, const Tensor& b) { return a.is(b) && tape_of(a) == tape_of(b); }
 
 std::optional<Derivation> derivation_of(const Tensor& value, const Tensors& sources) {

@@ -52,7 +52,10 @@ struct Derivation {
 };
 
 // Whether this thread is running a checkpointed function for the second time.
-FRIT_API bool& is_recomputing();
+FRIT_API bool is_recomputing();
+
+// Tells a checkpointed function that it depends on these, though it has recorded no operation on them.
+FRIT_API void mark_as_read(const Tensors& tensors);
 
 // Whether both are one value with one gradient.
 FRIT_API bool is_same(const Tensor& a, const Tensor& b);

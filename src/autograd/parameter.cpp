@@ -6,34 +6,27 @@
 #include "autograd/cell.hpp"
 #include "autograd/placement.hpp"
 #include "autograd/tape.hpp"
-#include "core/brief_mutex.hpp"
 #include "core/control_characters.hpp"
 #include "ops/creation.hpp"
 #include "ops/tracer.hpp"
+#include "core/instances.hpp"
 
 namespace frit {
 namespace {
 
+using autograd::Cell;
+using autograd::cells_mutex;
 using detail::CellAccess;
 using detail::TensorAccess;
-
-// One lock for all cells, so that a snapshot is consistent. It is held only to copy or swap handles.
-BriefMutex cells_mutex;
-
-struct Cell : Tensor {
-  explicit Cell(Tensor value) : Tensor(std::move(value)) {}
-
-  std::shared_ptr<const autograd::Placement> placement;
-};
 
 Tensor converted(const Tensor& value, DType dtype, Device device) {
   const Tensor plain = value.detach();
   return kernel::supports(plain.device(), dtype) ? plain.to(dtype).to(device) : plain.to(device).to(dtype);
 }
 
-Tensor& cell_of(const Parameter& parameter) {
+Cell& cell_of(const Parameter& parameter) {
   if (!parameter.defined()) fail<ValueError>("the parameter is undefined");
-  return *CellAccess::cell(parameter);
+  return static_cast<Cell&>(*CellAccess::cell(parameter));
 }
 
 void replace(const Parameter& parameter, const Tensor& value) {
@@ -43,24 +36,31 @@ void replace(const Parameter& parameter, const Tensor& value) {
 
 void move(const Parameter& parameter, DType dtype, Device device) {
   const Tensor value = parameter.value();
-  Tensor gradient = value.grad();
+  if (dtype == value.dtype() && device == value.device()) return;
   if (value.requires_grad() && !is_inexact(dtype))
     fail<DTypeError>("to: a parameter that requires a gradient cannot be ", dtype);
+  const autograd::TapeRef leaf = cell_of(parameter).leaf();
+  Tensor with_leaf = value;
+  TensorAccess::set_tape(with_leaf, leaf);
+  Tensor gradient = with_leaf.grad();
   if (gradient.defined()) gradient = converted(gradient, dtype, device);
-  replace(parameter, converted(value, dtype, device));
-  if (const autograd::TapeRef& leaf = autograd::tape_of(value)) {
-    const std::scoped_lock lock(leaf->mutex);
-    leaf->dtype = dtype;
-    leaf->device = device;
-    std::swap(leaf->grad, gradient);
-  }
+  const Tensor moved = converted(value, dtype, device);
+  cell_of(parameter).leave_views_behind();
+  replace(parameter, moved);
+  if (!leaf) return;
+  autograd::CellRef new_gradient = gradient.defined() ? std::make_shared<Cell>(gradient) : nullptr;
+  const std::scoped_lock lock(leaf->mutex);
+  leaf->dtype = dtype;
+  leaf->device = device;
+  leaf->grad.swap(new_gradient);
 }
 
 template <class Write>
 Parameter& modify(Parameter& parameter, Write write) {
   Tensor value = parameter.value();
   write(value);
-  replace(parameter, value);
+  autograd::check_state_may_change();
+  cell_of(parameter).update(ops::node_of(value));
   return parameter;
 }
 
@@ -82,17 +82,29 @@ Tensor autograd::own_value(const Tensor& value, DType dtype, Device device) {
 std::vector<Tensor> autograd::read_cells(const std::vector<Parameter>& cells) {
   std::vector<Tensor> values;
   values.reserve(cells.size());
-  const std::scoped_lock lock(cells_mutex);
-  for (const Parameter& cell : cells) values.push_back(cell_of(cell));
+  const std::scoped_lock lock(cells_mutex());
+  for (const Parameter& cell : cells) values.push_back(cell_of(cell).current());
   return values;
 }
 
-void autograd::exchange_cells(std::vector<CellWrite>& writes) {
+void autograd::check_state_may_change() {
   if (ops::has_tracer())
     fail<ValueError>("export: the model writes to a parameter or a buffer; make that state an input and an output");
-  const std::scoped_lock lock(cells_mutex);
+}
+
+void autograd::update_cells(std::vector<CellWrite>& writes) {
+  exchange_cells(writes);
+  for (const CellWrite& write : writes) {
+    Cell& cell = cell_of(write.cell);
+    note_pending_write(cell.shared_from_this(), ops::node_of(write.value), *cell.present());
+  }
+}
+
+void autograd::exchange_cells(std::vector<CellWrite>& writes) {
+  check_state_may_change();
+  const std::scoped_lock lock(cells_mutex());
   for (CellWrite& write : writes) {
-    Tensor& cell = cell_of(write.cell);
+    Tensor& cell = cell_of(write.cell).to_write();
     Tensor old = cell.detach();
     TensorAccess::set_node(cell, ops::node_of(write.value));
     write.value = std::move(old);
@@ -100,8 +112,8 @@ void autograd::exchange_cells(std::vector<CellWrite>& writes) {
 }
 
 std::shared_ptr<const autograd::Placement> autograd::placement_of(const Parameter& cell) {
-  const std::scoped_lock lock(cells_mutex);
-  return static_cast<Cell&>(cell_of(cell)).placement;
+  const std::scoped_lock lock(cells_mutex());
+  return cell_of(cell).placement;
 }
 
 void autograd::place(const Parameter& cell, Placement placement, const Tensor& value) {
@@ -109,32 +121,38 @@ void autograd::place(const Parameter& cell, Placement placement, const Tensor& v
   leaf.set_requires_grad(cell.requires_grad());
   if (value.shape() == cell.shape()) TensorAccess::set_tape(leaf, tape_of(cell.value()));  // With its hooks.
   leaf.set_grad({});
+  if (value.shape() != cell.shape()) cell_of(cell).leave_views_behind();
   swap_value(cell, leaf);
   auto shared = std::make_shared<const Placement>(std::move(placement));
-  const std::scoped_lock lock(cells_mutex);
-  static_cast<Cell&>(cell_of(cell)).placement.swap(shared);
+  const std::scoped_lock lock(cells_mutex());
+  cell_of(cell).placement.swap(shared);
 }
 
-void autograd::swap_value(const Parameter& cell, Tensor& value) {
-  const std::scoped_lock lock(cells_mutex);
-  std::swap(cell_of(cell), value);
-}
+void autograd::swap_value(const Parameter& cell, Tensor& value) { cell_of(cell).swap(value); }
 
 Parameter::Parameter(const Tensor& value, bool requires_grad)
-    : cell_(std::make_shared<Cell>(ops::wrap(ops::node_of(value, "Parameter")))) {
+    : cell_(std::make_shared<Cell>(ops::compact(ops::wrap(ops::node_of(value, "Parameter"))))), is_tracked_(true) {
   cell_->set_requires_grad(requires_grad);
+  Instances<Parameter>::add(this);
 }
 
-Tensor Parameter::value() const {
-  if (!cell_) return {};
-  const std::scoped_lock lock(cells_mutex);
-  return *cell_;
+Parameter::Parameter() : is_tracked_(true) { Instances<Parameter>::add(this); }
+
+Parameter::Parameter(Parameter&& other) noexcept : cell_(std::move(other.cell_)), is_tracked_(other.is_tracked_) {
+  if (is_tracked_) Instances<Parameter>::add(this);
 }
 
-void Parameter::set_requires_grad(bool on) const {
-  const Tensor before = value();  // Keeps the old gradient alive until the lock is gone.
-  const std::scoped_lock lock(cells_mutex);
-  cell_of(*this).set_requires_grad(on);
+Parameter::~Parameter() {
+  if (is_tracked_) Instances<Parameter>::remove(this);
+}
+
+Tensor Parameter::value() const { return cell_ ? cell_of(*this).get() : Tensor(); }
+
+void Parameter::set_requires_grad(bool on) const { cell_of(*this).set_trainable(on, value()); }
+
+void Parameter::set_grad(const Tensor& gradient) const {
+  if (gradient.defined()) return value().set_grad(gradient);
+  if (const autograd::TapeRef leaf = cell_ ? cell_of(*this).leaf() : autograd::TapeRef()) set_gradient(*leaf, {});
 }
 
 void Parameter::assign(const Tensor& replacement) const {

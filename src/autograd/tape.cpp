@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "autograd/hooks.hpp"
+#include "autograd/cell.hpp"
 
 namespace frit {
 namespace {
@@ -86,6 +87,10 @@ HookHandle register_hook(const Tensor& x, std::function<Tensor(const Tensor&)> h
 }
 
 void autograd::overwrite(std::string_view op, Tensor& target, Tensor value) {
+  if (TensorAccess::stands_for_cell(target)) {
+    fail<ValueError>(op, ": this Tensor is a copy of a parameter's value, so the parameter would not change; write to "
+                     "the Parameter, or take value() if a copy is meant");
+  }
   if (!grad_enabled) {
     TensorAccess::set_node(target, ops::node_of(value));
     return;
@@ -112,7 +117,20 @@ Tensor Tensor::detach() const { return ops::wrap(node_); }
 Tensor Tensor::grad() const {
   if (!tape_) return {};
   const std::scoped_lock lock(tape_->mutex);
-  return tape_->grad;
+  return tape_->grad ? tape_->grad->get() : Tensor();
+}
+
+void autograd::set_gradient(TapeNode& leaf, Tensor gradient) {
+  CellRef ended;  // Destroyed after the lock is gone.
+  const std::scoped_lock lock(leaf.mutex);
+  if (!gradient.defined()) {
+    ended.swap(leaf.grad);
+    leaf.is_grad_spent = false;
+  } else if (leaf.grad) {
+    leaf.grad->swap(gradient);
+  } else {
+    leaf.grad = std::make_shared<Cell>(std::move(gradient));
+  }
 }
 
 void Tensor::set_grad(const Tensor& gradient) const {
@@ -126,9 +144,7 @@ void Tensor::set_grad(const Tensor& gradient) const {
     if (gradient.device() != device())
       fail<DeviceError>("grad: a gradient on ", gradient.device(), " does not fit a tensor on ", device());
   }
-  Tensor replacement = gradient.detach();
-  const std::scoped_lock lock(tape_->mutex);
-  std::swap(tape_->grad, replacement);
+  set_gradient(*tape_, gradient.detach());
 }
 
 }  // namespace frit

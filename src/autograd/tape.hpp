@@ -12,6 +12,8 @@
 
 namespace frit::autograd {
 
+struct Cell;
+
 using TapeRef = detail::Ref<TapeNode>;
 
 // What a derivative gets to see.
@@ -23,6 +25,8 @@ struct Backward {
   std::vector<Tensor>& memo;  // Empty at first, and kept from one input's call to the next.
   const TapeRef& node;
   std::span<const Tensor> parts;  // In place of `grad` for several results; undefined or missing for unused ones.
+  // The rules that scatter add to this, in a wide dtype, and return nothing. So many lookups share one gradient.
+  Tensor& scattered;
 };
 
 // Returns the gradient of one input. It may still be broadcast, or in another dtype or on another device. While
@@ -69,7 +73,10 @@ struct TapeNode final : detail::Counted {
   SmallVector<Tensor, 2> saved;
   std::vector<SavedTensorHooks::Unpack> packed;  // If there were hooks. `saved` then holds only the tapes.
   std::vector<std::shared_ptr<HookCell>> hooks;
-  Tensor grad;  // A leaf's.
+  // A leaf's:
+  std::shared_ptr<Cell> grad;  // Null for none.
+  bool is_frozen = false;
+  bool is_grad_spent = false;  // A step has failed with it, so the next gradient replaces it.
 };
 
 inline const TapeRef& tape_of(const Tensor& tensor) { return detail::TensorAccess::tape(tensor); }
@@ -102,6 +109,9 @@ Tensor if_needed_by(const Tensor& reader, const Tensor& value);
 
 // The rule of an operation that only broadcasts, converts or moves.
 inline Tensor pass_through(const Backward& backward) { return backward.grad; }
+
+// Gives a leaf's gradient a new value, which its views show too. An undefined one ends it.
+void set_gradient(TapeNode& leaf, Tensor gradient);
 
 // `x` with a tape node of its own, so that a gradient by it is a partial one.
 Tensor alias(const Tensor& x);

@@ -196,12 +196,21 @@ DataLoader::Iterator DataLoader::begin() {
 
 LoaderState DataLoader::state() const {
   const std::int64_t received = progress_->received;
-  if (progress_->batches == received) return {progress_->seed, progress_->epoch + 1, 0};
-  return {progress_->seed, progress_->epoch, received};
+  const LoaderState::Order order{options_.batch_size, dataset_->size(), options_.shuffle};
+  if (progress_->batches == received) return {progress_->seed, progress_->epoch + 1, 0, order};
+  return {progress_->seed, progress_->epoch, received, order};
 }
 
 void DataLoader::resume(const LoaderState& state) {
   if (state.epoch < 0 || state.epoch == INT64_MAX) fail<ValueError>("DataLoader: there is no epoch ", state.epoch);
+  const auto describe = [](const LoaderState::Order& order) {
+    return text(order.examples, order.shuffle ? " shuffled" : "", " examples in batches of ", order.batch_size);
+  };
+  const std::string own = describe(this->state().order);
+  if (state.batch > 0 && state.order.batch_size > 0 && describe(state.order) != own) {
+    fail<ValueError>("DataLoader: cannot resume at batch ", state.batch, " of ", describe(state.order), " with ", own,
+                     "; examples would be skipped or repeated. Finish the epoch as it began");
+  }
   if (state.batch < 0 || state.batch >= std::max<std::int64_t>(size(), 1)) {
     fail<ValueError>("DataLoader: cannot resume at batch ", state.batch, " of ", size(),
                      "; the dataset or the batch size may have changed");

@@ -8,6 +8,8 @@
 #include "distributed/replicas.hpp"
 #include "frit/ops.hpp"
 #include "frit/runtime.hpp"
+#include "ops/draws.hpp"
+#include "distributed/world.hpp"
 
 namespace frit::distributed {
 namespace {
@@ -126,6 +128,7 @@ std::unique_ptr<autograd::GradientWatcher::Pass> Replicas::begin() { return std:
 void broadcast_parameters(nn::Module& model, int root, const Group& group) {
   require_member("broadcast_parameters", root, group);
   if (is_alone(group)) return;
+  ranks_drew_apart() = false;
   for (const auto& [name, cell] : cells_of(model)) {
     cell.assign(broadcast_from(text("the broadcast (", without_controls(name), ")"), cell, root, group));
     eval(cell);  // Else all would be held twice.
@@ -149,6 +152,7 @@ void replicate(std::string_view op, nn::Module& model, const Group& group, const
   adopt(model.named_parameters(), &replicas->parameters);
   adopt(model.named_buffers(), options.broadcast_buffers ? &replicas->buffers : nullptr);
   autograd::watch_gradients(replicas);
+  ops::set_dropout_rank(group.rank());
 }
 
 void data_parallel(nn::Module& model, const Group& group, const DataParallelOptions& options) {

@@ -3,6 +3,8 @@
 
 #include "core/os.hpp"
 #include "core/text.hpp"
+#include "kernel/nvidia_library.hpp"
+#include "distributed/failure.hpp"
 
 namespace frit::distributed {
 namespace {
@@ -32,7 +34,7 @@ int operator_code(ReduceOp op) { return op == ReduceOp::Max ? 2 : op == ReduceOp
 class Nccl {
   static void* open() {
     std::string reason;
-    void* const library = os::open_library("libnccl.so.2", reason);
+    void* const library = kernel::open_nvidia_library("libnccl.so.2", reason);
     if (library == nullptr) fail<DeviceError>("NCCL is missing (", reason, ")");
     return library;
   }
@@ -65,6 +67,7 @@ class Nccl {
   Gather* all_gather = find<Gather>("ncclAllGather");
   Message* send = find<Message>("ncclSend");
   Message* receive = find<Message>("ncclRecv");
+  int (*async_error)(Handle, int*) = find<int(Handle, int*)>("ncclCommGetAsyncError");
   int (*group_start)() = find<int()>("ncclGroupStart");
   int (*group_end)() = find<int()>("ncclGroupEnd");
 };
@@ -101,14 +104,23 @@ void enqueue(const Collective& call, int ranks, const void* input, void* output,
 // Nothing on the host waits for NCCL, but its kernel would wait for a dead rank for ever.
 class Watched final : public Transfer {
  public:
-  Watched(std::shared_ptr<const kernel::SideStream::Work> work, std::string description)
-      : work_(std::move(work)), description_(std::move(description)) {}
+  Watched(std::shared_ptr<const kernel::SideStream::Work> work, Handle handle, std::string description)
+      : work_(std::move(work)), handle_(handle), description_(std::move(description)) {}
 
-  void advance() override { state = work_->is_done() ? State::Done : State::Meeting; }
+  // NCCL reports the errors of the network in no other way.
+  void advance() override {
+    constexpr int in_progress = 7;
+    int code = 0;
+    if (const int own = nccl().async_error(handle_, &code); own != 0) code = own;
+    if (code != 0 && code != in_progress)
+      give_up(text("NCCL has failed in ", description_, ": ", nccl().error_text(code), "; NCCL_DEBUG=WARN tells more"));
+    state = work_->is_done() ? State::Done : State::Meeting;
+  }
   [[nodiscard]] std::string awaited() const override { return text("NCCL to finish ", description_); }
 
  private:
   std::shared_ptr<const kernel::SideStream::Work> work_;
+  Handle handle_;
   std::string description_;
 };
 
@@ -132,7 +144,7 @@ std::shared_ptr<kernel::SideStream::Work> start_with_nccl(const Collective& call
     enqueue(call, group->size(), memory.device_input(), memory.device_output(), handle, stream);
   });
   ++traffic_counters().nccl_calls;
-  begin(std::make_shared<Watched>(work, call.description));
+  begin(std::make_shared<Watched>(work, handle, call.description));
   return work;
 }
 

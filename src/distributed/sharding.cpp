@@ -111,8 +111,9 @@ class OpenBlock {
   explicit OpenBlock(std::shared_ptr<Block> block) : block_(std::move(block)), swapped_(block_->shards()) {
     std::optional<Gathering> ahead = std::exchange(block_->ahead, std::nullopt);
     const auto same = [](const Tensor& a, const Tensor& b) { return a.is(b); };
-    wholes_ =
-        ahead && std::ranges::equal(ahead->shards, swapped_, same) ? ahead->values : block_->layout->gather(swapped_);
+    autograd::mark_as_read(swapped_);
+    const bool is_gathered = ahead && !autograd::is_recomputing() && std::ranges::equal(ahead->shards, swapped_, same);
+    wholes_ = is_gathered ? ahead->values : block_->layout->gather(swapped_);
     const auto after = block_->after.lock();
     if (after && !after->is_open && !autograd::is_recomputing())
       after->ahead.emplace(after->layout, after->shards()).wholes();

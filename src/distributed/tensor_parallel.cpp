@@ -5,6 +5,7 @@
 #include "distributed/cells.hpp"
 #include "distributed/collectives.hpp"
 #include "frit/ops.hpp"
+#include "distributed/world.hpp"
 
 namespace frit::distributed {
 namespace {
@@ -32,6 +33,10 @@ Tensor by_units(const Tensor& x, std::int64_t axis, const Split& split, Change c
 }  // namespace
 
 void split_parameter(const Parameter& parameter, std::int64_t axis, const Group& group, const Split& split) {
+  if (ranks_drew_apart() && !is_alone(group)) {
+    fail<ValueError>("split_parameter: each rank drew random numbers from a seed of its own, so their weights may differ; "
+                     "call world() or manual_seed before making the model, or broadcast_parameters afterwards");
+  }
   constexpr std::string_view op = "split_parameter";
   if (!parameter.defined()) return;
   require_not_averaged(op, parameter);

@@ -1,5 +1,8 @@
 // The start and the end of MPI.
+#include "distributed/world.hpp"
+
 #include <algorithm>
+#include <array>
 #include <cstdlib>
 
 #include "core/os.hpp"
@@ -7,6 +10,8 @@
 #include "distributed/communicator.hpp"
 #include "distributed/transport.hpp"
 #include "frit/settings.hpp"
+#include "frit/distributions.hpp"
+#include "ops/draws.hpp"
 
 namespace frit::distributed {
 namespace {
@@ -15,19 +20,51 @@ struct Job {
   std::shared_ptr<Communicator> world = std::make_shared<Communicator>();
   int local_rank = 0;
   bool owns_mpi = false;
+  std::string mismatch;  // With the launcher.
   std::int64_t process = os::process_id();
 };
 
 const Job& job();
 
-bool is_launched() {
-  for (const char* name : {"OMPI_COMM_WORLD_SIZE", "PMIX_RANK", "PMI_RANK"}) {
-    if (std::getenv(name) != nullptr) return true;
+bool is_set(const char* variable) { return std::getenv(variable) != nullptr; }
+
+bool is_launched() { return std::ranges::any_of(std::array{"OMPI_COMM_WORLD_SIZE", "PMIX_RANK", "PMI_RANK"}, is_set); }
+
+// What is wrong if a launcher has started another number of tasks than MPI knows of. Each would train alone, and all
+// would write the same files.
+std::string launcher_mismatch(int size) {
+  struct Launcher {
+    const char* variable;
+    const char* remedy;
+  };
+  // The innermost comes first: mpirun may run inside a Slurm step, and torchrun under either.
+  constexpr std::array launchers{Launcher{"WORLD_SIZE", "start the program with mpirun, not torchrun"},
+                                 Launcher{"OMPI_COMM_WORLD_SIZE", "use the mpirun of the MPI that frit is built with"},
+                                 Launcher{"PMI_SIZE", "use Open MPI's mpirun, or give srun --mpi=pmix"},
+                                 Launcher{"SLURM_STEP_NUM_TASKS", "give srun --mpi=pmix"}};
+  for (const auto& [variable, remedy] : launchers) {
+    const bool is_torchrun = variable == launchers[0].variable;
+    if (!is_set(variable) || (is_torchrun && !is_set("RANK"))) continue;
+    const long tasks = std::strtol(std::getenv(variable), nullptr, 10);
+    if (tasks == size) return {};
+    if (is_torchrun && tasks <= 1) continue;
+    return text("world: the launcher has started ", tasks, " tasks (", variable, "), but MPI knows of ", size, "; ", remedy);
   }
-  // Each task would train alone, and all would write the same files.
-  if (const char* tasks = std::getenv("SLURM_STEP_NUM_TASKS"); tasks != nullptr && std::string_view(tasks) != "1")
-    fail<ValueError>("world: Slurm has started several tasks without MPI; give srun --mpi=pmix");
-  return false;
+  return {};
+}
+
+// Ranks without a chosen seed go on with the first one's sequence, so that they make the same weights.
+void share_random_state(MPI_Comm all) {
+  constexpr std::string_view doing = "sharing the seed";
+  const random::Generator generator;
+  const random::Generator::State own = generator.state();
+  const bool is_unchosen = own.seed == ops::unchosen_seed();
+  std::array first{own.seed, own.draws};
+  int has_drawn = is_unchosen && own.draws > 0 ? 1 : 0;
+  check(MPI_Bcast(first.data(), 2, MPI_UINT64_T, 0, all), doing);
+  check(MPI_Allreduce(MPI_IN_PLACE, &has_drawn, 1, MPI_INT, MPI_MAX, all), doing);
+  if (is_unchosen) generator.set_state({first[0], first[1]});
+  ranks_drew_apart() = has_drawn != 0;
 }
 
 // Leaving is a collective, so a rank that leaves early is found out by those that do something else.
@@ -58,7 +95,10 @@ Job start() {
   Job started;
   int is_initialized = 0;
   MPI_Initialized(&is_initialized);
-  if (is_initialized == 0 && !is_launched()) return started;
+  if (is_initialized == 0 && !is_launched()) {
+    started.mismatch = launcher_mismatch(1);
+    return started;
+  }
   constexpr std::string_view doing = "starting";
   const Deadline deadline("all ranks to start");
   const auto lock = lock_mpi();
@@ -75,6 +115,8 @@ Job start() {
   check(MPI_Comm_dup(MPI_COMM_WORLD, &all), doing);
   started.world = std::make_shared<Communicator>(all);
   set_own_rank(started.world->rank());
+  started.mismatch = launcher_mismatch(started.world->size());
+  share_random_state(all);
   check(MPI_Comm_split_type(all, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &machine), doing);
   check(MPI_Comm_rank(machine, &started.local_rank), doing);
   check(MPI_Comm_size(machine, &local_size), doing);
@@ -95,9 +137,20 @@ const Job& job() {
 
 }  // namespace
 
-Group world() { return job().world->group(); }
+std::atomic<bool>& ranks_drew_apart() {
+  static std::atomic<bool> drew{false};
+  return drew;
+}
 
-int local_rank() { return job().local_rank; }
+Group world() {
+  if (!job().mismatch.empty()) throw ValueError(job().mismatch);
+  return job().world->group();
+}
+
+int local_rank() {
+  world();
+  return job().local_rank;
+}
 
 Device local_device() {
   const Device best = best_device();

@@ -25,6 +25,7 @@ NodeRef make_view(const NodeRef& node, const Layout& layout) {
 
 NodeRef make_ready(const Shape& shape, DType dtype, Device device, kernel::BufferRef buffer) {
   NodeRef node = NodeRef::make(State::Ready, shape, dtype, device);
+  node->order = next_order();
   node->buffer = std::move(buffer);
   return node;
 }

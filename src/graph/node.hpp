@@ -21,6 +21,10 @@ enum class Complex : std::uint8_t {
 struct Op {
   std::string_view name;
   Complex complex = Complex::Refused;
+  // A value that depends on a bad index is invalid. The result depends on so many leading inputs in that sense.
+  std::size_t inherits_faults = SIZE_MAX;
+  // It is told whether any input is invalid: in its first scalar if an earlier plan is the cause.
+  bool sees_faults = false;
 };
 
 enum class State : std::uint8_t {
@@ -31,6 +35,7 @@ enum class State : std::uint8_t {
   Tuple,    // Several results of one operation, never stored; `part` nodes pick from it.
 };
 
+class Outcome;
 struct Node;
 using NodeRef = detail::Ref<Node>;
 using Attributes = SmallVector<std::int64_t, 4>;
@@ -42,12 +47,17 @@ struct Node final : detail::Counted {
 
   std::atomic<State> state;
   std::atomic<bool> counted{false};  // Its buffer has been counted against a pending list's limit.
+  std::atomic<bool> is_watched{false};  // A checkpointed function has read it.
   DType dtype;
   Device device;
   int mark = -1;  // Scratch for whoever holds the graph's lock.
   std::uint64_t order = 0;
   const Op* op = nullptr;
   kernel::BufferRef buffer;
+  // For a ready node that was not known to be valid: the run that made it, and its entry there.
+  detail::Ref<Outcome> outcome;
+  int entry = -1;
+  const char* label = nullptr;  // What an error calls the operation, if not by its name.
   Shape shape;
   SmallVector<NodeRef, 3> inputs;  // Dropped once the node is ready.
   Attributes attributes;           // Part of a plan's key. For a view, its strides.

@@ -1,4 +1,5 @@
 #include "graph/pending.hpp"
+#include <algorithm>
 
 namespace frit::graph {
 
@@ -13,22 +14,35 @@ void PendingList::add(NodeRef node) {
 }
 
 void PendingList::count_inputs(const Node& node) {
-  for (const NodeRef& input : node.inputs) {
-    Node& base = input->base();
-    if (base.is(State::Ready) && !base.counted.load(std::memory_order_relaxed)) {
-      base.counted.store(true, std::memory_order_relaxed);
-      unchecked_bytes_ += base.buffer->block().capacity;
-    }
-  }
+  for (const NodeRef& input : node.inputs) count(input->base());
+}
+
+void PendingList::count(Node& base) {
+  if (!base.is(State::Ready) || base.counted.load(std::memory_order_relaxed)) return;
+  base.counted.store(true, std::memory_order_relaxed);
+  unchecked_bytes_ += base.buffer->block().capacity;
+}
+
+void PendingList::add_write(PendingWrite write) {
+  count(write.before->base());
+  writes_.push_back(std::move(write));
 }
 
 bool PendingList::is_full() {
-  if (nodes_.size() >= max_nodes) return true;
+  if (std::max(nodes_.size(), writes_.size()) >= max_nodes) return true;
   // Counting exactly takes a walk over the list, so it waits until enough new buffers have been read.
   if (unchecked_bytes_ < max_stranded_bytes) return false;
   unchecked_bytes_ = 0;
   drop_dead();
-  return stranded_bytes(nodes_) >= max_stranded_bytes;
+  std::vector<Node*> released;
+  std::int64_t unread_bytes = 0;
+  for (const PendingWrite& write : writes_) {
+    Node* const before = released.emplace_back(write.before.get());
+    const Node& base = before->base();
+    if (before->use_count() == 1 && base.use_count() == 1 && base.is(State::Ready))
+      unread_bytes += base.buffer->block().capacity;
+  }
+  return unread_bytes + stranded_bytes(nodes_, released) >= max_stranded_bytes;
 }
 
 void PendingList::drop_dead() {

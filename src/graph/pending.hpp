@@ -1,10 +1,28 @@
 #pragma once
 
 #include <vector>
+#include <memory>
 
 #include "graph/trace.hpp"
 
 namespace frit::graph {
+
+// State that outlives the work on it, such as a parameter or running statistics.
+class Variable {
+ public:
+  [[nodiscard]] virtual NodeRef present() = 0;
+  virtual void restore(const NodeRef& earlier) = 0;
+
+ protected:
+  ~Variable() = default;
+};
+
+// A variable has got a value that is still to be computed. If that does not fit in memory, the write is undone, or the
+// variable and all that follows from it would fail for ever.
+struct PendingWrite {
+  std::weak_ptr<Variable> variable;
+  NodeRef before;
+};
 
 // The nodes that one thread has recorded since its last flush.
 class PendingList {
@@ -22,10 +40,16 @@ class PendingList {
   // Empties the list, and returns the nodes that are still pending and referenced.
   FlushVector<NodeRef> take();
 
+  void add_write(PendingWrite write);
+  // In the order in which they were made.
+  std::vector<PendingWrite> take_writes() { return std::exchange(writes_, {}); }
+
  private:
   void drop_dead();
+  void count(Node& base);
 
   std::vector<NodeRef> nodes_;
+  std::vector<PendingWrite> writes_;
   std::int64_t unchecked_bytes_ = 0;
 };
 

@@ -3,9 +3,12 @@
 #include <algorithm>
 #include <condition_variable>
 #include <mutex>
+#include <optional>
+#include <chrono>
 
 #include "core/brief_mutex.hpp"
 #include "core/os.hpp"
+#include "core/interrupt.hpp"
 
 namespace frit::graph {
 namespace {
@@ -34,11 +37,16 @@ void change_claims(const Change& change) {
 Trace::Trace(std::span<const NodeRef> roots, std::span<Node* const> released) {
   os::check_not_forked();
   std::unique_lock lock(graph_mutex);
+  std::optional<InterruptTimer> timer;
   // Nothing is claimed while waiting, so two threads cannot wait for each other.
   while (!collect(roots, released)) {
     ++waiting_threads;
-    claims_changed().wait(lock);
+    claims_changed().wait_for(lock, std::chrono::milliseconds(100));
     --waiting_threads;
+    lock.unlock();
+    if (!timer) timer.emplace();
+    timer->poll();
+    lock.lock();
   }
   for (const Entry& entry : entries_) {
     if (entry.state != State::Pending) continue;
@@ -128,11 +136,11 @@ Trace::~Trace() {
   });
 }
 
-std::int64_t stranded_bytes(std::span<const NodeRef> roots) {
+std::int64_t stranded_bytes(std::span<const NodeRef> roots, std::span<Node* const> released) {
   const std::scoped_lock lock(graph_mutex);
   Trace trace;
   std::int64_t bytes = 0;
-  if (!trace.collect(roots)) return bytes;
+  if (!trace.collect(roots, released)) return bytes;
   for (const Trace::Entry& entry : trace.entries_) {
     if (entry.state == State::Ready && !entry.held) bytes += entry.node->buffer->block().capacity;
   }

@@ -25,7 +25,8 @@ class Trace {
   // Waits until no other thread is computing an ancestor. The references in `roots`, and one for each item of
   // `released`, do not count as holding a node.
   Trace(std::span<const NodeRef> roots, std::span<Node* const> released);
-  Trace(const Trace&) = delete;
+  Trace(Trace&& other) noexcept
+      : entries_(std::move(other.entries_)), inputs_(std::move(other.inputs_)), claimed_(std::exchange(other.claimed_, false)) {}
   Trace& operator=(const Trace&) = delete;
   ~Trace();
 
@@ -40,11 +41,11 @@ class Trace {
   void publish();
 
  private:
-  friend std::int64_t stranded_bytes(std::span<const NodeRef> roots);
+  friend std::int64_t stranded_bytes(std::span<const NodeRef> roots, std::span<Node* const> released);
 
   Trace() = default;
   // False if it met a node that another thread has claimed.
-  bool collect(std::span<const NodeRef> roots, std::span<Node* const> released = {});
+  bool collect(std::span<const NodeRef> roots, std::span<Node* const> released);
 
   FlushVector<Entry> entries_;
   FlushVector<int> inputs_;
@@ -52,6 +53,6 @@ class Trace {
 };
 
 // The bytes of the buffers that only the unevaluated work behind `roots` keeps alive.
-std::int64_t stranded_bytes(std::span<const NodeRef> roots);
+std::int64_t stranded_bytes(std::span<const NodeRef> roots, std::span<Node* const> released);
 
 }  // namespace frit::graph

@@ -2,15 +2,17 @@
 
 #include <openssl/evp.h>
 
-#include <array>
 #include <cerrno>
 #include <fstream>
 #include <sstream>
 #include <thread>
 #include <vector>
+#include <algorithm>
+#include <random>
 
 #include "core/os.hpp"
 #include "core/utf8.hpp"
+#include "core/text.hpp"
 
 namespace frit::hub {
 namespace {
@@ -33,6 +35,21 @@ void replace_file(const fs::path& path, std::istream& source) {
     if (std::fwrite(buffer.data(), source.gcount(), 1, draft.file()) != 1) refuse(path);
   }
   if (!source.eof() || !draft.publish()) refuse(path);
+}
+
+std::string hash_of(const fs::path& path, const EVP_MD* method, std::string_view prefix = {}) {
+  const std::unique_ptr<EVP_MD_CTX, void (*)(EVP_MD_CTX*)> context(EVP_MD_CTX_new(), EVP_MD_CTX_free);
+  bool works = context && EVP_DigestInit_ex(context.get(), method, nullptr) == 1 &&
+               EVP_DigestUpdate(context.get(), prefix.data(), prefix.size()) == 1;
+  std::ifstream source(path, std::ios::binary);
+  std::vector<char> buffer(1 << 16);
+  while (works && source.read(buffer.data(), std::ssize(buffer)).gcount() > 0)
+    works = EVP_DigestUpdate(context.get(), buffer.data(), source.gcount()) == 1;
+  std::vector<unsigned char> digest(EVP_MD_size(method));
+  if (!works || !source.eof() || EVP_DigestFinal_ex(context.get(), digest.data(), nullptr) != 1) refuse(path);
+  std::string spelled;
+  for (const unsigned char byte : digest) spelled += {hex_digits[byte >> 4], hex_digits[byte & 15]};
+  return spelled;
 }
 
 }  // namespace
@@ -89,6 +106,18 @@ fs::path RepositoryCache::link(const std::string& commit, const std::string& fil
   return path;
 }
 
+bool RepositoryCache::is_absent(const std::string& commit, const std::string& filename) const {
+  std::error_code ignored;
+  return fs::is_regular_file(folder_ / ".no_exist" / commit / utf8_path(filename), ignored);
+}
+
+void RepositoryCache::mark_absent(const std::string& commit, const std::string& filename) const {
+  const fs::path path = folder_ / ".no_exist" / commit / utf8_path(filename);
+  std::error_code ignored;  // A cache that is read-only can do without the mark.
+  fs::create_directories(path.parent_path(), ignored);
+  const std::ofstream mark(path);
+}
+
 void RepositoryCache::set_ref(const std::string& revision, const std::string& commit) const {
   if (commit_of(revision) == commit) return;
   const fs::path path = folder_ / "refs" / utf8_path(revision);
@@ -97,15 +126,38 @@ void RepositoryCache::set_ref(const std::string& revision, const std::string& co
   replace_file(path, source);
 }
 
-PartialBlob::PartialBlob(fs::path blob) : blob_(std::move(blob)), path_(fs::path(blob_) += ".incomplete") {
+PartialBlob::PartialBlob(fs::path blob) : blob_(std::move(blob)) {
+  std::random_device entropy;
+  path_ = fs::path(blob_) += text(".", entropy(), "-", entropy(), ".incomplete");
   fs::create_directories(blob_.parent_path());
-  open("ab");
+  std::error_code is_gone;
+  const std::vector<fs::directory_entry> earlier = attempts();
+  const auto longest = std::ranges::max_element(earlier, {}, [&](const auto& each) { return each.file_size(is_gone); });
+  if (longest != earlier.end()) {
+    // The writer of a recent one may still be at work.
+    if (longest->last_write_time(is_gone) < fs::file_time_type::clock::now() - std::chrono::minutes(1)) {
+      fs::rename(*longest, path_, is_gone);
+    } else {
+      fs::copy_file(*longest, path_, is_gone);
+    }
+  }
+  open(fs::exists(path_) ? "r+b" : "wb");
 }
 
+std::vector<fs::directory_entry> PartialBlob::attempts() const {
+  std::vector<fs::directory_entry> found;
+  for (const fs::directory_entry& entry : fs::directory_iterator(blob_.parent_path())) {
+    const std::string name = utf8_name(entry.path().filename());
+    if (name.starts_with(utf8_name(blob_.filename()) + ".") && name.ends_with(".incomplete")) found.push_back(entry);
+  }
+  return found;
+}
+
+// Not for appending: a writer that wakes up after its file was taken over then puts each byte where it belongs.
 void PartialBlob::open(const char* mode) {
   file_.reset();
   file_.reset(os::open(path_.c_str(), mode));
-  if (!file_) refuse(path_);
+  if (!file_ || std::fseek(file_.get(), 0, SEEK_END) != 0) refuse(path_);
   size_ = static_cast<std::int64_t>(fs::file_size(path_));
 }
 
@@ -117,18 +169,18 @@ void PartialBlob::append(std::string_view bytes) {
   size_ += std::ssize(bytes);
 }
 
-std::string PartialBlob::sha256() const {
-  const std::unique_ptr<EVP_MD_CTX, void (*)(EVP_MD_CTX*)> context(EVP_MD_CTX_new(), EVP_MD_CTX_free);
-  bool works = context && EVP_DigestInit_ex(context.get(), EVP_sha256(), nullptr) == 1;
-  std::ifstream source(path_, std::ios::binary);
-  std::vector<char> buffer(1 << 16);
-  while (works && source.read(buffer.data(), std::ssize(buffer)).gcount() > 0)
-    works = EVP_DigestUpdate(context.get(), buffer.data(), source.gcount()) == 1;
-  std::array<unsigned char, 32> digest{};
-  if (!works || !source.eof() || EVP_DigestFinal_ex(context.get(), digest.data(), nullptr) != 1) refuse(path_);
-  std::string spelled;
-  for (const unsigned char byte : digest) spelled += {hex_digits[byte >> 4], hex_digits[byte & 15]};
-  return spelled;
+bool PartialBlob::is_sound() const {
+  const std::string name = utf8_name(blob_.filename());
+  if (is_hash(name, 64)) return hash_of(path_, EVP_sha256()) == name;
+  if (!is_hash(name, 40)) return true;
+  // The Hub names small files as git does, and some mirrors by their plain SHA-1.
+  return hash_of(path_, EVP_sha1(), text("blob ", size_) + '\0') == name || hash_of(path_, EVP_sha1()) == name;
+}
+
+void PartialBlob::discard() {
+  file_.reset();
+  std::error_code is_gone;
+  for (const fs::directory_entry& attempt : attempts()) fs::remove(attempt, is_gone);
 }
 
 void PartialBlob::finish() {
@@ -136,6 +188,7 @@ void PartialBlob::finish() {
   file_.reset();
   fs::rename(path_, blob_);
   os::sync_folder(blob_.parent_path());
+  discard();
 }
 
 }  // namespace frit::hub

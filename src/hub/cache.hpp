@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "core/os_files.hpp"
 
@@ -28,6 +29,9 @@ class RepositoryCache {
   // Makes the blob a file of the commit, and returns its path.
   [[nodiscard]] std::filesystem::path link(const std::string& commit, const std::string& filename,
                                            const std::string& etag) const;
+  // What the Hub has said that a commit lacks.
+  [[nodiscard]] bool is_absent(const std::string& commit, const std::string& filename) const;
+  void mark_absent(const std::string& commit, const std::string& filename) const;
   void set_ref(const std::string& revision, const std::string& commit) const;
 
  private:
@@ -37,7 +41,8 @@ class RepositoryCache {
   std::filesystem::path locks_;
 };
 
-// A blob that is being downloaded. What has arrived stays, for the next attempt.
+// A blob that is being downloaded, into a file of this attempt's own: on some network file systems, locks do not keep
+// other machines out. It starts with what an earlier attempt has left.
 class PartialBlob {
  public:
   explicit PartialBlob(std::filesystem::path blob);
@@ -45,11 +50,15 @@ class PartialBlob {
   [[nodiscard]] std::int64_t size() const { return size_; }
   void append(std::string_view bytes);
   void restart();
-  [[nodiscard]] std::string sha256() const;
+  // Whether the bytes have the hash that names the blob. A name that is no hash proves nothing, and passes.
+  [[nodiscard]] bool is_sound() const;
+  // Both remove what other attempts have left.
   void finish();
+  void discard();
 
  private:
   void open(const char* mode);
+  [[nodiscard]] std::vector<std::filesystem::directory_entry> attempts() const;
 
   std::filesystem::path blob_;
   std::filesystem::path path_;

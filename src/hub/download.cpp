@@ -18,6 +18,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr int most_failures_in_a_row = 3;
+constexpr std::chrono::seconds longest_wait{300};
 constexpr std::size_t longest_name = 200;
 
 bool is_on(const char* name) {
@@ -90,13 +91,14 @@ std::string complaint(const Response& response) {
   return reason;
 }
 
-bool is_passing_trouble(const Response& response) { return response.status >= 500 || response.status == 429; }
+void check_for_trouble(const Response& response) {
+  if (response.status >= 500 || response.status == 429) throw ServerTrouble(complaint(response), response.retry_after);
+}
 
 struct RemoteFile {
   std::string commit;
   std::string etag;
   std::int64_t size;  // -1 if it is not known.
-  bool etag_is_sha256;
 };
 
 class Download {
@@ -113,29 +115,64 @@ class Download {
     const RepositoryCache cache(cache_folder(options_), repo_id_);
     const std::optional<fs::path> cached = cache.find(options_.revision, filename_);
     const bool is_offline = options_.local_files_only || is_on("HF_HUB_OFFLINE");
-    if (cached && (is_offline || is_hash(options_.revision, 40))) return *cached;
+    const bool is_pinned = is_hash(options_.revision, 40);
+    if (cached && (is_offline || is_pinned)) return found(*cached);
+    if (is_pinned && cache.is_absent(options_.revision, filename_)) refuse<MissingFile>("the repository has no such file");
     if (is_offline)
       refuse<MissingFile>("it is not in the cache, and ",
                           options_.local_files_only ? "local_files_only" : "HF_HUB_OFFLINE", " forbids fetching it");
     const Client client(endpoint_of(options_), token_of(options_));
     RemoteFile remote;
-    try {
-      remote = describe(client);
-    } catch (const ConnectionError& error) {
-      if (cached) return *cached;
-      refuse("it is not in the cache, and the Hub cannot be reached: ", error.what());
+    for (int failures = 1; remote.commit.empty(); ++failures) {
+      try {
+        remote = describe(client, cache);
+      } catch (const ConnectionError& error) {
+        if (cached) return found(*cached);
+        const bool has_answered = dynamic_cast<const ServerTrouble*>(&error) != nullptr;
+        if (!has_answered || failures == most_failures_in_a_row)
+          give_up(error, text("it is not in the cache, and the Hub cannot be reached: ", error.what()));
+        wait_after(error, failures, 0, -1);
+      }
     }
     std::optional<fs::path> path = cache.find(remote.commit, filename_);
     if (!path) {
       const os::FileHandle lock = cache.lock(remote.etag, [&] { report(0, remote.size); });
-      if (!fs::exists(cache.blob(remote.etag))) fetch(client, remote, cache.blob(remote.etag));
+      const fs::path blob = cache.blob(remote.etag);
+      try {
+        if (!fs::exists(blob)) fetch(client, remote, blob);
+      } catch (const std::system_error&) {
+        if (!fs::exists(blob)) throw;  // Else another process has finished first, and cleaned up.
+      }
       path = cache.link(remote.commit, filename_, remote.etag);
     }
+    fs::path result = found(*path);
     cache.set_ref(options_.revision, remote.commit);
-    return *path;
+    return result;
   }
 
  private:
+  [[nodiscard]] fs::path found(fs::path path) const {
+    if (options_.on_found) options_.on_found(path);
+    return path;
+  }
+
+  [[noreturn]] void give_up(const ConnectionError& error, const std::string& reason) const {
+    if (dynamic_cast<const ServerTrouble*>(&error) != nullptr) refuse<ServerError>(reason);
+    refuse(reason);
+  }
+
+  void wait_after(const ConnectionError& error, int failures, std::int64_t done, std::int64_t total) const {
+    const auto* trouble = dynamic_cast<const ServerTrouble*>(&error);
+    const std::chrono::seconds asked = trouble != nullptr ? trouble->retry_after : std::chrono::seconds(0);
+    if (asked > longest_wait) give_up(error, text(error.what(), ", and asks to try again in ", asked.count(), " seconds"));
+    const auto end = std::chrono::steady_clock::now() +
+                     std::max<std::chrono::milliseconds>(asked, std::chrono::milliseconds(500 * failures));
+    while (std::chrono::steady_clock::now() < end) {
+      report(done, total);
+      std::this_thread::sleep_for(std::chrono::milliseconds(50));
+    }
+  }
+
   [[nodiscard]] std::string url(const std::string& revision) const {
     return text(endpoint_of(options_), "/", repo_id_, "/resolve/", url_encoded(revision), "/",
                 url_encoded(filename_, "/"));
@@ -145,9 +182,11 @@ class Download {
     if (options_.on_progress) options_.on_progress(done, total);
   }
 
-  [[nodiscard]] RemoteFile describe(const Client& client) const {
+  [[nodiscard]] RemoteFile describe(const Client& client, const RepositoryCache& cache) const {
     const Response response = client.describe(url(options_.revision));
-    if (is_passing_trouble(response)) throw ConnectionError(complaint(response));
+    check_for_trouble(response);
+    if (is_hash(options_.revision, 40) && response.header("x-error-code") == "EntryNotFound")
+      cache.mark_absent(options_.revision, filename_);
     if (response.status == 404) refuse<MissingFile>(complaint(response));
     if (response.status >= 400) refuse(complaint(response));
     const bool is_linked = response.headers.contains("x-linked-etag");
@@ -158,8 +197,7 @@ class Download {
     if (!is_hash(commit, 40) || !is_plain_name(etag))
       throw ConnectionError("the answer has no valid commit and ETag; it may come from a proxy or a login page");
     const bool has_own_length = response.is_success() && !response.headers.contains("x-linked-size");
-    return {commit, etag, number_in(response.header(has_own_length ? "content-length" : "x-linked-size")),
-            is_linked && is_hash(etag, 64)};
+    return {commit, etag, number_in(response.header(has_own_length ? "content-length" : "x-linked-size"))};
   }
 
   // One request, for what `blob` lacks.
@@ -186,7 +224,8 @@ class Download {
     // By the commit, since the branch may have moved on.
     const Response response = client.fetch(url(remote.commit), offset, sink, pulse);
     if (response.status == 416) blob.restart();
-    if (is_passing_trouble(response) || response.status == 416) throw ConnectionError(complaint(response));
+    check_for_trouble(response);
+    if (response.status == 416) throw ConnectionError(complaint(response));
     if (!response.is_success()) refuse(complaint(response));
     if (blob.size() < remote.size)
       throw ConnectionError(text("only ", blob.size(), " of ", remote.size, " bytes came"));
@@ -206,14 +245,15 @@ class Download {
       } catch (const ConnectionError& error) {
         failures = blob.size() > furthest ? 0 : failures + 1;
         furthest = std::max(furthest, blob.size());
-        if (failures == most_failures_in_a_row) refuse(error.what(), "; another try goes on from byte ", blob.size());
-        std::this_thread::sleep_for(std::chrono::milliseconds(500 * failures));
+        if (failures == most_failures_in_a_row) give_up(error, text(error.what(), "; another try goes on from byte ", blob.size()));
+        wait_after(error, failures, blob.size(), remote.size);
       }
     }
     report(blob.size(), remote.size);
-    if (remote.etag_is_sha256 && blob.sha256() != remote.etag) {
-      blob.restart();
-      refuse("what came does not have the SHA-256 that the Hub gave, and has been dropped; try again");
+    if (!blob.is_sound()) {
+      blob.discard();
+      refuse("what came does not have the ", remote.etag.size() == 64 ? "SHA-256" : "SHA-1",
+             " that the Hub gave, and has been dropped; try again");
     }
     blob.finish();
   }

@@ -186,6 +186,9 @@ void Client::perform(const std::string& url, bool with_token, Transfer& transfer
   const CURLcode result = curl_easy_perform(handle);
   curl_easy_setopt(handle, CURLOPT_ERRORBUFFER, nullptr);
   if (transfer.thrown) std::rethrow_exception(transfer.thrown);
+  curl_off_t seconds = 0;
+  curl_easy_getinfo(handle, CURLINFO_RETRY_AFTER, &seconds);
+  transfer.response.retry_after = std::chrono::seconds(seconds);
   const bool body_was_dropped = result == CURLE_WRITE_ERROR && !transfer.response.is_success();
   if (result != CURLE_OK && !body_was_dropped)
     throw ConnectionError(without_controls(reason[0] != '\0' ? reason.data() : curl_easy_strerror(result)));

@@ -6,6 +6,7 @@
 #include <stdexcept>
 #include <string>
 #include <string_view>
+#include <chrono>
 
 namespace frit::hub {
 
@@ -14,8 +15,15 @@ struct ConnectionError : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+// The server answered that it is in trouble, or too busy.
+struct ServerTrouble : ConnectionError {
+  ServerTrouble(const std::string& reason, std::chrono::seconds wait) : ConnectionError(reason), retry_after(wait) {}
+  std::chrono::seconds retry_after;
+};
+
 struct Response {
   long status = 0;
+  std::chrono::seconds retry_after{0};
   std::map<std::string, std::string, std::less<>> headers;  // By names in lower case.
 
   [[nodiscard]] std::string header(std::string_view name) const;

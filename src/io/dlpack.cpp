@@ -8,7 +8,8 @@
 #include "kernel/packed_forms.hpp"
 #include "ops/axes.hpp"
 #include "ops/creation.hpp"
-#include "ops/runtime.hpp"
+#include "graph/outcome.hpp"
+#include "ops/host.hpp"
 
 namespace frit {
 namespace {
@@ -45,10 +46,23 @@ Device device_from(DLDevice device) {
 // A dense tensor with memory of its own.
 Tensor copy_of(const Tensor& x) { return reshape(concat({flatten(x.detach())}), x.shape()); }
 
+// Null for the CPU.
+kernel::StreamOrder* order_on(Device device) { return dynamic_cast<kernel::StreamOrder*>(&kernel::backend(device)); }
+
+// For when memory changes hands. A lost device reads and writes nothing any more.
+void order_quietly(kernel::StreamOrder* order, void (kernel::StreamOrder::*how)()) noexcept {
+  try {
+    if (order != nullptr) (order->*how)();
+  } catch (const Error&) {
+    return;
+  }
+}
+
 struct Export {
   DLManagedTensorVersioned managed{.dl_tensor = {.device = {kDLCPU, 0}}};
   graph::Layout layout;
   kernel::BufferRef buffer;
+  kernel::StreamOrder* order;
 };
 
 // The layout within the shortest run of elements that holds the tensor, and that run's length.
@@ -79,23 +93,29 @@ DLPackTensor to_dlpack(const Tensor& x, const ExportOptions& options) {
   const Device device = node_of(x, "to_dlpack")->device;
   if (device.kind() == DeviceKind::WebGpu)
     fail<DeviceError>("to_dlpack: other libraries cannot read ", device, "; move the tensor to the cpu");
-  const bool copies = options.copy.value_or(
-      std::ranges::any_of(layout_of(*node_of(x)).strides, [](std::int64_t stride) { return stride < 0; }));
+  const bool copies = options.copy.value_or(true);
   const Tensor source = copies ? copy_of(x) : x;
-  const graph::Node& base = node_of(source)->base();
-  if (!base.is(graph::State::Ready)) eval(source);
-  kernel::backend(device).synchronize();
-  raise_fault(device);
+  const graph::NodeRef base = computed_base(source);
+  raise_if_failed(*base);
+  kernel::StreamOrder* const order = order_on(device);
+  if (order != nullptr && options.stream) {
+    order->put_before(*options.stream);
+  } else {
+    kernel::backend(device).synchronize();
+  }
 
   // Not every library respects the flag that it is read-only.
-  if (device.is_cpu()) kernel::packed_forms::exclude(base.buffer->block());
-  auto exported = std::make_unique<Export>(Export{.layout = layout_of(*node_of(source)), .buffer = base.buffer});
+  if (device.is_cpu()) kernel::packed_forms::exclude(base->buffer->block());
+  auto exported = std::make_unique<Export>(Export{.layout = layout_of(*node_of(source)), .buffer = base->buffer, .order = order});
   graph::Layout& layout = exported->layout;
   auto* const start = static_cast<std::byte*>(exported->buffer->block().handle);
   exported->managed = {
       .version = {DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION},
       .manager_ctx = exported.get(),
-      .deleter = [](DLManagedTensorVersioned* self) { delete static_cast<Export*>(self->manager_ctx); },
+      .deleter = [](DLManagedTensorVersioned* self) {
+        const std::unique_ptr<Export> ended(static_cast<Export*>(self->manager_ctx));
+        order_quietly(ended->order, &kernel::StreamOrder::put_after_all);  // The receiver's reads may still be queued.
+      },
       .flags = copies ? DLPACK_FLAG_BITMASK_IS_COPIED : DLPACK_FLAG_BITMASK_READ_ONLY,
       .dl_tensor = {.data = start + layout.offset * static_cast<std::int64_t>(item_size(x.dtype())),
                     .device = {device.is_cpu() ? kDLCPU : kDLCUDA, device.index()},
@@ -131,14 +151,10 @@ Tensor from_dlpack(DLPackTensor source, const ImportOptions& options) {
   if (options.copy && device.is_cpu() && (!is_aligned || length <= numel(layout.shape)))
     return wrap(make_view(node_of(upload(start, stored, dtype, device)), layout));
 
-  kernel::Backend& backend = kernel::backend(device);
-  backend.synchronize_with_others();
-  const auto release = [&backend, kept = std::shared_ptr<DLManagedTensorVersioned>(std::move(source))]() noexcept {
-    try {
-      backend.synchronize();
-    } catch (const Error&) {
-      return;  // A lost device reads nothing any more.
-    }
+  kernel::StreamOrder* const order = order_on(device);
+  if (order != nullptr) order->put_after(nullptr);
+  const auto release = [order, kept = std::shared_ptr<DLManagedTensorVersioned>(std::move(source))] {
+    order_quietly(order, &kernel::StreamOrder::put_before_all);
   };
   Tensor borrowed =
       wrap(make_view(graph::make_ready(stored, dtype, device,
@@ -147,8 +163,7 @@ Tensor from_dlpack(DLPackTensor source, const ImportOptions& options) {
   if (!options.copy) return borrowed;
   const Tensor copy = copy_of(borrowed);
   eval(copy);
-  backend.synchronize();
-  return copy;
+  return copy;  // Letting go of `borrowed` orders the producer's later writes after the copy.
 }
 
 }  // namespace frit

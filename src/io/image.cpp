@@ -1,6 +1,7 @@
 #include "io/image.hpp"
 
 #include <algorithm>
+#include <optional>
 
 #include "frit/ops/manipulation.hpp"
 #include "ops/host.hpp"
@@ -37,20 +38,11 @@ Tensor upright(Tensor image, int orientation) {
   return mirrors >= 2 ? flip(image, -2) : image;
 }
 
-}  // namespace
-
-std::string io::read_signature(InputFile& file) {
-  std::string start(std::min(file.size(), signature_bytes), '\0');
-  file.read(start.data(), std::ssize(start));
-  file.seek(0);
-  return start;
-}
-
 // EXIF data is a TIFF file: a byte order, 42, and the place of a counted list of 12-byte entries.
-int io::exif_orientation(std::string_view exif) {
+std::optional<int> exif_orientation(std::string_view exif) {
   if (exif.starts_with("Exif") && exif.size() >= 6) exif.remove_prefix(6);
   const bool big_endian = exif.starts_with("MM");
-  if (!big_endian && !exif.starts_with("II")) return 1;
+  if (!big_endian && !exif.starts_with("II")) return std::nullopt;
   const auto number = [&](std::uint64_t at, std::uint64_t size) {
     std::uint64_t value = 0;
     for (std::uint64_t i = 0; i < size && at + size <= exif.size(); ++i)
@@ -65,7 +57,29 @@ int io::exif_orientation(std::string_view exif) {
     const std::uint64_t value = number(entry + 8, number(entry + 2, 2) == long_type ? 4 : 2);
     return value >= 1 && value <= 8 ? static_cast<int>(value) : 1;
   }
+  return std::nullopt;
+}
+
+int xmp_orientation(std::string_view xmp) {
+  for (const std::string_view start : {"tiff:Orientation=\"", "tiff:Orientation='", "<tiff:Orientation>"}) {
+    const std::size_t at = xmp.find(start);
+    const char digit = at != std::string_view::npos && at + start.size() < xmp.size() ? xmp[at + start.size()] : '0';
+    if (digit >= '1' && digit <= '8') return digit - '0';
+  }
   return 1;
+}
+
+}  // namespace
+
+std::string io::read_signature(InputFile& file) {
+  std::string start(std::min(file.size(), signature_bytes), '\0');
+  file.read(start.data(), std::ssize(start));
+  file.seek(0);
+  return start;
+}
+
+int io::orientation_in(std::string_view exif, std::string_view xmp) {
+  return exif_orientation(exif).value_or(xmp_orientation(xmp));
 }
 
 Tensor read_image(const std::filesystem::path& path, const ReadImageOptions& options) {

@@ -41,7 +41,7 @@ class ImageDecoder {
 std::unique_ptr<ImageDecoder> jpeg_decoder(const InputFile& file, std::string_view bytes);
 std::unique_ptr<ImageDecoder> png_decoder(const InputFile& file, std::string_view bytes);
 
-// The orientation in EXIF data. It is 1 if there is none or the data is damaged, as in viewers.
-int exif_orientation(std::string_view exif);
+// The orientation in EXIF data, or else in XMP data. It is 1 if there is none or the data is damaged, as in viewers.
+int orientation_in(std::string_view exif, std::string_view xmp);
 
 }  // namespace frit::io

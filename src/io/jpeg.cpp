@@ -49,12 +49,14 @@ class JpegDecoder final : public ImageDecoder {
     const jpeg_component_info& first = jpeg_.comp_info[0];
     if (jpeg_.arith_code == 0)
       header.least_file_bytes = std::int64_t{first.width_in_blocks} * first.height_in_blocks / 8;
+    std::string_view exif;
+    std::string_view xmp;
     for (jpeg_saved_marker_ptr marker = jpeg_.marker_list; marker != nullptr; marker = marker->next) {
       const std::string_view contents(reinterpret_cast<const char*>(marker->data), marker->data_length);
-      if (!contents.starts_with("Exif")) continue;
-      header.orientation = exif_orientation(contents);
-      break;
+      if (exif.empty() && contents.starts_with("Exif")) exif = contents;
+      if (contents.starts_with("http://ns.adobe.com/xap/1.0/")) xmp = contents;
     }
+    header.orientation = orientation_in(exif, xmp);
     return header;
   }
 

@@ -26,6 +26,11 @@ std::string code_of(DType dtype) {
   return text(is_unsigned(dtype) ? "u" : kinds[kind_rank(dtype)], item_size(dtype));
 }
 
+// The array is sound, but holds something other than numbers.
+struct NoNumbers : FileError {
+  using FileError::FileError;
+};
+
 class ArrayReader {
  public:
   // `label` starts each message.
@@ -59,6 +64,13 @@ class ArrayReader {
   template <class... Parts>
   [[noreturn]] void refuse(const Parts&... parts) const {
     file_.refuse(label_, parts...);
+  }
+
+  template <class... Parts>
+  [[noreturn]] void pass_over(const Parts&... parts) const try {
+    refuse(parts...);
+  } catch (const FileError& error) {
+    throw NoNumbers(error.what());
   }
 
   [[nodiscard]] std::int64_t data_bytes() const { return numel(shape_) * static_cast<std::int64_t>(item_size(dtype_)); }
@@ -98,16 +110,17 @@ class ArrayReader {
   }
 
   void read_dtype(std::string_view rest) {
-    if (!rest.starts_with('\'')) refuse("it holds records; save each field as an array of its own");
+    if (!rest.starts_with('\'')) pass_over("it holds records; save each field as an array of its own");
     const std::string_view spelled = rest.substr(1, std::min<std::size_t>(rest.find('\'', 1) - 1, 16));
     big_endian_ = spelled.starts_with('>');
     const std::string_view code = spelled.substr(std::min(spelled.find_first_not_of("<>|="), spelled.size()));
     if (code.starts_with('O'))
-      refuse("it holds Python objects, which only pickle could read; save an array of numbers");
+      pass_over("it holds Python objects, which only pickle could read; save an array of numbers");
     for (int number = 0; number <= static_cast<int>(complex128); ++number) {
       dtype_ = static_cast<DType>(number);
       if (!code.empty() && code == code_of(dtype_)) return;
     }
+    if (code.find_first_of("USMm") == 0) pass_over("it has the dtype '", spelled, "', which frit does not have");
     refuse("it has the dtype '", spelled, "', which frit does not have");
   }
 
@@ -161,17 +174,26 @@ ArrayReader reader_of(io::InputFile& file) {
   return {file, "", [&file](void* target, std::int64_t bytes) { file.read(target, bytes); }, file.size()};
 }
 
-// Calls `visit(name, reader)` for each array, with its member opened by `open`.
+// Calls `visit(name, reader)` for each array, with its member opened by `open`. Returns why the others were left out.
 template <class Visit>
-void for_each_array(io::InputFile& file, decltype(io::read_zip_member) open, const Visit& visit) {
+std::map<std::string, std::string> for_each_array(io::InputFile& file, decltype(io::read_zip_member) open, const Visit& visit) {
+  std::map<std::string, std::string> left_out;
+  bool has_numbers = false;
   for (const io::ZipMember& member : io::read_zip_directory(file)) {
     if (!member.name.ends_with(suffix) ? is_stray(member.name) : member.name.starts_with("__MACOSX/")) continue;
     const std::string name =
         member.name.substr(0, member.name.size() - (member.name.ends_with(suffix) ? suffix.size() : 0));
-    open(file, member, [&](const io::ReadBytes& read) {
-      visit(name, ArrayReader(file, text("'", member.name, "': "), read, static_cast<std::int64_t>(member.bytes)));
-    });
+    try {
+      open(file, member, [&](const io::ReadBytes& read) {
+        visit(name, ArrayReader(file, text("'", member.name, "': "), read, static_cast<std::int64_t>(member.bytes)));
+      });
+      has_numbers = true;
+    } catch (const NoNumbers& reason) {
+      left_out[name] = reason.what();
+    }
   }
+  if (!has_numbers && !left_out.empty()) throw FileError(left_out.begin()->second);
+  return left_out;
 }
 
 }  // namespace
@@ -213,10 +235,15 @@ void save_npz(const StateDict& tensors, const std::filesystem::path& path, const
 }
 
 StateDict load_npz(const std::filesystem::path& path, Device device) {
+  std::map<std::string, std::string> left_out;
+  return load_npz(path, device, left_out);
+}
+
+StateDict load_npz(const std::filesystem::path& path, Device device, std::map<std::string, std::string>& left_out) {
   io::InputFile file("load_npz", path);
   if (file.peek() == static_cast<unsigned char>(magic[0])) file.refuse("it is a single array; read it with load_npy");
   StateDict tensors;
-  for_each_array(file, io::read_zip_member,
+  left_out = for_each_array(file, io::read_zip_member,
                  [&](const std::string& name, ArrayReader reader) { tensors[name] = reader.read(device); });
   return tensors;
 }

@@ -1,6 +1,9 @@
 #include <png.h>
+#include <zlib.h>
 
 #include <array>
+#include <charconv>
+#include <optional>
 
 #include "io/error_jump.hpp"
 #include "io/image.hpp"
@@ -8,16 +11,57 @@
 namespace frit::io {
 namespace {
 
-// The contents of the first chunk of `type`. libpng would find one behind the pixels only by decoding them.
-std::string_view find_chunk(std::string_view bytes, std::string_view type) {
+// What follows the next zero byte.
+std::string_view past_zero(std::string_view bytes) { return bytes.substr(std::min(bytes.find('\0'), bytes.size() - 1) + 1); }
+
+// The start of the text in a tEXt, zTXt or iTXt chunk. An orientation lies near the start.
+std::string text_of(std::string_view type, std::string_view contents) {
+  constexpr std::size_t most_bytes = 1 << 18;
+  contents = past_zero(contents);
+  if (type == "tEXt" || contents.size() < 2) return std::string(contents);
+  const bool is_packed = type == "zTXt" || contents[0] != 0;
+  contents = type == "zTXt" ? contents.substr(1) : past_zero(past_zero(contents.substr(2)));
+  if (!is_packed) return std::string(contents);
+  std::string unpacked(most_bytes, '\0');
+  uLongf size = most_bytes;
+  uncompress(reinterpret_cast<Bytef*>(unpacked.data()), &size, reinterpret_cast<const Bytef*>(contents.data()), contents.size());
+  return unpacked.substr(0, size);
+}
+
+// ImageMagick and GIMP write a profile as lines: an empty one, its name, its length, and hexadecimal digits.
+std::string bytes_of_profile(std::string profile) {
+  for (int line = 0; line < 3; ++line) profile.erase(0, profile.find('\n') + 1);
+  std::erase(profile, '\n');
+  std::string bytes;
+  for (std::size_t at = 0; at + 2 <= profile.size(); at += 2) {
+    unsigned char byte = 0;
+    std::from_chars(profile.data() + at, profile.data() + at + 2, byte, 16);
+    bytes += static_cast<char>(byte);
+  }
+  return bytes;
+}
+
+// libpng would find the chunks behind the pixels only by decoding them.
+int orientation_of(std::string_view bytes) {
   constexpr std::size_t frame = 12;  // A length, the type, and after the contents a checksum.
+  std::string_view exif;
+  std::optional<std::string> profile;
+  std::optional<std::string> xmp;
   for (bytes.remove_prefix(8); bytes.size() >= frame;) {
     const std::size_t length = png_get_uint_32(reinterpret_cast<png_const_bytep>(bytes.data()));
     if (length > bytes.size() - frame) break;
-    if (bytes.substr(4, 4) == type) return bytes.substr(8, length);
+    const std::string_view type = bytes.substr(4, 4);
+    const std::string_view contents = bytes.substr(8, length);
+    if (type == "eXIf" && exif.empty()) exif = contents;
+    if (type == "tEXt" || type == "zTXt" || type == "iTXt") {
+      const std::string_view key = contents.substr(0, contents.find('\0'));
+      if (!profile && (key == "Raw profile type exif" || key == "Raw profile type APP1"))
+        profile = bytes_of_profile(text_of(type, contents));
+      if (!xmp && key == "XML:com.adobe.xmp") xmp = text_of(type, contents);
+    }
     bytes.remove_prefix(length + frame);
   }
-  return {};
+  return orientation_in(exif.empty() && profile ? *profile : exif, xmp.value_or(""));
 }
 
 class PngDecoder final : public ImageDecoder {
@@ -42,7 +86,7 @@ class PngDecoder final : public ImageDecoder {
         .width = png_get_image_width(png_, info_),
         .kind = text("PNG image, ", colours.at(png_get_color_type(png_, info_)), ", ", png_get_bit_depth(png_, info_),
                      "-bit", png_get_interlace_type(png_, info_) != PNG_INTERLACE_NONE ? ", interlaced" : ""),
-        .orientation = exif_orientation(find_chunk(bytes_, "eXIf")),
+        .orientation = orientation_of(bytes_),
         // Deflate packs at best 1,032 bytes into one.
         .least_file_bytes = height * static_cast<std::int64_t>(png_get_rowbytes(png_, info_)) / 1032};
   }

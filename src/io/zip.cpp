@@ -118,7 +118,7 @@ std::string deflated(std::initializer_list<std::string_view> pieces) {
       stream.next_out = reinterpret_cast<Bytef*>(out.data() + out.size() - chunk);
       stream.avail_out = chunk;
       deflate(&stream, flush);
-      out.resize(out.size() - stream.avail_out);
+      out.erase(out.size() - stream.avail_out);
     } while (stream.avail_out == 0);
   };
   for (const std::string_view piece : pieces) {

@@ -8,6 +8,7 @@
 
 #include "kernel/launch.hpp"
 #include "kernel/memory.hpp"
+#include "kernel/fault_log.hpp"
 
 namespace frit::kernel {
 
@@ -24,8 +25,20 @@ struct Limits {
   std::int64_t binding_bytes = INT64_MAX;  // A larger buffer takes one binding for each window of this size.
   std::int64_t max_points = INT64_MAX;     // Of a kernel's domain.
   HeavyStyle heavy = HeavyStyle::Wide;
+  bool libraries_have_bfloat16 = true;
+  bool runs_on_host = false;  // Users' kernels and factorizations are then functions, which may throw.
 
   [[nodiscard]] int bindings_for(std::int64_t bytes) const { return static_cast<int>((bytes - 1) / binding_bytes) + 1; }
+};
+
+// What one run of a plan works on.
+struct Run {
+  std::span<const Block> slots;
+  std::span<const Scalar> params;
+  FaultLog* faults = nullptr;  // From the same back end, if the plan has checks.
+  // A back end whose `run` does the work itself starts at this batch. If it is interrupted, it notes where to go on.
+  std::size_t next_batch = 0;
+  bool is_interrupted = false;
 };
 
 // A plan's kernels, ready to run. Any thread may run it, also several at once.
@@ -39,9 +52,9 @@ class Executable {
   // Scratch memory for a run, passed as the last slot.
   [[nodiscard]] virtual std::int64_t workspace_bytes() const = 0;
   // Starts the kernels, and need not wait for them.
-  virtual void run(std::span<const Block> slots, std::span<const Scalar> params) = 0;
+  virtual void run(Run& run) = 0;
   // Runs the kernels one batch at a time, waits, and returns each batch's seconds on the device.
-  virtual std::vector<double> run_timed(std::span<const Block> slots, std::span<const Scalar> params) = 0;
+  virtual std::vector<double> run_timed(const Run& run) = 0;
 };
 
 class Backend {
@@ -60,11 +73,24 @@ class Backend {
   // `slots` is the number of slots that the launches name; the workspace comes after them.
   virtual std::unique_ptr<Executable> compile(std::vector<Batch> batches, int slots) = 0;
   virtual void synchronize() = 0;
-  // Waits also for what other libraries have started on the device.
-  virtual void synchronize_with_others() { synchronize(); }
-  // Whether a kernel has met a bad index since the last call. Waits for the kernels that check indices. Raises what a
-  // user's function has thrown.
-  virtual bool take_fault() = 0;
+  // An empty log for one run of a plan with so many checks.
+  virtual std::unique_ptr<FaultLog> fault_log(int checks) = 0;
+};
+
+// What a back end also derives from if other libraries queue work on its memory. It orders that work against frit's
+// kernels on the device, so the host need not wait.
+class StreamOrder {
+ public:
+  // The work that `stream` gets from now on waits for the kernels that frit has started. Null is the default stream.
+  virtual void put_before(void* stream) = 0;
+  // The kernels that frit starts from now on wait for the work that `stream` has.
+  virtual void put_after(void* stream) = 0;
+  // Likewise for all streams, where it is not known which ones use the memory.
+  virtual void put_before_all() = 0;
+  virtual void put_after_all() = 0;
+
+ protected:
+  ~StreamOrder() = default;
 };
 
 // Opens the device on first use.
@@ -75,7 +101,7 @@ std::vector<Device> open_devices();
 
 // Compiles kernels into the disk cache for a device that need not be present.
 struct Precompiler {
-  Limits limits;
+  Limits (*limits)(int architecture);
   void (*compile)(const std::vector<Batch>& batches, int slots, int architecture);
 };
 

@@ -88,6 +88,8 @@ struct Attention {
   std::int64_t batch = 0, heads = 0, key_heads = 0, queries = 0, keys = 0, size = 0, value_size = 0;
   bool causal = false;
   bool masked = false;
+  // The forward pass writes each query's largest score, and after all of those the logarithms of the sums below them.
+  bool splits_log_sums = false;
   double scale = 1;
   double dropout = 0;
 

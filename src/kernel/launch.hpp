@@ -41,7 +41,7 @@ struct Operand {
 enum class Code : std::uint8_t {
   Literal,
   Param,   // The run's parameter `ref`.
-  Fault,   // Whether the device's fault flag is set.
+  Fault,   // Whether a check in a range has failed. Parameter `ref` has the range's start, and above bit 31 its end.
   Index,   // The position that operand `ref` addresses.
   Load,    // From operand `ref`.
   Head,    // A result of the launch's head, laid out as operand `ref` says.
@@ -79,6 +79,7 @@ struct Head {
   std::vector<Operand> outputs;
   Shape shape;      // Of each result that the program reads.
   Strides strides;  // The dense layout that those are produced in.
+  int check = -1;   // The check that fails if it throws on the host.
   friend bool operator==(const Head&, const Head&) = default;
 };
 
@@ -91,6 +92,8 @@ struct Launch {
   std::vector<Instruction> program;
   std::optional<Head> head;
   bool deterministic = false;
+  // It is a copy that later launches write to, and is dropped if its source dies there. So it keeps its place.
+  bool is_updated_in_part = false;
   std::string name;  // Of the operations that it does, for people.
 
   [[nodiscard]] bool reduces() const { return kept < domain.size(); }
@@ -144,5 +147,8 @@ struct Schedule {
 };
 
 std::string describe(const Launch& launch);
+
+// Roughly how long a launch takes, counted in multiply-adds of a matmul.
+double estimated_work(const Launch& launch);
 
 }  // namespace frit::kernel

@@ -10,6 +10,10 @@
 
 namespace frit::kernel {
 
+// In units of the larger operand, so that no square overflows.
+#define FRIT_ATAN2_SLOPE(numerator) \
+  "m = maximum(abs(a), abs(b)); u = a / m; v = b / m; where(m == 0, 0, " numerator " / (u * u + v * v) / m)"
+
 // The dtypes that an element-wise operation computes in.
 enum class Accepts : std::uint8_t {
   Any,
@@ -35,8 +39,8 @@ enum class Accepts : std::uint8_t {
                                                      "where(a == b, g * 0.5, where(a > b, 0, g))")                     \
   ROW(Minimum,     minimum,      2, Any,      false, "where(a == b, g * 0.5, where(a > b, 0, g))",                     \
                                                      "where(a == b, g * 0.5, where(a < b, 0, g))")                     \
-  ROW(Atan2,       atan2,        2, Floats,   false, "r = a * a + b * b; where(r == 0, 0, g * b / r)",                 \
-                                                     "r = a * a + b * b; where(r == 0, 0, -g * a / r)")                \
+  ROW(Atan2,       atan2,        2, Floats,   false, FRIT_ATAN2_SLOPE("g * v"),                                        \
+                                                     FRIT_ATAN2_SLOPE("-g * u"))                                       \
   ROW(Copysign,    copysign,     2, Floats,   false, "g * sign(a) * sign(y)", "0")                                     \
   ROW(Negative,    negative,     1, Numbers,  false, "-g")                                                             \
   ROW(Abs,         abs,          1, Numbers,  false, "g * sign(a)")                                                    \
@@ -67,8 +71,8 @@ enum class Accepts : std::uint8_t {
   ROW(Where,       where,        3, Any,      false, "", "where(a, g, 0)", "where(a, 0, g)")                           \
   /* Half c % 2 of the block c / 2 of Philox4x32-10, for the seed a and the stream b. */                               \
   ROW(RandomBits,  random_bits,  3, Integers, false, "")                                                               \
-  /* a if it is in [0, b); otherwise 0, and the device's fault flag is set. */                                         \
-  ROW(CheckIndex,  check_index,  2, Integers, false, "")
+  /* a if it is in [0, b); otherwise 0, and check number c has failed. */                                         \
+  ROW(CheckIndex,  check_index,  3, Integers, false, "")
 // clang-format on
 
 enum class Prim : std::uint8_t {

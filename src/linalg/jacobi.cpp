@@ -1,4 +1,5 @@
 #include "linalg/jacobi.hpp"
+#include "ops/scaling.hpp"
 
 namespace frit::linalg::factoring {
 namespace {
@@ -16,11 +17,7 @@ Tensor in_order(const Tensor& a, const Tensor& order) { return take_along_axis(a
 }  // namespace
 
 Tensor scale_of(const Tensor& a) {
-  const bool is_double = component(a.dtype()) == float64;
-  const Tensor size = max(is_complex(a.dtype()) ? maximum(abs(real(a)), abs(imag(a))) : abs(a), {-2, -1});
-  const Tensor bounded = is_double ? clip(size, 0x1p-1000, 0x1p1000) : clip(size, 0x1p-120, 0x1p120);
-  const std::int64_t exponent_bits = is_double ? std::int64_t{0x7ff} << 52 : 0x7f800000;
-  return bitcast(bitcast(bounded, is_double ? int64 : int32) & exponent_bits, size.dtype());
+  return ops::power_of_two_below(max(is_complex(a.dtype()) ? maximum(abs(real(a)), abs(imag(a))) : abs(a), {-2, -1}));
 }
 
 // The rotated diagonal has drifted with the vectors' lengths, so Rayleigh's quotients stand for it.

@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "linalg/systems.hpp"
+#include "ops/scaling.hpp"
 
 namespace frit::linalg {
 
@@ -50,11 +51,17 @@ Tensor vector_norm(const Tensor& x, const Axes& axes, const VectorNormOptions& o
   const auto total = [&](const Tensor& terms) { return sum(terms, axes, {options.keepdims}); };
   const double p = options.ord;
   if (std::isnan(p)) fail<ValueError>(op, ": the order is NaN");
-  if (p == 2) return flat_power(total(squared_magnitude(wide)), 0.5);
+  if (p == 2) {
+    const auto [squares, unit] = ops::sum_of_squares(wide, axes, options.keepdims);
+    return flat_power(squares, 0.5) * unit;
+  }
   const Tensor sizes = abs(wide);
   if (std::isinf(p)) return extreme(op, sizes, axes, p > 0, options.keepdims);
   if (p == 0 || p == 1) return total(p == 0 ? sign(sizes) : sizes);
-  return flat_power(total(flat_power(sizes, p)), 1 / p);
+  // In units of the element whose power is the largest.
+  const Tensor unit = p > 0 ? ops::largest_magnitude(sizes, axes) : 1 / ops::largest_magnitude(1 / sizes, axes);
+  const Tensor norms = flat_power(total(flat_power(sizes / unit, p)), 1 / p);
+  return norms * (unit.ndim() == 0 ? unit : reshape(unit, norms.shape()));
 }
 
 Tensor matrix_norm(const Tensor& a, const MatrixNormOptions& options) {

@@ -1,5 +1,6 @@
 // The singular value decomposition, and the ranks and least-squares solutions that come from it.
 #include "linalg/routines.hpp"
+#include "ops/scaling.hpp"
 
 namespace frit::linalg {
 
@@ -23,24 +24,27 @@ Tensor svd_gradient(std::span<const Tensor> saved, const Tensors& gradients) {
   if (!gradients[0].defined() && !gradients[2].defined()) return times(u * as_row(gradients[1]), vh);
 
   const Tensor on_diagonal = eye(k, k, ops::beside(s, bool_));
+  const Tensor unit = ops::unit_of(as_row(s), -1);
+  const Tensor row = as_row(s) / unit;
+  const Tensor column = as_column(s) / unit;
   Tensor mixing;  // Between pairs of vectors.
   Tensor own = gradients[1].defined() ? as_row(gradients[1]) : zeros_like(as_row(s));
   Tensor outside;  // Towards what the vectors do not span.
   if (gradients[0].defined()) {
     const Tensor by_u = by_leading_vectors(saved[0], gradients[0], k);
     const Tensor inside = times(adjoint(u), by_u);
-    mixing = (inside - adjoint(inside)) * as_row(s);
+    mixing = (inside - adjoint(inside)) * row;
     if (is_complex(u.dtype()) && gradients[2].defined()) own = make_complex(own, as_row(imag(diagonal(inside)) / s));
     if (u.size(-2) > k) outside = times((by_u - times(u, inside)) / as_row(s), vh);
   }
   if (gradients[2].defined()) {
     const Tensor by_v = by_leading_vectors(adjoint(saved[2]), adjoint(gradients[2]), k);
     const Tensor inside = times(vh, by_v);
-    mixing = plus(mixing, as_column(s) * (inside - adjoint(inside)));
+    mixing = plus(mixing, column * (inside - adjoint(inside)));
     if (vh.size(-1) > k) outside = times(u / as_row(s), adjoint(by_v) - times(adjoint(inside), vh));
   }
-  const Tensor gaps = where(on_diagonal, 1, (as_row(s) - as_column(s)) * (as_row(s) + as_column(s)));
-  return plus(times(times(u, where(on_diagonal, own, mixing / gaps)), vh), outside);
+  const Tensor gaps = where(on_diagonal, 1, (row - column) * (row + column));
+  return plus(times(times(u, where(on_diagonal, own, mixing / gaps / unit)), vh), outside);
 }
 
 Svd decompose(const Tensor& a, bool vectors, bool full, Checks& checks) {

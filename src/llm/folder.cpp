@@ -30,12 +30,11 @@ std::set<std::string> shards_in(const fs::path& index) {
   return names;
 }
 
-fs::path fetch(const std::string& repository, hub::DownloadOptions options) {
-  const bool shows_progress = options.progress;
-  options.progress = false;  // Only the weights take long.
-  fs::path folder = hub::download(repository, "config.json", options).parent_path();
+// All the files of the commit that `folder` is named after.
+void fetch_commit(const std::string& repository, const fs::path& folder, hub::DownloadOptions options) {
+  const bool shows_progress = std::exchange(options.progress, false);  // Only the weights take long.
   read_network_config(folder);  // A model that cannot run is refused before its weights are fetched.
-  options.revision = utf8_name(folder.filename());  // Its commit, so that all files belong together.
+  options.revision = utf8_name(folder.filename());
   const auto fetch_if_present = [&](const char* name) {
     try {
       hub::download(repository, name, options);
@@ -45,16 +44,35 @@ fs::path fetch(const std::string& repository, hub::DownloadOptions options) {
     }
   };
   // The weights come last, so a cache that has them lacks none of the others.
-  for (const char* name : {"generation_config.json", "tokenizer.json", "tokenizer_config.json",
-                           "special_tokens_map.json", "chat_template.jinja"})
-    fetch_if_present(name);
+  for (const char* name : small_files) fetch_if_present(name);
   options.progress = shows_progress;
-  if (fetch_if_present("model.safetensors")) return folder;
+  if (fetch_if_present("model.safetensors")) return;
   if (!fetch_if_present("model.safetensors.index.json"))
     fail<FileError>("load: found neither model.safetensors nor model.safetensors.index.json of ", repository,
                     "; frit reads only safetensors weights, and offline only those in the cache");
   for (const std::string& shard : shards_in(folder / "model.safetensors.index.json"))
     hub::download(repository, shard, options);
+}
+
+// The cache moves on to a new commit only once it has all of it.
+fs::path fetch(const std::string& repository, const hub::DownloadOptions& options) {
+  hub::DownloadOptions first = options;
+  first.progress = false;
+  first.on_found = [&](const fs::path& config) { fetch_commit(repository, config.parent_path(), options); };
+  return hub::download(repository, "config.json", first).parent_path();
+}
+
+// The commit that the cache has, after an update has failed.
+fs::path fetch_cached(const std::string& repository, const hub::DownloadOptions& options) {
+  hub::DownloadOptions offline = options;
+  offline.local_files_only = true;
+  fs::path folder = fetch(repository, offline);
+  try {
+    fetch_commit(repository, folder, options);  // It asks only for files that are neither there nor known to be absent.
+  } catch (const hub::ServerError&) {
+    throw;
+  } catch (const FileError&) {  // NOLINT(bugprone-empty-catch): without the Hub, a cache with the weights counts as whole
+  }
   return folder;
 }
 
@@ -94,6 +112,10 @@ Tokens read_end_tokens(const fs::path& folder) {
   for (const fs::path& path : {folder / "generation_config.json", folder / "config.json"}) {
     if (!is_file(path)) continue;
     nlohmann::json config = read_json_object(path);
+    if (path.filename() == "config.json" && !config.contains("eos_token_id")) {  // The defaults of transformers.
+      if (config["model_type"] == "gpt2") return {50256};
+      if (config["model_type"] == "llama") return {2};
+    }
     const nlohmann::json& given = config["eos_token_id"];
     if (given.is_null()) continue;
     Tokens ids;
@@ -123,11 +145,8 @@ fs::path resolve(const std::string& name, const hub::DownloadOptions& options) {
   try {
     return fetch(name, options);
   } catch (const FileError& error) {
-    // Only the Hub can say that a file is absent. When it does not answer, a cache with the weights is taken as whole.
-    hub::DownloadOptions offline = options;
-    offline.local_files_only = true;
     try {
-      return fetch(name, offline);
+      return fetch_cached(name, options);
     } catch (const FileError&) {
       fail<FileError>("load: ", quoted_path(path), " is not a folder, and fetching it failed: ", error.what());
     }

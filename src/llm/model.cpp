@@ -72,7 +72,9 @@ std::string Model::chat(const std::vector<Message>& messages, const GenerateOpti
     answer += update.text;
     if (callbacks.on_update) callbacks.on_update(update);
   };
-  generate(tokenizer().apply_chat_template(messages, {.add_generation_prompt = true}), options,
+  GenerateOptions of_chat = options;
+  of_chat.is_chat = true;
+  generate(tokenizer().apply_chat_template(messages, {.add_generation_prompt = true}), of_chat,
            {collect, callbacks.on_step});
   return answer;
 }

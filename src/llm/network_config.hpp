@@ -17,7 +17,10 @@ struct NetworkConfig {
   double norm_epsilon = 0;
   double score_scale = 1;
   bool scales_by_layer = false;  // Scores are also divided by the layer's number, from 1.
-  bool ties_head = false;
+  bool ties_head = false;        // Unless the weights have a head that differs from the embedding.
+  struct Biases {
+    bool query_key_value = false, attention_output = false, mlp = false;
+  } biases;
   std::vector<float> frequencies;  // Of the rotary embedding, for each pair. GPT-2 has none.
 };
 

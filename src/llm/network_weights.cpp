@@ -5,6 +5,7 @@
 #include "core/text.hpp"
 #include "frit/ops.hpp"
 #include "frit/runtime.hpp"
+#include "core/control_characters.hpp"
 
 namespace frit::llm {
 namespace {
@@ -16,6 +17,10 @@ struct Source {
   std::int64_t outputs;
 };
 
+bool is_embedding(std::string_view name) {
+  return name.ends_with("wte.weight") || name.ends_with("embed_tokens.weight");
+}
+
 // Hands each stored tensor over once, so that no more than one layer is held twice.
 class Reader {
  public:
@@ -23,8 +28,9 @@ class Reader {
       : folder_(folder),
         config_(config),
         device_(device),
-        // A model on the CPU must not change with its file, and reads its own memory faster.
+        // On a GPU, the mapping ends once the weights have been copied.
         stored_(quant::load_weights(folder, {.device = Device(), .mmap = !device.is_cpu()})) {
+    drop_tied_head(stored_, config);
     const std::string prefix = is_gpt2() ? "transformer." : "model.";
     const auto has_prefix = [&](const auto& entry) { return entry.first.starts_with(prefix); };
     if (std::ranges::any_of(stored_.plain, has_prefix)) prefix_ = prefix;
@@ -48,14 +54,23 @@ class Reader {
                                          : llama_layer(text(prefix_, "layers.", i, ".")));
       eval();
     }
-    weights.head =
-        config_.ties_head ? Projection{{{weights.tokens}}} : projection({{"lm_head", config_.vocabulary}}, width);
+    const bool has_head = stored_.plain.contains("lm_head.weight") || stored_.quantized.contains("lm_head.weight");
+    weights.head = config_.ties_head && !has_head ? Projection{{{weights.tokens}}}
+                                                  : projection({{"lm_head", config_.vocabulary}}, width, false);
     eval();
+    for (const auto& entry : stored_.plain) check_is_unused(entry.first);
+    for (const auto& entry : stored_.quantized) check_is_unused(entry.first);
     return weights;
   }
 
  private:
   [[nodiscard]] bool is_gpt2() const { return config_.family == NetworkConfig::Family::Gpt2; }
+
+  void check_is_unused(const std::string& name) const {
+    if (role_of(name, config_) != Role::Unused)
+      fail<FileError>(folder_.string(), ": the weights have ", without_controls(name),
+                      ", for which config.json has no place");
+  }
 
   void check_shape(const std::string& name, const Shape& found, const Shape& expected) const {
     if (found != expected)
@@ -102,11 +117,11 @@ class Reader {
     return true;
   }
 
-  Projection projection(const std::vector<Source>& sources, std::int64_t inputs) {
+  Projection projection(const std::vector<Source>& sources, std::int64_t inputs, bool has_biases) {
     Projection result;
     for (const auto& [name, outputs] : sources) {
       Projection::Part part{matrix(name + ".weight", {outputs, inputs})};
-      if (stored_.plain.contains(name + ".bias")) part.bias = plain(name + ".bias", {outputs});
+      if (has_biases) part.bias = plain(name + ".bias", {outputs});
       if (result.parts.empty() || !join(result.parts.back(), part)) result.parts.push_back(std::move(part));
     }
     return result;
@@ -116,10 +131,10 @@ class Reader {
     const std::int64_t width = config_.width;
     return {norm(layer + "ln_1"),
             norm(layer + "ln_2"),
-            projection({{layer + "attn.c_attn", 3 * width}}, width),
-            projection({{layer + "attn.c_proj", width}}, width),
-            projection({{layer + "mlp.c_fc", config_.inner}}, width),
-            projection({{layer + "mlp.c_proj", width}}, config_.inner)};
+            projection({{layer + "attn.c_attn", 3 * width}}, width, true),
+            projection({{layer + "attn.c_proj", width}}, width, true),
+            projection({{layer + "mlp.c_fc", config_.inner}}, width, true),
+            projection({{layer + "mlp.c_proj", width}}, config_.inner, true)};
   }
 
   Layer llama_layer(const std::string& layer) {
@@ -130,10 +145,10 @@ class Reader {
     return {norm(layer + "input_layernorm"),
             norm(layer + "post_attention_layernorm"),
             projection({{attention + "q_proj", queries}, {attention + "k_proj", keys}, {attention + "v_proj", keys}},
-                       width),
-            projection({{attention + "o_proj", width}}, queries),
-            projection({{layer + "mlp.gate_proj", config_.inner}, {layer + "mlp.up_proj", config_.inner}}, width),
-            projection({{layer + "mlp.down_proj", width}}, config_.inner)};
+                       width, config_.biases.query_key_value),
+            projection({{attention + "o_proj", width}}, queries, config_.biases.attention_output),
+            projection({{layer + "mlp.gate_proj", config_.inner}, {layer + "mlp.up_proj", config_.inner}}, width, config_.biases.mlp),
+            projection({{layer + "mlp.down_proj", width}}, config_.inner, config_.biases.mlp)};
   }
 
   const std::filesystem::path& folder_;
@@ -153,9 +168,22 @@ NetworkWeights read_network_weights(const std::filesystem::path& folder, const N
   return weights;
 }
 
+void drop_tied_head(quant::Weights& weights, const NetworkConfig& config) {
+  const auto head = weights.plain.find("lm_head.weight");
+  if (!config.ties_head || head == weights.plain.end()) return;
+  const auto embedding = std::ranges::find_if(weights.plain, [](const auto& entry) { return is_embedding(entry.first); });
+  if (embedding == weights.plain.end()) {
+    // Some writers keep only one of two names that share their memory.
+    const bool is_gpt2 = config.family == NetworkConfig::Family::Gpt2;
+    weights.plain.emplace(is_gpt2 ? "transformer.wte.weight" : "model.embed_tokens.weight", head->second);
+  } else if (embedding->second.shape() != head->second.shape() || any(embedding->second != head->second).item<bool>()) {
+    return;
+  }
+  weights.plain.erase("lm_head.weight");
+}
+
 Role role_of(std::string_view name, const NetworkConfig& config) {
-  if (name == "lm_head.weight") return config.ties_head ? Role::Unused : Role::Vocabulary;
-  if (name.ends_with("wte.weight") || name.ends_with("embed_tokens.weight")) return Role::Vocabulary;
+  if (name == "lm_head.weight" || is_embedding(name)) return Role::Vocabulary;
   if (name.ends_with(".attn.bias") || name.ends_with(".masked_bias") || name.ends_with(".inv_freq"))
     return Role::Unused;
   if (config.family == NetworkConfig::Family::Llama) return name.ends_with("_proj.weight") ? Role::Linear : Role::Other;

@@ -39,7 +39,10 @@ struct NetworkWeights {
   Projection head;
 };
 
-// Checks every shape against the configuration.
+// Removes a stored head that is tied to the embedding. One that differs from it stays, as in transformers.
+void drop_tied_head(quant::Weights& weights, const NetworkConfig& config);
+
+// Checks every name and shape against the configuration.
 NetworkWeights read_network_weights(const std::filesystem::path& folder, const NetworkConfig& config, Device device,
                                     std::optional<DType> dtype);
 

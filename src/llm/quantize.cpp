@@ -1,12 +1,11 @@
 #include "frit/llm/quantize.hpp"
 
-#include <array>
-
 #include "core/control_characters.hpp"
 #include "core/text.hpp"
 #include "frit/llm/model.hpp"
 #include "frit/ops/manipulation.hpp"
 #include "llm/network_weights.hpp"
+#include "llm/folder.hpp"
 
 namespace frit::llm {
 namespace {
@@ -14,12 +13,10 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::string_view weights_file = "model.safetensors";
-constexpr std::array companions{"config.json",           "generation_config.json",  "tokenizer.json",
-                                "tokenizer_config.json", "special_tokens_map.json", "chat_template.jinja"};
 
 bool holds_quantized_model(const fs::path& folder) {
   try {
-    return !quant::load_weights(folder / weights_file, {.device = Device()}).quantized.empty();
+    return !quant::load_weights(folder / weights_file, {.device = Device(), .mmap = true}).quantized.empty();
   } catch (const FileError&) {
     return false;
   }
@@ -64,13 +61,14 @@ void quantize(const std::string& name, const fs::path& target, const QuantizeOpt
   check_target(target);
   const fs::path source = resolve(name, options.download);
   const NetworkConfig config = read_network_config(source);
-  quant::Weights weights = quant::load_weights(source, {.device = Device()});
+  quant::Weights weights = quant::load_weights(source, {.device = Device(), .mmap = true});
   if (!weights.quantized.empty()) fail<ValueError>(source.string(), " is quantized already; start from the original");
+  drop_tied_head(weights, config);
   weights = quantized(weights, config, scheme);
   try {
     fs::create_directories(target);
     quant::save_weights(weights, target / weights_file);
-    for (const char* file : companions) {
+    for (const char* file : small_files) {
       // An earlier model's file must not stay, and a link to it must not be written through.
       fs::remove(target / file);
       if (!fs::exists(source / file)) continue;

@@ -28,7 +28,7 @@ struct Request {
   Sampler sampler;
   StopStrings stops;
   std::optional<DecodeStream> stream;
-  bool ignores_end;
+  Tokens end_tokens;
   std::int64_t prompt_length;
   std::int64_t final_length;
   Tokens tokens;
@@ -72,9 +72,14 @@ class Scheduler::State {
     check(prompt, options);
     std::optional<DecodeStream> stream;
     if (parts_.tokenizer) stream.emplace(*parts_.tokenizer, DecodeOptions{.skip_special_tokens = true});
+    Tokens end_tokens = parts_.end_tokens;
+    if (options.is_chat && parts_.tokenizer) {
+      if (const std::optional<Token> end_of_turn = parts_.tokenizer->eos_token_id()) end_tokens.push_back(*end_of_turn);
+    }
+    if (options.ignore_eos) end_tokens.clear();
     const std::int64_t length = std::ssize(prompt);
     waiting_.push_back({next_number_, Sampler(options, prompt), StopStrings(options.stop), std::move(stream),
-                        options.ignore_eos, length, length + options.max_new_tokens.value_or(context_length_ - length),
+                        std::move(end_tokens), length, length + options.max_new_tokens.value_or(context_length_ - length),
                         std::move(prompt)});
     return next_number_++;
   }
@@ -240,7 +245,7 @@ class Scheduler::State {
     request.tokens.push_back(token);
     ++counters_.generated_tokens;
     Update update{request.number, token};
-    const bool is_end = !request.ignores_end && std::ranges::count(parts_.end_tokens, token) > 0;
+    const bool is_end = std::ranges::count(request.end_tokens, token) > 0;
     const bool is_last = is_end || request.length() == request.final_length;
     if (request.stream) {
       std::string piece = is_end ? "" : request.stream->step(token);

@@ -15,18 +15,19 @@ constexpr std::size_t longest_text = std::size_t{1} << 30;
 }  // namespace
 
 struct Tokenizer::Parts {
-  explicit Parts(const std::filesystem::path& path) : file(read_tokenizer_file(path)) {
+  Parts(const std::filesystem::path& path, TokenizerConfig settings)
+      : config(std::move(settings)), file(read_tokenizer_file(path, config)) {
+    const auto end = config.named_tokens.find("eos_token");
     for (const AddedToken& token : file.added) {
       (token.is_normalized ? normalized_tokens : raw_tokens).add(token);
       if (!token.is_normalized || token.is_special) chat_tokens.add(token);
+      if (end != config.named_tokens.end() && token.content == end->second) end_token = token.id;
     }
   }
 
-  void read_chat_template(const std::filesystem::path& folder) {
+  void compile_chat_template(const std::filesystem::path& folder) {
     try {
-      ChatSettings settings = read_chat_settings(folder);
-      special_tokens = std::move(settings.special_tokens);
-      if (settings.source) chat_template.emplace(*settings.source);
+      if (const std::optional<std::string> source = read_chat_template(folder)) chat_template.emplace(*source);
     } catch (const Error& error) {
       why_no_chat = error.what();
     }
@@ -53,12 +54,13 @@ struct Tokenizer::Parts {
         [&](std::string_view plain) { encode_words(plain, ids); });
   }
 
+  TokenizerConfig config;
   TokenizerFile file;
+  std::optional<Token> end_token;
   AddedTokens raw_tokens;
   AddedTokens normalized_tokens;
   AddedTokens chat_tokens;  // Every special token is found before normalizing, while it is known who wrote each byte.
   std::optional<jinja::Template> chat_template;
-  std::map<std::string, std::string> special_tokens;
   std::string why_no_chat = "the model has no chat template, so it can only continue a text";
 };
 
@@ -66,22 +68,25 @@ Tokenizer::Tokenizer(const std::filesystem::path& path) {
   std::error_code ignored;
   const bool is_folder = std::filesystem::is_directory(path, ignored);
   if (is_folder && !is_file(path / "tokenizer.json")) fail<FileError>(quoted_path(path), " has no tokenizer.json");
-  auto parts = std::make_shared<Parts>(is_folder ? path / "tokenizer.json" : path);
-  if (is_folder) parts->read_chat_template(path);
+  auto parts = std::make_shared<Parts>(is_folder ? path / "tokenizer.json" : path, is_folder ? read_tokenizer_config(path) : TokenizerConfig());
+  if (is_folder) parts->compile_chat_template(path);
   parts_ = std::move(parts);
 }
 
 std::int64_t Tokenizer::vocab_size() const { return std::ssize(parts_->file.spellings); }
+
+std::optional<Token> Tokenizer::eos_token_id() const { return parts_->end_token; }
 
 Tokens Tokenizer::encode(std::string_view text, const EncodeOptions& options) const {
   if (text.size() > longest_text) fail<ValueError>("encode: the text is longer than ", longest_text, " bytes");
   check_utf8("encode: the text", text);
   const TokenizerFile& file = parts_->file;
   Tokens ids = options.add_special_tokens ? file.before : Tokens();
+  const bool finds_special = !options.split_special_tokens && !parts_->config.splits_special_tokens;
   parts_->raw_tokens.split(
       text, ids,
-      [&](const AddedToken& token, std::size_t) { return !options.split_special_tokens || !token.is_special; },
-      [&](std::string_view raw) { parts_->encode_raw(raw, !options.split_special_tokens, ids); });
+      [&](const AddedToken& token, std::size_t) { return finds_special || !token.is_special; },
+      [&](std::string_view raw) { parts_->encode_raw(raw, finds_special, ids); });
   if (options.add_special_tokens) ids.insert(ids.end(), file.after.begin(), file.after.end());
   return ids;
 }
@@ -107,7 +112,7 @@ Tokens Tokenizer::apply_chat_template(const std::vector<Message>& messages, cons
                         {"add_generation_prompt", jinja::Value(options.add_generation_prompt)},
                         {"tools", jinja::None()},
                         {"documents", jinja::None()}};
-  for (const auto& [name, content] : parts_->special_tokens) variables.emplace_back(name, jinja::Text(content));
+  for (const auto& [name, content] : parts_->config.named_tokens) variables.emplace_back(name, jinja::Text(content));
   jinja::Text rendered;
   try {
     rendered = chat_template->render(std::move(variables));
@@ -118,7 +123,7 @@ Tokens Tokenizer::apply_chat_template(const std::vector<Message>& messages, cons
   parts_->chat_tokens.split(
       rendered.bytes(), ids,
       [&](const AddedToken& token, std::size_t start) {
-        return !token.is_special || !rendered.has_foreign(start, token.content.size());
+        return !token.is_special || !(parts_->config.splits_special_tokens || rendered.has_foreign(start, token.content.size()));
       },
       [&](std::string_view raw) { parts_->encode_raw(raw, false, ids); });
   return ids;

@@ -1,51 +1,17 @@
 #include "llm/tokenizer_file.hpp"
 
-#include <nlohmann/json.hpp>
-
-#include "core/control_characters.hpp"
 #include "core/text.hpp"
 #include "llm/folder.hpp"
 #include "llm/utf8.hpp"
+#include "llm/json_fields.hpp"
 
 namespace frit::llm {
 namespace {
-
-using Json = nlohmann::json;
 
 constexpr int deepest_sequence = 8;
 constexpr std::size_t longest_added_token = 1024;
 constexpr std::size_t most_unused_ids = 1 << 16;
 constexpr std::string_view gpt2_words = R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)";
-
-const Json& member(const Json& object, const char* name) {
-  static const Json absent;
-  const auto found = object.find(name);
-  return found == object.end() ? absent : *found;
-}
-
-const std::string& string_in(const Json& value, const char* what) {
-  if (!value.is_string()) fail<FileError>(what, " must be a string");
-  return value.get_ref<const std::string&>();
-}
-
-const std::string& string_at(const Json& object, const char* name) { return string_in(member(object, name), name); }
-
-const Json& list_at(const Json& object, const char* name) {
-  const Json& list = member(object, name);
-  if (!list.is_array()) fail<FileError>(name, " must be a list");
-  return list;
-}
-
-bool flag_at(const Json& object, const char* name, bool otherwise = false) {
-  const Json& flag = member(object, name);
-  if (!flag.is_null() && !flag.is_boolean()) fail<FileError>(name, " must be true or false");
-  return flag.is_null() ? otherwise : flag.get<bool>();
-}
-
-std::string shown(std::string_view name) {
-  std::string start(name.substr(0, 60));
-  return text("'", without_controls(take_characters(start)), "'");
-}
 
 [[noreturn]] void refuse(const char* part, std::string_view name) {
   fail<FileError>("the ", part, " ", shown(name), " is not supported; frit reads byte-level BPE tokenizers");
@@ -86,7 +52,7 @@ std::optional<std::string> bytes_of(std::string_view spelled) {
 
 class Reader {
  public:
-  TokenizerFile read(const Json& root) && {
+  TokenizerFile read(const Json& root, const TokenizerConfig& config) && {
     const Json& model = member(root, "model");
     check_model(model);
     read_normalizer(member(root, "normalizer"));
@@ -95,10 +61,12 @@ class Reader {
     for (const Json* stage : decoders) {
       if (member(*stage, "type") != "ByteLevel" || decoders.size() > 1) refuse("decoder", string_at(*stage, "type"));
     }
-    id_limit_ = member(model, "vocab").size() + member(root, "added_tokens").size() + most_unused_ids;
+    id_limit_ = member(model, "vocab").size() + member(root, "added_tokens").size() + config.added.size() + most_unused_ids;
     read_vocabulary(model);
     read_merges(list_at(model, "merges"));
     if (!member(root, "added_tokens").is_null()) read_added_tokens(list_at(root, "added_tokens"));
+    for (const ConfiguredToken& token : config.added) configure(token);
+    if (config.adds_prefix_space) file_.adds_prefix_space = *config.adds_prefix_space;
     read_post_processor(member(root, "post_processor"));
     return std::move(file_);
   }
@@ -205,20 +173,35 @@ class Reader {
     }
   }
 
+  void add(AddedToken token) {
+    if (token.content.empty()) return;
+    if (token.content.size() > longest_added_token)
+      fail<FileError>("the added token ", shown(token.content), " is longer than ", longest_added_token, " bytes");
+    const std::size_t place = places_.try_emplace(token.content, file_.added.size()).first->second;
+    if (token.is_normalized && file_.normalizes) token.content = to_nfc(token.content);
+    spell(token.id, token.content, token.is_special);
+    if (place == file_.added.size()) file_.added.emplace_back();
+    file_.added[place] = std::move(token);
+  }
+
   void read_added_tokens(const Json& tokens) {
-    for (const Json& token : tokens) {
-      const std::string& content = string_at(token, "content");
-      if (content.empty()) continue;
-      if (content.size() > longest_added_token)
-        fail<FileError>("the added token ", shown(content), " is longer than ", longest_added_token, " bytes");
-      if (flag_at(token, "single_word")) refuse("setting", "single_word");
-      const bool is_special = flag_at(token, "special");
-      const bool is_normalized = flag_at(token, "normalized", !is_special);
-      const Token id = id_in(member(token, "id"));
-      file_.added.push_back({is_normalized && file_.normalizes ? to_nfc(content) : content, id, is_special,
-                             is_normalized, flag_at(token, "lstrip"), flag_at(token, "rstrip")});
-      spell(id, file_.added.back().content, is_special);
-    }
+    for (const Json& token : tokens) add(read_added_token(token, id_in(member(token, "id"))));
+  }
+
+  // A token keeps the id that it has, and otherwise gets the next free one.
+  void configure(const ConfiguredToken& configured) {
+    AddedToken token = configured.token;
+    const auto added = places_.find(token.content);
+    if (added != places_.end() && configured.yields) return;
+    const auto known = ids_.find(token.content);
+    const Token id = added != places_.end() ? file_.added[added->second].id
+                     : known != ids_.end()  ? known->second
+                                            : static_cast<Token>(file_.spellings.size());
+    if (token.id >= 0 && token.id != id)
+      fail<FileError>("it gives the token ", shown(token.content), " the id ", id, ", but ", configured.source,
+                      " gives it ", token.id);
+    token.id = id;
+    add(std::move(token));
   }
 
   void read_post_processor(const Json& processor) {
@@ -243,37 +226,19 @@ class Reader {
 
   TokenizerFile file_;
   std::unordered_map<std::string_view, Token> ids_;
+  std::unordered_map<std::string, std::size_t> places_;  // In `file_.added`.
   std::size_t id_limit_ = 0;
 };
 
 }  // namespace
 
-TokenizerFile read_tokenizer_file(const std::filesystem::path& path) {
+TokenizerFile read_tokenizer_file(const std::filesystem::path& path, const TokenizerConfig& config) {
   const Json root = read_json_object(path);
   try {
-    return Reader().read(root);
+    return Reader().read(root, config);
   } catch (const FileError& error) {
     fail<FileError>(quoted_path(path), ": ", error.what());
   }
-}
-
-ChatSettings read_chat_settings(const std::filesystem::path& folder) {
-  ChatSettings settings;
-  for (const char* name : {"special_tokens_map.json", "tokenizer_config.json"}) {
-    if (!is_file(folder / name)) continue;
-    const Json config = read_json_object(folder / name);
-    for (const auto& [key, value] : config.get_ref<const Json::object_t&>()) {
-      const Json& content = value.is_object() ? member(value, "content") : value;
-      if (key.ends_with("_token") && content.is_string()) settings.special_tokens[key] = content.get<std::string>();
-    }
-    const Json& templates = member(config, "chat_template");
-    if (templates.is_string()) settings.source = templates.get<std::string>();
-    for (const Json& named : templates) {
-      if (member(named, "name") == "default") settings.source = string_at(named, "template");
-    }
-  }
-  if (is_file(folder / "chat_template.jinja")) settings.source = read_text_file(folder / "chat_template.jinja");
-  return settings;
 }
 
 }  // namespace frit::llm

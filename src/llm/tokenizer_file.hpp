@@ -1,24 +1,15 @@
 #pragma once
 
 #include <filesystem>
-#include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "llm/byte_pairs.hpp"
 #include "llm/pattern.hpp"
+#include "llm/tokenizer_config.hpp"
 
 namespace frit::llm {
-
-struct AddedToken {
-  std::string content;
-  Token id;
-  bool is_special;
-  bool is_normalized;  // It is looked for after the normalizer has run.
-  bool strips_left;
-  bool strips_right;
-};
 
 // What a tokenizer.json says, in the order in which it is applied.
 struct TokenizerFile {
@@ -38,13 +29,6 @@ struct TokenizerFile {
   std::vector<Spelling> spellings;  // By id.
 };
 
-TokenizerFile read_tokenizer_file(const std::filesystem::path& path);
-
-struct ChatSettings {
-  std::optional<std::string> source;                  // Of the template.
-  std::map<std::string, std::string> special_tokens;  // Such as "bos_token".
-};
-
-ChatSettings read_chat_settings(const std::filesystem::path& folder);
+TokenizerFile read_tokenizer_file(const std::filesystem::path& path, const TokenizerConfig& config);
 
 }  // namespace frit::llm

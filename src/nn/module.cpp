@@ -1,20 +1,33 @@
 #include "frit/nn/module.hpp"
 
 #include <set>
+#include <algorithm>
 
 #include "autograd/cell.hpp"
 #include "autograd/placement.hpp"
 #include "core/text.hpp"
 #include "nn/module_access.hpp"
+#include "core/instances.hpp"
+#include "core/type_name.hpp"
+#include "frit/autograd.hpp"
 
 namespace frit {
 namespace {
 
 using detail::all_cells;
 using detail::CellAccess;
+using detail::ModuleAccess;
+using detail::ModuleMark;
 using nn::Module;
 
 thread_local int clone_scopes = 0;
+thread_local Module* innermost_call = nullptr;
+
+[[noreturn]] void refuse_unlisted(const Module& owner, const Parameter& cell) {
+  fail<ValueError>(short_type_name(typeid(owner)), ": FRIT_MEMBERS leaves out a member with a tensor of shape ", cell.shape(),
+                   ", which would be neither trained nor saved; list it, in an nn::ModuleList if there are several. To "
+                   "keep a module out on purpose, hold it by a pointer and freeze it");
+}
 
 // Goes through a module and everything below it, with dotted names.
 class Walker final : public nn::MemberVisitor {
@@ -22,10 +35,10 @@ class Walker final : public nn::MemberVisitor {
   using OnCell = std::function<void(const std::string& name, Parameter& cell, bool is_buffer)>;
 
   static void cells(const Module& root, const OnCell& on_cell) {
-    Walker(on_cell, nullptr).enter(const_cast<Module&>(root));
+    Walker(on_cell, nullptr).walk(const_cast<Module&>(root));
   }
   static void modules(Module& root, const std::function<void(Module&)>& on_module) {
-    Walker(nullptr, on_module).enter(root);
+    Walker(nullptr, on_module).walk(root);
   }
 
   void visit(std::string_view name, Parameter& parameter) override { report(name, parameter, false); }
@@ -41,15 +54,42 @@ class Walker final : public nn::MemberVisitor {
   Walker(OnCell on_cell, std::function<void(Module&)> on_module)
       : on_cell_(std::move(on_cell)), on_module_(std::move(on_module)) {}
 
+  // Members that no list names are found by their addresses. Those without cells of their own are simply taken along.
+  void walk(Module& root) {
+    enter(root);
+    is_past_lists_ = true;
+    for (std::size_t i = 0; i < in_order_.size(); ++i) {  // NOLINT(modernize-loop-convert): it grows.
+      owner_ = in_order_[i];
+      const auto [start, bytes] = owner_->frit_extent();
+      for (ModuleMark* mark : Instances<ModuleMark>::within(start, bytes)) {
+        if (!modules_.contains(&ModuleAccess::module(*mark))) enter(ModuleAccess::module(*mark));
+      }
+      for (Parameter* cell : Instances<Parameter>::within(start, bytes)) report("", *cell, false);
+    }
+  }
+
   void enter(Module& module) {
+    if (modules_.insert(&module).second) in_order_.push_back(&module);
+    ModuleAccess::mark(module).was_listed = true;
     module.visit_members(*this);
     if (on_module_) on_module_(module);
   }
 
-  void report(std::string_view name, Parameter& cell, bool is_buffer) const {
-    if (on_cell_ && cell.defined()) on_cell_(text(prefix_, name), cell, is_buffer);
+  void report(std::string_view name, Parameter& cell, bool is_buffer) {
+    if (!cell.defined()) return;
+    if (is_past_lists_) {
+      if (!cells_.contains(CellAccess::cell(cell).get())) refuse_unlisted(*owner_, cell);
+      return;
+    }
+    if (on_cell_) on_cell_(text(prefix_, name), cell, is_buffer);
+    cells_.insert(CellAccess::cell(cell).get());
   }
 
+  std::set<const Module*> modules_;
+  std::vector<Module*> in_order_;
+  std::set<const Tensor*> cells_;
+  bool is_past_lists_ = false;
+  Module* owner_ = nullptr;
   OnCell on_cell_;
   std::function<void(Module&)> on_module_;
   std::string prefix_;
@@ -71,6 +111,27 @@ NamedParameters detail::all_cells(const Module& module) {
   Walker::cells(module, [&](const std::string& name, Parameter& cell, bool) { found.emplace_back(name, cell); });
   return found;
 }
+
+ModuleMark::ModuleMark() { Instances<ModuleMark>::add(this); }
+ModuleMark::ModuleMark(ModuleMark&& other) noexcept : was_listed(other.was_listed.load()) { Instances<ModuleMark>::add(this); }
+ModuleMark::~ModuleMark() { Instances<ModuleMark>::remove(this); }
+
+// A member on the heap, as in a vector, has no address inside its module. It is found when that calls it.
+detail::CallScope::CallScope(Module& module) : caller_(innermost_call) {
+  std::atomic<bool>& was_listed = ModuleAccess::mark(module).was_listed;
+  if (caller_ != nullptr && !was_listed && ModuleAccess::mark(*caller_).was_listed && is_grad_enabled()) {
+    const std::vector<Parameter> cells = module.parameters();
+    const auto trained = std::ranges::find_if(cells, &Parameter::requires_grad);
+    if (trained != cells.end()) {
+      was_listed = false;
+      all_cells(*caller_);  // It may have been added since the last walk.
+      if (!was_listed) refuse_unlisted(*caller_, *trained);
+    }
+  }
+  innermost_call = &module;
+}
+
+detail::CallScope::~CallScope() { innermost_call = caller_; }
 
 detail::CloneScope::CloneScope() { ++clone_scopes; }
 detail::CloneScope::~CloneScope() { --clone_scopes; }
@@ -96,7 +157,8 @@ std::string_view MemberVisitor::next_name(std::string_view& names) {
 }
 
 Module::Module(Module& original)
-    : pre_hooks_(original.pre_hooks_),
+    : ModuleMark(),  // NOLINT(readability-redundant-member-init): GCC asks for it
+      pre_hooks_(original.pre_hooks_),
       hooks_(original.hooks_),
       next_hook_(original.next_hook_),
       training_(original.training_) {

@@ -5,6 +5,8 @@
 namespace frit::detail {
 
 struct ModuleAccess {
+  static ModuleMark& mark(nn::Module& module) { return module; }
+  static nn::Module& module(ModuleMark& mark) { return static_cast<nn::Module&>(mark); }
   static auto& enter_call(nn::Module& module) { return module.enter_call_; }
 };
 

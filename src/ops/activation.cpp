@@ -6,6 +6,7 @@
 #include "ops/autocast.hpp"
 #include "ops/axes.hpp"
 #include "ops/formula_op.hpp"
+#include "ops/scaling.hpp"
 
 namespace frit {
 
@@ -191,11 +192,13 @@ Tensor normalize(const Tensor& x, const NormalizeOptions& options) {
   const Tensor wide = x.to(widened(x.dtype()));
   Tensor norm;
   if (p == 2) {
-    norm = root(sum(square(wide), options.dim, {true}));
+    const auto [squares, unit] = sum_of_squares(wide, options.dim, true);
+    norm = root(squares) * unit;
   } else if (std::isinf(p)) {
     norm = max(abs(wide), options.dim, {true});
   } else {
-    norm = power(sum(power(wide, p), options.dim, {true}), 1 / p);
+    const Tensor unit = largest_magnitude(wide, options.dim);
+    norm = power(sum(power(wide / unit, p), options.dim, {true}), 1 / p) * unit;
   }
   return (wide / clip(norm, options.eps, {})).to(autocast_wide(x.dtype()));
 }

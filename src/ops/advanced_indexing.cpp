@@ -58,11 +58,9 @@ class Selection {
 
   // `x` with new values for `joined()`.
   [[nodiscard]] Tensor with_joined(const Tensor& values) const {
-    Tensor result = x_[{}];
-    return result.set(basic_, moveaxis(reshape(values, moved_.shape()), places_, axes_));
+    return with_updated(x_, basic_, moveaxis(reshape(values, moved_.shape()), places_, axes_));
   }
 
-  // A position that is out of range on its own axis becomes one that is out of range in all of them.
   [[nodiscard]] Tensor positions() const {
     Tensors each;
     Shape shape;
@@ -73,16 +71,11 @@ class Selection {
       throw IndexError(error.what());
     }
     if (each.size() == 1) return each[0];
-    Tensor flat = zeros({}, beside(x_, int64));
-    Tensor valid = flat == 0;
-    for (std::size_t i = 0; i < each.size(); ++i) {
-      const std::int64_t size = parts_[i].size;
-      const Tensor given = each[i].to(int64);
-      const Tensor position = is_unsigned(each[i].dtype()) ? given : where(given < 0, given + size, given);
-      valid = valid & (position >= 0) & (position < size);
-      flat = flat * size + position;
-    }
-    return where(valid, flat, INT64_MAX);
+    // No index is in range for an empty axis, which is reported only if something is selected.
+    if (numel(shape) == 0) return zeros(shape, beside(x_, int64));
+    Tensor flat = checked_positions(each[0], parts_[0].size);
+    for (std::size_t i = 1; i < each.size(); ++i) flat = flat * parts_[i].size + checked_positions(each[i], parts_[i].size);
+    return flat;
   }
 
  private:
@@ -136,11 +129,13 @@ class Selection {
 Index::Index(const Tensor& tensor) : item_(std::make_shared<const Tensor>(wrap(node_of(tensor, "index")))) {}
 
 Tensor ops::select_advanced(const Tensor& x, const Indices& indices) {
+  const Indexing named("index");
   const Selection selection(x, indices);
   return take(selection.joined(), selection.positions(), selection.axis());
 }
 
 Tensor ops::assign_advanced(const Tensor& x, const Indices& indices, const Operand& value) {
+  const Indexing named("set");
   const Selection selection(x, indices);
   const Tensor target = selection.joined();
   const std::int64_t axis = selection.axis();

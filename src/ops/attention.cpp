@@ -11,6 +11,8 @@
 #include "ops/attention_padding.hpp"
 #include "ops/autocast.hpp"
 #include "ops/tracer.hpp"
+#include "ops/draws.hpp"
+#include "ops/formula_op.hpp"
 
 namespace frit {
 namespace {
@@ -26,7 +28,8 @@ constexpr std::int64_t most_rows = 1'000'000'000;  // Four numbers for each stil
 // layer wants. Swapping the middle axes goes both ways.
 const Shape swap_heads{0, 2, 1, 3};
 
-// The attributes are whether it is causal and masked, and the bits of the scale and of the dropout.
+// The attributes are whether it is causal and masked, the bits of the scale and of the dropout, and whether the
+// logarithmic sums are split.
 template <bool gradient>
 Values lower_attention(const Operation&, Builder& builder, const Call& call) {
   const Shape& query = call.inputs[Attention::Query].shape;
@@ -41,6 +44,7 @@ Values lower_attention(const Operation&, Builder& builder, const Call& call) {
                                       .value_size = value[3],
                                       .causal = call.attributes[0] != 0,
                                       .masked = call.attributes[1] != 0,
+.splits_log_sums = !gradient && call.attributes[4] != 0,
                                       .scale = std::bit_cast<double>(call.attributes[2]),
                                       .dropout = std::bit_cast<double>(call.attributes[3])},
                                      call.inputs);
@@ -85,20 +89,53 @@ Tensor composed_gradient(const autograd::Backward& backward, const Shape& attrib
       });
 }
 
+Tensor dropout_seeds(Device device) {
+  const DropoutDraws own_to_the_rank;
+  return randint(0, Attention::seed_limit, {2}, {.device = device});
+}
+
+// The gradient works the weights out again as exp(score - log sum). In a row that a mask lowers by 1e9, rounding takes
+// the sum's own share out of the log sum, and the weights no longer add up to 1. All gradients are linear in a row's
+// incoming one, so scaling that puts them right.
+struct LogSums {
+  LogSums(const Tensor& stored, bool is_split) : rounded(stored) {
+    static const FormulaOp lost_share("attention", kernel::Accepts::Floats, "top, rest, rounded",
+                                      "where(abs(rounded) < inf, exp((rounded - top) - rest), 1)");
+    if (!is_split) return;
+    const Tensors parts = split(stored, 2, 0);
+    rounded = parts[0] + parts[1];
+    correction = lost_share(parts[0], parts[1], rounded);
+  }
+
+  Tensor rounded;
+  Tensor correction;
+};
+
+// cuDNN gives only the rounded log sums. Its masks are raised so that each row's largest entry is 0, which changes no
+// weight.
+Tensor levelled(const Tensor& mask, std::int64_t queries, std::int64_t keys, bool is_causal) {
+  const TensorOptions here{.device = mask.device()};
+  const Tensor visible = is_causal ? where(expand_dims(arange(queries, here), 1) >= arange(keys, here), mask,
+                                           -std::numeric_limits<double>::infinity())
+                                   : mask;
+  const Tensor top = max(visible, -1, {.keepdims = true});
+  return visible - where(isfinite(top), top, 0);
+}
+
 // On four-dimensional operands of one dtype.
-Tensor flash_attention(const Tensor& query, const Tensor& key, const Tensor& value, const AttentionOptions& options) {
+Tensor flash_attention(const Tensor& query, const Tensor& key, const Tensor& value, const AttentionOptions& options,
+                       bool splits_log_sums) {
   const Tensor& mask = options.attn_mask;
-  const Tensor seeds =
-      options.dropout_p > 0 ? randint(0, Attention::seed_limit, {2}, {.device = query.device()}) : Tensor();
+  const Tensor seeds = options.dropout_p > 0 ? dropout_seeds(query.device()) : Tensor();
   const Shape attributes{options.is_causal ? 1 : 0, mask.defined() ? 1 : 0,
                          std::bit_cast<std::int64_t>(scale_for(query, options)),
-                         std::bit_cast<std::int64_t>(options.dropout_p)};
+                         std::bit_cast<std::int64_t>(options.dropout_p), splits_log_sums ? 1 : 0};
   const DType dtype = query.dtype();
   const Shape shape{query.size(0), query.size(2), query.size(1), value.size(3)};
   const std::vector<Tensor> results =
       with_inputs(Record(attention_op, shape, dtype), std::array{query, key, value, mask, seeds})
           .attributes(attributes)
-          .submit_tuple({{shape, dtype}, {reduced_shape(query.shape(), axis_bit(3)), widened(dtype)}});
+          .submit_tuple({{shape, dtype}, {{shape[0] * (splits_log_sums ? 2 : 1), shape[2], shape[1], 1}, widened(dtype)}});
   const Tensor output = permute_dims(results[0], swap_heads);
   const auto rule = [attributes, dtype](const autograd::Backward& backward) {
     if (is_grad_enabled()) return composed_gradient(backward, attributes);
@@ -106,8 +143,10 @@ Tensor flash_attention(const Tensor& query, const Tensor& key, const Tensor& val
       return Record::Part{permuted(backward.saved[i].shape(), swap_heads), dtype};
     };
     if (backward.memo.empty()) {
-      Record record = with_inputs(Record(attention_gradient, {}, dtype), backward.saved.first(5));
-      backward.memo = with_inputs(std::move(record.input(backward.grad)), backward.saved.subspan(5))
+      const LogSums sums(backward.saved[4], attributes[4] != 0);
+      Record record = with_inputs(Record(attention_gradient, {}, dtype), backward.saved.first(4));
+      record.input(sums.rounded).input(sums.correction.defined() ? (backward.grad * sums.correction).to(dtype) : backward.grad);
+      backward.memo = with_inputs(std::move(record), backward.saved.subspan(5))
                           .attributes(attributes)
                           .submit_tuple({part(0), part(1), part(2)});
     }
@@ -206,9 +245,12 @@ Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, cons
               with_one_batch_axis(repeat_heads(v, key_heads), batch, key_heads)};
   Tensor& mask = given.attn_mask;
   if (mask.defined()) mask = with_one_batch_axis(mask.detach(), batch, heads_of(mask));
+  const bool is_additive = mask.defined() && mask.dtype() != bool_;
+  const bool is_for_library = is_additive && mask.dtype() == dtype && goes_to_cudnn(q, v);
+  if (is_for_library) mask = levelled(mask, q.size(2), k.size(2), given.is_causal);
   pad_changing_lengths(operands, given);
   if (mask.defined()) mask = broadcast_to(mask, {numel(batch), heads, q.size(2), k.size(2)});
-  const Tensor output = flash_attention(q, k, v, given);
+  const Tensor output = flash_attention(q, k, v, given, is_additive && !is_for_library && autograd::is_recorded({q, k, v}));
   return reshape(q.size(2) == queries ? output : output[{Slice{}, Slice{}, Slice{0, queries}}], shape);
 }
 

@@ -36,13 +36,6 @@ bool is_among_the_first(Pair heads_and_size, Pair lengths) {
   return true;
 }
 
-bool goes_to_cudnn(const Tensor& query, const Tensor& value) {
-  const bool is_for_cuda = query.device().kind() == DeviceKind::Cuda || settings().cuda_precompile != 0;
-  return is_for_cuda && !settings().deterministic &&
-         kernel::Attention::has_library_sizes(query.dtype(), std::min(query.size(2), value.size(2)), query.size(3),
-                                              value.size(3));
-}
-
 Tensor extended(const Tensor& x, Pair rows_and_columns, Scalar filling = 0) {
   const auto [rows, columns] = rows_and_columns;
   if (rows == x.size(2) && columns == x.size(3)) return x;
@@ -59,6 +52,13 @@ Tensor padded_mask(const Tensor& mask, std::int64_t keys, Pair padded) {
 }
 
 }  // namespace
+
+bool goes_to_cudnn(const Tensor& query, const Tensor& value) {
+  const bool is_for_cuda = query.device().kind() == DeviceKind::Cuda || settings().cuda_precompile != 0;
+  return is_for_cuda && !settings().deterministic &&
+         kernel::Attention::has_library_sizes(query.dtype(), std::min(query.size(2), value.size(2)), query.size(3),
+                                              value.size(3));
+}
 
 void pad_changing_lengths(std::array<Tensor, 3>& operands, AttentionOptions& options) {
   auto& [query, key, value] = operands;

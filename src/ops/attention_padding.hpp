@@ -12,4 +12,7 @@ namespace frit::ops {
 // has four axes, and is not yet broadcast. The result then has surplus rows.
 void pad_changing_lengths(std::array<Tensor, 3>& operands, AttentionOptions& options);
 
+// Whether cuDNN may be given attention over these four-dimensional operands.
+bool goes_to_cudnn(const Tensor& query, const Tensor& value);
+
 }  // namespace frit::ops

@@ -7,6 +7,7 @@
 #include "ops/formula_op.hpp"
 #include "ops/normalization.hpp"
 #include "ops/tracer.hpp"
+#include "ops/faults.hpp"
 
 namespace frit {
 namespace {
@@ -136,17 +137,20 @@ struct Channels {
   void track(const Tensor& mean, const Tensor& variance, std::int64_t samples) const {
     const NoGrad guard;
     std::vector<autograd::CellWrite> writes;
-    if (running.batches.defined()) writes.push_back({running.batches, running.batches + 1});
+    const auto update = [&](const Parameter& cell, const Tensor& value) {
+      writes.push_back({cell, has_tracer() ? value : unless_failed(cell, value, mean)});
+    };
+    if (running.batches.defined()) update(running.batches, running.batches + 1);
     const Tensor evenly = options.momentum ? Tensor() : 1 / writes[0].value.to(mean.dtype());
     const auto blend = [&](const Parameter& cell, const Tensor& batch) {
       const Tensor old = cell.value().to(batch.dtype());
       const Tensor blended = options.momentum ? old * (1 - *options.momentum) + flatten(batch) * *options.momentum
                                               : old * (1 - evenly) + flatten(batch) * evenly;
-      writes.push_back({cell, blended.to(cell.dtype())});
+      update(cell, blended.to(cell.dtype()));
     };
     blend(running.mean, mean);
     blend(running.var, variance * (static_cast<double>(samples) / static_cast<double>(samples - 1)));
-    autograd::exchange_cells(writes);
+    autograd::update_cells(writes);
   }
 
   std::string_view op;

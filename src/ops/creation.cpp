@@ -9,6 +9,8 @@
 #include "frit/ops/manipulation.hpp"
 #include "ops/creation.hpp"
 #include "ops/formula_op.hpp"
+#include "frit/runtime.hpp"
+#include "ops/tracer.hpp"
 
 namespace frit {
 
@@ -57,6 +59,21 @@ constexpr Operation linspace_op{
       operands.push_back(plan::positions(call.shape, 1));
       return {builder.map(formula, call.dtype, std::move(operands), is_floating(call.dtype) ? call.dtype : float32)};
     }};
+
+// On the CPU, since not every device has float64. Each is rounded down, as in NumPy, but the ends are exact.
+Tensor whole_steps(Scalar start, Scalar stop, std::int64_t count, DType dtype) {
+  check_shape("linspace", {count});
+  const Tensor places = arange(count, {float64, Device()});
+  const double step = (stop.as<double>() - start.as<double>()) / static_cast<double>(std::max<std::int64_t>(count - 1, 1));
+  // A fused multiply-add would round otherwise than NumPy.
+  const Tensor offsets = places * step;
+  if (!is_tracing()) eval(offsets);
+  const auto whole = [&](Scalar end) {
+    return full({}, is_floating(end.dtype()) ? Scalar(std::floor(end.as<double>())) : end, {dtype, Device()});
+  };
+  const Tensor between = floor(offsets + start.as<double>()).to(dtype);
+  return where(places == 0, whole(start), where(places == count - 1, whole(stop), between));
+}
 
 void check_size(std::string_view op, std::span<const std::byte> bytes, const Shape& shape, DType dtype) {
   check_shape(op, shape);
@@ -111,6 +128,10 @@ Tensor arange(Scalar start, Scalar stop, Scalar step, const TensorOptions& optio
   const Shape shape{static_cast<std::int64_t>(std::max(count, 0.0L))};
   // Fractions are counted in floating point even if the result is to be integers.
   const DType dtype = options.dtype.value_or(usual);
+  if (kind_rank(dtype) < kind_rank(usual) && is_floating(usual)) {  // On the CPU, since not every device has float64.
+    const Tensor exact = new_tensor(arange_op, shape, usual, {float64, Device()}).scalar(start).scalar(step).submit();
+    return as_leaf(exact.to(dtype).to(options.device.value_or(default_device())), options);
+  }
   const TensorOptions counted{kind_rank(dtype) < kind_rank(usual) ? usual : component(dtype), options.device};
   return as_leaf(new_tensor(arange_op, shape, usual, counted).scalar(start).scalar(step).submit().to(dtype), options);
 }
@@ -124,6 +145,7 @@ Tensor linspace(Scalar start, Scalar stop, std::int64_t count, const TensorOptio
                                 linspace(start.imag(), stop.imag(), count, parts)),
                    options);
   }
+  if (is_integer(dtype)) return as_leaf(whole_steps(start, stop, count, dtype).to(options.device.value_or(default_device())), options);
   const double step =
       (stop.as<double>() / 2 - start.as<double>() / 2) / static_cast<double>(std::max<std::int64_t>(count - 1, 1)) * 2;
   return as_leaf(new_tensor(linspace_op, {count}, float32, options)

@@ -4,6 +4,7 @@
 #include "ops/formula_op.hpp"
 #include "ops/indexed.hpp"
 #include "ops/pairwise.hpp"
+#include "ops/scaling.hpp"
 
 namespace frit {
 namespace {
@@ -13,7 +14,17 @@ using enum kernel::Accepts;
 
 Tensor unit_rows(const Tensor& x, bool centred) {
   const Tensor rows = centred ? x - mean(x, -1, {true}) : x;
-  return rows / sqrt(sum(square(rows), -1, {true}));
+  const auto [squares, unit] = sum_of_squares(rows, -1, true);
+  return rows / (sqrt(squares) * unit);
+}
+
+// One unit serves all pairs, so it follows the rows only as far as none of them loses by it: to the largest row if all
+// are small, and to the smallest if all are large.
+Tensor common_unit(const Tensor& a, const Tensor& b) {
+  const Tensor sizes = concat({flatten(max(abs(a.detach()), -1)), flatten(max(abs(b.detach()), -1))});
+  const Tensor largest = largest_magnitude(sizes, {});
+  const Tensor smallest = min(where(sizes > 0, sizes, largest));
+  return reshape(power_of_two_below(minimum(maximum(smallest, 1), largest)), {});
 }
 
 // The derivatives of the terms read only the rows, so a gradient stores no term either. At distance 0 it is 0.
@@ -65,7 +76,11 @@ Tensor cdist(const Tensor& a, const Tensor& b, const DistanceOptions& options) {
     const bool centred = options.metric == Metric::Correlation;
     return clip(1 - matmul(unit_rows(left, centred), transpose(unit_rows(right, centred))), 0, 2).to(dtype);
   }
-  return pairwise(left, right, [&](const Tensor& x, const Tensor& y) { return distances(x, y, options); }).to(dtype);
+  const auto measure = [&](const Tensor& x, const Tensor& y) { return distances(x, y, options); };
+  const bool takes_root = options.metric == Metric::Euclidean || options.metric == Metric::Minkowski;
+  if (!takes_root || a.numel() == 0 || b.numel() == 0) return pairwise(left, right, measure).to(dtype);
+  const Tensor unit = common_unit(left, right);
+  return (pairwise(contiguous(left / unit), contiguous(right / unit), measure) * unit).to(dtype);
 }
 
 Tensor pdist(const Tensor& x, const DistanceOptions& options) {

@@ -1,6 +1,8 @@
 #include "ops/draws.hpp"
 
 #include <utility>
+#include <atomic>
+#include <random>
 
 #include "core/text.hpp"
 
@@ -8,8 +10,26 @@ namespace frit::ops {
 namespace {
 
 thread_local DrawLog* innermost = nullptr;
+thread_local bool draws_dropout = false;
+std::atomic<std::uint64_t> dropout_rank{0};
 
 }  // namespace
+
+std::uint64_t unchosen_seed() {
+  static const std::uint64_t seed = [] {
+    std::random_device source;
+    return std::uniform_int_distribution<std::uint64_t>()(source);
+  }();
+  return seed;
+}
+
+void set_dropout_rank(int rank) { dropout_rank = rank; }
+
+DropoutDraws::DropoutDraws() : before_(std::exchange(draws_dropout, true)) {}
+DropoutDraws::~DropoutDraws() { draws_dropout = before_; }
+
+// No program makes the 2^44 draws that would reach another rank's streams.
+RandomKey DropoutDraws::adapted(RandomKey key) { return draws_dropout ? RandomKey{key.seed, key.stream ^ dropout_rank << 44} : key; }
 
 DrawLog::DrawLog(std::vector<RandomKey>& keys, bool replays)
     : keys_(keys), replays_(replays), outer_(std::exchange(innermost, this)) {}

@@ -114,9 +114,9 @@ FRIT_UNARY(cosh, Floats, "h = exp(0.5 * abs(x)); 0.5 * h * h + 0.5 / (h * h)", "
 FRIT_UNARY(
     asinh, Floats,
     "a = abs(x); copysign(where(a > 1e9, log(a) + 0.6931471805599453, log1p(a + a * a / (1 + sqrt(1 + a * a)))), x)",
-    "g / sqrt(1 + x * x)")
+    "a = abs(x); g / where(a > 1e9, abs(x), sqrt(1 + x * x))")
 FRIT_UNARY(acosh, Floats, "where(x > 1e9, log(x) + 0.6931471805599453, log1p(x - 1 + sqrt(x - 1) * sqrt(x + 1)))",
-           "g / sqrt((x - 1) * (x + 1))")
+           "g / (sqrt(x - 1) * sqrt(x + 1))")
 FRIT_UNARY(atanh, Floats, "0.5 * (log1p(x) - log1p(-x))", "g / ((1 - x) * (1 + x))")
 
 Tensor bitwise_invert(const Tensor& x) {

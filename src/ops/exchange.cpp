@@ -18,8 +18,9 @@ namespace {
 constexpr RoutineOp exchange_op("collective", kernel::Routine::Family::Exchange, plan::ExchangeKind::Start);
 
 // Its first input. A plan that needs either result of an exchange thus stores both, and none has to run twice.
-constexpr Operation first_op{{"collective"},
-                             [](const Operation&, Builder&, const Call& call) -> Values { return {call.inputs[0]}; }};
+Values lower_first(const Operation&, Builder&, const Call& call) { return {call.inputs[0]}; }
+constexpr Operation first_op{{"collective"}, lower_first};
+constexpr Operation token_op{{.name = "collective", .inherits_faults = 0}, lower_first};  // It only gives an order.
 
 struct Chain {
   std::mutex mutex;
@@ -78,11 +79,11 @@ Tensor record_exchange(std::unique_ptr<kernel::Exchange> exchange, const Tensor&
     const plan::FlushGuard until_chained;
     const Tensors results = exchange_op(has_input ? Tensors{input, token} : Tensors{token}, parts,
                                         {has_input, has_output}, {plan::deposit(std::move(exchange))});
-    const auto first_of = [](const Tensor& a, const Tensor& b) {
-      return Record(first_op, a.shape(), a.dtype()).inputs({a, b}).submit();
+    const auto first_of = [](const Operation& op, const Tensor& a, const Tensor& b) {
+      return Record(op, a.shape(), a.dtype()).inputs({a, b}).submit();
     };
-    chain().token = first_of(results.back(), results[0]);
-    result = has_output ? first_of(results[0], results[1]) : zeros(shape, {dtype, device});
+    chain().token = first_of(token_op, results.back(), results[0]);
+    result = has_output ? first_of(first_op, results[0], results[1]) : zeros(shape, {dtype, device});
     if (has_output && is_complex(dtype)) result = from_pairs(result);
   }
   plan::flush_if_due();

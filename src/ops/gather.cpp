@@ -25,25 +25,46 @@ Indices ops::reach_of(std::string_view op, const Shape& shape, std::int64_t axis
   return reached;
 }
 
-Tensor ops::gather_exactly(const Tensor& x, std::int64_t axis, const Tensor& index) {
+// The attributes are the axis, and whether negative indices count from the end.
+Tensor ops::gather_exactly(const Tensor& x, std::int64_t axis, const Tensor& index, bool wraps) {
   static constexpr Operation op{{"gather", graph::Complex::Componentwise},
                                 [](const Operation&, Builder& builder, const Call& call) -> Values {
-                                  return {builder.gather(call.inputs[0], call.attributes[0], call.inputs[1])};
+                                  return {builder.gather(call.inputs[0], call.attributes[0], call.inputs[1], call.attributes[1] != 0)};
                                 }};
-  const Tensor result = Record(op, index.shape(), x.dtype()).inputs({x, index}).attribute(axis).submit();
-  return autograd::differentiable(op.name, result, {x}, {index}, [axis](const autograd::Backward& backward) {
-    return add_at(zeros(backward.input_shape, beside(backward.grad, backward.grad.dtype())), axis, backward.saved[0],
-                  backward.grad);
+  const char* const label = Indexing::current();
+  const Tensor result = Record(op, index.shape(), x.dtype()).inputs({x, index}).attributes({axis, wraps}).label(label).submit();
+  return autograd::differentiable(op.name, result, {x}, {index}, [axis, wraps, label](const autograd::Backward& backward) {
+    const Indexing named(label);
+    const Tensor& g = backward.grad;
+    Tensor& total = backward.scattered;
+    if (!total.defined()) total = zeros(backward.input_shape, beside(g, widened(g.dtype())));
+    total = add_at(total.to(g.device()), axis, backward.saved[0], g, wraps);
+    return Tensor();
   });
 }
 
+Tensor ops::checked_positions(const Tensor& index, std::int64_t size) {
+  static constexpr Operation op{{"index"}, [](const Operation&, Builder& builder, const Call& call) -> Values {
+                                  return {builder.checked(call.inputs[0], call.scalars[0])};
+                                }};
+  check_indices("index", index, size);
+  if (is_tracing()) {  // An exported model leaves bad indices to its runtime.
+    const Tensor wide = index.to(int64);
+    return where(wide < 0, wide + size, wide);
+  }
+  return Record(op, index.shape(), int64).input(index).scalar(size).label(Indexing::current()).submit();
+}
+
 Tensor gather(const Tensor& x, std::int64_t axis, const Tensor& index) {
+  const Indexing named("gather");
   axis = axis_of("gather", x, axis);
-  return gather_exactly(x[reach_of("gather", x.shape(), axis, index)], axis, index);
+  const Tensor reached = x[reach_of("gather", x.shape(), axis, index)];
+  return gather_exactly(reached.shape() == x.shape() && !is_tracing() ? x : reached, axis, index);
 }
 
 Tensor take_along_axis(const Tensor& x, const Tensor& indices, std::int64_t axis) {
-  constexpr std::string_view op = "take_along_axis";
+  constexpr const char* op = "take_along_axis";
+  const Indexing named(op);
   axis = axis_of(op, x, axis);
   if (rank_of(op, indices) != x.shape().size())
     fail<ShapeError>(op, ": indices of shape ", indices.shape(), " need as many axes as shape ", x.shape());
@@ -57,6 +78,7 @@ Tensor take_along_axis(const Tensor& x, const Tensor& indices, std::int64_t axis
 Tensor index_select(const Tensor& x, std::int64_t axis, const Tensor& index) {
   if (rank_of("index_select", index) > 1)
     fail<ShapeError>("index_select: needs a vector of indices, not shape ", index.shape(), "; use take");
+  const Indexing named("index_select");
   return take(x, flatten(index), axis);
 }
 
@@ -68,6 +90,7 @@ Tensor gather_nd(const Tensor& x, const Tensor& indices, std::int64_t batch_axes
     fail<ShapeError>("gather_nd: coordinates of shape ", indices.shape(), " do not fit shape ", x.shape(), " with ",
                      batch_axes, " batch axes");
   check_indices("gather_nd", indices, 1);
+  const Indexing named("gather_nd");
   const Tensors coordinates = unstack(indices, -1);
   Indices items;
   for (std::int64_t axis = 0; axis < batch_axes; ++axis) items.emplace_back(positions_along(coordinates[0], axis));
@@ -75,11 +98,14 @@ Tensor gather_nd(const Tensor& x, const Tensor& indices, std::int64_t batch_axes
   return x[items];
 }
 
-Tensor take(const Tensor& x, const Tensor& indices, std::int64_t axis) {
+Tensor take(const Tensor& x, const Tensor& indices, std::int64_t axis) { return take_slices(x, indices, axis, true); }
+
+Tensor ops::take_slices(const Tensor& x, const Tensor& indices, std::int64_t axis, bool wraps) {
+  const Indexing named("take");
   const Shape& shape = node_of(x, "take")->shape;
   const std::size_t along = normalize_axis("take", axis, shape.size());
   if (is_tracing())
-    return traced({"take", {x, indices}, {static_cast<std::int64_t>(along)}}, [&] { return take(x, indices, axis); });
+    return traced({"take", {x, indices}, {static_cast<std::int64_t>(along)}}, [&] { return take_slices(x, indices, axis, wraps); });
   check_indices("take", indices, shape[along]);
   Shape flat = shape;
   flat[along] = indices.numel();
@@ -88,7 +114,7 @@ Tensor take(const Tensor& x, const Tensor& indices, std::int64_t axis) {
   Shape result(shape.begin(), shape.begin() + along);
   result.append(indices.shape().begin(), indices.shape().end());
   result.append(shape.begin() + along + 1, shape.end());
-  return reshape(gather_exactly(x, static_cast<std::int64_t>(along), index), result);
+  return reshape(gather_exactly(x, static_cast<std::int64_t>(along), index, wraps), result);
 }
 
 Tensor embedding(const Tensor& indices, const Tensor& weight, const EmbeddingOptions& options) {
@@ -98,13 +124,12 @@ Tensor embedding(const Tensor& indices, const Tensor& weight, const EmbeddingOpt
     return traced({"take", {weight, indices}, {0}}, [&] { return embedding(indices, weight, options); });
   const std::int64_t rows = weight.size(0);
   check_indices("embedding", indices, rows);
-  // `take` would count a negative index from the end.
-  const Tensor wide = indices.to(int64);
-  Tensor found = take(weight, where(wide < 0, rows, wide));
+  const Indexing named("embedding");
+  Tensor found = take_slices(weight, indices, 0, false);
   if (!options.padding_idx) return found;
   if (*options.padding_idx < -rows || *options.padding_idx >= rows)
     fail<IndexError>("embedding: padding_idx ", *options.padding_idx, " is out of range for ", rows, " rows");
-  return where(expand_dims(wide == (*options.padding_idx + rows) % rows, -1), found.detach(), found);
+  return where(expand_dims(indices.to(int64) == (*options.padding_idx + rows) % rows, -1), found.detach(), found);
 }
 
 }  // namespace frit

@@ -1,14 +1,23 @@
 #include "ops/host.hpp"
 
 #include "plan/evaluate.hpp"
+#include "autograd/rerun.hpp"
+#include "graph/outcome.hpp"
 
 namespace frit::ops {
+
+graph::NodeRef computed_base(const Tensor& tensor) {
+  graph::Node* base = &node_of(tensor)->base();
+  autograd::note_read(*base);
+  if (!base->is(graph::State::Ready)) plan::evaluate({&base, 1});
+  return graph::NodeRef::share(base);
+}
 
 HostView host_view(const Tensor& tensor) {
   const Tensor source = tensor.detach().to(Device());
   const graph::Layout layout = layout_of(*node_of(source));
-  graph::Node* base = &node_of(source)->base();
-  if (!base->is(graph::State::Ready)) plan::evaluate({&base, 1});
+  const graph::NodeRef base = computed_base(source);
+  raise_if_failed(*base);
   const auto* const start = static_cast<const std::byte*>(base->buffer->block().handle);
   return {base->buffer, start + layout.offset * static_cast<std::int64_t>(item_size(base->dtype)), layout.strides};
 }

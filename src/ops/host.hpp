@@ -7,6 +7,9 @@
 // For readers, loaders and image transforms, which work on host memory between plans.
 namespace frit::ops {
 
+// The ready node that holds the elements of a tensor that is being read.
+graph::NodeRef computed_base(const Tensor& tensor);
+
 // The elements of a tensor in host memory, where they lie.
 struct HostView {
   kernel::BufferRef buffer;
@@ -14,7 +17,6 @@ struct HostView {
   Strides strides;  // In elements.
 };
 
-// Unlike `host_data`, it leaves the CPU's bad-index flag for the training thread, whose steps it guards.
 HostView host_view(const Tensor& tensor);
 
 // A new CPU tensor, which its maker fills before anyone reads it.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "ops/axes.hpp"
+#include "ops/faults.hpp"
 
 // Reads and writes at computed positions. On the other axes, an index has the shape of the tensor.
 namespace frit::ops {
@@ -11,10 +12,15 @@ void check_indices(std::string_view op, const Tensor& index, std::int64_t size);
 // The part of a tensor of `shape` that `index` reaches on the other axes.
 Indices reach_of(std::string_view op, const Shape& shape, std::int64_t axis, const Tensor& index);
 
-Tensor gather_exactly(const Tensor& x, std::int64_t axis, const Tensor& index);
+// If it `wraps`, negative indices count from the end.
+Tensor gather_exactly(const Tensor& x, std::int64_t axis, const Tensor& index, bool wraps = true);
+Tensor take_slices(const Tensor& x, const Tensor& indices, std::int64_t axis, bool wraps);
+
+// The indices as int64 from the start of an axis of `size`, once they have been checked.
+Tensor checked_positions(const Tensor& index, std::int64_t size);
 
 // `updates` has the shape of `index` and the dtype of `x`.
-Tensor add_at(const Tensor& x, std::int64_t axis, const Tensor& index, const Tensor& updates);
+Tensor add_at(const Tensor& x, std::int64_t axis, const Tensor& index, const Tensor& updates, bool wraps = true);
 
 // All updates of one element must be equal. Each of them gets that element's whole gradient.
 Tensor store_at(const Tensor& x, std::int64_t axis, const Tensor& index, const Tensor& updates);
@@ -24,6 +30,9 @@ Tensor replace_at(const Tensor& x, std::int64_t axis, const Tensor& index, const
 
 // `value` as a tensor of `shape`, with the dtype and device of `target`.
 Tensor fitted(std::string_view op, const Operand& value, const Shape& shape, const Tensor& target);
+
+// `x` with `updated` in place of a slice that it was computed from, and through which the gradient of that slice flows.
+Tensor with_updated(const Tensor& x, const Indices& indices, const Tensor& updated);
 
 // The row-major positions of the elements of `mask` that are set.
 Tensor flat_nonzero(const Tensor& mask);

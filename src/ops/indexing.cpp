@@ -4,6 +4,7 @@
 
 #include "ops/indexed.hpp"
 #include "ops/tracer.hpp"
+#include "ops/strided.hpp"
 
 namespace frit {
 namespace {
@@ -30,7 +31,9 @@ void append_slice(Layout& result, const Slice& slice, std::int64_t size, std::in
   result.partial = result.partial || count != size || step < 0;
 }
 
-Layout indexed(const Layout& layout, const Indices& indices) {
+}  // namespace
+
+Layout ops::indexed(const Layout& layout, const Indices& indices) {
   const auto count = [&]<class Kind>(Kind) {
     return static_cast<std::size_t>(
         std::ranges::count_if(indices, [](const Index& index) { return std::holds_alternative<Kind>(index.item()); }));
@@ -65,11 +68,19 @@ Layout indexed(const Layout& layout, const Indices& indices) {
   return result;
 }
 
+bool ops::has_tensor(const Indices& indices) {
+  return std::ranges::any_of(
+      indices, [](const Index& index) { return std::holds_alternative<std::shared_ptr<const Tensor>>(index.item()); });
+}
+
+namespace {
+
 // The attributes are whether the offset is aligned, then the strides.
 constexpr Operation set_op{
     {"set", graph::Complex::Componentwise}, [](const Operation&, Builder& builder, const Call& call) -> Values {
-      const Value target = builder.clone(call.inputs[0]);
-      builder.write(target, call.inputs[1], Strides(call.attributes.begin() + 1, call.attributes.end()),
+      Value source = call.inputs[1];
+      const Value target = builder.clone_to_update(call.inputs[0], {&source, 1});
+      builder.write(target, source, Strides(call.attributes.begin() + 1, call.attributes.end()),
                     {.param = call.scalars[0].id, .param_aligned = call.attributes[0] != 0});
       return {target};
     }};
@@ -138,11 +149,6 @@ Tensor assemble(const Layout& layout, const Shape& stored, std::span<const Slice
   return record.attribute(written == numel(stored) ? 1 : 0).attributes(attributes).submit();
 }
 
-bool has_tensor(const Indices& indices) {
-  return std::ranges::any_of(
-      indices, [](const Index& index) { return std::holds_alternative<std::shared_ptr<const Tensor>>(index.item()); });
-}
-
 // The integers of the step "index". A slice's open ends are the extreme numbers.
 Shape traced_items(const Indices& indices, std::int64_t rank) {
   using enum tracing::IndexKind;
@@ -170,19 +176,32 @@ Shape traced_items(const Indices& indices, std::int64_t rank) {
   return integers;
 }
 
+Tensor record_set(const Tensor& x, const Layout& region, const Tensor& source) {
+  return Record(set_op, x.shape(), x.dtype())
+      .inputs({x, source})
+      .scalar(region.offset)
+      .attribute(region.offset % kernel::Offset::alignment == 0 ? 1 : 0)
+      .attributes(region.strides)
+      .submit();
+}
+
+// What is written over still gets a gradient, of zeros.
+Tensor replaced(const Tensor& x, const Tensor& source) {
+  const Tensor value = compact(source);
+  if (!autograd::is_recorded({x})) return value;
+  return differentiable("set", value.detach(), {x, value}, {}, [](const Backward& backward) {
+    return backward.input == 0 ? zeros_like(backward.grad) : backward.grad;
+  });
+}
+
 Tensor with_region(const Tensor& x, const Indices& indices, const Operand& value) {
   const Layout region = indexed(Layout::dense(node_of(x, "set")->shape), indices);
   const Tensor source = fitted("set", value, region.shape, x);
   if (is_tracing())
     return traced({"set", {x, source}, traced_items(indices, x.ndim())},
                   [&] { return with_region(x, indices, source); });
-  if (!region.partial) return reshape(source, x.shape());
-  const Tensor result = Record(set_op, x.shape(), x.dtype())
-                            .inputs({x, source})
-                            .scalar(region.offset)
-                            .attribute(region.offset % kernel::Offset::alignment == 0 ? 1 : 0)
-                            .attributes(region.strides)
-                            .submit();
+  if (!region.partial) return replaced(x, reshape(source, x.shape()));
+  const Tensor result = record_set(x, region, source);
   return differentiable("set", result, {x, source}, {}, [indices](const Backward& backward) {
     return backward.input == 0 ? with_region(backward.grad, indices, 0) : backward.grad[indices];
   });
@@ -213,6 +232,20 @@ Tensor ops::fitted(std::string_view op, const Operand& value, const Shape& shape
   source = source.to(target.dtype()).to(target.device());
   while (source.shape().size() > shape.size() && source.size(0) == 1) source = squeeze(source, 0);
   return broadcast_to(source, shape);
+}
+
+Tensor ops::with_updated(const Tensor& x, const Indices& indices, const Tensor& updated) {
+  Tensor result = updated.numel() == x.numel() && !indexed(Layout::dense(x.shape()), indices).partial ? x.detach() : x[{}];
+  return result.set(indices, updated);
+}
+
+Tensor ops::with_strided(const Tensor& x, const Layout& region, const Tensor& source) {
+  if (source.numel() == x.numel() && region.offset == 0 && is_dense(region.shape, region.strides))
+    return replaced(x, reshape(source, x.shape()));
+  return differentiable("set", record_set(x, region, source), {x, source}, {}, [region](const Backward& backward) {
+    const Tensor& g = backward.grad;
+    return backward.input == 0 ? with_strided(g, region, zeros(region.shape, beside(g, g.dtype()))) : strided(g, region);
+  });
 }
 
 Tensor ops::sum_of_slices(const Shape& shape, std::span<const SliceGradient> slices) {

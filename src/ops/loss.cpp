@@ -20,9 +20,9 @@ using namespace ops;
 constexpr Operation labels_op{
     {"class labels"}, [](const Operation&, Builder& builder, const Call& call) -> Values {
       static const Formula checked(
-          "label, ignored, classes",
-          "where(label == ignored, -1, check_index(where(label == ignored, 0, label), classes))");
-      return {builder.map(checked, int32, {call.inputs[0], call.scalars[0], call.scalars[1]}, int64)};
+          "label, ignored, classes, check",
+          "where(label == ignored, -1, check_index(where(label == ignored, 0, label), classes, check))");
+      return {builder.map(checked, int32, {call.inputs[0], call.scalars[0], call.scalars[1], builder.check(graph::Check::Kind::Class)}, int64)};
     }};
 
 // What the loss and its gradient both work out from the logits. They share one kernel where both are wanted, and the
@@ -125,7 +125,7 @@ struct Targets {
   Tensor count;   // What the sum of the losses is divided by.
 };
 
-Targets class_targets(std::string_view op, const Tensor& scores, const Tensor& target, const Tensor& weights,
+Targets class_targets(const char* op, const Tensor& scores, const Tensor& target, const Tensor& weights,
                       std::int64_t axis, const NLLOptions& options) {
   const Shape shape = reduced_shape(scores.shape(), axis_bit(axis), false);
   if (node_of(target, op)->shape != shape)
@@ -140,6 +140,7 @@ Targets class_targets(std::string_view op, const Tensor& scores, const Tensor& t
                                         .input(target)
                                         .scalar(options.ignore_index)
                                         .scalar(scores.size(axis))
+.label(op)
                                         .submit(),
                                     axis);
   const Tensor one = ones({}, beside(scores, weights.dtype()));
@@ -204,15 +205,17 @@ Tensor element_weights(std::string_view op, std::string_view name, const Tensor&
   return weight.to(input.dtype());
 }
 
-// `x`, and the device's fault flag is set if an element is outside [0, 1]. The gradient reads this too.
+// `x`, which is invalid if an element is outside [0, 1]. The gradient reads this too.
 Tensor as_probabilities(const Tensor& x) {
   static constexpr Operation op{
-      {"probabilities"}, [](const Operation&, Builder& builder, const Call& call) -> Values {
-        static const Formula outside("x", "where((x >= 0) & (x <= 1), 0, 1)");
-        static const Formula checked("outside", "check_index(outside, 1)");
+      {"binary_cross_entropy"}, [](const Operation&, Builder& builder, const Call& call) -> Values {
+        static const Formula inside("x", "(x >= 0) & (x <= 1)");
+        static const Formula checked("inside, bits, check", "check_index(where(inside, 0, bits), 1, check)");
         static const Formula after("x, zero", "x + zero");
-        const Value flags = builder.map(outside, int32, {call.inputs[0]}, call.dtype);
-        return {builder.map(after, call.dtype, {call.inputs[0], builder.map(checked, int32, {flags}, int64)})};
+        const Value is_inside = builder.map(inside, bool_, {call.inputs[0]}, call.dtype);
+        const Value bits = builder.bitcast(builder.cast(call.inputs[0], float32), int32);
+        const Value zero = builder.map(checked, int32, {is_inside, bits, builder.check(graph::Check::Kind::Probability)}, int64);
+        return {builder.map(after, call.dtype, {call.inputs[0], zero})};
       }};
   return autograd::differentiable(op.name, Record(op, x.shape(), x.dtype()).input(x).submit(), {x}, {},
                                   autograd::pass_through);

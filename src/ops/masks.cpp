@@ -53,8 +53,8 @@ Tensor one_hot(const Tensor& labels, std::optional<std::int64_t> classes) {
     fail<ValueError>("one_hot: there are no classes, or all labels are negative");
   // Looking the labels up checks their range.
   const Tensor all = arange(count, beside(labels));
-  const Tensor wide = labels.to(int64);
-  return (expand_dims(take(all, where(wide < 0, count, wide)), -1) == all).to(int64);
+  const Indexing named("one_hot");
+  return (expand_dims(take_slices(all, labels, 0, false), -1) == all).to(int64);
 }
 
 }  // namespace frit

@@ -20,7 +20,7 @@ enum Column : std::uint8_t { FirstPage, Length, KeyStart, ValueStart, Columns };
 
 // `cache` with each token's [key heads, size] written from the position in its `column` of the places.
 Value written(Builder& builder, const Value& cache, const Value& fresh, const Value& places, Column column) {
-  const Value result = builder.clone(cache);
+  const Value result = builder.clone_to_update(cache);
   const std::int64_t size = fresh.shape[2];
   Value target = result;
   target.shape = {numel(cache.shape), fresh.shape[1], size};

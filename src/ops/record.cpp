@@ -4,6 +4,7 @@
 #include "ops/nan_check.hpp"
 #include "ops/tracer.hpp"
 #include "plan/evaluate.hpp"
+#include "autograd/rerun.hpp"
 
 namespace frit::ops {
 
@@ -50,6 +51,7 @@ Record::Record(const graph::Op& op, const Shape& shape, DType dtype)
 
 Record& Record::input(const Tensor& tensor) {
   node_->inputs.push_back(node_of(tensor, node_->op->name));
+  autograd::note_read(*node_->inputs.back());
   return *this;
 }
 
@@ -75,6 +77,11 @@ Record& Record::attributes(const Shape& values) {
 
 Record& Record::scalar(Scalar value) {
   node_->scalars.push_back(value);
+  return *this;
+}
+
+Record& Record::label(const char* name) {
+  node_->label = name;
   return *this;
 }
 

@@ -13,6 +13,7 @@ namespace frit::detail {
 struct TensorAccess {
   static const graph::NodeRef& node(const Tensor& tensor) { return tensor.node_; }
   static const Ref<autograd::TapeNode>& tape(const Tensor& tensor) { return tensor.tape_; }
+  static bool stands_for_cell(const Tensor& tensor) { return tensor.stands_for_cell_; }
   static void set_tape(Tensor& tensor, Ref<autograd::TapeNode> tape) { tensor.tape_ = std::move(tape); }
   static void set_node(Tensor& tensor, graph::NodeRef node) { tensor.node_ = std::move(node); }
 };
@@ -45,6 +46,9 @@ inline Tensor wrap(graph::NodeRef node) {
 // Raises unless `device` exists and can hold `dtype`.
 void check_placement(std::string_view op, Device device, DType dtype);
 
+// `x`, or a copy if it is a small part of its base, which it would keep alive.
+Tensor compact(const Tensor& x);
+
 void require_floating(std::string_view op, const Tensor& tensor);
 [[noreturn]] void refuse_complex(std::string_view op);
 void require_real(std::string_view op, const Tensor& tensor);
@@ -62,6 +66,8 @@ class Record {
   Record& attribute(std::int64_t value);
   Record& attributes(const Shape& values);
   Record& scalar(Scalar value);
+  // What the error of a bad index calls it, unless that is null.
+  Record& label(const char* name);
 
   Tensor submit();
 

@@ -106,7 +106,7 @@ Tensor gradient_of(const autograd::Backward& backward, bool reversed) {
   if (is_grad_enabled()) {
     Tensor seed = flatten(incoming(0, in[Output]));
     if (is_lstm) seed = concat({seed, flatten(incoming(1, in[C]))});
-    return autograd::gradient_through({seed, backward.input, backward.input_shape, in, found, backward.node, {}},
+    return autograd::gradient_through({seed, backward.input, backward.input_shape, in, found, backward.node, {}, backward.scattered},
                                       {in.begin(), in.begin() + Output},
                                       [reversed](const Tensors& inputs) { return composed(inputs, reversed); });
   }

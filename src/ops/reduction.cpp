@@ -7,6 +7,7 @@
 #include "ops/formula_op.hpp"
 #include "ops/scan.hpp"
 #include "ops/tracer.hpp"
+#include "ops/scaling.hpp"
 
 namespace frit {
 namespace {
@@ -104,12 +105,14 @@ Tensor wide_mean(const Tensor& x, AxisMask axes, bool keepdims, double correctio
   return sum_as(x, axes, keepdims, widened(inexact(x.dtype()))) / count;
 }
 
-Tensor wide_variance(std::string_view op, const Tensor& x, const Axes& axes, const VarianceOptions& options) {
+ScaledSquares wide_variance(std::string_view op, const Tensor& x, const Axes& axes, const VarianceOptions& options) {
   const AxisMask mask = mask_of(op, x, axes);
   const Tensor wide = x.to(widened(inexact(x.dtype())));
   const Tensor centred = wide - wide_mean(wide, mask, true);
-  return wide_mean(is_complex(x.dtype()) ? square(real(centred)) + square(imag(centred)) : square(centred), mask,
-                   options.keepdims, options.correction);
+  if (is_tracing())  // The count may depend on an exported graph's inputs.
+    return {wide_mean(square(centred), mask, options.keepdims, options.correction), ones({}, beside(wide))};
+  const auto [total, unit] = sum_of_squares(centred, axes, options.keepdims);
+  return {total / std::max(static_cast<double>(extent(x.shape(), mask)) - options.correction, 0.0), unit};
 }
 
 void require_elements(std::string_view op, const Tensor& x, AxisMask axes) {
@@ -187,12 +190,14 @@ Tensor mean(const Tensor& x, const Axes& axes, const ReduceOptions& options) {
 }
 
 Tensor var(const Tensor& x, const Axes& axes, const VarianceOptions& options) {
-  return wide_variance("var", x, axes, options).to(component(inexact(x.dtype())));
+  const auto [variance, unit] = wide_variance("var", x, axes, options);
+  return (variance * unit * unit).to(component(inexact(x.dtype())));
 }
 
 Tensor stddev(const Tensor& x, const Axes& axes, const VarianceOptions& options) {
   static const FormulaOp root("std", kernel::Accepts::Floats, "x", "sqrt(x)", {"where(y == 0, 0, g / (2 * y))"});
-  return root(wide_variance("std", x, axes, options)).to(component(inexact(x.dtype())));
+  const auto [variance, unit] = wide_variance("std", x, axes, options);
+  return (root(variance) * unit).to(component(inexact(x.dtype())));
 }
 
 Tensor max(const Tensor& x, const Axes& axes, const ReduceOptions& options) {

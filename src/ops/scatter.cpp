@@ -1,4 +1,3 @@
-
 #include "ops/formula_op.hpp"
 #include "ops/indexed.hpp"
 
@@ -12,21 +11,23 @@ using namespace ops;
 
 constexpr std::int64_t replaces = -1;
 
-// The attributes are the axis, and the primitive that combines.
+// The attributes are the axis, the primitive that combines, and whether negative indices count from the end.
 constexpr Operation scatter_op{
     {"scatter", graph::Complex::Componentwise}, [](const Operation&, Builder& builder, const Call& call) -> Values {
       const bool combines = call.attributes[1] != replaces;
-      const Value target = builder.clone(builder.cast(call.inputs[0], combines ? widened(call.dtype) : call.dtype));
-      builder.scatter(target, call.attributes[0], call.inputs[1], call.inputs[2],
-                      combines ? std::optional(static_cast<Prim>(call.attributes[1])) : std::nullopt);
+      std::array sources{call.inputs[1], call.inputs[2]};
+      const Value target = builder.clone_to_update(builder.cast(call.inputs[0], combines ? widened(call.dtype) : call.dtype), sources);
+      builder.scatter(target, call.attributes[0], sources[0], sources[1],
+                      combines ? std::optional(static_cast<Prim>(call.attributes[1])) : std::nullopt, call.attributes[2] != 0);
       return {target};
     }};
 
 Tensor record(const Tensor& x, std::int64_t axis, const Tensor& index, const Tensor& updates,
-              std::optional<Prim> combine) {
+              std::optional<Prim> combine, bool wraps = true) {
   return Record(scatter_op, x.shape(), x.dtype())
       .inputs({x, index, updates})
-      .attributes({axis, combine ? static_cast<std::int64_t>(*combine) : replaces})
+      .attributes({axis, combine ? static_cast<std::int64_t>(*combine) : replaces, wraps})
+      .label(Indexing::current())
       .submit();
 }
 
@@ -95,8 +96,9 @@ Tensor reduce_at(const Tensor& x, std::int64_t axis, const Tensor& index, const 
 
 // Applies `update` to the part of `x` that `index` reaches, with the part of `source` that it reaches.
 template <class Update>
-Tensor scattered(std::string_view op, const Tensor& x, std::int64_t axis, const Tensor& index, const Operand& source,
+Tensor scattered(const char* op, const Tensor& x, std::int64_t axis, const Tensor& index, const Operand& source,
                  Update update) {
+  const Indexing named(op);
   const Indices reached = reach_of(op, x.shape(), axis, index);
   Tensor values;
   if (source.is_number() || rank_of(op, source.tensor()) == 0) {
@@ -109,17 +111,16 @@ Tensor scattered(std::string_view op, const Tensor& x, std::int64_t axis, const 
     for (const std::int64_t size : index.shape()) used.emplace_back(Slice{0, size});
     values = fitted(op, source.tensor()[used], index.shape(), x);
   }
-  Tensor result = x[{}];
-  return result.set(reached, update(x[reached], values));
+  return with_updated(x, reached, update(x[reached], values));
 }
 
 }  // namespace
 
-Tensor ops::add_at(const Tensor& x, std::int64_t axis, const Tensor& index, const Tensor& updates) {
-  return differentiable("scatter_reduce", record(x, axis, index, updates, Prim::Add), {x, updates},
-                        {autograd::if_needed_by(updates, index)}, [axis](const Backward& backward) {
+Tensor ops::add_at(const Tensor& x, std::int64_t axis, const Tensor& index, const Tensor& updates, bool wraps) {
+  return differentiable("scatter_reduce", record(x, axis, index, updates, Prim::Add, wraps), {x, updates},
+                        {autograd::if_needed_by(updates, index)}, [axis, wraps](const Backward& backward) {
                           return backward.input == 0 ? backward.grad
-                                                     : gather_exactly(backward.grad, axis, backward.saved[0]);
+                                                     : gather_exactly(backward.grad, axis, backward.saved[0], wraps);
                         });
 }
 
@@ -162,6 +163,7 @@ Tensor scatter_reduce(const Tensor& x, std::int64_t axis, const Tensor& index, c
 }
 
 Tensor put(const Tensor& x, const Tensor& indices, const Operand& values) {
+  const Indexing named("put");
   check_indices("put", indices, numel(node_of(x, "put")->shape));
   return reshape(replace_at(flatten(x), 0, flatten(indices), flatten(fitted("put", values, indices.shape(), x))),
                  x.shape());

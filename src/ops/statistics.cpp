@@ -5,6 +5,7 @@
 #include "ops/formula_op.hpp"
 #include "ops/indexed.hpp"
 #include "ops/scan.hpp"
+#include "ops/scaling.hpp"
 
 namespace frit {
 namespace {
@@ -18,7 +19,8 @@ struct StandardMoment {
   StandardMoment(std::string_view op, const Tensor& x, const Axes& axes, int power, bool keepdims) {
     require_real(op, x);
     const AxisMask mask = normalize_axes(op, axes, x.shape().size());
-    const Tensor wide = x.to(widened(inexact(x.dtype())));
+    const Tensor given = x.to(widened(inexact(x.dtype())));
+    const Tensor wide = given / unit_of(given, axes);
     const Tensor centre = mean(wide, axes, {true});
     const Tensor squares = square(wide - centre);
     const Tensor variance = mean(squares, axes, {true});
@@ -182,7 +184,8 @@ Tensor cov(const Tensor& x, const CovarianceOptions& options) {
 
 Tensor corrcoef(const Tensor& x, const CovarianceOptions& options) {
   const DType dtype = inexact(node_of(x, "corrcoef")->dtype);
-  const Tensor covariance = cov(x.to(widened(dtype)), options);
+  const Tensor wide = x.to(widened(dtype));
+  const Tensor covariance = cov(wide / unit_of(wide, x.ndim() == 2 ? Axes(options.rowvar ? 1 : 0) : Axes()), options);
   if (covariance.ndim() == 0) return (covariance / covariance).to(dtype);
   const Tensor deviation = sqrt(real(diagonal(covariance)));
   const Tensor ratio = covariance / expand_dims(deviation, 1) / deviation;

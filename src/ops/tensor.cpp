@@ -6,8 +6,9 @@
 #include "core/settings.hpp"
 #include "frit/ops.hpp"
 #include "ops/creation.hpp"
-#include "ops/runtime.hpp"
-#include "plan/evaluate.hpp"
+#include "graph/outcome.hpp"
+#include "ops/host.hpp"
+#include "ops/tracer.hpp"
 
 namespace frit {
 namespace {
@@ -21,7 +22,7 @@ constexpr Operation contiguous_op{{"contiguous", graph::Complex::Componentwise},
 
 // The bytes of a ready tensor's elements, in row-major order.
 struct Range {
-  kernel::BufferRef buffer;
+  graph::NodeRef node;
   std::int64_t offset;
   std::int64_t bytes;
 };
@@ -31,15 +32,14 @@ Range evaluated(const Tensor& tensor) {
   const bool dense = is_dense(layout.shape, layout.strides);
   const Tensor copy = dense ? Tensor() : contiguous(tensor.detach());
   const Tensor& source = dense ? tensor : copy;
-  graph::Node* base = &node_of(source)->base();
-  if (!base->is(graph::State::Ready)) plan::evaluate({&base, 1});
-  return {base->buffer, dense ? layout.offset * static_cast<std::int64_t>(item_size(base->dtype)) : 0,
+  return {computed_base(source), dense ? layout.offset * static_cast<std::int64_t>(item_size(source.dtype())) : 0,
           node_of(source)->bytes()};
 }
 
+// The run's outcome is asked for afterwards, so that there is only one wait.
 void download(void* target, const Range& range, Device device) {
-  if (range.bytes > 0) kernel::backend(device).download(target, range.buffer->block(), range.offset, range.bytes);
-  raise_fault(device);
+  if (range.bytes > 0) kernel::backend(device).download(target, range.node->buffer->block(), range.offset, range.bytes);
+  raise_if_failed(*range.node);
 }
 
 }  // namespace
@@ -55,6 +55,12 @@ Tensor contiguous(const Tensor& x) {
   if (!node_of(x, "contiguous")->is(graph::State::View)) return x;
   return autograd::differentiable("contiguous", Record(contiguous_op, x.shape(), x.dtype()).input(x).submit(), {x}, {},
                                   autograd::pass_through);
+}
+
+Tensor ops::compact(const Tensor& x) {
+  const graph::Node& node = *node_of(x);
+  const bool is_small_part = node.is(graph::State::View) && 2 * node.bytes() <= node.inputs[0]->bytes();
+  return is_small_part && !has_tracer() ? contiguous(x) : x;
 }
 
 Tensor Tensor::to(DType dtype) const {
@@ -87,11 +93,11 @@ Tensor Tensor::to(Device device) const {
 }
 
 std::shared_ptr<const void> Tensor::host_data() const {
-  Range range = evaluated(detach().to(Device()));
-  raise_fault(Device());
+  const Range range = evaluated(detach().to(Device()));
+  raise_if_failed(*range.node);
   const std::byte* start =
-      static_cast<const std::byte*>(range.buffer->block().handle) + (range.bytes > 0 ? range.offset : 0);
-  return {std::make_shared<kernel::BufferRef>(std::move(range.buffer)), start};
+      static_cast<const std::byte*>(range.node->buffer->block().handle) + (range.bytes > 0 ? range.offset : 0);
+  return {std::make_shared<kernel::BufferRef>(range.node->buffer), start};
 }
 
 void Tensor::read(void* target, std::int64_t count, DType as, const char* op) const {

@@ -46,7 +46,7 @@ class Tracer {
     if (!tensor.defined()) return tracing::absent;
     const NodeRef& node = node_of(tensor);
     if (const auto known = numbers_.find(node.get()); known != numbers_.end()) return known->second;
-    if (node->base().order > start_) fail<ValueError>("export: the model uses a tensor that another thread computes");
+    if (node->base().op != nullptr && node->base().order > start_) fail<ValueError>("export: the model uses a tensor that another thread computes");
     return trace.constants.emplace_back(add(tensor));
   }
 
@@ -105,6 +105,12 @@ std::vector<Term> terms_of(const kernel::Formula& formula, AxisMask numbers) {
 
 bool tracer::runs_here() { return current != nullptr; }
 bool tracer::listens_here() { return current != nullptr && current->listens; }
+
+void untraced(const std::function<void()>& compute) {
+  std::optional<Pause> pause;
+  if (is_tracing()) pause.emplace();
+  compute();
+}
 
 Tensors traced_tuple(const TracedCall& call, const std::function<Tensors()>& compute) {
   const Pause pause;

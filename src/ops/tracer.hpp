@@ -31,6 +31,9 @@ struct TracedCall {
 Tensors traced_tuple(const TracedCall& call, const std::function<Tensors()>& compute);
 Tensor traced(const TracedCall& call, const std::function<Tensor()>& compute);
 
+// Leaves what `compute` does out of the trace, if there is one.
+void untraced(const std::function<void()>& compute);
+
 // Traces a node whose inputs are still the caller's.
 void trace_node(const graph::Node& call, const Tensors& results);
 

@@ -2,6 +2,7 @@
 
 #include "ops/axes.hpp"
 #include "ops/tracer.hpp"
+#include "ops/strided.hpp"
 
 namespace frit {
 namespace {
@@ -44,6 +45,36 @@ Tensor relaid(std::string_view op, const Tensor& x, const Change& change) {
 }
 
 }  // namespace
+
+bool ops::may_overlap(const graph::Layout& layout) {
+  if (numel(layout.shape) == 0) return false;
+  SmallVector<std::pair<std::int64_t, std::int64_t>, 8> axes;
+  for (std::size_t axis = 0; axis < layout.shape.size(); ++axis) {
+    if (layout.shape[axis] > 1) axes.push_back({std::abs(layout.strides[axis]), layout.shape[axis]});
+  }
+  std::ranges::sort(axes);
+  std::int64_t reach = 0;
+  for (const auto& [stride, size] : axes) {
+    if (stride <= reach) return true;
+    reach += stride * (size - 1);
+  }
+  return false;
+}
+
+Tensor ops::strided(const Tensor& x, const graph::Layout& region) {
+  const graph::Layout own = layout_of(*node_of(x));
+  if (!is_dense(own.shape, own.strides)) return strided(contiguous(x), region);
+  const auto change = [region](graph::Layout& layout) {
+    layout = {region.shape, region.strides, layout.offset + region.offset, layout.partial || region.partial};
+  };
+  if (may_overlap(region)) return relaid("view", x, change);
+  graph::Layout layout = own;
+  change(layout);
+  return differentiable("view", wrap(make_view(node_of(x), layout)), {x}, {}, [region](const Backward& backward) {
+    const Tensor& g = backward.grad;
+    return with_strided(zeros(backward.input_shape, beside(g, g.dtype())), region, g);
+  });
+}
 
 Tensor reshape(const Tensor& x, const Shape& shape) {
   if (is_tracing()) return traced({"reshape", {x}}, [&] { return reshape(x, shape); });

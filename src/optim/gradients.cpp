@@ -8,6 +8,8 @@
 #include "frit/ops.hpp"
 #include "frit/optim.hpp"
 #include "ops/record.hpp"
+#include "ops/faults.hpp"
+#include "ops/formula_op.hpp"
 
 namespace frit::optim {
 namespace {
@@ -15,8 +17,8 @@ namespace {
 using kernel::Prim;
 using namespace ops;
 
-// Reduces a whole tensor in a kernel that does not go on to combine it with others, so that the reductions of many
-// stay independent and become one launch.
+// Reduces whole tensors in a kernel that does not go on to combine them with others, so that the reductions of many
+// gradients stay independent and become one launch.
 template <Prim prim>
 Values lower_apart(const Operation&, Builder& builder, const Call& call) {
   const Value result = builder.reduce(prim, axis_bit(call.inputs[0].shape.size()) - 1, call.inputs[0]);
@@ -34,13 +36,13 @@ Tensor combined(const Tensors& parts, const Operation& op) {
   return total;
 }
 
-// The sum or the maximum of `term(gradient)` over all elements of all gradients, with those that other ranks hold;
-// undefined if there are none.
-template <class Term>
-Tensor over_gradients(const std::vector<Parameter>& params, const Operation& op, Term term) {
+// For each of the tensors that `terms` makes of a gradient, its sum or maximum over all elements of all gradients, with
+// those that other ranks hold. It is empty if there are no gradients.
+template <class Terms>
+Tensors over_gradients(const std::vector<Parameter>& params, const Operation& op, Terms terms) {
   struct Kind {
     std::vector<std::shared_ptr<const autograd::Ranks>> split_over;
-    Tensors parts;
+    std::vector<Tensors> parts;  // By term.
   };
   std::vector<Kind> kinds;
   for (const Parameter& parameter : params) {
@@ -53,15 +55,46 @@ Tensor over_gradients(const std::vector<Parameter>& params, const Operation& op,
     }
     const auto found = std::ranges::find(kinds, own.split_over, &Kind::split_over);
     Kind& kind = found != kinds.end() ? *found : kinds.emplace_back(std::move(own));
-    const Tensor terms = term(gradient.to(widened(gradient.dtype())));
-    kind.parts.push_back(Record(op, {}, terms.dtype()).input(terms).submit());
+    const Tensors made = terms(gradient.to(widened(gradient.dtype())));
+    kind.parts.resize(made.size());
+    for (std::size_t i = 0; i < made.size(); ++i) kind.parts[i].push_back(Record(op, {}, made[i].dtype()).input(made[i]).submit());
   }
-  Tensors totals;
+  std::vector<Tensors> by_term(kinds.empty() ? 0 : kinds[0].parts.size());
   for (const Kind& kind : kinds) {
-    Tensor& total = totals.emplace_back(combined(kind.parts, op));
-    for (const auto& ranks : kind.split_over) total = &op == &sum_op ? ranks->sum(total) : ranks->max(total);
+    Tensors totals;
+    for (const Tensors& parts : kind.parts) totals.push_back(combined(parts, op));
+    for (const auto& ranks : kind.split_over) totals = unstack(&op == &sum_op ? ranks->sum(stack(totals)) : ranks->max(stack(totals)));
+    for (std::size_t i = 0; i < totals.size(); ++i) by_term[i].push_back(totals[i]);
   }
-  return combined(totals, op);
+  Tensors results;
+  for (const Tensors& totals : by_term) results.push_back(combined(totals, op));
+  return results;
+}
+
+// The squares of float32 gradients can overflow where their norm does not. So the same pass also sums those of the large
+// elements, scaled down.
+Tensor euclidean_norm(const std::vector<Parameter>& params) {
+  static const FormulaOp squared("clip_grad_norm", kernel::Accepts::Floats, "x", "x * x");
+  static const FormulaOp scaled_square("clip_grad_norm", kernel::Accepts::Floats, "x, scale",
+                                       "t = where(abs(x) > 1e9, x * scale, 0); t * t");
+  static constexpr double scale = 0x1p-75;
+  const Tensors sums = over_gradients(params, sum_op, [](const Tensor& gradient) {
+    const Tensor real = is_complex(gradient.dtype()) ? abs(gradient) : gradient;
+    return Tensors{squared(real), scaled_square(real, scale)};
+  });
+  return sums.empty() ? Tensor() : where(isinf(sums[0]), sqrt(sums[1]) * (1 / scale), sqrt(sums[0]));
+}
+
+Tensor norm_of(const std::vector<Parameter>& params, double order) {
+  if (order == 2) return euclidean_norm(params);
+  const auto sizes = [](const Tensor& gradient) { return Tensors{abs(gradient)}; };
+  const Tensors plain = over_gradients(params, order == 1 ? sum_op : max_op, sizes);
+  if (plain.empty() || order == 1 || std::isinf(order)) return plain.empty() ? Tensor() : plain[0];
+  const Tensor unit = where((plain[0] > 0) & isfinite(plain[0]), plain[0], 1);
+  const Tensors sums = over_gradients(params, sum_op, [&](const Tensor& gradient) {
+    return Tensors{pow(abs(gradient) / unit.to(gradient.device()), order)};
+  });
+  return pow(sums[0], 1 / order) * unit;
 }
 
 void multiply_gradients(const std::vector<Parameter>& params, const Tensor& factor) {
@@ -77,13 +110,8 @@ void multiply_gradients(const std::vector<Parameter>& params, const Tensor& fact
 Tensor clip_grad_norm(const std::vector<Parameter>& params, double max_norm, double norm_type) {
   if (!(max_norm >= 0)) fail<ValueError>("clip_grad_norm: max_norm ", max_norm, " is not 0 or more");
   if (!(norm_type > 0)) fail<ValueError>("clip_grad_norm: norm_type ", norm_type, " is not above 0");
-  const bool is_maximum = std::isinf(norm_type);
-  const bool is_plain = is_maximum || norm_type == 1;
-  Tensor norm = over_gradients(params, is_maximum ? max_op : sum_op, [&](const Tensor& gradient) {
-    return is_plain ? abs(gradient) : pow(abs(gradient), norm_type);
-  });
+  const Tensor norm = norm_of(params, norm_type);
   if (!norm.defined()) return zeros({});
-  if (!is_plain) norm = norm_type == 2 ? sqrt(norm) : pow(norm, 1 / norm_type);
   multiply_gradients(params, minimum(max_norm / (norm + 1e-6), 1));
   return norm;
 }
@@ -103,6 +131,7 @@ GradScaler::GradScaler(const GradScalerOptions& options)
 Tensor GradScaler::scale(const Tensor& loss) {
   if (!options_.enabled) return loss;
   require_floating("GradScaler", loss);
+  if (std::exchange(has_failed_, false)) overflowed_.clear();
   scale_ = scale_.to(loss.device());
   return loss * scale_;
 }
@@ -120,18 +149,21 @@ void GradScaler::unscale(Optimizer& optimizer) {
   for (const ParamGroup& group : optimizer.param_groups())
     params.insert(params.end(), group.params.begin(), group.params.end());
   multiply_gradients(params, 1 / scale_);
-  const Tensor found =
-      over_gradients(params, max_op, [](const Tensor& gradient) { return logical_not(isfinite(gradient)); });
+  const Tensors found =
+      over_gradients(params, max_op, [](const Tensor& gradient) { return Tensors{logical_not(isfinite(gradient))}; });
   overflowed_.emplace_back(&optimizer,
-                           found.defined() ? found : zeros({}, {.dtype = bool_, .device = scale_.device()}));
+                           !found.empty() ? found[0] : zeros({}, {.dtype = bool_, .device = scale_.device()}));
 }
 
 void GradScaler::step(Optimizer& optimizer) {
   if (!overflowed(optimizer).defined()) unscale(optimizer);
+  has_failed_ = true;
   optimizer.step_unless(overflowed(optimizer));
+  has_failed_ = false;
 }
 
 void GradScaler::update() {
+  if (std::exchange(has_failed_, false)) return overflowed_.clear();
   const auto flags = std::exchange(overflowed_, {});
   if (!options_.enabled) return;
   if (flags.empty()) fail<ValueError>("GradScaler: update needs a step before it");
@@ -140,8 +172,9 @@ void GradScaler::update() {
   const Tensor count = where(any_overflow, 0, good_steps_.to(scale_.device()) + 1);
   const Tensor grows = count >= options_.growth_interval;
   const Tensor grown = scale_ * options_.growth_factor;
-  scale_ = where(any_overflow, scale_ * options_.backoff_factor, where(grows & isfinite(grown), grown, scale_));
-  good_steps_ = where(grows, 0, count);
+  const Tensor next = where(any_overflow, scale_ * options_.backoff_factor, where(grows & isfinite(grown), grown, scale_));
+  scale_ = unless_failed(scale_, next, any_overflow);
+  good_steps_ = unless_failed(good_steps_.to(scale_.device()), where(grows, 0, count), any_overflow);
 }
 
 double GradScaler::get_scale() const { return scale_.item<double>(); }

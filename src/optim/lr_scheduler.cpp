@@ -142,7 +142,7 @@ LinearLR::LinearLR(Optimizer& optimizer, const LinearLROptions& options) : LRSch
   require_positive("LinearLR", "start_factor", options.start_factor);
   require_within("LinearLR", "start_factor", options.start_factor, 1);
   require_within("LinearLR", "end_factor", options.end_factor, 1);
-  require_positive("LinearLR", "total_iters", static_cast<double>(options.total_iters));
+  if (options.total_iters < 0) fail<ValueError>("LinearLR: total_iters ", options.total_iters, " is negative");
   start();
 }
 
@@ -151,7 +151,8 @@ void LinearLR::adjust(Hyperparameters& options, std::size_t, std::int64_t epoch)
     return std::lerp(options_.start_factor, options_.end_factor,
                      static_cast<double>(at) / static_cast<double>(options_.total_iters));
   };
-  if (epoch <= options_.total_iters) options["lr"] *= factor(epoch) / (epoch > 0 ? factor(epoch - 1) : 1);
+  if (epoch == 0) options["lr"] *= options_.start_factor;
+  if (epoch > 0 && epoch <= options_.total_iters) options["lr"] *= factor(epoch) / factor(epoch - 1);
 }
 
 LambdaLR::LambdaLR(Optimizer& optimizer, const Factor& factor)
@@ -275,7 +276,7 @@ void SequentialLR::adjust(Hyperparameters& options, std::size_t group, std::int6
   const auto passed = std::ranges::upper_bound(milestones_, epoch) - milestones_.begin();
   LRScheduler& part = schedulers_[passed];
   const std::int64_t own_epoch = epoch - (passed > 0 ? milestones_[passed - 1] : 0);
-  if (own_epoch == 0 && epoch > 0) options["lr"] = part.base_lr(group);
+  if (own_epoch == 0 && passed > 0) options["lr"] = part.base_lr(group);
   part.adjust(options, group, own_epoch);
   part.last_epoch_ = own_epoch;
   part.last_rates_[group] = options["lr"];

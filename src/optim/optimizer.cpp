@@ -6,8 +6,11 @@
 #include "frit/autograd.hpp"
 #include "frit/ops.hpp"
 #include "frit/optim.hpp"
-#include "ops/formula_op.hpp"
-#include "ops/runtime.hpp"
+#include "ops/faults.hpp"
+#include "autograd/tape.hpp"
+#include "frit/alias.hpp"
+#include "frit/runtime.hpp"
+#include "graph/outcome.hpp"
 #include "optim/state.hpp"
 #include "plan/evaluate.hpp"
 
@@ -17,17 +20,56 @@ namespace {
 using detail::CellAccess;
 using ops::node_of;
 
+// For each device, an empty tensor that is invalid if a gradient there is.
+Tensors witnesses_of(const std::vector<Parameter>& parameters) {
+  std::vector<Tensors> by_device;
+  for (const Parameter& parameter : parameters) {
+    const Tensor gradient = parameter.grad();
+    if (!gradient.defined()) continue;
+    const auto found = std::ranges::find(by_device, gradient.device(), [](const Tensors& all) { return all[0].device(); });
+    (found != by_device.end() ? *found : by_device.emplace_back()).push_back(gradient);
+  }
+  Tensors witnesses;
+  for (const Tensors& gradients : by_device) witnesses.push_back(ops::witness_of(gradients));
+  return witnesses;
+}
+
+// A loop that clears the gradients after its step does not get there if that raises. The next ones must not be added to
+// these, which may never be computable.
+template <class Step>
+void spending_gradients_on_error(const std::vector<Parameter>& parameters, const Step& step) {
+  try {
+    step();
+  } catch (...) {
+    for (const Parameter& parameter : parameters) {
+      const autograd::TapeRef leaf = autograd::tape_of(parameter.value());
+      if (!leaf) continue;
+      const std::scoped_lock lock(leaf->mutex);
+      leaf->is_grad_spent = true;
+    }
+    throw;
+  }
+}
+
+// The module may have been moved or converted since the state was made.
+Tensor fitted_state(const Tensor& state, const Tensor& parameter) {
+  const bool is_too_narrow = is_floating(state.dtype()) && item_size(state.dtype()) < 4;
+  const bool is_too_wide = !kernel::supports(parameter.device(), state.dtype());
+  return (is_too_narrow || is_too_wide ? state.to(is_complex(state.dtype()) ? complex64 : float32) : state).to(parameter.device());
+}
+
 // The new values of one step. They replace the old ones all at once, or not at all.
 class Transaction {
  public:
-  explicit Transaction(Tensor skip) : skip_(std::move(skip)) {}
+  Transaction(Tensor skip, const Tensors& witnesses) : skip_(std::move(skip)), witnesses_(witnesses) {}
 
   // Whether the step has to be skipped on `device`, as asked or because of a bad index.
   const Tensor& skipped(Device device) {
     const auto found = std::ranges::find(skipped_, device, &Tensor::device);
     if (found != skipped_.end()) return *found;
-    return skipped_.emplace_back(skip_.defined() ? ops::fault_flag(device) | skip_.to(device)
-                                                 : ops::fault_flag(device));
+    const Tensor asked = skip_.defined() ? skip_.to(device) : zeros({}, {bool_, device});
+    return skipped_.emplace_back(ops::unless_failed(ones({}, {bool_, device}), asked,
+                                                    *std::ranges::find(witnesses_, device, &Tensor::device)));
   }
 
   struct Count {
@@ -46,19 +88,29 @@ class Transaction {
   }
 
   // Ties all of an update to the step's number. Otherwise its first operations would join the kernel that makes the
-  // gradient, and store results that the rest reads back.
+  // gradient, and store results that the rest reads back. An invalid gradient becomes zeros.
   static Tensor once_counted(const Count& count, const Tensor& gradient) {
-    static const ops::FormulaOp gated("step", kernel::Accepts::Any, "step, gradient", "where(step == 0, 0, gradient)");
-    return gated(count.current, gradient);
+    static constexpr ops::Operation op{
+        {.name = "step", .complex = graph::Complex::Componentwise, .inherits_faults = 1},
+        [](const ops::Operation&, ops::Builder& builder, const ops::Call& call) -> ops::Values {
+          static const kernel::Formula gated("step, gradient", "where(step == 0, 0, gradient)");
+          return {builder.map(gated, call.dtype, call.inputs)};
+        }};
+    return ops::Record(op, gradient.shape(), widened(gradient.dtype())).inputs({count.current, gradient}).submit();
   }
 
   static Tensor unless_skipped(const Count& count, const Tensor& before, const Tensor& after) {
-    static const ops::FormulaOp chosen("step", kernel::Accepts::Any, "step, before, after",
-                                       "where(step == 0, before, after)");
+    static constexpr ops::Operation op{
+        {"step", graph::Complex::Componentwise},
+        [](const ops::Operation&, ops::Builder& builder, const ops::Call& call) -> ops::Values {
+          static const kernel::Formula chosen("step, before, after", "where(step == 0, before, after)");
+          return {builder.map(chosen, call.dtype, call.inputs)};
+        }};
     if (node_of(after, "step")->shape != before.shape()) {
       fail<ShapeError>("step: an update turned shape ", before.shape(), " into ", after.shape());
     }
-    return chosen(count.current, before, after).to(before.dtype());
+    const Tensor fitted = is_complex(after.dtype()) != is_complex(before.dtype()) ? after.to(before.dtype()) : after;
+    return ops::Record(op, before.shape(), before.dtype()).inputs({count.current, before, fitted}).submit();
   }
 
   void add(const Parameter& cell, Tensor value, StateDict& place, StateDict state) {
@@ -70,7 +122,8 @@ class Transaction {
     skipped_.clear();
     steps_.clear();
     std::vector<graph::NodeRef> kept;  // Another thread may assign the cells as soon as they have been swapped.
-    const std::vector<graph::Node*> targets = nodes();
+    std::vector<graph::Node*> targets = nodes();
+    for (const Tensor& witness : witnesses_) targets.push_back(node_of(witness).get());
     kept.reserve(targets.size());
     for (graph::Node* target : targets) kept.push_back(graph::NodeRef::share(target));
     exchange();
@@ -111,6 +164,7 @@ class Transaction {
   }
 
   Tensor skip_;
+  const Tensors& witnesses_;
   std::vector<Tensor> skipped_;
   std::map<std::pair<const graph::Node*, const graph::Node*>, Count> steps_;
   std::vector<autograd::CellWrite> cells_;
@@ -121,7 +175,7 @@ class Transaction {
 
 Tensor& Optimizer::Update::state(const std::string& name) {
   Tensor& tensor = states[name];
-  if (!tensor.defined()) tensor = zeros_like(value);
+  if (!tensor.defined()) tensor = zeros(value.shape(), {widened(value.dtype()), value.device()});
   return tensor;
 }
 
@@ -142,7 +196,7 @@ void Optimizer::add_param_group(ParamGroup group) {
       fail<ValueError>("optimizer: a parameter of shape ", parameter.shape(), " is listed twice");
   }
   for (const auto& [name, value] : group.options) {
-    if (!defaults_.contains(name) && name != initial_rate)
+    if (!defaults_.contains(name) && std::ranges::count(optional_settings, name) == 0)
       fail<ValueError>("optimizer: it has no setting '", name, "'");
   }
   group.options.insert(defaults_.begin(), defaults_.end());
@@ -173,9 +227,19 @@ void Optimizer::zero_grad() {
 void Optimizer::step_unless(const Tensor& skip) {
   if (skip.defined() && (skip.ndim() != 0 || skip.dtype() != bool_))
     fail<ValueError>("step_unless: needs a zero-rank bool tensor, not ", skip.dtype(), " ", skip.shape());
+  std::vector<Parameter> all;
+  for (const ParamGroup& group : groups_) all.insert(all.end(), group.params.begin(), group.params.end());
+  spending_gradients_on_error(all, [&] {
+    Tensors witnesses = witnesses_of(all);
+    update_all(skip, witnesses);
+    ops::report_skipped_updates(std::move(witnesses));
+  });
+}
+
+void Optimizer::update_all(const Tensor& skip, const Tensors& witnesses) {
   const NoGrad guard;
   const Autocast off(std::nullopt);
-  Transaction transaction(skip);
+  Transaction transaction(skip, witnesses);
   for (const ParamGroup& group : groups_) {
     for (const Parameter& parameter : group.params) {
       const Tensor value = parameter.value();
@@ -187,7 +251,7 @@ void Optimizer::step_unless(const Tensor& skip) {
       change.step = count.current;
       change.grad = Transaction::once_counted(count, change.grad);
       change.states.erase("step");
-      for (auto& [name, tensor] : change.states) tensor = tensor.to(value.device());  // The module may have moved.
+      for (auto& [name, tensor] : change.states) tensor = fitted_state(tensor, value);
       const StateDict before = change.states;
       update(change, group.options);
       for (auto& [name, tensor] : change.states) {
@@ -203,3 +267,15 @@ void Optimizer::step_unless(const Tensor& skip) {
 }
 
 }  // namespace frit::optim
+
+void frit::detail::check_gradients(const std::vector<Parameter>& leaves) {
+  optim::spending_gradients_on_error(leaves, [&] {
+    const Tensors witnesses = optim::witnesses_of(leaves);
+    Tensors wanted = witnesses;
+    for (const Parameter& leaf : leaves) {
+      if (leaf.grad().defined()) wanted.push_back(leaf.grad());
+    }
+    eval(wanted);
+    for (const Tensor& witness : witnesses) raise_if_failed(*ops::node_of(witness));
+  });
+}

@@ -2,9 +2,10 @@
 #include <cmath>
 #include <limits>
 
-#include "frit/ops/elementwise.hpp"
+#include "frit/ops.hpp"
 #include "frit/optim.hpp"
 #include "ops/formula_op.hpp"
+#include "optim/state.hpp"
 
 namespace frit::optim {
 namespace {
@@ -54,11 +55,28 @@ Tensor running_mean(const Tensor& mean, const Tensor& gradient, double kept) {
 }
 
 Tensor running_square(const Tensor& squares, const Tensor& gradient, double kept) {
-  static const FormulaOp op("moment", Accepts::Floats, "v, g, kept, rate", "v * kept + g * g * rate");
+  static const FormulaOp op("moment", Accepts::Floats, "v, g, kept, rate", "v * kept + g * (g * rate)");
   return op(squares, gradient, kept, 1 - kept);
 }
 
+// As in PyTorch, a complex number is updated as two real ones. True if it has run `rule` on those.
+template <class Rule>
+bool updates_parts(Optimizer::Update& update, const Rule& rule) {
+  if (!is_complex(update.value.dtype())) return false;
+  const auto change_all = [&](const auto& change) {
+    update.value = change(update.value);
+    for (auto& [name, state] : update.states) state = change(state);
+  };
+  const auto parts_of = [](const Tensor& z) { return stack({real(z), imag(z)}); };
+  change_all(parts_of);
+  update.grad = parts_of(update.grad);
+  rule();
+  change_all([](const Tensor& parts) { return make_complex(parts[0], parts[1]); });
+  return true;
+}
+
 void adam(Optimizer::Update& update, const Hyperparameters& options, bool decoupled) {
+  if (updates_parts(update, [&] { adam(update, options, decoupled); })) return;
   // 1 - beta^t is -expm1(t log(beta)), which stays accurate in float32 when beta is near 1.
   static const FormulaOp moved(
       "adam", Accepts::Floats, "p, m, v, t, kept, lr, log_beta1, log_beta2, eps",
@@ -95,12 +113,14 @@ SGD::SGD(std::vector<Parameter> params, const SGDOptions& options)
 }
 
 void SGD::update(Update& update, const Hyperparameters& options) {
+  if (updates_parts(update, [&] { SGD::update(update, options); })) return;
   static const FormulaOp accelerated("sgd", Accepts::Floats, "v, g, t, momentum, share",
                                      "where(t == 1, g, v * momentum + g * share)");
   Tensor direction = descent_gradient(update, options, setting(options, "weight_decay"));
   if (const double momentum = setting(options, "momentum"); momentum != 0) {
+    const bool is_new = !update.states.contains("momentum_buffer");  // Momentum may have been turned on later.
     Tensor& velocity = update.state("momentum_buffer");
-    velocity = accelerated(velocity, direction, update.step, momentum, 1 - setting(options, "dampening"));
+    velocity = accelerated(velocity, direction, update.step, momentum, is_new ? 1 : 1 - setting(options, "dampening"));
     direction = setting(options, "nesterov") != 0 ? plus_scaled(direction, velocity, momentum) : velocity;
   }
   update.value = plus_scaled(update.value, direction, -setting(options, "lr"));
@@ -108,7 +128,9 @@ void SGD::update(Update& update, const Hyperparameters& options) {
 
 Adam::Adam(std::vector<Parameter> params, const AdamOptions& options)
     : Optimizer(std::move(params), adam_settings(options)) {}
-void Adam::update(Update& update, const Hyperparameters& options) { adam(update, options, false); }
+void Adam::update(Update& update, const Hyperparameters& options) {
+  adam(update, options, options.contains(decoupled_decay) && setting(options, decoupled_decay) != 0);
+}
 
 AdamW::AdamW(std::vector<Parameter> params, const AdamWOptions& options)
     : Optimizer(std::move(params), adam_settings(options)) {}
@@ -124,10 +146,11 @@ RMSprop::RMSprop(std::vector<Parameter> params, const RMSpropOptions& options)
                                             {"maximize", options.maximize}})) {}
 
 void RMSprop::update(Update& update, const Hyperparameters& options) {
+  if (updates_parts(update, [&] { RMSprop::update(update, options); })) return;
   static const FormulaOp plain("rmsprop", Accepts::Floats, "g, v, eps", "g / (sqrt(v) + eps)");
-  // Rounding can take a steady gradient's variance below zero, and its root would be NaN.
+  // Rounding can take a steady gradient's variance below zero, and its root would be NaN. So would inf - inf.
   static const FormulaOp centered("rmsprop", Accepts::Floats, "g, v, m, eps",
-                                  "g / (sqrt(maximum(v - m * m, 0)) + eps)");
+                                  "g / (sqrt(where(v == inf, v, maximum(v - m * m, 0))) + eps)");
   const double alpha = setting(options, "alpha");
   const double eps = setting(options, "eps");
   const Tensor gradient = descent_gradient(update, options, setting(options, "weight_decay"));

@@ -8,6 +8,7 @@
 #include "core/control_characters.hpp"
 #include "core/text.hpp"
 #include "frit/optim.hpp"
+#include "core/dtype.hpp"
 
 namespace frit::optim {
 namespace {
@@ -21,10 +22,10 @@ bool fits(const Shape& state, const Shape& parameter) {
                             [](std::int64_t size, std::int64_t full) { return size == full || size == 1; });
 }
 
-// At least as wide as the parameter. A wider state keeps its digits, but float64 is not forced on a device.
+// At least as wide as the parameter, and as float32. A wider state keeps its digits, but float64 is not forced on a device.
 DType state_dtype(DType saved, DType parameter) {
   if (!is_floating(saved)) return saved;
-  return saved == float64 && is_floating(parameter) ? parameter : result_type(saved, parameter);
+  return widened(saved == float64 && is_floating(parameter) ? parameter : result_type(saved, parameter));
 }
 
 bool is_count(const Tensor& step) {
@@ -105,10 +106,9 @@ void Optimizer::load_state_dict(const StateDict& state) {
   std::vector<std::pair<Parameter, StateDict>> saved;
   std::vector<ParamGroup> groups = groups_;
   for (std::size_t i = 0; i < groups.size(); ++i) {
-    if (state.contains(text("param_groups.", i, ".", initial_rate))) {
-      groups[i].options[initial_rate] = 0;
-    } else {
-      groups[i].options.erase(initial_rate);
+    for (const char* name : optional_settings) {
+      groups[i].options.erase(name);
+      if (state.contains(text("param_groups.", i, ".", name))) groups[i].options[name] = 0;
     }
     for (const Parameter& parameter : groups[i].params) {
       const std::string prefix = text("state.", saved.size(), ".");

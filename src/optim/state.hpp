@@ -2,6 +2,7 @@
 
 #include <string_view>
 #include <vector>
+#include <array>
 
 #include "frit/ops/creation.hpp"
 #include "frit/parameter.hpp"
@@ -11,6 +12,10 @@ namespace frit::optim {
 
 // The setting in which schedules note a group's rate from before them.
 inline constexpr const char* initial_rate = "initial_lr";
+// The one that makes Adam decay its weights as AdamW does.
+inline constexpr const char* decoupled_decay = "decoupled_weight_decay";
+// A group may have these, or not.
+inline constexpr std::array optional_settings{initial_rate, decoupled_decay};
 
 template <Element T>
 Tensor stored(const std::vector<T>& numbers) {

@@ -27,6 +27,7 @@ class Assembler {
       launch_.kept = launch_.domain.size();
       return std::move(launch_);
     }
+    launch_.is_updated_in_part = group_.steps.size() == 1 && lowered_.steps[group_.steps[0]].is_updated_in_part;
     launch_.prune();
     launch_.arrange(group_.domain.reduced);
     return std::move(launch_);
@@ -141,7 +142,7 @@ class Assembler {
                     .ref = static_cast<int>(step.compute)}));
         break;
       case Step::Kind::Heavy: add_head(step); break;
-      case Step::Kind::Fault: define(step, output, add({.code = Code::Fault, .dtype = bool_})); break;
+      case Step::Kind::Fault: define(step, output, add({.code = Code::Fault, .dtype = bool_, .ref = step.inputs[0].id})); break;
       case Step::Kind::Reduce: {
         const DType dtype = output.dtype == bool_ ? bool_ : step.compute;
         const int item = convert(evaluate(step), dtype);
@@ -171,7 +172,7 @@ class Assembler {
     if (!step.partial) in_registers_[output.id] = value;
     const Storage& storage = lowered_.storages[output.id];
     const auto outside = [&](int reader) { return !std::ranges::binary_search(group_.steps, reader); };
-    if (!step.partial && !storage.held && std::ranges::none_of(storage.readers, outside)) return;
+    if (!step.partial && !storage.held && !storage.kept && std::ranges::none_of(storage.readers, outside)) return;
     const Instruction& last = launch_.program[value];
     const bool store_rounds =
         last.code == Code::Cast && last.dtype == output.dtype && last.dtype != widened(last.dtype);

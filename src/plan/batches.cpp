@@ -10,9 +10,9 @@ using kernel::Instruction;
 using kernel::Launch;
 using kernel::Operand;
 
-// The fault flag is a dependency that no operand shows.
+// The fault log is a dependency that no operand shows.
 bool can_share(const Launch& launch) {
-  return !launch.head && !launch.checks_index() && !launch.has(kernel::Code::Fault);
+  return !launch.head && !launch.checks_index() && !launch.has(kernel::Code::Fault) && !launch.is_updated_in_part;
 }
 
 bool same_program(const Launch& a, const Launch& b) {

@@ -228,6 +228,24 @@ Value Builder::copy(const Value& value, DType dtype, const Strides& strides) {
 
 Value Builder::clone(const Value& value) { return copy(value, value.dtype, dense_strides(value.shape)); }
 
+// The copy waits for the earlier readers of `value`. Otherwise one of them could join the write that follows, and the
+// original would have to outlive the copy.
+Value Builder::clone_to_update(const Value& value, std::span<Value> sources) {
+  if (value.source != Source::Storage) return clone(value);
+  for (Value& source : sources) {
+    if (source.source == Source::Storage && source.id == value.id && 2 * numel(source.shape) <= numel(value.shape))
+      source = clone(source);
+  }
+  readers_.resize(out_.storages.size());
+  const SmallVector<int, 2> earlier = std::exchange(readers_[value.id], {});
+  const Value result = clone(value);
+  if (const int step = out_.storages[result.id].writer; step >= 0) {
+    out_.steps[step].after.assign(earlier.begin(), earlier.end());
+    out_.steps[step].is_updated_in_part = true;
+  }
+  return result;
+}
+
 Value Builder::stored(const Value& value) { return value.source == Source::Storage ? value : clone(value); }
 
 Value Builder::stored_as(const Value& value, DType dtype, const Strides& strides) {
@@ -246,11 +264,31 @@ void Builder::write(const Value& target, const Value& source, const Strides& str
   add(std::move(step));
 }
 
-Step Builder::indexed_step(Step::Kind kind, const Value& indexed, std::size_t axis, const Value& index) {
-  static const Formula checked("i, n", "check_index(where(i < 0, i + n, i), n)");
-  static const Formula from_start(Prim::CheckIndex);  // The upper half of uint64 must not count from the end.
-  Step step = formula_step(kind, is_unsigned(index.dtype) ? from_start : checked, int64,
-                           {index, constant(indexed.shape[axis])});
+Value Builder::check(graph::Check::Kind kind) {
+  out_.checks.push_back({kind, entry_});
+  checking_steps_.push_back(-1);
+  return constant(checks() - 1);
+}
+
+Step Builder::checking_step(Step::Kind kind, const Value& index, const Value& size, bool wraps) {
+  using enum graph::Check::Kind;
+  static const Formula wrapped("i, n, check", "check_index(where(i < 0, i + n, i), n, check)");
+  static const Formula from_start(Prim::CheckIndex);
+  // The upper half of uint64 must not count from the end.
+  const auto counted = is_unsigned(index.dtype) ? Unsigned : wraps ? Index : FromStart;
+  return formula_step(kind, counted == Index ? wrapped : from_start, int64, {index, size, check(counted)});
+}
+
+Value Builder::checked(const Value& index, const Value& size) {
+  Step step = checking_step(Step::Kind::Map, index, size, true);
+  const Value result = allocate(index.shape, int64);
+  step.outputs = {result};
+  add(std::move(step));
+  return result;
+}
+
+Step Builder::indexed_step(Step::Kind kind, const Value& indexed, std::size_t axis, const Value& index, bool wraps) {
+  Step step = checking_step(kind, index, constant(indexed.shape[axis]), wraps);
   step.index_step = indexed.strides[axis];
   Value across = indexed;
   across.shape[axis] = 1;
@@ -258,8 +296,8 @@ Step Builder::indexed_step(Step::Kind kind, const Value& indexed, std::size_t ax
   return step;
 }
 
-Value Builder::gather(const Value& source, std::size_t axis, const Value& index) {
-  Step step = indexed_step(Step::Kind::Gather, stored(source), axis, index);
+Value Builder::gather(const Value& source, std::size_t axis, const Value& index, bool wraps) {
+  Step step = indexed_step(Step::Kind::Gather, stored(source), axis, index, wraps);
   const Value result = allocate(index.shape, source.dtype);
   step.outputs = {result};
   add(std::move(step));
@@ -267,8 +305,8 @@ Value Builder::gather(const Value& source, std::size_t axis, const Value& index)
 }
 
 void Builder::scatter(const Value& target, std::size_t axis, const Value& index, const Value& updates,
-                      std::optional<Prim> combine) {
-  Step step = indexed_step(combine ? Step::Kind::CombineAt : Step::Kind::StoreAt, target, axis, index);
+                      std::optional<Prim> combine, bool wraps) {
+  Step step = indexed_step(combine ? Step::Kind::CombineAt : Step::Kind::StoreAt, target, axis, index, wraps);
   step.reduction = combine.value_or(Prim::Add);
   step.inputs.push_back(updates);
   step.partial = true;
@@ -280,10 +318,23 @@ void Builder::close_kernel(const Value& value) {
     out_.steps[out_.storages[value.id].writer].closes_kernel = true;
 }
 
-Value Builder::fault() {
-  const Value result = allocate({}, bool_);
-  add({.kind = Step::Kind::Fault, .outputs = {result}, .after = index_checks_});
-  return result;
+// Neighbouring checks are looked at by one step.
+Value Builder::has_failed(const Shape& shape, const Value& earlier) {
+  static const Formula either(Prim::Or);
+  Value found = broadcast(map(Formula::copy(), bool_, {earlier}), shape);
+  for (auto first = seen_checks_.begin(); first != seen_checks_.end();) {
+    Step step{.kind = Step::Kind::Fault, .shape = shape, .outputs = {allocate(shape, bool_)}};
+    auto next = first;
+    for (; next != seen_checks_.end() && *next - *first == next - first; ++next) {
+      if (checking_steps_[*next] >= 0) step.after.push_back(checking_steps_[*next]);
+    }
+    step.inputs = {broadcast(constant(*first | (std::int64_t{next[-1]} + 1) << 32), shape)};
+    const Value in_range = step.outputs[0];
+    add(std::move(step));
+    found = map(either, bool_, {found, in_range});
+    first = next;
+  }
+  return found;
 }
 
 void Builder::add(Step step) {
@@ -291,9 +342,12 @@ void Builder::add(Step step) {
   const auto index = static_cast<int>(out_.steps.size());
   step.origin = entry_;
   step.opens_phase = std::exchange(opens_phase_, false);
-  if (step.checks_index()) index_checks_.push_back(index);
+  if (step.checks_index() || (step.head && step.head->check >= 0)) checking_steps_.back() = index;
+  readers_.resize(out_.storages.size());
   for (Value& input : step.inputs) {
-    if (input.source == Source::Storage) input.writer = out_.storages[input.id].writer;
+    if (input.source != Source::Storage) continue;
+    input.writer = out_.storages[input.id].writer;
+    readers_[input.id].push_back(index);
   }
   for (const Value& output : step.outputs) {
     const int earlier = std::exchange(out_.storages[output.id].writer, index);
@@ -317,6 +371,10 @@ Value Builder::settle(const Value& value) {
   const Storage& storage = out_.storages[value.id];
   const bool whole = storage.bytes == numel(value.shape) * static_cast<std::int64_t>(item_size(value.dtype));
   return whole && storage.entry < 0 ? value : clone(value);
+}
+
+void Builder::keep(const Value& value) {
+  if (value.source == Source::Storage && !out_.storages[value.id].is_input) out_.storages[value.id].kept = true;
 }
 
 Value Builder::output(const Value& value) {
@@ -345,7 +403,8 @@ Steps Builder::finish() {
   for (auto index = static_cast<int>(out_.steps.size()); index-- > 0;) {
     Step& step = out_.steps[index];
     const bool needed = std::ranges::any_of(step.outputs, [&](const Value& output) {
-      return out_.storages[output.id].held || !out_.storages[output.id].readers.empty();
+      const Storage& storage = out_.storages[output.id];
+      return storage.held || storage.kept || !storage.readers.empty();
     });
     if (!needed) step = {.opens_phase = step.opens_phase};
     if (step.partial) out_.storages[step.outputs[0].id].readers.push_back(index);

@@ -45,19 +45,26 @@ class Builder {
 
   // New dense storage, to be filled with `write`.
   Value allocate(const Shape& shape, DType dtype);
-  // A dense copy that may be written to. It costs nothing if this is the last use of `value`.
+  // A dense copy.
   Value clone(const Value& value);
+  // One to be written to in part. It costs nothing unless `value` is used later. Those of `sources` that are a small
+  // part of `value` are copied first, so that the write that reads them is no such use.
+  Value clone_to_update(const Value& value, std::span<Value> sources = {});
   // Writes `source` to the elements of `target` that a layout of its shape addresses.
   void write(const Value& target, const Value& source, const Strides& strides, kernel::Offset offset);
 
-  // `index` has the result's shape. Negative indices count from the end.
-  Value gather(const Value& source, std::size_t axis, const Value& index);
+  // `index` has the result's shape. If it `wraps`, negative indices count from the end.
+  Value gather(const Value& source, std::size_t axis, const Value& index, bool wraps = true);
   // Writes `updates` to `target`, which comes from `clone`. With `combine` its dtype is wide; without, all updates of
   // one element are equal.
   void scatter(const Value& target, std::size_t axis, const Value& index, const Value& updates,
-               std::optional<kernel::Prim> combine);
-  // Whether a step so far, or an earlier plan, has met a bad index.
-  Value fault();
+               std::optional<kernel::Prim> combine, bool wraps = true);
+  // The indices as int64 from the start of an axis, once they have been checked.
+  Value checked(const Value& index, const Value& size);
+  // The number of a new check, for `check_index` in the next step.
+  Value check(graph::Check::Kind kind);
+  // For an operation that sees faults: whether an input is invalid, as a bool of `shape`. `earlier` is its first scalar.
+  Value has_failed(const Shape& shape, const Value& earlier);
 
   // Keeps the readers of `value` out of the kernel that writes it.
   void close_kernel(const Value& value);
@@ -81,10 +88,16 @@ class Builder {
   Values routine(kernel::Routine op, Values inputs, std::span<const DType> results);
 
   // For the planner.
-  void begin_entry(int entry) { entry_ = entry; }
+  void begin_entry(int entry, std::vector<int> seen_checks) {
+    entry_ = entry;
+    seen_checks_ = std::move(seen_checks);
+  }
+  [[nodiscard]] int checks() const { return static_cast<int>(out_.checks.size()); }
   Value input(const Shape& shape, DType dtype, bool held);
   // `value` as the whole of a dense storage that the plan writes.
   Value settle(const Value& value);
+  // Has `value` computed, whether it is read or not.
+  void keep(const Value& value);
   // Makes `value` the current entry's result.
   Value output(const Value& value);
   // Makes a complex value's parts the current entry's result.
@@ -99,7 +112,8 @@ class Builder {
   Value dense_and_aligned(const Value& value, DType dtype);
   Value map_by_primitive(const kernel::Formula& formula, DType dtype, const Values& inputs, DType compute);
   Step formula_step(Step::Kind kind, const kernel::Formula& formula, DType compute, Values inputs);
-  Step indexed_step(Step::Kind kind, const Value& indexed, std::size_t axis, const Value& index);
+  Step checking_step(Step::Kind kind, const Value& index, const Value& size, bool wraps);
+  Step indexed_step(Step::Kind kind, const Value& indexed, std::size_t axis, const Value& index, bool wraps);
   Values heavy(kernel::Head head, Values inputs, std::span<const DType> results);
   Values bare(kernel::Heavy op, Values inputs, Values outputs);
   Value matmul_by_library(const kernel::Matmul& op, Values inputs, const Shape& shape);
@@ -111,7 +125,9 @@ class Builder {
   int run_params_;
   int entry_ = 0;
   bool opens_phase_ = false;
-  std::vector<int> index_checks_;
+  std::vector<int> checking_steps_;  // By check; -1 for one that has no work.
+  std::vector<int> seen_checks_;
+  std::vector<SmallVector<int, 2>> readers_;  // Of each storage, since it was last cloned.
   std::map<int, Value> narrow_originals_;  // By the storage that holds one widened, in the same layout.
   Steps out_;
 };

@@ -49,11 +49,15 @@ Value distinct(Value value, std::size_t axes) {
 }  // namespace
 
 Values Builder::bare(kernel::Heavy op, Values inputs, Values outputs) {
+  const auto* const routine = std::get_if<kernel::Routine>(&op);
+  const bool may_throw = limits_.runs_on_host && (std::holds_alternative<kernel::Custom>(op) ||
+                                                  (routine != nullptr && routine->family == kernel::Routine::Family::Dense));
+  if (may_throw) check(graph::Check::Kind::Throws);
   add({.kind = Step::Kind::Heavy,
        .shape = std::ranges::max(outputs, {}, [](const Value& output) { return numel(output.shape) > 0; }).shape,
        .inputs = std::move(inputs),
        .outputs = outputs,
-       .head = kernel::Head{.op = std::move(op)},
+       .head = kernel::Head{.op = std::move(op), .check = may_throw ? checks() - 1 : -1},
        .bare = true});
   return outputs;
 }
@@ -92,6 +96,8 @@ Value Builder::matmul(const Value& a, const Value& b, const std::optional<Value>
         reduce(Prim::Add, axis_bit(row + 1), product, dtype, {insert_axis(a, row + 2), insert_axis(b, row)}), shape));
   }
   if (by_library) {
+    if (a.dtype == bfloat16 && !limits_.libraries_have_bfloat16)
+      return matmul(broadcast(cast(distinct(a, row), float32), a.shape), b, bias, tf32);
     if (b.dtype != a.dtype) return matmul(a, broadcast(cast(distinct(b, row), a.dtype), b.shape), bias, tf32);
     if (!bias || dtype == float64 || row > 0) return biased(matmul_by_library(op, {a, b}, shape));
     const Value vector = stored_as(*bias, a.dtype, {1});
@@ -178,7 +184,7 @@ Values Builder::attention(const kernel::Attention& op, Values inputs) {
   const auto result = [&](const Shape& shape) { return allocate(shape, dtype, by_heads(shape)); };
   const Values outputs = op.gradient ? Values{result(inputs[0].shape), result(inputs[1].shape), result(inputs[2].shape)}
                                      : Values{result({op.batch, op.heads, op.queries, op.value_size}),
-                                              allocate({op.batch, op.heads, op.queries, 1}, widened(dtype))};
+                                              allocate({op.batch * (op.splits_log_sums ? 2 : 1), op.heads, op.queries, 1}, widened(dtype))};
   return bare(op, std::move(inputs), outputs);
 }
 

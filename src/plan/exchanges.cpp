@@ -8,6 +8,7 @@
 
 #include "core/text.hpp"
 #include "kernel/packed_forms.hpp"
+#include "core/interrupt.hpp"
 
 namespace frit::plan {
 namespace {
@@ -147,11 +148,11 @@ class Interleaved final : public kernel::Executable {
 
   [[nodiscard]] std::int64_t workspace_bytes() const override { return workspace_bytes_; }
 
-  void run(std::span<const Block> slots, std::span<const Scalar> params) override { run(slots, params, nullptr); }
+  void run(kernel::Run& whole) override { run_parts(whole, nullptr); }
 
-  std::vector<double> run_timed(std::span<const Block> slots, std::span<const Scalar> params) override {
+  std::vector<double> run_timed(const kernel::Run& whole) override {
     std::vector<double> seconds;
-    run(slots, params, &seconds);
+    run_parts(whole, &seconds);
     return seconds;
   }
 
@@ -162,22 +163,24 @@ class Interleaved final : public kernel::Executable {
   };
   using Flights = std::map<int, Flight>;  // By the parameter that holds the ticket.
 
-  void run(std::span<const Block> slots, std::span<const Scalar> params, std::vector<double>* seconds) const {
+  void run_parts(const kernel::Run& whole, std::vector<double>* seconds) const {
+    const OwnInterruptCheck never(nullptr);  // The other ranks count on all of it.
     Flights flights;
     try {
       for (const Part& part : parts_) {
         if (part.call) {
           const auto start = std::chrono::steady_clock::now();
-          advance(flights, *part.call, slots, params);
+          advance(flights, *part.call, whole.slots, whole.params);
           const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
           if (seconds != nullptr) seconds->push_back(taken.count());
           continue;
         }
-        const std::span<const Block> used = part.kernels->workspace_bytes() > 0 ? slots : slots.first(slots_);
+        kernel::Run own = whole;
+        if (part.kernels->workspace_bytes() == 0) own.slots = whole.slots.first(slots_);
         if (seconds == nullptr) {
-          part.kernels->run(used, params);
+          part.kernels->run(own);
         } else {
-          std::ranges::copy(part.kernels->run_timed(used, params), std::back_inserter(*seconds));
+          std::ranges::copy(part.kernels->run_timed(own), std::back_inserter(*seconds));
         }
       }
     } catch (const std::exception& error) {

@@ -9,6 +9,10 @@ namespace frit::plan {
 namespace {
 
 constexpr int max_kernel_size = 1536;
+// Moving a step past others makes its temporaries live longer. A kernel may do that to so many of its largest, or to so
+// many bytes if that is more.
+constexpr std::int64_t most_displaced_storages = 4;
+constexpr std::int64_t negligible_bytes = 8 << 20;
 
 // A kernel that goes over a row again after reducing it gives the whole row to one workgroup or thread.
 bool suits_row_kernel(const Domain& domain) {
@@ -59,6 +63,8 @@ class Fuser {
     int position = 0;  // Groups run in the order of this.
     int size = 0;
     int most_bindings = 0;  // If nothing were shared or kept in registers.
+    std::int64_t touched_bytes = 0;  // Likewise.
+    std::int64_t largest_bytes = 0;
     bool has_head = false;
     bool solitary = false;
   };
@@ -91,8 +97,14 @@ class Fuser {
     for (std::size_t axis = 0; axis < step.shape.size() && !is_parallel; ++axis) {
       if (step.outputs[0].strides[axis] == 0) group.domain.reduced |= axis_bit(axis);
     }
-    for (const Value& value : step.inputs) group.most_bindings += bindings(value);
-    for (const Value& value : step.outputs) group.most_bindings += bindings(value);
+    for (const std::vector<Value>* values : {&step.inputs, &step.outputs}) {
+      for (const Value& value : *values) {
+        if (value.source != Value::Source::Storage) continue;
+        group.most_bindings += bindings(value);
+        group.touched_bytes += storages_[value.id].bytes;
+        group.largest_bytes = std::max(group.largest_bytes, storages_[value.id].bytes);
+      }
+    }
     group_of_[index] = index;
     for_each_producer(index, [&](int producer) { users_[producer].push_back(index); });
   }
@@ -143,6 +155,7 @@ class Fuser {
     if ((early.has_head || late.has_head) && domain->reduced != 0) return;
     const std::optional<int> position = common_position(first, second);
     if (!position || !edges_fuse(first, second, *domain) || !bindings_fit(first, second, *domain)) return;
+    if (!memory_fits(first, second, *position == early.position)) return;
 
     if (early.steps.size() < late.steps.size()) std::swap(first, second);
     Candidate& merged = groups_[first];
@@ -153,6 +166,8 @@ class Fuser {
     merged.position = *position;
     merged.size += absorbed.size;
     merged.most_bindings += absorbed.most_bindings;
+    merged.touched_bytes += absorbed.touched_bytes;
+    merged.largest_bytes = std::max(merged.largest_bytes, absorbed.largest_bytes);
     merged.has_head = merged.has_head || absorbed.has_head;
   }
 
@@ -198,8 +213,37 @@ class Fuser {
     return true;
   }
 
+  // Without this limit, the independent iterations of a loop would share a kernel, and all their temporaries would be
+  // alive at once. A step that moves up makes its results early, and one that moves down keeps its inputs.
+  [[nodiscard]] bool memory_fits(int first, int second, bool moves_up) const {
+    const Candidate& early = groups_[first];
+    const Candidate& late = groups_[second];
+    const std::int64_t budget =
+        std::max(negligible_bytes, most_displaced_storages * std::max(early.largest_bytes, late.largest_bytes));
+    if (early.touched_bytes + late.touched_bytes <= budget) return true;
+    const auto inside = [&](int step) { return step >= 0 && (group_of_[step] == first || group_of_[step] == second); };
+    const auto stands_between = [&](const Candidate& group) { return !group.steps.empty() && group.position > early.position && group.position < late.position; };
+    if (std::none_of(groups_.begin() + early.position, groups_.begin() + late.position, stands_between)) return true;
+    std::vector<int> counted;
+    std::int64_t bytes = 0;
+    for (const Candidate* group : {&early, &late}) {
+      for (const int index : group->steps) {
+        for (const Value& value : moves_up ? steps_[index].outputs : steps_[index].inputs) {
+          if (value.source != Value::Source::Storage) continue;
+          const Storage& storage = storages_[value.id];
+          const bool ends_here = std::ranges::all_of(storage.readers, inside);
+          const bool is_displaced = moves_up ? !ends_here : group == &early && ends_here && !inside(value.writer);
+          if (!is_displaced || storage.held || storage.is_input || std::ranges::count(counted, value.id) > 0) continue;
+          counted.push_back(value.id);
+          bytes += storage.bytes;
+        }
+      }
+    }
+    return bytes <= budget;
+  }
+
   [[nodiscard]] bool bindings_fit(int first, int second, const Domain& domain) const {
-    constexpr int most_extra = 4;  // The fault flag, and the workspace once for each wide dtype.
+    constexpr int most_extra = 4;  // The fault log, and the workspace once for each wide dtype.
     if (groups_[first].most_bindings + groups_[second].most_bindings <= limits_.max_bindings - most_extra) return true;
     const auto inside = [&](int step) { return step >= 0 && (group_of_[step] == first || group_of_[step] == second); };
     std::vector<kernel::Operand> loads;
@@ -224,7 +268,7 @@ class Fuser {
         }
         for (const Value& output : step.outputs) {
           const Storage& storage = storages_[output.id];
-          if (step.partial || storage.held || !std::ranges::all_of(storage.readers, inside)) count += bindings(output);
+          if (step.partial || storage.held || storage.kept || !std::ranges::all_of(storage.readers, inside)) count += bindings(output);
         }
       }
     }

@@ -3,6 +3,7 @@
 #include "core/dtype.hpp"
 #include "plan/operation.hpp"
 #include "plan/pairs.hpp"
+#include <algorithm>
 
 namespace frit::plan {
 namespace {
@@ -74,17 +75,55 @@ void finish_node(Builder& builder, const Trace::Entry& entry, Values& parts, boo
   }
 }
 
+// Finds the checks that values depend on.
+class CheckFinder {
+ public:
+  explicit CheckFinder(const graph::Dependencies& dependencies)
+      : dependencies_(dependencies), first_checks_(dependencies.size() + 1), is_checked_(dependencies.size()), visits_(dependencies.size()) {}
+
+  // Each entry is added in turn, with the number of checks that the plan has so far.
+  void add(int entry, int checks) {
+    first_checks_[entry + 1] = checks;
+    is_checked_[entry] = checks > first_checks_[entry] ||
+                         std::ranges::any_of(dependencies_.sources_of(entry), [&](int source) { return is_checked_[source]; });
+  }
+
+  // In ascending order.
+  std::vector<int> checks_of(std::span<const int> entries) {
+    std::vector<int> found;
+    std::vector<int> unread(entries.begin(), entries.end());
+    for (++search_; !unread.empty();) {
+      const int entry = unread.back();
+      unread.pop_back();
+      if (!is_checked_[entry] || std::exchange(visits_[entry], search_) == search_) continue;
+      for (int check = first_checks_[entry]; check < first_checks_[entry + 1]; ++check) found.push_back(check);
+      unread.insert(unread.end(), dependencies_.sources_of(entry).begin(), dependencies_.sources_of(entry).end());
+    }
+    std::ranges::sort(found);
+    return found;
+  }
+
+ private:
+  const graph::Dependencies& dependencies_;
+  std::vector<int> first_checks_;
+  std::vector<bool> is_checked_;
+  std::vector<int> visits_;  // The last search that met each entry.
+  int search_ = 0;
+};
+
 }  // namespace
 
-Steps lower(const Trace& trace, const kernel::Limits& limits, int params, bool deterministic) {
+Steps lower(const Trace& trace, const graph::Dependencies& dependencies, const kernel::Limits& limits, int params, bool deterministic) {
   Builder builder(limits, params, trace.entries().size());
   std::vector<Values> values(trace.entries().size());
   std::vector<const Values*> inputs;
+  CheckFinder finder(dependencies);
   int first_param = 0;
-  for (std::size_t index = 0; index < values.size(); ++index) {
+  for (int index = 0; index < std::ssize(values); finder.add(index++, builder.checks())) {
     const Trace::Entry& entry = trace.entries()[index];
     const graph::Node& node = *entry.node;
-    builder.begin_entry(static_cast<int>(index));
+    const bool sees_faults = entry.state == State::Pending && node.op->sees_faults;
+    builder.begin_entry(index, sees_faults ? finder.checks_of(trace.inputs(entry)) : std::vector<int>());
     if (entry.state == State::Ready) {
       values[index] = lower_input(builder, node, entry.held);
       continue;
@@ -95,6 +134,10 @@ Steps lower(const Trace& trace, const kernel::Limits& limits, int params, bool d
                                                : lower_call(builder, node, inputs, first_param);
     first_param += static_cast<int>(node.scalars.size());
     if (entry.state == State::Pending) finish_node(builder, entry, values[index], deterministic);
+    // Without one of its results, an operation might get a kernel that sums in another order.
+    if (entry.state == State::Tuple && deterministic) {
+      for (const Value& part : values[index]) builder.keep(part);
+    }
   }
   return builder.finish();
 }

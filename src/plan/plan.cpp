@@ -15,6 +15,8 @@
 #include "plan/lower.hpp"
 #include "plan/slots.hpp"
 #include "plan/timeline.hpp"
+#include "graph/outcome.hpp"
+#include "plan/background.hpp"
 
 namespace frit::plan {
 namespace {
@@ -31,6 +33,8 @@ struct Plan {
   std::vector<Scalar> constants;
   std::unique_ptr<kernel::Executable> executable;
   std::vector<std::string> kernels;  // Their names.
+  std::shared_ptr<const graph::Dependencies> dependencies;
+  std::size_t harmless_batches = 0;  // Those before the first that overwrites an input.
 };
 
 using Key = SmallVector<std::int64_t, 512>;
@@ -87,10 +91,13 @@ struct Draft {
   std::vector<kernel::Batch> batches;
   std::vector<Slot> slots;
   std::vector<Scalar> constants;
+  std::shared_ptr<graph::Dependencies> dependencies;
 };
 
 Draft draft(const Trace& trace, const kernel::Limits& limits, int params, bool deterministic) {
-  Steps lowered = lower(trace, limits, params, deterministic);
+  auto dependencies = std::make_shared<graph::Dependencies>(trace);
+  Steps lowered = lower(trace, *dependencies, limits, params, deterministic);
+  dependencies->checks = std::move(lowered.checks);
   write_directly(lowered);
   const std::vector<Group> groups = fuse(lowered, limits, deterministic);
   std::vector<kernel::Launch> launches(groups.size());
@@ -100,7 +107,7 @@ Draft draft(const Trace& trace, const kernel::Limits& limits, int params, bool d
     launches[i].name = name_of(trace, lowered, groups[i]);
   });
   if (limits.heavy != kernel::HeavyStyle::Wide) gather_casts(launches, lowered.storages);
-  Draft result{.batches = form_batches(with_waits(std::move(launches))), .constants = std::move(lowered.constants)};
+  Draft result{.batches = form_batches(with_waits(std::move(launches))), .constants = std::move(lowered.constants), .dependencies = std::move(dependencies)};
   result.slots = assign_slots(lowered.storages, result.batches);
   return result;
 }
@@ -118,10 +125,20 @@ void dump(Device device, const Draft& plan) {
   log_message(out);
 }
 
+bool overwrites_input(const kernel::Batch& batch, const std::vector<Slot>& slots) {
+  bool found = false;
+  for (const kernel::Launch& launch : batch) {
+    kernel::Launch::for_each_buffer(launch, [&](const kernel::Operand& operand, bool written) {
+      found = found || (written && slots[operand.buffer].input >= 0);
+    });
+  }
+  return found;
+}
+
 std::shared_ptr<Plan> build(const Trace& trace, Device device, int params, bool deterministic) {
   if (const int architecture = settings().cuda_precompile; architecture != 0) {
     const kernel::Precompiler cuda = kernel::cuda_precompiler();
-    Draft other = draft(trace, cuda.limits, params, deterministic);
+    Draft other = draft(trace, cuda.limits(architecture), params, deterministic);
     std::erase_if(other.batches, is_exchange);
     cuda.compile(other.batches, static_cast<int>(other.slots.size()), architecture);
   }
@@ -130,6 +147,10 @@ std::shared_ptr<Plan> build(const Trace& trace, Device device, int params, bool 
   if (settings().dump) dump(device, drafted);
   auto plan = std::make_shared<Plan>(std::move(drafted.slots), std::move(drafted.constants));
   for (const kernel::Batch& batch : drafted.batches) plan->kernels.push_back(label_of(batch));
+  plan->dependencies = std::move(drafted.dependencies);
+  plan->harmless_batches =
+      std::ranges::find_if(drafted.batches, [&](const auto& batch) { return overwrites_input(batch, plan->slots); }) -
+      drafted.batches.begin();
   // A tensor that the device cannot hold is reported as that, not as a kernel that is too large.
   for (const Slot& slot : plan->slots) backend.memory().check_size(slot.bytes);
   plan->executable = compile_with_exchanges(device, std::move(drafted.batches), static_cast<int>(plan->slots.size()));
@@ -144,53 +165,119 @@ void add_kernels(Timeline& timeline, const Plan& plan, Device device, const std:
     timeline.spans.push_back({plan.kernels[i], device, true, start, seconds[i]});
 }
 
-void run(const Plan& plan, const Trace& trace, Device device, Params& params) {
-  kernel::MemoryPool& memory = kernel::backend(device).memory();
-  graph::FlushVector<kernel::BufferRef> buffers;  // Null for the inputs that are only read, which the trace holds.
-  graph::FlushVector<kernel::Block> blocks;
-  buffers.reserve(plan.slots.size() + 1);
-  blocks.reserve(plan.slots.size() + 1);
-  const auto add_new = [&](std::int64_t bytes) {
-    buffers.push_back(memory.allocate(bytes));
-    blocks.push_back(buffers.back()->block());
+// Tells the operations that see faults of those in earlier plans. This waits for the plans that their inputs come from.
+void pass_earlier_faults(const Trace& trace, const graph::Dependencies& dependencies, Params& params) {
+  const std::span<const Trace::Entry> entries = trace.entries();
+  const auto sees_faults = [](const Trace::Entry& entry) {
+    return entry.state == State::Pending && entry.node->op->sees_faults;
   };
-  for (const Slot& slot : plan.slots) {
-    if (slot.input < 0) {
-      add_new(slot.bytes);
+  std::vector<bool> matters(entries.size());
+  for (int i = dependencies.size(); i-- > 0;) {
+    if (!matters[i] && !sees_faults(entries[i])) continue;
+    for (const int input : sees_faults(entries[i]) ? trace.inputs(entries[i]) : dependencies.sources_of(i))
+      matters[input] = true;
+  }
+  std::vector<bool> has_failed(entries.size());
+  const auto any_failed = [&](std::span<const int> inputs) {
+    return std::ranges::any_of(inputs, [&](int input) { return has_failed[input]; });
+  };
+  std::size_t first_param = 0;
+  for (int i = 0; i < dependencies.size(); ++i) {
+    if (entries[i].state == State::Ready) {
+      has_failed[i] = matters[i] && failure_of(*entries[i].node);
       continue;
     }
-    const kernel::BufferRef& input = trace.entries()[slot.input].node->buffer;
-    buffers.push_back(slot.output >= 0 ? input : kernel::BufferRef());
-    blocks.push_back(input->block());
+    has_failed[i] = any_failed(dependencies.sources_of(i));
+    if (sees_faults(entries[i])) params[first_param] = any_failed(trace.inputs(entries[i]));
+    first_param += entries[i].node->scalars.size();
   }
-  if (plan.executable->workspace_bytes() > 0) add_new(plan.executable->workspace_bytes());
-  params.append(plan.constants.begin(), plan.constants.end());
+}
 
-  if (Timeline* timeline = Timeline::current()) {
-    add_kernels(*timeline, plan, device, plan.executable->run_timed(blocks, params));
-  } else {
-    plan.executable->run(blocks, params);
+// One run of a plan, with its memory.
+struct Execution {
+  void reserve(const Trace& trace) {
+    kernel::Backend& backend = kernel::backend(device);
+    buffers.reserve(plan->slots.size() + 1);
+    blocks.reserve(plan->slots.size() + 1);
+    const auto add_new = [&](std::int64_t bytes) {
+      buffers.push_back(backend.memory().allocate(bytes));
+      blocks.push_back(buffers.back()->block());
+    };
+    for (const Slot& slot : plan->slots) {
+      if (slot.input < 0) {
+        add_new(slot.bytes);
+        continue;
+      }
+      const kernel::BufferRef& input = trace.entries()[slot.input].node->buffer;
+      buffers.push_back(slot.output >= 0 ? input : kernel::BufferRef());
+      blocks.push_back(input->block());
+    }
+    if (plan->executable->workspace_bytes() > 0) add_new(plan->executable->workspace_bytes());
+    if (const auto checks = static_cast<int>(plan->dependencies->checks.size())) faults = backend.fault_log(checks);
   }
 
-  for (std::size_t i = 0; i < plan.slots.size(); ++i) {
-    if (plan.slots[i].output >= 0) trace.entries()[plan.slots[i].output].node->buffer = std::move(buffers[i]);
+  void run_kernels() {
+    run.slots = blocks;
+    run.params = params;
+    run.faults = faults.get();
+    if (Timeline* timeline = Timeline::current()) {
+      add_kernels(*timeline, *plan, device, plan->executable->run_timed(run));
+    } else {
+      plan->executable->run(run);
+    }
   }
-  ++counters().plans_run;
-  counters().kernels_launched += std::ssize(plan.kernels);
+
+  void publish(Trace& trace) {
+    for (std::size_t i = 0; i < plan->slots.size(); ++i) {
+      if (plan->slots[i].output >= 0) trace.entries()[plan->slots[i].output].node->buffer = std::move(buffers[i]);
+    }
+    buffers.clear();
+    if (faults || has_doubtful_input) graph::Outcome::attach(trace, device, plan->dependencies, std::move(faults));
+    ++counters().plans_run;
+    counters().kernels_launched += std::ssize(plan->kernels);
+    trace.publish();
+  }
+
+  Device device;
+  std::shared_ptr<Plan> plan;
+  Params params;
+  graph::FlushVector<kernel::BufferRef> buffers;  // Null for the inputs that are only read, which the trace holds.
+  graph::FlushVector<kernel::Block> blocks;
+  std::unique_ptr<kernel::FaultLog> faults;
+  bool has_doubtful_input = false;
+  kernel::Run run;
+};
+
+void finish_later(Execution& execution, Trace& trace, std::span<const graph::NodeRef> roots) {
+  struct Rest {
+    std::vector<graph::NodeRef> roots;  // They keep the trace's nodes alive.
+    Trace trace;
+    Execution execution;
+  };
+  const auto rest = std::make_shared<Rest>(std::vector(roots.begin(), roots.end()), std::move(trace), std::move(execution));
+  finish_in_background([rest] {
+    rest->execution.run_kernels();
+    rest->execution.publish(rest->trace);
+  });
 }
 
 }  // namespace
 
-void execute(const Trace& trace, Device device) {
+std::exception_ptr execute(Trace& trace, std::span<const graph::NodeRef> roots, Device device) {
   static auto* const cache = new LruCache<Plan>(cache_weight);  // Never destroyed: drivers may be gone by then.
   const bool deterministic = settings().deterministic;
   const Key words = key_of(trace, device, deterministic);
   const std::string_view key(reinterpret_cast<const char*>(words.data()), words.size() * sizeof(std::int64_t));
-  Params params;
+  Execution execution{.device = device, .plan = cache->find(key)};
+  Params& params = execution.params;
   for (const Trace::Entry& entry : trace.entries()) {
-    if (entry.state != State::Ready) params.append(entry.node->scalars.begin(), entry.node->scalars.end());
+    if (entry.state != State::Ready) {
+      params.append(entry.node->scalars.begin(), entry.node->scalars.end());
+    } else if (may_have_failed(*entry.node)) {
+      execution.has_doubtful_input = true;
+    }
   }
-  std::shared_ptr<Plan> plan = cache->find(key);
+  std::shared_ptr<Plan>& plan = execution.plan;
   if (!plan) {
     Timeline* const timeline = Timeline::current();
     const double start = timeline != nullptr ? timeline->now() : 0;
@@ -198,7 +285,18 @@ void execute(const Trace& trace, Device device) {
     if (timeline != nullptr) timeline->spans.push_back({"build a plan", device, false, start, timeline->now() - start});
     cache->insert(key, plan, plan_weight + trace.entries().size());
   }
-  run(*plan, trace, device, params);
+  if (execution.has_doubtful_input) pass_earlier_faults(trace, *plan->dependencies, params);
+  params.append(plan->constants.begin(), plan->constants.end());
+  execution.reserve(trace);
+  try {
+    execution.run_kernels();
+  } catch (...) {
+    if (!execution.run.is_interrupted || execution.run.next_batch <= plan->harmless_batches) throw;
+    finish_later(execution, trace, roots);
+    return std::current_exception();
+  }
+  execution.publish(trace);
+  return nullptr;
 }
 
 }  // namespace frit::plan

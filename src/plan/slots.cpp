@@ -16,8 +16,6 @@ using kernel::Operand;
 bool can_overwrite(const Launch& launch, const Operand& source, const Operand& target) {
   if (source.dtype != target.dtype || source.bytes != target.bytes) return false;
   if (!target.offset.is_zero() || source.offset != target.offset || source.strides != target.strides) return false;
-  // Idle GPU threads read their neighbours' elements, and must not take a new value for a bad index.
-  if (launch.checks_index() && !is_floating(source.dtype)) return false;
   if (launch.reduces() && target.strides.back() == 0 && kernel::Schedule(launch).passes > 1) return false;
   const auto reads_it = [&](const Operand& operand) { return operand.buffer == source.buffer; };
   if (launch.head && std::ranges::any_of(launch.head->inputs, reads_it)) return false;

@@ -5,6 +5,7 @@
 
 #include "kernel/formula.hpp"
 #include "kernel/launch.hpp"
+#include "graph/dependencies.hpp"
 
 // What a trace is lowered to: steps that read and write strided storages.
 namespace frit::plan {
@@ -30,6 +31,7 @@ struct Storage {
   int entry = -1;  // The trace's entry whose buffer this is: an input's if `is_input`, otherwise a result's.
   bool is_input = false;
   bool held = false;  // Its contents are needed after the plan.
+  bool kept = false;  // It is computed and stored even if nothing reads it.
   int writer = -1;
   std::vector<int> readers;
 };
@@ -43,7 +45,7 @@ struct Step {
     StoreAt,    // Writes the last input to the output, at the index that the formula gives.
     CombineAt,  // Likewise, but combines it with what is there.
     Heavy,
-    Fault,
+    Fault,  // Whether a check has failed in the range that its one input gives.
   };
   Kind kind = Kind::Map;
   Shape shape;                               // Inputs and outputs have strides over it, but for a heavy step's inputs.
@@ -57,6 +59,7 @@ struct Step {
   bool bare = false;                 // Its head writes the outputs, which have strides over their own shapes.
   bool closes_kernel = false;        // Its readers run in later kernels.
   bool opens_phase = false;          // No step from here on shares a kernel with an earlier one.
+  bool is_updated_in_part = false;  // It is a copy that later steps write to.
   bool partial = false;              // It writes only a part of its output.
   std::vector<int> after;            // Steps that must have finished everywhere before it starts.
   int origin = 0;                    // The trace's entry that it was lowered from.
@@ -73,6 +76,7 @@ struct Steps {
   std::vector<Storage> storages;
   std::vector<Step> steps;
   std::vector<Step> inlined;
+  std::vector<graph::Check> checks;
   std::vector<Scalar> constants;  // Parameters that come after the run's own. Sizes travel here, not in source.
 };
 

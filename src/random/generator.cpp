@@ -26,7 +26,7 @@ struct Generator::Shared {
 Generator::Generator(std::uint64_t seed) : shared_(std::make_shared<Shared>(State{seed, 0})) {}
 
 Generator::Generator() {
-  static const auto* const programs = new Generator(0);  // Threads may still draw at exit.
+  static const auto* const programs = new Generator(ops::unchosen_seed());  // Threads may still draw at exit.
   shared_ = programs->shared_;
 }
 
@@ -51,7 +51,7 @@ Generator::State Generator::next() const {
 ops::RandomKey next_key() {
   return ops::DrawLog::draw([] {
     const Generator::State state = chosen != nullptr ? chosen->next() : Generator().next();
-    return ops::RandomKey{state.seed, state.draws};
+    return ops::DropoutDraws::adapted({state.seed, state.draws});
   });
 }
 

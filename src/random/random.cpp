@@ -9,6 +9,8 @@
 #include "ops/creation.hpp"
 #include "ops/formula_op.hpp"
 #include "random/generator.hpp"
+#include "ops/faults.hpp"
+#include "frit/ops.hpp"
 
 namespace frit {
 namespace {
@@ -162,9 +164,17 @@ Tensor randint(std::int64_t low, std::int64_t high, const Shape& shape, const Te
       options);
 }
 
+Tensor multinomial(const Tensor& weights, std::int64_t count, bool replacement) {
+  const Tensor drawn = random::categorical(weights, count, replacement);
+  const Tensor are_valid = all((weights >= 0) & isfinite(weights), -1, {.keepdims = true});
+  return unless_negative(where(are_valid, drawn, -1),
+                         "multinomial: a row's weights must be finite and not negative, and enough of them above 0");
+}
+
 Tensor dropout(const Tensor& x, double p, bool training) {
   require_floating("dropout", x);
   if (std::isnan(p) || p < 0 || p > 1) fail<ValueError>("dropout: the probability ", p, " is not between 0 and 1");
+  const DropoutDraws own_to_the_rank;
   return training && p > 0 ? drop(x, p, random::next_key()) : x;
 }
 

@@ -195,12 +195,26 @@ Api::Api(llm::Model model, Engine& engine, const ServerOptions& options)
       engine_(engine),
       name_(options.model_name.empty() ? model_.name() : options.model_name),
       api_key_(options.api_key),
+      access_(options),
       started_(unix_time()),
       next_id_(std::uint64_t{std::random_device()()} << 30) {}
 
 Reply Api::refuse(int status, const std::string& reason) { return reply_for({status, reason}); }
 
+Headers Api::common_headers(const Head& head) {
+  if (!access_.allows_origin(head.origin)) return {};
+  return {{"Access-Control-Allow-Origin", head.origin}, {"Vary", "Origin"}};
+}
+
 std::optional<Reply> Api::screen(const Head& head) try {
+  access_.check(head);
+  // Browsers send no key with a preflight.
+  if (head.method == "OPTIONS" && access_.allows_origin(head.origin))
+    return Reply{.status = 204,
+                 .headers = {{"Access-Control-Allow-Methods", "GET, POST"},
+                             {"Access-Control-Allow-Headers",
+                              head.requested_headers.empty() ? "Authorization, Content-Type" : head.requested_headers},
+                             {"Access-Control-Max-Age", "600"}}};
   const std::string& path = head.path;
   if (!api_key_.empty() && path != "/health" && !bears(head.authorization, api_key_))
     throw Refusal(401, "the API key is missing or wrong; send 'Authorization: Bearer KEY'", "", "invalid_api_key");

@@ -5,6 +5,7 @@
 #include "frit/serve.hpp"
 #include "serve/engine.hpp"
 #include "serve/http.hpp"
+#include "serve/access.hpp"
 
 namespace frit::serve {
 
@@ -16,6 +17,7 @@ class Api final : public Service {
   std::optional<Reply> screen(const Head& head) override;
   Reply answer(const Head& head, std::string_view body, const IsConnected& is_connected) override;
   Reply refuse(int status, const std::string& reason) override;
+  Headers common_headers(const Head& head) override;
   void count_response(int status) override { engine_.count_response(status); }
 
  private:
@@ -25,6 +27,7 @@ class Api final : public Service {
   Engine& engine_;
   const std::string name_;
   const std::string api_key_;
+  const Access access_;
   const std::int64_t started_;
   std::atomic<std::uint64_t> next_id_;
 };

@@ -8,6 +8,7 @@
 #include <deque>
 #include <mutex>
 #include <thread>
+#include <set>
 
 #include "core/control_characters.hpp"
 #include "core/text.hpp"
@@ -77,8 +78,47 @@ class ConnectionThreads final : public httplib::TaskQueue {
   bool is_closing_ = false;
 };
 
+// cpp-httplib's own waits without limit for a client that keeps sending, however slowly.
+class HttpServer final : public httplib::Server {
+ public:
+  void cut_connections_at(std::chrono::steady_clock::time_point deadline) {
+    std::unique_lock lock(mutex_);
+    has_none_.wait_until(lock, deadline, [&] { return sockets_.empty(); });
+    for (const socket_t socket : sockets_) httplib::detail::shutdown_socket(socket);
+  }
+
+ private:
+  bool process_and_close_socket(socket_t socket) override {
+    std::unique_lock lock(mutex_);
+    sockets_.insert(socket);
+    lock.unlock();
+    std::string remote_address;
+    std::string local_address;
+    int remote_port = 0;
+    int local_port = 0;
+    httplib::detail::get_remote_ip_and_port(socket, remote_address, remote_port);
+    httplib::detail::get_local_ip_and_port(socket, local_address, local_port);
+    const auto serve = [&](httplib::Stream& stream, bool is_last, bool& has_closed) {
+      return process_request(stream, remote_address, remote_port, local_address, local_port, is_last, has_closed, nullptr);
+    };
+    const bool worked = httplib::detail::process_server_socket(svr_sock_, socket, keep_alive_max_count_, idle_timeout.count(),
+                                                               silence_timeout.count(), 0, silence_timeout.count(), 0, serve);
+    lock.lock();
+    sockets_.erase(socket);
+    httplib::detail::shutdown_socket(socket);
+    httplib::detail::close_socket(socket);
+    has_none_.notify_all();
+    return worked;
+  }
+
+  std::mutex mutex_;
+  std::condition_variable has_none_;
+  std::set<socket_t> sockets_;
+};
+
 Head head_of(const httplib::Request& request) {
-  return {request.method, request.path, request.get_header_value("Authorization")};
+  return {request.method, request.path, request.get_header_value("Authorization"), request.get_header_value("Host"),
+ request.get_header_value("Origin"), request.get_header_value("Access-Control-Request-Headers"), request.local_addr};
 }
 
 void fill(httplib::Response& response, Reply reply) {
@@ -137,13 +177,15 @@ struct Listener::State {
       fill(response, response.status == 413 ? too_large() : service.refuse(response.status, reason));
       return Outcome::Handled;
     });
-    server.set_post_routing_handler(
-        [this](const httplib::Request&, httplib::Response& response) { service.count_response(response.status); });
+    server.set_post_routing_handler([this](const httplib::Request& request, httplib::Response& response) {
+      for (const auto& [name, value] : service.common_headers(head_of(request))) response.set_header(name, value);
+      service.count_response(response.status);
+    });
   }
 
   Service& service;
   std::int64_t max_body_bytes;
-  httplib::Server server = {};
+  HttpServer server = {};
   int port = 0;
   std::thread acceptor = {};
 };
@@ -169,8 +211,12 @@ Listener::Listener(Service& service, const std::string& host, int port, std::int
   server.wait_until_ready();
 }
 
-Listener::~Listener() {
+Listener::~Listener() { close({}); }
+
+void Listener::close(std::chrono::steady_clock::time_point deadline) {
+  if (!state_->acceptor.joinable()) return;
   state_->server.stop();
+  state_->server.cut_connections_at(deadline);
   state_->acceptor.join();
 }
 

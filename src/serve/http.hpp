@@ -8,6 +8,7 @@
 #include <string_view>
 #include <utility>
 #include <vector>
+#include <chrono>
 
 // All that touches cpp-httplib.
 namespace frit::serve {
@@ -21,13 +22,19 @@ struct Head {
   std::string method;
   std::string path;
   std::string authorization;
+  std::string host;
+  std::string origin;
+  std::string requested_headers;  // Of a preflight.
+  std::string local_address;
 };
+
+using Headers = std::vector<std::pair<std::string, std::string>>;
 
 struct Reply {
   int status = 200;
   std::string body = {};
   std::string content_type = "application/json";
-  std::vector<std::pair<std::string, std::string>> headers = {};
+  Headers headers = {};
   std::function<void(const Send&, const IsConnected&)> stream = {};  // Takes the place of `body`.
 };
 
@@ -38,6 +45,8 @@ class Service {
   virtual std::optional<Reply> screen(const Head& head) = 0;
   virtual Reply answer(const Head& head, std::string_view body, const IsConnected& is_connected) = 0;
   virtual Reply refuse(int status, const std::string& reason) = 0;
+  // What every reply to this request carries.
+  virtual Headers common_headers(const Head& head) = 0;
   virtual void count_response(int status) = 0;
 
  protected:
@@ -51,9 +60,10 @@ class Listener {
            std::int64_t max_body_bytes);
   Listener(const Listener&) = delete;
   Listener& operator=(const Listener&) = delete;
-  // Waits for the replies that are under way.
   ~Listener();
 
+  // Stops listening, waits for the connections that are under way, and cuts those that outlast the deadline.
+  void close(std::chrono::steady_clock::time_point deadline);
   [[nodiscard]] int port() const;
 
  private:

@@ -202,6 +202,7 @@ Order read_order(Endpoint endpoint, std::string_view body, const llm::Model& mod
                          " in its prompt and asks for ", limit.value_or(1), " more"),
                     name, "context_length_exceeded");
     Sequence sequence{prompt, options};
+    sequence.options.is_chat = endpoint == Endpoint::Chat;
     sequence.options.max_new_tokens =
         limit.value_or(endpoint == Endpoint::Chat ? room : std::min(room, default_completion_tokens));
     order.prompt_tokens += std::ssize(prompt);

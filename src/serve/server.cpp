@@ -9,6 +9,7 @@ namespace {
 
 // For idle connections, and for telling the clients past the queue that it is full.
 constexpr std::int64_t spare_connections = 512;
+constexpr std::chrono::milliseconds time_for_last_replies{500};
 
 ServerOptions checked(ServerOptions options) {
   const auto require = [](const char* name, std::int64_t value, std::int64_t low, std::int64_t high) {
@@ -33,19 +34,18 @@ class Server::State {
       : options_(options),
         engine_(model, options.scheduling, options.max_queue),
         api_(model, engine_, options),
-        listener_(std::make_unique<Listener>(api_, options.host, options.port,
-                                             options.scheduling.max_batch + options.max_queue + spare_connections,
-                                             options.max_body_bytes)),
-        port_(listener_->port()) {}
+        listener_(api_, options.host, options.port, options.scheduling.max_batch + options.max_queue + spare_connections,
+                  options.max_body_bytes) {}
 
-  [[nodiscard]] int port() const { return port_; }
+  [[nodiscard]] int port() const { return listener_.port(); }
   [[nodiscard]] const std::string& host() const { return options_.host; }
 
   // It listens while it drains, so that health checks and new clients are told why they get nothing.
   void stop() {
     std::call_once(stopped_, [&] {
+      const auto deadline = std::chrono::steady_clock::now() + options_.drain_timeout;
       engine_.drain(options_.drain_timeout);
-      listener_.reset();
+      listener_.close(std::max(deadline, std::chrono::steady_clock::now() + time_for_last_replies));
     });
   }
 
@@ -53,8 +53,7 @@ class Server::State {
   const ServerOptions options_;
   Engine engine_;
   Api api_;
-  std::unique_ptr<Listener> listener_;
-  const int port_;
+  Listener listener_;
   std::once_flag stopped_;
 };
 

@@ -197,7 +197,6 @@ struct Entries {
       const double re = header.numbers == 0 ? 1 : read_real(lines, first);
       const double im = is_complex ? read_real(lines, first + 1) : 0;
       const bool is_zero = re == 0 && im == 0;
-      if (row == column && skipped == 1 && !is_zero) lines.refuse("a skew-symmetric matrix has zeros on its diagonal");
       if (!header.is_array || !is_zero) add(row, column, re, im);
     }
     if (lines.next()) lines.refuse("there are more entries than the ", header.lines, " that the sizes announce");
@@ -250,8 +249,11 @@ Matrix read_matrix_market(const std::filesystem::path& path, const TensorOptions
   const Tensor exact = assembly.arrange(ops::upload(entries.numbers.data(), {std::ssize(entries.rows)},
                                                     entries.is_complex ? complex128 : float64, Device()));
   const Tensor values = exact.to(dtype);
-  if (any(isfinite(exact) & ~isfinite(values)).item<bool>())
-    file.refuse("a value is too large for ", dtype, "; ask for ", entries.is_complex ? complex128 : float64);
+  const DType widest = entries.is_complex ? complex128 : float64;
+  if (any(isfinite(exact) & ~isfinite(values)).item<bool>()) file.refuse("a value is too large for ", dtype, "; ask for ", widest);
+  const auto vanishes = [&](Tensor (*part)(const Tensor&)) { return any((part(exact) != 0) & (part(values) == 0)).item<bool>(); };
+  if (vanishes(real) || (entries.is_complex && vanishes(imag)))
+    file.refuse("a value is too small for ", dtype, ", and would be zero; ask for ", widest);
   return MatrixAccess::make(assembly.pattern(),
                             ops::as_leaf(values.to(options.device.value_or(default_device())), options), Format::Coo);
 }

@@ -17,7 +17,7 @@ class Batches {
   Batches(data::DataLoader* loader, const std::optional<data::LoaderState>& start, std::int64_t first)
       : loader_(loader), number_(first) {
     if (loader == nullptr) return;
-    if (start) loader->resume({start->seed, start->epoch, first});
+    if (start) loader->resume({start->seed, start->epoch, first, start->order});
     position_ = loader->begin();
   }
 

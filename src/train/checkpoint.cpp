@@ -68,7 +68,10 @@ StateDict position_state(const Position& position) {
                   {"accumulate", stored(position.accumulate)},
                   {"lr", stored(position.last_rate)}};
   const auto add_loader = [&](const char* key, const std::optional<data::LoaderState>& loader) {
-    if (loader) state[key] = stored(std::vector{std::bit_cast<std::int64_t>(loader->seed), loader->epoch});
+    if (!loader) return;
+    state[key] = stored(std::vector{std::bit_cast<std::int64_t>(loader->seed), loader->epoch});
+    const auto& [batch_size, examples, shuffle] = loader->order;
+    state[text(key, "_order")] = stored(std::vector<std::int64_t>{batch_size, examples, shuffle ? 1 : 0});
   };
   add_loader("training_loader", position.training);
   add_loader("validation_loader", position.validation);
@@ -83,7 +86,9 @@ Position read_position(StateDict state) {
   const auto loader = [&](const char* key) -> std::optional<data::LoaderState> {
     if (!state.contains(key)) return std::nullopt;
     const auto pair = numbers<std::int64_t>(state, key, {2});
-    return data::LoaderState{.seed = std::bit_cast<std::uint64_t>(pair[0]), .epoch = pair[1]};
+    const std::string order_key = text(key, "_order");
+    const auto order = state.contains(order_key) ? numbers<std::int64_t>(state, order_key, {3}) : std::vector<std::int64_t>(3);
+    return data::LoaderState{.seed = std::bit_cast<std::uint64_t>(pair[0]), .epoch = pair[1], .order = {order[0], order[1], order[2] != 0}};
   };
   Position position{.step = count(state, "step"),
                     .batch = count(state, "batch"),

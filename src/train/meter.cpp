@@ -6,6 +6,8 @@
 #include "frit/ops/elementwise.hpp"
 #include "frit/ops/reduction.hpp"
 #include "optim/state.hpp"
+#include "graph/outcome.hpp"
+#include "ops/record.hpp"
 
 namespace frit::train {
 
@@ -74,9 +76,15 @@ void Meter::add(const std::string& name, const Tensor& values, double weight) {
 
 Totals Meter::read() {
   Totals totals;
-  for (const auto& [name, sum] : sums_) totals.sums[name] = {sum.value.item<double>(), sum.weight};
-  sums_.clear();
+  for (const auto& [name, sum] : std::exchange(sums_, {})) totals.sums[name] = {sum.value.item<double>(), sum.weight};
   return totals;
+}
+
+void Meter::drop_invalid() {
+  std::erase_if(sums_, [](const auto& entry) {
+    graph::Node& node = ops::node_of(entry.second.value)->base();
+    return node.is(graph::State::Ready) && failure_of(node) != nullptr;
+  });
 }
 
 StateDict Meter::state_dict() const {

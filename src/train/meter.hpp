@@ -28,6 +28,8 @@ class Meter {
   void add(const BatchLoss& result, double weight);
   // Waits for the sums, and starts anew.
   Totals read();
+  // Forgets what a bad index in an earlier batch has made unreadable.
+  void drop_invalid();
 
   // Saving does not `read`, since the roundings would then depend on when a run was interrupted.
   [[nodiscard]] StateDict state_dict() const;

@@ -153,7 +153,11 @@ class Trainer::Loop {
     has_started_ = true;
     here().batches = batches;
     here().accumulate = options_.accumulate;
-    if (training != nullptr && !here().training) here().training = training->state();
+    if (training != nullptr) {
+      data::LoaderState start = here().training.value_or(training->state());
+      if (here().batch == 0) start.order = training->state().order;
+      here().training = start;
+    }
     if (validation != nullptr && !here().validation) here().validation = validation->state();
     best_epoch_.reset();
     for (std::int64_t epoch = 1; epoch <= here().epoch(); ++epoch) rank(epoch);
@@ -244,6 +248,7 @@ class Trainer::Loop {
         step();
       } catch (...) {
         position.unread = before;  // Another `fit` repeats these batches.
+        position.unread.drop_invalid();
         throw;
       }
       position.batch += count;

@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 #include <vector>
+#include <optional>
 
 #include "frit/llm/export.hpp"
 
@@ -35,11 +36,13 @@ struct ChatTemplateOptions {
 /// A byte-level BPE tokenizer. Copies are cheap, and any number of threads may use one.
 class FRIT_LLM_API Tokenizer {
  public:
-  /// Reads a folder's tokenizer.json and chat template, or that file alone. What it cannot follow raises `FileError`.
+  /// Reads a model's folder, or a tokenizer.json alone. What it cannot follow raises `FileError`.
   explicit Tokenizer(const std::filesystem::path& path);
 
   /// One more than the highest id.
   [[nodiscard]] std::int64_t vocab_size() const;
+  /// The `eos_token` of the folder's configuration, which ends a turn of a chat.
+  [[nodiscard]] std::optional<Token> eos_token_id() const;
   /// The tokens of `text`, which must be UTF-8.
   [[nodiscard]] Tokens encode(std::string_view text, const EncodeOptions& options = {}) const;
   /// The text of `ids`, with U+FFFD for bytes that are not UTF-8. The ids that pad a model's vocabulary have no text.

@@ -8,6 +8,7 @@
 #include <type_traits>
 #include <utility>
 #include <vector>
+#include <atomic>
 
 #include "frit/parameter.hpp"
 
@@ -50,6 +51,35 @@ class FRIT_API MemberVisitor {
 namespace frit::detail {
 
 struct ModuleAccess;
+
+// Where an object lies in memory.
+struct Extent {
+  void* start = nullptr;
+  std::size_t bytes = 0;
+};
+
+// A part of every module, by which modules are found inside others.
+class FRIT_API ModuleMark {
+ public:
+  ModuleMark();
+  ModuleMark(ModuleMark&& other) noexcept;
+  ModuleMark& operator=(ModuleMark&&) noexcept { return *this; }
+  ~ModuleMark();
+
+  std::atomic<bool> was_listed{false};  // It has been met in a walk over a module's members.
+};
+
+// While it lives, this thread is in a call of `module`.
+class FRIT_API CallScope {
+ public:
+  explicit CallScope(nn::Module& module);
+  CallScope(const CallScope&) = delete;
+  CallScope& operator=(const CallScope&) = delete;
+  ~CallScope();
+
+ private:
+  nn::Module* caller_;
+};
 
 // While it lives, this thread may copy modules. `finish` gives a copy cells of its own.
 class FRIT_API CloneScope {
@@ -101,8 +131,8 @@ M clone_module(const M& original) {
 namespace frit::nn {
 
 /// The base of models and layers. Derive from it, list the members in `FRIT_MEMBERS`, and write `forward`. A module can
-/// be moved and cloned, but not copied.
-class FRIT_API Module {
+/// be moved and cloned, but not copied. A member with parameters or buffers that the list leaves out is an error.
+class FRIT_API Module : detail::ModuleMark {
  public:
   /// May replace the inputs.
   using ForwardPreHook = std::function<void(Module& module, std::vector<Tensor>& inputs)>;
@@ -152,11 +182,14 @@ class FRIT_API Module {
 
   /// Shows `visitor` the parameters, buffers and children. `FRIT_MEMBERS` writes this.
   virtual void visit_members(MemberVisitor& /*visitor*/) {}
+  /// `FRIT_MEMBERS` writes this too.
+  virtual detail::Extent frit_extent() { return {}; }
 
  protected:
   /// Calls `forward` with `args`, and the hooks around it.
   template <class Forward, class... Args>
   auto call_with_hooks(Forward forward, Args&&... args) {
+    const detail::CallScope call(*this);
     const std::shared_ptr<void> scope = enter_call_ ? enter_call_() : nullptr;
     if (pre_hooks_.empty() && hooks_.empty()) return forward(std::forward<Args>(args)...);
     std::vector<Tensor> inputs;
@@ -218,6 +251,7 @@ class FRIT_API Module {
         [this](auto&&... given) { return this->forward(std::forward<decltype(given)>(given)...); }, \
         std::forward<FritArgs>(frit_args)...);                                                      \
   }                                                                                                 \
+  ::frit::detail::Extent frit_extent() override { return {this, sizeof(*this)}; } \
   template <class FritDependent = void>                                                             \
   [[nodiscard]] auto clone() const {                                                                \
     return ::frit::detail::clone_module<FritDependent>(*this);                                      \

@@ -170,6 +170,7 @@ void bind_checkpoints(nb::module_& m) {
 }  // namespace
 
 NB_MODULE(_distributed, m) {
+  wait_for_threads_at_exit();
   nb::class_<Mirror>(m, "Mirror").def(nb::init<NamedParameters, const NamedParameters&, Mirror::Children>());
   bind_groups(m);
   bind_collectives(m);

@@ -9,13 +9,14 @@
 
 #include <frit/llm.hpp>
 
+#include "../waiting.hpp"
+
 namespace nb = nanobind;
 using namespace frit;
 using namespace frit::llm;
 
 namespace {
 
-using Waits = nb::call_guard<nb::gil_scoped_release>;
 // Text comes as bytes, so that the library is the one to refuse a lone surrogate.
 using Turns = std::vector<std::pair<nb::bytes, nb::bytes>>;
 
@@ -56,7 +57,7 @@ void bind_tokenizer(nb::module_& m) {
       .def("encode",
            [](const Tokenizer& tokenizer, const nb::bytes& text, bool adds, bool splits) {
              const std::string_view bytes(text.c_str(), text.size());
-             const nb::gil_scoped_release waiting;
+             const Waiting waiting;
              return tokenizer.encode(bytes, {adds, splits});
            })
       .def(
@@ -65,7 +66,7 @@ void bind_tokenizer(nb::module_& m) {
           Waits())
       .def("apply_chat_template", [](const Tokenizer& tokenizer, const Turns& turns, bool adds) {
         const std::vector<Message> messages = messages_of(turns);
-        const nb::gil_scoped_release waiting;
+        const Waiting waiting;
         return tokenizer.apply_chat_template(messages, {adds});
       });
   nb::class_<DecodeStream>(m, "DecodeStream")
@@ -87,7 +88,8 @@ void bind_options(nb::module_& m) {
       .def_rw("frequency_penalty", &GenerateOptions::frequency_penalty)
       .def_rw("seed", &GenerateOptions::seed)
       .def_rw("stop", &GenerateOptions::stop)
-      .def_rw("ignore_eos", &GenerateOptions::ignore_eos);
+      .def_rw("ignore_eos", &GenerateOptions::ignore_eos)
+      .def_rw("is_chat", &GenerateOptions::is_chat);
   nb::class_<SchedulerOptions>(m, "SchedulerOptions").def(nb::init<std::int64_t, std::int64_t, std::int64_t>());
   nb::class_<Update>(m, "Update")
       .def_ro("request", &Update::request)
@@ -147,7 +149,7 @@ void bind_model(nb::module_& m) {
           "chat",
           [](const Model& model, const Turns& turns, const GenerateOptions& options, nb::handle report) {
             const std::vector<Message> messages = messages_of(turns);
-            const nb::gil_scoped_release waiting;
+            const Waiting waiting;
             return model.chat(messages, options, callbacks_of(report));
           },
           nb::arg(), nb::arg(), nb::arg().none());
@@ -169,6 +171,7 @@ void bind_model(nb::module_& m) {
 }  // namespace
 
 NB_MODULE(_llm, m) {
+  wait_for_threads_at_exit();
   bind_tokenizer(m);
   bind_options(m);
   bind_model(m);

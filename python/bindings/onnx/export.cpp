@@ -8,6 +8,8 @@
 
 #include <frit/onnx/export.hpp>
 
+#include "../waiting.hpp"
+
 namespace nb = nanobind;
 using namespace frit;
 
@@ -25,7 +27,7 @@ void bind_export(nb::module_& m) {
       options.output_names = std::move(names);
       return outputs;
     };
-    const nb::gil_scoped_release waiting;
+    const Waiting waiting;
     onnx::export_function(call, weights, inputs, path, options);
   });
 }

@@ -55,7 +55,7 @@ void bind_model(nb::module_& m) {
       Waits());
   m.def("load_bytes", [](const nb::bytes& bytes, Device device, bool trainable, const path& folder) {
     const std::span data(static_cast<const std::byte*>(bytes.data()), bytes.size());
-    const nb::gil_scoped_release waiting;
+    const Waiting waiting;
     return held(onnx::load(data, {device, trainable, folder}));
   });
   m.def("inspect_file", &onnx::inspect_file, Waits());

@@ -1,8 +1,11 @@
 // The extension module under `frit.serve`. `frit._llm` is always loaded first.
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
 
 #include <frit/serve.hpp>
+
+#include "../waiting.hpp"
 
 namespace nb = nanobind;
 using frit::serve::Server;
@@ -10,15 +13,14 @@ using frit::serve::Server;
 namespace {
 
 void bind_server(nb::module_& m) {
-  using Waits = nb::call_guard<nb::gil_scoped_release>;
   nb::class_<Server>(m, "Server")
       .def(
           "__init__",
           [](Server* self, const frit::llm::Model& model, const std::string& host, int port, const std::string& key,
              const std::string& name, const frit::llm::SchedulerOptions& scheduling, std::int64_t max_queue,
-             std::int64_t max_body_bytes, std::int64_t drain_milliseconds) {
+             std::int64_t max_body_bytes, std::int64_t drain_milliseconds, const std::vector<std::string>& hosts, const std::vector<std::string>& origins) {
             new (self) Server(model, {host, port, key, name, scheduling, max_queue, max_body_bytes,
-                                      std::chrono::milliseconds(drain_milliseconds)});
+                                      std::chrono::milliseconds(drain_milliseconds), hosts, origins});
           },
           Waits())
       .def("port", &Server::port)
@@ -28,4 +30,6 @@ void bind_server(nb::module_& m) {
 
 }  // namespace
 
-NB_MODULE(_serve, m) { bind_server(m); }
+NB_MODULE(_serve, m) {
+  wait_for_threads_at_exit();
+bind_server(m); }

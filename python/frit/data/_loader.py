@@ -9,6 +9,8 @@ from .._core import Device
 from .._tensor import Tensor, wrap
 from ._datasets import Examples, native_dataset
 
+_ORDER = ("batch_size", "examples", "shuffle")
+
 
 def _batches(epoch: Any) -> Iterator[tuple[Tensor, Tensor]]:
     try:
@@ -69,9 +71,9 @@ class DataLoader:
         return _batches(_core.data.Epoch(self._loader))
 
     def state_dict(self) -> dict[str, int]:
-        """The seed, and the epoch and number of the first batch that the caller has not yet received."""
-        return dict(zip(("seed", "epoch", "batch"), self._loader.state(), strict=True))
+        """The seed, the epoch, the first batch that the caller has not yet received, and what that is counted in."""
+        return dict(zip(("seed", "epoch", "batch", *_ORDER), self._loader.state(), strict=True))
 
     def load_state_dict(self, state: Mapping[str, int]) -> None:
         """Makes the next loop go on exactly there, without loading the examples before it."""
-        self._loader.resume(state["seed"], state["epoch"], state["batch"])
+        self._loader.resume(state["seed"], state["epoch"], state["batch"], *(state.get(key, 0) for key in _ORDER))

@@ -21,6 +21,7 @@ class GenerateOptions(TypedDict, total=False):
     seed: int | None
     stop: str | Sequence[str]
     ignore_eos: bool
+    is_chat: bool
 
 
 @dataclass(frozen=True, slots=True)

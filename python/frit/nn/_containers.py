@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import ItemsView, Iterable, Iterator, KeysView, Mapping, ValuesView
 from typing import Any, Self
 
@@ -12,6 +13,29 @@ type _NamedModules = Mapping[str, Module] | ModuleDict | Iterable[tuple[str, Mod
 
 
 class _Container(Module):
+    @property
+    def _layers(self) -> dict[str, Module]:
+        """An index of the layers, so that counting and finding them is no walk over all attributes."""
+        if "_layer_index" not in vars(self):
+            vars(self)["_layer_index"] = dict(super()._members(Module))
+        layers: dict[str, Module] = vars(self)["_layer_index"]
+        return layers
+
+    def __setattr__(self, name: str, value: object) -> None:
+        is_new = name not in vars(self)
+        super().__setattr__(name, value)
+        if isinstance(value, Module) and (is_new or name in self._layers):
+            self._layers[name] = value
+        elif not is_new:
+            vars(self).pop("_layer_index", None)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_layer_index"}
+
+    def __delattr__(self, name: str) -> None:
+        super().__delattr__(name)
+        self._layers.pop(name, None)
+
     def _check(self, layer: Module) -> None:
         if not isinstance(layer, Module):
             raise _errors.ValueError(f"{type(self).__name__}: needs modules, not {type(layer).__name__}")
@@ -25,7 +49,7 @@ class _Container(Module):
             delattr(self, name)
 
     def __len__(self) -> int:
-        return len(self._members(Module))
+        return len(self._layers)
 
 
 class _Row(_Container):
@@ -52,8 +76,14 @@ class _Row(_Container):
         del self[key]
         return taken
 
+    def _name_at(self, index: int) -> str:
+        position = range(len(self))[index]
+        if not isinstance(self, Sequential) and str(position) in self._layers:
+            return str(position)
+        return next(itertools.islice(self._layers, position, None))
+
     def __getitem__(self, index: int | slice) -> Module:
-        return ModuleList(list(self)[index]) if isinstance(index, slice) else list(self)[index]
+        return ModuleList(list(self)[index]) if isinstance(index, slice) else self._layers[self._name_at(index)]
 
     def __delitem__(self, index: int | slice) -> None:
         layers = list(self)
@@ -68,7 +98,7 @@ class _Row(_Container):
         return (layer for _, layer in self._members(Module))
 
     def __setitem__(self, index: int, module: Module) -> None:
-        self._add(self._members(Module)[index][0], module)
+        self._add(self._name_at(index), module)
 
 
 class ModuleList(_Row):
@@ -89,11 +119,8 @@ class ModuleDict(_Container):
         super().__init__()
         self.update(() if modules is None else modules)
 
-    def _layers(self) -> dict[str, Module]:
-        return dict(self._members(Module))
-
     def __getitem__(self, key: str) -> Module:
-        return self._layers()[key]
+        return self._layers[key]
 
     def __setitem__(self, key: str, module: Module) -> None:
         if not isinstance(key, str) or not key or "." in key:
@@ -106,19 +133,19 @@ class ModuleDict(_Container):
         self.pop(key)
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._layers())
+        return iter(list(self._layers))
 
     def __contains__(self, key: object) -> bool:
-        return key in self._layers()
+        return key in self._layers
 
     def keys(self) -> KeysView[str]:
-        return self._layers().keys()
+        return dict(self._layers).keys()
 
     def values(self) -> ValuesView[Module]:
-        return self._layers().values()
+        return dict(self._layers).values()
 
     def items(self) -> ItemsView[str, Module]:
-        return self._layers().items()
+        return dict(self._layers).items()
 
     def update(self, modules: _NamedModules) -> None:
         for key, module in modules.items() if isinstance(modules, Mapping | ModuleDict) else modules:
@@ -143,8 +170,7 @@ class Sequential(_Row):
                 self._add(name, layer)
 
     def __getitem__(self, index: int | slice) -> Module:
-        layers = self._members(Module)
-        return Sequential(dict(layers[index])) if isinstance(index, slice) else layers[index][1]
+        return Sequential(dict(self._members(Module)[index])) if isinstance(index, slice) else super().__getitem__(index)
 
     def forward(self, input: Any) -> Any:
         for layer in self:

@@ -7,12 +7,12 @@ import textwrap
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple, Self
 
-from .. import _core, _errors
+from .. import _core, _errors, _rerun
 from .._arguments import DeviceLike
 from .._core import Device, DType
 from .._handle import raw
-from .._tensor import Tensor
-from ._parameter import Buffer, Cell, Parameter
+from .._tensor import Tensor, read_only
+from ._parameter import Buffer, Cell, Parameter, as_buffer
 
 type Hook = Callable[..., Any]
 
@@ -44,12 +44,13 @@ class Module:
 
     training: bool
     _buffer_names: dict[str, bool]  # Whether each is saved.
+    _reserved: set[str]  # The members that were registered as None, or were set to it, and keep their place.
     _pre_hooks: dict[HookHandle, Hook]
     _hooks: dict[HookHandle, Hook]
 
     def __new__(cls, *args: object, **kwargs: object) -> Self:
         module = super().__new__(cls)
-        vars(module).update(training=True, _buffer_names={}, _pre_hooks={}, _hooks={})
+        vars(module).update(training=True, _buffer_names={}, _reserved=set(), _pre_hooks={}, _hooks={})
         return module
 
     def __init__(self) -> None:
@@ -62,15 +63,15 @@ class Module:
                 raise _errors.ValueError(
                     f"'{name}' is a parameter; assign a frit.nn.Parameter, or use copy_ under no_grad"
                 )
-            if isinstance(current, Buffer) and (value.shape, value.dtype, value.device) == (
-                current.shape,
-                current.dtype,
-                current.device,
-            ):
-                current._cell.assign(raw(value))
-                return
             if isinstance(current, Buffer) or name in self._buffer_names:
-                value = Buffer(value)
+                value = as_buffer(value, current if isinstance(current, Buffer) else None)
+        if _rerun.live:
+            _rerun.note_assignment(self, name)
+        # Members are in the order in which they became such, which an optimizer's state goes by.
+        if isinstance(value, Cell | Module) and not isinstance(current, Cell | Module) and name not in self._reserved:
+            vars(self).pop(name, None)
+        elif value is None and isinstance(current, Cell | Module):
+            self._reserved.add(name)
         super().__setattr__(name, value)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
@@ -91,14 +92,24 @@ class Module:
     forward: Callable[..., Any] = _no_forward
 
     def register_parameter(self, name: str, param: Parameter | None) -> None:
+        if param is None:
+            self._reserve(name)
         setattr(self, name, param)
 
     def register_buffer(self, name: str, tensor: Tensor | None, persistent: bool = True) -> None:
         """Adds a tensor that moves with the module and, if `persistent`, is in its state dict."""
         self._buffer_names[name] = persistent
-        vars(self)[name] = None if tensor is None else Buffer(tensor)
+        self._reserve(name)
+        setattr(self, name, None if tensor is None else as_buffer(tensor))
+
+    def _reserve(self, name: str) -> None:
+        if name not in self._reserved and not isinstance(vars(self).get(name), Cell | Module):
+            vars(self).pop(name, None)
+        self._reserved.add(name)
 
     def add_module(self, name: str, module: Module | None) -> None:
+        if module is None:
+            self._reserve(name)
         setattr(self, name, module)
 
     def register_forward_pre_hook(self, hook: Hook) -> HookHandle:
@@ -157,7 +168,8 @@ class Module:
         """The values of all parameters and buffers, from one moment. Later steps do not change them."""
         cells = self._saved_cells()
         values = _core.state_dict([(name, cell._cell) for name, cell in cells.items()])
-        return {name: cell._view(values[name]) for name, cell in cells.items()}
+        reason = "a state dict is a snapshot, so a write would not reach the module; write to the parameter, or clone()"
+        return {name: read_only(values[name], reason, cell._cell) for name, cell in cells.items()}
 
     def load_state_dict(self, state_dict: Mapping[str, Tensor], strict: bool = True) -> UnmatchedKeys:
         """Assigns parameters and buffers, and keeps their cells. A mismatch changes nothing."""

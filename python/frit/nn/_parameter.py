@@ -2,40 +2,27 @@
 
 from typing import Any, Self
 
-from .. import _core, _errors
-from .._handle import raw
+from .. import _core
+from .._handle import raw, shared
 from .._tensor import Tensor
 
 
 class Cell(Tensor):
     """A parameter or a module's buffer. Operations take the value that it has when they are called."""
 
-    __slots__ = ("_cell",)
+    __slots__ = ()
 
     def __init__(self, data: Tensor, requires_grad: bool) -> None:
         self._attach(_core.Cell(raw(data), requires_grad))
 
     def _attach(self, cell: Any) -> Self:
-        self._cell = cell
-        self._bases = ()
-        self._sink = None
+        self._plain = None
+        self._alias = _core.Alias(cell, isinstance(self, Buffer))
         return self
 
     @property
-    def _value(self) -> Any:
-        return self._cell.value()
-
-    @_value.setter
-    def _value(self, value: Any) -> None:
-        if value.requires_grad() and not value.is_leaf() and _core.is_grad_enabled():
-            raise _errors.AutogradError(
-                "no gradient flows through a parameter's or buffer's write; do it under no_grad"
-            )
-        self._cell.assign(value)
-
-    def requires_grad_(self, requires_grad: bool = True) -> Self:
-        self._cell.set_requires_grad(requires_grad)
-        return self
+    def _cell(self) -> Any:
+        return self._alias.cell()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.detach(), self.requires_grad)
@@ -60,6 +47,14 @@ class Buffer(Cell):
 
     def __init__(self, data: Tensor, requires_grad: bool = False) -> None:
         super().__init__(data, requires_grad)
+
+
+def as_buffer(tensor: Tensor, before: Tensor | None = None) -> Buffer:
+    """A buffer that is another name for `tensor`, and takes the place of `before`."""
+    buffer = object.__new__(Buffer)
+    buffer._plain = None
+    buffer._alias = _core.buffer(shared(tensor), None if before is None else before._shared())
+    return buffer
 
 
 def adopt(cell: Any) -> Parameter:

@@ -1,18 +1,22 @@
 """What is done to a model's gradients."""
 
 from collections.abc import Iterable
+from typing import Any
 
 from .. import _core, _errors
 from .._elementwise import isfinite
+from .._handle import raw
 from .._tensor import Tensor, wrap
 from ._parameter import Parameter
 
 __all__ = ["clip_grad_norm_"]
 
 
-def _set_gradients(tensors: Iterable[Tensor], gradients: Iterable[Tensor | None]) -> None:
-    for tensor, gradient in zip(tensors, gradients, strict=True):
-        tensor.grad = gradient
+def _write_gradients(tensors: Iterable[Tensor], values: Iterable[Any]) -> None:
+    """In place, so that the gradients' views follow."""
+    for tensor, value in zip(tensors, values, strict=True):
+        if value is not None:
+            raw(tensor).set_grad(value)
 
 
 def clip_grad_norm_(
@@ -24,13 +28,15 @@ def clip_grad_norm_(
     """
     given = [parameters] if isinstance(parameters, Tensor) else parameters
     tensors = list({id(x): x for x in given if isinstance(x, Parameter) or x.grad is not None}.values())
-    gradients = [tensor.grad for tensor in tensors]
+    others = [tensor for tensor in tensors if not isinstance(tensor, Parameter)]
     # A parameter's own cell knows whether other ranks hold parts of it.
-    cells = [tensor if isinstance(tensor, Parameter) else Parameter(tensor) for tensor in tensors]
-    _set_gradients(cells, gradients)
+    stand_ins = [Parameter(tensor) for tensor in others]
+    _write_gradients(stand_ins, (raw(tensor).grad() for tensor in others))
+    cells = [tensor for tensor in tensors if isinstance(tensor, Parameter)] + stand_ins
+    before = [raw(cell).grad() for cell in cells] if error_if_nonfinite else []
     norm = wrap(_core.clip_grad_norm([cell._cell for cell in cells], max_norm, float(norm_type)))
     if error_if_nonfinite and not isfinite(norm):
-        _set_gradients(tensors, gradients)
+        _write_gradients(cells, before)
         raise _errors.ValueError(f"clip_grad_norm_: the gradients' norm is {norm.item()}")
-    _set_gradients(tensors, [cell.grad for cell in cells])
+    _write_gradients(others, (raw(cell).grad() for cell in stand_ins))
     return norm

@@ -18,6 +18,8 @@ from ._packing import pack, unpack
 
 type Params = Iterable[Parameter] | Iterable[dict[str, Any]]
 
+_OPTIONAL_SETTINGS = ("initial_lr", "decoupled_weight_decay")
+
 
 def _settings(group: Mapping[str, Any], names: Iterable[str]) -> dict[str, float]:
     """A group's numbers, as the extension names them."""
@@ -31,8 +33,29 @@ def _snapshot(value: Any) -> Any:
     return wrap(raw(value).detach()) if isinstance(value, Tensor) else value
 
 
+def _with_valid_gradients(step: Callable[..., Any]) -> Callable[..., Any]:
+    """Plain writes cannot be skipped on the device, so gradients that depend on a bad index have to raise first."""
+
+    @functools.wraps(step)
+    def checked(self: "Optimizer", *args: Any, **kwargs: Any) -> Any:
+        _core.check_gradients([param._cell for param in self._parameters()])
+        return step(self, *args, **kwargs)
+
+    return checked
+
+
 class Optimizer:
     """The base of optimizers. A derived class writes `step`, over `param_groups` and `state`."""
+
+    _checks_on_device = False
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if "step" in vars(cls) and not cls._checks_on_device:
+            cls.step = _with_valid_gradients(cls.step)  # type: ignore[method-assign]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name not in ("_counterpart", "_native")}
 
     def __init__(self, params: Params, defaults: dict[str, Any]) -> None:
         self.defaults = defaults
@@ -58,7 +81,9 @@ class Optimizer:
         everything = [*self._parameters(), *params]
         if len(set(map(id, everything))) != len(everything):
             raise _errors.ValueError("optimizer: a parameter is listed twice")
-        self.param_groups.append(self.defaults | param_group | {"params": params})
+        # The caller's own dict, as in PyTorch, so that changing it later counts.
+        param_group.update(self.defaults | param_group, params=params)
+        self.param_groups.append(param_group)
 
     def zero_grad(self, set_to_none: bool = True) -> None:
         """Clears the gradients, or sets them to zero."""
@@ -124,7 +149,7 @@ class Optimizer:
         names = self._setting_names()
         native.clear_groups()
         for group in self.param_groups:
-            settings = _settings(group, names + ["initial_lr"] * ("initial_lr" in group))
+            settings = _settings(group, names + [name for name in _OPTIONAL_SETTINGS if name in group])
             native.add_group([param._cell for param in group["params"]], settings)
         return native
 

@@ -8,14 +8,32 @@ from .. import _core
 from .._creation import asarray
 from .._handle import raw
 from .._runtime import enable_grad
-from .._tensor import Tensor
+from .._tensor import Tensor, read_only
 from ._base import Optimizer, Params
+
+_SNAPSHOT = "an optimizer's state is a snapshot, so a write would be lost; use load_state_dict, or clone()"
 
 
 class _NativeOptimizer(Optimizer):
+    _checks_on_device = True
+
     def __init__(self, params: Params, defaults: dict[str, Any], native: Any, *checked: float) -> None:
         super().__init__(params, defaults)
-        self._native = native([param._cell for param in self._parameters()], *checked)
+        self._recipe = native.__name__, checked
+        self._make_native()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"_kept": self.state_dict()["state"]}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        kept = vars(self).pop("_kept")
+        self._make_native()
+        self._load_state([kept.get(number, {}) for number in range(len(self._parameters()))])
+
+    def _make_native(self) -> None:
+        name, checked = self._recipe
+        self._native = getattr(_core, name)([param._cell for param in self._parameters()], *checked)
         if all(getattr(type(self), name) is getattr(_NativeOptimizer, name) for name in ("step", "state_dict")):
             self._counterpart = self._native
 
@@ -25,7 +43,7 @@ class _NativeOptimizer(Optimizer):
         states = {param: self._native.state(param._cell) for param in self._parameters()}
         return MappingProxyType(
             {
-                param: MappingProxyType({name: param._view(value) for name, value in state.items()})
+                param: MappingProxyType({name: read_only(value, _SNAPSHOT, param._cell) for name, value in state.items()})
                 for param, state in states.items()
                 if state
             }
@@ -91,8 +109,11 @@ class Adam(_NativeOptimizer):
         amsgrad: bool = False,
         *,
         maximize: bool = False,
+        decoupled_weight_decay: bool = False,
     ) -> None:
         defaults = dict(lr=lr, betas=betas, eps=eps, weight_decay=weight_decay, amsgrad=amsgrad, maximize=maximize)
+        if decoupled_weight_decay:
+            defaults["decoupled_weight_decay"] = True
         super().__init__(params, defaults, self._native_type, lr, *betas, eps, weight_decay)
 
 

@@ -8,7 +8,7 @@ from .. import _core, _errors
 from .._arguments import DeviceLike
 from .._core import Device, DType
 from .._handle import Operand, operand, raw
-from .._tensor import Tensor, wrap
+from .._tensor import Tensor, read_only, wrap
 
 type Format = Literal["csr", "csc", "coo"]
 
@@ -36,14 +36,8 @@ def choice(enumeration: Any, name: object, what: str) -> Any:
     return enumeration[name]
 
 
-def _refuse_write(old: Any, new: Any) -> None:
-    raise _errors.ValueError("a sparse matrix is immutable; use with_values, or clone() its tensors first")
-
-
 def _read_only(value: Any) -> Tensor:
-    tensor = wrap(value)
-    tensor._sink = _refuse_write
-    return tensor
+    return read_only(value, "a sparse matrix is immutable; use with_values, or clone() its tensors first")
 
 
 def _rebuild(values: Tensor, rows: Tensor, columns: Tensor, shape: tuple[int, int], format: Format) -> Matrix:

@@ -72,6 +72,7 @@ class AttentionKernel {
         .set("SCALE", module_.constant(op.scale, dtype_))
         .set("CAUSAL", op.causal)
         .set("MASKED", op.masked)
+        .set("SPLITS", op.splits_log_sums)
         .set("DROPOUT", op.dropout > 0)
         .set("CHUNKS", chunks(op.size))
         .set("VALUE_CHUNKS", chunks(op.value_size));

@@ -3,7 +3,7 @@
 #include "backends/codegen/dispatch.hpp"
 
 // The CUDA dialect. A kernel is named `run` and has one parameter, an array of its members' blocks. A block holds the
-// addresses of the buffers and of the fault flag, the member's first workgroup, and its arguments.
+// addresses of the buffers and of the fault log, the member's first workgroup, and its arguments.
 namespace frit::codegen::cuda {
 
 // The bytes of one member's block, and where its 32-bit words start.

@@ -31,7 +31,7 @@ Dispatches dispatch(const kernel::Batch& batch, Target target, const Generator& 
 
 std::string code_key(const Kernel& kernel, std::size_t members) {
   std::string key = text(members, " ", kernel.threads, " ", kernel.arguments.size(), " ", kernel.long_positions,
-                         kernel.uses_fault_flag);
+                         kernel.uses_fault_log);
   key.reserve(kernel.header.size() + kernel.functions.size() + kernel.body.size() + 32 * (kernel.buffers.size() + 1));
   for (const Buffer& buffer : kernel.buffers)
     key += text(" ", buffer.dtype, " ", buffer.lanes, " ", buffer.written,

@@ -15,6 +15,7 @@ using kernel::Operand;
 
 // Keys of the argument cache that are not an operand's or an axis's number.
 constexpr int domain_key = -1;
+constexpr int zero_key = -2;
 constexpr std::size_t offset_key = 1000;
 constexpr std::size_t step_key = 1001;
 
@@ -29,7 +30,7 @@ Shape axis_range(std::size_t first, std::size_t end) {
 Emitter::Emitter(Module& module, const kernel::Launch& launch, Lanes lanes)
     : module_(module), launch_(launch), schedule_(launch), lanes_(lanes) {
   row_.coordinates.resize(launch.domain.size());
-  if (launch.checks_index()) module.use_fault_flag();
+  if (launch.checks_index()) module.use_fault_log();
 }
 
 int Emitter::width_for(const kernel::Launch& launch, std::size_t axis, int most) {
@@ -140,13 +141,31 @@ std::string Emitter::indexed_position(int instruction, int index, Site& site, in
   return text(start, " + position_from_i64(", value(index, site, lane), ") * ", step);
 }
 
+// A shader compiler may do algebra as if floats were real numbers: x - x becomes 0 and (x + k) - k becomes x, which
+// loses NaN and rounding. So it is not shown where an operand comes from. Literals occur only in frit's own formulas,
+// such as polynomials, whose multiply-adds are left to fuse.
+std::string Emitter::operand_of(const Instruction& user, int position, Site& site, int lane) {
+  const int source = user.args[position];
+  std::string name = value(source, site, lane);
+  const Instruction& made = launch_.program[source];
+  const bool is_computed = made.code == Code::Apply || made.code == Code::Cast;
+  const bool is_repeated = position == 1 && source == user.args[0] && user.prim != kernel::Prim::Multiply;
+  const auto is_literal = [&](int arg) { return arg >= 0 && launch_.program[arg].code == Code::Literal; };
+  if (!module_.simplifies_floats() || !is_floating(made.dtype) || user.prim == kernel::Prim::Where ||
+      !(is_computed || is_repeated) || std::ranges::any_of(user.args, is_literal))
+    return name;
+  std::string& zero = arguments_[{zero_key, position}];
+  if (zero.empty()) zero = module_.word(0);
+  return text("bitcast<f32>(bitcast<u32>(", name, ") ^ ", zero, ")");
+}
+
 std::string Emitter::expression(int index, Site& site, int lane) {
   const Instruction& instruction = launch_.program[index];
   const DType dtype = instruction.dtype;
   switch (instruction.code) {
     case Code::Literal: return literal(instruction.literal, dtype);
     case Code::Param: return module_.param(instruction.ref, dtype);
-    case Code::Fault: return module_.fault();
+    case Code::Fault: return module_.any_fault(instruction.ref);
     case Code::Index:
       if (!moves_vectors(index)) return text("i64_from_position(", position(instruction.ref, site, lane), ")");
       // Spelled so that the compiler knows the low bits, and lets neighbours share a block of random numbers.
@@ -171,7 +190,8 @@ std::string Emitter::expression(int index, Site& site, int lane) {
     default: {
       const kernel::PrimInfo& prim = info(instruction.prim);
       std::string arguments;
-      for (int i = 0; i < prim.arity; ++i) append_item(arguments, value(instruction.args[i], site, lane));
+      for (int i = 0; i < prim.arity; ++i) append_item(arguments, operand_of(instruction, i, site, lane));
+      if (instruction.checks_index()) append_item(arguments, is_active_);
       return text(function_of(instruction.prim, launch_.program[instruction.args[prim.arity - 1]].dtype), "(",
                   arguments, ")");
     }

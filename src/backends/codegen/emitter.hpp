@@ -66,7 +66,12 @@ class Emitter {
 
   [[nodiscard]] const kernel::Schedule& schedule() const { return schedule_; }
 
+  // The condition under which this thread's work from here on counts. Idle threads compute on whatever they read, and
+  // must not report a bad index.
+  void set_active(std::string condition) { is_active_ = std::move(condition); }
+
  private:
+  std::string operand_of(const kernel::Instruction& user, int position, Site& site, int lane);
   [[nodiscard]] bool moves_vectors(int instruction) const;
   std::string stride(int operand, std::size_t axis);
   std::string position(int operand, Site& site, int lane);
@@ -74,6 +79,7 @@ class Emitter {
   std::string load(int instruction, Site& site, int lane);
   std::string indexed_position(int instruction, int index, Site& site, int lane);
 
+  std::string is_active_ = "true";
   Module& module_;
   const kernel::Launch& launch_;
   kernel::Schedule schedule_;

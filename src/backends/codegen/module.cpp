@@ -86,9 +86,10 @@ std::string Module::offset(const kernel::Offset& offset) {
   return offset.is_zero() ? "Index(0u)" : offset_argument({.constant = offset.constant, .param = offset.param});
 }
 
-std::string Module::fault() {
-  use_fault_flag();
-  return "read_fault_flag()";
+std::string Module::any_fault(int range) {
+  use_fault_log();
+  const std::string first = argument({.param = range});
+  return text("any_fault(", first, ", ", argument({.param = range, .high = true}), ")");
 }
 
 // A buffer cannot be bound both read-only and writable, so an overwritten input shares its output's binding.

@@ -74,7 +74,7 @@ struct Kernel {
   std::int64_t threads = 0;
   std::int64_t workgroups = 0;
   std::int64_t row_cache_bytes = 0;
-  bool uses_fault_flag = false;
+  bool uses_fault_log = false;
   bool long_positions = false;
 
   // Whether they differ only in their slots, arguments and workgroups.
@@ -102,7 +102,12 @@ bool is_vectorizable(const kernel::Operand& operand, std::size_t axis, int lanes
 // Collects the parts of one kernel: arguments, buffers and functions. The methods return expressions.
 class Module {
  public:
-  explicit Module(const Target& target) { kernel_.long_positions = target.long_positions; }
+  explicit Module(const Target& target) : simplifies_floats_(target.dialect == Dialect::Wgsl) {
+    kernel_.long_positions = target.long_positions;
+  }
+
+  // Whether the compiler may rewrite arithmetic in ways that change its result.
+  [[nodiscard]] bool simplifies_floats() const { return simplifies_floats_; }
 
   // An `Index`.
   std::string size(std::int64_t value) { return offset_argument({.constant = value}); }
@@ -111,8 +116,9 @@ class Module {
   std::string word(std::int64_t value) { return argument({.constant = value}); }
   std::string param(int index, DType dtype) { return number({.param = index, .dtype = dtype}); }
   std::string constant(Scalar value, DType dtype) { return number({.constant = value, .dtype = dtype}); }
-  std::string fault();
-  void use_fault_flag() { kernel_.uses_fault_flag = true; }
+  // Whether a check has failed in the range that a parameter gives.
+  std::string any_fault(int range);
+  void use_fault_log() { kernel_.uses_fault_log = true; }
 
   // The function that loads an element by position, or several as an array.
   std::string loader(const kernel::Operand& operand, int lanes);
@@ -129,6 +135,7 @@ class Module {
   std::size_t find_buffer(const kernel::Operand& operand, int lanes);
 
   Kernel kernel_;
+  bool simplifies_floats_;
 };
 
 }  // namespace frit::codegen

@@ -164,6 +164,7 @@ class RowKernel {
   }
 
   void begin_pass(int pass) {
+    emit_.set_active("has_row");
     emit_.compute_shared(pass);
     for (const int sink : sinks(pass)) {
       const Instruction& reduce = launch_.program[sink];
@@ -174,6 +175,7 @@ class RowKernel {
   }
 
   void feed(int pass, Site& site, const std::string& inside) {
+    emit_.set_active(text("has_row & ", inside));
     std::vector<int> writes;
     for (const int sink : sinks(pass)) {
       if (launch_.program[sink].writes()) {
@@ -243,6 +245,7 @@ class RowKernel {
   }
 
   void write_rows() {
+    emit_.set_active("has_row & (lane == 0u)");
     emit_.compute_shared(emit_.schedule().passes);
     emit_.line("if (has_row & (lane == 0u)) {");
     for (int i = 0; i < std::ssize(launch_.program); ++i) {

@@ -72,7 +72,7 @@ Shader lay_out(const Dispatch& dispatch, std::int64_t binding_bytes) {
     }
     shader.key += text(" ", shader.bindings.size());
   }
-  if (kernel.uses_fault_flag) shader.bindings.emplace_back();
+  if (kernel.uses_fault_log) shader.bindings.emplace_back();
   return shader;
 }
 
@@ -86,7 +86,7 @@ std::string write_source(const Dispatch& dispatch, std::int64_t binding_bytes) {
   const std::string source = Template()
                                  .set("FIELDS", fields)
                                  .set("MEMBERS", dispatch.size())
-                                 .set("FAULT_BINDING", kernel.uses_fault_flag ? bindings + 1 : 0)
+                                 .set("FAULT_BINDING", kernel.uses_fault_log ? bindings + 1 : 0)
                                  .set("DECLARATIONS", declarations + kernel.functions + kernel.header)
                                  .set("THREADS", kernel.threads)
                                  .set("BODY", kernel.body)

@@ -6,9 +6,9 @@
 namespace frit::codegen::wgsl {
 
 struct Binding {
-  static constexpr int fault_flag = -1;
+  static constexpr int fault_log = -1;
 
-  int slot = fault_flag;
+  int slot = fault_log;
   std::int64_t offset = 0;
   std::int64_t bytes = 4;
   bool written = true;

@@ -119,7 +119,8 @@ class AttentionKernel final : public HeavyKernel {
       }
       T* log_sums = reinterpret_cast<T*>(args_.results[1]) + first_row();
       for (std::int64_t i = 0; i < count_; ++i) {
-        log_sums[i] = top_[i] + std::log(total_[i]);
+        log_sums[i] = op_.splits_log_sums ? top_[i] : top_[i] + std::log(total_[i]);
+        if (op_.splits_log_sums) log_sums[op_.batch * op_.heads * op_.queries + i] = std::log(total_[i]);
         total_[i] = total_[i] == 0 ? 0 : 1 / total_[i];
       }
       for (std::int64_t i = 0; i < op_.value_size * band; i += lanes)

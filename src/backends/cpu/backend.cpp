@@ -14,6 +14,7 @@
 #include "core/settings.hpp"
 #include "core/text.hpp"
 #include "kernel/packed_forms.hpp"
+#include "core/interrupt.hpp"
 
 namespace frit::cpu {
 namespace {
@@ -47,7 +48,7 @@ class Kernel {
 
   void run(Bindings bindings) const {
     if (head_) {
-      HeavyArgs args{.workspace = bindings.workspace, .params = bindings.params, .faults = bindings.faults};
+      HeavyArgs args{.workspace = bindings.workspace, .params = bindings.params, .faults = bindings.faults, .check = check_};
       for (std::size_t i = 0; i < head_inputs_.size(); ++i) args.inputs[i] = bindings.address(head_inputs_[i]);
       for (std::size_t i = 0; i < places_.size(); ++i) {
         if (places_[i].slot >= 0) args.results[i] = static_cast<std::byte*>(bindings.slots[places_[i].slot].handle);
@@ -73,6 +74,7 @@ class Kernel {
 
   void place_head(Launch& launch, const kernel::Head& head) {
     head_inputs_ = head.inputs;
+    check_ = head.check;
     head_ = std::visit([&](const auto& op) { return make_heavy(op, head, threads_); }, head.op);
     workspace_bytes_ = head_->workspace_bytes();
     head_outputs_ = head.outputs;
@@ -117,6 +119,7 @@ class Kernel {
   std::vector<Operand> head_outputs_;
   EpilogueOperands epilogue_;
   int weights_slot_ = -1;
+  int check_ = -1;
   std::array<Place, 2> places_;
   std::optional<TileProgram> program_;
   std::int64_t workspace_bytes_ = 0;
@@ -154,7 +157,7 @@ class KernelBatch {
 
 class CpuExecutable final : public kernel::Executable {
  public:
-  CpuExecutable(std::vector<kernel::Batch> batches, Faults& faults) : faults_(faults) {
+  explicit CpuExecutable(std::vector<kernel::Batch> batches) {
     for (const kernel::Batch& batch : batches) {
       for (const Launch& launch : batch) {
         Launch::for_each_buffer(launch, [this](const Operand& operand, bool is_written) {
@@ -172,17 +175,24 @@ class CpuExecutable final : public kernel::Executable {
 
   [[nodiscard]] std::int64_t workspace_bytes() const override { return workspace_bytes_; }
 
-  void run(std::span<const kernel::Block> slots, std::span<const Scalar> params) override {
-    forget_written(slots);
-    for (const KernelBatch& batch : batches_) batch.run(bind(slots, params));
+  void run(kernel::Run& run) override {
+    forget_written(run.slots);
+    const Bindings bindings = bind(run);
+    InterruptTimer timer;
+    for (; run.next_batch < batches_.size(); ++run.next_batch) {
+      run.is_interrupted = true;
+      timer.poll();
+      run.is_interrupted = false;
+      batches_[run.next_batch].run(bindings);
+    }
   }
 
-  std::vector<double> run_timed(std::span<const kernel::Block> slots, std::span<const Scalar> params) override {
-    forget_written(slots);
+  std::vector<double> run_timed(const kernel::Run& run) override {
+    forget_written(run.slots);
     std::vector<double> seconds;
     for (const KernelBatch& batch : batches_) {
       const auto start = std::chrono::steady_clock::now();
-      batch.run(bind(slots, params));
+      batch.run(bind(run));
       seconds.push_back(std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
     }
     return seconds;
@@ -193,12 +203,11 @@ class CpuExecutable final : public kernel::Executable {
     for (const int slot : written_) kernel::packed_forms::forget(slots[slot]);
   }
 
-  [[nodiscard]] Bindings bind(std::span<const kernel::Block> slots, std::span<const Scalar> params) const {
-    std::byte* workspace = workspace_bytes_ > 0 ? static_cast<std::byte*>(slots.back().handle) : nullptr;
-    return {.slots = slots, .params = params, .faults = &faults_, .workspace = workspace};
+  [[nodiscard]] Bindings bind(const kernel::Run& run) const {
+    std::byte* workspace = workspace_bytes_ > 0 ? static_cast<std::byte*>(run.slots.back().handle) : nullptr;
+    return {.slots = run.slots, .params = run.params, .faults = static_cast<Faults*>(run.faults), .workspace = workspace};
   }
 
-  Faults& faults_;
   Slots written_;
   std::vector<KernelBatch> batches_;
   std::int64_t workspace_bytes_ = 0;
@@ -206,7 +215,7 @@ class CpuExecutable final : public kernel::Executable {
 
 class CpuBackend final : public kernel::Backend {
  public:
-  [[nodiscard]] kernel::Limits limits() const override { return {}; }
+  [[nodiscard]] kernel::Limits limits() const override { return {.runs_on_host = true}; }
   kernel::MemoryPool& memory() override { return memory_; }
 
   void upload(const kernel::Block& target, const void* source, std::int64_t bytes) override {
@@ -219,11 +228,11 @@ class CpuBackend final : public kernel::Backend {
   }
 
   std::unique_ptr<kernel::Executable> compile(std::vector<kernel::Batch> batches, int) override {
-    return std::make_unique<CpuExecutable>(std::move(batches), faults_);
+    return std::make_unique<CpuExecutable>(std::move(batches));
   }
 
   void synchronize() override {}  // A plan has finished when `run` returns.
-  bool take_fault() override { return faults_.take(); }
+  std::unique_ptr<kernel::FaultLog> fault_log(int) override { return std::make_unique<Faults>(); }
 
  private:
   kernel::MemoryPool memory_{Device(),
@@ -231,7 +240,6 @@ class CpuBackend final : public kernel::Backend {
                               .release = [](const kernel::Block& freed) { os::release(freed.handle, freed.capacity); },
                               .largest_block = INT64_MAX,
                               .capacity = os::total_memory()}};
-  Faults faults_;
 };
 
 }  // namespace

@@ -20,7 +20,7 @@ class UsersFunction final : public HeavyKernel {
                            op_.shapes[i], dtypes_[i]});
       op_.source->cpu(buffers, args.params.subspan(op_.first_scalar, op_.scalars.size()));
     } catch (...) {
-      args.faults->keep_exception();
+      args.keep_exception();
     }
   }
 

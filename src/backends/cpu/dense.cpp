@@ -270,7 +270,7 @@ class DenseKernel final : public HeavyKernel {
       try {
         solve(args, begin, end);
       } catch (...) {
-        args.faults->keep_exception();
+        args.keep_exception();
       }
     });
   }

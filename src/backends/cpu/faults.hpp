@@ -1,34 +1,38 @@
 #pragma once
 
-#include <atomic>
-#include <exception>
+#include <map>
 #include <mutex>
-#include <utility>
+
+#include "kernel/fault_log.hpp"
 
 namespace frit::cpu {
 
-// What went wrong in kernels since the last read. A plan cannot stop half-way, since it overwrites its inputs.
-class Faults {
+class Faults final : public kernel::FaultLog {
  public:
-  std::atomic<bool> is_set{false};
-
-  // Call it in a `catch`.
-  void keep_exception() {
+  // Of a check's faults, the first is kept.
+  void add(const kernel::Fault& fault) {
     const std::scoped_lock lock(mutex_);
-    if (!thrown_) thrown_ = std::current_exception();
-    is_set = true;
+    faults_.try_emplace(fault.check, fault);
   }
 
-  bool take() {
-    if (!is_set.load(std::memory_order_relaxed) || !is_set.exchange(false)) return false;
+  [[nodiscard]] bool has_any(std::int64_t first, std::int64_t end) {
     const std::scoped_lock lock(mutex_);
-    if (thrown_) std::rethrow_exception(std::exchange(thrown_, nullptr));
-    return true;
+    const auto found = faults_.lower_bound(first);
+    return found != faults_.end() && found->first < end;
+  }
+
+  void close() override {}
+  bool is_ready() override { return true; }
+  std::vector<kernel::Fault> read() override {
+    std::vector<kernel::Fault> all;
+    all.reserve(faults_.size());
+    for (const auto& [check, fault] : faults_) all.push_back(fault);
+    return all;
   }
 
  private:
   std::mutex mutex_;
-  std::exception_ptr thrown_;
+  std::map<std::int64_t, kernel::Fault> faults_;
 };
 
 }  // namespace frit::cpu

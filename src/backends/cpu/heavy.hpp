@@ -23,8 +23,12 @@ struct HeavyArgs {
   std::byte* workspace = nullptr;
   std::span<const Scalar> params;
   Faults* faults = nullptr;
+  int check = -1;
   Epilogue epilogue;
   const kernel::Block* weights = nullptr;  // The block of input 1, if the plan does not write it.
+
+  // Call it in a `catch`.
+  void keep_exception() const { faults->add({.check = check, .thrown = std::current_exception()}); }
 };
 
 class HeavyKernel {

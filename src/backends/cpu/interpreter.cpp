@@ -269,7 +269,10 @@ class Walker {
   void fill_constant(const Instruction& instruction, std::byte* out) const {
     Scalar value = instruction.literal;
     if (instruction.code == Code::Param) value = bindings_.params[instruction.ref];
-    if (instruction.code == Code::Fault) value = bindings_.faults->is_set.load();
+    if (instruction.code == Code::Fault) {
+      const auto range = bindings_.params[instruction.ref].as<std::int64_t>();
+      value = bindings_.faults->has_any(range & UINT32_MAX, range >> 32);
+    }
     with_wide_type(instruction.dtype,
                    [&]<class T>(T) { std::fill_n(reinterpret_cast<T*>(out), block, value.as<T>()); });
   }
@@ -278,13 +281,19 @@ class Walker {
     const auto index = reader<std::uint64_t>(op.in[0]);
     const auto size = reader<std::uint64_t>(op.in[1]);
     const std::int64_t count = area.count();  // A copy, which the writes below cannot change.
+    // The indices are looked at first, since `out` may be their register.
     bool all_valid = true;
-    for (std::int64_t i = 0; i < count; ++i) {
-      const bool valid = index(i) < size(i);
-      out[i] = valid ? static_cast<std::int64_t>(index(i)) : 0;
-      all_valid &= valid;
+    for (std::int64_t i = 0; i < count; ++i) all_valid &= index(i) < size(i);
+    if (all_valid) {
+      for (std::int64_t i = 0; i < count; ++i) out[i] = static_cast<std::int64_t>(index(i));
+      return;
     }
-    if (!all_valid) bindings_.faults->is_set.store(true);
+    std::int64_t bad = 0;
+    while (index(bad) < size(bad)) ++bad;
+    bindings_.faults->add({.check = static_cast<int>(reader<std::int64_t>(op.in[2])(0)),
+                           .index = static_cast<std::int64_t>(index(bad)),
+                           .size = static_cast<std::int64_t>(size(bad))});
+    for (std::int64_t i = 0; i < count; ++i) out[i] = index(i) < size(i) ? static_cast<std::int64_t>(index(i)) : 0;
   }
 
   // The elements that a tile's indices name.

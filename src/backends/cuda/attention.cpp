@@ -4,6 +4,7 @@
 
 #include "backends/cuda/cudnn.hpp"
 #include "core/settings.hpp"
+#include "backends/cuda/attention_defects.hpp"
 
 namespace frit::cuda {
 namespace {
@@ -194,7 +195,7 @@ class AttentionGraph {
 bool suits_cudnn(const Attention& op, const kernel::Head& head) {
   const DType dtype = head.inputs[0].dtype;
   if (!Attention::has_library_sizes(dtype, std::min(op.queries, op.keys), op.size, op.value_size)) return false;
-  if (op.dropout == 1 || op.scale <= 0) return false;
+  if (op.dropout == 1 || op.scale <= 0 || op.splits_log_sums) return false;
   if (!op.masked) return true;
   const kernel::Operand& mask = head.inputs[op.mask_input()];
   const auto is_whole_vectors = [](std::int64_t stride) { return stride >= 0 && stride % 8 == 0; };
@@ -203,6 +204,8 @@ bool suits_cudnn(const Attention& op, const kernel::Head& head) {
 }
 
 std::shared_ptr<LibraryCall> try_plan(Gpu& gpu, const Attention& op, const kernel::Head& head) {
+  constexpr int ampere = 80;  // The first with its kernels.
+  if (gpu.architecture() < ampere || cudnn_has_defect(op, cudnn::version(), gpu.architecture())) return nullptr;
   auto graph = std::make_shared<cudnn::Graph>(gpu);
   AttentionGraph builder(*graph, op, head);
   op.gradient ? builder.add_gradient() : builder.add_forward();

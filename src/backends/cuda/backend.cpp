@@ -5,23 +5,23 @@
 #include "backends/cuda/executable.hpp"
 #include "backends/cuda/side_stream.hpp"
 #include "kernel/background_upload.hpp"
+#include "core/interrupt.hpp"
 
 namespace frit::cuda {
 namespace {
 
 // A kernel's addresses and arguments have to fit its parameters.
-constexpr kernel::Limits cuda_limits{.max_bindings = 256, .heavy = kernel::HeavyStyle::Library};
+kernel::Limits limits_for(int architecture) {
+  return {.max_bindings = 256, .heavy = kernel::HeavyStyle::Library, .libraries_have_bfloat16 = architecture >= 80};
+}
 
-class CudaBackend final : public kernel::Backend, public kernel::BackgroundUploader, public SideStream {
+constexpr std::string_view sharing = "sharing memory with another library";
+
+class CudaBackend final : public kernel::Backend, public kernel::BackgroundUploader, public SideStream, public kernel::StreamOrder {
  public:
-  explicit CudaBackend(Device device) : context_(device), gpu_(context_.gpu), memory_(device, memory_source()) {
-    const Gpu::Lock lock(gpu_);
-    context_.fault_flag = Gpu::allocate(4);
-    if (context_.fault_flag == nullptr) fail<OutOfMemory>("out of memory on ", device, " while opening it");
-    clear_fault_flag();
-  }
+  explicit CudaBackend(Device device) : context_(device), gpu_(context_.gpu), memory_(device, memory_source()) {}
 
-  [[nodiscard]] kernel::Limits limits() const override { return cuda_limits; }
+  [[nodiscard]] kernel::Limits limits() const override { return limits_for(gpu_.architecture()); }
   kernel::MemoryPool& memory() override { return memory_; }
 
   void upload(const kernel::Block& target, const void* source, std::int64_t bytes) override {
@@ -37,6 +37,7 @@ class CudaBackend final : public kernel::Backend, public kernel::BackgroundUploa
   }
 
   void download(void* target, const kernel::Block& source, std::int64_t offset, std::int64_t bytes) override {
+    await_long_work();
     const Gpu::Lock lock(gpu_);
     gpu_.download(target, static_cast<const std::byte*>(source.handle) + offset, bytes);
   }
@@ -46,31 +47,49 @@ class CudaBackend final : public kernel::Backend, public kernel::BackgroundUploa
   }
 
   void synchronize() override {
+    await_long_work();
     const Gpu::Scope scope(gpu_);
     gpu_.synchronize();
   }
 
-  // Others are asked to order their work before the default stream.
-  void synchronize_with_others() override {
-    const Gpu::Scope scope(gpu_);
-    check(driver().cuStreamSynchronize(CU_STREAM_LEGACY), "waiting");
-    gpu_.synchronize();
-  }
+  std::unique_ptr<kernel::FaultLog> fault_log(int checks) override { return context_.fault_logs.take(checks); }
 
-  bool take_fault() override {
+  void put_before(void* stream) override { order(gpu_.stream(), static_cast<CUstream>(stream)); }
+  void put_after(void* stream) override { order(static_cast<CUstream>(stream), gpu_.stream()); }
+
+  // The lock keeps these out of a stream capture, which they would spoil.
+  void put_before_all() override {
     const Gpu::Lock lock(gpu_);
-    if (!std::exchange(context_.may_have_fault, false)) return false;
-    std::uint32_t flag = 0;
-    gpu_.download(&flag, context_.fault_flag, sizeof(flag));
-    if (flag != 0) clear_fault_flag();
-    return flag != 0;
+    if (driver().context_wait_event == nullptr) return gpu_.synchronize();
+    const Owned<CUevent> event = make_event(false);
+    check(driver().cuEventRecord(event.get(), gpu_.stream()), sharing);
+    check(driver().context_wait_event(gpu_.context(), event.get()), sharing);
+  }
+
+  void put_after_all() override {
+    const Gpu::Lock lock(gpu_);
+    if (driver().context_record_event == nullptr) return check(driver().cuCtxSynchronize(), sharing);
+    const Owned<CUevent> event = make_event(false);
+    check(driver().context_record_event(gpu_.context(), event.get()), sharing);
+    check(driver().cuStreamWaitEvent(gpu_.stream(), event.get(), 0), sharing);
   }
 
  private:
   [[nodiscard]] Gpu& gpu() const override { return gpu_; }
 
-  void clear_fault_flag() {
-    check(driver().cuMemsetD32Async(device_pointer(context_.fault_flag), 0, 1, gpu_.stream()), "clearing a flag");
+  void order(CUstream first, CUstream second) {
+    const Gpu::Scope scope(gpu_);
+    const Owned<CUevent> event = make_event(false);
+    check(driver().cuEventRecord(event.get(), first), sharing);
+    check(driver().cuStreamWaitEvent(second, event.get(), 0), sharing);
+  }
+
+  void await_long_work() {
+    wait_interruptibly(context_.unawaited_work, [&] {
+      const Gpu::Scope scope(gpu_);
+      return driver().cuStreamQuery(gpu_.stream()) != CUDA_ERROR_NOT_READY;
+    });
+    context_.unawaited_work = 0;
   }
 
   kernel::MemoryPool::Source memory_source() {
@@ -117,8 +136,15 @@ std::vector<DeviceInfo> describe_devices() {
   if (const std::string reason = obstacles(); !reason.empty())
     return {{.device = Device(DeviceKind::Cuda), .description = reason, .available = false}};
   std::vector<DeviceInfo> result(device_count());
-  for (int index = 0; index < std::ssize(result); ++index)
-    result[index] = {.device = Device(DeviceKind::Cuda, index), .description = device_name(index)};
+  for (int index = 0; index < std::ssize(result); ++index) {
+    DeviceInfo& info = result[index] = {.device = Device(DeviceKind::Cuda, index), .description = device_name(index)};
+    try {
+      require_compilable(device_architecture(index));
+    } catch (const DeviceError& error) {
+      info.available = false;
+      append_item(info.description, error.what(), ": ");
+    }
+  }
   return result;
 }
 
@@ -126,9 +152,11 @@ std::unique_ptr<kernel::Backend> open_device(Device device) {
   if (const std::string reason = obstacles(); !reason.empty()) fail<DeviceError>(device, " is not available: ", reason);
   if (device.index() >= device_count())
     fail<DeviceError>("there is no device ", device, "; the last is cuda:", device_count() - 1);
+  if (const DeviceInfo info = describe_devices()[device.index()]; !info.available)
+    fail<DeviceError>(device, " is not available: ", info.description);
   return std::make_unique<CudaBackend>(device);
 }
 
-kernel::Precompiler precompiler() { return {cuda_limits, precompile}; }
+kernel::Precompiler precompiler() { return {limits_for, precompile}; }
 
 }  // namespace frit::cuda

@@ -10,7 +10,7 @@ namespace {
 
 class KernelCommand final : public Command {
  public:
-  KernelCommand(std::shared_ptr<Function> function, const codegen::Dispatch& dispatch, void* fault_flag)
+  KernelCommand(std::shared_ptr<Function> function, const codegen::Dispatch& dispatch)
       : function_(std::move(function)), threads_(static_cast<unsigned>(dispatch[0].threads)) {
     const std::int64_t block = codegen::cuda::block_bytes(dispatch[0]);
     const std::int64_t words = codegen::cuda::first_word_offset(dispatch[0]);
@@ -19,7 +19,7 @@ class KernelCommand final : public Command {
     for (const codegen::Kernel& member : dispatch) {
       for (std::int64_t i = 0; i < std::ssize(member.buffers); ++i)
         addresses_.emplace_back(start + 8 * i, member.buffers[i].slot);
-      put(start + words - 8, fault_flag);
+      if (member.uses_fault_log) logs_.push_back(start + words - 8);
       put(start + words, workgroups_);
       for (std::int64_t i = 0; i < std::ssize(member.arguments); ++i) {
         const codegen::Argument& argument = member.arguments[i];
@@ -42,6 +42,7 @@ class KernelCommand final : public Command {
     bool changed = false;
     for (const auto& [at, slot] : addresses_)
       changed |= put(at, slot < std::ssize(bindings.slots) ? bindings.slots[slot].handle : bindings.workspace);
+    for (const std::int64_t at : logs_) changed |= put(at, bindings.fault_log);
     for (const auto& [at, argument] : changing_) changed |= put(at, argument.word(bindings.params));
     return changed;
   }
@@ -90,6 +91,7 @@ class KernelCommand final : public Command {
   std::vector<std::byte> parameter_;
   void* parameter_address_ = nullptr;
   std::vector<std::pair<std::int64_t, int>> addresses_;  // Where each goes, and its slot.
+  std::vector<std::int64_t> logs_;  // Where the address of the fault log goes.
   std::vector<std::pair<std::int64_t, codegen::Argument>> changing_;
 };
 
@@ -172,9 +174,8 @@ Function::~Function() {
   driver().cuModuleUnload(module_);
 }
 
-std::unique_ptr<Command> kernel_command(std::shared_ptr<Function> function, const codegen::Dispatch& dispatch,
-                                        void* fault_flag) {
-  return std::make_unique<KernelCommand>(std::move(function), dispatch, fault_flag);
+std::unique_ptr<Command> kernel_command(std::shared_ptr<Function> function, const codegen::Dispatch& dispatch) {
+  return std::make_unique<KernelCommand>(std::move(function), dispatch);
 }
 
 std::unique_ptr<Command> library_command(Gpu& gpu, std::shared_ptr<LibraryCall> call, const kernel::Launch& launch) {

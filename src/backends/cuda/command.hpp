@@ -34,6 +34,7 @@ struct Bindings {
   std::span<const kernel::Block> slots;  // Without the workspace, which is the slot after them.
   std::span<const Scalar> params;
   void* workspace = nullptr;
+  void* fault_log = nullptr;
 };
 
 // A kernel or a library call, which can be started on a stream or be a node of a graph. Every use needs the device's
@@ -55,8 +56,7 @@ class Command {
   virtual bool patch(CUgraphExec graph, CUgraphNode node) = 0;
 };
 
-std::unique_ptr<Command> kernel_command(std::shared_ptr<Function> function, const codegen::Dispatch& dispatch,
-                                        void* fault_flag);
+std::unique_ptr<Command> kernel_command(std::shared_ptr<Function> function, const codegen::Dispatch& dispatch);
 std::unique_ptr<Command> library_command(Gpu& gpu, std::shared_ptr<LibraryCall> call, const kernel::Launch& launch);
 
 }  // namespace frit::cuda

@@ -26,6 +26,8 @@ struct Nvrtc {
   FRIT_FUNCTION(nvrtcGetProgramLog);
   FRIT_FUNCTION(nvrtcGetCUBINSize);
   FRIT_FUNCTION(nvrtcGetCUBIN);
+  FRIT_FUNCTION(nvrtcGetPTXSize);
+  FRIT_FUNCTION(nvrtcGetPTX);
 };
 
 const Nvrtc& nvrtc() {
@@ -33,20 +35,24 @@ const Nvrtc& nvrtc() {
   return api;
 }
 
-void check_architecture(int architecture) {
+// The newest architecture that NVRTC knows and that a GPU of `architecture` can run.
+int nearest_known(int architecture) {
   int count = 0;
   nvrtc().nvrtcGetNumSupportedArchs(&count);
   std::vector<int> known(count);
   nvrtc().nvrtcGetSupportedArchs(known.data());
-  if (std::ranges::count(known, architecture) > 0) return;
-  std::string list;
-  for (const int number : known) append_item(list, text(number));
-  fail<DeviceError>("NVRTC ", toolkit_major, " cannot compile for architecture ", architecture, ", only for ", list);
+  const auto newer = std::ranges::upper_bound(known, architecture);
+  if (newer == known.begin()) {
+    fail<DeviceError>("NVRTC ", toolkit_major, " cannot compile for architecture ", architecture, ", only for ", known[0],
+                      " and later; use a build for an earlier CUDA, or webgpu");
+  }
+  return newer[-1];
 }
 
-std::string compile(const std::string& source, int architecture) {
+// A GPU that is newer than NVRTC gets PTX, which its driver compiles.
+std::string compile(const std::string& source, int architecture, bool as_ptx) {
   const Nvrtc& api = nvrtc();
-  const std::string target = text("--gpu-architecture=sm_", architecture);
+  const std::string target = text("--gpu-architecture=", as_ptx ? "compute_" : "sm_", architecture);
   const std::array options{target.c_str(), "--std=c++17", "--disable-warnings"};
   int major = 0;
   int minor = 0;
@@ -61,9 +67,9 @@ std::string compile(const std::string& source, int architecture) {
   if (result == NVRTC_SUCCESS) result = api.nvrtcCompileProgram(program, options.size(), options.data());
   const bool compiled = result == NVRTC_SUCCESS;
   std::size_t size = 0;
-  (compiled ? api.nvrtcGetCUBINSize : api.nvrtcGetProgramLogSize)(program, &size);
+  (compiled ? (as_ptx ? api.nvrtcGetPTXSize : api.nvrtcGetCUBINSize) : api.nvrtcGetProgramLogSize)(program, &size);
   std::string output(size, '\0');
-  (compiled ? api.nvrtcGetCUBIN : api.nvrtcGetProgramLog)(program, output.data());
+  (compiled ? (as_ptx ? api.nvrtcGetPTX : api.nvrtcGetCUBIN) : api.nvrtcGetProgramLog)(program, output.data());
   api.nvrtcDestroyProgram(&program);
   if (!compiled)
     fail<DeviceError>("NVRTC failed to compile a kernel: ", api.nvrtcGetErrorString(result), "\n", output.c_str());
@@ -75,12 +81,13 @@ std::string compile(const std::string& source, int architecture) {
 }  // namespace
 
 void require_nvrtc() { nvrtc(); }
+void require_compilable(int architecture) { nearest_known(architecture); }
 
 std::vector<std::string> compile_sources(std::span<const std::string> sources, int architecture) {
   if (sources.empty()) return {};
-  check_architecture(architecture);
+  const int target = nearest_known(architecture);
   std::vector<std::string> binaries(sources.size());
-  in_parallel(sources.size(), sources.size(), [&](std::size_t i) { binaries[i] = compile(sources[i], architecture); });
+  in_parallel(sources.size(), sources.size(), [&](std::size_t i) { binaries[i] = compile(sources[i], target, target != architecture); });
   return binaries;
 }
 

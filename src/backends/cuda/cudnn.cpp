@@ -77,6 +77,8 @@ bool is_allowed(const Descriptor& configuration, Liberties liberties) {
 
 }  // namespace
 
+std::size_t version() { return api().cudnnGetVersion(); }
+
 cudnnDataType_t type_of(DType dtype) {
   if (item_size(dtype) == 2) return dtype == float16 ? CUDNN_DATA_HALF : CUDNN_DATA_BFLOAT16;
   return dtype == float32 ? CUDNN_DATA_FLOAT : CUDNN_DATA_INT64;

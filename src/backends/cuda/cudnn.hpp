@@ -12,6 +12,8 @@
 // cuDNN's graph interface.
 namespace frit::cuda::cudnn {
 
+std::size_t version();
+
 cudnnDataType_t type_of(DType dtype);
 
 class Descriptor {

@@ -24,7 +24,9 @@ struct Driver {
   FRIT_FUNCTION(cuDevicePrimaryCtxRetain);
   FRIT_FUNCTION(cuCtxPushCurrent);
   FRIT_FUNCTION(cuCtxPopCurrent);
+  FRIT_FUNCTION(cuCtxSynchronize);
   FRIT_FUNCTION(cuStreamCreate);
+  FRIT_FUNCTION(cuStreamQuery);
   FRIT_FUNCTION(cuStreamSynchronize);
   FRIT_FUNCTION(cuStreamWaitEvent);
   FRIT_FUNCTION(cuStreamBeginCapture);
@@ -57,6 +59,11 @@ struct Driver {
   FRIT_FUNCTION(cuGraphExecKernelNodeSetParams);
   FRIT_FUNCTION(cuGraphExecChildGraphNodeSetParams);
   FRIT_FUNCTION(cuGraphLaunch);
+
+  // Null before CUDA 12.5.
+  using ContextEvent = CUresult (*)(CUcontext, CUevent);
+  ContextEvent context_record_event = reinterpret_cast<ContextEvent>(library.find_if_present("cuCtxRecordEvent"));
+  ContextEvent context_wait_event = reinterpret_cast<ContextEvent>(library.find_if_present("cuCtxWaitEvent"));
 };
 
 // Opens and starts the driver on first use. Raises if it is missing, too old, or finds no GPU.

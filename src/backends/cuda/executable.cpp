@@ -20,7 +20,9 @@ class CudaExecutable final : public kernel::Executable {
       for (std::unique_ptr<Command>& command : stage.commands) steps_.push_back({std::move(command)});
       steps_.back().ends_batch = true;
     }
-    checks_index_ = std::ranges::any_of(batches, [](const kernel::Batch& batch) { return batch[0].checks_index(); });
+    for (const kernel::Batch& batch : batches) {
+      for (const kernel::Launch& launch : batch) work_ += estimated_work(launch);
+    }
     fits_graph_ = std::ranges::all_of(steps_, [](const Step& step) { return step.command->fits_graph(); });
   }
 
@@ -37,12 +39,12 @@ class CudaExecutable final : public kernel::Executable {
 
   [[nodiscard]] std::int64_t workspace_bytes() const override { return workspace_bytes_; }
 
-  void run(std::span<const kernel::Block> slots, std::span<const Scalar> params) override {
+  void run(kernel::Run& run) override {
     if (steps_.empty()) return;
     Gpu& gpu = context_.gpu;
     CUevent finished = wait_for_turn();
     const Gpu::Lock lock(gpu);
-    bind(slots, params);
+    bind(run);
     ++runs_;
     const bool tunes = should_tune();
     if (tunes) {
@@ -62,9 +64,9 @@ class CudaExecutable final : public kernel::Executable {
   }
 
   // A graph leaves out the host's time between the kernels.
-  std::vector<double> run_timed(std::span<const kernel::Block> slots, std::span<const Scalar> params) override {
+  std::vector<double> run_timed(const kernel::Run& run) override {
     const Gpu::Lock lock(context_.gpu);
-    bind(slots, params);
+    bind(run);
     const Events events = fits_graph_ ? time_as_graph() : time_one_by_one();
     std::vector<double> seconds;
     for (std::size_t i = 1; i < events.size(); ++i)
@@ -136,10 +138,11 @@ class CudaExecutable final : public kernel::Executable {
     return events[0].get();
   }
 
-  void bind(std::span<const kernel::Block> slots, std::span<const Scalar> params) {
-    const Bindings bindings{slots.first(slots_), params, workspace_bytes_ > 0 ? slots.back().handle : nullptr};
+  void bind(const kernel::Run& run) {
+    const Bindings bindings{run.slots.first(slots_), run.params, workspace_bytes_ > 0 ? run.slots.back().handle : nullptr,
+                            FaultLogs::address_of(run.faults)};
     for (Step& step : steps_) step.stale |= step.command->bind(bindings);
-    context_.may_have_fault = context_.may_have_fault || checks_index_;
+    context_.unawaited_work += work_;
   }
 
   // Tuning takes as long as tens of runs. It pays for a plan that comes again at once, and for any that has come often.
@@ -178,7 +181,7 @@ class CudaExecutable final : public kernel::Executable {
   int slots_;
   std::vector<Step> steps_;
   std::int64_t workspace_bytes_ = 0;
-  bool checks_index_ = false;
+  double work_ = 0;
   bool fits_graph_ = true;
   std::int64_t runs_ = 0;
   std::int64_t last_run_ = 0;  // Among those of all plans.

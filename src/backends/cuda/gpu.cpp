@@ -29,11 +29,15 @@ std::string device_name(int index) {
   return name.data();
 }
 
+int device_architecture(int index) {
+  return 10 * attribute(handle_of(index), CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
+         attribute(handle_of(index), CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
+}
+
 Gpu::Gpu(Device device) : device_(device) {
   const Driver& api = driver();
   const CUdevice handle = handle_of(device.index());
-  architecture_ = 10 * attribute(handle, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
-                  attribute(handle, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
+  architecture_ = device_architecture(device.index());
   std::size_t total = 0;
   check(api.cuDeviceTotalMem(&total, handle), "examining the device");
   total_memory_ = static_cast<std::int64_t>(total);

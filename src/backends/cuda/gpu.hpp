@@ -10,6 +10,7 @@
 namespace frit::cuda {
 
 std::string device_name(int index);
+int device_architecture(int index);
 
 // An open device. All work goes to one stream, so a freed block can be handed out again at once.
 class Gpu {
@@ -41,6 +42,7 @@ class Gpu {
   [[nodiscard]] Device device() const { return device_; }
   [[nodiscard]] int architecture() const { return architecture_; }
   [[nodiscard]] std::int64_t total_memory() const { return total_memory_; }
+  [[nodiscard]] CUcontext context() const { return context_; }
   [[nodiscard]] CUstream stream() const { return stream_; }
 
   // The rest needs a `Lock`.

@@ -4,6 +4,7 @@
 
 #include "core/os.hpp"
 #include "core/text.hpp"
+#include "kernel/nvidia_library.hpp"
 
 namespace frit::cuda {
 
@@ -17,12 +18,14 @@ class SharedLibrary {
     constexpr bool on_windows = false;
 #endif
     std::string reason;
-    handle_ = os::open_library(on_windows ? windows_file : file, reason);
+    handle_ = kernel::open_nvidia_library(on_windows ? windows_file : file, reason);
     if (handle_ == nullptr) fail<DeviceError>(title, " is missing (", reason, ")");
   }
 
+  [[nodiscard]] void* find_if_present(const char* name) const { return os::find_symbol(handle_, name); }
+
   [[nodiscard]] void* find(const char* name) const {
-    void* symbol = os::find_symbol(handle_, name);
+    void* symbol = find_if_present(name);
     if (symbol == nullptr) fail<DeviceError>(title_, " is too old: it has no ", name);
     return symbol;
   }

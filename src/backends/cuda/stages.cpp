@@ -28,7 +28,7 @@ codegen::Kernels kernels_for(const Launch& launch, const codegen::Target& target
 std::int64_t row_cache_bytes(int architecture) {
   std::int64_t kibibytes = architecture < 80 ? 64 : 99;
   if (architecture == 80 || architecture == 87) kibibytes = 163;
-  if (architecture >= 90 && architecture < 120) kibibytes = 227;
+  if (architecture == 90 || architecture == 100 || architecture == 103 || architecture == 110) kibibytes = 227;
   return (kibibytes - 8) << 10;
 }
 
@@ -121,7 +121,7 @@ std::vector<Stage> compile_stages(Context& context, const std::vector<kernel::Ba
   for (std::size_t i = 0; i < codes.size(); ++i) {
     for (std::size_t j = 0; j < codes[i].dispatches.size(); ++j)
       stages[i].commands.push_back(
-          kernel_command(codes[i].functions[j]->function, codes[i].dispatches[j], context.fault_flag));
+          kernel_command(codes[i].functions[j]->function, codes[i].dispatches[j]));
   }
   return stages;
 }

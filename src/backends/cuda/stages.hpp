@@ -2,6 +2,8 @@
 
 #include "backends/cuda/command.hpp"
 #include "core/lru_cache.hpp"
+#include "backends/cuda/fault_log.hpp"
+#include <atomic>
 
 namespace frit::cuda {
 
@@ -15,8 +17,8 @@ struct Context {
   LruCache<Function> functions{cached};                  // By the key of their code.
   LruCache<std::shared_ptr<LibraryCall>> calls{cached};  // By problem; null where the library has no kernel.
   std::int64_t runs = 0;                                 // Of all plans.
-  void* fault_flag = nullptr;
-  bool may_have_fault = false;  // A kernel that checks indices has run since the flag was read.
+  FaultLogs fault_logs{gpu};
+  std::atomic<double> unawaited_work = 0;  // Started since the host last waited.
 };
 
 // The commands of one batch, which run in turn.

@@ -6,6 +6,7 @@
 #include "backends/webgpu/executable.hpp"
 #include "backends/webgpu/tuning.hpp"
 #include "core/text.hpp"
+#include "core/interrupt.hpp"
 
 namespace frit::webgpu {
 namespace {
@@ -37,6 +38,7 @@ class GpuBackend final : public kernel::Backend {
   }
 
   void download(void* target, const kernel::Block& source, std::int64_t offset, std::int64_t bytes) override {
+    await_long_work();
     const std::scoped_lock lock(gpu_.mutex());
     for (std::int64_t done = 0; done < bytes;) {
       const std::int64_t skipped = (offset + done) % 4;
@@ -53,20 +55,26 @@ class GpuBackend final : public kernel::Backend {
     return webgpu::compile(context_, batches, slots, tuner_.speeds_for(batches));
   }
 
-  void synchronize() override { gpu_.finish(); }
-
-  bool take_fault() override {
-    const std::scoped_lock lock(gpu_.mutex());
-    if (!std::exchange(context_.may_have_fault, false)) return false;
-    const BufferRange flag{context_.fault_flag, 0, 4};
-    bool set = false;
-    gpu_.read(flag, [&](const std::byte* mapped) { set = *mapped != std::byte{0}; });
-    const std::uint32_t zero = 0;
-    if (set) gpu_.write(flag, &zero);
-    return set;
+  void synchronize() override {
+    await_long_work();
+    gpu_.finish();
   }
 
+  std::unique_ptr<kernel::FaultLog> fault_log(int checks) override { return context_.fault_logs.take(checks); }
+
  private:
+  void await_long_work() {
+    std::uint64_t submission = 0;
+    wait_interruptibly(context_.unawaited_work, [&] {
+      if (submission == 0) {
+        const std::scoped_lock lock(gpu_.mutex());
+        submission = gpu_.flush();
+      }
+      return gpu_.has_finished(submission);
+    });
+    context_.unawaited_work = 0;
+  }
+
   kernel::MemoryPool::Source memory_source() {
     constexpr std::uint64_t largest = std::uint64_t{1} << 35;  // 2^32 of the widest element.
     const auto allocate = [this](std::int64_t bytes) -> void* {

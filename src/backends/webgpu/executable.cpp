@@ -16,6 +16,8 @@ using codegen::wgsl::Binding;
 using kernel::Launch;
 
 constexpr std::uint32_t most_bindings = 250;
+// Desktop drivers reset a GPU that spends about two seconds on one submission. This is a fifth of a second for a slow one.
+constexpr double most_submitted_work = 1e11;
 
 codegen::Dispatches dispatches_for(const kernel::Batch& batch, const Context& context, int slots,
                                    const codegen::TileSpeeds& speeds) {
@@ -41,19 +43,31 @@ codegen::Dispatches dispatches_for(const kernel::Batch& batch, const Context& co
   });
 }
 
-// A whole plan as one compute pass. A run only patches the arguments and looks up its bind groups.
+// A plan as one compute pass or, if it is long, as several submissions. A run only patches the arguments and looks up its bind groups.
 class GpuExecutable final : public kernel::Executable {
  public:
   GpuExecutable(Context& context, const std::vector<kernel::Batch>& batches, int slots,
                 const codegen::TileSpeeds& speeds)
       : context_(context) {
+    double submitted = 0;
     for (const kernel::Batch& batch : batches) {
       const codegen::Dispatches generated = dispatches_for(batch, context, slots, speeds);
       workspace_bytes_ = std::max(workspace_bytes_, generated.workspace_bytes);
-      checks_index_ = checks_index_ || batch[0].checks_index();
-      for (const codegen::Dispatch& dispatch : generated.list) add_kernel(dispatch);
+      double work = 0;
+      for (const Launch& launch : batch) work += estimated_work(launch);
+      for (const codegen::Dispatch& dispatch : generated.list) {
+        const double share = work / static_cast<double>(generated.list.size());
+        if (submitted > 0 && submitted + share > most_submitted_work) {
+          submission_starts_.push_back(kernels_.size());
+          submitted = 0;
+        }
+        submitted += share;
+        add_kernel(dispatch);
+      }
+      work_ += work;
       batch_ends_.push_back(kernels_.size());
     }
+    if (settings().dump) log_message(text("submissions: ", submission_starts_.size() + 1));
     if (kernels_.empty()) return;
     const std::scoped_lock lock(context.gpu.mutex());
     arguments_.reset(context.gpu.create_buffer(4 * std::ssize(words_), Usage::Arguments));
@@ -62,32 +76,41 @@ class GpuExecutable final : public kernel::Executable {
 
   [[nodiscard]] std::int64_t workspace_bytes() const override { return workspace_bytes_; }
 
-  void run(std::span<const kernel::Block> slots, std::span<const Scalar> params) override {
+  void run(kernel::Run& run) override {
     if (kernels_.empty()) return;
     // This thread's last two submissions. Waiting for the older one keeps the host from running far ahead.
     thread_local std::map<const Context*, std::array<std::uint64_t, 2>> submitted;
     std::array<std::uint64_t, 2>& in_flight = submitted[&context_];
     Gpu& gpu = context_.gpu;
     std::unique_lock lock(gpu.mutex());
-    const bool holds = !has_new_arguments(params) && gpu.can_hold(kernels_.size(), in_flight[0]);
+    // So small that all that can be held together stays within one submission's work.
+    const bool is_small = 32 * work_ < most_submitted_work;
+    const bool holds = is_small && !has_new_arguments(run.params) && gpu.can_hold(kernels_.size(), in_flight[0]);
     if (!holds && in_flight[0] != 0) {
       lock.unlock();
       gpu.wait_for(in_flight[0]);
       lock.lock();
     }
     const std::int64_t bound_before = bind_groups_made_;
+    const std::vector<Work> work = prepare(run);
     if (holds) {
-      gpu.hold(prepare(slots, params));
+      gpu.hold(work);
     } else {
-      in_flight = {in_flight[1], gpu.submit(prepare(slots, params))};
+      std::size_t first = 0;
+      for (const std::size_t next : submission_starts_) {
+        gpu.submit(std::span(work).subspan(first, next - first));
+        first = next;
+      }
+      in_flight = {in_flight[1], gpu.submit(std::span(work).subspan(first))};
     }
+    context_.unawaited_work += work_;
     if (bind_groups_made_ == bound_before) ++counters().graph_replays;
   }
 
-  std::vector<double> run_timed(std::span<const kernel::Block> slots, std::span<const Scalar> params) override {
+  std::vector<double> run_timed(const kernel::Run& run) override {
     if (kernels_.empty()) return {};
     const std::scoped_lock lock(context_.gpu.mutex());
-    const std::vector<Work> work = prepare(slots, params);
+    const std::vector<Work> work = prepare(run);
     std::vector<std::span<const Work>> passes;
     std::size_t begin = 0;
     for (const std::size_t end : batch_ends_) {
@@ -103,18 +126,17 @@ class GpuExecutable final : public kernel::Executable {
     return arguments_stale_ || std::ranges::any_of(changing_, differs);
   }
 
-  std::vector<Work> prepare(std::span<const kernel::Block> slots, std::span<const Scalar> params) {
+  std::vector<Work> prepare(const kernel::Run& run) {
     std::vector<Work> work;
     work.reserve(kernels_.size());
     for (Kernel& kernel : kernels_)
-      work.push_back({kernel.pipeline->handle.get(), bind(kernel, slots), kernel.workgroups});
+      work.push_back({kernel.pipeline->handle.get(), bind(kernel, run), kernel.workgroups});
     for (const auto& [index, argument] : changing_) {
-      const std::uint32_t word = argument.word(params);
+      const std::uint32_t word = argument.word(run.params);
       arguments_stale_ = std::exchange(words_[index], word) != word || arguments_stale_;
     }
     if (arguments_stale_) context_.gpu.write({arguments_.get(), 0, 4 * std::ssize(words_)}, words_.data());
     arguments_stale_ = false;
-    context_.may_have_fault = context_.may_have_fault || checks_index_;
     return work;
   }
 
@@ -158,19 +180,18 @@ class GpuExecutable final : public kernel::Executable {
         {std::move(pipeline), std::move(shader.bindings), shader.workgroups, first, std::ssize(words_) - first, {}});
   }
 
-  WGPUBindGroup bind(Kernel& kernel, std::span<const kernel::Block> slots) {
+  WGPUBindGroup bind(Kernel& kernel, const kernel::Run& run) {
     constexpr std::size_t most_bind_groups = 32;
+    const BufferRange log = run.faults != nullptr ? FaultLogs::range_of(*run.faults) : BufferRange{};
     SmallVector<std::uint64_t, 8> blocks;
     for (const Binding& binding : kernel.bindings)
-      blocks.push_back(binding.slot == Binding::fault_flag ? 0 : slots[binding.slot].id);
+      blocks.push_back(binding.slot == Binding::fault_log ? reinterpret_cast<std::uintptr_t>(log.buffer) : run.slots[binding.slot].id);
     const auto found = std::ranges::find(kernel.bound, blocks, &BindGroup::blocks);
     if (found != kernel.bound.end()) return found->handle.get();
 
     std::vector<BufferRange> ranges{{arguments_.get(), 4 * kernel.first_word, 4 * kernel.words}};
     for (const Binding& binding : kernel.bindings) {
-      WGPUBuffer buffer = binding.slot == Binding::fault_flag ? context_.fault_flag
-                                                              : static_cast<WGPUBuffer>(slots[binding.slot].handle);
-      ranges.push_back({buffer, binding.offset, binding.bytes});
+      ranges.push_back(binding.slot == Binding::fault_log ? log : BufferRange{static_cast<WGPUBuffer>(run.slots[binding.slot].handle), binding.offset, binding.bytes});
     }
     if (kernel.bound.size() == most_bind_groups) kernel.bound.erase(kernel.bound.begin());
     kernel.bound.push_back({std::move(blocks), context_.gpu.create_bind_group(*kernel.pipeline, ranges)});
@@ -181,11 +202,12 @@ class GpuExecutable final : public kernel::Executable {
   Context& context_;
   std::vector<Kernel> kernels_;
   std::vector<std::size_t> batch_ends_;  // Among the kernels.
+  std::vector<std::size_t> submission_starts_;  // Likewise, but for the first.
   std::vector<std::uint32_t> words_;     // Every kernel's arguments.
   std::vector<std::pair<std::size_t, codegen::Argument>> changing_;
   Owned<WGPUBuffer> arguments_{nullptr, wgpuBufferRelease};
   bool arguments_stale_ = true;
-  bool checks_index_ = false;
+  double work_ = 0;
   std::int64_t workspace_bytes_ = 0;
   std::int64_t bind_groups_made_ = 0;
 };
@@ -199,10 +221,7 @@ Context::Context(Device name, const Adapter& adapter)
       limits{.max_bindings = static_cast<int>(std::min(gpu.limits().maxStorageBuffersPerShaderStage, most_bindings)),
              .binding_bytes = static_cast<std::int64_t>(std::bit_floor(gpu.limits().maxStorageBufferBindingSize)),
              .max_points = codegen::most_short_positions,
-             .heavy = kernel::HeavyStyle::Generated},
-      fault_flag(gpu.create_buffer(4, Usage::Storage)) {
-  if (fault_flag == nullptr) fail<OutOfMemory>("out of memory on ", name, " while opening it");
-}
+             .heavy = kernel::HeavyStyle::Generated} {}
 
 std::unique_ptr<kernel::Executable> compile(Context& context, const std::vector<kernel::Batch>& batches, int slots,
                                             const codegen::TileSpeeds& speeds) {

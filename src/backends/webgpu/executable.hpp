@@ -6,6 +6,7 @@
 #include "backends/webgpu/gpu.hpp"
 #include "core/lru_cache.hpp"
 #include "kernel/backend.hpp"
+#include "backends/webgpu/fault_log.hpp"
 
 namespace frit::webgpu {
 
@@ -20,8 +21,8 @@ struct Context {
   Gpu gpu;
   kernel::Limits limits;
   LruCache<Pipeline> pipelines{cached_pipelines};  // By their shaders' keys.
-  WGPUBuffer fault_flag;
-  bool may_have_fault = false;  // A kernel that checks indices has run since the flag was read.
+  FaultLogs fault_logs{gpu};
+  std::atomic<double> unawaited_work = 0;  // Started since the host last waited.
 };
 
 std::unique_ptr<kernel::Executable> compile(Context& context, const std::vector<kernel::Batch>& batches, int slots,

@@ -239,12 +239,15 @@ std::uint64_t Gpu::encode(const std::function<void(WGPUCommandEncoder)>& command
     wgpuComputePipelineRelease(item.pipeline);
     wgpuBindGroupRelease(item.bindings);
   }
+  for (const Readback* readback : unsent_)
+    wgpuCommandEncoderCopyBufferToBuffer(encoder.get(), readback->source, 0, readback->staging, 0, readback->bytes);
   commands(encoder.get());
   const Owned<WGPUCommandBuffer> finished(wgpuCommandEncoderFinish(encoder.get(), nullptr), wgpuCommandBufferRelease);
   scope.raise("recording commands");
   staged_bytes_ = 0;
   const std::array buffers{finished.get()};
   last_submission_ = wgpuQueueSubmitForIndex(queue_, 1, buffers.data());
+  for (Readback* readback : std::exchange(unsent_, {})) start_mapping(*readback, last_submission_);
   const auto on_done = [](WGPUQueueWorkDoneStatus, void* finished, void*) {
     ++*static_cast<std::atomic<std::uint64_t>*>(finished);
   };
@@ -337,18 +340,40 @@ void Gpu::read(const BufferRange& source, const std::function<void(const std::by
   const std::uint64_t submission = encode([&](WGPUCommandEncoder encoder) {
     wgpuCommandEncoderCopyBufferToBuffer(encoder, source.buffer, source.offset, readback_, 0, source.bytes);
   });
-  // Another thread's wait may deliver the callback.
-  std::atomic<int> status{0};
+  Readback readback{.staging = readback_, .bytes = source.bytes};
+  start_mapping(readback, submission);
+  receive(readback, consume);
+}
+
+void Gpu::start_mapping(Readback& readback, std::uint64_t submission) {
   const auto on_mapped = [](WGPUMapAsyncStatus result, WGPUStringView, void* target, void*) {
     *static_cast<std::atomic<int>*>(target) = result;
   };
-  wgpuBufferMapAsync(readback_, WGPUMapMode_Read, 0, source.bytes,
-                     {.mode = WGPUCallbackMode_AllowSpontaneous, .callback = on_mapped, .userdata1 = &status});
-  while (status == 0) wgpuDevicePoll(device_, 1U, &submission);
-  if (status != WGPUMapAsyncStatus_Success) lost_ = true;
+  readback.submission = submission;
+  wgpuBufferMapAsync(readback.staging, WGPUMapMode_Read, 0, readback.bytes,
+                     {.mode = WGPUCallbackMode_AllowSpontaneous, .callback = on_mapped, .userdata1 = &readback.status});
+}
+
+void Gpu::read_later(Readback& readback) {
+  readback.submission = 0;
+  readback.status = 0;
+  unsent_.push_back(&readback);
+}
+
+std::uint64_t Gpu::send(Readback& readback) { return readback.submission != 0 ? readback.submission : submit({}); }
+
+void Gpu::receive(Readback& readback, const std::function<void(const std::byte*)>& consume) {
+  while (readback.status == 0) wgpuDevicePoll(device_, 1U, &readback.submission);
+  if (readback.status != WGPUMapAsyncStatus_Success) lost_ = true;
   check_alive();
-  consume(static_cast<const std::byte*>(wgpuBufferGetConstMappedRange(readback_, 0, source.bytes)));
-  wgpuBufferUnmap(readback_);
+  consume(static_cast<const std::byte*>(wgpuBufferGetConstMappedRange(readback.staging, 0, readback.bytes)));
+  wgpuBufferUnmap(readback.staging);
+}
+
+bool Gpu::has_finished(std::uint64_t submission) {
+  check_alive();
+  wgpuDevicePoll(device_, 0U, nullptr);
+  return finished_ >= submission;
 }
 
 void Gpu::finish() {

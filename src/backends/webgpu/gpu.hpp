@@ -48,6 +48,15 @@ struct Work {
 
 enum class Usage : std::uint8_t { Storage, Arguments, Readback };
 
+// A copy of a buffer for the host, which travels with a later submission.
+struct Readback {
+  WGPUBuffer source = nullptr;
+  WGPUBuffer staging = nullptr;
+  std::int64_t bytes = 0;
+  std::uint64_t submission = 0;
+  std::atomic<int> status{0};  // Not 0 once it has arrived. Another thread's wait may deliver it.
+};
+
 // An open device and its queue. Callers hold `mutex()`, since error scopes belong to the device and not to a thread.
 class Gpu {
  public:
@@ -76,9 +85,16 @@ class Gpu {
   std::uint64_t flush();
   // Waits for `source`, which is at most `readback_bytes` long, and shows it to `consume`.
   void read(const BufferRange& source, const std::function<void(const std::byte*)>& consume);
-  // These three need no lock. The first waits for all that has been submitted, held or staged.
+  // Has the next submission copy what the work so far leaves in the source.
+  void read_later(Readback& readback);
+  // Submits that copy if need be, and returns the number of its submission.
+  std::uint64_t send(Readback& readback);
+  // Waits for it, and shows it to `consume`.
+  void receive(Readback& readback, const std::function<void(const std::byte*)>& consume);
+  // The rest need no lock. This one waits for all that has been submitted, held or staged.
   void finish();
   void wait_for(std::uint64_t submission);
+  bool has_finished(std::uint64_t submission);
   void check_alive() const;
 
   static constexpr std::int64_t readback_bytes = 16 << 20;
@@ -88,6 +104,7 @@ class Gpu {
 
   std::uint64_t encode(const std::function<void(WGPUCommandEncoder)>& commands);
 
+  static void start_mapping(Readback& readback, std::uint64_t submission);
   void encode_pass(WGPUCommandEncoder encoder, std::span<const Work> work,
                    const WGPUComputePassDescriptor* descriptor) const;
 
@@ -98,6 +115,7 @@ class Gpu {
   WGPULimits limits_{};
   WGPUBuffer readback_ = nullptr;
   std::vector<Work> held_;  // With a reference to each handle.
+  std::vector<Readback*> unsent_;
   std::int64_t staged_bytes_ = 0;
   std::uint64_t last_submission_ = 0;
   std::atomic<std::uint64_t> finished_{0};  // Submissions that are known to be done.

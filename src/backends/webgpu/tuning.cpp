@@ -68,7 +68,8 @@ class Trial {
   double run(Gpu& gpu, std::span<const kernel::Block> slots) {
     gpu.finish();
     const auto start = std::chrono::steady_clock::now();
-    executable_->run(slots, {});
+    kernel::Run run{.slots = slots};
+    executable_->run(run);
     gpu.finish();
     const double seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
     rate_ = std::max(rate_, static_cast<double>(repeats * side_ * side_ * trial_depth) / seconds);

@@ -63,6 +63,7 @@ Operators recurrent_operators();
 Operators reduction_operators();
 Operators resize_operators();
 Operators sampling_operators();
+Operators sequence_operators();
 Operators signal_operators();
 
 }  // namespace frit::onnx::importer

@@ -30,6 +30,11 @@ Tensor Known::on(Device device) const {
   return placed_ = is_floating(dtype) ? upload_as<float>(*this, device) : upload_as<std::int64_t>(*this, device);
 }
 
+const Tensor& Value::plain() const {
+  if (sequence.list != nullptr) fail<ValueError>("needs a tensor, not a sequence");
+  return tensor;
+}
+
 Scalars Value::items() const {
   if (known) return known->items;
   if (is_complex(dtype())) fail<DTypeError>("needs real numbers, not ", dtype());

@@ -29,23 +29,33 @@ class Known {
   mutable Tensor placed_;
 };
 
-// What flows along a graph's edge: a tensor, a known array, or during loading both.
+// The first `length` tensors of a list, which longer sequences may share, so that appending copies nothing.
+struct Sequence {
+  std::shared_ptr<Tensors> list;
+  std::int64_t length = 0;
+};
+
+// What flows along a graph's edge: a tensor, a known array, during loading both, or a sequence.
 struct Value {
   Value() = default;
   Value(Tensor given) : tensor(std::move(given)) {}
+  explicit Value(Sequence given) : sequence(std::move(given)) {}
   Value(DType dtype, Shape shape, Scalars items)
       : known(std::make_shared<Known>(dtype, std::move(shape), std::move(items))) {}
 
-  [[nodiscard]] bool defined() const { return known != nullptr || tensor.defined(); }
-  [[nodiscard]] const Shape& shape() const { return known ? known->shape : tensor.shape(); }
-  [[nodiscard]] DType dtype() const { return known ? known->dtype : tensor.dtype(); }
+  [[nodiscard]] bool defined() const { return known != nullptr || tensor.defined() || sequence.list != nullptr; }
+  [[nodiscard]] const Shape& shape() const { return known ? known->shape : plain().shape(); }
+  [[nodiscard]] DType dtype() const { return known ? known->dtype : plain().dtype(); }
   [[nodiscard]] const ElementType& element() const { return widened != nullptr ? *widened : element_of(dtype()); }
   [[nodiscard]] bool is_number() const { return known && known->items.size() == 1; }
-  [[nodiscard]] Tensor on(Device device) const { return tensor.defined() || !known ? tensor : known->on(device); }
+  [[nodiscard]] Tensor on(Device device) const { return tensor.defined() || !known ? plain() : known->on(device); }
   // Reads the device, unless they are known.
   [[nodiscard]] Scalars items() const;
+  // The tensor. Raises for a sequence.
+  [[nodiscard]] const Tensor& plain() const;
 
   Tensor tensor;
+  Sequence sequence;
   std::shared_ptr<const Known> known;
   const ElementType* widened = nullptr;  // The ONNX type, if its dtype only stands for it.
 };

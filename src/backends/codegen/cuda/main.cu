@@ -3,9 +3,18 @@ $PRELUDE
 using Index = $INDEX;
 $PRIMITIVES
 $SHARED
+// The host has a log of its own, so that a run without a fault copies nothing.
+struct FaultLog {
+  struct Record {
+    i64 failed, index, size;
+  };
+  Record* on_host;
+  i32 failed[1];
+};
+
 struct Arguments {
   void* buffers[$BUFFERS];
-  u32* fault;
+  FaultLog* faults;
   u32 first;
 #for i FIELDS
   u32 a$i;
@@ -15,10 +24,15 @@ struct Arguments {
 struct Kernel {
 const Arguments& args;
 
-INLINE i32 read_fault_flag() const { return *args.fault; }
-INLINE i64 check_index_i64(i64 index, i64 size) const {
+INLINE i32 any_fault(u32 first, u32 end) const {
+  const i32* const failed = args.faults->failed;
+  i32 found = 0;
+  for (u32 check = first; check < end; ++check) found |= failed[check];
+  return found;
+}
+INLINE i64 check_index_i64(i64 index, i64 size, i64 check, bool counts) const {
   if (u64(index) < u64(size)) return index;
-  *args.fault = 1;
+  if (counts && atomicExch(args.faults->failed + check, 1) == 0) args.faults->on_host[check] = {1, index, size};
   return 0;
 }
 $FUNCTIONS

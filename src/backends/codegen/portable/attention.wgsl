@@ -191,7 +191,14 @@ $ADD_SLOPES
 #for c VALUE_CHUNKS
     put_output(start_output(batch, head), row$i, (${c}u * ${WIDE}u + x) * 4u, sum${i}_$c * share);
 #end
-    if ((x == 0u) & (row$i < $QUERIES)) { $STORE_LOG_SUM(first_row + row$i, top$i + log_$T(total)); }
+    if ((x == 0u) & (row$i < $QUERIES)) {
+#if SPLITS
+      $STORE_LOG_SUM(first_row + row$i, top$i);
+      $STORE_LOG_SUM($MATRICES * $QUERIES + first_row + row$i, log_$T(total));
+#else
+      $STORE_LOG_SUM(first_row + row$i, top$i + log_$T(total));
+#end
+    }
   }
 #elif PASS == queries
 #for c CHUNKS

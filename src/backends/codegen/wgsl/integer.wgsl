@@ -162,10 +162,21 @@ fn random_bits_i64(seed: vec2<u32>, stream: vec2<u32>, position: vec2<u32>) -> v
   return select(bits.xy, bits.zw, (position.x & 1u) != 0u);
 }
 
-fn read_fault_flag() -> i32 { return i32(atomicLoad(&fault)); }
+// The log has six words for each check: whether it has failed, the index and the size, each in 64 bits.
+fn any_fault(first: u32, end: u32) -> i32 {
+  var found = 0u;
+  for (var check = first; check < end; check++) { found |= atomicLoad(&faults[6u * check]); }
+  return i32(found);
+}
 
-fn check_index_i64(index: vec2<u32>, size: vec2<u32>) -> vec2<u32> {
+fn check_index_i64(index: vec2<u32>, size: vec2<u32>, check: vec2<u32>, counts: bool) -> vec2<u32> {
   if (is_below(index, size)) { return index; }
-  atomicStore(&fault, 1u);
+  let record = 6u * check.x;
+  if (counts && atomicExchange(&faults[record], 1u) == 0u) {
+    atomicStore(&faults[record + 2u], index.x);
+    atomicStore(&faults[record + 3u], index.y);
+    atomicStore(&faults[record + 4u], size.x);
+    atomicStore(&faults[record + 5u], size.y);
+  }
   return vec2(0u);
 }

@@ -18,7 +18,7 @@ var<private> member: u32;
 var<private> args: Arguments;
 #end
 #if FAULT_BINDING
-@group(0) @binding($FAULT_BINDING) var<storage, read_write> fault: atomic<u32>;
+@group(0) @binding($FAULT_BINDING) var<storage, read_write> faults: array<atomic<u32>>;
 #end
 $DECLARATIONS
 // Workgroups are numbered over two dimensions, since one holds only 65,535.

@@ -1,0 +1,544 @@
+#include "frit/alias.hpp"
+
+#include "autograd/cell.hpp"
+#include "autograd/rerun.hpp"
+#include "ops/indexed.hpp"
+#include "ops/strided.hpp"
+#include "ops/tracer.hpp"
+
+namespace frit::detail {
+namespace {
+
+using autograd::Cell;
+using autograd::CellRef;
+using autograd::cells_mutex;
+using autograd::tape_of;
+using autograd::TapeRef;
+using autograd::ViewedCell;
+using graph::Layout;
+using graph::NodeRef;
+using ops::node_of;
+using Lock = std::scoped_lock<BriefMutex>;
+
+Tensor assembled(NodeRef node, TapeRef tape) {
+  Tensor tensor = ops::wrap(std::move(node));
+  TensorAccess::set_tape(tensor, std::move(tape));
+  return tensor;
+}
+
+CellRef new_root(TapeRef tape = {}) { return std::make_shared<Cell>(assembled({}, std::move(tape))); }
+
+// It needs the lock.
+std::shared_ptr<ViewedCell> views_of(const CellRef& cell) {
+  std::shared_ptr<ViewedCell> viewed = cell->views.lock();
+  if (!viewed) cell->views = viewed = std::make_shared<ViewedCell>(cell);
+  return viewed;
+}
+
+// Where `result` lies in `base`, if it is a view of the same memory and `base` is dense.
+std::optional<Layout> layout_within(graph::Node& base, graph::Node& result) {
+  if (&base.base() != &result.base()) return std::nullopt;
+  Layout layout = layout_of(result);
+  if (!base.is(graph::State::View)) return layout;
+  const Layout outer = layout_of(base);
+  if (!is_dense(outer.shape, outer.strides)) return std::nullopt;
+  layout.offset -= outer.offset;
+  layout.partial = layout.offset != 0 || numel(layout.shape) != numel(outer.shape) || layout.partial;
+  return layout;
+}
+
+// A value that is the same along a broadcast axis is written once.
+void drop_repeats(Layout& region, Tensor& source) {
+  const Strides strides = layout_of(*node_of(source)).strides;
+  for (std::int64_t axis = 0; axis < source.ndim(); ++axis) {
+    if (region.strides[axis] != 0 || strides[axis] != 0 || region.shape[axis] <= 1) continue;
+    region.shape[axis] = 1;
+    source = source[ops::at_axis(axis, Slice{0, 1})];
+  }
+}
+
+}  // namespace
+
+struct Alias::State {
+  enum class Part : std::uint8_t { Whole, Real, Imaginary };
+  enum class Tape : std::uint8_t {
+    OfRoot,       // It has the root's place on the tape.
+    FollowsRoot,  // It is a view of the root, which has the base's shape.
+    Fixed,        // It is a view of a leaf that was itself a view.
+    None,         // It was made under `no_grad`.
+  };
+  // Who else knows the cell: C++ modules and optimizers know those of parameters and buffers.
+  enum class Owner : std::uint8_t { None, Parameter, Buffer };
+
+  struct Refusal {
+    std::string reason;
+    std::weak_ptr<Cell> owner;
+    bool has_owner;
+  };
+
+  State() = default;
+  State(const State&) = delete;
+  State& operator=(const State&) = delete;
+  ~State() {
+    if (!layout) return;
+    NodeRef dropped;
+    const Lock lock(cells_mutex());
+    dropped = forget_node();
+  }
+
+  // These four need the lock.
+  [[nodiscard]] const CellRef& cell() const { return own_cell ? own_cell : viewed->cell; }
+  [[nodiscard]] bool has_node() const { return node && node_version == viewed->version; }
+  NodeRef forget_node() {
+    NodeRef dropped;
+    if (has_node()) {
+      dropped = std::move(**node);
+      viewed->nodes.erase(*node);
+    }
+    node.reset();
+    return dropped;
+  }
+  void keep_node(const NodeRef& made) {
+    node = viewed->nodes.insert(viewed->nodes.end(), made);
+    node_version = viewed->version;
+  }
+
+  [[nodiscard]] bool follows_root() const { return tape_kind == Tape::OfRoot || tape_kind == Tape::FollowsRoot; }
+  [[nodiscard]] bool is_own_root() const { return layout && tape_kind == Tape::OfRoot; }
+
+  // The whole base, with the root's place on the tape if that has its shape.
+  [[nodiscard]] Tensor base() const {
+    const Lock lock(cells_mutex());
+    const bool has_tape = follows_root() && !is_own_root();
+    return assembled(node_of(cell()->current()), has_tape ? tape_of(root->current()) : TapeRef());
+  }
+
+  [[nodiscard]] Tensor picked_from(const Tensor& whole) const {
+    const Tensor shown = ops::strided(whole, *layout);  // NOLINT(bugprone-unchecked-optional-access)
+    return part == Part::Whole ? shown : part == Part::Real ? frit::real(shown) : frit::imag(shown);
+  }
+
+  Tensor read() {
+    std::unique_lock lock(cells_mutex());
+    const TapeRef& root_tape = tape_of(root->current());
+    if (!layout) return assembled(node_of(cell()->current()), root_tape);
+    const bool is_tape_current = tape_kind != Tape::FollowsRoot || root_tape == seen_root_tape;
+    const bool is_watched = autograd::Watch::count.load(std::memory_order_relaxed) != 0;
+    const TapeRef own_tape = tape_kind == Tape::OfRoot ? root_tape : tape;
+    const NodeRef known = has_node() && !autograd::Rerun::current() ? **node : NodeRef();
+    const std::uint64_t version = viewed->version;
+    lock.unlock();
+    if (is_watched) autograd::note_read(*node_of(base()));
+    if (known && is_tape_current) return assembled(known, own_tape);
+    return read_anew(is_tape_current ? std::optional(own_tape) : std::nullopt, version);
+  }
+
+  // The base has been written since the last read.
+  Tensor read_anew(const std::optional<TapeRef>& kept_tape, std::uint64_t version) {
+    const GradMode recording(!kept_tape);
+    const Tensor whole = base();
+    if (whole.shape() != base_shape)
+      fail<ValueError>("a view of a parameter of shape ", base_shape, " was used while that has shape ", whole.shape());
+    Tensor value = ops::is_tracing() ? traced_parent().read()[traced_indices] : picked_from(whole);
+    if (kept_tape) TensorAccess::set_tape(value, *kept_tape);
+    if (autograd::Rerun::current() != nullptr) return value;
+    TapeRef new_tape = tape_of(value);
+    TapeRef new_root_tape = tape_of(whole);
+    NodeRef dropped;
+    const Lock lock(cells_mutex());
+    if (viewed->version != version) return value;  // Another thread has written.
+    dropped = forget_node();
+    keep_node(node_of(value));
+    if (!kept_tape) {
+      std::swap(tape, new_tape);
+      std::swap(seen_root_tape, new_root_tape);
+    }
+    return value;
+  }
+
+  // An export knows no strides, so a view has to be an index of a tensor that is still there.
+  [[nodiscard]] Alias traced_parent() const {
+    if (std::shared_ptr<State> parent = indexed_parent.lock()) return Alias(std::move(parent));
+    fail<ValueError>("export: the model shares a write between a tensor and a view other than x[index]; write to "
+                     "x[index], or clone() the view");
+  }
+
+  // A view without a layout so far.
+  [[nodiscard]] std::shared_ptr<State> relative() const {
+    auto made = std::make_shared<State>();
+    made->root = root;
+    made->part = part;
+    made->refusal = refusal;
+    made->owner = owner;
+    const Lock lock(cells_mutex());
+    made->viewed = own_cell ? views_of(own_cell) : viewed;
+    return made;
+  }
+
+  // `value` is what it shows now, while the base is `whole`.
+  [[nodiscard]] Alias derive(const Tensor& whole, const Tensor& value, Layout place) const {
+    const std::shared_ptr<State> made = relative();
+    made->layout = std::move(place);
+    made->base_shape = whole.shape();
+    made->tape = tape_of(value);
+    made->seen_root_tape = tape_of(whole);
+    made->tape_kind = !is_grad_enabled() || tape_kind == Tape::None      ? Tape::None
+                      : tape_kind == Tape::Fixed || is_own_root() ? Tape::Fixed
+                                                                          : Tape::FollowsRoot;
+    if (made->tape_kind == Tape::None) made->tape = {};
+    const Lock lock(cells_mutex());
+    if (made->viewed->cell->is(whole)) made->keep_node(node_of(value));
+    return Alias(made);
+  }
+
+  [[nodiscard]] Layout layout_in(const Tensor& whole) const { return layout ? *layout : Layout::dense(whole.shape()); }
+
+  // A tensor with its layout, on a dense stand-in for the base, whose value may have strides of its own. It must not be
+  // computed.
+  [[nodiscard]] Tensor outline() const {
+    const Tensor whole = base();
+    return ops::wrap(make_view(NodeRef::make(graph::State::Pending, whole.shape(), whole.dtype(), whole.device()), layout_in(whole)));
+  }
+
+  void check_writable() const {
+    if (refusal && (!refusal->has_owner || !refusal->owner.expired())) fail<ValueError>(refusal->reason);
+    if (owner != Owner::None) autograd::check_state_may_change();
+  }
+
+  // A view whose base nobody else can see becomes a base itself, and lets the rest go.
+  void become_base_if_alone() {
+    if (!layout || viewed.use_count() > 1 || viewed->cell.use_count() > 1) return;
+    const Tensor value = read();
+    if (is_grad_enabled() && root->get().requires_grad() && root->get().is_leaf()) return;  // That write is an error.
+    CellRef old_root = is_own_root() ? root : new_root(tape_of(value));
+    const CellRef cell = std::make_shared<Cell>(value.detach());
+    std::shared_ptr<ViewedCell> old_views;
+    {
+      const Lock lock(cells_mutex());
+      forget_node();
+      old_views = std::exchange(viewed, views_of(cell));
+      root.swap(old_root);
+      layout.reset();
+    }
+    tape = seen_root_tape = {};
+    tape_kind = Tape::OfRoot;
+    part = Part::Whole;
+    owner = Owner::None;
+  }
+
+  // Gives the base a value that one of `Tensor`'s writes has made from `whole`.
+  void store(const Tensor& whole, const Tensor& value) const {
+    const bool moves_on_tape = is_grad_enabled() && tape_of(value) != tape_of(whole);
+    if (moves_on_tape && owner == Owner::Parameter && root == cell_now())
+      fail<AutogradError>("no gradient flows through a write to a parameter; do it under no_grad");
+    if (moves_on_tape) {
+      const Lock lock(cells_mutex());
+      if (autograd::Rerun::current() == nullptr) note_write(*root, *node_of(whole));
+      TensorAccess::set_tape(root->current(), tape_of(value));
+    }
+    cell_now()->update(node_of(value));
+  }
+
+  [[nodiscard]] CellRef cell_now() const {
+    const Lock lock(cells_mutex());
+    return cell();
+  }
+
+  void write_region(Layout region, Tensor source) const {
+    if (numel(region.shape) == 0) return;
+    Tensor whole = base();
+    if (is_grad_enabled()) {
+      const Tensor top = root->get();
+      if (top.requires_grad() && top.is_leaf())
+        fail<AutogradError>("cannot write to a view of a leaf that requires a gradient; do it under no_grad");
+      if (tape_kind == Tape::None && (top.requires_grad() || source.requires_grad()))
+        fail<AutogradError>("a view that was made under no_grad cannot take part in a write that needs a gradient; make "
+                            "it and write it in the same mode");
+    }
+    drop_repeats(region, source);
+    if (ops::may_overlap(region))
+      fail<ValueError>("cannot write to a view that may show an element several times, as those of expand, broadcast_to "
+                       "and unfold do; clone() it first");
+    if (part != Part::Whole) {
+      const Tensor old = ops::strided(whole, region);
+      source = part == Part::Real ? make_complex(source, frit::imag(old)) : make_complex(frit::real(old), source);
+    }
+    store(whole, own_place(ops::with_strided(whole, region, source)));
+  }
+
+  // A leaf that is written over a whole base must not give the base its place on the tape.
+  static Tensor own_place(const Tensor& value) { return value.requires_grad() && value.is_leaf() ? autograd::alias(value) : value; }
+
+  // Makes the views of `source` those of `target`, if it can be shared.
+  static void adopt(const CellRef& target, const State& source) {
+    if (source.layout || source.owner != Owner::None || source.refusal || autograd::Rerun::current() != nullptr) return;
+    CellRef replaced;
+    const Lock lock(cells_mutex());
+    if (source.viewed->cell.use_count() > 1 || !target->views.expired()) return;
+    replaced = std::exchange(source.viewed->cell, target);
+    target->views = source.viewed;
+  }
+
+  CellRef own_cell;                    // For a parameter or a buffer itself.
+  std::shared_ptr<ViewedCell> viewed;  // For all else.
+  // Holds the place on the tape that it shares with its base. `detach` starts a new one, so that it keeps no graph alive.
+  CellRef root;
+  Owner owner = Owner::None;
+  std::shared_ptr<const Refusal> refusal;  // Of writes.
+  Tape tape_kind = Tape::OfRoot;
+
+  // For a view:
+  std::optional<Layout> layout;  // Over the row-major order of the base.
+  Shape base_shape;
+  Part part = Part::Whole;
+  TapeRef tape;
+  TapeRef seen_root_tape;  // When `tape` was made.
+  std::optional<std::list<NodeRef>::iterator> node;
+  std::uint64_t node_version = 0;
+  std::weak_ptr<State> indexed_parent;  // Only while a model is exported.
+  Indices traced_indices;
+};
+
+Alias::Alias(const Tensor& value) : state_(std::make_shared<State>()) {
+  state_->root = new_root(tape_of(value));
+  state_->viewed = views_of(std::make_shared<Cell>(ops::wrap(node_of(value))));
+}
+
+Alias::Alias(const Parameter& cell, bool is_buffer) : state_(std::make_shared<State>()) {
+  state_->own_cell = std::static_pointer_cast<Cell>(CellAccess::cell(cell));
+  state_->root = is_buffer && !cell.requires_grad() ? new_root() : state_->own_cell;
+  state_->owner = is_buffer ? State::Owner::Buffer : State::Owner::Parameter;
+}
+
+Alias Alias::read_only(const Tensor& value, const std::string& reason, const Parameter& owner) {
+  Alias alias(value);
+  alias.state_->refusal = std::make_shared<State::Refusal>(reason, std::static_pointer_cast<Cell>(CellAccess::cell(owner)), owner.defined());
+  return alias;
+}
+
+std::optional<Alias> Alias::gradient_of(const Tensor& leaf) {
+  const TapeRef& tape = tape_of(leaf);
+  if (!tape) return std::nullopt;
+  auto state = std::make_shared<State>();
+  const std::scoped_lock lock(tape->mutex);
+  if (!tape->grad) return std::nullopt;
+  state->root = tape->grad;
+  const Lock cells(cells_mutex());
+  state->viewed = views_of(tape->grad);
+  return Alias(std::move(state));
+}
+
+Tensor Alias::read() const { return state_->read(); }
+
+Alias Alias::index(const Indices& indices) const {
+  const Tensor whole = state_->base();
+  const Tensor value = read()[indices];
+  Alias made = state_->derive(whole, value, ops::indexed(state_->layout_in(whole), indices));
+  if (ops::is_tracing()) {
+    made.state_->indexed_parent = state_;
+    made.state_->traced_indices = indices;
+  }
+  return made;
+}
+
+std::vector<Alias> Alias::views(const Views& views) const {
+  const Tensor whole = state_->base();
+  const Tensors values = views(read());
+  Tensors outlines;
+  std::vector<Alias> made;
+  made.reserve(values.size());
+  for (const Tensor& value : values) {
+    std::optional<Layout> layout = layout_within(*node_of(whole), *node_of(value));
+    if (!layout && outlines.empty()) ops::untraced([&] { outlines = views(state_->outline()); });
+    made.push_back(state_->derive(whole, value, layout ? *layout : layout_of(*node_of(outlines[made.size()]))));
+  }
+  return made;
+}
+
+Alias Alias::view(const std::function<Tensor(const Tensor&)>& view) const {
+  return views([&](const Tensor& x) { return Tensors{view(x)}; })[0];
+}
+
+Alias Alias::reshaped(const Tensor& result, bool expects_view) const {
+  const Tensor whole = state_->base();
+  Layout layout = state_->layout_in(whole);
+  if (std::optional<Strides> strides = reshaped_strides(layout.shape, layout.strides, result.shape()))
+    return state_->derive(whole, result, {result.shape(), std::move(*strides), layout.offset, layout.partial});
+  Alias copy(result);
+  if (expects_view) {
+    copy.state_->refusal = std::make_shared<State::Refusal>("cannot write to the result of view(), which for these strides is a copy; write to the base, or "
+                            "call contiguous() first",
+                            state_->cell_now(), true);
+  }
+  return copy;
+}
+
+bool Alias::can_view(const Shape& shape) const { return frit::can_view(state_->outline(), shape); }
+
+Alias Alias::real() const {
+  const Tensor whole = state_->base();
+  const Tensor value = read();
+  Alias made = state_->derive(whole, frit::real(value), state_->layout_in(whole));
+  if (is_complex(value.dtype())) made.state_->part = State::Part::Real;
+  return made;
+}
+
+Alias Alias::imag() const {
+  const Tensor whole = state_->base();
+  const Tensor value = read();
+  if (!is_complex(value.dtype())) return Alias(frit::imag(value));
+  Alias made = state_->derive(whole, frit::imag(value), state_->layout_in(whole));
+  made.state_->part = State::Part::Imaginary;
+  return made;
+}
+
+Alias Alias::detach() const {
+  const Tensor whole = state_->base();
+  const GradMode as_any_view(true);
+  const Alias made = state_->layout ? state_->derive(whole.detach(), read().detach(), *state_->layout) : Alias(state_->relative());
+  made.state_->root = new_root();
+  if (state_->layout) made.state_->tape_kind = State::Tape::FollowsRoot;
+  return made;
+}
+
+bool Alias::is_contiguous() const {
+  const std::optional<Layout>& layout = state_->layout;
+  return !layout || (state_->part == State::Part::Whole && is_dense(layout->shape, layout->strides));
+}
+
+bool Alias::has_at(const Indices& indices, const Alias& other) const {
+  const State& a = *state_;
+  const State& b = *other.state_;
+  if (a.cell_now() != b.cell_now() || a.root != b.root || a.part != b.part) return false;
+  const Tensor whole = a.base();
+  const Layout own = ops::indexed(a.layout_in(whole), indices);
+  const Layout its = b.layout_in(whole);
+  return own.shape == its.shape && own.offset == its.offset && same_layout(own.shape, own.strides, its.strides);
+}
+
+void Alias::write(const Tensor& value) const {
+  State& state = *state_;
+  state.check_writable();
+  state.become_base_if_alone();
+  if (!state.layout) return state.store(state.base(), value);
+  if (ops::is_tracing()) return state.traced_parent().set(state.traced_indices, value);
+  state.write_region(*state.layout, is_grad_enabled() ? value : value.detach());
+}
+
+void Alias::set(const Indices& indices, const Operand& value) const {
+  State& state = *state_;
+  state.become_base_if_alone();
+  if (!state.layout || ops::has_tensor(indices) || ops::is_tracing()) {
+    Tensor changed = read();
+    return write(changed.set(indices, value));
+  }
+  state.check_writable();
+  const Layout region = ops::indexed(*state.layout, indices);
+  const Tensor source = ops::fitted("set", value, region.shape, read());
+  state.write_region(region, is_grad_enabled() ? source : source.detach());
+}
+
+void Alias::set_requires_grad(bool on) const {
+  State& state = *state_;
+  Tensor value = read();
+  if (on == value.requires_grad()) return;
+  if (state.layout && !state.is_own_root()) {
+    value.set_requires_grad(on);
+    state.root = new_root(tape_of(value));
+    state.tape_kind = State::Tape::OfRoot;
+    return;
+  }
+  state.root->set_trainable(on, value);
+}
+
+void Alias::set_data(const Alias& source) const {
+  State& state = *state_;
+  const Tensor value = ops::compact(source.read().detach());
+  if (has_at({}, source) || (!state.layout && !source.state_->layout && state.cell_now() == source.state_->cell_now())) return;
+  state.check_writable();
+  if (state.own_cell) {
+    if (autograd::Rerun::current() == nullptr) state.own_cell->leave_views_behind();
+    state.own_cell->update(node_of(value));
+    return State::adopt(state.own_cell, *source.state_);
+  }
+  if (state.root == state.cell_now()) {  // A gradient stays its leaf's.
+    const NoGrad guard;
+    return write(value);
+  }
+  // Any other name simply becomes one of the source's, or of a copy.
+  const Tensor old = read();
+  const bool shares = !source.state_->layout && !source.state_->refusal;
+  const std::shared_ptr<State> next = (shares ? source : Alias(value)).state_->relative();
+  CellRef root = state.layout ? new_root(tape_of(old)) : state.root;
+  NodeRef dropped;
+  const Lock lock(cells_mutex());
+  dropped = state.forget_node();
+  state.viewed.swap(next->viewed);
+  state.root.swap(root);
+  state.owner = next->owner;
+  state.layout.reset();
+  state.part = State::Part::Whole;
+  state.tape_kind = State::Tape::OfRoot;
+}
+
+void Alias::set_gradient(const Tensor& leaf, const Alias& source) {
+  if (const std::optional<Alias> present = gradient_of(leaf); present && present->has_at({}, source)) return;
+  const Tensor value = source.read();
+  Tensor checked = leaf.detach();
+  checked.set_requires_grad(leaf.requires_grad() && leaf.is_leaf()).set_grad(value);  // Raises if it does not fit.
+  leaf.set_grad({});
+  leaf.set_grad(value);
+  std::unique_lock lock(tape_of(leaf)->mutex);
+  const CellRef cell = tape_of(leaf)->grad;
+  lock.unlock();
+  if (cell) State::adopt(cell, *source.state_);
+}
+
+void Alias::clear_gradient() const {
+  place_on_tape().set_grad({});
+}
+
+// Optimizers, ranks and imported models know a module's buffer by its cell, so that stays with the module if it can.
+Alias Alias::buffer(const Alias& source, const Alias* before) {
+  const Tensor value = source.read();
+  CellRef own = before != nullptr ? before->state_->own_cell : nullptr;
+  const Tensor old = own ? own->get() : Tensor();
+  if (own) autograd::check_state_may_change();
+  if (own && autograd::Rerun::current() == nullptr && !old.requires_grad() && old.shape() == value.shape() &&
+      old.dtype() == value.dtype() && old.device() == value.device()) {
+    const CellRef left = own->leave_views_behind();
+    {
+      const Lock lock(cells_mutex());
+      before->state_->own_cell = left;
+    }
+    own->update(node_of(ops::compact(value.detach())));
+  } else {
+    own = std::make_shared<Cell>(ops::compact(value.detach()));
+  }
+  const Alias made(CellAccess::parameter(own), true);
+  State::adopt(own, *source.state_);
+  made.state_->root = source.state_->cell_now() == own ? source.state_->root : new_root(tape_of(value));
+  own->is_rebound = true;
+  return made;
+}
+
+Parameter Alias::cell() const { return CellAccess::parameter(state_->own_cell); }
+
+Tensor Alias::place_on_tape() const {
+  const Tensor value = read();
+  return assembled({}, value.requires_grad() || (state_->layout && !state_->is_own_root()) ? tape_of(value) : state_->root->leaf());
+}
+
+bool Alias::is_at(const Tensor& place) const { return tape_of(place_on_tape()) == tape_of(place); }
+
+bool Alias::shares(const Tensor& place) const {
+  const State& state = *state_;
+  const TapeRef& watched = tape_of(place);
+  const bool is_roots = state.root->leaf() == watched;
+  if (is_roots && state.root != state.own_cell && state.root.use_count() > 1) return true;
+  return watched->use_count() > 1U + unsigned{is_roots} + unsigned{state.tape == watched};
+}
+
+Tensor clone(const Tensor& x) { return ops::compact(x[{}]); }
+
+}  // namespace frit::detail

@@ -1,0 +1,79 @@
+#pragma once
+
+#include <atomic>
+#include <map>
+#include <memory>
+#include <unordered_set>
+
+#include "frit/tensor.hpp"
+#include "graph/node.hpp"
+
+// How a checkpointed function runs again on the values that it first saw. Its first run notes which older values it
+// reads. A cell that holds one of those hands it over before it is next written. In the second run the thread has
+// private copies of all cells, so it reads the old values, and its writes are dropped.
+namespace frit::autograd {
+
+struct Cell;
+
+// What one checkpointed function has read. It is guarded by the cells' lock.
+struct FirstRun {
+  struct Earlier {
+    std::weak_ptr<Cell> cell;
+    Tensor value;
+  };
+
+  static std::shared_ptr<FirstRun> make();
+
+  std::uint64_t start = graph::next_order();
+  std::uint64_t end = UINT64_MAX;
+  std::unordered_set<const graph::Node*> read;  // It does not keep them alive.
+  std::map<const Cell*, Earlier> overwritten;
+};
+
+// While one lives, this thread is in a run of a checkpointed function.
+class Watch {
+ public:
+  explicit Watch(FirstRun& first);
+  Watch(const Watch&) = delete;
+  Watch& operator=(const Watch&) = delete;
+  ~Watch();
+
+  static void note_read(graph::Node& node);
+
+  static inline std::atomic<int> count{0};  // In all threads, so that the usual answer needs no thread-local variable.
+
+ private:
+  FirstRun& first_;
+  bool is_second_ = first_.end != UINT64_MAX;
+  std::uint64_t start_ = graph::next_order();
+  Watch* outer_;
+};
+
+class Rerun {
+ public:
+  explicit Rerun(FirstRun& first);
+  Rerun(const Rerun&) = delete;
+  Rerun& operator=(const Rerun&) = delete;
+  ~Rerun();
+
+  static Rerun* current() { return Watch::count.load(std::memory_order_relaxed) != 0 ? innermost() : nullptr; }
+  // This run's copy. It needs the cells' lock.
+  Tensor& value_of(Cell& cell);
+
+ private:
+  static Rerun*& innermost();
+
+  FirstRun& first_;
+  Watch watch_;
+  std::map<const Cell*, std::pair<std::shared_ptr<Cell>, Tensor>> copies_;
+  Rerun* outer_;
+};
+
+inline void note_read(graph::Node& node) {
+  if (Watch::count.load(std::memory_order_relaxed) != 0) Watch::note_read(node);
+}
+
+// Before `cell` changes, while it holds `value` or that value's place on the tape. It needs the cells' lock.
+void note_write(Cell& cell, graph::Node& value);
+
+}  // namespace frit::autograd

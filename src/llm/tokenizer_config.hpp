@@ -1,0 +1,44 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <nlohmann/json_fwd.hpp>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "frit/llm/tokenizer.hpp"
+
+namespace frit::llm {
+
+struct AddedToken {
+  std::string content;
+  Token id = -1;
+  bool is_special = false;
+  bool is_normalized = false;  // It is looked for after the normalizer has run.
+  bool strips_left = false;
+  bool strips_right = false;
+};
+
+AddedToken read_added_token(const nlohmann::json& token, Token id);
+
+struct ConfiguredToken {
+  AddedToken token;  // Its id is -1 if the configuration gives none.
+  const char* source;
+  bool yields;  // To an added token of the same spelling.
+};
+
+// What the files beside tokenizer.json change in it.
+struct TokenizerConfig {
+  std::vector<ConfiguredToken> added;               // In the order in which they get their ids.
+  std::map<std::string, std::string> named_tokens;  // Such as "bos_token".
+  std::optional<bool> adds_prefix_space;
+  bool splits_special_tokens = false;
+};
+
+// Reads them in the order of transformers' `AutoTokenizer`.
+TokenizerConfig read_tokenizer_config(const std::filesystem::path& folder);
+
+std::optional<std::string> read_chat_template(const std::filesystem::path& folder);
+
+}  // namespace frit::llm

@@ -1,0 +1,99 @@
+#include "ops/faults.hpp"
+
+#include <deque>
+
+#include "core/settings.hpp"
+#include "graph/outcome.hpp"
+#include "ops/record.hpp"
+
+namespace frit::ops {
+namespace {
+
+thread_local const char* indexing_op = nullptr;
+
+// Waits for the update.
+graph::FailureRef failure_among(const Tensors& witnesses) {
+  for (const Tensor& witness : witnesses) {
+    if (graph::FailureRef failure = failure_of(*node_of(witness))) return failure;
+  }
+  return nullptr;
+}
+
+bool is_settled(const Tensors& witnesses) {
+  return std::ranges::all_of(witnesses, [](const Tensor& witness) {
+    const graph::Node& node = *node_of(witness);
+    return !node.outcome || node.outcome->is_settled();
+  });
+}
+
+// A thread's last updates, of which it is not yet known whether they were skipped.
+struct RecentUpdates : std::deque<Tensors> {
+  RecentUpdates() = default;
+  RecentUpdates(const RecentUpdates&) = delete;
+  RecentUpdates& operator=(const RecentUpdates&) = delete;
+  ~RecentUpdates() {
+    try {
+      raise_beyond(0);
+    } catch (const std::exception& error) {
+      log_message(text("one of the last optimizer steps was skipped: ", error.what()));
+    }
+  }
+
+  void raise_beyond(std::size_t unawaited) {
+    while (!empty() && (size() > unawaited || is_settled(front()))) {
+      const graph::FailureRef failure = failure_among(front());
+      pop_front();
+      if (failure && !failure->is_known()) failure->raise();
+    }
+  }
+};
+
+}  // namespace
+
+Tensor witness_of(const Tensors& tensors) {
+  static constexpr Operation op{{"witness", graph::Complex::Converts},
+                                [](const Operation&, Builder& builder, const Call& call) -> Values {
+                                  return {builder.allocate(call.shape, call.dtype)};
+                                }};
+  Record record(op, {0}, bool_);
+  for (const Tensor& tensor : tensors) record.input(tensor);
+  return record.submit();
+}
+
+Tensor unless_negative(const Tensor& x, const char* message) {
+  static constexpr Operation op{{"check"}, [](const Operation&, Builder& builder, const Call& call) -> Values {
+                                  static const kernel::Formula checked(kernel::Prim::CheckIndex);
+                                  return {builder.map(checked, int64, {call.inputs[0], builder.constant(INT64_MAX), builder.check(graph::Check::Kind::Condition)})};
+                                }};
+  return Record(op, x.shape(), int64).input(x).label(message).submit();
+}
+
+Tensor unless_failed(const Tensor& before, const Tensor& after, const Tensor& witness) {
+  static constexpr Operation op{
+      {.name = "update", .complex = graph::Complex::Componentwise, .inherits_faults = 1, .sees_faults = true},
+      [](const Operation&, Builder& builder, const Call& call) -> Values {
+        static const kernel::Formula chosen(kernel::Prim::Where);
+        return {builder.map(chosen, call.dtype,
+                            {builder.has_failed(call.shape, call.scalars[0]), call.inputs[0], call.inputs[1]})};
+      }};
+  return Record(op, before.shape(), before.dtype()).inputs({before, after, witness}).scalar(false).submit();
+}
+
+void report_skipped_updates(Tensors witnesses) {
+  constexpr std::size_t in_flight = 2;  // Waiting for these would leave the device idle.
+  thread_local RecentUpdates recent;
+  if (!is_settled(witnesses)) {
+    recent.push_back(std::move(witnesses));
+  } else if (const graph::FailureRef failure = failure_among(witnesses)) {
+    failure->raise();
+  }
+  recent.raise_beyond(in_flight);
+}
+
+Indexing::Indexing(const char* op) : outer_(indexing_op) {
+  if (outer_ == nullptr) indexing_op = op;
+}
+Indexing::~Indexing() { indexing_op = outer_; }
+const char* Indexing::current() { return indexing_op; }
+
+}  // namespace frit::ops
