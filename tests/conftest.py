@@ -16,7 +16,7 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_addoption(parser):
-    parser.addoption("--full", action="store_true", help="run every combination of the operation table")
+    parser.addoption("--full", action="store_true", help="run the whole sweeps")
     parser.addoption("--cover", action="store_true", help="give a software GPU the table's whole cover too")
     parser.addoption("--shard", default="1/1", metavar="K/N", help="run only the K-th of N parts")
     parser.addoption("--device", action="append", help="test only this device; by default the first of each kind")
@@ -36,10 +36,19 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize("device", metafunc.config.devices, indirect=True)
 
 
+def is_left_to_the_sweeps(item):
+    marker = item.get_closest_marker("sweep")
+    if marker is None or not marker.kwargs.get("software_only"):
+        return marker is not None
+    return item.callspec.params["device"] in item.config.sampled_devices
+
+
 def pytest_collection_modifyitems(config, items):
     part, parts = map(int, config.getoption("shard").split("/"))
     if config.getoption("device"):
         items[:] = [item for item in items if "device" in item.fixturenames]
+    if not (config.getoption("full") or config.getoption("cover")):
+        items[:] = [item for item in items if not is_left_to_the_sweeps(item)]
     items[:] = items[part - 1 :: parts]
 
 

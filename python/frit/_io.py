@@ -106,7 +106,7 @@ class _Arrays(dict[str, Tensor]):
     left_out: dict[str, str]
 
     def __missing__(self, name: str) -> Tensor:
-        raise _core.FileError(self.left_out[name])
+        raise _errors.FileError(self.left_out[name])
 
 
 def load_npz(path: PathLike, device: DeviceLike | None = None) -> dict[str, Tensor]:

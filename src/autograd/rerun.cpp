@@ -41,6 +41,9 @@ Watch::~Watch() {
   if (!is_second_) first_.end = graph::next_order();
 }
 
+Unwatched::Unwatched() : watch_(std::exchange(innermost_watch, nullptr)) {}
+Unwatched::~Unwatched() { innermost_watch = watch_; }
+
 void Watch::note_read(graph::Node& node) {
   graph::Node& base = node.base();
   for (Watch* watch = innermost_watch; watch != nullptr && base.order < watch->start_; watch = watch->outer_) {

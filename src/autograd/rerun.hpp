@@ -49,6 +49,18 @@ class Watch {
   Watch* outer_;
 };
 
+// While one lives, reads are not noted. It is for the engine's own values, which differ from run to run.
+class Unwatched {
+ public:
+  Unwatched();
+  Unwatched(const Unwatched&) = delete;
+  Unwatched& operator=(const Unwatched&) = delete;
+  ~Unwatched();
+
+ private:
+  Watch* watch_;
+};
+
 class Rerun {
  public:
   explicit Rerun(FirstRun& first);

@@ -45,7 +45,8 @@ void Failure::raise() {
 }
 
 bool Failure::is_known() const {
-  return is_raised || (last_heard.order > order && last_heard.index == index && last_heard.size == size);
+  const FailureRef joined = joins.lock();
+  return is_raised || (joined && joined->is_raised) || (last_heard.order > order && last_heard.index == index && last_heard.size == size);
 }
 
 // The failures of one thread's runs.
@@ -154,7 +155,9 @@ void Outcome::settle(const std::vector<kernel::Fault>& faults) {
   if (!own.empty()) failures_.resize(own.size());
   for (int entry = 0; entry < std::ssize(failures_); ++entry) {
     for (const int source : dependencies_->sources_of(entry)) {
-      if (!failures_[entry]) failures_[entry] = failures_[source];
+      const FailureRef& failure = failures_[source];
+      if (!failures_[entry]) failures_[entry] = failure;
+      if (failure && failure != failures_[entry] && failure->order == order_) failure->joins = failures_[entry];
     }
     if (!failures_[entry] && !own.empty() && own[entry]) unheard_->add(failures_[entry] = own[entry]);
   }

@@ -17,6 +17,7 @@ struct Failure {
   std::int64_t index = 0, size = 0;
   std::uint64_t order = 0;  // Of the run, as nodes are numbered.
   std::atomic<bool> is_raised{false};
+  std::weak_ptr<Failure> joins = {};  // Another of the same run, which is raised for the values that both have reached.
 
   [[noreturn]] void raise();
   // Whether it has been raised, or this thread has heard of the same index since. A gradient meets its lookup's index

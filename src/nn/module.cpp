@@ -78,7 +78,7 @@ class Walker final : public nn::MemberVisitor {
   void report(std::string_view name, Parameter& cell, bool is_buffer) {
     if (!cell.defined()) return;
     if (is_past_lists_) {
-      if (!cells_.contains(CellAccess::cell(cell).get())) refuse_unlisted(*owner_, cell);
+      if (numel(cell.shape()) > 0 && !cells_.contains(CellAccess::cell(cell).get())) refuse_unlisted(*owner_, cell);
       return;
     }
     if (on_cell_) on_cell_(text(prefix_, name), cell, is_buffer);

@@ -5,6 +5,7 @@
 #include "frit/random.hpp"
 #include "ops/axes.hpp"
 #include "ops/recurrence.hpp"
+#include "ops/record.hpp"
 
 namespace frit {
 namespace {
@@ -90,7 +91,7 @@ class Batch {
   }
 
   [[nodiscard]] Tensor last_states(const Tensors& states) const {
-    const Tensor all = states.size() == 1 ? expand_dims(states[0], 0) : stack(states);
+    const Tensor all = states.size() == 1 ? expand_dims(ops::compact(states[0]), 0) : stack(states);
     return reshape(all, as_given(all.shape()));
   }
 

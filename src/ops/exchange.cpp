@@ -11,6 +11,7 @@
 #include "ops/tracer.hpp"
 #include "plan/evaluate.hpp"
 #include "plan/exchanges.hpp"
+#include "autograd/rerun.hpp"
 
 namespace frit::ops {
 namespace {
@@ -66,8 +67,10 @@ Tensor record_exchange(std::unique_ptr<kernel::Exchange> exchange, const Tensor&
   thread_local const FlushAtThreadExit guard;
   const bool has_input = input.defined() && input.numel() > 0;
   const bool has_output = numel(shape) > 0;
+  if (has_input) autograd::note_read(*node_of(input));
   Tensor result;
   {
+    const autograd::Unwatched of_the_token;
     const std::scoped_lock lock(chain().mutex);
     Tensor token = chain().token;
     if (!token.defined() || token.device() != device) {

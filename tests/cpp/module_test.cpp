@@ -3,6 +3,7 @@
 #include <atomic>
 #include <frit/frit.hpp>
 #include <thread>
+#include <frit/alias.hpp>
 
 using namespace frit;
 
@@ -118,3 +119,35 @@ TEST(Io, ReadsTheSampleImages) {
 }
 
 }  // namespace
+
+struct Forgetful : nn::Module {
+  nn::Linear first{2, 2};
+  nn::Linear second{2, 2};
+  FRIT_MEMBERS(first)
+
+  Tensor forward(const Tensor& x) { return second(first(x)); }
+};
+
+TEST(Module, AMemberThatIsNotListedRaises) {
+  Forgetful model;
+  EXPECT_THROW(static_cast<void>(model.parameters()), ValueError);
+  EXPECT_THROW(static_cast<void>(model.state_dict()), ValueError);
+}
+
+TEST(Module, AWriteToAConvertedParameterRaises) {
+  nn::Linear layer(2, 2);
+  const NoGrad off;
+  for (Tensor p : layer.parameters()) EXPECT_THROW(p += 1, ValueError);
+  const Tensor before = layer.weight;
+  for (Parameter p : layer.parameters()) p += 1;
+  EXPECT_TRUE(all(layer.weight == before + 1).item<bool>());
+}
+
+TEST(Alias, AViewSharesWritesWithItsBase) {
+  const detail::Alias base(zeros({2, 3}));
+  const detail::Alias column = base.view([](const Tensor& x) { return transpose(x); }).index({1});
+  column.set({0}, 5);
+  base.set({1}, 7);
+  EXPECT_EQ(base.read().to_vector<float>(), (std::vector<float>{0, 5, 0, 7, 7, 7}));
+  EXPECT_EQ(column.read().to_vector<float>(), (std::vector<float>{5, 7}));
+}

@@ -40,6 +40,8 @@ class Handler(BaseHTTPRequestHandler):
         revision, _, name = rest.partition("/")
         if hub.status:
             return self.answer(*hub.status, body=b"sorry")
+        if hub.failures.get(name):
+            return self.answer(*hub.failures[name].pop(0), body=b"sorry")
         if repo == "old/name":
             return self.answer(307, {"Location": f"/{hub.repo}/resolve/{rest}"})
         if repo != hub.repo:
@@ -50,7 +52,8 @@ class Handler(BaseHTTPRequestHandler):
             return self.answer(404, {"X-Error-Code": "EntryNotFound"})
         headers = {"X-Repo-Commit": hub.commit}
         if not name.endswith(".safetensors"):
-            return self.send_file(contents, headers | {"ETag": f'W/"{hashlib.sha1(contents).hexdigest()}"'})
+            blob = hashlib.sha1(b"blob %d\0" % len(contents) + contents).hexdigest()
+            return self.send_file(contents, headers | {"ETag": f'W/"{blob}"'})
         headers |= {"X-Linked-Etag": f'"{hashlib.sha256(contents).hexdigest()}"', "X-Linked-Size": len(contents)}
         return self.answer(302, headers | {"Location": f"{hub.storage}/{name}"})
 
@@ -74,7 +77,7 @@ def serving(hub, role, tls=None):
 def mock_hub(monkeypatch, home, repo, files):
     """Points Hugging Face's variables at the stand-in and at an empty `home`, and yields its settings."""
     hub = SimpleNamespace(repo=repo, files=files, commit="a" * 40, requests=[])
-    vars(hub).update(status=None, has_ranges=True, cuts=[], damage=lambda contents: contents)
+    vars(hub).update(status=None, failures={}, has_ranges=True, cuts=[], damage=lambda contents: contents)
     for name in list(os.environ):
         if name.startswith(("HF_", "HUGGING")) or name.lower().endswith("_proxy"):
             monkeypatch.delenv(name)

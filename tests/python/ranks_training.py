@@ -188,6 +188,14 @@ def data_parallel():
             close(part, batch[dist.world().share_of(len(batch))], 0)
 
 
+def seeds():
+    world = dist.world()
+    model = dist.data_parallel(nn.Linear(2, 2))
+    weights, masks = (dist.all_gather(x[None]).numpy() for x in (frit.rand(64), nn.functional.dropout(frit.ones(64))))
+    assert model.training and len({row.tobytes() for row in weights}) == 1
+    assert len({row.tobytes() for row in masks}) == world.size
+
+
 def overlaps(folder):
     """A bucket is under way before the backward pass has reached the first layer, and is waited for only afterwards."""
     model = dist.data_parallel(nn.Sequential(*(nn.Linear(64, 64) for _ in range(3))), bucket_bytes=10_000)

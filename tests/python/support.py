@@ -7,6 +7,7 @@ import textwrap
 from types import SimpleNamespace
 
 import numpy as np
+import pytest
 import torch
 
 import frit
@@ -23,6 +24,13 @@ def has(device, dtype):
 def is_sampled(device, config):
     """Whether it is a software GPU, which gets only a sample of the cases."""
     return any(frit.Device(name) == device for name in config.sampled_devices)
+
+
+def sampled(cases, kept, software_only=False):
+    """The cases of a test, of which only those at the places `kept` run without --full: anywhere, or on a software GPU."""
+    marks = pytest.mark.sweep(software_only=software_only)
+    rows = [case if isinstance(case, tuple) else (case,) for case in cases]
+    return [pytest.param(*row, marks=() if place in kept else marks) for place, row in enumerate(rows)]
 
 
 def is_inexact(tensor):

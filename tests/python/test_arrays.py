@@ -115,7 +115,6 @@ def test_a_position_out_of_range_raises(device, call):
         (lambda x: x.long() + x.to(frit.uint64), frit.DTypeError, "no integer dtype holds"),
         (lambda x: x.repeat(2), frit.ValueError, "frit.tile"),
         (lambda x: x.split(2), frit.ValueError, "frit.split"),
-        (lambda x: frit.flip(x).fill_(0), frit.ValueError, "view"),
     ],
 )
 def test_bad_arguments_are_named(call, error, words):

@@ -5,6 +5,7 @@ import time
 import pytest
 
 import ranks_collectives as programs
+from support import sampled
 from ranks_support import job, launch, passes
 
 
@@ -26,7 +27,7 @@ def test_one_launched_rank(device, request, program):
         passes(1, programs.values, device=device)
 
 
-@pytest.mark.parametrize("name", ["dtypes", "gradients", "order", "messages", "are_nodes_of_one_plan"])
+@pytest.mark.parametrize("name", sampled(["dtypes", "gradients", "order", "messages", "are_nodes_of_one_plan"], {2, 3, 4}, software_only=True))
 def test_three_ranks(device, name):
     passes(3, getattr(programs, name), device=device)
 

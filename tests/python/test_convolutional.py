@@ -8,7 +8,7 @@ import torch
 import frit
 import models
 from frit.nn import functional as F
-from support import assert_close, assert_equal, counting, dtype_name, to_frit
+from support import sampled, assert_close, assert_equal, counting, dtype_name, to_frit
 
 LAYERS = {
     "Conv1d": (lambda nn: nn.Conv1d(4, 6, 3, padding=2, groups=2, padding_mode="circular"), (3, 4, 9)),
@@ -162,7 +162,7 @@ def test_resnet_has_the_published_size_and_keys(depth, count):
     }
 
 
-@pytest.mark.parametrize("depth", [18, 50])
+@pytest.mark.parametrize("depth", sampled([18, 50], {0}, software_only=True))
 def test_resnet_trains_and_evaluates_like_pytorch(device, depth):
     ours = frit.models.resnet(depth, 10)
     theirs = models.resnet(torch.nn, depth, 10)

@@ -33,7 +33,7 @@ def test_dlpack_shares_memory_with_pytorch(device, dtype):
     for view in VIEWS:
         with counting() as grown:
             ours = frit.from_dlpack(view(theirs), copy=False)
-            back = torch.from_dlpack(ours)
+            back = torch.from_dlpack(ours, copy=False)
         assert (ours.dtype, ours.device, back.dtype) == (dtype, device, theirs.dtype)
         assert back.numel() == 0 or (back.data_ptr(), grown.allocations) == (view(theirs).data_ptr(), 0)
         assert ours.tolist() == back.tolist() == view(theirs).tolist()
@@ -182,3 +182,11 @@ def test_a_refused_save_leaves_the_old_file(tmp_path):
     with pytest.raises(frit.Error, match="bfloat16"):
         frit.save_npz({"a": frit.ones(2), "b": frit.ones(2).bfloat16()}, tmp_path / "x")
     assert (list(frit.load_npz(tmp_path / "x")), len(list(tmp_path.iterdir()))) == (["x"], 1)
+
+
+def test_an_npz_file_may_also_hold_strings(tmp_path):
+    np.savez_compressed(tmp_path / "a.npz", names=np.array(["a", "b"]), x=np.arange(2))
+    arrays = frit.load_npz(tmp_path / "a.npz")
+    assert list(arrays) == ["x"] and arrays["x"].tolist() == [0, 1]
+    with pytest.raises(frit.FileError, match=r"names.*<U1"):
+        arrays["names"]

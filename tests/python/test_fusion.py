@@ -8,7 +8,7 @@ import pytest
 import frit
 from frit import nn
 from frit.nn import functional as F
-from support import assert_close, assert_equal, cnn, counting, train_step
+from support import sampled, assert_close, assert_equal, cnn, counting, train_step
 
 
 def inputs(*shapes, **options):
@@ -230,7 +230,7 @@ def random_graph(seed):
     return kept + [leaf.grad for leaf in leaves]
 
 
-@pytest.mark.parametrize("block", range(10))
+@pytest.mark.parametrize("block", sampled(range(10), range(3), software_only=True))
 def test_random_graphs_fused_against_unfused(device, block, request):
     count = (30 if device.type == "cpu" else 3) * (20 if request.config.getoption("full") else 1)
     for seed in range(block * count, (block + 1) * count):

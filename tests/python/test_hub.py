@@ -5,6 +5,7 @@ import os
 import random
 import ssl
 import subprocess
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -103,6 +104,29 @@ def test_damaged_download_never_enters_the_cache(hub, damage, message):
         download(REPO, LARGE)
     hub.damage = sound
     assert download(REPO, LARGE).read_bytes() == WEIGHTS
+
+
+def test_small_files_are_verified_too(hub):
+    hub.damage = lambda data: data[::-1]
+    with pytest.raises(frit.FileError, match="SHA-1"):
+        download(REPO, SMALL)
+
+
+def test_another_attempt_s_file_is_never_written(hub, tmp_path):
+    blobs = tmp_path / "hub" / "models--some--model-1.0" / "blobs"
+    blobs.mkdir(parents=True)
+    with open(blobs / f"{hashlib.sha256(WEIGHTS).hexdigest()}.incomplete", "wb", buffering=0) as other:
+        other.write(WEIGHTS[:500])
+        path = download(REPO, LARGE)
+        other.write(b"late")
+    assert path.read_bytes() == WEIGHTS and ranges_asked(hub) == ["bytes=500-"] and len(list(blobs.iterdir())) == 1
+
+
+def test_retry_after_is_obeyed(hub):
+    hub.failures, start = {LARGE: [(429, {"Retry-After": "1"})], "empty": [(503, {"Retry-After": "9000"})]}, time.monotonic()
+    assert download(REPO, LARGE).read_bytes() == WEIGHTS and time.monotonic() - start >= 1
+    with pytest.raises(frit.FileError, match="try again in 9000 seconds"):
+        download(REPO, "empty")
 
 
 def test_threads_share_one_download(hub):

@@ -294,3 +294,19 @@ def test_random_transforms_cover_their_ranges():
 def test_bad_transforms(call, message):
     with pytest.raises(frit.Error, match=message):
         call()
+
+
+@pytest.mark.parametrize("place", ["tEXt", "zTXt", "iTXt", "XMP in PNG", "XMP in JPEG"])
+def test_an_orientation_outside_the_exif_block(tmp_path, place):
+    from PIL import Image, PngImagePlugin
+
+    exif, chunks, xmp = Image.Exif(), PngImagePlugin.PngInfo(), '<rdf:Description tiff:Orientation="8"/>'
+    exif[0x112] = 8
+    profile = f"\nexif\n{len(exif.tobytes()):8}\n{exif.tobytes().hex(chr(10), 36)}\n"
+    if place in ("tEXt", "zTXt"):
+        chunks.add_text("Raw profile type exif", profile, zip=place == "zTXt")
+    else:
+        chunks.add_itxt(*(("Raw profile type exif", profile) if place == "iTXt" else ("XML:com.adobe.xmp", xmp)), zip=True)
+    path = tmp_path / ("a.jpg" if "JPEG" in place else "a.png")
+    Image.new("RGB", (5, 2)).save(path, **({"xmp": xmp.encode()} if "JPEG" in place else {"pnginfo": chunks}))
+    assert frit.read_image(path).shape == (3, 5, 2)

@@ -14,7 +14,7 @@ import transformers
 
 import frit
 from quant_reference import fake_quantized
-from support import assert_close, counting, to_frit
+from support import sampled, assert_close, counting, to_frit
 from test_cuda_sources import compiles
 from test_quant import assert_product
 from tiny_models import assert_greedy, save_tiny_llama
@@ -104,7 +104,7 @@ def test_seeded_logits_and_greedy_tokens(family, device, tmp_path):
         assert_greedy(reference.cpu(), ids[:250], model.generate(ids[:250], max_new_tokens=10, ignore_eos=True))
 
 
-@pytest.mark.parametrize("name", PUBLISHED)
+@pytest.mark.parametrize("name", sampled(PUBLISHED, {0}, software_only=True))
 def test_published_logits(name, device, request):
     reference = transformers.AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32)
     model = frit.llm.load(name, dtype=frit.float32)
@@ -208,7 +208,7 @@ def perplexity(logits_for, windows):
     return math.exp(sum(losses) / len(losses))
 
 
-@pytest.mark.parametrize("name", PUBLISHED)
+@pytest.mark.parametrize("name", sampled(PUBLISHED, {0}))
 def test_published_perplexity(name, tmp_path, request):
     """On the language reference that comes with Python."""
     text = " ".join(word for key in ("objects", "execmodel", "types") for word in topics[key].split())

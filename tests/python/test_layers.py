@@ -147,8 +147,8 @@ def test_nll_loss_reads_only_the_targets(device):
 def test_values_out_of_range_raise_and_spare_the_weights(device, loss):
     weight = nn.Parameter(frit.full((1, 2), 0.5))
     loss(weight).backward()
-    frit.optim.SGD([weight], lr=1).step()
-    with pytest.raises(frit.IndexError, match="nll_loss, or a probability of binary_cross_entropy"):
+    with pytest.raises(frit.IndexError, match=r"nll_loss: class 2|binary_cross_entropy: probability"):
+        frit.optim.SGD([weight], lr=1).step()
         frit.synchronize()
     assert weight.tolist() == [[0.5, 0.5]]
 

@@ -106,7 +106,6 @@ def test_kinds_of_file(tmp_path, text, expected):
         (BANNER + "2 2 1\n1 1 1\n2 2 1\n", "more entries than the 1"),
         (BANNER.replace("general", "symmetric") + "2 3 0\n", "must be square"),
         (BANNER.replace("general", "symmetric") + "2 2 2\n1 2 1\n2 1 1\n", "mirror image"),
-        (BANNER.replace("general", "skew-symmetric") + "2 2 1\n1 1 1\n", "zeros on its diagonal"),
         pytest.param(BANNER + "1" * (2 << 20), "longer than a megabyte", id="long line"),
     ],
 )
@@ -127,3 +126,15 @@ def test_other_failures_are_named(tmp_path):
     with pytest.raises(frit.DTypeError, match="cannot be read as float32"):
         sparse.read_matrix_market(file, dtype=frit.float32)
     assert sparse.read_matrix_market(file).data.tolist() == [1j, 1j]
+
+
+def test_a_skew_symmetric_file_may_have_a_diagonal(tmp_path):
+    (tmp_path / "a.mtx").write_text("%%MatrixMarket matrix coordinate real skew-symmetric\n2 2 2\n2 2 7\n2 1 4\n")
+    assert frit.sparse.read_matrix_market(tmp_path / "a.mtx").to_dense().tolist() == [[0, -4], [4, 7]]
+
+
+@pytest.mark.parametrize(("field", "value"), [("real", "1e-60"), ("complex", "1 1e-60")])
+def test_no_value_becomes_zero(tmp_path, field, value):
+    (tmp_path / "a.mtx").write_text(f"%%MatrixMarket matrix coordinate {field} general\n1 1 1\n1 1 {value}\n")
+    with pytest.raises(frit.FileError, match="too small"):
+        frit.sparse.read_matrix_market(tmp_path / "a.mtx")

@@ -231,3 +231,28 @@ def test_operator_agrees_with_onnxruntime(make):
                     f"{op} {rest} of {[value if np.size(value) < 9 else np.shape(value) for value in inputs]}"
                 )
                 raise
+
+
+def test_sequences_inside_a_graph():
+    import onnx.parser
+
+    model = onnx.parser.parse_model("""
+        <ir_version: 10, opset_import: ["" : 20]>
+        doubled_rows (float[N, 2] x) => (float[M, 2] y, float[1, 2] last) <int64 end = {-1}, int64 first = {0}> {
+            rows = SplitToSequence(x)
+            count = SequenceLength(rows)
+            none = SequenceEmpty()
+            doubled = Loop(count, "", none) <body = body(int64 i, bool go, seq(float[1, 2]) before) => (bool on, after) {
+                on = Identity(go)
+                row = SequenceAt(rows, i)
+                twice = Add(row, row)
+                after = SequenceInsert(before, twice)
+            }>
+            last = SequenceAt(rows, end)
+            shorter = SequenceErase(doubled)
+            whole = SequenceInsert(shorter, last, first)
+            y = ConcatFromSequence<axis = 0>(whole)
+        }
+    """)
+    y, last = frit.onnx.load(model.SerializeToString())(frit.arange(6.0).reshape(3, 2))
+    assert y.tolist() == [[4, 5], [0, 2], [4, 6]] and last.tolist() == [[4, 5]]

@@ -160,7 +160,7 @@ def test_new_weights_in_an_old_block_and_slices_of_one_weight():
 def test_memory_that_others_can_write_is_never_kept_packed():
     x, w = frit.ones((5, 64)), frit.ones((64, 64)) + 0
     warmed(lambda: x @ w)
-    shared = np.from_dlpack(w)
+    shared = np.from_dlpack(w, copy=False)
     warmed(lambda: x @ w)
     ctypes.memset(shared.ctypes.data, 0, shared.nbytes)
     assert_equal(x @ w, np.zeros((5, 64)))

@@ -11,6 +11,7 @@ from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 
 import frit
+from support import sampled
 import ranks_training as programs
 from ranks_support import HERE, launch, passes
 
@@ -41,7 +42,7 @@ def test_ranks_that_share_a_device(device, request):
         passes(ranks, programs.follows_one_process, layout, device=device)
 
 
-@pytest.mark.parametrize("name", ["data_parallel", "sharded_module", "parallel_layers", "pipeline"])
+@pytest.mark.parametrize("name", ["data_parallel", "sharded_module", "parallel_layers", "pipeline", "seeds"])
 def test_each_kind(name):
     passes(3, getattr(programs, name))
 
@@ -125,12 +126,12 @@ def gpt_losses(ranks, flags, device):
 
 @pytest.mark.parametrize(
     ("ranks", "flags"),
-    [
+    sampled([
         *((n, f"--{kind}-parallel {n}") for kind in ("data", "tensor", "pipeline") for n in (2, 3, 4)),
         *((n, "--shard") for n in (2, 3, 4)),
         (8, "--data-parallel 2 --tensor-parallel 2 --pipeline-parallel 2 --micro-batches 3"),
         (8, "--data-parallel 2 --tensor-parallel 2 --pipeline-parallel 2 --shard"),
-    ],
+    ], {0, 13}),
 )
 def test_gpt_follows_one_process(ranks, flags):
     expected = gpt_losses(None, "", "cpu")

@@ -15,30 +15,13 @@ from frit.nn import functional as F
 from support import assert_equal, cnn, counting, dtype_name, run_python, train_step
 
 
-def test_a_write_changes_one_handle(device):
+def test_a_write_reaches_views_but_not_clones(device):
     x = frit.zeros(2, 3)
     row, other = x[0], x.clone()
-    x[0, 1] = 5
+    x[0][1] = 5
     x[1] += 2
     x += 1
-    assert (x.tolist(), row.tolist(), other.sum().item()) == ([[1, 6, 1], [3, 3, 3]], [0, 0, 0], 0)
-
-
-def test_a_write_to_a_view_is_never_lost():
-    x = frit.zeros(2, 3)
-    row = x[0]
-    for write in [lambda: x[0].__setitem__(1, 5), lambda: x[0][1:][0].fill_(5), x.detach().zero_, lambda: x.T.add_(1)]:
-        with pytest.raises(frit.Error, match=r"x\[0, 1\] = 5"):
-            write()
-    with pytest.raises(frit.Error, match="view"):
-        row += 1
-    with pytest.raises(frit.Error, match="view"):
-        x[0][1] += 1
-    with pytest.raises(frit.Error, match="view"):
-        row **= 2
-    x = None
-    row += 1
-    assert row.tolist() == [1, 1, 1]
+    assert (x.tolist(), row.tolist(), other.sum().item()) == ([[1, 6, 1], [3, 3, 3]], [1, 6, 1], 0)
 
 
 def test_a_write_to_a_leaf_needs_no_grad_and_spares_saved_values(device):
@@ -207,15 +190,14 @@ def test_bad_index_is_raised_once_at_the_next_read(device, index):
     assert frit.ones(1).item() == 1
 
 
-def test_bad_label_skips_updates_until_it_is_raised(device, tmp_path):
+def test_bad_label_raises_and_changes_nothing(device):
     net, optimizer, step = trainer()
     step(4)
     before = snapshot(net, optimizer)
-    step(4, classes=11)
-    step(4)
-    with pytest.raises(frit.IndexError):
-        frit.save(net.state_dict(), tmp_path / "net")
-    assert snapshot(net, optimizer) == before and not list(tmp_path.iterdir())
+    with pytest.raises(frit.IndexError, match="class 10 is out of range"):
+        step(4, classes=11)
+        frit.synchronize()
+    assert snapshot(net, optimizer) == before
 
 
 def test_no_adapter_is_an_error_with_its_reason():

@@ -315,3 +315,41 @@ def test_metrics_are_in_the_format_of_prometheus(tiny):
     assert (values["prompt_tokens_total"], values["generated_tokens_total"]) == (3, 4)
     assert values['request_duration_seconds_bucket{le="+Inf"}'] == values["time_to_first_token_seconds_count"] == 1
     assert values['http_responses_total{code="200"}'] == 2
+
+
+def test_foreign_hosts_and_origins_are_refused(tiny, server):
+    for headers, status in [
+        ({"Host": "localhost:8000"}, 200),
+        ({"Host": "[::1]:8000"}, 200),
+        ({"Host": "llm.example"}, 403),
+        ({"Host": "127.0.0.1.example"}, 403),
+        ({"Origin": "https://page.example"}, 403),
+        ({"Origin": "null"}, 403),
+        ({"Origin": server.url}, 200),
+    ]:
+        assert ask(server.port, "/v1/models", headers=headers)[0] == status, headers
+
+    allowed = ["--allow-host", "llm.example", "--allow-origin", "https://page.example", "--api-key", "secret"]
+    with program(tiny.folder, *allowed) as (_, port):
+        headers = {"Host": "LLM.example:443", "Origin": "https://page.example"}
+        asking = headers | {"Access-Control-Request-Headers": "authorization"}
+        with contextlib.closing(send(port, "/v1/completions", headers=asking, method="OPTIONS")) as connection:
+            reply = connection.getresponse()
+            assert (reply.status, reply.headers["Access-Control-Allow-Headers"]) == (204, "authorization")
+        with contextlib.closing(send(port, "/v1/models", headers=headers)) as connection:
+            reply = connection.getresponse()
+            assert (reply.status, reply.headers["Access-Control-Allow-Origin"]) == (401, "https://page.example")
+        assert ask(port, "/health", headers={"Origin": "https://other.example"})[0] == 403
+
+
+@pytest.mark.parametrize("start", [b"Content-Length: 100000\r\n\r\n", b"X-Slow: "], ids=["body", "head"])
+def test_a_slow_upload_does_not_outlast_the_drain(tiny, start):
+    with program(tiny.folder, "--drain-timeout", "1") as (process, port), socket.create_connection(("127.0.0.1", port)) as client:
+        client.sendall(b"POST /v1/completions HTTP/1.1\r\n" + start)
+        assert ask(port, "/health")[0] == 200
+        process.terminate()
+        with contextlib.suppress(ConnectionError):
+            while process.poll() is None:
+                client.sendall(b"x")
+                time.sleep(0.1)
+        assert process.wait() == 0

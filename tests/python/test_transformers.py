@@ -12,7 +12,7 @@ import torch
 
 import frit
 from frit.nn import functional as F
-from support import assert_close, assert_equal, counting, to_frit, values
+from support import is_sampled, assert_close, assert_equal, counting, to_frit, values
 
 sys.path.append(str(Path(__file__).parents[2] / "bench"))
 import models
@@ -194,8 +194,8 @@ def test_attention_pads_lengths_that_keep_changing(device, kind):
             assert np.linalg.norm(values(mine.grad) - reference.grad.numpy()) < 2**-7 * reference.grad.norm()
 
 
-def test_attention_memory_is_linear_in_the_length(device):
-    length = 16384
+def test_attention_memory_is_linear_in_the_length(device, pytestconfig):
+    length = 4096 if is_sampled(device, pytestconfig) else 16384
     q, k, v = (torch.randn(1, 1, length, 4) for _ in range(3))
     ours = [to_frit(x, requires_grad=True) for x in (q, k, v)]
     frit.reset_peak_bytes()

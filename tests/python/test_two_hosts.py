@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from support import sampled
 from ranks_support import ENVIRONMENT, UNBOUND, job
 from ranks_training import long_run
 
@@ -73,7 +74,7 @@ def is_running(pid):
 
 
 @pytest.mark.may_skip
-@pytest.mark.parametrize("fault", ["cut", "kill"])
+@pytest.mark.parametrize("fault", sampled(["cut", "kill"], {0}))
 def test_the_job_ends_and_resumes_from_its_checkpoint(hosts, tmp_path, fault):
     with start(hosts, tmp_path, fault) as launcher:
         before = ""

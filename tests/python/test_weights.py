@@ -40,9 +40,9 @@ def test_loading_maps_the_file_and_never_writes_it(tmp_path):
     frit.save(layer.state_dict(), path)
     contents, expected = path.read_bytes(), layer.weight.numpy().copy()
     with counting() as grown:
-        mapped = frit.load(path)
+        mapped = frit.load(path, mmap=True)
     assert grown.bytes_in_use == 0
-    copied = frit.load(path, mmap=False)
+    copied = frit.load(path)
     layer.load_state_dict(mapped)
     mapped["bias"] += 1
     frit.eval()
@@ -53,7 +53,7 @@ def test_loading_maps_the_file_and_never_writes_it(tmp_path):
     path.write_bytes(contents)
     narrow = nn.Linear(512, 512).to(frit.float16)
     for module in (layer, narrow):
-        module.load_state_dict(frit.load(path))
+        module.load_state_dict(frit.load(path, mmap=True))
     path.write_bytes(b"")  # In place, which would take the pages from a tensor that still used them.
     assert_equal(layer.weight, expected)
     assert_equal(narrow.weight, expected.astype("f2"))

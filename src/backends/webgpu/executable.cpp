@@ -67,7 +67,7 @@ class GpuExecutable final : public kernel::Executable {
       work_ += work;
       batch_ends_.push_back(kernels_.size());
     }
-    if (settings().dump) log_message(text("submissions: ", submission_starts_.size() + 1));
+    if (settings().dump && !submission_starts_.empty()) log_message(text("submissions: ", submission_starts_.size() + 1));
     if (kernels_.empty()) return;
     const std::scoped_lock lock(context.gpu.mutex());
     arguments_.reset(context.gpu.create_buffer(4 * std::ssize(words_), Usage::Arguments));

@@ -171,8 +171,9 @@ fn any_fault(first: u32, end: u32) -> i32 {
 
 fn check_index_i64(index: vec2<u32>, size: vec2<u32>, check: vec2<u32>, counts: bool) -> vec2<u32> {
   if (is_below(index, size)) { return index; }
+  if (!counts) { return vec2(0u); }  // Not by &&, of which wgpu evaluates both sides.
   let record = 6u * check.x;
-  if (counts && atomicExchange(&faults[record], 1u) == 0u) {
+  if (atomicExchange(&faults[record], 1u) == 0u) {
     atomicStore(&faults[record + 2u], index.x);
     atomicStore(&faults[record + 3u], index.y);
     atomicStore(&faults[record + 4u], size.x);
