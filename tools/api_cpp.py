@@ -32,7 +32,7 @@ def printed(cursor: Any) -> str:
     policy.set_property(PrintingPolicyProperty.PolishForDeclaration, True)
     text = " ".join(cursor.pretty_printed(policy).split())
     if cursor.kind in CLASSES or cursor.kind == CursorKind.ENUM_DECL:
-        text = text.split(" {")[0]
+        text = re.sub(r"^(class .*) : detail::\w+$", r"\1", text.split(" {")[0])  # A private base promises nothing.
     return DECORATION.sub("", text).strip()
 
 

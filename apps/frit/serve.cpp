@@ -67,9 +67,12 @@ void add_serve(CLI::App& app) {
   command.add_option("--api-key", options.api_key, "What clients must send as a bearer token")
       ->envname("FRIT_API_KEY")
       ->check([](const std::string& key) { return key.empty() ? "the key is empty" : ""; });
-  command.add_option("--allow-host", options.allowed_hosts, "A name that a reverse proxy sends as Host; may be repeated")
+  command
+      .add_option("--allow-host", options.allowed_hosts, "A name that a reverse proxy sends as Host; may be repeated")
       ->allow_extra_args(false);
-  command.add_option("--allow-origin", options.allowed_origins, "An origin whose web pages may use the server; may be repeated")
+  command
+      .add_option("--allow-origin", options.allowed_origins,
+                  "An origin whose web pages may use the server; may be repeated")
       ->allow_extra_args(false);
   command.add_option("--model-name", options.model_name, "What clients are told; by default MODEL");
   add("--max-batch", options.scheduling.max_batch, "Requests that run at once");

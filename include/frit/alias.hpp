@@ -9,9 +9,9 @@
 
 namespace frit::detail {
 
-// A tensor with NumPy's and PyTorch's semantics, for front ends: a view shares writes with its base, in both directions.
-// The base is a cell that holds a value. A view is a layout over that value, and a write to it gives the cell a new one.
-// Copies of an alias are the same alias.
+// A tensor with NumPy's and PyTorch's semantics, for front ends: a view shares writes with its base, in both
+// directions. The base is a cell that holds a value. A view is a layout over that value, and a write to it gives the
+// cell a new one. Copies of an alias are the same alias.
 class FRIT_API Alias {
  public:
   using Views = std::function<Tensors(const Tensor&)>;

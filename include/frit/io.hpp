@@ -80,7 +80,8 @@ FRIT_API void save_npz(const StateDict& tensors, const std::filesystem::path& pa
 /// Reads the arrays of numbers in an `.npz` file, compressed or not, to `device`.
 FRIT_API StateDict load_npz(const std::filesystem::path& path, Device device = default_device());
 /// Also gives the names of the other arrays, such as those of strings, each with the reason why it is no tensor.
-FRIT_API StateDict load_npz(const std::filesystem::path& path, Device device, std::map<std::string, std::string>& left_out);
+FRIT_API StateDict load_npz(const std::filesystem::path& path, Device device,
+                            std::map<std::string, std::string>& left_out);
 
 /// Reads an IDX file, the format of MNIST, plain or gzip, to the CPU.
 FRIT_API Tensor read_idx(const std::filesystem::path& path);

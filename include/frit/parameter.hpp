@@ -19,7 +19,7 @@ struct CellAccess;
 class FRIT_API Parameter {
  public:
   /// An undefined parameter, such as a missing bias.
-  Parameter();
+  Parameter() noexcept;
   explicit Parameter(const Tensor& value, bool requires_grad = true);
   Parameter(const Parameter& other) : cell_(other.cell_) {}
   Parameter(Parameter&& other) noexcept;

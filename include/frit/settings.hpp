@@ -49,8 +49,9 @@ FRIT_API void set_kernel_cache(std::string folder);
 /// it runs on (`FRIT_CUDA_PRECOMPILE=90`). That needs NVRTC, but no GPU. 0 turns it off.
 FRIT_API void set_cuda_precompile(int architecture);
 
-/// Names Python's package folders, in UTF-8. CUDA's libraries are looked for in NVIDIA's wheels there if they are not on the
-/// library path, and then in the environment that `VIRTUAL_ENV` or `CONDA_PREFIX` names. The Python package passes `sys.path`.
+/// Names Python's package folders, in UTF-8. CUDA's libraries are looked for in NVIDIA's wheels there if they are not
+/// on the library path, and then in the environment that `VIRTUAL_ENV` or `CONDA_PREFIX` names. The Python package
+/// passes `sys.path`.
 FRIT_API void set_python_path(std::vector<std::string> folders);
 
 /// Sets how many threads run the CPU work that this thread starts; 0 restores the default of one for each core.

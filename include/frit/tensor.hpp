@@ -6,8 +6,8 @@
 #include <optional>
 #include <span>
 #include <string>
-#include <vector>
 #include <utility>
+#include <vector>
 
 #include "frit/detail/ref.hpp"
 #include "frit/device.hpp"
@@ -44,22 +44,34 @@ struct BackwardOptions {
   bool create_graph = false;
 };
 
+namespace detail {
+
+// A flag that no copy inherits, and that an assignment clears.
+struct OwnFlag {
+  OwnFlag() = default;
+  OwnFlag(const OwnFlag&) noexcept {}
+  OwnFlag& operator=(const OwnFlag&) noexcept {  // NOLINT(bugprone-unhandled-self-assignment)
+    is_set = false;
+    return *this;
+  }
+  ~OwnFlag() = default;
+
+  bool is_set = false;
+};
+
+}  // namespace detail
+
 /// An array with run-time dtype, shape and device. It is a value: copies are cheap, and a write changes only the handle
 /// that it is applied to. Operations are recorded, and run when a result is read.
 class FRIT_API Tensor {
  public:
   /// An undefined tensor, which stands for "none".
-  Tensor() noexcept {}  // NOLINT(modernize-use-equals-default): default arguments below need it complete
-  Tensor(const Tensor& other) : node_(other.node_), tape_(other.tape_) {}
-  Tensor(Tensor&& other) noexcept : node_(std::move(other.node_)), tape_(std::move(other.tape_)) {}
+  Tensor() = default;
+  Tensor(const Tensor&) = default;
+  Tensor(Tensor&&) noexcept = default;
   // Not on temporaries: `x[0] = y` would be lost, so it does not compile. Write `x.set(0, y)`.
-  Tensor& operator=(const Tensor& other) & { return *this = Tensor(other); }
-  Tensor& operator=(Tensor&& other) & noexcept {
-    node_ = std::move(other.node_);
-    tape_ = std::move(other.tape_);
-    stands_for_cell_ = false;
-    return *this;
-  }
+  Tensor& operator=(const Tensor&) & = default;
+  Tensor& operator=(Tensor&&) & noexcept = default;
   ~Tensor() = default;
 
   [[nodiscard]] bool defined() const { return static_cast<bool>(node_); }
@@ -135,14 +147,14 @@ class FRIT_API Tensor {
   friend class Parameter;
 
   struct OfCell {};
-  Tensor(Tensor value, OfCell) : Tensor(std::move(value)) { stands_for_cell_ = true; }
+  Tensor(Tensor value, OfCell) : Tensor(std::move(value)) { stands_for_cell_.is_set = true; }
 
   void read(void* target, std::int64_t count, DType as, const char* op) const;
 
   detail::Ref<graph::Node> node_;
   detail::Ref<autograd::TapeNode> tape_;
   // This very handle was converted from a parameter, as in `for (Tensor p : m.parameters())`, so a write raises.
-  bool stands_for_cell_ = false;
+  detail::OwnFlag stands_for_cell_;
 };
 
 using Tensors = std::vector<Tensor>;

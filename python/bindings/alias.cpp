@@ -41,7 +41,8 @@ void bind_views(nb::class_<Alias>& alias) {
       .def("squeeze", as_reshape(+[](const Tensor& x, const AxisList& axes) { return squeeze(x, to_axes(axes)); }))
       .def("permute_dims", as_view(&permute_dims))
       .def("transpose", as_view(&transpose))
-      .def("moveaxis", as_view(+[](const Tensor& x, const Sizes& from, const Sizes& to) { return moveaxis(x, from, to); }))
+      .def("moveaxis",
+           as_view(+[](const Tensor& x, const Sizes& from, const Sizes& to) { return moveaxis(x, from, to); }))
       .def("flip", as_view(+[](const Tensor& x, const AxisList& axes) { return flip(x, to_axes(axes)); }))
       .def("unfold", as_view(&unfold))
       .def("diagonal", as_view(&diagonal))
@@ -63,9 +64,11 @@ void bind_alias(nb::module_& m) {
   alias.def(nb::init<const Tensor&>())
       .def(nb::init<const Parameter&, bool>())
       .def("read", &Alias::read)
-      .def("has_at", [](const Alias& self, const nb::tuple& items, const Alias& other) { return self.has_at(to_indices(items), other); })
+      .def("has_at", [](const Alias& self, const nb::tuple& items,
+                        const Alias& other) { return self.has_at(to_indices(items), other); })
       .def("write", &Alias::write)
-      .def("set", [](const Alias& self, const nb::tuple& items, const Operand& value) { self.set(to_indices(items), value); })
+      .def("set",
+           [](const Alias& self, const nb::tuple& items, const Operand& value) { self.set(to_indices(items), value); })
       .def("set_selected",
            [](const Alias& self, const nb::tuple& items, const Operand& value) {
              const Indices indices = to_indices(items);

@@ -176,11 +176,12 @@ void bind_loader(nb::module_& m) {
       .def("state",
            [](const DataLoader& loader) {
              const LoaderState state = loader.state();
-             return nb::make_tuple(state.seed, state.epoch, state.batch, state.order.batch_size, state.order.examples, int{state.order.shuffle});
+             return nb::make_tuple(state.seed, state.epoch, state.batch, state.order.batch_size, state.order.examples,
+                                   int{state.order.shuffle});
            })
-      .def("resume", [](DataLoader& loader, std::uint64_t seed, std::int64_t epoch, std::int64_t batch, std::int64_t batch_size, std::int64_t examples, int shuffle) {
-        loader.resume({seed, epoch, batch, {batch_size, examples, shuffle != 0}});
-      });
+      .def("resume", [](DataLoader& loader, std::uint64_t seed, std::int64_t epoch, std::int64_t batch,
+                        std::int64_t batch_size, std::int64_t examples,
+                        int shuffle) { loader.resume({seed, epoch, batch, {batch_size, examples, shuffle != 0}}); });
   nb::class_<Epoch>(m, "Epoch")
       .def(nb::init<DataLoader&>())
       .def("close", &Epoch::close)

@@ -3,11 +3,11 @@
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/map.h>
 
+#include <nanobind/stl/pair.h>
+#include <bit>
 #include <frit/dlpack.hpp>
 #include <frit/error.hpp>
 #include <frit/io.hpp>
-#include <bit>
-#include <nanobind/stl/pair.h>
 
 #include "casters.hpp"
 
@@ -54,14 +54,15 @@ Managed* taken_from(nb::handle capsule) {
 }  // namespace
 
 void bind_exchange(nb::module_& m) {
-  m.def("to_dlpack", [](const Tensor& x, bool versioned, std::optional<bool> copy, std::optional<std::uintptr_t> stream) {
-    Versioned* tensor = nullptr;
-    {
-      const Waiting waiting;
-      tensor = to_dlpack(x, {copy, stream ? std::optional(std::bit_cast<void*>(*stream)) : std::nullopt}).release();
-    }
-    return versioned ? capsule_of(tensor) : capsule_of(wrapped<DLManagedTensor>(tensor));
-  });
+  m.def(
+      "to_dlpack", [](const Tensor& x, bool versioned, std::optional<bool> copy, std::optional<std::uintptr_t> stream) {
+        Versioned* tensor = nullptr;
+        {
+          const Waiting waiting;
+          tensor = to_dlpack(x, {copy, stream ? std::optional(std::bit_cast<void*>(*stream)) : std::nullopt}).release();
+        }
+        return versioned ? capsule_of(tensor) : capsule_of(wrapped<DLManagedTensor>(tensor));
+      });
   m.def("from_dlpack", [](nb::handle capsule, bool copy) {
     DLPackTensor tensor(taken_from<Versioned>(capsule));
     if (auto* older = taken_from<DLManagedTensor>(capsule)) tensor.reset(wrapped<Versioned>(older));
@@ -70,11 +71,14 @@ void bind_exchange(nb::module_& m) {
     return from_dlpack(std::move(tensor), {copy});
   });
   m.def("save_npy", &save_npy, Waits()).def("load_npy", &load_npy, Waits());
-  m.def("load_npz", [](const std::filesystem::path& path, Device device) {
-    std::pair<StateDict, std::map<std::string, std::string>> result;
-    result.first = load_npz(path, device, result.second);
-    return result;
-  }, Waits());
+  m.def(
+      "load_npz",
+      [](const std::filesystem::path& path, Device device) {
+        std::pair<StateDict, std::map<std::string, std::string>> result;
+        result.first = load_npz(path, device, result.second);
+        return result;
+      },
+      Waits());
   m.def(
       "save_npz",
       [](const StateDict& tensors, const std::filesystem::path& path, bool compressed) {

@@ -197,7 +197,9 @@ void bind_runtime(nb::module_& m) {
 
 // A handler of the user's own is not run here: it might need the tensors that are being computed.
 void check_for_interrupt() {
-  if (PyGILState_GetThisThreadState() == nullptr || (PyThread_get_thread_ident() != main_thread && !shutdown::is_unwelcome())) return;
+  if (PyGILState_GetThisThreadState() == nullptr ||
+      (PyThread_get_thread_ident() != main_thread && !shutdown::is_unwelcome()))
+    return;
   const nb::gil_scoped_acquire gil;
   if (shutdown::is_unwelcome()) shutdown::leave();
   const nb::module_ signal = nb::module_::import_("_signal");

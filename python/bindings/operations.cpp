@@ -110,7 +110,8 @@ void bind_arrays(nb::module_& m) {
   m.def("full", &full).def("linspace", &linspace);
   m.def("eye", nb::overload_cast<std::int64_t, std::int64_t, std::int64_t, const TensorOptions&>(&eye));
   m.def("arange", nb::overload_cast<Scalar, Scalar, Scalar, const TensorOptions&>(&arange));
-  m.def("manual_seed", &manual_seed).def("multinomial", &multinomial)
+  m.def("manual_seed", &manual_seed)
+      .def("multinomial", &multinomial)
       .def("uniform", &uniform)
       .def("normal", &normal)
       .def("randint", &randint)

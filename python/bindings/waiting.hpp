@@ -11,7 +11,7 @@
 // other threads leave frit with `SystemExit`, and waits for them. Each extension module has these for itself.
 namespace shutdown {
 
-inline std::atomic<int> calls{0};                    // Those without the GIL.
+inline std::atomic<int> calls{0};                     // Those without the GIL.
 inline std::atomic<unsigned long> exiting_thread{0};  // 0 until the exit begins.
 
 inline bool is_unwelcome() { return exiting_thread != 0 && exiting_thread != PyThread_get_thread_ident(); }

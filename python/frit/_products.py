@@ -43,7 +43,28 @@ def semiring_matmul(x1: Tensor, x2: Tensor, /, semiring: str) -> Tensor:
 
 def einsum(subscripts: str, /, *operands: Tensor) -> Tensor:
     """NumPy's `einsum`, as matrix products in an order that keeps the work small."""
-    return wrap(_core.einsum(subscripts, [raw(tensor) for tensor in operands]))
+    result = wrap(_core.einsum(subscripts, [raw(tensor) for tensor in operands]))
+    view = _rearranged(subscripts, operands[0]) if len(operands) == 1 else None
+    return result if view is None else view
+
+
+def _rearranged(subscripts: str, x: Tensor) -> Tensor | None:
+    """The view that valid subscripts describe, if they only pick diagonals and reorder axes."""
+    given, arrow, wanted = subscripts.replace(" ", "").partition("->")
+    letters = given.replace("...", "")
+    if not arrow:
+        wanted = "..." + "".join(sorted(letter for letter in letters if letters.count(letter) == 1))
+    if set(letters) - set(wanted):
+        return None
+    unnamed = "".join(map(chr, range(x.ndim - len(letters))))
+    labels = list(given.replace("...", unnamed))
+    while repeated := [label for label in labels if labels.count(label) > 1]:
+        first = labels.index(repeated[0])
+        second = labels.index(repeated[0], first + 1)
+        x = x.diagonal(0, first, second)
+        labels = [label for axis, label in enumerate(labels) if axis not in (first, second)] + repeated[:1]
+    order = [labels.index(label) for label in wanted.replace("...", unnamed)]
+    return x.permute(order) if len(order) == len(labels) else None
 
 
 def tensordot(x1: Tensor, x2: Tensor, /, axes: int | Sequence[Ints] = 2) -> Tensor:

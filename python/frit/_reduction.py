@@ -81,7 +81,9 @@ class _Extreme(Protocol):
 def _extreme(name: str) -> _Extreme:
     native, find = getattr(_core, name), getattr(_core, "arg" + name)
 
-    def function(x: Tensor, /, axis: Any = None, *, keepdims: bool = False, dim: Any = None, keepdim: bool | None = None) -> Any:
+    def function(
+        x: Tensor, /, axis: Any = None, *, keepdims: bool = False, dim: Any = None, keepdim: bool | None = None
+    ) -> Any:
         axis = either(axis, dim)
         # PyTorch takes only one axis, so a call with several cannot be meant for it.
         if (dim is None and keepdim is None) or axis is None or isinstance(axis, tuple | list):
@@ -123,12 +125,14 @@ def _spread(name: str, native: Any) -> _Spread:
         *,
         correction: float | None = None,
         keepdims: bool = False,
-        dim: Ints | None = None,
+        dim: Any = ...,
         keepdim: bool | None = None,
     ) -> Tensor:
         if correction is None:
-            correction = 0 if dim is None and keepdim is None else 1
-        return wrap(native(raw(x), axes(either(axis, dim)), correction, keepdims or bool(keepdim)))
+            correction = 0 if dim is ... and keepdim is None else 1
+        return wrap(
+            native(raw(x), axes(either(axis, None if dim is ... else dim)), correction, keepdims or bool(keepdim))
+        )
 
     function.__name__ = function.__qualname__ = name
     return function

@@ -1,4 +1,4 @@
-"""Lets a checkpointed function run again with its modules' attributes as they were. The extension does so for values."""
+"""Keeps modules' attributes as they were for the second run of a checkpointed function."""
 
 import contextlib
 import threading

@@ -101,7 +101,7 @@ class Tensor(Methods):
         dl_device: tuple[int, int] | None = None,
         copy: builtins.bool | None = None,
     ) -> Any:
-        """Exports a copy, ordered before `stream` on CUDA. With `copy=False` it shares memory that must only be read."""
+        """Exports a copy, ordered before `stream` on CUDA. With `copy=False` it shares memory, only to be read."""
         source = self
         if dl_device is not None and tuple(dl_device) != self.__dlpack_device__():
             if copy is False or tuple(dl_device) != (DLPACK_DEVICES["cpu"], 0):
@@ -112,6 +112,9 @@ class Tensor(Methods):
         # The protocol's 1 and 2 are CUDA's own handles of the default streams. With -1 the receiver's is unknown.
         handle = None if stream == -1 else 1 if stream is None else operator.index(stream)
         return _core.to_dlpack(source._value, max_version is not None and max_version[0] >= 1, copy, handle)
+
+    def __copy__(self) -> Tensor:
+        return self.detach().requires_grad_(self.requires_grad)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _rebuild, (

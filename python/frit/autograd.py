@@ -148,7 +148,7 @@ def _with_tensors(pattern: Any, values: list[Any]) -> Any:
 
 
 def checkpoint[Result](function: Callable[..., Result], /, *args: Any, **kwargs: Any) -> Result:
-    """Calls a function that saves nothing for the backward pass, and runs again there on the values that it first saw."""
+    """Calls a function that saves nothing, and runs again in the backward pass on the values that it first saw."""
     first: list[Any] | None = [args, kwargs]
     attributes = _rerun.Attributes()
     inputs: list[Any] = []

@@ -33,7 +33,9 @@ class Server:
         scheduling = native().SchedulerOptions(max_batch, prefill_chunk, max_cache_bytes)
         limits = max_queue, max_body_bytes, round(1000 * drain_timeout)
         allowed = [[names] if isinstance(names, str) else list(names) for names in (allowed_hosts, allowed_origins)]
-        server = native("serve").Server(model._native, host, port, api_key or "", model_name or "", scheduling, *limits, *allowed)
+        server = native("serve").Server(
+            model._native, host, port, api_key or "", model_name or "", scheduling, *limits, *allowed
+        )
         self.port: int = server.port()
         self.url: str = server.url()
         self._stop = weakref.finalize(self, server.stop)  # The destructor would wait with the GIL held.

@@ -159,8 +159,9 @@ struct Alias::State {
   // An export knows no strides, so a view has to be an index of a tensor that is still there.
   [[nodiscard]] Alias traced_parent() const {
     if (std::shared_ptr<State> parent = indexed_parent.lock()) return Alias(std::move(parent));
-    fail<ValueError>("export: the model shares a write between a tensor and a view other than x[index]; write to "
-                     "x[index], or clone() the view");
+    fail<ValueError>(
+        "export: the model shares a write between a tensor and a view other than x[index]; write to "
+        "x[index], or clone() the view");
   }
 
   // A view without a layout so far.
@@ -182,9 +183,9 @@ struct Alias::State {
     made->base_shape = whole.shape();
     made->tape = tape_of(value);
     made->seen_root_tape = tape_of(whole);
-    made->tape_kind = !is_grad_enabled() || tape_kind == Tape::None      ? Tape::None
-                      : tape_kind == Tape::Fixed || is_own_root() ? Tape::Fixed
-                                                                          : Tape::FollowsRoot;
+    made->tape_kind = !is_grad_enabled() || tape_kind == Tape::None ? Tape::None
+                      : tape_kind == Tape::Fixed || is_own_root()   ? Tape::Fixed
+                                                                    : Tape::FollowsRoot;
     if (made->tape_kind == Tape::None) made->tape = {};
     const Lock lock(cells_mutex());
     if (made->viewed->cell->is(whole)) made->keep_node(node_of(value));
@@ -197,7 +198,8 @@ struct Alias::State {
   // computed.
   [[nodiscard]] Tensor outline() const {
     const Tensor whole = base();
-    return ops::wrap(make_view(NodeRef::make(graph::State::Pending, whole.shape(), whole.dtype(), whole.device()), layout_in(whole)));
+    return ops::wrap(make_view(NodeRef::make(graph::State::Pending, whole.shape(), whole.dtype(), whole.device()),
+                               layout_in(whole)));
   }
 
   void check_writable() const {
@@ -252,13 +254,15 @@ struct Alias::State {
       if (top.requires_grad() && top.is_leaf())
         fail<AutogradError>("cannot write to a view of a leaf that requires a gradient; do it under no_grad");
       if (tape_kind == Tape::None && (top.requires_grad() || source.requires_grad()))
-        fail<AutogradError>("a view that was made under no_grad cannot take part in a write that needs a gradient; make "
-                            "it and write it in the same mode");
+        fail<AutogradError>(
+            "a view that was made under no_grad cannot take part in a write that needs a gradient; make "
+            "it and write it in the same mode");
     }
     drop_repeats(region, source);
     if (ops::may_overlap(region))
-      fail<ValueError>("cannot write to a view that may show an element several times, as those of expand, broadcast_to "
-                       "and unfold do; clone() it first");
+      fail<ValueError>(
+          "cannot write to a view that may show an element several times, as those of expand, broadcast_to "
+          "and unfold do; clone() it first");
     if (part != Part::Whole) {
       const Tensor old = ops::strided(whole, region);
       source = part == Part::Real ? make_complex(source, frit::imag(old)) : make_complex(frit::real(old), source);
@@ -267,7 +271,9 @@ struct Alias::State {
   }
 
   // A leaf that is written over a whole base must not give the base its place on the tape.
-  static Tensor own_place(const Tensor& value) { return value.requires_grad() && value.is_leaf() ? autograd::alias(value) : value; }
+  static Tensor own_place(const Tensor& value) {
+    return value.requires_grad() && value.is_leaf() ? autograd::alias(value) : value;
+  }
 
   // Makes the views of `source` those of `target`, if it can be shared.
   static void adopt(const CellRef& target, const State& source) {
@@ -281,7 +287,8 @@ struct Alias::State {
 
   CellRef own_cell;                    // For a parameter or a buffer itself.
   std::shared_ptr<ViewedCell> viewed;  // For all else.
-  // Holds the place on the tape that it shares with its base. `detach` starts a new one, so that it keeps no graph alive.
+  // Holds the place on the tape that it shares with its base. `detach` starts a new one, so that it keeps no graph
+  // alive.
   CellRef root;
   Owner owner = Owner::None;
   std::shared_ptr<const Refusal> refusal;  // Of writes.
@@ -312,7 +319,8 @@ Alias::Alias(const Parameter& cell, bool is_buffer) : state_(std::make_shared<St
 
 Alias Alias::read_only(const Tensor& value, const std::string& reason, const Parameter& owner) {
   Alias alias(value);
-  alias.state_->refusal = std::make_shared<State::Refusal>(reason, std::static_pointer_cast<Cell>(CellAccess::cell(owner)), owner.defined());
+  alias.state_->refusal = std::make_shared<State::Refusal>(
+      reason, std::static_pointer_cast<Cell>(CellAccess::cell(owner)), owner.defined());
   return alias;
 }
 
@@ -366,9 +374,10 @@ Alias Alias::reshaped(const Tensor& result, bool expects_view) const {
     return state_->derive(whole, result, {result.shape(), std::move(*strides), layout.offset, layout.partial});
   Alias copy(result);
   if (expects_view) {
-    copy.state_->refusal = std::make_shared<State::Refusal>("cannot write to the result of view(), which for these strides is a copy; write to the base, or "
-                            "call contiguous() first",
-                            state_->cell_now(), true);
+    copy.state_->refusal = std::make_shared<State::Refusal>(
+        "cannot write to the result of view(), which for these strides is a copy; write to the base, or "
+        "call contiguous() first",
+        state_->cell_now(), true);
   }
   return copy;
 }
@@ -395,7 +404,8 @@ Alias Alias::imag() const {
 Alias Alias::detach() const {
   const Tensor whole = state_->base();
   const GradMode as_any_view(true);
-  const Alias made = state_->layout ? state_->derive(whole.detach(), read().detach(), *state_->layout) : Alias(state_->relative());
+  const Alias made =
+      state_->layout ? state_->derive(whole.detach(), read().detach(), *state_->layout) : Alias(state_->relative());
   made.state_->root = new_root();
   if (state_->layout) made.state_->tape_kind = State::Tape::FollowsRoot;
   return made;
@@ -454,7 +464,8 @@ void Alias::set_requires_grad(bool on) const {
 void Alias::set_data(const Alias& source) const {
   State& state = *state_;
   const Tensor value = ops::compact(source.read().detach());
-  if (has_at({}, source) || (!state.layout && !source.state_->layout && state.cell_now() == source.state_->cell_now())) return;
+  if (has_at({}, source) || (!state.layout && !source.state_->layout && state.cell_now() == source.state_->cell_now()))
+    return;
   state.check_writable();
   if (state.own_cell) {
     if (autograd::Rerun::current() == nullptr) state.own_cell->leave_views_behind();
@@ -494,9 +505,7 @@ void Alias::set_gradient(const Tensor& leaf, const Alias& source) {
   if (cell) State::adopt(cell, *source.state_);
 }
 
-void Alias::clear_gradient() const {
-  place_on_tape().set_grad({});
-}
+void Alias::clear_gradient() const { place_on_tape().set_grad({}); }
 
 // Optimizers, ranks and imported models know a module's buffer by its cell, so that stays with the module if it can.
 Alias Alias::buffer(const Alias& source, const Alias* before) {
@@ -526,7 +535,8 @@ Parameter Alias::cell() const { return CellAccess::parameter(state_->own_cell); 
 
 Tensor Alias::place_on_tape() const {
   const Tensor value = read();
-  return assembled({}, value.requires_grad() || (state_->layout && !state_->is_own_root()) ? tape_of(value) : state_->root->leaf());
+  return assembled(
+      {}, value.requires_grad() || (state_->layout && !state_->is_own_root()) ? tape_of(value) : state_->root->leaf());
 }
 
 bool Alias::is_at(const Tensor& place) const { return tape_of(place_on_tape()) == tape_of(place); }

@@ -3,12 +3,12 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "autograd/cell.hpp"
 #include "autograd/hooks.hpp"
 #include "autograd/tape.hpp"
 #include "frit/autocast.hpp"
 #include "frit/ops.hpp"
 #include "ops/nan_check.hpp"
-#include "autograd/cell.hpp"
 
 namespace frit {
 namespace {
@@ -216,7 +216,8 @@ class Pass {
       } else {
         const auto known = waiting_.find(input->order);
         Tensor scattered = known != waiting_.end() ? std::move(known->second.scattered) : Tensor();
-        const Tensor share = node.rule({visit.gradient, i, input->shape, saved, memo, visit.node, visit.parts, scattered});
+        const Tensor share =
+            node.rule({visit.gradient, i, input->shape, saved, memo, visit.node, visit.parts, scattered});
         if (scattered.defined()) visit_of(input).scattered = std::move(scattered);
         if (share.defined()) add_to(visit_of(input).gradient, conform(kept(share), *input));
       }

@@ -94,7 +94,9 @@ void Cell::restore(const graph::NodeRef& earlier) {
 }
 
 void note_pending_write(const CellRef& cell, graph::NodeRef before, graph::Node& after) {
-  if (after.base().is(graph::State::Ready) || before->device != after.device || Rerun::current() != nullptr || ops::has_tracer()) return;
+  if (after.base().is(graph::State::Ready) || before->device != after.device || Rerun::current() != nullptr ||
+      ops::has_tracer())
+    return;
   graph::PendingList::current().add_write({cell, std::move(before)});
 }
 

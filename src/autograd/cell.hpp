@@ -31,7 +31,8 @@ struct Cell final : Tensor, graph::Variable, std::enable_shared_from_this<Cell> 
   void set_trainable(bool on, Tensor value);
   // The tape node of a leaf, frozen or not.
   [[nodiscard]] detail::Ref<TapeNode> leaf();
-  // The views so far go on with the present value, and no longer follow the cell. Returns the new cell that they follow.
+  // The views so far go on with the present value, and no longer follow the cell. Returns the new cell that they
+  // follow.
   std::shared_ptr<Cell> leave_views_behind();
 
   graph::NodeRef present() override;

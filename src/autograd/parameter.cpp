@@ -7,9 +7,9 @@
 #include "autograd/placement.hpp"
 #include "autograd/tape.hpp"
 #include "core/control_characters.hpp"
+#include "core/instances.hpp"
 #include "ops/creation.hpp"
 #include "ops/tracer.hpp"
-#include "core/instances.hpp"
 
 namespace frit {
 namespace {
@@ -136,7 +136,7 @@ Parameter::Parameter(const Tensor& value, bool requires_grad)
   Instances<Parameter>::add(this);
 }
 
-Parameter::Parameter() : is_tracked_(true) { Instances<Parameter>::add(this); }
+Parameter::Parameter() noexcept : is_tracked_(true) { Instances<Parameter>::add(this); }
 
 Parameter::Parameter(Parameter&& other) noexcept : cell_(std::move(other.cell_)), is_tracked_(other.is_tracked_) {
   if (is_tracked_) Instances<Parameter>::add(this);

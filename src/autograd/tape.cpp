@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "autograd/hooks.hpp"
 #include "autograd/cell.hpp"
+#include "autograd/hooks.hpp"
 
 namespace frit {
 namespace {
@@ -88,7 +88,8 @@ HookHandle register_hook(const Tensor& x, std::function<Tensor(const Tensor&)> h
 
 void autograd::overwrite(std::string_view op, Tensor& target, Tensor value) {
   if (TensorAccess::stands_for_cell(target)) {
-    fail<ValueError>(op, ": this Tensor is a copy of a parameter's value, so the parameter would not change; write to "
+    fail<ValueError>(op,
+                     ": this Tensor is a copy of a parameter's value, so the parameter would not change; write to "
                      "the Parameter, or take value() if a copy is meant");
   }
   if (!grad_enabled) {

@@ -6,10 +6,10 @@
 #include "core/text.hpp"
 #include "distributed/collectives.hpp"
 #include "distributed/replicas.hpp"
+#include "distributed/world.hpp"
 #include "frit/ops.hpp"
 #include "frit/runtime.hpp"
 #include "ops/draws.hpp"
-#include "distributed/world.hpp"
 
 namespace frit::distributed {
 namespace {

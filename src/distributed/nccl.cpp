@@ -3,8 +3,8 @@
 
 #include "core/os.hpp"
 #include "core/text.hpp"
-#include "kernel/nvidia_library.hpp"
 #include "distributed/failure.hpp"
+#include "kernel/nvidia_library.hpp"
 
 namespace frit::distributed {
 namespace {

@@ -4,8 +4,8 @@
 #include "core/text.hpp"
 #include "distributed/cells.hpp"
 #include "distributed/collectives.hpp"
-#include "frit/ops.hpp"
 #include "distributed/world.hpp"
+#include "frit/ops.hpp"
 
 namespace frit::distributed {
 namespace {
@@ -34,8 +34,9 @@ Tensor by_units(const Tensor& x, std::int64_t axis, const Split& split, Change c
 
 void split_parameter(const Parameter& parameter, std::int64_t axis, const Group& group, const Split& split) {
   if (ranks_drew_apart() && !is_alone(group)) {
-    fail<ValueError>("split_parameter: each rank drew random numbers from a seed of its own, so their weights may differ; "
-                     "call world() or manual_seed before making the model, or broadcast_parameters afterwards");
+    fail<ValueError>(
+        "split_parameter: each rank drew random numbers from a seed of its own, so their weights may differ; "
+        "call world() or manual_seed before making the model, or broadcast_parameters afterwards");
   }
   constexpr std::string_view op = "split_parameter";
   if (!parameter.defined()) return;

@@ -9,8 +9,8 @@
 #include "core/text.hpp"
 #include "distributed/communicator.hpp"
 #include "distributed/transport.hpp"
-#include "frit/settings.hpp"
 #include "frit/distributions.hpp"
+#include "frit/settings.hpp"
 #include "ops/draws.hpp"
 
 namespace frit::distributed {
@@ -48,7 +48,8 @@ std::string launcher_mismatch(int size) {
     const long tasks = std::strtol(std::getenv(variable), nullptr, 10);
     if (tasks == size) return {};
     if (is_torchrun && tasks <= 1) continue;
-    return text("world: the launcher has started ", tasks, " tasks (", variable, "), but MPI knows of ", size, "; ", remedy);
+    return text("world: the launcher has started ", tasks, " tasks (", variable, "), but MPI knows of ", size, "; ",
+                remedy);
   }
   return {};
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <span>
 #include <vector>
 
@@ -39,7 +40,22 @@ class Dependencies {
     return {inputs_.data() + starts_[entry], inputs_.data() + starts_[entry + 1]};
   }
 
+  // Extends the marks to all that depends on a marked entry.
+  void spread(std::vector<bool>& marks) const {
+    for (int entry = 0; entry < size(); ++entry) {
+      if (std::ranges::any_of(sources_of(entry), [&](int source) { return marks[source]; })) marks[entry] = true;
+    }
+  }
+
+  void set_checks(std::vector<Check> given) {
+    checks = std::move(given);
+    is_checked.assign(size(), false);
+    for (const Check& check : checks) is_checked[check.entry] = true;
+    spread(is_checked);
+  }
+
   std::vector<Check> checks;
+  std::vector<bool> is_checked;  // The entries that depend on one of them.
 
  private:
   std::vector<int> starts_{0};

@@ -46,18 +46,17 @@ struct Node final : detail::Counted {
       : state(initial), dtype(type), device(where), shape(sizes) {}
 
   std::atomic<State> state;
-  std::atomic<bool> counted{false};  // Its buffer has been counted against a pending list's limit.
+  std::atomic<bool> counted{false};     // Its buffer has been counted against a pending list's limit.
   std::atomic<bool> is_watched{false};  // A checkpointed function has read it.
   DType dtype;
   Device device;
-  int mark = -1;  // Scratch for whoever holds the graph's lock.
+  int mark = -1;   // Scratch for whoever holds the graph's lock.
+  int entry = -1;  // Its place in `outcome`.
   std::uint64_t order = 0;
   const Op* op = nullptr;
   kernel::BufferRef buffer;
-  // For a ready node that was not known to be valid: the run that made it, and its entry there.
-  detail::Ref<Outcome> outcome;
-  int entry = -1;
-  const char* label = nullptr;  // What an error calls the operation, if not by its name.
+  detail::Ref<Outcome> outcome;  // For a ready node that was not known to be valid: the run that made it.
+  const char* label = nullptr;   // What an error calls the operation, if not by its name.
   Shape shape;
   SmallVector<NodeRef, 3> inputs;  // Dropped once the node is ready.
   Attributes attributes;           // Part of a plan's key. For a view, its strides.

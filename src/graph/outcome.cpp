@@ -24,7 +24,8 @@ std::string complaint(Check::Kind kind, std::int64_t index, std::int64_t size) {
   using enum Check::Kind;
   if (kind == Class) return text("class ", index, " is out of range for ", size, " classes");
   if (kind == Probability)
-    return text("probability ", std::bit_cast<float>(static_cast<std::uint32_t>(index)), " is out of range; it must be from 0 to 1");
+    return text("probability ", std::bit_cast<float>(static_cast<std::uint32_t>(index)),
+                " is out of range; it must be from 0 to 1");
   const std::string given = kind == Unsigned ? std::to_string(static_cast<std::uint64_t>(index))
                                              : text(kind == Index && index < 0 ? index - size : index);
   return text("index ", given, " is out of range for size ", size);
@@ -46,7 +47,8 @@ void Failure::raise() {
 
 bool Failure::is_known() const {
   const FailureRef joined = joins.lock();
-  return is_raised || (joined && joined->is_raised) || (last_heard.order > order && last_heard.index == index && last_heard.size == size);
+  return is_raised || (joined && joined->is_raised) ||
+         (last_heard.order > order && last_heard.index == index && last_heard.size == size);
 }
 
 // The failures of one thread's runs.
@@ -111,7 +113,8 @@ void Outcome::attach(const Trace& trace, Device device, std::shared_ptr<const De
   std::vector<Input> inputs;
   for (int i = 0; i < std::ssize(entries); ++i) {
     const Node& node = *entries[i].node;
-    if (entries[i].state == State::Ready && graph::may_have_failed(node)) inputs.push_back({i, node.outcome, node.entry});
+    if (entries[i].state == State::Ready && graph::may_have_failed(node))
+      inputs.push_back({i, node.outcome, node.entry});
   }
   // The CPU's run is over, and must not wait for another thread's.
   const std::vector<kernel::Fault> faults = log && device.is_cpu() ? log->read() : std::vector<kernel::Fault>();
@@ -124,11 +127,15 @@ void Outcome::attach(const Trace& trace, Device device, std::shared_ptr<const De
     const Node& node = *entries[check.entry].node;
     outcome->names_.push_back(node.label != nullptr ? node.label : node.op->name);
   }
+  // Results that no fault can reach, such as updated parameters, stay unmarked, so that the next step need not wait.
+  std::vector<bool> is_doubtful = dependencies->is_checked;
+  for (const Input& input : inputs) is_doubtful[input.entry] = true;
+  if (!inputs.empty()) dependencies->spread(is_doubtful);
   outcome->dependencies_ = std::move(dependencies);
   outcome->inputs_ = std::move(inputs);
   outcome->unheard_ = unheard_here();
   for (int i = 0; i < std::ssize(entries); ++i) {
-    if (entries[i].state != State::Pending || !entries[i].held) continue;
+    if (entries[i].state != State::Pending || !entries[i].held || !is_doubtful[i]) continue;
     entries[i].node->outcome = outcome;
     entries[i].node->entry = i;
   }
@@ -150,7 +157,8 @@ void Outcome::settle(const std::vector<kernel::Fault>& faults) {
   std::vector<FailureRef> own(faults.empty() ? 0 : dependencies_->size());
   for (const kernel::Fault& fault : faults) {
     const Check& check = dependencies_->checks[fault.check];
-    own[check.entry] = std::make_shared<Failure>(error_of(check.kind, names_[fault.check], fault), fault.index, fault.size, order_);
+    own[check.entry] =
+        std::make_shared<Failure>(error_of(check.kind, names_[fault.check], fault), fault.index, fault.size, order_);
   }
   if (!own.empty()) failures_.resize(own.size());
   for (int entry = 0; entry < std::ssize(failures_); ++entry) {

@@ -38,7 +38,9 @@ class Outcome final : public detail::Counted {
   [[nodiscard]] FailureRef failure_of(int entry);
   // Without waiting.
   [[nodiscard]] bool is_settled() const { return is_settled_.load(std::memory_order_acquire); }
-  [[nodiscard]] bool may_have_failed(int entry) const { return !is_settled() || (!failures_.empty() && failures_[entry]); }
+  [[nodiscard]] bool may_have_failed(int entry) const {
+    return !is_settled() || (!failures_.empty() && failures_[entry]);
+  }
 
   // After the devices have been waited for: raises a failure of this thread's runs that nobody has heard of.
   static void raise_unheard();

@@ -1,14 +1,14 @@
 #include "graph/trace.hpp"
 
 #include <algorithm>
+#include <chrono>
 #include <condition_variable>
 #include <mutex>
 #include <optional>
-#include <chrono>
 
 #include "core/brief_mutex.hpp"
-#include "core/os.hpp"
 #include "core/interrupt.hpp"
+#include "core/os.hpp"
 
 namespace frit::graph {
 namespace {

@@ -26,7 +26,9 @@ class Trace {
   // `released`, do not count as holding a node.
   Trace(std::span<const NodeRef> roots, std::span<Node* const> released);
   Trace(Trace&& other) noexcept
-      : entries_(std::move(other.entries_)), inputs_(std::move(other.inputs_)), claimed_(std::exchange(other.claimed_, false)) {}
+      : entries_(std::move(other.entries_)),
+        inputs_(std::move(other.inputs_)),
+        claimed_(std::exchange(other.claimed_, false)) {}
   Trace& operator=(const Trace&) = delete;
   ~Trace();
 

@@ -2,17 +2,17 @@
 
 #include <openssl/evp.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <fstream>
+#include <random>
 #include <sstream>
 #include <thread>
 #include <vector>
-#include <algorithm>
-#include <random>
 
 #include "core/os.hpp"
-#include "core/utf8.hpp"
 #include "core/text.hpp"
+#include "core/utf8.hpp"
 
 namespace frit::hub {
 namespace {

@@ -117,7 +117,8 @@ class Download {
     const bool is_offline = options_.local_files_only || is_on("HF_HUB_OFFLINE");
     const bool is_pinned = is_hash(options_.revision, 40);
     if (cached && (is_offline || is_pinned)) return found(*cached);
-    if (is_pinned && cache.is_absent(options_.revision, filename_)) refuse<MissingFile>("the repository has no such file");
+    if (is_pinned && cache.is_absent(options_.revision, filename_))
+      refuse<MissingFile>("the repository has no such file");
     if (is_offline)
       refuse<MissingFile>("it is not in the cache, and ",
                           options_.local_files_only ? "local_files_only" : "HF_HUB_OFFLINE", " forbids fetching it");
@@ -164,7 +165,8 @@ class Download {
   void wait_after(const ConnectionError& error, int failures, std::int64_t done, std::int64_t total) const {
     const auto* trouble = dynamic_cast<const ServerTrouble*>(&error);
     const std::chrono::seconds asked = trouble != nullptr ? trouble->retry_after : std::chrono::seconds(0);
-    if (asked > longest_wait) give_up(error, text(error.what(), ", and asks to try again in ", asked.count(), " seconds"));
+    if (asked > longest_wait)
+      give_up(error, text(error.what(), ", and asks to try again in ", asked.count(), " seconds"));
     const auto end = std::chrono::steady_clock::now() +
                      std::max<std::chrono::milliseconds>(asked, std::chrono::milliseconds(500 * failures));
     while (std::chrono::steady_clock::now() < end) {
@@ -245,7 +247,8 @@ class Download {
       } catch (const ConnectionError& error) {
         failures = blob.size() > furthest ? 0 : failures + 1;
         furthest = std::max(furthest, blob.size());
-        if (failures == most_failures_in_a_row) give_up(error, text(error.what(), "; another try goes on from byte ", blob.size()));
+        if (failures == most_failures_in_a_row)
+          give_up(error, text(error.what(), "; another try goes on from byte ", blob.size()));
         wait_after(error, failures, blob.size(), remote.size);
       }
     }

@@ -5,10 +5,10 @@
 #include <algorithm>
 
 #include "frit/runtime.hpp"
+#include "graph/outcome.hpp"
 #include "kernel/packed_forms.hpp"
 #include "ops/axes.hpp"
 #include "ops/creation.hpp"
-#include "graph/outcome.hpp"
 #include "ops/host.hpp"
 
 namespace frit {
@@ -106,23 +106,26 @@ DLPackTensor to_dlpack(const Tensor& x, const ExportOptions& options) {
 
   // Not every library respects the flag that it is read-only.
   if (device.is_cpu()) kernel::packed_forms::exclude(base->buffer->block());
-  auto exported = std::make_unique<Export>(Export{.layout = layout_of(*node_of(source)), .buffer = base->buffer, .order = order});
+  auto exported =
+      std::make_unique<Export>(Export{.layout = layout_of(*node_of(source)), .buffer = base->buffer, .order = order});
   graph::Layout& layout = exported->layout;
   auto* const start = static_cast<std::byte*>(exported->buffer->block().handle);
-  exported->managed = {
-      .version = {DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION},
-      .manager_ctx = exported.get(),
-      .deleter = [](DLManagedTensorVersioned* self) {
-        const std::unique_ptr<Export> ended(static_cast<Export*>(self->manager_ctx));
-        order_quietly(ended->order, &kernel::StreamOrder::put_after_all);  // The receiver's reads may still be queued.
-      },
-      .flags = copies ? DLPACK_FLAG_BITMASK_IS_COPIED : DLPACK_FLAG_BITMASK_READ_ONLY,
-      .dl_tensor = {.data = start + layout.offset * static_cast<std::int64_t>(item_size(x.dtype())),
-                    .device = {device.is_cpu() ? kDLCPU : kDLCUDA, device.index()},
-                    .ndim = static_cast<std::int32_t>(x.ndim()),
-                    .dtype = dlpack_type(x.dtype()),
-                    .shape = layout.shape.data(),
-                    .strides = layout.strides.data()}};
+  exported->managed = {.version = {DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION},
+                       .manager_ctx = exported.get(),
+                       .deleter =
+                           [](DLManagedTensorVersioned* self) {
+                             const std::unique_ptr<Export> ended(static_cast<Export*>(self->manager_ctx));
+                             order_quietly(
+                                 ended->order,
+                                 &kernel::StreamOrder::put_after_all);  // The receiver's reads may still be queued.
+                           },
+                       .flags = copies ? DLPACK_FLAG_BITMASK_IS_COPIED : DLPACK_FLAG_BITMASK_READ_ONLY,
+                       .dl_tensor = {.data = start + layout.offset * static_cast<std::int64_t>(item_size(x.dtype())),
+                                     .device = {device.is_cpu() ? kDLCPU : kDLCUDA, device.index()},
+                                     .ndim = static_cast<std::int32_t>(x.ndim()),
+                                     .dtype = dlpack_type(x.dtype()),
+                                     .shape = layout.shape.data(),
+                                     .strides = layout.strides.data()}};
   return DLPackTensor(&exported.release()->managed);
 }
 

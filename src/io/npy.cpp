@@ -176,7 +176,8 @@ ArrayReader reader_of(io::InputFile& file) {
 
 // Calls `visit(name, reader)` for each array, with its member opened by `open`. Returns why the others were left out.
 template <class Visit>
-std::map<std::string, std::string> for_each_array(io::InputFile& file, decltype(io::read_zip_member) open, const Visit& visit) {
+std::map<std::string, std::string> for_each_array(io::InputFile& file, decltype(io::read_zip_member) open,
+                                                  const Visit& visit) {
   std::map<std::string, std::string> left_out;
   bool has_numbers = false;
   for (const io::ZipMember& member : io::read_zip_directory(file)) {
@@ -244,7 +245,7 @@ StateDict load_npz(const std::filesystem::path& path, Device device, std::map<st
   if (file.peek() == static_cast<unsigned char>(magic[0])) file.refuse("it is a single array; read it with load_npy");
   StateDict tensors;
   left_out = for_each_array(file, io::read_zip_member,
-                 [&](const std::string& name, ArrayReader reader) { tensors[name] = reader.read(device); });
+                            [&](const std::string& name, ArrayReader reader) { tensors[name] = reader.read(device); });
   return tensors;
 }
 

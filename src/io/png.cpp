@@ -12,7 +12,9 @@ namespace frit::io {
 namespace {
 
 // What follows the next zero byte.
-std::string_view past_zero(std::string_view bytes) { return bytes.substr(std::min(bytes.find('\0'), bytes.size() - 1) + 1); }
+std::string_view past_zero(std::string_view bytes) {
+  return bytes.substr(std::min(bytes.find('\0'), bytes.size() - 1) + 1);
+}
 
 // The start of the text in a tEXt, zTXt or iTXt chunk. An orientation lies near the start.
 std::string text_of(std::string_view type, std::string_view contents) {
@@ -24,7 +26,8 @@ std::string text_of(std::string_view type, std::string_view contents) {
   if (!is_packed) return std::string(contents);
   std::string unpacked(most_bytes, '\0');
   uLongf size = most_bytes;
-  uncompress(reinterpret_cast<Bytef*>(unpacked.data()), &size, reinterpret_cast<const Bytef*>(contents.data()), contents.size());
+  uncompress(reinterpret_cast<Bytef*>(unpacked.data()), &size, reinterpret_cast<const Bytef*>(contents.data()),
+             contents.size());
   return unpacked.substr(0, size);
 }
 

@@ -6,9 +6,9 @@
 #include <string>
 #include <vector>
 
+#include "kernel/fault_log.hpp"
 #include "kernel/launch.hpp"
 #include "kernel/memory.hpp"
-#include "kernel/fault_log.hpp"
 
 namespace frit::kernel {
 

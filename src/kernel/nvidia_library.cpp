@@ -30,7 +30,8 @@ std::vector<fs::path> entries_of(const fs::path& folder) {
 std::vector<fs::path> package_folders() {
   std::vector<fs::path> folders;
   const std::scoped_lock lock(folders_mutex);
-  std::ranges::transform(given_folders, std::back_inserter(folders), [](const std::string& name) { return utf8_path(name); });
+  std::ranges::transform(given_folders, std::back_inserter(folders),
+                         [](const std::string& name) { return utf8_path(name); });
   for (const char* variable : {"VIRTUAL_ENV", "CONDA_PREFIX"}) {
     const char* const prefix = std::getenv(variable);
     if (prefix == nullptr) continue;

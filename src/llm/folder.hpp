@@ -1,17 +1,18 @@
 #pragma once
 
+#include <array>
 #include <filesystem>
 #include <nlohmann/json_fwd.hpp>
 #include <string>
-#include <array>
 
 #include "frit/llm/tokenizer.hpp"
 
 // The small files of a model's folder. Failures raise `FileError`.
 namespace frit::llm {
 
-inline constexpr std::array small_files{"config.json", "generation_config.json", "tokenizer.json", "tokenizer_config.json",
-                                        "special_tokens_map.json", "added_tokens.json", "chat_template.jinja"};
+inline constexpr std::array small_files{"config.json",           "generation_config.json",  "tokenizer.json",
+                                        "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json",
+                                        "chat_template.jinja"};
 
 // The path in quotes, fit for a message.
 std::string quoted_path(const std::filesystem::path& path);

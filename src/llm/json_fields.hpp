@@ -23,7 +23,9 @@ inline const std::string& string_in(const Json& value, const char* what) {
   return value.get_ref<const std::string&>();
 }
 
-inline const std::string& string_at(const Json& object, const char* name) { return string_in(member(object, name), name); }
+inline const std::string& string_at(const Json& object, const char* name) {
+  return string_in(member(object, name), name);
+}
 
 inline const Json& list_at(const Json& object, const char* name) {
   const Json& list = member(object, name);

@@ -185,8 +185,7 @@ NetworkConfig read_network_config(const std::filesystem::path& folder) {
   }
   if (is_file(folder / "adapter_config.json"))
     settings.refuse("an adapter_config.json lies beside it; merge the adapter into the weights, or move it away");
-  NetworkConfig config =
-      type == "gpt2" ? gpt2_config(settings) : llama_config(settings, type == "qwen2");
+  NetworkConfig config = type == "gpt2" ? gpt2_config(settings) : llama_config(settings, type == "qwen2");
   check_attention(settings, config, type == "qwen2");
   if (config.head_size == 0 || config.head_size % 4 != 0 || config.head_size > largest_head)
     settings.refuse("heads of size ", config.head_size, " are not supported; multiples of 4 up to ", largest_head,

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
+#include "core/control_characters.hpp"
 #include "core/text.hpp"
 #include "frit/ops.hpp"
 #include "frit/runtime.hpp"
-#include "core/control_characters.hpp"
 
 namespace frit::llm {
 namespace {
@@ -147,7 +147,8 @@ class Reader {
             projection({{attention + "q_proj", queries}, {attention + "k_proj", keys}, {attention + "v_proj", keys}},
                        width, config_.biases.query_key_value),
             projection({{attention + "o_proj", width}}, queries, config_.biases.attention_output),
-            projection({{layer + "mlp.gate_proj", config_.inner}, {layer + "mlp.up_proj", config_.inner}}, width, config_.biases.mlp),
+            projection({{layer + "mlp.gate_proj", config_.inner}, {layer + "mlp.up_proj", config_.inner}}, width,
+                       config_.biases.mlp),
             projection({{layer + "mlp.down_proj", width}}, config_.inner, config_.biases.mlp)};
   }
 
@@ -171,7 +172,8 @@ NetworkWeights read_network_weights(const std::filesystem::path& folder, const N
 void drop_tied_head(quant::Weights& weights, const NetworkConfig& config) {
   const auto head = weights.plain.find("lm_head.weight");
   if (!config.ties_head || head == weights.plain.end()) return;
-  const auto embedding = std::ranges::find_if(weights.plain, [](const auto& entry) { return is_embedding(entry.first); });
+  const auto embedding =
+      std::ranges::find_if(weights.plain, [](const auto& entry) { return is_embedding(entry.first); });
   if (embedding == weights.plain.end()) {
     // Some writers keep only one of two names that share their memory.
     const bool is_gpt2 = config.family == NetworkConfig::Family::Gpt2;

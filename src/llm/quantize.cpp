@@ -4,8 +4,8 @@
 #include "core/text.hpp"
 #include "frit/llm/model.hpp"
 #include "frit/ops/manipulation.hpp"
-#include "llm/network_weights.hpp"
 #include "llm/folder.hpp"
+#include "llm/network_weights.hpp"
 
 namespace frit::llm {
 namespace {

@@ -79,8 +79,8 @@ class Scheduler::State {
     if (options.ignore_eos) end_tokens.clear();
     const std::int64_t length = std::ssize(prompt);
     waiting_.push_back({next_number_, Sampler(options, prompt), StopStrings(options.stop), std::move(stream),
-                        std::move(end_tokens), length, length + options.max_new_tokens.value_or(context_length_ - length),
-                        std::move(prompt)});
+                        std::move(end_tokens), length,
+                        length + options.max_new_tokens.value_or(context_length_ - length), std::move(prompt)});
     return next_number_++;
   }
 

@@ -68,7 +68,8 @@ Tokenizer::Tokenizer(const std::filesystem::path& path) {
   std::error_code ignored;
   const bool is_folder = std::filesystem::is_directory(path, ignored);
   if (is_folder && !is_file(path / "tokenizer.json")) fail<FileError>(quoted_path(path), " has no tokenizer.json");
-  auto parts = std::make_shared<Parts>(is_folder ? path / "tokenizer.json" : path, is_folder ? read_tokenizer_config(path) : TokenizerConfig());
+  auto parts = std::make_shared<Parts>(is_folder ? path / "tokenizer.json" : path,
+                                       is_folder ? read_tokenizer_config(path) : TokenizerConfig());
   if (is_folder) parts->compile_chat_template(path);
   parts_ = std::move(parts);
 }
@@ -84,8 +85,7 @@ Tokens Tokenizer::encode(std::string_view text, const EncodeOptions& options) co
   Tokens ids = options.add_special_tokens ? file.before : Tokens();
   const bool finds_special = !options.split_special_tokens && !parts_->config.splits_special_tokens;
   parts_->raw_tokens.split(
-      text, ids,
-      [&](const AddedToken& token, std::size_t) { return finds_special || !token.is_special; },
+      text, ids, [&](const AddedToken& token, std::size_t) { return finds_special || !token.is_special; },
       [&](std::string_view raw) { parts_->encode_raw(raw, finds_special, ids); });
   if (options.add_special_tokens) ids.insert(ids.end(), file.after.begin(), file.after.end());
   return ids;
@@ -123,7 +123,8 @@ Tokens Tokenizer::apply_chat_template(const std::vector<Message>& messages, cons
   parts_->chat_tokens.split(
       rendered.bytes(), ids,
       [&](const AddedToken& token, std::size_t start) {
-        return !token.is_special || !(parts_->config.splits_special_tokens || rendered.has_foreign(start, token.content.size()));
+        return !token.is_special ||
+               !(parts_->config.splits_special_tokens || rendered.has_foreign(start, token.content.size()));
       },
       [&](std::string_view raw) { parts_->encode_raw(raw, false, ids); });
   return ids;

@@ -13,7 +13,8 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr const char* config_file = "tokenizer_config.json";
-constexpr std::array usual_names{"bos_token", "eos_token", "unk_token", "sep_token", "pad_token", "cls_token", "mask_token"};
+constexpr std::array usual_names{"bos_token", "eos_token", "unk_token", "sep_token",
+                                 "pad_token", "cls_token", "mask_token"};
 
 Json read_if_present(const fs::path& path) { return is_file(path) ? read_json_object(path) : Json::object(); }
 
@@ -25,7 +26,9 @@ Kind kind_of(const Json& config, const Json& model) {
   const Json& named = member(config.contains("tokenizer_class") ? config : model, "tokenizer_class");
   if (named.is_null()) return member(model, "model_type") == "gpt2" ? Kind::Gpt2 : Kind::Plain;
   const std::string& name = string_in(named, "tokenizer_class");
-  return name.starts_with("GPT2Tokenizer") ? Kind::Gpt2 : name.starts_with("Qwen2Tokenizer") ? Kind::Qwen2 : Kind::Plain;
+  return name.starts_with("GPT2Tokenizer")    ? Kind::Gpt2
+         : name.starts_with("Qwen2Tokenizer") ? Kind::Qwen2
+                                              : Kind::Plain;
 }
 
 void check_settings(const Json& config) {
@@ -39,7 +42,8 @@ void check_settings(const Json& config) {
 Token id_of(const std::string& digits) {
   Token id = -1;
   const char* end = digits.data() + digits.size();
-  if (std::from_chars(digits.data(), end, id).ptr != end || id < 0) fail<FileError>(shown(digits), " is not a token's id");
+  if (std::from_chars(digits.data(), end, id).ptr != end || id < 0)
+    fail<FileError>(shown(digits), " is not a token's id");
   return id;
 }
 
@@ -98,7 +102,8 @@ class Reader {
   void read_list() {
     for (const auto& [id, listed] : member(settings_, "added_tokens_decoder").items()) {
       AddedToken token = read_added_token(listed, id_of(id));
-      token.is_special |= std::ranges::any_of(config_.named_tokens, [&](const auto& named) { return named.second == token.content; });
+      token.is_special |=
+          std::ranges::any_of(config_.named_tokens, [&](const auto& named) { return named.second == token.content; });
       config_.added.push_back({std::move(token), config_file, false});
     }
   }
@@ -123,8 +128,9 @@ class Reader {
 AddedToken read_added_token(const Json& token, Token id) {
   if (flag_at(token, "single_word")) fail<FileError>("the setting 'single_word' is not supported");
   const bool is_special = flag_at(token, "special");
-  return {string_at(token, "content"), id, is_special, flag_at(token, "normalized", !is_special), flag_at(token, "lstrip"),
-          flag_at(token, "rstrip")};
+  return {
+      string_at(token, "content"), id, is_special, flag_at(token, "normalized", !is_special), flag_at(token, "lstrip"),
+      flag_at(token, "rstrip")};
 }
 
 TokenizerConfig read_tokenizer_config(const fs::path& folder) {

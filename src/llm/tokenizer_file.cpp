@@ -2,8 +2,8 @@
 
 #include "core/text.hpp"
 #include "llm/folder.hpp"
-#include "llm/utf8.hpp"
 #include "llm/json_fields.hpp"
+#include "llm/utf8.hpp"
 
 namespace frit::llm {
 namespace {
@@ -61,7 +61,8 @@ class Reader {
     for (const Json* stage : decoders) {
       if (member(*stage, "type") != "ByteLevel" || decoders.size() > 1) refuse("decoder", string_at(*stage, "type"));
     }
-    id_limit_ = member(model, "vocab").size() + member(root, "added_tokens").size() + config.added.size() + most_unused_ids;
+    id_limit_ =
+        member(model, "vocab").size() + member(root, "added_tokens").size() + config.added.size() + most_unused_ids;
     read_vocabulary(model);
     read_merges(list_at(model, "merges"));
     if (!member(root, "added_tokens").is_null()) read_added_tokens(list_at(root, "added_tokens"));

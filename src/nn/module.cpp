@@ -1,15 +1,15 @@
 #include "frit/nn/module.hpp"
 
-#include <set>
 #include <algorithm>
+#include <set>
 
 #include "autograd/cell.hpp"
 #include "autograd/placement.hpp"
-#include "core/text.hpp"
-#include "nn/module_access.hpp"
 #include "core/instances.hpp"
+#include "core/text.hpp"
 #include "core/type_name.hpp"
 #include "frit/autograd.hpp"
+#include "nn/module_access.hpp"
 
 namespace frit {
 namespace {
@@ -24,7 +24,8 @@ thread_local int clone_scopes = 0;
 thread_local Module* innermost_call = nullptr;
 
 [[noreturn]] void refuse_unlisted(const Module& owner, const Parameter& cell) {
-  fail<ValueError>(short_type_name(typeid(owner)), ": FRIT_MEMBERS leaves out a member with a tensor of shape ", cell.shape(),
+  fail<ValueError>(short_type_name(typeid(owner)), ": FRIT_MEMBERS leaves out a member with a tensor of shape ",
+                   cell.shape(),
                    ", which would be neither trained nor saved; list it, in an nn::ModuleList if there are several. To "
                    "keep a module out on purpose, hold it by a pointer and freeze it");
 }
@@ -112,8 +113,10 @@ NamedParameters detail::all_cells(const Module& module) {
   return found;
 }
 
-ModuleMark::ModuleMark() { Instances<ModuleMark>::add(this); }
-ModuleMark::ModuleMark(ModuleMark&& other) noexcept : was_listed(other.was_listed.load()) { Instances<ModuleMark>::add(this); }
+ModuleMark::ModuleMark() noexcept { Instances<ModuleMark>::add(this); }
+ModuleMark::ModuleMark(ModuleMark&& other) noexcept : was_listed(other.was_listed.load()) {
+  Instances<ModuleMark>::add(this);
+}
 ModuleMark::~ModuleMark() { Instances<ModuleMark>::remove(this); }
 
 // A member on the heap, as in a vector, has no address inside its module. It is found when that calls it.

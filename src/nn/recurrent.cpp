@@ -4,8 +4,8 @@
 
 #include "frit/random.hpp"
 #include "ops/axes.hpp"
-#include "ops/recurrence.hpp"
 #include "ops/record.hpp"
+#include "ops/recurrence.hpp"
 
 namespace frit {
 namespace {

@@ -74,7 +74,8 @@ class Selection {
     // No index is in range for an empty axis, which is reported only if something is selected.
     if (numel(shape) == 0) return zeros(shape, beside(x_, int64));
     Tensor flat = checked_positions(each[0], parts_[0].size);
-    for (std::size_t i = 1; i < each.size(); ++i) flat = flat * parts_[i].size + checked_positions(each[i], parts_[i].size);
+    for (std::size_t i = 1; i < each.size(); ++i)
+      flat = flat * parts_[i].size + checked_positions(each[i], parts_[i].size);
     return flat;
   }
 

@@ -105,9 +105,11 @@ Tensor repeat(const Tensor& x, const Operand& counts, std::optional<std::int64_t
     fail<ShapeError>("repeat: counts of shape ", each.shape(), " do not fit axis ", along, " of shape ", x.shape());
   if (each.numel() == 1) return repeat(x, each.item<std::int64_t>(), along);
   if (each.numel() == 0) return x;
-  const std::vector<std::int64_t> facts = stack({min(each), sum(each), sum(bitwise_right_shift(each, 31))}).to_vector<std::int64_t>();
+  const std::vector<std::int64_t> facts =
+      stack({min(each), sum(each), sum(bitwise_right_shift(each, 31))}).to_vector<std::int64_t>();
   if (facts[0] < 0) fail<ValueError>("repeat: the count ", facts[0], " is negative");
-  if (facts[2] >= std::int64_t{1} << 31 || facts[1] < 0) fail<ShapeError>("repeat: the counts add up to more than a tensor can hold");
+  if (facts[2] >= std::int64_t{1} << 31 || facts[1] < 0)
+    fail<ShapeError>("repeat: the counts add up to more than a tensor can hold");
   return take(x, searchsorted(cumsum(each, 0), arange(facts[1], beside(each)), {.right = true}), along);
 }
 

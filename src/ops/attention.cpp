@@ -10,9 +10,9 @@
 #include "frit/random.hpp"
 #include "ops/attention_padding.hpp"
 #include "ops/autocast.hpp"
-#include "ops/tracer.hpp"
 #include "ops/draws.hpp"
 #include "ops/formula_op.hpp"
+#include "ops/tracer.hpp"
 
 namespace frit {
 namespace {
@@ -44,7 +44,7 @@ Values lower_attention(const Operation&, Builder& builder, const Call& call) {
                                       .value_size = value[3],
                                       .causal = call.attributes[0] != 0,
                                       .masked = call.attributes[1] != 0,
-.splits_log_sums = !gradient && call.attributes[4] != 0,
+                                      .splits_log_sums = !gradient && call.attributes[4] != 0,
                                       .scale = std::bit_cast<double>(call.attributes[2]),
                                       .dropout = std::bit_cast<double>(call.attributes[3])},
                                      call.inputs);
@@ -135,7 +135,8 @@ Tensor flash_attention(const Tensor& query, const Tensor& key, const Tensor& val
   const std::vector<Tensor> results =
       with_inputs(Record(attention_op, shape, dtype), std::array{query, key, value, mask, seeds})
           .attributes(attributes)
-          .submit_tuple({{shape, dtype}, {{shape[0] * (splits_log_sums ? 2 : 1), shape[2], shape[1], 1}, widened(dtype)}});
+          .submit_tuple(
+              {{shape, dtype}, {{shape[0] * (splits_log_sums ? 2 : 1), shape[2], shape[1], 1}, widened(dtype)}});
   const Tensor output = permute_dims(results[0], swap_heads);
   const auto rule = [attributes, dtype](const autograd::Backward& backward) {
     if (is_grad_enabled()) return composed_gradient(backward, attributes);
@@ -145,7 +146,8 @@ Tensor flash_attention(const Tensor& query, const Tensor& key, const Tensor& val
     if (backward.memo.empty()) {
       const LogSums sums(backward.saved[4], attributes[4] != 0);
       Record record = with_inputs(Record(attention_gradient, {}, dtype), backward.saved.first(4));
-      record.input(sums.rounded).input(sums.correction.defined() ? (backward.grad * sums.correction).to(dtype) : backward.grad);
+      record.input(sums.rounded)
+          .input(sums.correction.defined() ? (backward.grad * sums.correction).to(dtype) : backward.grad);
       backward.memo = with_inputs(std::move(record), backward.saved.subspan(5))
                           .attributes(attributes)
                           .submit_tuple({part(0), part(1), part(2)});
@@ -250,7 +252,8 @@ Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, cons
   if (is_for_library) mask = levelled(mask, q.size(2), k.size(2), given.is_causal);
   pad_changing_lengths(operands, given);
   if (mask.defined()) mask = broadcast_to(mask, {numel(batch), heads, q.size(2), k.size(2)});
-  const Tensor output = flash_attention(q, k, v, given, is_additive && !is_for_library && autograd::is_recorded({q, k, v}));
+  const Tensor output =
+      flash_attention(q, k, v, given, is_additive && !is_for_library && autograd::is_recorded({q, k, v}));
   return reshape(q.size(2) == queries ? output : output[{Slice{}, Slice{}, Slice{0, queries}}], shape);
 }
 

@@ -4,10 +4,10 @@
 #include "frit/autocast.hpp"
 #include "ops/axes.hpp"
 #include "ops/draws.hpp"
+#include "ops/faults.hpp"
 #include "ops/formula_op.hpp"
 #include "ops/normalization.hpp"
 #include "ops/tracer.hpp"
-#include "ops/faults.hpp"
 
 namespace frit {
 namespace {

@@ -7,9 +7,9 @@
 #include "frit/ops/complex.hpp"
 #include "frit/ops/elementwise.hpp"
 #include "frit/ops/manipulation.hpp"
+#include "frit/runtime.hpp"
 #include "ops/creation.hpp"
 #include "ops/formula_op.hpp"
-#include "frit/runtime.hpp"
 #include "ops/tracer.hpp"
 
 namespace frit {
@@ -64,7 +64,8 @@ constexpr Operation linspace_op{
 Tensor whole_steps(Scalar start, Scalar stop, std::int64_t count, DType dtype) {
   check_shape("linspace", {count});
   const Tensor places = arange(count, {float64, Device()});
-  const double step = (stop.as<double>() - start.as<double>()) / static_cast<double>(std::max<std::int64_t>(count - 1, 1));
+  const double step =
+      (stop.as<double>() - start.as<double>()) / static_cast<double>(std::max<std::int64_t>(count - 1, 1));
   // A fused multiply-add would round otherwise than NumPy.
   const Tensor offsets = places * step;
   if (!is_tracing()) eval(offsets);
@@ -145,7 +146,8 @@ Tensor linspace(Scalar start, Scalar stop, std::int64_t count, const TensorOptio
                                 linspace(start.imag(), stop.imag(), count, parts)),
                    options);
   }
-  if (is_integer(dtype)) return as_leaf(whole_steps(start, stop, count, dtype).to(options.device.value_or(default_device())), options);
+  if (is_integer(dtype))
+    return as_leaf(whole_steps(start, stop, count, dtype).to(options.device.value_or(default_device())), options);
   const double step =
       (stop.as<double>() / 2 - start.as<double>() / 2) / static_cast<double>(std::max<std::int64_t>(count - 1, 1)) * 2;
   return as_leaf(new_tensor(linspace_op, {count}, float32, options)

@@ -1,8 +1,8 @@
 #include "ops/draws.hpp"
 
-#include <utility>
 #include <atomic>
 #include <random>
+#include <utility>
 
 #include "core/text.hpp"
 
@@ -29,7 +29,9 @@ DropoutDraws::DropoutDraws() : before_(std::exchange(draws_dropout, true)) {}
 DropoutDraws::~DropoutDraws() { draws_dropout = before_; }
 
 // No program makes the 2^44 draws that would reach another rank's streams.
-RandomKey DropoutDraws::adapted(RandomKey key) { return draws_dropout ? RandomKey{key.seed, key.stream ^ dropout_rank << 44} : key; }
+RandomKey DropoutDraws::adapted(RandomKey key) {
+  return draws_dropout ? RandomKey{key.seed, key.stream ^ dropout_rank << 44} : key;
+}
 
 DrawLog::DrawLog(std::vector<RandomKey>& keys, bool replays)
     : keys_(keys), replays_(replays), outer_(std::exchange(innermost, this)) {}

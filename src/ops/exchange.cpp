@@ -3,6 +3,7 @@
 #include <mutex>
 #include <thread>
 
+#include "autograd/rerun.hpp"
 #include "core/dtype.hpp"
 #include "core/settings.hpp"
 #include "frit/ops/creation.hpp"
@@ -11,7 +12,6 @@
 #include "ops/tracer.hpp"
 #include "plan/evaluate.hpp"
 #include "plan/exchanges.hpp"
-#include "autograd/rerun.hpp"
 
 namespace frit::ops {
 namespace {

@@ -63,7 +63,9 @@ Tensor witness_of(const Tensors& tensors) {
 Tensor unless_negative(const Tensor& x, const char* message) {
   static constexpr Operation op{{"check"}, [](const Operation&, Builder& builder, const Call& call) -> Values {
                                   static const kernel::Formula checked(kernel::Prim::CheckIndex);
-                                  return {builder.map(checked, int64, {call.inputs[0], builder.constant(INT64_MAX), builder.check(graph::Check::Kind::Condition)})};
+                                  return {builder.map(checked, int64,
+                                                      {call.inputs[0], builder.constant(INT64_MAX),
+                                                       builder.check(graph::Check::Kind::Condition)})};
                                 }};
   return Record(op, x.shape(), int64).input(x).label(message).submit();
 }

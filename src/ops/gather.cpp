@@ -27,20 +27,23 @@ Indices ops::reach_of(std::string_view op, const Shape& shape, std::int64_t axis
 
 // The attributes are the axis, and whether negative indices count from the end.
 Tensor ops::gather_exactly(const Tensor& x, std::int64_t axis, const Tensor& index, bool wraps) {
-  static constexpr Operation op{{"gather", graph::Complex::Componentwise},
-                                [](const Operation&, Builder& builder, const Call& call) -> Values {
-                                  return {builder.gather(call.inputs[0], call.attributes[0], call.inputs[1], call.attributes[1] != 0)};
-                                }};
+  static constexpr Operation op{
+      {"gather", graph::Complex::Componentwise}, [](const Operation&, Builder& builder, const Call& call) -> Values {
+        return {builder.gather(call.inputs[0], call.attributes[0], call.inputs[1], call.attributes[1] != 0)};
+      }};
   const char* const label = Indexing::current();
-  const Tensor result = Record(op, index.shape(), x.dtype()).inputs({x, index}).attributes({axis, wraps}).label(label).submit();
-  return autograd::differentiable(op.name, result, {x}, {index}, [axis, wraps, label](const autograd::Backward& backward) {
-    const Indexing named(label);
-    const Tensor& g = backward.grad;
-    Tensor& total = backward.scattered;
-    if (!total.defined()) total = zeros(backward.input_shape, beside(g, widened(g.dtype())));
-    total = add_at(total.to(g.device()), axis, backward.saved[0], g, wraps);
-    return Tensor();
-  });
+  const Tensor result =
+      Record(op, index.shape(), x.dtype()).inputs({x, index}).attributes({axis, wraps}).label(label).submit();
+  return autograd::differentiable(op.name, result, {x}, {index},
+                                  [axis, wraps, label](const autograd::Backward& backward) {
+                                    const Indexing named(label);
+                                    const Tensor& g = backward.grad;
+                                    Tensor& total = backward.scattered;
+                                    if (!total.defined())
+                                      total = zeros(backward.input_shape, beside(g, widened(g.dtype())));
+                                    total = add_at(total.to(g.device()), axis, backward.saved[0], g, wraps);
+                                    return Tensor();
+                                  });
 }
 
 Tensor ops::checked_positions(const Tensor& index, std::int64_t size) {
@@ -105,7 +108,8 @@ Tensor ops::take_slices(const Tensor& x, const Tensor& indices, std::int64_t axi
   const Shape& shape = node_of(x, "take")->shape;
   const std::size_t along = normalize_axis("take", axis, shape.size());
   if (is_tracing())
-    return traced({"take", {x, indices}, {static_cast<std::int64_t>(along)}}, [&] { return take_slices(x, indices, axis, wraps); });
+    return traced({"take", {x, indices}, {static_cast<std::int64_t>(along)}},
+                  [&] { return take_slices(x, indices, axis, wraps); });
   check_indices("take", indices, shape[along]);
   Shape flat = shape;
   flat[along] = indices.numel();

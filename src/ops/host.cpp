@@ -1,8 +1,8 @@
 #include "ops/host.hpp"
 
-#include "plan/evaluate.hpp"
 #include "autograd/rerun.hpp"
 #include "graph/outcome.hpp"
+#include "plan/evaluate.hpp"
 
 namespace frit::ops {
 

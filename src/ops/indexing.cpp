@@ -3,8 +3,8 @@
 #include <numeric>
 
 #include "ops/indexed.hpp"
-#include "ops/tracer.hpp"
 #include "ops/strided.hpp"
+#include "ops/tracer.hpp"
 
 namespace frit {
 namespace {
@@ -76,14 +76,14 @@ bool ops::has_tensor(const Indices& indices) {
 namespace {
 
 // The attributes are whether the offset is aligned, then the strides.
-constexpr Operation set_op{
-    {"set", graph::Complex::Componentwise}, [](const Operation&, Builder& builder, const Call& call) -> Values {
-      Value source = call.inputs[1];
-      const Value target = builder.clone_to_update(call.inputs[0], {&source, 1});
-      builder.write(target, source, Strides(call.attributes.begin() + 1, call.attributes.end()),
-                    {.param = call.scalars[0].id, .param_aligned = call.attributes[0] != 0});
-      return {target};
-    }};
+constexpr Operation set_op{{"set", graph::Complex::Componentwise},
+                           [](const Operation&, Builder& builder, const Call& call) -> Values {
+                             Value source = call.inputs[1];
+                             const Value target = builder.clone_to_update(call.inputs[0], {&source, 1});
+                             builder.write(target, source, Strides(call.attributes.begin() + 1, call.attributes.end()),
+                                           {.param = call.scalars[0].id, .param_aligned = call.attributes[0] != 0});
+                             return {target};
+                           }};
 
 // The attributes are whether the inputs cover the result, and then those of `set` for each.
 constexpr Operation assemble_op{{"index gradient", graph::Complex::Componentwise},
@@ -235,7 +235,8 @@ Tensor ops::fitted(std::string_view op, const Operand& value, const Shape& shape
 }
 
 Tensor ops::with_updated(const Tensor& x, const Indices& indices, const Tensor& updated) {
-  Tensor result = updated.numel() == x.numel() && !indexed(Layout::dense(x.shape()), indices).partial ? x.detach() : x[{}];
+  Tensor result =
+      updated.numel() == x.numel() && !indexed(Layout::dense(x.shape()), indices).partial ? x.detach() : x[{}];
   return result.set(indices, updated);
 }
 
@@ -244,7 +245,8 @@ Tensor ops::with_strided(const Tensor& x, const Layout& region, const Tensor& so
     return replaced(x, reshape(source, x.shape()));
   return differentiable("set", record_set(x, region, source), {x, source}, {}, [region](const Backward& backward) {
     const Tensor& g = backward.grad;
-    return backward.input == 0 ? with_strided(g, region, zeros(region.shape, beside(g, g.dtype()))) : strided(g, region);
+    return backward.input == 0 ? with_strided(g, region, zeros(region.shape, beside(g, g.dtype())))
+                               : strided(g, region);
   });
 }
 

@@ -38,7 +38,8 @@ Tensor concat(const std::vector<Tensor>& tensors, std::int64_t axis) {
       fail<ShapeError>("concat: shapes ", shape, " and ", tensor.shape(), " may differ only along axis ", along);
     }
     dtype = result_type(dtype, tensor.dtype());
-    if (tensor.shape()[along] > INT64_MAX - starts.back()) fail<ShapeError>("concat: the sizes add up to more than a tensor can hold");
+    if (tensor.shape()[along] > INT64_MAX - starts.back())
+      fail<ShapeError>("concat: the sizes add up to more than a tensor can hold");
     starts.push_back(starts.back() + tensor.shape()[along]);
     edges.push_back(autograd::tape_of(tensor));
     needs_gradient = needs_gradient || autograd::is_recorded({tensor});

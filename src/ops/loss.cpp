@@ -22,7 +22,9 @@ constexpr Operation labels_op{
       static const Formula checked(
           "label, ignored, classes, check",
           "where(label == ignored, -1, check_index(where(label == ignored, 0, label), classes, check))");
-      return {builder.map(checked, int32, {call.inputs[0], call.scalars[0], call.scalars[1], builder.check(graph::Check::Kind::Class)}, int64)};
+      return {builder.map(checked, int32,
+                          {call.inputs[0], call.scalars[0], call.scalars[1], builder.check(graph::Check::Kind::Class)},
+                          int64)};
     }};
 
 // What the loss and its gradient both work out from the logits. They share one kernel where both are wanted, and the
@@ -140,7 +142,7 @@ Targets class_targets(const char* op, const Tensor& scores, const Tensor& target
                                         .input(target)
                                         .scalar(options.ignore_index)
                                         .scalar(scores.size(axis))
-.label(op)
+                                        .label(op)
                                         .submit(),
                                     axis);
   const Tensor one = ones({}, beside(scores, weights.dtype()));
@@ -214,7 +216,8 @@ Tensor as_probabilities(const Tensor& x) {
         static const Formula after("x, zero", "x + zero");
         const Value is_inside = builder.map(inside, bool_, {call.inputs[0]}, call.dtype);
         const Value bits = builder.bitcast(builder.cast(call.inputs[0], float32), int32);
-        const Value zero = builder.map(checked, int32, {is_inside, bits, builder.check(graph::Check::Kind::Probability)}, int64);
+        const Value zero =
+            builder.map(checked, int32, {is_inside, bits, builder.check(graph::Check::Kind::Probability)}, int64);
         return {builder.map(after, call.dtype, {call.inputs[0], zero})};
       }};
   return autograd::differentiable(op.name, Record(op, x.shape(), x.dtype()).input(x).submit(), {x}, {},

@@ -1,10 +1,10 @@
 #include "ops/record.hpp"
 
+#include "autograd/rerun.hpp"
 #include "core/settings.hpp"
 #include "ops/nan_check.hpp"
 #include "ops/tracer.hpp"
 #include "plan/evaluate.hpp"
-#include "autograd/rerun.hpp"
 
 namespace frit::ops {
 

@@ -106,9 +106,9 @@ Tensor gradient_of(const autograd::Backward& backward, bool reversed) {
   if (is_grad_enabled()) {
     Tensor seed = flatten(incoming(0, in[Output]));
     if (is_lstm) seed = concat({seed, flatten(incoming(1, in[C]))});
-    return autograd::gradient_through({seed, backward.input, backward.input_shape, in, found, backward.node, {}, backward.scattered},
-                                      {in.begin(), in.begin() + Output},
-                                      [reversed](const Tensors& inputs) { return composed(inputs, reversed); });
+    return autograd::gradient_through(
+        {seed, backward.input, backward.input_shape, in, found, backward.node, {}, backward.scattered},
+        {in.begin(), in.begin() + Output}, [reversed](const Tensors& inputs) { return composed(inputs, reversed); });
   }
   const Shape gates = with_size(in[Output].shape(), -1, in[WeightHh].size(0));
   if (found.empty() && is_lstm) {

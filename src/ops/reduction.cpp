@@ -5,9 +5,9 @@
 #include "ops/autocast.hpp"
 #include "ops/axes.hpp"
 #include "ops/formula_op.hpp"
+#include "ops/scaling.hpp"
 #include "ops/scan.hpp"
 #include "ops/tracer.hpp"
-#include "ops/scaling.hpp"
 
 namespace frit {
 namespace {

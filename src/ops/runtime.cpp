@@ -1,8 +1,8 @@
 #include "frit/runtime.hpp"
 
 #include "core/settings.hpp"
-#include "ops/record.hpp"
 #include "graph/outcome.hpp"
+#include "ops/record.hpp"
 #include "plan/evaluate.hpp"
 
 namespace frit {

@@ -1,9 +1,9 @@
 #include "ops/scaling.hpp"
 
 #include "core/dtype.hpp"
+#include "ops/axes.hpp"
 #include "ops/formula_op.hpp"
 #include "ops/tracer.hpp"
-#include "ops/axes.hpp"
 
 namespace frit::ops {
 
@@ -29,13 +29,15 @@ ScaledSquares sum_of_squares(const Tensor& x, const Axes& axes, bool keepdims) {
   const Tensor small = total([&](const Tensor& part) { return of_small(part, 2 * most, grow); });
   const Tensor overflows = isinf(plain);
   const Tensor vanishes = plain < most * most;
-  return {where(overflows, large, where(vanishes, small, plain)), where(overflows, 1 / shrink, where(vanishes, 1 / grow, one))};
+  return {where(overflows, large, where(vanishes, small, plain)),
+          where(overflows, 1 / shrink, where(vanishes, 1 / grow, one))};
 }
 
 Tensor largest_magnitude(const Tensor& x, const Axes& axes) {
   if (x.numel() == 0 || is_tracing()) return ones({}, beside(x, component(x.dtype())));
   const Tensor value = x.detach();
-  const Tensor largest = max(is_complex(x.dtype()) ? maximum(abs(real(value)), abs(imag(value))) : abs(value), axes, {true});
+  const Tensor largest =
+      max(is_complex(x.dtype()) ? maximum(abs(real(value)), abs(imag(value))) : abs(value), axes, {true});
   return where(isfinite(largest) & (largest > 0), largest, 1);
 }
 

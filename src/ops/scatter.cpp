@@ -16,9 +16,11 @@ constexpr Operation scatter_op{
     {"scatter", graph::Complex::Componentwise}, [](const Operation&, Builder& builder, const Call& call) -> Values {
       const bool combines = call.attributes[1] != replaces;
       std::array sources{call.inputs[1], call.inputs[2]};
-      const Value target = builder.clone_to_update(builder.cast(call.inputs[0], combines ? widened(call.dtype) : call.dtype), sources);
+      const Value target =
+          builder.clone_to_update(builder.cast(call.inputs[0], combines ? widened(call.dtype) : call.dtype), sources);
       builder.scatter(target, call.attributes[0], sources[0], sources[1],
-                      combines ? std::optional(static_cast<Prim>(call.attributes[1])) : std::nullopt, call.attributes[2] != 0);
+                      combines ? std::optional(static_cast<Prim>(call.attributes[1])) : std::nullopt,
+                      call.attributes[2] != 0);
       return {target};
     }};
 

@@ -4,8 +4,8 @@
 #include "frit/autocast.hpp"
 #include "ops/formula_op.hpp"
 #include "ops/indexed.hpp"
-#include "ops/scan.hpp"
 #include "ops/scaling.hpp"
+#include "ops/scan.hpp"
 
 namespace frit {
 namespace {

@@ -5,8 +5,8 @@
 #include "core/dtype.hpp"
 #include "core/settings.hpp"
 #include "frit/ops.hpp"
-#include "ops/creation.hpp"
 #include "graph/outcome.hpp"
+#include "ops/creation.hpp"
 #include "ops/host.hpp"
 #include "ops/tracer.hpp"
 

@@ -46,7 +46,8 @@ class Tracer {
     if (!tensor.defined()) return tracing::absent;
     const NodeRef& node = node_of(tensor);
     if (const auto known = numbers_.find(node.get()); known != numbers_.end()) return known->second;
-    if (node->base().op != nullptr && node->base().order > start_) fail<ValueError>("export: the model uses a tensor that another thread computes");
+    if (node->base().op != nullptr && node->base().order > start_)
+      fail<ValueError>("export: the model uses a tensor that another thread computes");
     return trace.constants.emplace_back(add(tensor));
   }
 

@@ -1,8 +1,8 @@
 #include <algorithm>
 
 #include "ops/axes.hpp"
-#include "ops/tracer.hpp"
 #include "ops/strided.hpp"
+#include "ops/tracer.hpp"
 
 namespace frit {
 namespace {

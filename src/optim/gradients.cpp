@@ -7,9 +7,9 @@
 #include "frit/autograd.hpp"
 #include "frit/ops.hpp"
 #include "frit/optim.hpp"
-#include "ops/record.hpp"
 #include "ops/faults.hpp"
 #include "ops/formula_op.hpp"
+#include "ops/record.hpp"
 
 namespace frit::optim {
 namespace {
@@ -57,13 +57,15 @@ Tensors over_gradients(const std::vector<Parameter>& params, const Operation& op
     Kind& kind = found != kinds.end() ? *found : kinds.emplace_back(std::move(own));
     const Tensors made = terms(gradient.to(widened(gradient.dtype())));
     kind.parts.resize(made.size());
-    for (std::size_t i = 0; i < made.size(); ++i) kind.parts[i].push_back(Record(op, {}, made[i].dtype()).input(made[i]).submit());
+    for (std::size_t i = 0; i < made.size(); ++i)
+      kind.parts[i].push_back(Record(op, {}, made[i].dtype()).input(made[i]).submit());
   }
   std::vector<Tensors> by_term(kinds.empty() ? 0 : kinds[0].parts.size());
   for (const Kind& kind : kinds) {
     Tensors totals;
     for (const Tensors& parts : kind.parts) totals.push_back(combined(parts, op));
-    for (const auto& ranks : kind.split_over) totals = unstack(&op == &sum_op ? ranks->sum(stack(totals)) : ranks->max(stack(totals)));
+    for (const auto& ranks : kind.split_over)
+      totals = unstack(&op == &sum_op ? ranks->sum(stack(totals)) : ranks->max(stack(totals)));
     for (std::size_t i = 0; i < totals.size(); ++i) by_term[i].push_back(totals[i]);
   }
   Tensors results;
@@ -71,8 +73,8 @@ Tensors over_gradients(const std::vector<Parameter>& params, const Operation& op
   return results;
 }
 
-// The squares of float32 gradients can overflow where their norm does not. So the same pass also sums those of the large
-// elements, scaled down.
+// The squares of float32 gradients can overflow where their norm does not. So the same pass also sums those of the
+// large elements, scaled down.
 Tensor euclidean_norm(const std::vector<Parameter>& params) {
   static const FormulaOp squared("clip_grad_norm", kernel::Accepts::Floats, "x", "x * x");
   static const FormulaOp scaled_square("clip_grad_norm", kernel::Accepts::Floats, "x, scale",
@@ -172,7 +174,8 @@ void GradScaler::update() {
   const Tensor count = where(any_overflow, 0, good_steps_.to(scale_.device()) + 1);
   const Tensor grows = count >= options_.growth_interval;
   const Tensor grown = scale_ * options_.growth_factor;
-  const Tensor next = where(any_overflow, scale_ * options_.backoff_factor, where(grows & isfinite(grown), grown, scale_));
+  const Tensor next =
+      where(any_overflow, scale_ * options_.backoff_factor, where(grows & isfinite(grown), grown, scale_));
   scale_ = unless_failed(scale_, next, any_overflow);
   good_steps_ = unless_failed(good_steps_.to(scale_.device()), where(grows, 0, count), any_overflow);
 }

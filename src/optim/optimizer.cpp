@@ -2,15 +2,15 @@
 #include <set>
 
 #include "autograd/cell.hpp"
+#include "autograd/tape.hpp"
+#include "frit/alias.hpp"
 #include "frit/autocast.hpp"
 #include "frit/autograd.hpp"
 #include "frit/ops.hpp"
 #include "frit/optim.hpp"
-#include "ops/faults.hpp"
-#include "autograd/tape.hpp"
-#include "frit/alias.hpp"
 #include "frit/runtime.hpp"
 #include "graph/outcome.hpp"
+#include "ops/faults.hpp"
 #include "optim/state.hpp"
 #include "plan/evaluate.hpp"
 
@@ -26,7 +26,8 @@ Tensors witnesses_of(const std::vector<Parameter>& parameters) {
   for (const Parameter& parameter : parameters) {
     const Tensor gradient = parameter.grad();
     if (!gradient.defined()) continue;
-    const auto found = std::ranges::find(by_device, gradient.device(), [](const Tensors& all) { return all[0].device(); });
+    const auto found =
+        std::ranges::find(by_device, gradient.device(), [](const Tensors& all) { return all[0].device(); });
     (found != by_device.end() ? *found : by_device.emplace_back()).push_back(gradient);
   }
   Tensors witnesses;
@@ -55,7 +56,8 @@ void spending_gradients_on_error(const std::vector<Parameter>& parameters, const
 Tensor fitted_state(const Tensor& state, const Tensor& parameter) {
   const bool is_too_narrow = is_floating(state.dtype()) && item_size(state.dtype()) < 4;
   const bool is_too_wide = !kernel::supports(parameter.device(), state.dtype());
-  return (is_too_narrow || is_too_wide ? state.to(is_complex(state.dtype()) ? complex64 : float32) : state).to(parameter.device());
+  return (is_too_narrow || is_too_wide ? state.to(is_complex(state.dtype()) ? complex64 : float32) : state)
+      .to(parameter.device());
 }
 
 // The new values of one step. They replace the old ones all at once, or not at all.
@@ -68,8 +70,8 @@ class Transaction {
     const auto found = std::ranges::find(skipped_, device, &Tensor::device);
     if (found != skipped_.end()) return *found;
     const Tensor asked = skip_.defined() ? skip_.to(device) : zeros({}, {bool_, device});
-    return skipped_.emplace_back(ops::unless_failed(ones({}, {bool_, device}), asked,
-                                                    *std::ranges::find(witnesses_, device, &Tensor::device)));
+    return skipped_.emplace_back(
+        ops::unless_failed(ones({}, {bool_, device}), asked, *std::ranges::find(witnesses_, device, &Tensor::device)));
   }
 
   struct Count {

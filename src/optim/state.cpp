@@ -6,9 +6,9 @@
 
 #include "autograd/cell.hpp"
 #include "core/control_characters.hpp"
+#include "core/dtype.hpp"
 #include "core/text.hpp"
 #include "frit/optim.hpp"
-#include "core/dtype.hpp"
 
 namespace frit::optim {
 namespace {
@@ -22,7 +22,8 @@ bool fits(const Shape& state, const Shape& parameter) {
                             [](std::int64_t size, std::int64_t full) { return size == full || size == 1; });
 }
 
-// At least as wide as the parameter, and as float32. A wider state keeps its digits, but float64 is not forced on a device.
+// At least as wide as the parameter, and as float32. A wider state keeps its digits, but float64 is not forced on a
+// device.
 DType state_dtype(DType saved, DType parameter) {
   if (!is_floating(saved)) return saved;
   return widened(saved == float64 && is_floating(parameter) ? parameter : result_type(saved, parameter));

@@ -1,8 +1,8 @@
 #pragma once
 
+#include <array>
 #include <string_view>
 #include <vector>
-#include <array>
 
 #include "frit/ops/creation.hpp"
 #include "frit/parameter.hpp"

@@ -142,7 +142,9 @@ class Assembler {
                     .ref = static_cast<int>(step.compute)}));
         break;
       case Step::Kind::Heavy: add_head(step); break;
-      case Step::Kind::Fault: define(step, output, add({.code = Code::Fault, .dtype = bool_, .ref = step.inputs[0].id})); break;
+      case Step::Kind::Fault:
+        define(step, output, add({.code = Code::Fault, .dtype = bool_, .ref = step.inputs[0].id}));
+        break;
       case Step::Kind::Reduce: {
         const DType dtype = output.dtype == bool_ ? bool_ : step.compute;
         const int item = convert(evaluate(step), dtype);

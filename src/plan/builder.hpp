@@ -63,7 +63,8 @@ class Builder {
   Value checked(const Value& index, const Value& size);
   // The number of a new check, for `check_index` in the next step.
   Value check(graph::Check::Kind kind);
-  // For an operation that sees faults: whether an input is invalid, as a bool of `shape`. `earlier` is its first scalar.
+  // For an operation that sees faults: whether an input is invalid, as a bool of `shape`. `earlier` is its first
+  // scalar.
   Value has_failed(const Shape& shape, const Value& earlier);
 
   // Keeps the readers of `value` out of the kernel that writes it.
@@ -128,7 +129,7 @@ class Builder {
   std::vector<int> checking_steps_;  // By check; -1 for one that has no work.
   std::vector<int> seen_checks_;
   std::vector<SmallVector<int, 2>> readers_;  // Of each storage, since it was last cloned.
-  std::map<int, Value> narrow_originals_;  // By the storage that holds one widened, in the same layout.
+  std::map<int, Value> narrow_originals_;     // By the storage that holds one widened, in the same layout.
   Steps out_;
 };
 

@@ -66,7 +66,8 @@ Value gradient_by_stride(Builder& builder, const Convolution& conv, const Value&
 }  // namespace
 
 Value Builder::convolution(const Convolution& conv, const Value& a, const Value& b) {
-  if (is_float8(a.dtype) || (a.dtype == bfloat16 && !limits_.libraries_have_bfloat16)) return convolution(conv, cast(a, float32), cast(b, float32));
+  if (is_float8(a.dtype) || (a.dtype == bfloat16 && !limits_.libraries_have_bfloat16))
+    return convolution(conv, cast(a, float32), cast(b, float32));
   const DType dtype = widened(a.dtype);
   if (dtype != float32 || numel(a.shape) == 0 || numel(b.shape) == 0) return convolution_by_reduction(conv, a, b);
   // The generated kernel has 32-bit positions.

@@ -50,8 +50,9 @@ Value distinct(Value value, std::size_t axes) {
 
 Values Builder::bare(kernel::Heavy op, Values inputs, Values outputs) {
   const auto* const routine = std::get_if<kernel::Routine>(&op);
-  const bool may_throw = limits_.runs_on_host && (std::holds_alternative<kernel::Custom>(op) ||
-                                                  (routine != nullptr && routine->family == kernel::Routine::Family::Dense));
+  const bool may_throw =
+      limits_.runs_on_host && (std::holds_alternative<kernel::Custom>(op) ||
+                               (routine != nullptr && routine->family == kernel::Routine::Family::Dense));
   if (may_throw) check(graph::Check::Kind::Throws);
   add({.kind = Step::Kind::Heavy,
        .shape = std::ranges::max(outputs, {}, [](const Value& output) { return numel(output.shape) > 0; }).shape,
@@ -182,9 +183,11 @@ Values Builder::attention(const kernel::Attention& op, Values inputs) {
   }
   if (op.dropout > 0) inputs.back() = stored(inputs.back());
   const auto result = [&](const Shape& shape) { return allocate(shape, dtype, by_heads(shape)); };
-  const Values outputs = op.gradient ? Values{result(inputs[0].shape), result(inputs[1].shape), result(inputs[2].shape)}
-                                     : Values{result({op.batch, op.heads, op.queries, op.value_size}),
-                                              allocate({op.batch * (op.splits_log_sums ? 2 : 1), op.heads, op.queries, 1}, widened(dtype))};
+  const Values outputs =
+      op.gradient
+          ? Values{result(inputs[0].shape), result(inputs[1].shape), result(inputs[2].shape)}
+          : Values{result({op.batch, op.heads, op.queries, op.value_size}),
+                   allocate({op.batch * (op.splits_log_sums ? 2 : 1), op.heads, op.queries, 1}, widened(dtype))};
   return bare(op, std::move(inputs), outputs);
 }
 

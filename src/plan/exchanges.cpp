@@ -6,9 +6,9 @@
 #include <map>
 #include <mutex>
 
+#include "core/interrupt.hpp"
 #include "core/text.hpp"
 #include "kernel/packed_forms.hpp"
-#include "core/interrupt.hpp"
 
 namespace frit::plan {
 namespace {

@@ -62,7 +62,7 @@ class Fuser {
   struct Candidate : Group {
     int position = 0;  // Groups run in the order of this.
     int size = 0;
-    int most_bindings = 0;  // If nothing were shared or kept in registers.
+    int most_bindings = 0;           // If nothing were shared or kept in registers.
     std::int64_t touched_bytes = 0;  // Likewise.
     std::int64_t largest_bytes = 0;
     bool has_head = false;
@@ -222,7 +222,9 @@ class Fuser {
         std::max(negligible_bytes, most_displaced_storages * std::max(early.largest_bytes, late.largest_bytes));
     if (early.touched_bytes + late.touched_bytes <= budget) return true;
     const auto inside = [&](int step) { return step >= 0 && (group_of_[step] == first || group_of_[step] == second); };
-    const auto stands_between = [&](const Candidate& group) { return !group.steps.empty() && group.position > early.position && group.position < late.position; };
+    const auto stands_between = [&](const Candidate& group) {
+      return !group.steps.empty() && group.position > early.position && group.position < late.position;
+    };
     if (std::none_of(groups_.begin() + early.position, groups_.begin() + late.position, stands_between)) return true;
     std::vector<int> counted;
     std::int64_t bytes = 0;
@@ -268,7 +270,8 @@ class Fuser {
         }
         for (const Value& output : step.outputs) {
           const Storage& storage = storages_[output.id];
-          if (step.partial || storage.held || storage.kept || !std::ranges::all_of(storage.readers, inside)) count += bindings(output);
+          if (step.partial || storage.held || storage.kept || !std::ranges::all_of(storage.readers, inside))
+            count += bindings(output);
         }
       }
     }

@@ -1,9 +1,9 @@
 #include "plan/lower.hpp"
 
+#include <algorithm>
 #include "core/dtype.hpp"
 #include "plan/operation.hpp"
 #include "plan/pairs.hpp"
-#include <algorithm>
 
 namespace frit::plan {
 namespace {
@@ -79,13 +79,17 @@ void finish_node(Builder& builder, const Trace::Entry& entry, Values& parts, boo
 class CheckFinder {
  public:
   explicit CheckFinder(const graph::Dependencies& dependencies)
-      : dependencies_(dependencies), first_checks_(dependencies.size() + 1), is_checked_(dependencies.size()), visits_(dependencies.size()) {}
+      : dependencies_(dependencies),
+        first_checks_(dependencies.size() + 1),
+        is_checked_(dependencies.size()),
+        visits_(dependencies.size()) {}
 
   // Each entry is added in turn, with the number of checks that the plan has so far.
   void add(int entry, int checks) {
     first_checks_[entry + 1] = checks;
-    is_checked_[entry] = checks > first_checks_[entry] ||
-                         std::ranges::any_of(dependencies_.sources_of(entry), [&](int source) { return is_checked_[source]; });
+    is_checked_[entry] =
+        checks > first_checks_[entry] ||
+        std::ranges::any_of(dependencies_.sources_of(entry), [&](int source) { return is_checked_[source]; });
   }
 
   // In ascending order.
@@ -113,7 +117,8 @@ class CheckFinder {
 
 }  // namespace
 
-Steps lower(const Trace& trace, const graph::Dependencies& dependencies, const kernel::Limits& limits, int params, bool deterministic) {
+Steps lower(const Trace& trace, const graph::Dependencies& dependencies, const kernel::Limits& limits, int params,
+            bool deterministic) {
   Builder builder(limits, params, trace.entries().size());
   std::vector<Values> values(trace.entries().size());
   std::vector<const Values*> inputs;

@@ -8,15 +8,15 @@
 #include "core/lru_cache.hpp"
 #include "core/settings.hpp"
 #include "core/text.hpp"
+#include "graph/outcome.hpp"
 #include "plan/assemble.hpp"
+#include "plan/background.hpp"
 #include "plan/batches.hpp"
 #include "plan/direct_writes.hpp"
 #include "plan/exchanges.hpp"
 #include "plan/lower.hpp"
 #include "plan/slots.hpp"
 #include "plan/timeline.hpp"
-#include "graph/outcome.hpp"
-#include "plan/background.hpp"
 
 namespace frit::plan {
 namespace {
@@ -97,7 +97,7 @@ struct Draft {
 Draft draft(const Trace& trace, const kernel::Limits& limits, int params, bool deterministic) {
   auto dependencies = std::make_shared<graph::Dependencies>(trace);
   Steps lowered = lower(trace, *dependencies, limits, params, deterministic);
-  dependencies->checks = std::move(lowered.checks);
+  dependencies->set_checks(std::move(lowered.checks));
   write_directly(lowered);
   const std::vector<Group> groups = fuse(lowered, limits, deterministic);
   std::vector<kernel::Launch> launches(groups.size());
@@ -107,7 +107,9 @@ Draft draft(const Trace& trace, const kernel::Limits& limits, int params, bool d
     launches[i].name = name_of(trace, lowered, groups[i]);
   });
   if (limits.heavy != kernel::HeavyStyle::Wide) gather_casts(launches, lowered.storages);
-  Draft result{.batches = form_batches(with_waits(std::move(launches))), .constants = std::move(lowered.constants), .dependencies = std::move(dependencies)};
+  Draft result{.batches = form_batches(with_waits(std::move(launches))),
+               .constants = std::move(lowered.constants),
+               .dependencies = std::move(dependencies)};
   result.slots = assign_slots(lowered.storages, result.batches);
   return result;
 }
@@ -254,7 +256,8 @@ void finish_later(Execution& execution, Trace& trace, std::span<const graph::Nod
     Trace trace;
     Execution execution;
   };
-  const auto rest = std::make_shared<Rest>(std::vector(roots.begin(), roots.end()), std::move(trace), std::move(execution));
+  const auto rest =
+      std::make_shared<Rest>(std::vector(roots.begin(), roots.end()), std::move(trace), std::move(execution));
   finish_in_background([rest] {
     rest->execution.run_kernels();
     rest->execution.publish(rest->trace);
@@ -268,7 +271,9 @@ std::exception_ptr execute(Trace& trace, std::span<const graph::NodeRef> roots, 
   const bool deterministic = settings().deterministic;
   const Key words = key_of(trace, device, deterministic);
   const std::string_view key(reinterpret_cast<const char*>(words.data()), words.size() * sizeof(std::int64_t));
-  Execution execution{.device = device, .plan = cache->find(key)};
+  Execution execution;  // Braces would zero all its inline storage.
+  execution.device = device;
+  execution.plan = cache->find(key);
   Params& params = execution.params;
   for (const Trace::Entry& entry : trace.entries()) {
     if (entry.state != State::Ready) {

@@ -3,9 +3,9 @@
 #include <optional>
 #include <vector>
 
+#include "graph/dependencies.hpp"
 #include "kernel/formula.hpp"
 #include "kernel/launch.hpp"
-#include "graph/dependencies.hpp"
 
 // What a trace is lowered to: steps that read and write strided storages.
 namespace frit::plan {
@@ -59,7 +59,7 @@ struct Step {
   bool bare = false;                 // Its head writes the outputs, which have strides over their own shapes.
   bool closes_kernel = false;        // Its readers run in later kernels.
   bool opens_phase = false;          // No step from here on shares a kernel with an earlier one.
-  bool is_updated_in_part = false;  // It is a copy that later steps write to.
+  bool is_updated_in_part = false;   // It is a copy that later steps write to.
   bool partial = false;              // It writes only a part of its output.
   std::vector<int> after;            // Steps that must have finished everywhere before it starts.
   int origin = 0;                    // The trace's entry that it was lowered from.

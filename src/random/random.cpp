@@ -5,12 +5,12 @@
 
 #include "autograd/tape.hpp"
 #include "core/dtype.hpp"
+#include "frit/ops.hpp"
 #include "frit/ops/creation.hpp"
 #include "ops/creation.hpp"
+#include "ops/faults.hpp"
 #include "ops/formula_op.hpp"
 #include "random/generator.hpp"
-#include "ops/faults.hpp"
-#include "frit/ops.hpp"
 
 namespace frit {
 namespace {

@@ -35,7 +35,8 @@ Access::Access(const ServerOptions& options) : address_(name_in(options.host)) {
   }
   for (std::string origin : options.allowed_origins) {
     if (origin.ends_with('/')) origin.pop_back();
-    if (origin != "*" && origin != "null" && (origin.find("://") == std::string::npos || std::ranges::count(origin, '/') != 2))
+    if (origin != "*" && origin != "null" &&
+        (origin.find("://") == std::string::npos || std::ranges::count(origin, '/') != 2))
       fail<ValueError>("serve: '", without_controls(origin), "' is not an origin, such as 'https://example.org'");
     origins_.push_back(lower_case(origin));
   }
@@ -55,9 +56,11 @@ void Access::check(const Head& head) const {
   const bool checks_host = !hosts_.empty() || (!listens_everywhere && is_loopback(head.local_address));
   if (checks_host && !head.host.empty() && !is_own(head.host))
     throw Refusal(403, text("the Host '", head.host.substr(0, 100), "' is not this server's; --allow-host allows it"));
-  const bool is_same_origin = is_own(head.host) && (head.origin == "http://" + head.host || head.origin == "https://" + head.host);
+  const bool is_same_origin =
+      is_own(head.host) && (head.origin == "http://" + head.host || head.origin == "https://" + head.host);
   if (!head.origin.empty() && !is_same_origin && !allows_origin(head.origin))
-    throw Refusal(403, text("pages of the Origin '", head.origin.substr(0, 100), "' may not use this server; --allow-origin allows them"));
+    throw Refusal(403, text("pages of the Origin '", head.origin.substr(0, 100),
+                            "' may not use this server; --allow-origin allows them"));
 }
 
 }  // namespace frit::serve

@@ -3,9 +3,9 @@
 #include <atomic>
 
 #include "frit/serve.hpp"
+#include "serve/access.hpp"
 #include "serve/engine.hpp"
 #include "serve/http.hpp"
-#include "serve/access.hpp"
 
 namespace frit::serve {
 

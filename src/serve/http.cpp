@@ -7,8 +7,8 @@
 #include <condition_variable>
 #include <deque>
 #include <mutex>
-#include <thread>
 #include <set>
+#include <thread>
 
 #include "core/control_characters.hpp"
 #include "core/text.hpp"
@@ -99,10 +99,12 @@ class HttpServer final : public httplib::Server {
     httplib::detail::get_remote_ip_and_port(socket, remote_address, remote_port);
     httplib::detail::get_local_ip_and_port(socket, local_address, local_port);
     const auto serve = [&](httplib::Stream& stream, bool is_last, bool& has_closed) {
-      return process_request(stream, remote_address, remote_port, local_address, local_port, is_last, has_closed, nullptr);
+      return process_request(stream, remote_address, remote_port, local_address, local_port, is_last, has_closed,
+                             nullptr);
     };
-    const bool worked = httplib::detail::process_server_socket(svr_sock_, socket, keep_alive_max_count_, idle_timeout.count(),
-                                                               silence_timeout.count(), 0, silence_timeout.count(), 0, serve);
+    const bool worked =
+        httplib::detail::process_server_socket(svr_sock_, socket, keep_alive_max_count_, idle_timeout.count(),
+                                               silence_timeout.count(), 0, silence_timeout.count(), 0, serve);
     lock.lock();
     sockets_.erase(socket);
     httplib::detail::shutdown_socket(socket);
@@ -117,8 +119,13 @@ class HttpServer final : public httplib::Server {
 };
 
 Head head_of(const httplib::Request& request) {
-  return {request.method, request.path, request.get_header_value("Authorization"), request.get_header_value("Host"),
- request.get_header_value("Origin"), request.get_header_value("Access-Control-Request-Headers"), request.local_addr};
+  return {request.method,
+          request.path,
+          request.get_header_value("Authorization"),
+          request.get_header_value("Host"),
+          request.get_header_value("Origin"),
+          request.get_header_value("Access-Control-Request-Headers"),
+          request.local_addr};
 }
 
 void fill(httplib::Response& response, Reply reply) {

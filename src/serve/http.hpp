@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -8,7 +9,6 @@
 #include <string_view>
 #include <utility>
 #include <vector>
-#include <chrono>
 
 // All that touches cpp-httplib.
 namespace frit::serve {

@@ -34,8 +34,8 @@ class Server::State {
       : options_(options),
         engine_(model, options.scheduling, options.max_queue),
         api_(model, engine_, options),
-        listener_(api_, options.host, options.port, options.scheduling.max_batch + options.max_queue + spare_connections,
-                  options.max_body_bytes) {}
+        listener_(api_, options.host, options.port,
+                  options.scheduling.max_batch + options.max_queue + spare_connections, options.max_body_bytes) {}
 
   [[nodiscard]] int port() const { return listener_.port(); }
   [[nodiscard]] const std::string& host() const { return options_.host; }

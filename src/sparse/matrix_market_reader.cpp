@@ -250,8 +250,11 @@ Matrix read_matrix_market(const std::filesystem::path& path, const TensorOptions
                                                     entries.is_complex ? complex128 : float64, Device()));
   const Tensor values = exact.to(dtype);
   const DType widest = entries.is_complex ? complex128 : float64;
-  if (any(isfinite(exact) & ~isfinite(values)).item<bool>()) file.refuse("a value is too large for ", dtype, "; ask for ", widest);
-  const auto vanishes = [&](Tensor (*part)(const Tensor&)) { return any((part(exact) != 0) & (part(values) == 0)).item<bool>(); };
+  if (any(isfinite(exact) & ~isfinite(values)).item<bool>())
+    file.refuse("a value is too large for ", dtype, "; ask for ", widest);
+  const auto vanishes = [&](Tensor (*part)(const Tensor&)) {
+    return any((part(exact) != 0) & (part(values) == 0)).item<bool>();
+  };
   if (vanishes(real) || (entries.is_complex && vanishes(imag)))
     file.refuse("a value is too small for ", dtype, ", and would be zero; ask for ", widest);
   return MatrixAccess::make(assembly.pattern(),

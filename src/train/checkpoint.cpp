@@ -87,8 +87,10 @@ Position read_position(StateDict state) {
     if (!state.contains(key)) return std::nullopt;
     const auto pair = numbers<std::int64_t>(state, key, {2});
     const std::string order_key = text(key, "_order");
-    const auto order = state.contains(order_key) ? numbers<std::int64_t>(state, order_key, {3}) : std::vector<std::int64_t>(3);
-    return data::LoaderState{.seed = std::bit_cast<std::uint64_t>(pair[0]), .epoch = pair[1], .order = {order[0], order[1], order[2] != 0}};
+    const auto order =
+        state.contains(order_key) ? numbers<std::int64_t>(state, order_key, {3}) : std::vector<std::int64_t>(3);
+    return data::LoaderState{
+        .seed = std::bit_cast<std::uint64_t>(pair[0]), .epoch = pair[1], .order = {order[0], order[1], order[2] != 0}};
   };
   Position position{.step = count(state, "step"),
                     .batch = count(state, "batch"),

@@ -5,9 +5,9 @@
 #include "core/text.hpp"
 #include "frit/ops/elementwise.hpp"
 #include "frit/ops/reduction.hpp"
-#include "optim/state.hpp"
 #include "graph/outcome.hpp"
 #include "ops/record.hpp"
+#include "optim/state.hpp"
 
 namespace frit::train {
 

@@ -1,9 +1,9 @@
 #include <gtest/gtest.h>
 
 #include <atomic>
+#include <frit/alias.hpp>
 #include <frit/frit.hpp>
 #include <thread>
-#include <frit/alias.hpp>
 
 using namespace frit;
 

@@ -27,7 +27,7 @@ def is_sampled(device, config):
 
 
 def sampled(cases, kept, software_only=False):
-    """The cases of a test, of which only those at the places `kept` run without --full: anywhere, or on a software GPU."""
+    """A test's cases, of which only those at `kept` run without --full: anywhere, or on a software GPU."""
     marks = pytest.mark.sweep(software_only=software_only)
     rows = [case if isinstance(case, tuple) else (case,) for case in cases]
     return [pytest.param(*row, marks=() if place in kept else marks) for place, row in enumerate(rows)]

@@ -1,5 +1,6 @@
 """Views, `.data`, `.grad` and buffers share writes as they do in PyTorch."""
 
+import copy
 import gc
 import random
 import weakref
@@ -79,6 +80,8 @@ NUMPY_VIEWS = {
     "linalg.matrix_transpose": lambda lib, x: lib.linalg.matrix_transpose(x),
     "real": lambda lib, x: lib.real(x),
     "imag": lambda lib, x: x.imag[1],
+    "einsum": lambda lib, x: lib.einsum("ii->i", x[:, 1:]),
+    "einsum that transposes": lambda lib, x: lib.einsum("ji", x),
     "asarray": lambda lib, x: lib.asarray(x),
     "iteration": lambda lib, x: next(iter(x)),
 }
@@ -160,14 +163,21 @@ def overwritten_gets_zeros(lib):
 
 def layers_return_views(lib):
     x = lib.zeros((2, 2, 2))
-    lib.nn.Flatten()(lib.nn.Identity()(x))[1] = 3
+    lib.nn.Flatten()(lib.nn.Dropout().eval()(lib.nn.Identity()(copy.copy(x))))[1] = 3
     return [x]
 
 
 @pytest.mark.parametrize(
     "program",
-    [data_follows_steps, gradient_is_a_view, assigned_data_is_shared, buffer_is_rebound, thawed_keeps_hooks_and_graphs,
-     overwritten_gets_zeros, layers_return_views],
+    [
+        data_follows_steps,
+        gradient_is_a_view,
+        assigned_data_is_shared,
+        buffer_is_rebound,
+        thawed_keeps_hooks_and_graphs,
+        overwritten_gets_zeros,
+        layers_return_views,
+    ],
 )
 def test_as_in_pytorch(program):
     for ours, theirs in zip(program(frit), program(torch), strict=True):

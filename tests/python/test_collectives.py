@@ -5,8 +5,8 @@ import time
 import pytest
 
 import ranks_collectives as programs
-from support import sampled
 from ranks_support import job, launch, passes
+from support import sampled
 
 
 @pytest.mark.parametrize("ranks", [None, 1, 4])
@@ -27,7 +27,10 @@ def test_one_launched_rank(device, request, program):
         passes(1, programs.values, device=device)
 
 
-@pytest.mark.parametrize("name", sampled(["dtypes", "gradients", "order", "messages", "are_nodes_of_one_plan"], {2, 3, 4}, software_only=True))
+@pytest.mark.parametrize(
+    "name",
+    sampled(["dtypes", "gradients", "order", "messages", "are_nodes_of_one_plan"], {2, 3, 4}, software_only=True),
+)
 def test_three_ranks(device, name):
     passes(3, getattr(programs, name), device=device)
 

@@ -8,7 +8,7 @@ import torch
 import frit
 import models
 from frit.nn import functional as F
-from support import sampled, assert_close, assert_equal, counting, dtype_name, to_frit
+from support import assert_close, assert_equal, counting, dtype_name, sampled, to_frit
 
 LAYERS = {
     "Conv1d": (lambda nn: nn.Conv1d(4, 6, 3, padding=2, groups=2, padding_mode="circular"), (3, 4, 9)),

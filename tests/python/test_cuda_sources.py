@@ -7,7 +7,7 @@ import torch
 
 import frit
 from frit.nn import functional as F
-from support import sampled, run_python, to_frit
+from support import run_python, sampled, to_frit
 from test_table import CASES, draw, results, stored_and_view
 
 CUDA = next(info for info in frit.devices() if info.device.type == "cuda")
@@ -26,7 +26,9 @@ def compiles(work, architecture=90):
         frit.set_cuda_precompile(0)
 
 
-@pytest.mark.parametrize(("number", "row"), sampled(enumerate(CASES), range(0, len(CASES), 4)), ids=[case.name for case in CASES])
+@pytest.mark.parametrize(
+    ("number", "row"), sampled(enumerate(CASES), range(0, len(CASES), 4)), ids=[case.name for case in CASES]
+)
 def test_kernels_of_each_operation_compile(number, row):
     # Neighbouring rows take different dtypes, sizes and layouts. Any kernel holds all primitives of its dtypes.
     dtype, shapes = getattr(torch, row.dtypes[number % len(row.dtypes)]), row.shapes[number % len(row.shapes)]

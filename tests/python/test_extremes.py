@@ -180,7 +180,8 @@ def no_warm_up(lib):
 
 
 @pytest.mark.parametrize(
-    "program", [complex_adam, momentum_turned_on_later, copied_with_its_parameter, decoupled_decay_from_a_state, no_warm_up]
+    "program",
+    [complex_adam, momentum_turned_on_later, copied_with_its_parameter, decoupled_decay_from_a_state, no_warm_up],
 )
 def test_optimizers_as_in_pytorch(program):
     assert_close(program(frit), program(torch))

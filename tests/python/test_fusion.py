@@ -8,7 +8,7 @@ import pytest
 import frit
 from frit import nn
 from frit.nn import functional as F
-from support import sampled, assert_close, assert_equal, cnn, counting, train_step
+from support import assert_close, assert_equal, cnn, counting, sampled, train_step
 
 
 def inputs(*shapes, **options):

@@ -14,7 +14,7 @@ from scipy.stats import chisquare
 import frit
 from frit.llm import Scheduler
 from hub_mock import mock_hub
-from support import sampled, run_python
+from support import run_python, sampled
 from tiny_models import assert_greedy, save_tiny_llama
 
 PROMPT = [50, 300, 7, 121, 50, 333]
@@ -69,7 +69,9 @@ def test_greedy_and_sampling_requests_share_steps(tiny, device):
     assert scheduler.stats().steps == 5 and results[0] != results[1]
 
 
-@pytest.mark.parametrize("name", sampled(["openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M-Instruct"], (), software_only=True))
+@pytest.mark.parametrize(
+    "name", sampled(["openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M-Instruct"], (), software_only=True)
+)
 def test_published_greedy_text(name, device):
     from transformers import AutoModelForCausalLM, AutoTokenizer
 

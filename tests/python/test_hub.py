@@ -123,7 +123,10 @@ def test_another_attempt_s_file_is_never_written(hub, tmp_path):
 
 
 def test_retry_after_is_obeyed(hub):
-    hub.failures, start = {LARGE: [(429, {"Retry-After": "1"})], "empty": [(503, {"Retry-After": "9000"})]}, time.monotonic()
+    hub.failures, start = (
+        {LARGE: [(429, {"Retry-After": "1"})], "empty": [(503, {"Retry-After": "9000"})]},
+        time.monotonic(),
+    )
     assert download(REPO, LARGE).read_bytes() == WEIGHTS and time.monotonic() - start >= 1
     with pytest.raises(frit.FileError, match="try again in 9000 seconds"):
         download(REPO, "empty")

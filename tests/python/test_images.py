@@ -306,7 +306,9 @@ def test_an_orientation_outside_the_exif_block(tmp_path, place):
     if place in ("tEXt", "zTXt"):
         chunks.add_text("Raw profile type exif", profile, zip=place == "zTXt")
     else:
-        chunks.add_itxt(*(("Raw profile type exif", profile) if place == "iTXt" else ("XML:com.adobe.xmp", xmp)), zip=True)
+        chunks.add_itxt(
+            *(("Raw profile type exif", profile) if place == "iTXt" else ("XML:com.adobe.xmp", xmp)), zip=True
+        )
     path = tmp_path / ("a.jpg" if "JPEG" in place else "a.png")
     Image.new("RGB", (5, 2)).save(path, **({"xmp": xmp.encode()} if "JPEG" in place else {"pnginfo": chunks}))
     assert frit.read_image(path).shape == (3, 5, 2)

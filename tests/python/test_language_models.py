@@ -14,7 +14,7 @@ import transformers
 
 import frit
 from quant_reference import fake_quantized
-from support import sampled, assert_close, counting, to_frit
+from support import assert_close, counting, sampled, to_frit
 from test_cuda_sources import compiles
 from test_quant import assert_product
 from tiny_models import assert_greedy, save_tiny_llama

@@ -87,10 +87,15 @@ TOKENIZER_FILES = {
     "a named token": lambda size: {"tokenizer_config.json": {"pad_token": "<new>", "image_token": "<other>"}},
     "extra tokens": lambda size: {"tokenizer_config.json": {"additional_special_tokens": ["<other>", "<new>"]}},
     "the older map": lambda size: {"special_tokens_map.json": {"eos_token": {"content": "<new>", "rstrip": True}}},
-    "the map beside a list": lambda size: {"special_tokens_map.json": {"eos_token": "<other>"}, "tokenizer_config.json": listed(size)},
+    "the map beside a list": lambda size: {
+        "special_tokens_map.json": {"eos_token": "<other>"},
+        "tokenizer_config.json": listed(size),
+    },
     "the older list": lambda size: {"added_tokens.json": {"<other>": size + 1, "<new>": size}},
     "split special tokens": lambda size: {"tokenizer_config.json": {"split_special_tokens": True}},
-    "a prefix space": lambda size: {"tokenizer_config.json": {"tokenizer_class": "GPT2Tokenizer", "add_prefix_space": True}},
+    "a prefix space": lambda size: {
+        "tokenizer_config.json": {"tokenizer_class": "GPT2Tokenizer", "add_prefix_space": True}
+    },
     "a flag that tokenizer.json overrules": lambda size: {"tokenizer_config.json": {"add_bos_token": True}},
 }
 

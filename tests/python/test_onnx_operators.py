@@ -242,7 +242,8 @@ def test_sequences_inside_a_graph():
             rows = SplitToSequence(x)
             count = SequenceLength(rows)
             none = SequenceEmpty()
-            doubled = Loop(count, "", none) <body = body(int64 i, bool go, seq(float[1, 2]) before) => (bool on, after) {
+            doubled = Loop(count, "", none)
+            <body = body(int64 i, bool go, seq(float[1, 2]) before) => (bool on, after) {
                 on = Identity(go)
                 row = SequenceAt(rows, i)
                 twice = Add(row, row)

@@ -11,9 +11,9 @@ from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 
 import frit
-from support import sampled
 import ranks_training as programs
 from ranks_support import HERE, launch, passes
+from support import sampled
 
 
 @pytest.mark.parametrize(
@@ -126,12 +126,15 @@ def gpt_losses(ranks, flags, device):
 
 @pytest.mark.parametrize(
     ("ranks", "flags"),
-    sampled([
-        *((n, f"--{kind}-parallel {n}") for kind in ("data", "tensor", "pipeline") for n in (2, 3, 4)),
-        *((n, "--shard") for n in (2, 3, 4)),
-        (8, "--data-parallel 2 --tensor-parallel 2 --pipeline-parallel 2 --micro-batches 3"),
-        (8, "--data-parallel 2 --tensor-parallel 2 --pipeline-parallel 2 --shard"),
-    ], {0, 13}),
+    sampled(
+        [
+            *((n, f"--{kind}-parallel {n}") for kind in ("data", "tensor", "pipeline") for n in (2, 3, 4)),
+            *((n, "--shard") for n in (2, 3, 4)),
+            (8, "--data-parallel 2 --tensor-parallel 2 --pipeline-parallel 2 --micro-batches 3"),
+            (8, "--data-parallel 2 --tensor-parallel 2 --pipeline-parallel 2 --shard"),
+        ],
+        {0, 13},
+    ),
 )
 def test_gpt_follows_one_process(ranks, flags):
     expected = gpt_losses(None, "", "cpu")

@@ -344,7 +344,10 @@ def test_foreign_hosts_and_origins_are_refused(tiny, server):
 
 @pytest.mark.parametrize("start", [b"Content-Length: 100000\r\n\r\n", b"X-Slow: "], ids=["body", "head"])
 def test_a_slow_upload_does_not_outlast_the_drain(tiny, start):
-    with program(tiny.folder, "--drain-timeout", "1") as (process, port), socket.create_connection(("127.0.0.1", port)) as client:
+    with (
+        program(tiny.folder, "--drain-timeout", "1") as (process, port),
+        socket.create_connection(("127.0.0.1", port)) as client,
+    ):
         client.sendall(b"POST /v1/completions HTTP/1.1\r\n" + start)
         assert ask(port, "/health")[0] == 200
         process.terminate()

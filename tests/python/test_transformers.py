@@ -12,7 +12,7 @@ import torch
 
 import frit
 from frit.nn import functional as F
-from support import is_sampled, assert_close, assert_equal, counting, to_frit, values
+from support import assert_close, assert_equal, counting, is_sampled, to_frit, values
 
 sys.path.append(str(Path(__file__).parents[2] / "bench"))
 import models

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from support import sampled
 from ranks_support import ENVIRONMENT, UNBOUND, job
 from ranks_training import long_run
+from support import sampled
 
 ADDRESSES = ["10.77.0.1", "10.77.0.2"]
 # A death is told by whoever learns of it first: the launcher, from its daemon, or the other rank, from its socket.

@@ -23,7 +23,7 @@ struct GenerateOptions {
   std::optional<std::uint64_t> seed = {};  ///< By default a random one.
   std::vector<std::string> stop = {};      ///< The text ends before the first of these.
   bool ignore_eos = false;                 ///< Goes on past the model's end tokens.
-  bool is_chat = false;  ///< Makes the tokenizer's `eos_token` an end token too. `chat` sets it.
+  bool is_chat = false;                    ///< Makes the tokenizer's `eos_token` an end token too. `chat` sets it.
 };
 
 struct SchedulerOptions {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <concepts>
 #include <functional>
 #include <map>
@@ -8,7 +9,6 @@
 #include <type_traits>
 #include <utility>
 #include <vector>
-#include <atomic>
 
 #include "frit/parameter.hpp"
 
@@ -61,7 +61,7 @@ struct Extent {
 // A part of every module, by which modules are found inside others.
 class FRIT_API ModuleMark {
  public:
-  ModuleMark();
+  ModuleMark() noexcept;
   ModuleMark(ModuleMark&& other) noexcept;
   ModuleMark& operator=(ModuleMark&&) noexcept { return *this; }
   ~ModuleMark();
@@ -251,7 +251,7 @@ class FRIT_API Module : detail::ModuleMark {
         [this](auto&&... given) { return this->forward(std::forward<decltype(given)>(given)...); }, \
         std::forward<FritArgs>(frit_args)...);                                                      \
   }                                                                                                 \
-  ::frit::detail::Extent frit_extent() override { return {this, sizeof(*this)}; } \
+  ::frit::detail::Extent frit_extent() override { return {this, sizeof(*this)}; }                   \
   template <class FritDependent = void>                                                             \
   [[nodiscard]] auto clone() const {                                                                \
     return ::frit::detail::clone_module<FritDependent>(*this);                                      \

@@ -18,7 +18,8 @@ void bind_server(nb::module_& m) {
           "__init__",
           [](Server* self, const frit::llm::Model& model, const std::string& host, int port, const std::string& key,
              const std::string& name, const frit::llm::SchedulerOptions& scheduling, std::int64_t max_queue,
-             std::int64_t max_body_bytes, std::int64_t drain_milliseconds, const std::vector<std::string>& hosts, const std::vector<std::string>& origins) {
+             std::int64_t max_body_bytes, std::int64_t drain_milliseconds, const std::vector<std::string>& hosts,
+             const std::vector<std::string>& origins) {
             new (self) Server(model, {host, port, key, name, scheduling, max_queue, max_body_bytes,
                                       std::chrono::milliseconds(drain_milliseconds), hosts, origins});
           },
@@ -32,4 +33,5 @@ void bind_server(nb::module_& m) {
 
 NB_MODULE(_serve, m) {
   wait_for_threads_at_exit();
-bind_server(m); }
+  bind_server(m);
+}

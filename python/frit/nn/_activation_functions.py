@@ -134,7 +134,8 @@ def normalize(input: Tensor, p: float = 2.0, dim: Ints = 1, eps: float = 1e-12) 
 
 def dropout2d(input: Tensor, p: float = 0.5, training: bool = True) -> Tensor:
     """`dropout` of whole channels of [N, C, ...]."""
-    return wrap(_core.dropout2d(raw(input), p, bool(training)))
+    dropped = wrap(_core.dropout2d(raw(input), p, bool(training)))
+    return dropped if training and p > 0 else input
 
 
 def interpolate(

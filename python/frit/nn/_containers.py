@@ -170,7 +170,9 @@ class Sequential(_Row):
                 self._add(name, layer)
 
     def __getitem__(self, index: int | slice) -> Module:
-        return Sequential(dict(self._members(Module)[index])) if isinstance(index, slice) else super().__getitem__(index)
+        return (
+            Sequential(dict(self._members(Module)[index])) if isinstance(index, slice) else super().__getitem__(index)
+        )
 
     def forward(self, input: Any) -> Any:
         for layer in self:

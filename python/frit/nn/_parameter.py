@@ -27,6 +27,9 @@ class Cell(Tensor):
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.detach(), self.requires_grad)
 
+    def __copy__(self) -> Self:
+        return type(self)(self, self.requires_grad)
+
     def __deepcopy__(self, memo: object) -> Self:
         return type(self)(self, self.requires_grad)
 

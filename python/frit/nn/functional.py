@@ -133,7 +133,8 @@ __all__ = [
 
 def dropout(input: Tensor, p: float = 0.5, training: bool = True) -> Tensor:
     """While training, zeroes each element with probability `p` and scales the rest by 1 / (1 - p)."""
-    return wrap(_core.dropout(raw(input), p, training))
+    dropped = wrap(_core.dropout(raw(input), p, training))
+    return dropped if training and p > 0 else input
 
 
 def pad(input: Tensor, pad: Sequence[int], mode: str = "constant", value: float | None = None) -> Tensor:

@@ -43,7 +43,9 @@ class _NativeOptimizer(Optimizer):
         states = {param: self._native.state(param._cell) for param in self._parameters()}
         return MappingProxyType(
             {
-                param: MappingProxyType({name: read_only(value, _SNAPSHOT, param._cell) for name, value in state.items()})
+                param: MappingProxyType(
+                    {name: read_only(value, _SNAPSHOT, param._cell) for name, value in state.items()}
+                )
                 for param, state in states.items()
                 if state
             }

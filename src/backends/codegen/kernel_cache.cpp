@@ -85,7 +85,8 @@ Kernels generate_once(const Launch& launch, const Target& target, const Generato
   slots.renumber(wanted.target.workspace_slot);
   Launch::for_each_buffer(wanted.launch, [&](Operand& operand, bool) { slots.renumber(operand.buffer); });
   for (kernel::Instruction& instruction : wanted.launch.program) {
-    if (instruction.code == kernel::Code::Param || instruction.code == kernel::Code::Fault) params.renumber(instruction.ref);
+    if (instruction.code == kernel::Code::Param || instruction.code == kernel::Code::Fault)
+      params.renumber(instruction.ref);
   }
   for (Operand& operand : wanted.launch.operands) params.renumber(operand.offset.param);
   if (std::optional<kernel::Head>& head = wanted.launch.head) {

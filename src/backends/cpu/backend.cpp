@@ -10,11 +10,11 @@
 #include "backends/cpu/interpreter.hpp"
 #include "backends/cpu/threads.hpp"
 #include "core/dtype.hpp"
+#include "core/interrupt.hpp"
 #include "core/os.hpp"
 #include "core/settings.hpp"
 #include "core/text.hpp"
 #include "kernel/packed_forms.hpp"
-#include "core/interrupt.hpp"
 
 namespace frit::cpu {
 namespace {
@@ -48,7 +48,8 @@ class Kernel {
 
   void run(Bindings bindings) const {
     if (head_) {
-      HeavyArgs args{.workspace = bindings.workspace, .params = bindings.params, .faults = bindings.faults, .check = check_};
+      HeavyArgs args{
+          .workspace = bindings.workspace, .params = bindings.params, .faults = bindings.faults, .check = check_};
       for (std::size_t i = 0; i < head_inputs_.size(); ++i) args.inputs[i] = bindings.address(head_inputs_[i]);
       for (std::size_t i = 0; i < places_.size(); ++i) {
         if (places_[i].slot >= 0) args.results[i] = static_cast<std::byte*>(bindings.slots[places_[i].slot].handle);
@@ -205,7 +206,8 @@ class CpuExecutable final : public kernel::Executable {
 
   [[nodiscard]] Bindings bind(const kernel::Run& run) const {
     std::byte* workspace = workspace_bytes_ > 0 ? static_cast<std::byte*>(run.slots.back().handle) : nullptr;
-    return {.slots = run.slots, .params = run.params, .faults = static_cast<Faults*>(run.faults), .workspace = workspace};
+    return {
+        .slots = run.slots, .params = run.params, .faults = static_cast<Faults*>(run.faults), .workspace = workspace};
   }
 
   Slots written_;

@@ -2,9 +2,9 @@
 #include <algorithm>
 #include <limits>
 
+#include "backends/cuda/attention_defects.hpp"
 #include "backends/cuda/cudnn.hpp"
 #include "core/settings.hpp"
-#include "backends/cuda/attention_defects.hpp"
 
 namespace frit::cuda {
 namespace {

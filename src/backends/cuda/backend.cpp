@@ -4,8 +4,8 @@
 #include "backends/cuda/copy_stream.hpp"
 #include "backends/cuda/executable.hpp"
 #include "backends/cuda/side_stream.hpp"
-#include "kernel/background_upload.hpp"
 #include "core/interrupt.hpp"
+#include "kernel/background_upload.hpp"
 
 namespace frit::cuda {
 namespace {
@@ -17,7 +17,10 @@ kernel::Limits limits_for(int architecture) {
 
 constexpr std::string_view sharing = "sharing memory with another library";
 
-class CudaBackend final : public kernel::Backend, public kernel::BackgroundUploader, public SideStream, public kernel::StreamOrder {
+class CudaBackend final : public kernel::Backend,
+                          public kernel::BackgroundUploader,
+                          public SideStream,
+                          public kernel::StreamOrder {
  public:
   explicit CudaBackend(Device device) : context_(device), gpu_(context_.gpu), memory_(device, memory_source()) {}
 

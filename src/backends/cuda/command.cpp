@@ -91,7 +91,7 @@ class KernelCommand final : public Command {
   std::vector<std::byte> parameter_;
   void* parameter_address_ = nullptr;
   std::vector<std::pair<std::int64_t, int>> addresses_;  // Where each goes, and its slot.
-  std::vector<std::int64_t> logs_;  // Where the address of the fault log goes.
+  std::vector<std::int64_t> logs_;                       // Where the address of the fault log goes.
   std::vector<std::pair<std::int64_t, codegen::Argument>> changing_;
 };
 

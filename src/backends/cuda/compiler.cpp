@@ -43,8 +43,8 @@ int nearest_known(int architecture) {
   nvrtc().nvrtcGetSupportedArchs(known.data());
   const auto newer = std::ranges::upper_bound(known, architecture);
   if (newer == known.begin()) {
-    fail<DeviceError>("NVRTC ", toolkit_major, " cannot compile for architecture ", architecture, ", only for ", known[0],
-                      " and later; use a build for an earlier CUDA, or webgpu");
+    fail<DeviceError>("NVRTC ", toolkit_major, " cannot compile for architecture ", architecture, ", only for ",
+                      known[0], " and later; use a build for an earlier CUDA, or webgpu");
   }
   return newer[-1];
 }
@@ -87,7 +87,8 @@ std::vector<std::string> compile_sources(std::span<const std::string> sources, i
   if (sources.empty()) return {};
   const int target = nearest_known(architecture);
   std::vector<std::string> binaries(sources.size());
-  in_parallel(sources.size(), sources.size(), [&](std::size_t i) { binaries[i] = compile(sources[i], target, target != architecture); });
+  in_parallel(sources.size(), sources.size(),
+              [&](std::size_t i) { binaries[i] = compile(sources[i], target, target != architecture); });
   return binaries;
 }
 

@@ -139,7 +139,8 @@ class CudaExecutable final : public kernel::Executable {
   }
 
   void bind(const kernel::Run& run) {
-    const Bindings bindings{run.slots.first(slots_), run.params, workspace_bytes_ > 0 ? run.slots.back().handle : nullptr,
+    const Bindings bindings{run.slots.first(slots_), run.params,
+                            workspace_bytes_ > 0 ? run.slots.back().handle : nullptr,
                             FaultLogs::address_of(run.faults)};
     for (Step& step : steps_) step.stale |= step.command->bind(bindings);
     context_.unawaited_work += work_;

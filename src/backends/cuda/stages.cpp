@@ -120,8 +120,7 @@ std::vector<Stage> compile_stages(Context& context, const std::vector<kernel::Ba
   const Gpu::Lock lock(context.gpu);
   for (std::size_t i = 0; i < codes.size(); ++i) {
     for (std::size_t j = 0; j < codes[i].dispatches.size(); ++j)
-      stages[i].commands.push_back(
-          kernel_command(codes[i].functions[j]->function, codes[i].dispatches[j]));
+      stages[i].commands.push_back(kernel_command(codes[i].functions[j]->function, codes[i].dispatches[j]));
   }
   return stages;
 }

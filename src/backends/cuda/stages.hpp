@@ -1,9 +1,9 @@
 #pragma once
 
-#include "backends/cuda/command.hpp"
-#include "core/lru_cache.hpp"
-#include "backends/cuda/fault_log.hpp"
 #include <atomic>
+#include "backends/cuda/command.hpp"
+#include "backends/cuda/fault_log.hpp"
+#include "core/lru_cache.hpp"
 
 namespace frit::cuda {
 

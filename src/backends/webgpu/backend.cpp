@@ -5,8 +5,8 @@
 
 #include "backends/webgpu/executable.hpp"
 #include "backends/webgpu/tuning.hpp"
-#include "core/text.hpp"
 #include "core/interrupt.hpp"
+#include "core/text.hpp"
 
 namespace frit::webgpu {
 namespace {

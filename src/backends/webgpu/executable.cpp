@@ -16,7 +16,8 @@ using codegen::wgsl::Binding;
 using kernel::Launch;
 
 constexpr std::uint32_t most_bindings = 250;
-// Desktop drivers reset a GPU that spends about two seconds on one submission. This is a fifth of a second for a slow one.
+// Desktop drivers reset a GPU that spends about two seconds on one submission. This is a fifth of a second for a slow
+// one.
 constexpr double most_submitted_work = 1e11;
 
 codegen::Dispatches dispatches_for(const kernel::Batch& batch, const Context& context, int slots,
@@ -43,7 +44,8 @@ codegen::Dispatches dispatches_for(const kernel::Batch& batch, const Context& co
   });
 }
 
-// A plan as one compute pass or, if it is long, as several submissions. A run only patches the arguments and looks up its bind groups.
+// A plan as one compute pass or, if it is long, as several submissions. A run only patches the arguments and looks up
+// its bind groups.
 class GpuExecutable final : public kernel::Executable {
  public:
   GpuExecutable(Context& context, const std::vector<kernel::Batch>& batches, int slots,
@@ -67,7 +69,8 @@ class GpuExecutable final : public kernel::Executable {
       work_ += work;
       batch_ends_.push_back(kernels_.size());
     }
-    if (settings().dump && !submission_starts_.empty()) log_message(text("submissions: ", submission_starts_.size() + 1));
+    if (settings().dump && !submission_starts_.empty())
+      log_message(text("submissions: ", submission_starts_.size() + 1));
     if (kernels_.empty()) return;
     const std::scoped_lock lock(context.gpu.mutex());
     arguments_.reset(context.gpu.create_buffer(4 * std::ssize(words_), Usage::Arguments));
@@ -185,13 +188,17 @@ class GpuExecutable final : public kernel::Executable {
     const BufferRange log = run.faults != nullptr ? FaultLogs::range_of(*run.faults) : BufferRange{};
     SmallVector<std::uint64_t, 8> blocks;
     for (const Binding& binding : kernel.bindings)
-      blocks.push_back(binding.slot == Binding::fault_log ? reinterpret_cast<std::uintptr_t>(log.buffer) : run.slots[binding.slot].id);
+      blocks.push_back(binding.slot == Binding::fault_log ? reinterpret_cast<std::uintptr_t>(log.buffer)
+                                                          : run.slots[binding.slot].id);
     const auto found = std::ranges::find(kernel.bound, blocks, &BindGroup::blocks);
     if (found != kernel.bound.end()) return found->handle.get();
 
     std::vector<BufferRange> ranges{{arguments_.get(), 4 * kernel.first_word, 4 * kernel.words}};
     for (const Binding& binding : kernel.bindings) {
-      ranges.push_back(binding.slot == Binding::fault_log ? log : BufferRange{static_cast<WGPUBuffer>(run.slots[binding.slot].handle), binding.offset, binding.bytes});
+      ranges.push_back(
+          binding.slot == Binding::fault_log
+              ? log
+              : BufferRange{static_cast<WGPUBuffer>(run.slots[binding.slot].handle), binding.offset, binding.bytes});
     }
     if (kernel.bound.size() == most_bind_groups) kernel.bound.erase(kernel.bound.begin());
     kernel.bound.push_back({std::move(blocks), context_.gpu.create_bind_group(*kernel.pipeline, ranges)});
@@ -201,9 +208,9 @@ class GpuExecutable final : public kernel::Executable {
 
   Context& context_;
   std::vector<Kernel> kernels_;
-  std::vector<std::size_t> batch_ends_;  // Among the kernels.
+  std::vector<std::size_t> batch_ends_;         // Among the kernels.
   std::vector<std::size_t> submission_starts_;  // Likewise, but for the first.
-  std::vector<std::uint32_t> words_;     // Every kernel's arguments.
+  std::vector<std::uint32_t> words_;            // Every kernel's arguments.
   std::vector<std::pair<std::size_t, codegen::Argument>> changing_;
   Owned<WGPUBuffer> arguments_{nullptr, wgpuBufferRelease};
   bool arguments_stale_ = true;

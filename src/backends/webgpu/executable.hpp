@@ -3,10 +3,10 @@
 #include <memory>
 #include <vector>
 
+#include "backends/webgpu/fault_log.hpp"
 #include "backends/webgpu/gpu.hpp"
 #include "core/lru_cache.hpp"
 #include "kernel/backend.hpp"
-#include "backends/webgpu/fault_log.hpp"
 
 namespace frit::webgpu {
 

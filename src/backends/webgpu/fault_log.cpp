@@ -37,8 +37,9 @@ class FaultLogs::Log final : public kernel::FaultLog {
       lock.lock();
     }
     std::vector<kernel::Fault> faults;
-    gpu_.receive(memory_->readback,
-                 [&](const std::byte* mapped) { faults = faults_in({reinterpret_cast<const Record*>(mapped), checks_}); });
+    gpu_.receive(memory_->readback, [&](const std::byte* mapped) {
+      faults = faults_in({reinterpret_cast<const Record*>(mapped), checks_});
+    });
     memory_->is_clear = faults.empty();
     return faults;
   }

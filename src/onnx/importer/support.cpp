@@ -62,7 +62,8 @@ class Survey {
     for (const SourceTensor& tensor : graph.initializers) check_element(tensor.element);
     for (const auto* values : {&graph.inputs, &graph.outputs}) {
       for (const SourceValue& value : *values) {
-        if (!value.other_kind.empty() && (depth == 0 || value.other_kind != "sequence")) lacking.insert(value.other_kind + "s");
+        if (!value.other_kind.empty() && (depth == 0 || value.other_kind != "sequence"))
+          lacking.insert(value.other_kind + "s");
         if (value.element != 0) check_element(value.element);
       }
     }

@@ -15,7 +15,9 @@ const Sequence& given(const Call& c) {
   return sequence;
 }
 
-Tensors items_of(const Sequence& sequence) { return {sequence.list->begin(), sequence.list->begin() + sequence.length}; }
+Tensors items_of(const Sequence& sequence) {
+  return {sequence.list->begin(), sequence.list->begin() + sequence.length};
+}
 
 // A position that counts from either end, from 0 to `last`. If it is left out, it is `last`.
 std::int64_t position(const Call& c, std::size_t input, std::int64_t last) {
@@ -80,7 +82,8 @@ constexpr Operator table[]{
     {"SequenceConstruct", construct, 1, any_number},
     {"SequenceInsert", insert, 2, 3, "", 0, 0b100},
     {"SequenceErase", erase, 1, 2, "", 0, 0b10},
-    {"SequenceAt", [](Call& c) -> Value { return (*given(c).list)[position(c, 1, given(c).length - 1)]; }, 2, 2, "", 0, 0b10},
+    {"SequenceAt", [](Call& c) -> Value { return (*given(c).list)[position(c, 1, given(c).length - 1)]; }, 2, 2, "", 0,
+     0b10},
     {"SequenceLength", [](Call& c) { return Value(int64, {}, {given(c).length}); }},
     {"ConcatFromSequence", join, 1, 1, "axis! new_axis"},
     {"SplitToSequence", split_up, 1, 2, "axis keepdims", 0, 0b10},
