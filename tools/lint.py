@@ -55,7 +55,7 @@ class StandardHeaders:
         with self.lock:
             if not target.exists():
                 header = ROOT / "cmake" / "standard_headers.hpp"
-                command = ["clang", "--driver-mode=g++", *shared, "-fpch-instantiate-templates", "-xc++-header"]
+                command = ["clang", "--driver-mode=g++", *shared, "-fpch-instantiate-templates", "-c", "-xc++-header"]
                 output(*command, str(header), "-o", str(target))
         return ["-include-pch", str(target)]
 

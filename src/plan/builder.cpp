@@ -322,6 +322,8 @@ void Builder::close_kernel(const Value& value) {
 Value Builder::has_failed(const Shape& shape, const Value& earlier) {
   static const Formula either(Prim::Or);
   Value found = broadcast(map(Formula::copy(), bool_, {earlier}), shape);
+  // An optimizer's updates wait for this step, which keeps them together for a batch.
+  if (seen_checks_.empty() && shape.empty()) return clone(found);
   for (auto first = seen_checks_.begin(); first != seen_checks_.end();) {
     Step step{.kind = Step::Kind::Fault, .shape = shape, .outputs = {allocate(shape, bool_)}};
     auto next = first;

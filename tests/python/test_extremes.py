@@ -1,6 +1,8 @@
 """Numbers at the ends of a dtype's range, and spellings that the two peers read differently."""
 
 import copy
+import operator
+import random
 
 import numpy as np
 import pytest
@@ -185,3 +187,22 @@ def no_warm_up(lib):
 )
 def test_optimizers_as_in_pytorch(program):
     assert_close(program(frit), program(torch))
+
+
+def test_random_expressions_keep_their_nans(device, pytestconfig):
+    special = np.float32([np.nan, np.inf, -np.inf, 0, 1, -2])
+    inputs = [grid.ravel() for grid in np.meshgrid(special, special)]
+    steps = [
+        *(operator.add, operator.sub, operator.mul, operator.truediv),
+        *(lambda a, b: -a, lambda a, b: (a > 0) * b, lambda a, b: a * 2.0, lambda a, b: abs(a)),
+    ]
+    for seed in range(4 if is_sampled(device, pytestconfig) else 40):
+        results = []
+        for values in ([frit.asarray(x) for x in inputs], list(inputs)):
+            chance = random.Random(seed)
+            with np.errstate(all="ignore"):
+                for _ in range(16):
+                    values.append(chance.choice(steps)(*chance.choices(values[:2] + values[-2:], k=2)))
+            results.append(values)
+        for ours, theirs in zip(*results, strict=True):
+            assert_equal(np.isnan(ours.numpy()), np.isnan(theirs))

@@ -19,6 +19,27 @@ constexpr int zero_key = -2;
 constexpr std::size_t offset_key = 1000;
 constexpr std::size_t step_key = 1001;
 
+// A shader compiler may do algebra as if floats were real numbers: x - x becomes 0, (x + k) - k becomes x, and a
+// product with a mask becomes a choice. That loses NaN and rounding. Hiding an operand costs an instruction, so this
+// tells where such a rule could match. Literals occur only in frit's own formulas, such as polynomials.
+bool invites_algebra(const kernel::Launch& launch, const Instruction& user, int position) {
+  using enum kernel::Prim;
+  const bool is_sum = user.prim == Add || user.prim == Subtract;
+  if (!is_sum && user.prim != Multiply && user.prim != Divide) return false;
+  const Instruction& made = launch.program[user.args[position]];
+  const Instruction& other = launch.program[user.args[1 - position]];
+  if (!is_floating(made.dtype) || made.code == Code::Literal || other.code == Code::Literal) return false;
+  if (&made == &other) return position == 1 && user.prim != Multiply;
+  const auto is = [](const Instruction& each, kernel::Prim prim) {
+    return each.code == Code::Apply && each.prim == prim;
+  };
+  if (made.code == Code::Cast || is(made, Where) || is(made, Negative)) return true;
+  if (!is_sum) return is(made, Multiply) && (user.prim == Divide || other.code == Code::Param);
+  const auto is_shared = [&](int factor) { return factor == other.args[0] || factor == other.args[1]; };
+  if (is(made, Multiply) && is(other, Multiply)) return is_shared(made.args[0]) || is_shared(made.args[1]);
+  return is(made, Add) || is(made, Subtract);
+}
+
 }  // namespace
 
 Shape axis_range(std::size_t first, std::size_t end) {
@@ -141,19 +162,10 @@ std::string Emitter::indexed_position(int instruction, int index, Site& site, in
   return text(start, " + position_from_i64(", value(index, site, lane), ") * ", step);
 }
 
-// A shader compiler may do algebra as if floats were real numbers: x - x becomes 0 and (x + k) - k becomes x, which
-// loses NaN and rounding. So it is not shown where an operand comes from. Literals occur only in frit's own formulas,
-// such as polynomials, whose multiply-adds are left to fuse.
+// Such a compiler is not shown where the operand comes from.
 std::string Emitter::operand_of(const Instruction& user, int position, Site& site, int lane) {
-  const int source = user.args[position];
-  std::string name = value(source, site, lane);
-  const Instruction& made = launch_.program[source];
-  const bool is_computed = made.code == Code::Apply || made.code == Code::Cast;
-  const bool is_repeated = position == 1 && source == user.args[0] && user.prim != kernel::Prim::Multiply;
-  const auto is_literal = [&](int arg) { return arg >= 0 && launch_.program[arg].code == Code::Literal; };
-  if (!module_.simplifies_floats() || !is_floating(made.dtype) || user.prim == kernel::Prim::Where ||
-      !(is_computed || is_repeated) || std::ranges::any_of(user.args, is_literal))
-    return name;
+  std::string name = value(user.args[position], site, lane);
+  if (!module_.simplifies_floats() || !invites_algebra(launch_, user, position)) return name;
   std::string& zero = arguments_[{zero_key, position}];
   if (zero.empty()) zero = module_.word(0);
   return text("bitcast<f32>(bitcast<u32>(", name, ") ^ ", zero, ")");

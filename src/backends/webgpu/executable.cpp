@@ -86,9 +86,8 @@ class GpuExecutable final : public kernel::Executable {
     std::array<std::uint64_t, 2>& in_flight = submitted[&context_];
     Gpu& gpu = context_.gpu;
     std::unique_lock lock(gpu.mutex());
-    // So small that all that can be held together stays within one submission's work.
-    const bool is_small = 32 * work_ < most_submitted_work;
-    const bool holds = is_small && !has_new_arguments(run.params) && gpu.can_hold(kernels_.size(), in_flight[0]);
+    const bool holds = gpu.held_work() + work_ < most_submitted_work && !has_new_arguments(run.params) &&
+                       gpu.can_hold(kernels_.size(), in_flight[0]);
     if (!holds && in_flight[0] != 0) {
       lock.unlock();
       gpu.wait_for(in_flight[0]);
@@ -97,7 +96,7 @@ class GpuExecutable final : public kernel::Executable {
     const std::int64_t bound_before = bind_groups_made_;
     const std::vector<Work> work = prepare(run);
     if (holds) {
-      gpu.hold(work);
+      gpu.hold(work, work_);
     } else {
       std::size_t first = 0;
       for (const std::size_t next : submission_starts_) {

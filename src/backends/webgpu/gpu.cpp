@@ -284,7 +284,8 @@ bool Gpu::can_hold(std::size_t kernels, std::uint64_t submission) {
   return finished_ < submission;
 }
 
-void Gpu::hold(std::span<const Work> work) {
+void Gpu::hold(std::span<const Work> work, double estimate) {
+  held_work_ = held_work() + estimate;
   for (const Work& item : work) {
     held_.push_back(item);
     wgpuComputePipelineAddRef(item.pipeline);

@@ -78,7 +78,9 @@ class Gpu {
   std::uint64_t submit(std::span<const Work> work);
   // A submission costs as much as a small kernel. So a few may wait for the next one, while `submission` is unfinished.
   bool can_hold(std::size_t kernels, std::uint64_t submission);
-  void hold(std::span<const Work> work);
+  void hold(std::span<const Work> work, double estimate);
+  // The sum of the estimates.
+  [[nodiscard]] double held_work() const { return held_.empty() ? 0 : held_work_; }
   // Runs the passes, waits, and returns the seconds of each.
   std::vector<double> time(std::span<const std::span<const Work>> passes);
   // Submits what is staged or held, if anything is, and returns the last submission's number.
@@ -115,6 +117,7 @@ class Gpu {
   WGPULimits limits_{};
   WGPUBuffer readback_ = nullptr;
   std::vector<Work> held_;  // With a reference to each handle.
+  double held_work_ = 0;
   std::vector<Readback*> unsent_;
   std::int64_t staged_bytes_ = 0;
   std::uint64_t last_submission_ = 0;

@@ -31,9 +31,11 @@ INLINE i32 any_fault(u32 first, u32 end) const {
   return found;
 }
 INLINE i64 check_index_i64(i64 index, i64 size, i64 check, bool counts) const {
-  if (u64(index) < u64(size)) return index;
-  if (counts && atomicExch(args.faults->failed + check, 1) == 0) args.faults->on_host[check] = {1, index, size};
-  return 0;
+  const bool is_inside = u64(index) < u64(size);
+  if (__builtin_expect(!is_inside && counts, false)) {
+    if (atomicExch(args.faults->failed + check, 1) == 0) args.faults->on_host[check] = {1, index, size};
+  }
+  return is_inside ? index : 0;
 }
 $FUNCTIONS
 INLINE void run(Index group, u32 thread) const {
