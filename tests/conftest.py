@@ -15,6 +15,10 @@ frit.set_webgpu_tuning(False)
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+def has_default_limits():
+    return os.environ.get("FRIT_WEBGPU_DEFAULT_LIMITS", "0") != "0"
+
+
 def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="run the whole sweeps")
     parser.addoption("--cover", action="store_true", help="give a software GPU the table's whole cover too")
@@ -49,6 +53,8 @@ def pytest_collection_modifyitems(config, items):
         items[:] = [item for item in items if "device" in item.fixturenames]
     if not (config.getoption("full") or config.getoption("cover")):
         items[:] = [item for item in items if not is_left_to_the_sweeps(item)]
+        if has_default_limits() and config.sampled_devices:  # The run without them has had every test.
+            items[:] = [item for i, item in enumerate(items) if i % 3 == 0 or "default_limits" in item.fixturenames]
     items[:] = items[part - 1 :: parts]
 
 
@@ -95,4 +101,4 @@ def fresh_state():
 
 @pytest.fixture
 def default_limits():
-    return os.environ.get("FRIT_WEBGPU_DEFAULT_LIMITS", "0") != "0"
+    return has_default_limits()

@@ -91,7 +91,7 @@ struct Alias::State {
   [[nodiscard]] bool has_node() const { return node && node_version == viewed->version; }
   NodeRef forget_node() {
     NodeRef dropped;
-    if (has_node()) {
+    if (node && has_node()) {
       dropped = std::move(**node);
       viewed->nodes.erase(*node);
     }
@@ -125,7 +125,7 @@ struct Alias::State {
     const bool is_tape_current = tape_kind != Tape::FollowsRoot || root_tape == seen_root_tape;
     const bool is_watched = autograd::Watch::count.load(std::memory_order_relaxed) != 0;
     const TapeRef own_tape = tape_kind == Tape::OfRoot ? root_tape : tape;
-    const NodeRef known = has_node() && !autograd::Rerun::current() ? **node : NodeRef();
+    const NodeRef known = node && has_node() && !autograd::Rerun::current() ? **node : NodeRef();
     const std::uint64_t version = viewed->version;
     lock.unlock();
     if (is_watched) autograd::note_read(*node_of(base()));

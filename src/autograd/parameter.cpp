@@ -15,7 +15,6 @@ namespace frit {
 namespace {
 
 using autograd::Cell;
-using autograd::cells_mutex;
 using detail::CellAccess;
 using detail::TensorAccess;
 

@@ -71,8 +71,8 @@ fs::path fetch_cached(const std::string& repository, const hub::DownloadOptions&
     fetch_commit(repository, folder, options);  // It asks only for files that are neither there nor known to be absent.
   } catch (const hub::ServerError&) {
     throw;
-  } catch (
-      const FileError&) {  // NOLINT(bugprone-empty-catch): without the Hub, a cache with the weights counts as whole
+  } catch (const FileError&) {
+    return folder;  // Without the Hub, a cache with the weights counts as whole.
   }
   return folder;
 }

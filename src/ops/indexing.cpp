@@ -187,7 +187,7 @@ Tensor record_set(const Tensor& x, const Layout& region, const Tensor& source) {
 
 // What is written over still gets a gradient, of zeros.
 Tensor replaced(const Tensor& x, const Tensor& source) {
-  const Tensor value = compact(source);
+  Tensor value = compact(source);
   if (!autograd::is_recorded({x})) return value;
   return differentiable("set", value.detach(), {x, value}, {}, [](const Backward& backward) {
     return backward.input == 0 ? zeros_like(backward.grad) : backward.grad;

@@ -112,7 +112,7 @@ void multiply_gradients(const std::vector<Parameter>& params, const Tensor& fact
 Tensor clip_grad_norm(const std::vector<Parameter>& params, double max_norm, double norm_type) {
   if (!(max_norm >= 0)) fail<ValueError>("clip_grad_norm: max_norm ", max_norm, " is not 0 or more");
   if (!(norm_type > 0)) fail<ValueError>("clip_grad_norm: norm_type ", norm_type, " is not above 0");
-  const Tensor norm = norm_of(params, norm_type);
+  Tensor norm = norm_of(params, norm_type);
   if (!norm.defined()) return zeros({});
   multiply_gradients(params, minimum(max_norm / (norm + 1e-6), 1));
   return norm;

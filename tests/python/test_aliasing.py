@@ -195,7 +195,7 @@ def test_a_write_through_a_view_spares_what_autograd_saved():
 
 def test_writes_that_could_not_arrive_raise():
     layer = nn.Linear(2, 2)
-    for target in (frit.ones(1).expand(2), layer.state_dict()["bias"], layer.bias[:1]):
+    for target in (layer.bias.data[:1].expand(2), layer.state_dict()["bias"], layer.bias[:1]):
         with pytest.raises(frit.Error):
             target += frit.arange(2.0)[: target.shape[0]]
 

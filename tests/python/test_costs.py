@@ -61,3 +61,22 @@ def test_a_small_result_keeps_nothing_large(name):
     result = SMALL_RESULTS[name](frit.randn(512, 512))
     result.numpy()
     assert frit.stats().bytes_in_use - before < MIB // 4
+
+
+def test_a_long_plan_is_several_submissions():
+    # Planning is enough, so the program leaves before the software GPU gets far.
+    done = run_python("""
+        import os, frit
+        def leave(message):
+            if message.startswith("submissions"):
+                print(message, flush=True)
+                os._exit(0)
+        frit.set_webgpu_tuning(False)
+        x = a = frit.ones(2048, 2048, device="webgpu")
+        for _ in range(40):
+            x = x @ a
+        frit.set_log_callback(leave)
+        frit.set_dump(True)
+        frit.eval(x)
+    """)
+    assert int(done.stdout.split()[-1]) > 2, done.stderr

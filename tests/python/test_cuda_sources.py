@@ -91,3 +91,7 @@ def test_cuda_works_or_says_what_is_missing():
     else:
         with pytest.raises(frit.DeviceError, match=r"cuda:0 is not available: .*(driver|missing|headers)"):
             frit.ones(2, device="cuda")
+
+
+def test_a_gpu_that_is_newer_than_the_compiler_gets_ptx():
+    compiles(lambda: [frit.rand(1234).sin()], 990)

@@ -206,3 +206,14 @@ def test_random_expressions_keep_their_nans(device, pytestconfig):
             results.append(values)
         for ours, theirs in zip(*results, strict=True):
             assert_equal(np.isnan(ours.numpy()), np.isnan(theirs))
+
+
+@pytest.mark.parametrize("is_masked", [False, True])
+def test_attention_with_very_low_scores_has_finite_gradients(device, is_masked):
+    """These make cuDNN before 9.26 give NaN on Hopper."""
+    query, key, value = (frit.randn(1, 1, 64, 64) / 10 for _ in range(3))
+    query[..., 0], key[..., 0] = 2, -500
+    query = query.bfloat16().requires_grad_()
+    mask = frit.tril(frit.ones(64, 64)) > 0 if is_masked else None
+    F.scaled_dot_product_attention(query, key.bfloat16(), value.bfloat16(), mask).sum().backward()
+    assert query.grad.isfinite().all()
