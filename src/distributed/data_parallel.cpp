@@ -10,6 +10,7 @@
 #include "frit/ops.hpp"
 #include "frit/runtime.hpp"
 #include "ops/draws.hpp"
+#include "ops/faults.hpp"
 
 namespace frit::distributed {
 namespace {
@@ -82,8 +83,16 @@ class Averaging final : public autograd::GradientWatcher::Pass {
       Bucket& bucket = buckets_[next_];
       const std::span own = std::span(sums_).subspan(bucket.begin, bucket.end - bucket.begin);
       if (!std::ranges::all_of(own, &Tensor::defined)) return;
-      bucket.mean = reduced(text("the gradients up to ", bucket.name), concat({own.begin(), own.end()}), ReduceOp::Mean,
-                            replicas_.group);
+      const auto mean_of = [&](const Tensors& parts) {
+        return reduced(text("the gradients up to ", bucket.name), concat(parts), ReduceOp::Mean, replicas_.group);
+      };
+      Tensors parts(own.begin(), own.end());
+      if (next_ + 1 < buckets_.size()) {
+        bucket.mean = mean_of(parts);
+      } else {
+        parts.push_back(fault_flag(parts));
+        bucket.mean = unless_flagged(mean_of(parts));
+      }
       for (Tensor& sent : own) sent = Tensor();
     }
   }
@@ -113,6 +122,20 @@ class Averaging final : public autograd::GradientWatcher::Pass {
     std::size_t end = 0;
     Tensor mean = {};
   };
+
+  // The last bucket ends in a number that tells all ranks of a bad index on one, so that none of them updates.
+  [[nodiscard]] Tensor fault_flag(Tensors gradients) const {
+    const TensorOptions options{gradients[0].dtype(), gradients[0].device()};
+    for (const Bucket& earlier : std::span(buckets_).first(next_)) {
+      if (earlier.mean.device() == options.device) gradients.push_back(earlier.mean);
+    }
+    return ops::unless_failed(ones({1}, options), zeros({1}, options), ops::witness_of(gradients));
+  }
+
+  static Tensor unless_flagged(const Tensor& mean) {
+    const char* message = "data_parallel: the gradients of another rank depend on an index that is out of range";
+    return mean + ops::unless_negative(-(mean[-1] != 0).to(int64), message).to(mean.dtype());
+  }
 
   Replicas& replicas_;
   std::vector<Bucket> buckets_;

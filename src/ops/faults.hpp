@@ -6,13 +6,13 @@
 namespace frit::ops {
 
 // An empty tensor that is invalid if any of `tensors` is. They are on one device.
-Tensor witness_of(const Tensors& tensors);
+FRIT_API Tensor witness_of(const Tensors& tensors);
 
 // The int64 `x`. If an element is negative it is invalid instead, with `message` as its `ValueError`.
-Tensor unless_negative(const Tensor& x, const char* message);
+FRIT_API Tensor unless_negative(const Tensor& x, const char* message);
 
 // `before` if `after` or `witness` is invalid, and otherwise `after`. The device decides, so nothing waits for it.
-Tensor unless_failed(const Tensor& before, const Tensor& after, const Tensor& witness);
+FRIT_API Tensor unless_failed(const Tensor& before, const Tensor& after, const Tensor& witness);
 
 // Notes that this thread has run an update that was skipped if `witnesses` are invalid. Raises the error of a skipped
 // update: this one's if it is known by now, and that of the one before the last at the latest.

@@ -2,6 +2,7 @@
 
 #include "ops/axes.hpp"
 #include "ops/faults.hpp"
+#include "plan/builder.hpp"
 
 // Reads and writes at computed positions. On the other axes, an index has the shape of the tensor.
 namespace frit::ops {
@@ -14,6 +15,7 @@ Indices reach_of(std::string_view op, const Shape& shape, std::int64_t axis, con
 
 // If it `wraps`, negative indices count from the end.
 Tensor gather_exactly(const Tensor& x, std::int64_t axis, const Tensor& index, bool wraps = true);
+Tensor gather_within(const Tensor& x, std::int64_t axis, const Tensor& index, plan::Bounds bounds);
 Tensor take_slices(const Tensor& x, const Tensor& indices, std::int64_t axis, bool wraps);
 
 // The indices as int64 from the start of an axis of `size`, once they have been checked.

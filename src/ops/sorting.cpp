@@ -10,6 +10,11 @@ namespace {
 
 using namespace ops;
 
+// At positions that a sort has given.
+Tensor picked(const Tensor& x, std::int64_t axis, const Tensor& positions) {
+  return gather_within(x, axis, positions, plan::Bounds::Known);
+}
+
 // int32 or int64 numbers that ascend in the wanted order.
 Tensor keys_of(const Tensor& x, bool descending) {
   static const FormulaOp by_size(
@@ -37,7 +42,7 @@ Tensor values_of(const Tensor& keys, bool descending, const Tensor& x, const Ten
   const IntegerInfo limits = iinfo(keys.dtype());
   const Tensor is_lost = (ascending == 0) | (ascending == limits.max);
   const Tensor decoded = bitcast(where(ascending < 0, limits.min - ascending, ascending), widened(x.dtype()));
-  return where(is_lost, gather_exactly(x, x.ndim() - 1, where(is_lost, positions, 0)), decoded.to(x.dtype()));
+  return where(is_lost, picked(x, x.ndim() - 1, where(is_lost, positions, 0)), decoded.to(x.dtype()));
 }
 
 // The positions that sort the last axis of a real tensor, and its keys in that order.
@@ -70,7 +75,7 @@ Tensor first_in_order(const Tensor& x, std::int64_t k, bool descending) {
   if (whole < length)
     candidates = concat(
         {candidates, broadcast_to(arange(whole, length, 1, beside(x)), with_size(x.shape(), -1, length - whole))}, -1);
-  return gather(candidates, -1, first_in_order(gather(x, -1, candidates), k, descending));
+  return picked(candidates, x.ndim() - 1, first_in_order(picked(x, x.ndim() - 1, candidates), k, descending));
 }
 
 template <class Compute>
@@ -95,7 +100,7 @@ ValuesAndIndices sort_with_indices(const Tensor& x, std::int64_t axis, const Sor
   if (is_tracing()) return traced_top(x, axis, options.descending, [&] { return sort_with_indices(x, axis, options); });
   if (is_complex(x.dtype())) {
     const Tensor indices = argsort(x, axis, options);
-    return {gather_exactly(x, axis, indices), indices};
+    return {picked(x, axis, indices), indices};
   }
   const Tensor rows = transpose(x.detach(), axis, -1);
   const Tensors sorted = sort_keys(rows, options.descending);
@@ -118,7 +123,7 @@ ValuesAndIndices topk(const Tensor& x, std::int64_t k, std::int64_t axis, const 
   if (k < 0 || k > x.size(axis))
     fail<ValueError>("topk: axis ", axis, " of shape ", x.shape(), " does not have ", k, " elements");
   const Tensor indices = transpose(first_in_order(transpose(x.detach(), axis, -1), k, options.largest), axis, -1);
-  return {gather_exactly(x, axis, indices), indices};
+  return {picked(x, axis, indices), indices};
 }
 
 // A binary search, whose steps fuse into one kernel.

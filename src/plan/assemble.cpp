@@ -160,8 +160,9 @@ class Assembler {
       }
       case Step::Kind::StoreAt:
       case Step::Kind::CombineAt: {
-        const int index = evaluate(step);
+        // The update comes first, since GPU compilers move no load above the index's check.
         const int update = convert(read(step, step.inputs.back()), output.dtype);
+        const int index = evaluate(step);
         launch_.add(step.kind == Step::Kind::StoreAt ? Code::StoreAt : Code::CombineAt,
                     operand(step, output, step.index_step), {update, index, -1}, step.reduction);
         break;

@@ -287,8 +287,9 @@ Value Builder::checked(const Value& index, const Value& size) {
   return result;
 }
 
-Step Builder::indexed_step(Step::Kind kind, const Value& indexed, std::size_t axis, const Value& index, bool wraps) {
-  Step step = checking_step(kind, index, constant(indexed.shape[axis]), wraps);
+Step Builder::indexed_step(Step::Kind kind, const Value& indexed, std::size_t axis, const Value& index, Bounds bounds) {
+  Step step = bounds == Bounds::Known ? formula_step(kind, Formula::copy(), int64, {index})
+                                      : checking_step(kind, index, constant(indexed.shape[axis]), bounds == Bounds::Wrap);
   step.index_step = indexed.strides[axis];
   Value across = indexed;
   across.shape[axis] = 1;
@@ -296,8 +297,8 @@ Step Builder::indexed_step(Step::Kind kind, const Value& indexed, std::size_t ax
   return step;
 }
 
-Value Builder::gather(const Value& source, std::size_t axis, const Value& index, bool wraps) {
-  Step step = indexed_step(Step::Kind::Gather, stored(source), axis, index, wraps);
+Value Builder::gather(const Value& source, std::size_t axis, const Value& index, Bounds bounds) {
+  Step step = indexed_step(Step::Kind::Gather, stored(source), axis, index, bounds);
   const Value result = allocate(index.shape, source.dtype);
   step.outputs = {result};
   add(std::move(step));
@@ -306,7 +307,7 @@ Value Builder::gather(const Value& source, std::size_t axis, const Value& index,
 
 void Builder::scatter(const Value& target, std::size_t axis, const Value& index, const Value& updates,
                       std::optional<Prim> combine, bool wraps) {
-  Step step = indexed_step(combine ? Step::Kind::CombineAt : Step::Kind::StoreAt, target, axis, index, wraps);
+  Step step = indexed_step(combine ? Step::Kind::CombineAt : Step::Kind::StoreAt, target, axis, index, wraps ? Bounds::Wrap : Bounds::FromStart);
   step.reduction = combine.value_or(Prim::Add);
   step.inputs.push_back(updates);
   step.partial = true;

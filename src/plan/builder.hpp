@@ -21,6 +21,13 @@ Value positions(const Shape& shape, AxisMask mask);
 
 bool is_channels_last(const Value& value);
 
+// How an index is checked.
+enum class Bounds : std::uint8_t {
+  FromStart,
+  Wrap,   // A negative one counts from the end.
+  Known,  // It is frit's own, and in range whatever the data. The plan then needs no fault log.
+};
+
 // Operations lower themselves through this. Formulas are kept by address.
 class Builder {
  public:
@@ -54,7 +61,7 @@ class Builder {
   void write(const Value& target, const Value& source, const Strides& strides, kernel::Offset offset);
 
   // `index` has the result's shape. If it `wraps`, negative indices count from the end.
-  Value gather(const Value& source, std::size_t axis, const Value& index, bool wraps = true);
+  Value gather(const Value& source, std::size_t axis, const Value& index, Bounds bounds = Bounds::Wrap);
   // Writes `updates` to `target`, which comes from `clone`. With `combine` its dtype is wide; without, all updates of
   // one element are equal.
   void scatter(const Value& target, std::size_t axis, const Value& index, const Value& updates,
@@ -114,7 +121,7 @@ class Builder {
   Value map_by_primitive(const kernel::Formula& formula, DType dtype, const Values& inputs, DType compute);
   Step formula_step(Step::Kind kind, const kernel::Formula& formula, DType compute, Values inputs);
   Step checking_step(Step::Kind kind, const Value& index, const Value& size, bool wraps);
-  Step indexed_step(Step::Kind kind, const Value& indexed, std::size_t axis, const Value& index, bool wraps);
+  Step indexed_step(Step::Kind kind, const Value& indexed, std::size_t axis, const Value& index, Bounds bounds);
   Values heavy(kernel::Head head, Values inputs, std::span<const DType> results);
   Values bare(kernel::Heavy op, Values inputs, Values outputs);
   Value matmul_by_library(const kernel::Matmul& op, Values inputs, const Shape& shape);

@@ -196,6 +196,21 @@ def seeds():
     assert len({row.tobytes() for row in masks}) == world.size
 
 
+def bad_label():
+    model, rank = dist.data_parallel(nn.Linear(2, 3)), dist.world().rank
+    optimizer, before = frit.optim.SGD(model.parameters(), 1), model.bias.tolist()
+    for label in (9 if rank == 1 else 0, 0):
+        optimizer.zero_grad()
+        nn.functional.cross_entropy(model(frit.ones(1, 2)), frit.asarray([label])).backward()
+        try:
+            optimizer.step()
+            assert model.bias.tolist() != before
+        except frit.Error as error:
+            assert ("class 9" if rank == 1 else "another rank") in str(error) and model.bias.tolist() == before
+            rank = None
+    assert rank is None and len({tuple(row) for row in dist.all_gather(model.bias[None]).tolist()}) == 1
+
+
 def overlaps(folder):
     """A bucket is under way before the backward pass has reached the first layer, and is waited for only afterwards."""
     model = dist.data_parallel(nn.Sequential(*(nn.Linear(64, 64) for _ in range(3))), bucket_bytes=10_000)

@@ -281,19 +281,16 @@ class Walker {
     const auto index = reader<std::uint64_t>(op.in[0]);
     const auto size = reader<std::uint64_t>(op.in[1]);
     const std::int64_t count = area.count();  // A copy, which the writes below cannot change.
-    // The indices are looked at first, since `out` may be their register.
-    bool all_valid = true;
-    for (std::int64_t i = 0; i < count; ++i) all_valid &= index(i) < size(i);
-    if (all_valid) {
-      for (std::int64_t i = 0; i < count; ++i) out[i] = static_cast<std::int64_t>(index(i));
-      return;
+    kernel::Fault fault{.check = static_cast<int>(reader<std::int64_t>(op.in[2])(0)), .size = -1};
+    for (std::int64_t i = 0; i < count; ++i) {
+      std::uint64_t place = index(i);
+      if (place >= size(i)) [[unlikely]] {
+        if (fault.size < 0) fault = {fault.check, static_cast<std::int64_t>(place), static_cast<std::int64_t>(size(i))};
+        place = 0;
+      }
+      out[i] = static_cast<std::int64_t>(place);
     }
-    std::int64_t bad = 0;
-    while (index(bad) < size(bad)) ++bad;
-    bindings_.faults->add({.check = static_cast<int>(reader<std::int64_t>(op.in[2])(0)),
-                           .index = static_cast<std::int64_t>(index(bad)),
-                           .size = static_cast<std::int64_t>(size(bad))});
-    for (std::int64_t i = 0; i < count; ++i) out[i] = index(i) < size(i) ? static_cast<std::int64_t>(index(i)) : 0;
+    if (fault.size >= 0) bindings_.faults->add(fault);
   }
 
   // The elements that a tile's indices name.
