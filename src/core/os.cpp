@@ -43,6 +43,17 @@ void* allocate(std::int64_t bytes) { return _aligned_malloc(bytes, vector_alignm
 void release(void* memory, std::int64_t) { _aligned_free(memory); }
 bool sync(std::FILE* file) { return std::fflush(file) == 0 && _commit(_fileno(file)) == 0; }
 bool seek(std::FILE* file, std::int64_t position) { return _fseeki64(file, position, SEEK_SET) == 0; }
+
+std::int64_t read_at(std::FILE* file, std::int64_t position, void* target, std::int64_t bytes) {
+  OVERLAPPED place{};
+  place.Offset = static_cast<DWORD>(position);
+  place.OffsetHigh = static_cast<DWORD>(position >> 32);
+  DWORD count = 0;
+  ReadFile(reinterpret_cast<HANDLE>(_get_osfhandle(_fileno(file))), target,
+           static_cast<DWORD>(bytes < INT32_MAX ? bytes : INT32_MAX), &count, &place);
+  return count;
+}
+
 std::int64_t process_id() { return GetCurrentProcessId(); }
 void watch_for_fork() {}
 
@@ -94,6 +105,10 @@ void release(void* memory, std::int64_t bytes) {
 
 bool sync(std::FILE* file) { return std::fflush(file) == 0 && fsync(fileno(file)) == 0; }
 bool seek(std::FILE* file, std::int64_t position) { return fseeko(file, position, SEEK_SET) == 0; }
+
+std::int64_t read_at(std::FILE* file, std::int64_t position, void* target, std::int64_t bytes) {
+  return pread(fileno(file), target, bytes, position);
+}
 
 std::int64_t process_id() { return getpid(); }
 

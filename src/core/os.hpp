@@ -25,6 +25,9 @@ std::FILE* open(const wchar_t* path, const char* mode);
 bool sync(std::FILE* file);
 // False on failure, with `errno` set.
 bool seek(std::FILE* file, std::int64_t position);
+// Reads up to so many bytes, and returns their number, or less than 1 at the end or on failure. Threads may share
+// `file`.
+std::int64_t read_at(std::FILE* file, std::int64_t position, void* target, std::int64_t bytes);
 
 std::int64_t process_id();
 

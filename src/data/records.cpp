@@ -14,7 +14,7 @@ io::RecordPart stored(const Tensor& tensor, const std::shared_ptr<const void>& e
   return {tensor.shape(), tensor.dtype(), {static_cast<const std::byte*>(elements.get()), bytes}};
 }
 
-// The file aligns elements to 4 bytes only, and a copy cannot change or vanish with it.
+// The file aligns elements to 4 bytes only.
 Tensor copied(const io::RecordPart& tensor) {
   return ops::upload(tensor.bytes.data(), tensor.shape, tensor.dtype, Device());
 }
@@ -52,7 +52,8 @@ std::int64_t RecordDataset::size() const { return file_->size(); }
 
 Example RecordDataset::get(std::int64_t index) const {
   check_index("RecordDataset", index, size());
-  const auto [input, target] = file_->record(index);
+  std::vector<std::byte> bytes;
+  const auto [input, target] = file_->record(index, bytes);
   return {options_.transform ? options_.transform(copied(input)) : copied(input), copied(target)};
 }
 

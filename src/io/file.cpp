@@ -40,6 +40,15 @@ void InputFile::read(void* target, std::int64_t bytes) {
   remaining_ -= bytes;
 }
 
+void InputFile::read_at(std::uint64_t position, void* target, std::int64_t bytes) const {
+  for (std::int64_t done = 0; done < bytes;) {
+    const std::int64_t count = os::read_at(file_.get(), static_cast<std::int64_t>(position) + done,
+                                           static_cast<char*>(target) + done, bytes - done);
+    if (count < 1) refuse(count < 0 ? last_error() : "the file ends too early; it may be truncated");
+    done += count;
+  }
+}
+
 void InputFile::seek(std::uint64_t position) {
   if (position > static_cast<std::uint64_t>(size_)) refuse("the file ends too early; it may be truncated");
   if (!os::seek(file_.get(), static_cast<std::int64_t>(position))) refuse(last_error());

@@ -32,6 +32,8 @@ class InputFile {
   void seek(std::uint64_t position);
   // Raises if the file ends first.
   void read(void* target, std::int64_t bytes);
+  // Likewise, from any place. Threads may do this side by side.
+  void read_at(std::uint64_t position, void* target, std::int64_t bytes) const;
   // The next byte, which is not consumed, or -1.
   int peek();
 

@@ -5,6 +5,7 @@
 #include <cstdio>
 
 #include "core/control_characters.hpp"
+#include "core/mapped_file.hpp"
 #include "core/shape.hpp"
 #include "core/utf8.hpp"
 #include "io/headers.hpp"
@@ -81,7 +82,8 @@ std::string describe_records(const fs::path& path) {
   const io::RecordFile records(op, path);
   std::string lines = text("record file, version ", io::record_version, ": ", counted(records.size(), "record"), "\n");
   const auto add = [&](std::int64_t index) {
-    const auto [input, target] = records.record(index);
+    std::vector<std::byte> bytes;
+    const auto [input, target] = records.record(index, bytes);
     lines += text("  record ", index, ": input ", kind_of(input.dtype, input.shape), ", target ",
                   kind_of(target.dtype, target.shape), "\n");
   };

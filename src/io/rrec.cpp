@@ -59,39 +59,42 @@ Value read_at(std::span<const std::byte> bytes, std::uint64_t start) {
 
 }  // namespace
 
-RecordFile::RecordFile(std::string_view op, const std::filesystem::path& path)
-    : context_(text(op, ": ", quoted(path), ": ")), mapping_(context_, path) {
-  const std::span<const std::byte> bytes = mapping_.bytes();
-  const auto refuse = [&](const auto&... parts) { fail<FileError>(context_, parts...); };
-  if (!std::string_view(reinterpret_cast<const char*>(bytes.data()), bytes.size()).starts_with(record_magic))
-    refuse("it is not a record file");
-  if (bytes.size() < sizeof(Header)) refuse("the header ends too early; the file may be truncated");
-  const auto header = read_at<Header>(bytes, 0);
+RecordFile::RecordFile(std::string_view op, const std::filesystem::path& path) : file_(op, path) {
+  const auto refuse = [&](const auto&... parts) { file_.refuse(parts...); };
+  const auto size = static_cast<std::uint64_t>(file_.size());
+  std::array<char, sizeof(Header)> start{};
+  file_.read_at(0, start.data(), std::min(file_.size(), std::ssize(start)));
+  if (!std::string_view(start.data(), start.size()).starts_with(record_magic)) refuse("it is not a record file");
+  if (size < sizeof(Header)) refuse("the header ends too early; the file may be truncated");
+  const auto header = std::bit_cast<Header>(start);
   if (header.version != record_version)
     refuse("it has format version ", header.version, "; frit reads ", record_version);
   if (header.index_start < sizeof(Header)) refuse("it has no index; its writer may not have finished");
-  if (header.index_start > bytes.size() || header.count > (bytes.size() - header.index_start) / sizeof(IndexEntry))
+  if (header.index_start > size || header.count > (size - header.index_start) / sizeof(IndexEntry))
     refuse("the index of ", std::to_string(header.count), " records lies beyond the file's end; it may be truncated");
-  if (const std::uint64_t rest = bytes.size() - header.index_start - header.count * sizeof(IndexEntry); rest > 0)
+  if (const std::uint64_t rest = size - header.index_start - header.count * sizeof(IndexEntry); rest > 0)
     refuse(rest, " bytes follow the index of ", header.count, " records; the header may be damaged");
   count_ = header.count;
   index_start_ = header.index_start;
 }
 
-RecordParts RecordFile::record(std::int64_t index) const {
-  const auto [start, length] = read_at<IndexEntry>(mapping_.bytes(), index_start_ + index * sizeof(IndexEntry));
+RecordParts RecordFile::record(std::int64_t index, std::vector<std::byte>& bytes) const {
+  IndexEntry entry{};
+  file_.read_at(index_start_ + index * sizeof(entry), &entry, sizeof(entry));
+  const auto [start, length] = entry;
   if (start < sizeof(Header) || start > index_start_ || length > index_start_ - start)
-    fail<FileError>(context_, "record ", index, " is damaged: the index puts it outside the data");
-  std::span<const std::byte> rest = mapping_.bytes().subspan(start, length);
+    file_.refuse("record ", index, " is damaged: the index puts it outside the data");
+  bytes.resize(length);
+  file_.read_at(start, bytes.data(), std::ssize(bytes));
+  std::span<const std::byte> rest = bytes;
   RecordParts found{take_tensor(rest, index, "input"), take_tensor(rest, index, "target")};
-  if (!rest.empty())
-    fail<FileError>(context_, "record ", index, " is damaged: ", rest.size(), " bytes follow its target");
+  if (!rest.empty()) file_.refuse("record ", index, " is damaged: ", rest.size(), " bytes follow its target");
   return found;
 }
 
 RecordPart RecordFile::take_tensor(std::span<const std::byte>& rest, std::int64_t index, std::string_view role) const {
   const auto refuse = [&](const auto&... parts) {
-    fail<FileError>(context_, "record ", index, " is damaged: its ", role, " ", parts...);
+    file_.refuse("record ", index, " is damaged: its ", role, " ", parts...);
   };
   const auto take_number = [&] {
     if (rest.size() < 4) refuse("ends too early");

@@ -4,7 +4,6 @@
 #include <span>
 #include <vector>
 
-#include "core/mapped_file.hpp"
 #include "io/file.hpp"
 
 // Version 1 of the rumus framework's record files. All numbers are little-endian.
@@ -30,14 +29,13 @@ class RecordFile {
   RecordFile(std::string_view op, const std::filesystem::path& path);
 
   [[nodiscard]] std::int64_t size() const { return static_cast<std::int64_t>(count_); }
-  // Checks the record, and points into the mapping.
-  [[nodiscard]] RecordParts record(std::int64_t index) const;
+  // Reads the record into `bytes`, checks it, and points into them.
+  [[nodiscard]] RecordParts record(std::int64_t index, std::vector<std::byte>& bytes) const;
 
  private:
   RecordPart take_tensor(std::span<const std::byte>& rest, std::int64_t index, std::string_view role) const;
 
-  std::string context_;
-  os::MappedFile mapping_;
+  InputFile file_;  // Not mapped: a program that shortens the file would crash this one.
   std::uint64_t count_ = 0;
   std::uint64_t index_start_ = 0;
 };

@@ -51,7 +51,8 @@ Values lower_forward(const Operation&, Builder& builder, const Call& call) {
   static const Formula squared("x, guess", "(x - guess) * (x - guess)");
   static const Formula corrected("guess, total, count", "guess + total / count");
   static const Formula spread("squares, total, count", "d = total / count; maximum(squares / count - d * d, 0)");
-  static const Formula reciprocal_deviation("variance, eps", "1 / sqrt(variance + eps)");
+  // A variance that has overflowed gives NaN, not zeros.
+  static const Formula reciprocal_deviation("variance, eps", "1 / sqrt(variance + eps) + (variance - variance)");
   static const Formula normalized("x, mean, scale, bias", "(x - mean) * scale + bias");
   const Value& x = call.inputs[0];
   const DType wide = widened(call.dtype);

@@ -32,13 +32,17 @@ Tensor ops::gather_exactly(const Tensor& x, std::int64_t axis, const Tensor& ind
 
 Tensor ops::gather_within(const Tensor& x, std::int64_t axis, const Tensor& index, plan::Bounds bounds) {
   const bool wraps = bounds == plan::Bounds::Wrap;
-  static constexpr Operation op{
-      {"gather", graph::Complex::Componentwise}, [](const Operation&, Builder& builder, const Call& call) -> Values {
-        return {builder.gather(call.inputs[0], call.attributes[0], call.inputs[1], static_cast<plan::Bounds>(call.attributes[1]))};
-      }};
+  static constexpr Operation op{{"gather", graph::Complex::Componentwise},
+                                [](const Operation&, Builder& builder, const Call& call) -> Values {
+                                  return {builder.gather(call.inputs[0], call.attributes[0], call.inputs[1],
+                                                         static_cast<plan::Bounds>(call.attributes[1]))};
+                                }};
   const char* const label = Indexing::current();
-  const Tensor result =
-      Record(op, index.shape(), x.dtype()).inputs({x, index}).attributes({axis, static_cast<std::int64_t>(bounds)}).label(label).submit();
+  const Tensor result = Record(op, index.shape(), x.dtype())
+                            .inputs({x, index})
+                            .attributes({axis, static_cast<std::int64_t>(bounds)})
+                            .label(label)
+                            .submit();
   return autograd::differentiable(op.name, result, {x}, {index},
                                   [axis, wraps, label](const autograd::Backward& backward) {
                                     const Indexing named(label);

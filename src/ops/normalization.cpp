@@ -34,6 +34,19 @@ Value share_of_each(Builder& builder, const Value& x, AxisMask axes) {
   return builder.constant(1 / static_cast<double>(extent(x.shape, axes)));
 }
 
+// Mends the reciprocal deviation where the squares have overflowed, from a sum of the large ones in another unit.
+Value guarded_scale(Builder& builder, const Value& scale, const Value& x, const Value& mean, AxisMask axes) {
+  static const Formula squared("x, mean, least, shrink",
+                               "t = where(abs(x - mean) > least, x - mean, 0) * shrink; t * t");
+  static const Formula chosen("scale, large, share, shrink", "where(scale == 0, shrink / sqrt(large * share), scale)");
+  if (x.dtype == float16) return scale;
+  const bool is_double = scale.dtype == float64;
+  const Value shrink = builder.constant(is_double ? 0x1p-600 : 0x1p-75);
+  const Value large = builder.reduce(Prim::Add, axes, squared, scale.dtype,
+                                     {x, mean, builder.constant(is_double ? 0x1p400 : 0x1p30), shrink});
+  return builder.map(chosen, scale.dtype, {scale, large, share_of_each(builder, x, axes), shrink});
+}
+
 // x, then any weight and bias -> the result, each row's mean, and its reciprocal deviation.
 Values lower_norm(const Operation&, Builder& builder, const Call& call) {
   static const Formula quotient(Prim::Divide);
@@ -46,9 +59,13 @@ Values lower_norm(const Operation&, Builder& builder, const Call& call) {
                                                 {builder.reduce(Prim::Add, norm.axes, Formula::copy(), norm.wide, {x}),
                                                  builder.constant(extent(x.shape, norm.axes))})
                                   : builder.full(reduced_shape(x.shape, norm.axes), 0, norm.wide);
-  const Value squares = builder.reduce(Prim::Add, norm.axes, squared, norm.wide, {x, mean});
-  const Value scale =
-      builder.map(reciprocal_deviation, norm.wide, {squares, share_of_each(builder, x, norm.axes), call.scalars[0]});
+  // On the host, float64 costs less than a second sum.
+  const bool is_widened = builder.limits().runs_on_host && norm.wide == float32;
+  const DType summed = is_widened ? float64 : norm.wide;
+  const Value squares = builder.reduce(Prim::Add, norm.axes, squared, summed, {x, mean});
+  Value scale = builder.map(reciprocal_deviation, norm.wide,
+                            {squares, share_of_each(builder, x, norm.axes), call.scalars[0]}, summed);
+  if (!is_widened) scale = guarded_scale(builder, scale, x, mean, norm.axes);
   const Value weight = norm.has_weight ? call.inputs[1] : builder.constant(1);
   const Value bias = call.inputs.size() > (norm.has_weight ? 2U : 1U) ? call.inputs.back() : builder.constant(0);
   return {builder.map(normalized, call.dtype, {x, mean, scale, weight, bias}), mean, scale};

@@ -1,36 +1,70 @@
 #include "ops/scaling.hpp"
 
 #include "core/dtype.hpp"
+#include "kernel/backend.hpp"
 #include "ops/axes.hpp"
 #include "ops/formula_op.hpp"
 #include "ops/tracer.hpp"
 
 namespace frit::ops {
 
+namespace {
+
+// Of float32. Below the square of `most`, a sum has lost digits.
+struct Range {
+  double least = 0x1p30, shrink = 0x1p-75, most = 0x1p-40, grow = 0x1p90;
+};
+constexpr Range of_float64{0x1p400, 0x1p-600, 0x1p-450, 0x1p600};
+
+template <class Squared>
+Tensor total_of(const Tensor& x, const Axes& axes, bool keepdims, const Squared& squared) {
+  return sum(is_complex(x.dtype()) ? squared(real(x)) + squared(imag(x)) : squared(x), axes, {keepdims});
+}
+
+Tensor plain_total(const Tensor& x, const Axes& axes, bool keepdims) {
+  return total_of(x, axes, keepdims, [](const Tensor& part) { return square(part); });
+}
+
 // Blue's algorithm: the large and the small elements have sums of their own, which count only if the plain one fails.
-ScaledSquares sum_of_squares(const Tensor& x, const Axes& axes, bool keepdims) {
+ScaledSquares in_three_sums(const Tensor& x, const Axes& axes, bool keepdims) {
   using enum kernel::Accepts;
   static const FormulaOp of_large("norm", Floats, "x, least, scale", "t = where(abs(x) > least, x * scale, 0); t * t",
                                   {"where(abs(x) > least, 2 * (g * (x * scale)) * scale, 0)"});
   static const FormulaOp of_small("norm", Floats, "x, most, scale", "t = where(abs(x) < most, x, 0) * scale; t * t",
                                   {"2 * (g * (where(abs(x) < most, x, 0) * scale)) * scale"});
-  const auto total = [&](const auto& squared) {
-    return sum(is_complex(x.dtype()) ? squared(real(x)) + squared(imag(x)) : squared(x), axes, {keepdims});
-  };
-  const Tensor plain = total([](const Tensor& part) { return square(part); });
-  const Tensor one = ones_like(plain);
-  if (is_tracing()) return {plain, one};
-  const bool is_double = plain.dtype() == float64;
-  const double least = is_double ? 0x1p400 : 0x1p30;
-  const double shrink = is_double ? 0x1p-600 : 0x1p-75;
-  const double most = is_double ? 0x1p-450 : 0x1p-40;
-  const double grow = is_double ? 0x1p600 : 0x1p90;
-  const Tensor large = total([&](const Tensor& part) { return of_large(part, least, shrink); });
-  const Tensor small = total([&](const Tensor& part) { return of_small(part, 2 * most, grow); });
+  const Tensor plain = plain_total(x, axes, keepdims);
+  const Range range = plain.dtype() == float64 ? of_float64 : Range();
+  const Tensor large =
+      total_of(x, axes, keepdims, [&](const Tensor& part) { return of_large(part, range.least, range.shrink); });
+  const Tensor small =
+      total_of(x, axes, keepdims, [&](const Tensor& part) { return of_small(part, 2 * range.most, range.grow); });
   const Tensor overflows = isinf(plain);
-  const Tensor vanishes = plain < most * most;
+  const Tensor vanishes = plain < range.most * range.most;
   return {where(overflows, large, where(vanishes, small, plain)),
-          where(overflows, 1 / shrink, where(vanishes, 1 / grow, one))};
+          where(overflows, 1 / range.shrink, where(vanishes, 1 / range.grow, ones_like(plain)))};
+}
+
+ScaledSquares in_float64(const Tensor& x, const Axes& axes, bool keepdims) {
+  const Range range;
+  const Tensor total = total_of(x, axes, keepdims, [](const Tensor& part) { return square(part.to(float64)); });
+  const Tensor unit = where(total > 0x1p120, 1 / range.shrink,
+                            where(total < range.most * range.most, 1 / range.grow, ones_like(total)));
+  return {(total / (unit * unit)).to(float32), unit.to(float32)};
+}
+
+ScaledSquares in_two_passes(const Tensor& x, const Axes& axes, bool keepdims) {
+  const Tensor unit = unit_of(x, axes);
+  const Tensor total = plain_total(x * (1 / unit), axes, keepdims);
+  return {total, unit.ndim() == 0 ? unit : reshape(unit, total.shape())};
+}
+
+}  // namespace
+
+// A GPU waits for memory, so it reads once. The host waits for arithmetic, and has fast float64.
+ScaledSquares sum_of_squares(const Tensor& x, const Axes& axes, bool keepdims) {
+  if (is_tracing()) return {plain_total(x, axes, keepdims), ones({}, beside(x, component(x.dtype())))};
+  if (!kernel::backend(x.device()).limits().runs_on_host) return in_three_sums(x, axes, keepdims);
+  return component(x.dtype()) == float64 ? in_two_passes(x, axes, keepdims) : in_float64(x, axes, keepdims);
 }
 
 Tensor largest_magnitude(const Tensor& x, const Axes& axes) {

@@ -10,7 +10,7 @@ struct ScaledSquares {
   Tensor total, unit;
 };
 
-// For 32 and 64 bits. It reads `x` once.
+// For 32 and 64 bits.
 ScaledSquares sum_of_squares(const Tensor& x, const Axes& axes, bool keepdims);
 
 // The largest magnitude along `axes`, which stay with size 1, off the tape. It is 1 where it would be 0 or not finite.

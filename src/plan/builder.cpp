@@ -288,8 +288,9 @@ Value Builder::checked(const Value& index, const Value& size) {
 }
 
 Step Builder::indexed_step(Step::Kind kind, const Value& indexed, std::size_t axis, const Value& index, Bounds bounds) {
-  Step step = bounds == Bounds::Known ? formula_step(kind, Formula::copy(), int64, {index})
-                                      : checking_step(kind, index, constant(indexed.shape[axis]), bounds == Bounds::Wrap);
+  Step step = bounds == Bounds::Known
+                  ? formula_step(kind, Formula::copy(), int64, {index})
+                  : checking_step(kind, index, constant(indexed.shape[axis]), bounds == Bounds::Wrap);
   step.index_step = indexed.strides[axis];
   Value across = indexed;
   across.shape[axis] = 1;
@@ -307,7 +308,8 @@ Value Builder::gather(const Value& source, std::size_t axis, const Value& index,
 
 void Builder::scatter(const Value& target, std::size_t axis, const Value& index, const Value& updates,
                       std::optional<Prim> combine, bool wraps) {
-  Step step = indexed_step(combine ? Step::Kind::CombineAt : Step::Kind::StoreAt, target, axis, index, wraps ? Bounds::Wrap : Bounds::FromStart);
+  Step step = indexed_step(combine ? Step::Kind::CombineAt : Step::Kind::StoreAt, target, axis, index,
+                           wraps ? Bounds::Wrap : Bounds::FromStart);
   step.reduction = combine.value_or(Prim::Add);
   step.inputs.push_back(updates);
   step.partial = true;

@@ -100,6 +100,7 @@ class Builder {
     entry_ = entry;
     seen_checks_ = std::move(seen_checks);
   }
+  [[nodiscard]] const kernel::Limits& limits() const { return limits_; }
   [[nodiscard]] int checks() const { return static_cast<int>(out_.checks.size()); }
   Value input(const Shape& shape, DType dtype, bool held);
   // `value` as the whole of a dense storage that the plan writes.

@@ -38,6 +38,26 @@ def test_squares_do_not_leave_the_range_before_the_result(device, name):
         assert_close(ours(frit.asarray(x)), theirs(x.astype(np.float64)))
 
 
+@pytest.mark.parametrize("name", ["layer_norm", "rms_norm", "group_norm"])
+def test_normalizing_huge_numbers(device, name):
+    arguments = [2] if name == "group_norm" else [(4,)]
+    theirs = (torch.tensor(DATA) * 1e25).double().requires_grad_()
+    ours = to_frit(theirs.float(), requires_grad=True)
+    results = [getattr(lib.nn.functional, name)(x, *arguments) for lib, x in ((frit, ours), (torch, theirs))]
+    for result in results:
+        result[0, 1].backward()
+    assert_close(*results)
+    assert_close(ours.grad * 1e25, theirs.grad * 1e25, least_scale=1)
+
+
+def test_norms_at_the_ends_of_float64():
+    for scale in (1e200, 1e-200):
+        assert_close(
+            frit.linalg.vector_norm(frit.asarray(DATA.astype(np.float64) * scale), axis=1) / scale,
+            np.linalg.norm(DATA.astype(np.float64), axis=1),
+        )
+
+
 GRADIENTS = {
     "norm": lambda lib, x: lib.linalg.norm(x),
     "std": lambda lib, x: lib.std(x, dim=1),

@@ -42,7 +42,9 @@ def test_ranks_that_share_a_device(device, request):
         passes(ranks, programs.follows_one_process, layout, device=device)
 
 
-@pytest.mark.parametrize("name", ["data_parallel", "sharded_module", "parallel_layers", "pipeline", "seeds", "bad_label"])
+@pytest.mark.parametrize(
+    "name", ["data_parallel", "sharded_module", "parallel_layers", "pipeline", "seeds", "bad_label"]
+)
 def test_each_kind(name):
     passes(3, getattr(programs, name))
 

@@ -107,3 +107,12 @@ def test_damage_is_named(contents, message, tmp_path):
     (path := tmp_path / "bad.rrec").write_bytes(contents)
     with pytest.raises(frit.FileError, match=f"bad.rrec.*{message}"):
         list(DataLoader(RecordDataset(path), num_workers=2))
+
+
+def test_a_file_that_is_shortened_while_open_raises(tmp_path):
+    with frit.data.RecordWriter(tmp_path / "a.rrec") as writer:
+        writer.append(frit.ones(1 << 16), frit.ones(1))
+    records = frit.data.RecordDataset(tmp_path / "a.rrec")
+    (tmp_path / "a.rrec").write_bytes(b"")
+    with pytest.raises(frit.FileError, match="truncated"):
+        records[0]

@@ -34,7 +34,7 @@ struct RecordDatasetOptions {
   Transform transform = {};  ///< Of the inputs.
 };
 
-/// The examples of an `.rrec` file, which is memory-mapped. Opening it and finding an example take constant time.
+/// The examples of an `.rrec` file. Opening it and finding an example take constant time.
 class FRIT_API RecordDataset final : public Dataset {
  public:
   explicit RecordDataset(const std::filesystem::path& path, RecordDatasetOptions options = {});

@@ -119,7 +119,7 @@ class ImageFolder(_FromFiles):
 
 
 class RecordDataset(_FromFiles):
-    """The examples of an `.rrec` file, which is memory-mapped. `transform` is applied to the inputs."""
+    """The examples of an `.rrec` file. `transform` is applied to the inputs."""
 
     def __init__(self, path: PathLike, transform: Transform | None = None) -> None:
         self._transform = transform
