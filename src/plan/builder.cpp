@@ -288,9 +288,11 @@ Value Builder::checked(const Value& index, const Value& size) {
 }
 
 Step Builder::indexed_step(Step::Kind kind, const Value& indexed, std::size_t axis, const Value& index, Bounds bounds) {
-  Step step = bounds == Bounds::Known
-                  ? formula_step(kind, Formula::copy(), int64, {index})
-                  : checking_step(kind, index, constant(indexed.shape[axis]), bounds == Bounds::Wrap);
+  // Idle threads may read an index that has been overwritten, so even a known one is kept inside.
+  static const Formula inside("i, n", "where((i >= 0) & (i < n), i, 0)");
+  const Value size = constant(indexed.shape[axis]);
+  Step step = bounds == Bounds::Known ? formula_step(kind, inside, int64, {index, size})
+                                      : checking_step(kind, index, size, bounds == Bounds::Wrap);
   step.index_step = indexed.strides[axis];
   Value across = indexed;
   across.shape[axis] = 1;
