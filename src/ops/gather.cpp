@@ -25,11 +25,11 @@ Indices ops::reach_of(std::string_view op, const Shape& shape, std::int64_t axis
   return reached;
 }
 
-// The attributes are the axis, and whether negative indices count from the end.
 Tensor ops::gather_exactly(const Tensor& x, std::int64_t axis, const Tensor& index, bool wraps) {
   return gather_within(x, axis, index, wraps ? plan::Bounds::Wrap : plan::Bounds::FromStart);
 }
 
+// The attributes are the axis and the bounds.
 Tensor ops::gather_within(const Tensor& x, std::int64_t axis, const Tensor& index, plan::Bounds bounds) {
   const bool wraps = bounds == plan::Bounds::Wrap;
   static constexpr Operation op{{"gather", graph::Complex::Componentwise},

@@ -8,6 +8,7 @@
 #include "frit/ops.hpp"
 #include "ops/autocast.hpp"
 #include "ops/normalization.hpp"
+#include "ops/scaling.hpp"
 
 namespace frit {
 namespace {
@@ -40,10 +41,10 @@ Value guarded_scale(Builder& builder, const Value& scale, const Value& x, const 
                                "t = where(abs(x - mean) > least, x - mean, 0) * shrink; t * t");
   static const Formula chosen("scale, large, share, shrink", "where(scale == 0, shrink / sqrt(large * share), scale)");
   if (x.dtype == float16) return scale;
-  const bool is_double = scale.dtype == float64;
-  const Value shrink = builder.constant(is_double ? 0x1p-600 : 0x1p-75);
-  const Value large = builder.reduce(Prim::Add, axes, squared, scale.dtype,
-                                     {x, mean, builder.constant(is_double ? 0x1p400 : 0x1p30), shrink});
+  const SquareRange range = square_range(scale.dtype);
+  const Value shrink = builder.constant(range.shrink);
+  const Value large =
+      builder.reduce(Prim::Add, axes, squared, scale.dtype, {x, mean, builder.constant(range.least), shrink});
   return builder.map(chosen, scale.dtype, {scale, large, share_of_each(builder, x, axes), shrink});
 }
 

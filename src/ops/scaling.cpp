@@ -10,12 +10,6 @@ namespace frit::ops {
 
 namespace {
 
-// Of float32. Below the square of `most`, a sum has lost digits.
-struct Range {
-  double least = 0x1p30, shrink = 0x1p-75, most = 0x1p-40, grow = 0x1p90;
-};
-constexpr Range of_float64{0x1p400, 0x1p-600, 0x1p-450, 0x1p600};
-
 template <class Squared>
 Tensor total_of(const Tensor& x, const Axes& axes, bool keepdims, const Squared& squared) {
   return sum(is_complex(x.dtype()) ? squared(real(x)) + squared(imag(x)) : squared(x), axes, {keepdims});
@@ -33,7 +27,7 @@ ScaledSquares in_three_sums(const Tensor& x, const Axes& axes, bool keepdims) {
   static const FormulaOp of_small("norm", Floats, "x, most, scale", "t = where(abs(x) < most, x, 0) * scale; t * t",
                                   {"2 * (g * (where(abs(x) < most, x, 0) * scale)) * scale"});
   const Tensor plain = plain_total(x, axes, keepdims);
-  const Range range = plain.dtype() == float64 ? of_float64 : Range();
+  const SquareRange range = square_range(plain.dtype());
   const Tensor large =
       total_of(x, axes, keepdims, [&](const Tensor& part) { return of_large(part, range.least, range.shrink); });
   const Tensor small =
@@ -45,7 +39,7 @@ ScaledSquares in_three_sums(const Tensor& x, const Axes& axes, bool keepdims) {
 }
 
 ScaledSquares in_float64(const Tensor& x, const Axes& axes, bool keepdims) {
-  const Range range;
+  const SquareRange range = square_range(float32);
   const Tensor total = total_of(x, axes, keepdims, [](const Tensor& part) { return square(part.to(float64)); });
   const Tensor unit = where(total > 0x1p120, 1 / range.shrink,
                             where(total < range.most * range.most, 1 / range.grow, ones_like(total)));

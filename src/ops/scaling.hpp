@@ -5,6 +5,17 @@
 // Keeps squares and powers from overflowing, or vanishing, where the result does not. An exported graph goes without.
 namespace frit::ops {
 
+// Elements above `least` are multiplied by `shrink` before they are squared, and those below `most` by `grow`.
+struct SquareRange {
+  double least, shrink, most, grow;
+};
+
+// For float32 or float64.
+inline SquareRange square_range(DType dtype) {
+  if (dtype == float64) return {0x1p400, 0x1p-600, 0x1p-450, 0x1p600};
+  return {0x1p30, 0x1p-75, 0x1p-40, 0x1p90};
+}
+
 // The sum of the squared magnitudes is `total * unit * unit`.
 struct ScaledSquares {
   Tensor total, unit;
