@@ -49,12 +49,13 @@ class FRIT_API Alias {
   void set_requires_grad(bool on) const;
 
   // These bind a name to the memory of `source`, as an assignment does in PyTorch: earlier views keep the old values.
-  // Only a whole base that is no module's can be shared; the values of any other source are copied.
   void set_data(const Alias& source) const;
   static void set_gradient(const Tensor& leaf, const Alias& source);
   void clear_gradient() const;
   // A buffer with the gradient of `source`. It goes back to the value of `before` if its own does not fit in memory.
   static Alias buffer(const Alias& source, const Alias* before);
+  // A new cell that shares its memory.
+  [[nodiscard]] Parameter parameter(bool requires_grad) const;
   // The cell of a parameter or a buffer.
   [[nodiscard]] Parameter cell() const;
 

@@ -128,7 +128,7 @@ class QuantizedLinear(Module):
         self.codes = Buffer(weight.codes)
         self.scales = Buffer(weight.scales)
         self.zero_points = None if weight.zero_points is None else Buffer(weight.zero_points)
-        self.bias = None if bias is None else Parameter(bias.detach(), requires_grad=False)
+        self.bias = None if bias is None else Parameter(bias.detach().clone(), requires_grad=False)
 
     @classmethod
     def from_linear(cls, layer: Linear, bits: int = 8, group_size: int = 32) -> QuantizedLinear:

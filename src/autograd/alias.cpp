@@ -47,20 +47,10 @@ std::optional<Layout> layout_within(graph::Node& base, graph::Node& result) {
   return layout;
 }
 
-// A value that is the same along a broadcast axis is written once.
-void drop_repeats(Layout& region, Tensor& source) {
-  const Strides strides = layout_of(*node_of(source)).strides;
-  for (std::int64_t axis = 0; axis < source.ndim(); ++axis) {
-    if (region.strides[axis] != 0 || strides[axis] != 0 || region.shape[axis] <= 1) continue;
-    region.shape[axis] = 1;
-    source = source[ops::at_axis(axis, Slice{0, 1})];
-  }
-}
-
 }  // namespace
 
 struct Alias::State {
-  enum class Part : std::uint8_t { Whole, Real, Imaginary };
+  using Part = autograd::Window::Part;
   enum class Tape : std::uint8_t {
     OfRoot,       // It has the root's place on the tape.
     FollowsRoot,  // It is a view of the root, which has the base's shape.
@@ -108,20 +98,25 @@ struct Alias::State {
 
   // The whole base, with the root's place on the tape if that has its shape.
   [[nodiscard]] Tensor base() const {
-    const Lock lock(cells_mutex());
+    std::unique_lock lock(cells_mutex());
     const bool has_tape = follows_root() && !is_own_root();
-    return assembled(node_of(cell()->current()), has_tape ? tape_of(root->current()) : TapeRef());
+    return whole_with(has_tape ? tape_of(root->current()) : TapeRef(), lock);
   }
 
-  [[nodiscard]] Tensor picked_from(const Tensor& whole) const {
-    const Tensor shown = ops::strided(whole, *layout);  // NOLINT(bugprone-unchecked-optional-access)
-    return part == Part::Whole ? shown : part == Part::Real ? frit::real(shown) : frit::imag(shown);
+  // It may release the lock.
+  [[nodiscard]] Tensor whole_with(TapeRef place, std::unique_lock<BriefMutex>& lock) const {
+    if (!cell()->backing) return assembled(node_of(cell()->current()), std::move(place));
+    const CellRef backed = cell();
+    lock.unlock();
+    return assembled(node_of(backed->get()), std::move(place));
   }
+
+  [[nodiscard]] autograd::Window window_in(const Tensor& whole) const { return {layout_in(whole), part}; }
 
   Tensor read() {
     std::unique_lock lock(cells_mutex());
     const TapeRef& root_tape = tape_of(root->current());
-    if (!layout) return assembled(node_of(cell()->current()), root_tape);
+    if (!layout) return whole_with(root_tape, lock);
     const bool is_tape_current = tape_kind != Tape::FollowsRoot || root_tape == seen_root_tape;
     const bool is_watched = autograd::Watch::count.load(std::memory_order_relaxed) != 0;
     const TapeRef own_tape = tape_kind == Tape::OfRoot ? root_tape : tape;
@@ -139,7 +134,7 @@ struct Alias::State {
     const Tensor whole = base();
     if (whole.shape() != base_shape)
       fail<ValueError>("a view of a parameter of shape ", base_shape, " was used while that has shape ", whole.shape());
-    Tensor value = ops::is_tracing() ? traced_parent().read()[traced_indices] : picked_from(whole);
+    Tensor value = ops::is_tracing() ? traced_parent().read()[traced_indices] : window_in(whole).read(whole);
     if (kept_tape) TensorAccess::set_tape(value, *kept_tape);
     if (autograd::Rerun::current() != nullptr) return value;
     TapeRef new_tape = tape_of(value);
@@ -148,7 +143,7 @@ struct Alias::State {
     const Lock lock(cells_mutex());
     if (viewed->version != version) return value;  // Another thread has written.
     dropped = forget_node();
-    keep_node(node_of(value));
+    if (!viewed->cell->backing) keep_node(node_of(value));  // A write to its backing would not drop the node.
     if (!kept_tape) {
       std::swap(tape, new_tape);
       std::swap(seen_root_tape, new_root_tape);
@@ -209,7 +204,7 @@ struct Alias::State {
 
   // A view whose base nobody else can see becomes a base itself, and lets the rest go.
   void become_base_if_alone() {
-    if (!layout || viewed.use_count() > 1 || viewed->cell.use_count() > 1) return;
+    if (!layout || viewed.use_count() > 1 || viewed->cell.use_count() > 1 || viewed->cell->backing) return;
     const Tensor value = read();
     if (is_grad_enabled() && root->get().requires_grad() && root->get().is_leaf()) return;  // That write is an error.
     CellRef old_root = is_own_root() ? root : new_root(tape_of(value));
@@ -258,16 +253,7 @@ struct Alias::State {
             "a view that was made under no_grad cannot take part in a write that needs a gradient; make "
             "it and write it in the same mode");
     }
-    drop_repeats(region, source);
-    if (ops::may_overlap(region))
-      fail<ValueError>(
-          "cannot write to a view that may show an element several times, as those of expand, broadcast_to "
-          "and unfold do; clone() it first");
-    if (part != Part::Whole) {
-      const Tensor old = ops::strided(whole, region);
-      source = part == Part::Real ? make_complex(source, frit::imag(old)) : make_complex(frit::real(old), source);
-    }
-    store(whole, own_place(ops::with_strided(whole, region, source)));
+    store(whole, own_place(autograd::Window{std::move(region), part}.written(whole, std::move(source))));
   }
 
   // A leaf that is written over a whole base must not give the base its place on the tape.
@@ -275,14 +261,22 @@ struct Alias::State {
     return value.requires_grad() && value.is_leaf() ? autograd::alias(value) : value;
   }
 
-  // Makes the views of `source` those of `target`, if it can be shared.
-  static void adopt(const CellRef& target, const State& source) {
-    if (source.layout || source.owner != Owner::None || source.refusal || autograd::Rerun::current() != nullptr) return;
+  // Has `target`, which holds the value of `source`, share its memory from now on. A read-only source stays apart.
+  static void share(const CellRef& target, const State& source) {
+    if (source.refusal || adopt(target, source)) return;
+    target->back_with({source.relative()->viewed, source.window_in(source.base())});
+  }
+
+  // The cheaper way, for a whole base that only its views know: they become those of `target`.
+  static bool adopt(const CellRef& target, const State& source) {
+    if (source.layout || source.owner != Owner::None || autograd::Rerun::current() != nullptr) return false;
     CellRef replaced;
     const Lock lock(cells_mutex());
-    if (source.viewed->cell.use_count() > 1 || !target->views.expired()) return;
+    const CellRef& cell = source.viewed->cell;
+    if (cell.use_count() > 1 || cell->backing || !target->views.expired()) return false;
     replaced = std::exchange(source.viewed->cell, target);
     target->views = source.viewed;
+    return true;
   }
 
   CellRef own_cell;                    // For a parameter or a buffer itself.
@@ -467,19 +461,24 @@ void Alias::set_data(const Alias& source) const {
   if (has_at({}, source) || (!state.layout && !source.state_->layout && state.cell_now() == source.state_->cell_now()))
     return;
   state.check_writable();
+  const CellRef cell = state.cell_now();
+  const bool is_rerun = autograd::Rerun::current() != nullptr;
   if (state.own_cell) {
-    if (autograd::Rerun::current() == nullptr) state.own_cell->leave_views_behind();
-    state.own_cell->update(node_of(value));
-    return State::adopt(state.own_cell, *source.state_);
+    if (!is_rerun) cell->leave_views_behind();
+    cell->update(node_of(value));
+    if (!is_rerun) State::share(cell, *source.state_);
+    return;
   }
-  if (state.root == state.cell_now()) {  // A gradient stays its leaf's.
+  if (state.root == cell) {  // A gradient stays its leaf's.
     const NoGrad guard;
-    return write(value);
+    const bool is_copied = is_rerun || state.layout || source.state_->refusal;
+    return is_copied || source.state_->cell_now()->depends_on(*cell) ? write(value) : State::share(cell, *source.state_);
   }
-  // Any other name simply becomes one of the source's, or of a copy.
+  // Any other name simply becomes one of the source's, or of a new cell that shows it.
   const Tensor old = read();
-  const bool shares = !source.state_->layout && !source.state_->refusal;
-  const std::shared_ptr<State> next = (shares ? source : Alias(value)).state_->relative();
+  const bool is_whole = !source.state_->layout && !source.state_->refusal;
+  const std::shared_ptr<State> next = (is_whole ? source : Alias(value)).state_->relative();
+  if (!is_whole) State::share(next->cell_now(), *source.state_);
   CellRef root = state.layout ? new_root(tape_of(old)) : state.root;
   NodeRef dropped;
   const Lock lock(cells_mutex());
@@ -502,7 +501,7 @@ void Alias::set_gradient(const Tensor& leaf, const Alias& source) {
   std::unique_lock lock(tape_of(leaf)->mutex);
   const CellRef cell = tape_of(leaf)->grad;
   lock.unlock();
-  if (cell) State::adopt(cell, *source.state_);
+  if (cell) State::share(cell, *source.state_);
 }
 
 void Alias::clear_gradient() const { place_on_tape().set_grad({}); }
@@ -525,9 +524,15 @@ Alias Alias::buffer(const Alias& source, const Alias* before) {
     own = std::make_shared<Cell>(ops::compact(value.detach()));
   }
   const Alias made(CellAccess::parameter(own), true);
-  State::adopt(own, *source.state_);
+  State::share(own, *source.state_);
   made.state_->root = source.state_->cell_now() == own ? source.state_->root : new_root(tape_of(value));
   own->is_rebound = true;
+  return made;
+}
+
+Parameter Alias::parameter(bool requires_grad) const {
+  const Parameter made(read(), requires_grad);
+  State::share(std::static_pointer_cast<Cell>(CellAccess::cell(made)), *state_);
   return made;
 }
 

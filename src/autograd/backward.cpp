@@ -156,12 +156,13 @@ class Pass {
   void report_finished(std::vector<Visit>& ends) {
     while (!reports_.empty() && (waiting_.empty() || reports_.begin()->first > waiting_.begin()->first)) {
       const Report report = reports_.extract(reports_.begin()).mapped();
-      auto leaf = waiting_.extract(report.leaf_order);
-      if (leaf) {
+      if (auto leaf = waiting_.extract(report.leaf_order)) {
         complete(leaf.mapped());
+        reported_[report.leaf_order] = ends.size();
         ends.push_back(std::move(leaf.mapped()));
       }
-      report.watcher->ready(report.parameter, leaf ? ends.back().gradient : Tensor());
+      const auto end = reported_.find(report.leaf_order);  // A leaf may have several watchers.
+      report.watcher->ready(report.parameter, end != reported_.end() ? ends[end->second].gradient : Tensor());
     }
   }
 
@@ -234,6 +235,7 @@ class Pass {
   std::optional<std::unordered_set<const TapeNode*>> wanted_;
   std::unordered_map<const TapeNode*, std::uint64_t> first_users_;  // Their orders. Only for watchers.
   std::multimap<std::uint64_t, Report, std::greater<>> reports_;    // By the order of the leaf's first user.
+  std::unordered_map<std::uint64_t, std::size_t> reported_;  // A leaf's place among the ends, by its order.
 };
 
 }  // namespace
@@ -260,7 +262,7 @@ void Tensor::backward(const Tensor& seed, const BackwardOptions& options) const 
       node.grad = std::make_shared<autograd::Cell>(total);
     }
   }
-  for (const auto& watcher : watchers) watcher->finish();
+  for (auto watcher = watchers.rbegin(); watcher != watchers.rend(); ++watcher) (*watcher)->finish();
 }
 
 Tensors grad(const Tensors& outputs, const Tensors& inputs, const GradOptions& options) {

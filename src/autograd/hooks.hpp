@@ -25,7 +25,7 @@ class FRIT_API GradientWatcher {
 
     // Once for each parameter. The share is undefined if the pass has none for it, and is not yet part of `grad`.
     virtual void ready(std::size_t parameter, const Tensor& share) = 0;
-    // After the shares have been added.
+    // After the shares have been added, and after the watchers that came later have finished.
     virtual void finish() = 0;
 
     std::vector<Parameter> parameters;  // Some may be undefined. If the pass reaches none, nothing is called.

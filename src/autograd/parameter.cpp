@@ -29,7 +29,8 @@ Cell& cell_of(const Parameter& parameter) {
 }
 
 void replace(const Parameter& parameter, const Tensor& value) {
-  std::vector<autograd::CellWrite> writes{{parameter, value}};
+  std::vector<autograd::CellWrite> writes;
+  autograd::stage_write(writes, parameter, value);
   autograd::exchange_cells(writes);
 }
 
@@ -76,14 +77,6 @@ Tensor autograd::own_value(const Tensor& value, DType dtype, Device device) {
   if (!base.is(graph::State::Ready) || !base.buffer->is_borrowed() || value.device() != device)
     return converted(value, dtype, device);
   return converted(ops::upload(value.host_data().get(), value.shape(), value.dtype(), device), dtype, device);
-}
-
-std::vector<Tensor> autograd::read_cells(const std::vector<Parameter>& cells) {
-  std::vector<Tensor> values;
-  values.reserve(cells.size());
-  const std::scoped_lock lock(cells_mutex());
-  for (const Parameter& cell : cells) values.push_back(cell_of(cell).current());
-  return values;
 }
 
 void autograd::check_state_may_change() {
@@ -227,7 +220,7 @@ UnmatchedKeys load_state_dict(const NamedParameters& cells, const StateDict& sta
   for (const auto& [name, cell] : cells) {
     const auto source = sources.find(&cell_of(cell));
     if (source != sources.end() && source->second->first == name)
-      writes.push_back({cell, autograd::own_value(source->second->second, cell.dtype(), cell.device())});
+      autograd::stage_write(writes, cell, autograd::own_value(source->second->second, cell.dtype(), cell.device()));
   }
   autograd::exchange_cells(writes);
   return keys;

@@ -33,7 +33,7 @@ struct Placement {
   bool counts = true;                                  // An earlier one of those has no copy of this region.
   bool is_absent = false;                              // Another stage of a pipeline has it.
   bool is_averaged = false;                            // Its gradient is the mean over ranks with other data.
-  std::shared_ptr<GradientWatcher> watcher = {};       // It lives as long as its cells.
+  std::vector<std::shared_ptr<GradientWatcher>> watchers = {};  // They live as long as their cells.
   std::function<std::shared_ptr<void>()> gather = {};  // If it is sharded: it is whole while the result lives.
 };
 

@@ -10,7 +10,7 @@
 #include "frit/ops.hpp"
 #include "frit/runtime.hpp"
 #include "ops/draws.hpp"
-#include "ops/faults.hpp"
+#include "distributed/shared_faults.hpp"
 
 namespace frit::distributed {
 namespace {
@@ -83,16 +83,8 @@ class Averaging final : public autograd::GradientWatcher::Pass {
       Bucket& bucket = buckets_[next_];
       const std::span own = std::span(sums_).subspan(bucket.begin, bucket.end - bucket.begin);
       if (!std::ranges::all_of(own, &Tensor::defined)) return;
-      const auto mean_of = [&](const Tensors& parts) {
-        return reduced(text("the gradients up to ", bucket.name), concat(parts), ReduceOp::Mean, replicas_.group);
-      };
-      Tensors parts(own.begin(), own.end());
-      if (next_ + 1 < buckets_.size()) {
-        bucket.mean = mean_of(parts);
-      } else {
-        parts.push_back(fault_flag(parts));
-        bucket.mean = unless_flagged(mean_of(parts));
-      }
+      bucket.mean = reduced(text("the gradients up to ", bucket.name), concat(Tensors(own.begin(), own.end())), ReduceOp::Mean,
+                            replicas_.group);
       for (Tensor& sent : own) sent = Tensor();
     }
   }
@@ -106,6 +98,7 @@ class Averaging final : public autograd::GradientWatcher::Pass {
         offset += numel(shape);
       }
     }
+    share_gradient_faults(parameters, replicas_.group);
     replicas_.share_buffers();
     if (!replicas_.options.find_unused_parameters) return;
     const Tensor own = asarray(is_used_, {.device = parameters[0].device()});
@@ -122,20 +115,6 @@ class Averaging final : public autograd::GradientWatcher::Pass {
     std::size_t end = 0;
     Tensor mean = {};
   };
-
-  // The last bucket ends in a number that tells all ranks of a bad index on one, so that none of them updates.
-  [[nodiscard]] Tensor fault_flag(Tensors gradients) const {
-    const TensorOptions options{gradients[0].dtype(), gradients[0].device()};
-    for (const Bucket& earlier : std::span(buckets_).first(next_)) {
-      if (earlier.mean.device() == options.device) gradients.push_back(earlier.mean);
-    }
-    return ops::unless_failed(ones({1}, options), zeros({1}, options), ops::witness_of(gradients));
-  }
-
-  static Tensor unless_flagged(const Tensor& mean) {
-    const char* message = "data_parallel: the gradients of another rank depend on an index that is out of range";
-    return mean + ops::unless_negative(-(mean[-1] != 0).to(int64), message).to(mean.dtype());
-  }
 
   Replicas& replicas_;
   std::vector<Bucket> buckets_;
@@ -168,7 +147,7 @@ void replicate(std::string_view op, nn::Module& model, const Group& group, const
       Placement placement = placement_now(cell);
       if (watched != nullptr && !placement.is_absent) watched->emplace_back(name, cell);
       placement.is_averaged = true;
-      placement.watcher = replicas;
+      placement.watchers.push_back(replicas);
       autograd::place(cell, std::move(placement), cell);
     }
   };

@@ -16,6 +16,8 @@
 #include "frit/ops.hpp"
 #include "frit/runtime.hpp"
 #include "train/ranks.hpp"
+#include "ops/faults.hpp"
+#include "distributed/shared_faults.hpp"
 
 namespace frit::distributed {
 namespace {
@@ -80,6 +82,8 @@ class Pipeline::Schedule {
 
   [[nodiscard]] std::int64_t count() const { return count_; }
   [[nodiscard]] Device device() const { return device_; }
+  // It is invalid if anything that this stage has sent forward is.
+  [[nodiscard]] const Tensor& witness() const { return witness_; }
   [[nodiscard]] bool is_last() const { return group_.rank() + 1 == group_.size(); }
 
   [[nodiscard]] Tensor part_of(const Tensor& batch, std::int64_t number) const {
@@ -93,6 +97,7 @@ class Pipeline::Schedule {
         group_.rank() == 0 ? part_of(inputs_, number) : receive(group_.rank() - 1, group_, {pipeline_tag, device_});
     Tensor y = pipeline_.forward_(x);
     if (is_last()) return y;
+    witness_ = ops::depending_on(witness_.defined() ? witness_ : zeros({0}, {bool_, device_}), ops::witnesses_of({y})[0]);
     return send(y, group_.rank() + 1, group_, {pipeline_tag, y.requires_grad() && is_grad_enabled()});
   }
 
@@ -135,6 +140,7 @@ class Pipeline::Schedule {
   const Tensor& inputs_;
   Device device_;
   std::int64_t count_ = 1;
+  mutable Tensor witness_;
 };
 
 Pipeline::Pipeline(nn::Module& model, Stage stage, const Group& group, const PipelineOptions& options)
@@ -199,8 +205,14 @@ Tensor Pipeline::loss(const Tensor& inputs, const Tensor& targets, const LossFun
     }
     for (const Parameter& cell : parameters_) found->push_back(cell.grad());
   }
-  if (group_.size() > 1) total = broadcast_from("a pipeline's loss", total.to(float32), group_.size() - 1, group_);
-  const auto hand_over = [found, scale](const Tensors& seeds) {
+  if (group_.size() > 1) {
+    Tensors results = *found;
+    results.insert(results.end(), {total, schedule.witness()});
+    total = ops::depending_on(broadcast_from("a pipeline's loss", total.to(float32), group_.size() - 1, group_),
+                              shared_witness(results, total.device(), group_));
+  }
+  // If any stage has met a bad index, no stage updates.
+  const auto hand_over = [found, scale = ops::depending_on(scale, total)](const Tensors& seeds) {
     if (found->empty()) fail<AutogradError>("backward: a pipeline's loss hands its gradients over only once");
     Tensors gradients = std::exchange(*found, {});
     for (Tensor& gradient : gradients) {
@@ -219,9 +231,10 @@ Tensor Pipeline::operator()(const Tensor& inputs) const {
   Tensors outputs;
   for (std::int64_t number = 0; number < schedule.count(); ++number)
     eval(outputs.emplace_back(schedule.forward(number)));
-  if (!schedule.is_last()) return receive(group_.size() - 1, group_, {pipeline_tag, schedule.device()});
-  Tensor output = concat(outputs);
-  for (int rank = 0; rank < group_.rank(); ++rank) send(output, rank, group_, {pipeline_tag});
+  Tensor output = schedule.is_last() ? concat(outputs) : receive(group_.size() - 1, group_, {pipeline_tag, schedule.device()});
+  for (int rank = 0; schedule.is_last() && rank < group_.rank(); ++rank) send(output, rank, group_, {pipeline_tag});
+  if (group_.size() > 1)
+    output = ops::depending_on(output, shared_witness({output, schedule.witness()}, output.device(), group_));
   eval();
   return output;
 }

@@ -6,6 +6,7 @@
 #include "distributed/collectives.hpp"
 #include "distributed/world.hpp"
 #include "frit/ops.hpp"
+#include "distributed/shared_faults.hpp"
 
 namespace frit::distributed {
 namespace {
@@ -53,6 +54,7 @@ void split_parameter(const Parameter& parameter, std::int64_t axis, const Group&
   for (std::int64_t first = 0; first < units * split.parts; first += units)
     placement.region.slices.push_back({(first + own.begin) * split.unit, (first + own.end) * split.unit});
   placement.split_over.push_back(Communicator::of(group));
+  placement.watchers.push_back(watch_for_faults(parameter, group));
   const Tensor share = copied_slices(whole, axis, placement.region.slices);
   autograd::place(parameter, std::move(placement), share);
 }

@@ -17,6 +17,7 @@ struct Check {
     Class,
     Probability,  // The index is its bits as a float32.
     Condition,    // The node's label is the whole message.
+    Remote,       // Likewise, for a bad index that another process has met.
     Throws,
   };
   Kind kind;

@@ -34,6 +34,7 @@ std::string complaint(Check::Kind kind, std::int64_t index, std::int64_t size) {
 std::exception_ptr error_of(Check::Kind kind, std::string_view name, const kernel::Fault& fault) {
   if (kind == Check::Kind::Throws) return fault.thrown;
   if (kind == Check::Kind::Condition) return std::make_exception_ptr(ValueError(text(name)));
+  if (kind == Check::Kind::Remote) return std::make_exception_ptr(IndexError(text(name)));
   return std::make_exception_ptr(IndexError(text(name, ": ", complaint(kind, fault.index, fault.size))));
 }
 
@@ -57,7 +58,7 @@ struct Outcome::Unheard {
     constexpr std::size_t most = 64;
     const std::scoped_lock lock(mutex);
     std::erase_if(failures, [](const FailureRef& other) { return other->is_raised.load(); });
-    if (failures.size() < most) failures.push_back(failure);
+    if (failures.size() < most && !failure->is_remote) failures.push_back(failure);
   }
 
   std::mutex mutex;
@@ -159,6 +160,7 @@ void Outcome::settle(const std::vector<kernel::Fault>& faults) {
     const Check& check = dependencies_->checks[fault.check];
     own[check.entry] =
         std::make_shared<Failure>(error_of(check.kind, names_[fault.check], fault), fault.index, fault.size, order_);
+    own[check.entry]->is_remote = check.kind == Check::Kind::Remote;
   }
   if (!own.empty()) failures_.resize(own.size());
   for (int entry = 0; entry < std::ssize(failures_); ++entry) {

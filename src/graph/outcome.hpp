@@ -16,6 +16,7 @@ struct Failure {
   std::exception_ptr error;
   std::int64_t index = 0, size = 0;
   std::uint64_t order = 0;  // Of the run, as nodes are numbered.
+  bool is_remote = false;   // The process that met the index reports it, if nothing here reads what depends on it.
   std::atomic<bool> is_raised{false};
   std::weak_ptr<Failure> joins = {};  // Another of the same run, which is raised for the values that both have reached.
 

@@ -139,10 +139,10 @@ struct Channels {
     const NoGrad guard;
     std::vector<autograd::CellWrite> writes;
     const auto update = [&](const Parameter& cell, const Tensor& value) {
-      writes.push_back({cell, has_tracer() ? value : unless_failed(cell, value, mean)});
+      autograd::stage_write(writes, cell, has_tracer() ? value : unless_failed(cell, value, mean));
     };
     if (running.batches.defined()) update(running.batches, running.batches + 1);
-    const Tensor evenly = options.momentum ? Tensor() : 1 / writes[0].value.to(mean.dtype());
+    const Tensor evenly = options.momentum ? Tensor() : 1 / (running.batches + 1).to(mean.dtype());
     const auto blend = [&](const Parameter& cell, const Tensor& batch) {
       const Tensor old = cell.value().to(batch.dtype());
       const Tensor blended = options.momentum ? old * (1 - *options.momentum) + flatten(batch) * *options.momentum

@@ -1,6 +1,7 @@
 #include "ops/faults.hpp"
 
 #include <deque>
+#include <map>
 
 #include "core/settings.hpp"
 #include "graph/outcome.hpp"
@@ -50,14 +51,24 @@ struct RecentUpdates : std::deque<Tensors> {
 
 }  // namespace
 
-Tensor witness_of(const Tensors& tensors) {
+Tensors witnesses_of(const Tensors& tensors) {
   static constexpr Operation op{{"witness", graph::Complex::Converts},
                                 [](const Operation&, Builder& builder, const Call& call) -> Values {
                                   return {builder.allocate(call.shape, call.dtype)};
                                 }};
-  Record record(op, {0}, bool_);
-  for (const Tensor& tensor : tensors) record.input(tensor);
-  return record.submit();
+  std::vector<Device> devices;
+  for (const Tensor& tensor : tensors) {
+    if (tensor.defined() && std::ranges::count(devices, tensor.device()) == 0) devices.push_back(tensor.device());
+  }
+  Tensors witnesses;
+  for (const Device device : devices) {
+    Record record(op, {0}, bool_);
+    for (const Tensor& tensor : tensors) {
+      if (tensor.defined() && tensor.device() == device) record.input(tensor);
+    }
+    witnesses.push_back(record.submit());
+  }
+  return witnesses;
 }
 
 Tensor unless_negative(const Tensor& x, const char* message) {
@@ -68,6 +79,47 @@ Tensor unless_negative(const Tensor& x, const char* message) {
                                                        builder.check(graph::Check::Kind::Condition)})};
                                 }};
   return Record(op, x.shape(), int64).input(x).label(message).submit();
+}
+
+// Views stay views, of one stand-in for their base, so that nothing is copied.
+Tensors depending_on(Tensors tensors, const Tensor& other) {
+  static constexpr Operation op{{"check", graph::Complex::Componentwise},
+                                [](const Operation&, Builder& builder, const Call& call) -> Values {
+                                  builder.keep(call.inputs[1]);
+                                  return {call.inputs[0]};
+                                }};
+  std::map<graph::Node*, Tensor> stand_ins;
+  for (Tensor& x : tensors) {
+    if (!x.defined()) continue;
+    graph::Node& base = node_of(x)->base();
+    Tensor& stand_in = stand_ins[&base];
+    if (!stand_in.defined()) {
+      stand_in = Record(op, base.shape, base.dtype)
+                     .input(wrap(graph::NodeRef::share(&base)))
+                     .input(other.to(base.device))
+                     .submit();
+    }
+    const bool is_view = node_of(x)->is(graph::State::View);
+    detail::TensorAccess::set_node(x, is_view ? make_view(node_of(stand_in), layout_of(*node_of(x))) : node_of(stand_in));
+  }
+  return tensors;
+}
+
+// The further inputs only pass their faults on, so that this process reports its own index rather than its echo.
+Tensor unless_failed_remotely(const Tensor& flag, const Tensors& own) {
+  static constexpr Operation op{
+      {"check", graph::Complex::Converts}, [](const Operation&, Builder& builder, const Call& call) -> Values {
+        static const kernel::Formula checked(kernel::Prim::CheckIndex);
+        return {builder.map(checked, int64,
+                            {builder.cast(call.inputs[0], int64), builder.constant(1),
+                             builder.check(graph::Check::Kind::Remote)})};
+      }};
+  Record record(op, flag.shape(), int64);
+  record.input(flag).label("the work of another rank depends on an index that is out of range");
+  for (const Tensor& tensor : own) {
+    if (tensor.defined() && tensor.device() == flag.device()) record.input(tensor);
+  }
+  return record.submit();
 }
 
 Tensor unless_failed(const Tensor& before, const Tensor& after, const Tensor& witness) {

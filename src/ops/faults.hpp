@@ -5,11 +5,18 @@
 // A value that depends on a bad index is invalid, and raises when it is read. These keep state from becoming invalid.
 namespace frit::ops {
 
-// An empty tensor that is invalid if any of `tensors` is. They are on one device.
-FRIT_API Tensor witness_of(const Tensors& tensors);
+// For each of their devices, an empty tensor that is invalid if any of `tensors` there is. Some may be undefined.
+FRIT_API Tensors witnesses_of(const Tensors& tensors);
 
 // The int64 `x`. If an element is negative it is invalid instead, with `message` as its `ValueError`.
-FRIT_API Tensor unless_negative(const Tensor& x, const char* message);
+Tensor unless_negative(const Tensor& x, const char* message);
+
+// The same tensors, which are invalid if `other` is. Some may be undefined.
+FRIT_API Tensors depending_on(Tensors tensors, const Tensor& other);
+inline Tensor depending_on(const Tensor& x, const Tensor& other) { return depending_on(Tensors{x}, other)[0]; }
+
+// A tensor that is invalid if `flag`, which processes have exchanged about their `own` tensors, is not 0.
+FRIT_API Tensor unless_failed_remotely(const Tensor& flag, const Tensors& own);
 
 // `before` if `after` or `witness` is invalid, and otherwise `after`. The device decides, so nothing waits for it.
 FRIT_API Tensor unless_failed(const Tensor& before, const Tensor& after, const Tensor& witness);

@@ -22,17 +22,10 @@ using ops::node_of;
 
 // For each device, an empty tensor that is invalid if a gradient there is.
 Tensors witnesses_of(const std::vector<Parameter>& parameters) {
-  std::vector<Tensors> by_device;
-  for (const Parameter& parameter : parameters) {
-    const Tensor gradient = parameter.grad();
-    if (!gradient.defined()) continue;
-    const auto found =
-        std::ranges::find(by_device, gradient.device(), [](const Tensors& all) { return all[0].device(); });
-    (found != by_device.end() ? *found : by_device.emplace_back()).push_back(gradient);
-  }
-  Tensors witnesses;
-  for (const Tensors& gradients : by_device) witnesses.push_back(ops::witness_of(gradients));
-  return witnesses;
+  Tensors gradients;
+  gradients.reserve(parameters.size());
+  for (const Parameter& parameter : parameters) gradients.push_back(parameter.grad());
+  return ops::witnesses_of(gradients);
 }
 
 // A loop that clears the gradients after its step does not get there if that raises. The next ones must not be added to
@@ -115,8 +108,11 @@ class Transaction {
     return ops::Record(op, before.shape(), before.dtype()).inputs({count.current, before, fitted}).submit();
   }
 
+  // With the updates so far, which matters if parameters share memory.
+  [[nodiscard]] Tensor value_of(const Parameter& cell) const { return autograd::staged_value(cells_, cell); }
+
   void add(const Parameter& cell, Tensor value, StateDict& place, StateDict state) {
-    cells_.push_back({cell, std::move(value)});
+    autograd::stage_write(cells_, cell, std::move(value));
     states_.emplace_back(&place, std::move(state));
   }
 
@@ -144,9 +140,9 @@ class Transaction {
  private:
   [[nodiscard]] std::vector<graph::Node*> nodes() const {
     std::vector<graph::Node*> found;
-    for (std::size_t i = 0; i < cells_.size(); ++i) {
-      found.push_back(node_of(cells_[i].value).get());
-      for (const auto& [name, tensor] : states_[i].second) found.push_back(node_of(tensor).get());
+    for (const autograd::CellWrite& write : cells_) found.push_back(node_of(write.value).get());
+    for (const auto& [place, state] : states_) {
+      for (const auto& [name, tensor] : state) found.push_back(node_of(tensor).get());
     }
     return found;
   }
@@ -158,11 +154,9 @@ class Transaction {
 
   // Each device has a plan of its own, and one that has run cannot be undone.
   void forget(const std::vector<Device>& devices) {
-    for (std::size_t i = cells_.size(); i-- > 0;) {
-      if (std::ranges::count(devices, cells_[i].value.device()) == 0) continue;
-      cells_.erase(cells_.begin() + static_cast<std::ptrdiff_t>(i));
-      states_.erase(states_.begin() + static_cast<std::ptrdiff_t>(i));
-    }
+    const auto has_run = [&](const Tensor& value) { return std::ranges::count(devices, value.device()) > 0; };
+    std::erase_if(cells_, [&](const autograd::CellWrite& write) { return has_run(write.value); });
+    std::erase_if(states_, [&](const auto& state) { return has_run(state.first->at("step")); });
   }
 
   Tensor skip_;
@@ -244,9 +238,9 @@ void Optimizer::update_all(const Tensor& skip, const Tensors& witnesses) {
   Transaction transaction(skip, witnesses);
   for (const ParamGroup& group : groups_) {
     for (const Parameter& parameter : group.params) {
-      const Tensor value = parameter.value();
-      Update change{.value = value.detach(), .grad = value.grad()};
+      Update change{.value = transaction.value_of(parameter), .grad = parameter.grad()};
       if (!change.grad.defined()) continue;
+      const Tensor value = change.value;
       StateDict& place = states_[CellAccess::cell(parameter)];
       change.states = place;
       const Transaction::Count count = transaction.next_step(change.states["step"], value.device());

@@ -196,19 +196,41 @@ def seeds():
     assert len({row.tobytes() for row in masks}) == world.size
 
 
+def skips_one_step_on_all_ranks(model, loss_of, culprit):
+    """`loss_of(index)` gets a bad index on one rank. All ranks raise, none updates, and the next step works."""
+    rank = dist.world().rank
+    optimizer = frit.optim.SGD(model.parameters(), 1)
+    before = [p.tolist() for p in model.parameters()]
+    loss_of(frit.asarray([9 if rank == culprit else 0] * 4)).backward()
+    try:
+        optimizer.step()
+        raise AssertionError("the step did not raise")
+    except IndexError as error:
+        assert "another rank" in str(error) or (rank == culprit and "9 is out of range" in str(error))
+    assert [p.tolist() for p in model.parameters()] == before
+    optimizer.zero_grad()
+    loss_of(frit.asarray([0] * 4)).backward()
+    optimizer.step()
+    assert [p.tolist() for p in model.parameters()] != before
+    dist.barrier()
+
+
 def bad_label():
-    model, rank = dist.data_parallel(nn.Linear(2, 3)), dist.world().rank
-    optimizer, before = frit.optim.SGD(model.parameters(), 1), model.bias.tolist()
-    for label in (9 if rank == 1 else 0, 0):
-        optimizer.zero_grad()
-        nn.functional.cross_entropy(model(frit.ones(1, 2)), frit.asarray([label])).backward()
-        try:
-            optimizer.step()
-            assert model.bias.tolist() != before
-        except frit.Error as error:
-            assert ("class 9" if rank == 1 else "another rank") in str(error) and model.bias.tolist() == before
-            rank = None
-    assert rank is None and len({tuple(row) for row in dist.all_gather(model.bias[None]).tolist()}) == 1
+    last = dist.world().size - 1
+    for spread in (dist.data_parallel, dist.fully_shard):
+        model = spread(nn.Sequential(nn.Linear(2, 8), nn.Linear(8, 8)))
+        skips_one_step_on_all_ranks(model, lambda y, m=model: nn.functional.cross_entropy(m(frit.ones(4, 2)), y), last)
+
+    split = nn.Sequential(
+        nn.Embedding(3, 2), dist.ColumnParallelLinear(nn.Linear(2, 8), dist.world()), dist.RowParallelLinear(nn.Linear(8, 3), dist.world())
+    )
+    skips_one_step_on_all_ranks(split, lambda tokens: split(tokens).square().sum(), last)
+
+    stages = nn.Sequential(nn.Embedding(3, 3), *(nn.Linear(3, 3) for _ in range(last)))
+    piped = dist.Pipeline(stages)
+    good = frit.asarray([0] * 4)
+    skips_one_step_on_all_ranks(stages, lambda tokens: piped.loss(tokens, good, lambda y, _: y.sum()), 0)
+    skips_one_step_on_all_ranks(stages, lambda y: piped.loss(good, y, nn.functional.cross_entropy), last)
 
 
 def overlaps(folder):

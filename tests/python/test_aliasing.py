@@ -235,3 +235,71 @@ def test_foreign_writes_do_not_reach_a_tensor(tmp_path):
     loaded = frit.load(tmp_path / "x.safetensors")["x"]
     (tmp_path / "x.safetensors").write_bytes(b"")
     assert x.sum().item() == loaded.sum().item() == 1 << 16
+
+
+def train_flat_parameters(lib, device):
+    flat, gradients = lib.arange(8.0, device=device) / 8, lib.zeros(8, device=device)
+    layer = lib.nn.Linear(3, 2, device=device)
+    for param, span in ((layer.weight, slice(0, 6)), (layer.bias, slice(6, 8))):
+        param.data = flat[span].view(param.shape)
+        param.grad = gradients[span].view(param.shape)
+    optimizer, seen = lib.optim.Adam(layer.parameters(), 0.1), []
+    row = layer.weight.data[1]
+    for _ in range(3):
+        gradients.zero_()
+        layer(lib.ones(4, 3, device=device)).square().sum().backward()
+        lib.nn.utils.clip_grad_norm_(layer.parameters(), 1.0)
+        optimizer.step()
+        flat[4] += 1
+        row *= 2
+        seen += [x.detach().clone() for x in (flat, gradients, row, layer.weight, layer.state_dict()["bias"])]
+    layer.load_state_dict({"weight": lib.ones(2, 3), "bias": lib.zeros(2)})
+    return [*seen, flat]
+
+
+def train_parameters_that_share_memory(lib, device):
+    start = lib.arange(6.0, device=device).view(2, 3)
+    first, second, column = lib.nn.Parameter(start), lib.nn.Parameter(start), lib.nn.Parameter(start.T[1])
+    third = lib.nn.Parameter(first.data)
+    (first.sum() + 2 * second.sum() + 4 * column.sum()).backward()
+    lib.optim.SGD([column, first, second], 1).step()
+    start[0] += 100
+    twin = copy.deepcopy(first)
+    third.data.mul_(2)
+    return start, first, second, third, column, twin, first.grad, column.grad
+
+
+def write_to_buffers_that_are_slices(lib, device):
+    statistics = lib.ones(2, 3, device=device)
+    norm, other = lib.nn.BatchNorm1d(3, device=device), lib.nn.Module()
+    norm.running_mean, norm.running_var = statistics[0], statistics[1]
+    other.register_buffer("mean", norm.running_mean)
+    norm(lib.arange(6.0, device=device).view(2, 3))
+    other.mean[2] = 7
+    name = lib.zeros(2, device=device)
+    name.data = statistics[:, 1]
+    name += 10
+    seen = [x.clone() for x in (statistics, norm.running_mean, norm.running_var, other.mean, name)]
+    norm.to(lib.float16)  # This ends the sharing.
+    statistics.zero_()
+    return [*seen, norm.running_var.half().float().round(), other.mean]
+
+
+@pytest.mark.parametrize(
+    "program", [train_flat_parameters, train_parameters_that_share_memory, write_to_buffers_that_are_slices]
+)
+def test_assigned_slices_and_parameters_share_memory(program, device):
+    for got, wanted in zip(program(frit, device), program(torch, "cpu"), strict=True):
+        np.testing.assert_allclose(got.numpy(), wanted.detach().numpy(), rtol=1e-5, atol=1e-6)
+
+
+def test_a_parameter_lets_go_of_a_base_that_nobody_else_sees(device):
+    gc.collect()
+    frit.eval()
+    before = frit.stats().bytes_in_use
+    base = frit.rand(1000, 1000, device=device)
+    frit.eval(base)
+    param = nn.Parameter(base[3])
+    del base
+    frit.eval(param)
+    assert frit.stats().bytes_in_use - before < 100_000

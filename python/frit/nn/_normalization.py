@@ -25,9 +25,6 @@ def _normalize(
     cells = [kept if kept is None or isinstance(kept, Cell) else Buffer(kept) for kept in running]
     native_cells = [None if cell is None else cell._cell for cell in cells]
     result = native(raw(input), native_cells, *map(raw_or_none, affine), training, momentum, eps)
-    for kept, cell in zip(running, cells, strict=True):
-        if training and kept is not None and cell is not None and cell is not kept:
-            kept.copy_(cell)
     return wrap(result)
 
 

@@ -3,7 +3,7 @@
 from typing import Any, Self
 
 from .. import _core
-from .._handle import raw, shared
+from .._handle import shared
 from .._tensor import Tensor
 
 
@@ -13,7 +13,7 @@ class Cell(Tensor):
     __slots__ = ()
 
     def __init__(self, data: Tensor, requires_grad: bool) -> None:
-        self._attach(_core.Cell(raw(data), requires_grad))
+        self._attach(shared(data).parameter(requires_grad))
 
     def _attach(self, cell: Any) -> Self:
         self._plain = None
@@ -28,14 +28,14 @@ class Cell(Tensor):
         return type(self), (self.detach(), self.requires_grad)
 
     def __copy__(self) -> Self:
-        return type(self)(self, self.requires_grad)
+        return type(self)(self.detach().clone(), self.requires_grad)
 
     def __deepcopy__(self, memo: object) -> Self:
-        return type(self)(self, self.requires_grad)
+        return type(self)(self.detach().clone(), self.requires_grad)
 
 
 class Parameter(Cell):
-    """A tensor that a module registers and an optimizer updates."""
+    """A tensor that a module registers and an optimizer updates. It shares memory with `data`."""
 
     __slots__ = ()
 

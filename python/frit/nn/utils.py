@@ -30,7 +30,7 @@ def clip_grad_norm_(
     tensors = list({id(x): x for x in given if isinstance(x, Parameter) or x.grad is not None}.values())
     others = [tensor for tensor in tensors if not isinstance(tensor, Parameter)]
     # A parameter's own cell knows whether other ranks hold parts of it.
-    stand_ins = [Parameter(tensor) for tensor in others]
+    stand_ins = [Parameter(tensor.clone()) for tensor in others]
     _write_gradients(stand_ins, (raw(tensor).grad() for tensor in others))
     cells = [tensor for tensor in tensors if isinstance(tensor, Parameter)] + stand_ins
     before = [raw(cell).grad() for cell in cells] if error_if_nonfinite else []
