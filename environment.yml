@@ -20,6 +20,7 @@ dependencies:
   - nlohmann_json >=3.11,<4
   - cli11 >=2.4,<3
   - zlib >=1.3,<2
+  - miniz >=3,<4
   - libjpeg-turbo >=3,<4
   - libpng >=1.6,<2
   - libcurl >=8,<9

@@ -1,8 +1,8 @@
 # Points the search for libraries at FRIT_ENVIRONMENT. If there is none and a library is missing, `./dev` installs one.
 
 function(frit_find_missing_header result)
-  set(headers boost/random/sobol.hpp dlpack/dlpack.h hwy/auto_tune.h jpeglib.h nlohmann/json.hpp png.h zlib.h
-              oneapi/dnnl/dnnl_graph.h openblas_config.h signature_of_eigen3_matrix_library)
+  set(headers boost/random/sobol.hpp dlpack/dlpack.h hwy/auto_tune.h jpeglib.h miniz/miniz.h nlohmann/json.hpp png.h
+              zlib.h oneapi/dnnl/dnnl_graph.h openblas_config.h signature_of_eigen3_matrix_library)
   set(FRIT_WEBGPU_headers wgpu.h)
   set(FRIT_BUILD_DISTRIBUTED_headers mpi.h)
   set(FRIT_BUILD_HUB_headers curl/curl.h openssl/evp.h)

@@ -67,7 +67,7 @@ int main(int argc, char** argv) try {
   set_default_device(device.empty() ? best_device() : Device(device));
 
   // WebGPU has no float64, and what float32 can reach grows with the condition number.
-  const DType dtype = default_device().kind() == DeviceKind::WebGpu ? float32 : float64;
+  const DType dtype = supports(default_device(), float64) ? float64 : float32;
   const double rtol = std::max(1e-8, finfo(dtype).eps * side * side);
   const Plate plate(side, dtype);
   const Tensor heat = full({side * side}, 1.0 / (side * side), {dtype});

@@ -1,4 +1,4 @@
-"""Checks that includes point one way."""
+"""Checks that includes point one way, and that only the back ends ask which kind of device they have."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -35,6 +35,13 @@ USES = {
 }
 # The public headers that know nothing of tensors belong to core; the others are "api".
 CORE_HEADERS = re.compile(r"frit/(export|error|dtype|scalar|device|shape|settings|detail/\w+)\.hpp")
+DEVICE_KIND = re.compile(r"DeviceKind::|\bis_cpu\(\)|[dD]evice(\(\)|_)?(\.|->)kind\(\)|settings\(\)\.cuda_precompile")
+# These name devices or say where tensors may lie. They choose no algorithm.
+MAY_NAME_DEVICES = re.compile(
+    r"src/backends/.*|src/kernel/backend\.hpp|src/core/(device|placement|settings)\..pp|include/frit/device\.hpp"
+    r"|src/ops/(\w+/)?(record|print)\.cpp|src/io/dlpack\.cpp|src/onnx/importer/model\.cpp"
+    r"|(tests|bench|examples)/.*"
+)
 
 
 def allowed(layer: str) -> set[str]:
@@ -62,7 +69,10 @@ def violations(root: Path, files: Iterable[Path]) -> Iterator[str]:
         own = layer_of(inside) if top == "src" else None
         if top == "src" and own is None:
             yield f"{file}: its folder is not a known layer"
-        for header in re.findall(r'^#include ["<](.+)[">]', file.read_text(), re.MULTILINE):
+        source = file.read_text()
+        if DEVICE_KIND.search(source) and not MAY_NAME_DEVICES.fullmatch(f"{top}/{inside}"):
+            yield f"{file}: tests the kind of a device; ask its back end instead (kernel/capabilities.hpp)"
+        for header in re.findall(r'^#include ["<](.+)[">]', source, re.MULTILINE):
             used = layer_of(header)
             if used is None:
                 wrong = top == "include" and "." in header  # A vendor's header.

@@ -13,8 +13,6 @@ using namespace std::chrono_literals;
 
 // After the drain, for the last step.
 constexpr auto time_to_close = 15s;
-// A step holds up every stream, and the CPU takes long over a prompt.
-constexpr std::int64_t prefill_chunk_on_cpu = 128;
 
 struct Arguments {
   ModelArguments model;
@@ -34,8 +32,7 @@ void ask_to_stop(int) {
 void serve(Arguments& arguments) {
   frit::serve::ServerOptions& options = arguments.options;
   const frit::llm::Model model = arguments.model.load();
-  if (model.device().is_cpu()) options.scheduling.prefill_chunk = prefill_chunk_on_cpu;
-  if (arguments.prefill_chunk) options.scheduling.prefill_chunk = *arguments.prefill_chunk;
+  options.scheduling.prefill_chunk = arguments.prefill_chunk.value_or(model.streaming_prefill_chunk());
   options.drain_timeout = std::chrono::seconds(arguments.drain_seconds);
   for (const int number : {SIGINT, SIGTERM}) std::signal(number, ask_to_stop);
   frit::serve::Server server(model, options);

@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "frit/dtype.hpp"
 #include "frit/export.hpp"
 
 namespace frit {
@@ -51,5 +52,13 @@ FRIT_API Device default_device();
 
 /// Sets `default_device()` for this thread.
 FRIT_API void set_default_device(Device device);
+
+/// Whether tensors of `dtype` can live on `device`.
+FRIT_API bool supports(Device device, DType dtype);
+
+namespace detail {
+// The available devices that can share a job evenly with `device`, which is one of them.
+FRIT_API std::vector<Device> devices_like(Device device);
+}  // namespace detail
 
 }  // namespace frit

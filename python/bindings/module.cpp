@@ -83,7 +83,7 @@ void bind_types(nb::module_& m) {
       .def(nb::init<const Device&>())
       .def(
           "__eq__", [](Device a, Device b) { return a == b; }, nb::is_operator())
-      .def("__hash__", [](Device device) { return 256 * static_cast<int>(device.kind()) + device.index(); })
+      .def("__hash__", [](Device device) { return std::hash<std::string>()(to_string(device)); })
       .def("__str__", [](Device device) { return to_string(device); })
       .def("__repr__", [](Device device) { return "frit.Device('" + to_string(device) + "')"; })
       .def("__reduce__",

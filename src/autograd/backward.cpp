@@ -33,7 +33,7 @@ Tensor conform(Tensor gradient, TapeNode& target) {
   const Device device = target.device;
   lock.unlock();
   if (is_complex(gradient.dtype()) && !is_complex(dtype)) gradient = real(gradient);
-  return kernel::supports(gradient.device(), dtype) ? gradient.to(dtype).to(device) : gradient.to(device).to(dtype);
+  return supports(gradient.device(), dtype) ? gradient.to(dtype).to(device) : gradient.to(device).to(dtype);
 }
 
 SmallVector<Tensor, 2> take_saved(const TapeRef& node, bool retain) {

@@ -20,7 +20,7 @@ using detail::TensorAccess;
 
 Tensor converted(const Tensor& value, DType dtype, Device device) {
   const Tensor plain = value.detach();
-  return kernel::supports(plain.device(), dtype) ? plain.to(dtype).to(device) : plain.to(device).to(dtype);
+  return supports(plain.device(), dtype) ? plain.to(dtype).to(device) : plain.to(device).to(dtype);
 }
 
 Cell& cell_of(const Parameter& parameter) {

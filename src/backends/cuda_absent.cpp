@@ -6,7 +6,7 @@ namespace frit::cuda {
 namespace {
 
 constexpr const char* reason =
-    "frit was built without the headers of CUDA 12.1 and cuDNN 9.2 or later; NVIDIA GPUs work through webgpu";
+    "frit was built without the headers of CUDA 12.1 and cuDNN 9.4 or later; NVIDIA GPUs work through webgpu";
 
 }  // namespace
 
@@ -18,6 +18,6 @@ std::unique_ptr<kernel::Backend> open_device(Device device) {
   fail<DeviceError>(device, " is not available: ", reason);
 }
 
-kernel::Precompiler precompiler() { fail<DeviceError>("cannot compile for cuda: ", reason); }
+const kernel::CrossCompiler& cross_compiler(int) { fail<DeviceError>("cannot compile for cuda: ", reason); }
 
 }  // namespace frit::cuda

@@ -1,12 +1,14 @@
 #include <array>
 #include <atomic>
 #include <mutex>
+#include <algorithm>
 
 #include "backends/cpu/backend.hpp"
 #include "backends/cuda/backend.hpp"
 #include "backends/webgpu/backend.hpp"
 #include "core/os.hpp"
 #include "core/text.hpp"
+#include "core/settings.hpp"
 
 namespace frit {
 namespace {
@@ -48,7 +50,32 @@ std::vector<Device> kernel::open_devices() {
   return result;
 }
 
-kernel::Precompiler kernel::cuda_precompiler() { return cuda::precompiler(); }
+// Recording for the CPU opens nothing, so a forked child may still do it.
+const kernel::Capabilities& kernel::capabilities(Device device) {
+  return device.is_cpu() ? cpu::capabilities() : backend(device).capabilities();
+}
+
+const kernel::CrossCompiler* kernel::cross_compiler() {
+  const int architecture = settings().cuda_precompile.load(std::memory_order_relaxed);
+  return architecture != 0 ? &cuda::cross_compiler(architecture) : nullptr;
+}
+
+bool supports(Device device, DType dtype) {
+  return (dtype != float64 && dtype != complex128) || kernel::capabilities(device).has_float64;
+}
+
+// WebGPU also lists a machine's built-in graphics, which would hold its other GPUs back.
+std::vector<Device> detail::devices_like(Device device) {
+  const std::vector<DeviceInfo> all = devices();
+  const std::string& model = std::ranges::find(all, device, &DeviceInfo::device)->description;
+  std::vector<Device> alike;
+  for (const DeviceInfo& info : all) {
+    if (info.available && info.device.kind() == device.kind() &&
+        (device.kind() != DeviceKind::WebGpu || info.description == model))
+      alike.push_back(info.device);
+  }
+  return alike;
+}
 
 std::vector<DeviceInfo> devices() {
   std::vector<DeviceInfo> result{cpu::describe_device()};

@@ -6,6 +6,7 @@
 
 #include "frit/ops.hpp"
 #include "ops/host.hpp"
+#include "kernel/backend.hpp"
 
 namespace frit::data {
 namespace {
@@ -107,7 +108,7 @@ Tensor resample(const Tensor& image, Size2d size, Interpolation interpolation) {
   // Widening a tall strip before shortening it would take far more memory than the result. Pillow draws this line too.
   if (image.size(-2) > 100 * image.size(-1) && size.height < image.size(-2))
     return transpose(resample(transpose(image), {size.width, size.height}, interpolation));
-  if (image.dtype() == uint8 && image.device().is_cpu() && image.ndim() == 3 && image.size(0) > 0)
+  if (image.dtype() == uint8 && kernel::is_in_host_memory(image.device()) && image.ndim() == 3 && image.size(0) > 0)
     return resample_bytes(image, size, interpolation);
   const Tensor narrowed = resample_last_axis(image, size.width, interpolation);
   return transpose(resample_last_axis(transpose(narrowed), size.height, interpolation)).to(image.dtype());

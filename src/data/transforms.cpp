@@ -10,6 +10,7 @@
 #include "frit/ops.hpp"
 #include "ops/host.hpp"
 #include "random/generator.hpp"
+#include "kernel/backend.hpp"
 
 namespace frit::data {
 namespace {
@@ -115,7 +116,7 @@ Tensor normalize_bytes(const Tensor& image, const std::vector<double>& mean, con
 }
 
 bool is_host_bytes(const Tensor& image) {
-  return image.dtype() == uint8 && image.device().is_cpu() && image.ndim() == 3 && image.numel() > 0;
+  return image.dtype() == uint8 && kernel::is_in_host_memory(image.device()) && image.ndim() == 3 && image.numel() > 0;
 }
 
 }  // namespace

@@ -4,7 +4,7 @@
 #include "core/os.hpp"
 #include "core/text.hpp"
 #include "distributed/failure.hpp"
-#include "kernel/nvidia_library.hpp"
+#include "core/nvidia_library.hpp"
 
 namespace frit::distributed {
 namespace {
@@ -34,7 +34,7 @@ int operator_code(ReduceOp op) { return op == ReduceOp::Max ? 2 : op == ReduceOp
 class Nccl {
   static void* open() {
     std::string reason;
-    void* const library = kernel::open_nvidia_library("libnccl.so.2", reason);
+    void* const library = open_nvidia_library("libnccl.so.2", reason);
     if (library == nullptr) fail<DeviceError>("NCCL is missing (", reason, ")");
     return library;
   }

@@ -156,14 +156,8 @@ int local_rank() {
 Device local_device() {
   const Device best = best_device();
   if (local_rank() == 0) return best;
-  std::vector<DeviceInfo> alike = devices();
-  const std::string model = std::ranges::find(alike, best, &DeviceInfo::device)->description;
-  // WebGPU also lists a machine's built-in graphics, which would hold the others back.
-  std::erase_if(alike, [&](const DeviceInfo& info) {
-    return !info.available || info.device.kind() != best.kind() ||
-           (best.kind() == DeviceKind::WebGpu && info.description != model);
-  });
-  return alike[local_rank() % alike.size()].device;
+  const std::vector<Device> alike = detail::devices_like(best);
+  return alike[local_rank() % alike.size()];
 }
 
 }  // namespace frit::distributed

@@ -22,9 +22,10 @@ constexpr RoutineOp chirped_op("fft", family, Kind::Chirped);
 constexpr RoutineOp from_real_op("rfft", family, Kind::FromReal);
 constexpr RoutineOp to_real_op("irfft", family, Kind::ToReal);
 
-bool uses_cufft(const Tensor& x) { return x.device().kind() == DeviceKind::Cuda; }
+const kernel::FourierSupport& support_for(const Tensor& x) { return kernel::capabilities(x.device()).fourier; }
+
 bool has_real_routine(const Tensor& x, std::int64_t length) {
-  return uses_cufft(x) ? length > 1 : length % 2 == 0 && is_smooth(length);
+  return support_for(x).takes_any_length ? length > 1 : length % 2 == 0 && is_smooth(length);
 }
 
 // [outer, lengths..., inner] for `count` neighbouring axes.
@@ -42,9 +43,9 @@ Tensor run(const RoutineOp& op, Tensors inputs, std::int64_t first, std::int64_t
   return reshape(op(inputs, {{folded(result.shape, first, count), result.dtype}}, {inverse ? 1 : 0})[0], result.shape);
 }
 
-// How many of `axes`, from the back, are the last axes of `x` in order, up to what cuFFT takes.
+// How many of `axes`, from the back, are the last axes of `x` in order, up to what one transform takes.
 std::int64_t trailing_count(const Tensor& x, const Shape& axes) {
-  const std::int64_t most = std::min<std::int64_t>(std::ssize(axes), uses_cufft(x) ? 3 : 1);
+  const std::int64_t most = std::min<std::int64_t>(std::ssize(axes), support_for(x).most_axes);
   std::int64_t count = 0;
   while (count < most && axes[axes.size() - 1 - count] == x.ndim() - 1 - count && x.size(-1 - count) > 1) ++count;
   return count;
@@ -74,8 +75,8 @@ std::shared_ptr<Tensors> chirp_tables(std::int64_t length, bool inverse, DType d
 Tensor along_one(const Tensor& x, std::int64_t axis, bool inverse) {
   const Shape parts = folded(x.shape(), axis, 1);
   if (parts[1] == 1) return x;
-  const bool is_direct = uses_cufft(x) || is_smooth(parts[1]);
-  if (parts[2] > 1 && (!is_direct || (uses_cufft(x) && parts[0] > 1)))
+  const bool is_direct = support_for(x).takes_any_length || is_smooth(parts[1]);
+  if (parts[2] > 1 && (!is_direct || (!support_for(x).has_two_batch_axes && parts[0] > 1)))
     return moveaxis(along_one(moveaxis(x, axis, -1), x.ndim() - 1, inverse), -1, axis);
   if (is_direct) return run(complex_op, {x}, axis, 1, {x.shape(), x.dtype()}, inverse);
   const std::shared_ptr<Tensors> tables = chirp_tables(parts[1], inverse, x.dtype(), x.device());
@@ -121,7 +122,7 @@ Tensor to_real(const Tensor& x, std::int64_t axis, std::int64_t length) {
   Tensor rows = moveaxis(x, axis, -1);
   const std::int64_t last = x.ndim() - 1;
   const bool is_direct = has_real_routine(x, length);
-  if (!is_direct || uses_cufft(x)) rows = with_real_ends(rows, last, length);
+  if (!is_direct || support_for(x).needs_real_ends) rows = with_real_ends(rows, last, length);
   if (is_direct)
     return moveaxis(run(to_real_op, {rows}, last, 1, {with_size(rows.shape(), -1, length), component(x.dtype())}, true),
                     -1, axis);

@@ -68,10 +68,10 @@ struct Outcome::Unheard {
 // A device's unsettled runs. They are settled in order, so each finds its inputs settled.
 struct Outcome::Queue {
   static Queue& of(Device device) {
-    static auto* const all = new std::map<std::pair<DeviceKind, int>, Queue>;  // A thread may flush at exit.
+    static auto* const all = new std::map<int, Queue>;  // A thread may flush at exit.
     static BriefMutex all_mutex;
     const std::scoped_lock lock(all_mutex);
-    return (*all)[{device.kind(), device.index()}];
+    return (*all)[kernel::id_of(device)];
   }
 
   // Also settles the runs that have finished, which frees their logs.
@@ -117,9 +117,10 @@ void Outcome::attach(const Trace& trace, Device device, std::shared_ptr<const De
     if (entries[i].state == State::Ready && graph::may_have_failed(node))
       inputs.push_back({i, node.outcome, node.entry});
   }
-  // The CPU's run is over, and must not wait for another thread's.
-  const std::vector<kernel::Fault> faults = log && device.is_cpu() ? log->read() : std::vector<kernel::Fault>();
-  if (inputs.empty() && (device.is_cpu() ? faults.empty() : !log)) return;
+  // A run that is over must not wait for another thread's.
+  const bool is_over = kernel::capabilities(device).is_synchronous;
+  const std::vector<kernel::Fault> faults = log && is_over ? log->read() : std::vector<kernel::Fault>();
+  if (inputs.empty() && (is_over ? faults.empty() : !log)) return;
 
   const OutcomeRef outcome = OutcomeRef::make();
   outcome->device_ = device;
@@ -140,7 +141,7 @@ void Outcome::attach(const Trace& trace, Device device, std::shared_ptr<const De
     entries[i].node->outcome = outcome;
     entries[i].node->entry = i;
   }
-  if (device.is_cpu()) return outcome->settle(faults);
+  if (is_over) return outcome->settle(faults);
   if (log) log->close();
   outcome->log_ = std::move(log);
   Queue::of(device).add(outcome);

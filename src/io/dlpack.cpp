@@ -6,7 +6,6 @@
 
 #include "frit/runtime.hpp"
 #include "graph/outcome.hpp"
-#include "kernel/packed_forms.hpp"
 #include "ops/axes.hpp"
 #include "ops/creation.hpp"
 #include "ops/host.hpp"
@@ -105,7 +104,7 @@ DLPackTensor to_dlpack(const Tensor& x, const ExportOptions& options) {
   }
 
   // Not every library respects the flag that it is read-only.
-  if (device.is_cpu()) kernel::packed_forms::exclude(base->buffer->block());
+  if (kernel::DerivedCopies* const copies = kernel::backend(device).memory().derived()) copies->exclude(base->buffer->block());
   auto exported =
       std::make_unique<Export>(Export{.layout = layout_of(*node_of(source)), .buffer = base->buffer, .order = order});
   graph::Layout& layout = exported->layout;

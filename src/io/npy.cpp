@@ -174,18 +174,19 @@ ArrayReader reader_of(io::InputFile& file) {
   return {file, "", [&file](void* target, std::int64_t bytes) { file.read(target, bytes); }, file.size()};
 }
 
-// Calls `visit(name, reader)` for each array, with its member opened by `open`. Returns why the others were left out.
+// Calls `visit(name, reader)` for each array, and with `verifies` checks its member. Returns why the others were left out.
 template <class Visit>
-std::map<std::string, std::string> for_each_array(io::InputFile& file, decltype(io::read_zip_member) open,
+std::map<std::string, std::string> for_each_array(io::InputFile& file, bool verifies,
                                                   const Visit& visit) {
   std::map<std::string, std::string> left_out;
   bool has_numbers = false;
-  for (const io::ZipMember& member : io::read_zip_directory(file)) {
+  io::ZipReader archive(file);
+  for (const io::ZipMember& member : archive.members()) {
     if (!member.name.ends_with(suffix) ? is_stray(member.name) : member.name.starts_with("__MACOSX/")) continue;
     const std::string name =
         member.name.substr(0, member.name.size() - (member.name.ends_with(suffix) ? suffix.size() : 0));
     try {
-      open(file, member, [&](const io::ReadBytes& read) {
+      archive.read(member, verifies, [&](const io::ReadBytes& read) {
         visit(name, ArrayReader(file, text("'", member.name, "': "), read, static_cast<std::int64_t>(member.bytes)));
       });
       has_numbers = true;
@@ -203,7 +204,7 @@ StoredTensor io::describe_npy(InputFile& file) { return reader_of(file).describe
 
 std::vector<StoredTensor> io::describe_npz(InputFile& file) {
   std::vector<StoredTensor> arrays;
-  for_each_array(file, peek_zip_member,
+  for_each_array(file, false,
                  [&](const std::string& name, ArrayReader reader) { arrays.push_back(reader.describe(name)); });
   return arrays;
 }
@@ -230,7 +231,7 @@ void save_npz(const StateDict& tensors, const std::filesystem::path& path, const
     const std::shared_ptr<const void> data = tensor.host_data();
     archive.add(
         text(name, suffix),
-        {header, {static_cast<const char*>(data.get()), static_cast<std::size_t>(ops::node_of(tensor)->bytes())}});
+        header, {static_cast<const char*>(data.get()), static_cast<std::size_t>(ops::node_of(tensor)->bytes())});
   }
   archive.commit();
 }
@@ -244,7 +245,7 @@ StateDict load_npz(const std::filesystem::path& path, Device device, std::map<st
   io::InputFile file("load_npz", path);
   if (file.peek() == static_cast<unsigned char>(magic[0])) file.refuse("it is a single array; read it with load_npy");
   StateDict tensors;
-  left_out = for_each_array(file, io::read_zip_member,
+  left_out = for_each_array(file, true,
                             [&](const std::string& name, ArrayReader reader) { tensors[name] = reader.read(device); });
   return tensors;
 }

@@ -11,6 +11,7 @@
 #include "frit/ops/creation.hpp"
 #include "io/file.hpp"
 #include "ops/creation.hpp"
+#include "kernel/backend.hpp"
 
 namespace frit {
 namespace {
@@ -156,7 +157,7 @@ SafetensorsFile::Entry SafetensorsFile::read_entry(const std::string& name, cons
 Tensor SafetensorsFile::read(const Entry& entry, const ReadOptions& options) const {
   const std::span<const std::byte> bytes = data_.subspan(entry.begin, entry.end - entry.begin);
   const bool is_aligned = reinterpret_cast<std::uintptr_t>(bytes.data()) % item_size(entry.dtype) == 0;
-  if (options.mmap && options.device.is_cpu() && is_aligned && !bytes.empty())
+  if (options.mmap && kernel::is_in_host_memory(options.device) && is_aligned && !bytes.empty())
     return borrow(bytes, entry.shape, entry.dtype, [mapping = file_] {});
   return ops::upload(bytes.data(), entry.shape, entry.dtype, options.device);
 }

@@ -1,50 +1,62 @@
 #pragma once
 
 #include <functional>
-#include <span>
+#include <memory>
+#include <string_view>
 #include <vector>
 
 #include "io/file.hpp"
 
-// As much of the zip format as NumPy's archives use: stored and deflated members, and 64-bit sizes.
+// Zip archives, through miniz.
 namespace frit::io {
 
 struct ZipMember {
   std::string name;
-  bool deflated = false;
-  std::uint32_t checksum = 0;
-  std::uint64_t packed_bytes = 0;
+  std::uint32_t index = 0;
   std::uint64_t bytes = 0;
-  std::uint64_t start = 0;
 };
 
 // Fills its target with the next bytes, or raises.
 using ReadBytes = std::function<void(void* target, std::int64_t bytes)>;
 
-std::vector<ZipMember> read_zip_directory(InputFile& file);
+class ZipReader {
+ public:
+  explicit ZipReader(InputFile& file);
+  ZipReader(const ZipReader&) = delete;
+  ZipReader& operator=(const ZipReader&) = delete;
+  ~ZipReader();
 
-// Lets `consume` read the start of a member, unverified.
-void peek_zip_member(InputFile& file, const ZipMember& member, const std::function<void(const ReadBytes&)>& consume);
+  [[nodiscard]] std::vector<ZipMember> members();
+  // Lets `consume` read a member from its start. If it `verifies`, it then reads the rest and compares the checksum.
+  void read(const ZipMember& member, bool verifies, const std::function<void(const ReadBytes&)>& consume);
 
-// Lets `consume` read a member from its start, and then verifies all of it.
-void read_zip_member(InputFile& file, const ZipMember& member, const std::function<void(const ReadBytes&)>& consume);
+ private:
+  struct Archive;
+
+  InputFile& file_;
+  std::unique_ptr<Archive> archive_;
+};
 
 class ZipWriter {
  public:
-  ZipWriter(std::string_view op, const std::filesystem::path& path, bool deflates)
-      : file_(op, path), deflates_(deflates) {}
+  ZipWriter(std::string_view op, const std::filesystem::path& path, bool deflates);
+  ZipWriter(const ZipWriter&) = delete;
+  ZipWriter& operator=(const ZipWriter&) = delete;
+  ~ZipWriter();
 
-  // The member is the pieces, one after the other.
-  void add(std::string name, std::initializer_list<std::string_view> pieces);
+  // The member is `header` followed by `data`.
+  void add(const std::string& name, std::string_view header, std::string_view data);
   void commit();
 
  private:
-  void write(std::string_view bytes);
+  struct Archive;
 
+  void check(bool has_succeeded);
+
+  std::string op_;
   ReplacedFile file_;
   bool deflates_;
-  std::uint64_t written_ = 0;
-  std::vector<ZipMember> members_;
+  std::unique_ptr<Archive> archive_;
 };
 
 }  // namespace frit::io

@@ -6,30 +6,12 @@
 #include <string>
 #include <vector>
 
+#include "kernel/capabilities.hpp"
 #include "kernel/fault_log.hpp"
 #include "kernel/launch.hpp"
 #include "kernel/memory.hpp"
 
 namespace frit::kernel {
-
-// The form in which a device takes matmul and convolution.
-enum class HeavyStyle : std::uint8_t {
-  Wide,       // Wide floats; matrices contiguous along one axis, and channels-last images.
-  Generated,  // Any float dtype, and any layout but for filters.
-  Library,    // Bare heads on operands of one float dtype, with a single batch stride and symmetric padding.
-};
-
-// What the planner has to know about a device.
-struct Limits {
-  int max_bindings = INT32_MAX;            // Per kernel.
-  std::int64_t binding_bytes = INT64_MAX;  // A larger buffer takes one binding for each window of this size.
-  std::int64_t max_points = INT64_MAX;     // Of a kernel's domain.
-  HeavyStyle heavy = HeavyStyle::Wide;
-  bool libraries_have_bfloat16 = true;
-  bool runs_on_host = false;  // Users' kernels and factorizations are then functions, which may throw.
-
-  [[nodiscard]] int bindings_for(std::int64_t bytes) const { return static_cast<int>((bytes - 1) / binding_bytes) + 1; }
-};
 
 // What one run of a plan works on.
 struct Run {
@@ -64,7 +46,9 @@ class Backend {
   Backend& operator=(const Backend&) = delete;
   virtual ~Backend() = default;
 
-  [[nodiscard]] virtual Limits limits() const = 0;
+  [[nodiscard]] virtual const Capabilities& capabilities() const = 0;
+  // The calling thread's settings that `compile` depends on, as part of a plan's key.
+  [[nodiscard]] virtual std::int64_t settings_key() const { return 0; }
   virtual MemoryPool& memory() = 0;
   // Has finished with `source` when it returns.
   virtual void upload(const Block& target, const void* source, std::int64_t bytes) = 0;
@@ -93,24 +77,39 @@ class StreamOrder {
   ~StreamOrder() = default;
 };
 
+// Compiles kernels into the disk cache for a device that need not be present.
+class CrossCompiler {
+ public:
+  [[nodiscard]] virtual const Capabilities& capabilities() const = 0;
+  virtual void compile(const std::vector<Batch>& batches, int slots) const = 0;
+
+ protected:
+  ~CrossCompiler() = default;
+};
+
+// The rest is the device registry, in `backends/registry.cpp`.
+
 // Opens the device on first use.
 Backend& backend(Device device);
+
+FRIT_API const Capabilities& capabilities(Device device);
+
+inline bool is_in_host_memory(Device device) { return capabilities(device).has_host_memory; }
 
 // The devices that have been opened.
 std::vector<Device> open_devices();
 
-// Compiles kernels into the disk cache for a device that need not be present.
-struct Precompiler {
-  Limits (*limits)(int architecture);
-  void (*compile)(const std::vector<Batch>& batches, int slots, int architecture);
-};
+// A small number that no other device has.
+constexpr int id_of(Device device) { return 256 * static_cast<int>(device.kind()) + device.index(); }
 
-// Raises if this build has no CUDA back end.
-Precompiler cuda_precompiler();
+// Null unless the settings ask for one. Raises if this build lacks its back end.
+const CrossCompiler* cross_compiler();
 
-// Whether tensors of `dtype` can live on `device`.
-constexpr bool supports(Device device, DType dtype) {
-  return (dtype != float64 && dtype != complex128) || device.kind() != DeviceKind::WebGpu;
+// Whether `holds` is true of the device, or of the one that its plans are cross-compiled for.
+template <class Question>
+bool holds_for_a_target(Device device, const Question& holds) {
+  const CrossCompiler* const other = cross_compiler();
+  return holds(capabilities(device)) || (other != nullptr && holds(other->capabilities()));
 }
 
 }  // namespace frit::kernel

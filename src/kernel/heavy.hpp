@@ -12,7 +12,7 @@
 // The operations that have hand-tuned kernels.
 namespace frit::kernel {
 
-// Inputs [batch..., m, k] and [batch..., k, n], and for a library perhaps a bias [n]; result [batch..., m, n].
+// Inputs [batch..., m, k] and [batch..., k, n], and for a library kernel perhaps a bias [n]; result [batch..., m, n].
 struct Matmul {
   Shape batch;
   std::int64_t m = 0, n = 0, k = 0;
@@ -78,11 +78,6 @@ struct Attention {
   enum Input : std::uint8_t { Query, Key, Value, Output, LogSum, OutputGradient };
   static constexpr std::int64_t largest_size = 256;
   static constexpr std::int64_t seed_limit = 1 << 24;  // A float32 holds each seed exactly.
-
-  // Whether cuDNN takes them.
-  static bool has_library_sizes(DType dtype, std::int64_t shorter_length, std::int64_t size, std::int64_t value_size) {
-    return item_size(dtype) == 2 && shorter_length >= 16 && size % 8 == 0 && value_size % 8 == 0;
-  }
 
   bool gradient = false;
   std::int64_t batch = 0, heads = 0, key_heads = 0, queries = 0, keys = 0, size = 0, value_size = 0;

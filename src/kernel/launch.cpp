@@ -193,4 +193,25 @@ std::string describe(const Launch& launch) {
   return out;
 }
 
+SplitLaunch split_epilogue(const Launch& launch, int scratch_slot) {
+  SplitLaunch split{.library = {.domain = launch.domain, .kept = launch.kept, .head = launch.head}, .epilogue = launch};
+  Head& head = *split.library.head;  // NOLINT(bugprone-unchecked-optional-access)
+  split.epilogue.head.reset();
+  for (Instruction& instruction : split.epilogue.program) {
+    if (instruction.code != Code::Head) continue;
+    Operand& result = split.epilogue.operands[instruction.ref];
+    instruction.code = Code::Load;
+    result.buffer = scratch_slot;
+    split.result_bytes = result.bytes = numel(head.shape) * static_cast<std::int64_t>(item_size(result.dtype));
+    head.outputs = {{.buffer = scratch_slot, .dtype = result.dtype, .strides = head.strides, .bytes = result.bytes}};
+  }
+  return split;
+}
+
+bool can_be_timed(const Launch& launch) {
+  SmallVector<int, 8> read, written;
+  Launch::for_each_buffer(launch, [&](const Operand& operand, bool writes) { (writes ? written : read).push_back(operand.buffer); });
+  return !launch.deterministic && !launch.has(Code::CombineAt) && std::ranges::find_first_of(read, written) == read.end();
+}
+
 }  // namespace frit::kernel

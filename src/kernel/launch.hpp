@@ -127,6 +127,18 @@ struct Launch {
   friend bool operator==(const Launch&, const Launch&) = default;
 };
 
+// A fused launch in two: its head as a library kernel that writes to a scratch slot, and the program that reads that.
+struct SplitLaunch {
+  Launch library, epilogue;
+  std::int64_t result_bytes = 0;
+};
+
+// For a head with one result.
+SplitLaunch split_epilogue(const Launch& launch, int scratch_slot);
+
+// Whether it can run again and again on a run's real buffers, and whether its results may depend on what is fastest.
+bool can_be_timed(const Launch& launch);
+
 // Launches that start as one: a single launch, or several without heads that run the same program on different data
 // and do not depend on each other.
 using Batch = std::vector<Launch>;

@@ -8,7 +8,6 @@
 #include "core/settings.hpp"
 #include "core/shape.hpp"
 #include "core/text.hpp"
-#include "kernel/packed_forms.hpp"
 
 namespace frit::kernel {
 namespace {
@@ -67,7 +66,7 @@ Block MemoryPool::make_block(std::int64_t capacity) {
   if (block.handle == nullptr) {
     shrink_cache(0);
     evicted_ = 0;
-    if (device_.is_cpu()) packed_forms::release_all();
+    if (derived() != nullptr) derived()->release_all();
     block.capacity = capacity;
     block.handle = source_.allocate(capacity);
   }
@@ -102,7 +101,7 @@ Block MemoryPool::take(std::int64_t bytes) {
 }
 
 void MemoryPool::give_back(Block block) {
-  if (device_.is_cpu()) packed_forms::forget(block);
+  if (derived() != nullptr) derived()->forget(block);
   counters().add_bytes(-block.capacity);
   const std::scoped_lock lock(mutex_);
   in_use_ -= block.capacity;
@@ -146,14 +145,14 @@ void MemoryPool::shrink_cache(std::int64_t bytes) {
 }
 
 void MemoryPool::set_limit(std::int64_t bytes) {
-  if (device_.is_cpu()) packed_forms::set_memory_is_limited(bytes != 0);
+  if (derived() != nullptr) derived()->set_memory_is_limited(bytes != 0);
   const std::scoped_lock lock(mutex_);
   limit_ = bytes == 0 ? source_.capacity : std::min(bytes, source_.capacity);
   shrink_cache(limit_ - in_use_);
 }
 
 void MemoryPool::release_cache() {
-  if (device_.is_cpu()) packed_forms::release_all();
+  if (derived() != nullptr) derived()->release_all();
   const std::scoped_lock lock(mutex_);
   shrink_cache(0);
   peak_ = in_use_;

@@ -20,6 +20,20 @@ struct Block {
   std::int64_t surplus = 0;  // Beyond `capacity`, while it stands in for a smaller block. It counts as cached.
 };
 
+// Copies that a back end makes of blocks and keeps, such as weights that are packed for a kernel.
+class DerivedCopies {
+ public:
+  // The block is freed, or is written by something other than the back end.
+  virtual void forget(const Block& block) = 0;
+  // Others know the block's address, and may write through it. It has no copies until it is forgotten.
+  virtual void exclude(const Block& block) = 0;
+  virtual void release_all() = 0;
+  virtual void set_memory_is_limited(bool limited) = 0;
+
+ protected:
+  ~DerivedCopies() = default;
+};
+
 class MemoryPool;
 
 // Shared ownership of a block.
@@ -49,6 +63,7 @@ class MemoryPool {
     std::function<void(const Block&)> release;
     std::int64_t largest_block;
     std::int64_t capacity;
+    DerivedCopies* derived = nullptr;
   };
 
   MemoryPool(Device device, Source source) : device_(device), source_(std::move(source)), limit_(source_.capacity) {}
@@ -59,6 +74,8 @@ class MemoryPool {
   // 0 lifts the limit.
   void set_limit(std::int64_t bytes);
   void release_cache();
+  // Null if the back end keeps none.
+  [[nodiscard]] DerivedCopies* derived() const { return source_.derived; }
 
  private:
   friend class Buffer;

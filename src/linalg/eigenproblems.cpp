@@ -80,7 +80,8 @@ Eig solve_general(std::string_view op, const Tensor& a, const EigOptions& option
   const bool is_pair = problem.size() == 2;
   const bool is_recorded = autograd::is_recorded({problem.front(), problem.back()});
   Checks checks(op, options.check);
-  const bool has_routine = !is_pair && a.device().kind() == DeviceKind::Cuda;
+  const kernel::FactorizationSupport& support = kernel::capabilities(a.device()).factorizations;
+  const bool has_routine = !is_pair && support.has_eig;
   const EigOutcome found =
       run_eig(has_routine ? Tensors{checks.finite_or_zero(problem[0])} : finite_on_cpu(op, problem, checks),
               vectors || is_recorded);

@@ -59,28 +59,28 @@ Tensor identities(const Tensor& like, std::int64_t rows, std::int64_t columns) {
   return spread(eye(rows, columns, beside(like, bool_)).to(like.dtype()), batch_of(like));
 }
 
-bool is_on(DeviceKind kind, const Tensor& a) { return a.device().kind() == kind; }
+const kernel::FactorizationSupport& support_for(const Tensor& a) { return kernel::capabilities(a.device()).factorizations; }
 
 // The factors of a matrix that is not wide.
 SvdOutcome tall_svd(const Tensor& a, bool vectors, bool full) {
   const std::int64_t m = a.size(-2);
   const std::int64_t n = a.size(-1);
   const std::int64_t wanted = full && vectors ? m : n;
-  const bool on_cuda = is_on(DeviceKind::Cuda, a);
-  const std::int64_t computed = on_cuda && m <= kernel::largest_batched_svd ? m : wanted;
+  const std::optional<std::int64_t> largest_batched = support_for(a).largest_batched_svd;
+  const std::int64_t computed = m <= largest_batched.value_or(0) ? m : wanted;
   Parts parts{{{n}, component(a.dtype())}, {{}, int32}};
-  if (vectors || on_cuda) parts.insert(parts.end(), {{{computed, m}, a.dtype()}, {{n, n}, a.dtype()}});
-  const Tensor scale = on_cuda ? scale_of(a) : Tensor();
-  const Tensor scaled = on_cuda ? turned(a) / per_matrix(scale) : turned(a);
+  if (vectors || largest_batched) parts.insert(parts.end(), {{{computed, m}, a.dtype()}, {{n, n}, a.dtype()}});
+  const Tensor scale = support_for(a).scales_input ? Tensor() : scale_of(a);
+  const Tensor scaled = scale.defined() ? turned(a) / per_matrix(scale) : turned(a);
   const Tensors found =
       run(svd_op, batch_of(a), {.rows = m, .columns = n, .depth = computed, .vectors = vectors}, {scaled}, parts);
   SvdOutcome outcome{{.s = found[0]}, found[1]};
   if (vectors) {
     outcome.u = transpose(rows_of(found[2], {0, wanted}));
-    outcome.vh = on_cuda ? conj(found[3]) : transpose(found[3]);
-    if (on_cuda && n > kernel::largest_batched_svd) outcome = polished(transpose(scaled), outcome);
+    outcome.vh = conj(found[3]);
+    if (n > largest_batched.value_or(n)) outcome = polished(transpose(scaled), outcome);
   }
-  if (on_cuda) outcome.s = outcome.s * as_column(scale);
+  if (scale.defined()) outcome.s = outcome.s * as_column(scale);
   return outcome;
 }
 
@@ -91,11 +91,10 @@ Tensor unpacked_pairs(const Tensor& packed, const Tensor& values) {
                       where(side > 0, roll(packed, {-1}, -1), where(side < 0, -packed, 0)));
 }
 
-// `packed_dtype` is that of the vectors.
-EigOutcome eig_as_given(const Tensors& pencil, bool vectors, DType packed_dtype) {
+EigOutcome eig_as_given(const Tensors& pencil, bool vectors) {
   const std::int64_t n = pencil[0].size(-1);
   Parts parts{{{n}, complex_of(pencil[0].dtype())}, {{}, int32}};
-  if (vectors) parts.push_back({{n, n}, packed_dtype});
+  if (vectors) parts.push_back({{n, n}, pencil[0].dtype()});
   Tensors inputs;
   for (const Tensor& matrix : pencil) inputs.push_back(turned(matrix));
   const Tensors found = run(eig_op, batch_of(pencil[0]), {.rows = n, .columns = n, .vectors = vectors}, inputs, parts);
@@ -137,14 +136,12 @@ Tensor run_triangular(const Tensor& t, const Tensor& b, bool lower, bool unit_di
              {{{n, count}, b.dtype()}})[0];
 }
 
-// The GPUs' kernels are made for the lower triangle, and there a transposition costs little.
 Outcome run_cholesky(const Tensor& a) {
   const std::int64_t n = a.size(-1);
-  const bool turns = !a.device().is_cpu() || ops::is_column_major(a);
+  const bool turns = !support_for(a).has_upper_cholesky || ops::is_column_major(a);
   const Tensors found = run(cholesky_op, batch_of(a), {.rows = n, .columns = n, .lower = turns},
                             {turns ? turned(a) : a}, {{{n, n}, a.dtype()}, {{}, int32}});
-  const Tensor factor = a.device().is_cpu() ? found[0] : triu(found[0]);
-  return {turns ? transpose(factor) : factor, found[1]};
+  return {turns ? transpose(found[0]) : found[0], found[1]};
 }
 
 Outcome run_banded(Bandwidth width, const Tensor& bands, const Tensor& b) {
@@ -172,7 +169,7 @@ Qr run_qr(const Tensor& a, std::optional<std::int64_t> columns) {
 
 // The transpose of a Hermitian matrix is its conjugate, with conjugate eigenvectors.
 EigOutcome run_eigh(const Tensor& a, bool lower, bool vectors) {
-  if (is_on(DeviceKind::WebGpu, a) && a.numel() > 0) return eigh_by_rotations(hermitian_from(a, lower), vectors);
+  if (!support_for(a).has_eigh && a.numel() > 0) return eigh_by_rotations(hermitian_from(a, lower), vectors);
   const std::int64_t n = a.size(-1);
   const Tensors found = run(eigh_op, batch_of(a), {.rows = n, .columns = n, .lower = true, .vectors = vectors},
                             {lower ? turned(a) : a}, {{{n}, component(a.dtype())}, {{}, int32}, {{n, n}, a.dtype()}});
@@ -182,11 +179,10 @@ EigOutcome run_eigh(const Tensor& a, bool lower, bool vectors) {
 
 EigOutcome run_eig(const Tensors& pencil, bool vectors) {
   const Tensor& a = pencil[0];
-  if (a.device().is_cpu() || a.numel() == 0) return eig_as_given(pencil, vectors, complex_of(a.dtype()));
-  const Tensor scale = scale_of(a);
-  EigOutcome found = eig_as_given({a / per_matrix(scale)}, vectors, a.dtype());
+  const Tensor scale = support_for(a).scales_input || a.numel() == 0 ? Tensor() : scale_of(a);
+  EigOutcome found = eig_as_given(scale.defined() ? Tensors{a / per_matrix(scale)} : pencil, vectors);
   if (vectors && !is_complex(a.dtype())) found.eigenvectors = unpacked_pairs(found.eigenvectors, found.eigenvalues);
-  found.eigenvalues = found.eigenvalues * as_column(scale);
+  if (scale.defined()) found.eigenvalues = found.eigenvalues * as_column(scale);
   return found;
 }
 
@@ -199,7 +195,7 @@ SvdOutcome run_svd(const Tensor& a, bool vectors, bool full) {
     return {{identities(a, m, full ? m : k), values, identities(a, full ? n : k, n)},
             zeros(batch_of(a), beside(a, int32))};
   }
-  const auto factor = is_on(DeviceKind::WebGpu, a) ? svd_by_rotations : tall_svd;
+  const auto factor = support_for(a).has_svd ? tall_svd : svd_by_rotations;
   if (m > n) return factor(a.detach(), vectors, full);
   SvdOutcome found = factor(turned(a), vectors, full);
   if (vectors) found.u = transpose(std::exchange(found.vh, transpose(found.u)));

@@ -9,15 +9,16 @@
 #include "frit/runtime.hpp"
 #include "llm/network_weights.hpp"
 #include "ops/paged_cache.hpp"
+#include "kernel/backend.hpp"
 
 namespace frit::llm {
 namespace {
 
 static_assert(KeyValueCache::page_size == ops::PagedLayout::page_size);
 
-// Counts are rounded up to their leading bits, so that a few plans serve them all. The CPU pays for every row.
+// Counts are rounded up to their leading bits, so that a few plans serve them all. Where a launch costs little, every row counts.
 std::int64_t padded(std::int64_t count, Device device) {
-  const int kept = device.is_cpu() ? 4 : 2;
+  const int kept = kernel::capabilities(device).has_costly_launches ? 2 : 4;
   const int dropped = std::max(static_cast<int>(std::bit_width(static_cast<std::uint64_t>(count))) - kept, 0);
   return (((count - 1) >> dropped) + 1) << dropped;
 }
@@ -59,7 +60,7 @@ struct Decoder::Network {
   Network(const std::filesystem::path& folder, Device place, std::optional<DType> dtype)
       : config(read_network_config(folder)),
         weights(read_network_weights(folder, config, place, dtype)),
-        layout{config.key_heads, config.head_size, place.is_cpu() ? float32 : weights.dtype},
+        layout{config.key_heads, config.head_size, kernel::capabilities(place).reads_narrow_floats ? weights.dtype : float32},
         device(place) {
     if (config.frequencies.empty()) return;
     const Tensor forward = asarray(config.frequencies, {.device = device});

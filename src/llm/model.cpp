@@ -7,6 +7,7 @@
 #include "frit/runtime.hpp"
 #include "llm/folder.hpp"
 #include "llm/model_parts.hpp"
+#include "kernel/backend.hpp"
 
 namespace frit::llm {
 
@@ -77,6 +78,11 @@ std::string Model::chat(const std::vector<Message>& messages, const GenerateOpti
   generate(tokenizer().apply_chat_template(messages, {.add_generation_prompt = true}), of_chat,
            {collect, callbacks.on_step});
   return answer;
+}
+
+// A step holds up every stream. Only where launches are costly does a long one pay for that.
+std::int64_t Model::streaming_prefill_chunk() const {
+  return kernel::capabilities(device()).has_costly_launches ? SchedulerOptions().prefill_chunk : 128;
 }
 
 Tensor Model::logits(const Tokens& ids) const {

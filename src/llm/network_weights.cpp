@@ -6,6 +6,7 @@
 #include "core/text.hpp"
 #include "frit/ops.hpp"
 #include "frit/runtime.hpp"
+#include "kernel/backend.hpp"
 
 namespace frit::llm {
 namespace {
@@ -29,7 +30,7 @@ class Reader {
         config_(config),
         device_(device),
         // On a GPU, the mapping ends once the weights have been copied.
-        stored_(quant::load_weights(folder, {.device = Device(), .mmap = !device.is_cpu()})) {
+        stored_(quant::load_weights(folder, {.device = Device(), .mmap = !kernel::capabilities(device).has_host_memory})) {
     drop_tied_head(stored_, config);
     const std::string prefix = is_gpt2() ? "transformer." : "model.";
     const auto has_prefix = [&](const auto& entry) { return entry.first.starts_with(prefix); };
@@ -39,7 +40,7 @@ class Reader {
   NetworkWeights read(std::optional<DType> dtype) {
     const std::string final_norm = prefix_ + (is_gpt2() ? "ln_f" : "norm");
     const auto sample = stored_.plain.find(final_norm + ".weight");
-    const bool keeps_stored = device_.kind() == DeviceKind::Cuda && sample != stored_.plain.end() &&
+    const bool keeps_stored = kernel::capabilities(device_).multiplies_narrow_floats && sample != stored_.plain.end() &&
                               (sample->second.dtype() == float16 || sample->second.dtype() == bfloat16);
     dtype_ = dtype.value_or(keeps_stored ? sample->second.dtype() : float32);
     if (dtype_ != float32 && dtype_ != float16 && dtype_ != bfloat16)
@@ -85,8 +86,7 @@ class Reader {
       fail<FileError>(folder_.string(), ": ", name, " is ", found.mapped().dtype(), ", not a float of 16 bits or more");
     // Not every device has float64.
     const Tensor value = found.mapped().dtype() == float64 ? found.mapped().to(float32) : found.mapped();
-    // But for CUDA's, products widen their weights as they read them.
-    const bool stays = is_matrix && dtype_ == float32 && device_.kind() != DeviceKind::Cuda;
+    const bool stays = is_matrix && dtype_ == float32 && kernel::capabilities(device_).mixes_matmul_dtypes;
     return value.to(device_).to(stays ? value.dtype() : dtype_);
   }
 

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "ops/indexed.hpp"
+#include "core/placement.hpp"
 
 namespace frit {
 namespace {
@@ -96,7 +97,7 @@ class Selection {
         fail<IndexError>("index: ", position, " is out of range for axis ", axis_, " of shape ", x_.shape());
       tensor = full({}, position, beside(x_));
     } else {
-      tensor = given->ndim() == 0 && given->device().is_cpu() ? given->to(x_.device()) : *given;
+      tensor = follows_other_operands(given->device(), given->ndim()) ? given->to(x_.device()) : *given;
     }
     if (tensor.dtype() != bool_ && !is_integer(tensor.dtype()))
       fail<IndexError>("index: a tensor must hold integers or bool, not ", tensor.dtype());

@@ -13,6 +13,8 @@
 #include "ops/draws.hpp"
 #include "ops/formula_op.hpp"
 #include "ops/tracer.hpp"
+#include "kernel/backend.hpp"
+#include "core/settings.hpp"
 
 namespace frit {
 namespace {
@@ -111,8 +113,8 @@ struct LogSums {
   Tensor correction;
 };
 
-// cuDNN gives only the rounded log sums. Its masks are raised so that each row's largest entry is 0, which changes no
-// weight.
+// For a back end that gives only the rounded log sums. The mask is raised so that each row's largest entry is 0, which
+// changes no weight.
 Tensor levelled(const Tensor& mask, std::int64_t queries, std::int64_t keys, bool is_causal) {
   const TensorOptions here{.device = mask.device()};
   const Tensor visible = is_causal ? where(expand_dims(arange(queries, here), 1) >= arange(keys, here), mask,
@@ -120,6 +122,20 @@ Tensor levelled(const Tensor& mask, std::int64_t queries, std::int64_t keys, boo
                                    : mask;
   const Tensor top = max(visible, -1, {.keepdims = true});
   return visible - where(isfinite(top), top, 0);
+}
+
+// A plan that is cross-compiled is recorded as its target needs it.
+kernel::AttentionSupport support_for(const Tensor& query, const Tensor& value) {
+  const kernel::CrossCompiler* const other = kernel::cross_compiler();
+  return (other != nullptr ? other->capabilities() : kernel::capabilities(query.device()))
+      .attention({.batch = query.size(0),
+                  .heads = query.size(1),
+                  .key_heads = value.size(1),
+                  .queries = query.size(2),
+                  .keys = value.size(2),
+                  .size = query.size(3),
+                  .value_size = value.size(3)},
+                 query.dtype(), settings().deterministic);
 }
 
 // On four-dimensional operands of one dtype.
@@ -248,12 +264,14 @@ Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, cons
   Tensor& mask = given.attn_mask;
   if (mask.defined()) mask = with_one_batch_axis(mask.detach(), batch, heads_of(mask));
   const bool is_additive = mask.defined() && mask.dtype() != bool_;
-  const bool is_for_library = is_additive && mask.dtype() == dtype && goes_to_cudnn(q, v);
-  if (is_for_library) mask = levelled(mask, q.size(2), k.size(2), given.is_causal);
-  pad_changing_lengths(operands, given);
+  const kernel::AttentionSupport support = support_for(q, v);
+  const bool levels_mask = is_additive && mask.dtype() == dtype && !support.splits_log_sums;
+  if (levels_mask) mask = levelled(mask, q.size(2), k.size(2), given.is_causal);
+  if (support.padded_queries > q.size(2) || support.padded_keys > k.size(2))
+    pad_lengths(operands, given, {support.padded_queries, support.padded_keys});
   if (mask.defined()) mask = broadcast_to(mask, {numel(batch), heads, q.size(2), k.size(2)});
   const Tensor output =
-      flash_attention(q, k, v, given, is_additive && !is_for_library && autograd::is_recorded({q, k, v}));
+      flash_attention(q, k, v, given, is_additive && !levels_mask && autograd::is_recorded({q, k, v}));
   return reshape(q.size(2) == queries ? output : output[{Slice{}, Slice{}, Slice{0, queries}}], shape);
 }
 

@@ -7,6 +7,7 @@
 #include "ops/axes.hpp"
 #include "ops/formula_op.hpp"
 #include "ops/nan_check.hpp"
+#include "core/placement.hpp"
 
 namespace frit::ops {
 namespace {
@@ -261,10 +262,11 @@ Tensor apply_binary(std::string_view op, const Tensor& a, const Tensor& b, DType
 }  // namespace
 
 Tensor apply_complex(std::string_view op, FormulaOp::Operands operands, DType dtype) {
-  const auto* const placed = *std::ranges::max_element(operands, {}, [](const Operand* operand) {
-    return operand->is_number() ? 0 : 1 + int{!operand->tensor().device().is_cpu()};
-  });
-  const Device device = placed->is_number() ? default_device() : placed->tensor().device();
+  std::optional<Device> placed;
+  for (const Operand* operand : operands) {
+    if (!operand->is_number()) placed = leading_device(placed.value_or(Device()), operand->tensor().device());
+  }
+  const Device device = placed.value_or(default_device());
   Tensors inputs;
   for (const Operand* operand : operands) {
     const DType own = is_complex(operand->number().dtype()) ? dtype : component(dtype);

@@ -177,7 +177,7 @@ Tensor from_bytes(std::span<const std::byte> bytes, const Shape& shape, DType dt
   const Device device = options.device.value_or(default_device());
   const DType wanted = options.dtype.value_or(dtype);
   check_placement("asarray", device, wanted);
-  Tensor tensor = upload(bytes.data(), shape, dtype, kernel::supports(device, dtype) ? device : Device());
+  Tensor tensor = upload(bytes.data(), shape, dtype, supports(device, dtype) ? device : Device());
   if (wanted != dtype) tensor = tensor.to(wanted).to(device);
   return as_leaf(std::move(tensor), options);
 }

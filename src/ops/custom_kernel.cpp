@@ -10,6 +10,7 @@
 #include "ops/axes.hpp"
 #include "ops/formula_op.hpp"
 #include "ops/tracer.hpp"
+#include "core/placement.hpp"
 
 namespace frit {
 namespace {
@@ -123,10 +124,7 @@ struct CustomKernel::Definition : Operation {
   }
 
   void check_source(Device device) const {
-    const bool has_source = device.is_cpu()
-                                ? static_cast<bool>(source.cpu)
-                                : !(device.kind() == DeviceKind::Cuda ? source.cuda : source.wgsl).body.empty();
-    if (!has_source) fail<DeviceError>(name, ": has no source for ", device, "; give one, or move the tensors");
+    if (!kernel::capabilities(device).can_run(source)) fail<DeviceError>(name, ": has no source for ", device, "; give one, or move the tensors");
   }
 
   // Runs the kernel if nothing with this signature has run.
@@ -170,7 +168,7 @@ Tensors CustomKernel::operator()(const Tensors& inputs, const KernelOptions& opt
   Device device = inputs.empty() ? default_device() : Device();
   std::string signature;
   for (const Tensor& input : inputs) {
-    if (device.is_cpu()) device = node_of(input, op.name)->device;
+    device = leading_device(device, node_of(input, op.name)->device);
     signature += to_string(input.dtype());
   }
   op.check_source(device);
@@ -186,7 +184,7 @@ Tensors CustomKernel::operator()(const Tensors& inputs, const KernelOptions& opt
   for (const Tensor& input : inputs) record.input(input);
   for (const Scalar scalar : options.scalars) {
     const DType dtype = is_inexact(scalar.dtype()) ? float32 : int32;
-    check_fits(op.name, scalar, device.is_cpu() ? component(scalar.dtype()) : dtype);
+    check_fits(op.name, scalar, kernel::capabilities(device).runs_host_functions ? component(scalar.dtype()) : dtype);
     record.scalar(scalar).attribute(static_cast<std::int64_t>(dtype));
     signature += to_string(dtype);
   }
@@ -197,7 +195,7 @@ Tensors CustomKernel::operator()(const Tensors& inputs, const KernelOptions& opt
     signature += text(dtype, numel(shape) == 0);
   }
   const Tensors outputs = record.submit_tuple(parts);
-  if (!device.is_cpu() || settings().cuda_precompile != 0)
+  if (kernel::holds_for_a_target(device, [](const kernel::Features& target) { return !target.runs_host_functions; }))
     op.compile(text(signature, device, " ", options.group_size, threads % options.group_size == 0), outputs);
   return with_gradient(outputs, inputs, [&op, scalars = options.scalars](const GradientCall& call) {
     if (!op.gradient) fail<AutogradError>(op.name, ": the kernel has no gradient; give it one, or detach its inputs");

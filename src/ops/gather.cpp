@@ -1,5 +1,6 @@
 #include "ops/indexed.hpp"
 #include "ops/tracer.hpp"
+#include "core/placement.hpp"
 
 namespace frit {
 
@@ -122,7 +123,7 @@ Tensor ops::take_slices(const Tensor& x, const Tensor& indices, std::int64_t axi
   check_indices("take", indices, shape[along]);
   Shape flat = shape;
   flat[along] = indices.numel();
-  const Tensor placed = indices.ndim() == 0 && indices.device().is_cpu() ? indices.to(x.device()) : indices;
+  const Tensor placed = follows_other_operands(indices.device(), indices.ndim()) ? indices.to(x.device()) : indices;
   const Tensor index = broadcast_to(reshape(placed, reduced_shape(flat, ~axis_bit(along))), flat);
   Shape result(shape.begin(), shape.begin() + along);
   result.append(indices.shape().begin(), indices.shape().end());

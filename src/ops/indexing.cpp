@@ -5,6 +5,7 @@
 #include "ops/indexed.hpp"
 #include "ops/strided.hpp"
 #include "ops/tracer.hpp"
+#include "core/placement.hpp"
 
 namespace frit {
 namespace {
@@ -225,7 +226,7 @@ Tensor& update(std::string_view op, Tensor& target, const Tensor& result) {
 Tensor ops::fitted(std::string_view op, const Operand& value, const Shape& shape, const Tensor& target) {
   if (value.is_number()) return broadcast_to(full({}, value.number(), beside(target, target.dtype())), shape);
   Tensor source = value.tensor();
-  if (node_of(source, op)->device != target.device() && (source.ndim() > 0 || !source.device().is_cpu())) {
+  if (node_of(source, op)->device != target.device() && !follows_other_operands(source.device(), source.ndim())) {
     fail<DeviceError>(op, ": cannot write a tensor on ", source.device(), " to one on ", target.device(),
                       "; move it with to(device)");
   }

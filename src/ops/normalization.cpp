@@ -60,8 +60,8 @@ Values lower_norm(const Operation&, Builder& builder, const Call& call) {
                                                 {builder.reduce(Prim::Add, norm.axes, Formula::copy(), norm.wide, {x}),
                                                  builder.constant(extent(x.shape, norm.axes))})
                                   : builder.full(reduced_shape(x.shape, norm.axes), 0, norm.wide);
-  // On the host, float64 costs less than a second sum.
-  const bool is_widened = builder.limits().runs_on_host && norm.wide == float32;
+  // Fast float64 costs less than a second sum.
+  const bool is_widened = builder.capabilities().has_fast_float64 && norm.wide == float32;
   const DType summed = is_widened ? float64 : norm.wide;
   const Value squares = builder.reduce(Prim::Add, norm.axes, squared, summed, {x, mean});
   Value scale = builder.map(reciprocal_deviation, norm.wide,

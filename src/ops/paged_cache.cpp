@@ -55,8 +55,8 @@ Tensor grow_pages(const PagedLayout& layout, const Tensor& old, std::int64_t pag
   const std::int64_t page = layout.key_heads * page_size * layout.size;
   if (pages >= INT32_MAX / page)
     fail<OutOfMemory>("a cache of ", pages * page_size, " tokens has more than 2^31 elements in a layer");
-  if (device.is_cpu() && layout.dtype != float32)
-    fail<DTypeError>("a cache on the cpu holds float32, not ", layout.dtype);
+  if (!kernel::capabilities(device).reads_narrow_floats && layout.dtype != float32)
+    fail<DTypeError>("a cache on ", device, " holds float32, not ", layout.dtype);
   if (!old.defined()) return contiguous(zeros({pages + 1, page}, {layout.dtype, device}));
   return old.size(0) > pages ? old : concat({old, zeros({pages + 1 - old.size(0), page}, {layout.dtype, device})});
 }

@@ -5,6 +5,7 @@
 #include "ops/nan_check.hpp"
 #include "ops/tracer.hpp"
 #include "plan/evaluate.hpp"
+#include "core/placement.hpp"
 
 namespace frit::ops {
 
@@ -24,7 +25,7 @@ Tensor unlisted(const NodeRef& node) {
 }  // namespace
 
 void check_placement(std::string_view op, Device device, DType dtype) {
-  if (!kernel::supports(device, dtype))
+  if (!supports(device, dtype))
     fail<DTypeError>(op, ": ", device, " has no ", dtype, "; convert to ", is_complex(dtype) ? complex64 : float32,
                      ", or use the cpu");
   if (!device.is_cpu()) kernel::backend(device);
@@ -89,7 +90,7 @@ void Record::check_inputs() {
   Device& device = node_->device;
   bool has_complex = is_complex(node_->dtype);
   for (const NodeRef& input : node_->inputs) {
-    if (device.is_cpu()) device = input->device;
+    device = leading_device(device, input->device);
     has_complex = has_complex || is_complex(input->dtype);
   }
   if (has_complex && node_->op->complex == graph::Complex::Refused) refuse_complex(node_->op->name);
@@ -97,7 +98,7 @@ void Record::check_inputs() {
   check_placement(node_->op->name, device, node_->dtype);
   for (NodeRef& input : node_->inputs) {
     if (input->device == device) continue;
-    if (!input->device.is_cpu() || !input->shape.empty()) {
+    if (!follows_other_operands(input->device, input->shape.size())) {
       fail<DeviceError>(node_->op->name, ": tensors are on ", device, " and ", input->device,
                         "; move one with to(device)");
     }

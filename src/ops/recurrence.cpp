@@ -5,6 +5,7 @@
 #include "ops/axes.hpp"
 #include "ops/recurrence_steps.hpp"
 #include "ops/tracer.hpp"
+#include "kernel/backend.hpp"
 
 namespace frit::ops {
 namespace {
@@ -16,8 +17,8 @@ Tensors record(const Operation& op, const Tensors& inputs, const std::vector<Sha
   for (const Tensor& input : inputs) {
     if (input.defined()) node.input(input);
   }
-  // Only CUDA multiplies narrow floats as they are; the CPU would widen the weights at every step.
-  const DType factors = inputs[0].device().kind() == DeviceKind::Cuda ? dtype : widened(dtype);
+  // Otherwise the weights would be widened at every step.
+  const DType factors = kernel::capabilities(inputs[0].device()).multiplies_narrow_floats ? dtype : widened(dtype);
   node.attributes({reversed ? 1 : 0, settings().tf32_matmul ? 1 : 0, static_cast<std::int64_t>(factors)});
   std::vector<Record::Part> parts;
   parts.reserve(results.size());

@@ -89,7 +89,7 @@ Tensors RoutineOp::operator()(const Tensors& inputs, const std::vector<Record::P
 }
 
 void count_detour(std::string_view op, Device device) {
-  if (device.is_cpu()) return;
+  if (device == Device()) return;
   if (settings().strict)
     fail<DeviceError>(op, ": runs on the CPU, not on ", device, ", which strict mode forbids; move the tensors");
   ++counters().cpu_fallbacks;

@@ -57,7 +57,7 @@ ScaledSquares in_two_passes(const Tensor& x, const Axes& axes, bool keepdims) {
 // A GPU waits for memory, so it reads once. The host waits for arithmetic, and has fast float64.
 ScaledSquares sum_of_squares(const Tensor& x, const Axes& axes, bool keepdims) {
   if (is_tracing()) return {plain_total(x, axes, keepdims), ones({}, beside(x, component(x.dtype())))};
-  if (!kernel::backend(x.device()).limits().runs_on_host) return in_three_sums(x, axes, keepdims);
+  if (!kernel::capabilities(x.device()).has_fast_float64) return in_three_sums(x, axes, keepdims);
   return component(x.dtype()) == float64 ? in_two_passes(x, axes, keepdims) : in_float64(x, axes, keepdims);
 }
 

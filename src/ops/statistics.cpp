@@ -93,7 +93,7 @@ Tensor equal_edges(const Tensor& x, std::int64_t bins, std::optional<std::pair<d
   const double margin = low == high ? 0.5 : 0;
   // In double precision, so that edges such as 0.3 are the nearest numbers to those.
   const DType dtype = x.dtype() == float64 || (item_size(x.dtype()) >= 4 && is_integer(x.dtype()) &&
-                                               kernel::supports(x.device(), float64) && std::max(-low, high) > 0x1p24)
+                                               supports(x.device(), float64) && std::max(-low, high) > 0x1p24)
                           ? float64
                           : float32;
   return linspace(low - margin, high + margin, bins + 1, {float64, Device()}).to(dtype).to(x.device());

@@ -80,7 +80,7 @@ Tensor Tensor::to(Device device) const {
   if (node_of(*this, "to")->device == device) return *this;
   check_placement("to", device, dtype());
   Tensor moved;
-  if (device.is_cpu()) {
+  if (kernel::is_in_host_memory(device)) {
     const Range range = evaluated(*this);
     kernel::BufferRef buffer = kernel::backend(device).memory().allocate(range.bytes);
     ++counters().waits;

@@ -48,7 +48,7 @@ void spending_gradients_on_error(const std::vector<Parameter>& parameters, const
 // The module may have been moved or converted since the state was made.
 Tensor fitted_state(const Tensor& state, const Tensor& parameter) {
   const bool is_too_narrow = is_floating(state.dtype()) && item_size(state.dtype()) < 4;
-  const bool is_too_wide = !kernel::supports(parameter.device(), state.dtype());
+  const bool is_too_wide = !supports(parameter.device(), state.dtype());
   return (is_too_narrow || is_too_wide ? state.to(is_complex(state.dtype()) ? complex64 : float32) : state)
       .to(parameter.device());
 }

@@ -79,7 +79,7 @@ bool is_channels_last(const Value& value) {
          same_layout(value.shape, value.strides, kernel::channels_last_strides(value.shape));
 }
 
-Builder::Builder(kernel::Limits limits, int run_params, std::size_t nodes) : limits_(limits), run_params_(run_params) {
+Builder::Builder(const kernel::Capabilities& capabilities, int run_params, std::size_t nodes) : capabilities_(capabilities), run_params_(run_params) {
   out_.steps.reserve(nodes);
   out_.storages.reserve(nodes);
 }
@@ -123,15 +123,15 @@ Value Builder::map(const Formula& formula, DType dtype, Values inputs, std::opti
                      .strides = Strides(step.shape.size(), 0)}};
     return out_.inlined.emplace_back(std::move(step)).outputs[0];
   }
-  int bindings = limits_.bindings_for(numel(step.shape) * static_cast<std::int64_t>(item_size(dtype)));
+  int bindings = capabilities_.bindings_for(numel(step.shape) * static_cast<std::int64_t>(item_size(dtype)));
   for (const Value& input : step.inputs) {
-    if (input.source == Source::Storage) bindings += limits_.bindings_for(out_.storages[input.id].bytes);
+    if (input.source == Source::Storage) bindings += capabilities_.bindings_for(out_.storages[input.id].bytes);
   }
-  if (bindings > limits_.max_bindings && std::ssize(formula.terms()) > formula.arity() + 1) {
+  if (bindings > capabilities_.max_bindings && std::ssize(formula.terms()) > formula.arity() + 1) {
     return map_by_primitive(formula, dtype, step.inputs, step.compute);
   }
   const bool channels_last =
-      limits_.heavy != kernel::HeavyStyle::Generated && std::ranges::any_of(step.inputs, is_channels_last);
+      capabilities_.keeps_channels_last && std::ranges::any_of(step.inputs, is_channels_last);
   const Value result = allocate(step.shape, dtype,
                                 channels_last ? kernel::channels_last_strides(step.shape) : dense_strides(step.shape));
   step.outputs = {result};

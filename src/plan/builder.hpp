@@ -20,6 +20,8 @@ Value insert_axis(Value value, std::size_t axis);
 Value positions(const Shape& shape, AxisMask mask);
 
 bool is_channels_last(const Value& value);
+// Those of a new tensor that is to be in `order`.
+Strides strides_for(kernel::Order order, const Shape& shape);
 
 // How an index is checked.
 enum class Bounds : std::uint8_t {
@@ -31,7 +33,7 @@ enum class Bounds : std::uint8_t {
 // Operations lower themselves through this. Formulas are kept by address.
 class Builder {
  public:
-  Builder(kernel::Limits limits, int run_params, std::size_t nodes);
+  Builder(const kernel::Capabilities& capabilities, int run_params, std::size_t nodes);
 
   static Value param(int index);
   Value constant(Scalar value);
@@ -100,7 +102,7 @@ class Builder {
     entry_ = entry;
     seen_checks_ = std::move(seen_checks);
   }
-  [[nodiscard]] const kernel::Limits& limits() const { return limits_; }
+  [[nodiscard]] const kernel::Capabilities& capabilities() const { return capabilities_; }
   [[nodiscard]] int checks() const { return static_cast<int>(out_.checks.size()); }
   Value input(const Shape& shape, DType dtype, bool held);
   // `value` as the whole of a dense storage that the plan writes.
@@ -125,12 +127,13 @@ class Builder {
   Step indexed_step(Step::Kind kind, const Value& indexed, std::size_t axis, const Value& index, Bounds bounds);
   Values heavy(kernel::Head head, Values inputs, std::span<const DType> results);
   Values bare(kernel::Heavy op, Values inputs, Values outputs);
-  Value matmul_by_library(const kernel::Matmul& op, Values inputs, const Shape& shape);
-  Value convolution_by_library(kernel::Convolution conv, Value a, Value b);
+  Value conformed(const Value& value, const kernel::OperandFormat& format);
+  [[nodiscard]] DType readable(DType dtype) const;
+  Value convolution_kernel(kernel::Convolution conv, const kernel::ConvolutionSupport& support, Value a, Value b);
   Value convolution_by_reduction(const kernel::Convolution& conv, const Value& a, const Value& b);
   void add(Step step);
 
-  kernel::Limits limits_;
+  const kernel::Capabilities& capabilities_;
   int run_params_;
   int entry_ = 0;
   bool opens_phase_ = false;

@@ -7,19 +7,9 @@
 namespace frit::plan {
 
 using kernel::Convolution;
-using kernel::HeavyStyle;
 using kernel::Prim;
 
 namespace {
-
-bool lacks_tensor_cores(const Convolution& conv, DType dtype) { return dtype == float32 && !conv.tf32; }
-
-// cuDNN's float32 kernels never split a sum, so with few results they leave most of the GPU idle.
-bool beats_library(const Convolution& conv, DType dtype) {
-  constexpr std::int64_t most_results = 1 << 20;
-  return conv.pass == Convolution::Pass::Forward && lacks_tensor_cores(conv, dtype) && conv.groups == 1 &&
-         numel(conv.output) <= most_results;
-}
 
 // Whether the taps of an input gradient fall into equal sets, one for each pixel within a stride.
 bool splits_by_stride(const Convolution& conv) {
@@ -63,78 +53,70 @@ Value gradient_by_stride(Builder& builder, const Convolution& conv, const Value&
   return result;
 }
 
+// With stride 1, an input gradient is a forward pass over the flipped filters. Returns those.
+Value flip_filters(Builder& builder, Convolution& conv, const Value& weight) {
+  const std::int64_t filters = conv.weight[0] / conv.groups;
+  const Strides dense = dense_strides(conv.weight);
+  const Value flipped = builder.strided(weight, {conv.groups, conv.weight[1], filters, dense[1]},
+                                        {filters * dense[0], dense[1], dense[0], -1}, {.constant = dense[1] - 1});
+  conv.pass = Convolution::Pass::Forward;
+  conv.weight = {conv.input[1], filters, conv.weight[2], conv.weight[3]};
+  std::swap(conv.input, conv.output);
+  for (std::size_t i = 0; i < 2; ++i) {
+    conv.window.pad_before[i] = conv.window.span(i) - 1 - conv.window.pad_before[i];
+    conv.window.pad_after[i] = conv.window.span(i) - 1 - conv.window.pad_after[i];
+  }
+  return builder.reshape(builder.clone(flipped), conv.weight);
+}
+
+// What one side has more of than the other becomes part of the image. Returns where the old image starts in the new.
+kernel::Window::Pair make_padding_symmetric(Convolution& conv) {
+  kernel::Window& window = conv.window;
+  kernel::Window::Pair corner{};
+  for (std::size_t i = 0; i < 2; ++i) {
+    const std::int64_t both = std::min({window.pad_before[i], window.pad_after[i], window.span(i) - 1});
+    corner[i] = window.pad_before[i] - both;
+    conv.input[2 + i] += corner[i] + window.pad_after[i] - both;
+    window.pad_before[i] = window.pad_after[i] = both;
+  }
+  return corner;
+}
+
 }  // namespace
 
 Value Builder::convolution(const Convolution& conv, const Value& a, const Value& b) {
-  if (is_float8(a.dtype) || (a.dtype == bfloat16 && !limits_.libraries_have_bfloat16))
-    return convolution(conv, cast(a, float32), cast(b, float32));
-  const DType dtype = widened(a.dtype);
-  if (dtype != float32 || numel(a.shape) == 0 || numel(b.shape) == 0) return convolution_by_reduction(conv, a, b);
-  // The generated kernel has 32-bit positions.
-  const auto is_short = [&](const Value& value) {
-    return value.source != Value::Source::Storage || out_.storages[value.id].bytes <= INT32_MAX;
+  if (is_float8(a.dtype)) return convolution(conv, cast(a, float32), cast(b, float32));
+  const auto bytes_of = [&](const Value& value) {
+    return value.source == Value::Source::Storage ? out_.storages[value.id].bytes : 0;
   };
-  if (limits_.heavy == HeavyStyle::Library && !(beats_library(conv, a.dtype) && is_short(a) && is_short(b))) {
-    const bool splits = lacks_tensor_cores(conv, a.dtype) && conv.groups == 1 && splits_by_stride(conv);
-    return splits ? gradient_by_stride(*this, conv, a, b) : convolution_by_library(conv, a, b);
-  }
-  const bool generated = limits_.heavy != HeavyStyle::Wide;
-  if (generated && splits_by_stride(conv)) return gradient_by_stride(*this, conv, a, b);
-  const auto layout = [&](const Shape& shape, bool is_image) {
-    return is_image && !generated ? kernel::channels_last_strides(shape) : dense_strides(shape);
-  };
-  const auto prepare = [&](const Value& value, bool is_image) {
-    if (generated && is_image) return stored(value);
-    return stored_as(value, generated ? value.dtype : dtype, layout(value.shape, is_image));
-  };
-  const bool of_weight = conv.pass == Convolution::Pass::WeightGradient;
-  return heavy({.op = conv, .shape = conv.result(), .strides = layout(conv.result(), !of_weight)},
-               {prepare(a, true), prepare(b, of_weight)}, {&dtype, 1})[0];
+  const bool may_have_kernel = widened(a.dtype) == float32 && numel(a.shape) > 0 && numel(b.shape) > 0;
+  const auto support =
+      may_have_kernel ? capabilities_.convolution(conv, a.dtype, std::max(bytes_of(a), bytes_of(b))) : std::nullopt;
+  if (!support) return convolution_by_reduction(conv, a, b);
+  if (support->splits_stride_phases && splits_by_stride(conv)) return gradient_by_stride(*this, conv, a, b);
+  return convolution_kernel(conv, *support, a, b);
 }
 
-Value Builder::convolution_by_library(Convolution conv, Value a, Value b) {
-  // Tensor cores want the channels innermost, and the other kernels outermost.
-  const bool channels_last = !lacks_tensor_cores(conv, a.dtype);
-  const auto layout = [&](const Shape& shape) {
-    return channels_last ? kernel::channels_last_strides(shape) : dense_strides(shape);
-  };
-  // What one side has more of than the other becomes part of the image.
-  const Shape image = conv.input;
-  kernel::Window::Pair shift{};
-  for (std::size_t i = 0; i < 2; ++i) {
-    kernel::Window& window = conv.window;
-    const std::int64_t both = std::min({window.pad_before[i], window.pad_after[i], window.span(i) - 1});
-    shift[i] = window.pad_before[i] - both;
-    conv.input[2 + i] += shift[i] + window.pad_after[i] - both;
-    window.pad_before[i] = window.pad_after[i] = both;
-  }
-  const Strides padded = layout(conv.input);
-  const kernel::Offset corner{.constant = shift[0] * padded[2] + shift[1] * padded[3]};
+Value Builder::convolution_kernel(Convolution conv, const kernel::ConvolutionSupport& support, Value a, Value b) {
   const bool of_input = conv.pass == Convolution::Pass::InputGradient;
+  const bool of_weight = conv.pass == Convolution::Pass::WeightGradient;
+  const Shape image = conv.input;
+  const kernel::Window::Pair shift = support.needs_symmetric_padding ? make_padding_symmetric(conv) : kernel::Window::Pair{};
+  const Strides padded = strides_for(support.image.order, conv.input);
+  const kernel::Offset corner{.constant = shift[0] * padded[2] + shift[1] * padded[3]};
   if (conv.input != image && !of_input) {
-    Value& source = conv.pass == Convolution::Pass::Forward ? a : b;
-    const Value canvas = copy(full(conv.input, 0, source.dtype), source.dtype, padded);
+    Value& source = of_weight ? b : a;
+    const Value canvas = copy(full(conv.input, 0, source.dtype), support.image.dtype, padded);
     write(canvas, source, padded, corner);
     source = canvas;
   }
-  // Without tensor cores, cuDNN's forward kernels are nearly twice as fast as those for this gradient.
-  if (of_input && !channels_last && conv.window.stride == kernel::Window::Pair{1, 1}) {
-    const std::int64_t filters = conv.weight[0] / conv.groups;
-    const Strides dense = dense_strides(conv.weight);
-    const Value turned = strided(b, {conv.groups, conv.weight[1], filters, dense[1]},
-                                 {filters * dense[0], dense[1], dense[0], -1}, {.constant = dense[1] - 1});
-    conv.pass = Convolution::Pass::Forward;
-    conv.weight = {conv.input[1], filters, conv.weight[2], conv.weight[3]};
-    b = reshape(clone(turned), conv.weight);
-    std::swap(conv.input, conv.output);
-    for (std::size_t i = 0; i < 2; ++i)
-      conv.window.pad_before[i] = conv.window.pad_after[i] = conv.window.span(i) - 1 - conv.window.pad_before[i];
-  }
-  const auto prepare = [&](const Value& value) {
-    return value.offset.is_aligned() ? stored_as(value, value.dtype, layout(value.shape))
-                                     : copy(value, value.dtype, layout(value.shape));
-  };
-  Value result = bare(conv, {prepare(a), prepare(b)}, {allocate(conv.result(), a.dtype, layout(conv.result()))})[0];
+  if (of_input && support.flips_filters && conv.window.stride == kernel::Window::Pair{1, 1}) b = flip_filters(*this, conv, b);
+  Values inputs{conformed(a, support.image), conformed(b, of_weight ? support.image : support.filter)};
+  const Shape& shape = conv.result();
+  const Strides strides = strides_for((of_weight ? support.filter : support.image).order, shape);
+  Value result = support.fuses_epilogue
+                     ? heavy({.op = conv, .shape = shape, .strides = strides}, std::move(inputs), std::array{float32})[0]
+                     : bare(conv, std::move(inputs), {allocate(shape, support.image.dtype, strides)})[0];
   if (of_input) {
     result.shape = image;
     result.offset = corner;

@@ -8,7 +8,7 @@
 
 namespace frit::plan {
 
-using kernel::HeavyStyle;
+using kernel::Order;
 using kernel::Prim;
 
 namespace {
@@ -21,13 +21,6 @@ bool is_plain_matrix(const Value& value) {
            (value.strides[outer] >= value.shape[inner] || value.shape[outer] == 1);
   };
   return value.source == Value::Source::Storage && (contiguous_along(row + 1, row) || contiguous_along(row, row + 1));
-}
-
-// Whether `weights` are 16-bit floats in a linear layer's order, which the CPU reads as they are.
-bool is_narrow_layer(const kernel::Matmul& op, const Value& weights) {
-  constexpr std::int64_t least_depth = 128;
-  return weights.source == Value::Source::Storage && item_size(weights.dtype) == 2 && numel(op.batch) == 1 &&
-         weights.strides[op.batch.size()] == 1 && op.k >= least_depth;
 }
 
 bool has_one_batch_stride(const Value& matrix) {
@@ -48,10 +41,34 @@ Value distinct(Value value, std::size_t axes) {
 
 }  // namespace
 
+Strides strides_for(Order order, const Shape& shape) {
+  return order == Order::ChannelsLast ? kernel::channels_last_strides(shape) : dense_strides(shape);
+}
+
+Value Builder::conformed(const Value& value, const kernel::OperandFormat& format) {
+  if (format.order == Order::Any) return stored(cast(value, format.dtype));
+  if (format.order == Order::Dense || format.order == Order::ChannelsLast) {
+    const Strides strides = strides_for(format.order, value.shape);
+    return format.is_aligned && !value.offset.is_aligned() ? copy(value, format.dtype, strides)
+                                                           : stored_as(value, format.dtype, strides);
+  }
+  Value matrices = value;
+  if (value.dtype != format.dtype || !is_plain_matrix(value)) {
+    const Value once = distinct(value, value.shape.size() - 2);
+    matrices = broadcast(copy(once, format.dtype, dense_strides(once.shape)), value.shape);
+  }
+  return format.order == Order::StridedBatch && !has_one_batch_stride(matrices) ? clone(matrices) : matrices;
+}
+
+// The dtype in which attention and quantized matmul get an operand.
+DType Builder::readable(DType dtype) const {
+  return capabilities_.reads_narrow_floats && !is_float8(dtype) ? dtype : widened(dtype);
+}
+
 Values Builder::bare(kernel::Heavy op, Values inputs, Values outputs) {
   const auto* const routine = std::get_if<kernel::Routine>(&op);
   const bool may_throw =
-      limits_.runs_on_host && (std::holds_alternative<kernel::Custom>(op) ||
+      capabilities_.runs_host_functions && (std::holds_alternative<kernel::Custom>(op) ||
                                (routine != nullptr && routine->family == kernel::Routine::Family::Dense));
   if (may_throw) check(graph::Check::Kind::Throws);
   add({.kind = Step::Kind::Heavy,
@@ -75,7 +92,6 @@ Values Builder::heavy(kernel::Head head, Values inputs, std::span<const DType> r
 Value Builder::matmul(const Value& a, const Value& b, const std::optional<Value>& bias, bool tf32) {
   static const kernel::Formula sum(Prim::Add);
   static const kernel::Formula product(Prim::Multiply);
-  constexpr std::int64_t largest_library_batch = 65535;
   // TF32 holds an 8-bit float exactly.
   if (is_float8(a.dtype)) return matmul(cast(a, float32), cast(b, float32), bias, true);
   const std::size_t row = a.shape.size() - 2;
@@ -88,75 +104,46 @@ Value Builder::matmul(const Value& a, const Value& b, const std::optional<Value>
   shape.back() = op.n;
   const DType dtype = widened(a.dtype);
   const auto biased = [&](const Value& result) { return bias ? map(sum, a.dtype, {result, *bias}) : result; };
-  // On a GPU a matrix-vector product is bound by memory, which a reduction reads better than tiles do.
-  const bool thin =
-      limits_.heavy != HeavyStyle::Wide && (op.m == 1 || op.n == 1) && numel(shape) * op.k <= limits_.max_points;
-  const bool by_library = limits_.heavy == HeavyStyle::Library;
-  if (!is_floating(dtype) || thin || op.k == 0 || (by_library && numel(op.batch) > largest_library_batch)) {
+  const kernel::MatmulOperands operands{a.dtype, b.dtype, b.source == Value::Source::Storage && b.strides[row] == 1};
+  const auto support = is_floating(dtype) && op.k > 0 ? capabilities_.matmul(op, operands) : std::nullopt;
+  if (!support) {
     return biased(reshape(
         reduce(Prim::Add, axis_bit(row + 1), product, dtype, {insert_axis(a, row + 2), insert_axis(b, row)}), shape));
   }
-  if (by_library) {
-    if (a.dtype == bfloat16 && !limits_.libraries_have_bfloat16)
-      return matmul(broadcast(cast(distinct(a, row), float32), a.shape), b, bias, tf32);
-    if (b.dtype != a.dtype) return matmul(a, broadcast(cast(distinct(b, row), a.dtype), b.shape), bias, tf32);
-    if (!bias || dtype == float64 || row > 0) return biased(matmul_by_library(op, {a, b}, shape));
-    const Value vector = stored_as(*bias, a.dtype, {1});
-    return matmul_by_library(op, {a, b, vector.offset.is_aligned() ? vector : clone(vector)}, shape);
-  }
-  const kernel::Head head{.op = op, .shape = shape, .strides = dense_strides(shape)};
-  if (limits_.heavy == HeavyStyle::Wide && is_narrow_layer(op, b))
-    return biased(heavy(head, {stored_as(a, dtype, dense_strides(a.shape)), b}, {&dtype, 1})[0]);
-  const auto prepare = [&](const Value& value) {
-    if (limits_.heavy == HeavyStyle::Generated) return stored(value);
-    if (value.dtype == dtype && is_plain_matrix(value)) return value;
-    const Value once = distinct(value, row);
-    return broadcast(copy(once, dtype, dense_strides(once.shape)), value.shape);
-  };
-  return biased(heavy(head, {prepare(a), prepare(b)}, {&dtype, 1})[0]);
+  Values inputs{conformed(a, support->left), conformed(b, support->right)};
+  if (support->fuses_epilogue)
+    return biased(heavy({.op = op, .shape = shape, .strides = dense_strides(shape)}, std::move(inputs), {&dtype, 1})[0]);
+  const bool adds_bias = bias && support->adds_bias;
+  if (adds_bias) inputs.push_back(dense_and_aligned(*bias, support->left.dtype));
+  const Value result = bare(op, std::move(inputs), {allocate(shape, support->left.dtype)})[0];
+  return adds_bias ? result : biased(result);
 }
 
 Value Builder::dense_and_aligned(const Value& value, DType dtype) {
-  const Strides dense = dense_strides(value.shape);
-  return value.offset.is_aligned() ? stored_as(value, dtype, dense) : copy(value, dtype, dense);
+  return conformed(value, {dtype, Order::Dense, true});
 }
 
 Value Builder::quantized_matmul(const kernel::QuantizedMatmul& op, Values inputs) {
-  const DType given = inputs[0].dtype;
-  inputs[0] = dense_and_aligned(inputs[0], limits_.heavy == HeavyStyle::Wide || is_float8(given) ? float32 : given);
+  inputs[0] = dense_and_aligned(inputs[0], readable(inputs[0].dtype));
   for (Value& weights : std::span(inputs).subspan(1)) weights = dense_and_aligned(weights, weights.dtype);
   const Shape shape{op.m, op.n};
   return heavy({.op = op, .shape = shape, .strides = dense_strides(shape)}, std::move(inputs), std::array{float32})[0];
 }
 
-Value Builder::matmul_by_library(const kernel::Matmul& op, Values inputs, const Shape& shape) {
-  for (Value& factor : std::span(inputs).first(2)) {
-    if (!is_plain_matrix(factor)) factor = broadcast(clone(distinct(factor, op.batch.size())), factor.shape);
-    if (!has_one_batch_stride(factor)) factor = clone(factor);
-  }
-  const Value result = allocate(shape, inputs[0].dtype);
-  return bare(op, std::move(inputs), {result})[0];
-}
-
 Values Builder::max_pool(const kernel::MaxPool& pool, Values inputs) {
   const std::array results{widened(inputs[0].dtype), int32};
-  const bool channels_last = limits_.heavy != HeavyStyle::Generated && is_channels_last(inputs.back());
-  const auto layout = [&](const Shape& shape) {
-    return channels_last ? kernel::channels_last_strides(shape) : dense_strides(shape);
-  };
-  for (Value& input : inputs) {
-    input =
-        limits_.heavy != HeavyStyle::Wide ? stored(input) : stored_as(input, widened(input.dtype), layout(input.shape));
-  }
+  const Order order = capabilities_.keeps_channels_last && is_channels_last(inputs.back()) ? Order::ChannelsLast : Order::Dense;
+  for (Value& input : inputs)
+    input = capabilities_.reads_narrow_floats ? stored(input) : conformed(input, {widened(input.dtype), order});
   const Shape& shape = pool.gradient ? pool.input : pool.output;
-  return heavy({.op = pool, .shape = shape, .strides = layout(shape)}, std::move(inputs),
+  return heavy({.op = pool, .shape = shape, .strides = strides_for(order, shape)}, std::move(inputs),
                {results.data(), pool.gradient ? 1U : 2U});
 }
 
 Values Builder::attention(const kernel::Attention& op, Values inputs) {
   static const kernel::Formula additive("kept", "where(kept, 0, -inf)");
-  const DType dtype =
-      limits_.heavy == HeavyStyle::Wide || is_float8(inputs[0].dtype) ? widened(inputs[0].dtype) : inputs[0].dtype;
+  const DType dtype = readable(inputs[0].dtype);
+  const bool needs_aligned_rows = capabilities_.attention(op, dtype, false).needs_aligned_rows;
   const auto by_heads = [&](const Shape& shape) {
     return Strides{shape[1] * shape[2] * shape[3], shape[3], shape[1] * shape[3], 1};
   };
@@ -166,12 +153,12 @@ Values Builder::attention(const kernel::Attention& op, Values inputs) {
       return input.shape[axis] == 1 ||
              (input.strides[axis] > 0 && input.strides[axis] % kernel::Offset::alignment == 0);
     };
-    const bool suits_library =
+    const bool has_aligned_rows =
         input.offset.is_aligned() && is_whole_vectors(0) && is_whole_vectors(1) && is_whole_vectors(2);
     if (i == kernel::Attention::LogSum) {
       input = stored_as(input, widened(dtype), dense_strides(input.shape));
     } else if (input.source != Value::Source::Storage || input.dtype != dtype || input.strides[3] != 1 ||
-               (limits_.heavy == HeavyStyle::Library && !suits_library)) {
+               (needs_aligned_rows && !has_aligned_rows)) {
       input = stored_as(input, dtype, by_heads(input.shape));
     }
   }

@@ -8,7 +8,6 @@
 
 #include "core/interrupt.hpp"
 #include "core/text.hpp"
-#include "kernel/packed_forms.hpp"
 
 namespace frit::plan {
 namespace {
@@ -87,19 +86,19 @@ class Flight final : public kernel::ExchangeMemory {
     if (call.output) {
       output_ = slots[call.output->buffer];
       output_bytes_ = call.output->bytes;
-      if (device.is_cpu()) kernel::packed_forms::forget(output_);
+      if (kernel::DerivedCopies* const copies = kernel::backend(device).memory().derived()) copies->forget(output_);
     }
   }
 
   const void* host_input() override {
-    if (device_.is_cpu() || input_bytes_ == 0) return device_input();
+    if (kernel::capabilities(device_).has_host_memory || input_bytes_ == 0) return device_input();
     staged_input_ = kernel::backend(Device()).memory().allocate(input_bytes_);
     kernel::backend(device_).download(staged_input_->block().handle, input_, input_offset_, input_bytes_);
     return staged_input_->block().handle;
   }
 
   void* host_output() override {
-    if (device_.is_cpu() || output_bytes_ == 0) return device_output();
+    if (kernel::capabilities(device_).has_host_memory || output_bytes_ == 0) return device_output();
     staged_output_ = kernel::backend(Device()).memory().allocate(output_bytes_);
     return staged_output_->block().handle;
   }

@@ -30,10 +30,10 @@ void coalesce_axes(Step& step) {
 
 class Fuser {
  public:
-  Fuser(Steps& lowered, const kernel::Limits& limits, bool within_nodes)
+  Fuser(Steps& lowered, const kernel::Capabilities& capabilities, bool within_nodes)
       : steps_(lowered.steps),
         storages_(lowered.storages),
-        limits_(limits),
+        capabilities_(capabilities),
         within_nodes_(within_nodes),
         groups_(steps_.size()),
         group_of_(steps_.size(), -1),
@@ -80,7 +80,7 @@ class Fuser {
   }
 
   [[nodiscard]] int bindings(const Value& value) const {
-    return value.source == Value::Source::Storage ? limits_.bindings_for(storages_[value.id].bytes) : 0;
+    return value.source == Value::Source::Storage ? capabilities_.bindings_for(storages_[value.id].bytes) : 0;
   }
 
   void open_group(int index) {
@@ -246,7 +246,7 @@ class Fuser {
 
   [[nodiscard]] bool bindings_fit(int first, int second, const Domain& domain) const {
     constexpr int most_extra = 4;  // The fault log, and the workspace once for each wide dtype.
-    if (groups_[first].most_bindings + groups_[second].most_bindings <= limits_.max_bindings - most_extra) return true;
+    if (groups_[first].most_bindings + groups_[second].most_bindings <= capabilities_.max_bindings - most_extra) return true;
     const auto inside = [&](int step) { return step >= 0 && (group_of_[step] == first || group_of_[step] == second); };
     std::vector<kernel::Operand> loads;
     int count = 0;
@@ -275,12 +275,12 @@ class Fuser {
         }
       }
     }
-    return count + int{needs_flag} + std::popcount(workspace_dtypes) <= limits_.max_bindings;
+    return count + int{needs_flag} + std::popcount(workspace_dtypes) <= capabilities_.max_bindings;
   }
 
   std::vector<Step>& steps_;
   const std::vector<Storage>& storages_;
-  const kernel::Limits& limits_;
+  const kernel::Capabilities& capabilities_;
   bool within_nodes_;
   std::vector<Candidate> groups_;
   std::vector<int> group_of_;
@@ -292,8 +292,8 @@ class Fuser {
 
 }  // namespace
 
-std::vector<Group> fuse(Steps& lowered, const kernel::Limits& limits, bool within_nodes) {
-  return Fuser(lowered, limits, within_nodes).run();
+std::vector<Group> fuse(Steps& lowered, const kernel::Capabilities& capabilities, bool within_nodes) {
+  return Fuser(lowered, capabilities, within_nodes).run();
 }
 
 }  // namespace frit::plan

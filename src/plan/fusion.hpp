@@ -16,6 +16,6 @@ struct Group {
 
 // Groups the steps, and returns the groups in the order to run them. With `within_nodes`, only steps of one recorded
 // node share a kernel, so that a result cannot depend on what else was pending.
-std::vector<Group> fuse(Steps& lowered, const kernel::Limits& limits, bool within_nodes);
+std::vector<Group> fuse(Steps& lowered, const kernel::Capabilities& capabilities, bool within_nodes);
 
 }  // namespace frit::plan

@@ -117,9 +117,9 @@ class CheckFinder {
 
 }  // namespace
 
-Steps lower(const Trace& trace, const graph::Dependencies& dependencies, const kernel::Limits& limits, int params,
+Steps lower(const Trace& trace, const graph::Dependencies& dependencies, const kernel::Capabilities& capabilities, int params,
             bool deterministic) {
-  Builder builder(limits, params, trace.entries().size());
+  Builder builder(capabilities, params, trace.entries().size());
   std::vector<Values> values(trace.entries().size());
   std::vector<const Values*> inputs;
   CheckFinder finder(dependencies);

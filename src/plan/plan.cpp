@@ -42,8 +42,8 @@ using Params = graph::FlushVector<Scalar>;
 
 // Everything about a trace that a plan depends on. It is compared in full, so a hash collision does no harm.
 Key key_of(const Trace& trace, Device device, bool deterministic) {
-  Key key{static_cast<std::int64_t>(device.kind()), device.index(), deterministic ? 1 : 0,
-          device.is_cpu() ? num_threads() : 0, settings().cuda_precompile};
+  Key key{kernel::id_of(device), deterministic ? 1 : 0, kernel::backend(device).settings_key(),
+          reinterpret_cast<std::intptr_t>(kernel::cross_compiler())};
   key.reserve(16 * trace.entries().size());
   for (const Trace::Entry& entry : trace.entries()) {
     const graph::Node& node = *entry.node;
@@ -94,19 +94,19 @@ struct Draft {
   std::shared_ptr<graph::Dependencies> dependencies;
 };
 
-Draft draft(const Trace& trace, const kernel::Limits& limits, int params, bool deterministic) {
+Draft draft(const Trace& trace, const kernel::Capabilities& capabilities, int params, bool deterministic) {
   auto dependencies = std::make_shared<graph::Dependencies>(trace);
-  Steps lowered = lower(trace, *dependencies, limits, params, deterministic);
+  Steps lowered = lower(trace, *dependencies, capabilities, params, deterministic);
   dependencies->set_checks(std::move(lowered.checks));
   write_directly(lowered);
-  const std::vector<Group> groups = fuse(lowered, limits, deterministic);
+  const std::vector<Group> groups = fuse(lowered, capabilities, deterministic);
   std::vector<kernel::Launch> launches(groups.size());
   in_parallel(groups.size(), threads_for_plan(groups.size()), [&](std::size_t i) {
     launches[i] = assemble(lowered, groups[i]);
     launches[i].deterministic = deterministic;
     launches[i].name = name_of(trace, lowered, groups[i]);
   });
-  if (limits.heavy != kernel::HeavyStyle::Wide) gather_casts(launches, lowered.storages);
+  if (capabilities.has_costly_launches) gather_casts(launches, lowered.storages);
   Draft result{.batches = form_batches(with_waits(std::move(launches))),
                .constants = std::move(lowered.constants),
                .dependencies = std::move(dependencies)};
@@ -138,14 +138,13 @@ bool overwrites_input(const kernel::Batch& batch, const std::vector<Slot>& slots
 }
 
 std::shared_ptr<Plan> build(const Trace& trace, Device device, int params, bool deterministic) {
-  if (const int architecture = settings().cuda_precompile; architecture != 0) {
-    const kernel::Precompiler cuda = kernel::cuda_precompiler();
-    Draft other = draft(trace, cuda.limits(architecture), params, deterministic);
+  if (const kernel::CrossCompiler* const compiler = kernel::cross_compiler()) {
+    Draft other = draft(trace, compiler->capabilities(), params, deterministic);
     std::erase_if(other.batches, is_exchange);
-    cuda.compile(other.batches, static_cast<int>(other.slots.size()), architecture);
+    compiler->compile(other.batches, static_cast<int>(other.slots.size()));
   }
   kernel::Backend& backend = kernel::backend(device);
-  Draft drafted = draft(trace, backend.limits(), params, deterministic);
+  Draft drafted = draft(trace, backend.capabilities(), params, deterministic);
   if (settings().dump) dump(device, drafted);
   auto plan = std::make_shared<Plan>(std::move(drafted.slots), std::move(drafted.constants));
   for (const kernel::Batch& batch : drafted.batches) plan->kernels.push_back(label_of(batch));

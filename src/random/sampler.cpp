@@ -5,6 +5,7 @@
 
 #include "frit/random.hpp"
 #include "ops/formula_op.hpp"
+#include "core/placement.hpp"
 
 namespace frit::random {
 namespace {
@@ -47,7 +48,7 @@ Sampler::Sampler(std::string_view op, std::initializer_list<Parameter> parameter
     require_real(op, value.tensor());
     broadcast_into(op, shape_, value.tensor().shape());
     if (is_floating(value.tensor().dtype())) dtype_ = result_type(dtype_, value.tensor().dtype());
-    if (!options.device && device.value_or(Device()).is_cpu()) device = value.tensor().device();
+    if (!options.device) device = leading_device(device.value_or(Device()), value.tensor().device());
   }
   if (options.shape) {
     check_shape(op, *options.shape);
@@ -58,7 +59,7 @@ Sampler::Sampler(std::string_view op, std::initializer_list<Parameter> parameter
   dtype_ = options.dtype.value_or(counts ? int64 : inexact(dtype_));
   if (!counts && !is_floating(dtype_)) fail<DTypeError>(op, ": makes floating-point numbers, not ", dtype_);
   wide_.device = device = device.value_or(default_device());
-  wide_.dtype = dtype_ == float64 || (counts && kernel::supports(*device, float64)) ? float64 : float32;
+  wide_.dtype = dtype_ == float64 || (counts && supports(*device, float64)) ? float64 : float32;
   check_placement(op, *device, dtype_);
   for (const auto& [name, value, domain] : parameters) {
     numbers_.push_back(value.is_number() ? std::optional(value.number().as<double>()) : std::nullopt);

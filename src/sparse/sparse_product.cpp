@@ -37,13 +37,14 @@ Tensor record(const Matrix& a, const Matrix& b, const Pattern& wanted) {
   const ops::Record::Part part{{wanted.entries()}, a.dtype()};
   if (wanted.entries() == 0 || a.nnz() == 0 || b.nnz() == 0) return zeros(part.shape, {part.dtype, device});
   const NoGrad off_the_tape;
+  const bool by_rows = kernel::capabilities(device).walks_sparse_rows;
   const Matrix left = a.to(Format::Csr);
-  const Matrix right = b.to(device.is_cpu() ? Format::Csr : Format::Csc);
+  const Matrix right = b.to(by_rows ? Format::Csr : Format::Csc);
   const kernel::MaskedSizes sizes{wanted.rows(), wanted.columns(), pattern_of(right)->rows(),
                                   std::min(pattern_of(left)->longest_row(), pattern_of(right)->longest_row())};
   const Tensor structure = wanted.structure(device);
   return masked_op({pattern_of(left)->structure(device), left.values(), pattern_of(right)->structure(device),
-                    right.values(), structure, device.is_cpu() ? structure : wanted.entry_rows().on(device)},
+                    right.values(), structure, by_rows ? structure : wanted.entry_rows().on(device)},
                    {part}, sizes.options())[0];
 }
 

@@ -6,6 +6,7 @@
 #include "frit/ops/creation.hpp"
 #include "frit/ops/elementwise.hpp"
 #include "ops/formula_op.hpp"
+#include "core/placement.hpp"
 
 namespace frit::special {
 namespace {
@@ -25,7 +26,7 @@ Arguments::Arguments(std::string_view op, std::initializer_list<Operand> operand
     const Tensor& tensor = operand.tensor();
     ops::require_real(op, tensor);
     if (is_floating(tensor.dtype())) dtype = result_type(dtype, tensor.dtype());
-    if (device.value_or(Device()).is_cpu()) device = tensor.device();
+    device = leading_device(device.value_or(Device()), tensor.device());
   }
   dtype = inexact(dtype);
   const TensorOptions options{.dtype = widened(dtype), .device = device};

@@ -7,6 +7,7 @@
 #include "ops/host.hpp"
 #include "ops/routine.hpp"
 #include "special/function.hpp"
+#include "core/placement.hpp"
 
 namespace frit::special {
 namespace {
@@ -19,10 +20,10 @@ Tensor on_cpu(std::string_view op, const Tensors& operands, double (*function)(c
   Device device;
   for (const Tensor& operand : operands) {
     broadcast_into(op, shape, operand.shape());
-    if (device.is_cpu()) device = operand.device();
+    device = leading_device(device, operand.device());
   }
   for (const Tensor& operand : operands) {
-    if (operand.device() != device && (operand.ndim() > 0 || !operand.device().is_cpu()))
+    if (operand.device() != device && !follows_other_operands(operand.device(), operand.ndim()))
       fail<DeviceError>(op, ": tensors are on ", device, " and ", operand.device(), "; move one with to(device)");
   }
   ops::count_detour(op, device);

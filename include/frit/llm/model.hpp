@@ -35,6 +35,8 @@ class FRIT_LLM_API Model {
   [[nodiscard]] std::int64_t vocab_size() const;
   /// The most tokens that a prompt and its continuation may have together.
   [[nodiscard]] std::int64_t context_length() const;
+  /// A `prefill_chunk` that keeps the other streams flowing on the model's device. `frit serve` uses it.
+  [[nodiscard]] std::int64_t streaming_prefill_chunk() const;
   /// The tokens that end a generation.
   [[nodiscard]] const Tokens& eos_token_ids() const;
   /// Raises `FileError`, with the reason, if the model has no tokenizer that frit can read.

@@ -26,7 +26,7 @@ struct Tile {
 
 Tile choose_tile(const Attention& op, DType dtype, const Target& target) {
   constexpr std::int64_t enough_workgroups = 256;
-  const bool tall = target.dialect == Dialect::Cuda && std::max(op.size, op.value_size) <= 64;
+  const bool tall = target.thread_registers > 128 && std::max(op.size, op.value_size) <= 64;
   const Tile large = tall ? Tile{8, 16, 8} : Tile{16, 16, 4};
   const auto bytes = 4 * static_cast<std::int64_t>(item_size(dtype)) * (large.staged() + large.weights());
   const bool fills_device = op.batch * op.heads * ceil_div(op.queries, large.own()) >= enough_workgroups;
@@ -46,14 +46,14 @@ class AttentionKernel {
         dtype_(widened(head.inputs[0].dtype)),
         tile_(choose_tile(op, dtype_, target)),
         module_(target),
-        unrolls_(target.dialect == Dialect::Wgsl && !target.is_software),
+        unrolls_(target.dialect->unroll_hint.empty() && !target.is_software),
         is_software_(target.is_software) {
     source_.set("PASS", std::array{"forward", "queries", "keys"}[static_cast<std::size_t>(pass)])
         .set("T", type_name(dtype_))
         .set("ZERO", literal(0, dtype_))
         .set("LOWEST", literal(-std::numeric_limits<double>::infinity(), dtype_))
         .set("FOUR", 4)
-        .set("UNROLL_HINT", target.dialect == Dialect::Cuda ? "#pragma unroll 4" : "")
+        .set("UNROLL_HINT", target.dialect->unroll_hint)
         .set("WIDE_BOUND", bound(tile_.wide))
         .set("WIDE_STEP", unrolls_ ? tile_.wide : 1)
         .set("HIGH", tile_.high)

@@ -6,6 +6,11 @@
 // addresses of the buffers and of the fault log, the member's first workgroup, and its arguments.
 namespace frit::codegen::cuda {
 
+inline constexpr Dialect dialect{.matmul_types = "product_types.cu",
+                                 .unroll_hint = "#pragma unroll 4",
+                                 .custom_source = &kernel::Custom::Source::cuda,
+                                 .custom_prologue = "#undef let\n#undef var\n"};
+
 // The bytes of one member's block, and where its 32-bit words start.
 std::int64_t block_bytes(const Kernel& kernel);
 std::int64_t first_word_offset(const Kernel& kernel);

@@ -6,8 +6,7 @@ namespace frit::codegen {
 
 Kernels generate(const kernel::Custom& op, const kernel::Head& head, const kernel::Launch&, const Target& target) {
   const kernel::Custom::Source& source = *op.source;
-  const bool is_cuda = target.dialect == Dialect::Cuda;
-  const kernel::Custom::Text& own = is_cuda ? source.cuda : source.wgsl;
+  const kernel::Custom::Text& own = source.*target.dialect->custom_source;
   if (own.body.empty()) return {};  // Only when compiling ahead for another device.
   Module module(target);
   std::string body = text("  let index = group * ", op.group_size, "u + thread;\n");
@@ -30,7 +29,7 @@ Kernels generate(const kernel::Custom& op, const kernel::Head& head, const kerne
   }
   for (int i = 0; i < std::ssize(op.scalars); ++i)
     body += text("  let ", source.scalars[i], " = ", module.param(op.first_scalar + i, op.scalars[i]), ";\n");
-  Kernel kernel = module.finish(text(body, is_cuda ? "#undef let\n#undef var\n" : "", "{\n", own.body, "\n}\n"),
+  Kernel kernel = module.finish(text(body, target.dialect->custom_prologue, "{\n", own.body, "\n}\n"),
                                 op.group_size, ceil_div(op.threads, op.group_size));
   kernel.header = own.header + "\n";
   return {.list = {std::move(kernel)}};

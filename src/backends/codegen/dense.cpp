@@ -157,6 +157,7 @@ class Factorization {
       substitute(a.from(start, start), panel.adjoint(), end - start, m_ - end, false);
       update(a.from(end, end), panel, panel.adjoint(), {m_ - end, m_ - end, end - start, true});
     }
+    list_.push_back(clear_above_diagonal(problem_, head_.outputs[0], target_));
   }
 
   // For the `width` reflectors in `v`, and the columns in `c`. Both views begin at the row `start`.
@@ -213,7 +214,6 @@ class Factorization {
 Kernels generate_dense(const kernel::Routine& op, const kernel::Head& head, const Target& target) {
   const auto kind = static_cast<DenseKind>(op.kind);
   const DenseProblem problem = DenseProblem::of(op);
-  if (target.dialect == Dialect::Cuda && is_for_cuda_library(kind, problem)) return {};
   if (kind == DenseKind::Jacobi) return generate_jacobi(problem, head, target);
   return Factorization(problem, head, target).generate(kind);
 }

@@ -4,7 +4,7 @@ namespace frit::codegen {
 
 DenseKernel::DenseKernel(const Target& target, DType dtype, bool is_complex)
     : module_(target), dtype_(dtype), is_complex_(is_complex) {
-  set("T", type_name(dtype)).set("COMPLEX", is_complex).set("CUDA", target.dialect == Dialect::Cuda);
+  set("T", type_name(dtype)).set("COMPLEX", is_complex).set("ONE_BARRIER", target.has_one_barrier);
   set("S", is_complex ? text("vec4<", type_name(dtype), ">") : text(type_name(dtype)));
   if (is_floating(dtype)) include("dense_numbers.wgsl");
 }
@@ -56,6 +56,15 @@ Kernel fill_elements(const kernel::Operand& result, std::int64_t count, std::int
       .size("PERIOD", period)
       .size("SPACING", spacing)
       .finish("dense_fill.wgsl", usual_threads, ceil_div(count, usual_threads));
+}
+
+Kernel clear_above_diagonal(const kernel::DenseProblem& problem, const kernel::Operand& result, const Target& target) {
+  const std::int64_t count = problem.batch * problem.rows * problem.rows;
+  return DenseKernel(target, result.dtype, problem.is_complex)
+      .writes("a", column_major(result, problem.rows, problem.rows))
+      .size("ROWS", problem.rows)
+      .size("COUNT", count)
+      .finish("clear_above_diagonal.wgsl", usual_threads, ceil_div(count, usual_threads));
 }
 
 }  // namespace frit::codegen

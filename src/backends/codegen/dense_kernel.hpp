@@ -74,6 +74,9 @@ Kernel copy_elements(const kernel::Operand& source, const kernel::Operand& resul
 Kernel fill_elements(const kernel::Operand& result, std::int64_t count, std::int64_t period, std::int64_t spacing,
                      const Target& target);
 
+// Of the square matrices in `result`.
+Kernel clear_above_diagonal(const kernel::DenseProblem& problem, const kernel::Operand& result, const Target& target);
+
 Kernels generate_jacobi(const kernel::DenseProblem& problem, const kernel::Head& head, const Target& target);
 
 }  // namespace frit::codegen

@@ -162,7 +162,6 @@ Kernel untangle_kernel(Module& module, const Pass& pass) {
 }  // namespace
 
 Kernels generate_fourier(const kernel::Routine& op, const kernel::Head& head, const Target& target) {
-  if (target.dialect == Dialect::Cuda) return {};
   const std::int64_t held = terms_held(target);
   const auto passes = kernel::fourier::plan(op, {.longest_row = held, .longest_column = held / least_columns});
   constexpr std::int64_t word = sizeof(float);

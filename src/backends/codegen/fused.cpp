@@ -23,7 +23,7 @@ Kernel elementwise(const Launch& launch, const Target& target) {
   const std::size_t across = launch.transposed_axis().value_or(last);
   // Where arithmetic far outweighs the memory traffic, lanes would only multiply the time to compile.
   const bool is_long = launch.program.size() > 256 + 32 * launch.operands.size();
-  const int width = is_long ? 1 : Emitter::width_for(launch, last, across == last ? target.most_lanes() : 4);
+  const int width = is_long ? 1 : Emitter::width_for(launch, last, across == last ? target.vector_lanes : 4);
   Emitter emit(module, launch, {width, last, true});
   Site site;
   std::int64_t workgroups = ceil_div(numel(launch.domain), usual_threads * width);
@@ -130,7 +130,7 @@ bool needs_order(const Launch& launch, const Target& target) {
   const Instruction& write = launch.program.back();
   if (write.code != Code::CombineAt) return false;
   if (is_floating(write.dtype)) return launch.deterministic;
-  return target.dialect == Dialect::Wgsl && item_size(write.dtype) == 8 && write.prim != kernel::Prim::Add;
+  return !target.has_64_bit_atomics && item_size(write.dtype) == 8 && write.prim != kernel::Prim::Add;
 }
 
 // Updates of one element happen in order: a row is one thread's, and long ones take several dispatches in turn.

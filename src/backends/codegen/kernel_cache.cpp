@@ -41,7 +41,7 @@ std::uint64_t hash_of(const Launch& launch, const Target& target) {
   const auto mix = [&](auto value) {
     hash = (std::rotl(hash, 5) ^ static_cast<std::uint64_t>(value)) * 0x9e3779b97f4a7c15;
   };
-  mix(target.dialect);
+  mix(target.workgroup_threads);
   mix(target.workspace_start);
   for (const std::int64_t size : launch.domain) mix(size);
   for (const kernel::Instruction& instruction : launch.program) {

@@ -6,32 +6,12 @@
 #include <string>
 #include <vector>
 
-#include "backends/codegen/tile_speeds.hpp"
+#include "backends/codegen/target.hpp"
 #include "kernel/launch.hpp"
 
 // Kernels are written in the portable subset: WGSL whose statements are also valid CUDA C++. A dialect turns that into
 // a whole source, by adding the buffers, the primitives and the entry point. `Index` is the type of positions.
 namespace frit::codegen {
-
-enum class Dialect : std::uint8_t { Wgsl, Cuda };
-
-// What generated kernels have to respect.
-struct Target {
-  Dialect dialect = Dialect::Wgsl;
-  std::int64_t workgroup_bytes = 0;
-  std::int64_t workgroup_threads = 0;
-  std::int64_t row_cache_bytes = 0;  // Shared memory that a CUDA kernel can ask for when it starts.
-  bool has_tensor_cores = false;     // For both kinds of 16-bit float.
-  bool is_software = false;
-  TileSpeeds tile_speeds;
-  int workspace_slot = 0;
-  std::int64_t workspace_start = 0;  // In bytes.
-  bool long_positions = false;       // They take 64 bits.
-
-  // The most neighbours that a thread takes at a time.
-  [[nodiscard]] int most_lanes() const { return dialect == Dialect::Cuda ? 8 : 4; }
-  friend bool operator==(const Target&, const Target&) = default;
-};
 
 inline constexpr std::int64_t usual_threads = 256;
 
@@ -102,7 +82,7 @@ bool is_vectorizable(const kernel::Operand& operand, std::size_t axis, int lanes
 // Collects the parts of one kernel: arguments, buffers and functions. The methods return expressions.
 class Module {
  public:
-  explicit Module(const Target& target) : simplifies_floats_(target.dialect == Dialect::Wgsl) {
+  explicit Module(const Target& target) : simplifies_floats_(!target.has_strict_arithmetic) {
     kernel_.long_positions = target.long_positions;
   }
 

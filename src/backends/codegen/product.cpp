@@ -84,7 +84,7 @@ class Product {
  public:
   Product(const Sizes& sizes, const Target& target)
       : sizes_(sizes), target_(target), strategy_(choose_strategy(sizes, target.tile_speeds)), module_(target) {
-    module_.add(embedded_source(target.dialect == Dialect::Cuda ? "product_types.cu" : "product_types.wgsl"));
+    module_.add(embedded_source(target.dialect->matmul_types));
   }
 
   // Both have strides over [batch..., outer, inner].
@@ -132,7 +132,7 @@ class Product {
         .set("QUADS", strategy_.tile.side / 4)
         .set("COUNT", module_.size(op.tiles() * QuantizedMatmul::tile))
         .set("FOUR", 4);
-    module_.add(factor.expand("quantized_patch.wgsl"));
+    module_.add(factor.expand(target_.dialect->quantized_tiles));
   }
 
   [[nodiscard]] bool is_tiled() const { return strategy_.tile.side != 0; }
@@ -305,7 +305,7 @@ Kernels generate(const kernel::QuantizedMatmul& op, const kernel::Head& head, co
                  const Target& target) {
   constexpr std::int64_t few_rows = 16;
   Product product({.batch = 1, .m = op.m, .n = op.n, .k = op.k}, target);
-  if (op.m <= few_rows || !product.is_tiled() || target.dialect == Dialect::Cuda)
+  if (op.m <= few_rows || !product.is_tiled() || target.dialect->quantized_tiles.empty())
     return generate_quantized_rows(op, head, launch, target);
   product.add_matrix("a", head.inputs[0], {});
   product.add_quantized(op, head.inputs);

@@ -38,7 +38,7 @@ class RowKernel {
   RowKernel(const Launch& launch, const RowLayout& layout, const Target& target)
       : launch_(launch),
         layout_(layout),
-        is_cuda_(target.dialect == Dialect::Cuda),
+        subgroup_size_(target.subgroup_size),
         module_(target),
         emit_(module_, launch,
               {layout.width, (layout.interleaved ? launch.kept : launch.domain.size()) - 1, layout.exclusive}) {}
@@ -214,7 +214,7 @@ class RowKernel {
                     .set("SHARES", layout_.lanes / team - 1)
                     .set("LANES", layout_.lanes)
                     .set("WARPS", layout_.lanes > 32 ? layout_.lanes / 32 : 0)
-                    .expand(is_cuda_ && !layout_.interleaved ? "combine.cu" : "combine.wgsl"));
+                    .expand(subgroup_size_ == 32 && !layout_.interleaved ? "combine.cu" : "combine.wgsl"));
     for (int row = 0; row < layout_.rows_per_thread(); ++row) {
       if (row > 0) emit_.line("workgroupBarrier();");
       emit_.line(Emitter::total(sink, row), " = combine", sink, "(", Emitter::total(sink, row), ", thread, lane);");
@@ -257,7 +257,7 @@ class RowKernel {
 
   const Launch& launch_;
   RowLayout layout_;
-  bool is_cuda_;
+  int subgroup_size_;
   Module module_;
   Emitter emit_;
   std::set<std::string_view> shared_types_;
@@ -277,10 +277,10 @@ RowLayout choose_layout(const Launch& launch, const Target& target) {
   const int passes = kernel::Schedule(launch).passes;
   RowLayout layout{.interleaved = launch.reduces_columns()};
   if (!layout.interleaved) {
-    layout.width = Emitter::width_for(launch, launch.domain.size() - 1, target.most_lanes());
+    layout.width = Emitter::width_for(launch, launch.domain.size() - 1, target.vector_lanes);
   } else if (passes == 1 && (launch.rows() >= many_columns || numel(launch.domain) >= many_points) &&
              !launch.has(Code::CombineAt)) {
-    layout.width = Emitter::width_for(launch, launch.kept - 1, target.most_lanes());
+    layout.width = Emitter::width_for(launch, launch.kept - 1, target.vector_lanes);
   }
   const std::int64_t pieces = launch.row_length() / layout.piece();
   if (passes > 1 && !layout.interleaved && pieces > most_resident * usual_threads)

@@ -10,8 +10,8 @@ Kernels generate(const kernel::ArgSort& op, const kernel::Head& head, const kern
   Target wide = target;
   wide.long_positions =
       target.long_positions || 5 * op.rows * op.length + target.workspace_start > most_short_positions;
-  if (wide.long_positions && target.dialect == Dialect::Wgsl)
-    fail<DeviceError>("sort: ", op.rows * op.length, " elements are too many for WebGPU; the most is ",
+  if (wide.long_positions && !target.has_long_positions)
+    fail<DeviceError>("sort: ", op.rows * op.length, " elements are too many for this device; the most is ",
                       most_short_positions / 5);
   // Below these, merging takes fewer or cheaper passes.
   const bool is_long = op.length > 1 << 16 && op.rows * op.length > 1 << 19;

@@ -151,8 +151,7 @@ std::vector<Kernel> triangular(const Routine& op, const Head& head, const Target
     Source source(dtype, target);
     source.code.set("PARTS", parts).set("DIVIDES", !problem.unit_diagonal).set("ABS", function_of(Prim::Abs, dtype));
     source.code.set("DIVIDE", function_of(Prim::Divide, dtype)).set("MAXIMUM", function_of(Prim::Maximum, dtype));
-    // CUDA's one barrier covers all memory.
-    source.code.set("PUBLISH", target.dialect == Dialect::Wgsl ? "storageBarrier" : "workgroupBarrier");
+    source.code.set("PUBLISH", target.has_one_barrier ? "workgroupBarrier" : "storageBarrier");
     source.size("COLUMNS", columns);
     source.size("INDICES", problem.rows + 1);
     source.size("STEPS_AT", 4 * problem.rows);

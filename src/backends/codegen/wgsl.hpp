@@ -5,6 +5,10 @@
 // The WGSL dialect.
 namespace frit::codegen::wgsl {
 
+inline constexpr Dialect dialect{.matmul_types = "product_types.wgsl",
+                                 .quantized_tiles = "quantized_patch.wgsl",
+                                 .custom_source = &kernel::Custom::Source::wgsl};
+
 struct Binding {
   static constexpr int fault_log = -1;
 

@@ -14,7 +14,7 @@
 #include "core/os.hpp"
 #include "core/settings.hpp"
 #include "core/text.hpp"
-#include "kernel/packed_forms.hpp"
+#include "backends/cpu/packed_weights.hpp"
 
 namespace frit::cpu {
 namespace {
@@ -201,7 +201,7 @@ class CpuExecutable final : public kernel::Executable {
 
  private:
   void forget_written(std::span<const kernel::Block> slots) const {
-    for (const int slot : written_) kernel::packed_forms::forget(slots[slot]);
+    for (const int slot : written_) packed_weights::forget(slots[slot]);
   }
 
   [[nodiscard]] Bindings bind(const kernel::Run& run) const {
@@ -217,11 +217,12 @@ class CpuExecutable final : public kernel::Executable {
 
 class CpuBackend final : public kernel::Backend {
  public:
-  [[nodiscard]] kernel::Limits limits() const override { return {.runs_on_host = true}; }
+  [[nodiscard]] const kernel::Capabilities& capabilities() const override { return cpu::capabilities(); }
+  [[nodiscard]] std::int64_t settings_key() const override { return num_threads(); }
   kernel::MemoryPool& memory() override { return memory_; }
 
   void upload(const kernel::Block& target, const void* source, std::int64_t bytes) override {
-    kernel::packed_forms::forget(target);
+    packed_weights::forget(target);
     std::memcpy(target.handle, source, bytes);
   }
 
@@ -241,7 +242,8 @@ class CpuBackend final : public kernel::Backend {
                              {.allocate = os::allocate,
                               .release = [](const kernel::Block& freed) { os::release(freed.handle, freed.capacity); },
                               .largest_block = INT64_MAX,
-                              .capacity = os::total_memory()}};
+                              .capacity = os::total_memory(),
+ .derived = &packed_weights::as_derived_copies()}};
 };
 
 }  // namespace

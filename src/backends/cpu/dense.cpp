@@ -133,11 +133,21 @@ class Solver {
   }
 
   void svd() {
-    const Matrix a = working_copy(0);
-    const Matrix left = problem_.vectors ? vectors_in(2, m_) : unused();
-    const Matrix right = problem_.vectors ? vectors_in(3, n_) : unused();
-    *result<int>(1) = checked(lapack_.gesdd(by_columns, job(depth_ > n_ ? 'A' : 'S'), m_, n_, a.data(), a.pitch(),
+    {
+      const Matrix a = working_copy(0);
+      const Matrix left = problem_.vectors ? vectors_in(2, m_) : unused();
+      const Matrix right = problem_.vectors ? vectors_in(3, n_) : unused();
+      *result<int>(1) = checked(lapack_.gesdd(by_columns, job(depth_ > n_ ? 'A' : 'S'), m_, n_, a.data(), a.pitch(),
                                             result<Real>(0), left.data(), left.pitch(), right.data(), right.pitch()));
+    }
+    if (problem_.vectors) make_adjoint(result(3), n_);  // LAPACK gives V^H.
+  }
+
+  static void make_adjoint(T* square, std::int64_t size) {
+    for (std::int64_t i = 0; i < size; ++i) {
+      for (std::int64_t j = 0; j < i; ++j) std::swap(square[i * size + j], square[j * size + i]);
+    }
+    if constexpr (is_complex) std::transform(square, square + size * size, square, [](T z) { return std::conj(z); });
   }
 
   // An eigenvalue is `alpha / beta`. In a real problem, `alpha` is two arrays.
@@ -148,7 +158,7 @@ class Solver {
     const bool is_pencil = inputs_ == 2;
     const Matrix a = working_copy(0);
     const Matrix b = is_pencil ? working_copy(1) : unused();
-    const Matrix vectors = problem_.vectors ? Matrix(m_, m_, is_complex ? result(2) : nullptr) : unused();
+    const Matrix vectors = problem_.vectors ? Matrix(m_, m_, result(2)) : unused();
     const auto run = [&](auto*... values) {
       if (is_pencil) {
         return lapack_.ggev(by_columns, 'N', job('V'), m_, a.data(), a.pitch(), b.data(), b.pitch(), values..., beta,
@@ -161,7 +171,6 @@ class Solver {
       *result<int>(1) = checked(run(alpha));
     } else {
       *result<int>(1) = checked(run(alpha, imaginary));
-      if (problem_.vectors) unpack_pairs(vectors, imaginary);
     }
     for (int j = 0; j < m_; ++j) {
       const Complex top = is_complex ? Complex(alpha[j]) : Complex(std::real(alpha[j]), std::real(imaginary[j]));
@@ -173,20 +182,6 @@ class Solver {
     using Limits = std::numeric_limits<Real>;
     if (bottom != T(0)) return top / bottom;
     return top == Complex(0) ? Limits::quiet_NaN() : Limits::infinity();
-  }
-
-  // A conjugate pair's two columns hold the real and the imaginary part of its first vector.
-  void unpack_pairs(const Matrix& packed, const T* imaginary) const {
-    for (std::int64_t j = 0; j < m_; ++j) {
-      const T* column = packed.data() + j * packed.pitch();
-      Complex* target = result<Complex>(2) + j * m_;
-      const bool is_pair = imaginary[j] != T(0) && j + 1 < m_;
-      for (int i = 0; i < m_; ++i) {
-        target[i] = {std::real(column[i]), is_pair ? std::real(column[packed.pitch() + i]) : 0};
-        if (is_pair) target[m_ + i] = std::conj(target[i]);
-      }
-      j += is_pair ? 1 : 0;
-    }
   }
 
   int schur() {

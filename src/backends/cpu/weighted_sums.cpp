@@ -8,7 +8,7 @@
 
 #include "backends/cpu/targets.hpp"
 #include "backends/cpu/threads.hpp"
-#include "kernel/packed_forms.hpp"
+#include "backends/cpu/packed_weights.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/cpu/weighted_sums.cpp"
@@ -263,7 +263,7 @@ class WeightedSumsKernel final : public HeavyKernel {
   // Whether or not the weights are kept packed, each sum has the same order.
   void run(const HeavyArgs& args) const override {
     const auto* weights = reinterpret_cast<const float*>(args.inputs[1]);
-    const kernel::packed_forms::Form form = kept_form(args);
+    const packed_weights::Form form = kept_form(args);
     const auto* packed = static_cast<const float*>(form.get());
     share_out(bands_ * blocks_, [&](std::int64_t item, std::int64_t thread, std::int64_t& held_block) {
       // Without a form, a thread stays with a block that it has packed for as long as it can.
@@ -314,7 +314,7 @@ class WeightedSumsKernel final : public HeavyKernel {
     });
   }
 
-  [[nodiscard]] kernel::packed_forms::Form kept_form(const HeavyArgs& args) const {
+  [[nodiscard]] packed_weights::Form kept_form(const HeavyArgs& args) const {
     if (args.weights == nullptr) return {};
     const Shape key{args.inputs[1] - static_cast<const std::byte*>(args.weights->handle),
                     op_.filters,
@@ -322,7 +322,7 @@ class WeightedSumsKernel final : public HeavyKernel {
                     taps_,
                     op_.weight_pitch.row,
                     op_.weight_pitch.column};
-    return kernel::packed_forms::find(*args.weights, key, panels_ * panel_floats_ * std::int64_t{sizeof(float)},
+    return packed_weights::find(*args.weights, key, panels_ * panel_floats_ * std::int64_t{sizeof(float)},
                                       [&](void* memory) {
                                         parallel_for(panels_, threads_, [&](std::int64_t begin, std::int64_t end) {
                                           pack(reinterpret_cast<const float*>(args.inputs[1]), begin, end,

@@ -5,6 +5,7 @@
 #include "backends/cuda/attention_defects.hpp"
 #include "backends/cuda/cudnn.hpp"
 #include "core/settings.hpp"
+#include "backends/cuda/capabilities.hpp"
 
 namespace frit::cuda {
 namespace {
@@ -194,7 +195,7 @@ class AttentionGraph {
 
 bool suits_cudnn(const Attention& op, const kernel::Head& head) {
   const DType dtype = head.inputs[0].dtype;
-  if (!Attention::has_library_sizes(dtype, std::min(op.queries, op.keys), op.size, op.value_size)) return false;
+  if (!has_cudnn_sizes(op, dtype)) return false;
   if (op.dropout == 1 || op.scale <= 0 || op.splits_log_sums) return false;
   if (!op.masked) return true;
   const kernel::Operand& mask = head.inputs[op.mask_input()];
@@ -211,7 +212,7 @@ std::shared_ptr<LibraryCall> try_plan(Gpu& gpu, const Attention& op, const kerne
   op.gradient ? builder.add_gradient() : builder.add_forward();
   kernel::Launch launch{.head = head};
   launch.head->op = op;
-  if (graph->plan({}, 1, problem_key(launch))) return graph;
+  if (graph->plan({}, 1, problem_key(launch), text(op.gradient, op.causal, op.masked, op.dropout > 0))) return graph;
   if (settings().dump) log_message("cuDNN has no kernel for this attention");
   return nullptr;
 }

@@ -1,5 +1,8 @@
 #include "backends/cuda/backend.hpp"
 
+#include <map>
+
+#include "backends/cuda/capabilities.hpp"
 #include "backends/cuda/compiler.hpp"
 #include "backends/cuda/copy_stream.hpp"
 #include "backends/cuda/executable.hpp"
@@ -10,10 +13,19 @@
 namespace frit::cuda {
 namespace {
 
-// A kernel's addresses and arguments have to fit its parameters.
-kernel::Limits limits_for(int architecture) {
-  return {.max_bindings = 256, .heavy = kernel::HeavyStyle::Library, .libraries_have_bfloat16 = architecture >= 80};
-}
+class CudaCrossCompiler final : public kernel::CrossCompiler {
+ public:
+  explicit CudaCrossCompiler(int architecture) : architecture_(architecture), capabilities_(architecture) {}
+
+  [[nodiscard]] const kernel::Capabilities& capabilities() const override { return capabilities_; }
+  void compile(const std::vector<kernel::Batch>& batches, int slots) const override {
+    precompile(batches, slots, architecture_);
+  }
+
+ private:
+  int architecture_;
+  Capabilities capabilities_;
+};
 
 constexpr std::string_view sharing = "sharing memory with another library";
 
@@ -24,7 +36,7 @@ class CudaBackend final : public kernel::Backend,
  public:
   explicit CudaBackend(Device device) : context_(device), gpu_(context_.gpu), memory_(device, memory_source()) {}
 
-  [[nodiscard]] kernel::Limits limits() const override { return limits_for(gpu_.architecture()); }
+  [[nodiscard]] const kernel::Capabilities& capabilities() const override { return capabilities_; }
   kernel::MemoryPool& memory() override { return memory_; }
 
   void upload(const kernel::Block& target, const void* source, std::int64_t bytes) override {
@@ -109,6 +121,7 @@ class CudaBackend final : public kernel::Backend,
 
   Context context_;
   Gpu& gpu_;
+  Capabilities capabilities_{gpu_.architecture()};
   kernel::MemoryPool memory_;
   std::mutex copy_stream_mutex_;
   std::optional<CopyStream> copy_stream_;  // Made on first use.
@@ -160,6 +173,11 @@ std::unique_ptr<kernel::Backend> open_device(Device device) {
   return std::make_unique<CudaBackend>(device);
 }
 
-kernel::Precompiler precompiler() { return {limits_for, precompile}; }
+const kernel::CrossCompiler& cross_compiler(int architecture) {
+  static std::mutex mutex;
+  static auto* const all = new std::map<int, CudaCrossCompiler>;  // Plans know them by their addresses.
+  const std::scoped_lock lock(mutex);
+  return all->try_emplace(architecture, architecture).first->second;
+}
 
 }  // namespace frit::cuda

@@ -9,6 +9,6 @@ namespace frit::cuda {
 
 std::vector<DeviceInfo> describe_devices();
 std::unique_ptr<kernel::Backend> open_device(Device device);
-kernel::Precompiler precompiler();
+const kernel::CrossCompiler& cross_compiler(int architecture);
 
 }  // namespace frit::cuda

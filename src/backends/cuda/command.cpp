@@ -41,7 +41,7 @@ class KernelCommand final : public Command {
   bool bind(const Bindings& bindings) override {
     bool changed = false;
     for (const auto& [at, slot] : addresses_)
-      changed |= put(at, slot < std::ssize(bindings.slots) ? bindings.slots[slot].handle : bindings.workspace);
+      changed |= put(at, bindings.address_of(slot));
     for (const std::int64_t at : logs_) changed |= put(at, bindings.fault_log);
     for (const auto& [at, argument] : changing_) changed |= put(at, argument.word(bindings.params));
     return changed;
@@ -98,8 +98,8 @@ class KernelCommand final : public Command {
 // A library's arguments are out of reach, so its call is captured as a child graph for each set of addresses.
 class LibraryCommand final : public Command {
  public:
-  LibraryCommand(Gpu& gpu, std::shared_ptr<LibraryCall> call, const kernel::Launch& launch)
-      : gpu_(gpu), call_(std::move(call)), tunes_(!launch.deterministic) {
+  LibraryCommand(Gpu& gpu, std::shared_ptr<LibraryCall> call, const kernel::Launch& launch, std::int64_t workspace_offset)
+      : gpu_(gpu), call_(std::move(call)), tunes_(!launch.deterministic), workspace_offset_(workspace_offset) {
     kernel::Launch::for_each_buffer(launch,
                                     [&](const kernel::Operand& operand, bool) { operands_.push_back(operand); });
   }
@@ -109,9 +109,9 @@ class LibraryCommand final : public Command {
     for (const kernel::Operand& operand : operands_) {
       const std::int64_t skipped =
           operand.offset.resolve(bindings.params) * static_cast<std::int64_t>(item_size(operand.dtype));
-      addresses.push_back(static_cast<std::byte*>(bindings.slots[operand.buffer].handle) + skipped);
+      addresses.push_back(bindings.address_of(operand.buffer) + skipped);
     }
-    addresses.push_back(call_->workspace_bytes() > 0 ? bindings.workspace : nullptr);
+    addresses.push_back(call_->workspace_bytes() > 0 ? static_cast<std::byte*>(bindings.workspace) + workspace_offset_ : nullptr);
     return std::exchange(addresses_, addresses) != addresses;
   }
 
@@ -148,6 +148,7 @@ class LibraryCommand final : public Command {
   Gpu& gpu_;
   std::shared_ptr<LibraryCall> call_;
   bool tunes_;
+  std::int64_t workspace_offset_;
   std::vector<kernel::Operand> operands_;
   Addresses addresses_;
   std::vector<std::pair<Addresses, Owned<CUgraph>>> captured_;
@@ -178,8 +179,8 @@ std::unique_ptr<Command> kernel_command(std::shared_ptr<Function> function, cons
   return std::make_unique<KernelCommand>(std::move(function), dispatch);
 }
 
-std::unique_ptr<Command> library_command(Gpu& gpu, std::shared_ptr<LibraryCall> call, const kernel::Launch& launch) {
-  return std::make_unique<LibraryCommand>(gpu, std::move(call), launch);
+std::unique_ptr<Command> library_command(Gpu& gpu, std::shared_ptr<LibraryCall> call, const kernel::Launch& launch, std::int64_t workspace_offset) {
+  return std::make_unique<LibraryCommand>(gpu, std::move(call), launch, workspace_offset);
 }
 
 }  // namespace frit::cuda

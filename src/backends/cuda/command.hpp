@@ -35,6 +35,10 @@ struct Bindings {
   std::span<const Scalar> params;
   void* workspace = nullptr;
   void* fault_log = nullptr;
+
+  [[nodiscard]] std::byte* address_of(int slot) const {
+    return static_cast<std::byte*>(slot < std::ssize(slots) ? slots[slot].handle : workspace);
+  }
 };
 
 // A kernel or a library call, which can be started on a stream or be a node of a graph. Every use needs the device's
@@ -48,7 +52,10 @@ class Command {
 
   // Takes a run's addresses and scalars. True if any differs from the last run's.
   virtual bool bind(const Bindings& bindings) = 0;
+  // Times a library's algorithms, and keeps the fastest.
   virtual void tune() {}
+  // Builds and times other implementations, and keeps the fastest.
+  virtual void choose(const Bindings& /*bindings*/) {}
   [[nodiscard]] virtual bool fits_graph() const { return true; }
   virtual void enqueue(CUstream stream) = 0;
   virtual CUgraphNode add_to(CUgraph graph, std::span<const CUgraphNode> after) = 0;
@@ -57,6 +64,7 @@ class Command {
 };
 
 std::unique_ptr<Command> kernel_command(std::shared_ptr<Function> function, const codegen::Dispatch& dispatch);
-std::unique_ptr<Command> library_command(Gpu& gpu, std::shared_ptr<LibraryCall> call, const kernel::Launch& launch);
+// The library's own workspace starts `workspace_offset` bytes into the run's.
+std::unique_ptr<Command> library_command(Gpu& gpu, std::shared_ptr<LibraryCall> call, const kernel::Launch& launch, std::int64_t workspace_offset = 0);
 
 }  // namespace frit::cuda

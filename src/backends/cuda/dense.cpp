@@ -3,6 +3,7 @@
 #include "kernel/routines/dense.hpp"
 #include "backends/cuda/routines.hpp"
 #include "backends/cuda/solver.hpp"
+#include "backends/cuda/capabilities.hpp"
 
 namespace frit::cuda {
 namespace {
@@ -61,7 +62,7 @@ class DenseCall final : public LibraryCall {
 #endif
       case DenseKind::Triangular:
       case DenseKind::Cholesky: return is_many;
-      case DenseKind::Svd: return m_ <= kernel::largest_batched_svd;
+      case DenseKind::Svd: return m_ <= largest_batched_svd;
       default: return false;
     }
   }
@@ -302,7 +303,7 @@ class DenseCall final : public LibraryCall {
       return;
     }
     for (int i = 0; i < batch_; ++i) {
-      if (!problem_.vectors || n_ <= kernel::largest_batched_svd || !converges_by_jacobi(i)) svd_by_qr_iteration(i);
+      if (!problem_.vectors || n_ <= largest_batched_svd || !converges_by_jacobi(i)) svd_by_qr_iteration(i);
     }
   }
 
@@ -359,7 +360,6 @@ class DenseCall final : public LibraryCall {
 
 std::shared_ptr<LibraryCall> make_dense_call(Gpu& gpu, const kernel::Routine& op, const kernel::Head& head) {
   const DenseProblem problem = DenseProblem::of(op);
-  if (!is_for_cuda_library(static_cast<DenseKind>(op.kind), problem)) return nullptr;
   if (head.inputs[0].dtype == float64) {
     if (problem.is_complex) return std::make_shared<DenseCall<cuDoubleComplex>>(gpu, op, head);
     return std::make_shared<DenseCall<double>>(gpu, op, head);

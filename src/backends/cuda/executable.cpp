@@ -19,6 +19,7 @@ class CudaExecutable final : public kernel::Executable {
       workspace_bytes_ = std::max(workspace_bytes_, stage.workspace_bytes);
       for (std::unique_ptr<Command>& command : stage.commands) steps_.push_back({std::move(command)});
       steps_.back().ends_batch = true;
+      has_choices_ = has_choices_ || stage.is_choice;
     }
     for (const kernel::Batch& batch : batches) {
       for (const kernel::Launch& launch : batch) work_ += estimated_work(launch);
@@ -44,19 +45,21 @@ class CudaExecutable final : public kernel::Executable {
     Gpu& gpu = context_.gpu;
     CUevent finished = wait_for_turn();
     const Gpu::Lock lock(gpu);
-    bind(run);
-    ++runs_;
+    const Bindings bindings = bind(run);
+    // Building a second implementation takes as long as hundreds of runs.
+    const bool chooses = ++runs_ == 256 && has_choices_;
     const bool tunes = should_tune();
-    if (tunes) {
+    if (tunes || chooses) {
       graph_.reset();
       refused_patches_ = 0;
     }
-    if (runs_ > 2 && !tunes && update_graph()) {
+    if (runs_ > 2 && !tunes && !chooses && update_graph()) {
       check(driver().cuGraphLaunch(graph_.get(), gpu.stream()), "replaying a graph");
       ++counters().graph_replays;
     } else {
       for (const Step& step : steps_) {
         if (tunes) step.command->tune();
+        if (chooses) step.command->choose(bindings);
         step.command->enqueue(gpu.stream());
       }
     }
@@ -138,12 +141,13 @@ class CudaExecutable final : public kernel::Executable {
     return events[0].get();
   }
 
-  void bind(const kernel::Run& run) {
+  Bindings bind(const kernel::Run& run) {
     const Bindings bindings{run.slots.first(slots_), run.params,
                             workspace_bytes_ > 0 ? run.slots.back().handle : nullptr,
                             FaultLogs::address_of(run.faults)};
     for (Step& step : steps_) step.stale |= step.command->bind(bindings);
     context_.unawaited_work += work_;
+    return bindings;
   }
 
   // Tuning takes as long as tens of runs. It pays for a plan that comes again at once, and for any that has come often.
@@ -184,6 +188,7 @@ class CudaExecutable final : public kernel::Executable {
   std::int64_t workspace_bytes_ = 0;
   double work_ = 0;
   bool fits_graph_ = true;
+  bool has_choices_ = false;
   std::int64_t runs_ = 0;
   std::int64_t last_run_ = 0;  // Among those of all plans.
   bool is_tuned_ = false;

@@ -119,4 +119,27 @@ Owned<CUgraph> Gpu::capture(const std::function<void(CUstream)>& work) {
   return {graph, api.cuGraphDestroy};
 }
 
+// A graph leaves out the host's time, which would hide that of short kernels.
+double Gpu::seconds_for(const std::function<void(CUstream)>& work) {
+  constexpr int repeats = 4;
+  work(stream_);  // The first call loads code.
+  const Owned<CUgraph> graph = capture([&](CUstream stream) {
+    for (int i = 0; i < repeats; ++i) work(stream);
+  });
+  const Owned<CUgraphExec> ready = instantiate(graph.get());
+  const std::array events{make_event(true), make_event(true)};
+  for (const Owned<CUevent>& event : events) {
+    check(driver().cuGraphLaunch(ready.get(), stream_), "timing");
+    check(driver().cuEventRecord(event.get(), stream_), "timing");
+  }
+  return seconds_between(events[0].get(), events[1].get()) / repeats;
+}
+
+void* Gpu::scratch(std::int64_t bytes) {
+  constexpr std::int64_t size = 64 << 20;
+  if (bytes > size) return nullptr;
+  if (scratch_ == nullptr) scratch_ = allocate(size);
+  return scratch_;
+}
+
 }  // namespace frit::cuda

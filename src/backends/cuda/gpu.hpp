@@ -57,6 +57,11 @@ class Gpu {
 
   // What `work` puts on the stream that it is given, as a graph.
   Owned<CUgraph> capture(const std::function<void(CUstream)>& work);
+  // How long that takes on the device. It runs several times.
+  double seconds_for(const std::function<void(CUstream)>& work);
+
+  // Memory that commands share for what lives only from one to the next. Null if there is not that much.
+  void* scratch(std::int64_t bytes);
 
  private:
   // Pinned memory is used in turns, and a part is written again only when the device has finished with it.
@@ -72,6 +77,7 @@ class Gpu {
   CUcontext context_ = nullptr;
   CUstream stream_ = nullptr;
   CUstream capture_stream_ = nullptr;
+  void* scratch_ = nullptr;
   std::byte* pinned_ = nullptr;
   std::vector<Owned<CUevent>> part_done_;
   std::size_t part_ = 0;

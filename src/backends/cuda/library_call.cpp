@@ -30,29 +30,13 @@ std::string key_of(const auto&) { return {}; }
 
 }  // namespace
 
-// A graph leaves out the host's time, which would hide that of short kernels.
-double LibraryCall::seconds_for(Gpu& gpu, std::size_t algorithm, Addresses addresses) {
-  constexpr int repeats = 4;
-  const Owned<CUgraph> graph = gpu.capture([&](CUstream stream) {
-    for (int i = 0; i < repeats; ++i) enqueue(algorithm, addresses, stream);
-  });
-  const Owned<CUgraphExec> ready = instantiate(graph.get());
-  const std::array events{make_event(true), make_event(true)};
-  for (const Owned<CUevent>& event : events) {
-    check(driver().cuGraphLaunch(ready.get(), gpu.stream()), "timing");
-    check(driver().cuEventRecord(event.get(), gpu.stream()), "timing");
-  }
-  return seconds_between(events[0].get(), events[1].get());
-}
-
 void LibraryCall::tune(Gpu& gpu, Addresses addresses) {
   constexpr double worthwhile = 0.98;
   if (std::exchange(tuned_, true) || algorithms() == 1) return;
   double least = std::numeric_limits<double>::infinity();
   for (std::size_t algorithm = 0; algorithm < algorithms(); ++algorithm) {
     try {
-      enqueue(algorithm, addresses, gpu.stream());  // The first call loads code.
-      const double seconds = seconds_for(gpu, algorithm, addresses);
+      const double seconds = gpu.seconds_for([&](CUstream stream) { enqueue(algorithm, addresses, stream); });
       if (seconds >= worthwhile * least) continue;
       least = seconds;
       chosen_ = algorithm;

@@ -31,7 +31,6 @@ class LibraryCall {
  private:
   [[nodiscard]] virtual std::size_t algorithms() const = 0;
   virtual void enqueue(std::size_t algorithm, Addresses addresses, CUstream stream) = 0;
-  double seconds_for(Gpu& gpu, std::size_t algorithm, Addresses addresses);
 
   std::size_t chosen_ = 0;
   bool tuned_ = false;

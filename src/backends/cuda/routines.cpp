@@ -1,11 +1,32 @@
 #include "backends/cuda/routines.hpp"
 
+#include "backends/codegen/dense_kernel.hpp"
+
 namespace frit::cuda {
 
+using kernel::DenseKind;
+using kernel::DenseProblem;
+using Family = kernel::Routine::Family;
+
+// NVIDIA's libraries have no row orders, and form Q one matrix at a time. cuSPARSE has no maximum, and its fastest sums
+// do not repeat. The generated kernels take those.
+bool is_for_library(const kernel::Routine& op) {
+  if (op.family != Family::Dense) return op.family == Family::Fourier;
+  const auto kind = static_cast<DenseKind>(op.kind);
+  const DenseProblem problem = DenseProblem::of(op);
+  if (kind == DenseKind::Reflectors || kind == DenseKind::Orthogonal)
+    return problem.batch < 4 || problem.rows > 512 || problem.columns > 512;
+  return kind != DenseKind::RowOrder;
+}
+
+codegen::Kernels kernels_after_library(const kernel::Routine& op, const kernel::Head& head, const codegen::Target& target) {
+  if (op.family != Family::Dense || static_cast<DenseKind>(op.kind) != DenseKind::Cholesky) return {};
+  return {.list = {codegen::clear_above_diagonal(DenseProblem::of(op), head.outputs[0], target)}};
+}
+
 std::shared_ptr<LibraryCall> make_call(Gpu& gpu, const kernel::Routine& op, const kernel::Head& head, bool) {
-  if (op.family == kernel::Routine::Family::Fourier) return make_fourier_call(gpu, op, head);
-  if (op.family == kernel::Routine::Family::Sparse) return nullptr;  // They all have generated kernels.
-  return make_dense_call(gpu, op, head);
+  if (!is_for_library(op)) return nullptr;
+  return op.family == Family::Fourier ? make_fourier_call(gpu, op, head) : make_dense_call(gpu, op, head);
 }
 
 }  // namespace frit::cuda

@@ -4,7 +4,7 @@
 
 #include "core/os.hpp"
 #include "core/text.hpp"
-#include "kernel/nvidia_library.hpp"
+#include "core/nvidia_library.hpp"
 
 namespace frit::cuda {
 
@@ -18,7 +18,7 @@ class SharedLibrary {
     constexpr bool on_windows = false;
 #endif
     std::string reason;
-    handle_ = kernel::open_nvidia_library(on_windows ? windows_file : file, reason);
+    handle_ = open_nvidia_library(on_windows ? windows_file : file, reason);
     if (handle_ == nullptr) fail<DeviceError>(title, " is missing (", reason, ")");
   }
 

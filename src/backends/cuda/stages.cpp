@@ -8,46 +8,39 @@
 #include "backends/cuda/compiler.hpp"
 #include "core/in_parallel.hpp"
 #include "core/settings.hpp"
+#include "backends/cuda/capabilities.hpp"
+#include "backends/cuda/choice.hpp"
+#include "backends/cuda/routines.hpp"
 
 namespace frit::cuda {
 namespace {
 
 using kernel::Launch;
-
-// None for the products that are a library's.
-codegen::Kernels kernels_for(const Launch& launch, const codegen::Target& target) {
-  if (!launch.head) return generate_fused(launch, target);
-  const kernel::Head& head = *launch.head;
-  const bool is_product =
-      std::holds_alternative<kernel::Matmul>(head.op) || std::holds_alternative<kernel::Convolution>(head.op);
-  if (is_product && !head.outputs.empty()) return {};
-  return std::visit([&](const auto& op) { return codegen::generate(op, head, launch, target); }, head.op);
-}
-
-// The shared memory that a block may have, less some for its own declarations.
-std::int64_t row_cache_bytes(int architecture) {
-  std::int64_t kibibytes = architecture < 80 ? 64 : 99;
-  if (architecture == 80 || architecture == 87) kibibytes = 163;
-  if (architecture == 90 || architecture == 100 || architecture == 103 || architecture == 110) kibibytes = 227;
-  return (kibibytes - 8) << 10;
-}
-
-codegen::Dispatches dispatches_for(const kernel::Batch& batch, int slots, int architecture) {
-  // With 512 threads on a long row, two blocks fit a multiprocessor, and one computes while the other waits for memory.
-  const codegen::Target target{.dialect = codegen::Dialect::Cuda,
-                               .workgroup_bytes = 48 << 10,
-                               .workgroup_threads = 512,
-                               .row_cache_bytes = row_cache_bytes(architecture),
-                               .has_tensor_cores = architecture >= 80,
-                               .workspace_slot = slots};
-  return dispatch(batch, target, kernels_for, codegen::cuda::most_members);
-}
+using kernel::SplitLaunch;
 
 bool is_bare(const Launch& launch) { return launch.head && !launch.head->outputs.empty(); }
 
-std::shared_ptr<LibraryCall> call_for(Context& context, const Launch& launch) {
-  if (!launch.head || !is_bare(launch)) return nullptr;
+// For a library's work, only what follows it. Attention's are for the cases that cuDNN refuses.
+codegen::Kernels kernels_for(const Launch& launch, const codegen::Target& target) {
+  if (!launch.head) return generate_fused(launch, target);
   const kernel::Head& head = *launch.head;
+  if (const auto* const routine = std::get_if<kernel::Routine>(&head.op); routine != nullptr && is_for_library(*routine))
+    return kernels_after_library(*routine, head, target);
+  const bool is_product =
+      std::holds_alternative<kernel::Matmul>(head.op) || std::holds_alternative<kernel::Convolution>(head.op);
+  if (is_product && is_bare(launch)) return {};
+  return std::visit([&](const auto& op) { return codegen::generate(op, head, launch, target); }, head.op);
+}
+
+codegen::Dispatches dispatches_for(const kernel::Batch& batch, int slots, int architecture) {
+  codegen::Target target = target_for(architecture);
+  target.workspace_slot = slots;
+  return dispatch(batch, target, kernels_for, codegen::cuda::most_members);
+}
+
+// It needs the device's `Lock`.
+std::shared_ptr<LibraryCall> call_for(Context& context, const Launch& launch) {
+  const kernel::Head& head = *launch.head;  // NOLINT(bugprone-unchecked-optional-access)
   const std::string key = problem_key(launch);
   if (const auto known = context.calls.find(key)) return *known;
   const auto make = [&](const auto& op) -> std::shared_ptr<LibraryCall> {
@@ -55,7 +48,6 @@ std::shared_ptr<LibraryCall> call_for(Context& context, const Launch& launch) {
       return make_call(context.gpu, op, head, launch.deterministic);
     return nullptr;
   };
-  const Gpu::Lock lock(context.gpu);
   std::shared_ptr<LibraryCall> call = std::visit(make, head.op);
   context.calls.insert(key, std::make_shared<std::shared_ptr<LibraryCall>>(call));
   return call;
@@ -82,6 +74,31 @@ void load(Context& context, std::unordered_map<std::string_view, Wanted>& functi
   }
 }
 
+// cuDNN's convolution into scratch memory, and then the epilogue as a kernel of its own. It needs the device's `Lock`.
+Alternative by_library(Context& context, const SplitLaunch& split, int slots) {
+  std::shared_ptr<LibraryCall> call = call_for(context, split.library);
+  const std::int64_t result_bytes = round_up(split.result_bytes, 256);
+  Alternative made{.scratch_bytes = result_bytes + call->workspace_bytes()};
+  made.commands.push_back(library_command(context.gpu, std::move(call), split.library, result_bytes));
+  for (const codegen::Dispatch& dispatch : dispatches_for({split.epilogue}, slots, context.gpu.architecture()).list) {
+    const std::string key = code_key(dispatch[0], codegen::cuda::block_count(dispatch));
+    std::unordered_map<std::string_view, Wanted> functions{{key, {&dispatch}}};
+    load(context, functions);
+    made.commands.push_back(kernel_command(functions.at(key).function, dispatch));
+  }
+  return made;
+}
+
+// Whether cuDNN could do the convolution of a generated kernel, on its operands as they are.
+bool suits_library(const Launch& launch) {
+  const auto* const op = launch.head ? std::get_if<kernel::Convolution>(&launch.head->op) : nullptr;
+  if (op == nullptr || is_bare(launch) || op->window.pad_before != op->window.pad_after) return false;
+  const auto is_plain = [](const kernel::Operand& operand, const Shape& shape) {
+    return operand.dtype == float32 && operand.offset.is_aligned() && operand.strides == dense_strides(shape);
+  };
+  return is_plain(launch.head->inputs[0], op->input) && is_plain(launch.head->inputs[1], op->weight);
+}
+
 }  // namespace
 
 std::vector<Stage> compile_stages(Context& context, const std::vector<kernel::Batch>& batches, int slots) {
@@ -93,13 +110,17 @@ std::vector<Stage> compile_stages(Context& context, const std::vector<kernel::Ba
   std::vector<Stage> stages(batches.size());
   std::vector<Code> codes(batches.size());
   const auto prepare = [&](std::size_t i) {
-    if (std::shared_ptr<LibraryCall> call = call_for(context, batches[i][0])) {
-      stages[i].workspace_bytes = call->workspace_bytes();
-      stages[i].commands.push_back(library_command(context.gpu, std::move(call), batches[i][0]));
-      return;
+    const Launch& first = batches[i][0];
+    if (is_bare(first)) {
+      const Gpu::Lock lock(context.gpu);
+      if (std::shared_ptr<LibraryCall> call = call_for(context, first)) {
+        stages[i].workspace_bytes = call->workspace_bytes();
+        stages[i].commands.push_back(library_command(context.gpu, std::move(call), first));
+        if (!std::holds_alternative<kernel::Routine>(first.head->op)) return;  // NOLINT(bugprone-unchecked-optional-access)
+      }
     }
     codegen::Dispatches generated = dispatches_for(batches[i], slots, context.gpu.architecture());
-    stages[i].workspace_bytes = generated.workspace_bytes;
+    stages[i].workspace_bytes = std::max(stages[i].workspace_bytes, generated.workspace_bytes);
     codes[i].dispatches = std::move(generated.list);
     for (const codegen::Dispatch& dispatch : codes[i].dispatches)
       codes[i].keys.push_back(code_key(dispatch[0], codegen::cuda::block_count(dispatch)));
@@ -121,6 +142,12 @@ std::vector<Stage> compile_stages(Context& context, const std::vector<kernel::Ba
   for (std::size_t i = 0; i < codes.size(); ++i) {
     for (std::size_t j = 0; j < codes[i].dispatches.size(); ++j)
       stages[i].commands.push_back(kernel_command(codes[i].functions[j]->function, codes[i].dispatches[j]));
+    if (const Launch& launch = batches[i][0]; suits_library(launch) && can_be_timed(launch)) {
+      const auto other = [&context, split = split_epilogue(launch, slots), slots] { return by_library(context, split, slots); };
+      std::unique_ptr<Command> choice = choice_command(context.gpu, std::exchange(stages[i].commands, {}), other);
+      stages[i].commands.push_back(std::move(choice));
+      stages[i].is_choice = true;
+    }
   }
   return stages;
 }

@@ -25,6 +25,7 @@ struct Context {
 struct Stage {
   std::vector<std::unique_ptr<Command>> commands;
   std::int64_t workspace_bytes = 0;
+  bool is_choice = false;
 };
 
 std::vector<Stage> compile_stages(Context& context, const std::vector<kernel::Batch>& batches, int slots);

@@ -24,7 +24,7 @@ class GpuBackend final : public kernel::Backend {
         memory_(device, memory_source()),
         tuner_(context_, memory_, adapter) {}
 
-  [[nodiscard]] kernel::Limits limits() const override { return context_.limits; }
+  [[nodiscard]] const kernel::Capabilities& capabilities() const override { return context_.capabilities; }
   kernel::MemoryPool& memory() override { return memory_; }
 
   void upload(const kernel::Block& target, const void* source, std::int64_t bytes) override {

@@ -24,6 +24,7 @@ codegen::Dispatches dispatches_for(const kernel::Batch& batch, const Context& co
                                    const codegen::TileSpeeds& speeds) {
   const WGPULimits& limits = context.gpu.limits();
   const codegen::Target device{
+      .dialect = &codegen::wgsl::dialect,
       .workgroup_bytes = limits.maxComputeWorkgroupStorageSize,
       .workgroup_threads =
           std::bit_floor(std::min({limits.maxComputeInvocationsPerWorkgroup, limits.maxComputeWorkgroupSizeX, 1024U})),
@@ -40,7 +41,7 @@ codegen::Dispatches dispatches_for(const kernel::Batch& batch, const Context& co
     return std::visit([&](const auto& op) { return codegen::generate(op, head, launch, target); }, head.op);
   };
   return dispatch(batch, device, kernels_for, [&](const codegen::Kernel& kernel) {
-    return codegen::wgsl::most_members(kernel, context.limits.binding_bytes, context.limits.max_bindings);
+    return codegen::wgsl::most_members(kernel, context.capabilities.binding_bytes, context.capabilities.max_bindings);
   });
 }
 
@@ -157,11 +158,11 @@ class GpuExecutable final : public kernel::Executable {
   };
 
   void add_kernel(const codegen::Dispatch& dispatch) {
-    codegen::wgsl::Shader shader = codegen::wgsl::lay_out(dispatch, context_.limits.binding_bytes);
-    const auto source = [&] { return codegen::wgsl::write_source(dispatch, context_.limits.binding_bytes); };
-    if (std::ssize(shader.bindings) > context_.limits.max_bindings) {
+    codegen::wgsl::Shader shader = codegen::wgsl::lay_out(dispatch, context_.capabilities.binding_bytes);
+    const auto source = [&] { return codegen::wgsl::write_source(dispatch, context_.capabilities.binding_bytes); };
+    if (std::ssize(shader.bindings) > context_.capabilities.max_bindings) {
       fail<DeviceError>("an operation's tensors take ", shader.bindings.size(), " bindings, and ", context_.device,
-                        " allows ", context_.limits.max_bindings, "; use smaller tensors");
+                        " allows ", context_.capabilities.max_bindings, "; use smaller tensors");
     }
     if (settings().dump) log_message(source());
     std::shared_ptr<Pipeline> pipeline = context_.pipelines.find(shader.key);
@@ -224,10 +225,7 @@ Context::Context(Device name, const Adapter& adapter)
     : device(name),
       is_software(adapter.software),
       gpu(name, adapter, settings().webgpu_default_limits),
-      limits{.max_bindings = static_cast<int>(std::min(gpu.limits().maxStorageBuffersPerShaderStage, most_bindings)),
-             .binding_bytes = static_cast<std::int64_t>(std::bit_floor(gpu.limits().maxStorageBufferBindingSize)),
-             .max_points = codegen::most_short_positions,
-             .heavy = kernel::HeavyStyle::Generated} {}
+      capabilities(static_cast<int>(std::min(gpu.limits().maxStorageBuffersPerShaderStage, most_bindings)), static_cast<std::int64_t>(std::bit_floor(gpu.limits().maxStorageBufferBindingSize))) {}
 
 std::unique_ptr<kernel::Executable> compile(Context& context, const std::vector<kernel::Batch>& batches, int slots,
                                             const codegen::TileSpeeds& speeds) {

@@ -7,6 +7,7 @@
 #include "backends/webgpu/gpu.hpp"
 #include "core/lru_cache.hpp"
 #include "kernel/backend.hpp"
+#include "backends/webgpu/capabilities.hpp"
 
 namespace frit::webgpu {
 
@@ -19,7 +20,7 @@ struct Context {
   Device device;
   bool is_software;
   Gpu gpu;
-  kernel::Limits limits;
+  Capabilities capabilities;
   LruCache<Pipeline> pipelines{cached_pipelines};  // By their shaders' keys.
   FaultLogs fault_logs{gpu};
   std::atomic<double> unawaited_work = 0;  // Started since the host last waited.

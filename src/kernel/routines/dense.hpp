@@ -10,13 +10,13 @@ enum class DenseKind : std::uint8_t {
   Lu,          // A -> LU, pivots from 1.
   RowOrder,    // `columns` pivots -> where each of `rows` rows came from; if `transposed`, where it went.
   Triangular,  // T, B -> X with T X = B. These alone are row-major. `lower` describes T before it is `transposed`.
-  Cholesky,    // A -> factor, info. Only the CPU clears the other triangle.
+  Cholesky,    // A -> factor with zeros in the other triangle, info.
   Reflectors,  // A -> R above Householder's vectors, their factors.
   Orthogonal,  // `depth` such vectors, their factors -> the first `columns` columns of Q.
   Eigh,        // A -> eigenvalues, info, eigenvectors or scratch.
-  Svd,         // A, not wide -> values, info, `depth` columns of U, and V^H on the CPU or V on CUDA.
+  Svd,         // A, not wide -> values, info, `depth` columns of U, V.
   Jacobi,      // Row-major [A; I] -> [A J; J] with orthogonal columns, or [J^H A J; J] if `hermitian`; sweeps.
-  Eig,         // A, and perhaps B -> complex eigenvalues, info, and perhaps eigenvectors, on CUDA in A's dtype.
+  Eig,         // A, and perhaps B -> complex eigenvalues, info, and perhaps eigenvectors, packed as LAPACK does.
   Schur,       // A, and perhaps B -> info, A's form, Z, and perhaps B's form and Q.
   Banded,      // Bands with `depth` below the diagonal, after as many spare ones; B -> X, info.
 };
@@ -40,17 +40,7 @@ struct DenseProblem {
   [[nodiscard]] std::int64_t shorter() const { return rows < columns ? rows : columns; }
 };
 
-// NVIDIA's libraries have no row orders, and form Q one matrix at a time. The generated kernels take those.
-inline bool is_for_cuda_library(DenseKind kind, const DenseProblem& problem) {
-  if (kind == DenseKind::Reflectors || kind == DenseKind::Orthogonal)
-    return problem.batch < 4 || problem.rows > 512 || problem.columns > 512;
-  return kind != DenseKind::RowOrder;
-}
-
 // A matrix that is still rotated in the last sweep has not converged.
 inline constexpr std::int64_t most_jacobi_sweeps = 30;
-
-// cuSOLVER's batched SVD goes up to this size, and gives all columns of U.
-inline constexpr std::int64_t largest_batched_svd = 32;
 
 }  // namespace frit::kernel

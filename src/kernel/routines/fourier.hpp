@@ -6,7 +6,7 @@
 #include "kernel/heavy.hpp"
 
 // Unscaled Fourier transforms. Operands are [outer, lengths..., inner], and the one option says whether the transform
-// is the inverse. cuFFT takes up to three lengths of any size. Our kernels take one, which must be smooth.
+// is the inverse. `FourierSupport` says which lengths a back end takes.
 namespace frit::kernel::fourier {
 
 enum class Kind : std::uint8_t {

@@ -97,7 +97,7 @@ Tensor repeated(const Tensor& x, std::int64_t axis, std::int64_t times) {
 
 Tensor wide(const Tensor& x) { return is_floating(x.dtype()) && x.dtype() < float32 ? x.to(float32) : x; }
 
-DType widest_float() { return default_device().kind() == DeviceKind::WebGpu ? float32 : float64; }
+DType widest_float() { return supports(default_device(), float64) ? float64 : float32; }
 
 Scalar lowest(DType dtype) {
   if (dtype == bool_) return false;

@@ -3,6 +3,7 @@
 #include "ops/axes.hpp"
 #include "sparse/solvers/host_matrix.hpp"
 #include "sparse/solvers/vectors.hpp"
+#include "kernel/backend.hpp"
 
 namespace frit::sparse::solvers {
 namespace {
@@ -38,7 +39,7 @@ void Basis::append(Tensor w) {
   };
   Tensor size;
   if (size_ > 0) {
-    const std::int64_t recent = w.device().is_cpu() ? std::max<std::int64_t>(size_ - 2, 0) : 0;
+    const std::int64_t recent = kernel::capabilities(w.device()).is_synchronous ? std::max<std::int64_t>(size_ - 2, 0) : 0;
     Tensor total = remove(recent);
     const Tensor second = remove(0);
     total = total + second;

@@ -6,6 +6,7 @@
 #include "ops/axes.hpp"
 #include "sparse/solvers/gradient.hpp"
 #include "sparse/solvers/vectors.hpp"
+#include "kernel/backend.hpp"
 
 namespace frit::sparse::solvers {
 namespace {
@@ -14,7 +15,7 @@ using End = Pass::End;
 
 // A read makes a GPU wait for the host. Steps past the end are wasted, so costly ones are read more often.
 std::int64_t steps_per_read(Device device, bool preconditioned) {
-  if (device.is_cpu()) return 1;
+  if (kernel::capabilities(device).is_synchronous) return 1;
   return preconditioned ? 4 : 16;
 }
 

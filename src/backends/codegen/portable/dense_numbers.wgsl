@@ -1,6 +1,6 @@
 // Arithmetic on the elements' type S. A complex number is the first two lanes of a vector, whose sum and real multiples
 // both dialects have.
-#if CUDA
+#if ONE_BARRIER
 fn storageBarrier() {}
 #end
 #if COMPLEX

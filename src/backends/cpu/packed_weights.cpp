@@ -1,4 +1,4 @@
-#include "kernel/packed_forms.hpp"
+#include "backends/cpu/packed_weights.hpp"
 
 #include <algorithm>
 #include <array>
@@ -9,7 +9,7 @@
 #include "core/os.hpp"
 #include "core/settings.hpp"
 
-namespace frit::kernel::packed_forms {
+namespace frit::cpu::packed_weights {
 namespace {
 
 constexpr std::size_t most_per_block = 8;  // Slices of one weight, or a tied weight's two uses.
@@ -105,7 +105,7 @@ void forget(const Block& block) {
   --all.tally_of(block);
 }
 
-void exclude(const Block& block) {
+static void exclude(const Block& block) {
   if (block.id == 0) return;
   Table& all = table();
   const std::scoped_lock lock(all.mutex);
@@ -114,7 +114,7 @@ void exclude(const Block& block) {
   forms = {.is_excluded = true};
 }
 
-void release_all() {
+static void release_all() {
   Table& all = table();
   const std::scoped_lock lock(all.mutex);
   for (auto& [id, forms] : all.by_block) {
@@ -123,7 +123,7 @@ void release_all() {
   }
 }
 
-void set_memory_is_limited(bool limited) {
+static void set_memory_is_limited(bool limited) {
   {
     const std::scoped_lock lock(table().mutex);
     table().budget = limited ? 0 : os::total_memory() / 8;
@@ -131,4 +131,15 @@ void set_memory_is_limited(bool limited) {
   if (limited) release_all();
 }
 
-}  // namespace frit::kernel::packed_forms
+kernel::DerivedCopies& as_derived_copies() {
+  struct Hooks final : kernel::DerivedCopies {
+    void forget(const Block& block) override { packed_weights::forget(block); }
+    void exclude(const Block& block) override { packed_weights::exclude(block); }
+    void release_all() override { packed_weights::release_all(); }
+    void set_memory_is_limited(bool limited) override { packed_weights::set_memory_is_limited(limited); }
+  };
+  static Hooks hooks;
+  return hooks;
+}
+
+}  // namespace frit::cpu::packed_weights

@@ -4,10 +4,10 @@
 
 #include "frit/export.hpp"
 
-namespace frit::kernel {
+namespace frit {
 
 // Opens one of NVIDIA's shared libraries from the library path, or else from NVIDIA's Python wheels. Null if it is in
 // neither, with the reason in `error`.
 FRIT_API void* open_nvidia_library(const std::string& name, std::string& error);
 
-}  // namespace frit::kernel
+}  // namespace frit

@@ -1,4 +1,4 @@
-#include "kernel/nvidia_library.hpp"
+#include "core/nvidia_library.hpp"
 
 #include <algorithm>
 #include <cstdlib>
@@ -49,7 +49,7 @@ void set_python_path(std::vector<std::string> folders) {
   given_folders = std::move(folders);
 }
 
-void* kernel::open_nvidia_library(const std::string& name, std::string& error) {
+void* open_nvidia_library(const std::string& name, std::string& error) {
   if (void* const library = os::open_library(name, error)) return library;
   for (const fs::path& packages : package_folders()) {
     for (const fs::path& wheel : entries_of(packages / "nvidia")) {

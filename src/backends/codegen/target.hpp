@@ -1,0 +1,52 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+#include "backends/codegen/tile_speeds.hpp"
+#include "kernel/heavy.hpp"
+
+namespace frit::codegen {
+
+// The few things that the shared generators spell differently in each language.
+struct Dialect {
+  std::string_view matmul_types;     // The file that declares the tiled matmul's vectors.
+  std::string_view quantized_tiles;  // The file that loads quantized weights for it; empty if there is none.
+  std::string_view unroll_hint;      // Empty if the generator has to unroll loops itself.
+  kernel::Custom::Text kernel::Custom::Source::* custom_source;
+  std::string_view custom_prologue;
+};
+
+// One instruction multiplies an m x k by a k x n matrix of 16-bit floats. All are 0 if there is none.
+struct MatrixShape {
+  int m = 0, n = 0, k = 0;
+  friend bool operator==(const MatrixShape&, const MatrixShape&) = default;
+};
+
+// What a GPU and its compiler can do. The defaults are those of any WebGPU adapter.
+struct Target {
+  const Dialect* dialect = nullptr;
+  std::int64_t workgroup_bytes = 0;
+  std::int64_t workgroup_threads = 0;
+  std::int64_t row_cache_bytes = 0;  // Further shared memory that a kernel can ask for when it starts.
+  int subgroup_size = 0;             // Threads that exchange values without memory; 0 if none do.
+  int vector_lanes = 4;              // The most neighbours that a thread takes at a time.
+  int thread_registers = 128;
+  MatrixShape matrix_shape = {};
+  bool has_long_positions = false;    // Buffers can be addressed with 64 bits.
+  bool has_64_bit_atomics = false;    // Otherwise only sums work on them, word by word.
+  bool has_one_barrier = false;       // The workgroup's barrier also orders its writes to buffers.
+  bool has_strict_arithmetic = false;  // The compiler simplifies no NaN and no rounding away.
+  bool is_software = false;
+  TileSpeeds tile_speeds = {};
+
+  // For the launch at hand.
+  int workspace_slot = 0;
+  std::int64_t workspace_start = 0;  // In bytes.
+  bool long_positions = false;       // They take 64 bits.
+
+  [[nodiscard]] bool has_tensor_cores() const { return matrix_shape == MatrixShape{16, 8, 16}; }
+  friend bool operator==(const Target&, const Target&) = default;
+};
+
+}  // namespace frit::codegen

@@ -1,0 +1,112 @@
+#include "backends/cuda/capabilities.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <cstdlib>
+
+#include "backends/codegen/cuda.hpp"
+#include "backends/codegen/support.hpp"
+
+namespace frit::cuda {
+namespace {
+
+using kernel::Convolution;
+using kernel::Order;
+
+constexpr int ampere = 80;
+
+// The shared memory that a block may have, less some for its own declarations.
+std::int64_t row_cache_bytes(int architecture) {
+  std::int64_t kibibytes = architecture < ampere ? 64 : 99;
+  if (architecture == 80 || architecture == 87) kibibytes = 163;
+  if (architecture == 90 || architecture == 100 || architecture == 103 || architecture == 110) kibibytes = 227;
+  return (kibibytes - 8) << 10;
+}
+
+}  // namespace
+
+// A kernel's addresses and arguments have to fit its parameters, which limits the bindings.
+Capabilities::Capabilities(int architecture)
+    : kernel::Capabilities(
+          {.max_bindings = 256,
+           .multiplies_narrow_floats = true,
+           .mixes_matmul_dtypes = false,
+           .fourier = {.most_axes = 3, .takes_any_length = true, .has_two_batch_axes = false, .needs_real_ends = true},
+           .factorizations = {                              .has_upper_cholesky = false,
+                              .scales_input = false,
+                              .largest_batched_svd = largest_batched_svd}}),
+      architecture_(architecture) {}
+
+DType Capabilities::library_dtype(DType dtype) const {
+  return dtype == bfloat16 && architecture_ < ampere ? float32 : dtype;
+}
+
+// Activations are not cuBLASLt's epilogues. Its GELU skips the rounding of its input, and its gradient measured twice
+// as slow as a matmul and a kernel of ours. Its ReLU makes no promise about NaN.
+std::optional<kernel::MatmulSupport> Capabilities::matmul(const kernel::Matmul& op,
+                                                          const kernel::MatmulOperands& operands) const {
+  constexpr std::int64_t largest_batch = 65535;
+  if (codegen::is_better_as_reduction(op, max_points) || numel(op.batch) > largest_batch) return std::nullopt;
+  const kernel::OperandFormat format{library_dtype(operands.left), Order::StridedBatch};
+  return kernel::MatmulSupport{
+      .left = format, .right = format, .fuses_epilogue = false, .adds_bias = format.dtype != float64 && op.batch.empty()};
+}
+
+std::optional<kernel::ConvolutionSupport> Capabilities::convolution(const Convolution& op, DType dtype,
+                                                                    std::int64_t largest_operand_bytes) const {
+  constexpr std::int64_t few_results = 1 << 20;
+  dtype = library_dtype(dtype);
+  const bool has_tensor_cores = dtype != float32 || op.tf32;
+  // cuDNN's float32 kernels have no split-K, so with few results they leave most of the GPU idle. Ours has 32-bit
+  // positions.
+  if (!has_tensor_cores && op.pass == Convolution::Pass::Forward && op.groups == 1 && numel(op.output) <= few_results &&
+      largest_operand_bytes <= INT32_MAX)
+    return codegen::convolution_support(dtype);
+  // Tensor cores want the channels innermost, and the other kernels outermost. Among those, the forward kernels are
+  // nearly twice as fast as the ones for the input gradient.
+  const kernel::OperandFormat format{dtype, has_tensor_cores ? Order::ChannelsLast : Order::Dense, true};
+  return kernel::ConvolutionSupport{.image = format,
+                                    .filter = format,
+                                    .fuses_epilogue = false,
+                                    .needs_symmetric_padding = true,
+                                    .splits_stride_phases = !has_tensor_cores && op.groups == 1,
+                                    .flips_filters = !has_tensor_cores};
+}
+
+kernel::AttentionSupport Capabilities::attention(const kernel::Attention& op, DType dtype, bool deterministic) const {
+  const bool may_use_cudnn = !deterministic && has_cudnn_sizes(op, dtype);
+  kernel::AttentionSupport support{.needs_aligned_rows = true, .splits_log_sums = !may_use_cudnn};
+  if (may_use_cudnn && std::getenv("FRIT_X_PAD") != nullptr) {
+    const auto padded = [](std::int64_t length) {
+      const auto power = static_cast<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(length)));
+      return round_up(length, std::max<std::int64_t>(power / 8, 128));
+    };
+    support.padded_queries = padded(op.queries);
+    support.padded_keys = padded(op.keys);
+  }
+  return support;
+}
+
+bool Capabilities::can_run(const kernel::Custom::Source& source) const { return !source.cuda.body.empty(); }
+
+// With 512 threads on a long row, two blocks fit a multiprocessor, and one computes while the other waits for memory.
+codegen::Target target_for(int architecture) {
+  return {.dialect = &codegen::cuda::dialect,
+          .workgroup_bytes = 48 << 10,
+          .workgroup_threads = 512,
+          .row_cache_bytes = row_cache_bytes(architecture),
+          .subgroup_size = 32,
+          .vector_lanes = 8,
+          .thread_registers = 255,
+          .matrix_shape = architecture >= ampere ? codegen::MatrixShape{16, 8, 16} : codegen::MatrixShape{},
+          .has_long_positions = true,
+          .has_64_bit_atomics = true,
+          .has_one_barrier = true,
+          .has_strict_arithmetic = true};
+}
+
+bool has_cudnn_sizes(const kernel::Attention& op, DType dtype) {
+  return item_size(dtype) == 2 && std::min(op.queries, op.keys) >= 16 && op.size % 8 == 0 && op.value_size % 8 == 0;
+}
+
+}  // namespace frit::cuda

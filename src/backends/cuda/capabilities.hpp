@@ -1,0 +1,35 @@
+#pragma once
+
+#include "backends/codegen/target.hpp"
+#include "kernel/capabilities.hpp"
+
+namespace frit::cuda {
+
+// Which work goes to NVIDIA's libraries, and in what form. It depends on the architecture alone, such as 90.
+class Capabilities final : public kernel::Capabilities {
+ public:
+  explicit Capabilities(int architecture);
+
+  [[nodiscard]] std::optional<kernel::MatmulSupport> matmul(const kernel::Matmul& op,
+                                                            const kernel::MatmulOperands& operands) const override;
+  [[nodiscard]] std::optional<kernel::ConvolutionSupport> convolution(const kernel::Convolution& op, DType dtype,
+                                                                      std::int64_t largest_operand_bytes) const override;
+  [[nodiscard]] kernel::AttentionSupport attention(const kernel::Attention& op, DType dtype, bool deterministic) const override;
+  [[nodiscard]] bool can_run(const kernel::Custom::Source& source) const override;
+
+ private:
+  [[nodiscard]] DType library_dtype(DType dtype) const;
+
+  int architecture_;
+};
+
+// For the kernels that are generated.
+codegen::Target target_for(int architecture);
+
+// Whether cuDNN's attention takes these sizes.
+bool has_cudnn_sizes(const kernel::Attention& op, DType dtype);
+
+// cuSOLVER's batched SVD goes up to this size, and gives all columns of U.
+inline constexpr std::int64_t largest_batched_svd = 32;
+
+}  // namespace frit::cuda
