@@ -16,7 +16,7 @@ USES = {
     "backends/webgpu": ["backends/codegen"],
     "backends/cuda": ["backends/codegen"],
     "backends": ["backends/cpu", "backends/cuda", "backends/webgpu"],
-    "tracing": ["api"],
+    "tracing": ["core", "api"],
     "ops": ["plan", "autograd", "api", "tracing"],
     "autograd": ["ops"],
     "train": ["io", "optim", "nn"],
@@ -56,7 +56,7 @@ def allowed(layer: str) -> set[str]:
 def layer_of(header: str) -> str | None:
     if header.startswith("frit/"):
         return "core" if CORE_HEADERS.fullmatch(header) else "api"
-    if header == "io/file.hpp":  # It knows nothing of tensors, and the components write files too.
+    if header in ("io/file.hpp", "kernel/primitive.hpp"):  # They know nothing of tensors, and components need them.
         return "core"
     if header == "nn/evaluation_mode.hpp":  # It needs only the public API, and the ONNX export needs it.
         return "api"

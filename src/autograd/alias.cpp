@@ -134,7 +134,7 @@ struct Alias::State {
     const Tensor whole = base();
     if (whole.shape() != base_shape)
       fail<ValueError>("a view of a parameter of shape ", base_shape, " was used while that has shape ", whole.shape());
-    Tensor value = ops::is_tracing() ? traced_parent().read()[traced_indices] : window_in(whole).read(whole);
+    Tensor value = ops::tracer::is_listening() ? traced_parent().read()[traced_indices] : window_in(whole).read(whole);
     if (kept_tape) TensorAccess::set_tape(value, *kept_tape);
     if (autograd::Rerun::current() != nullptr) return value;
     TapeRef new_tape = tape_of(value);
@@ -336,7 +336,7 @@ Alias Alias::index(const Indices& indices) const {
   const Tensor whole = state_->base();
   const Tensor value = read()[indices];
   Alias made = state_->derive(whole, value, ops::indexed(state_->layout_in(whole), indices));
-  if (ops::is_tracing()) {
+  if (ops::tracer::is_listening()) {
     made.state_->indexed_parent = state_;
     made.state_->traced_indices = indices;
   }
@@ -425,14 +425,14 @@ void Alias::write(const Tensor& value) const {
   state.check_writable();
   state.become_base_if_alone();
   if (!state.layout) return state.store(state.base(), value);
-  if (ops::is_tracing()) return state.traced_parent().set(state.traced_indices, value);
+  if (ops::tracer::is_listening()) return state.traced_parent().set(state.traced_indices, value);
   state.write_region(*state.layout, is_grad_enabled() ? value : value.detach());
 }
 
 void Alias::set(const Indices& indices, const Operand& value) const {
   State& state = *state_;
   state.become_base_if_alone();
-  if (!state.layout || ops::has_tensor(indices) || ops::is_tracing()) {
+  if (!state.layout || ops::has_tensor(indices) || ops::tracer::is_listening()) {
     Tensor changed = read();
     return write(changed.set(indices, value));
   }

@@ -40,7 +40,7 @@ void drop_backing_if_alone(Cell& cell) {
   const std::uint64_t version = backing->base->version;
   const Cell& base = *backing->base->cell;
   // A checkpointed function must find the node that it first read.
-  if (Rerun::current() != nullptr || ops::has_tracer() || (base.defined() && ops::node_of(base)->base().is_watched))
+  if (Rerun::current() != nullptr || ops::tracer::is_present() || (base.defined() && ops::node_of(base)->base().is_watched))
     return;
   Snapshot snapshot(cell);
   lock.unlock();
@@ -223,7 +223,7 @@ std::vector<Tensor> read_cells(const std::vector<Parameter>& cells) {
 
 void note_pending_write(const CellRef& cell, graph::NodeRef before, graph::Node& after) {
   if (after.base().is(graph::State::Ready) || before->device != after.device || Rerun::current() != nullptr ||
-      ops::has_tracer())
+      ops::tracer::is_present())
     return;
   graph::PendingList::current().add_write({cell, std::move(before)});
 }

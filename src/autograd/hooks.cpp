@@ -60,7 +60,7 @@ std::optional<Derivation> derivation_of(const Tensor& value, const Tensors& sour
     }
     if (node->is(graph::State::View)) {
       steps.insert(steps.begin(), layout_of(*node));
-    } else if (node->is(graph::State::Pending) && node->op->name == "to") {
+    } else if (node->is(graph::State::Pending) && ops::is_cast(*node)) {
       steps.insert(steps.begin(), node->dtype);
     } else {
       return std::nullopt;

@@ -80,7 +80,7 @@ Tensor autograd::own_value(const Tensor& value, DType dtype, Device device) {
 }
 
 void autograd::check_state_may_change() {
-  if (ops::has_tracer())
+  if (ops::tracer::is_present())
     fail<ValueError>("export: the model writes to a parameter or a buffer; make that state an input and an output");
 }
 

@@ -31,7 +31,7 @@ NodeRef make_ready(const Shape& shape, DType dtype, Device device, kernel::Buffe
 }
 
 const Op& part_op() {
-  static constexpr Op op{"part", Complex::Converts};
+  static constexpr Op op{"part", ComplexInputs::Converts};
   return op;
 }
 

@@ -7,25 +7,9 @@
 #include "core/shape.hpp"
 #include "frit/scalar.hpp"
 #include "kernel/memory.hpp"
+#include "core/op.hpp"
 
 namespace frit::graph {
-
-// How an operation takes complex numbers. Plans hold those as two real values, so back ends never see one.
-enum class Complex : std::uint8_t {
-  Refused,
-  Componentwise,  // It is lowered once for the real parts, and once for the imaginary ones.
-  Converts,       // It joins or picks the parts.
-};
-
-// What a node computes. Operations live for the whole program, so an address identifies one.
-struct Op {
-  std::string_view name;
-  Complex complex = Complex::Refused;
-  // A value that depends on a bad index is invalid. The result depends on so many leading inputs in that sense.
-  std::size_t inherits_faults = SIZE_MAX;
-  // It is told whether any input is invalid: in its first scalar if an earlier plan is the cause.
-  bool sees_faults = false;
-};
 
 enum class State : std::uint8_t {
   Pending,
@@ -59,13 +43,15 @@ struct Node final : detail::Counted {
   const char* label = nullptr;   // What an error calls the operation, if not by its name.
   Shape shape;
   SmallVector<NodeRef, 3> inputs;  // Dropped once the node is ready.
-  Attributes attributes;           // Part of a plan's key. For a view, its strides.
+  Attributes attributes;  // Encoded, and part of a plan's key. For a view, its strides.
   // Free to change between runs of a plan. For a view of a part of its base, the offset; if that is complex, also the
   // offset in real numbers.
   Scalars scalars;
 
   [[nodiscard]] bool is(State expected) const { return state.load(std::memory_order_acquire) == expected; }
   [[nodiscard]] std::int64_t bytes() const { return numel(shape) * static_cast<std::int64_t>(item_size(dtype)); }
+  // For a node of `part_op`.
+  [[nodiscard]] std::int64_t part_number() const { return attributes.back(); }
   // The node whose elements this one shows.
   [[nodiscard]] Node& base() { return is(State::View) ? *inputs[0] : *this; }
 };
@@ -88,7 +74,7 @@ NodeRef make_view(const NodeRef& node, const Layout& layout);
 
 NodeRef make_ready(const Shape& shape, DType dtype, Device device, kernel::BufferRef buffer);
 
-// The operation that picks result attributes[0] from a tuple, or that part of a complex tensor.
+// The operation that picks one result from a tuple, or one part of a complex tensor.
 const Op& part_op();
 
 // Numbers nodes across all threads, so that sorting by it puts inputs first.

@@ -89,7 +89,7 @@ struct PrimInfo {
   std::array<std::string_view, 3> derivatives;
 };
 
-const PrimInfo& info(Prim prim);
+FRIT_API const PrimInfo& info(Prim prim);
 std::optional<Prim> find_primitive(std::string_view name);
 
 // The value that a reduction with `prim` starts from.

@@ -16,7 +16,7 @@ add_library(frit::onnx ALIAS frit_onnx)
 target_sources(frit_onnx PRIVATE ../io/file.cpp)
 target_compile_definitions(frit_onnx PRIVATE FRIT_BUILDING_ONNX FRIT_VERSION="${PROJECT_VERSION}")
 target_include_directories(frit_onnx PRIVATE ..)
-target_include_directories(frit_onnx SYSTEM PRIVATE ${generated})
+target_include_directories(frit_onnx SYSTEM PRIVATE ${generated} ${FRIT_BOOST_INCLUDE_DIR})
 target_link_libraries(frit_onnx PUBLIC frit::frit PRIVATE protobuf::libprotobuf-lite Threads::Threads ${CMAKE_DL_LIBS})
 if(NOT MSVC)
   # This code only records operations, so optimising it further buys nothing but build time.

@@ -38,14 +38,14 @@ Tensor average(std::string_view op, const Tensor& x, const Shape& sizes) {
   check(op, x, sizes);
   const std::int64_t first = x.ndim() - std::ssize(sizes);
   const auto divides = [](std::int64_t size, std::int64_t length) { return length % size == 0; };
-  if (is_tracing() && std::equal(sizes.begin(), sizes.end(), x.shape().begin() + first, divides)) {
+  const auto describe = [&]() -> std::optional<TracedCall> {
+    if (!std::equal(sizes.begin(), sizes.end(), x.shape().begin() + first, divides)) return {};
     Slides slides;
     for (std::int64_t axis = first; axis < x.ndim(); ++axis)
       slides.push_back({x.size(axis) / sizes[axis - first], x.size(axis) / sizes[axis - first]});
-    Shape integers = to_attributes(slides);
-    integers.push_back(0);
-    return traced({"average_pool", {x}, integers}, [&] { return average(op, x, sizes); });
-  }
+    return TracedCall({x}, tracing::PoolAttributes{slides});
+  };
+  return traced(average_pool_op, describe, [&] {
   // Axes that the sizes divide are split, and share one reduction.
   Shape split(x.shape().begin(), x.shape().begin() + first);
   std::vector<std::int64_t> within;
@@ -63,6 +63,7 @@ Tensor average(std::string_view op, const Tensor& x, const Shape& sizes) {
     result = moveaxis(sum(where(windows.inside, items, 0), -1) / squeeze(windows.sizes, 1), -1, axis);
   }
   return result.to(x.dtype());
+  });
 }
 
 ValuesAndIndices largest(std::string_view op, const Tensor& x, const Shape& sizes) {

@@ -39,17 +39,19 @@ Tensor triangle(std::string_view op, const Tensor& x, std::int64_t offset, bool 
   return where(lower ? above <= offset : above >= offset, x, false);
 }
 
-// The step "pad", whose integers are the mode and the widths, if no element is shown more than twice by reflection.
+constexpr Op pad_op{.name = "pad", .traced_as = TracedAs::Pad};
+
+// Nothing if an element is shown more than twice, which other formats do not define.
 std::optional<TracedCall> traced_pad(const Tensor& x, const std::vector<PadWidth>& widths, const PadOptions& options) {
   if (options.mode == PadMode::Symmetric || options.mode == PadMode::Wrap) return {};
-  Shape integers{static_cast<std::int64_t>(options.mode)};
+  tracing::PadAttributes<std::int64_t> attributes{.mode = options.mode};
   for (std::int64_t axis = 0; axis < x.ndim(); ++axis) {
     const auto [before, after] = widths[axis % widths.size()];
     if (options.mode == PadMode::Reflect && std::max(before, after) >= x.size(axis)) return {};
-    integers.push_back(before);
-    integers.push_back(after);
+    attributes.before.push_back(before);
+    attributes.after.push_back(after);
   }
-  return TracedCall{"pad", {x}, integers, {options.value}};
+  return TracedCall({x}, attributes, {options.value});
 }
 
 }  // namespace
@@ -132,8 +134,7 @@ Tensor pad(const Tensor& x, const std::vector<PadWidth>& widths, const PadOption
   if (widths.size() != 1 && widths.size() != rank_of("pad", x))
     fail<ShapeError>("pad: needs one pair of widths, or one for each axis of shape ", x.shape(), ", not ",
                      widths.size());
-  if (const auto call = is_tracing() ? traced_pad(x, widths, options) : std::nullopt)
-    return traced(*call, [&] { return pad(x, widths, options); });
+  return traced(pad_op, [&] { return traced_pad(x, widths, options); }, [&] {
   Shape shape = x.shape();
   Indices inside;
   Tensor result = x;
@@ -151,6 +152,7 @@ Tensor pad(const Tensor& x, const std::vector<PadWidth>& widths, const PadOption
   if (options.mode != PadMode::Constant) return result;
   result = full(shape, options.value, beside(x, x.dtype()));
   return result.set(inside, x);
+  });
 }
 
 Tensors meshgrid(const Tensors& vectors, GridIndexing indexing) {

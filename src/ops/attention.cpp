@@ -1,6 +1,5 @@
 #include "ops/attention.hpp"
 
-#include <bit>
 #include <cmath>
 #include <limits>
 
@@ -15,6 +14,7 @@
 #include "ops/tracer.hpp"
 #include "kernel/backend.hpp"
 #include "core/settings.hpp"
+#include "ops/operation_with.hpp"
 
 namespace frit {
 namespace {
@@ -30,10 +30,14 @@ constexpr std::int64_t most_rows = 1'000'000'000;  // Four numbers for each stil
 // layer wants. Swapping the middle axes goes both ways.
 const Shape swap_heads{0, 2, 1, 3};
 
-// The attributes are whether it is causal and masked, the bits of the scale and of the dropout, and whether the
-// logarithmic sums are split.
+struct AttentionAttributes {
+  bool causal, masked;
+  bool splits_log_sums;
+  double scale, dropout;
+};
+
 template <bool gradient>
-Values lower_attention(const Operation&, Builder& builder, const Call& call) {
+Values lower_attention(Builder& builder, const Call& call, const AttentionAttributes& attributes) {
   const Shape& query = call.inputs[Attention::Query].shape;
   const Shape& value = call.inputs[Attention::Value].shape;
   Values results = builder.attention({.gradient = gradient,
@@ -44,18 +48,18 @@ Values lower_attention(const Operation&, Builder& builder, const Call& call) {
                                       .keys = value[2],
                                       .size = query[3],
                                       .value_size = value[3],
-                                      .causal = call.attributes[0] != 0,
-                                      .masked = call.attributes[1] != 0,
-                                      .splits_log_sums = !gradient && call.attributes[4] != 0,
-                                      .scale = std::bit_cast<double>(call.attributes[2]),
-                                      .dropout = std::bit_cast<double>(call.attributes[3])},
+                                      .causal = attributes.causal,
+                                      .masked = attributes.masked,
+                                      .splits_log_sums = !gradient && attributes.splits_log_sums,
+                                      .scale = attributes.scale,
+                                      .dropout = attributes.dropout},
                                      call.inputs);
   for (Value& result : std::span(results).first(gradient ? 3 : 1)) result = permute(result, swap_heads);
   return results;
 }
 
-constexpr Operation attention_op{{"attention"}, lower_attention<false>};
-constexpr Operation attention_gradient{{"attention gradient"}, lower_attention<true>};
+constexpr OperationWith<AttentionAttributes> attention_op{{.name = "attention", .autocast = AutocastClass::Narrow}, lower_attention<false>};
+constexpr OperationWith<AttentionAttributes> attention_gradient{{.name = "attention gradient"}, lower_attention<true>};
 
 Record with_inputs(Record record, std::span<const Tensor> tensors) {
   for (const Tensor& tensor : tensors) {
@@ -79,12 +83,12 @@ Tensor repeat_heads(const Tensor& x, std::int64_t heads) {
 }
 
 // The same gradient from whole matrices of scores, so that it has derivatives of its own.
-Tensor composed_gradient(const autograd::Backward& backward, const Shape& attributes) {
-  if (std::bit_cast<double>(attributes[3]) > 0)
+Tensor composed_gradient(const autograd::Backward& backward, const AttentionAttributes& attributes) {
+  if (attributes.dropout > 0)
     fail<AutogradError>(name, ": with dropout there is no second or forward derivative");
   const DType wide = widened(backward.grad.dtype());
   AttentionOptions options{
-      .attn_mask = backward.saved[5], .is_causal = attributes[0] != 0, .scale = std::bit_cast<double>(attributes[2])};
+      .attn_mask = backward.saved[5], .is_causal = attributes.causal, .scale = attributes.scale};
   return autograd::gradient_through(
       backward, {backward.saved.begin(), backward.saved.begin() + 3}, [&](const Tensors& in) {
         return matmul(attention_weights(in[0], in[1], options), repeat_heads(in[2].to(wide), heads_of(in[0])));
@@ -143,14 +147,11 @@ Tensor flash_attention(const Tensor& query, const Tensor& key, const Tensor& val
                        bool splits_log_sums) {
   const Tensor& mask = options.attn_mask;
   const Tensor seeds = options.dropout_p > 0 ? dropout_seeds(query.device()) : Tensor();
-  const Shape attributes{options.is_causal ? 1 : 0, mask.defined() ? 1 : 0,
-                         std::bit_cast<std::int64_t>(scale_for(query, options)),
-                         std::bit_cast<std::int64_t>(options.dropout_p), splits_log_sums ? 1 : 0};
+  const AttentionAttributes attributes{options.is_causal, mask.defined(), splits_log_sums, scale_for(query, options), options.dropout_p};
   const DType dtype = query.dtype();
   const Shape shape{query.size(0), query.size(2), query.size(1), value.size(3)};
   const std::vector<Tensor> results =
-      with_inputs(Record(attention_op, shape, dtype), std::array{query, key, value, mask, seeds})
-          .attributes(attributes)
+      with_inputs(Record(attention_op, shape, dtype, attributes), std::array{query, key, value, mask, seeds})
           .submit_tuple(
               {{shape, dtype}, {{shape[0] * (splits_log_sums ? 2 : 1), shape[2], shape[1], 1}, widened(dtype)}});
   const Tensor output = permute_dims(results[0], swap_heads);
@@ -160,12 +161,11 @@ Tensor flash_attention(const Tensor& query, const Tensor& key, const Tensor& val
       return Record::Part{permuted(backward.saved[i].shape(), swap_heads), dtype};
     };
     if (backward.memo.empty()) {
-      const LogSums sums(backward.saved[4], attributes[4] != 0);
-      Record record = with_inputs(Record(attention_gradient, {}, dtype), backward.saved.first(4));
+      const LogSums sums(backward.saved[4], attributes.splits_log_sums);
+      Record record = with_inputs(Record(attention_gradient, {}, dtype, attributes), backward.saved.first(4));
       record.input(sums.rounded)
           .input(sums.correction.defined() ? (backward.grad * sums.correction).to(dtype) : backward.grad);
       backward.memo = with_inputs(std::move(record), backward.saved.subspan(5))
-                          .attributes(attributes)
                           .submit_tuple({part(0), part(1), part(2)});
     }
     return permute_dims(backward.memo[backward.input], swap_heads);
@@ -218,42 +218,10 @@ Tensor with_one_batch_axis(const Tensor& x, Shape batch, std::int64_t heads) {
   return reshape(broadcast_to(x, batch), joined);
 }
 
-}  // namespace
-
-Tensor ops::attention_weights(const Tensor& query, const Tensor& key, const AttentionOptions& options) {
-  constexpr double lowest = -std::numeric_limits<double>::infinity();
-  const Autocast off(std::nullopt);
-  const DType wide = widened(query.dtype());
-  Tensor scores =
-      matmul(query.to(wide) * scale_for(query, options), transpose(repeat_heads(key.to(wide), heads_of(query))));
-  if (const Tensor& mask = options.attn_mask; mask.defined())
-    scores = mask.dtype() == bool_ ? where(mask, scores, lowest) : scores + mask.to(wide);
-  if (options.is_causal) {
-    const TensorOptions here{.device = scores.device()};
-    scores = where(expand_dims(arange(scores.size(-2), here), 1) >= arange(scores.size(-1), here), scores, lowest);
-  }
-  if (is_tracing() && !options.attn_mask.defined()) return dropout(softmax(scores), options.dropout_p);
-  const Tensor blind = all(scores == lowest, -1, {.keepdims = true});
-  return dropout(where(blind, 0, softmax(where(blind, 0, scores))), options.dropout_p);
-}
-
-Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, const Tensor& value,
-                                    const AttentionOptions& options) {
-  const Shape scores = checked_scores(query, key, value, options);
-  std::array operands{autocast_narrow(query), autocast_narrow(key), autocast_narrow(value)};
-  const DType dtype = result_type(result_type(operands[0].dtype(), operands[1].dtype()), operands[2].dtype());
-  for (Tensor& operand : operands) operand = operand.to(dtype);
+Tensor fused_attention(std::array<Tensor, 3> operands, AttentionOptions given, const Shape& scores) {
   auto& [q, k, v] = operands;
-  AttentionOptions given = options;
-  given.attn_mask = autocast_narrow(options.attn_mask);
-  const Autocast off(std::nullopt);
-
+  const DType dtype = q.dtype();
   const std::int64_t heads = scores[scores.size() - 3];
-  const bool is_empty = numel(scores) == 0 || q.size(-1) == 0 || v.size(-1) == 0;
-  if (is_empty || std::max(q.size(-1), v.size(-1)) > Attention::largest_size ||
-      autograd::is_recorded({given.attn_mask}) || is_tracing())
-    return matmul(attention_weights(q, k, given), repeat_heads(v.to(widened(dtype)), heads)).to(dtype);
-
   Shape shape(scores.end() - std::max({q.ndim(), k.ndim(), v.ndim()}), scores.end());
   shape.back() = v.size(-1);
   const Shape batch(scores.begin(), scores.end() - 3);
@@ -273,6 +241,49 @@ Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, cons
   const Tensor output =
       flash_attention(q, k, v, given, is_additive && !levels_mask && autograd::is_recorded({q, k, v}));
   return reshape(q.size(2) == queries ? output : output[{Slice{}, Slice{}, Slice{0, queries}}], shape);
+}
+
+}  // namespace
+
+Tensor ops::attention_weights(const Tensor& query, const Tensor& key, const AttentionOptions& options) {
+  constexpr double lowest = -std::numeric_limits<double>::infinity();
+  const Autocast off(std::nullopt);
+  const DType wide = widened(query.dtype());
+  Tensor scores =
+      matmul(query.to(wide) * scale_for(query, options), transpose(repeat_heads(key.to(wide), heads_of(query))));
+  if (const Tensor& mask = options.attn_mask; mask.defined())
+    scores = mask.dtype() == bool_ ? where(mask, scores, lowest) : scores + mask.to(wide);
+  if (options.is_causal) {
+    const TensorOptions here{.device = scores.device()};
+    scores = where(expand_dims(arange(scores.size(-2), here), 1) >= arange(scores.size(-1), here), scores, lowest);
+  }
+  const auto weights = [&] {
+    const Tensor blind = all(scores == lowest, -1, {.keepdims = true});
+    return where(blind, 0, softmax(where(blind, 0, scores)));
+  };
+  // Other runtimes recognise attention by a plain softmax.
+  const auto portable = [&] { return options.attn_mask.defined() ? weights() : softmax(scores); };
+  return dropout(decomposed_in_traces(portable, weights), options.dropout_p);
+}
+
+Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, const Tensor& value,
+                                    const AttentionOptions& options) {
+  const Shape scores = checked_scores(query, key, value, options);
+  std::array operands{autocast(attention_op, query), autocast(attention_op, key), autocast(attention_op, value)};
+  const DType dtype = result_type(result_type(operands[0].dtype(), operands[1].dtype()), operands[2].dtype());
+  for (Tensor& operand : operands) operand = operand.to(dtype);
+  const Tensor& q = operands[0];
+  const Tensor& k = operands[1];
+  const Tensor& v = operands[2];
+  AttentionOptions given = options;
+  given.attn_mask = autocast(attention_op, options.attn_mask);
+  const Autocast off(std::nullopt);
+
+  const std::int64_t heads = scores[scores.size() - 3];
+  const bool is_empty = numel(scores) == 0 || q.size(-1) == 0 || v.size(-1) == 0;
+  const auto composed = [&] { return matmul(attention_weights(q, k, given), repeat_heads(v.to(widened(dtype)), heads)).to(dtype); };
+  if (is_empty || std::max(q.size(-1), v.size(-1)) > Attention::largest_size || autograd::is_recorded({given.attn_mask})) return composed();
+  return decomposed_in_traces(composed, [&] { return fused_attention(operands, given, scores); });
 }
 
 }  // namespace frit

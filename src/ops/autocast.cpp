@@ -17,14 +17,14 @@ void set_autocast_dtype(std::optional<DType> dtype) {
   thread_dtype = dtype;
 }
 
-Tensor ops::autocast_narrow(const Tensor& x) {
-  return thread_dtype && x.defined() && is_floating(x.dtype()) && x.dtype() != float64 ? x.to(*thread_dtype) : x;
+DType ops::autocast(const Op& op, DType dtype) {
+  if (!thread_dtype || !is_floating(dtype) || dtype == float64) return dtype;
+  if (op.autocast == AutocastClass::Narrow) return *thread_dtype;
+  return op.autocast == AutocastClass::Wide && item_size(dtype) == 2 ? float32 : dtype;
 }
 
-DType ops::autocast_wide(DType dtype) {
-  return thread_dtype && (dtype == float16 || dtype == bfloat16) ? float32 : dtype;
+Tensor ops::autocast(const Op& op, const Tensor& x) {
+  return thread_dtype && x.defined() ? x.to(autocast(op, x.dtype())) : x;
 }
-
-Tensor ops::autocast_wide(const Tensor& x) { return x.defined() ? x.to(autocast_wide(x.dtype())) : x; }
 
 }  // namespace frit

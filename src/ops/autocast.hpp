@@ -1,16 +1,15 @@
 #pragma once
 
+#include "core/op.hpp"
 #include "frit/autocast.hpp"
 #include "frit/tensor.hpp"
 
-// Autocast touches neither float64 nor integers.
 namespace frit::ops {
 
-// An operand of an operation that autocast runs in 16 bits. It may be undefined.
-Tensor autocast_narrow(const Tensor& x);
+// The dtype that `op` runs in, where without autocast it would run in `dtype`.
+DType autocast(const Op& op, DType dtype);
 
-// An operand, or the dtype, of an operation that autocast runs in float32.
-Tensor autocast_wide(const Tensor& x);
-DType autocast_wide(DType dtype);
+// An operand of `op`. It may be undefined.
+Tensor autocast(const Op& op, const Tensor& x);
 
 }  // namespace frit::ops

@@ -5,6 +5,7 @@
 #include "ops/axes.hpp"
 #include "ops/tracer.hpp"
 #include "ops/window.hpp"
+#include "ops/operation_with.hpp"
 
 namespace frit {
 namespace {
@@ -13,19 +14,18 @@ using kernel::Formula;
 using kernel::Prim;
 using namespace ops;
 
-constexpr std::size_t most_axes = 3;
+using tracing::PoolAttributes;
 
 // A call with its axes in the order that they have in memory, so that the result keeps the input's layout.
 struct Arranged {
-  explicit Arranged(const Call& call) : order(call.shape.size(), 0), back(order) {
+  Arranged(const Call& call, Slides last) : order(call.shape.size(), 0), back(order) {
     const Value& given = call.inputs[0];
-    Slides last = slides_of(call.attributes, most_axes);
-    last.insert(last.begin(), order.size(), Slide());
+    last.insert(last.begin(), order.size() - last.size(), Slide());
     std::iota(order.begin(), order.end(), 0);
     if (plan::is_channels_last(given)) std::rotate(order.begin() + 1, order.begin() + 2, order.end());
     for (std::int64_t i = 0; i < std::ssize(order); ++i) {
       back[order[i]] = i;
-      slides.push_back(last[most_axes + order[i]]);
+      slides.push_back(last[order[i]]);
     }
     input = plan::permute(given, order);
     shape = permuted(call.shape, order);
@@ -45,8 +45,8 @@ Value among_zeros(Builder& builder, const Value& value, const Shape& shape, cons
   return canvas;
 }
 
-Values lower_sums(const Operation&, Builder& builder, const Call& call) {
-  const Arranged op(call);
+Values lower_sums(Builder& builder, const Call& call, const PoolAttributes& attributes) {
+  const Arranged op(call, attributes.slides);
   const std::size_t rank = op.shape.size();
   Shape padded, corner;
   for (std::size_t axis = 0; axis < rank; ++axis) {
@@ -67,10 +67,10 @@ Values lower_sums(const Operation&, Builder& builder, const Call& call) {
 }
 
 // The pixel `stride * place + rest` lies in the window `place - t` as long as `rest + stride * t` is within its size.
-Values lower_spread(const Operation&, Builder& builder, const Call& call) {
+Values lower_spread(Builder& builder, const Call& call, const PoolAttributes& attributes) {
   static const Formula within("g, a, size_a, b, size_b, c, size_c",
                               "where((a < size_a) & (b < size_b) & (c < size_c), g, 0)");
-  const Arranged op(call);
+  const Arranged op(call, attributes.slides);
   const std::size_t rank = op.shape.size();
   Shape shape(3 * rank, 0), padded, corner, whole;
   for (std::size_t axis = 0; axis < rank; ++axis) {
@@ -108,12 +108,12 @@ Values lower_spread(const Operation&, Builder& builder, const Call& call) {
   return {plan::permute(result, op.back)};
 }
 
-constexpr Operation sums_op{{"avg_pool"}, lower_sums};
-constexpr Operation spread_op{{"avg_pool gradient"}, lower_spread};
+constexpr OperationWith<PoolAttributes> sums_op{{.name = "avg_pool", .traced_as = TracedAs::SumPool}, lower_sums};
+constexpr OperationWith<PoolAttributes> spread_op{{.name = "avg_pool gradient"}, lower_spread};
 
 // Each is the other's gradient.
-Tensor over_windows(const Operation& op, const Tensor& x, const Shape& shape, const Shape& attributes) {
-  const Tensor result = Record(op, shape, widened(x.dtype())).input(x).attributes(attributes).submit();
+Tensor over_windows(const OperationWith<PoolAttributes>& op, const Tensor& x, const Shape& shape, const PoolAttributes& attributes) {
+  const Tensor result = Record(op, shape, widened(x.dtype()), attributes).input(x).submit();
   return autograd::differentiable(op.name, result, {x}, {}, [&op, attributes](const autograd::Backward& backward) {
     return over_windows(&op == &sums_op ? spread_op : sums_op, backward.grad, backward.input_shape, attributes);
   });
@@ -138,23 +138,20 @@ Tensor average(std::string_view op, const Tensor& x, Size size, const AvgPoolOpt
   const Slides slides = pooling_slides(op, x, window, sizes_of(options.stride.value_or(size)),
                                        sizes_of(options.padding), Shape(window.size(), 1), options.ceil_mode);
   if (options.divisor_override == 0) fail<ValueError>(op, ": the divisor cannot be 0");
-  Slides all(most_axes - slides.size());
-  all.insert(all.end(), slides.begin(), slides.end());
   const Shape shape = slid_shape(op, x.shape(), slides);
-  if (is_tracing() && !options.divisor_override &&
-      std::ranges::all_of(slides, [](const Slide& slide) { return slide.after <= slide.before; })) {
-    Shape integers = to_attributes(slides);
-    integers.push_back(options.count_include_pad ? 1 : 0);
-    return traced({"average_pool", {x}, integers}, [&] { return average(op, x, size, options); });
-  }
-  const auto add_up = [&] { return over_windows(sums_op, x, shape, to_attributes(all)); };
-  const Tensor sums = is_tracing() ? traced({"sum_pool", {x}, to_attributes(slides)}, add_up) : add_up();
+  const auto describe = [&]() -> std::optional<TracedCall> {
+    if (options.divisor_override || std::ranges::any_of(slides, [](const Slide& slide) { return slide.after > slide.before; })) return {};
+    return TracedCall({x}, PoolAttributes{slides, options.count_include_pad});
+  };
+  return traced(average_pool_op, describe, [&] {
+  const Tensor sums = over_windows(sums_op, x, shape, {slides});
   const bool all_whole = std::ranges::all_of(slides, [&](const Slide& slide) {
     return options.count_include_pad ? slide.after <= slide.before : slide.before == 0 && slide.after <= 0;
   });
   if (all_whole || options.divisor_override)
     return (sums / options.divisor_override.value_or(numel(window))).to(x.dtype());
   return (sums / covered(x, slides, options.count_include_pad)).to(x.dtype());
+  });
 }
 
 }  // namespace

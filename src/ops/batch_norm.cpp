@@ -45,7 +45,7 @@ Value for_later_kernels(Builder& builder, const Value& statistic) {
 enum Statistic : std::uint8_t { Result, Mean, Scale, ReciprocalDeviation, BatchMean, BatchVariance };
 
 // x, weight, bias -> each `Statistic`.
-Values lower_forward(const Operation&, Builder& builder, const Call& call) {
+Values lower_forward(Builder& builder, const Call& call) {
   static const Formula difference(Prim::Subtract);
   static const Formula product(Prim::Multiply);
   static const Formula squared("x, guess", "(x - guess) * (x - guess)");
@@ -75,7 +75,7 @@ Values lower_forward(const Operation&, Builder& builder, const Call& call) {
 }
 
 // The result's gradient, x, mean, scale, reciprocal deviation -> the gradients of x, weight and bias.
-Values lower_gradient(const Operation&, Builder& builder, const Call& call) {
+Values lower_gradient(Builder& builder, const Call& call) {
   static const Formula product(Prim::Multiply);
   static const Formula quotient(Prim::Divide);
   static const Formula projected("g, x, mean", "g * (x - mean)");
@@ -93,7 +93,7 @@ Values lower_gradient(const Operation&, Builder& builder, const Call& call) {
   return {builder.map(gradient, call.dtype, {in[0], in[1], in[2], in[3], level, slope}), of_weight, of_bias};
 }
 
-constexpr Operation forward_op{{"batch_norm"}, lower_forward};
+constexpr Operation forward_op{{.name = "batch_norm", .traced_as = TracedAs::BatchNorm}, lower_forward};
 constexpr Operation gradient_op{{"batch_norm gradient"}, lower_gradient};
 
 // What both norms check and prepare.
@@ -108,7 +108,8 @@ struct Channels {
       fail<ValueError>(op, ": needs both a running mean and a running variance; only training can do without");
     if (options.training && mean.defined() && !options.momentum && !running.batches.defined())
       fail<ValueError>(op, ": without a momentum, the running statistics need a count of batches");
-    if (is_tracing()) call = {"running norm", {x, scale, shift, mean, var}, {}, {options.eps}};
+    given_weight = scale;
+    given_bias = shift;
     weight = spread(scale, 1);
     bias = spread(shift, 0);
   }
@@ -118,10 +119,13 @@ struct Channels {
   }
 
   [[nodiscard]] Tensor with_running_statistics() const {
-    if (call && is_tracing()) return traced(*call, [this] { return with_running_statistics(); });
+    static constexpr Op running_norm{.name = "running norm", .traced_as = TracedAs::RunningNorm};
+    const auto describe = [&] { return TracedCall({x, given_weight, given_bias, running.mean, running.var}, {}, {options.eps}); };
+    return traced(running_norm, describe, [&] {
     static const FormulaOp normalized("batch_norm", kernel::Accepts::Floats, "x, mean, variance, weight, bias, eps",
                                       "(x - mean) * (weight / sqrt(variance + eps)) + bias");
     return normalized(x, spread(running.mean, 0), spread(running.var, 1), weight, bias, options.eps).to(dtype);
+  });
   }
 
   // The elements that each statistic is taken from.
@@ -139,7 +143,7 @@ struct Channels {
     const NoGrad guard;
     std::vector<autograd::CellWrite> writes;
     const auto update = [&](const Parameter& cell, const Tensor& value) {
-      autograd::stage_write(writes, cell, has_tracer() ? value : unless_failed(cell, value, mean));
+      autograd::stage_write(writes, cell, tracer::is_present() ? value : unless_failed(cell, value, mean));
     };
     if (running.batches.defined()) update(running.batches, running.batches + 1);
     const Tensor evenly = options.momentum ? Tensor() : 1 / (running.batches + 1).to(mean.dtype());
@@ -161,7 +165,7 @@ struct Channels {
   std::int64_t count;
   DType dtype = float32;
   Tensor weight, bias;
-  std::optional<TracedCall> call;
+  Tensor given_weight, given_bias;
 };
 
 Tensor gradient_of(const autograd::Backward& backward, double eps) {

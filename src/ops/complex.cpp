@@ -6,13 +6,13 @@ namespace {
 
 using namespace ops;
 
-constexpr Operation join_op{{"complex", graph::Complex::Converts},
-                            [](const Operation&, Builder&, const Call& call) -> Values {
+constexpr Operation join_op{{"complex", ComplexInputs::Converts},
+                            [](Builder&, const Call& call) -> Values {
                               return {broadcast(call.inputs[0], call.shape), broadcast(call.inputs[1], call.shape)};
                             }};
 
 Tensor part(const Tensor& x, std::int64_t number) {
-  const Tensor picked = Record(graph::part_op(), x.shape(), component(x.dtype())).input(x).attribute(number).submit();
+  const Tensor picked = Record::part_of(x, number).submit();
   return autograd::differentiable(
       number == 0 ? "real" : "imag", picked, {x}, {}, [number](const autograd::Backward& backward) {
         const Tensor zero = zeros_like(backward.grad);

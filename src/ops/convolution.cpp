@@ -5,6 +5,7 @@
 #include "ops/axes.hpp"
 #include "ops/tracer.hpp"
 #include "ops/window.hpp"
+#include "ops/operation_with.hpp"
 
 namespace frit {
 namespace {
@@ -14,9 +15,17 @@ using kernel::Convolution;
 using Pass = Convolution::Pass;
 using namespace ops;
 
-// The attributes are the window, the groups and whether TF32 is allowed. A third input is a bias.
+struct PassAttributes {
+  Slides slides;
+  std::int64_t groups;
+  bool tf32;
+};
+
+using PassOp = OperationWith<PassAttributes>;
+
+// A third input is a bias.
 template <Pass pass>
-Values lower_pass(const Operation&, Builder& builder, const Call& call) {
+Values lower_pass(Builder& builder, const Call& call, const PassAttributes& attributes) {
   static const kernel::Formula sum(kernel::Prim::Add);
   const Value a = builder.cast(call.inputs[0], call.dtype);
   const Value b = builder.cast(call.inputs[1], call.dtype);
@@ -24,9 +33,9 @@ Values lower_pass(const Operation&, Builder& builder, const Call& call) {
                    .input = a.shape,
                    .weight = b.shape,
                    .output = a.shape,
-                   .groups = call.attributes[window_attributes],
-                   .window = window_of(call.attributes),
-                   .tf32 = call.attributes[window_attributes + 1] != 0};
+                   .groups = attributes.groups,
+                   .window = window_of(attributes.slides),
+                   .tf32 = attributes.tf32};
   if (pass == Pass::Forward) conv.output = call.shape;
   if (pass == Pass::InputGradient) conv.input = call.shape;
   if (pass == Pass::WeightGradient) conv.input = std::exchange(conv.weight, call.shape);
@@ -35,21 +44,24 @@ Values lower_pass(const Operation&, Builder& builder, const Call& call) {
   return {builder.map(sum, call.dtype, {result, call.inputs[2]})};
 }
 
-constexpr Operation forward_op{{"conv2d"}, lower_pass<Pass::Forward>};
-constexpr Operation transposed_op{{"conv_transpose2d"}, lower_pass<Pass::InputGradient>};
-constexpr Operation input_gradient{{"conv2d input gradient"}, lower_pass<Pass::InputGradient>};
-constexpr Operation weight_gradient{{"conv2d weight gradient"}, lower_pass<Pass::WeightGradient>};
+constexpr PassOp forward_op{{"conv2d"}, lower_pass<Pass::Forward>};
+constexpr PassOp transposed_op{{"conv_transpose2d"}, lower_pass<Pass::InputGradient>};
+constexpr PassOp input_gradient{{"conv2d input gradient"}, lower_pass<Pass::InputGradient>};
+constexpr PassOp weight_gradient{{"conv2d weight gradient"}, lower_pass<Pass::WeightGradient>};
+
+constexpr Op conv{.name = "conv", .autocast = AutocastClass::Narrow, .traced_as = TracedAs::Conv};
+constexpr Op conv_transpose{.name = "conv_transpose", .autocast = AutocastClass::Narrow, .traced_as = TracedAs::ConvTranspose};
 
 // The three passes are the partial derivatives of one trilinear form, so each one's gradients are the other two.
-Tensor gradient_pass(const Operation& op, const Tensor& a, const Tensor& b, const Shape& shape,
-                     const Shape& attributes) {
+Tensor gradient_pass(const PassOp& op, const Tensor& a, const Tensor& b, const Shape& shape,
+                     const PassAttributes& attributes) {
   const Tensor result =
-      Record(op, shape, result_type(a.dtype(), b.dtype())).inputs({a, b}).attributes(attributes).submit();
+      Record(op, shape, result_type(a.dtype(), b.dtype()), attributes).inputs({a, b}).submit();
   return autograd::differentiable(
       op.name, result, {a, b}, {a, b}, [&op, attributes](const autograd::Backward& backward) {
         const Tensor& g = backward.grad;
         const Tensor& other = backward.saved[1 - backward.input];
-        const auto pass = [&](const Operation& next, const Tensor& first, const Tensor& second) {
+        const auto pass = [&](const PassOp& next, const Tensor& first, const Tensor& second) {
           return gradient_pass(next, first, second, backward.input_shape, attributes);
         };
         if (&op == &forward_op) return pass(backward.input == 0 ? input_gradient : weight_gradient, g, other);
@@ -59,14 +71,12 @@ Tensor gradient_pass(const Operation& op, const Tensor& a, const Tensor& b, cons
 }
 
 // The forward pass of a convolution, or of a transposed one, on a batch of images.
-Tensor convolve(const Operation& op, const Tensor& x, const Tensor& weight, const Tensor& bias, const Shape& shape,
+Tensor convolve(const PassOp& op, const Tensor& x, const Tensor& weight, const Tensor& bias, const Shape& shape,
                 const Slides& slides, std::int64_t groups) {
-  Shape attributes = to_window_attributes(slides);
-  attributes.push_back(groups);
-  attributes.push_back(settings().tf32_convolution ? 1 : 0);
+  const PassAttributes attributes{slides, groups, settings().tf32_convolution};
   const Tensor planes = bias.defined() ? reshape(bias, {shape[1], 1, 1}) : bias;
-  Record record(op, shape, result_type(result_type(x.dtype(), weight.dtype()), bias.defined() ? bias.dtype() : bool_));
-  record.inputs({x, weight}).attributes(attributes);
+  Record record(op, shape, result_type(result_type(x.dtype(), weight.dtype()), bias.defined() ? bias.dtype() : bool_), attributes);
+  record.inputs({x, weight});
   if (bias.defined()) record.input(planes);
   return autograd::differentiable(
       op.name, record.submit(), {x, weight, planes}, {if_needed_by(x, weight), if_needed_by(weight, x)},
@@ -105,10 +115,13 @@ struct Operands {
     out_channels = transposed ? filters.size(1) * groups : filters.size(0);
     if (shifts.defined() && shifts.shape() != Shape{out_channels})
       fail<ShapeError>(op, ": a bias of shape ", shifts.shape(), " does not fit ", out_channels, " filters");
-    x = autocast_narrow(signals);
-    weight = autocast_narrow(filters);
-    bias = autocast_narrow(shifts);
+    const Op& kind = transposed ? conv_transpose : conv;
+    x = autocast(kind, signals);
+    weight = autocast(kind, filters);
+    bias = autocast(kind, shifts);
   }
+
+  [[nodiscard]] TracedCall traced_with(const tracing::ConvAttributes& attributes) const { return {{x, weight, bias}, attributes}; }
 
   Tensor x, weight, bias;
   std::size_t channel_axis = 0;
@@ -142,15 +155,6 @@ Tensor convolve_volumes(const Operands& in, Slides slides, std::int64_t groups) 
   return transpose(reshape(result, {volumes.size(0), places, shape[1], shape[2], shape[3]}), 1, 2);
 }
 
-// The integers are the slides, the groups, and any output padding.
-TracedCall traced_call(std::string_view op, const Operands& in, const Slides& slides, std::int64_t groups,
-                       const Shape& extra = {}) {
-  Shape integers = to_attributes(slides);
-  integers.push_back(groups);
-  integers.append(extra.begin(), extra.end());
-  return {op, {in.x, in.weight, in.bias}, integers};
-}
-
 template <std::size_t axes, class Size>
 Tensor correlate(std::string_view op, const Tensor& x, const Tensor& weight, const Tensor& bias,
                  const ConvOptions<axes, Size>& options) {
@@ -172,14 +176,13 @@ Tensor correlate(std::string_view op, const Tensor& x, const Tensor& weight, con
   }
   const Shape shape = with_size(slid_shape(op, x.shape(), slides), in.channel_axis, in.out_channels);
   if (options.padding_mode != PadMode::Constant) in.x = padded(in.x, slides, axes, options.padding_mode);
-  const auto compute = [&] {
+  return traced(conv, [&] { return in.traced_with({slides, options.groups}); }, [&] {
     if (axes == 3) return reshape(convolve_volumes(in, slides, options.groups), shape);
     const Tensor images = as_images(in.x, axes);
     const Shape made = with_size(slid_shape(op, images.shape(), slides), 1, in.out_channels);
     return reshape(convolve(forward_op, images, as_images(in.weight, axes), in.bias, made, slides, options.groups),
                    shape);
-  };
-  return is_tracing() ? traced(traced_call("conv", in, slides, options.groups), compute) : compute();
+  });
 }
 
 template <class Size>
@@ -195,9 +198,7 @@ Tensor correlate_transposed(std::string_view op, const Tensor& x, const Tensor& 
     slides.push_back({weight.shape()[2 + i], sizes_of(options.stride)[i], sizes_of(options.dilation)[i], cut, cut});
   }
   check_slides(op, slides);
-  if (is_tracing())
-    return traced(traced_call("conv_transpose", in, slides, options.groups, extra),
-                  [&] { return correlate_transposed(op, in.x, in.weight, in.bias, options); });
+  return traced(conv_transpose, [&] { return in.traced_with({slides, options.groups, extra}); }, [&] {
   const Tensor images = as_images(in.x, axes);
   Shape shape = with_size(x.shape(), in.channel_axis, in.out_channels);
   Shape made = with_size(images.shape(), 1, in.out_channels);
@@ -221,6 +222,7 @@ Tensor correlate_transposed(std::string_view op, const Tensor& x, const Tensor& 
   if (beyond[2].after + beyond[3].after == 0) return reshape(run(in.bias), shape);
   const Tensor whole = pad(run({}), beyond);
   return reshape(bias.defined() ? whole + reshape(in.bias, {made[1], 1, 1}) : whole, shape);
+  });
 }
 
 }  // namespace

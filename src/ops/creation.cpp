@@ -17,13 +17,6 @@ namespace frit {
 using kernel::Formula;
 using namespace ops;
 
-Record ops::new_tensor(const Operation& op, const Shape& shape, DType usual, const TensorOptions& options) {
-  check_shape(op.name, shape);
-  Record record(op, shape, options.dtype.value_or(usual));
-  record.on(options.device.value_or(default_device()));
-  return record;
-}
-
 Tensor ops::as_leaf(Tensor tensor, const TensorOptions& options) {
   tensor.set_requires_grad(options.requires_grad);
   return tensor;
@@ -39,19 +32,18 @@ Tensor ops::upload(const void* data, const Shape& shape, DType dtype, Device dev
 
 namespace {
 
-constexpr Operation full_op{{"full"}, [](const Operation&, Builder& builder, const Call& call) -> Values {
+constexpr Operation full_op{{.name = "full", .traced_as = TracedAs::Full}, [](Builder& builder, const Call& call) -> Values {
                               return {broadcast(builder.map(Formula::copy(), call.dtype, call.scalars), call.shape)};
                             }};
 
-constexpr Operation arange_op{
-    {"arange"}, [](const Operation&, Builder& builder, const Call& call) -> Values {
+constexpr Operation arange_op{{.name = "arange", .traced_as = TracedAs::Arange}, [](Builder& builder, const Call& call) -> Values {
       static const Formula formula("start, step, i", "start + step * i");
       return {builder.map(formula, call.dtype, {call.scalars[0], call.scalars[1], plan::positions(call.shape, 1)})};
     }};
 
 // Counts from the nearer end, so that both are exact.
 constexpr Operation linspace_op{
-    {"linspace"}, [](const Operation&, Builder& builder, const Call& call) -> Values {
+    {"linspace"}, [](Builder& builder, const Call& call) -> Values {
       static const Formula formula("start, stop, step, last, i",
                                    "where(i == 0, start, where(i == last, stop, where(i + i <= last, start + step * i, "
                                    "stop - step * (last - i))))");
@@ -68,7 +60,7 @@ Tensor whole_steps(Scalar start, Scalar stop, std::int64_t count, DType dtype) {
       (stop.as<double>() - start.as<double>()) / static_cast<double>(std::max<std::int64_t>(count - 1, 1));
   // A fused multiply-add would round otherwise than NumPy.
   const Tensor offsets = places * step;
-  if (!is_tracing()) eval(offsets);
+  decomposed_in_traces([] {}, [&] { eval(offsets); });
   const auto whole = [&](Scalar end) {
     return full({}, is_floating(end.dtype()) ? Scalar(std::floor(end.as<double>())) : end, {dtype, Device()});
   };

@@ -11,6 +11,7 @@
 #include "ops/formula_op.hpp"
 #include "ops/tracer.hpp"
 #include "core/placement.hpp"
+#include "ops/operation_with.hpp"
 
 namespace frit {
 namespace {
@@ -58,6 +59,12 @@ class Arguments final : public KernelArguments {
   std::span<const Scalar> scalars_;
 };
 
+struct LaunchAttributes {
+  std::int64_t threads, group_size;
+  std::vector<DType> scalars;
+  std::vector<Record::Part> outputs;
+};
+
 void check_names(const KernelDefinition& given) {
   if (given.inputs.size() > Custom::most_inputs || given.outputs.empty() || given.outputs.size() > Custom::most_outputs)
     fail<ValueError>(given.name, ": a kernel has at most ", Custom::most_inputs, " inputs, and 1 to ",
@@ -75,9 +82,9 @@ void check_names(const KernelDefinition& given) {
 
 }  // namespace
 
-struct CustomKernel::Definition : Operation {
+struct CustomKernel::Definition : OperationWith<LaunchAttributes> {
   explicit Definition(KernelDefinition given)
-      : Operation{{}, lower_kernel},
+      : OperationWith({}, lower_kernel),
         source{std::move(given.name),
                std::move(given.inputs),
                std::move(given.outputs),
@@ -86,6 +93,7 @@ struct CustomKernel::Definition : Operation {
                {std::move(given.cuda_header), std::move(given.cuda)}},
         gradient(std::move(given.gradient)) {
     name = source.name;
+    description = text("the custom kernel ", name);
     if (!given.cpu) return;
     source.cpu = [this, function = std::move(given.cpu)](std::span<const Custom::Buffer> buffers,
                                                          std::span<const Scalar> scalars) {
@@ -93,20 +101,18 @@ struct CustomKernel::Definition : Operation {
     };
   }
 
-  // The attributes are the threads, the group's size, each scalar's dtype, and each output's dtype, rank and sizes.
-  static Values lower_kernel(const Operation& self, Builder& builder, const Call& call) {
-    Custom op{.source = &static_cast<const Definition&>(self).source,
+  static Values lower_kernel(Builder& builder, const Call& call, const LaunchAttributes& attributes) {
+    Custom op{.source = &static_cast<const Definition&>(call.op).source,
               .first_scalar = call.scalars.empty() ? 0 : call.scalars[0].id,
-              .threads = call.attributes[0],
-              .group_size = call.attributes[1]};
-    const std::int64_t* next = call.attributes.begin() + 2;
-    while (op.scalars.size() < call.scalars.size()) op.scalars.push_back(static_cast<DType>(*next++));
+              .threads = attributes.threads,
+              .group_size = attributes.group_size};
+    op.scalars = attributes.scalars;
     for (const Value& input : call.inputs) op.shapes.push_back(input.shape);
     std::vector<DType> results;
-    for (; next != call.attributes.end(); next += 2 + next[1]) {
-      results.push_back(static_cast<DType>(next[0]));
-      op.shapes.emplace_back(next + 2, next + 2 + next[1]);
-    }
+  for (const auto& [shape, dtype] : attributes.outputs) {
+    results.push_back(dtype);
+    op.shapes.push_back(shape);
+  }
     return builder.custom(std::move(op), call.inputs, results);
   }
 
@@ -146,6 +152,7 @@ struct CustomKernel::Definition : Operation {
   }
 
   Custom::Source source;
+  std::string description;
   decltype(KernelDefinition::gradient) gradient;
   std::mutex mutex;
   std::set<std::string> compiled;
@@ -161,9 +168,7 @@ CustomKernel::CustomKernel(KernelDefinition definition) {
 
 Tensors CustomKernel::operator()(const Tensors& inputs, const KernelOptions& options) const {
   Definition& op = *definition_;
-  // A step of the kernel's own name could be taken for one of frit's.
-  if (is_tracing())
-    return traced_tuple({text("the custom kernel ", op.name), inputs}, [&] { return (*this)(inputs, options); });
+  return traced({op.description}, [&] { return TracedCall(inputs); }, [&] {
   op.check_call(inputs, options);
   Device device = inputs.empty() ? default_device() : Device();
   std::string signature;
@@ -179,27 +184,29 @@ Tensors CustomKernel::operator()(const Tensors& inputs, const KernelOptions& opt
   for (const Record::Part& part : parts) check_shape(op.name, part.shape);
   const std::int64_t threads = options.threads.value_or(std::max<std::int64_t>(numel(parts[0].shape), 1));
 
-  Record record(op, {}, parts[0].dtype);
-  record.on(device).attributes({threads, options.group_size});
-  for (const Tensor& input : inputs) record.input(input);
+  LaunchAttributes attributes{threads, options.group_size, {}, parts};
   for (const Scalar scalar : options.scalars) {
     const DType dtype = is_inexact(scalar.dtype()) ? float32 : int32;
     check_fits(op.name, scalar, kernel::capabilities(device).runs_host_functions ? component(scalar.dtype()) : dtype);
-    record.scalar(scalar).attribute(static_cast<std::int64_t>(dtype));
+    attributes.scalars.push_back(dtype);
     signature += to_string(dtype);
   }
   for (const auto& [shape, dtype] : parts) {
     if (is_complex(dtype)) refuse_complex(op.name);
     check_placement(op.name, device, dtype);
-    record.attributes({static_cast<std::int64_t>(dtype), std::ssize(shape)}).attributes(shape);
     signature += text(dtype, numel(shape) == 0);
   }
+  Record record(op, {}, parts[0].dtype, attributes);
+  record.on(device);
+  for (const Tensor& input : inputs) record.input(input);
+  for (const Scalar scalar : options.scalars) record.scalar(scalar);
   const Tensors outputs = record.submit_tuple(parts);
   if (kernel::holds_for_a_target(device, [](const kernel::Features& target) { return !target.runs_host_functions; }))
     op.compile(text(signature, device, " ", options.group_size, threads % options.group_size == 0), outputs);
   return with_gradient(outputs, inputs, [&op, scalars = options.scalars](const GradientCall& call) {
     if (!op.gradient) fail<AutogradError>(op.name, ": the kernel has no gradient; give it one, or detach its inputs");
     return op.gradient(call, scalars);
+  });
   });
 }
 

@@ -19,7 +19,7 @@ namespace {
 constexpr RoutineOp exchange_op("collective", kernel::Routine::Family::Exchange, plan::ExchangeKind::Start);
 
 // Its first input. A plan that needs either result of an exchange thus stores both, and none has to run twice.
-Values lower_first(const Operation&, Builder&, const Call& call) { return {call.inputs[0]}; }
+Values lower_first(Builder&, const Call& call) { return {call.inputs[0]}; }
 constexpr Operation first_op{{"collective"}, lower_first};
 constexpr Operation token_op{{.name = "collective", .inherits_faults = 0}, lower_first};  // It only gives an order.
 
@@ -62,7 +62,7 @@ struct FlushAtThreadExit {
 
 Tensor record_exchange(std::unique_ptr<kernel::Exchange> exchange, const Tensor& input, const Shape& shape, DType dtype,
                        Device device) {
-  if (has_tracer()) fail<ValueError>("export: the model talks to other ranks; export an unsplit copy");
+  if (tracer::is_present()) fail<ValueError>("export: the model talks to other ranks; export an unsplit copy");
   check_placement("collective", device, dtype);
   thread_local const FlushAtThreadExit guard;
   const bool has_input = input.defined() && input.numel() > 0;

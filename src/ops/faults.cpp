@@ -52,8 +52,8 @@ struct RecentUpdates : std::deque<Tensors> {
 }  // namespace
 
 Tensors witnesses_of(const Tensors& tensors) {
-  static constexpr Operation op{{"witness", graph::Complex::Converts},
-                                [](const Operation&, Builder& builder, const Call& call) -> Values {
+  static constexpr Operation op{{"witness", ComplexInputs::Converts},
+                                [](Builder& builder, const Call& call) -> Values {
                                   return {builder.allocate(call.shape, call.dtype)};
                                 }};
   std::vector<Device> devices;
@@ -72,7 +72,7 @@ Tensors witnesses_of(const Tensors& tensors) {
 }
 
 Tensor unless_negative(const Tensor& x, const char* message) {
-  static constexpr Operation op{{"check"}, [](const Operation&, Builder& builder, const Call& call) -> Values {
+  static constexpr Operation op{{"check"}, [](Builder& builder, const Call& call) -> Values {
                                   static const kernel::Formula checked(kernel::Prim::CheckIndex);
                                   return {builder.map(checked, int64,
                                                       {call.inputs[0], builder.constant(INT64_MAX),
@@ -83,8 +83,8 @@ Tensor unless_negative(const Tensor& x, const char* message) {
 
 // Views stay views, of one stand-in for their base, so that nothing is copied.
 Tensors depending_on(Tensors tensors, const Tensor& other) {
-  static constexpr Operation op{{"check", graph::Complex::Componentwise},
-                                [](const Operation&, Builder& builder, const Call& call) -> Values {
+  static constexpr Operation op{{"check", ComplexInputs::Componentwise},
+                                [](Builder& builder, const Call& call) -> Values {
                                   builder.keep(call.inputs[1]);
                                   return {call.inputs[0]};
                                 }};
@@ -108,7 +108,7 @@ Tensors depending_on(Tensors tensors, const Tensor& other) {
 // The further inputs only pass their faults on, so that this process reports its own index rather than its echo.
 Tensor unless_failed_remotely(const Tensor& flag, const Tensors& own) {
   static constexpr Operation op{
-      {"check", graph::Complex::Converts}, [](const Operation&, Builder& builder, const Call& call) -> Values {
+      {"check", ComplexInputs::Converts}, [](Builder& builder, const Call& call) -> Values {
         static const kernel::Formula checked(kernel::Prim::CheckIndex);
         return {builder.map(checked, int64,
                             {builder.cast(call.inputs[0], int64), builder.constant(1),
@@ -124,8 +124,8 @@ Tensor unless_failed_remotely(const Tensor& flag, const Tensors& own) {
 
 Tensor unless_failed(const Tensor& before, const Tensor& after, const Tensor& witness) {
   static constexpr Operation op{
-      {.name = "update", .complex = graph::Complex::Componentwise, .inherits_faults = 1, .sees_faults = true},
-      [](const Operation&, Builder& builder, const Call& call) -> Values {
+      {.name = "update", .complex = ComplexInputs::Componentwise, .inherits_faults = 1, .sees_faults = true},
+      [](Builder& builder, const Call& call) -> Values {
         static const kernel::Formula chosen(kernel::Prim::Where);
         return {builder.map(chosen, call.dtype,
                             {builder.has_failed(call.shape, call.scalars[0]), call.inputs[0], call.inputs[1]})};

@@ -8,7 +8,7 @@ namespace frit {
 using namespace ops;
 
 Tensor bitcast(const Tensor& x, DType dtype) {
-  static constexpr Operation op{{"bitcast"}, [](const Operation&, Builder& builder, const Call& call) -> Values {
+  static constexpr Operation op{{"bitcast"}, [](Builder& builder, const Call& call) -> Values {
                                   return {builder.bitcast(call.inputs[0], call.dtype)};
                                 }};
   const DType own = node_of(x, op.name)->dtype;

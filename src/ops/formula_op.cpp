@@ -7,6 +7,7 @@
 #include "core/dtype.hpp"
 #include "frit/ops/creation.hpp"
 #include "ops/autocast.hpp"
+#include "core/placement.hpp"
 
 namespace frit::ops {
 
@@ -27,14 +28,6 @@ bool fits(Scalar value, DType dtype) {
   return number < 0 ? number >= limits.min : static_cast<std::uint64_t>(number) <= limits.max;
 }
 
-// PyTorch's list, as far as it is element-wise.
-bool autocast_widens(std::string_view op) {
-  static constexpr std::array<std::string_view, 16> names{"acos",  "asin",   "cosh", "exp",     "expm1",      "log",
-                                                          "log10", "log1p",  "log2", "pow",     "reciprocal", "rsqrt",
-                                                          "sinh",  "square", "tan",  "mse_loss"};
-  return std::ranges::find(names, op) != names.end();
-}
-
 bool root_yields_bool(const Formula& formula) {
   const Formula::Term& root = formula.terms().back();
   return root.kind == Formula::Term::Kind::Apply && info(root.prim).yields_bool;
@@ -51,7 +44,7 @@ void check_fits(std::string_view op, Scalar value, DType dtype) {
 
 struct FormulaOp::Derivative {
   Derivative(std::string_view name, Formula formula, int gradient)
-      : sources(formula.drop_unused_inputs()), op(name, Accepts::Any, std::move(formula)) {
+      : sources(formula.drop_unused_inputs()), op({.name = name, .accepts = Accepts::Any}, std::move(formula)) {
     op.linear_input_ = static_cast<int>(std::ranges::find(sources, gradient) - sources.begin());
   }
 
@@ -59,32 +52,33 @@ struct FormulaOp::Derivative {
   FormulaOp op;
 };
 
-FormulaOp::FormulaOp(std::string_view name, Accepts accepts, Formula formula)
-    : Operation{{name}, lower_formula},
-      accepts_(accepts),
+FormulaOp::FormulaOp(const Elementwise& description, Formula formula)
+    : OperationWith({.name = description.name, .autocast = description.autocast, .traced_as = description.traced_as}, lower_formula),
+      accepts_(description.accepts),
       formula_(std::move(formula)),
       yields_bool_(root_yields_bool(formula_)),
-      autocast_widens_(autocast_widens(name)) {}
+      complex_rule_(description.complex_rule),
+      spelled_derivatives_(description.derivatives) {}
 
-FormulaOp::FormulaOp(kernel::Prim prim) : FormulaOp(info(prim).name, info(prim).accepts, Formula(prim)) {
+FormulaOp::FormulaOp(const Elementwise& description) : FormulaOp(description, Formula(description.inputs, description.formula)) {}
+
+FormulaOp::FormulaOp(kernel::Prim prim, const Elementwise& description) : FormulaOp(description, Formula(prim)) {
+  accepts_ = info(prim).accepts;
   conditions_ = prim == kernel::Prim::Where ? 1 : 0;
 }
 
 FormulaOp::FormulaOp(std::string_view name, Accepts accepts, std::string_view inputs, std::string_view body,
                      std::initializer_list<std::string_view> derivatives)
-    : FormulaOp(name, accepts, Formula(inputs, body)) {
-  spelled_derivatives_ = derivatives;
-}
+    : FormulaOp(Elementwise{name, inputs, accepts, body, derivatives}) {}
 
-// The attributes are the dtype to compute in, and a bit for each operand that is a number.
-Values FormulaOp::lower_formula(const Operation& self, Builder& builder, const Call& call) {
-  const Formula& formula = static_cast<const FormulaOp&>(self).formula_;
+Values FormulaOp::lower_formula(Builder& builder, const Call& call, const tracing::FormulaAttributes& attributes) {
+  const Formula& formula = static_cast<const FormulaOp&>(call.op).formula_;
   Values operands;
   operands.reserve(formula.arity());
   auto input = call.inputs.begin();
   auto scalar = call.scalars.begin();
-  for (int i = 0; i < formula.arity(); ++i) operands.push_back(has_axis(call.attributes[1], i) ? *scalar++ : *input++);
-  return {broadcast(builder.map(formula, call.dtype, std::move(operands), static_cast<DType>(call.attributes[0])),
+  for (int i = 0; i < formula.arity(); ++i) operands.push_back(has_axis(attributes.numbers, i) ? *scalar++ : *input++);
+  return {broadcast(builder.map(formula, call.dtype, std::move(operands), attributes.computes_in),
                     call.shape)};
 }
 
@@ -110,7 +104,7 @@ DType FormulaOp::promote(Operands operands) const {
 }
 
 Tensor FormulaOp::call(Operands operands) const {
-  DType dtype = autocast_widens_ ? autocast_wide(promote(operands)) : promote(operands);
+  DType dtype = autocast == AutocastClass::Unchanged ? promote(operands) : ops::autocast(*this, promote(operands));
   Shape shape;
   const graph::Node* first = nullptr;
   bool needs_gradient = false;
@@ -129,31 +123,42 @@ Tensor FormulaOp::call(Operands operands) const {
     }
     needs_gradient = needs_gradient || operand->tensor().requires_grad();
   }
-  if (is_complex(dtype)) return apply_complex(name, operands, dtype);
+  if (is_complex(dtype)) return call_complex(operands, dtype);
   Tensor result = record(operands, shape, dtype, first != nullptr ? first->device : default_device());
   if (needs_gradient && !yields_bool_ && is_floating(dtype) && is_grad_enabled()) attach(result, operands);
   return result;
 }
 
+Tensor FormulaOp::call_complex(Operands operands, DType dtype) const {
+  if (complex_rule_ == nullptr) refuse_complex(name);
+  std::optional<Device> device;
+  for (const Operand* operand : operands) {
+    if (!operand->is_number()) device = leading_device(device.value_or(Device()), operand->tensor().device());
+  }
+  ComplexCall call{.name = name, .dtype = dtype};
+  for (const Operand* operand : operands) {
+    const DType own = is_complex(operand->number().dtype()) ? dtype : component(dtype);
+    call.operands.push_back(operand->is_number() ? full({}, operand->number(), {own, device}) : operand->tensor());
+  }
+  return complex_rule_(call);
+}
+
 Tensor FormulaOp::record(Operands operands, const Shape& shape, DType compute, Device device) const {
-  Record record(*this, shape, yields_bool_ ? bool_ : compute);
   // A number is compared as the narrow float that it would be stored as.
   const bool rounds_numbers = yields_bool_ && is_floating(compute) && compute != widened(compute);
   AxisMask numbers = 0;
-  for (std::size_t i = 0; i < operands.size(); ++i) {
-    if (!operands[i]->is_number()) {
-      record.input(operands[i]->tensor());
+  for (std::size_t i = 0; i < operands.size() && !rounds_numbers; ++i) numbers |= operands[i]->is_number() ? axis_bit(i) : 0;
+  Record record(*this, shape, yields_bool_ ? bool_ : compute, {compute, numbers});
+  for (const Operand* operand : operands) {
+    if (!operand->is_number()) {
+      record.input(operand->tensor());
     } else if (rounds_numbers) {
-      record.input(full({}, operands[i]->number(), {.dtype = compute, .device = device}));
+      record.input(full({}, operand->number(), {.dtype = compute, .device = device}));
     } else {
-      record.scalar(operands[i]->number());
-      numbers |= axis_bit(i);
+      record.scalar(operand->number());
     }
   }
-  return record.on(device)
-      .attribute(static_cast<std::int64_t>(compute))
-      .attribute(static_cast<std::int64_t>(numbers))
-      .submit();
+  return record.on(device).submit();
 }
 
 const FormulaOp::Derivative& FormulaOp::derivative(std::size_t input) const {

@@ -1,10 +1,19 @@
 #include "ops/indexed.hpp"
 #include "ops/tracer.hpp"
 #include "core/placement.hpp"
+#include "ops/operation_with.hpp"
 
 namespace frit {
 
 using namespace ops;
+
+namespace {
+
+using GatherAttributes = tracing::GatherAttributes<plan::Bounds>;
+
+constexpr Op take_op{.name = "take", .traced_as = TracedAs::Take};
+
+}  // namespace
 
 void ops::check_indices(std::string_view op, const Tensor& index, std::int64_t size) {
   const DType dtype = node_of(index, op)->dtype;
@@ -30,18 +39,14 @@ Tensor ops::gather_exactly(const Tensor& x, std::int64_t axis, const Tensor& ind
   return gather_within(x, axis, index, wraps ? plan::Bounds::Wrap : plan::Bounds::FromStart);
 }
 
-// The attributes are the axis and the bounds.
 Tensor ops::gather_within(const Tensor& x, std::int64_t axis, const Tensor& index, plan::Bounds bounds) {
   const bool wraps = bounds == plan::Bounds::Wrap;
-  static constexpr Operation op{{"gather", graph::Complex::Componentwise},
-                                [](const Operation&, Builder& builder, const Call& call) -> Values {
-                                  return {builder.gather(call.inputs[0], call.attributes[0], call.inputs[1],
-                                                         static_cast<plan::Bounds>(call.attributes[1]))};
+  static constexpr OperationWith<GatherAttributes> op{{.name = "gather", .complex = ComplexInputs::Componentwise, .traced_as = TracedAs::Gather},
+                                [](Builder& builder, const Call& call, const GatherAttributes& attributes) -> Values {
+                                  return {builder.gather(call.inputs[0], attributes.axis, call.inputs[1], attributes.bounds)};
                                 }};
   const char* const label = Indexing::current();
-  const Tensor result = Record(op, index.shape(), x.dtype())
-                            .inputs({x, index})
-                            .attributes({axis, static_cast<std::int64_t>(bounds)})
+  const Tensor result = Record(op, index.shape(), x.dtype(), {axis, bounds}).inputs({x, index})
                             .label(label)
                             .submit();
   return autograd::differentiable(op.name, result, {x}, {index},
@@ -57,22 +62,26 @@ Tensor ops::gather_within(const Tensor& x, std::int64_t axis, const Tensor& inde
 }
 
 Tensor ops::checked_positions(const Tensor& index, std::int64_t size) {
-  static constexpr Operation op{{"index"}, [](const Operation&, Builder& builder, const Call& call) -> Values {
+  static constexpr Operation op{{"index"}, [](Builder& builder, const Call& call) -> Values {
                                   return {builder.checked(call.inputs[0], call.scalars[0])};
                                 }};
   check_indices("index", index, size);
-  if (is_tracing()) {  // An exported model leaves bad indices to its runtime.
+  const auto unchecked = [&] {  // An exported model leaves bad indices to its runtime.
     const Tensor wide = index.to(int64);
     return where(wide < 0, wide + size, wide);
-  }
-  return Record(op, index.shape(), int64).input(index).scalar(size).label(Indexing::current()).submit();
+  };
+  return decomposed_in_traces(unchecked, [&] {
+    return Record(op, index.shape(), int64).input(index).scalar(size).label(Indexing::current()).submit();
+  });
 }
 
 Tensor gather(const Tensor& x, std::int64_t axis, const Tensor& index) {
   const Indexing named("gather");
   axis = axis_of("gather", x, axis);
   const Tensor reached = x[reach_of("gather", x.shape(), axis, index)];
-  return gather_exactly(reached.shape() == x.shape() && !is_tracing() ? x : reached, axis, index);
+  // A trace keeps the slice, which may cut something off at another batch size.
+  return decomposed_in_traces([&] { return gather_exactly(reached, axis, index); },
+  [&] { return gather_exactly(reached.shape() == x.shape() ? x : reached, axis, index); });
 }
 
 Tensor take_along_axis(const Tensor& x, const Tensor& indices, std::int64_t axis) {
@@ -117,9 +126,8 @@ Tensor ops::take_slices(const Tensor& x, const Tensor& indices, std::int64_t axi
   const Indexing named("take");
   const Shape& shape = node_of(x, "take")->shape;
   const std::size_t along = normalize_axis("take", axis, shape.size());
-  if (is_tracing())
-    return traced({"take", {x, indices}, {static_cast<std::int64_t>(along)}},
-                  [&] { return take_slices(x, indices, axis, wraps); });
+  const auto describe = [&] { return TracedCall({x, indices}, tracing::AlongAxis{static_cast<std::int64_t>(along)}); };
+  return traced(take_op, describe, [&] {
   check_indices("take", indices, shape[along]);
   Shape flat = shape;
   flat[along] = indices.numel();
@@ -129,13 +137,13 @@ Tensor ops::take_slices(const Tensor& x, const Tensor& indices, std::int64_t axi
   result.append(indices.shape().begin(), indices.shape().end());
   result.append(shape.begin() + along + 1, shape.end());
   return reshape(gather_exactly(x, static_cast<std::int64_t>(along), index, wraps), result);
+  });
 }
 
 Tensor embedding(const Tensor& indices, const Tensor& weight, const EmbeddingOptions& options) {
   if (node_of(weight, "embedding")->shape.size() != 2)
     fail<ShapeError>("embedding: needs a weight [rows, size], not shape ", weight.shape());
-  if (is_tracing())
-    return traced({"take", {weight, indices}, {0}}, [&] { return embedding(indices, weight, options); });
+  return traced(take_op, [&] { return TracedCall({weight, indices}, tracing::AlongAxis{0}); }, [&] {
   const std::int64_t rows = weight.size(0);
   check_indices("embedding", indices, rows);
   const Indexing named("embedding");
@@ -144,6 +152,7 @@ Tensor embedding(const Tensor& indices, const Tensor& weight, const EmbeddingOpt
   if (*options.padding_idx < -rows || *options.padding_idx >= rows)
     fail<IndexError>("embedding: padding_idx ", *options.padding_idx, " is out of range for ", rows, " rows");
   return where(expand_dims(indices.to(int64) == (*options.padding_idx + rows) % rows, -1), found.detach(), found);
+  });
 }
 
 }  // namespace frit

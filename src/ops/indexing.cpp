@@ -6,6 +6,7 @@
 #include "ops/strided.hpp"
 #include "ops/tracer.hpp"
 #include "core/placement.hpp"
+#include "ops/operation_with.hpp"
 
 namespace frit {
 namespace {
@@ -76,29 +77,37 @@ bool ops::has_tensor(const Indices& indices) {
 
 namespace {
 
-// The attributes are whether the offset is aligned, then the strides.
-constexpr Operation set_op{{"set", graph::Complex::Componentwise},
-                           [](const Operation&, Builder& builder, const Call& call) -> Values {
+// Where in its target a value is written. The offset is a scalar, so that it may change between runs of a plan.
+struct Region {
+  bool is_aligned;
+  Strides strides;
+};
+
+Region region_of(const Layout& layout) { return {layout.offset % kernel::Offset::alignment == 0, layout.strides}; }
+
+struct AssembleAttributes {
+  bool covers_result;
+  std::vector<Region> regions;
+};
+
+constexpr OperationWith<Region> set_op{{.name = "set", .complex = ComplexInputs::Componentwise},
+                           [](Builder& builder, const Call& call, const Region& attributes) -> Values {
                              Value source = call.inputs[1];
                              const Value target = builder.clone_to_update(call.inputs[0], {&source, 1});
-                             builder.write(target, source, Strides(call.attributes.begin() + 1, call.attributes.end()),
-                                           {.param = call.scalars[0].id, .param_aligned = call.attributes[0] != 0});
+                             builder.write(target, source, attributes.strides,
+                                           {.param = call.scalars[0].id, .param_aligned = attributes.is_aligned});
                              return {target};
                            }};
 
-// The attributes are whether the inputs cover the result, and then those of `set` for each.
-constexpr Operation assemble_op{{"index gradient", graph::Complex::Componentwise},
-                                [](const Operation&, Builder& builder, const Call& call) -> Values {
-                                  const bool covered = call.attributes[0] != 0;
-                                  const Value target = covered ? builder.allocate(call.shape, call.dtype)
+constexpr OperationWith<AssembleAttributes> assemble_op{{.name = "index gradient", .complex = ComplexInputs::Componentwise},
+                                [](Builder& builder, const Call& call, const AssembleAttributes& attributes) -> Values {
+                                                                    const Value target = attributes.covers_result ? builder.allocate(call.shape, call.dtype)
                                                                : builder.clone(builder.full(call.shape, 0, call.dtype));
-                                  const std::int64_t* next = call.attributes.begin() + 1;
-                                  for (std::size_t i = 0; i < call.inputs.size(); ++i) {
-                                    const std::int64_t* const end = next + 1 + call.inputs[i].shape.size();
-                                    builder.write(target, call.inputs[i], Strides(next + 1, end),
-                                                  {.param = call.scalars[i].id, .param_aligned = *next != 0});
-                                    next = end;
-                                  }
+                                                                    for (std::size_t i = 0; i < call.inputs.size(); ++i) {
+                                    const Region& region = attributes.regions[i];
+                                    builder.write(target, call.inputs[i], region.strides,
+                                                  {.param = call.scalars[i].id, .param_aligned = region.is_aligned});
+                                                                      }
                                   return {target};
                                 }};
 
@@ -131,10 +140,10 @@ class Bounds {
 
 // Writes leading slices to a new tensor, for as long as they do not overlap, and drops them from the list.
 Tensor assemble(const Layout& layout, const Shape& stored, std::span<const SliceGradient>& slices) {
-  Record record(assemble_op, stored, slices[0].gradient.dtype());
-  record.on(slices[0].gradient.device());
+  const Tensor& first = slices[0].gradient;
   std::optional<Bounds> taken;
-  Shape attributes;
+  AssembleAttributes attributes{};
+  std::vector<std::pair<const Tensor*, std::int64_t>> sources;
   std::int64_t written = 0;
   for (; !slices.empty(); slices = slices.subspan(1)) {
     const Layout region = indexed(layout, slices[0].slicing.indices);
@@ -142,23 +151,25 @@ Tensor assemble(const Layout& layout, const Shape& stored, std::span<const Slice
     const Bounds bounds(stored, region);
     if (taken && !taken->absorb(bounds)) break;
     if (!taken) taken = bounds;
-    record.input(slices[0].gradient).scalar(region.offset);
-    attributes.push_back(region.offset % kernel::Offset::alignment == 0 ? 1 : 0);
-    attributes.append(region.strides.begin(), region.strides.end());
+    sources.emplace_back(&slices[0].gradient, region.offset);
+    attributes.regions.push_back(region_of(region));
     written += numel(region.shape);
   }
-  return record.attribute(written == numel(stored) ? 1 : 0).attributes(attributes).submit();
+  attributes.covers_result = written == numel(stored);
+  Record record(assemble_op, stored, first.dtype(), attributes);
+  for (const auto& [gradient, offset] : sources) record.input(*gradient).scalar(offset);
+  return record.on(first.device()).submit();
 }
 
-// The integers of the step "index". A slice's open ends are the extreme numbers.
-Shape traced_items(const Indices& indices, std::int64_t rank) {
+constexpr Op traced_index{.name = "index", .traced_as = TracedAs::Index};
+constexpr Op traced_set{.name = "set", .traced_as = TracedAs::Set};
+
+std::vector<tracing::IndexItem<std::int64_t>> traced_items(const Indices& indices, std::int64_t rank) {
   using enum tracing::IndexKind;
-  Shape integers;
+  std::vector<tracing::IndexItem<std::int64_t>> items;
   const auto add = [&](tracing::IndexKind kind, const frit::Slice& slice) {
     const bool forward = slice.step > 0;
-    const Shape item{static_cast<std::int64_t>(kind), slice.start.value_or(forward ? 0 : -1),
-                     slice.stop.value_or(forward ? INT64_MAX : INT64_MIN), slice.step};
-    integers.append(item.begin(), item.end());
+    items.push_back({kind, slice.start.value_or(forward ? 0 : -1), slice.stop.value_or(forward ? INT64_MAX : INT64_MIN), slice.step});
   };
   std::int64_t unnamed =
       rank - std::ranges::count_if(indices, [](const Index& index) {
@@ -174,16 +185,11 @@ Shape traced_items(const Indices& indices, std::int64_t rank) {
     if (std::holds_alternative<Ellipsis>(index.item())) keep_unnamed();
   }
   keep_unnamed();
-  return integers;
+  return items;
 }
 
 Tensor record_set(const Tensor& x, const Layout& region, const Tensor& source) {
-  return Record(set_op, x.shape(), x.dtype())
-      .inputs({x, source})
-      .scalar(region.offset)
-      .attribute(region.offset % kernel::Offset::alignment == 0 ? 1 : 0)
-      .attributes(region.strides)
-      .submit();
+  return Record(set_op, x.shape(), x.dtype(), region_of(region)).inputs({x, source}).scalar(region.offset).submit();
 }
 
 // What is written over still gets a gradient, of zeros.
@@ -198,13 +204,13 @@ Tensor replaced(const Tensor& x, const Tensor& source) {
 Tensor with_region(const Tensor& x, const Indices& indices, const Operand& value) {
   const Layout region = indexed(Layout::dense(node_of(x, "set")->shape), indices);
   const Tensor source = fitted("set", value, region.shape, x);
-  if (is_tracing())
-    return traced({"set", {x, source}, traced_items(indices, x.ndim())},
-                  [&] { return with_region(x, indices, source); });
+  const auto describe = [&] { return TracedCall({x, source}, traced_items(indices, x.ndim())); };
+  return traced(traced_set, describe, [&] {
   if (!region.partial) return replaced(x, reshape(source, x.shape()));
   const Tensor result = record_set(x, region, source);
   return differentiable("set", result, {x, source}, {}, [indices](const Backward& backward) {
     return backward.input == 0 ? with_region(backward.grad, indices, 0) : backward.grad[indices];
+  });
   });
 }
 
@@ -283,12 +289,14 @@ Tensor ops::sum_of_slices(const Shape& shape, std::span<const SliceGradient> sli
 Tensor Tensor::operator[](const Indices& indices) const {
   Layout layout = layout_of(*node_of(*this, "index"));
   if (has_tensor(indices)) return select_advanced(*this, indices);
-  if (is_tracing()) return traced({"index", {*this}, traced_items(indices, ndim())}, [&] { return (*this)[indices]; });
+  const auto describe = [&] { return TracedCall({*this}, traced_items(indices, ndim())); };
+  return traced(traced_index, describe, [&] {
   Tensor view = wrap(make_view(node_, indexed(layout, indices)));
   if (!autograd::is_recorded({*this})) return view;
   autograd::attach(view, "index", {tape_}, {}, autograd::pass_through);
   view.tape_->slicing = std::make_unique<Slicing>(indices, std::move(layout.strides));
   return view;
+  });
 }
 
 Tensor& Tensor::set(const Indices& indices, const Operand& value) & {

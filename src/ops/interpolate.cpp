@@ -14,6 +14,7 @@ using namespace ops;
 using enum kernel::Accepts;
 using enum InterpolateMode;
 
+constexpr Op interpolate_op{.name = "interpolate", .autocast = AutocastClass::Wide, .traced_as = TracedAs::Resize};
 constexpr std::int64_t leading_axes = 2;
 
 struct Resize {
@@ -120,10 +121,12 @@ Tensor interpolate(const Tensor& x, const InterpolateOptions& options) {
     if (options.mode <= NearestExact) return only_repeats(resize, options.mode);
     return options.align_corners || resize.step == static_cast<double>(resize.from) / static_cast<double>(resize.to);
   };
-  if (is_tracing() && is_floating(x.dtype()) && std::ranges::all_of(resizes, is_plain))
-    return traced({"resize", {x}, {options.mode > NearestExact ? 1 : 0, options.align_corners ? 1 : 0}},
-                  [&] { return interpolate(x, options); });
-  if (options.mode <= NearestExact) return reshape(nearest(autocast_wide(x), resizes, options.mode), shape);
+  const auto describe = [&]() -> std::optional<TracedCall> {
+    if (!is_floating(x.dtype()) || !std::ranges::all_of(resizes, is_plain)) return {};
+    return TracedCall({x}, tracing::ResizeAttributes{options.mode > NearestExact, options.align_corners});
+  };
+  return traced(interpolate_op, describe, [&] {
+  if (options.mode <= NearestExact) return reshape(nearest(autocast(interpolate_op, x), resizes, options.mode), shape);
   require_floating("interpolate", x);
   Tensor result = x.to(widened(x.dtype()));
   // Inner axes cost most, so their turn is when the tensor is smallest.
@@ -135,7 +138,8 @@ Tensor interpolate(const Tensor& x, const InterpolateOptions& options) {
     if (resizes[i].to > resizes[i].from)
       result = linear_along(result, leading_axes + i, resizes[i], options.align_corners);
   }
-  return result.to(autocast_wide(x.dtype()));
+  return result.to(autocast(interpolate_op, x.dtype()));
+  });
 }
 
 }  // namespace frit

@@ -1,15 +1,16 @@
 #include "autograd/tape.hpp"
 #include "frit/ops/manipulation.hpp"
+#include "ops/operation_with.hpp"
+#include "tracing/attributes.hpp"
 
 namespace frit {
 namespace {
 
 using namespace ops;
 
-constexpr Operation concat_op{
-    {"concat", graph::Complex::Componentwise}, [](const Operation&, Builder& builder, const Call& call) -> Values {
+constexpr OperationWith<tracing::AlongAxis> concat_op{{.name = "concat", .complex = ComplexInputs::Componentwise, .traced_as = TracedAs::Concat}, [](Builder& builder, const Call& call, const tracing::AlongAxis& attributes) -> Values {
       const Value result = builder.allocate(call.shape, call.dtype);
-      const std::int64_t axis = call.attributes[0];
+      const std::int64_t axis = attributes.axis;
       std::int64_t start = 0;
       for (const Value& piece : call.inputs) {
         builder.write(result, piece, result.strides, {.constant = start * result.strides[axis]});
@@ -46,9 +47,9 @@ Tensor concat(const std::vector<Tensor>& tensors, std::int64_t axis) {
   }
   shape[along] = starts.back();
   check_shape("concat", shape);
-  Record record(concat_op, shape, dtype);
+  Record record(concat_op, shape, dtype, {static_cast<std::int64_t>(along)});
   for (const Tensor& tensor : tensors) record.input(is_complex(dtype) ? tensor.detach().to(dtype) : tensor);
-  Tensor result = record.attribute(static_cast<std::int64_t>(along)).submit();
+  Tensor result = record.submit();
   if (!needs_gradient) return result;
   autograd::attach(result, "concat", std::move(edges), {},
                    [along, starts = std::move(starts)](const autograd::Backward& backward) {

@@ -6,6 +6,7 @@
 #include "ops/axes.hpp"
 #include "ops/formula_op.hpp"
 #include "ops/softmax.hpp"
+#include "ops/operation_with.hpp"
 
 namespace frit {
 namespace {
@@ -18,7 +19,7 @@ using namespace ops;
 // The classes as int32, checked, with -1 for those that are ignored. The gradient reads these too, so they are checked
 // even if the loss is never computed.
 constexpr Operation labels_op{
-    {"class labels"}, [](const Operation&, Builder& builder, const Call& call) -> Values {
+    {"class labels"}, [](Builder& builder, const Call& call) -> Values {
       static const Formula checked(
           "label, ignored, classes, check",
           "where(label == ignored, -1, check_index(where(label == ignored, 0, label), classes, check))");
@@ -27,16 +28,20 @@ constexpr Operation labels_op{
                           int64)};
     }};
 
+struct ClassAttributes {
+  std::int64_t axis;
+  bool smooths_labels;
+};
+
 // What the loss and its gradient both work out from the logits. They share one kernel where both are wanted, and the
 // gradient can then overwrite the logits. The inputs are the logits, and shaped to broadcast against them the labels,
-// their weights, the classes' weights and the sum of these. The attributes are the axis and whether labels are
-// smoothed.
+// their weights, the classes' weights and the sum of these.
 struct Rows {
-  Rows(Builder& builder, const Call& call)
+  Rows(Builder& builder, const Call& call, const ClassAttributes& attributes)
       : logits(call.inputs[0]),
         labels(call.inputs[1]),
-        classes(axis_bit(call.attributes[0])),
-        smooths(call.attributes[1] != 0),
+        classes(axis_bit(attributes.axis)),
+        smooths(attributes.smooths_labels),
         softmax(softmax_parts(builder, logits, classes)) {
     static const Formula matches(Prim::Equal);
     is_label = builder.map(matches, bool_, {plan::positions(logits.shape, classes), labels}, int32);
@@ -49,15 +54,14 @@ struct Rows {
   Value is_label;
 };
 
-constexpr Operation cross_entropy_op{
-    {"cross_entropy"}, [](const Operation&, Builder& builder, const Call& call) -> Values {
+constexpr OperationWith<ClassAttributes> cross_entropy_op{{.name = "cross_entropy", .autocast = AutocastClass::Wide}, [](Builder& builder, const Call& call, const ClassAttributes& attributes) -> Values {
       static const Formula at_label("is_label, x, top", "where(is_label, top - x, 0)");
       static const Formula weighted("x, top, weight", "(top - x) * weight");
       static const Formula plain("label, share, gap, total", "where(label < 0, 0, share * (gap + log(total)))");
       static const Formula smoothed(
           "label, share, gap, total, gaps, weights, kept, spread",
           "where(label < 0, 0, kept * share * (gap + log(total)) + spread * (gaps + weights * log(total)))");
-      const Rows rows(builder, call);
+      const Rows rows(builder, call, attributes);
       const Value gap =
           builder.reduce(Prim::Add, rows.classes, at_label, call.dtype, {rows.is_label, rows.logits, rows.softmax.top});
       if (!rows.smooths)
@@ -71,14 +75,13 @@ constexpr Operation cross_entropy_op{
 
 // Two more inputs are the incoming gradient and what the losses were divided by. A step of its own for their quotient
 // would come between the two passes over the logits, and keep them apart.
-constexpr Operation cross_entropy_gradient{
-    {"cross_entropy gradient"}, [](const Operation&, Builder& builder, const Call& call) -> Values {
+constexpr OperationWith<ClassAttributes> cross_entropy_gradient{{.name = "cross_entropy gradient"}, [](Builder& builder, const Call& call, const ClassAttributes& attributes) -> Values {
       static const Formula plain("e, total, is_label, label, share, g, count",
                                  "(e * (1 / total) - is_label) * where(label < 0, 0, share * g / count)");
       static const Formula smoothed("e, total, is_label, label, share, g, count, weight, weights, kept, spread",
                                     "own = kept * share; (e * ((own + spread * weights) / total) - is_label * own - "
                                     "spread * weight) * where(label < 0, 0, g / count)");
-      const Rows rows(builder, call);
+      const Rows rows(builder, call, attributes);
       Values operands{rows.softmax.weights, rows.softmax.total, rows.is_label, rows.labels,
                       call.inputs[2],       call.inputs[5],     call.inputs[6]};
       if (rows.smooths)
@@ -96,6 +99,8 @@ Tensor composed_gradient(const Tensors& inputs, std::int64_t axis, double smooth
   return (softmax(logits.to(own.dtype()), axis) * (own + spread * inputs[4]) - aim) *
          where(labels < 0, 0, inputs[5] / inputs[6]);
 }
+
+constexpr Op any_loss{.name = "loss", .autocast = AutocastClass::Wide};
 
 Tensor reduced(const Tensor& losses, Reduction reduction) {
   if (reduction == Reduction::None) return losses;
@@ -159,10 +164,10 @@ Tensor against_classes(const Tensor& logits, const Tensor& target, const Tensor&
   const Tensor all_weights = options.weight.defined() ? sum(weights) : full_like(weights, classes);
 
   const auto record = [axis, smoothing = options.label_smoothing, classes](
-                          const Operation& op, const Shape& result, DType dtype, std::span<const Tensor> inputs) {
-    Record node(op, result, dtype);
+                          const OperationWith<ClassAttributes>& op, const Shape& result, DType dtype, std::span<const Tensor> inputs) {
+    Record node(op, result, dtype, {axis, smoothing > 0});
     for (const Tensor& input : inputs) node.input(input);
-    return node.attributes({axis, smoothing > 0 ? 1 : 0})
+    return node
         .scalar(1 - smoothing)
         .scalar(smoothing / static_cast<double>(classes))
         .submit();
@@ -187,7 +192,7 @@ DType compared(std::string_view op, const Tensor& input, const Tensor& target) {
     fail<ShapeError>(op, ": shapes ", input.shape(), " and ", target.shape(),
                      " differ; reshape or broadcast the target");
   require_floating(op, input);
-  return autocast_wide(result_type(input.dtype(), target.dtype()));
+  return autocast(any_loss, result_type(input.dtype(), target.dtype()));
 }
 
 template <class... Settings>
@@ -210,7 +215,7 @@ Tensor element_weights(std::string_view op, std::string_view name, const Tensor&
 // `x`, which is invalid if an element is outside [0, 1]. The gradient reads this too.
 Tensor as_probabilities(const Tensor& x) {
   static constexpr Operation op{
-      {"binary_cross_entropy"}, [](const Operation&, Builder& builder, const Call& call) -> Values {
+      {"binary_cross_entropy"}, [](Builder& builder, const Call& call) -> Values {
         static const Formula inside("x", "(x >= 0) & (x <= 1)");
         static const Formula checked("inside, bits, check", "check_index(where(inside, 0, bits), 1, check)");
         static const Formula after("x, zero", "x + zero");
@@ -234,7 +239,7 @@ Tensor cross_entropy(const Tensor& logits, const Tensor& target, const CrossEntr
     fail<ValueError>("cross_entropy: label_smoothing ", smoothing, " is not between 0 and 1");
   const DType wide = widened(logits.dtype());
   const Tensor weights = class_weights("cross_entropy", logits, axis, options.weight);
-  const DType dtype = autocast_wide(logits.dtype());
+  const DType dtype = autocast(cross_entropy_op, logits.dtype());
   if (!is_floating(node_of(target, "cross_entropy")->dtype) || target.shape() != logits.shape())
     return against_classes(logits, target, weights, axis, options).to(dtype);
   const Tensor spread =
@@ -250,7 +255,7 @@ Tensor nll_loss(const Tensor& input, const Tensor& target, const NLLOptions& opt
   // Unlike a gather, this has a gradient that fuses with that of the log-softmax before it.
   const Tensor terms = where(positions_along(input, axis, int32) == labels, -input.to(weights.dtype()), 0);
   const Tensor losses = squeeze(sum(terms, axis, {true}) * shares, axis);
-  return (options.reduction == Reduction::None ? losses : sum(losses) / count).to(autocast_wide(input.dtype()));
+  return (options.reduction == Reduction::None ? losses : sum(losses) / count).to(autocast(any_loss, input.dtype()));
 }
 
 Tensor mse_loss(const Tensor& input, const Tensor& target, const LossOptions& options) {

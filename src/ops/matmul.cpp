@@ -6,6 +6,7 @@
 #include "ops/axes.hpp"
 #include "ops/matmul.hpp"
 #include "ops/tracer.hpp"
+#include "ops/operation_with.hpp"
 
 namespace frit {
 namespace {
@@ -18,13 +19,12 @@ struct ProductOptions {
   bool transposes_right = false;  // It spares a linear layer the nodes of a view.
 };
 
-// Takes a bias as a third input, so that narrow floats are rounded only once. The attributes are the options.
-constexpr Operation matmul_op{
-    {"matmul"}, [](const Operation&, Builder& builder, const Call& call) -> Values {
+// Takes a bias as a third input, so that narrow floats are rounded only once.
+constexpr OperationWith<ProductOptions> matmul_op{{.name = "matmul"}, [](Builder& builder, const Call& call, const ProductOptions& attributes) -> Values {
       Values factors;
       for (std::size_t i = 0; i < 2; ++i) {
         Value factor = call.inputs[i];
-        if (i == 1 && call.attributes[1] != 0) {
+        if (i == 1 && attributes.transposes_right) {
           std::swap(factor.shape[0], factor.shape[1]);
           std::swap(factor.strides[0], factor.strides[1]);
         }
@@ -35,8 +35,11 @@ constexpr Operation matmul_op{
         factors.push_back(broadcast(stays_narrow ? factor : builder.cast(factor, call.dtype), shape));
       }
       const std::optional<Value> bias = call.inputs.size() == 2 ? std::nullopt : std::optional(call.inputs[2]);
-      return {builder.matmul(factors[0], factors[1], bias, call.attributes[0] != 0)};
+      return {builder.matmul(factors[0], factors[1], bias, attributes.tf32)};
     }};
+
+constexpr Op any_matmul{.name = "matmul", .autocast = AutocastClass::Narrow, .traced_as = TracedAs::Matmul};
+constexpr Op linear_op{.name = "linear", .autocast = AutocastClass::Narrow, .traced_as = TracedAs::Linear};
 
 // A gradient is computed in its factor's memory order, so that a transposed weight gets a dense one.
 Tensor product_in_order(bool column_major, const Tensor& a, const Tensor& b) {
@@ -58,8 +61,8 @@ Tensor multiply_matrices(const Tensor& a, const Tensor& b, const Tensor& bias, P
   shape.push_back(columns);
   check_shape("matmul", shape);
   Record record(matmul_op, shape,
-                result_type(result_type(a.dtype(), b.dtype()), bias.defined() ? bias.dtype() : bool_));
-  record.inputs({a, b}).attribute(options.tf32 ? 1 : 0).attribute(transposes ? 1 : 0);
+                result_type(result_type(a.dtype(), b.dtype()), bias.defined() ? bias.dtype() : bool_), options);
+  record.inputs({a, b});
   if (bias.defined()) record.input(bias);
   if (!autograd::is_recorded({a, b, bias})) return record.submit();
   const std::array column_major{is_column_major(a), is_column_major(b)};
@@ -92,11 +95,11 @@ void check_factors(std::string_view op, const Tensor& a, const Tensor& b) {
 }
 
 Tensor multiply_checked(const Tensor& a, const Tensor& b, bool tf32) {
-  if (is_tracing()) return traced({"matmul", {a, b}}, [&] { return multiply_checked(a, b, tf32); });
+  return traced(any_matmul, {a, b}, [&] {
   check_factors("matmul", a, b);
   if (result_type(a.dtype(), b.dtype()) == bool_) fail<DTypeError>("matmul: needs numbers, not bool");
   if (!is_complex(a.dtype()) && !is_complex(b.dtype()))
-    return multiply_any(autocast_narrow(a), autocast_narrow(b), {}, {.tf32 = tf32});
+    return multiply_any(autocast(any_matmul, a), autocast(any_matmul, b), {}, {.tf32 = tf32});
   const DType part = component(result_type(a.dtype(), b.dtype()));
   const auto product = [&](const Tensor& x, const Tensor& y) {
     return multiply_any(x.to(part), y.to(part), {}, {.tf32 = tf32});
@@ -106,13 +109,16 @@ Tensor multiply_checked(const Tensor& a, const Tensor& b, bool tf32) {
   const std::array parts{real(a), imag(a), real(b), imag(b)};
   return make_complex(product(parts[0], parts[2]) - product(parts[1], parts[3]),
                       product(parts[0], parts[3]) + product(parts[1], parts[2]));
+  });
 }
 
 }  // namespace
 
 bool ops::is_column_major(const Tensor& matrix) {
   const graph::Node& node = *node_of(matrix);
-  return node.is(graph::State::View) && node.attributes[node.shape.size() - 2] == 1 && node.attributes.back() != 1;
+  if (!node.is(graph::State::View)) return false;
+  const Strides strides = layout_of(node).strides;
+  return strides[strides.size() - 2] == 1 && strides.back() != 1;
 }
 
 Tensor matmul(const Tensor& a, const Tensor& b) { return multiply_checked(a, b, settings().tf32_matmul); }
@@ -155,7 +161,7 @@ Tensor scaled_matmul(const Tensor& a, const Tensor& b, const Operand& scale_a, c
 }
 
 Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias) {
-  if (is_tracing()) return traced({"linear", {x, weight, bias}}, [&] { return linear(x, weight, bias); });
+  return traced(linear_op, {x, weight, bias}, [&] {
   require_floating("linear", weight);
   if (node_of(x, "linear")->shape.empty() || weight.ndim() != 2 || x.size(-1) != weight.size(1)) {
     fail<ShapeError>("linear: an input of shape ", x.shape(), " does not fit a weight [out, in] of shape ",
@@ -166,7 +172,8 @@ Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias) {
   }
   const ProductOptions options{.transposes_right = true};
   if (!autocast_dtype()) return multiply_any(x, weight, bias, options);
-  return multiply_any(autocast_narrow(x), autocast_narrow(weight), autocast_narrow(bias), options);
+  return multiply_any(autocast(linear_op, x), autocast(linear_op, weight), autocast(linear_op, bias), options);
+  });
 }
 
 }  // namespace frit

@@ -2,22 +2,21 @@
 #include "frit/ops.hpp"
 #include "ops/tracer.hpp"
 #include "ops/window.hpp"
+#include "ops/operation_with.hpp"
 
 namespace frit {
 namespace {
 
 using namespace ops;
 
-constexpr Operation max_pool_op{
-    {"max_pool2d"}, [](const Operation&, Builder& builder, const Call& call) {
+constexpr OperationWith<Slides> max_pool_op{{.name = "max_pool2d"}, [](Builder& builder, const Call& call, const Slides& slides) {
       return builder.max_pool(
-          {.input = call.inputs[0].shape, .output = call.shape, .window = window_of(call.attributes)}, call.inputs);
+          {.input = call.inputs[0].shape, .output = call.shape, .window = window_of(slides)}, call.inputs);
     }};
 
-constexpr Operation max_pool_gradient{
-    {"max_pool2d gradient"}, [](const Operation&, Builder& builder, const Call& call) {
+constexpr OperationWith<Slides> max_pool_gradient{{.name = "max_pool2d gradient"}, [](Builder& builder, const Call& call, const Slides& slides) {
       return builder.max_pool(
-          {.gradient = true, .input = call.shape, .output = call.inputs[0].shape, .window = window_of(call.attributes)},
+          {.gradient = true, .input = call.shape, .output = call.inputs[0].shape, .window = window_of(slides)},
           call.inputs);
     }};
 
@@ -29,15 +28,13 @@ Tensor pick_again(const autograd::Backward& backward) {
 }
 
 // The positions are int32.
-ValuesAndIndices pool_images(const Tensor& x, const Shape& shape, const Shape& attributes) {
-  const std::vector<Tensor> results = Record(max_pool_op, shape, x.dtype())
+ValuesAndIndices pool_images(const Tensor& x, const Shape& shape, const Slides& slides) {
+  const std::vector<Tensor> results = Record(max_pool_op, shape, x.dtype(), slides)
                                           .input(x)
-                                          .attributes(attributes)
                                           .submit_tuple({{shape, x.dtype()}, {shape, int32}});
-  const auto rule = [attributes](const autograd::Backward& backward) {
-    const Tensor spread = Record(max_pool_gradient, backward.input_shape, backward.grad.dtype())
+  const auto rule = [slides](const autograd::Backward& backward) {
+    const Tensor spread = Record(max_pool_gradient, backward.input_shape, backward.grad.dtype(), slides)
                               .inputs({backward.grad, backward.saved[0]})
-                              .attributes(attributes)
                               .submit();
     return autograd::differentiable(max_pool_gradient.name, spread, {backward.grad}, {backward.saved[0]}, pick_again);
   };
@@ -48,18 +45,14 @@ template <class Size>
 ValuesAndIndices pool(std::string_view op, const Tensor& x, Size window, const MaxPoolOptions<Size>& options) {
   const Slides slides = pooling_slides(op, x, sizes_of(window), sizes_of(options.stride.value_or(window)),
                                        sizes_of(options.padding), sizes_of(options.dilation), options.ceil_mode);
-  if (is_tracing()) {
-    const Tensors found = traced_tuple({"max_pool", {x}, to_attributes(slides)}, [&] {
-      const auto [values, indices] = pool(op, x, window, options);
-      return Tensors{values, indices};
-    });
-    return {found[0], found[1]};
-  }
+  static constexpr Op max_pool{.name = "max_pool", .traced_as = TracedAs::MaxPool};
+  return traced(max_pool, [&] { return TracedCall({x}, tracing::PoolAttributes{slides}); }, [&]() -> ValuesAndIndices {
   const Shape shape = slid_shape(op, x.shape(), slides);
   const Tensor images = as_images(x, slides.size());
   const ValuesAndIndices found =
-      pool_images(images, slid_shape(op, images.shape(), slides), to_window_attributes(slides));
+      pool_images(images, slid_shape(op, images.shape(), slides), slides);
   return {reshape(found.values, shape), reshape(found.indices, shape)};
+  });
 }
 
 ValuesAndIndices with_wide_indices(const ValuesAndIndices& found) { return {found.values, found.indices.to(int64)}; }

@@ -30,7 +30,7 @@ NanCheck::NanCheck(const graph::Node& call) : op_(call.op->name) {
 }
 
 void NanCheck::raise_if_new(std::string_view op, TensorList inputs, const Tensor& result) {
-  if (settings().detect_nan && !has_tracer()) NanCheck(op, inputs).raise_if_new(result);
+  if (settings().detect_nan && !tracer::is_present()) NanCheck(op, inputs).raise_if_new(result);
 }
 
 void NanCheck::raise_if_new(const Tensor& result) const {

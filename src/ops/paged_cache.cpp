@@ -6,6 +6,7 @@
 #include "autograd/tape.hpp"
 #include "frit/ops/creation.hpp"
 #include "frit/ops/manipulation.hpp"
+#include "ops/operation_with.hpp"
 
 namespace frit::ops {
 namespace {
@@ -30,9 +31,12 @@ Value written(Builder& builder, const Value& cache, const Value& fresh, const Va
   return result;
 }
 
-// The inputs are query, key, value, places, keys and values. The attribute is the bits of the scale.
-constexpr Operation paged_attention_op{
-    {"paged_attention"}, [](const Operation&, Builder& builder, const Call& call) -> Values {
+struct PagedAttributes {
+  double scale;
+};
+
+// The inputs are query, key, value, places, keys and values.
+constexpr OperationWith<PagedAttributes> paged_attention_op{{.name = "paged_attention"}, [](Builder& builder, const Call& call, const PagedAttributes& attributes) -> Values {
       const Value& query = call.inputs[0];
       const Value& places = call.inputs[3];
       const Value keys = written(builder, call.inputs[4], call.inputs[1], places, KeyStart);
@@ -41,7 +45,7 @@ constexpr Operation paged_attention_op{
                               .heads = query.shape[1],
                               .key_heads = call.inputs[1].shape[1],
                               .size = query.shape[2],
-                              .scale = std::bit_cast<double>(call.attributes[0])};
+                              .scale = attributes.scale};
       return {builder.paged_attention(op, {query, keys, values, places}), keys, values};
     }};
 
@@ -95,9 +99,8 @@ Tensor paged_attention(const Tensor& query, const Tensor& key, const Tensor& val
                        Tensor& keys, Tensor& values) {
   if (autograd::is_recorded({query, key, value})) fail<AutogradError>("paged_attention: there is no gradient");
   std::vector<Tensor> results =
-      Record(paged_attention_op, query.shape(), query.dtype())
+      Record(paged_attention_op, query.shape(), query.dtype(), {scale})
           .inputs({query, key, value, places, keys, values})
-          .attribute(std::bit_cast<std::int64_t>(scale))
           .submit_tuple(
               {{query.shape(), query.dtype()}, {keys.shape(), keys.dtype()}, {values.shape(), values.dtype()}});
   keys = std::move(results[1]);

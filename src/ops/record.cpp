@@ -6,6 +6,7 @@
 #include "ops/tracer.hpp"
 #include "plan/evaluate.hpp"
 #include "core/placement.hpp"
+#include "core/dtype.hpp"
 
 namespace frit::ops {
 
@@ -45,9 +46,15 @@ void require_real(std::string_view op, const Tensor& tensor) {
   if (is_complex(node_of(tensor, op)->dtype)) refuse_complex(op);
 }
 
-Record::Record(const graph::Op& op, const Shape& shape, DType dtype)
+Record::Record(const Op& op, const Shape& shape, DType dtype)
     : node_(NodeRef::make(State::Pending, shape, dtype, Device())) {
   node_->op = &op;
+}
+
+Record Record::part_of(const Tensor& z, std::int64_t number) {
+  Record record(graph::part_op(), z.shape(), component(z.dtype()));
+  record.input(z).node_->attributes.push_back(number);
+  return record;
 }
 
 Record& Record::input(const Tensor& tensor) {
@@ -63,16 +70,6 @@ Record& Record::inputs(TensorList tensors) {
 
 Record& Record::on(Device device) {
   node_->device = device;
-  return *this;
-}
-
-Record& Record::attribute(std::int64_t value) {
-  node_->attributes.push_back(value);
-  return *this;
-}
-
-Record& Record::attributes(const Shape& values) {
-  node_->attributes.append(values.begin(), values.end());
   return *this;
 }
 
@@ -93,7 +90,7 @@ void Record::check_inputs() {
     device = leading_device(device, input->device);
     has_complex = has_complex || is_complex(input->dtype);
   }
-  if (has_complex && node_->op->complex == graph::Complex::Refused) refuse_complex(node_->op->name);
+  if (has_complex && node_->op->complex == ComplexInputs::Refused) refuse_complex(node_->op->name);
   if (device.is_cpu()) return;
   check_placement(node_->op->name, device, node_->dtype);
   for (NodeRef& input : node_->inputs) {
@@ -108,9 +105,9 @@ void Record::check_inputs() {
 
 Tensor Record::submit() {
   check_inputs();
-  if (has_tracer()) {
+  if (tracer::is_present()) {
     Tensor result = unlisted(node_);
-    trace_node(*node_, {result});
+    tracer::add_node(*node_, {result});
     return result;
   }
   if (detects_nan()) {
@@ -137,9 +134,9 @@ std::vector<Tensor> Record::submit_tuple(const std::vector<Part>& parts) {
     nodes.push_back(part);
     results.push_back(wrap(std::move(part)));
   }
-  if (has_tracer()) {
+  if (tracer::is_present()) {
     for (const NodeRef& node : nodes) unlisted(node);
-    trace_node(*nodes[0], results);
+    tracer::add_node(*nodes[0], results);
     return results;
   }
   {

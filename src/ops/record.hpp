@@ -43,6 +43,9 @@ inline Tensor wrap(graph::NodeRef node) {
   return tensor;
 }
 
+// Whether the node converts its input to another dtype.
+bool is_cast(const graph::Node& node);
+
 // Raises unless `device` exists and can hold `dtype`.
 void check_placement(std::string_view op, Device device, DType dtype);
 
@@ -53,18 +56,29 @@ void require_floating(std::string_view op, const Tensor& tensor);
 [[noreturn]] void refuse_complex(std::string_view op);
 void require_real(std::string_view op, const Tensor& tensor);
 
+template <class Attributes>
+struct OperationWith;
+
 // The one point that every operation passes on its way into the graph.
 class Record {
  public:
-  Record(const graph::Op& op, const Shape& shape, DType dtype);
+  Record(const Op& op, const Shape& shape, DType dtype);
+  template <class Attributes>
+  Record(const OperationWith<Attributes>& op, const Shape& shape, DType dtype,
+         const std::type_identity_t<Attributes>& attributes)
+      : Record(static_cast<const Op&>(op), shape, dtype) {
+    op.encode(attributes, node_->attributes);
+  }
+  template <class Attributes>
+  Record(const OperationWith<Attributes>& op, const Shape& shape, DType dtype) = delete;
+  // The real (0) or imaginary (1) part of a complex tensor.
+  static Record part_of(const Tensor& z, std::int64_t number);
 
   // The result is on the inputs' device. Zero-rank CPU tensors follow the others.
   Record& input(const Tensor& tensor);
   Record& inputs(TensorList tensors);
   // For a node without inputs.
   Record& on(Device device);
-  Record& attribute(std::int64_t value);
-  Record& attributes(const Shape& values);
   Record& scalar(Scalar value);
   // What the error of a bad index calls it, unless that is null.
   Record& label(const char* name);

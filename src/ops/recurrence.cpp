@@ -11,15 +11,14 @@ namespace frit::ops {
 namespace {
 
 // Undefined inputs, which come last, are left out. The first input is a sequence.
-Tensors record(const Operation& op, const Tensors& inputs, const std::vector<Shape>& results, bool reversed) {
+Tensors record(const SequenceOp& op, const Tensors& inputs, const std::vector<Shape>& results, bool reversed) {
   const DType dtype = inputs[0].dtype();
-  Record node(op, inputs[0].shape(), dtype);
+  // Otherwise the weights would be widened at every step.
+  const DType factors = kernel::capabilities(inputs[0].device()).multiplies_narrow_floats ? dtype : widened(dtype);
+  Record node(op, inputs[0].shape(), dtype, {reversed, settings().tf32_matmul, factors});
   for (const Tensor& input : inputs) {
     if (input.defined()) node.input(input);
   }
-  // Otherwise the weights would be widened at every step.
-  const DType factors = kernel::capabilities(inputs[0].device()).multiplies_narrow_floats ? dtype : widened(dtype);
-  node.attributes({reversed ? 1 : 0, settings().tf32_matmul ? 1 : 0, static_cast<std::int64_t>(factors)});
   std::vector<Record::Part> parts;
   parts.reserve(results.size());
   for (const Shape& shape : results) parts.push_back({shape, dtype});
@@ -73,7 +72,7 @@ Tensor composed(const Tensors& in, bool reversed) {
 // One step of a trace; but other formats have no projection, so that is unrolled.
 Tensors traced_forward(const Tensors& in, bool reversed) {
   if (!in[WeightHr].defined()) {
-    return traced_tuple({in[C].defined() ? lstm_op.name : gru_op.name, in, {reversed ? 1 : 0}}, [&] {
+    return traced(in[C].defined() ? lstm_op : gru_op, [&] { return TracedCall(in, tracing::RecurrenceAttributes{reversed}); }, [&] {
       Tensors results = run_forward(in, reversed);
       results.resize(in[C].defined() ? 2 : 1);
       return results;
@@ -144,17 +143,18 @@ RecurrenceResult recur(const Recurrence& layer, bool reversed) {
              layer.weight_hh, layer.bias_ih, layer.bias_hh, layer.weight_hr};
   DType dtype = bool_;
   for (Tensor& input : in) {
-    input = autocast_narrow(input);
+    input = autocast(layer.c.defined() ? lstm_op : gru_op, input);
     if (input.defined()) dtype = result_type(dtype, input.dtype());
   }
   for (Tensor& input : in) {
     if (input.defined()) input = input.to(dtype);
   }
   const bool is_lstm = layer.c.defined();
-  if (is_tracing()) {
+  const auto portable = [&]() -> RecurrenceResult {
     const Tensors results = traced_forward(in, reversed);
     return {results[0], is_lstm ? results[1] : Tensor()};
-  }
+  };
+  return decomposed_in_traces(portable, [&]() -> RecurrenceResult {
   const Tensors results = run_forward(in, reversed);
   std::array shown{results[0], is_lstm ? results[1] : Tensor()};
   if (is_grad_enabled() && std::ranges::any_of(in, &Tensor::requires_grad)) {
@@ -172,6 +172,7 @@ RecurrenceResult recur(const Recurrence& layer, bool reversed) {
       autograd::attach_part(shown[part], autograd::tape_of(joint), part);
   }
   return {shown[0], shown[1]};
+  });
 }
 
 }  // namespace frit::ops

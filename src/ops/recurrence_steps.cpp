@@ -23,13 +23,13 @@ Value at(Value value, std::size_t axis, std::int64_t position) {
 // What the four lowerings share.
 class Unroller {
  public:
-  Unroller(Builder& builder, const Call& call)
+  Unroller(Builder& builder, const Call& call, const SequenceAttributes& attributes)
       : builder_(builder),
         steps_(call.shape[0]),
         dtype_(call.dtype),
-        reversed_(call.attributes[0] != 0),
-        tf32_(call.attributes[1] != 0),
-        factor_dtype_(static_cast<DType>(call.attributes[2])) {}
+        reversed_(attributes.reversed),
+        tf32_(attributes.tf32),
+        factor_dtype_(attributes.factor_dtype) {}
 
   [[nodiscard]] std::int64_t steps() const { return steps_; }
   // The part of a sequence that belongs to the step that comes `step`-th in the forward pass.
@@ -83,11 +83,11 @@ const Formula& sigmoid_of_sum() {
   return formula;
 }
 
-Values lower_lstm(const Operation& /*self*/, Builder& builder, const Call& call) {
+Values lower_lstm(Builder& builder, const Call& call, const SequenceAttributes& attributes) {
   static const Formula candidate("a, b", "tanh(a + b)");
   static const Formula next_cell("i, f, g, c", "f * c + i * g");
   static const Formula shown("o, c", "o * tanh(c)");
-  const Unroller loop(builder, call);
+  const Unroller loop(builder, call, attributes);
   Value h = call.inputs[1];
   Value c = call.inputs[2];
   const Value weight = loop.transposed(call.inputs[3]);
@@ -110,10 +110,10 @@ Values lower_lstm(const Operation& /*self*/, Builder& builder, const Call& call)
   return kept;
 }
 
-Values lower_gru(const Operation& /*self*/, Builder& builder, const Call& call) {
+Values lower_gru(Builder& builder, const Call& call, const SequenceAttributes& attributes) {
   static const Formula candidate("a, r, b", "tanh(a + r * b)");
   static const Formula next_state("z, n, h", "n + z * (h - n)");
-  const Unroller loop(builder, call);
+  const Unroller loop(builder, call, attributes);
   Value h = call.inputs[1];
   const Value weight = loop.transposed(call.inputs[2]);
   const auto bias = call.inputs.size() > 3 ? std::optional(call.inputs[3]) : std::nullopt;
@@ -152,14 +152,14 @@ const Formula& sum_of_two() {
   return formula;
 }
 
-Values lower_lstm_gradient(const Operation& /*self*/, Builder& builder, const Call& call) {
+Values lower_lstm_gradient(Builder& builder, const Call& call, const SequenceAttributes& attributes) {
   static const Formula squashed(kernel::Prim::Tanh);
   static const Formula of_cell("later, dh, o, t", "later + dh * o * (1 - t * t)");
   static const Formula of_gate("k, dc, dh, i, f, g, o, t, before",
                                "s = where(k == 0, i, where(k == 1, f, o)); where(k == 3, dh, dc) * where(k == 2, "
                                "i * (1 - g * g), s * (1 - s) * where(k == 0, g, where(k == 1, before, t)))");
   static const Formula forgotten(kernel::Prim::Multiply);
-  const Unroller loop(builder, call);
+  const Unroller loop(builder, call, attributes);
   const Value& first_c = call.inputs[7];
   const GatePoints points(first_c.shape, 4);
   const Value weight = loop.factor(call.inputs[8]);
@@ -190,14 +190,14 @@ Values lower_lstm_gradient(const Operation& /*self*/, Builder& builder, const Ca
   return {sums, later_h, at(later_c, 1, 0), states};
 }
 
-Values lower_gru_gradient(const Operation& /*self*/, Builder& builder, const Call& call) {
+Values lower_gru_gradient(Builder& builder, const Call& call, const SequenceAttributes& attributes) {
   static const Formula total("a, b, c", "a + b + c");
   static const Formula of_input(
       "k, dh, r, z, n, b, before",
       "dh * (1 - z) * where(k == 1, (before - n) * z, (1 - n * n) * where(k == 0, b * r * (1 - r), 1))");
   static const Formula of_state("k, d, r", "where(k == 2, d * r, d)");
   static const Formula carried(kernel::Prim::Multiply);
-  const Unroller loop(builder, call);
+  const Unroller loop(builder, call, attributes);
   const Value& first_h = call.inputs[6];
   const GatePoints points(first_h.shape, 3);
   const Value weight = loop.factor(call.inputs[7]);
@@ -221,9 +221,9 @@ Values lower_gru_gradient(const Operation& /*self*/, Builder& builder, const Cal
 
 }  // namespace
 
-constexpr Operation lstm_op{{"lstm"}, lower_lstm};
-constexpr Operation gru_op{{"gru"}, lower_gru};
-constexpr Operation lstm_gradient{{"lstm gradient"}, lower_lstm_gradient};
-constexpr Operation gru_gradient{{"gru gradient"}, lower_gru_gradient};
+constexpr SequenceOp lstm_op{{.name = "lstm", .autocast = AutocastClass::Narrow, .traced_as = TracedAs::Lstm}, lower_lstm};
+constexpr SequenceOp gru_op{{.name = "gru", .autocast = AutocastClass::Narrow, .traced_as = TracedAs::Gru}, lower_gru};
+constexpr SequenceOp lstm_gradient{{"lstm gradient"}, lower_lstm_gradient};
+constexpr SequenceOp gru_gradient{{"gru gradient"}, lower_gru_gradient};
 
 }  // namespace frit::ops

@@ -8,6 +8,7 @@
 #include "ops/scaling.hpp"
 #include "ops/scan.hpp"
 #include "ops/tracer.hpp"
+#include "ops/operation_with.hpp"
 
 namespace frit {
 namespace {
@@ -17,42 +18,43 @@ using autograd::differentiable;
 using kernel::Formula;
 using kernel::Prim;
 using namespace ops;
+using tracing::OverAxes;
+using ReductionOp = OperationWith<OverAxes>;
 
-// The only attribute of each operation here is the mask of the reduced axes.
 template <Prim prim>
-Values lower_reduction(const Operation&, Builder& builder, const Call& call) {
-  return {builder.reduce(prim, call.attributes[0], Formula::copy(), call.dtype, call.inputs)};
+Values lower_reduction(Builder& builder, const Call& call, const OverAxes& attributes) {
+  return {builder.reduce(prim, attributes.axes, Formula::copy(), call.dtype, call.inputs)};
 }
 
 template <Prim prim>
-Values lower_position(const Operation&, Builder& builder, const Call& call) {
+Values lower_position(Builder& builder, const Call& call, const OverAxes& attributes) {
   static const Formula is_best("x, best", "(x == best) | (x != x)");
   static const Formula candidate("is_best, position, count", "where(is_best, position, count)");
   const Value& x = call.inputs[0];
-  const AxisMask axes = call.attributes[0];
+  const AxisMask axes = attributes.axes;
   const Value found = builder.map(is_best, bool_, {x, builder.reduce(prim, axes, x)}, x.dtype);
   const std::int64_t count = extent(x.shape, axes);
   return {builder.reduce(Prim::Minimum, axes, candidate, count <= INT32_MAX ? int32 : int64,
                          {found, plan::positions(x.shape, axes), builder.constant(count)})};
 }
 
-constexpr Operation sum_op{{"sum", graph::Complex::Componentwise}, lower_reduction<Prim::Add>};
-constexpr Operation prod_op{{"prod"}, lower_reduction<Prim::Multiply>};
-constexpr Operation max_op{{"max"}, lower_reduction<Prim::Maximum>};
-constexpr Operation min_op{{"min"}, lower_reduction<Prim::Minimum>};
-constexpr Operation any_op{{"any"}, lower_reduction<Prim::Maximum>};
-constexpr Operation all_op{{"all"}, lower_reduction<Prim::Minimum>};
-constexpr Operation argmax_op{{"argmax"}, lower_position<Prim::Maximum>};
-constexpr Operation argmin_op{{"argmin"}, lower_position<Prim::Minimum>};
+constexpr ReductionOp sum_op{{.name = "sum", .complex = ComplexInputs::Componentwise, .autocast = AutocastClass::Wide, .traced_as = TracedAs::Sum}, lower_reduction<Prim::Add>};
+constexpr ReductionOp prod_op{{.name = "prod", .autocast = AutocastClass::Wide, .traced_as = TracedAs::Prod}, lower_reduction<Prim::Multiply>};
+constexpr ReductionOp max_op{{.name = "max", .traced_as = TracedAs::Max}, lower_reduction<Prim::Maximum>};
+constexpr ReductionOp min_op{{.name = "min", .traced_as = TracedAs::Min}, lower_reduction<Prim::Minimum>};
+constexpr ReductionOp any_op{{.name = "any", .traced_as = TracedAs::Any}, lower_reduction<Prim::Maximum>};
+constexpr ReductionOp all_op{{.name = "all", .traced_as = TracedAs::All}, lower_reduction<Prim::Minimum>};
+constexpr ReductionOp argmax_op{{.name = "argmax", .traced_as = TracedAs::ArgMax}, lower_position<Prim::Maximum>};
+constexpr ReductionOp argmin_op{{.name = "argmin", .traced_as = TracedAs::ArgMin}, lower_position<Prim::Minimum>};
+constexpr Op mean_op{.name = "mean", .traced_as = TracedAs::Mean};
+constexpr Op logsumexp_op{.name = "logsumexp", .autocast = AutocastClass::Wide};
 
 AxisMask mask_of(std::string_view op, const Tensor& x, const Axes& axes) {
   return normalize_axes(op, axes, node_of(x, op)->shape.size());
 }
 
-Tensor record(const Operation& op, const Tensor& x, AxisMask axes, bool keepdims, DType dtype) {
-  return Record(op, reduced_shape(x.shape(), axes, keepdims), dtype)
-      .input(x)
-      .attribute(static_cast<std::int64_t>(axes))
+Tensor record(const ReductionOp& op, const Tensor& x, AxisMask axes, bool keepdims, DType dtype) {
+  return Record(op, reduced_shape(x.shape(), axes, keepdims), dtype, {axes}).input(x)
       .submit();
 }
 
@@ -99,20 +101,24 @@ Tensor sum_as(const Tensor& x, AxisMask axes, bool keepdims, DType dtype) {
 }
 
 Tensor wide_mean(const Tensor& x, AxisMask axes, bool keepdims, double correction = 0) {
-  if (is_tracing() && correction == 0)
-    return traced({"mean", {x}, {static_cast<std::int64_t>(axes)}}, [&] { return wide_mean(x, axes, keepdims); });
+  const auto describe = [&] { return correction == 0 ? std::optional(TracedCall({x}, OverAxes{axes})) : std::nullopt; };
+  return traced(mean_op, describe, [&] {
   const double count = std::max(static_cast<double>(extent(x.shape(), axes)) - correction, 0.0);
   return sum_as(x, axes, keepdims, widened(inexact(x.dtype()))) / count;
+  });
 }
 
 ScaledSquares wide_variance(std::string_view op, const Tensor& x, const Axes& axes, const VarianceOptions& options) {
   const AxisMask mask = mask_of(op, x, axes);
   const Tensor wide = x.to(widened(inexact(x.dtype())));
   const Tensor centred = wide - wide_mean(wide, mask, true);
-  if (is_tracing())  // The count may depend on an exported graph's inputs.
+  const auto as_mean = [&]() -> ScaledSquares {  // The count may depend on an exported graph's inputs.
     return {wide_mean(square(centred), mask, options.keepdims, options.correction), ones({}, beside(wide))};
+  };
+  return decomposed_in_traces(as_mean, [&]() -> ScaledSquares {
   const auto [total, unit] = sum_of_squares(centred, axes, options.keepdims);
   return {total / std::max(static_cast<double>(extent(x.shape(), mask)) - options.correction, 0.0), unit};
+  });
 }
 
 void require_elements(std::string_view op, const Tensor& x, AxisMask axes) {
@@ -120,7 +126,7 @@ void require_elements(std::string_view op, const Tensor& x, AxisMask axes) {
     fail<ShapeError>(op, ": there is nothing to choose from along an empty axis of shape ", x.shape());
 }
 
-Tensor extreme(const Operation& op, const Tensor& x, const Axes& axes, const ReduceOptions& options) {
+Tensor extreme(const ReductionOp& op, const Tensor& x, const Axes& axes, const ReduceOptions& options) {
   const AxisMask mask = mask_of(op.name, x, axes);
   require_elements(op.name, x, mask);
   const Tensor y = record(op, x, mask, options.keepdims, x.dtype());
@@ -131,7 +137,7 @@ Tensor extreme(const Operation& op, const Tensor& x, const Axes& axes, const Red
   });
 }
 
-Tensor position(const Operation& op, const Tensor& x, std::optional<std::int64_t> axis, const ReduceOptions& options) {
+Tensor position(const ReductionOp& op, const Tensor& x, std::optional<std::int64_t> axis, const ReduceOptions& options) {
   const AxisMask mask = mask_of(op.name, x, axis ? Axes(*axis) : Axes());
   require_elements(op.name, x, mask);
   return record(op, x, mask, options.keepdims, int64);
@@ -139,15 +145,15 @@ Tensor position(const Operation& op, const Tensor& x, std::optional<std::int64_t
 
 }  // namespace
 
-DType ops::accumulated(DType dtype) {
-  if (is_inexact(dtype)) return autocast_wide(dtype);
+DType ops::accumulated(const Op& op, DType dtype) {
+  if (is_inexact(dtype)) return autocast(op, dtype);
   return is_unsigned(dtype) ? uint64 : int64;
 }
 
 Tensor sum(const Tensor& x, const Axes& axes, const SumOptions& options) {
   const AxisMask mask = mask_of("sum", x, axes);
   return sum_as(x.to(options.dtype.value_or(x.dtype())), mask, options.keepdims,
-                options.dtype.value_or(accumulated(x.dtype())));
+                options.dtype.value_or(accumulated(sum_op, x.dtype())));
 }
 
 Tensor count_nonzero(const Tensor& x, const Axes& axes, const ReduceOptions& options) {
@@ -158,7 +164,7 @@ Tensor count_nonzero(const Tensor& x, const Axes& axes, const ReduceOptions& opt
 Tensor logsumexp(const Tensor& x, const Axes& axes, const ReduceOptions& options) {
   const AxisMask mask = mask_of("logsumexp", x, axes);
   require_real("logsumexp", x);
-  const DType dtype = autocast_wide(inexact(x.dtype()));
+  const DType dtype = autocast(logsumexp_op, inexact(x.dtype()));
   const Tensor wide = x.to(widened(dtype));
   const Tensor top = nan_to_num(record(max_op, wide, mask, true, wide.dtype()), {0, 0, 0});
   const Tensor result = log(sum_as(exp(wide - top), mask, true, wide.dtype())) + top;
@@ -167,7 +173,7 @@ Tensor logsumexp(const Tensor& x, const Axes& axes, const ReduceOptions& options
 
 Tensor prod(const Tensor& x, const Axes& axes, const SumOptions& options) {
   const AxisMask mask = mask_of("prod", x, axes);
-  const DType dtype = options.dtype.value_or(accumulated(x.dtype()));
+  const DType dtype = options.dtype.value_or(accumulated(prod_op, x.dtype()));
   const Tensor items = x.to(options.dtype.value_or(x.dtype()));
   if (is_complex(dtype))
     return reshape(product_by_halves(items, mask), reduced_shape(x.shape(), mask, options.keepdims));

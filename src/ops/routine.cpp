@@ -9,7 +9,7 @@
 namespace frit::ops {
 namespace {
 
-constexpr Operation to_pairs_op{{"pairs"}, [](const Operation&, Builder& builder, const Call& call) -> Values {
+constexpr Operation to_pairs_op{{"pairs"}, [](Builder& builder, const Call& call) -> Values {
                                   const Value& real = call.inputs[0];
                                   const Value& imaginary = call.inputs[1];
                                   if (const std::optional<Value> pairs = plan::as_pairs(real, imaginary))
@@ -21,8 +21,8 @@ constexpr Operation to_pairs_op{{"pairs"}, [](const Operation&, Builder& builder
                                   return {pairs};
                                 }};
 
-constexpr Operation from_pairs_op{{"complex", graph::Complex::Converts},
-                                  [](const Operation&, Builder& builder, const Call& call) -> Values {
+constexpr Operation from_pairs_op{{"complex", ComplexInputs::Converts},
+                                  [](Builder& builder, const Call& call) -> Values {
                                     const Strides dense = dense_strides(call.inputs[0].shape);
                                     const Strides strides(dense.begin(), dense.end() - 1);
                                     return {builder.strided(call.inputs[0], call.shape, strides),
@@ -49,38 +49,36 @@ Tensor from_pairs(const Tensor& pairs) {
   return Record(from_pairs_op, shape, complex_of(pairs.dtype())).input(pairs).submit();
 }
 
-// The attributes are the number of options, the options, and each output's dtype, rank and sizes.
-Values RoutineOp::lower_routine(const Operation& self, Builder& builder, const Call& call) {
-  const auto& routine = static_cast<const RoutineOp&>(self);
-  const std::int64_t* next = call.attributes.begin() + 1 + call.attributes[0];
+Values RoutineOp::lower_routine(Builder& builder, const Call& call, const RoutineAttributes& attributes) {
+  const auto& routine = static_cast<const RoutineOp&>(call.op);
   kernel::Routine op{.family = routine.family_,
                      .kind = routine.kind_,
-                     .options = Shape(call.attributes.begin() + 1, next),
+                     .options = attributes.options,
                      .first_scalar = call.scalars.empty() ? 0 : call.scalars[0].id};
   for (const Value& input : call.inputs) op.shapes.push_back(input.shape);
   std::vector<DType> results;
-  for (; next != call.attributes.end(); next += 2 + next[1]) {
-    results.push_back(static_cast<DType>(next[0]));
-    op.shapes.emplace_back(next + 2, next + 2 + next[1]);
+  for (const auto& [shape, dtype] : attributes.outputs) {
+    results.push_back(dtype);
+    op.shapes.push_back(shape);
   }
   return builder.routine(std::move(op), call.inputs, results);
 }
 
 Tensors RoutineOp::operator()(const Tensors& inputs, const std::vector<Record::Part>& outputs, const Shape& options,
                               const std::vector<Scalar>& scalars) const {
-  // An exporter knows no routine, and refuses it by this name.
-  if (is_tracing()) return traced_tuple({name, inputs}, [&] { return (*this)(inputs, outputs, options, scalars); });
+  return traced(*this, [&] { return TracedCall(inputs); }, [&] { return record(inputs, outputs, options, scalars); });
+}
+
+Tensors RoutineOp::record(const Tensors& inputs, const std::vector<Record::Part>& outputs, const Shape& options,
+                          const std::vector<Scalar>& scalars) const {
   std::vector<Record::Part> parts = outputs;
   for (auto& [shape, dtype] : parts) {
     if (is_complex(dtype)) shape.push_back(2);
     dtype = component(dtype);
   }
-  Record record(*this, {}, parts[0].dtype);
+  Record record(*this, {}, parts[0].dtype, {options, parts});
   for (const Tensor& input : inputs) record.input(is_complex(input.dtype()) ? to_pairs(input.detach()) : input);
-  record.attribute(std::ssize(options)).attributes(options);
   for (const Scalar scalar : scalars) record.scalar(scalar);
-  for (const auto& [shape, dtype] : parts)
-    record.attributes({static_cast<std::int64_t>(dtype), std::ssize(shape)}).attributes(shape);
   Tensors results = record.submit_tuple(parts);
   for (std::size_t i = 0; i < results.size(); ++i) {
     if (is_complex(outputs[i].dtype)) results[i] = from_pairs(results[i]);

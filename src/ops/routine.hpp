@@ -3,23 +3,29 @@
 #include <vector>
 
 #include "frit/autograd.hpp"
-#include "ops/record.hpp"
+#include "ops/operation_with.hpp"
 
 namespace frit::ops {
 
+struct RoutineAttributes {
+  Shape options;
+  std::vector<Record::Part> outputs;
+};
+
 // One kind of numerical routine, which the back ends implement. Plans know it by its address.
-class RoutineOp : public Operation {
+class RoutineOp : public OperationWith<RoutineAttributes> {
  public:
   template <class Kind>
   constexpr RoutineOp(std::string_view name, kernel::Routine::Family family, Kind kind)
-      : Operation{{name}, lower_routine}, family_(family), kind_(static_cast<int>(kind)) {}
+      : OperationWith({name}, lower_routine), family_(family), kind_(static_cast<int>(kind)) {}
 
   // Records the routine, off the tape. The kernel sees a complex operand as real, with a last axis of 2.
   [[nodiscard]] Tensors operator()(const Tensors& inputs, const std::vector<Record::Part>& outputs,
                                    const Shape& options = {}, const std::vector<Scalar>& scalars = {}) const;
 
  private:
-  static Values lower_routine(const Operation& self, Builder& builder, const Call& call);
+  static Values lower_routine(Builder& builder, const Call& call, const RoutineAttributes& attributes);
+  [[nodiscard]] Tensors record(const Tensors& inputs, const std::vector<Record::Part>& outputs, const Shape& options, const std::vector<Scalar>& scalars) const;
 
   kernel::Routine::Family family_;
   int kind_;

@@ -1,6 +1,8 @@
 #include "ops/scan.hpp"
 
 #include "ops/axes.hpp"
+#include "tracing/attributes.hpp"
+#include "ops/operation_with.hpp"
 
 namespace frit {
 namespace {
@@ -8,15 +10,15 @@ namespace {
 using autograd::Backward;
 using kernel::Prim;
 using namespace ops;
+using tracing::ScanAttributes;
 
-// The attributes are the primitive and the axis.
-Values lower_scan(const Operation&, Builder& builder, const Call& call) {
-  return {builder.scan(static_cast<Prim>(call.attributes[0]), call.attributes[1], call.inputs[0], call.dtype)};
+Values lower_scan(Builder& builder, const Call& call, const ScanAttributes& attributes) {
+  return {builder.scan(attributes.combine, attributes.axis, call.inputs[0], call.dtype)};
 }
 
-constexpr Operation cumsum_op{{"cumsum", graph::Complex::Componentwise}, lower_scan};
-constexpr Operation cumprod_op{{"cumprod"}, lower_scan};
-constexpr Operation running_extreme{{"running extreme"}, lower_scan};
+constexpr OperationWith<ScanAttributes> cumsum_op{{.name = "cumsum", .complex = ComplexInputs::Componentwise, .autocast = AutocastClass::Wide, .traced_as = TracedAs::Cumsum}, lower_scan};
+constexpr OperationWith<ScanAttributes> cumprod_op{{.name = "cumprod", .autocast = AutocastClass::Wide}, lower_scan};
+constexpr OperationWith<ScanAttributes> running_extreme{{.name = "running extreme"}, lower_scan};
 
 // `x` moved by `distance` towards the end of `axis`, or towards its start if that is negative.
 Tensor shifted(const Tensor& x, std::int64_t axis, std::int64_t distance, Scalar fill) {
@@ -56,7 +58,7 @@ Tensor running_product(const Tensor& x, std::int64_t axis, DType dtype) {
 
 Tensor cumulative(bool sums, const Tensor& x, std::int64_t axis, const CumulativeOptions& options) {
   axis = axis_of(sums ? "cumsum" : "cumprod", x, axis);
-  const DType dtype = options.dtype.value_or(accumulated(x.dtype()));
+  const DType dtype = options.dtype.value_or(accumulated(sums ? cumsum_op : cumprod_op, x.dtype()));
   Tensor totals = (sums ? running_sum : running_product)(x.to(options.dtype.value_or(x.dtype())), axis, dtype);
   if (!options.include_initial) return totals;
   return concat({full(with_size(x.shape(), axis, 1), sums ? 0 : 1, beside(x, dtype)), totals}, axis);
@@ -65,10 +67,8 @@ Tensor cumulative(bool sums, const Tensor& x, std::int64_t axis, const Cumulativ
 }  // namespace
 
 Tensor ops::scan(Prim prim, const Tensor& x, std::int64_t axis, DType dtype) {
-  const Operation& other = prim == Prim::Multiply ? cumprod_op : running_extreme;
-  return Record(prim == Prim::Add ? cumsum_op : other, x.shape(), dtype)
-      .input(x)
-      .attributes({static_cast<std::int64_t>(prim), axis})
+  const auto& other = prim == Prim::Multiply ? cumprod_op : running_extreme;
+  return Record(prim == Prim::Add ? cumsum_op : other, x.shape(), dtype, {prim, axis}).input(x)
       .submit();
 }
 

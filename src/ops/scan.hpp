@@ -2,11 +2,12 @@
 
 #include "frit/tensor.hpp"
 #include "kernel/primitive.hpp"
+#include "core/op.hpp"
 
 namespace frit::ops {
 
 // The dtype of a sum or product.
-DType accumulated(DType dtype);
+DType accumulated(const Op& op, DType dtype);
 
 // The running totals along `axis`, which is not negative, without a gradient.
 Tensor scan(kernel::Prim prim, const Tensor& x, std::int64_t axis, DType dtype);

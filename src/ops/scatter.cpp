@@ -1,5 +1,7 @@
 #include "ops/formula_op.hpp"
 #include "ops/indexed.hpp"
+#include "ops/operation_with.hpp"
+#include "tracing/attributes.hpp"
 
 namespace frit {
 namespace {
@@ -8,27 +10,19 @@ using autograd::Backward;
 using autograd::differentiable;
 using kernel::Prim;
 using namespace ops;
+using tracing::ScatterAttributes;
 
-constexpr std::int64_t replaces = -1;
-
-// The attributes are the axis, the primitive that combines, and whether negative indices count from the end.
-constexpr Operation scatter_op{
-    {"scatter", graph::Complex::Componentwise}, [](const Operation&, Builder& builder, const Call& call) -> Values {
-      const bool combines = call.attributes[1] != replaces;
+constexpr OperationWith<ScatterAttributes> scatter_op{{.name = "scatter", .complex = ComplexInputs::Componentwise, .traced_as = TracedAs::Scatter}, [](Builder& builder, const Call& call, const ScatterAttributes& attributes) -> Values {
       std::array sources{call.inputs[1], call.inputs[2]};
       const Value target =
-          builder.clone_to_update(builder.cast(call.inputs[0], combines ? widened(call.dtype) : call.dtype), sources);
-      builder.scatter(target, call.attributes[0], sources[0], sources[1],
-                      combines ? std::optional(static_cast<Prim>(call.attributes[1])) : std::nullopt,
-                      call.attributes[2] != 0);
+          builder.clone_to_update(builder.cast(call.inputs[0], attributes.combine ? widened(call.dtype) : call.dtype), sources);
+      builder.scatter(target, attributes.axis, sources[0], sources[1], attributes.combine, attributes.wraps);
       return {target};
     }};
 
 Tensor record(const Tensor& x, std::int64_t axis, const Tensor& index, const Tensor& updates,
               std::optional<Prim> combine, bool wraps = true) {
-  return Record(scatter_op, x.shape(), x.dtype())
-      .inputs({x, index, updates})
-      .attributes({axis, combine ? static_cast<std::int64_t>(*combine) : replaces, wraps})
+  return Record(scatter_op, x.shape(), x.dtype(), {axis, combine, wraps}).inputs({x, index, updates})
       .label(Indexing::current())
       .submit();
 }

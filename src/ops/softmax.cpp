@@ -4,6 +4,8 @@
 #include "core/dtype.hpp"
 #include "frit/ops.hpp"
 #include "ops/autocast.hpp"
+#include "tracing/attributes.hpp"
+#include "ops/operation_with.hpp"
 
 namespace frit {
 
@@ -20,41 +22,39 @@ SoftmaxParts ops::softmax_parts(Builder& builder, const Value& x, AxisMask axes)
 
 namespace {
 
-constexpr Operation softmax_op{{"softmax"}, [](const Operation&, Builder& builder, const Call& call) -> Values {
+using tracing::OverAxes;
+
+constexpr OperationWith<OverAxes> softmax_op{{.name = "softmax", .autocast = AutocastClass::Wide, .traced_as = TracedAs::Softmax}, [](Builder& builder, const Call& call, const OverAxes& attributes) -> Values {
                                  static const Formula share("weight, total", "weight * (1 / total)");
-                                 const SoftmaxParts parts = softmax_parts(builder, call.inputs[0], call.attributes[0]);
+                                 const SoftmaxParts parts = softmax_parts(builder, call.inputs[0], attributes.axes);
                                  return {builder.map(share, call.dtype, {parts.weights, parts.total})};
                                }};
 
-constexpr Operation log_softmax_op{
-    {"log_softmax"}, [](const Operation&, Builder& builder, const Call& call) -> Values {
+constexpr OperationWith<OverAxes> log_softmax_op{{.name = "log_softmax", .autocast = AutocastClass::Wide, .traced_as = TracedAs::LogSoftmax}, [](Builder& builder, const Call& call, const OverAxes& attributes) -> Values {
       static const Formula log_share("x, top, total", "x - top - log(total)");
-      const SoftmaxParts parts = softmax_parts(builder, call.inputs[0], call.attributes[0]);
+      const SoftmaxParts parts = softmax_parts(builder, call.inputs[0], attributes.axes);
       return {builder.map(log_share, call.dtype, {call.inputs[0], parts.top, parts.total})};
     }};
 
 // Both gradients take the result and its gradient.
-constexpr Operation softmax_gradient{
-    {"softmax gradient"}, [](const Operation&, Builder& builder, const Call& call) -> Values {
+constexpr OperationWith<OverAxes> softmax_gradient{{.name = "softmax gradient"}, [](Builder& builder, const Call& call, const OverAxes& attributes) -> Values {
       static const Formula product(Prim::Multiply);
       static const Formula gradient("y, g, mean", "y * (g - mean)");
-      const Value mean = builder.reduce(Prim::Add, call.attributes[0], product, widened(call.dtype), call.inputs);
+      const Value mean = builder.reduce(Prim::Add, attributes.axes, product, widened(call.dtype), call.inputs);
       return {builder.map(gradient, call.dtype, {call.inputs[0], call.inputs[1], mean})};
     }};
 
-constexpr Operation log_softmax_gradient{
-    {"log_softmax gradient"}, [](const Operation&, Builder& builder, const Call& call) -> Values {
+constexpr OperationWith<OverAxes> log_softmax_gradient{{.name = "log_softmax gradient"}, [](Builder& builder, const Call& call, const OverAxes& attributes) -> Values {
       static const Formula gradient("y, g, total", "g - exp(y) * total");
-      const Value total = builder.reduce(Prim::Add, call.attributes[0], call.inputs[1]);
+      const Value total = builder.reduce(Prim::Add, attributes.axes, call.inputs[1]);
       return {builder.map(gradient, call.dtype, {call.inputs[0], call.inputs[1], total})};
     }};
 
-Tensor over_axis(const Operation& op, const Operation& gradient, const Tensor& x, std::int64_t axis) {
+Tensor over_axis(const OperationWith<OverAxes>& op, const OperationWith<OverAxes>& gradient, const Tensor& x, std::int64_t axis) {
   require_floating(op.name, x);
-  const auto mask =
-      static_cast<std::int64_t>(axis_bit(normalize_axis(op.name, axis, std::max<std::size_t>(x.shape().size(), 1))));
-  const Tensor y = Record(op, x.shape(), autocast_wide(x.dtype())).input(x).attribute(mask).submit();
-  return autograd::differentiable(op.name, y, {x}, {y}, [&gradient, mask, axis](const autograd::Backward& backward) {
+  const OverAxes over{axis_bit(normalize_axis(op.name, axis, std::max<std::size_t>(x.shape().size(), 1)))};
+  const Tensor y = Record(op, x.shape(), autocast(op, x.dtype()), over).input(x).submit();
+  return autograd::differentiable(op.name, y, {x}, {y}, [&gradient, over, axis](const autograd::Backward& backward) {
     if (is_grad_enabled()) {
       const Tensor result = backward.saved[0].to(widened(backward.grad.dtype()));
       const Tensor g = backward.grad.to(result.dtype());
@@ -62,9 +62,7 @@ Tensor over_axis(const Operation& op, const Operation& gradient, const Tensor& x
       return &gradient == &softmax_gradient ? result * (g - sum(g * result, axes, {true}))
                                             : g - exp(result) * sum(g, axes, {true});
     }
-    return Record(gradient, backward.input_shape, backward.grad.dtype())
-        .inputs({backward.saved[0], backward.grad})
-        .attribute(mask)
+    return Record(gradient, backward.input_shape, backward.grad.dtype(), over).inputs({backward.saved[0], backward.grad})
         .submit();
   });
 }

@@ -48,7 +48,7 @@ Tensor values_of(const Tensor& keys, bool descending, const Tensor& x, const Ten
 // The positions that sort the last axis of a real tensor, and its keys in that order.
 Tensors sort_keys(const Tensor& x, bool descending) {
   static constexpr Operation op{
-      {"sort"}, [](const Operation&, Builder& builder, const Call& call) { return builder.argsort(call.inputs[0]); }};
+      {"sort"}, [](Builder& builder, const Call& call) { return builder.argsort(call.inputs[0]); }};
   if (x.size(-1) > kernel::ArgSort::longest)
     fail<ShapeError>("sort: an axis of ", x.size(-1), " elements is too long; the most is ", kernel::ArgSort::longest);
   const Tensor keys = keys_of(x, descending);
@@ -80,24 +80,22 @@ Tensor first_in_order(const Tensor& x, std::int64_t k, bool descending) {
 
 template <class Compute>
 ValuesAndIndices traced_top(const Tensor& x, std::int64_t axis, bool descending, const Compute& compute) {
-  const Tensors found = traced_tuple({"topk", {x}, {axis, descending ? 1 : 0}}, [&] {
-    const auto [values, indices] = compute();
-    return Tensors{values, indices};
-  });
-  return {found[0], found[1]};
+  static constexpr Op op{.name = "topk", .traced_as = TracedAs::TopK};
+  return traced(op, [&] { return TracedCall({x}, tracing::TopKAttributes{axis, descending}); }, compute);
 }
 
 }  // namespace
 
 Tensor argsort(const Tensor& x, std::int64_t axis, const SortOptions& options) {
   axis = axis_of("argsort", x, axis);
-  if (is_tracing()) return sort_with_indices(x, axis, options).indices;
+  return decomposed_in_traces([&] { return sort_with_indices(x, axis, options).indices; }, [&] {
   return transpose(order_of(transpose(x.detach(), axis, -1), options.descending), axis, -1);
+  });
 }
 
 ValuesAndIndices sort_with_indices(const Tensor& x, std::int64_t axis, const SortOptions& options) {
   axis = axis_of("sort", x, axis);
-  if (is_tracing()) return traced_top(x, axis, options.descending, [&] { return sort_with_indices(x, axis, options); });
+  return traced_top(x, axis, options.descending, [&]() -> ValuesAndIndices {
   if (is_complex(x.dtype())) {
     const Tensor indices = argsort(x, axis, options);
     return {picked(x, axis, indices), indices};
@@ -110,6 +108,7 @@ ValuesAndIndices sort_with_indices(const Tensor& x, std::int64_t axis, const Sor
     return store_at(zeros_like(backward.grad), axis, backward.saved[0], backward.grad);
   };
   return {autograd::differentiable("sort", values, {x}, {indices}, rule), indices};
+  });
 }
 
 Tensor sort(const Tensor& x, std::int64_t axis, const SortOptions& options) {
@@ -118,12 +117,13 @@ Tensor sort(const Tensor& x, std::int64_t axis, const SortOptions& options) {
 
 ValuesAndIndices topk(const Tensor& x, std::int64_t k, std::int64_t axis, const TopkOptions& options) {
   axis = axis_of("topk", x, axis);
-  if (is_tracing()) return traced_top(x, axis, options.largest, [&] { return topk(x, k, axis, options); });
+  return traced_top(x, axis, options.largest, [&]() -> ValuesAndIndices {
   require_real("topk", x);
   if (k < 0 || k > x.size(axis))
     fail<ValueError>("topk: axis ", axis, " of shape ", x.shape(), " does not have ", k, " elements");
   const Tensor indices = transpose(first_in_order(transpose(x.detach(), axis, -1), k, options.largest), axis, -1);
   return {picked(x, axis, indices), indices};
+  });
 }
 
 // A binary search, whose steps fuse into one kernel.

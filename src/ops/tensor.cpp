@@ -15,10 +15,10 @@ namespace {
 
 using namespace ops;
 
-Values lower_copy(const Operation&, Builder&, const Call& call) { return call.inputs; }
+Values lower_copy(Builder&, const Call& call) { return call.inputs; }
 
-constexpr Operation cast_op{{"to", graph::Complex::Componentwise}, lower_copy};
-constexpr Operation contiguous_op{{"contiguous", graph::Complex::Componentwise}, lower_copy};
+constexpr Operation cast_op{{.name = "to", .complex = ComplexInputs::Componentwise, .traced_as = TracedAs::Copy}, lower_copy};
+constexpr Operation contiguous_op{{.name = "contiguous", .complex = ComplexInputs::Componentwise, .traced_as = TracedAs::Copy}, lower_copy};
 
 // The bytes of a ready tensor's elements, in row-major order.
 struct Range {
@@ -44,6 +44,8 @@ void download(void* target, const Range& range, Device device) {
 
 }  // namespace
 
+bool ops::is_cast(const graph::Node& node) { return node.op == &cast_op; }
+
 const Shape& Tensor::shape() const { return node_of(*this)->shape; }
 DType Tensor::dtype() const { return node_of(*this)->dtype; }
 Device Tensor::device() const { return node_of(*this)->device; }
@@ -60,7 +62,7 @@ Tensor contiguous(const Tensor& x) {
 Tensor ops::compact(const Tensor& x) {
   const graph::Node& node = *node_of(x);
   const bool is_small_part = node.is(graph::State::View) && 2 * node.bytes() <= node.inputs[0]->bytes();
-  return is_small_part && !has_tracer() ? contiguous(x) : x;
+  return is_small_part && !tracer::is_present() ? contiguous(x) : x;
 }
 
 Tensor Tensor::to(DType dtype) const {

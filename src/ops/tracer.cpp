@@ -9,11 +9,11 @@ namespace frit::ops {
 namespace {
 
 using graph::NodeRef;
-using tracing::Step;
+using tracing::TraceStep;
 using tracing::Term;
 
 constexpr Operation input_op{
-    {"input", graph::Complex::Converts}, [](const Operation&, Builder&, const Call&) -> Values {
+    {"input", ComplexInputs::Converts}, [](Builder&, const Call&) -> Values {
       fail<ValueError>(
           "export: a value that depends on the model's inputs was read, and a trace has no such values. A branch on "
           "one, or a shape that depends on one (nonzero, a mask as an index), cannot be exported; use where. Nor can "
@@ -51,7 +51,7 @@ class Tracer {
     return trace.constants.emplace_back(add(tensor));
   }
 
-  void add(Step step, const Tensors& results) {
+  void add(TraceStep step, const Tensors& results) {
     for (const Tensor& result : results) step.outputs.push_back(add(result));
     trace.steps.push_back(std::move(step));
   }
@@ -94,9 +94,9 @@ std::vector<Term> terms_of(const kernel::Formula& formula, AxisMask numbers) {
     if (term.kind == Kind::Input) {
       const bool is_number = has_axis(numbers, term.args[0]);
       const int place = std::popcount((is_number ? numbers : ~numbers) & (axis_bit(term.args[0]) - 1));
-      terms.push_back({is_number ? Term::scalar : Term::input, {place}});
+      terms.push_back({is_number ? Term::Kind::Scalar : Term::Kind::Input, {place}});
     } else {
-      terms.push_back({term.kind == Kind::Literal ? Term::literal : info(term.prim).name, term.args, term.literal});
+      terms.push_back({term.kind == Kind::Literal ? Term::Kind::Literal : Term::Kind::Apply, term.args, term.prim, term.literal});
     }
   }
   return terms;
@@ -109,41 +109,36 @@ bool tracer::listens_here() { return current != nullptr && current->listens; }
 
 void untraced(const std::function<void()>& compute) {
   std::optional<Pause> pause;
-  if (is_tracing()) pause.emplace();
+  if (tracer::is_listening()) pause.emplace();
   compute();
 }
 
-Tensors traced_tuple(const TracedCall& call, const std::function<Tensors()>& compute) {
+Tensors tracer::add_step(const Op& op, const Tensors& inputs, std::vector<std::int64_t> attributes,
+                         const std::vector<Scalar>& scalars, const std::function<Tensors()>& compute) {
   const Pause pause;
   Tensors results = compute();
   for (Tensor& result : results) result = distinct(result);
-  Step step{
-      .op = std::string(call.op), .integers = {call.integers.begin(), call.integers.end()}, .scalars = call.scalars};
-  for (const Tensor& input : call.inputs) step.inputs.push_back(current->number_of(input));
+  TraceStep step{.name = std::string(op.name), .kind = op.traced_as, .attributes = std::move(attributes), .scalars = scalars};
+  for (const Tensor& input : inputs) step.inputs.push_back(current->number_of(input));
   current->add(std::move(step), results);
   return results;
 }
 
-Tensor traced(const TracedCall& call, const std::function<Tensor()>& compute) {
-  return traced_tuple(call, [&] { return Tensors{compute()}; })[0];
-}
-
-void trace_node(const graph::Node& call, const Tensors& results) {
+void tracer::add_node(const graph::Node& call, const Tensors& results) {
   if (!current->listens) return;
-  Step step{.op = std::string(call.op->name),
-            .integers = {call.attributes.begin(), call.attributes.end()},
+  TraceStep step{.name = std::string(call.op->name),
+                 .kind = call.op->traced_as,
+            .attributes = {call.attributes.begin(), call.attributes.end()},
             .scalars = {call.scalars.begin(), call.scalars.end()}};
   for (const NodeRef& input : call.inputs) step.inputs.push_back(current->number_of(wrap(input)));
   if (const kernel::Formula* formula = FormulaOp::formula_of(static_cast<const Operation&>(*call.op)))
-    step.formula = terms_of(*formula, call.attributes[1]);
+    step.formula = terms_of(*formula, decoded_attributes<tracing::FormulaAttributes>(call.attributes.begin()).numbers);
   current->add(std::move(step), results);
 }
 
 }  // namespace frit::ops
 
 namespace frit::tracing {
-
-std::string_view primitive_name(std::int64_t number) { return info(static_cast<kernel::Prim>(number)).name; }
 
 Trace trace(const Function& function, const std::vector<Input>& inputs) {
   const NoGrad untaped;

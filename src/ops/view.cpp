@@ -11,6 +11,10 @@ using autograd::Backward;
 using autograd::differentiable;
 using namespace ops;
 
+constexpr Op reshape_op{.name = "reshape", .traced_as = TracedAs::Reshape};
+constexpr Op permute_op{.name = "permute_dims", .traced_as = TracedAs::Permute};
+constexpr Op broadcast_op{.name = "broadcast_to", .traced_as = TracedAs::Broadcast};
+
 Shape with_inferred_size(const Shape& from, Shape shape) {
   const Shape asked = shape;
   std::int64_t* const unknown = std::ranges::find(shape, -1);
@@ -77,7 +81,7 @@ Tensor ops::strided(const Tensor& x, const graph::Layout& region) {
 }
 
 Tensor reshape(const Tensor& x, const Shape& shape) {
-  if (is_tracing()) return traced({"reshape", {x}}, [&] { return reshape(x, shape); });
+  return traced(reshape_op, {x}, [&] {
   graph::Layout layout = layout_of(*node_of(x, "reshape"));
   const Shape target = with_inferred_size(layout.shape, shape);
   if (target == layout.shape) return x;
@@ -87,6 +91,7 @@ Tensor reshape(const Tensor& x, const Shape& shape) {
   layout.strides = std::move(*strides);
   return differentiable("reshape", wrap(make_view(node_of(x), layout)), {x}, {},
                         [](const Backward& backward) { return reshape(backward.grad, backward.input_shape); });
+  });
 }
 
 bool can_view(const Tensor& x, const Shape& shape) {
@@ -134,11 +139,12 @@ Tensor permute_dims(const Tensor& x, const Shape& axes) {
   if (order.size() != rank || std::ranges::count(inverse, -1) > 0) {
     fail<ShapeError>("permute_dims: ", axes, " does not name each axis of shape ", layout.shape, " once");
   }
-  if (is_tracing()) return traced({"permute_dims", {x}, order}, [&] { return permute_dims(x, order); });
+  return traced(permute_op, [&] { return TracedCall({x}, tracing::PermuteAttributes{order}); }, [&] {
   layout.shape = permuted(layout.shape, order);
   layout.strides = permuted(layout.strides, order);
   return differentiable("permute_dims", wrap(make_view(node_of(x), layout)), {x}, {},
                         [inverse](const Backward& backward) { return permute_dims(backward.grad, inverse); });
+  });
 }
 
 Tensor transpose(const Tensor& x, std::int64_t first, std::int64_t second) {
@@ -182,14 +188,16 @@ Tensor unfold(const Tensor& x, std::int64_t axis, std::int64_t size, std::int64_
   Shape shape = with_size(x.shape(), axis, (x.size(axis) - size) / step + 1);
   shape.push_back(size);
   check_shape("unfold", shape);
-  if (is_tracing()) {  // A trace knows nothing of strides.
+  const auto by_indices = [&] {  // A trace knows nothing of strides.
     const Tensor starts = expand_dims(arange(shape[axis], beside(x)) * step, 1);
     return moveaxis(take(x, starts + arange(size, beside(x)), axis), axis + 1, -1);
-  }
+  };
+  return decomposed_in_traces(by_indices, [&] {
   return relaid("unfold", x, [shape, axis, step](graph::Layout& layout) {
     layout.shape = shape;
     layout.strides.push_back(layout.strides[axis]);
     if (shape[axis] > 1) layout.strides[axis] *= step;
+  });
   });
 }
 
@@ -199,16 +207,18 @@ Tensor diagonal(const Tensor& x, std::int64_t offset, std::int64_t first, std::i
   offset = std::clamp(offset, -matrices.size(-2), matrices.size(-1));
   const Tensor corner =
       matrices[{ellipsis, Slice{std::max<std::int64_t>(-offset, 0)}, Slice{std::max<std::int64_t>(offset, 0)}}];
-  if (is_tracing()) {
+  const auto by_slicing = [&] {
     const std::int64_t step = corner.size(-1) + 1;
     return flatten(corner, -2)[{ellipsis, Slice{0, std::min(corner.size(-2), corner.size(-1)) * step, step}}];
-  }
+  };
+  return decomposed_in_traces(by_slicing, [&] {
   return relaid("diagonal", corner, [](graph::Layout& layout) {
     const std::size_t row = layout.shape.size() - 2;
     layout.shape[row] = std::min(layout.shape[row], layout.shape.back());
     layout.strides[row] += layout.strides.back();
     layout.shape.pop_back();
     layout.strides.pop_back();
+  });
   });
 }
 
@@ -231,7 +241,7 @@ Tensors broadcast_arrays(const Tensors& tensors) {
 }
 
 Tensor broadcast_to(const Tensor& x, const Shape& shape) {
-  if (is_tracing()) return traced({"broadcast_to", {x}}, [&] { return broadcast_to(x, shape); });
+  return traced(broadcast_op, {x}, [&] {
   if (node_of(x, "broadcast_to")->shape == shape) return x;
   check_shape("broadcast_to", shape);
   graph::Layout layout = layout_of(*node_of(x));
@@ -241,6 +251,7 @@ Tensor broadcast_to(const Tensor& x, const Shape& shape) {
   layout.strides = broadcast_strides(layout.shape, layout.strides, shape);
   layout.shape = shape;
   return differentiable("broadcast_to", wrap(make_view(node_of(x), layout)), {x}, {}, autograd::pass_through);
+  });
 }
 
 }  // namespace frit

@@ -74,28 +74,8 @@ Tensor as_images(const Tensor& x, std::size_t axes) {
   return images.ndim() == 3 ? expand_dims(images, 0) : images;
 }
 
-Shape to_attributes(const Slides& slides) {
-  Shape attributes;
-  for (const Slide& slide : slides) {
-    for (const auto field : fields) attributes.push_back(slide.*field);
-  }
-  return attributes;
-}
-
-Shape to_window_attributes(Slides slides) {
+kernel::Window window_of(Slides slides) {
   slides.insert(slides.begin(), 2 - slides.size(), Slide());
-  return to_attributes(slides);
-}
-
-Slides slides_of(const graph::Attributes& attributes, std::size_t count) {
-  Slides slides(count);
-  for (std::size_t i = 0; i < count * fields.size(); ++i)
-    slides[i / fields.size()].*fields[i % fields.size()] = attributes[i];
-  return slides;
-}
-
-kernel::Window window_of(const graph::Attributes& attributes) {
-  const Slides slides = slides_of(attributes, 2);
   const auto both = [&](auto field) { return kernel::Window::Pair{slides[0].*field, slides[1].*field}; };
   return {both(&Slide::size), both(&Slide::stride), both(&Slide::dilation), both(&Slide::before), both(&Slide::after)};
 }

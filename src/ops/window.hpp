@@ -3,22 +3,15 @@
 #include "frit/ops/sizes.hpp"
 #include "kernel/heavy.hpp"
 #include "ops/record.hpp"
+#include "tracing/attributes.hpp"
 
 // What convolution and pooling share.
 namespace frit::ops {
 
-// How a window moves along one axis.
-struct Slide {
-  std::int64_t size = 1, stride = 1, dilation = 1, before = 0, after = 0;
+using tracing::Slide;
+using tracing::Slides;
 
-  [[nodiscard]] std::int64_t span() const { return (size - 1) * dilation + 1; }
-  [[nodiscard]] std::int64_t places(std::int64_t length) const {
-    return (length + before + after - span()) / stride + 1;
-  }
-};
-
-// One for each of the last axes of a tensor.
-using Slides = std::vector<Slide>;
+inline constexpr Op average_pool_op{.name = "average_pool", .traced_as = TracedAs::AveragePool};
 
 inline Shape sizes_of(std::int64_t size) { return {size}; }
 inline Shape sizes_of(Size2d size) { return {size.height, size.width}; }
@@ -40,11 +33,7 @@ Shape slid_shape(std::string_view op, const Shape& shape, const Slides& slides);
 // A signal, a batch of signals or an image as a batch of images.
 Tensor as_images(const Tensor& x, std::size_t axes);
 
-// Slides as a node's leading attributes. For a `kernel::Window` they are made two, of which the first may stand still.
-inline constexpr std::size_t window_attributes = 10;
-Shape to_attributes(const Slides& slides);
-Shape to_window_attributes(Slides slides);
-Slides slides_of(const graph::Attributes& attributes, std::size_t count);
-kernel::Window window_of(const graph::Attributes& attributes);
+// With one slide, the window stands still along the height.
+kernel::Window window_of(Slides slides);
 
 }  // namespace frit::ops

@@ -20,7 +20,7 @@ using namespace ops;
 // Reduces whole tensors in a kernel that does not go on to combine them with others, so that the reductions of many
 // gradients stay independent and become one launch.
 template <Prim prim>
-Values lower_apart(const Operation&, Builder& builder, const Call& call) {
+Values lower_apart(Builder& builder, const Call& call) {
   const Value result = builder.reduce(prim, axis_bit(call.inputs[0].shape.size()) - 1, call.inputs[0]);
   builder.close_kernel(result);
   return {result};

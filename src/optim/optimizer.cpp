@@ -86,8 +86,8 @@ class Transaction {
   // gradient, and store results that the rest reads back. An invalid gradient becomes zeros.
   static Tensor once_counted(const Count& count, const Tensor& gradient) {
     static constexpr ops::Operation op{
-        {.name = "step", .complex = graph::Complex::Componentwise, .inherits_faults = 1},
-        [](const ops::Operation&, ops::Builder& builder, const ops::Call& call) -> ops::Values {
+        {.name = "step", .complex = ComplexInputs::Componentwise, .inherits_faults = 1},
+        [](ops::Builder& builder, const ops::Call& call) -> ops::Values {
           static const kernel::Formula gated("step, gradient", "where(step == 0, 0, gradient)");
           return {builder.map(gated, call.dtype, call.inputs)};
         }};
@@ -96,8 +96,8 @@ class Transaction {
 
   static Tensor unless_skipped(const Count& count, const Tensor& before, const Tensor& after) {
     static constexpr ops::Operation op{
-        {"step", graph::Complex::Componentwise},
-        [](const ops::Operation&, ops::Builder& builder, const ops::Call& call) -> ops::Values {
+        {"step", ComplexInputs::Componentwise},
+        [](ops::Builder& builder, const ops::Call& call) -> ops::Values {
           static const kernel::Formula chosen("step, before, after", "where(step == 0, before, after)");
           return {builder.map(chosen, call.dtype, call.inputs)};
         }};

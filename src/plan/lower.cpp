@@ -40,17 +40,17 @@ Values lower_view(Builder& builder, const graph::Node& node, const Values& base,
 }
 
 Values lower_call(Builder& builder, const graph::Node& node, std::span<const Values* const> inputs, int first_param) {
-  if (node.op == &graph::part_op()) return {inputs[0]->at(node.attributes[0])};
+  if (node.op == &graph::part_op()) return {inputs[0]->at(node.part_number())};
   const auto& operation = static_cast<const Operation&>(*node.op);
-  Call call{.attributes = node.attributes, .shape = node.shape, .dtype = component(node.dtype)};
+  Call call{.op = operation, .encoded_attributes = node.attributes, .shape = node.shape, .dtype = component(node.dtype)};
   call.inputs.reserve(inputs.size());
   call.scalars.reserve(node.scalars.size());
   for (const Values* input : inputs) call.inputs.push_back(input->front());
   for (int i = 0; i < std::ssize(node.scalars); ++i) call.scalars.push_back(Builder::param(first_param + i));
-  Values results = operation.lower(operation, builder, call);
-  if (!is_complex(node.dtype) || operation.complex != graph::Complex::Componentwise) return results;
+  Values results = operation.lower(builder, call);
+  if (!is_complex(node.dtype) || operation.complex != ComplexInputs::Componentwise) return results;
   for (std::size_t i = 0; i < inputs.size(); ++i) call.inputs[i] = inputs[i]->back();
-  results.push_back(operation.lower(operation, builder, call)[0]);
+  results.push_back(operation.lower(builder, call)[0]);
   return results;
 }
 

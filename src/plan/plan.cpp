@@ -65,7 +65,7 @@ std::string name_of(const Trace& trace, const Steps& lowered, const Group& group
   constexpr std::size_t most_names = 6;
   std::vector<std::string_view> names;
   for (const int step : group.steps) {
-    const graph::Op* op = trace.entries()[lowered.steps[step].origin].node->op;
+    const Op* op = trace.entries()[lowered.steps[step].origin].node->op;
     const std::string_view name = op == nullptr || op == &graph::part_op() ? "copy" : op->name;
     if (std::ranges::find(names, name) == names.end()) names.push_back(name);
   }

@@ -4,21 +4,25 @@
 #include "ops/autocast.hpp"
 #include "ops/tracer.hpp"
 #include "quant/layout.hpp"
+#include "ops/operation_with.hpp"
 
 namespace frit::quant {
 namespace {
 
 using namespace ops;
 
-// The inputs are x [m, k], the matrix's parts and perhaps a bias. The attributes are the bits and the group's size.
-constexpr Operation product_op{
-    {"quantized_matmul"}, [](const Operation&, Builder& builder, const Call& call) -> Values {
+struct PackingAttributes {
+  std::int64_t bits, group_size;
+};
+
+// The inputs are x [m, k], the matrix's parts and perhaps a bias.
+constexpr OperationWith<PackingAttributes> product_op{{.name = "quantized_matmul", .autocast = AutocastClass::Narrow}, [](Builder& builder, const Call& call, const PackingAttributes& attributes) -> Values {
       static const kernel::Formula sum(kernel::Prim::Add);
       const kernel::QuantizedMatmul op{.m = call.shape[0],
                                        .n = call.shape[1],
                                        .k = call.inputs[0].shape[1],
-                                       .bits = call.attributes[0],
-                                       .group = call.attributes[1]};
+                                       .bits = attributes.bits,
+                                       .group = attributes.group_size};
       const std::ptrdiff_t operands = op.has_zero_points() ? 4 : 3;
       const Value product = builder.quantized_matmul(op, {call.inputs.begin(), call.inputs.begin() + operands});
       return {std::ssize(call.inputs) > operands ? builder.map(sum, call.dtype, {product, call.inputs.back()})
@@ -52,16 +56,15 @@ Tensor linear(const Tensor& x, const QuantizedMatrix& weight, const Tensor& bias
   if (bias.defined() && bias.shape() != Shape{sizes[0]})
     fail<ShapeError>(name, ": a bias of shape ", bias.shape(), " does not fit a weight of shape ", sizes);
   if (bias.defined()) require_floating(name, bias);
-  if (is_tracing()) return frit::linear(x, dequantize(weight), bias).to(autocast_narrow(x).dtype());
-
-  const Tensor rows = reshape(autocast_narrow(x), {-1, sizes[1]});
+  const auto expanded = [&] { return frit::linear(x, dequantize(weight), bias).to(autocast(product_op, x.dtype())); };
+  return decomposed_in_traces(expanded, [&] {
+  const Tensor rows = reshape(autocast(product_op, x), {-1, sizes[1]});
   const std::int64_t missing = sizes_of(sizes, weight.scheme()).k - sizes[1];
-  Record record(product_op, {rows.size(0), sizes[0]}, rows.dtype());
+  Record record(product_op, {rows.size(0), sizes[0]}, rows.dtype(), {weight.scheme().bits, weight.scheme().group_size});
   record.input(missing == 0 ? rows : pad(rows.detach(), {{0, 0}, {0, missing}}))
       .inputs({weight.codes(), weight.scales()});
   if (weight.zero_points().defined()) record.input(weight.zero_points());
   if (bias.defined()) record.input(bias);
-  record.attributes({weight.scheme().bits, weight.scheme().group_size});
   const Tensor result =
       autograd::differentiable(name, record.submit(), {rows, bias}, {}, [weight](const autograd::Backward& backward) {
         return backward.input == 0 ? times_matrix(backward.grad, weight) : backward.grad;
@@ -69,6 +72,7 @@ Tensor linear(const Tensor& x, const QuantizedMatrix& weight, const Tensor& bias
   Shape shape = x.shape();
   shape.back() = sizes[0];
   return reshape(result, shape);
+  });
 }
 
 }  // namespace frit::quant

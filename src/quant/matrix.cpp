@@ -134,17 +134,18 @@ QuantizedMatrix quantize(const Tensor& weight, const Scheme& scheme) {
 }
 
 Tensor dequantize(const QuantizedMatrix& weight) {
-  if (ops::is_tracing())
-    return ops::traced({"dequantize", {weight.codes(), weight.scales(), weight.zero_points()}},
-                       [&] { return dequantize(weight); });
+  static constexpr Op op{.name = "dequantize", .traced_as = TracedAs::Dequantize};
+  const auto describe = [&] { return ops::TracedCall({weight.codes(), weight.scales(), weight.zero_points()}); };
+  return ops::traced(op, describe, [&] {
   const auto by_rows = [](const Tensor& part) { return part.defined() ? transpose(part, 1, 2) : part; };
   const Tensor tiles = expand(by_rows(weight.codes()), by_rows(weight.scales()), by_rows(weight.zero_points()),
                               weight.scheme(), weight.shape()[1]);
   return flatten(tiles, 0, 1)[Slice{0, weight.shape()[0]}];
+  });
 }
 
 Tensor embedding(const Tensor& indices, const QuantizedMatrix& weight) {
-  if (ops::is_tracing()) return frit::embedding(indices, dequantize(weight));
+  return ops::decomposed_in_traces([&] { return frit::embedding(indices, dequantize(weight)); }, [&] {
   if (!is_integer(ops::node_of(indices, "embedding")->dtype))
     fail<DTypeError>("embedding: indices must be integers, not ", indices.dtype());
   const Tensor given = expand_dims(indices.to(int64).to(weight.device()), -1);
@@ -157,6 +158,7 @@ Tensor embedding(const Tensor& indices, const QuantizedMatrix& weight) {
   };
   return expand(pick(weight.codes()), pick(weight.scales()), pick(weight.zero_points()), weight.scheme(),
                 weight.shape()[1]);
+  });
 }
 
 QuantizedMatrix concat_rows(const std::vector<QuantizedMatrix>& matrices) {

@@ -3,10 +3,11 @@
 #include <array>
 #include <functional>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "frit/tensor.hpp"
+#include "core/op.hpp"
+#include "kernel/primitive.hpp"
 
 // The operations that a function performs, for components that write them in another format.
 namespace frit::tracing {
@@ -16,37 +17,37 @@ inline constexpr int absent = -1;
 
 // A part of an element-wise formula. The last one is its result.
 struct Term {
-  static constexpr std::string_view input = "input";      // The step's input args[0].
-  static constexpr std::string_view scalar = "scalar";    // The step's scalar args[0].
-  static constexpr std::string_view literal = "literal";  // `number`.
+  enum class Kind : std::uint8_t {
+    Input,    // The step's input args[0].
+    Scalar,   // The step's scalar args[0].
+    Literal,  // `number`.
+    Apply,    // `prim` on the earlier terms `args`.
+  };
 
-  std::string_view kind;  // One of those, or a primitive that is applied to the earlier terms `args`.
+  Kind kind;
   std::array<int, 3> args{};
+  kernel::Prim prim{};
   double number = 0;
 
+  [[nodiscard]] bool applies(kernel::Prim wanted) const { return kind == Kind::Apply && prim == wanted; }
   friend bool operator==(const Term&, const Term&) = default;
 };
 
-// One call. Its integers are described where the operation is defined; a formula's first is the dtype it computes in.
-struct Step {
-  std::string op;
+// One call.
+struct TraceStep {
+  std::string name;
+  TracedAs kind = TracedAs::Unknown;
   std::vector<int> inputs, outputs;
-  std::vector<std::int64_t> integers;
+  std::vector<std::int64_t> attributes;  // Encoded.
   std::vector<Scalar> scalars;
   std::vector<Term> formula;  // Only for an element-wise operation.
 };
-
-// The step "index" has four integers for each axis of its input and each new axis: this kind, start, stop and step.
-enum class IndexKind : std::uint8_t { Position, Slice, NewAxis };
-
-// The name of a primitive that a step's integer stands for.
-FRIT_API std::string_view primitive_name(std::int64_t number);
 
 struct Trace {
   // The inputs come first. Reading one of them, or what depends on one, raises.
   std::vector<Tensor> values;
   std::vector<int> constants;  // The values that came from elsewhere, such as weights.
-  std::vector<Step> steps;
+  std::vector<TraceStep> steps;
   std::vector<int> outputs;
 };
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <span>
 
 #include "backends/codegen/cuda.hpp"
 
@@ -69,9 +70,9 @@ class KernelCommand final : public Command {
   // True if that changed it.
   template <class Value>
   bool put(std::int64_t at, Value value) {
-    const void* bytes = static_cast<const void*>(&value);
-    if (std::memcmp(&parameter_[at], bytes, sizeof(Value)) == 0) return false;
-    std::memcpy(&parameter_[at], bytes, sizeof(Value));
+    const auto bytes = std::as_bytes(std::span(&value, 1));
+    if (std::equal(bytes.begin(), bytes.end(), parameter_.begin() + at)) return false;
+    std::ranges::copy(bytes, parameter_.begin() + at);
     return true;
   }
 

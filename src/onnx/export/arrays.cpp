@@ -9,9 +9,10 @@
 namespace frit::onnx::exporting {
 namespace {
 
+using kernel::Prim;
+using tracing::AlongAxis;
 using tracing::IndexKind;
-
-constexpr std::size_t integers_per_index = 4;
+using tracing::OverAxes;
 
 // Runtimes move the standard dtypes, and few of them any others.
 DType movable(DType dtype) { return is_floating(dtype) && dtype != float16 ? widened(dtype) : dtype; }
@@ -31,9 +32,9 @@ Wires reshape(const Call& call) {
 }
 
 Wires permute(const Call& call) {
-  if (std::ranges::is_sorted(call.step.integers)) return same(call);
-  Integers order;
-  for (const Size axis : call.sizes()) order.push_back(call.fixed(axis));
+  const Shape axes = call.attributes<tracing::PermuteAttributes>().order;
+  if (std::ranges::is_sorted(axes)) return same(call);
+  const Integers order(axes.begin(), axes.end());
   return {call.graph.add("Transpose", {call.input(0)}, {{"perm", order}})};
 }
 
@@ -49,25 +50,22 @@ Wire indexed(const Call& call, Wire x, const Sizes& result) {
   std::vector<std::pair<std::int64_t, Size>> picked;
   std::int64_t axis = 0;
   std::int64_t place = 0;
-  for (std::size_t i = 0; i < call.sizes().size(); i += integers_per_index) {
-    const auto kind = static_cast<IndexKind>(call.integer(i));
-    const Size start = call.sizes()[i + 1];
+  for (const auto& [kind, start, stop, step] : call.attributes<std::vector<tracing::IndexItem<Size>>>()) {
     if (kind == IndexKind::NewAxis) {
       added.emplace_back(place++);
     } else if (kind == IndexKind::Position) {
       picked.emplace_back(axis - std::ssize(picked), start);
       ++axis;
     } else {
-      const Size stop = call.sizes()[i + 2];
       const Size length = call.input_shape(0)[axis];
       // Going backwards, ONNX clamps a start that lies before the axis to its first element.
       const bool is_empty = result[place] == Size(0);
       const bool reaches_end =
           stop == Size(INT64_MAX) || stop == length || (length.is_fixed() && result[place] == length);
-      if (is_empty || start != Size(0) || !reaches_end || call.sizes()[i + 3] != Size(1)) {
+      if (is_empty || start != Size(0) || !reaches_end || step != Size(1)) {
         starts.push_back(is_empty ? 0 : start);
         stops.push_back(is_empty ? 0 : stop);
-        steps.push_back(is_empty ? 1 : call.sizes()[i + 3]);
+        steps.push_back(is_empty ? 1 : step);
         axes.emplace_back(axis);
       }
       ++axis;
@@ -99,16 +97,13 @@ Wires set(const Call& call) {
 Wires concat(const Call& call) {
   Wires parts;
   for (std::size_t i = 0; i < call.step.inputs.size(); ++i) parts.push_back(call.input(i, call.dtype()));
-  return {call.graph.add("Concat", parts, {{"axis", call.integer(0)}})};
+  return {call.graph.add("Concat", parts, {{"axis", call.attributes<AlongAxis>().axis}})};
 }
 
 Wires pad(const Call& call) {
   if (call.shape() == call.input_shape(0)) return same(call);
-  Sizes widths;
-  for (const std::int64_t side : {1, 2}) {
-    for (std::int64_t axis = 0; axis < call.input_rank(0); ++axis) widths.push_back(call.sizes()[2 * axis + side]);
-  }
-  const auto mode = static_cast<PadMode>(call.integer(0));
+  auto [mode, widths, after] = call.attributes<tracing::PadAttributes<Size>>();
+  widths.insert(widths.end(), after.begin(), after.end());
   const DType dtype = call.working_dtype();
   const Wire fill = mode == PadMode::Constant ? call.graph.cast(call.scalar(0, call.dtype()), dtype) : Wire();
   const char* const other = mode == PadMode::Edge ? "edge" : "reflect";
@@ -117,23 +112,23 @@ Wires pad(const Call& call) {
 }
 
 Wires take(const Call& call) {
-  return {call.graph.add("Gather", {call.input(0), positions(call, 1)}, {{"axis", call.integer(0)}})};
+  return {call.graph.add("Gather", {call.input(0), positions(call, 1)}, {{"axis", call.attributes<AlongAxis>().axis}})};
 }
 
 Wires gather(const Call& call) {
-  return {call.graph.add("GatherElements", {call.input(0), positions(call, 1)}, {{"axis", call.integer(0)}})};
+  return {call.graph.add("GatherElements", {call.input(0), positions(call, 1)}, {{"axis", call.attributes<tracing::GatherAttributes<int>>().axis}})};
 }
 
 Wires scatter(const Call& call) {
-  Attributes attributes{{"axis", call.integer(0)}};
+  const auto [axis, combine, wraps] = call.attributes<tracing::ScatterAttributes>();
+  Attributes attributes{{"axis", axis}};
   DType dtype = movable(call.dtype());
-  if (call.integer(1) >= 0) {
-    const std::string_view combine = tracing::primitive_name(call.integer(1));
-    const bool is_extreme = combine == "maximum" || combine == "minimum";
-    call.graph.require(is_extreme ? 18 : 16, "a scatter with " + std::string(combine));
-    static const std::map<std::string_view, const char*> names{
-        {"add", "add"}, {"multiply", "mul"}, {"maximum", "max"}, {"minimum", "min"}};
-    attributes.emplace_back("reduction", names.at(combine));
+  if (combine) {
+    const bool is_extreme = combine == Prim::Maximum || combine == Prim::Minimum;
+    call.graph.require(is_extreme ? 18 : 16, "a scatter with " + std::string(info(*combine).name));
+    static const std::map<Prim, const char*> names{
+        {Prim::Add, "add"}, {Prim::Multiply, "mul"}, {Prim::Maximum, "max"}, {Prim::Minimum, "min"}};
+    attributes.emplace_back("reduction", names.at(*combine));
     dtype = widened(dtype);
   }
   return {
@@ -146,16 +141,16 @@ DType accumulator(DType dtype) { return dtype == uint64 ? int64 : widened(dtype)
 bool keeps_axes(const Call& call) { return call.shape().size() == call.input_shape(0).size(); }
 
 Wires reduce(const Call& call) {
-  static const std::map<std::string_view, std::string_view> names{
-      {"sum", "ReduceSum"}, {"prod", "ReduceProd"}, {"mean", "ReduceMean"}, {"max", "ReduceMax"},
-      {"min", "ReduceMin"}, {"any", "ReduceMax"},   {"all", "ReduceMin"}};
-  const Integers axes = call.axes();
-  const std::string& op = call.step.op;
-  const DType dtype = op == "sum" || op == "prod" ? accumulator(call.dtype()) : widened(call.dtype());
+  static const std::map<TracedAs, std::string_view> names{
+      {TracedAs::Sum, "ReduceSum"}, {TracedAs::Prod, "ReduceProd"}, {TracedAs::Mean, "ReduceMean"}, {TracedAs::Max, "ReduceMax"},
+      {TracedAs::Min, "ReduceMin"}, {TracedAs::Any, "ReduceMax"},   {TracedAs::All, "ReduceMin"}};
+  const Integers axes = call.axes_in(call.attributes<OverAxes>().axes);
+  const TracedAs op = call.step.kind;
+  const DType dtype = op == TracedAs::Sum || op == TracedAs::Prod ? accumulator(call.dtype()) : widened(call.dtype());
   // Runtimes disagree on what an empty axis yields.
   if (std::ranges::any_of(axes, [&](std::int64_t axis) { return call.input_shape(0)[axis] == Size(0); })) {
-    const Scalar neutral = op == "prod" || op == "all" ? 1 : 0;
-    return {call.graph.full(call.shape(), op == "mean" ? Scalar(std::nan("")) : neutral, dtype)};
+    const Scalar neutral = op == TracedAs::Prod || op == TracedAs::All ? 1 : 0;
+    return {call.graph.full(call.shape(), op == TracedAs::Mean ? Scalar(std::nan("")) : neutral, dtype)};
   }
   const Wire x = call.graph.cast(call.dtype() == bool_ ? call.input(0, bool_) : call.input(0), dtype);
   return {call.graph.reduce(names.at(op), x, axes, keeps_axes(call))};
@@ -163,8 +158,8 @@ Wires reduce(const Call& call) {
 
 Wires position(const Call& call) {
   Graph& graph = call.graph;
-  const Integers axes = call.axes();
-  const char* const op = call.step.op == "argmax" ? "ArgMax" : "ArgMin";
+  const Integers axes = call.axes_in(call.attributes<OverAxes>().axes);
+  const char* const op = call.step.kind == TracedAs::ArgMax ? "ArgMax" : "ArgMin";
   const Wire x = call.input(0, widened(call.input(0).dtype));
   if (axes.size() == 1) return graph.add_tuple(op, {x}, {int64}, {{"axis", axes[0]}, {"keepdims", keeps_axes(call)}});
   return {graph.reshape(graph.add_tuple(op, {graph.add("Reshape", {x, graph.list({-1})})}, {int64})[0], call.shape())};
@@ -172,13 +167,14 @@ Wires position(const Call& call) {
 
 Wires cumsum(const Call& call) {
   return {
-      call.graph.add("CumSum", {call.input(0, accumulator(call.dtype())), call.graph.scalar(call.sizes()[1], int64)})};
+      call.graph.add("CumSum", {call.input(0, accumulator(call.dtype())), call.graph.scalar(Size(call.attributes<tracing::ScanAttributes>().axis), int64)})};
 }
 
 Wires topk(const Call& call) {
+  const auto [axis, largest] = call.attributes<tracing::TopKAttributes>();
   const Wire x = call.input(0, widened(call.dtype()));
-  return call.graph.add_tuple("TopK", {x, call.graph.list({call.shape()[call.integer(0)]})}, {x.dtype, int64},
-                              {{"axis", call.integer(0)}, {"largest", call.integer(1)}});
+  return call.graph.add_tuple("TopK", {x, call.graph.list({call.shape()[axis]})}, {x.dtype, int64},
+                              {{"axis", axis}, {"largest", largest}});
 }
 
 Wires full(const Call& call) {
@@ -196,31 +192,31 @@ Wires arange(const Call& call) {
 }  // namespace
 
 const Rules& array_rules() {
-  static const Rules rules{{"to", same},
-                           {"contiguous", same},
-                           {"reshape", reshape},
-                           {"permute_dims", permute},
-                           {"broadcast_to", broadcast},
-                           {"index", index},
-                           {"set", set},
-                           {"concat", concat},
-                           {"pad", pad},
-                           {"take", take},
-                           {"gather", gather},
-                           {"scatter", scatter},
-                           {"sum", reduce},
-                           {"prod", reduce},
-                           {"mean", reduce},
-                           {"max", reduce},
-                           {"min", reduce},
-                           {"any", reduce},
-                           {"all", reduce},
-                           {"argmax", position},
-                           {"argmin", position},
-                           {"cumsum", cumsum},
-                           {"topk", topk},
-                           {"full", full},
-                           {"arange", arange}};
+  static const Rules rules{{TracedAs::Copy, same},
+                           
+                           {TracedAs::Reshape, reshape},
+                           {TracedAs::Permute, permute},
+                           {TracedAs::Broadcast, broadcast},
+                           {TracedAs::Index, index},
+                           {TracedAs::Set, set},
+                           {TracedAs::Concat, concat},
+                           {TracedAs::Pad, pad},
+                           {TracedAs::Take, take},
+                           {TracedAs::Gather, gather},
+                           {TracedAs::Scatter, scatter},
+                           {TracedAs::Sum, reduce},
+                           {TracedAs::Prod, reduce},
+                           {TracedAs::Mean, reduce},
+                           {TracedAs::Max, reduce},
+                           {TracedAs::Min, reduce},
+                           {TracedAs::Any, reduce},
+                           {TracedAs::All, reduce},
+                           {TracedAs::ArgMax, position},
+                           {TracedAs::ArgMin, position},
+                           {TracedAs::Cumsum, cumsum},
+                           {TracedAs::TopK, topk},
+                           {TracedAs::Full, full},
+                           {TracedAs::Arange, arange}};
   return rules;
 }
 

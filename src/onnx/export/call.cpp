@@ -10,7 +10,7 @@ namespace frit::onnx::exporting {
 DType Call::working_dtype() const { return dtype() == float16 ? float16 : widened(dtype()); }
 
 std::int64_t Call::fixed(Size size) const {
-  if (!size.is_fixed()) throw Unsupported{step.op + " with an argument that follows the batch size"};
+  if (!size.is_fixed()) throw Unsupported{step.name + " with an argument that follows the batch size"};
   return size.constant;
 }
 
@@ -26,10 +26,10 @@ Wire Call::scalar(std::size_t i, DType as) const {
   return graph.scalar(step.scalars[i], as);
 }
 
-Integers Call::axes() const {
+Integers Call::axes_in(AxisMask mask) const {
   Integers found;
   for (std::int64_t axis = 0; axis < input_rank(0); ++axis) {
-    if (has_axis(integer(0), axis)) found.push_back(axis);
+    if (has_axis(mask, axis)) found.push_back(axis);
   }
   return found;
 }

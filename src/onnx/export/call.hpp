@@ -1,8 +1,11 @@
 #pragma once
 
 #include <span>
+#include <algorithm>
 
 #include "onnx/export/graph.hpp"
+#include "core/attributes.hpp"
+#include "tracing/attributes.hpp"
 
 namespace frit::onnx::exporting {
 
@@ -30,19 +33,25 @@ class Call {
   // What runtimes have arithmetic for: float16 stays, and other narrow dtypes widen.
   [[nodiscard]] DType working_dtype() const;
 
-  [[nodiscard]] const Sizes& sizes() const { return numbers_.integers; }
-  // These throw `Unsupported` if the number follows the batch size.
+  [[nodiscard]] bool has_fixed_attributes() const { return std::ranges::all_of(numbers_.attributes, &Size::is_fixed); }
+  // These throw `Unsupported` if a number follows the batch size, and its type is not `Size`.
   [[nodiscard]] std::int64_t fixed(Size size) const;
-  [[nodiscard]] std::int64_t integer(std::size_t i) const { return fixed(sizes()[i]); }
+  template <class T>
+  [[nodiscard]] T attributes() const {
+    T value{};
+    auto next = numbers_.attributes.begin();
+    decode_attributes(value, next, [this](Size size) { return fixed(size); });
+    return value;
+  }
   [[nodiscard]] double real(std::size_t i) const;
 
   [[nodiscard]] bool has_fixed_scalars() const;
   [[nodiscard]] Wire scalar(std::size_t i, DType as) const;
-  // The axes of the mask that is integer 0.
-  [[nodiscard]] Integers axes() const;
+  // Of input 0.
+  [[nodiscard]] Integers axes_in(AxisMask mask) const;
 
   Graph& graph;
-  const tracing::Step& step;
+  const tracing::TraceStep& step;
 
  private:
   const Program& program_;
@@ -52,7 +61,7 @@ class Call {
 
 // Returns the leading results of a step, in any dtype.
 using Rule = Wires (*)(const Call& call);
-using Rules = std::map<std::string_view, Rule>;
+using Rules = std::map<TracedAs, Rule>;
 
 const Rules& array_rules();
 const Rules& layer_rules();

@@ -50,7 +50,7 @@ class Translator {
     const Call call(graph_, program_, index, wires_);
     const Source source = source_of(call);
     Wires results;
-    std::string reason = "a further result of " + call.step.op;
+    std::string reason = "a further result of " + call.step.name;
     try {
       // Small tables are computed here. What comes from weights is not, so that each is stored once, and as it is.
       if (source != Source::Numbers || value(call.step.outputs[0]).numel() > most_folded_elements)
@@ -82,8 +82,8 @@ class Translator {
   [[nodiscard]] const Tensor& value(std::size_t number) const { return program_.trace.values[number]; }
 
   // A quantized matrix that is used twice is stored once.
-  Wire folded(const tracing::Step& step, int output) {
-    if (step.op != "dequantize") return graph_.constant(value(output));
+  Wire folded(const tracing::TraceStep& step, int output) {
+    if (step.kind != TracedAs::Dequantize) return graph_.constant(value(output));
     Wire& matrix = dequantized_[{step.inputs, value(output).size(0), value(output).size(1)}];
     return matrix ? matrix : matrix = graph_.constant(value(output));
   }
@@ -96,7 +96,7 @@ class Translator {
 
   [[nodiscard]] Source source_of(const Call& call) const {
     const auto is_fixed = [](const Sizes& sizes) { return std::ranges::all_of(sizes, &Size::is_fixed); };
-    Source source = is_fixed(call.sizes()) && call.has_fixed_scalars() ? Source::Numbers : Source::Inputs;
+    Source source = call.has_fixed_attributes() && call.has_fixed_scalars() ? Source::Numbers : Source::Inputs;
     for (const int input : call.step.inputs) {
       if (input != tracing::absent) source = std::max(source, sources_[input]);
     }
@@ -112,9 +112,9 @@ class Translator {
       throw Unsupported{"complex numbers"};
     if (!call.step.formula.empty()) return write_formula(call);
     for (const Rules* rules : {&layer_rules(), &array_rules()}) {
-      if (const auto rule = rules->find(call.step.op); rule != rules->end()) return rule->second(call);
+      if (const auto rule = rules->find(call.step.kind); rule != rules->end()) return rule->second(call);
     }
-    throw Unsupported{call.step.op};
+    throw Unsupported{call.step.name};
   }
 
   const Program& program_;

@@ -9,8 +9,8 @@
 namespace frit::onnx::exporting {
 namespace {
 
+using kernel::Prim;
 using tracing::Term;
-using Names = std::map<std::string_view, std::string_view>;
 
 // Arithmetic in one dtype. Truth values convert where numbers are wanted.
 class Arithmetic {
@@ -26,36 +26,36 @@ class Arithmetic {
     return graph_.add(op, operands, std::move(attributes));
   }
 
-  [[nodiscard]] Wire primitive(std::string_view name, const Wires& in) const {
-    static const Names direct{{"add", "Add"},      {"subtract", "Sub"},
-                              {"multiply", "Mul"}, {"divide", "Div"},
-                              {"pow", "Pow"},      {"maximum", "Max"},
-                              {"minimum", "Min"},  {"abs", "Abs"},
-                              {"sign", "Sign"},    {"floor", "Floor"},
-                              {"ceil", "Ceil"},    {"round", "Round"},
-                              {"sqrt", "Sqrt"},    {"exp", "Exp"},
-                              {"log", "Log"},      {"sin", "Sin"},
-                              {"cos", "Cos"},      {"tanh", "Tanh"},
-                              {"erf", "Erf"},      {"equal", "Equal"},
-                              {"less", "Less"},    {"less_equal", "LessOrEqual"}};
+  [[nodiscard]] Wire primitive(Prim prim, const Wires& in) const {
+    static const std::map<Prim, std::string_view> direct{{Prim::Add, "Add"},      {Prim::Subtract, "Sub"},
+                              {Prim::Multiply, "Mul"}, {Prim::Divide, "Div"},
+                              {Prim::Pow, "Pow"},      {Prim::Maximum, "Max"},
+                              {Prim::Minimum, "Min"},  {Prim::Abs, "Abs"},
+                              {Prim::Sign, "Sign"},    {Prim::Floor, "Floor"},
+                              {Prim::Ceil, "Ceil"},    {Prim::Round, "Round"},
+                              {Prim::Sqrt, "Sqrt"},    {Prim::Exp, "Exp"},
+                              {Prim::Log, "Log"},      {Prim::Sin, "Sin"},
+                              {Prim::Cos, "Cos"},      {Prim::Tanh, "Tanh"},
+                              {Prim::Erf, "Erf"},      {Prim::Equal, "Equal"},
+                              {Prim::Less, "Less"},    {Prim::LessEqual, "LessOrEqual"}};
     const Arithmetic& op = *this;
-    if (const auto found = direct.find(name); found != direct.end()) return op(found->second, in);
-    if (name == "negative") return is_unsigned(dtype_) ? op("Sub", {number(0), in[0]}) : op("Neg", in);
-    if (name == "not_equal") return graph_.add("Not", {op("Equal", in)});
-    if (name == "where") return where(in[0], in[1], in[2]);
-    if (name == "trunc") return copysign(op("Floor", {op("Abs", in)}), in[0]);
-    if (name == "log2") return op("Mul", {op("Log", in), number(std::numbers::log2e)});
-    if (name == "log1p") return log1p(in[0]);
-    if (name == "expm1")  // This product does not cancel near 0.
+    if (const auto found = direct.find(prim); found != direct.end()) return op(found->second, in);
+    if (prim == Prim::Negative) return is_unsigned(dtype_) ? op("Sub", {number(0), in[0]}) : op("Neg", in);
+    if (prim == Prim::NotEqual) return graph_.add("Not", {op("Equal", in)});
+    if (prim == Prim::Where) return where(in[0], in[1], in[2]);
+    if (prim == Prim::Trunc) return copysign(op("Floor", {op("Abs", in)}), in[0]);
+    if (prim == Prim::Log2) return op("Mul", {op("Log", in), number(std::numbers::log2e)});
+    if (prim == Prim::Log1p) return log1p(in[0]);
+    if (prim == Prim::Expm1)  // This product does not cancel near 0.
       return op("Mul", {op("Tanh", {op("Mul", {in[0], number(0.5)})}), op("Add", {op("Exp", in), number(1)})});
-    if (name == "copysign") return copysign(in[0], in[1]);
-    if (name == "atan2") return atan2(in[0], in[1]);
-    if (name == "remainder") return remainder(in[0], in[1]);
-    if (name == "floor_divide") return floor_divide(in[0], in[1]);
-    if (name == "bitwise_and") return bitwise(name, "And", in);
-    if (name == "bitwise_or") return bitwise(name, "Or", in);
-    if (name == "bitwise_xor") return bitwise(name, "Xor", in);
-    throw Unsupported{std::string(name)};
+    if (prim == Prim::Copysign) return copysign(in[0], in[1]);
+    if (prim == Prim::Atan2) return atan2(in[0], in[1]);
+    if (prim == Prim::Remainder) return remainder(in[0], in[1]);
+    if (prim == Prim::FloorDivide) return floor_divide(in[0], in[1]);
+    if (prim == Prim::And) return bitwise(prim, "And", in);
+    if (prim == Prim::Or) return bitwise(prim, "Or", in);
+    if (prim == Prim::Xor) return bitwise(prim, "Xor", in);
+    throw Unsupported{std::string(info(prim).name)};
   }
 
  private:
@@ -107,9 +107,9 @@ class Arithmetic {
     return where(is_zero(b), op("Div", {a, b}), op("Round", {op("Div", {multiple, b})}));
   }
 
-  [[nodiscard]] Wire bitwise(std::string_view name, const std::string& op, const Wires& in) const {
+  [[nodiscard]] Wire bitwise(Prim prim, const std::string& op, const Wires& in) const {
     if (in[0].dtype == bool_ && in[1].dtype == bool_) return graph_.add(op, in);
-    graph_.require(18, name);
+    graph_.require(18, info(prim).name);
     return (*this)("Bitwise" + op, in);
   }
 
@@ -117,14 +117,10 @@ class Arithmetic {
   DType dtype_;
 };
 
-bool applies(const Call& call, std::string_view primitive) {
-  return std::ranges::count(call.step.formula, primitive, &Term::kind) > 0;
-}
-
 // Before opset 20, in the forms that runtimes recognise.
 Wire gelu(const Call& call, const Arithmetic& op) {
   const Wire x = call.input(0);
-  const bool is_exact = applies(call, "erf");
+  const bool is_exact = call.step.kind == TracedAs::Gelu;
   if (call.graph.opset >= 20) return op("Gelu", {x}, {{"approximate", is_exact ? "none" : "tanh"}});
   Wire step;
   if (is_exact) {
@@ -136,28 +132,28 @@ Wire gelu(const Call& call, const Arithmetic& op) {
   return op("Mul", {op("Mul", {x, op.number(0.5)}), op("Add", {step, op.number(1)})});
 }
 
-// A function of floats that ONNX has a name for, or else nothing.
-Wire by_name(const Call& call, const Arithmetic& op) {
-  static const Names unary{{"relu", "Relu"},   {"sigmoid", "Sigmoid"},     {"softsign", "Softsign"},
-                           {"selu", "Selu"},   {"hardswish", "HardSwish"}, {"reciprocal", "Reciprocal"},
-                           {"tan", "Tan"},     {"asin", "Asin"},           {"acos", "Acos"},
-                           {"atan", "Atan"},   {"sinh", "Sinh"},           {"cosh", "Cosh"},
-                           {"asinh", "Asinh"}, {"acosh", "Acosh"},         {"atanh", "Atanh"},
-                           {"isnan", "IsNaN"}};
-  const std::string& name = call.step.op;
+// A function of floats that ONNX has an operator for, or else nothing.
+Wire as_operator(const Call& call, const Arithmetic& op) {
+  static const std::map<TracedAs, std::string_view> unary{{TracedAs::Relu, "Relu"},   {TracedAs::Sigmoid, "Sigmoid"},     {TracedAs::Softsign, "Softsign"},
+                           {TracedAs::Selu, "Selu"},   {TracedAs::HardSwish, "HardSwish"}, {TracedAs::Reciprocal, "Reciprocal"},
+                           {TracedAs::Tan, "Tan"},     {TracedAs::Asin, "Asin"},           {TracedAs::Acos, "Acos"},
+                           {TracedAs::Atan, "Atan"},   {TracedAs::Sinh, "Sinh"},           {TracedAs::Cosh, "Cosh"},
+                           {TracedAs::Asinh, "Asinh"}, {TracedAs::Acosh, "Acosh"},         {TracedAs::Atanh, "Atanh"},
+                           {TracedAs::IsNan, "IsNaN"}};
+  const TracedAs kind = call.step.kind;
   const Wire x = call.input(0);
-  if (const auto found = unary.find(name); found != unary.end()) return op(found->second, {x});
-  if (name == "gelu") return gelu(call, op);
-  if (name == "silu") return op("Mul", {x, op("Sigmoid", {x})});
-  if (name == "swiglu") return op("Mul", {op("Mul", {x, op("Sigmoid", {x})}), call.input(1)});
-  if (name == "glu") return op("Mul", {x, op("Sigmoid", {call.input(1)})});
-  if (name == "prelu") return op("PRelu", {x, call.input(1)});
-  if (name == "leaky_relu") return op("LeakyRelu", {x}, {{"alpha", call.real(0)}});
-  if (name == "elu") return op("Elu", {x}, {{"alpha", call.real(1)}});
-  if (name == "hardsigmoid") return op("HardSigmoid", {x}, {{"alpha", 1.0 / 6}});
-  if (name == "relu6") return op("Clip", {x, op.number(0), op.number(6)});
-  if (name == "hardtanh") return op("Clip", {x, op.number(call.real(0)), op.number(call.real(1))});
-  if (name == "softplus" && call.real(0) == 1 && call.real(1) >= 20) return op("Softplus", {x});
+  if (const auto found = unary.find(kind); found != unary.end()) return op(found->second, {x});
+  if (kind == TracedAs::Gelu || kind == TracedAs::GeluTanh) return gelu(call, op);
+  if (kind == TracedAs::Silu) return op("Mul", {x, op("Sigmoid", {x})});
+  if (kind == TracedAs::Swiglu) return op("Mul", {op("Mul", {x, op("Sigmoid", {x})}), call.input(1)});
+  if (kind == TracedAs::Glu) return op("Mul", {x, op("Sigmoid", {call.input(1)})});
+  if (kind == TracedAs::Prelu) return op("PRelu", {x, call.input(1)});
+  if (kind == TracedAs::LeakyRelu) return op("LeakyRelu", {x}, {{"alpha", call.real(0)}});
+  if (kind == TracedAs::Elu) return op("Elu", {x}, {{"alpha", call.real(1)}});
+  if (kind == TracedAs::HardSigmoid) return op("HardSigmoid", {x}, {{"alpha", 1.0 / 6}});
+  if (kind == TracedAs::Relu6) return op("Clip", {x, op.number(0), op.number(6)});
+  if (kind == TracedAs::HardTanh) return op("Clip", {x, op.number(call.real(0)), op.number(call.real(1))});
+  if (kind == TracedAs::Softplus && call.real(0) == 1 && call.real(1) >= 20) return op("Softplus", {x});
   return {};
 }
 
@@ -166,7 +162,7 @@ bool spans_result(const Call& call) {
   const Sizes& shape = call.shape();
   Sizes joint;
   for (const Term& term : call.step.formula) {
-    if (term.kind != Term::input) continue;
+    if (term.kind != Term::Kind::Input) continue;
     const Sizes& own = call.input_shape(term.args[0]);
     if (own.size() > joint.size()) joint.insert(joint.begin(), own.size() - joint.size(), Size(1));
     for (std::size_t back = 1; back <= own.size(); ++back) {
@@ -180,23 +176,23 @@ bool spans_result(const Call& call) {
 
 Wires write_formula(const Call& call) {
   const std::vector<Term>& formula = call.step.formula;
-  const auto dtype = static_cast<DType>(call.integer(0));
+  const DType dtype = call.attributes<tracing::FormulaAttributes>().computes_in;
   // Attributes are float32, and runtimes lack most activations in float64.
   if (is_floating(dtype) && dtype != float64 && call.input(0) && call.has_fixed_scalars()) {
-    if (const Wire named = by_name(call, {call.graph, dtype == float16 ? float16 : float32})) return {named};
+    if (const Wire named = as_operator(call, {call.graph, dtype == float16 ? float16 : float32})) return {named};
   }
   // frit rounds once, at the end, so only a sum or product of tensors may be left to float16.
-  const bool rounds_once = formula.size() == 3 && call.step.scalars.empty() && !applies(call, Term::literal) &&
-                           (applies(call, "add") || applies(call, "subtract") || applies(call, "multiply"));
+  const bool rounds_once = formula.size() == 3 && formula[0].kind == Term::Kind::Input && formula[1].kind == Term::Kind::Input &&
+ (formula[2].applies(Prim::Add) || formula[2].applies(Prim::Subtract) || formula[2].applies(Prim::Multiply));
   const DType wide = dtype == float16 && rounds_once ? float16 : widened(dtype);
   const Arithmetic op(call.graph, wide);
   Wires terms;
   for (const Term& term : formula) {
-    if (term.kind == Term::input) {
+    if (term.kind == Term::Kind::Input) {
       terms.push_back(call.input(term.args[0]));
-    } else if (term.kind == Term::scalar) {
+    } else if (term.kind == Term::Kind::Scalar) {
       terms.push_back(call.scalar(term.args[0], dtype == bool_ ? bool_ : wide));
-    } else if (term.kind == Term::literal) {
+    } else if (term.kind == Term::Kind::Literal) {
       terms.push_back(op.number(term.number));
     } else {
       Wires operands;
@@ -204,9 +200,9 @@ Wires write_formula(const Call& call) {
         if (earlier >= 0) operands.push_back(terms[earlier]);
       }
       const bool is_with_zero =
-          operands.size() == 2 && formula[term.args[1]].kind == Term::literal && formula[term.args[1]].number == 0;
-      const bool only_converts = term.kind == "not_equal" && is_with_zero;
-      terms.push_back(only_converts ? call.graph.cast(operands[0], bool_) : op.primitive(term.kind, operands));
+          operands.size() == 2 && formula[term.args[1]].kind == Term::Kind::Literal && formula[term.args[1]].number == 0;
+      const bool only_converts = term.applies(Prim::NotEqual) && is_with_zero;
+      terms.push_back(only_converts ? call.graph.cast(operands[0], bool_) : op.primitive(term.prim, operands));
     }
   }
   return {spans_result(call) ? terms.back() : call.graph.add("Expand", {terms.back(), call.graph.list(call.shape())})};

@@ -27,20 +27,17 @@ Wires linear(const Call& call) {
   return {is_matrix ? rows : graph.reshape(rows, call.shape())};
 }
 
-// The leading integers of a step: five for each axis that a window slides along.
 struct Window {
-  Window(const Call& call, std::int64_t count) : axes(count), is_batched(call.input_rank(0) == count + 2) {
-    for (std::int64_t axis = 0; axis < axes; ++axis) {
-      size.push_back(call.integer(5 * axis));
-      stride.push_back(call.integer(5 * axis + 1));
-      dilation.push_back(call.integer(5 * axis + 2));
+  Window(const Call& call, const tracing::Slides& slides) : axes(std::ssize(slides)), is_batched(call.input_rank(0) == axes + 2) {
+    for (const tracing::Slide& slide : slides) {
+      size.push_back(slide.size);
+      stride.push_back(slide.stride);
+      dilation.push_back(slide.dilation);
+      pads.push_back(slide.before);
     }
-    for (const std::int64_t side : {3, 4}) {
-      for (std::int64_t axis = 0; axis < axes; ++axis)
-        pads.push_back(std::max<std::int64_t>(call.integer(5 * axis + side), 0));
-    }
+    for (const tracing::Slide& slide : slides) pads.push_back(std::max<std::int64_t>(slide.after, 0));
   }
-  explicit Window(const Call& call) : Window(call, std::ssize(call.sizes()) / 5) {}
+  explicit Window(const Call& call) : Window(call, call.attributes<tracing::PoolAttributes>().slides) {}
 
   [[nodiscard]] Attributes attributes() const {
     Attributes all{{"kernel_shape", size}, {"strides", stride}, {"pads", pads}};
@@ -73,15 +70,16 @@ struct Window {
 };
 
 Wires convolution(const Call& call) {
-  const Window window(call, call.input_rank(1) - 2);
+  const auto [slides, groups, output_padding] = call.attributes<tracing::ConvAttributes>();
+  const Window window(call, slides);
   const DType dtype = call.working_dtype();
   Attributes attributes = window.attributes();
-  attributes.emplace_back("group", call.integer(5 * window.axes));
+  attributes.emplace_back("group", groups);
   const Wires operands{window.input(call), call.input(1, dtype), call.input(2, dtype)};
-  if (call.step.op == "conv") return {window.result(call.graph, call.graph.add("Conv", operands, attributes))};
+  if (call.step.kind == TracedAs::Conv) return {window.result(call.graph, call.graph.add("Conv", operands, attributes))};
   Integers extra;
   for (std::int64_t axis = 0; axis < window.axes; ++axis) {
-    if (extra.emplace_back(call.integer(5 * window.axes + 1 + axis)) >= window.stride[axis])
+    if (extra.emplace_back(output_padding[axis]) >= window.stride[axis])
       throw Unsupported{"a transposed convolution whose output padding reaches its stride"};
   }
   attributes.emplace_back("output_padding", extra);
@@ -112,7 +110,7 @@ Wires average_pool(const Call& call) {
   if (std::ranges::max(window.pads) == 0 && std::equal(whole.rbegin(), whole.rend(), call.input_shape(0).rbegin()))
     return {window.result(call.graph, call.graph.add("GlobalAveragePool", {x}))};
   Attributes attributes = window.attributes();
-  attributes.emplace_back("count_include_pad", call.integer(5 * window.axes));
+  attributes.emplace_back("count_include_pad", call.attributes<tracing::PoolAttributes>().counts_padding);
   return {window.result(call.graph, call.graph.add("AveragePool", {x}, attributes))};
 }
 
@@ -127,9 +125,10 @@ Wires sum_pool(const Call& call) {
 }
 
 Wires resize(const Call& call) {
-  const char* const linear_positions = call.integer(1) != 0 ? "align_corners" : "half_pixel";
+  const auto [is_linear, align_corners] = call.attributes<tracing::ResizeAttributes>();
+  const char* const linear_positions = align_corners ? "align_corners" : "half_pixel";
   const Attributes attributes =
-      call.integer(0) != 0
+      is_linear
           ? Attributes{{"mode", "linear"}, {"coordinate_transformation_mode", linear_positions}}
           : Attributes{
                 {"mode", "nearest"}, {"coordinate_transformation_mode", "asymmetric"}, {"nearest_mode", "floor"}};
@@ -138,9 +137,9 @@ Wires resize(const Call& call) {
 }
 
 Wires softmax(const Call& call) {
-  const Integers axes = call.axes();
-  if (axes.empty()) throw Unsupported{call.step.op + " of a zero-rank tensor"};
-  return {call.graph.add(call.step.op == "softmax" ? "Softmax" : "LogSoftmax", {call.input(0, call.working_dtype())},
+  const Integers axes = call.axes_in(call.attributes<tracing::OverAxes>().axes);
+  if (axes.empty()) throw Unsupported{call.step.name + " of a zero-rank tensor"};
+  return {call.graph.add(call.step.kind == TracedAs::Softmax ? "Softmax" : "LogSoftmax", {call.input(0, call.working_dtype())},
                          {{"axis", axes[0]}})};
 }
 
@@ -165,17 +164,16 @@ Wire scaled_and_shifted(Graph& graph, Wire x, Wire weight, Wire bias) {
   return bias ? graph.add("Add", {x, graph.cast(bias, x.dtype)}) : x;
 }
 
-// The integers are the axes, whether it centres, and whether it has a weight.
 Wires norm(const Call& call) {
   Graph& graph = call.graph;
-  const Integers axes = call.axes();
+  const auto [mask, centres, has_weight] = call.attributes<tracing::NormAttributes>();
+  const Integers axes = call.axes_in(mask);
   const Sizes& shape = call.shape();
-  const bool centres = call.integer(1) != 0;
   const DType dtype = norm_dtype(call);
-  const Wire weight = call.integer(2) != 0 ? call.input(1) : Wire();
+  const Wire weight = has_weight ? call.input(1) : Wire();
   const Wire bias = call.input(weight ? 2 : 1);
   const Attribute epsilon("epsilon", call.real(0));
-  if (call.step.op == "group_norm" && dtype != float64) {  // Its input is [N, groups, channels in each, pixels].
+  if (call.step.kind == TracedAs::GroupNorm && dtype != float64) {  // Its input is [N, groups, channels in each, pixels].
     const DType wide = widened(dtype);
     const Wires operands{call.input(0, wide), graph.full({shape[1]}, 1, wide), graph.full({shape[1]}, 0, wide)};
     return {scaled_and_shifted(graph, graph.add("InstanceNormalization", operands, {epsilon}), weight, bias)};
@@ -206,7 +204,7 @@ Wires recurrence(const Call& call) {
   enum Input : std::uint8_t { X, H, C, WeightIh, WeightHh, BiasIh, BiasHh };
   Graph& graph = call.graph;
   const DType dtype = call.working_dtype();
-  const bool is_lstm = call.step.op == "lstm";
+  const bool is_lstm = call.step.kind == TracedAs::Lstm;
   const std::int64_t hidden = call.fixed(call.shape()[2]);
   // ONNX has the gates in another order.
   Sizes rows;
@@ -225,7 +223,7 @@ Wires recurrence(const Call& call) {
                        {},
                        with_first_axis(graph, call.input(H, dtype)),
                        with_first_axis(graph, call.input(C, dtype))};
-  Attributes attributes{{"hidden_size", hidden}, {"direction", call.integer(0) != 0 ? "reverse" : "forward"}};
+  Attributes attributes{{"hidden_size", hidden}, {"direction", call.attributes<tracing::RecurrenceAttributes>().reversed ? "reverse" : "forward"}};
   if (!is_lstm) attributes.emplace_back("linear_before_reset", 1);
   const Wires found =
       graph.add_tuple(is_lstm ? "LSTM" : "GRU", operands, std::vector(is_lstm ? 3 : 1, dtype), attributes);
@@ -237,23 +235,23 @@ Wires recurrence(const Call& call) {
 }  // namespace
 
 const Rules& layer_rules() {
-  static const Rules rules{{"matmul", matmul},
-                           {"linear", linear},
-                           {"conv", convolution},
-                           {"conv_transpose", convolution},
-                           {"max_pool", max_pool},
-                           {"average_pool", average_pool},
-                           {"sum_pool", sum_pool},
-                           {"resize", resize},
-                           {"softmax", softmax},
-                           {"log_softmax", softmax},
-                           {"layer_norm", norm},
-                           {"rms_norm", norm},
-                           {"group_norm", norm},
-                           {"batch_norm", batch_norm},
-                           {"running norm", running_norm},
-                           {"lstm", recurrence},
-                           {"gru", recurrence}};
+  static const Rules rules{{TracedAs::Matmul, matmul},
+                           {TracedAs::Linear, linear},
+                           {TracedAs::Conv, convolution},
+                           {TracedAs::ConvTranspose, convolution},
+                           {TracedAs::MaxPool, max_pool},
+                           {TracedAs::AveragePool, average_pool},
+                           {TracedAs::SumPool, sum_pool},
+                           {TracedAs::Resize, resize},
+                           {TracedAs::Softmax, softmax},
+                           {TracedAs::LogSoftmax, softmax},
+                           {TracedAs::Norm, norm},
+                           
+                           {TracedAs::GroupNorm, norm},
+                           {TracedAs::BatchNorm, batch_norm},
+                           {TracedAs::RunningNorm, running_norm},
+                           {TracedAs::Lstm, recurrence},
+                           {TracedAs::Gru, recurrence}};
   return rules;
 }
 

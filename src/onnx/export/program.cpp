@@ -10,7 +10,7 @@
 namespace frit::onnx::exporting {
 namespace {
 
-using tracing::Step;
+using tracing::TraceStep;
 using tracing::Trace;
 
 // Neighbours, so that the difference between their traces is the slope. At 1, operations take short cuts.
@@ -74,9 +74,9 @@ class Batches {
 };
 
 void refuse_draws(const Trace& trace) {
-  for (const Step& step : trace.steps) {
-    if (step.op == "dropout" || step.op == "uniform" || step.op == "normal" || step.op == "randint")
-      fail<ValueError>("export: the model draws random numbers (", step.op,
+  for (const TraceStep& step : trace.steps) {
+    if (step.kind == TracedAs::RandomDraw)
+      fail<ValueError>("export: the model draws random numbers (", step.name,
                        "); turn that off, or make the numbers an input");
   }
 }
@@ -100,13 +100,13 @@ void compare(const Sample& first, const Sample& second) {
                       (a.values[i].dtype() == b.values[j].dtype() && a.values[i].ndim() == b.values[j].ndim()));
   };
   for (std::size_t i = 0; i < std::min(a.steps.size(), b.steps.size()); ++i) {
-    const Step& one = a.steps[i];
-    const Step& other = b.steps[i];
-    if (one.op != other.op) refuse("operation ", i, " is ", one.op, " in one and ", other.op, " in the other");
+    const TraceStep& one = a.steps[i];
+    const TraceStep& other = b.steps[i];
+    if (one.name != other.name || one.kind != other.kind) refuse("operation ", i, " is ", one.name, " in one and ", other.name, " in the other");
     if (!std::ranges::equal(one.inputs, other.inputs, alike) ||
         !std::ranges::equal(one.outputs, other.outputs, alike) || one.formula != other.formula ||
-        one.integers.size() != other.integers.size() || one.scalars.size() != other.scalars.size())
-      refuse("operation ", i, ", ", one.op, ", has other operands, or a result of another rank");
+        one.attributes.size() != other.attributes.size() || one.scalars.size() != other.scalars.size())
+      refuse("operation ", i, ", ", one.name, ", has other operands, or a result of another rank");
   }
   if (a.steps.size() != b.steps.size()) refuse("it has ", a.steps.size(), " and ", b.steps.size(), " operations");
   if (!std::ranges::equal(a.outputs, b.outputs, alike)) refuse("it returns other values");
@@ -118,7 +118,7 @@ void compare(const Sample& first, const Sample& second) {
 
 // The line through what `read` finds in the first two samples, if all the others lie on it.
 template <class Read>
-Size fit(const std::vector<Sample>& samples, std::string_view what, const Step& step, Read read) {
+Size fit(const std::vector<Sample>& samples, std::string_view what, const TraceStep& step, Read read) {
   const std::int64_t first = read(samples[0].trace);
   if (std::ranges::all_of(samples, [&](const Sample& sample) { return read(sample.trace) == first; })) return first;
   const auto is_small = [&](const Sample& sample) {
@@ -134,7 +134,7 @@ Size fit(const std::vector<Sample>& samples, std::string_view what, const Step& 
   }
   std::string found;
   for (const Sample& sample : samples) append_item(found, text(read(sample.trace), " at ", sample.batch));
-  fail<ValueError>("export: ", what, " of ", step.op, " is not linear in the batch size: it is ", found, remedy);
+  fail<ValueError>("export: ", what, " of ", step.name, " is not linear in the batch size: it is ", found, remedy);
 }
 
 std::optional<Size> fit_scalar(const std::vector<Sample>& samples, std::size_t step, std::size_t place) {
@@ -147,11 +147,11 @@ std::optional<Size> fit_scalar(const std::vector<Sample>& samples, std::size_t s
     return own.as<double>() == first.as<double>() || (std::isnan(own.as<double>()) && std::isnan(first.as<double>()));
   };
   if (std::ranges::all_of(samples, is_same)) return {};
-  const Step& call = samples[0].trace.steps[step];
+  const TraceStep& call = samples[0].trace.steps[step];
   for (const Sample& sample : samples) {
     const auto number = read(sample.trace).as<double>();
     if (number != std::trunc(number) || !(std::abs(number) < 0x1p53))
-      fail<ValueError>("export: an argument of ", call.op, " changes with the batch size, and at ", sample.batch,
+      fail<ValueError>("export: an argument of ", call.name, " changes with the batch size, and at ", sample.batch,
                        " it is ", number, ", not a whole number. Divide by the size in place of multiplying by a ",
                        "fraction, or turn dynamic_batch off");
   }
@@ -162,22 +162,22 @@ Program generalize(std::vector<Sample> samples) {
   const Trace& trace = samples[0].trace;
   Program program;
   program.shapes.resize(trace.values.size());
-  const auto fit_shape = [&](std::size_t value, const Step& step) {
+  const auto fit_shape = [&](std::size_t value, const TraceStep& step) {
     for (std::size_t axis = program.shapes[value].size(); axis < trace.values[value].shape().size(); ++axis) {
       program.shapes[value].push_back(
           fit(samples, "a size", step, [&](const Trace& own) { return own.values[value].shape()[axis]; }));
     }
   };
   for (std::size_t i = 0; i < trace.steps.size(); ++i) {
-    const Step& step = trace.steps[i];
+    const TraceStep& step = trace.steps[i];
     Program::Numbers& numbers = program.numbers.emplace_back();
     for (const int output : step.outputs) fit_shape(output, step);
-    for (std::size_t j = 0; j < step.integers.size(); ++j)
-      numbers.integers.push_back(
-          fit(samples, "an argument", step, [&](const Trace& own) { return own.steps[i].integers[j]; }));
+    for (std::size_t j = 0; j < step.attributes.size(); ++j)
+      numbers.attributes.push_back(
+          fit(samples, "an argument", step, [&](const Trace& own) { return own.steps[i].attributes[j]; }));
     for (std::size_t j = 0; j < step.scalars.size(); ++j) numbers.scalars.push_back(fit_scalar(samples, i, j));
   }
-  for (std::size_t value = 0; value < trace.values.size(); ++value) fit_shape(value, {.op = "an input"});
+  for (std::size_t value = 0; value < trace.values.size(); ++value) fit_shape(value, {.name = "an input"});
   program.trace = std::move(samples[0].trace);
   return program;
 }

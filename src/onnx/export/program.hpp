@@ -22,7 +22,7 @@ using Sizes = std::vector<Size>;
 
 struct Program {
   struct Numbers {
-    Sizes integers;
+    Sizes attributes;
     std::vector<std::optional<Size>> scalars;  // Only those that follow the batch size.
   };
 
