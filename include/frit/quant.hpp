@@ -70,6 +70,8 @@ class FRIT_API QuantizedLinear : public nn::Module {
   [[nodiscard]] Tensor forward(const Tensor& x) const;
 
  private:
+  friend struct detail::Binding<QuantizedLinear>;
+
   Shape shape_;
   Scheme scheme_;
 };
@@ -92,6 +94,8 @@ class FRIT_API LoraLinear : public nn::Module {
   [[nodiscard]] Tensor forward(const Tensor& x);
 
  private:
+  friend struct detail::Binding<LoraLinear>;
+
   double scaling_;
 };
 

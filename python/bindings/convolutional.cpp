@@ -4,6 +4,7 @@
 #include <frit/ops/pooling.hpp>
 
 #include "casters.hpp"
+#include "window_sizes.hpp"
 
 using namespace frit;
 
@@ -11,17 +12,6 @@ namespace {
 
 const auto given = nb::arg();
 const auto maybe = nb::arg().none();
-
-template <class Size>
-Size size_from(const Shape& sizes) {
-  if constexpr (std::is_same_v<Size, Size3d>) {
-    return {sizes[0], sizes[1], sizes[2]};
-  } else if constexpr (std::is_same_v<Size, Size2d>) {
-    return {sizes[0], sizes[1]};
-  } else {
-    return sizes[0];
-  }
-}
 
 std::pair<Tensor, Tensor> both(const ValuesAndIndices& found) { return {found.values, found.indices}; }
 
@@ -33,10 +23,8 @@ void bind_conv(nb::module_& m, const char* name,
       [conv](const Tensor& x, const Tensor& weight, const MaybeTensor& bias, const Shape& stride,
              const std::string& named_padding, const Shape& sides, const Shape& dilation, std::int64_t groups,
              int mode) {
-        Padding<axes> padding = named_padding.c_str();
-        for (std::size_t i = 0; i < axes; ++i) padding.sides[i] = {sides[2 * i], sides[2 * i + 1]};
         return conv(x, weight, or_undefined(bias),
-                    {size_from<Size>(stride), padding, size_from<Size>(dilation), groups, static_cast<PadMode>(mode)});
+                    {size_from<Size>(stride), padding_from<axes>(named_padding, sides), size_from<Size>(dilation), groups, static_cast<PadMode>(mode)});
       },
       given, given, maybe, given, given, given, given, given, given);
 }
@@ -53,16 +41,6 @@ void bind_transposed(nb::module_& m, const char* name,
                      size_from<Size>(dilation)});
       },
       given, given, maybe, given, given, given, given, given);
-}
-
-template <class Layer, class Size>
-void bind_filters(nb::module_& m, const char* name) {
-  m.def(name, [](std::int64_t in, std::int64_t out, const Shape& window, std::int64_t groups, bool bias,
-                 const TensorOptions& options) {
-    return Layer(in, out, size_from<Size>(window),
-                 {.groups = groups, .bias = bias, .dtype = options.dtype, .device = options.device})
-        .parameters();
-  });
 }
 
 template <class Size>
@@ -118,11 +96,6 @@ void bind_convolutional(nb::module_& m) {
   bind_conv(m, "conv3d", conv3d);
   bind_transposed(m, "conv_transpose1d", conv_transpose1d);
   bind_transposed(m, "conv_transpose2d", conv_transpose2d);
-  bind_filters<nn::Conv1d, std::int64_t>(m, "conv1d_cells");
-  bind_filters<nn::Conv2d, Size2d>(m, "conv2d_cells");
-  bind_filters<nn::Conv3d, Size3d>(m, "conv3d_cells");
-  bind_filters<nn::ConvTranspose1d, std::int64_t>(m, "conv_transpose1d_cells");
-  bind_filters<nn::ConvTranspose2d, Size2d>(m, "conv_transpose2d_cells");
   bind_max_pool(m, "max_pool1d", max_pool1d_with_indices);
   bind_max_pool(m, "max_pool2d", max_pool2d_with_indices);
   bind_avg_pool(m, "avg_pool1d", avg_pool1d);

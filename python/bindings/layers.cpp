@@ -67,49 +67,21 @@ void bind_losses(nb::module_& m) {
       given, given, maybe, given, maybe);
 }
 
-void bind_recurrent(nb::module_& m) {
-  using detail::Recurrent;
-  nb::class_<Recurrent>(m, "Recurrent")
-      .def("__init__",
-           [](Recurrent* self, int kind, std::int64_t input_size, std::int64_t hidden_size, std::int64_t layers,
-              bool bias, bool batch_first, double dropout, bool bidirectional, std::int64_t proj_size) {
-             new (self) Recurrent{static_cast<Recurrent::Kind>(kind),
-                                  input_size,
-                                  hidden_size,
-                                  {layers, bias, batch_first, dropout, bidirectional, proj_size}};
-           })
-      .def("new_parameters",
-           [](Recurrent layer, const TensorOptions& options) {
-             layer.options.dtype = options.dtype;
-             layer.options.device = options.device;
-             return layer.new_parameters();
-           })
-      .def(
-          "run",
-          [](const Recurrent& layer, const Tensors& weights, const Tensor& input, const MaybeTensor& h,
-             const MaybeTensor& c, bool training) {
-            const auto [output, state] = layer.run(weights, input, {or_undefined(h), or_undefined(c)}, training);
-            return std::tuple(or_none(output), state.h, or_none(state.c));
-          },
-          given, given, maybe, maybe, given);
-}
-
-void bind_initialisers(nb::module_& parent) {
+void bind_initialisers(nb::module_& m) {
   namespace init = nn::init;
-  nb::module_ m = parent.def_submodule("init");
-  m.def("eye", &init::eye).def("dirac", &init::dirac).def("sparse", &init::sparse);
-  m.def("orthogonal", &init::orthogonal, Waits());
-  m.def("xavier_uniform", &init::xavier_uniform).def("xavier_normal", &init::xavier_normal);
+  m.def("init_eye", &init::eye).def("init_dirac", &init::dirac).def("init_sparse", &init::sparse);
+  m.def("init_orthogonal", &init::orthogonal, Waits());
+  m.def("init_xavier_uniform", &init::xavier_uniform).def("init_xavier_normal", &init::xavier_normal);
   m.def(
-      "trunc_normal",
+      "init_trunc_normal",
       [](const Parameter& cell, double mean, double deviation, double low, double high) {
         init::trunc_normal(cell, {mean, deviation, low, high});
       },
       Waits());
-  m.def("calculate_gain", [](int nonlinearity, double slope) {
+  m.def("init_calculate_gain", [](int nonlinearity, double slope) {
     return init::calculate_gain(static_cast<init::Nonlinearity>(nonlinearity), slope);
   });
-  m.def("kaiming", [](const Parameter& cell, bool is_uniform, double slope, int mode, int nonlinearity) {
+  m.def("init_kaiming", [](const Parameter& cell, bool is_uniform, double slope, int mode, int nonlinearity) {
     (is_uniform ? init::kaiming_uniform : init::kaiming_normal)(
         cell, {slope, static_cast<init::FanMode>(mode), static_cast<init::Nonlinearity>(nonlinearity)});
   });
@@ -137,7 +109,6 @@ void bind_summary(nb::module_& m) {
 void bind_layers(nb::module_& m) {
   bind_activations(m);
   bind_losses(m);
-  bind_recurrent(m);
   bind_initialisers(m);
   bind_summary(m);
 }

@@ -257,4 +257,7 @@ NB_MODULE(_core, m) {
   bind_sparse(m);
   bind_transformers(m);
   bind_sparse_solvers(m);
+  bind_modules(m);
+  bind_convolution_layers(m);
+  bind_composite_layers(m);
 }

@@ -3,6 +3,8 @@
 
 #include <frit/lr_scheduler.hpp>
 #include <frit/runtime.hpp>
+#include <nanobind/stl/unique_ptr.h>
+#include <nanobind/stl/string_view.h>
 
 #include "casters.hpp"
 
@@ -92,13 +94,6 @@ void bind_schedules(nb::module_& m) {
           KeepsOptimizer(), nb::keep_alive<1, 3>());
 }
 
-template <class Kind, class Options>
-void bind_adam(nb::module_& m, const char* name) {
-  nb::class_<Kind, Optimizer>(m, name).def(
-      "__init__", [](Kind* self, const Parameters& params, double lr, double beta1, double beta2, double eps,
-                     double decay) { new (self) Kind(params, Options{lr, {beta1, beta2}, eps, decay}); });
-}
-
 }  // namespace
 
 void bind_optimizers(nb::module_& m) {
@@ -117,14 +112,7 @@ void bind_optimizers(nb::module_& m) {
       .def("add_group", [](Optimizer& optimizer, const Parameters& params, const Hyperparameters& options) {
         optimizer.add_param_group({params, options});
       });
-  nb::class_<SGD, Optimizer>(m, "SGD").def(
-      "__init__", [](SGD* self, const Parameters& params, double lr, double momentum, double dampening, double decay,
-                     bool nesterov) { new (self) SGD(params, {lr, momentum, dampening, decay, nesterov}); });
-  bind_adam<Adam, AdamOptions>(m, "Adam");
-  bind_adam<AdamW, AdamWOptions>(m, "AdamW");
-  nb::class_<RMSprop, Optimizer>(m, "RMSprop")
-      .def("__init__", [](RMSprop* self, const Parameters& params, double lr, double alpha, double eps, double decay,
-                          double momentum) { new (self) RMSprop(params, {lr, alpha, eps, decay, momentum}); });
+  m.def("built_in_optimizer", &detail::built_in_optimizer);
   nb::class_<PythonOptimizer, Optimizer>(m, "PythonOptimizer")
       .def(nb::init<Parameters, Hyperparameters, std::function<void()>, std::function<StateDict()>,
                     std::function<void(const StateDict&)>>());

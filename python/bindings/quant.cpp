@@ -41,13 +41,6 @@ void bind_quant(nb::module_& m) {
       },
       nb::arg(), nb::arg(), nb::arg().none());
   m.def(
-      "lora_cells",
-      [](const QuantizedMatrix& weight, std::int64_t rank, std::optional<double> alpha) {
-        const quant::LoraLinear layer(quant::QuantizedLinear(weight), {rank, alpha});
-        return nb::make_tuple(layer.lora_A.weight, layer.lora_B.weight, layer.scaling());
-      },
-      nb::arg(), nb::arg(), nb::arg().none());
-  m.def(
       "save_quantized",
       [](const std::map<std::string, QuantizedMatrix>& quantized, const StateDict& plain, const path& file) {
         quant::save_weights({quantized, plain}, file);

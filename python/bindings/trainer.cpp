@@ -16,15 +16,6 @@ using std::filesystem::path;
 
 namespace {
 
-// Shows the trainer the cells of a module that is written in Python.
-struct PythonModule final : nn::Module {
-  void visit_members(nn::MemberVisitor& visitor) override {
-    for (auto& [name, cell] : cells) visitor.visit(name, cell);
-  }
-
-  NamedParameters cells;
-};
-
 using Pair = std::pair<Tensor, Tensor>;
 using LossFunction = std::function<std::tuple<Tensor, StateDict, std::optional<double>>(std::optional<Pair>, bool)>;
 using Reporter = std::function<void(bool, std::int64_t, std::int64_t, const Metrics&)>;
@@ -78,16 +69,15 @@ void bind_monitoring(nb::module_& m) {
 void bind_trainer(nb::module_& m) {
   bind_options(m);
   bind_monitoring(m);
-  nb::class_<PythonModule>(m, "PythonModule").def(nb::init<>()).def_rw("cells", &PythonModule::cells);
   nb::class_<FitResult>(m, "FitResult").def("fields", [](const FitResult& result) {
     return nb::make_tuple(result.history, result.best_epoch, result.steps, result.stopped_early, result.interrupted);
   });
   nb::class_<Trainer>(m, "Trainer")
       .def(
           "__init__",
-          [](Trainer* self, PythonModule& model, optim::Optimizer& optimizer, const LossFunction& function,
+          [](Trainer* self, nn::Module& model, optim::Optimizer& optimizer, const LossFunction& function,
              const TrainerOptions& options) {
-            const auto loss = [function](PythonModule& shown, const data::Batch& batch) {
+            const auto loss = [function](nn::Module& shown, const data::Batch& batch) {
               const auto pair =
                   batch.inputs.defined() ? std::optional(Pair(batch.inputs, batch.targets)) : std::nullopt;
               auto [value, metrics, weight] = function(pair, shown.training());

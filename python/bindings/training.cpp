@@ -32,9 +32,6 @@ void bind_cells(nb::module_& m) {
       Waits());
 
   // Python's layers take their cells from the C++ ones, and with them their checks and initialisation.
-  m.def("linear_cells", [](std::int64_t in, std::int64_t out, bool bias, const TensorOptions& options) {
-    return nn::Linear(in, out, {bias, options.dtype, options.device}).parameters();
-  });
 }
 
 void bind_gradient_tools(nb::module_& m) {

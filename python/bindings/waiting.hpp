@@ -11,7 +11,7 @@
 // other threads leave frit with `SystemExit`, and waits for them. Each extension module has these for itself.
 namespace shutdown {
 
-inline std::atomic<int> calls{0};                     // Those without the GIL.
+inline std::atomic<int> calls{0};                     // Those without the GIL, and those that run Python code.
 inline std::atomic<unsigned long> exiting_thread{0};  // 0 until the exit begins.
 
 inline bool is_unwelcome() { return exiting_thread != 0 && exiting_thread != PyThread_get_thread_ident(); }
@@ -21,6 +21,18 @@ inline bool is_unwelcome() { return exiting_thread != 0 && exiting_thread != PyT
   PyErr_SetNone(PyExc_SystemExit);
   throw nanobind::python_error();
 }
+
+// Lives during a call that runs Python code, in which the thread may lose the GIL.
+class Visit {
+ public:
+  Visit() {
+    if (is_unwelcome()) leave();
+    ++calls;
+  }
+  Visit(const Visit&) = delete;
+  Visit& operator=(const Visit&) = delete;
+  ~Visit() { --calls; }
+};
 
 }  // namespace shutdown
 

@@ -111,7 +111,7 @@ class Trainer:
         self._callbacks = (on_log, on_epoch)
         # The extension must not own what may refer to this trainer, or neither would ever be freed.
         trainer: Trainer = weakref.proxy(self)
-        self._shown = _core.PythonModule()
+        self._shown = _core.ModuleTree([], [], [])
         options = _core.TrainerOptions(
             epochs, accumulate, autocast, max_grad_norm, _native_schedule(step_scheduler),
             _native_schedule(epoch_scheduler), monitor or "", choice("Trainer: mode", mode, ["min", "max"]), min_delta,
@@ -152,7 +152,7 @@ class Trainer:
             self._native.load_checkpoint(path)
 
     def _show_cells(self) -> None:
-        self._shown.cells = [(name, cell._cell) for name, cell in self._model._saved_cells().items()]
+        self._shown.variables = [(name, cell._cell) for name, cell in self._model._saved_cells().items()]
 
     @contextlib.contextmanager
     def _lent(self) -> Iterator[None]:

@@ -12,7 +12,7 @@ from ._handle import raw
 from ._io import PathLike, _by_name, _place
 from ._tensor import Tensor, wrap
 from .nn import Buffer, Linear, Module, Parameter
-from .nn._parameter import adopt
+from .nn._native import NativeLayer
 
 __all__ = [
     "LoraLinear", "QuantizedLinear", "QuantizedMatrix", "concat_rows", "dequantize", "embedding", "linear",
@@ -118,17 +118,25 @@ def concat_rows(matrices: Sequence[QuantizedMatrix]) -> QuantizedMatrix:
     return _matrix(_core.concat_quantized([_raw(matrix) for matrix in matrices]))
 
 
-class QuantizedLinear(Module):
+class QuantizedLinear(NativeLayer):
     """A linear layer whose weight is quantized. Weight and bias are frozen."""
 
+    _native = _core.QuantizedLinear
+    in_features: int
+    out_features: int
+    bits: int
+    group_size: int
+    codes: Buffer
+    scales: Buffer
+    zero_points: Buffer | None
+    bias: Parameter | None
+
     def __init__(self, weight: QuantizedMatrix, bias: Tensor | None = None) -> None:
-        super().__init__()
-        self.out_features, self.in_features = _raw(weight).shape()
-        self.bits, self.group_size = weight.bits, weight.group_size
-        self.codes = Buffer(weight.codes)
-        self.scales = Buffer(weight.scales)
-        self.zero_points = None if weight.zero_points is None else Buffer(weight.zero_points)
-        self.bias = None if bias is None else Parameter(bias.detach().clone(), requires_grad=False)
+        self._take(_core.QuantizedLinear.new(_raw(weight), None if bias is None else raw(bias)))
+
+    def extra_repr(self) -> str:
+        sizes = f"in_features={self.in_features}, out_features={self.out_features}"
+        return f"{sizes}, bias={self.bias is not None}, bits={self.bits}, group_size={self.group_size}"
 
     @classmethod
     def from_linear(cls, layer: Linear, bits: int = 8, group_size: int = 32) -> QuantizedLinear:
@@ -136,39 +144,20 @@ class QuantizedLinear(Module):
 
     @property
     def weight(self) -> QuantizedMatrix:
-        scales = self.scales.to(DType.bfloat16)  # `to` may have converted them along with a model's other floats.
-        shape = (self.out_features, self.in_features)
-        return _from_parts(shape, self.codes, scales, self.zero_points, self.bits, self.group_size)
-
-    def forward(self, input: Tensor) -> Tensor:
-        return linear(input, self.weight, self.bias)
-
-    def extra_repr(self) -> str:
-        sizes = f"in_features={self.in_features}, out_features={self.out_features}"
-        return f"{sizes}, bias={self.bias is not None}, bits={self.bits}, group_size={self.group_size}"
+        return _matrix(_core.QuantizedLinear.weight(self))
 
 
-def _factor(cell: Any) -> Linear:
-    layer = Linear.__new__(Linear)
-    layer.weight, layer.bias = adopt(cell), None
-    layer.out_features, layer.in_features = layer.weight.shape
-    return layer
-
-
-class LoraLinear(Module):
+class LoraLinear(NativeLayer):
     """A quantized layer plus a trainable adapter of low rank, which starts as zero and is scaled by alpha / rank."""
 
-    def __init__(self, base: QuantizedLinear, rank: int = 8, alpha: float | None = None) -> None:
-        super().__init__()
-        first, second, self.scaling = _core.lora_cells(_raw(base.weight), rank, alpha)
-        self.base = base
-        self.lora_A = _factor(first)
-        self.lora_B = _factor(second)
+    _native = _core.LoraLinear
+    scaling: float
+    lora_A: Linear
+    lora_B: Linear
 
-    def forward(self, input: Tensor) -> Tensor:
-        frozen: Tensor = self.base(input)
-        adapted: Tensor = frozen + self.lora_B(self.lora_A(input)) * self.scaling
-        return adapted.to(frozen.dtype)
+    def __init__(self, base: QuantizedLinear, rank: int = 8, alpha: float | None = None) -> None:
+        self._take(_core.LoraLinear.new(_raw(base.weight), rank, alpha))
+        self.base = base
 
 
 def save_weights(weights: Mapping[str, Tensor | QuantizedMatrix], path: PathLike) -> None:

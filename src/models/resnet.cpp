@@ -49,52 +49,6 @@ nn::Sequential shortcut(std::int64_t in, std::int64_t out, std::int64_t stride, 
   return nn::Sequential(conv(in, out, 1, stride, options), norm(out, options));
 }
 
-struct BasicBlock : nn::Module {
-  BasicBlock(std::int64_t in, std::int64_t width, std::int64_t stride, const ResNetOptions& options)
-      : conv1(conv(in, width, 3, stride, options)),
-        bn1(norm(width, options)),
-        conv2(conv(width, width, 3, 1, options)),
-        bn2(norm(width, options, true)),
-        downsample(shortcut(in, width, stride, options)) {}
-
-  nn::Conv2d conv1;
-  nn::BatchNorm2d bn1;
-  nn::Conv2d conv2;
-  nn::BatchNorm2d bn2;
-  nn::Sequential downsample;
-  FRIT_MEMBERS(conv1, bn1, conv2, bn2, downsample)
-
-  Tensor forward(const Tensor& x) {
-    const Tensor residual = bn2(conv2(relu(bn1(conv1(x)))));
-    return relu(residual + downsample(x));
-  }
-};
-
-struct Bottleneck : nn::Module {
-  Bottleneck(std::int64_t in, std::int64_t width, std::int64_t stride, const ResNetOptions& options)
-      : conv1(conv(in, width, 1, 1, options)),
-        bn1(norm(width, options)),
-        conv2(conv(width, width, 3, stride, options)),
-        bn2(norm(width, options)),
-        conv3(conv(width, 4 * width, 1, 1, options)),
-        bn3(norm(4 * width, options, true)),
-        downsample(shortcut(in, 4 * width, stride, options)) {}
-
-  nn::Conv2d conv1;
-  nn::BatchNorm2d bn1;
-  nn::Conv2d conv2;
-  nn::BatchNorm2d bn2;
-  nn::Conv2d conv3;
-  nn::BatchNorm2d bn3;
-  nn::Sequential downsample;
-  FRIT_MEMBERS(conv1, bn1, conv2, bn2, conv3, bn3, downsample)
-
-  Tensor forward(const Tensor& x) {
-    const Tensor residual = bn3(conv3(relu(bn2(conv2(relu(bn1(conv1(x))))))));
-    return relu(residual + downsample(x));
-  }
-};
-
 nn::Sequential stage(std::size_t number, const Layout& layout, const ResNetOptions& options) {
   const std::int64_t width = stem_width << number;
   std::int64_t in = number == 0 ? stem_width : width / 2 * layout.expansion;
@@ -112,6 +66,32 @@ nn::Sequential stage(std::size_t number, const Layout& layout, const ResNetOptio
 
 }  // namespace
 
+BasicBlock::BasicBlock(std::int64_t in, std::int64_t width, std::int64_t stride, const ResNetOptions& options)
+      : conv1(conv(in, width, 3, stride, options)),
+        bn1(norm(width, options)),
+        conv2(conv(width, width, 3, 1, options)),
+        bn2(norm(width, options, true)),
+        downsample(shortcut(in, width, stride, options)) {}
+
+Tensor BasicBlock::forward(const Tensor& x) {
+    const Tensor residual = bn2(conv2(relu(bn1(conv1(x)))));
+    return relu(residual + downsample(x));
+  }
+
+Bottleneck::Bottleneck(std::int64_t in, std::int64_t width, std::int64_t stride, const ResNetOptions& options)
+      : conv1(conv(in, width, 1, 1, options)),
+        bn1(norm(width, options)),
+        conv2(conv(width, width, 3, stride, options)),
+        bn2(norm(width, options)),
+        conv3(conv(width, 4 * width, 1, 1, options)),
+        bn3(norm(4 * width, options, true)),
+        downsample(shortcut(in, 4 * width, stride, options)) {}
+
+Tensor Bottleneck::forward(const Tensor& x) {
+    const Tensor residual = bn3(conv3(relu(bn2(conv2(relu(bn1(conv1(x))))))));
+    return relu(residual + downsample(x));
+  }
+
 ResNet::ResNet(int depth, const ResNetOptions& options)
     : conv1(conv(3, stem_width, 7, 2, options)),
       bn1(norm(stem_width, options)),
@@ -123,8 +103,9 @@ ResNet::ResNet(int depth, const ResNetOptions& options)
          {.dtype = options.dtype, .device = options.device}) {}
 
 Tensor ResNet::features(const Tensor& images) {
-  const Tensor stem = max_pool2d(relu(bn1(conv1(images))), 3, {.stride = 2, .padding = 1});
-  return mean(layer4(layer3(layer2(layer1(stem)))), {-2, -1});
+  Tensor x = max_pool2d(relu(bn1(conv1(images))), 3, {.stride = 2, .padding = 1});
+  for (nn::Sequential* layer : {&layer1, &layer2, &layer3, &layer4}) x = (*layer)(x);
+  return mean(x, {-2, -1});
 }
 
 }  // namespace frit::models

@@ -10,6 +10,7 @@
 #include "core/type_name.hpp"
 #include "frit/autograd.hpp"
 #include "nn/module_access.hpp"
+#include "autograd/hooks.hpp"
 
 namespace frit {
 namespace {
@@ -112,6 +113,8 @@ NamedParameters detail::all_cells(const Module& module) {
   Walker::cells(module, [&](const std::string& name, Parameter& cell, bool) { found.emplace_back(name, cell); });
   return found;
 }
+
+bool detail::is_same_value(const Tensor& a, const Tensor& b) { return a.is(b) && (!a.defined() || autograd::is_same(a, b)); }
 
 ModuleMark::ModuleMark() noexcept { Instances<ModuleMark>::add(this); }
 ModuleMark::ModuleMark(ModuleMark&& other) noexcept : was_listed(other.was_listed.load()) {

@@ -29,7 +29,7 @@ GroupNorm::GroupNorm(std::int64_t groups, std::int64_t channels, const GroupNorm
 }
 
 RunningNorm::RunningNorm(std::int64_t channels, const BatchNormOptions& options)
-    : eps(options.eps), momentum(options.momentum) {
+    : eps(options.eps), momentum(options.momentum), track_running_stats(options.track_running_stats) {
   check_shape("BatchNorm", {channels});
   if (options.affine) {
     weight = Parameter(ones({channels}, {options.dtype, options.device}));
@@ -46,11 +46,16 @@ void RunningNorm::visit_members(MemberVisitor& visitor) {
                     running_var, num_batches_tracked);
 }
 
+RunningStatistics RunningNorm::statistics() const {
+  if (training() && !track_running_stats) return {};
+  return {running_mean, running_var, num_batches_tracked};
+}
+
 Tensor RunningNorm::over_batch(const Tensor& x, int axes) const {
   if (x.ndim() != axes + 2 && (axes != 1 || x.ndim() != 2))
     fail<ShapeError>("BatchNorm", axes, "d: needs ", axes == 1 ? "2 or " : "", axes + 2, " axes, not shape ",
                      x.shape());
-  return batch_norm(x, {running_mean, running_var, num_batches_tracked}, weight, bias,
+  return batch_norm(x, statistics(), weight, bias,
                     {training() || !running_mean.defined(), momentum, eps});
 }
 
@@ -58,7 +63,8 @@ Tensor RunningNorm::over_instances(const Tensor& x, int axes) const {
   if (x.ndim() != axes + 1 && x.ndim() != axes + 2)
     fail<ShapeError>("InstanceNorm", axes, "d: needs ", axes + 1, " or ", axes + 2, " axes, not shape ", x.shape());
   // As in PyTorch, this layer does not count its batches, and without a momentum it leaves the statistics alone.
-  const Tensor result = instance_norm(x.ndim() == axes + 1 ? expand_dims(x, 0) : x, {running_mean, running_var}, weight,
+  const RunningStatistics running = statistics();
+  const Tensor result = instance_norm(x.ndim() == axes + 1 ? expand_dims(x, 0) : x, {running.mean, running.var}, weight,
                                       bias, {training() || !running_mean.defined(), momentum.value_or(0), eps});
   return reshape(result, x.shape());
 }

@@ -114,6 +114,12 @@ class Batch {
 
 }  // namespace
 
+std::vector<std::string> Recurrent::parameter_names() const {
+  std::vector<std::string> names;
+  for (auto& [key, shape] : Layout(*this).weight_shapes()) names.push_back(std::move(key));
+  return names;
+}
+
 NamedParameters Recurrent::new_parameters() const {
   NamedParameters cells;
   for (const auto& [key, shape] : Layout(*this).weight_shapes()) {

@@ -164,7 +164,7 @@ TransformerEncoderLayer::TransformerEncoderLayer(std::int64_t d_model, std::int6
 Tensor TransformerEncoderLayer::forward(const Tensor& src, const AttentionMasks& masks) {
   const auto attend = [&](const Tensor& x) { return dropout1(self_attn(x, x, x, masks).output); };
   const auto feed = [&](const Tensor& x) { return dropout2(linear2(dropout(activation(linear1(x))))); };
-  const Tensor x = norm_first ? src + attend(norm1(src)) : norm1(src + attend(src));
+  Tensor x = norm_first ? src + attend(norm1(src)) : norm1(src + attend(src));
   return norm_first ? x + feed(norm2(x)) : norm2(x + feed(x));
 }
 

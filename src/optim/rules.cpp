@@ -1,6 +1,7 @@
 // The arithmetic of SGD, Adam and RMSprop.
 #include <cmath>
 #include <limits>
+#include <boost/pfr/core_name.hpp>
 
 #include "frit/ops.hpp"
 #include "frit/optim.hpp"
@@ -28,15 +29,33 @@ Hyperparameters checked(Hyperparameters options) {
   return options;
 }
 
+// The fields of an options struct are the one list of an optimizer's settings.
+template <class Options, class Visit>
+void for_each_setting(Options& options, const Visit& visit) {
+  boost::pfr::for_each_field_with_name(options, [&]<class Field>(std::string_view name, Field& field) {
+    if constexpr (std::is_arithmetic_v<Field>) {
+      visit(name, field);
+    } else {
+      visit("beta1", field.first);
+      visit("beta2", field.second);
+    }
+  });
+}
+
 template <class Options>
-Hyperparameters adam_settings(const Options& options) {
-  return checked({{"lr", options.lr},
-                  {"beta1", options.betas.first},
-                  {"beta2", options.betas.second},
-                  {"eps", options.eps},
-                  {"weight_decay", options.weight_decay},
-                  {"amsgrad", options.amsgrad},
-                  {"maximize", options.maximize}});
+Hyperparameters settings_of(Options options) {
+  Hyperparameters settings;
+  for_each_setting(options, [&](std::string_view name, auto value) { settings.emplace(name, value); });
+  return checked(settings);
+}
+
+template <class Kind, class Options>
+std::unique_ptr<Optimizer> with_settings(std::vector<Parameter> params, const Hyperparameters& settings) {
+  Options options;
+  for_each_setting(options, [&]<class Field>(std::string_view name, Field& field) {
+    if (const auto given = settings.find(name); given != settings.end()) field = static_cast<Field>(given->second);
+  });
+  return std::make_unique<Kind>(std::move(params), options);
 }
 
 Tensor plus_scaled(const Tensor& a, const Tensor& b, double scale) {
@@ -102,12 +121,7 @@ void adam(Optimizer::Update& update, const Hyperparameters& options, bool decoup
 }  // namespace
 
 SGD::SGD(std::vector<Parameter> params, const SGDOptions& options)
-    : Optimizer(std::move(params), checked({{"lr", options.lr},
-                                            {"momentum", options.momentum},
-                                            {"dampening", options.dampening},
-                                            {"weight_decay", options.weight_decay},
-                                            {"nesterov", options.nesterov},
-                                            {"maximize", options.maximize}})) {
+    : Optimizer(std::move(params), settings_of(options)) {
   if (options.nesterov && (options.momentum == 0 || options.dampening != 0))
     fail<ValueError>("SGD: nesterov needs momentum and no dampening");
 }
@@ -127,23 +141,17 @@ void SGD::update(Update& update, const Hyperparameters& options) {
 }
 
 Adam::Adam(std::vector<Parameter> params, const AdamOptions& options)
-    : Optimizer(std::move(params), adam_settings(options)) {}
+    : Optimizer(std::move(params), settings_of(options)) {}
 void Adam::update(Update& update, const Hyperparameters& options) {
   adam(update, options, options.contains(decoupled_decay) && setting(options, decoupled_decay) != 0);
 }
 
 AdamW::AdamW(std::vector<Parameter> params, const AdamWOptions& options)
-    : Optimizer(std::move(params), adam_settings(options)) {}
+    : Optimizer(std::move(params), settings_of(options)) {}
 void AdamW::update(Update& update, const Hyperparameters& options) { adam(update, options, true); }
 
 RMSprop::RMSprop(std::vector<Parameter> params, const RMSpropOptions& options)
-    : Optimizer(std::move(params), checked({{"lr", options.lr},
-                                            {"alpha", options.alpha},
-                                            {"eps", options.eps},
-                                            {"weight_decay", options.weight_decay},
-                                            {"momentum", options.momentum},
-                                            {"centered", options.centered},
-                                            {"maximize", options.maximize}})) {}
+    : Optimizer(std::move(params), settings_of(options)) {}
 
 void RMSprop::update(Update& update, const Hyperparameters& options) {
   if (updates_parts(update, [&] { RMSprop::update(update, options); })) return;
@@ -172,3 +180,15 @@ void RMSprop::update(Update& update, const Hyperparameters& options) {
 }
 
 }  // namespace frit::optim
+
+namespace frit::detail {
+
+std::unique_ptr<optim::Optimizer> built_in_optimizer(std::string_view name, std::vector<Parameter> params, const optim::Hyperparameters& settings) {
+  using namespace optim;
+  static const std::map<std::string_view, decltype(&with_settings<SGD, SGDOptions>)> makers{
+      {"SGD", with_settings<SGD, SGDOptions>}, {"Adam", with_settings<Adam, AdamOptions>},
+      {"AdamW", with_settings<AdamW, AdamWOptions>}, {"RMSprop", with_settings<RMSprop, RMSpropOptions>}};
+  return makers.at(name)(std::move(params), settings);
+}
+
+}  // namespace frit::detail

@@ -45,6 +45,8 @@ class FRIT_DISTRIBUTED_API ColumnParallelLinear : public nn::Module {
   [[nodiscard]] Tensor forward(const Tensor& x) const;
 
  private:
+  friend struct detail::Binding<ColumnParallelLinear>;
+
   Group group_;
   ColumnParallelOptions options_;
   std::int64_t out_features_;
@@ -67,6 +69,8 @@ class FRIT_DISTRIBUTED_API RowParallelLinear : public nn::Module {
   [[nodiscard]] Tensor forward(const Tensor& x) const;
 
  private:
+  friend struct detail::Binding<RowParallelLinear>;
+
   Group group_;
   RowParallelOptions options_;
 };
@@ -88,6 +92,8 @@ class FRIT_DISTRIBUTED_API ParallelAttention : public nn::Module {
                               const nn::AttentionMasks& masks = {});
 
  private:
+  friend struct detail::Binding<ParallelAttention>;
+
   Group group_;
 };
 

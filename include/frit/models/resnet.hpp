@@ -13,6 +13,36 @@ struct ResNetOptions {
   std::optional<Device> device = {};
 };
 
+/// Two 3 x 3 convolutions with a shortcut around them.
+struct FRIT_API BasicBlock : nn::Module {
+  BasicBlock(std::int64_t in, std::int64_t width, std::int64_t stride = 1, const ResNetOptions& options = {});
+
+  nn::Conv2d conv1;
+  nn::BatchNorm2d bn1;
+  nn::Conv2d conv2;
+  nn::BatchNorm2d bn2;
+  nn::Sequential downsample;
+  FRIT_MEMBERS(conv1, bn1, conv2, bn2, downsample)
+
+  Tensor forward(const Tensor& x);
+};
+
+/// A 3 x 3 convolution between two 1 x 1 ones, with a shortcut around them. It gives 4 * `width` channels.
+struct FRIT_API Bottleneck : nn::Module {
+  Bottleneck(std::int64_t in, std::int64_t width, std::int64_t stride = 1, const ResNetOptions& options = {});
+
+  nn::Conv2d conv1;
+  nn::BatchNorm2d bn1;
+  nn::Conv2d conv2;
+  nn::BatchNorm2d bn2;
+  nn::Conv2d conv3;
+  nn::BatchNorm2d bn3;
+  nn::Sequential downsample;
+  FRIT_MEMBERS(conv1, bn1, conv2, bn2, conv3, bn3, downsample)
+
+  Tensor forward(const Tensor& x);
+};
+
 /// He and others' residual network, with the layout and the state-dict keys of torchvision and timm.
 struct FRIT_API ResNet : nn::Module {
   /// The depth is 18, 34, 50, 101 or 152.

@@ -86,6 +86,8 @@ struct FRIT_API ConvTranspose1d : Module {
   FRIT_MEMBERS(weight, bias)
 
   [[nodiscard]] Tensor forward(const Tensor& x) const { return conv_transpose1d(x, weight, bias, options); }
+  /// With the output padding that gives the last axis this size.
+  [[nodiscard]] Tensor forward(const Tensor& x, std::int64_t output_size) const;
 };
 
 /// `conv_transpose2d` with filters of its own.
@@ -99,6 +101,8 @@ struct FRIT_API ConvTranspose2d : Module {
   FRIT_MEMBERS(weight, bias)
 
   [[nodiscard]] Tensor forward(const Tensor& x) const { return conv_transpose2d(x, weight, bias, options); }
+  /// With the output padding that gives the last axes these sizes.
+  [[nodiscard]] Tensor forward(const Tensor& x, Size2d output_size) const;
 };
 
 }  // namespace frit::nn

@@ -65,6 +65,8 @@ class FRIT_API GCNConv : public Module {
   [[nodiscard]] Tensor forward(const Tensor& x, const Graph& graph, const Tensor& edge_weight = {});
 
  private:
+  friend struct detail::Binding<GCNConv>;
+
   GCNConvOptions options_;
   std::optional<sparse::Matrix> cached_;
 };
@@ -96,6 +98,8 @@ class FRIT_API SAGEConv : public Module {
   [[nodiscard]] Tensor forward(const Tensor& sources, const Tensor& targets, const Graph& graph);
 
  private:
+  friend struct detail::Binding<SAGEConv>;
+
   SAGEConvOptions options_;
 };
 

@@ -9,6 +9,10 @@
 #include <type_traits>
 #include <utility>
 #include <vector>
+#include <optional>
+#include <span>
+#include <typeinfo>
+#include <array>
 
 #include "frit/parameter.hpp"
 
@@ -51,6 +55,31 @@ class FRIT_API MemberVisitor {
 namespace frit::detail {
 
 struct ModuleAccess;
+
+// Another language's binding of a layer. It may set what the layer keeps to itself.
+template <class Layer>
+struct Binding;
+
+// A reference to an object of any type.
+class AnyReference {
+ public:
+  template <class T>
+  explicit AnyReference(T* object) : type_(&typeid(T)), object_(const_cast<std::remove_const_t<T>*>(object)) {}
+
+  // Null if it has another type.
+  template <class T>
+  [[nodiscard]] T* as() const { return *type_ == typeid(T) ? static_cast<T*>(object_) : nullptr; }
+
+ private:
+  const std::type_info* type_;
+  void* object_;
+};
+
+// Answers a module's calls in its place. `result` is an empty `std::optional` of the type that `forward` returns.
+using Delegate = std::function<void(std::span<const AnyReference> arguments, AnyReference result)>;
+
+// Whether both are one value with one gradient.
+FRIT_API bool is_same_value(const Tensor& a, const Tensor& b);
 
 // Where an object lies in memory.
 struct Extent {
@@ -189,6 +218,14 @@ class FRIT_API Module : detail::ModuleMark {
   /// Calls `forward` with `args`, and the hooks around it.
   template <class Forward, class... Args>
   auto call_with_hooks(Forward forward, Args&&... args) {
+    using Result = decltype(forward(std::forward<Args>(args)...));
+    if constexpr (std::is_move_constructible_v<Result> && (std::is_object_v<std::remove_reference_t<Args>> && ...)) {
+      if (delegate_) {
+        std::optional<Result> result;
+        delegate_(std::array<detail::AnyReference, sizeof...(Args)>{detail::AnyReference(std::addressof(args))...}, detail::AnyReference(&result));
+        return std::move(result).value();  // NOLINT(bugprone-unchecked-optional-access): the delegate fills it.
+      }
+    }
     const detail::CallScope call(*this);
     const std::shared_ptr<void> scope = enter_call_ ? enter_call_() : nullptr;
     if (pre_hooks_.empty() && hooks_.empty()) return forward(std::forward<Args>(args)...);
@@ -203,6 +240,7 @@ class FRIT_API Module : detail::ModuleMark {
 
  private:
   friend struct detail::ModuleAccess;
+  friend struct detail::Binding<Module>;
 
   template <class T>
   static constexpr bool is_tensor = std::is_same_v<std::remove_cvref_t<T>, Tensor>;
@@ -237,6 +275,7 @@ class FRIT_API Module : detail::ModuleMark {
   std::map<int, ForwardPreHook> pre_hooks_;
   std::map<int, ForwardHook> hooks_;
   std::function<std::shared_ptr<void>()> enter_call_;  // Its result lives until the call has returned or raised.
+  detail::Delegate delegate_;  // Set while a binding runs the module that this one is a child of.
   int next_hook_ = 0;
   bool training_ = true;
 };

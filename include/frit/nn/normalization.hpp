@@ -90,6 +90,7 @@ struct InstanceNormOptions {
 struct FRIT_API RunningNorm : Module {
   double eps;
   std::optional<double> momentum;
+  bool track_running_stats;  ///< If it is turned off later, training leaves the statistics as they are.
   Parameter weight;
   Parameter bias;
   Buffer running_mean;
@@ -102,6 +103,9 @@ struct FRIT_API RunningNorm : Module {
   RunningNorm(std::int64_t channels, const BatchNormOptions& options);
   [[nodiscard]] Tensor over_batch(const Tensor& x, int axes) const;
   [[nodiscard]] Tensor over_instances(const Tensor& x, int axes) const;
+
+ private:
+  [[nodiscard]] RunningStatistics statistics() const;
 };
 
 /// `batch_norm` of inputs with `axes` axes after the channels; with 1, also of [N, C].

@@ -55,6 +55,7 @@ struct FRIT_API Recurrent {
   std::int64_t hidden_size;
   nn::RecurrentOptions options;
 
+  [[nodiscard]] std::vector<std::string> parameter_names() const;
   [[nodiscard]] NamedParameters new_parameters() const;
   // `weights` are in the order of `new_parameters`. A cell has no output but its state.
   [[nodiscard]] nn::LSTMResult run(const Tensors& weights, const Tensor& input, const nn::LSTMState& state,
@@ -82,6 +83,8 @@ class FRIT_API RecurrentBase : public Module {
   [[nodiscard]] LSTMResult run(const Tensor& input, const LSTMState& state) const;
 
  private:
+  friend struct detail::Binding<RecurrentBase>;
+
   detail::Recurrent layout_;
   NamedParameters cells_;
 };

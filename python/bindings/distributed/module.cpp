@@ -7,40 +7,18 @@
 #include <frit/distributed.hpp>
 
 #include "../casters.hpp"
+#include "layers.hpp"
 
 using namespace frit;
 using namespace frit::distributed;
 
 namespace {
 
-// Shows the library the tree of a module that is written in Python.
-struct Mirror final : nn::Module {
-  using Children = std::vector<std::pair<std::string, std::shared_ptr<Mirror>>>;
-
-  Mirror(NamedParameters trained, const NamedParameters& kept, Children below)
-      : cells(std::move(trained)), children(std::move(below)) {
-    for (const auto& [name, cell] : kept)
-      static_cast<Parameter&>(buffers.emplace_back(name, nn::Buffer()).second) = cell;
-  }
-
-  void visit_members(nn::MemberVisitor& visitor) override {
-    for (auto& [name, cell] : cells) visitor.visit(name, cell);
-    for (auto& [name, cell] : buffers) visitor.visit(name, cell);
-    for (auto& [name, child] : children) visitor.visit(name, *child);
-  }
-
-  NamedParameters cells;
-  std::vector<std::pair<std::string, nn::Buffer>> buffers;
-  Children children;
-};
-
 // A guard that ends when Python says so.
 template <class Guard>
 struct Scope {
   std::optional<Guard> guard;
 };
-
-std::vector<nn::Module*> as_modules(const std::vector<Mirror*>& mirrors) { return {mirrors.begin(), mirrors.end()}; }
 
 void bind_groups(nb::module_& m) {
   nb::class_<Group>(m, "Group")
@@ -108,17 +86,17 @@ void bind_collectives(nb::module_& m) {
 void bind_data_parallel(nb::module_& m) {
   m.def(
       "broadcast_parameters",
-      [](Mirror& model, int root, const Group& group) { broadcast_parameters(model, root, group); }, Waits());
+      [](nn::Module& model, int root, const Group& group) { broadcast_parameters(model, root, group); }, Waits());
   m.def(
       "data_parallel",
-      [](Mirror& model, const Group& group, std::int64_t bucket_bytes, bool buffers, bool finds_unused) {
+      [](nn::Module& model, const Group& group, std::int64_t bucket_bytes, bool buffers, bool finds_unused) {
         data_parallel(model, group, {bucket_bytes, buffers, finds_unused});
       },
       Waits());
   m.def(
       "fully_shard",
-      [](Mirror& model, const Group& group, const std::optional<std::vector<Mirror*>>& blocks, bool buffers) {
-        fully_shard(model, group, {blocks ? std::optional(as_modules(*blocks)) : std::nullopt, buffers});
+      [](nn::Module& model, const Group& group, const std::optional<std::vector<nn::Module*>>& blocks, bool buffers) {
+        fully_shard(model, group, {blocks, buffers});
       },
       nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), Waits());
   m.def("sharded", &sharded, Waits());
@@ -128,7 +106,7 @@ void bind_data_parallel(nb::module_& m) {
   nb::class_<Scope<Gathered>>(m, "Gathered")
       .def(
           "__init__",
-          [](Scope<Gathered>* self, Mirror& module) { (new (self) Scope<Gathered>)->guard.emplace(module); }, Waits())
+          [](Scope<Gathered>* self, nn::Module& module) { (new (self) Scope<Gathered>)->guard.emplace(module); }, Waits())
       .def("close", [](Scope<Gathered>& self) { self.guard.reset(); }, Waits());
 }
 
@@ -142,7 +120,7 @@ void bind_model_parallel(nb::module_& m) {
   nb::class_<Pipeline>(m, "Pipeline")
       .def(
           "__init__",
-          [](Pipeline* self, Mirror& model, const std::function<Tensor(const Tensor&)>& forward,
+          [](Pipeline* self, nn::Module& model, const std::function<Tensor(const Tensor&)>& forward,
              const std::vector<Parameter>& cells, const Group& group, std::optional<std::int64_t> micro_batches,
              optim::GradScaler* scaler) {
             new (self) Pipeline(model, {forward, {}, cells}, group, {micro_batches, scaler});
@@ -154,16 +132,16 @@ void bind_model_parallel(nb::module_& m) {
 
 void bind_checkpoints(nb::module_& m) {
   using std::filesystem::path;
-  m.def("full_state_dict", [](const Mirror& model) { return full_state_dict(model); }, Waits());
+  m.def("full_state_dict", [](const nn::Module& model) { return full_state_dict(model); }, Waits());
   m.def(
       "save_checkpoint",
-      [](const path& file, const Mirror& model, optim::Optimizer* optimizer) {
+      [](const path& file, const nn::Module& model, optim::Optimizer* optimizer) {
         save_checkpoint(file, model, optimizer);
       },
       nb::arg(), nb::arg(), nb::arg().none(), Waits());
   m.def(
       "load_checkpoint",
-      [](const path& file, Mirror& model, optim::Optimizer* optimizer) { load_checkpoint(file, model, optimizer); },
+      [](const path& file, nn::Module& model, optim::Optimizer* optimizer) { load_checkpoint(file, model, optimizer); },
       nb::arg(), nb::arg(), nb::arg().none(), Waits());
 }
 
@@ -171,10 +149,10 @@ void bind_checkpoints(nb::module_& m) {
 
 NB_MODULE(_distributed, m) {
   wait_for_threads_at_exit();
-  nb::class_<Mirror>(m, "Mirror").def(nb::init<NamedParameters, const NamedParameters&, Mirror::Children>());
   bind_groups(m);
   bind_collectives(m);
   bind_data_parallel(m);
   bind_model_parallel(m);
   bind_checkpoints(m);
+  bind_parallel_layers(m);
 }

@@ -4,7 +4,7 @@ import atexit
 import functools
 from typing import Any
 
-from .. import _errors
+from .. import _core, _errors
 from .._components import component
 from .._runtime import eval as flush
 from ..nn import Buffer, Module, Parameter
@@ -17,6 +17,16 @@ def native() -> Any:
     return extension
 
 
+class NativeClass:
+    """A class attribute that is one of the extension's classes, which loads only when it is used."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __get__(self, instance: object, owner: type) -> Any:
+        return getattr(native(), self._name)
+
+
 class Mirrors(dict[Module, Any]):
     """The extension's twin of each module that is asked for."""
 
@@ -26,7 +36,7 @@ class Mirrors(dict[Module, Any]):
     def __missing__(self, module: Module) -> Any:
         if not isinstance(module, Module):
             raise _errors.DTypeError(f"needs a frit.nn.Module, not {type(module).__name__}")
-        self[module] = native().Mirror(
+        self[module] = _core.ModuleTree(
             [(name, cell._cell) for name, cell in module._members(Parameter)],
             [
                 (name, cell._cell)

@@ -3,6 +3,9 @@
 Between such layers all of them hold the same values, so they need the same weights and random state to begin with.
 """
 
+from typing import Any
+from ..nn._native import NativeLayer
+from ._native import NativeClass
 from .. import _errors
 from .._handle import raw
 from .._tensor import Tensor, wrap
@@ -54,14 +57,16 @@ def _require_plain(layer: Module, kind: type[Module]) -> None:
         raise _errors.DTypeError(f"needs a frit.nn.{kind.__name__}, not {type(layer).__name__}")
 
 
-class _ParallelLinear(Module):
-    def __init__(self, layer: Linear, group: Group, parts: int, unit: int) -> None:
-        super().__init__()
-        _require_plain(layer, Linear)
+class _ParallelLinear(NativeLayer):
+    in_features: int
+    out_features: int
+    group: Group
+    weight: Parameter
+    bias: Parameter | None
+
+    def _take_place_of(self, layer: Linear) -> None:
         self.weight, self.bias = layer.weight, layer.bias
         self.in_features, self.out_features = layer.in_features, layer.out_features
-        self.group = group
-        self._split = {"parts": parts, "unit": unit}
 
     def extra_repr(self) -> str:
         return f"in_features={self.in_features}, out_features={self.out_features}, group={self.group}"
@@ -70,50 +75,42 @@ class _ParallelLinear(Module):
 class ColumnParallelLinear(_ParallelLinear):
     """Takes the place of `layer`. Each rank computes a share of the output features."""
 
+    _native = NativeClass("ColumnParallelLinear")
+
     def __init__(
         self, layer: Linear, group: Group, *, parts: int = 1, unit: int = 1, gather_output: bool = False
     ) -> None:
-        super().__init__(layer, group, parts, unit)
-        self.gather_output = gather_output
-        for parameter in (self.weight, self.bias):
-            split_parameter(parameter, 0, group, **self._split)
-
-    def forward(self, input: Tensor) -> Tensor:
-        share = F.linear(copy_to_group(input, self.group), self.weight, self.bias)
-        if not self.gather_output:
-            return share
-        return gather_from_group(share, -1, self.out_features, self.group, **self._split)
+        _require_plain(layer, Linear)
+        self._take(self._native.new(layer, raw_group(group), native().Split(parts, unit), bool(gather_output)))
+        self._take_place_of(layer)
 
 
 class RowParallelLinear(_ParallelLinear):
     """Takes the place of `layer`. Each rank reads a share of the input features, and all get the whole output."""
 
+    _native = NativeClass("RowParallelLinear")
+
     def __init__(
         self, layer: Linear, group: Group, *, parts: int = 1, unit: int = 1, input_is_parallel: bool = True
     ) -> None:
-        super().__init__(layer, group, parts, unit)
-        self.input_is_parallel = input_is_parallel
-        split_parameter(self.weight, 1, group, **self._split)
-
-    def forward(self, input: Tensor) -> Tensor:
-        share = input if self.input_is_parallel else scatter_to_group(input, -1, self.group, **self._split)
-        total = reduce_from_group(F.linear(share, self.weight), self.group)
-        return total if self.bias is None else (total + self.bias).to(total.dtype)
+        _require_plain(layer, Linear)
+        self._take(self._native.new(layer, raw_group(group), native().Split(parts, unit), bool(input_is_parallel)))
+        self._take_place_of(layer)
 
 
 class ParallelAttention(MultiheadAttention):
     """Takes the place of `layer`. Each rank computes some heads, and `num_heads` counts its own."""
 
+    _native = NativeClass("ParallelAttention")
+
     def __init__(self, layer: MultiheadAttention, group: Group) -> None:
         _require_plain(layer, MultiheadAttention)
-        vars(self).update(vars(layer))
-        self.group = group
-        self._all_heads = layer.num_heads
-        vars(self)["out_proj"] = RowParallelLinear(layer.out_proj, group, unit=layer.head_dim)
+        own = dict(vars(layer))
+        self._take(self._native.new(layer, raw_group(group)))
+        projection: Any = self.out_proj
+        projection._take_place_of(layer.out_proj)
+        vars(self).update(own, out_proj=projection)
         self.num_heads = len(range(layer.num_heads)[group.share_of(layer.num_heads)])
-        for name, parameter in self._members(Parameter):
-            parts = 3 if name.startswith("in_proj") else 1
-            split_parameter(parameter, -1 if name.startswith("bias") else 0, group, parts=parts, unit=layer.head_dim)
 
     def forward(
         self,
@@ -127,19 +124,4 @@ class ParallelAttention(MultiheadAttention):
         is_causal: bool = False,
     ) -> tuple[Tensor, Tensor | None]:
         """The weights are left out unless they are asked for, since the ranks have to exchange them."""
-        own_query = copy_to_group(query, self.group)
-        own_key = own_query if key is query else copy_to_group(key, self.group)
-        own_value = own_key if value is key else copy_to_group(value, self.group)
-        if key_padding_mask is not None:
-            key_padding_mask = copy_to_group(key_padding_mask, self.group)
-        if attn_mask is not None and attn_mask.ndim == 3:
-            attn_mask = scatter_to_group(attn_mask, 0, self.group, parts=attn_mask.shape[0] // self._all_heads)
-        elif attn_mask is not None:
-            attn_mask = copy_to_group(attn_mask, self.group)
-        output, weights = super().forward(
-            own_query, own_key, own_value, key_padding_mask, need_weights, attn_mask, False, is_causal
-        )
-        if weights is None:
-            return output, None
-        weights = gather_from_group(weights, -3, self._all_heads, self.group)
-        return output, weights.mean(-3) if average_attn_weights else weights
+        return super().forward(query, key, value, key_padding_mask, need_weights, attn_mask, average_attn_weights, is_causal)

@@ -3,15 +3,18 @@
 from collections.abc import Sequence
 from typing import Any, ClassVar, Protocol
 
+from ._native import NativeLayer, NativeModule
 from .. import _core, _errors
 from .._arguments import DeviceLike, Ints, choice, options, per_axis
 from .._core import DType
 from .._handle import raw, raw_or_none
 from .._tensor import Tensor, wrap
 from ._module import Module
-from ._parameter import Parameter, adopt
+from ._parameter import Parameter
 
 type Padding = str | int | Sequence[Ints]
+
+_MODES = ("zeros", "reflect", "symmetric", "replicate", "circular")
 
 
 class _Conv(Protocol):
@@ -52,8 +55,16 @@ def _sides(padding: Padding, axes: int) -> tuple[str, tuple[int, ...]]:
     return "valid", tuple(side for pair in each * (axes // len(each)) for side in per_axis("padding", pair, 2))
 
 
+def _padding_of(is_same: bool, sides: list[tuple[int, int]]) -> Padding:
+    return "same" if is_same else tuple(before if before == after else (before, after) for before, after in sides)
+
+
 def _mode(name: str) -> int:
-    return choice("the padding mode", name, ("zeros", "reflect", "symmetric", "replicate", "circular"))
+    return choice("the padding mode", name, _MODES)
+
+
+def _mode_name(mode: int) -> str:
+    return _MODES[mode]
 
 
 def _conv(axes: int) -> _Conv:
@@ -108,30 +119,30 @@ conv_transpose1d = _conv_transpose(1)
 conv_transpose2d = _conv_transpose(2)
 
 
-class _Filters(Module):
+class _Filters(NativeModule):
     _axes: ClassVar[int]
+    in_channels: int
+    out_channels: int
+    kernel_size: tuple[int, ...]
+    groups: int
     padding: Any
+    weight: Parameter
+    bias: Parameter | None
 
     def __init__(
-        self, kind: str, channels: tuple[int, int], window: tuple[Ints, Ints, Ints], groups: int, *rest: Any
+        self, channels: tuple[int, int], window: tuple[Ints, Ints, Ints], groups: int, bias: bool, place: _core.TensorOptions
     ) -> None:
-        super().__init__()
-        self.in_channels, self.out_channels = channels
-        self.kernel_size, self.stride, self.dilation = (
-            per_axis(name, size, self._axes)
-            for name, size in zip(("kernel_size", "stride", "dilation"), window, strict=True)
-        )
-        self.groups = groups
-        cells = getattr(_core, f"{kind}{self._axes}d_cells")(*channels, self.kernel_size, groups, *rest)
-        self.weight: Parameter = adopt(cells[0])
-        self.bias: Parameter | None = adopt(cells[1]) if cells[1:] else None
+        size, stride, dilation = window
+        self._take(self._native.new(*channels, per_axis("kernel_size", size, self._axes), groups, bool(bias), place))
+        self.stride = per_axis("stride", stride, self._axes)
+        self.dilation = per_axis("dilation", dilation, self._axes)
 
     def extra_repr(self) -> str:
         window = f"kernel_size={self.kernel_size}, stride={self.stride}, padding={self.padding!r}"
         return f"{self.in_channels}, {self.out_channels}, {window}"
 
 
-class _ConvLayer(_Filters):
+class _ConvLayer(_Filters, NativeLayer):
     def __init__(
         self,
         in_channels: int,
@@ -148,14 +159,9 @@ class _ConvLayer(_Filters):
     ) -> None:
         _mode(padding_mode)
         window = kernel_size, stride, dilation
-        super().__init__("conv", (in_channels, out_channels), window, groups, bias, options(dtype, device))
+        super().__init__((in_channels, out_channels), window, groups, bias, options(dtype, device))
         self.padding = padding
         self.padding_mode = padding_mode
-
-    def forward(self, input: Tensor) -> Tensor:
-        conv = (conv1d, conv2d, conv3d)[self._axes - 1]
-        window = self.stride, self.padding, self.dilation
-        return conv(input, self.weight, self.bias, *window, self.groups, padding_mode=self.padding_mode)
 
 
 class _ConvTransposeLayer(_Filters):
@@ -175,37 +181,37 @@ class _ConvTransposeLayer(_Filters):
         dtype: DType | None = None,
     ) -> None:
         window = kernel_size, stride, dilation
-        super().__init__("conv_transpose", (in_channels, out_channels), window, groups, bias, options(dtype, device))
+        super().__init__((in_channels, out_channels), window, groups, bias, options(dtype, device))
         self.padding = per_axis("padding", padding, self._axes)
         self.output_padding = per_axis("output_padding", output_padding, self._axes)
 
     def forward(self, input: Tensor, output_size: Sequence[int] | None = None) -> Tensor:
         """`output_size` picks the output padding that gives the last axes these sizes."""
-        extra = self.output_padding
-        if output_size is not None:
-            wanted = per_axis("output_size", output_size[-self._axes :], self._axes)
-            axes = zip(input.shape[-self._axes :], self.kernel_size, self.stride, self.dilation, strict=True)
-            spans = ((length - 1) * step + (size - 1) * gap + 1 for length, size, step, gap in axes)
-            extra = tuple(size - span + 2 * cut for size, span, cut in zip(wanted, spans, self.padding, strict=True))
-        conv = (conv_transpose1d, conv_transpose2d)[self._axes - 1]
-        return conv(input, self.weight, self.bias, self.stride, self.padding, extra, self.groups, self.dilation)
+        sizes = None if output_size is None else per_axis("output_size", output_size[-self._axes :], self._axes)
+        output: Tensor = self._native.forward(self, input, sizes)
+        return output
 
 
 class Conv1d(_ConvLayer):
+    _native = _core.Conv1d
     _axes = 1
 
 
 class Conv2d(_ConvLayer):
+    _native = _core.Conv2d
     _axes = 2
 
 
 class Conv3d(_ConvLayer):
+    _native = _core.Conv3d
     _axes = 3
 
 
 class ConvTranspose1d(_ConvTransposeLayer):
+    _native = _core.ConvTranspose1d
     _axes = 1
 
 
 class ConvTranspose2d(_ConvTransposeLayer):
+    _native = _core.ConvTranspose2d
     _axes = 2

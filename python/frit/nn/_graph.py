@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any, Literal
 
+from .._arguments import options
+from ._native import NativeModule
 from .. import _core, _errors
 from .._arguments import DeviceLike
 from .._core import DType
@@ -69,7 +71,7 @@ def _count_nodes(layer: str, x: Tensor) -> int:
     return x.shape[-2]
 
 
-class _GraphLayer(Module):
+class _GraphLayer(NativeModule):
     _last_graph: Graph | None = None
 
     def _graph_of(self, edges: Graph | Tensor, sizes: tuple[int, int]) -> Graph:
@@ -85,6 +87,14 @@ class _GraphLayer(Module):
 class GCNConv(_GraphLayer):
     """Kipf and Welling's graph convolution: the normalized adjacency times `lin(x)`, plus `bias`."""
 
+    _native = _core.GCNConv
+    improved: bool
+    cached: bool
+    add_self_loops: bool
+    normalize: bool
+    lin: Linear
+    bias: Parameter | None
+
     def __init__(
         self,
         in_channels: int,
@@ -98,38 +108,31 @@ class GCNConv(_GraphLayer):
         device: DeviceLike | None = None,
         dtype: DType | None = None,
     ) -> None:
-        super().__init__()
-        if add_self_loops and not normalize:
-            raise _errors.ValueError("GCNConv: add_self_loops needs normalize")
+        loops = normalize if add_self_loops is None else add_self_loops
+        flags = bool(improved), bool(cached), bool(loops), bool(normalize), bool(bias)
+        self._take(_core.GCNConv.new(in_channels, out_channels, *flags, options(dtype, device)))
         self.in_channels, self.out_channels = in_channels, out_channels
-        self.improved, self.cached, self.normalize = improved, cached, normalize
-        self.add_self_loops = normalize if add_self_loops is None else add_self_loops
-        self.lin = Linear(in_channels, out_channels, False, device, dtype)
-        init.xavier_uniform_(self.lin.weight)
-        self.bias = Parameter(zeros(out_channels, dtype=dtype, device=device)) if bias else None
         self._cached: Matrix | None = None
-
-    def forward(self, x: Tensor, edge_index: Graph | Tensor, edge_weight: Tensor | None = None) -> Tensor:
-        nodes = _count_nodes("GCNConv", x)
-        matrix = self._cached
-        if matrix is None and self.normalize:
-            graph = self._graph_of(edge_index, (nodes, nodes))
-            weights = ones(graph.num_edges, dtype=x.dtype, device=x.device) if edge_weight is None else edge_weight
-            matrix = graph.normalized_adjacency(weights, self.add_self_loops * (2.0 if self.improved else 1.0))
-            self._cached = matrix if self.cached else None
-        result: Tensor = self.lin(x)
-        if matrix is None:
-            result = self._graph_of(edge_index, (nodes, nodes)).aggregate(result, "sum", edge_weight)
-        else:
-            result = matrix @ result
-        return result if self.bias is None else result + self.bias
 
     def extra_repr(self) -> str:
         return f"{self.in_channels}, {self.out_channels}"
 
+    def forward(self, x: Tensor, edge_index: Graph | Tensor, edge_weight: Tensor | None = None) -> Tensor:
+        nodes = _count_nodes("GCNConv", x)
+        known = None if self._cached is None else self._cached._value
+        # With a cached matrix, new edges are not even analysed.
+        graph = (self._last_graph if known is not None else None) or self._graph_of(edge_index, (nodes, nodes))
+        output, matrix = _core.GCNConv.forward(self, x, graph._value, edge_weight, known)
+        self._cached = None if matrix is None else wrap_matrix(matrix)
+        return output
+
 
 class SAGEConv(_GraphLayer):
     """GraphSAGE: `lin_l` of the aggregated neighbours, plus `lin_r` of the node. A bipartite graph takes pairs."""
+
+    _native = _core.SAGEConv
+    normalize: bool
+    lin_l: Linear
 
     def __init__(
         self,
@@ -144,13 +147,16 @@ class SAGEConv(_GraphLayer):
         device: DeviceLike | None = None,
         dtype: DType | None = None,
     ) -> None:
-        super().__init__()
         choice(_core.Aggregation, aggr, "aggr")
-        self.in_channels, self.out_channels, self.aggr, self.normalize = in_channels, out_channels, aggr, normalize
-        sources, targets = in_channels if isinstance(in_channels, tuple) else (in_channels, in_channels)
-        self.lin = Linear(sources, sources, True, device, dtype) if project else None
-        self.lin_l = Linear(sources, out_channels, bias, device, dtype)
-        self.lin_r = Linear(targets, out_channels, False, device, dtype) if root_weight else None
+        sizes = in_channels if isinstance(in_channels, tuple) else (in_channels, in_channels)
+        flags = bool(normalize), bool(root_weight), bool(project), bool(bias)
+        self.lin: Linear | None = None
+        self.lin_r: Linear | None = None
+        self._take(_core.SAGEConv.new(*sizes, out_channels, *flags, options(dtype, device)))
+        self.in_channels, self.out_channels, self.aggr = in_channels, out_channels, aggr
+
+    def extra_repr(self) -> str:
+        return f"{self.in_channels}, {self.out_channels}, aggr={self.aggr}"
 
     def forward(
         self,
@@ -164,16 +170,6 @@ class SAGEConv(_GraphLayer):
             _count_nodes("SAGEConv", sources if targets is None else targets),
         )
         graph = self._graph_of(edge_index, sizes)
-        result: Tensor = self.lin_l(
-            graph.aggregate(sources if self.lin is None else F.relu(self.lin(sources)), self.aggr)
-        )
-        if self.lin_r is not None and targets is not None:
-            if _count_nodes("SAGEConv", targets) != graph.num_targets:
-                raise _errors.ShapeError(
-                    f"SAGEConv: features {list(targets.shape)} do not fit {graph.num_targets} targets"
-                )
-            result = result + self.lin_r(targets)
-        return F.normalize(result, dim=-1) if self.normalize else result
+        return _core.SAGEConv.forward(self, sources, targets, graph._value, choice(_core.Aggregation, self.aggr, "aggr"))
 
-    def extra_repr(self) -> str:
-        return f"{self.in_channels}, {self.out_channels}, aggr={self.aggr}"
+

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from ._native import NativeLayer
 from .. import _core, _errors
 from .._arguments import DeviceLike, Ints, ints, options
 from .._core import DType
@@ -11,17 +12,17 @@ from .._creation import ones, zeros
 from .._tensor import Tensor
 from . import functional as F
 from ._module import Module
-from ._parameter import Parameter, adopt
+from ._parameter import Parameter
 
 
-class _Affine(Module):
-    def __init__(self, cells: list[Any]) -> None:
-        super().__init__()
-        self.weight: Parameter = adopt(cells[0])
-        self.bias: Parameter | None = adopt(cells[1]) if cells[1:] else None
+class Linear(NativeLayer):
 
+    _native = _core.Linear
+    in_features: int
+    out_features: int
+    weight: Parameter
+    bias: Parameter | None
 
-class Linear(_Affine):
     def __init__(
         self,
         in_features: int,
@@ -30,18 +31,20 @@ class Linear(_Affine):
         device: DeviceLike | None = None,
         dtype: DType | None = None,
     ) -> None:
-        super().__init__(_core.linear_cells(in_features, out_features, bias, options(dtype, device)))
-        self.in_features = in_features
-        self.out_features = out_features
-
-    def forward(self, input: Tensor) -> Tensor:
-        return F.linear(input, self.weight, self.bias)
+        self._take(_core.Linear.new(in_features, out_features, bool(bias), options(dtype, device)))
 
     def extra_repr(self) -> str:
         return f"in_features={self.in_features}, out_features={self.out_features}, bias={self.bias is not None}"
 
 
-class Embedding(Module):
+class Embedding(NativeLayer):
+
+    _native = _core.Embedding
+    num_embeddings: int
+    embedding_dim: int
+    padding_idx: int | None
+    weight: Parameter
+
     def __init__(
         self,
         num_embeddings: int,
@@ -51,31 +54,21 @@ class Embedding(Module):
         device: DeviceLike | None = None,
         dtype: DType | None = None,
     ) -> None:
-        super().__init__()
-        self.weight = adopt(_core.embedding_cell(num_embeddings, embedding_dim, padding_idx, options(dtype, device)))
-        self.num_embeddings = num_embeddings
-        self.embedding_dim = embedding_dim
-        self.padding_idx = padding_idx
-
-    def forward(self, input: Tensor) -> Tensor:
-        return F.embedding(input, self.weight, self.padding_idx)
+        self._take(_core.Embedding.new(num_embeddings, embedding_dim, padding_idx, options(dtype, device)))
 
     def extra_repr(self) -> str:
         return f"{self.num_embeddings}, {self.embedding_dim}"
 
 
-class _Norm(Module):
-    def __init__(self, shape: Ints, affine: bool, device: DeviceLike | None, dtype: DType | None) -> None:
-        super().__init__()
-        self.normalized_shape = ints(shape)
-        self.elementwise_affine = affine
-        self.weight = Parameter(ones(shape, dtype=dtype, device=device)) if affine else None
+class LayerNorm(NativeLayer):
 
-    def extra_repr(self) -> str:
-        return str(self.normalized_shape)
+    _native = _core.LayerNorm
+    normalized_shape: tuple[int, ...]
+    elementwise_affine: bool
+    weight: Parameter | None
+    bias: Parameter | None
+    eps: float
 
-
-class LayerNorm(_Norm):
     def __init__(
         self,
         normalized_shape: Ints,
@@ -85,16 +78,20 @@ class LayerNorm(_Norm):
         device: DeviceLike | None = None,
         dtype: DType | None = None,
     ) -> None:
-        super().__init__(normalized_shape, elementwise_affine, device, dtype)
-        self.eps = eps
-        shifts = elementwise_affine and bias
-        self.bias = Parameter(zeros(normalized_shape, dtype=dtype, device=device)) if shifts else None
+        self._take(_core.LayerNorm.new(ints(normalized_shape), eps, bool(elementwise_affine), bool(bias), options(dtype, device)))
 
-    def forward(self, input: Tensor) -> Tensor:
-        return F.layer_norm(input, self.normalized_shape, self.weight, self.bias, self.eps)
+    def extra_repr(self) -> str:
+        return str(self.normalized_shape)
 
 
-class RMSNorm(_Norm):
+class RMSNorm(NativeLayer):
+
+    _native = _core.RMSNorm
+    normalized_shape: tuple[int, ...]
+    elementwise_affine: bool
+    weight: Parameter | None
+    eps: float | None
+
     def __init__(
         self,
         normalized_shape: Ints,
@@ -103,121 +100,39 @@ class RMSNorm(_Norm):
         device: DeviceLike | None = None,
         dtype: DType | None = None,
     ) -> None:
-        super().__init__(normalized_shape, elementwise_affine, device, dtype)
-        self.eps = eps
+        self._take(_core.RMSNorm.new(ints(normalized_shape), eps, bool(elementwise_affine), options(dtype, device)))
 
-    def forward(self, input: Tensor) -> Tensor:
-        return F.rms_norm(input, self.normalized_shape, self.weight, self.eps)
-
-
-class Flatten(Module):
-    def __init__(self, start_dim: int = 1, end_dim: int = -1) -> None:
-        super().__init__()
-        self.start_dim = start_dim
-        self.end_dim = end_dim
-
-    def forward(self, input: Tensor) -> Tensor:
-        return input.flatten(self.start_dim, self.end_dim)
+    def extra_repr(self) -> str:
+        return str(self.normalized_shape)
 
 
-class Dropout(Module):
+class Dropout(NativeLayer):
+
+    _native = _core.Dropout
+    p: float
+
     def __init__(self, p: float = 0.5) -> None:
-        super().__init__()
-        if not 0 <= p <= 1:
-            raise _errors.ValueError(f"Dropout: the probability {p} is not between 0 and 1")
-        self.p = p
-
-    def forward(self, input: Tensor) -> Tensor:
-        return F.dropout(input, self.p, self.training)
+        self._take(_core.Dropout.new(p))
 
 
-class ReLU(Module):
-    def forward(self, input: Tensor) -> Tensor:
-        return F.relu(input)
+class PReLU(NativeLayer):
 
-
-class SiLU(Module):
-    def forward(self, input: Tensor) -> Tensor:
-        return F.silu(input)
-
-
-class Sigmoid(Module):
-    def forward(self, input: Tensor) -> Tensor:
-        return F.sigmoid(input)
-
-
-class Tanh(Module):
-    def forward(self, input: Tensor) -> Tensor:
-        return F.tanh(input)
-
-
-class LeakyReLU(Module):
-    def __init__(self, negative_slope: float = 0.01) -> None:
-        super().__init__()
-        self.negative_slope = negative_slope
-
-    def forward(self, input: Tensor) -> Tensor:
-        return F.leaky_relu(input, self.negative_slope)
-
-
-class GELU(Module):
-    def __init__(self, approximate: str = "none") -> None:
-        super().__init__()
-        self.approximate = approximate
-
-    def forward(self, input: Tensor) -> Tensor:
-        return F.gelu(input, self.approximate)
-
-
-class _AlongAxis(Module):
-    def __init__(self, dim: int) -> None:
-        super().__init__()
-        self.dim = dim
-
-
-class Softmax(_AlongAxis):
-    def forward(self, input: Tensor) -> Tensor:
-        return F.softmax(input, self.dim)
-
-
-class LogSoftmax(_AlongAxis):
-    def forward(self, input: Tensor) -> Tensor:
-        return F.log_softmax(input, self.dim)
-
-
-class _Loss(Module):
-    def __init__(self, *, reduction: str = "mean") -> None:
-        super().__init__()
-        self.reduction = reduction
-
-
-class CrossEntropyLoss(_Loss):
-    weight: Tensor | None
+    _native = _core.PReLU
+    num_parameters: int
+    weight: Parameter
 
     def __init__(
-        self,
-        weight: Tensor | None = None,
-        *,
-        ignore_index: int = -100,
-        reduction: str = "mean",
-        label_smoothing: float = 0.0,
+        self, num_parameters: int = 1, init: float = 0.25, device: DeviceLike | None = None, dtype: DType | None = None
     ) -> None:
-        super().__init__(reduction=reduction)
-        self.register_buffer("weight", weight)
-        self.ignore_index = ignore_index
-        self.label_smoothing = label_smoothing
-
-    def forward(self, input: Tensor, target: Tensor) -> Tensor:
-        return F.cross_entropy(
-            input,
-            target,
-            self.weight,
-            ignore_index=self.ignore_index,
-            reduction=self.reduction,
-            label_smoothing=self.label_smoothing,
-        )
+        self._take(_core.PReLU.new(num_parameters, init, options(dtype, device)))
 
 
-class MSELoss(_Loss):
-    def forward(self, input: Tensor, target: Tensor) -> Tensor:
-        return F.mse_loss(input, target, reduction=self.reduction)
+class Dropout2d(NativeLayer):
+
+    _native = _core.Dropout2d
+    p: float
+
+    def __init__(self, p: float = 0.5) -> None:
+        self._take(_core.Dropout2d.new(p))
+
+

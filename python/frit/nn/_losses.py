@@ -1,74 +1,71 @@
-"""More losses as layers. Their weights are buffers, which move with them."""
+"""Losses as layers."""
+
+from dataclasses import KW_ONLY
 
 from .._tensor import Tensor
 from . import functional as F
-from ._layers import _Loss
+from ._function_layer import Loss, calls
 
 
-class L1Loss(_Loss):
-    def forward(self, input: Tensor, target: Tensor) -> Tensor:
-        return F.l1_loss(input, target, reduction=self.reduction)
+@calls(F.mse_loss)
+class MSELoss(Loss):
+    _: KW_ONLY
+    reduction: str = "mean"
 
 
-class SmoothL1Loss(_Loss):
-    def __init__(self, *, reduction: str = "mean", beta: float = 1.0) -> None:
-        super().__init__(reduction=reduction)
-        self.beta = beta
-
-    def forward(self, input: Tensor, target: Tensor) -> Tensor:
-        return F.smooth_l1_loss(input, target, reduction=self.reduction, beta=self.beta)
+@calls(F.l1_loss)
+class L1Loss(Loss):
+    _: KW_ONLY
+    reduction: str = "mean"
 
 
-class HuberLoss(_Loss):
-    def __init__(self, reduction: str = "mean", delta: float = 1.0) -> None:
-        super().__init__(reduction=reduction)
-        self.delta = delta
-
-    def forward(self, input: Tensor, target: Tensor) -> Tensor:
-        return F.huber_loss(input, target, self.reduction, self.delta)
+@calls(F.smooth_l1_loss)
+class SmoothL1Loss(Loss):
+    _: KW_ONLY
+    reduction: str = "mean"
+    beta: float = 1.0
 
 
-class KLDivLoss(_Loss):
-    def __init__(self, *, reduction: str = "mean", log_target: bool = False) -> None:
-        super().__init__(reduction=reduction)
-        self.log_target = log_target
-
-    def forward(self, input: Tensor, target: Tensor) -> Tensor:
-        return F.kl_div(input, target, reduction=self.reduction, log_target=self.log_target)
+@calls(F.huber_loss)
+class HuberLoss(Loss):
+    reduction: str = "mean"
+    delta: float = 1.0
 
 
-class _WeightedLoss(_Loss):
-    weight: Tensor | None
-
-    def __init__(self, weight: Tensor | None = None, *, reduction: str = "mean") -> None:
-        super().__init__(reduction=reduction)
-        self.register_buffer("weight", weight)
-
-
-class NLLLoss(_WeightedLoss):
-    def __init__(self, weight: Tensor | None = None, *, ignore_index: int = -100, reduction: str = "mean") -> None:
-        super().__init__(weight, reduction=reduction)
-        self.ignore_index = ignore_index
-
-    def forward(self, input: Tensor, target: Tensor) -> Tensor:
-        return F.nll_loss(input, target, self.weight, ignore_index=self.ignore_index, reduction=self.reduction)
+@calls(F.kl_div)
+class KLDivLoss(Loss):
+    _: KW_ONLY
+    reduction: str = "mean"
+    log_target: bool = False
 
 
-class BCELoss(_WeightedLoss):
-    def forward(self, input: Tensor, target: Tensor) -> Tensor:
-        return F.binary_cross_entropy(input, target, self.weight, reduction=self.reduction)
+@calls(F.cross_entropy)
+class CrossEntropyLoss(Loss):
+    weight: Tensor | None = None
+    _: KW_ONLY
+    ignore_index: int = -100
+    reduction: str = "mean"
+    label_smoothing: float = 0.0
 
 
-class BCEWithLogitsLoss(_WeightedLoss):
-    pos_weight: Tensor | None
+@calls(F.nll_loss)
+class NLLLoss(Loss):
+    weight: Tensor | None = None
+    _: KW_ONLY
+    ignore_index: int = -100
+    reduction: str = "mean"
 
-    def __init__(
-        self, weight: Tensor | None = None, *, reduction: str = "mean", pos_weight: Tensor | None = None
-    ) -> None:
-        super().__init__(weight, reduction=reduction)
-        self.register_buffer("pos_weight", pos_weight)
 
-    def forward(self, input: Tensor, target: Tensor) -> Tensor:
-        return F.binary_cross_entropy_with_logits(
-            input, target, self.weight, reduction=self.reduction, pos_weight=self.pos_weight
-        )
+@calls(F.binary_cross_entropy)
+class BCELoss(Loss):
+    weight: Tensor | None = None
+    _: KW_ONLY
+    reduction: str = "mean"
+
+
+@calls(F.binary_cross_entropy_with_logits)
+class BCEWithLogitsLoss(Loss):
+    weight: Tensor | None = None
+    _: KW_ONLY
+    reduction: str = "mean"
+    pos_weight: Tensor | None = None

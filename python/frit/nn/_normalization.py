@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
+from .._arguments import options
+from ._native import NativeLayer
 from .. import _core, _errors
 from .._arguments import DeviceLike
 from .._core import DType
@@ -65,16 +67,15 @@ def group_norm(
     return wrap(_core.group_norm(raw(input), num_groups, raw_or_none(weight), raw_or_none(bias), eps))
 
 
-class _ChannelNorm(Module):
-    def __init__(self, channels: int, eps: float, affine: bool, device: DeviceLike | None, dtype: DType | None) -> None:
-        super().__init__()
-        self.eps = eps
-        self.affine = affine
-        self.weight = Parameter(ones(channels, dtype=dtype, device=device)) if affine else None
-        self.bias = Parameter(zeros(channels, dtype=dtype, device=device)) if affine else None
+class GroupNorm(NativeLayer):
 
+    _native = _core.GroupNorm
+    num_groups: int
+    eps: float
+    affine: bool
+    weight: Parameter | None
+    bias: Parameter | None
 
-class GroupNorm(_ChannelNorm):
     def __init__(
         self,
         num_groups: int,
@@ -84,21 +85,21 @@ class GroupNorm(_ChannelNorm):
         device: DeviceLike | None = None,
         dtype: DType | None = None,
     ) -> None:
-        if num_groups < 1 or num_channels % num_groups:
-            raise _errors.ValueError(f"GroupNorm: {num_groups} groups do not divide {num_channels} channels")
-        super().__init__(num_channels, eps, affine, device, dtype)
-        self.num_groups = num_groups
+        self._take(_core.GroupNorm.new(num_groups, num_channels, eps, bool(affine), options(dtype, device)))
         self.num_channels = num_channels
-
-    def forward(self, input: Tensor) -> Tensor:
-        return group_norm(input, self.num_groups, self.weight, self.bias, self.eps)
 
     def extra_repr(self) -> str:
         return f"{self.num_groups}, {self.num_channels}"
 
 
-class _RunningNorm(_ChannelNorm):
-    _ranks: ClassVar[tuple[int, ...]]
+class _RunningNorm(NativeLayer):
+
+    eps: float
+    momentum: float | None
+    affine: bool
+    track_running_stats: bool
+    weight: Parameter | None
+    bias: Parameter | None
     running_mean: Tensor | None
     running_var: Tensor | None
     num_batches_tracked: Tensor | None
@@ -113,36 +114,11 @@ class _RunningNorm(_ChannelNorm):
         device: DeviceLike | None = None,
         dtype: DType | None = None,
     ) -> None:
-        super().__init__(num_features, eps, affine, device, dtype)
+        self._take(self._native.new(num_features, eps, momentum, bool(affine), bool(track_running_stats), options(dtype, device)))
         self.num_features = num_features
-        self.momentum = momentum
-        self.track_running_stats = track_running_stats
-        for name, start in (
-            ("running_mean", zeros(num_features, dtype=dtype, device=device)),
-            ("running_var", ones(num_features, dtype=dtype, device=device)),
-            ("num_batches_tracked", zeros((), dtype=DType.int64, device=device)),
-        ):
-            self.register_buffer(name, start if track_running_stats else None)
-
-    def _normalize(self, native: Any, input: Tensor, batches: Tensor | None, momentum: float | None) -> Tensor:
-        in_use = self.track_running_stats or not self.training
-        running = (self.running_mean, self.running_var, batches) if in_use else (None, None, None)
-        from_input = self.training or self.running_mean is None
-        return _normalize(native, input, running, (self.weight, self.bias), from_input, momentum, self.eps)
-
-    def _check(self, input: Tensor) -> None:
-        if input.ndim not in self._ranks:
-            wanted = " or ".join(map(str, self._ranks))
-            raise _errors.ShapeError(f"{type(self).__name__}: needs {wanted} axes, not shape {list(input.shape)}")
 
     def extra_repr(self) -> str:
         return f"{self.num_features}, eps={self.eps}, momentum={self.momentum}"
-
-
-class _BatchNorm(_RunningNorm):
-    def forward(self, input: Tensor) -> Tensor:
-        self._check(input)
-        return self._normalize(_core.batch_norm, input, self.num_batches_tracked, self.momentum)
 
 
 class _InstanceNorm(_RunningNorm):
@@ -158,32 +134,26 @@ class _InstanceNorm(_RunningNorm):
     ) -> None:
         super().__init__(num_features, eps, momentum, affine, track_running_stats, device, dtype)
 
-    def forward(self, input: Tensor) -> Tensor:
-        self._check(input)
-        batch = input.unsqueeze(0) if input.ndim == self._ranks[0] else input
-        result = self._normalize(_core.instance_norm, batch, None, self.momentum or 0)
-        return result if batch is input else result.squeeze(0)
+
+class BatchNorm1d(_RunningNorm):
+    _native = _core.BatchNorm1d
 
 
-class BatchNorm1d(_BatchNorm):
-    _ranks = (2, 3)
+class BatchNorm2d(_RunningNorm):
+    _native = _core.BatchNorm2d
 
 
-class BatchNorm2d(_BatchNorm):
-    _ranks = (4,)
-
-
-class BatchNorm3d(_BatchNorm):
-    _ranks = (5,)
+class BatchNorm3d(_RunningNorm):
+    _native = _core.BatchNorm3d
 
 
 class InstanceNorm1d(_InstanceNorm):
-    _ranks = (2, 3)
+    _native = _core.InstanceNorm1d
 
 
 class InstanceNorm2d(_InstanceNorm):
-    _ranks = (3, 4)
+    _native = _core.InstanceNorm2d
 
 
 class InstanceNorm3d(_InstanceNorm):
-    _ranks = (4, 5)
+    _native = _core.InstanceNorm3d

@@ -58,8 +58,3 @@ def as_buffer(tensor: Tensor, before: Tensor | None = None) -> Buffer:
     buffer._plain = None
     buffer._alias = _core.buffer(shared(tensor), None if before is None else before._shared())
     return buffer
-
-
-def adopt(cell: Any) -> Parameter:
-    """A parameter on a cell that the extension has made."""
-    return object.__new__(Parameter)._attach(cell)

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, Literal, Protocol, overload
 
+from dataclasses import dataclass
+from ._function_layer import FunctionLayer, calls
 from .. import _core
 from .._arguments import Ints, per_axis
 from .._handle import raw
@@ -145,107 +147,73 @@ adaptive_max_pool1d = _adaptive_max_pool(_core.adaptive_max_pool1d, 1)
 adaptive_max_pool2d = _adaptive_max_pool(_core.adaptive_max_pool2d, 2)
 
 
-class _Pool(Module):
-    """Calls its function with the attributes that its constructor has named."""
+@dataclass(eq=False, repr=False)
+class _WindowLayer(FunctionLayer):
+    kernel_size: Ints
+    stride: Ints | None = None
+    padding: Ints = 0
 
-    _function: ClassVar[Any]
-
-    def _keep(self, **settings: Any) -> None:
-        self._settings = tuple(settings)
-        vars(self).update(settings)
-
-    def forward(self, input: Tensor) -> Any:
-        return type(self)._function(input, **{name: getattr(self, name) for name in self._settings})
-
-    def extra_repr(self) -> str:
-        return ", ".join(f"{name}={getattr(self, name)}" for name in self._settings[:3])
+    def __post_init__(self) -> None:
+        if self.stride is None:
+            self.stride = self.kernel_size
 
 
-class _MaxPoolLayer(_Pool):
-    def __init__(
-        self,
-        kernel_size: Ints,
-        stride: Ints | None = None,
-        padding: Ints = 0,
-        dilation: Ints = 1,
-        return_indices: bool = False,
-        ceil_mode: bool = False,
-    ) -> None:
-        self._keep(
-            kernel_size=kernel_size,
-            stride=kernel_size if stride is None else stride,
-            padding=padding,
-            dilation=dilation,
-            return_indices=return_indices,
-            ceil_mode=ceil_mode,
-        )
+@dataclass(eq=False, repr=False)
+class _MaxPoolLayer(_WindowLayer):
+    dilation: Ints = 1
+    return_indices: bool = False
+    ceil_mode: bool = False
 
 
-class _AvgPoolLayer(_Pool):
-    def __init__(
-        self,
-        kernel_size: Ints,
-        stride: Ints | None = None,
-        padding: Ints = 0,
-        ceil_mode: bool = False,
-        count_include_pad: bool = True,
-        divisor_override: int | None = None,
-    ) -> None:
-        self._keep(
-            kernel_size=kernel_size,
-            stride=kernel_size if stride is None else stride,
-            padding=padding,
-            ceil_mode=ceil_mode,
-            count_include_pad=count_include_pad,
-            divisor_override=divisor_override,
-        )
+@dataclass(eq=False, repr=False)
+class _AvgPoolLayer(_WindowLayer):
+    ceil_mode: bool = False
+    count_include_pad: bool = True
+    divisor_override: int | None = None
 
 
-class _AdaptiveAvgPoolLayer(_Pool):
-    def __init__(self, output_size: OutputSize) -> None:
-        self._keep(output_size=output_size)
+@calls(max_pool1d)
+class MaxPool1d(_MaxPoolLayer): ...
 
 
-class _AdaptiveMaxPoolLayer(_Pool):
-    def __init__(self, output_size: OutputSize, return_indices: bool = False) -> None:
-        self._keep(output_size=output_size, return_indices=return_indices)
+@calls(max_pool2d)
+class MaxPool2d(_MaxPoolLayer): ...
 
 
-class MaxPool1d(_MaxPoolLayer):
-    _function = max_pool1d
+@calls(avg_pool1d)
+class AvgPool1d(_AvgPoolLayer): ...
 
 
-class MaxPool2d(_MaxPoolLayer):
-    _function = max_pool2d
+@calls(avg_pool2d)
+class AvgPool2d(_AvgPoolLayer): ...
 
 
-class AvgPool1d(_AvgPoolLayer):
-    _function = avg_pool1d
+@calls(avg_pool3d)
+class AvgPool3d(_AvgPoolLayer): ...
 
 
-class AvgPool2d(_AvgPoolLayer):
-    _function = avg_pool2d
+@calls(adaptive_avg_pool1d)
+class AdaptiveAvgPool1d(FunctionLayer):
+    output_size: OutputSize
 
 
-class AvgPool3d(_AvgPoolLayer):
-    _function = avg_pool3d
+@calls(adaptive_avg_pool2d)
+class AdaptiveAvgPool2d(FunctionLayer):
+    output_size: OutputSize
 
 
-class AdaptiveAvgPool1d(_AdaptiveAvgPoolLayer):
-    _function = adaptive_avg_pool1d
+@calls(adaptive_avg_pool3d)
+class AdaptiveAvgPool3d(FunctionLayer):
+    output_size: OutputSize
 
 
-class AdaptiveAvgPool2d(_AdaptiveAvgPoolLayer):
-    _function = adaptive_avg_pool2d
+@calls(adaptive_max_pool1d)
+class AdaptiveMaxPool1d(FunctionLayer):
+    output_size: OutputSize
+    return_indices: bool = False
 
 
-class AdaptiveAvgPool3d(_AdaptiveAvgPoolLayer):
-    _function = adaptive_avg_pool3d
-
-
-class AdaptiveMaxPool1d(_AdaptiveMaxPoolLayer):
-    _function = adaptive_max_pool1d
-
-
-class AdaptiveMaxPool2d(_AdaptiveMaxPoolLayer):
-    _function = adaptive_max_pool2d
+@calls(adaptive_max_pool2d)
+class AdaptiveMaxPool2d(FunctionLayer):
+    output_size: OutputSize
+    return_indices: bool = False

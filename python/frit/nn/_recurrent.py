@@ -8,15 +8,17 @@ from .._core import DType
 from .._handle import raw, raw_or_none
 from .._tensor import Tensor, wrap
 from ._module import Module
-from ._parameter import adopt
+from ._native import NativeModule
 
 type _Pair = tuple[Tensor, Tensor]
 
-_KINDS = ["LSTM", "GRU", "LSTMCell", "GRUCell"]  # In the order of the C++ enumeration.
 
 
-class _Recurrent(Module):
-    _kind: ClassVar[str]
+class _Recurrent(NativeModule):
+    _has_pair: ClassVar[bool] = False  # The state is (h, c).
+    input_size: int
+    hidden_size: int
+    bias: bool
     num_layers = 1
     batch_first = False
     dropout = 0.0
@@ -31,29 +33,16 @@ class _Recurrent(Module):
         device: DeviceLike | None = None,
         dtype: DType | None = None,
     ) -> None:
-        super().__init__()
-        self.input_size = input_size
-        self.hidden_size = hidden_size
-        self.bias = bool(bias)
-        cells = dict(self._native().new_parameters(options(dtype, device)))
-        self._weight_names = list(cells)
-        for name, cell in cells.items():
-            self.register_parameter(name, adopt(cell))
+        over_steps = self.batch_first, self.dropout, self.bidirectional, self.proj_size
+        self._take(self._native.new(input_size, hidden_size, self.num_layers, bool(bias), *over_steps, options(dtype, device)))
 
-    def _native(self) -> Any:
-        sizes = _KINDS.index(self._kind), self.input_size, self.hidden_size, self.num_layers
-        return _core.Recurrent(*sizes, self.bias, self.batch_first, self.dropout, self.bidirectional, self.proj_size)
-
-    def _run(self, input: Tensor, h: Tensor | None, c: Tensor | None = None) -> Any:
-        weights = [raw(getattr(self, name)) for name in self._weight_names]
-        return self._native().run(weights, raw(input), raw_or_none(h), raw_or_none(c), bool(self.training))
-
-    def _parts(self, state: _Pair | None) -> tuple[Tensor | None, Tensor | None]:
-        if state is None:
-            return None, None
-        if not isinstance(state, tuple | list) or len(state) != 2:
-            raise _errors.ValueError(f"{self._kind}: the state must be a pair (h, c)")
-        return state
+    def forward(self, input: Tensor, hx: Tensor | _Pair | None = None) -> Any:
+        parts = hx if self._has_pair and hx is not None else (hx, None)
+        if not isinstance(parts, tuple | list) or len(parts) != 2:
+            raise _errors.ValueError(f"{self._native.__name__}: the state must be a pair (h, c)")
+        output, h, c = self._native.forward(self, input, *parts)
+        state = (h, c) if self._has_pair else h
+        return state if output is None else (output, state)
 
     def extra_repr(self) -> str:
         usual = {
@@ -93,37 +82,24 @@ class _OverSequences(_Recurrent):
 class LSTM(_OverSequences):
     """Long short-term memory over a sequence. It returns the last layer's h at each step, and the last (h, c)."""
 
-    _kind = "LSTM"
-
-    def forward(self, input: Tensor, hx: _Pair | None = None) -> tuple[Tensor, _Pair]:
-        output, h, c = map(wrap, self._run(input, *self._parts(hx)))
-        return output, (h, c)
+    _native = _core.LSTM
+    _has_pair = True
 
 
 class GRU(_OverSequences):
     """Gated recurrent units over a sequence. It returns the last layer's h at each step, and the last h."""
 
-    _kind = "GRU"
-
-    def forward(self, input: Tensor, hx: Tensor | None = None) -> _Pair:
-        output, h, _ = self._run(input, hx)
-        return wrap(output), wrap(h)
+    _native = _core.GRU
 
 
 class LSTMCell(_Recurrent):
     """One step of an LSTM. It returns the next (h, c)."""
 
-    _kind = "LSTMCell"
-
-    def forward(self, input: Tensor, hx: _Pair | None = None) -> _Pair:
-        _, h, c = self._run(input, *self._parts(hx))
-        return wrap(h), wrap(c)
+    _native = _core.LSTMCell
+    _has_pair = True
 
 
 class GRUCell(_Recurrent):
     """One step of a GRU. It returns the next h."""
 
-    _kind = "GRUCell"
-
-    def forward(self, input: Tensor, hx: Tensor | None = None) -> Tensor:
-        return wrap(self._run(input, hx)[1])
+    _native = _core.GRUCell

@@ -10,14 +10,19 @@ from .._tensor import Tensor, wrap
 from . import functional as F
 from ._layers import Dropout, LayerNorm, Linear
 from ._module import Module
-from ._parameter import adopt
+from ._native import NativeLayer, NativeModule
+from ._parameter import Parameter
 
-_PROJECTIONS = ["in_proj_weight", "q_proj_weight", "k_proj_weight", "v_proj_weight", "in_proj_bias", "bias_k", "bias_v"]
 _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {"relu": F.relu, "gelu": F.gelu}
 
 
-class SwiGLU(Module):
+class SwiGLU(NativeLayer):
     """Llama's feed-forward block: `down_proj(silu(gate_proj(x)) * up_proj(x))`."""
+
+    _native = _core.SwiGLU
+    gate_proj: Linear
+    up_proj: Linear
+    down_proj: Linear
 
     def __init__(
         self,
@@ -27,18 +32,24 @@ class SwiGLU(Module):
         device: DeviceLike | None = None,
         dtype: DType | None = None,
     ) -> None:
-        super().__init__()
-        self.gate_proj = Linear(features, hidden_features, bias, device, dtype)
-        self.up_proj = Linear(features, hidden_features, bias, device, dtype)
-        self.down_proj = Linear(hidden_features, features, bias, device, dtype)
-
-    def forward(self, input: Tensor) -> Tensor:
-        output: Tensor = self.down_proj(F.swiglu(self.gate_proj(input), self.up_proj(input)))
-        return output
+        self._take(_core.SwiGLU.new(features, hidden_features, bool(bias), options(dtype, device)))
 
 
-class MultiheadAttention(Module):
+class MultiheadAttention(NativeModule):
     """Attention with several heads. A bool mask is true where a key is hidden; `is_causal` needs no mask."""
+
+    _native = _core.MultiheadAttention
+    embed_dim: int
+    kdim: int
+    vdim: int
+    num_heads: int
+    head_dim: int
+    dropout: float
+    add_zero_attn: bool
+    batch_first: bool
+    in_proj_weight: Parameter | None
+    in_proj_bias: Parameter | None
+    out_proj: Linear
 
     def __init__(
         self,
@@ -54,21 +65,8 @@ class MultiheadAttention(Module):
         device: DeviceLike | None = None,
         dtype: DType | None = None,
     ) -> None:
-        super().__init__()
-        self.kdim = embed_dim if kdim is None else kdim
-        self.vdim = embed_dim if vdim is None else vdim
-        sizes = embed_dim, num_heads, dropout, bias, add_bias_kv, self.kdim, self.vdim
-        cells = {name: adopt(cell) for name, cell in _core.attention_cells(*sizes, options(dtype, device))}
-        for name in _PROJECTIONS:
-            self.register_parameter(name, cells.get(name))
-        self.out_proj = Linear(embed_dim, embed_dim, bias, device, dtype)
-        self.out_proj.weight, self.out_proj.bias = cells["out_proj.weight"], cells.get("out_proj.bias")
-        self.embed_dim = embed_dim
-        self.num_heads = num_heads
-        self.head_dim = embed_dim // num_heads
-        self.dropout = dropout
-        self.add_zero_attn = add_zero_attn
-        self.batch_first = batch_first
+        flags = bool(bias), bool(add_bias_kv), bool(add_zero_attn)
+        self._take(_core.MultiheadAttention.new(embed_dim, num_heads, dropout, *flags, kdim, vdim, bool(batch_first), options(dtype, device)))
 
     def forward(
         self,
@@ -81,20 +79,24 @@ class MultiheadAttention(Module):
         average_attn_weights: bool = True,
         is_causal: bool = False,
     ) -> tuple[Tensor, Tensor | None]:
-        tensors = [*(getattr(self, name) for name in _PROJECTIONS), key_padding_mask, attn_mask]
-        flags = self.add_zero_attn, self.batch_first, is_causal, need_weights, average_attn_weights
-        mixed, weights = _core.attend_with_heads(
-            (raw(query), raw(key), raw(value)),
-            self.num_heads,
-            self.dropout if self.training else 0,
-            [raw_or_none(tensor) for tensor in tensors],
-            [bool(flag) for flag in flags],
-        )
-        return self.out_proj(wrap(mixed)), None if weights is None else wrap(weights)
+        flags = bool(is_causal), bool(need_weights), bool(average_attn_weights)
+        result: tuple[Tensor, Tensor | None] = self._native.forward(self, query, key, value, key_padding_mask, attn_mask, *flags)
+        return result
 
 
-class TransformerEncoderLayer(Module):
+class TransformerEncoderLayer(NativeModule):
     """Self-attention and a feed-forward network, each with a residual connection and a norm."""
+
+    _native = _core.TransformerEncoderLayer
+    norm_first: bool
+    self_attn: MultiheadAttention
+    linear1: Linear
+    linear2: Linear
+    norm1: LayerNorm
+    norm2: LayerNorm
+    dropout: Dropout
+    dropout1: Dropout
+    dropout2: Dropout
 
     def __init__(
         self,
@@ -110,21 +112,11 @@ class TransformerEncoderLayer(Module):
         device: DeviceLike | None = None,
         dtype: DType | None = None,
     ) -> None:
-        super().__init__()
         if isinstance(activation, str) and activation not in _ACTIVATIONS:
             raise _errors.ValueError(f"activation '{activation}' is neither 'relu' nor 'gelu'; pass the function")
-        self.self_attn = MultiheadAttention(
-            d_model, nhead, dropout, bias, batch_first=batch_first, device=device, dtype=dtype
-        )
-        self.linear1 = Linear(d_model, dim_feedforward, bias, device, dtype)
-        self.dropout = Dropout(dropout)
-        self.linear2 = Linear(dim_feedforward, d_model, bias, device, dtype)
-        self.norm1 = LayerNorm(d_model, layer_norm_eps, True, bias, device, dtype)
-        self.norm2 = LayerNorm(d_model, layer_norm_eps, True, bias, device, dtype)
-        self.dropout1 = Dropout(dropout)
-        self.dropout2 = Dropout(dropout)
+        flags = bool(batch_first), bool(norm_first), bool(bias)
+        self._take(_core.TransformerEncoderLayer.new(d_model, nhead, dim_feedforward, dropout, layer_norm_eps, *flags, options(dtype, device)))
         self.activation = _ACTIVATIONS[activation] if isinstance(activation, str) else activation
-        self.norm_first = norm_first
 
     def forward(
         self,
@@ -133,15 +125,6 @@ class TransformerEncoderLayer(Module):
         src_key_padding_mask: Tensor | None = None,
         is_causal: bool = False,
     ) -> Tensor:
-        def attend(x: Tensor) -> Tensor:
-            output: Tensor = self.self_attn(x, x, x, src_key_padding_mask, False, src_mask, is_causal=is_causal)[0]
-            return output
+        return _core.TransformerEncoderLayer.forward(self, src, src_key_padding_mask, src_mask, bool(is_causal))
 
-        def feed(x: Tensor) -> Tensor:
-            output: Tensor = self.linear2(self.dropout(self.activation(self.linear1(x))))
-            return output
 
-        x = src
-        for norm, branch, dropout in (self.norm1, attend, self.dropout1), (self.norm2, feed, self.dropout2):
-            x = x + dropout(branch(norm(x))) if self.norm_first else norm(x + dropout(branch(x)))
-        return x

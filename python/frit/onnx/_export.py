@@ -65,7 +65,7 @@ def export(
     arguments: Any = example_inputs if isinstance(example_inputs, Mapping | tuple | list) else (example_inputs,)
     examples = [tensor for _, tensor in _tensors_in(arguments)]
 
-    def forward(inputs: list[Any]) -> tuple[list[str], list[Any]]:
+    def call_module(inputs: list[Any]) -> tuple[list[str], list[Any]]:
         given = _with_tensors(arguments, map(wrap, inputs))
         try:
             result = module(**given) if isinstance(given, Mapping) else module(*given)
@@ -84,7 +84,7 @@ def export(
     try:
         root.eval()
         native().export_function(
-            forward,
+            call_module,
             {name: raw(cell) for name, cell in root._named(Cell, recurse=True)},
             [raw(tensor) for tensor in examples],
             path,

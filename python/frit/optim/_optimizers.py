@@ -2,24 +2,26 @@
 
 from collections.abc import Callable, Mapping
 from types import MappingProxyType
-from typing import Any
+from typing import Any, ClassVar
 
 from .. import _core
 from .._creation import asarray
 from .._handle import raw
 from .._runtime import enable_grad
 from .._tensor import Tensor, read_only
-from ._base import Optimizer, Params
+from ._base import Optimizer, Params, _settings
 
 _SNAPSHOT = "an optimizer's state is a snapshot, so a write would be lost; use load_state_dict, or clone()"
 
 
 class _NativeOptimizer(Optimizer):
-    _checks_on_device = True
+    """The C++ optimizer named `_kind` checks the settings, and does the work."""
 
-    def __init__(self, params: Params, defaults: dict[str, Any], native: Any, *checked: float) -> None:
+    _checks_on_device = True
+    _kind: ClassVar[str]
+
+    def __init__(self, params: Params, **defaults: Any) -> None:
         super().__init__(params, defaults)
-        self._recipe = native.__name__, checked
         self._make_native()
 
     def __getstate__(self) -> dict[str, Any]:
@@ -32,8 +34,8 @@ class _NativeOptimizer(Optimizer):
         self._load_state([kept.get(number, {}) for number in range(len(self._parameters()))])
 
     def _make_native(self) -> None:
-        name, checked = self._recipe
-        self._native = getattr(_core, name)([param._cell for param in self._parameters()], *checked)
+        variables = [param._cell for param in self._parameters()]
+        self._native = _core.built_in_optimizer(self._kind, variables, _settings(self.defaults, self.defaults))
         if all(getattr(type(self), name) is getattr(_NativeOptimizer, name) for name in ("step", "state_dict")):
             self._counterpart = self._native
 
@@ -81,6 +83,8 @@ class _NativeOptimizer(Optimizer):
 class SGD(_NativeOptimizer):
     """Stochastic gradient descent."""
 
+    _kind = "SGD"
+
     def __init__(
         self,
         params: Params,
@@ -92,14 +96,13 @@ class SGD(_NativeOptimizer):
         *,
         maximize: bool = False,
     ) -> None:
-        defaults = dict(lr=lr, momentum=momentum, dampening=dampening, weight_decay=weight_decay, nesterov=nesterov)
-        super().__init__(params, defaults | {"maximize": maximize}, _core.SGD, *defaults.values())
+        super().__init__(params, lr=lr, momentum=momentum, dampening=dampening, weight_decay=weight_decay, nesterov=nesterov, maximize=maximize)
 
 
 class Adam(_NativeOptimizer):
     """Adam, whose weight decay is added to the gradient."""
 
-    _native_type = _core.Adam
+    _kind = "Adam"
 
     def __init__(
         self,
@@ -116,13 +119,13 @@ class Adam(_NativeOptimizer):
         defaults = dict(lr=lr, betas=betas, eps=eps, weight_decay=weight_decay, amsgrad=amsgrad, maximize=maximize)
         if decoupled_weight_decay:
             defaults["decoupled_weight_decay"] = True
-        super().__init__(params, defaults, self._native_type, lr, *betas, eps, weight_decay)
+        super().__init__(params, **defaults)
 
 
 class AdamW(Adam):
     """Adam, whose weight decay shrinks the parameters directly."""
 
-    _native_type = _core.AdamW
+    _kind = "AdamW"
 
     def __init__(
         self,
@@ -141,6 +144,8 @@ class AdamW(Adam):
 class RMSprop(_NativeOptimizer):
     """Divides each gradient by the root of its running mean square or, if `centered`, of its running variance."""
 
+    _kind = "RMSprop"
+
     def __init__(
         self,
         params: Params,
@@ -153,6 +158,4 @@ class RMSprop(_NativeOptimizer):
         *,
         maximize: bool = False,
     ) -> None:
-        defaults = dict(lr=lr, alpha=alpha, eps=eps, weight_decay=weight_decay, momentum=momentum)
-        flags = dict(centered=centered, maximize=maximize)
-        super().__init__(params, defaults | flags, _core.RMSprop, *defaults.values())
+        super().__init__(params, lr=lr, alpha=alpha, eps=eps, weight_decay=weight_decay, momentum=momentum, centered=centered, maximize=maximize)
