@@ -28,10 +28,20 @@ void bind_activations(nb::module_& m) {
   });
   m.def("unflatten",
         [](const Tensor& x, std::int64_t axis, const Shape& sizes) { return nn::Unflatten(axis, sizes).forward(x); });
+}
+
+void bind_resampling(nb::module_& m) {
   m.def("interpolate", [](const Tensor& x, const Shape& size, const std::vector<double>& factors, int mode,
-                          bool align_corners, bool recompute) {
-    return interpolate(x, {size, factors, static_cast<InterpolateMode>(mode), align_corners, recompute});
+                          bool align_corners, bool recompute, bool antialias) {
+    return interpolate(x, {size, factors, static_cast<InterpolateMode>(mode), align_corners, recompute, antialias});
   });
+  m.def("grid_sample", [](const Tensor& x, const Tensor& grid, int mode, int padding, bool align_corners) {
+    return grid_sample(x, grid, {static_cast<SampleMode>(mode), static_cast<SamplePadding>(padding), align_corners});
+  });
+  m.def("affine_grid", [](const Tensor& theta, const Shape& size, bool align_corners) {
+    return affine_grid(theta, size, {align_corners});
+  });
+  m.def("nms", [](const Tensor& boxes, const Tensor& scores, double threshold) { return nms(boxes, scores, threshold); });
 }
 
 void bind_losses(nb::module_& m) {
@@ -108,6 +118,7 @@ void bind_summary(nb::module_& m) {
 
 void bind_layers(nb::module_& m) {
   bind_activations(m);
+  bind_resampling(m);
   bind_losses(m);
   bind_initialisers(m);
   bind_summary(m);

@@ -37,10 +37,11 @@ void bind_transformers(nb::module_& m) {
       given, given, maybe, maybe);
   m.def(
       "rotary",
-      [](const Tensor& x, const MaybeTensor& positions, double base, bool interleaved) {
-        return rotary(x, {or_undefined(positions), base, interleaved});
+      [](const Tensor& x, const MaybeTensor& positions, double base, bool interleaved, const MaybeTensor& frequencies,
+         std::optional<std::int64_t> width) {
+        return rotary(x, {or_undefined(positions), base, interleaved, or_undefined(frequencies), width});
       },
-      given, maybe, given, given);
+      given, maybe, given, given, maybe, maybe);
   m.def(
       "attention",
       [](const Tensor& query, const Tensor& key, const Tensor& value, const MaybeTensor& mask, double dropout,

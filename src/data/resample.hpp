@@ -1,6 +1,7 @@
 #pragma once
 
 #include "frit/data/transforms.hpp"
+#include "frit/ops/resampling.hpp"
 
 namespace frit::data {
 
@@ -8,13 +9,7 @@ namespace frit::data {
 // shrinks. As in Pillow, rows are scaled first and then columns, and uint8 is rounded after each.
 Tensor resample(const Tensor& image, Size2d size, Interpolation interpolation);
 
-// For each position of the result, `count` neighbours from `first` on, and their weights.
-template <class Weight>
-struct Taps {
-  std::int64_t count = 0;
-  std::vector<std::int64_t> first;
-  std::vector<Weight> weights;
-};
+using detail::Taps;
 
 // The fraction bits of the weights for uint8. They leave room for 8 bits, a sign and a filter's overshoot.
 inline constexpr int weight_bits = 22;

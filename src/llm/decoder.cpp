@@ -33,27 +33,6 @@ Tensor project(const Tensor& x, const Projection& projection) {
   return results.size() == 1 ? results[0] : concat(results, 1);
 }
 
-// The rotary embedding at one step's positions.
-class Rotation {
- public:
-  Rotation(const Tensor& positions, const Tensor& frequencies) {
-    if (!frequencies.defined()) return;
-    const Tensor angles = reshape(positions, {-1, 1, 1, 1}) * frequencies;
-    cosines_ = cos(angles);
-    sines_ = sin(angles);
-  }
-
-  // Of [tokens, heads, size]. An element's partner lies in the other half.
-  [[nodiscard]] Tensor turn(const Tensor& x) const {
-    if (!cosines_.defined()) return x;
-    const Tensor halves = reshape(x, {x.size(0), x.size(1), 2, -1});
-    return reshape((halves * cosines_ + flip(halves, 2) * sines_).to(x.dtype()), x.shape());
-  }
-
- private:
-  Tensor cosines_, sines_;
-};
-
 }  // namespace
 
 struct Decoder::Network {
@@ -63,8 +42,7 @@ struct Decoder::Network {
         layout{config.key_heads, config.head_size, kernel::capabilities(place).reads_narrow_floats ? weights.dtype : float32},
         device(place) {
     if (config.frequencies.empty()) return;
-    const Tensor forward = asarray(config.frequencies, {.device = device});
-    frequencies = stack({-forward, forward});
+    frequencies = asarray(config.frequencies, {.device = device});
     eval(frequencies);
   }
 
@@ -87,15 +65,16 @@ struct Decoder::Network {
     return project(activate(halves[0]) * halves[1], layer.down);
   }
 
-  Tensor attend(const Tensor& x, std::size_t number, const Rotation& rotation, const Tensor& places,
+  Tensor attend(const Tensor& x, std::size_t number, const std::optional<detail::Rotation>& rotation, const Tensor& places,
                 KeyValueCache& cache) const {
     const Layer& layer = weights.layers[number];
     const Tensor all_heads = project(normalize(x, layer.attention_norm), layer.query_key_value);
     const Tensors parts = split_at(reshape(all_heads, {x.size(0), -1, config.head_size}),
                                    {config.heads, config.heads + config.key_heads}, 1);
     const double scale = config.score_scale / (config.scales_by_layer ? static_cast<double>(number + 1) : 1);
-    const Tensor query = rotation.turn(parts[0]);
-    const Tensor mixed = ops::paged_attention(query, rotation.turn(parts[1]), parts[2], places, scale,
+    const auto turned = [&](const Tensor& heads) { return rotation ? (*rotation)(heads) : heads; };
+    const Tensor query = turned(parts[0]);
+    const Tensor mixed = ops::paged_attention(query, turned(parts[1]), parts[2], places, scale,
                                               cache.layers[2 * number], cache.layers[2 * number + 1]);
     return project(flatten(mixed, 1), layer.attention_output);
   }
@@ -107,7 +86,12 @@ struct Decoder::Network {
         table != nullptr ? take(*table, ids) : quant::embedding(ids, std::get<quant::QuantizedMatrix>(weights.tokens));
     x = x.to(weights.dtype);
     if (weights.positions.defined()) x = x + take(weights.positions, positions);
-    const Rotation rotation(positions, frequencies);
+    std::optional<detail::Rotation> rotation;
+    if (frequencies.defined()) {
+      const Tensor angles = reshape(positions, {-1, 1, 1}) * frequencies;
+      const Tensor cosines = cos(angles);
+      rotation.emplace(cosines, sin(angles), false);
+    }
     for (std::size_t number = 0; number < weights.layers.size(); ++number) {
       x = x + attend(x, number, rotation, places, cache);
       x = x + feed_forward(x, weights.layers[number]);
@@ -123,7 +107,7 @@ struct Decoder::Network {
   NetworkWeights weights;
   ops::PagedLayout layout;
   Device device;
-  Tensor frequencies;  // [2, pairs], with the sign that each half's partner takes.
+  Tensor frequencies;  // Of the rotary embedding, if the model has one.
 };
 
 Decoder::Decoder(const std::filesystem::path& folder, Device device, std::optional<DType> dtype)

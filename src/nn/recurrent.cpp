@@ -5,7 +5,7 @@
 #include "frit/random.hpp"
 #include "ops/axes.hpp"
 #include "ops/record.hpp"
-#include "ops/recurrence.hpp"
+#include "frit/ops/recurrence.hpp"
 
 namespace frit {
 namespace {
@@ -145,11 +145,11 @@ nn::LSTMResult Recurrent::run(const Tensors& weights, const Tensor& input, const
     for (std::int64_t direction = 0; direction < layout.directions(); ++direction) {
       const std::int64_t pass = layer * layout.directions() + direction;
       const bool reversed = direction == 1;
-      const auto [output, last_c] =
-          ops::recur({sequence, h[pass], c[pass], next_if(true), next_if(true), next_if(options.bias),
+      const auto [output, last_h, last_c] =
+          detail::recur({sequence, h[pass], c[pass], next_if(true), next_if(true), next_if(options.bias),
                       next_if(options.bias), next_if(options.proj_size > 0)},
                      reversed);
-      h[pass] = output.size(0) == 1 ? squeeze(output, 0) : output[reversed ? 0 : -1];
+      h[pass] = last_h;
       c[pass] = last_c;
       outputs.push_back(output);
     }

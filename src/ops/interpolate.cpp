@@ -6,6 +6,7 @@
 #include "ops/axes.hpp"
 #include "ops/formula_op.hpp"
 #include "ops/tracer.hpp"
+#include "frit/ops/resampling.hpp"
 
 namespace frit {
 namespace {
@@ -39,13 +40,15 @@ Resize resize_of(std::int64_t from, std::size_t axis, const InterpolateOptions& 
 std::vector<Resize> checked_resizes(const Tensor& x, const InterpolateOptions& options) {
   const std::int64_t axes = std::ssize(node_of(x, "interpolate")->shape) - leading_axes;
   if (axes < 1 || axes > 3) fail<ShapeError>("interpolate: needs [N, C] and one to three more axes, not ", x.shape());
-  const std::int64_t linear_axes = static_cast<int>(options.mode) - static_cast<int>(NearestExact);
-  if (linear_axes > 0 && linear_axes != axes) {
-    constexpr std::array names{"linear", "bilinear", "trilinear"};
-    fail<ShapeError>("interpolate: shape ", x.shape(), " needs the mode ", names[axes - 1], ", not ",
-                     names[linear_axes - 1]);
+  const bool is_nearest = options.mode <= NearestExact;
+  const int mode = static_cast<int>(options.mode) - static_cast<int>(Linear);
+  if (!is_nearest && (options.mode == Bicubic ? 2 : mode + 1) != axes) {
+    constexpr std::array names{"linear", "bilinear", "trilinear", "bicubic"};
+    fail<ShapeError>("interpolate: shape ", x.shape(), " needs the mode ", names[axes - 1], ", not ", names[mode]);
   }
-  if (linear_axes <= 0 && options.align_corners) fail<ValueError>("interpolate: align_corners needs a linear mode");
+  if (is_nearest && options.align_corners) fail<ValueError>("interpolate: align_corners needs a linear mode, or bicubic");
+  if (options.antialias && options.mode != Bilinear && options.mode != Bicubic)
+    fail<ValueError>("interpolate: antialias needs the mode bilinear or bicubic");
   if (options.size.empty() == options.scale_factor.empty())
     fail<ValueError>("interpolate: needs either a size or a scale_factor");
   if (options.recompute_scale_factor && options.scale_factor.empty())
@@ -109,6 +112,16 @@ Tensor linear_along(const Tensor& x, std::int64_t axis, const Resize& resize, bo
                along_axis(minimum(source - before, 1), axis, x.ndim()));
 }
 
+// Two taps are cheap to work out on the device. Wider filters come as a table from the host.
+Tensor blended_along(const Tensor& x, std::int64_t axis, const Resize& resize, const InterpolateOptions& options) {
+  const bool is_cubic = options.mode == Bicubic;
+  if (resize.to == resize.from && (!is_cubic || options.antialias || resize.step == 1)) return x;
+  if (options.antialias) return resample_axis(x, axis, detail::antialiased(resize.from, resize.to, resize.step, is_cubic));
+  if (!is_cubic) return linear_along(x, axis, resize, options.align_corners);
+  const double start = options.align_corners ? 0 : (resize.step - 1) / 2;
+  return detail::resample_axis(x, axis, {resize.from, resize.to, start, resize.step, true});
+}
+
 }  // namespace
 
 Tensor interpolate(const Tensor& x, const InterpolateOptions& options) {
@@ -119,6 +132,7 @@ Tensor interpolate(const Tensor& x, const InterpolateOptions& options) {
   // One step if the sizes alone tell the positions, however those are rounded.
   const auto is_plain = [&](const Resize& resize) {
     if (options.mode <= NearestExact) return only_repeats(resize, options.mode);
+    if (options.mode == Bicubic || options.antialias) return false;
     return options.align_corners || resize.step == static_cast<double>(resize.from) / static_cast<double>(resize.to);
   };
   const auto describe = [&]() -> std::optional<TracedCall> {
@@ -132,11 +146,11 @@ Tensor interpolate(const Tensor& x, const InterpolateOptions& options) {
   // Inner axes cost most, so their turn is when the tensor is smallest.
   for (std::int64_t i = 0; i < std::ssize(resizes); ++i) {
     if (resizes[i].to < resizes[i].from)
-      result = linear_along(result, leading_axes + i, resizes[i], options.align_corners);
+      result = blended_along(result, leading_axes + i, resizes[i], options);
   }
   for (std::int64_t i = std::ssize(resizes); i-- > 0;) {
-    if (resizes[i].to > resizes[i].from)
-      result = linear_along(result, leading_axes + i, resizes[i], options.align_corners);
+    if (resizes[i].to >= resizes[i].from)
+      result = blended_along(result, leading_axes + i, resizes[i], options);
   }
   return result.to(autocast(interpolate_op, x.dtype()));
   });

@@ -1,4 +1,4 @@
-#include "ops/recurrence.hpp"
+#include "frit/ops/recurrence.hpp"
 
 #include "core/settings.hpp"
 #include "ops/autocast.hpp"
@@ -6,6 +6,7 @@
 #include "ops/recurrence_steps.hpp"
 #include "ops/tracer.hpp"
 #include "kernel/backend.hpp"
+#include "ops/recurrence_unrolled.hpp"
 
 namespace frit::ops {
 namespace {
@@ -44,29 +45,14 @@ Tensors run_forward(const Tensors& in, bool reversed) {
                 reversed);
 }
 
-// The output and the last c in one vector, from operations that have derivatives of their own.
+detail::Recurrence layer_of(const Tensors& in) {
+  return {in[X], in[H], in[C], in[WeightIh], in[WeightHh], in[BiasIh], in[BiasHh], in[WeightHr]};
+}
+
+// The output and the last c in one vector, for higher derivatives.
 Tensor composed(const Tensors& in, bool reversed) {
-  Tensors steps = unstack(linear(in[X], in[WeightIh], in[BiasIh]));
-  Tensor h = in[H];
-  Tensor c = in[C];
-  for (std::size_t i = 0; i < steps.size(); ++i) {
-    Tensor& step = steps[reversed ? steps.size() - 1 - i : i];
-    const Tensor from_state = linear(h, in[WeightHh], in[BiasHh]);
-    if (c.defined()) {
-      const Tensors gates = split(step + from_state, 4, 1);
-      c = sigmoid(gates[1]) * c + sigmoid(gates[0]) * tanh(gates[2]);
-      h = sigmoid(gates[3]) * tanh(c);
-      if (in[WeightHr].defined()) h = linear(h, in[WeightHr]);
-    } else {
-      const Tensors a = split(step, 3, 1);
-      const Tensors b = split(from_state, 3, 1);
-      const Tensor n = tanh(a[2] + sigmoid(a[0] + b[0]) * b[2]);
-      h = n + sigmoid(a[1] + b[1]) * (h - n);
-    }
-    step = h;
-  }
-  const Tensor output = flatten(stack(steps));
-  return c.defined() ? concat({output, flatten(c)}) : output;
+  const auto [output, h, c] = unrolled(layer_of(in), reversed);
+  return c.defined() ? concat({flatten(output), flatten(c)}) : flatten(output);
 }
 
 // One step of a trace; but other formats have no projection, so that is unrolled.
@@ -78,9 +64,8 @@ Tensors traced_forward(const Tensors& in, bool reversed) {
       return results;
     });
   }
-  const Shape output{in[X].size(0), in[H].size(0), in[H].size(1)};
-  const Tensors parts = split_at(composed(in, reversed), {numel(output)});
-  return {reshape(parts[0], output), reshape(parts[1], in[C].shape())};
+  const auto [output, h, c] = unrolled(layer_of(in), reversed);
+  return {output, c};
 }
 
 // The gradient of a weight that was applied to each step of `inputs`.
@@ -136,9 +121,15 @@ Tensor gradient_of(const autograd::Backward& backward, bool reversed) {
   }
 }
 
-}  // namespace
+bool is_standard(const detail::RecurrenceVariant& variant) {
+  using enum detail::RecurrenceVariant::Activation;
+  return variant.has_gates && variant.gate == Sigmoid && variant.candidate == Tanh && variant.output == Tanh &&
+         !variant.clip && !variant.couples_gates && !variant.resets_before_matmul && !variant.peepholes.defined() &&
+         !variant.lengths.defined();
+}
 
-RecurrenceResult recur(const Recurrence& layer, bool reversed) {
+// The output and the last c, from one node.
+std::array<Tensor, 2> fused(const detail::Recurrence& layer, bool reversed) {
   Tensors in{layer.input,     layer.h,       layer.c,       layer.weight_ih,
              layer.weight_hh, layer.bias_ih, layer.bias_hh, layer.weight_hr};
   DType dtype = bool_;
@@ -150,11 +141,11 @@ RecurrenceResult recur(const Recurrence& layer, bool reversed) {
     if (input.defined()) input = input.to(dtype);
   }
   const bool is_lstm = layer.c.defined();
-  const auto portable = [&]() -> RecurrenceResult {
+  const auto portable = [&]() -> std::array<Tensor, 2> {
     const Tensors results = traced_forward(in, reversed);
     return {results[0], is_lstm ? results[1] : Tensor()};
   };
-  return decomposed_in_traces(portable, [&]() -> RecurrenceResult {
+  return decomposed_in_traces(portable, [&]() -> std::array<Tensor, 2> {
   const Tensors results = run_forward(in, reversed);
   std::array shown{results[0], is_lstm ? results[1] : Tensor()};
   if (is_grad_enabled() && std::ranges::any_of(in, &Tensor::requires_grad)) {
@@ -171,8 +162,19 @@ RecurrenceResult recur(const Recurrence& layer, bool reversed) {
     for (int part = 0; part < (is_lstm ? 2 : 1); ++part)
       autograd::attach_part(shown[part], autograd::tape_of(joint), part);
   }
-  return {shown[0], shown[1]};
+  return shown;
   });
 }
 
+}  // namespace
 }  // namespace frit::ops
+
+namespace frit::detail {
+
+RecurrenceResult recur(const Recurrence& layer, bool reversed, const RecurrenceVariant& variant) {
+  if (!ops::is_standard(variant)) return ops::unrolled(layer, reversed, variant);
+  const auto [output, c] = ops::fused(layer, reversed);
+  return {output, output.size(0) == 1 ? squeeze(output, 0) : output[reversed ? 0 : -1], c};
+}
+
+}  // namespace frit::detail

@@ -25,9 +25,29 @@ struct RotaryOptions {
   Tensor positions = {};  ///< Broadcasts to all axes but the last; by default 0, 1, ... along the one before it.
   double base = 10000;
   bool interleaved = false;  ///< Pairs neighbours, as GPT-J does, and not the two halves, as Llama does.
+  Tensor frequencies = {};   ///< One for each pair, in place of those from `base`. Their number sets the width.
+  std::optional<std::int64_t> width = {};  ///< Only so many leading elements turn; by default all.
 };
 
-/// Rotary position embedding of [..., length, size]: turns pair i by the angle position * base^(-2 i / size).
+/// Rotary position embedding of [..., length, size]: turns pair i by the angle position * base^(-2 i / width).
 FRIT_API Tensor rotary(const Tensor& x, const RotaryOptions& options = {});
 
+namespace detail {
+
+// The angles of a rotary embedding, which the layers of a model can share.
+class FRIT_API Rotation {
+ public:
+  // Both are [..., pairs], and broadcast to the leading axes of what is turned.
+  Rotation(const Tensor& cosines, const Tensor& sines, bool interleaved);
+
+  // Elements of the last axis beyond the pairs stay as they are.
+  Tensor operator()(const Tensor& x) const;
+
+ private:
+  Tensor cosines_, signed_sines_;
+  std::int64_t width_;
+  bool interleaved_;
+};
+
+}  // namespace detail
 }  // namespace frit

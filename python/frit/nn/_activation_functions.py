@@ -7,7 +7,6 @@ from .._arguments import Ints, choice, ints
 from .._handle import raw
 from .._tensor import Tensor, wrap
 
-_MODES = ["nearest", "nearest-exact", "linear", "bilinear", "trilinear"]
 
 
 def leaky_relu(input: Tensor, negative_slope: float = 0.01) -> Tensor:
@@ -136,18 +135,3 @@ def dropout2d(input: Tensor, p: float = 0.5, training: bool = True) -> Tensor:
     """`dropout` of whole channels of [N, C, ...]."""
     dropped = wrap(_core.dropout2d(raw(input), p, bool(training)))
     return dropped if training and p > 0 else input
-
-
-def interpolate(
-    input: Tensor,
-    size: Ints | None = None,
-    scale_factor: float | Sequence[float] | None = None,
-    mode: str = "nearest",
-    align_corners: bool | None = None,
-    recompute_scale_factor: bool | None = None,
-) -> Tensor:
-    """Resizes the one to three axes that follow [N, C], to `size` or by `scale_factor`."""
-    sizes = () if size is None else ints(size)
-    factors = () if scale_factor is None else scale_factor if isinstance(scale_factor, Sequence) else (scale_factor,)
-    settings = choice("interpolate: the mode", mode, _MODES), bool(align_corners), bool(recompute_scale_factor)
-    return wrap(_core.interpolate(raw(input), sizes, factors, *settings))

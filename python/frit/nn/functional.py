@@ -18,7 +18,6 @@ from ._activation_functions import (
     hardsigmoid,
     hardswish,
     hardtanh,
-    interpolate,
     leaky_relu,
     log_softmax,
     logsigmoid,
@@ -37,6 +36,7 @@ from ._activation_functions import (
     threshold,
 )
 from ._convolution import conv1d, conv2d, conv3d, conv_transpose1d, conv_transpose2d
+from ._image_functions import affine_grid, grid_sample, interpolate, nms
 from ._loss_functions import (
     binary_cross_entropy,
     binary_cross_entropy_with_logits,
@@ -95,6 +95,9 @@ __all__ = [
     "huber_loss",
     "instance_norm",
     "interpolate",
+    "affine_grid",
+    "grid_sample",
+    "nms",
     "kl_div",
     "l1_loss",
     "layer_norm",
@@ -173,9 +176,20 @@ def rms_norm(input: Tensor, normalized_shape: Ints, weight: Tensor | None = None
     return wrap(_core.rms_norm(raw(input), ints(normalized_shape), raw_or_none(weight), eps))
 
 
-def rotary(input: Tensor, positions: Tensor | None = None, *, base: float = 10000, interleaved: bool = False) -> Tensor:
-    """Rotary position embedding of [..., length, size]. It pairs the two halves, or if `interleaved` neighbours."""
-    return wrap(_core.rotary(raw(input), raw_or_none(positions), base, interleaved))
+def rotary(
+    input: Tensor,
+    positions: Tensor | None = None,
+    *,
+    base: float = 10000,
+    interleaved: bool = False,
+    frequencies: Tensor | None = None,
+    width: int | None = None,
+) -> Tensor:
+    """Rotary position embedding of [..., length, size]. It pairs the two halves, or if `interleaved` neighbours.
+
+    Only the first `width` elements turn. `frequencies`, one for each pair, take the place of those from `base`.
+    """
+    return wrap(_core.rotary(raw(input), raw_or_none(positions), base, interleaved, raw_or_none(frequencies), width))
 
 
 def scaled_dot_product_attention(

@@ -109,12 +109,9 @@ Value run_rotary(Call& c) {
   };
   const Tensor cosines = table(1);
   const Tensor sines = table(2);
-  const bool interleaved = c.flag("interleaved");
-  const Tensor first = sliced(x, 3, interleaved ? Slice{0, turned, 2} : Slice{0, turned / 2});
-  const Tensor second = sliced(x, 3, interleaved ? Slice{1, turned, 2} : Slice{turned / 2, turned});
-  Tensor result =
-      flatten(stack({first * cosines - second * sines, first * sines + second * cosines}, interleaved ? 4 : 3), 3);
-  if (turned < x.size(3)) result = concat({result, sliced(x, 3, Slice{turned})}, 3);
+  if (turned > x.size(3) || 2 * cosines.size(-1) != turned || sines.shape() != cosines.shape())
+    fail<ShapeError>("caches of shapes ", c.shape(1), " and ", c.shape(2), " cannot turn ", turned, " of ", x.size(3), " elements");
+  const Tensor result = detail::Rotation(cosines, sines, c.flag("interleaved"))(x);
   return (c.rank(0) == 3 ? join_heads(result) : result).to(c.value(0).dtype());
 }
 

@@ -3,13 +3,14 @@
 #include <cmath>
 
 #include "onnx/operators/common.hpp"
+#include "frit/ops/resampling.hpp"
 
 namespace frit::onnx::importer {
 namespace {
 
 constexpr double most_taps = 0x1p23;  // In the table for one axis.
 
-struct Stretch {
+struct ResizedAxis {
   std::int64_t from;
   std::int64_t to;
   double scale = 1;
@@ -33,7 +34,7 @@ struct Method {
   [[nodiscard]] bool crops() const { return positions == "tf_crop_and_resize"; }
 
   // Where in the input the result `index` lies.
-  [[nodiscard]] double source_of(const Stretch& axis, std::int64_t index) const {
+  [[nodiscard]] double source_of(const ResizedAxis& axis, std::int64_t index) const {
     const auto at = static_cast<double>(index);
     const auto last = static_cast<double>(axis.from - 1);
     const auto steps = static_cast<double>(axis.to - 1);
@@ -47,18 +48,11 @@ struct Method {
     return centre - 0.5 + lost * (last + 1) / 2;
   }
 
-  [[nodiscard]] double nearest(const Stretch& axis, double source) const {
+  [[nodiscard]] double nearest(const ResizedAxis& axis, double source) const {
     const double near = static_cast<float>(source);  // What should be a whole or a half number becomes one.
     if (rounding == "ceil" || (is_old && axis.scale < 1)) return std::ceil(near);
     if (rounding == "floor") return std::floor(near);
     return rounding == "round_prefer_ceil" ? std::floor(near + 0.5) : std::ceil(near - 0.5);
-  }
-
-  [[nodiscard]] double weight_at(double distance) const {
-    const double d = std::abs(distance);
-    if (mode != "cubic") return std::max(1 - d, 0.0);
-    if (d <= 1) return ((cubic_a + 2) * d - (cubic_a + 3)) * d * d + 1;
-    return d < 2 ? cubic_a * (((d - 5) * d + 8) * d - 4) : 0;
   }
 
   bool is_old;
@@ -70,12 +64,12 @@ struct Method {
   bool excludes_outside;
 };
 
-std::vector<Stretch> stretches_of(const Call& c, const Method& method) {
+std::vector<ResizedAxis> axes_of(const Call& c, const Method& method) {
   const Shape& shape = c.shape(0);
   const Shape axes = axes_in(c.integers("axes"), c.rank(0));
-  std::vector<Stretch> all;
+  std::vector<ResizedAxis> all;
   for (const std::int64_t size : shape) all.push_back({size, size, 1, static_cast<double>(size)});
-  const auto stretch_by = [&](std::int64_t axis, double scale, double rounded) {
+  const auto scale_by = [&](std::int64_t axis, double scale, double rounded) {
     if (std::isnan(scale + rounded) || scale <= 0 || rounded >= 0x1p31)
       fail<ValueError>("frit cannot resize an axis of ", shape[axis], " by ", scale);
     all[axis] = {shape[axis], static_cast<std::int64_t>(rounded), scale, scale * static_cast<double>(shape[axis])};
@@ -91,7 +85,7 @@ std::vector<Stretch> stretches_of(const Call& c, const Method& method) {
     for (std::size_t i = 0; i < axes.size(); ++i) {
       const double common = policy == "not_larger" ? std::ranges::min(scales) : std::ranges::max(scales);
       const double scale = policy == "stretch" ? scales[i] : common;
-      stretch_by(axes[i], scale, std::floor(scale * static_cast<double>(shape[axes[i]]) + 0.5));
+      scale_by(axes[i], scale, std::floor(scale * static_cast<double>(shape[axes[i]]) + 0.5));
       if (policy == "stretch") all[axes[i]].exact_to = static_cast<double>(sizes[i]);
     }
   } else {
@@ -100,7 +94,7 @@ std::vector<Stretch> stretches_of(const Call& c, const Method& method) {
     if (scales.size() != axes.size()) fail<ShapeError>("scales needs ", axes.size(), " numbers, not ", scales.size());
     // In float32, as the scales are: 10 times 0.7 is then 7.
     for (std::size_t i = 0; i < axes.size(); ++i)
-      stretch_by(axes[i], scales[i], std::floor(static_cast<float>(scales[i]) * static_cast<float>(shape[axes[i]])));
+      scale_by(axes[i], scales[i], std::floor(static_cast<float>(scales[i]) * static_cast<float>(shape[axes[i]])));
   }
   if (!method.crops() || !c.has(1)) return all;
   const std::vector<double> region = c.read_reals(1);
@@ -115,12 +109,12 @@ std::vector<Stretch> stretches_of(const Call& c, const Method& method) {
 }
 
 // frit's own `interpolate` needs no tables. Undefined if it might differ.
-Tensor interpolated(const Tensor& x, const Method& method, const std::vector<Stretch>& all) {
+Tensor interpolated(const Tensor& x, const Method& method, const std::vector<ResizedAxis>& all) {
   if (x.ndim() < 3 || x.ndim() > 5 || all[0].changes() || all[1].changes()) return {};
   const bool is_centred = method.positions == "half_pixel" || method.positions == "pytorch_half_pixel";
   const bool is_nearest = method.mode == "nearest";
   InterpolateOptions options{.align_corners = method.positions == "align_corners"};
-  for (const Stretch& axis : std::span(all).subspan(2)) {
+  for (const ResizedAxis& axis : std::span(all).subspan(2)) {
     if (axis.exact_to != static_cast<double>(axis.to) || axis.to < 2 || (is_nearest && axis.to % axis.from != 0))
       return {};
     options.size.push_back(axis.to);
@@ -139,44 +133,31 @@ Tensor interpolated(const Tensor& x, const Method& method, const std::vector<Str
   return interpolate(x, options);
 }
 
-Tensor resized_along(const Tensor& x, std::int64_t axis, const Stretch& stretch, const Method& method) {
-  const auto last = static_cast<double>(stretch.from - 1);
+Tensor resized_along(const Tensor& x, std::int64_t axis, const ResizedAxis& sizes, const Method& method) {
+  const auto last = static_cast<double>(sizes.from - 1);
   const auto inside = [&](double at) { return static_cast<std::int64_t>(std::clamp(at, 0.0, last)); };
-  const double narrowing = method.antialias ? std::min(stretch.scale, 1.0) : 1;
+  const double narrowing = method.antialias ? std::min(sizes.scale, 1.0) : 1;
   const double reach = method.mode == "nearest" ? 0.5 : std::ceil((method.mode == "cubic" ? 2 : 1) / narrowing);
-  if (2 * reach * static_cast<double>(stretch.to) > most_taps)
-    fail<ShapeError>("in this mode, frit cannot resize an axis of ", stretch.from, " to ", stretch.to);
-  std::vector<std::int64_t> sources;
+  if (2 * reach * static_cast<double>(sizes.to) > most_taps)
+    fail<ShapeError>("in this mode, frit cannot resize an axis of ", sizes.from, " to ", sizes.to);
   if (method.mode == "nearest") {
-    for (std::int64_t i = 0; i < stretch.to; ++i)
-      sources.push_back(inside(method.nearest(stretch, method.source_of(stretch, i))));
+    std::vector<std::int64_t> sources;
+    sources.reserve(sizes.to);
+    for (std::int64_t i = 0; i < sizes.to; ++i)
+      sources.push_back(inside(method.nearest(sizes, method.source_of(sizes, i))));
     return take(x, asarray(sources), axis);
   }
-  const auto taps = static_cast<std::int64_t>(2 * reach);
-  std::vector<double> weights;
-  for (std::int64_t i = 0; i < stretch.to; ++i) {
-    const double source = method.source_of(stretch, i);
-    double total = 0;
-    for (std::int64_t tap = 0; tap < taps; ++tap) {
-      const double at = std::floor(source) - reach + 1 + static_cast<double>(tap);
-      const bool is_excluded = method.excludes_outside && (at < 0 || at > last);
-      sources.push_back(inside(at));
-      total += weights.emplace_back(is_excluded ? 0 : method.weight_at((at - source) * narrowing));
-    }
-    for (double& weight : std::span(weights).last(taps)) weight /= total != 0 ? total : 1;
-  }
-  const Shape shape = joined({stretch.to, taps}, Shape(x.ndim() - axis - 1, 1));
-  const Tensor factors = x.dtype() == float64 ? asarray(weights, shape)
-                                              : asarray(std::vector<float>(weights.begin(), weights.end()), shape);
-  return sum(take(x, asarray(sources, {stretch.to, taps}), axis) * factors, axis + 1);
+  const double start = method.source_of(sizes, 0);
+  const double step = sizes.to > 1 ? (method.source_of(sizes, sizes.to - 1) - start) / static_cast<double>(sizes.to - 1) : 0;
+  return detail::resample_axis(x, axis, {sizes.from, sizes.to, start, step, method.mode == "cubic", method.cubic_a, 1 / narrowing, method.excludes_outside});
 }
 
 Value run_resize(Call& c) {
   const Tensor x = c[0];
   const Method method(c);
-  const std::vector<Stretch> all = stretches_of(c, method);
+  const std::vector<ResizedAxis> all = axes_of(c, method);
   Shape shape;
-  for (const Stretch& axis : all) shape.push_back(axis.to);
+  for (const ResizedAxis& axis : all) shape.push_back(axis.to);
   if (product(shape) == 0) return zeros(shape, {x.dtype()});
   if (Tensor plain = interpolated(x, method, all); plain.defined()) return plain;
   const bool mixes = method.mode != "nearest";
