@@ -13,9 +13,9 @@ import time
 from pathlib import Path
 from typing import Any
 
-import control_loop
-import data_parallel
-import further_models
+from runners import control_loop
+from runners import data_parallel
+from workloads import further_models
 
 HERE = Path(__file__).parent
 KERNELS = [
@@ -113,13 +113,13 @@ def measure(name: str, device: str, peers: dict[str, Side], exchange: Path) -> d
     if name == "control-loop":
         return {"name": name} | measure_control_loop(exchange, bool(peers))
     in_python = name.endswith("-python") or name in further_models.WORKLOADS
-    command = [sys.executable, HERE / "python_step.py"] if in_python else ["frit_bench"]
-    command = [sys.executable, HERE / "jpeg_loader.py"] if name == "jpeg-loader" else command
-    command = [sys.executable, HERE / "numerics.py"] if name in NUMERICS else command
+    command = [sys.executable, "-m", "runners.python_step"] if in_python else ["frit_bench"]
+    command = [sys.executable, "-m", "runners.jpeg_loader"] if name == "jpeg-loader" else command
+    command = [sys.executable, "-m", "runners.numerics"] if name in NUMERICS else command
     if name in ONNX + LLAMA:
         kind = "onnx" if name in ONNX else "llm"
         with contextlib.redirect_stdout(sys.stderr):  # Only these rows need PyTorch in this process.
-            importlib.import_module(f"{kind}_peer").prepare(name, str(exchange), device)
+            importlib.import_module(f"peers.{kind}_peer").prepare(name, str(exchange), device)
         command = [f"frit_{kind}_bench"]
     ours = Side(*command, device, name, exchange)
     try:
@@ -212,6 +212,7 @@ def main() -> None:
     parser.add_argument("--eager", action="store_true", help="leave torch.compile out, which CUDA is compared with too")
     parser.add_argument("--tenfold", action="store_true", help="also time array functions at ten times the size")
     arguments = parser.parse_args()
+    os.environ["PYTHONPATH"] = os.pathsep.join([str(HERE), *filter(None, [os.getenv("PYTHONPATH")])])  # For the sides.
     device, hardware = choose_device(arguments.device)
     groups = {"arrays": ARRAYS, "onnx": ONNX, "llama": llama_rows(device), "numerics": NUMERICS}
     names = [one for name in arguments.names for one in groups.get(name, [name])]
@@ -223,7 +224,7 @@ def main() -> None:
 
     def start_peers() -> dict[str, Side]:
         try:
-            return {mode: Side(sys.executable, HERE / "peer.py", theirs, mode) for mode in modes if not arguments.alone}
+            return {mode: Side(sys.executable, "-m", "peers.peer", theirs, mode) for mode in modes if not arguments.alone}
         except subprocess.CalledProcessError as error:
             sys.exit(str(error))
 

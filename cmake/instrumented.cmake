@@ -15,7 +15,7 @@ function(frit_add_instrumented name)
   frit_precompile_headers(${name})
 endfunction()
 
-# Builds a component into such a program in the same way. PATTERN matches the names of its files.
+# Builds a component into such a program in the same way. PATTERN lists paths within its folder.
 function(frit_instrument_component name component pattern)
   get_target_property(folder ${component} SOURCE_DIR)
   string(REPLACE "|" ";" chosen "${pattern}")

@@ -60,7 +60,7 @@ target_link_libraries(frit PRIVATE dlpack::dlpack DNNL::dnnl hwy::hwy hwy::hwy_c
 # OpenBLAS is opened at run time: by its name, or else where the build found it.
 find_library(FRIT_OPENBLAS_LIBRARY openblas REQUIRED)
 find_path(FRIT_OPENBLAS_INCLUDE_DIR openblas_config.h PATH_SUFFIXES openblas REQUIRED)
-set_source_files_properties(backends/cpu/dense.cpp backends/cpu/lapack.cpp PROPERTIES
+set_source_files_properties(backends/cpu/numerics/dense.cpp backends/cpu/numerics/lapack.cpp PROPERTIES
                             INCLUDE_DIRECTORIES ${FRIT_OPENBLAS_INCLUDE_DIR}
                             COMPILE_DEFINITIONS FRIT_OPENBLAS_FILE="${FRIT_OPENBLAS_LIBRARY}")
 if(NOT MSVC)

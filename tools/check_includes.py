@@ -27,7 +27,9 @@ USES = {
     "fft": ["ops"],
     "linalg": ["random"],
     "special": ["linalg"],
-    "sparse": ["io", "linalg", "nn"],
+    "polynomial": ["linalg"],
+    "sparse": ["io", "linalg"],
+    "nn/graph": ["nn", "sparse"],
     "quant": ["io"],
     "llm": ["quant"],
     "serve": ["core", "api"],
@@ -39,7 +41,7 @@ DEVICE_KIND = re.compile(r"DeviceKind::|\bis_cpu\(\)|[dD]evice(\(\)|_)?(\.|->)ki
 # These name devices or say where tensors may lie. They choose no algorithm.
 MAY_NAME_DEVICES = re.compile(
     r"src/backends/.*|src/kernel/backend\.hpp|src/core/(device|placement|settings)\..pp|include/frit/device\.hpp"
-    r"|src/ops/(\w+/)?(record|print)\.cpp|src/io/dlpack\.cpp|src/onnx/importer/model\.cpp"
+    r"|src/ops/(recording/record|runtime/print)\.cpp|src/io/dlpack\.cpp|src/onnx/importer/model\.cpp"
     r"|(tests|bench|examples)/.*"
 )
 

@@ -1,4 +1,4 @@
-"""Writes docs/support.md by calling every array function with every dtype on the CPU and on WebGPU."""
+"""Writes docs/tensors/support.md by calling every array function with every dtype on the CPU and on WebGPU."""
 
 import inspect
 import sys
@@ -11,7 +11,7 @@ import frit
 from frit import Tensor
 from frit.nn import functional as F
 
-PAGE = Path(__file__).parents[1] / "docs" / "support.md"
+PAGE = Path(__file__).parents[1] / "docs/tensors/support.md"
 HEADING = """# Support by device and dtype
 
 `./dev run python tools/support_table.py` writes this page by calling each function, and a test keeps it current. Where

@@ -19,7 +19,7 @@ struct Scheme {
   friend bool operator==(const Scheme&, const Scheme&) = default;
 };
 
-/// A matrix [rows, columns] whose elements are (code - zero point) * scale. docs/quantization.md has the layout.
+/// A matrix [rows, columns] whose elements are (code - zero point) * scale. docs/models/quantization.md has the layout.
 class FRIT_API QuantizedMatrix {
  public:
   /// Checks that the parts fit the shape and the scheme. `zero_points` is undefined for 8 bits.

@@ -78,7 +78,7 @@ def _native_schedule(scheduler: LRScheduler | None) -> Any:
 class Trainer:
     """Trains `model` on `loss_fn(model, batch)`, which returns the loss, `(loss, metrics)` or a `BatchLoss`.
 
-    A batch is `(inputs, targets)`. docs/training.md describes the options.
+    A batch is `(inputs, targets)`. docs/learning/training.md describes the options.
     """
 
     def __init__(

@@ -1,10 +1,10 @@
 #include "frit/alias.hpp"
 
-#include "autograd/cell.hpp"
+#include "autograd/variable.hpp"
 #include "autograd/rerun.hpp"
-#include "ops/indexed.hpp"
-#include "ops/strided.hpp"
-#include "ops/tracer.hpp"
+#include "ops/array/indexed.hpp"
+#include "ops/array/strided.hpp"
+#include "ops/recording/tracer.hpp"
 
 namespace frit::detail {
 namespace {

@@ -3,12 +3,12 @@
 #include <unordered_map>
 #include <unordered_set>
 
-#include "autograd/cell.hpp"
+#include "autograd/variable.hpp"
 #include "autograd/hooks.hpp"
 #include "autograd/tape.hpp"
 #include "frit/autocast.hpp"
 #include "frit/ops.hpp"
-#include "ops/nan_check.hpp"
+#include "ops/recording/nan_check.hpp"
 
 namespace frit {
 namespace {

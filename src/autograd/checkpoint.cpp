@@ -2,8 +2,8 @@
 #include "autograd/hooks.hpp"
 #include "autograd/rerun.hpp"
 #include "frit/autocast.hpp"
-#include "ops/axes.hpp"
-#include "ops/draws.hpp"
+#include "ops/recording/axes.hpp"
+#include "ops/recording/draws.hpp"
 
 namespace frit {
 namespace {

@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "autograd/hooks.hpp"
-#include "ops/axes.hpp"
+#include "ops/recording/axes.hpp"
 
 namespace frit {
 namespace {

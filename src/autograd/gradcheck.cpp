@@ -2,7 +2,7 @@
 #include <cmath>
 
 #include "frit/transforms.hpp"
-#include "ops/axes.hpp"
+#include "ops/recording/axes.hpp"
 
 namespace frit {
 namespace {

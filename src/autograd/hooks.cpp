@@ -7,7 +7,7 @@
 
 #include "autograd/tape.hpp"
 #include "frit/ops/manipulation.hpp"
-#include "ops/record.hpp"
+#include "ops/recording/record.hpp"
 
 namespace frit::autograd {
 namespace {

@@ -3,13 +3,13 @@
 #include <mutex>
 #include <set>
 
-#include "autograd/cell.hpp"
+#include "autograd/variable.hpp"
 #include "autograd/placement.hpp"
 #include "autograd/tape.hpp"
 #include "core/control_characters.hpp"
 #include "core/instances.hpp"
-#include "ops/creation.hpp"
-#include "ops/tracer.hpp"
+#include "ops/array/creation.hpp"
+#include "ops/recording/tracer.hpp"
 
 namespace frit {
 namespace {

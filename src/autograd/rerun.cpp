@@ -3,9 +3,9 @@
 #include <mutex>
 #include <vector>
 
-#include "autograd/cell.hpp"
+#include "autograd/variable.hpp"
 #include "autograd/hooks.hpp"
-#include "ops/record.hpp"
+#include "ops/recording/record.hpp"
 
 namespace frit::autograd {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "autograd/cell.hpp"
+#include "autograd/variable.hpp"
 #include "autograd/hooks.hpp"
 
 namespace frit {

@@ -7,8 +7,8 @@
 
 #include "core/dtype.hpp"
 #include "frit/autograd.hpp"
-#include "ops/record.hpp"
-#include "ops/slices.hpp"
+#include "ops/recording/record.hpp"
+#include "ops/array/slices.hpp"
 
 namespace frit::autograd {
 

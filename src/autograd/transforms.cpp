@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <unordered_set>
 
-#include "ops/axes.hpp"
+#include "ops/recording/axes.hpp"
 
 namespace frit {
 namespace {

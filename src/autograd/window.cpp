@@ -1,8 +1,8 @@
 #include "autograd/window.hpp"
 
-#include "ops/indexed.hpp"
-#include "ops/record.hpp"
-#include "ops/strided.hpp"
+#include "ops/array/indexed.hpp"
+#include "ops/recording/record.hpp"
+#include "ops/array/strided.hpp"
 
 namespace frit::autograd {
 namespace {

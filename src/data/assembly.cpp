@@ -8,7 +8,7 @@
 #include "frit/ops/manipulation.hpp"
 #include "frit/settings.hpp"
 #include "kernel/background_upload.hpp"
-#include "ops/creation.hpp"
+#include "ops/array/creation.hpp"
 #include "random/generator.hpp"
 #include "kernel/backend.hpp"
 

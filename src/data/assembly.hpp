@@ -5,7 +5,7 @@
 
 #include "core/region.hpp"
 #include "frit/data.hpp"
-#include "ops/host.hpp"
+#include "ops/runtime/host.hpp"
 
 namespace frit::data {
 

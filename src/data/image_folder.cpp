@@ -9,7 +9,7 @@
 #include "core/utf8.hpp"
 #include "data/dataset.hpp"
 #include "io/image.hpp"
-#include "ops/creation.hpp"
+#include "ops/array/creation.hpp"
 
 namespace frit::data {
 namespace {

@@ -2,7 +2,7 @@
 
 #include "data/dataset.hpp"
 #include "io/rrec.hpp"
-#include "ops/creation.hpp"
+#include "ops/array/creation.hpp"
 
 namespace frit::data {
 namespace {

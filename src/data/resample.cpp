@@ -5,7 +5,7 @@
 #include <cstring>
 
 #include "frit/ops.hpp"
-#include "ops/host.hpp"
+#include "ops/runtime/host.hpp"
 #include "kernel/backend.hpp"
 
 namespace frit::data {

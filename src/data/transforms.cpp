@@ -8,7 +8,7 @@
 #include "data/resample.hpp"
 #include "frit/image.hpp"
 #include "frit/ops.hpp"
-#include "ops/host.hpp"
+#include "ops/runtime/host.hpp"
 #include "random/generator.hpp"
 #include "kernel/backend.hpp"
 

@@ -7,7 +7,7 @@
 #include "core/text.hpp"
 #include "frit/ops.hpp"
 #include "frit/runtime.hpp"
-#include "ops/exchange.hpp"
+#include "ops/runtime/collective.hpp"
 
 namespace frit::distributed {
 namespace {

@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "autograd/cell.hpp"
+#include "autograd/variable.hpp"
 #include "autograd/hooks.hpp"
 #include "core/control_characters.hpp"
 #include "core/text.hpp"
@@ -9,7 +9,7 @@
 #include "distributed/world.hpp"
 #include "frit/ops.hpp"
 #include "frit/runtime.hpp"
-#include "ops/draws.hpp"
+#include "ops/recording/draws.hpp"
 #include "distributed/shared_faults.hpp"
 
 namespace frit::distributed {

@@ -3,7 +3,7 @@
 #include "distributed/transport.hpp"
 #include "frit/distributed/collectives.hpp"
 #include "frit/ops/manipulation.hpp"
-#include "ops/exchange.hpp"
+#include "ops/runtime/collective.hpp"
 
 namespace frit {
 

@@ -7,7 +7,7 @@
 #include "distributed/collectives.hpp"
 #include "frit/autograd.hpp"
 #include "frit/ops/creation.hpp"
-#include "ops/exchange.hpp"
+#include "ops/runtime/collective.hpp"
 
 namespace frit::distributed {
 namespace {

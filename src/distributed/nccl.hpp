@@ -1,7 +1,7 @@
 #pragma once
 
 #include "distributed/transport.hpp"
-#include "kernel/exchange.hpp"
+#include "kernel/collective.hpp"
 
 namespace frit::distributed {
 

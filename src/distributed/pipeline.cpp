@@ -4,19 +4,19 @@
 #include <deque>
 #include <set>
 
-#include "autograd/cell.hpp"
+#include "autograd/variable.hpp"
 #include "autograd/hooks.hpp"
 #include "core/control_characters.hpp"
 #include "core/dtype.hpp"
 #include "core/text.hpp"
-#include "distributed/cells.hpp"
+#include "distributed/variables.hpp"
 #include "distributed/collectives.hpp"
 #include "frit/autocast.hpp"
 #include "frit/distributed/data_parallel.hpp"
 #include "frit/ops.hpp"
 #include "frit/runtime.hpp"
 #include "train/ranks.hpp"
-#include "ops/faults.hpp"
+#include "ops/recording/faults.hpp"
 #include "distributed/shared_faults.hpp"
 
 namespace frit::distributed {

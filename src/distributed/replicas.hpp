@@ -1,6 +1,6 @@
 #pragma once
 
-#include "distributed/cells.hpp"
+#include "distributed/variables.hpp"
 #include "frit/distributed/data_parallel.hpp"
 
 namespace frit::distributed {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <set>
 
-#include "autograd/cell.hpp"
+#include "autograd/variable.hpp"
 #include "autograd/hooks.hpp"
 #include "core/control_characters.hpp"
 #include "core/text.hpp"

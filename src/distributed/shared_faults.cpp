@@ -3,11 +3,11 @@
 #include <map>
 #include <mutex>
 
-#include "autograd/cell.hpp"
+#include "autograd/variable.hpp"
 #include "autograd/hooks.hpp"
 #include "distributed/collectives.hpp"
 #include "frit/ops.hpp"
-#include "ops/faults.hpp"
+#include "ops/recording/faults.hpp"
 
 namespace frit::distributed {
 namespace {

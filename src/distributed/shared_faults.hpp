@@ -1,6 +1,6 @@
 #pragma once
 
-#include "distributed/cells.hpp"
+#include "distributed/variables.hpp"
 #include "frit/distributed/group.hpp"
 
 // A bad index on one rank must stop the update on all. They exchange a flag, which the device sets and reads, so

@@ -2,7 +2,7 @@
 
 #include "autograd/hooks.hpp"
 #include "core/text.hpp"
-#include "distributed/cells.hpp"
+#include "distributed/variables.hpp"
 #include "distributed/collectives.hpp"
 #include "distributed/world.hpp"
 #include "frit/ops.hpp"

@@ -6,7 +6,7 @@
 
 #include "core/text.hpp"
 #include "distributed/nccl.hpp"
-#include "ops/exchange.hpp"
+#include "ops/runtime/collective.hpp"
 
 namespace frit::distributed {
 namespace {

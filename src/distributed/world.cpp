@@ -11,7 +11,7 @@
 #include "distributed/transport.hpp"
 #include "frit/distributions.hpp"
 #include "frit/settings.hpp"
-#include "ops/draws.hpp"
+#include "ops/recording/draws.hpp"
 
 namespace frit::distributed {
 namespace {

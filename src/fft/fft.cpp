@@ -5,8 +5,8 @@
 #include "fft/unscaled.hpp"
 #include "frit/autocast.hpp"
 #include "kernel/routines/fourier.hpp"
-#include "ops/axes.hpp"
-#include "ops/routine.hpp"
+#include "ops/recording/axes.hpp"
+#include "ops/recording/routine.hpp"
 
 namespace frit::fft {
 namespace {

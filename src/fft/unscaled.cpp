@@ -6,8 +6,8 @@
 
 #include "core/lru_cache.hpp"
 #include "kernel/routines/fourier.hpp"
-#include "ops/axes.hpp"
-#include "ops/routine.hpp"
+#include "ops/recording/axes.hpp"
+#include "ops/recording/routine.hpp"
 
 namespace frit::fft::unscaled {
 namespace {

@@ -6,9 +6,9 @@
 
 #include "frit/runtime.hpp"
 #include "graph/outcome.hpp"
-#include "ops/axes.hpp"
-#include "ops/creation.hpp"
-#include "ops/host.hpp"
+#include "ops/recording/axes.hpp"
+#include "ops/array/creation.hpp"
+#include "ops/runtime/host.hpp"
 
 namespace frit {
 namespace {

@@ -6,7 +6,7 @@
 #include "frit/io.hpp"
 #include "io/headers.hpp"
 #include "io/unpacked_file.hpp"
-#include "ops/creation.hpp"
+#include "ops/array/creation.hpp"
 
 namespace frit {
 namespace {

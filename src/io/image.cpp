@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "frit/ops/manipulation.hpp"
-#include "ops/host.hpp"
+#include "ops/runtime/host.hpp"
 
 namespace frit {
 namespace {

@@ -8,7 +8,7 @@
 #include "frit/io.hpp"
 #include "io/headers.hpp"
 #include "io/zip.hpp"
-#include "ops/axes.hpp"
+#include "ops/recording/axes.hpp"
 
 namespace frit {
 namespace {

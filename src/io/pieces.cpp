@@ -6,7 +6,7 @@
 #include <set>
 
 #include "frit/ops/creation.hpp"
-#include "ops/host.hpp"
+#include "ops/runtime/host.hpp"
 
 namespace frit::io {
 namespace {

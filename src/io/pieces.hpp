@@ -6,7 +6,7 @@
 #include "autograd/placement.hpp"
 #include "io/safetensors.hpp"
 
-// Tensors that several processes have saved together. docs/distributed.md describes the files.
+// Tensors that several processes have saved together. docs/learning/distributed.md describes the files.
 namespace frit::io {
 
 // Each rank gives what it holds; a tensor without a region is whole. Of equal regions the lowest rank's is kept. The

@@ -10,7 +10,7 @@
 #include "frit/nn/module.hpp"
 #include "frit/ops/creation.hpp"
 #include "io/file.hpp"
-#include "ops/creation.hpp"
+#include "ops/array/creation.hpp"
 #include "kernel/backend.hpp"
 
 namespace frit {

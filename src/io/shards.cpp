@@ -7,7 +7,7 @@
 #include "io/file.hpp"
 #include "io/pieces.hpp"
 #include "io/safetensors.hpp"
-#include "ops/record.hpp"
+#include "ops/recording/record.hpp"
 
 namespace frit {
 namespace {

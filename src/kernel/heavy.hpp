@@ -21,7 +21,7 @@ struct Matmul {
 };
 
 // Dense inputs x [m, k], codes, scales and, with 4 bits, zero points; result [m, n]. The weights lie in tiles of 16
-// rows, as docs/quantization.md describes, and k is a multiple of the group.
+// rows, as docs/models/quantization.md describes, and k is a multiple of the group.
 struct QuantizedMatmul {
   enum Input : std::uint8_t { Activations, Codes, Scales, ZeroPoints };
   static constexpr std::int64_t tile = 16;

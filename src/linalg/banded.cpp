@@ -1,5 +1,5 @@
 #include "linalg/routines.hpp"
-#include "ops/routine.hpp"
+#include "ops/recording/routine.hpp"
 
 namespace frit::linalg {
 

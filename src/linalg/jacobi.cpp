@@ -1,5 +1,5 @@
 #include "linalg/jacobi.hpp"
-#include "ops/scaling.hpp"
+#include "ops/array/scaling.hpp"
 
 namespace frit::linalg::factoring {
 namespace {

@@ -3,7 +3,7 @@
 #include <limits>
 
 #include "linalg/systems.hpp"
-#include "ops/scaling.hpp"
+#include "ops/array/scaling.hpp"
 
 namespace frit::linalg {
 

@@ -1,7 +1,7 @@
 #include "linalg/operands.hpp"
 
 #include <limits>
-#include "ops/matmul.hpp"
+#include "ops/array/matmul.hpp"
 
 namespace frit::linalg::factoring {
 namespace {

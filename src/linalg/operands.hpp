@@ -2,7 +2,7 @@
 
 #include "frit/autocast.hpp"
 #include "frit/linalg.hpp"
-#include "ops/axes.hpp"
+#include "ops/recording/axes.hpp"
 
 // What the factorizations share: checks of their arguments and results, and small operations on batches of matrices.
 namespace frit::linalg::factoring {

@@ -4,8 +4,8 @@
 
 #include "kernel/routines/dense.hpp"
 #include "linalg/jacobi.hpp"
-#include "ops/matmul.hpp"
-#include "ops/routine.hpp"
+#include "ops/array/matmul.hpp"
+#include "ops/recording/routine.hpp"
 
 namespace frit::linalg::factoring {
 namespace {

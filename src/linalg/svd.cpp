@@ -1,6 +1,6 @@
 // The singular value decomposition, and the ranks and least-squares solutions that come from it.
 #include "linalg/routines.hpp"
-#include "ops/scaling.hpp"
+#include "ops/array/scaling.hpp"
 
 namespace frit::linalg {
 

@@ -1,7 +1,7 @@
 find_package(PCRE2 CONFIG REQUIRED COMPONENTS 8BIT)
 find_package(utf8proc CONFIG REQUIRED)
 
-file(GLOB llm_sources CONFIGURE_DEPENDS *.cpp)
+file(GLOB_RECURSE llm_sources CONFIGURE_DEPENDS *.cpp)
 # frit exports none of its internals, so the few that are needed here are built in.
 add_library(frit_llm SHARED ${llm_sources} ../core/text.cpp)
 add_library(frit::llm ALIAS frit_llm)

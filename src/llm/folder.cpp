@@ -9,7 +9,7 @@
 #include "core/text.hpp"
 #include "core/utf8.hpp"
 #include "frit/llm/model.hpp"
-#include "llm/network_config.hpp"
+#include "llm/network/network_config.hpp"
 
 namespace frit::llm {
 namespace {

@@ -5,7 +5,7 @@
 
 #include "core/control_characters.hpp"
 #include "core/text.hpp"
-#include "llm/utf8.hpp"
+#include "llm/tokenizer/utf8.hpp"
 
 // Checked reading of a tokenizer's files. Failures raise `FileError`, to which the caller adds the file's name.
 namespace frit::llm {

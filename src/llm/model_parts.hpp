@@ -1,7 +1,7 @@
 #pragma once
 
 #include "frit/llm/model.hpp"
-#include "llm/decoder.hpp"
+#include "llm/network/decoder.hpp"
 
 namespace frit::llm {
 

@@ -1,6 +1,6 @@
 #include "frit/nn/activation.hpp"
 
-#include "ops/axes.hpp"
+#include "ops/recording/axes.hpp"
 
 namespace frit::nn {
 

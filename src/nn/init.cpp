@@ -5,7 +5,7 @@
 
 #include "frit/autocast.hpp"
 #include "frit/random.hpp"
-#include "ops/axes.hpp"
+#include "ops/recording/axes.hpp"
 
 namespace frit::nn::init {
 namespace {

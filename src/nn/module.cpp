@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <set>
 
-#include "autograd/cell.hpp"
+#include "autograd/variable.hpp"
 #include "autograd/placement.hpp"
 #include "core/instances.hpp"
 #include "core/text.hpp"

@@ -3,8 +3,8 @@
 #include <cmath>
 
 #include "frit/random.hpp"
-#include "ops/axes.hpp"
-#include "ops/record.hpp"
+#include "ops/recording/axes.hpp"
+#include "ops/recording/record.hpp"
 #include "frit/ops/recurrence.hpp"
 
 namespace frit {

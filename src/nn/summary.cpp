@@ -4,7 +4,7 @@
 #include <ostream>
 #include <set>
 
-#include "autograd/cell.hpp"
+#include "autograd/variable.hpp"
 #include "core/control_characters.hpp"
 #include "core/shape.hpp"
 #include "core/text.hpp"

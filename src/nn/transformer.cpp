@@ -7,7 +7,7 @@
 #include "autograd/tape.hpp"
 #include "frit/nn/init.hpp"
 #include "frit/ops.hpp"
-#include "ops/attention.hpp"
+#include "ops/nn/attention.hpp"
 
 namespace frit {
 namespace {

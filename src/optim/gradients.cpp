@@ -7,9 +7,9 @@
 #include "frit/autograd.hpp"
 #include "frit/ops.hpp"
 #include "frit/optim.hpp"
-#include "ops/faults.hpp"
-#include "ops/formula_op.hpp"
-#include "ops/record.hpp"
+#include "ops/recording/faults.hpp"
+#include "ops/recording/formula_op.hpp"
+#include "ops/recording/record.hpp"
 
 namespace frit::optim {
 namespace {

@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <set>
 
-#include "autograd/cell.hpp"
+#include "autograd/variable.hpp"
 #include "autograd/tape.hpp"
 #include "frit/alias.hpp"
 #include "frit/autocast.hpp"
@@ -10,7 +10,7 @@
 #include "frit/optim.hpp"
 #include "frit/runtime.hpp"
 #include "graph/outcome.hpp"
-#include "ops/faults.hpp"
+#include "ops/recording/faults.hpp"
 #include "optim/state.hpp"
 #include "plan/evaluate.hpp"
 

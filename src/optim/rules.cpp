@@ -5,7 +5,7 @@
 
 #include "frit/ops.hpp"
 #include "frit/optim.hpp"
-#include "ops/formula_op.hpp"
+#include "ops/recording/formula_op.hpp"
 #include "optim/state.hpp"
 
 namespace frit::optim {

@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "autograd/cell.hpp"
+#include "autograd/variable.hpp"
 #include "core/control_characters.hpp"
 #include "core/dtype.hpp"
 #include "core/text.hpp"

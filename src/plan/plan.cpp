@@ -13,7 +13,7 @@
 #include "plan/background.hpp"
 #include "plan/batches.hpp"
 #include "plan/direct_writes.hpp"
-#include "plan/exchanges.hpp"
+#include "plan/collectives.hpp"
 #include "plan/lower.hpp"
 #include "plan/slots.hpp"
 #include "plan/timeline.hpp"

@@ -1,10 +1,10 @@
 #include "autograd/tape.hpp"
 #include "frit/autocast.hpp"
 #include "frit/ops.hpp"
-#include "ops/autocast.hpp"
-#include "ops/tracer.hpp"
+#include "ops/recording/autocast.hpp"
+#include "ops/recording/tracer.hpp"
 #include "quant/layout.hpp"
-#include "ops/operation_with.hpp"
+#include "ops/recording/operation_with.hpp"
 
 namespace frit::quant {
 namespace {

@@ -3,8 +3,8 @@
 #include "frit/autocast.hpp"
 #include "frit/ops.hpp"
 #include "frit/runtime.hpp"
-#include "ops/record.hpp"
-#include "ops/tracer.hpp"
+#include "ops/recording/record.hpp"
+#include "ops/recording/tracer.hpp"
 #include "quant/layout.hpp"
 
 namespace frit::quant {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "frit/distributions.hpp"
-#include "ops/draws.hpp"
+#include "ops/recording/draws.hpp"
 
 namespace frit::random {
 

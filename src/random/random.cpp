@@ -7,11 +7,11 @@
 #include "core/dtype.hpp"
 #include "frit/ops.hpp"
 #include "frit/ops/creation.hpp"
-#include "ops/creation.hpp"
-#include "ops/faults.hpp"
-#include "ops/formula_op.hpp"
+#include "ops/array/creation.hpp"
+#include "ops/recording/faults.hpp"
+#include "ops/recording/formula_op.hpp"
 #include "random/generator.hpp"
-#include "ops/operation_with.hpp"
+#include "ops/recording/operation_with.hpp"
 
 namespace frit {
 namespace {

@@ -4,7 +4,7 @@
 #include <limits>
 
 #include "frit/random.hpp"
-#include "ops/formula_op.hpp"
+#include "ops/recording/formula_op.hpp"
 #include "core/placement.hpp"
 
 namespace frit::random {

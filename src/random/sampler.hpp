@@ -1,7 +1,7 @@
 #pragma once
 
-#include "ops/axes.hpp"
-#include "ops/nan_check.hpp"
+#include "ops/recording/axes.hpp"
+#include "ops/recording/nan_check.hpp"
 #include "random/generator.hpp"
 
 namespace frit::random {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "ops/axes.hpp"
+#include "ops/recording/axes.hpp"
 #include "sparse/primitives.hpp"
 
 namespace frit::sparse {

@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "ops/axes.hpp"
+#include "ops/recording/axes.hpp"
 #include "sparse/assembly.hpp"
 
 namespace frit::sparse {

@@ -1,4 +1,4 @@
-#include "ops/axes.hpp"
+#include "ops/recording/axes.hpp"
 #include "sparse/primitives.hpp"
 
 namespace frit::sparse {

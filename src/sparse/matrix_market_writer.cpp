@@ -3,7 +3,7 @@
 #include <charconv>
 
 #include "io/file.hpp"
-#include "ops/axes.hpp"
+#include "ops/recording/axes.hpp"
 #include "sparse/matrix_market.hpp"
 #include "sparse/primitives.hpp"
 

@@ -5,8 +5,8 @@
 #include <numeric>
 
 #include "frit/ops/reduction.hpp"
-#include "ops/creation.hpp"
-#include "ops/host.hpp"
+#include "ops/array/creation.hpp"
+#include "ops/runtime/host.hpp"
 
 namespace frit::sparse {
 

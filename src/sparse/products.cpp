@@ -1,6 +1,6 @@
 // Products of sparse matrices with dense ones.
-#include "ops/axes.hpp"
-#include "ops/routine.hpp"
+#include "ops/recording/axes.hpp"
+#include "ops/recording/routine.hpp"
 #include "sparse/primitives.hpp"
 
 namespace frit::sparse {

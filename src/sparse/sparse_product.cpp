@@ -1,8 +1,8 @@
 // The product of two sparse matrices: the host finds its pattern, and the device its values.
 #include <algorithm>
 
-#include "ops/axes.hpp"
-#include "ops/routine.hpp"
+#include "ops/recording/axes.hpp"
+#include "ops/recording/routine.hpp"
 #include "sparse/primitives.hpp"
 
 namespace frit::sparse {

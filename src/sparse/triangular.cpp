@@ -4,8 +4,8 @@
 #include <bit>
 
 #include "core/settings.hpp"
-#include "ops/axes.hpp"
-#include "ops/routine.hpp"
+#include "ops/recording/axes.hpp"
+#include "ops/recording/routine.hpp"
 #include "sparse/primitives.hpp"
 
 namespace frit::sparse {

@@ -5,7 +5,7 @@
 #include "autograd/tape.hpp"
 #include "frit/ops/creation.hpp"
 #include "frit/ops/elementwise.hpp"
-#include "ops/formula_op.hpp"
+#include "ops/recording/formula_op.hpp"
 #include "core/placement.hpp"
 
 namespace frit::special {

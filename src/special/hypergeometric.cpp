@@ -4,8 +4,8 @@
 #include "frit/ops/manipulation.hpp"
 #include "frit/settings.hpp"
 #include "frit/special.hpp"
-#include "ops/host.hpp"
-#include "ops/routine.hpp"
+#include "ops/runtime/host.hpp"
+#include "ops/recording/routine.hpp"
 #include "special/function.hpp"
 #include "core/placement.hpp"
 

@@ -3,7 +3,7 @@
 // operation of its own, so that a long formula is compiled only once.
 
 #include "frit/special.hpp"
-#include "ops/nan_check.hpp"
+#include "ops/recording/nan_check.hpp"
 #include "special/gamma.hpp"
 #include "special/incomplete.hpp"
 #include "special/series.hpp"

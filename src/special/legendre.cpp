@@ -6,7 +6,7 @@
 #include "frit/ops/creation.hpp"
 #include "frit/ops/elementwise.hpp"
 #include "frit/special.hpp"
-#include "ops/formula_op.hpp"
+#include "ops/recording/formula_op.hpp"
 #include "special/function.hpp"
 
 namespace frit::special {

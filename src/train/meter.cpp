@@ -1,12 +1,12 @@
 #include "train/meter.hpp"
 
-#include "autograd/cell.hpp"
+#include "autograd/variable.hpp"
 #include "core/control_characters.hpp"
 #include "core/text.hpp"
 #include "frit/ops/elementwise.hpp"
 #include "frit/ops/reduction.hpp"
 #include "graph/outcome.hpp"
-#include "ops/record.hpp"
+#include "ops/recording/record.hpp"
 #include "optim/state.hpp"
 
 namespace frit::train {

@@ -5,7 +5,7 @@
 #include "frit/ops/creation.hpp"
 #include "io/pieces.hpp"
 #include "nn/module_access.hpp"
-#include "ops/host.hpp"
+#include "ops/runtime/host.hpp"
 
 namespace frit::train {
 namespace {

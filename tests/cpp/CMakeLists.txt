@@ -33,19 +33,19 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   frit_add_instrumented(
     frit_race_tests
     SOURCES data_test.cpp
-    PATTERN "autograd/parameter|data/[a-z_]*|autograd/cell|graph/[a-z]*|core/ref|kernel/memory|ops/host|plan/evaluate|plan/plan|random/generator"
+    PATTERN "autograd/parameter|data/[a-z_]*|autograd/variable|graph/[a-z]*|core/ref|kernel/memory|ops/runtime/host|plan/evaluate|plan/plan|random/generator"
     FLAGS -Og -g1 -fsanitize=thread)
   target_link_libraries(frit_race_tests PRIVATE GTest::gtest_main)
   if(FRIT_BUILD_SERVE)
     target_sources(frit_race_tests PRIVATE llm_test.cpp)
-    frit_instrument_component(frit_race_tests frit_llm "scheduler|tokenizer|pattern|model")
+    frit_instrument_component(frit_race_tests frit_llm "generation/scheduler|tokenizer/tokenizer|tokenizer/pattern|model")
     frit_instrument_component(frit_race_tests frit_serve "api|engine|http|server")
   endif()
   # The engine, which manages memory and lifetimes by hand. The `sanitize` preset instruments all the rest too.
   frit_add_instrumented(
     frit_memory_tests
     SOURCES "$<FILTER:$<TARGET_OBJECTS:frit_tests>,EXCLUDE,/(llm|onnx|distributed)[a-z_]*\\.cpp|cmake_pch>"
-    PATTERN "autograd/[a-z_]*|graph/[a-z_]*|kernel/memory|plan/[a-z_]*|nn/module|ops/host|ops/record"
+    PATTERN "autograd/[a-z_]*|graph/[a-z_]*|kernel/memory|plan/[a-z_]*|nn/module|ops/runtime/host|ops/recording/record"
     FLAGS -Og -g1 -D_GLIBCXX_ASSERTIONS -fsanitize=address,undefined -fno-sanitize=vptr -fno-sanitize-recover=all)
   target_link_libraries(frit_memory_tests PRIVATE GTest::gtest_main)
   add_subdirectory(../fuzz fuzz)

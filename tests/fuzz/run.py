@@ -54,7 +54,7 @@ def write_seeds(root):
 
 def write_onnx_seeds(folder):
     """ONNX's own node tests, with their small inputs as constants too, and models that have all that those lack."""
-    sys.path.append(str(Path(__file__).parents[1] / "python"))
+    sys.path.append(str(Path(__file__).parents[1] / "python/helpers"))
     import onnx
 
     from onnx_node_cases import as_array, counted_cases

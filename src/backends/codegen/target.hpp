@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <string_view>
 
-#include "backends/codegen/tile_speeds.hpp"
+#include "backends/codegen/matmul/tile_speeds.hpp"
 #include "kernel/heavy.hpp"
 
 namespace frit::codegen {

@@ -5,16 +5,16 @@
 #include <cstring>
 #include <set>
 
-#include "backends/cpu/epilogue.hpp"
+#include "backends/cpu/matmul/epilogue.hpp"
 #include "backends/cpu/heavy.hpp"
-#include "backends/cpu/interpreter.hpp"
+#include "backends/cpu/fused/interpreter.hpp"
 #include "backends/cpu/threads.hpp"
 #include "core/dtype.hpp"
 #include "core/interrupt.hpp"
 #include "core/os.hpp"
 #include "core/settings.hpp"
 #include "core/text.hpp"
-#include "backends/cpu/packed_weights.hpp"
+#include "backends/cpu/matmul/packed_weights.hpp"
 
 namespace frit::cpu {
 namespace {

@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <memory>
 
-#include "backends/cpu/faults.hpp"
+#include "backends/cpu/fused/faults.hpp"
 #include "kernel/launch.hpp"
 #include "kernel/memory.hpp"
 

@@ -4,7 +4,7 @@
 #include <bit>
 #include <cstdlib>
 
-#include "backends/codegen/cuda.hpp"
+#include "backends/codegen/cuda/dialect.hpp"
 #include "backends/codegen/support.hpp"
 
 namespace frit::cuda {

@@ -4,7 +4,7 @@
 #include <cstring>
 #include <span>
 
-#include "backends/codegen/cuda.hpp"
+#include "backends/codegen/cuda/dialect.hpp"
 
 namespace frit::cuda {
 namespace {

@@ -1,6 +1,6 @@
 #include "backends/cuda/routines.hpp"
 
-#include "backends/codegen/dense_kernel.hpp"
+#include "backends/codegen/numerics/dense_kernel.hpp"
 
 namespace frit::cuda {
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "backends/cuda/gpu.hpp"
-#include "kernel/exchange.hpp"
+#include "kernel/collective.hpp"
 
 namespace frit::cuda {
 

@@ -2,8 +2,8 @@
 
 #include <unordered_map>
 
-#include "backends/codegen/cuda.hpp"
-#include "backends/codegen/fused.hpp"
+#include "backends/codegen/cuda/dialect.hpp"
+#include "backends/codegen/fused/fused.hpp"
 #include "backends/codegen/heavy.hpp"
 #include "backends/cuda/compiler.hpp"
 #include "core/in_parallel.hpp"

@@ -4,7 +4,7 @@
 #include <bit>
 #include <map>
 
-#include "backends/codegen/fused.hpp"
+#include "backends/codegen/fused/fused.hpp"
 #include "backends/codegen/heavy.hpp"
 #include "core/settings.hpp"
 #include "core/text.hpp"

@@ -10,7 +10,7 @@
 #include <string>
 #include <vector>
 
-#include "backends/codegen/wgsl.hpp"
+#include "backends/codegen/wgsl/dialect.hpp"
 #include "frit/device.hpp"
 
 // Every call into wgpu-native is made in gpu.cpp, because its versions differ.

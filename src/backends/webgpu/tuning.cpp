@@ -160,7 +160,7 @@ Tuner::Tuner(Context& context, kernel::MemoryPool& memory, const Adapter& adapte
       memory_(memory),
       key_(text("tile speeds of ", adapter.description, ", ", adapter.driver, ", ",
                 context.gpu.limits().maxComputeWorkgroupStorageSize, " bytes\n",
-                codegen::embedded_source("tiled_product.wgsl"))) {}
+                codegen::embedded_source("tiled_matmul.wgsl"))) {}
 
 TileSpeeds Tuner::speeds_for(const std::vector<kernel::Batch>& plan) {
   if (!settings().webgpu_tuning || plan.empty() || plan[0][0].deterministic) return {};

@@ -9,7 +9,7 @@
 #include "frit/settings.hpp"
 #include "linalg/faults.hpp"
 #include "linalg/functions/triangular.hpp"
-#include "ops/routine.hpp"
+#include "ops/recording/routine.hpp"
 
 namespace frit::linalg {
 namespace {

@@ -1,6 +1,6 @@
 #include "sparse/solvers/basis.hpp"
 
-#include "ops/axes.hpp"
+#include "ops/recording/axes.hpp"
 #include "sparse/solvers/host_matrix.hpp"
 #include "sparse/solvers/vectors.hpp"
 #include "kernel/backend.hpp"

@@ -1,7 +1,7 @@
 #include "sparse/solvers/diagonal.hpp"
 
 #include "frit/sparse/preconditioners.hpp"
-#include "ops/axes.hpp"
+#include "ops/recording/axes.hpp"
 #include "sparse/solvers/vectors.hpp"
 
 namespace frit::sparse {

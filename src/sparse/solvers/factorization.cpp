@@ -2,8 +2,8 @@
 #include <algorithm>
 
 #include "frit/sparse/direct.hpp"
-#include "ops/axes.hpp"
-#include "ops/routine.hpp"
+#include "ops/recording/axes.hpp"
+#include "ops/recording/routine.hpp"
 #include "sparse/solvers/decomposition.hpp"
 #include "sparse/solvers/gradient.hpp"
 

@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <deque>
 
-#include "ops/axes.hpp"
+#include "ops/recording/axes.hpp"
 #include "sparse/solvers/basis.hpp"
 #include "sparse/solvers/iteration.hpp"
 #include "sparse/solvers/vectors.hpp"

@@ -1,7 +1,7 @@
 // If x solves A x = b and has the gradient g, then b has the gradient y that solves A^H y = g, and A has -y x^H.
 #include "sparse/solvers/gradient.hpp"
 
-#include "ops/axes.hpp"
+#include "ops/recording/axes.hpp"
 #include "sparse/solvers/vectors.hpp"
 
 namespace frit::sparse::solvers {

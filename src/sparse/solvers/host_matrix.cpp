@@ -4,7 +4,7 @@
 #include <numeric>
 #include <random>
 
-#include "ops/axes.hpp"
+#include "ops/recording/axes.hpp"
 
 namespace frit::sparse::solvers {
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "ops/axes.hpp"
+#include "ops/recording/axes.hpp"
 
 namespace frit::sparse::solvers {
 namespace {

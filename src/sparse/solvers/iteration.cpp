@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "ops/axes.hpp"
+#include "ops/recording/axes.hpp"
 #include "sparse/solvers/gradient.hpp"
 #include "sparse/solvers/vectors.hpp"
 #include "kernel/backend.hpp"

@@ -4,7 +4,7 @@
 
 #include "frit/linalg.hpp"
 #include "frit/sparse/preconditioners.hpp"
-#include "ops/axes.hpp"
+#include "ops/recording/axes.hpp"
 #include "sparse/solvers/aggregation.hpp"
 #include "sparse/solvers/operator.hpp"
 #include "sparse/solvers/vectors.hpp"

@@ -1,7 +1,7 @@
 #include "sparse/solvers/operator.hpp"
 
 #include "frit/autocast.hpp"
-#include "ops/axes.hpp"
+#include "ops/recording/axes.hpp"
 
 namespace frit::sparse {
 namespace {

@@ -1,5 +1,5 @@
 // The methods that keep a fixed number of vectors. Every step records the same operations, so its plan repeats.
-#include "ops/axes.hpp"
+#include "ops/recording/axes.hpp"
 #include "sparse/solvers/diagonal.hpp"
 #include "sparse/solvers/iteration.hpp"
 #include "sparse/solvers/vectors.hpp"

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "ops/axes.hpp"
+#include "ops/recording/axes.hpp"
 #include "sparse/solvers/gradient.hpp"
 #include "sparse/solvers/vectors.hpp"
 

@@ -2,7 +2,7 @@
 // which would lose half the digits of the small values.
 #include <algorithm>
 
-#include "ops/axes.hpp"
+#include "ops/recording/axes.hpp"
 #include "sparse/solvers/gradient.hpp"
 #include "sparse/solvers/restarts.hpp"
 #include "sparse/solvers/vectors.hpp"

@@ -4,7 +4,7 @@
 
 #include "frit/autocast.hpp"
 #include "frit/autograd.hpp"
-#include "ops/nan_check.hpp"
+#include "ops/recording/nan_check.hpp"
 
 // Sums over vectors, as zero-rank tensors on their device.
 namespace frit::sparse::solvers {

@@ -1,0 +1,1 @@
+"""The programs that time PyTorch, SciPy, ONNX Runtime and llama.cpp."""

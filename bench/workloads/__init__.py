@@ -1,0 +1,1 @@
+"""The models and inputs that frit and its peers both run."""

@@ -1,0 +1,185 @@
+#include "backends/codegen/fused/fused.hpp"
+
+#include <algorithm>
+#include <functional>
+
+#include "backends/codegen/fused/emitter.hpp"
+#include "backends/codegen/fused/rows.hpp"
+#include "core/dtype.hpp"
+
+namespace frit::codegen {
+namespace {
+
+using kernel::Code;
+using kernel::Instruction;
+using kernel::Launch;
+using kernel::Level;
+using kernel::Operand;
+using Site = Emitter::Site;
+
+Kernel elementwise(const Launch& launch, const Target& target) {
+  Module module(target);
+  const std::size_t last = launch.domain.size() - 1;
+  const std::size_t across = launch.transposed_axis().value_or(last);
+  // Where arithmetic far outweighs the memory traffic, lanes would only multiply the time to compile.
+  const bool is_long = launch.program.size() > 256 + 32 * launch.operands.size();
+  const int width = is_long ? 1 : Emitter::width_for(launch, last, across == last ? target.vector_lanes : 4);
+  Emitter emit(module, launch, {width, last, true});
+  Site site;
+  std::int64_t workgroups = ceil_div(numel(launch.domain), usual_threads * width);
+  if (across != last && std::min(launch.domain[across], launch.domain[last]) >= 16) {
+    // Square tiles, in which 32 neighbouring threads cover whole memory sectors along both axes.
+    const std::int64_t side = width == 4 ? 32 : 16;
+    const std::int64_t warps_wide = side / width / 4;
+    const std::int64_t wide = ceil_div(launch.domain[last], side);
+    const std::int64_t high = ceil_div(launch.domain[across], side);
+    workgroups = numel(launch.domain) / launch.domain[last] / launch.domain[across] * wide * high;
+    const std::string tiles_wide = module.size(wide);
+    const std::string tiles_high = module.size(high);
+    const std::string band = emit.let(text("group / ", tiles_wide));
+    Shape others = axis_range(0, last);
+    others.erase(others.begin() + across);
+    emit.locate(site, emit.let(text(band, " / ", tiles_high)), others);
+    site.coordinates[last] = emit.let(text("group % ", tiles_wide, " * ", side, "u + (thread % 4u + thread / 32u % ",
+                                           warps_wide, "u * 4u) * ", width, "u"));
+    site.coordinates[across] = emit.let(
+        text(band, " % ", tiles_high, " * ", side, "u + thread / 4u % 8u + thread / ", 32 * warps_wide, "u * 8u"));
+    for (const std::size_t axis : {across, last})
+      emit.line("if (", site.coordinates[axis], " >= ", emit.extent(axis), ") { return; }");
+  } else {
+    const std::string at = emit.let(text("(group * ", usual_threads, "u + thread) * ", width, "u"));
+    emit.line("if (", at, " >= ", module.size(numel(launch.domain)), ") { return; }");
+    emit.locate(site, at, axis_range(0, last + 1));
+  }
+  emit.run_at(site);
+  return module.finish(emit.take_body(), usual_threads, workgroups);
+}
+
+// The launch that reduces `parts` partial results for each row and does the rest of `launch`'s work on rows.
+// `partial` says where the partial results of an instruction are, if it has any.
+Launch second_stage(const Launch& launch, std::int64_t parts,
+                    const std::function<std::optional<Operand>(int)>& partial) {
+  const kernel::Schedule schedule(launch);
+  Launch result{.domain = Shape(launch.domain.begin(), launch.domain.begin() + launch.kept),
+                .kept = launch.kept,
+                .operands = launch.operands};
+  result.domain.push_back(parts);
+  for (Operand& operand : result.operands) {
+    operand.strides.resize(launch.kept);
+    operand.strides.push_back(0);
+  }
+  std::vector<int> moved_to;
+  for (int i = 0; i < std::ssize(launch.program); ++i) {
+    Instruction instruction = launch.program[i];
+    for (int& arg : instruction.args) arg = arg < 0 ? arg : moved_to[arg];
+    if (std::optional<Operand> source = partial(i)) {
+      instruction = {.code = Code::Reduce,
+                     .dtype = instruction.dtype,
+                     .prim = instruction.prim,
+                     .args = {result.add(Code::Load, std::move(*source)), -1, -1}};
+    } else if (launch.reduces() && schedule.level[i] == Level::Element) {
+      instruction = {};
+    }
+    moved_to.push_back(result.add(instruction));
+  }
+  result.prune();
+  return result;
+}
+
+Kernel unsplit(const Launch& launch, const Target& target) {
+  RowLayout layout = choose_layout(launch, target);
+  layout.parts = 1;
+  return row_kernel(launch, layout, target);
+}
+
+// Few long rows: several workgroups reduce each, and a second kernel combines what they found.
+Kernels split_rows(const Launch& launch, const RowLayout& layout, const Target& target) {
+  const kernel::Schedule schedule(launch);
+  Kernels result{.workspace_bytes = target.workspace_start};
+  Launch first = launch;
+  Shape partial_shape(launch.domain.begin(), launch.domain.begin() + launch.kept);
+  partial_shape.push_back(layout.parts);
+  std::map<int, Operand> partials;
+  for (int i = 0; i < std::ssize(launch.program); ++i) {
+    if (launch.program[i].writes() && schedule.level[i] == Level::Row) first.program[i] = {};
+    if (launch.program[i].code != Code::Reduce) continue;
+    const DType dtype = widened(launch.program[i].dtype);
+    const auto size = static_cast<std::int64_t>(item_size(dtype));
+    const std::int64_t start =
+        std::exchange(result.workspace_bytes, round_up(result.workspace_bytes + numel(partial_shape) * size, 32));
+    Operand operand = partials[i] = {.buffer = target.workspace_slot,
+                                     .dtype = dtype,
+                                     .strides = dense_strides(partial_shape),
+                                     .offset = {.constant = start / size},
+                                     .bytes = result.workspace_bytes};
+    operand.strides.resize(launch.kept);
+    operand.strides.resize(launch.domain.size(), 0);
+    first.add(Code::Store, operand, {i, -1, -1});
+  }
+  first.prune();
+  result.list.push_back(row_kernel(first, layout, target));
+  if (partials.empty()) return result;
+  const auto partial = [&](int i) { return partials.contains(i) ? std::optional(partials[i]) : std::nullopt; };
+  result.list.push_back(unsplit(second_stage(launch, layout.parts, partial), target));
+  return result;
+}
+
+// Floats have to be combined in order for a result to repeat. WGSL has no 64-bit atomics, and only a sum splits into
+// words.
+bool needs_order(const Launch& launch, const Target& target) {
+  const Instruction& write = launch.program.back();
+  if (write.code != Code::CombineAt) return false;
+  if (is_floating(write.dtype)) return launch.deterministic;
+  return !target.has_64_bit_atomics && item_size(write.dtype) == 8 && write.prim != kernel::Prim::Add;
+}
+
+// Updates of one element happen in order: a row is one thread's, and long ones take several dispatches in turn.
+Kernels ordered_scatter(const Launch& launch, const Target& target) {
+  constexpr std::int64_t most_steps = 8192;
+  Kernels result;
+  for (std::int64_t begin = 0; begin < launch.domain.back(); begin += most_steps) {
+    Launch piece = launch;
+    piece.domain.back() = std::min(most_steps, launch.domain.back() - begin);
+    for (Operand& operand : piece.operands) operand.offset.constant += begin * operand.strides.back();
+    result.list.push_back(row_kernel(piece, {.exclusive = !is_floating(launch.program.back().dtype)}, target));
+  }
+  return result;
+}
+
+}  // namespace
+
+Kernels generate_fused(const Launch& launch, const Target& target) {
+  if (!launch.reduces()) return {.list = {elementwise(launch, target)}};
+  if (needs_order(launch, target)) return ordered_scatter(launch, target);
+  const RowLayout layout = choose_layout(launch, target);
+  if (layout.parts > 1) return split_rows(launch, layout, target);
+  return {.list = {row_kernel(launch, layout, target)}};
+}
+
+void add_epilogue(Module& module, const Launch& launch, int width, std::span<const DType> results) {
+  Emitter emit(module, launch, {width, launch.domain.size() - 1});
+  Site site;
+  std::string parameters = "at: Index";
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    parameters += text(", result", i, ": ", width == 1 ? "" : "vec4<", type_name(results[i]), width == 1 ? "" : ">");
+    std::vector<std::string>& lanes = site.heads.emplace_back();
+    for (int lane = 0; lane < width; ++lane)
+      lanes.push_back(width == 1 ? text("result", i) : text("result", i, "[", lane, "]"));
+  }
+  emit.locate(site, "at", axis_range(0, launch.domain.size()));
+  emit.run_at(site);
+  module.add(text("fn finish(", parameters, ") {\n", emit.take_body(), "}\n"));
+}
+
+Kernel finish_split_head(const Launch& launch, std::int64_t parts, const Target& target) {
+  Operand copies{.buffer = target.workspace_slot,
+                 .strides = dense_strides(launch.domain),
+                 .bytes = 4 * parts * numel(launch.domain)};
+  copies.strides.push_back(numel(launch.domain));
+  const auto partial = [&](int i) {
+    return launch.program[i].code == Code::Head ? std::optional(copies) : std::nullopt;
+  };
+  return unsplit(second_stage(launch, parts, partial), target);
+}
+
+}  // namespace frit::codegen

@@ -1,0 +1,313 @@
+#include "backends/codegen/fused/rows.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <set>
+
+#include "backends/codegen/fused/emitter.hpp"
+#include "backends/codegen/template.hpp"
+
+namespace frit::codegen {
+namespace {
+
+using kernel::Code;
+using kernel::Instruction;
+using kernel::Launch;
+using kernel::Level;
+using kernel::Operand;
+using Site = Emitter::Site;
+
+// Rows too long for registers would be read from memory in every pass, since all that are under way exceed the cache.
+void cache_row(const Launch& launch, const Target& target, RowLayout& layout) {
+  const auto load = std::ranges::find_if(launch.program, [&](const Instruction& instruction) {
+    if (instruction.code != Code::Load) return false;
+    const Operand& operand = launch.operands[instruction.ref];
+    return operand.strides[launch.kept - 1] != 0 && is_vectorizable(operand, launch.domain.size() - 1, layout.width);
+  });
+  if (load == launch.program.end() || layout.width == 1 || layout.lanes < layout.threads) return;
+  const std::int64_t bytes = launch.row_length() * static_cast<std::int64_t>(item_size(load->dtype));
+  if (bytes > target.row_cache_bytes) return;
+  layout.cached = static_cast<int>(load - launch.program.begin());
+  layout.cached_bytes = bytes;
+  // A workgroup that has a multiprocessor to itself needs more threads to keep the memory busy.
+  if (2 * bytes > target.row_cache_bytes) layout.threads = layout.lanes = 2 * target.workgroup_threads;
+}
+
+class RowKernel {
+ public:
+  RowKernel(const Launch& launch, const RowLayout& layout, const Target& target)
+      : launch_(launch),
+        layout_(layout),
+        subgroup_size_(target.subgroup_size),
+        module_(target),
+        emit_(module_, launch,
+              {layout.width, (layout.interleaved ? launch.kept : launch.domain.size()) - 1, layout.exclusive}) {}
+
+  Kernel generate() {
+    place_thread();
+    if (layout_.cached >= 0) {
+      const DType dtype = launch_.program[layout_.cached].dtype;
+      module_.add(Template()
+                      .set("DTYPE", dtype)
+                      .set("TYPE", type_name(dtype))
+                      .set("LANES", layout_.width)
+                      .expand("row_cache.cu"));
+    }
+    const std::int64_t stride = layout_.lanes * layout_.piece();
+    const std::string length = module_.size(launch_.row_length());
+    std::vector<Site> sites(layout_.resident, emit_.row());
+    for (std::size_t i = 0; i < sites.size(); ++i) {
+      const std::string at =
+          emit_.let(text("lane * ", layout_.piece(), "u + ", static_cast<std::int64_t>(i) * stride, "u"));
+      emit_.line("let inside", i, " = ", at, " < ", length, ";");
+      // Not a `select` on `inside`: NVIDIA's Vulkan compiler (580) gets such addresses wrong among many live
+      // conditions.
+      emit_.locate(sites[i], emit_.let(text("min(", at, ", ", length, " - ", layout_.piece(), "u)")), reduced_axes());
+    }
+    const std::string share =
+        layout_.parts == 1 ? length : module_.size(round_up(ceil_div(launch_.row_length(), layout_.parts), stride));
+    for (int pass = 0; pass < emit_.schedule().passes; ++pass) {
+      begin_pass(pass);
+      for (std::size_t i = 0; i < sites.size(); ++i) feed(pass, sites[i], text("inside", i));
+      if (sites.empty()) loop_over_row(pass, length, share);
+      for (const int sink : sinks(pass)) combine(sink);
+    }
+    write_rows();
+    Kernel kernel = module_.finish(emit_.take_body(), layout_.threads,
+                                   ceil_div(launch_.rows(), layout_.rows_per_group()) * layout_.parts);
+    kernel.row_cache_bytes = layout_.cached_bytes;
+    return kernel;
+  }
+
+ private:
+  [[nodiscard]] Shape reduced_axes() const { return axis_range(launch_.kept, launch_.domain.size()); }
+  [[nodiscard]] std::string function(int reduce) const {
+    return function_of(launch_.program[reduce].prim, launch_.program[reduce].dtype);
+  }
+
+  [[nodiscard]] std::vector<int> sinks(int pass) const {
+    std::vector<int> found;
+    for (int i = 0; i < std::ssize(launch_.program); ++i) {
+      if (emit_.schedule().is_sink(launch_, i, pass)) found.push_back(i);
+    }
+    return found;
+  }
+
+  // Threads past the last row repeat it without writing, since all must reach the barriers.
+  void place_thread() {
+    const std::string parts = layout_.parts == 1 ? "1u" : module_.size(layout_.parts);
+    const std::string rows = module_.size(launch_.rows());
+    const std::int64_t fast = layout_.interleaved ? layout_.teams() : layout_.lanes;
+    emit_.line("let part = group % ", parts, ";");
+    emit_.line("let lane = thread ", layout_.interleaved ? "/ " : "% ", fast, "u;");
+    emit_.line("let row = (group / ", parts, " * ", layout_.teams(), "u + thread ", layout_.interleaved ? "% " : "/ ",
+               fast, "u) * ", layout_.rows_per_thread(), "u;");
+    emit_.line("let has_row = row < ", rows, ";");
+    emit_.locate(emit_.row(), emit_.let(text("min(row, ", rows, " - ", layout_.rows_per_thread(), "u)")),
+                 axis_range(0, launch_.kept));
+  }
+
+  // The loads of a row's elements that `pass` makes from memory.
+  [[nodiscard]] std::vector<int> loads(int pass) const {
+    std::vector<bool> needed(launch_.program.size());
+    for (const int sink : sinks(pass)) needed[sink] = true;
+    std::vector<int> found;
+    for (auto i = static_cast<int>(needed.size()); i-- > 0;) {
+      const Instruction& instruction = launch_.program[i];
+      const bool is_known = instruction.code == Code::Reduce ? !emit_.schedule().is_sink(launch_, i, pass)
+                                                             : emit_.schedule().level[i] != Level::Element;
+      if (!needed[i] || is_known) continue;
+      if (instruction.code == Code::Load && (pass == 0 || i != layout_.cached)) found.push_back(i);
+      for (const int arg : instruction.args) {
+        if (arg >= 0) needed[arg] = true;
+      }
+    }
+    return found;
+  }
+
+  // One load at a time leaves the memory idle, and no compiler moves a load over a loop's test. So a first loop takes
+  // several steps with all their loads ahead, and a second one the rest.
+  void loop_over_row(int pass, const std::string& length, const std::string& share) {
+    const std::int64_t stride = layout_.lanes * layout_.piece();
+    const std::vector<int> early = loads(pass);
+    const std::string end = emit_.let(text("min(", length, ", (part + 1u) * ", share, ")"));
+    const std::string at = text("at", pass);
+    emit_.line("var ", at, " = part * ", share, " + lane * ", layout_.piece(), "u;");
+    const auto take_steps = [&](std::int64_t count) {
+      emit_.line("for (; ", at, " + ", (count - 1) * stride, "u < ", end, "; ", at, " += ", count * stride, "u) {");
+      std::vector<Site> sites(count, {.coordinates = emit_.row().coordinates});
+      std::vector<std::string> places;
+      for (Site& site : sites) {
+        emit_.locate(site, places.emplace_back(emit_.let(text(at, " + ", std::ssize(places) * stride, "u"))),
+                     reduced_axes());
+        for (const int load : early) {
+          for (int lane = 0; lane < layout_.width; ++lane) emit_.value(load, site, lane);
+        }
+      }
+      for (std::size_t i = 0; i < sites.size(); ++i) {
+        if (layout_.cached >= 0) use_row_cache(pass, sites[i], places[i]);
+        feed(pass, sites[i], "true");
+      }
+      emit_.line("}");
+    };
+    if (layout_.steps_at_once > 1 && !early.empty()) take_steps(layout_.steps_at_once);
+    take_steps(1);
+  }
+
+  void use_row_cache(int pass, Site& site, const std::string& at) {
+    if (pass > 0) {
+      Emitter::vector_of(layout_.cached, site) = emit_.let(text("recall(", at, ")"));
+      return;
+    }
+    emit_.value(layout_.cached, site, 0);
+    emit_.line("keep(", at, ", ", Emitter::vector_of(layout_.cached, site), ");");
+  }
+
+  void begin_pass(int pass) {
+    emit_.set_active("has_row");
+    emit_.compute_shared(pass);
+    for (const int sink : sinks(pass)) {
+      const Instruction& reduce = launch_.program[sink];
+      for (int row = 0; row < layout_.rows_per_thread() && reduce.code == Code::Reduce; ++row)
+        emit_.line("var ", Emitter::total(sink, row), " = ", literal(identity(reduce.prim, reduce.dtype), reduce.dtype),
+                   ";");
+    }
+  }
+
+  void feed(int pass, Site& site, const std::string& inside) {
+    emit_.set_active(text("has_row & ", inside));
+    std::vector<int> writes;
+    for (const int sink : sinks(pass)) {
+      if (launch_.program[sink].writes()) {
+        emit_.prepare_write(sink, site);
+        writes.push_back(sink);
+        continue;
+      }
+      const auto item = [&](int lane) { return emit_.value(launch_.program[sink].args[0], site, lane); };
+      for (int row = 0; row < layout_.rows_per_thread(); ++row) {
+        std::string piece = item(row);
+        for (int lane = 1; lane < layout_.piece(); ++lane)
+          piece = text(function(sink), "(", piece, ", ", item(lane), ")");
+        const std::string total = Emitter::total(sink, row);
+        emit_.line(total, " = select(", total, ", ", function(sink), "(", total, ", ", piece, "), ", inside, ");");
+      }
+    }
+    if (writes.empty()) return;
+    emit_.line("if (has_row & ", inside, ") {");
+    for (const int write : writes) emit_.write(write, site);
+    emit_.line("}");
+  }
+
+  void combine(int sink) {
+    if (launch_.program[sink].code != Code::Reduce || layout_.lanes == 1) return;
+    if (layout_.rows_per_thread() > 1 && layout_.lanes <= 8) return gather_in_first_lane(sink);
+    const std::int64_t team =
+        layout_.lanes <= 8 ? layout_.lanes
+                           : std::int64_t{1} << (std::countr_zero(static_cast<std::uint64_t>(layout_.lanes)) / 2 - 1);
+    module_.add(Template()
+                    .set("NAME", sink)
+                    .set("TYPE", type_name(launch_.program[sink].dtype))
+                    .set("FUNCTION", function(sink))
+                    .set("THREADS", layout_.threads)
+                    .set("STEP", layout_.interleaved ? layout_.teams() : 1)
+                    .set("TEAM", team)
+                    .set("SHARES", layout_.lanes / team - 1)
+                    .set("LANES", layout_.lanes)
+                    .set("WARPS", layout_.lanes > 32 ? layout_.lanes / 32 : 0)
+                    .expand(subgroup_size_ == 32 && !layout_.interleaved ? "combine.cu" : "combine.wgsl"));
+    for (int row = 0; row < layout_.rows_per_thread(); ++row) {
+      if (row > 0) emit_.line("workgroupBarrier();");
+      emit_.line(Emitter::total(sink, row), " = combine", sink, "(", Emitter::total(sink, row), ", thread, lane);");
+    }
+  }
+
+  // For all of a thread's rows at once. Such a kernel has one pass, so no other lane needs the totals.
+  void gather_in_first_lane(int sink) {
+    const std::string_view type = type_name(launch_.program[sink].dtype);
+    const std::string shares = text("row_shares_", type);
+    if (shared_types_.insert(type).second) {
+      module_.add(text("var<workgroup> ", shares, ": array<", type, ", ", layout_.threads * layout_.width, ">;\n"));
+    } else {
+      emit_.line("workgroupBarrier();");
+    }
+    const auto cell = [&](int row, std::int64_t lane) {
+      return text(shares, "[thread + ", row * layout_.threads + lane * layout_.teams(), "u]");
+    };
+    for (int row = 0; row < layout_.width; ++row) emit_.line(cell(row, 0), " = ", Emitter::total(sink, row), ";");
+    emit_.line("workgroupBarrier();");
+    emit_.line("if (lane == 0u) {");
+    for (int row = 0; row < layout_.width; ++row) {
+      const std::string total = Emitter::total(sink, row);
+      for (std::int64_t lane = 1; lane < layout_.lanes; ++lane)
+        emit_.line(total, " = ", function(sink), "(", total, ", ", cell(row, lane), ");");
+    }
+    emit_.line("}");
+  }
+
+  void write_rows() {
+    emit_.set_active("has_row & (lane == 0u)");
+    emit_.compute_shared(emit_.schedule().passes);
+    emit_.line("if (has_row & (lane == 0u)) {");
+    for (int i = 0; i < std::ssize(launch_.program); ++i) {
+      if (launch_.program[i].writes() && emit_.schedule().level[i] == Level::Row)
+        emit_.write(i, emit_.row(), " + part");
+    }
+    emit_.line("}");
+  }
+
+  const Launch& launch_;
+  RowLayout layout_;
+  int subgroup_size_;
+  Module module_;
+  Emitter emit_;
+  std::set<std::string_view> shared_types_;
+};
+
+}  // namespace
+
+RowLayout choose_layout(const Launch& launch, const Target& target) {
+  constexpr std::int64_t pieces_per_lane = 4;
+  constexpr std::int64_t most_resident = 8;
+  constexpr std::int64_t most_unrolled_instructions = 2048;
+  constexpr std::int64_t enough_workgroups = 1024;
+  constexpr std::int64_t many_columns = 128;
+  constexpr std::int64_t many_points = 1 << 20;
+  constexpr std::int64_t short_loop = 32;
+  constexpr std::int64_t long_loop = 1024;  // Longer sums lose accuracy.
+  const int passes = kernel::Schedule(launch).passes;
+  RowLayout layout{.interleaved = launch.reduces_columns()};
+  if (!layout.interleaved) {
+    layout.width = Emitter::width_for(launch, launch.domain.size() - 1, target.vector_lanes);
+  } else if (passes == 1 && (launch.rows() >= many_columns || numel(launch.domain) >= many_points) &&
+             !launch.has(Code::CombineAt)) {
+    layout.width = Emitter::width_for(launch, launch.kept - 1, target.vector_lanes);
+  }
+  const std::int64_t pieces = launch.row_length() / layout.piece();
+  if (passes > 1 && !layout.interleaved && pieces > most_resident * usual_threads)
+    layout.threads = target.workgroup_threads;
+  const std::int64_t most_lanes =
+      layout.threads /
+      (layout.interleaved ? std::min<std::int64_t>(32, power_of_two_above(launch.rows() / layout.width)) : 1);
+  layout.lanes = std::min(most_lanes, power_of_two_above(ceil_div(pieces, pieces_per_lane)));
+  const std::int64_t steps = ceil_div(pieces, layout.lanes);
+  if (steps <= (passes > 1 ? most_resident : pieces_per_lane) &&
+      steps * layout.width * std::ssize(launch.program) <= most_unrolled_instructions) {
+    layout.resident = steps;
+  } else if (passes > 1 && !layout.interleaved) {
+    cache_row(launch, target, layout);
+  } else if (passes == 1 && steps > short_loop) {
+    const std::int64_t wanted =
+        std::min(enough_workgroups / ceil_div(launch.rows(), layout.rows_per_group()), steps / most_resident);
+    layout.parts = std::max(wanted, ceil_div(steps, long_loop));
+  }
+  constexpr std::int64_t steps_at_once = 4;
+  if (steps_at_once * layout.width * std::ssize(launch.program) <= 2 * most_unrolled_instructions)
+    layout.steps_at_once = steps_at_once;
+  return layout;
+}
+
+Kernel row_kernel(const Launch& launch, const RowLayout& layout, const Target& target) {
+  return RowKernel(launch, layout, target).generate();
+}
+
+}  // namespace frit::codegen

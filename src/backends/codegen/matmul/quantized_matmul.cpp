@@ -1,0 +1,94 @@
+#include <algorithm>
+
+#include "backends/codegen/fused/fused.hpp"
+#include "backends/codegen/matmul/gemv.hpp"
+#include "backends/codegen/template.hpp"
+
+namespace frit::codegen {
+namespace {
+
+using kernel::Operand;
+using kernel::QuantizedMatmul;
+
+constexpr std::int64_t unit = 32;  // Steps of the sum that a thread or a warp takes at a time.
+
+// What both kernels know. Each thread takes `lanes` neighbouring rows of the weights.
+Template describe(Module& module, const QuantizedMatmul& op, const kernel::Head& head, int lanes) {
+  const Operand& codes = head.inputs[QuantizedMatmul::Codes];
+  const Operand& scales = head.inputs[QuantizedMatmul::Scales];
+  Template kernel;
+  kernel.set("M", module.size(op.m))
+      .set("N", module.size(op.n))
+      .set("UNITS", module.size(op.k / unit))
+      .set("UNITS_IN_GROUP", op.group / unit)
+      .set("GROUPS", module.size(op.groups()))
+      .set("BITS", op.bits)
+      .set("MASK", (1 << op.bits) - 1)
+      .set("PER_WORD", op.per_word())
+      .set("WORDS_IN_UNIT", unit / op.per_word())
+      .set("X", module.offset(head.inputs[QuantizedMatmul::Activations].offset))
+      .set("CODES", module.offset(codes.offset))
+      .set("LOAD_CODES", module.loader(codes, lanes))
+      .set("SCALES", module.offset(scales.offset))
+      .set("LOAD_SCALES", module.loader(scales, lanes))
+      .set("MIDDLE_CODE", QuantizedMatmul::middle_code)
+      .set("LOAD_POINTS", "")
+      .set("TWO", 2)
+      .set("FOUR", 4);
+  if (op.has_zero_points()) {
+    const Operand& points = head.inputs[QuantizedMatmul::ZeroPoints];
+    kernel.set("POINTS", module.offset(points.offset)).set("LOAD_POINTS", module.loader(points, lanes == 4 ? 4 : 1));
+  }
+  return kernel;
+}
+
+Kernel on_tensor_cores(Module& module, const QuantizedMatmul& op, const kernel::Head& head) {
+  constexpr std::int64_t tokens_in_fragment = 8;
+  constexpr std::int64_t enough_workgroups = 256;
+  Operand x = head.inputs[QuantizedMatmul::Activations];
+  const bool is_wide = x.dtype == float32;
+  const DType narrow = is_wide ? bfloat16 : x.dtype;
+  if (!is_wide) x.dtype = int32;  // Pairs, as the tensor cores take them.
+  const std::int64_t fragments = op.m <= tokens_in_fragment ? 1 : op.m <= 2 * tokens_in_fragment ? 2 : 4;
+  const std::int64_t bands = ceil_div(op.m, fragments * tokens_in_fragment);
+  const std::int64_t tiles = fragments > 1 && bands * op.tiles() >= 2 * enough_workgroups ? 2 : 1;
+  const std::int64_t workgroups = bands * ceil_div(op.tiles(), tiles);
+  const std::int64_t warps = workgroups < enough_workgroups ? 16 : workgroups < 2 * enough_workgroups ? 8 : 4;
+  module.add(Template().set("DTYPE", narrow).expand("tensor_cores.cu"));
+  module.add(describe(module, op, head, 2)
+                 .set("LOAD_X", module.loader(x, is_wide ? 8 : 4))
+                 .set("WIDE", is_wide)
+                 .set("DTYPE", narrow)
+                 .set("FRAGMENTS", fragments)
+                 .set("TILES", tiles)
+                 .set("WARPS", warps)
+                 .set("BANDS", module.size(bands))
+                 .set("UNROLLED", fragments == 1 ? 4 : 2)
+                 .expand("quantized_matmul.cu"));
+  return module.finish("  multiply(group, thread);\n", 32 * warps, workgroups);
+}
+
+Kernel by_rows(Module& module, const QuantizedMatmul& op, const kernel::Head& head) {
+  const std::int64_t rows = op.m <= 2 ? op.m : 4;
+  const std::int64_t bands = ceil_div(op.m, rows);
+  module.add(describe(module, op, head, 4)
+                 .set("LOAD_X", module.loader(head.inputs[QuantizedMatmul::Activations], 4))
+                 .set("ROWS", rows)
+                 .set("QUADS_IN_WORD", op.per_word() / 4)
+                 .set("BANDS", module.size(bands))
+                 .expand("quantized_matmul.wgsl"));
+  return module.finish("  multiply(group, thread);\n", usual_threads, bands * op.tiles());
+}
+
+}  // namespace
+
+Kernels generate_quantized_rows(const QuantizedMatmul& op, const kernel::Head& head, const kernel::Launch& launch,
+                                const Target& target) {
+  Module module(target);
+  add_epilogue(module, launch, 1, std::array{float32});
+  // For one row, packing 4-bit codes into fragments takes longer than multiplying them.
+  const bool by_fragments = target.has_tensor_cores() && (op.m > 1 || op.bits == 8);
+  return {.list = {by_fragments ? on_tensor_cores(module, op, head) : by_rows(module, op, head)}};
+}
+
+}  // namespace frit::codegen

@@ -1,0 +1,237 @@
+// A block is the queries of a few neighbouring tokens of one sequence that share a head of keys. It goes over the pages
+// a few at a time, and keeps a running softmax.
+#include <algorithm>
+#include <array>
+#include <atomic>
+
+#include "backends/cpu/heavy.hpp"
+#include "backends/cpu/targets.hpp"
+#include "backends/cpu/threads.hpp"
+
+#ifndef FRIT_PAGED_ATTENTION_SIZES
+#define FRIT_PAGED_ATTENTION_SIZES
+namespace frit::cpu {
+namespace {
+
+constexpr std::int64_t span_keys = 4 * kernel::PagedAttention::page_size;
+
+std::int64_t block_tokens(const kernel::PagedAttention& op) {
+  constexpr std::int64_t wanted_rows = 48;
+  return std::min(op.tokens, ceil_div(wanted_rows, op.sharing()));
+}
+
+// For each row of a block: its query, sum and scores, its largest score and its total weight.
+std::int64_t scratch_floats(const kernel::PagedAttention& op) {
+  return round_up(block_tokens(op) * op.sharing() * (2 * op.size + span_keys + 2), 16);
+}
+
+}  // namespace
+}  // namespace frit::cpu
+#endif
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "backends/cpu/nn/paged_attention.cpp"
+#include <hwy/foreach_target.h>
+// Highway itself has to come after foreach_target.h.
+#include <hwy/highway.h>
+
+#include "backends/cpu/fused/vector_math-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace frit::cpu::HWY_NAMESPACE {
+namespace {
+
+namespace hn = hwy::HWY_NAMESPACE;
+using kernel::PagedAttention;
+
+using Floats = hn::CappedTag<float, 16>;
+constexpr std::int64_t lanes = hn::MaxLanes(Floats());
+constexpr std::int64_t page_size = PagedAttention::page_size;
+
+// c (+)= a b, for a dense b [depth, columns].
+struct Product {
+  const float* a;
+  std::int64_t a_pitch;
+  const float* b;
+  std::int64_t depth, columns;
+  float* c;
+  std::int64_t c_pitch;
+  bool accumulates;
+};
+
+template <std::int64_t rows, std::int64_t vectors, class D>
+HWY_INLINE void multiply_patch(D d, const Product& product, std::int64_t column) {
+  constexpr std::int64_t width = hn::MaxLanes(D());
+  const auto target = [&](std::int64_t i) {
+    return product.c + i / vectors * product.c_pitch + column + i % vectors * width;
+  };
+  std::array<hn::Vec<D>, rows * vectors> sums;
+  HWY_UNROLL(12)
+  for (std::int64_t i = 0; i < rows * vectors; ++i)
+    sums[i] = product.accumulates ? hn::LoadU(d, target(i)) : hn::Zero(d);
+  const float* b = product.b + column;
+  for (std::int64_t k = 0; k < product.depth; ++k, b += product.columns) {
+    HWY_UNROLL(12)
+    for (std::int64_t i = 0; i < rows * vectors; ++i) {
+      sums[i] = hn::MulAdd(hn::Set(d, product.a[i / vectors * product.a_pitch + k]),
+                           hn::LoadU(d, b + i % vectors * width), sums[i]);
+    }
+  }
+  HWY_UNROLL(12)
+  for (std::int64_t i = 0; i < rows * vectors; ++i) hn::StoreU(sums[i], d, target(i));
+}
+
+template <std::int64_t rows = 6>
+void multiply(Product product, std::int64_t count) {
+  constexpr std::int64_t vectors = std::min<std::int64_t>(rows > 3 ? 2 : 4, page_size / lanes);
+  for (; count >= rows; count -= rows, product.a += rows * product.a_pitch, product.c += rows * product.c_pitch) {
+    std::int64_t column = 0;
+    for (; column + vectors * lanes <= product.columns; column += vectors * lanes)
+      multiply_patch<rows, vectors>(Floats(), product, column);
+    const hn::CappedTag<float, 4> few;
+    for (; column < product.columns; column += hn::MaxLanes(few)) multiply_patch<rows, 1>(few, product, column);
+  }
+  if constexpr (rows > 1) multiply<(rows + 1) / 2>(product, count);
+}
+
+class Block {
+ public:
+  Block(const PagedAttention& op, const HeavyArgs& args, float* scratch, std::int64_t first, std::int64_t end,
+        std::int64_t key_head)
+      : op_(op),
+        args_(args),
+        places_(reinterpret_cast<const std::int32_t*>(args.inputs[PagedAttention::Places])),
+        first_(first),
+        key_head_(key_head),
+        rows_((end - first) * op.sharing()),
+        scores_(scratch),
+        queries_(scores_ + rows_ * span_keys),
+        sums_(queries_ + rows_ * op.size),
+        tops_(sums_ + rows_ * op.size),
+        totals_(tops_ + rows_) {}
+
+  void attend() {
+    const std::int64_t size = op_.size;
+    std::int64_t longest = 0;
+    for (std::int64_t row = 0; row < rows_; ++row) {
+      const float* query = input(PagedAttention::Query) + position_of(row);
+      for (std::int64_t i = 0; i < size; ++i) queries_[row * size + i] = query[i] * static_cast<float>(op_.scale);
+      longest = std::max(longest, length_of(row));
+    }
+    std::fill_n(sums_, rows_ * size, 0.0F);
+    std::fill_n(tops_, rows_, hwy::LowestValue<float>());
+    std::fill_n(totals_, rows_, 0.0F);
+    for (std::int64_t start = 0; start < longest; start += span_keys) {
+      const std::int64_t keys = std::min(span_keys, longest - start);
+      for (std::int64_t key = 0; key < keys; key += page_size) {
+        const float* page = input(PagedAttention::Keys) + page_of(start + key);
+        multiply({queries_, size, page, size, page_size, scores_ + key, span_keys, false}, rows_);
+      }
+      for (std::int64_t row = 0; row < rows_; ++row) weigh(row, keys, length_of(row) - start);
+      for (std::int64_t key = 0; key < keys; key += page_size) {
+        const float* page = input(PagedAttention::Values) + page_of(start + key);
+        multiply({scores_ + key, span_keys, page, std::min(page_size, keys - key), size, sums_, size, true}, rows_);
+      }
+    }
+    for (std::int64_t row = 0; row < rows_; ++row) {
+      float* result = reinterpret_cast<float*>(args_.results[0]) + position_of(row);
+      const float share = 1 / totals_[row];
+      for (std::int64_t i = 0; i < size; ++i) result[i] = sums_[row * size + i] * share;
+    }
+  }
+
+ private:
+  [[nodiscard]] const float* input(std::size_t which) const {
+    return reinterpret_cast<const float*>(args_.inputs[which]);
+  }
+  [[nodiscard]] std::int64_t length_of(std::int64_t row) const {
+    return places_[op_.tokens + first_ + row / op_.sharing()];
+  }
+  [[nodiscard]] std::int64_t position_of(std::int64_t row) const {
+    const std::int64_t sharing = op_.sharing();
+    return ((first_ + row / sharing) * op_.heads + key_head_ * sharing + row % sharing) * op_.size;
+  }
+  [[nodiscard]] std::int64_t page_of(std::int64_t key) const {
+    return (places_[places_[first_] + key / page_size] * op_.key_heads + key_head_) * page_size * op_.size;
+  }
+
+  // Turns a row's scores into weights, of which only the first `visible` are not zero.
+  void weigh(std::int64_t row, std::int64_t keys, std::int64_t visible) {
+    const Floats d;
+    float* scores = scores_ + row * span_keys;
+    const std::int64_t end = round_up(keys, lanes);
+    std::fill(scores + std::clamp<std::int64_t>(visible, 0, end), scores + end,
+              -std::numeric_limits<float>::infinity());
+    auto top = hn::Set(d, tops_[row]);
+    for (std::int64_t key = 0; key < end; key += lanes) top = hn::Max(top, hn::LoadU(d, scores + key));
+    top = hn::MaxOfLanes(d, top);
+    auto total = hn::Zero(d);
+    for (std::int64_t key = 0; key < end; key += lanes) {
+      const auto weights = math::exp(hn::Sub(hn::LoadU(d, scores + key), top));
+      total = hn::Add(total, weights);
+      hn::StoreU(weights, d, scores + key);
+    }
+    const float kept = hn::GetLane(math::exp(hn::Sub(hn::Set(d, tops_[row]), top)));
+    tops_[row] = hn::GetLane(top);
+    totals_[row] = totals_[row] * kept + hn::ReduceSum(d, total);
+    float* sums = sums_ + row * op_.size;
+    for (std::int64_t i = 0; i < op_.size; ++i) sums[i] *= kept;
+  }
+
+  const PagedAttention& op_;
+  const HeavyArgs& args_;
+  const std::int32_t* places_;
+  std::int64_t first_, key_head_, rows_;
+  float *scores_, *queries_, *sums_, *tops_, *totals_;
+};
+
+// Blocks differ in length, so threads take them as they get free, the later and longer ones first.
+void attend_to_pages(const PagedAttention& op, const HeavyArgs& args, int threads) {
+  const auto* starts = reinterpret_cast<const std::int32_t*>(args.inputs[PagedAttention::Places]);
+  const std::int64_t most = block_tokens(op);
+  const auto opens_block = [&](std::int64_t token) { return token % most == 0 || starts[token] != starts[token - 1]; };
+  std::atomic<std::int64_t> remaining = op.tokens * op.key_heads;
+  parallel_for(threads, threads, [&](std::int64_t member, std::int64_t) {
+    float* scratch = reinterpret_cast<float*>(args.workspace) + member * scratch_floats(op);
+    for (std::int64_t item = 0; (item = remaining.fetch_sub(1, std::memory_order_relaxed) - 1) >= 0;) {
+      const std::int64_t first = item / op.key_heads;
+      if (!opens_block(first)) continue;
+      std::int64_t end = first + 1;
+      while (end < op.tokens && !opens_block(end)) ++end;
+      Block(op, args, scratch, first, end, item % op.key_heads).attend();
+    }
+  });
+}
+
+}  // namespace
+}  // namespace frit::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace frit::cpu {
+namespace {
+
+HWY_EXPORT(attend_to_pages);
+
+class PagedAttentionKernel final : public HeavyKernel {
+ public:
+  // The lengths are not known yet, so the work is that of a usual one.
+  PagedAttentionKernel(const kernel::PagedAttention& op, int threads)
+      : op_(op), threads_(threads_for(op.tokens * op.heads * op.size * 2 * span_keys, threads)) {}
+
+  [[nodiscard]] std::int64_t workspace_bytes() const override { return 4 * scratch_floats(op_) * threads_; }
+  void run(const HeavyArgs& args) const override { HWY_DYNAMIC_DISPATCH(attend_to_pages)(op_, args, threads_); }
+
+ private:
+  kernel::PagedAttention op_;
+  int threads_;
+};
+
+}  // namespace
+
+std::unique_ptr<HeavyKernel> make_heavy(const kernel::PagedAttention& op, const kernel::Head&, int threads) {
+  return std::make_unique<PagedAttentionKernel>(op, threads);
+}
+
+}  // namespace frit::cpu
+#endif
