@@ -13,8 +13,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from runners import control_loop
-from runners import data_parallel
+from runners import control_loop, data_parallel
 from workloads import further_models
 
 HERE = Path(__file__).parent
@@ -92,26 +91,26 @@ def with_ratio(row: dict[str, Any], library: str) -> dict[str, Any]:
     return row
 
 
-def measure_two_ranks(exchange: Path, with_peer: bool) -> dict[str, Any]:
+def measure_two_ranks(shared_file: Path, with_peer: bool) -> dict[str, Any]:
     row: dict[str, Any] = {
-        side: summary(times) for side, times in data_parallel.step_times(exchange, with_peer).items()
+        side: summary(times) for side, times in data_parallel.step_times(shared_file, with_peer).items()
     }
     return with_ratio(row, "DDP on Gloo")
 
 
-def measure_control_loop(exchange: Path, with_peer: bool) -> dict[str, Any]:
+def measure_control_loop(shared_file: Path, with_peer: bool) -> dict[str, Any]:
     row: dict[str, Any] = {
         side: summary([median for median, _ in runs]) | {"tail": statistics.median(tail for _, tail in runs)}
-        for side, runs in control_loop.latencies(exchange, with_peer).items()
+        for side, runs in control_loop.latencies(shared_file, with_peer).items()
     }
     return with_ratio(row, "libtorch")
 
 
-def measure(name: str, device: str, peers: dict[str, Side], exchange: Path) -> dict[str, Any]:
+def measure(name: str, device: str, peers: dict[str, Side], shared_file: Path) -> dict[str, Any]:
     if name == "data-parallel":
-        return {"name": name} | measure_two_ranks(exchange, bool(peers))
+        return {"name": name} | measure_two_ranks(shared_file, bool(peers))
     if name == "control-loop":
-        return {"name": name} | measure_control_loop(exchange, bool(peers))
+        return {"name": name} | measure_control_loop(shared_file, bool(peers))
     in_python = name.endswith("-python") or name in further_models.WORKLOADS
     command = [sys.executable, "-m", "runners.python_step"] if in_python else ["frit_bench"]
     command = [sys.executable, "-m", "runners.jpeg_loader"] if name == "jpeg-loader" else command
@@ -119,20 +118,20 @@ def measure(name: str, device: str, peers: dict[str, Side], exchange: Path) -> d
     if name in ONNX + LLAMA:
         kind = "onnx" if name in ONNX else "llm"
         with contextlib.redirect_stdout(sys.stderr):  # Only these rows need PyTorch in this process.
-            importlib.import_module(f"peers.{kind}_peer").prepare(name, str(exchange), device)
+            importlib.import_module(f"peers.{kind}_peer").prepare(name, str(shared_file), device)
         command = [f"frit_{kind}_bench"]
-    ours = Side(*command, device, name, exchange)
+    ours = Side(*command, device, name, shared_file)
     try:
-        return take_turns(name, device, ours, peers, exchange)
+        return take_turns(name, device, ours, peers, shared_file)
     finally:
         ours.stop()
 
 
-def take_turns(name: str, device: str, ours: Side, peers: dict[str, Side], exchange: Path) -> dict[str, Any]:
+def take_turns(name: str, device: str, ours: Side, peers: dict[str, Side], shared_file: Path) -> dict[str, Any]:
     sides = {"frit": ours}
     for label, peer in peers.items():
         if name not in UNPAIRED and (label == "pytorch" or name in STEPS[:3]):
-            peer.send(f"{name.removesuffix('-python')} {exchange}")
+            peer.send(f"{name.removesuffix('-python')} {shared_file}")
             sides[label], peer.facts = peer, json.loads(peer.receive())
     # The sides take turns, so that a change in the machine's load hits both. Idle OpenMP threads spin for 0.2 s.
     pause = 0.22 if device == "cpu" else 0
@@ -145,9 +144,9 @@ def take_turns(name: str, device: str, ours: Side, peers: dict[str, Side], excha
             row[label]["ratio"] = row[label]["median"] / row["frit"]["median"]
     ours.process.communicate()
     if name.startswith(MEMORY_BOUND):
-        row["bytes_per_second"] = exchange.stat().st_size / row["frit"]["median"]
+        row["bytes_per_second"] = shared_file.stat().st_size / row["frit"]["median"]
     if name.endswith("-decode"):  # Each token reads all weights.
-        row["bytes_per_second"] = Path(f"{exchange}.model/model.safetensors").stat().st_size / row["frit"]["median"]
+        row["bytes_per_second"] = Path(f"{shared_file}.model/model.safetensors").stat().st_size / row["frit"]["median"]
     return row
 
 
@@ -224,7 +223,9 @@ def main() -> None:
 
     def start_peers() -> dict[str, Side]:
         try:
-            return {mode: Side(sys.executable, "-m", "peers.peer", theirs, mode) for mode in modes if not arguments.alone}
+            return {
+                mode: Side(sys.executable, "-m", "peers.peer", theirs, mode) for mode in modes if not arguments.alone
+            }
         except subprocess.CalledProcessError as error:
             sys.exit(str(error))
 
@@ -234,12 +235,12 @@ def main() -> None:
     failed: list[str] = []
     arguments.json.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory() as folder:
-        exchange = Path(folder) / "exchange.safetensors"
+        shared_file = Path(folder) / "exchange.safetensors"
         for name in names or default_names(device):
             try:
-                row = measure(name, device, peers, exchange)
+                row = measure(name, device, peers, shared_file)
                 if arguments.tenfold and name in ARRAYS:
-                    row["tenfold"] = measure(f"{name}-tenfold", device, {}, exchange)["frit"]
+                    row["tenfold"] = measure(f"{name}-tenfold", device, {}, shared_file)["frit"]
             except subprocess.CalledProcessError as error:  # One row must not cost the rest of a long run.
                 print(f"{name:24}failed: {error}", flush=True)
                 failed.append(name)

@@ -4,8 +4,8 @@ import argparse
 import json
 
 import frit
-from workloads import models
 from runners.data_parallel import launch
+from workloads import models
 
 KINDS = {"data_parallel": 2, "fully_shard": 1}  # How often each of their calls goes round the ring.
 

@@ -27,7 +27,8 @@ std::string read_file(const std::filesystem::path& path) {
 std::string read_manual() {
   const std::filesystem::path root = FRIT_SOURCE_DIR;
   std::string text = read_file(root / "README.md");
-  for (const auto& page : std::set<std::filesystem::path>(std::filesystem::recursive_directory_iterator(root / "docs"), {})) {
+  for (const auto& page :
+       std::set<std::filesystem::path>(std::filesystem::recursive_directory_iterator(root / "docs"), {})) {
     if (page.extension() == ".md" && page.parent_path().filename() != "reference") text += read_file(page);
   }
   return text;

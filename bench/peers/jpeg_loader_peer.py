@@ -50,10 +50,10 @@ class Photos:
         return values.div_(255).sub_(self.mean).div_(self.deviation), int(self.paths[index].parent.name)
 
 
-def serve(exchange: str) -> None:
-    root = photos_beside(exchange)
+def serve(shared_file: str) -> None:
+    root = photos_beside(shared_file)
     ours = next(iter(torch.utils.data.DataLoader(Photos(root, centre), BATCH)))[0]
-    if not torch.allclose(load_file(exchange)["result"], ours, rtol=0, atol=1e-6):
+    if not torch.allclose(load_file(shared_file)["result"], ours, rtol=0, atol=1e-6):
         sys.exit("jpeg-loader: frit's batch differs from PyTorch's")
     loader = torch.utils.data.DataLoader(
         Photos(root, random_part), BATCH, shuffle=True, num_workers=WORKERS, persistent_workers=True

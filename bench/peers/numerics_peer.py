@@ -11,8 +11,8 @@ import scipy.linalg
 import scipy.sparse.linalg
 import torch
 
-from workloads.numerics_work import RESIDUAL, operands
 from timing import serve_blocks
+from workloads.numerics_work import RESIDUAL, operands
 
 
 def conjugate_gradients(matrix: Any, b: Any) -> Any:

@@ -11,8 +11,8 @@ from typing import Any
 import torch
 from safetensors.torch import load_file, save_file
 
-from workloads import models
 from timing import serve_blocks
+from workloads import models
 
 LENGTH = 128
 TOKEN_INPUTS = ("input_ids", "attention_mask", "token_type_ids")

@@ -10,12 +10,9 @@ import torch
 from safetensors.torch import load_file
 from torch.nn import functional as F
 
-from workloads import further_models
-from peers import llm_peer
-from workloads import models
-from peers import numerics_peer
-from peers import onnx_peer
+from peers import llm_peer, numerics_peer, onnx_peer
 from timing import serve_blocks
+from workloads import further_models, models
 
 
 def attention_gradients(query: Any, key: Any, value: Any, incoming: Any) -> Any:

@@ -20,11 +20,11 @@ def build_peer(program: Path) -> None:
     subprocess.run(command, check=True)
 
 
-def latencies(exchange: Path, with_peer: bool) -> dict[str, list[tuple[float, float]]]:
+def latencies(shared_file: Path, with_peer: bool) -> dict[str, list[tuple[float, float]]]:
     """The median and the 99.9th percentile of each run, in seconds. The sides take turns."""
     programs = {"frit": "control_loop"}
     if with_peer:
-        programs["pytorch"] = f"{exchange}.libtorch"
+        programs["pytorch"] = f"{shared_file}.libtorch"
         build_peer(Path(programs["pytorch"]))
     found: dict[str, list[tuple[float, float]]] = {side: [] for side in programs}
     for _ in range(RUNS):

@@ -23,21 +23,21 @@ def launch(ranks: int, *command: object) -> Any:
     return json.loads(subprocess.check_output(words, env=environment, stdin=subprocess.DEVNULL))
 
 
-def step_times(exchange: Path, with_peer: bool) -> dict[str, list[float]]:
+def step_times(shared_file: Path, with_peer: bool) -> dict[str, list[float]]:
     """The sides take turns."""
     sides = {"frit": (2, "frit"), "one_rank": (1, "frit")} | ({"pytorch": (2, "pytorch")} if with_peer else {})
     seconds: dict[str, list[float]] = {label: [] for label in sides}
     for _ in range(3):
         losses = {}
         for label, (ranks, library) in sides.items():
-            losses[label], times = launch(ranks, __file__, library, exchange)
+            losses[label], times = launch(ranks, __file__, library, shared_file)
             seconds[label] += times
         if with_peer and not abs(losses["frit"] - losses["pytorch"]) < 1e-3:
             sys.exit(f"data-parallel: frit's loss is {losses['frit']}, and PyTorch's {losses['pytorch']}")
     return seconds
 
 
-def with_frit(rank: int, exchange: str) -> tuple[Any, Any, Any]:
+def with_frit(rank: int, shared_file: str) -> tuple[Any, Any, Any]:
     import frit
 
     frit.set_default_device("cpu")
@@ -45,25 +45,25 @@ def with_frit(rank: int, exchange: str) -> tuple[Any, Any, Any]:
     net = frit.distributed.data_parallel(models.gpt(frit, CONFIG))
     tokens = frit.randint(0, CONFIG.vocabulary, (2, 4, CONFIG.batch, CONFIG.context + 1))
     if rank == 0:
-        frit.save(net.state_dict() | {"tokens": tokens}, exchange)
+        frit.save(net.state_dict() | {"tokens": tokens}, shared_file)
     return frit, net, tokens[rank]
 
 
-def with_pytorch(rank: int, exchange: str) -> tuple[Any, Any, Any]:
+def with_pytorch(rank: int, shared_file: str) -> tuple[Any, Any, Any]:
     import torch
     from safetensors.torch import load_file
 
-    torch.distributed.init_process_group("gloo", f"file://{exchange}.{os.getppid()}", rank=rank, world_size=2)
-    state = load_file(exchange)
+    torch.distributed.init_process_group("gloo", f"file://{shared_file}.{os.getppid()}", rank=rank, world_size=2)
+    state = load_file(shared_file)
     tokens = state.pop("tokens")
     net = models.gpt(torch, CONFIG)
     net.load_state_dict(state)
     return torch, torch.nn.parallel.DistributedDataParallel(net, gradient_as_bucket_view=True), tokens[rank]
 
 
-def main(side: str, exchange: str) -> None:
+def main(side: str, shared_file: str) -> None:
     rank = int(os.environ["OMPI_COMM_WORLD_RANK"])
-    library, net, tokens = (with_frit if side == "frit" else with_pytorch)(rank, exchange)
+    library, net, tokens = (with_frit if side == "frit" else with_pytorch)(rank, shared_file)
     optimizer = library.optim.AdamW(net.parameters(), **({} if side == "frit" else {"fused": True}))
     step = models.stepper(
         models.loss_function(library.nn, net), optimizer, tokens[..., :-1], tokens[..., 1:].flatten(1)

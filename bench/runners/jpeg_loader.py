@@ -15,8 +15,8 @@ BATCH = 32
 MEAN, DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
-def photos_beside(exchange: str) -> Path:
-    return Path(exchange).with_name("photos")
+def photos_beside(shared_file: str) -> Path:
+    return Path(shared_file).with_name("photos")
 
 
 def photo(seed: int) -> bytes:
@@ -31,11 +31,11 @@ def photo(seed: int) -> bytes:
     return file.getvalue()
 
 
-def main(exchange: str) -> None:
+def main(shared_file: str) -> None:
     import frit  # PyTorch's side imports this file too.
     from frit import data
 
-    root, photos = photos_beside(exchange), [photo(seed) for seed in range(32)]
+    root, photos = photos_beside(shared_file), [photo(seed) for seed in range(32)]
     for i in range(8 * BATCH * WORKERS):
         (root / str(i % 4)).mkdir(parents=True, exist_ok=True)
         (root / str(i % 4) / f"{i}.jpg").write_bytes(photos[i % len(photos)])
@@ -45,7 +45,7 @@ def main(exchange: str) -> None:
         return data.DataLoader(folder, BATCH, shuffle, num_workers=WORKERS)
 
     # Random crops cannot agree, so the sides compare a batch of the validation transforms.
-    frit.save({"result": next(iter(loader(False, data.Resize(256), data.CenterCrop(224))))[0]}, exchange)
+    frit.save({"result": next(iter(loader(False, data.Resize(256), data.CenterCrop(224))))[0]}, shared_file)
     training = loader(True, data.RandomResizedCrop(224), data.RandomHorizontalFlip())
     serve_blocks(lambda _: sum(1 for _ in training), frit.synchronize)
 

@@ -21,7 +21,7 @@ int main(int argc, char** argv) try {
   saved["result"] = model.logits(saved.at("sample").to_vector<llm::Token>());
   save(saved, file);
 
-  const Call generate = [&](std::int64_t) { model.generate_batch(prompts, options); };
+  const Workload generate = [&](std::int64_t) { model.generate_batch(prompts, options); };
   seconds_for(generate, 2);
   serve([&] { return seconds_for(generate, 1) / counted; }, generate);
 } catch (const std::exception& error) {

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 import frit
-from workloads.numerics_work import RESIDUAL, operands
 from timing import serve_blocks
+from workloads.numerics_work import RESIDUAL, operands
 
 CALLS: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(["fft", "fft-prime", "fft-rows"], frit.fft.fft),

@@ -3,12 +3,11 @@
 import sys
 
 import frit
-from workloads import further_models
-from workloads import models
 from timing import serve_blocks
+from workloads import further_models, models
 
 
-def main(device: str, name: str, exchange: str) -> None:
+def main(device: str, name: str, shared_file: str) -> None:
     frit.set_default_device(device)
     config = (models.GPTS | models.RESNETS).get(name.removesuffix("-python"))
     frit.set_tf32(convolution=name == "cnn-python")
@@ -29,7 +28,7 @@ def main(device: str, name: str, exchange: str) -> None:
     loss = models.loss_function(frit.nn, net, lambda: frit.autocast(dtype))
     inputs, targets = further_models.in_turn(name, inputs), further_models.in_turn(name, targets)
     step = models.stepper(loss, frit.optim.AdamW(net.parameters()), inputs, targets)
-    frit.save(saved | {"result": frit.stack([step(i % 2) for i in range(4)])}, exchange)
+    frit.save(saved | {"result": frit.stack([step(i % 2) for i in range(4)])}, shared_file)
     serve_blocks(step, frit.synchronize, **further_models.timing_of(name))
 
 

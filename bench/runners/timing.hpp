@@ -9,7 +9,7 @@
 #include <functional>
 #include <iostream>
 
-using Call = std::function<void(std::int64_t)>;
+using Workload = std::function<void(std::int64_t)>;
 
 inline double seconds_of(const std::function<void()>& work) {
   const auto start = std::chrono::steady_clock::now();
@@ -17,7 +17,7 @@ inline double seconds_of(const std::function<void()>& work) {
   return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
 }
 
-inline double seconds_for(const Call& call, std::int64_t calls) {
+inline double seconds_for(const Workload& call, std::int64_t calls) {
   return seconds_of([&] {
            for (std::int64_t i = 0; i < calls; ++i) call(i);
            frit::synchronize();
@@ -25,7 +25,7 @@ inline double seconds_for(const Call& call, std::int64_t calls) {
          static_cast<double>(calls);
 }
 
-inline void serve(const std::function<double()>& time_block, const Call& call, const std::string& facts = "") {
+inline void serve(const std::function<double()>& time_block, const Workload& call, const std::string& facts = "") {
   std::printf("{%s}\n", facts.c_str());
   for (std::string line; std::fflush(stdout) == 0 && std::getline(std::cin, line) && line != "done";) {
     if (line == "profile") {
@@ -36,7 +36,7 @@ inline void serve(const std::function<double()>& time_block, const Call& call, c
   }
 }
 
-inline void serve_blocks(const Call& call, const std::string& facts = "") {
+inline void serve_blocks(const Workload& call, const std::string& facts = "") {
   seconds_for(call, 4);
   double seconds = seconds_for(call, 4);
   const auto time_block = [&] {

@@ -10,16 +10,16 @@
 namespace frit::detail {
 
 // A tensor with NumPy's and PyTorch's semantics, for front ends: a view shares writes with its base, in both
-// directions. The base is a cell that holds a value. A view is a layout over that value, and a write to it gives the
-// cell a new one. Copies of an alias are the same alias.
+// directions. The base is a variable that holds a value. A view is a layout over that value, and a write to it gives
+// the variable a new one. Copies of an alias are the same alias.
 class FRIT_API Alias {
  public:
   using Views = std::function<Tensors(const Tensor&)>;
 
   // A new base.
   explicit Alias(const Tensor& value);
-  // The cell itself, whose dtype and device it follows. Only a buffer may be given a value that is on the tape.
-  Alias(const Parameter& cell, bool is_buffer);
+  // The variable itself, whose dtype and device it follows. Only a buffer may be given a value that is on the tape.
+  Alias(const Parameter& variable, bool is_buffer);
   // A base that raises `reason` for every write, or only while `owner` lives if that is defined.
   static Alias read_only(const Tensor& value, const std::string& reason, const Parameter& owner = {});
   // A view of the gradient that a leaf has now, until that is cleared or replaced.
@@ -54,10 +54,10 @@ class FRIT_API Alias {
   void clear_gradient() const;
   // A buffer with the gradient of `source`. It goes back to the value of `before` if its own does not fit in memory.
   static Alias buffer(const Alias& source, const Alias* before);
-  // A new cell that shares its memory.
+  // A new variable that shares its memory.
   [[nodiscard]] Parameter parameter(bool requires_grad) const;
-  // The cell of a parameter or a buffer.
-  [[nodiscard]] Parameter cell() const;
+  // The variable of a parameter or a buffer.
+  [[nodiscard]] Parameter variable() const;
 
   // The place on the tape that it has now, or had when it was frozen, without a value.
   [[nodiscard]] Tensor place_on_tape() const;

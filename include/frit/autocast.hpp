@@ -12,7 +12,7 @@ FRIT_API std::optional<DType> autocast_dtype();
 /// Sets `autocast_dtype()` for this thread: bfloat16, float16 or nothing.
 FRIT_API void set_autocast_dtype(std::optional<DType> dtype);
 
-/// While it lives, this thread's products, convolutions and attention run in a 16-bit dtype, and its norms, losses,
+/// While it lives, this thread's matmuls, convolutions and attention run in a 16-bit dtype, and its norms, losses,
 /// sums, powers and logarithms in float32, as PyTorch has it on CUDA. `std::nullopt` turns that off.
 class Autocast {
  public:

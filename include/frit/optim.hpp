@@ -202,6 +202,7 @@ class FRIT_API RMSprop : public Optimizer {
 namespace frit::detail {
 
 // For bindings. Settings that are left out have their defaults.
-FRIT_API std::unique_ptr<optim::Optimizer> built_in_optimizer(std::string_view name, std::vector<Parameter> params, const optim::Hyperparameters& settings);
+FRIT_API std::unique_ptr<optim::Optimizer> built_in_optimizer(std::string_view name, std::vector<Parameter> params,
+                                                              const optim::Hyperparameters& settings);
 
 }  // namespace frit::detail

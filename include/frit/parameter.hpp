@@ -11,27 +11,27 @@
 namespace frit {
 
 namespace detail {
-struct CellAccess;
+struct VariableAccess;
 }
 
-/// A shared cell that holds a tensor: copies of it share value and gradient, and any thread may use it. It converts to
-/// the value that it has at that moment.
+/// A shared variable that holds a tensor: copies of it share value and gradient, and any thread may use it. It converts
+/// to the value that it has at that moment.
 class FRIT_API Parameter {
  public:
   /// An undefined parameter, such as a missing bias.
   Parameter() noexcept;
   explicit Parameter(const Tensor& value, bool requires_grad = true);
-  Parameter(const Parameter& other) : cell_(other.cell_) {}
+  Parameter(const Parameter& other) : variable_(other.variable_) {}
   Parameter(Parameter&& other) noexcept;
   Parameter& operator=(Parameter other) noexcept {
-    cell_.swap(other.cell_);
+    variable_.swap(other.variable_);
     return *this;
   }
   ~Parameter();
 
-  [[nodiscard]] bool defined() const { return cell_ != nullptr; }
+  [[nodiscard]] bool defined() const { return variable_ != nullptr; }
   [[nodiscard]] Tensor value() const;
-  operator Tensor() const { return {value(), Tensor::OfCell()}; }
+  operator Tensor() const { return {value(), Tensor::OfVariable()}; }
 
   [[nodiscard]] Shape shape() const { return value().shape(); }
   [[nodiscard]] DType dtype() const { return value().dtype(); }
@@ -42,10 +42,10 @@ class FRIT_API Parameter {
   [[nodiscard]] Tensor grad() const { return value().grad(); }
   void set_grad(const Tensor& gradient) const;
 
-  /// Replaces the value by one of the same shape, which is converted to the cell's dtype and device. No gradient flows
-  /// through this.
+  /// Replaces the value by one of the same shape, which is converted to the variable's dtype and device. No gradient
+  /// flows through this.
   void assign(const Tensor& replacement) const;
-  /// Moves the value and the gradient. The cell stays the same.
+  /// Moves the value and the gradient. The variable stays the same.
   void move_to(Device device) const;
   void move_to(DType dtype) const;
 
@@ -56,15 +56,15 @@ class FRIT_API Parameter {
   Parameter& operator*=(const Operand& other);
   Parameter& operator/=(const Operand& other);
 
-  /// Whether both are the same cell.
-  [[nodiscard]] bool is(const Parameter& other) const { return cell_ == other.cell_; }
+  /// Whether both are the same variable.
+  [[nodiscard]] bool is(const Parameter& other) const { return variable_ == other.variable_; }
 
  private:
-  friend struct detail::CellAccess;
+  friend struct detail::VariableAccess;
 
-  explicit Parameter(std::shared_ptr<Tensor> cell, std::nullptr_t) : cell_(std::move(cell)) {}
+  explicit Parameter(std::shared_ptr<Tensor> variable, std::nullptr_t) : variable_(std::move(variable)) {}
 
-  std::shared_ptr<Tensor> cell_;
+  std::shared_ptr<Tensor> variable_;
   bool is_tracked_ = false;  // It is no copy, so it may be a module's own member.
 };
 
@@ -73,7 +73,7 @@ using NamedParameters = std::vector<std::pair<std::string, Parameter>>;
 /// Tensors by name, as they are saved and loaded.
 using StateDict = std::map<std::string, Tensor>;
 
-/// The cells' values, all from one moment even while another thread steps an optimizer.
+/// The variables' values, all from one moment even while another thread steps an optimizer.
 FRIT_API StateDict state_dict(const NamedParameters& cells);
 
 struct LoadOptions {
@@ -85,7 +85,7 @@ struct UnmatchedKeys {
   std::vector<std::string> unexpected;
 };
 
-/// Assigns the cells from `state`. A mismatch raises an error that lists every bad key, and changes nothing.
+/// Assigns the variables from `state`. A mismatch raises an error that lists every bad key, and changes nothing.
 FRIT_API UnmatchedKeys load_state_dict(const NamedParameters& cells, const StateDict& state,
                                        const LoadOptions& options = {});
 

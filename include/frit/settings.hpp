@@ -20,7 +20,7 @@ FRIT_API void set_detect_nan(bool on);
 /// Logs each new plan and its generated source (`FRIT_DUMP=1`).
 FRIT_API void set_dump(bool on);
 
-/// Makes an operation that a GPU lacks an error, not a detour over the CPU (`FRIT_STRICT=1`).
+/// Makes an operation that a GPU lacks an error, not a CPU fallback (`FRIT_STRICT=1`).
 FRIT_API void set_strict(bool on);
 
 /// Makes runs repeat bit for bit on one device, wherever values are read (`FRIT_DETERMINISTIC=1`).
@@ -29,7 +29,7 @@ FRIT_API void set_deterministic(bool on);
 /// Holds WebGPU devices opened from now on to the standard's default limits (`FRIT_WEBGPU_DEFAULT_LIMITS=1`).
 FRIT_API void set_webgpu_default_limits(bool on);
 
-/// Lets WebGPU choose the tiles of its products by measuring the adapter, once, before the first large one. It is on
+/// Lets WebGPU choose the tiles of its matmuls by measuring the adapter, once, before the first large one. It is on
 /// unless `FRIT_WEBGPU_TUNING=0`. Plans that are already built keep their tiles.
 FRIT_API void set_webgpu_tuning(bool on);
 

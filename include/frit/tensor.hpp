@@ -146,15 +146,15 @@ class FRIT_API Tensor {
   friend struct detail::TensorAccess;
   friend class Parameter;
 
-  struct OfCell {};
-  Tensor(Tensor value, OfCell) : Tensor(std::move(value)) { stands_for_cell_.is_set = true; }
+  struct OfVariable {};
+  Tensor(Tensor value, OfVariable) : Tensor(std::move(value)) { stands_for_variable_.is_set = true; }
 
   void read(void* target, std::int64_t count, DType as, const char* op) const;
 
   detail::Ref<graph::Node> node_;
   detail::Ref<autograd::TapeNode> tape_;
   // This very handle was converted from a parameter, as in `for (Tensor p : m.parameters())`, so a write raises.
-  detail::OwnFlag stands_for_cell_;
+  detail::OwnFlag stands_for_variable_;
 };
 
 using Tensors = std::vector<Tensor>;

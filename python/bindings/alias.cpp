@@ -79,7 +79,7 @@ void bind_alias(nb::module_& m) {
       .def("set_data", &Alias::set_data)
       .def("clear_grad", &Alias::clear_gradient)
       .def("parameter", &Alias::parameter)
-      .def("cell", &Alias::cell)
+      .def("variable", &Alias::variable)
       .def("place_on_tape", &Alias::place_on_tape)
       .def("is_at", &Alias::is_at)
       .def("shares", &Alias::shares);

@@ -33,7 +33,9 @@ class Outliner final : public frit::nn::MemberVisitor {
 
   void visit(std::string_view name, frit::Parameter& parameter) override { add(outline_.parameters, name, parameter); }
   void visit(std::string_view name, frit::nn::Buffer& buffer) override { add(outline_.buffers, name, buffer); }
-  void visit(std::string_view name, frit::nn::Module& child) override { outline_.children.emplace_back(name, of(child)); }
+  void visit(std::string_view name, frit::nn::Module& child) override {
+    outline_.children.emplace_back(name, of(child));
+  }
 
  private:
   static void add(ModuleOutline::Variables& list, std::string_view name, const frit::Parameter& variable) {
@@ -84,7 +86,8 @@ class BoundLayer {
   template <class Field>
   BoundLayer& fact(const char* name, Field field) {
     using Value = std::remove_cvref_t<std::invoke_result_t<Field, Layer&>>;
-    table().facts.emplace_back(name, [field](Layer& layer) { return Setting<Value>::to_python(std::invoke(field, layer)); });
+    table().facts.emplace_back(name,
+                               [field](Layer& layer) { return Setting<Value>::to_python(std::invoke(field, layer)); });
     return *this;
   }
 
@@ -95,15 +98,21 @@ class BoundLayer {
 
   // `make` returns a new layer.
   template <class Make>
-  BoundLayer& constructor(Make make) { return bind_constructor(+make); }
+  BoundLayer& constructor(Make make) {
+    return bind_constructor(+make);
+  }
 
   // `body` takes the layer, the call and the function's other arguments.
   template <class Body>
-  BoundLayer& method(const char* name, Body body) { return bind_method(name, +body); }
+  BoundLayer& method(const char* name, Body body) {
+    return bind_method(name, +body);
+  }
 
   // For a layer from one tensor to another.
   BoundLayer& forward() {
-    return method("forward", [](Layer& layer, ModuleCall& call, const TensorHandle& x) { return call.output(layer.forward(call.input(x))); });
+    return method("forward", [](Layer& layer, ModuleCall& call, const TensorHandle& x) {
+      return call.output(layer.forward(call.input(x)));
+    });
   }
 
  private:
@@ -181,22 +190,28 @@ class BoundLayer {
 
   template <class... Args>
   BoundLayer& bind_constructor(Layer (*make)(Args...)) {
-    class_.def_static("new", [make](Args... args) {
-      Layer layer = make(args...);
-      return Outliner::of(layer);
-    }, described<Args>()...);
+    class_.def_static(
+        "new",
+        [make](Args... args) {
+          Layer layer = make(args...);
+          return Outliner::of(layer);
+        },
+        described<Args>()...);
     return *this;
   }
 
   template <class Result, class... Args>
   BoundLayer& bind_method(const char* name, Result (*body)(Layer&, ModuleCall&, Args...)) {
-    class_.def_static(name, [body](nb::handle self, Args... args) {
-      ModuleCall call(self);
-      const Loan loan;
-      for (const auto& load : table().loads) load(*loan.layer, call);
-      call.lend_to(*loan.layer);
-      return body(*loan.layer, call, args...);
-    }, nb::arg(), described<Args>()...);
+    class_.def_static(
+        name,
+        [body](nb::handle self, Args... args) {
+          ModuleCall call(self);
+          const Loan loan;
+          for (const auto& load : table().loads) load(*loan.layer, call);
+          call.lend_to(*loan.layer);
+          return body(*loan.layer, call, args...);
+        },
+        nb::arg(), described<Args>()...);
     return *this;
   }
 
@@ -214,9 +229,12 @@ auto without_gil(Layer& layer, const Args&... args) {
 // What `MultiheadAttention` and `ParallelAttention` share. `Guard` lives while the layer computes.
 template <class Guard, class Layer>
 BoundLayer<Layer>& with_attention(BoundLayer<Layer>& bound) {
-  return bound.setting("dropout", &Layer::dropout).setting("add_zero_attn", &Layer::add_zero_attn).setting("batch_first", &Layer::batch_first)
-      .method("forward", [](Layer& layer, ModuleCall& call, const TensorHandle& query, const TensorHandle& key, const TensorHandle& value,
-                            const MaybeHandle& padding, const MaybeHandle& mask, bool is_causal, bool needs_weights, bool averages) {
+  return bound.setting("dropout", &Layer::dropout)
+      .setting("add_zero_attn", &Layer::add_zero_attn)
+      .setting("batch_first", &Layer::batch_first)
+      .method("forward", [](Layer& layer, ModuleCall& call, const TensorHandle& query, const TensorHandle& key,
+                            const TensorHandle& value, const MaybeHandle& padding, const MaybeHandle& mask,
+                            bool is_causal, bool needs_weights, bool averages) {
         // One handle is read once, so that the layer can tell self-attention.
         const frit::Tensor& q = call.input(query);
         const frit::Tensor& k = key.is(query) ? q : call.input(key);

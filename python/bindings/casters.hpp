@@ -21,6 +21,7 @@ void bind_composite_layers(nb::module_& m);
 void bind_convolution_layers(nb::module_& m);
 void bind_modules(nb::module_& m);
 void bind_convolutional(nb::module_& m);
+void bind_elementwise(nb::module_& m);
 void bind_exchange(nb::module_& m);
 void bind_fft(nb::module_& m);
 void bind_layers(nb::module_& m);
@@ -55,7 +56,7 @@ namespace nanobind::detail {
 
 template <>
 struct type_caster<frit::Shape> {
-  NB_TYPE_CASTER(frit::Shape, const_name("tuple[int, ...]"))
+  NB_TYPE_CASTER(frit::Shape, io_name("collections.abc.Sequence[int]", "tuple[int, ...]"))
 
   bool from_python(handle source, std::uint8_t flags, cleanup_list* cleanup) noexcept {
     make_caster<std::vector<std::int64_t>> sizes;
@@ -100,7 +101,7 @@ struct type_caster<frit::Scalar> {
 template <class Target, class... Sources>
 struct converting_caster {
   using Value = Target;
-  static constexpr auto Name = const_name("object");
+  static constexpr auto Name = union_name(make_caster<Sources>::Name...);
   template <class>
   using Cast = const Target&;
   template <class>

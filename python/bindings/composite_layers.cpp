@@ -15,10 +15,13 @@ template <>
 struct frit::detail::Binding<RecurrentBase> {
   template <class Layer, class Options>
   static void bind(nb::module_& m, const char* name) {
-    const auto option = [](auto field) { return [field](Layer& layer) -> auto& { return layer.layout_.options.*field; }; };
+    const auto option = [](auto field) {
+      return [field](Layer& layer) -> auto& { return layer.layout_.options.*field; };
+    };
     BoundLayer<Layer>(m, name, [] { return Layer(1, 1); })
-        .constructor([](std::int64_t input_size, std::int64_t hidden_size, std::int64_t layers, bool bias, bool batch_first, double dropout,
-                        bool bidirectional, std::int64_t proj_size, const TensorOptions& place) {
+        .constructor([](std::int64_t input_size, std::int64_t hidden_size, std::int64_t layers, bool bias,
+                        bool batch_first, double dropout, bool bidirectional, std::int64_t proj_size,
+                        const TensorOptions& place) {
           Options options{.bias = bias, .dtype = place.dtype, .device = place.device};
           if constexpr (std::is_same_v<Options, RecurrentOptions>)
             options = {layers, bias, batch_first, dropout, bidirectional, proj_size, place.dtype, place.device};
@@ -33,13 +36,15 @@ struct frit::detail::Binding<RecurrentBase> {
         .setting("bidirectional", option(&RecurrentOptions::bidirectional))
         .setting("proj_size", option(&RecurrentOptions::proj_size))
         .before_call([](Layer& layer, ModuleCall&) {
-          layer.cells_.clear();
-          for (std::string& key : layer.layout_.parameter_names()) layer.cells_.emplace_back(std::move(key), Parameter());
+          layer.variables_.clear();
+          for (std::string& key : layer.layout_.parameter_names())
+            layer.variables_.emplace_back(std::move(key), Parameter());
         })
-        .method("forward", [](Layer& layer, ModuleCall& call, const TensorHandle& x, const MaybeHandle& h, const MaybeHandle& c) {
-          const auto [output, state] = layer.run(call.input(x), {call.input(h), call.input(c)});
-          return std::tuple(call.output_or_none(output), call.output(state.h), call.output_or_none(state.c));
-        });
+        .method("forward",
+                [](Layer& layer, ModuleCall& call, const TensorHandle& x, const MaybeHandle& h, const MaybeHandle& c) {
+                  const auto [output, state] = layer.run(call.input(x), {call.input(h), call.input(c)});
+                  return std::tuple(call.output_or_none(output), call.output(state.h), call.output_or_none(state.c));
+                });
   }
 };
 
@@ -48,15 +53,16 @@ struct frit::detail::Binding<GCNConv> {
   static void bind(nb::module_& m) {
     const auto option = [](auto field) { return [field](GCNConv& layer) -> auto& { return layer.options_.*field; }; };
     BoundLayer<GCNConv>(m, "GCNConv", [] { return GCNConv(1, 1); })
-        .constructor([](std::int64_t in, std::int64_t out, bool improved, bool cached, bool loops, bool normalize, bool bias, const TensorOptions& place) {
+        .constructor([](std::int64_t in, std::int64_t out, bool improved, bool cached, bool loops, bool normalize,
+                        bool bias, const TensorOptions& place) {
           return GCNConv(in, out, {improved, cached, loops, normalize, bias, place.dtype, place.device});
         })
         .setting("improved", option(&GCNConvOptions::improved))
         .setting("cached", option(&GCNConvOptions::cached))
         .setting("add_self_loops", option(&GCNConvOptions::add_self_loops))
         .setting("normalize", option(&GCNConvOptions::normalize))
-        .method("forward", [](GCNConv& layer, ModuleCall& call, const TensorHandle& x, const Graph& graph, const MaybeHandle& weights,
-                              const std::optional<sparse::Matrix>& cached) {
+        .method("forward", [](GCNConv& layer, ModuleCall& call, const TensorHandle& x, const Graph& graph,
+                              const MaybeHandle& weights, const std::optional<sparse::Matrix>& cached) {
           layer.cached_ = cached;
           const TensorHandle output = call.output(without_gil(layer, call.input(x), graph, call.input(weights)));
           return std::pair(output, std::exchange(layer.cached_, std::nullopt));
@@ -68,15 +74,19 @@ template <>
 struct frit::detail::Binding<SAGEConv> {
   static void bind(nb::module_& m) {
     BoundLayer<SAGEConv>(m, "SAGEConv", [] { return SAGEConv(1, 1); })
-        .constructor([](std::int64_t sources, std::int64_t targets, std::int64_t out, bool normalize, bool root_weight, bool project, bool bias, const TensorOptions& place) {
-          return SAGEConv(sources, out, {Aggregation::Mean, normalize, root_weight, project, bias, targets, place.dtype, place.device});
+        .constructor([](std::int64_t sources, std::int64_t targets, std::int64_t out, bool normalize, bool root_weight,
+                        bool project, bool bias, const TensorOptions& place) {
+          return SAGEConv(
+              sources, out,
+              {Aggregation::Mean, normalize, root_weight, project, bias, targets, place.dtype, place.device});
         })
         .setting("normalize", [](SAGEConv& layer) -> auto& { return layer.options_.normalize; })
         .before_call([](SAGEConv& layer, ModuleCall& call) {
           layer.options_.project = !call.self().attr("lin").is_none();
           layer.options_.root_weight = !call.self().attr("lin_r").is_none();
         })
-        .method("forward", [](SAGEConv& layer, ModuleCall& call, const TensorHandle& sources, const MaybeHandle& targets, const Graph& graph, Aggregation aggregation) {
+        .method("forward", [](SAGEConv& layer, ModuleCall& call, const TensorHandle& sources,
+                              const MaybeHandle& targets, const Graph& graph, Aggregation aggregation) {
           layer.options_.aggr = aggregation;
           return call.output(without_gil(layer, call.input(sources), call.input(targets), graph));
         });
@@ -89,7 +99,9 @@ struct frit::detail::Binding<QuantizedLinear> {
 
   static void bind(nb::module_& m) {
     BoundLayer<QuantizedLinear>(m, "QuantizedLinear", blank)
-        .constructor([](const quant::QuantizedMatrix& weight, const MaybeTensor& bias) { return QuantizedLinear(weight, or_undefined(bias)); })
+        .constructor([](const quant::QuantizedMatrix& weight, const MaybeTensor& bias) {
+          return QuantizedLinear(weight, or_undefined(bias));
+        })
         .setting("out_features", [](QuantizedLinear& layer) -> auto& { return layer.shape_[0]; })
         .setting("in_features", [](QuantizedLinear& layer) -> auto& { return layer.shape_[1]; })
         .setting("bits", [](QuantizedLinear& layer) -> auto& { return layer.scheme_.bits; })
@@ -127,8 +139,11 @@ void bind_transformer_layers(nb::module_& m) {
   BoundLayer<Attention> attention(m, "MultiheadAttention", [] { return Attention(1, 1); });
   with_attention<std::monostate>(attention)
       .constructor([](std::int64_t size, std::int64_t heads, double dropout, bool bias, bool learned_key, bool zero_key,
-                      std::optional<std::int64_t> key_size, std::optional<std::int64_t> value_size, bool batch_first, const TensorOptions& place) {
-        return Attention(size, heads, {dropout, bias, learned_key, zero_key, key_size, value_size, batch_first, place.dtype, place.device});
+                      std::optional<std::int64_t> key_size, std::optional<std::int64_t> value_size, bool batch_first,
+                      const TensorOptions& place) {
+        return Attention(
+            size, heads,
+            {dropout, bias, learned_key, zero_key, key_size, value_size, batch_first, place.dtype, place.device});
       })
       .fact("embed_dim", size_taken(&Attention::q_proj_weight))
       .fact("kdim", size_taken(&Attention::k_proj_weight))
@@ -138,12 +153,17 @@ void bind_transformer_layers(nb::module_& m) {
 
   using Encoder = TransformerEncoderLayer;
   BoundLayer<Encoder>(m, "TransformerEncoderLayer", [] { return Encoder(1, 1); })
-      .constructor([](std::int64_t size, std::int64_t heads, std::int64_t hidden, double dropout, double eps, bool batch_first, bool norm_first, bool bias, const TensorOptions& place) {
-        return Encoder(size, heads, {hidden, dropout, relu, eps, batch_first, norm_first, bias, place.dtype, place.device});
+      .constructor([](std::int64_t size, std::int64_t heads, std::int64_t hidden, double dropout, double eps,
+                      bool batch_first, bool norm_first, bool bias, const TensorOptions& place) {
+        return Encoder(size, heads,
+                       {hidden, dropout, relu, eps, batch_first, norm_first, bias, place.dtype, place.device});
       })
       .setting("norm_first", &Encoder::norm_first)
-      .method("forward", [](Encoder& layer, ModuleCall& call, const TensorHandle& x, const MaybeHandle& padding, const MaybeHandle& mask, bool is_causal) {
-        layer.activation = [&call](const Tensor& hidden) { return call.apply(nb::getattr(call.self(), "activation"), hidden); };
+      .method("forward", [](Encoder& layer, ModuleCall& call, const TensorHandle& x, const MaybeHandle& padding,
+                            const MaybeHandle& mask, bool is_causal) {
+        layer.activation = [&call](const Tensor& hidden) {
+          return call.apply(nb::getattr(call.self(), "activation"), hidden);
+        };
         return call.output(layer.forward(call.input(x), {call.input(padding), call.input(mask), is_causal}));
       });
 }
@@ -165,7 +185,9 @@ void bind_models(nb::module_& m) {
       .constructor([](int depth, std::int64_t classes, bool zero_init_residual, const TensorOptions& place) {
         return ResNet(depth, {classes, zero_init_residual, place.dtype, place.device});
       })
-      .method("features", [](ResNet& model, ModuleCall& call, const TensorHandle& images) { return call.output(model.features(call.input(images))); });
+      .method("features", [](ResNet& model, ModuleCall& call, const TensorHandle& images) {
+        return call.output(model.features(call.input(images)));
+      });
 }
 
 }  // namespace

@@ -27,7 +27,8 @@ void bind_size(BoundLayer<Layer>& bound, const char* name, Size Options::* field
     const nb::object given = call.self().attr(name);
     const std::size_t axes = sizeof(Size) / sizeof(std::int64_t);
     Shape sizes;
-    if (!nb::try_cast(given, sizes) || sizes.size() != axes) sizes = nb::cast<Shape>(converted("per_axis", name, given, axes));
+    if (!nb::try_cast(given, sizes) || sizes.size() != axes)
+      sizes = nb::cast<Shape>(converted("per_axis", name, given, axes));
     layer.options.*field = size_from<Size>(sizes);
   });
 }
@@ -36,8 +37,10 @@ template <class Layer, class Size>
 BoundLayer<Layer> bind_filters(nb::module_& m, const char* name) {
   using Options = decltype(Layer::options);
   BoundLayer<Layer> bound(m, name, [] { return Layer(1, 1, 1); });
-  bound.constructor([](std::int64_t in, std::int64_t out, const Shape& window, std::int64_t groups, bool bias, const TensorOptions& options) {
-    return Layer(in, out, size_from<Size>(window), {.groups = groups, .bias = bias, .dtype = options.dtype, .device = options.device});
+  bound.constructor([](std::int64_t in, std::int64_t out, const Shape& window, std::int64_t groups, bool bias,
+                       const TensorOptions& options) {
+    return Layer(in, out, size_from<Size>(window),
+                 {.groups = groups, .bias = bias, .dtype = options.dtype, .device = options.device});
   });
   bound.fact("kernel_size", [](Layer& layer) {
     const Shape shape = layer.weight.shape();
@@ -54,16 +57,20 @@ void bind_conv(nb::module_& m, const char* name) {
   bind_filters<Layer, Size>(m, name)
       .fact("in_channels", [](Layer& layer) { return layer.weight.shape()[1] * layer.options.groups; })
       .fact("out_channels", [](Layer& layer) { return layer.weight.shape()[0]; })
-      .fact("padding", [](Layer& layer) {
-        std::vector<std::pair<std::int64_t, std::int64_t>> sides;
-        for (const auto& [before, after] : layer.options.padding.sides) sides.emplace_back(before, after);
-        return converted("_padding_of", layer.options.padding.same, sides);
-      })
-      .fact("padding_mode", [](Layer& layer) { return converted("_mode_name", static_cast<int>(layer.options.padding_mode)); })
+      .fact("padding",
+            [](Layer& layer) {
+              std::vector<std::pair<std::int64_t, std::int64_t>> sides;
+              for (const auto& [before, after] : layer.options.padding.sides) sides.emplace_back(before, after);
+              return converted("_padding_of", layer.options.padding.same, sides);
+            })
+      .fact("padding_mode",
+            [](Layer& layer) { return converted("_mode_name", static_cast<int>(layer.options.padding_mode)); })
       .before_call([](Layer& layer, ModuleCall& call) {
-        const auto [named, sides] = nb::cast<std::pair<std::string, Shape>>(converted("_sides", nb::getattr(call.self(), "padding"), axes));
+        const auto [named, sides] =
+            nb::cast<std::pair<std::string, Shape>>(converted("_sides", nb::getattr(call.self(), "padding"), axes));
         layer.options.padding = padding_from<axes>(named, sides);
-        layer.options.padding_mode = static_cast<PadMode>(nb::cast<int>(converted("_mode", nb::getattr(call.self(), "padding_mode"))));
+        layer.options.padding_mode =
+            static_cast<PadMode>(nb::cast<int>(converted("_mode", nb::getattr(call.self(), "padding_mode"))));
       })
       .forward();
 }

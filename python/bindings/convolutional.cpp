@@ -24,7 +24,8 @@ void bind_conv(nb::module_& m, const char* name,
              const std::string& named_padding, const Shape& sides, const Shape& dilation, std::int64_t groups,
              int mode) {
         return conv(x, weight, or_undefined(bias),
-                    {size_from<Size>(stride), padding_from<axes>(named_padding, sides), size_from<Size>(dilation), groups, static_cast<PadMode>(mode)});
+                    {size_from<Size>(stride), padding_from<axes>(named_padding, sides), size_from<Size>(dilation),
+                     groups, static_cast<PadMode>(mode)});
       },
       given, given, maybe, given, given, given, given, given, given);
 }
@@ -79,10 +80,10 @@ void bind_adaptive(nb::module_& m, const char* name, Result (*pool)(const Tensor
 void bind_running_norm(nb::module_& m, const char* name, decltype(&batch_norm) norm) {
   m.def(
       name,
-      [norm](const Tensor& x, const std::vector<std::optional<Parameter>>& cells, const MaybeTensor& weight,
+      [norm](const Tensor& x, const std::vector<std::optional<Parameter>>& variables, const MaybeTensor& weight,
              const MaybeTensor& bias, bool training, std::optional<double> momentum, double eps) {
-        const auto cell = [&](std::size_t i) { return cells.at(i).value_or(Parameter()); };
-        return norm(x, {cell(0), cell(1), cell(2)}, or_undefined(weight), or_undefined(bias),
+        const auto variable = [&](std::size_t i) { return variables.at(i).value_or(Parameter()); };
+        return norm(x, {variable(0), variable(1), variable(2)}, or_undefined(weight), or_undefined(bias),
                     {training, momentum, eps});
       },
       given, given, maybe, maybe, given, maybe, given);

@@ -41,7 +41,8 @@ void bind_resampling(nb::module_& m) {
   m.def("affine_grid", [](const Tensor& theta, const Shape& size, bool align_corners) {
     return affine_grid(theta, size, {align_corners});
   });
-  m.def("nms", [](const Tensor& boxes, const Tensor& scores, double threshold) { return nms(boxes, scores, threshold); });
+  m.def("nms",
+        [](const Tensor& boxes, const Tensor& scores, double threshold) { return nms(boxes, scores, threshold); });
 }
 
 void bind_losses(nb::module_& m) {
@@ -84,16 +85,16 @@ void bind_initialisers(nb::module_& m) {
   m.def("init_xavier_uniform", &init::xavier_uniform).def("init_xavier_normal", &init::xavier_normal);
   m.def(
       "init_trunc_normal",
-      [](const Parameter& cell, double mean, double deviation, double low, double high) {
-        init::trunc_normal(cell, {mean, deviation, low, high});
+      [](const Parameter& variable, double mean, double deviation, double low, double high) {
+        init::trunc_normal(variable, {mean, deviation, low, high});
       },
       Waits());
   m.def("init_calculate_gain", [](int nonlinearity, double slope) {
     return init::calculate_gain(static_cast<init::Nonlinearity>(nonlinearity), slope);
   });
-  m.def("init_kaiming", [](const Parameter& cell, bool is_uniform, double slope, int mode, int nonlinearity) {
+  m.def("init_kaiming", [](const Parameter& variable, bool is_uniform, double slope, int mode, int nonlinearity) {
     (is_uniform ? init::kaiming_uniform : init::kaiming_normal)(
-        cell, {slope, static_cast<init::FanMode>(mode), static_cast<init::Nonlinearity>(nonlinearity)});
+        variable, {slope, static_cast<init::FanMode>(mode), static_cast<init::Nonlinearity>(nonlinearity)});
   });
 }
 

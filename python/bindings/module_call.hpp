@@ -68,7 +68,9 @@ class ModuleCall final : public frit::nn::MemberVisitor {
   }
 
   const frit::Tensor& input(const TensorHandle& handle) { return inputs_.emplace_back(value_of(handle), handle).value; }
-  const frit::Tensor& input(const MaybeHandle& handle) { return handle ? input(*handle) : inputs_.emplace_back().value; }
+  const frit::Tensor& input(const MaybeHandle& handle) {
+    return handle ? input(*handle) : inputs_.emplace_back().value;
+  }
 
   // A tensor that came from Python goes back as the same object, so that it keeps sharing writes with its views.
   TensorHandle output(const frit::Tensor& value) {
@@ -79,7 +81,9 @@ class ModuleCall final : public frit::nn::MemberVisitor {
     latest_ = {value, nb::borrow<TensorHandle>(package_.wrap(value))};
     return latest_.handle;
   }
-  MaybeHandle output_or_none(const frit::Tensor& value) { return value.defined() ? MaybeHandle(output(value)) : std::nullopt; }
+  MaybeHandle output_or_none(const frit::Tensor& value) {
+    return value.defined() ? MaybeHandle(output(value)) : std::nullopt;
+  }
 
   // Calls a Python function of one tensor.
   frit::Tensor apply(nb::handle function, const frit::Tensor& x) { return returned(function(output(x))); }
@@ -88,9 +92,12 @@ class ModuleCall final : public frit::nn::MemberVisitor {
     const nb::object member = attribute(name);
     if (!member.is_none()) parameter = nb::cast<frit::Parameter>(package_.variable_of(member));
   }
-  void visit(std::string_view name, frit::nn::Buffer& buffer) override { visit(name, static_cast<frit::Parameter&>(buffer)); }
+  void visit(std::string_view name, frit::nn::Buffer& buffer) override {
+    visit(name, static_cast<frit::Parameter&>(buffer));
+  }
   void visit(std::string_view name, frit::nn::Module& child) override {
-    Access::delegate(child) = [this, number = children_.size()](Arguments arguments, frit::detail::AnyReference result) {
+    Access::delegate(child) = [this, number = children_.size()](Arguments arguments,
+                                                                frit::detail::AnyReference result) {
       call_child(number, arguments, result);
     };
     children_.push_back(attribute(name));
@@ -103,18 +110,23 @@ class ModuleCall final : public frit::nn::MemberVisitor {
   struct Known {
     Known() = default;
     Known(frit::Tensor tensor, TensorHandle object) : value(std::move(tensor)), handle(std::move(object)) {}
-    [[nodiscard]] bool holds(const frit::Tensor& other) const { return handle.is_valid() && frit::detail::is_same_value(value, other); }
+    [[nodiscard]] bool holds(const frit::Tensor& other) const {
+      return handle.is_valid() && frit::detail::is_same_value(value, other);
+    }
 
     frit::Tensor value;
     TensorHandle handle;
   };
 
-  [[nodiscard]] nb::object attribute(std::string_view name) const { return nb::getattr(self_, nb::str(name.data(), name.size())); }
+  [[nodiscard]] nb::object attribute(std::string_view name) const {
+    return nb::getattr(self_, nb::str(name.data(), name.size()));
+  }
   [[nodiscard]] frit::Tensor value_of(nb::handle handle) const { return nb::cast<frit::Tensor>(package_.raw(handle)); }
 
   // What is no tensor passes through C++ as an undefined one, to the next child or to the caller.
   frit::Tensor returned(const nb::object& result) {
-    latest_ = {nb::isinstance(result, package_.tensor_type) ? value_of(result) : frit::Tensor(), nb::borrow<TensorHandle>(result)};
+    latest_ = {nb::isinstance(result, package_.tensor_type) ? value_of(result) : frit::Tensor(),
+               nb::borrow<TensorHandle>(result)};
     return latest_.value;
   }
 
@@ -140,7 +152,8 @@ class ModuleCall final : public frit::nn::MemberVisitor {
     // The child may have written to its arguments.
     for (std::size_t i = 0; i < arguments.size(); ++i) {
       if (auto* const tensor = arguments[i].as<frit::Tensor>(); tensor != nullptr && tensor->defined()) {
-        if (frit::Tensor now = value_of(positional[i]); !frit::detail::is_same_value(now, *tensor)) *tensor = std::move(now);
+        if (frit::Tensor now = value_of(positional[i]); !frit::detail::is_same_value(now, *tensor))
+          *tensor = std::move(now);
       }
     }
     if (auto* const tensor = result.as<std::optional<frit::Tensor>>()) {

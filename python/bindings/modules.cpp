@@ -33,14 +33,21 @@ struct ModuleTree final : Module {
 };
 
 template <int axis, class Layer>
-std::int64_t weight_size(Layer& layer) { return layer.weight.shape()[axis]; }
+std::int64_t weight_size(Layer& layer) {
+  return layer.weight.shape()[axis];
+}
 
 template <class Layer>
-bool has_weight(Layer& layer) { return layer.weight.defined(); }
+bool has_weight(Layer& layer) {
+  return layer.weight.defined();
+}
 
 template <class Layer>
 void bind_dropout(nb::module_& m, const char* name) {
-  BoundLayer<Layer>(m, name, [] { return Layer(); }).constructor([](double p) { return Layer(p); }).setting("p", &Layer::p).forward();
+  BoundLayer<Layer>(m, name, [] { return Layer(); })
+      .constructor([](double p) { return Layer(p); })
+      .setting("p", &Layer::p)
+      .forward();
 }
 
 void bind_basic_layers(nb::module_& m) {
@@ -53,15 +60,18 @@ void bind_basic_layers(nb::module_& m) {
       .fact("out_features", weight_size<0, Linear>)
       .forward();
   BoundLayer<Embedding>(m, "Embedding", [] { return Embedding(1, 1); })
-      .constructor([](std::int64_t rows, std::int64_t size, std::optional<std::int64_t> padding, const TensorOptions& options) {
-        return Embedding(rows, size, {padding, options.dtype, options.device});
-      })
+      .constructor(
+          [](std::int64_t rows, std::int64_t size, std::optional<std::int64_t> padding, const TensorOptions& options) {
+            return Embedding(rows, size, {padding, options.dtype, options.device});
+          })
       .fact("num_embeddings", weight_size<0, Embedding>)
       .fact("embedding_dim", weight_size<1, Embedding>)
       .setting("padding_idx", [](Embedding& layer) -> auto& { return layer.options.padding_idx; })
       .forward();
   BoundLayer<PReLU>(m, "PReLU", [] { return PReLU(); })
-      .constructor([](std::int64_t count, double slope, const TensorOptions& options) { return PReLU(count, {slope, options.dtype, options.device}); })
+      .constructor([](std::int64_t count, double slope, const TensorOptions& options) {
+        return PReLU(count, {slope, options.dtype, options.device});
+      })
       .fact("num_parameters", weight_size<0, PReLU>)
       .forward();
   bind_dropout<Dropout>(m, "Dropout");
@@ -71,13 +81,15 @@ void bind_basic_layers(nb::module_& m) {
 template <class Layer>
 void bind_running_norm(nb::module_& m, const char* name) {
   BoundLayer<Layer>(m, name, [] { return Layer(1); })
-      .constructor([](std::int64_t channels, double eps, std::optional<double> momentum, bool affine, bool tracks, const TensorOptions& options) {
+      .constructor([](std::int64_t channels, double eps, std::optional<double> momentum, bool affine, bool tracks,
+                      const TensorOptions& options) {
         return Layer(channels, {eps, momentum, affine, tracks, options.dtype, options.device});
       })
-      .fact("num_features", [](Layer& layer) {
-        const Parameter& any = layer.weight.defined() ? layer.weight : layer.running_mean;
-        return any.defined() ? any.shape()[0] : 0;
-      })
+      .fact("num_features",
+            [](Layer& layer) {
+              const Parameter& any = layer.weight.defined() ? layer.weight : layer.running_mean;
+              return any.defined() ? any.shape()[0] : 0;
+            })
       .fact("affine", has_weight<Layer>)
       .setting("eps", &Layer::eps)
       .setting("momentum", &Layer::momentum)
@@ -103,9 +115,10 @@ void bind_norms(nb::module_& m) {
       .setting("eps", &RMSNorm::eps)
       .forward();
   BoundLayer<GroupNorm>(m, "GroupNorm", [] { return GroupNorm(1, 1); })
-      .constructor([](std::int64_t groups, std::int64_t channels, double eps, bool affine, const TensorOptions& options) {
-        return GroupNorm(groups, channels, {eps, affine, options.dtype, options.device});
-      })
+      .constructor(
+          [](std::int64_t groups, std::int64_t channels, double eps, bool affine, const TensorOptions& options) {
+            return GroupNorm(groups, channels, {eps, affine, options.dtype, options.device});
+          })
       .fact("num_channels", [](GroupNorm& layer) { return has_weight(layer) ? weight_size<0>(layer) : 0; })
       .fact("affine", has_weight<GroupNorm>)
       .setting("num_groups", &GroupNorm::num_groups)

@@ -18,50 +18,16 @@ using Named = std::initializer_list<std::pair<const char*, Function>>;
 
 #define NAMED(function) {#function, frit::function}
 
-void bind_elementwise(nb::module_& m) {
-  for (const auto& [name, function] : Named<Unary>{
-           NAMED(negative), NAMED(abs),   NAMED(sign),       NAMED(square),      NAMED(reciprocal),     NAMED(floor),
-           NAMED(ceil),     NAMED(round), NAMED(trunc),      NAMED(sqrt),        NAMED(rsqrt),          NAMED(exp),
-           NAMED(expm1),    NAMED(log),   NAMED(log2),       NAMED(log10),       NAMED(log1p),          NAMED(sin),
-           NAMED(cos),      NAMED(tan),   NAMED(asin),       NAMED(acos),        NAMED(atan),           NAMED(sinh),
-           NAMED(cosh),     NAMED(tanh),  NAMED(asinh),      NAMED(acosh),       NAMED(atanh),          NAMED(erf),
-           NAMED(isnan),    NAMED(isinf), NAMED(isfinite),   NAMED(logical_not), NAMED(bitwise_invert), NAMED(relu),
-           NAMED(sigmoid),  NAMED(silu),  NAMED(contiguous), NAMED(cbrt),        NAMED(exp2),           NAMED(signbit),
-           NAMED(real),     NAMED(imag),  NAMED(conj),       NAMED(angle)}) {
+// Those that `tools/generate_elementwise.py` does not bind.
+void bind_other_elementwise(nb::module_& m) {
+  for (const auto& [name, function] : Named<Unary>{NAMED(relu), NAMED(sigmoid), NAMED(silu), NAMED(contiguous),
+                                                   NAMED(real), NAMED(imag), NAMED(conj), NAMED(angle)}) {
     m.def(name, function);
   }
-  for (const auto& [name, function] : Named<Binary>{NAMED(add),
-                                                    NAMED(subtract),
-                                                    NAMED(multiply),
-                                                    NAMED(divide),
-                                                    NAMED(floor_divide),
-                                                    NAMED(remainder),
-                                                    NAMED(pow),
-                                                    NAMED(maximum),
-                                                    NAMED(minimum),
-                                                    NAMED(atan2),
-                                                    NAMED(copysign),
-                                                    NAMED(hypot),
-                                                    NAMED(logaddexp),
-                                                    NAMED(nextafter),
-                                                    NAMED(isin),
-                                                    NAMED(equal),
-                                                    NAMED(not_equal),
-                                                    NAMED(less),
-                                                    NAMED(less_equal),
-                                                    NAMED(greater),
-                                                    NAMED(greater_equal),
-                                                    NAMED(logical_and),
-                                                    NAMED(logical_or),
-                                                    NAMED(logical_xor),
-                                                    NAMED(bitwise_and),
-                                                    NAMED(bitwise_or),
-                                                    NAMED(bitwise_xor),
-                                                    NAMED(bitwise_left_shift),
-                                                    NAMED(bitwise_right_shift)}) {
-    m.def(name, function);
-  }
-  m.def("where", &where).def("complex", &make_complex).def("bitcast", &bitcast);
+  m.def("where", &where)
+      .def("make_complex", &make_complex)
+      .def("bitcast", &bitcast)
+      .def("isin", static_cast<Binary>(isin));
   m.def("nan_to_num", [](const Tensor& x, double nan, std::optional<double> high, std::optional<double> low) {
     return nan_to_num(x, {nan, high, low});
   });
@@ -154,6 +120,7 @@ void bind_functional(nb::module_& m) {
 
 void bind_operations(nb::module_& m) {
   bind_elementwise(m);
+  bind_other_elementwise(m);
   bind_reductions(m);
   bind_arrays(m);
   bind_functional(m);

@@ -1,10 +1,10 @@
 #include <nanobind/stl/function.h>
 #include <nanobind/stl/map.h>
 
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/unique_ptr.h>
 #include <frit/lr_scheduler.hpp>
 #include <frit/runtime.hpp>
-#include <nanobind/stl/unique_ptr.h>
-#include <nanobind/stl/string_view.h>
 
 #include "casters.hpp"
 

@@ -14,8 +14,8 @@ void bind_weights(nb::module_& m);
 
 namespace {
 
-void bind_cells(nb::module_& m) {
-  nb::class_<Parameter>(m, "Cell")
+void bind_variables(nb::module_& m) {
+  nb::class_<Parameter>(m, "Variable")
       .def(nb::init<const Tensor&, bool>())
       .def("value", &Parameter::value)
       .def("assign", &Parameter::assign, Waits())
@@ -25,13 +25,13 @@ void bind_cells(nb::module_& m) {
   m.def("state_dict", &state_dict);
   m.def(
       "load_state_dict",
-      [](const NamedParameters& cells, const StateDict& state, bool strict) {
-        const UnmatchedKeys keys = load_state_dict(cells, state, {strict});
+      [](const NamedParameters& variables, const StateDict& state, bool strict) {
+        const UnmatchedKeys keys = load_state_dict(variables, state, {strict});
         return std::pair(keys.missing, keys.unexpected);
       },
       Waits());
 
-  // Python's layers take their cells from the C++ ones, and with them their checks and initialisation.
+  // Python's layers take their variables from the C++ ones, and with them their checks and initialisation.
 }
 
 void bind_gradient_tools(nb::module_& m) {
@@ -69,7 +69,7 @@ void bind_profile(nb::module_& m) {
 }  // namespace
 
 void bind_training(nb::module_& m) {
-  bind_cells(m);
+  bind_variables(m);
   bind_optimizers(m);
   bind_trainer(m);
   bind_weights(m);

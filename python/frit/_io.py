@@ -57,7 +57,7 @@ def save(tensors: Mapping[str, Tensor], path: PathLike, metadata: Mapping[str, s
 def save_model(module: Module, path: PathLike, metadata: Mapping[str, str] | None = None) -> None:
     """Saves the module's state dict with each tied parameter once, under its first name."""
     state = module.state_dict()
-    save({name: state[name] for name, _ in _distinct(module._saved_cells().items())}, path, metadata)
+    save({name: state[name] for name, _ in _distinct(module._saved_variables().items())}, path, metadata)
 
 
 def save_sharded(

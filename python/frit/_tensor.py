@@ -38,7 +38,7 @@ def wrap_alias(alias: Any) -> Tensor:
 
 
 def read_only(value: Any, reason: str, owner: Any = None) -> Tensor:
-    """A handle that refuses writes, since they would not reach what it shows. With a cell, only while that lives."""
+    """A handle that refuses writes, since they would not reach what it shows. With an owner, only while that lives."""
     return wrap_alias(_core.read_only(value, reason, owner))
 
 

@@ -151,19 +151,21 @@ class Trainer:
         with self._lent():
             self._native.load_checkpoint(path)
 
-    def _show_cells(self) -> None:
-        self._shown.variables = [(name, cell._cell) for name, cell in self._model._saved_cells().items()]
+    def _show_variables(self) -> None:
+        self._shown.variables = [
+            (name, variable._variable) for name, variable in self._model._saved_variables().items()
+        ]
 
     @contextlib.contextmanager
     def _lent(self) -> Iterator[None]:
-        self._show_cells()
+        self._show_variables()
         with self._optimizer._lent():
             yield
 
     def _loss(self, batch: tuple[Any, Any] | None, is_training: bool) -> tuple[Any, dict[str, Any], float | None]:
         with self._optimizer._called_back(), contextlib.nullcontext() if is_training else _evaluation_mode(self._model):
             result = self._loss_fn(self._model, batch and (wrap(batch[0]), wrap(batch[1])))
-        self._show_cells()  # A module may have replaced a buffer.
+        self._show_variables()  # A module may have replaced a buffer.
         loss, metrics, weight = BatchLoss(*result) if isinstance(result, tuple) else BatchLoss(result)
         if not isinstance(metrics, Mapping) or not all(isinstance(name, str) for name in metrics):
             raise _errors.ValueError("Trainer: the metrics must be a dict of tensors by name")
@@ -177,4 +179,4 @@ class Trainer:
         if callback := self._callbacks[is_epoch]:
             with self._optimizer._called_back():
                 callback(TrainingReport(epoch, step, metrics))
-            self._show_cells()
+            self._show_variables()

@@ -41,7 +41,7 @@ class GradScaler:
         if isinstance(optimizer, _NativeOptimizer):
             return optimizer._synced()
         if optimizer not in self._stand_ins:
-            self._stand_ins[optimizer] = _core.SGD([p._cell for p in optimizer._parameters()], 0, 0, 0, 0, False)
+            self._stand_ins[optimizer] = _core.SGD([p._variable for p in optimizer._parameters()], 0, 0, 0, 0, False)
         return self._stand_ins[optimizer]
 
     def scale(self, outputs: Tensor) -> Tensor:

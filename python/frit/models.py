@@ -1,15 +1,10 @@
 """Well-known models, with the state-dict keys of their published weights."""
 
-import math
-
-from . import _core
-from ._arguments import options
-from .nn._native import NativeLayer, NativeModule
-from . import _errors, nn
-from ._arguments import DeviceLike
+from . import _core, nn
+from ._arguments import DeviceLike, options
 from ._core import DType
 from ._tensor import Tensor
-from .nn import functional as F
+from .nn._native import NativeLayer, NativeModule
 
 __all__ = ["BasicBlock", "Bottleneck", "ResNet", "resnet"]
 
@@ -19,7 +14,15 @@ class BasicBlock(NativeLayer):
 
     _native = _core.BasicBlock
 
-    def __init__(self, in_channels: int, width: int, stride: int = 1, *, device: DeviceLike | None = None, dtype: DType | None = None) -> None:
+    def __init__(
+        self,
+        in_channels: int,
+        width: int,
+        stride: int = 1,
+        *,
+        device: DeviceLike | None = None,
+        dtype: DType | None = None,
+    ) -> None:
         self._take(_core.BasicBlock.new(in_channels, width, stride, options(dtype, device)))
 
 
@@ -28,7 +31,15 @@ class Bottleneck(NativeLayer):
 
     _native = _core.Bottleneck
 
-    def __init__(self, in_channels: int, width: int, stride: int = 1, *, device: DeviceLike | None = None, dtype: DType | None = None) -> None:
+    def __init__(
+        self,
+        in_channels: int,
+        width: int,
+        stride: int = 1,
+        *,
+        device: DeviceLike | None = None,
+        dtype: DType | None = None,
+    ) -> None:
         self._take(_core.Bottleneck.new(in_channels, width, stride, options(dtype, device)))
 
 

@@ -7,11 +7,11 @@ from typing import Any
 
 from . import _core, _errors
 from ._arguments import DeviceLike
-from ._core import Device, DType
+from ._core import Device
 from ._handle import raw
 from ._io import PathLike, _by_name, _place
 from ._tensor import Tensor, wrap
-from .nn import Buffer, Linear, Module, Parameter
+from .nn import Buffer, Linear, Parameter
 from .nn._native import NativeLayer
 
 __all__ = [

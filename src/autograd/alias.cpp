@@ -1,7 +1,7 @@
 #include "frit/alias.hpp"
 
-#include "autograd/variable.hpp"
 #include "autograd/rerun.hpp"
+#include "autograd/variable.hpp"
 #include "ops/array/indexed.hpp"
 #include "ops/array/strided.hpp"
 #include "ops/recording/tracer.hpp"
@@ -9,12 +9,12 @@
 namespace frit::detail {
 namespace {
 
-using autograd::Cell;
-using autograd::CellRef;
-using autograd::cells_mutex;
 using autograd::tape_of;
 using autograd::TapeRef;
-using autograd::ViewedCell;
+using autograd::Variable;
+using autograd::VariableRef;
+using autograd::variables_mutex;
+using autograd::ViewedVariable;
 using graph::Layout;
 using graph::NodeRef;
 using ops::node_of;
@@ -26,12 +26,12 @@ Tensor assembled(NodeRef node, TapeRef tape) {
   return tensor;
 }
 
-CellRef new_root(TapeRef tape = {}) { return std::make_shared<Cell>(assembled({}, std::move(tape))); }
+VariableRef new_root(TapeRef tape = {}) { return std::make_shared<Variable>(assembled({}, std::move(tape))); }
 
 // It needs the lock.
-std::shared_ptr<ViewedCell> views_of(const CellRef& cell) {
-  std::shared_ptr<ViewedCell> viewed = cell->views.lock();
-  if (!viewed) cell->views = viewed = std::make_shared<ViewedCell>(cell);
+std::shared_ptr<ViewedVariable> views_of(const VariableRef& variable) {
+  std::shared_ptr<ViewedVariable> viewed = variable->views.lock();
+  if (!viewed) variable->views = viewed = std::make_shared<ViewedVariable>(variable);
   return viewed;
 }
 
@@ -57,12 +57,12 @@ struct Alias::State {
     Fixed,        // It is a view of a leaf that was itself a view.
     None,         // It was made under `no_grad`.
   };
-  // Who else knows the cell: C++ modules and optimizers know those of parameters and buffers.
+  // Who else knows the variable: C++ modules and optimizers know those of parameters and buffers.
   enum class Owner : std::uint8_t { None, Parameter, Buffer };
 
   struct Refusal {
     std::string reason;
-    std::weak_ptr<Cell> owner;
+    std::weak_ptr<Variable> owner;
     bool has_owner;
   };
 
@@ -72,12 +72,12 @@ struct Alias::State {
   ~State() {
     if (!layout) return;
     NodeRef dropped;
-    const Lock lock(cells_mutex());
+    const Lock lock(variables_mutex());
     dropped = forget_node();
   }
 
   // These four need the lock.
-  [[nodiscard]] const CellRef& cell() const { return own_cell ? own_cell : viewed->cell; }
+  [[nodiscard]] const VariableRef& variable() const { return own_variable ? own_variable : viewed->variable; }
   [[nodiscard]] bool has_node() const { return node && node_version == viewed->version; }
   NodeRef forget_node() {
     NodeRef dropped;
@@ -98,15 +98,15 @@ struct Alias::State {
 
   // The whole base, with the root's place on the tape if that has its shape.
   [[nodiscard]] Tensor base() const {
-    std::unique_lock lock(cells_mutex());
+    std::unique_lock lock(variables_mutex());
     const bool has_tape = follows_root() && !is_own_root();
     return whole_with(has_tape ? tape_of(root->current()) : TapeRef(), lock);
   }
 
   // It may release the lock.
   [[nodiscard]] Tensor whole_with(TapeRef place, std::unique_lock<BriefMutex>& lock) const {
-    if (!cell()->backing) return assembled(node_of(cell()->current()), std::move(place));
-    const CellRef backed = cell();
+    if (!variable()->backing) return assembled(node_of(variable()->current()), std::move(place));
+    const VariableRef backed = variable();
     lock.unlock();
     return assembled(node_of(backed->get()), std::move(place));
   }
@@ -114,7 +114,7 @@ struct Alias::State {
   [[nodiscard]] autograd::Window window_in(const Tensor& whole) const { return {layout_in(whole), part}; }
 
   Tensor read() {
-    std::unique_lock lock(cells_mutex());
+    std::unique_lock lock(variables_mutex());
     const TapeRef& root_tape = tape_of(root->current());
     if (!layout) return whole_with(root_tape, lock);
     const bool is_tape_current = tape_kind != Tape::FollowsRoot || root_tape == seen_root_tape;
@@ -140,10 +140,10 @@ struct Alias::State {
     TapeRef new_tape = tape_of(value);
     TapeRef new_root_tape = tape_of(whole);
     NodeRef dropped;
-    const Lock lock(cells_mutex());
+    const Lock lock(variables_mutex());
     if (viewed->version != version) return value;  // Another thread has written.
     dropped = forget_node();
-    if (!viewed->cell->backing) keep_node(node_of(value));  // A write to its backing would not drop the node.
+    if (!viewed->variable->backing) keep_node(node_of(value));  // A write to its backing would not drop the node.
     if (!kept_tape) {
       std::swap(tape, new_tape);
       std::swap(seen_root_tape, new_root_tape);
@@ -166,8 +166,8 @@ struct Alias::State {
     made->part = part;
     made->refusal = refusal;
     made->owner = owner;
-    const Lock lock(cells_mutex());
-    made->viewed = own_cell ? views_of(own_cell) : viewed;
+    const Lock lock(variables_mutex());
+    made->viewed = own_variable ? views_of(own_variable) : viewed;
     return made;
   }
 
@@ -182,8 +182,8 @@ struct Alias::State {
                       : tape_kind == Tape::Fixed || is_own_root()   ? Tape::Fixed
                                                                     : Tape::FollowsRoot;
     if (made->tape_kind == Tape::None) made->tape = {};
-    const Lock lock(cells_mutex());
-    if (made->viewed->cell->is(whole)) made->keep_node(node_of(value));
+    const Lock lock(variables_mutex());
+    if (made->viewed->variable->is(whole)) made->keep_node(node_of(value));
     return Alias(made);
   }
 
@@ -204,16 +204,16 @@ struct Alias::State {
 
   // A view whose base nobody else can see becomes a base itself, and lets the rest go.
   void become_base_if_alone() {
-    if (!layout || viewed.use_count() > 1 || viewed->cell.use_count() > 1 || viewed->cell->backing) return;
+    if (!layout || viewed.use_count() > 1 || viewed->variable.use_count() > 1 || viewed->variable->backing) return;
     const Tensor value = read();
     if (is_grad_enabled() && root->get().requires_grad() && root->get().is_leaf()) return;  // That write is an error.
-    CellRef old_root = is_own_root() ? root : new_root(tape_of(value));
-    const CellRef cell = std::make_shared<Cell>(value.detach());
-    std::shared_ptr<ViewedCell> old_views;
+    VariableRef old_root = is_own_root() ? root : new_root(tape_of(value));
+    const VariableRef variable = std::make_shared<Variable>(value.detach());
+    std::shared_ptr<ViewedVariable> old_views;
     {
-      const Lock lock(cells_mutex());
+      const Lock lock(variables_mutex());
       forget_node();
-      old_views = std::exchange(viewed, views_of(cell));
+      old_views = std::exchange(viewed, views_of(variable));
       root.swap(old_root);
       layout.reset();
     }
@@ -226,19 +226,19 @@ struct Alias::State {
   // Gives the base a value that one of `Tensor`'s writes has made from `whole`.
   void store(const Tensor& whole, const Tensor& value) const {
     const bool moves_on_tape = is_grad_enabled() && tape_of(value) != tape_of(whole);
-    if (moves_on_tape && owner == Owner::Parameter && root == cell_now())
+    if (moves_on_tape && owner == Owner::Parameter && root == variable_now())
       fail<AutogradError>("no gradient flows through a write to a parameter; do it under no_grad");
     if (moves_on_tape) {
-      const Lock lock(cells_mutex());
+      const Lock lock(variables_mutex());
       if (autograd::Rerun::current() == nullptr) note_write(*root, *node_of(whole));
       TensorAccess::set_tape(root->current(), tape_of(value));
     }
-    cell_now()->update(node_of(value));
+    variable_now()->update(node_of(value));
   }
 
-  [[nodiscard]] CellRef cell_now() const {
-    const Lock lock(cells_mutex());
-    return cell();
+  [[nodiscard]] VariableRef variable_now() const {
+    const Lock lock(variables_mutex());
+    return variable();
   }
 
   void write_region(Layout region, Tensor source) const {
@@ -262,28 +262,28 @@ struct Alias::State {
   }
 
   // Has `target`, which holds the value of `source`, share its memory from now on. A read-only source stays apart.
-  static void share(const CellRef& target, const State& source) {
+  static void share(const VariableRef& target, const State& source) {
     if (source.refusal || adopt(target, source)) return;
     target->back_with({source.relative()->viewed, source.window_in(source.base())});
   }
 
   // The cheaper way, for a whole base that only its views know: they become those of `target`.
-  static bool adopt(const CellRef& target, const State& source) {
+  static bool adopt(const VariableRef& target, const State& source) {
     if (source.layout || source.owner != Owner::None || autograd::Rerun::current() != nullptr) return false;
-    CellRef replaced;
-    const Lock lock(cells_mutex());
-    const CellRef& cell = source.viewed->cell;
-    if (cell.use_count() > 1 || cell->backing || !target->views.expired()) return false;
-    replaced = std::exchange(source.viewed->cell, target);
+    VariableRef replaced;
+    const Lock lock(variables_mutex());
+    const VariableRef& variable = source.viewed->variable;
+    if (variable.use_count() > 1 || variable->backing || !target->views.expired()) return false;
+    replaced = std::exchange(source.viewed->variable, target);
     target->views = source.viewed;
     return true;
   }
 
-  CellRef own_cell;                    // For a parameter or a buffer itself.
-  std::shared_ptr<ViewedCell> viewed;  // For all else.
+  VariableRef own_variable;                // For a parameter or a buffer itself.
+  std::shared_ptr<ViewedVariable> viewed;  // For all else.
   // Holds the place on the tape that it shares with its base. `detach` starts a new one, so that it keeps no graph
   // alive.
-  CellRef root;
+  VariableRef root;
   Owner owner = Owner::None;
   std::shared_ptr<const Refusal> refusal;  // Of writes.
   Tape tape_kind = Tape::OfRoot;
@@ -302,19 +302,19 @@ struct Alias::State {
 
 Alias::Alias(const Tensor& value) : state_(std::make_shared<State>()) {
   state_->root = new_root(tape_of(value));
-  state_->viewed = views_of(std::make_shared<Cell>(ops::wrap(node_of(value))));
+  state_->viewed = views_of(std::make_shared<Variable>(ops::wrap(node_of(value))));
 }
 
-Alias::Alias(const Parameter& cell, bool is_buffer) : state_(std::make_shared<State>()) {
-  state_->own_cell = std::static_pointer_cast<Cell>(CellAccess::cell(cell));
-  state_->root = is_buffer && !cell.requires_grad() ? new_root() : state_->own_cell;
+Alias::Alias(const Parameter& variable, bool is_buffer) : state_(std::make_shared<State>()) {
+  state_->own_variable = std::static_pointer_cast<Variable>(VariableAccess::variable(variable));
+  state_->root = is_buffer && !variable.requires_grad() ? new_root() : state_->own_variable;
   state_->owner = is_buffer ? State::Owner::Buffer : State::Owner::Parameter;
 }
 
 Alias Alias::read_only(const Tensor& value, const std::string& reason, const Parameter& owner) {
   Alias alias(value);
   alias.state_->refusal = std::make_shared<State::Refusal>(
-      reason, std::static_pointer_cast<Cell>(CellAccess::cell(owner)), owner.defined());
+      reason, std::static_pointer_cast<Variable>(VariableAccess::variable(owner)), owner.defined());
   return alias;
 }
 
@@ -325,7 +325,7 @@ std::optional<Alias> Alias::gradient_of(const Tensor& leaf) {
   const std::scoped_lock lock(tape->mutex);
   if (!tape->grad) return std::nullopt;
   state->root = tape->grad;
-  const Lock cells(cells_mutex());
+  const Lock variables(variables_mutex());
   state->viewed = views_of(tape->grad);
   return Alias(std::move(state));
 }
@@ -371,7 +371,7 @@ Alias Alias::reshaped(const Tensor& result, bool expects_view) const {
     copy.state_->refusal = std::make_shared<State::Refusal>(
         "cannot write to the result of view(), which for these strides is a copy; write to the base, or "
         "call contiguous() first",
-        state_->cell_now(), true);
+        state_->variable_now(), true);
   }
   return copy;
 }
@@ -413,7 +413,7 @@ bool Alias::is_contiguous() const {
 bool Alias::has_at(const Indices& indices, const Alias& other) const {
   const State& a = *state_;
   const State& b = *other.state_;
-  if (a.cell_now() != b.cell_now() || a.root != b.root || a.part != b.part) return false;
+  if (a.variable_now() != b.variable_now() || a.root != b.root || a.part != b.part) return false;
   const Tensor whole = a.base();
   const Layout own = ops::indexed(a.layout_in(whole), indices);
   const Layout its = b.layout_in(whole);
@@ -458,30 +458,32 @@ void Alias::set_requires_grad(bool on) const {
 void Alias::set_data(const Alias& source) const {
   State& state = *state_;
   const Tensor value = ops::compact(source.read().detach());
-  if (has_at({}, source) || (!state.layout && !source.state_->layout && state.cell_now() == source.state_->cell_now()))
+  if (has_at({}, source) ||
+      (!state.layout && !source.state_->layout && state.variable_now() == source.state_->variable_now()))
     return;
   state.check_writable();
-  const CellRef cell = state.cell_now();
+  const VariableRef variable = state.variable_now();
   const bool is_rerun = autograd::Rerun::current() != nullptr;
-  if (state.own_cell) {
-    if (!is_rerun) cell->leave_views_behind();
-    cell->update(node_of(value));
-    if (!is_rerun) State::share(cell, *source.state_);
+  if (state.own_variable) {
+    if (!is_rerun) variable->leave_views_behind();
+    variable->update(node_of(value));
+    if (!is_rerun) State::share(variable, *source.state_);
     return;
   }
-  if (state.root == cell) {  // A gradient stays its leaf's.
+  if (state.root == variable) {  // A gradient stays its leaf's.
     const NoGrad guard;
     const bool is_copied = is_rerun || state.layout || source.state_->refusal;
-    return is_copied || source.state_->cell_now()->depends_on(*cell) ? write(value) : State::share(cell, *source.state_);
+    return is_copied || source.state_->variable_now()->depends_on(*variable) ? write(value)
+                                                                             : State::share(variable, *source.state_);
   }
-  // Any other name simply becomes one of the source's, or of a new cell that shows it.
+  // Any other name simply becomes one of the source's, or of a new variable that shows it.
   const Tensor old = read();
   const bool is_whole = !source.state_->layout && !source.state_->refusal;
   const std::shared_ptr<State> next = (is_whole ? source : Alias(value)).state_->relative();
-  if (!is_whole) State::share(next->cell_now(), *source.state_);
-  CellRef root = state.layout ? new_root(tape_of(old)) : state.root;
+  if (!is_whole) State::share(next->variable_now(), *source.state_);
+  VariableRef root = state.layout ? new_root(tape_of(old)) : state.root;
   NodeRef dropped;
-  const Lock lock(cells_mutex());
+  const Lock lock(variables_mutex());
   dropped = state.forget_node();
   state.viewed.swap(next->viewed);
   state.root.swap(root);
@@ -499,44 +501,45 @@ void Alias::set_gradient(const Tensor& leaf, const Alias& source) {
   leaf.set_grad({});
   leaf.set_grad(value);
   std::unique_lock lock(tape_of(leaf)->mutex);
-  const CellRef cell = tape_of(leaf)->grad;
+  const VariableRef variable = tape_of(leaf)->grad;
   lock.unlock();
-  if (cell) State::share(cell, *source.state_);
+  if (variable) State::share(variable, *source.state_);
 }
 
 void Alias::clear_gradient() const { place_on_tape().set_grad({}); }
 
-// Optimizers, ranks and imported models know a module's buffer by its cell, so that stays with the module if it can.
+// Optimizers, ranks and imported models know a module's buffer by its variable, so that stays with the module if it
+// can.
 Alias Alias::buffer(const Alias& source, const Alias* before) {
   const Tensor value = source.read();
-  CellRef own = before != nullptr ? before->state_->own_cell : nullptr;
+  VariableRef own = before != nullptr ? before->state_->own_variable : nullptr;
   const Tensor old = own ? own->get() : Tensor();
   if (own) autograd::check_state_may_change();
   if (own && autograd::Rerun::current() == nullptr && !old.requires_grad() && old.shape() == value.shape() &&
       old.dtype() == value.dtype() && old.device() == value.device()) {
-    const CellRef left = own->leave_views_behind();
+    const VariableRef left = own->leave_views_behind();
     {
-      const Lock lock(cells_mutex());
-      before->state_->own_cell = left;
+      const Lock lock(variables_mutex());
+      before->state_->own_variable = left;
     }
     own->update(node_of(ops::compact(value.detach())));
   } else {
-    own = std::make_shared<Cell>(ops::compact(value.detach()));
+    own = std::make_shared<Variable>(ops::compact(value.detach()));
   }
-  const Alias made(CellAccess::parameter(own), true);
+  const Alias made(VariableAccess::parameter(own), true);
   State::share(own, *source.state_);
-  made.state_->root = source.state_->cell_now() == own ? source.state_->root : new_root(tape_of(value));
+  made.state_->root = source.state_->variable_now() == own ? source.state_->root : new_root(tape_of(value));
   own->is_rebound = true;
   return made;
 }
 
 Parameter Alias::parameter(bool requires_grad) const {
   const Parameter made(read(), requires_grad);
-  State::share(std::static_pointer_cast<Cell>(CellAccess::cell(made)), *state_);
+  State::share(std::static_pointer_cast<Variable>(VariableAccess::variable(made)), *state_);
   return made;
 }
 
-Parameter Alias::cell() const { return CellAccess::parameter(state_->own_cell); }
+Parameter Alias::variable() const { return VariableAccess::parameter(state_->own_variable); }
 
 Tensor Alias::place_on_tape() const {
   const Tensor value = read();
@@ -550,7 +553,7 @@ bool Alias::shares(const Tensor& place) const {
   const State& state = *state_;
   const TapeRef& watched = tape_of(place);
   const bool is_roots = state.root->leaf() == watched;
-  if (is_roots && state.root != state.own_cell && state.root.use_count() > 1) return true;
+  if (is_roots && state.root != state.own_variable && state.root.use_count() > 1) return true;
   return watched->use_count() > 1U + unsigned{is_roots} + unsigned{state.tape == watched};
 }
 

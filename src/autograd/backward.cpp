@@ -3,9 +3,9 @@
 #include <unordered_map>
 #include <unordered_set>
 
-#include "autograd/variable.hpp"
 #include "autograd/hooks.hpp"
 #include "autograd/tape.hpp"
+#include "autograd/variable.hpp"
 #include "frit/autocast.hpp"
 #include "frit/ops.hpp"
 #include "ops/recording/nan_check.hpp"
@@ -189,8 +189,8 @@ class Pass {
     std::unique_lock lock(node.mutex);
     const auto hooks = node.is_frozen ? decltype(node.hooks)() : node.hooks;
     lock.unlock();
-    for (const auto& cell : hooks) {
-      const auto hook = cell->get();
+    for (const auto& variable : hooks) {
+      const auto hook = variable->get();
       const Tensor replacement = hook ? (*hook)(visit.gradient) : Tensor();
       if (!replacement.defined()) continue;
       if (replacement.shape() != node.shape)
@@ -235,7 +235,7 @@ class Pass {
   std::optional<std::unordered_set<const TapeNode*>> wanted_;
   std::unordered_map<const TapeNode*, std::uint64_t> first_users_;  // Their orders. Only for watchers.
   std::multimap<std::uint64_t, Report, std::greater<>> reports_;    // By the order of the leaf's first user.
-  std::unordered_map<std::uint64_t, std::size_t> reported_;  // A leaf's place among the ends, by its order.
+  std::unordered_map<std::uint64_t, std::size_t> reported_;         // A leaf's place among the ends, by its order.
 };
 
 }  // namespace
@@ -259,7 +259,7 @@ void Tensor::backward(const Tensor& seed, const BackwardOptions& options) const 
     if (node.grad) {
       node.grad->swap(total);
     } else {
-      node.grad = std::make_shared<autograd::Cell>(total);
+      node.grad = std::make_shared<autograd::Variable>(total);
     }
   }
   for (auto watcher = watchers.rbegin(); watcher != watchers.rend(); ++watcher) (*watcher)->finish();

@@ -12,8 +12,7 @@ using namespace ops;
 
 // `x`, which no kernel that was recorded so far may work on. Otherwise the second run would be fused into the first.
 Tensor from_here_on(Tensor x) {
-  static constexpr Operation op{{"checkpoint", ComplexInputs::Componentwise},
-                                [](Builder& builder, const Call& call) {
+  static constexpr Operation op{{"checkpoint", ComplexInputs::Componentwise}, [](Builder& builder, const Call& call) {
                                   builder.open_phase();
                                   return call.inputs;
                                 }};

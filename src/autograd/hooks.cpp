@@ -43,14 +43,14 @@ std::vector<std::unique_ptr<GradientWatcher::Pass>> begin_watching() {
 bool is_same(const Tensor& a, const Tensor& b) { return a.is(b) && tape_of(a) == tape_of(b); }
 
 std::optional<Derivation> derivation_of(const Tensor& value, const Tensors& sources) {
-  using Step = std::variant<graph::Layout, DType>;
-  std::vector<Step> steps;
+  using Conversion = std::variant<graph::Layout, DType>;
+  std::vector<Conversion> steps;
   for (const graph::Node* node = ops::node_of(value).get();; node = node->inputs[0].get()) {
     const auto found = std::ranges::find(sources, node, [](const Tensor& each) { return &ops::node_of(each)->base(); });
     if (found != sources.end()) {
       return Derivation{static_cast<std::size_t>(found - sources.begin()), [steps](const Tensor& source) {
                           Tensor x = ops::wrap(graph::NodeRef::share(&ops::node_of(source)->base()));
-                          for (const Step& step : steps) {
+                          for (const Conversion& step : steps) {
                             const auto* const layout = std::get_if<graph::Layout>(&step);
                             x = layout != nullptr ? ops::wrap(make_view(ops::node_of(x), *layout))
                                                   : x.to(std::get<DType>(step));

@@ -3,8 +3,8 @@
 #include <mutex>
 #include <vector>
 
-#include "autograd/variable.hpp"
 #include "autograd/hooks.hpp"
+#include "autograd/variable.hpp"
 #include "ops/recording/record.hpp"
 
 namespace frit::autograd {
@@ -12,7 +12,7 @@ namespace {
 
 thread_local Watch* innermost_watch = nullptr;
 
-// Under the cells' lock. Each leaves the list as it is destroyed.
+// Under the variables' lock. Each leaves the list as it is destroyed.
 std::vector<FirstRun*>& first_runs() {
   static auto* const all = new std::vector<FirstRun*>;  // Tensors may outlive the statics.
   return *all;
@@ -23,12 +23,12 @@ std::vector<FirstRun*>& first_runs() {
 std::shared_ptr<FirstRun> FirstRun::make() {
   std::shared_ptr<FirstRun> first(new FirstRun, [](FirstRun* last) {
     {
-      const std::scoped_lock lock(cells_mutex());
+      const std::scoped_lock lock(variables_mutex());
       std::erase(first_runs(), last);
     }
     delete last;
   });
-  const std::scoped_lock lock(cells_mutex());
+  const std::scoped_lock lock(variables_mutex());
   first_runs().push_back(first.get());
   return first;
 }
@@ -48,7 +48,7 @@ void Watch::note_read(graph::Node& node) {
   graph::Node& base = node.base();
   for (Watch* watch = innermost_watch; watch != nullptr && base.order < watch->start_; watch = watch->outer_) {
     FirstRun& first = watch->first_;
-    std::unique_lock lock(cells_mutex());
+    std::unique_lock lock(variables_mutex());
     if (!watch->is_second_) {
       base.is_watched = true;
       first.read.insert(&base);
@@ -66,11 +66,11 @@ void mark_as_read(const Tensors& tensors) {
   for (const Tensor& tensor : tensors) note_read(*ops::node_of(tensor));
 }
 
-void note_write(Cell& cell, graph::Node& value) {
+void note_write(Variable& variable, graph::Node& value) {
   const graph::Node& base = value.base();
   if (!base.is_watched.load(std::memory_order_relaxed)) return;
   for (FirstRun* first : first_runs()) {
-    if (first->read.contains(&base)) first->overwritten.try_emplace(&cell, cell.weak_from_this(), cell);
+    if (first->read.contains(&base)) first->overwritten.try_emplace(&variable, variable.weak_from_this(), variable);
   }
 }
 
@@ -82,13 +82,13 @@ Rerun*& Rerun::innermost() {
   return rerun;
 }
 
-Tensor& Rerun::value_of(Cell& cell) {
-  auto& [kept, value] = copies_[&cell];
+Tensor& Rerun::value_of(Variable& variable) {
+  auto& [kept, value] = copies_[&variable];
   if (kept) return value;
-  kept = cell.shared_from_this();
-  const auto found = first_.overwritten.find(&cell);
-  const bool is_overwritten = found != first_.overwritten.end() && !found->second.cell.expired();
-  return value = is_overwritten ? found->second.value : outer_ != nullptr ? outer_->value_of(cell) : cell;
+  kept = variable.shared_from_this();
+  const auto found = first_.overwritten.find(&variable);
+  const bool is_overwritten = found != first_.overwritten.end() && !found->second.variable.expired();
+  return value = is_overwritten ? found->second.value : outer_ != nullptr ? outer_->value_of(variable) : variable;
 }
 
 bool is_recomputing() { return Rerun::current() != nullptr; }

@@ -9,16 +9,16 @@
 #include "graph/node.hpp"
 
 // How a checkpointed function runs again on the values that it first saw. Its first run notes which older values it
-// reads. A cell that holds one of those hands it over before it is next written. In the second run the thread has
-// private copies of all cells, so it reads the old values, and its writes are dropped.
+// reads. A variable that holds one of those hands it over before it is next written. In the second run the thread has
+// private copies of all variables, so it reads the old values, and its writes are dropped.
 namespace frit::autograd {
 
-struct Cell;
+struct Variable;
 
-// What one checkpointed function has read. It is guarded by the cells' lock.
+// What one checkpointed function has read. It is guarded by the variables' lock.
 struct FirstRun {
   struct Earlier {
-    std::weak_ptr<Cell> cell;
+    std::weak_ptr<Variable> variable;
     Tensor value;
   };
 
@@ -27,7 +27,7 @@ struct FirstRun {
   std::uint64_t start = graph::next_order();
   std::uint64_t end = UINT64_MAX;
   std::unordered_set<const graph::Node*> read;  // It does not keep them alive.
-  std::map<const Cell*, Earlier> overwritten;
+  std::map<const Variable*, Earlier> overwritten;
 };
 
 // While one lives, this thread is in a run of a checkpointed function.
@@ -69,15 +69,15 @@ class Rerun {
   ~Rerun();
 
   static Rerun* current() { return Watch::count.load(std::memory_order_relaxed) != 0 ? innermost() : nullptr; }
-  // This run's copy. It needs the cells' lock.
-  Tensor& value_of(Cell& cell);
+  // This run's copy. It needs the variables' lock.
+  Tensor& value_of(Variable& variable);
 
  private:
   static Rerun*& innermost();
 
   FirstRun& first_;
   Watch watch_;
-  std::map<const Cell*, std::pair<std::shared_ptr<Cell>, Tensor>> copies_;
+  std::map<const Variable*, std::pair<std::shared_ptr<Variable>, Tensor>> copies_;
   Rerun* outer_;
 };
 
@@ -85,7 +85,7 @@ inline void note_read(graph::Node& node) {
   if (Watch::count.load(std::memory_order_relaxed) != 0) Watch::note_read(node);
 }
 
-// Before `cell` changes, while it holds `value` or that value's place on the tape. It needs the cells' lock.
-void note_write(Cell& cell, graph::Node& value);
+// Before `variable` changes, while it holds `value` or that value's place on the tape. It needs the variables' lock.
+void note_write(Variable& variable, graph::Node& value);
 
 }  // namespace frit::autograd

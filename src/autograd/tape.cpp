@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "autograd/variable.hpp"
 #include "autograd/hooks.hpp"
+#include "autograd/variable.hpp"
 
 namespace frit {
 namespace {
@@ -75,19 +75,19 @@ HookHandle register_hook(const Tensor& x, std::function<Tensor(const Tensor&)> h
   ops::node_of(x, "register_hook");
   if (!x.requires_grad()) fail<AutogradError>("register_hook: the tensor does not require a gradient");
   // Removing it empties the hook, so that the handle need not keep the tape alive.
-  auto cell = std::make_shared<autograd::HookCell>();
-  cell->function = std::make_shared<const std::function<Tensor(const Tensor&)>>(std::move(hook));
+  auto variable = std::make_shared<autograd::HookVariable>();
+  variable->function = std::make_shared<const std::function<Tensor(const Tensor&)>>(std::move(hook));
   const TapeRef& tape = autograd::tape_of(x);
   const std::scoped_lock lock(tape->mutex);
   std::erase_if(tape->hooks, [](const auto& other) { return !other->get(); });
-  tape->hooks.push_back(cell);
-  return HookHandle([weak = std::weak_ptr(cell)] {
+  tape->hooks.push_back(variable);
+  return HookHandle([weak = std::weak_ptr(variable)] {
     if (const auto alive = weak.lock()) alive->clear();
   });
 }
 
 void autograd::overwrite(std::string_view op, Tensor& target, Tensor value) {
-  if (TensorAccess::stands_for_cell(target)) {
+  if (TensorAccess::stands_for_variable(target)) {
     fail<ValueError>(op,
                      ": this Tensor is a copy of a parameter's value, so the parameter would not change; write to "
                      "the Parameter, or take value() if a copy is meant");
@@ -122,7 +122,7 @@ Tensor Tensor::grad() const {
 }
 
 void autograd::set_gradient(TapeNode& leaf, Tensor gradient) {
-  CellRef ended;  // Destroyed after the lock is gone.
+  VariableRef ended;  // Destroyed after the lock is gone.
   const std::scoped_lock lock(leaf.mutex);
   if (!gradient.defined()) {
     ended.swap(leaf.grad);
@@ -130,7 +130,7 @@ void autograd::set_gradient(TapeNode& leaf, Tensor gradient) {
   } else if (leaf.grad) {
     leaf.grad->swap(gradient);
   } else {
-    leaf.grad = std::make_shared<Cell>(std::move(gradient));
+    leaf.grad = std::make_shared<Variable>(std::move(gradient));
   }
 }
 

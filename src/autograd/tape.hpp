@@ -7,12 +7,12 @@
 
 #include "core/dtype.hpp"
 #include "frit/autograd.hpp"
-#include "ops/recording/record.hpp"
 #include "ops/array/slices.hpp"
+#include "ops/recording/record.hpp"
 
 namespace frit::autograd {
 
-struct Cell;
+struct Variable;
 
 using TapeRef = detail::Ref<TapeNode>;
 
@@ -34,7 +34,7 @@ struct Backward {
 using Rule = std::function<Tensor(const Backward&)>;
 
 // Holds a gradient hook until it is removed, which any thread may do at any time.
-struct HookCell {
+struct HookVariable {
   using Function = std::shared_ptr<const std::function<Tensor(const Tensor&)>>;
 
   Function get() {
@@ -72,9 +72,9 @@ struct TapeNode final : detail::Counted {
   bool released = false;
   SmallVector<Tensor, 2> saved;
   std::vector<SavedTensorHooks::Unpack> packed;  // If there were hooks. `saved` then holds only the tapes.
-  std::vector<std::shared_ptr<HookCell>> hooks;
+  std::vector<std::shared_ptr<HookVariable>> hooks;
   // A leaf's:
-  std::shared_ptr<Cell> grad;  // Null for none.
+  std::shared_ptr<Variable> grad;  // Null for none.
   bool is_frozen = false;
   bool is_grad_spent = false;  // A step has failed with it, so the next gradient replaces it.
 };

@@ -2,22 +2,22 @@
 
 #include "autograd/rerun.hpp"
 #include "autograd/tape.hpp"
-#include "ops/recording/tracer.hpp"
 #include "ops/array/creation.hpp"
+#include "ops/recording/tracer.hpp"
 
 namespace frit::autograd {
 namespace {
 
 using detail::TensorAccess;
 
-BriefMutex all_cells;
+BriefMutex all_variables;
 
-// A cell's value, taken under the lock and put together outside it.
+// A variable's value, taken under the lock and put together outside it.
 struct Snapshot {
-  explicit Snapshot(Cell& cell) : value(cell.current()) {
-    if (value.defined() || !cell.backing) return;
-    backing = cell.backing;
-    base = std::make_unique<Snapshot>(*backing->base->cell);
+  explicit Snapshot(Variable& variable) : value(variable.current()) {
+    if (value.defined() || !variable.backing) return;
+    backing = variable.backing;
+    base = std::make_unique<Snapshot>(*backing->base->variable);
   }
 
   Tensor assembled() && {
@@ -32,54 +32,58 @@ struct Snapshot {
   std::unique_ptr<Snapshot> base;
 };
 
-// A cell whose base nobody else can see takes over its own elements, and lets the rest go.
-void drop_backing_if_alone(Cell& cell) {
-  std::unique_lock lock(all_cells);
-  if (!cell.backing || cell.backing->base.use_count() > 1 || cell.backing->base->cell.use_count() > 1) return;
-  const std::shared_ptr<const Backing> backing = cell.backing;
-  const std::uint64_t version = backing->base->version;
-  const Cell& base = *backing->base->cell;
-  // A checkpointed function must find the node that it first read.
-  if (Rerun::current() != nullptr || ops::tracer::is_present() || (base.defined() && ops::node_of(base)->base().is_watched))
+// A variable whose base nobody else can see takes over its own elements, and lets the rest go.
+void drop_backing_if_alone(Variable& variable) {
+  std::unique_lock lock(all_variables);
+  if (!variable.backing || variable.backing->base.use_count() > 1 || variable.backing->base->variable.use_count() > 1)
     return;
-  Snapshot snapshot(cell);
+  const std::shared_ptr<const Backing> backing = variable.backing;
+  const std::uint64_t version = backing->base->version;
+  const Variable& base = *backing->base->variable;
+  // A checkpointed function must find the node that it first read.
+  if (Rerun::current() != nullptr || ops::tracer::is_present() ||
+      (base.defined() && ops::node_of(base)->base().is_watched))
+    return;
+  Snapshot snapshot(variable);
   lock.unlock();
   const Tensor own = ops::compact(std::move(snapshot).assembled().detach());
   lock.lock();
-  if (cell.backing != backing || backing->base->version != version) return;
-  TensorAccess::set_node(cell, ops::node_of(own));
-  cell.backing.reset();
+  if (variable.backing != backing || backing->base->version != version) return;
+  TensorAccess::set_node(variable, ops::node_of(own));
+  variable.backing.reset();
 }
 
-// The cell that a write to `cell` goes to, and the window on it. Both are null if that is the cell itself.
-std::pair<CellRef, std::shared_ptr<const Backing>> base_of(Cell& cell) {
-  if (const std::scoped_lock lock(all_cells); !cell.backing) return {};
-  drop_backing_if_alone(cell);
-  const std::scoped_lock lock(all_cells);
-  if (!cell.backing || cell.current().defined()) return {};
-  return {cell.backing->base->cell, cell.backing};
+// The variable that a write to `variable` goes to, and the window on it. Both are null if that is the variable itself.
+std::pair<VariableRef, std::shared_ptr<const Backing>> base_of(Variable& variable) {
+  if (const std::scoped_lock lock(all_variables); !variable.backing) return {};
+  drop_backing_if_alone(variable);
+  const std::scoped_lock lock(all_variables);
+  if (!variable.backing || variable.current().defined()) return {};
+  return {variable.backing->base->variable, variable.backing};
 }
 
-Cell& cell_of(const Parameter& parameter) { return static_cast<Cell&>(*detail::CellAccess::cell(parameter)); }
+Variable& variable_of(const Parameter& parameter) {
+  return static_cast<Variable&>(*detail::VariableAccess::variable(parameter));
+}
 
-// Only a cell that is viewed can be written twice in one go, so the others need no search.
+// Only a variable that is viewed can be written twice in one go, so the others need no search.
 template <class Writes>
-auto find_write(Writes& writes, const Parameter& cell) {
-  const std::scoped_lock lock(all_cells);
-  if (cell_of(cell).views.expired()) return writes.end();
-  return std::ranges::find_if(writes, [&](const CellWrite& write) { return write.cell.is(cell); });
+auto find_write(Writes& writes, const Parameter& variable) {
+  const std::scoped_lock lock(all_variables);
+  if (variable_of(variable).views.expired()) return writes.end();
+  return std::ranges::find_if(writes, [&](const VariableWrite& write) { return write.variable.is(variable); });
 }
 
 }  // namespace
 
-BriefMutex& cells_mutex() { return all_cells; }
+BriefMutex& variables_mutex() { return all_variables; }
 
-Tensor& Cell::current() {
+Tensor& Variable::current() {
   Rerun* const rerun = Rerun::current();
   return rerun != nullptr ? rerun->value_of(*this) : *this;
 }
 
-Tensor& Cell::to_write() {
+Tensor& Variable::to_write() {
   if (Rerun* const rerun = Rerun::current()) return rerun->value_of(*this);
   if (defined()) note_write(*this, *ops::node_of(*this));
   if (const auto viewed = views.lock()) {
@@ -90,8 +94,8 @@ Tensor& Cell::to_write() {
   return *this;
 }
 
-Tensor Cell::get() {
-  std::unique_lock lock(all_cells);
+Tensor Variable::get() {
+  std::unique_lock lock(all_variables);
   if (!backing) return current();
   lock.unlock();
   drop_backing_if_alone(*this);
@@ -101,12 +105,12 @@ Tensor Cell::get() {
   return std::move(snapshot).assembled();
 }
 
-void Cell::update(const graph::NodeRef& node) {
+void Variable::update(const graph::NodeRef& node) {
   if (const auto [base, place] = base_of(*this); base)
     return base->update(ops::node_of(place->window.written(base->get().detach(), ops::wrap(node))));
   graph::NodeRef before;
   {
-    const std::scoped_lock lock(all_cells);
+    const std::scoped_lock lock(all_variables);
     Tensor& value = to_write();
     before = ops::node_of(value);
     TensorAccess::set_node(value, node);
@@ -114,21 +118,21 @@ void Cell::update(const graph::NodeRef& node) {
   note_pending_write(shared_from_this(), std::move(before), *node);
 }
 
-void Cell::swap(Tensor& other) {
+void Variable::swap(Tensor& other) {
   if (const auto [base, place] = base_of(*this); base) {
     Tensor before = get();
     Tensor whole = place->window.written(base->get().detach(), other.detach());
     TensorAccess::set_tape(whole, tape_of(base->get()));
     base->swap(whole);
     std::swap(other, before);
-    const std::scoped_lock lock(all_cells);
+    const std::scoped_lock lock(all_variables);
     return TensorAccess::set_tape(current(), tape_of(before));
   }
-  const std::scoped_lock lock(all_cells);
+  const std::scoped_lock lock(all_variables);
   std::swap(to_write(), other);
 }
 
-void Cell::set_trainable(bool on, Tensor value) {
+void Variable::set_trainable(bool on, Tensor value) {
   if (on == value.requires_grad()) return;
   const TapeRef known = leaf();
   value.set_requires_grad(on);
@@ -138,94 +142,95 @@ void Cell::set_trainable(bool on, Tensor value) {
     const std::scoped_lock lock(known->mutex);
     known->is_frozen = !on;
   }
-  const std::scoped_lock lock(all_cells);
+  const std::scoped_lock lock(all_variables);
   if (Rerun::current() == nullptr) note_write(*this, *ops::node_of(value));
   TensorAccess::set_tape(current(), tape_of(value));
   frozen_leaf = on ? TapeRef() : known;
 }
 
-TapeRef Cell::leaf() {
-  const std::scoped_lock lock(all_cells);
+TapeRef Variable::leaf() {
+  const std::scoped_lock lock(all_variables);
   return current().requires_grad() ? tape_of(current()) : frozen_leaf;
 }
 
-CellRef Cell::leave_views_behind() {
-  std::shared_ptr<ViewedCell> viewed;
+VariableRef Variable::leave_views_behind() {
+  std::shared_ptr<ViewedVariable> viewed;
   const Tensor value = get();
-  const std::scoped_lock lock(all_cells);
-  CellRef left = std::make_shared<Cell>(detach());
+  const std::scoped_lock lock(all_variables);
+  VariableRef left = std::make_shared<Variable>(detach());
   left->backing = std::exchange(backing, {});
   if (left->backing) TensorAccess::set_node(*this, ops::node_of(value));
   viewed = std::exchange(views, {}).lock();
   left->views = viewed;
-  if (viewed) viewed->cell = left;
+  if (viewed) viewed->variable = left;
   return left;
 }
 
-void Cell::back_with(Backing other) {
+void Variable::back_with(Backing other) {
   auto shared = std::make_shared<const Backing>(std::move(other));
   const Tensor before = get();  // It is destroyed after the lock is gone.
-  const std::scoped_lock lock(all_cells);
+  const std::scoped_lock lock(all_variables);
   if (Rerun::current() == nullptr) to_write();
   TensorAccess::set_node(*this, {});
   backing.swap(shared);
 }
 
-bool Cell::depends_on(const Cell& other) const {
-  const std::scoped_lock lock(all_cells);
-  const Cell* cell = this;
-  while (cell != &other && cell->backing) cell = cell->backing->base->cell.get();
-  return cell == &other;
+bool Variable::depends_on(const Variable& other) const {
+  const std::scoped_lock lock(all_variables);
+  const Variable* variable = this;
+  while (variable != &other && variable->backing) variable = variable->backing->base->variable.get();
+  return variable == &other;
 }
 
-graph::NodeRef Cell::present() { return ops::node_of(get()); }
+graph::NodeRef Variable::present() { return ops::node_of(get()); }
 
-void Cell::restore(const graph::NodeRef& earlier) {
-  if (is_rebound || backing) leave_views_behind();  // They are of the tensor that was assigned, which has not been written.
+void Variable::restore(const graph::NodeRef& earlier) {
+  if (is_rebound || backing)
+    leave_views_behind();  // They are of the tensor that was assigned, which has not been written.
   const Tensor impossible = get();
   if (earlier->shape != impossible.shape() || earlier->dtype != impossible.dtype()) return;
-  const std::scoped_lock lock(all_cells);
+  const std::scoped_lock lock(all_variables);
   TensorAccess::set_node(to_write(), earlier);
 }
 
-void stage_write(std::vector<CellWrite>& writes, const Parameter& cell, Tensor value) {
-  if (const auto [base, place] = base_of(cell_of(cell)); base) {
-    const Parameter target = detail::CellAccess::parameter(base);
+void stage_write(std::vector<VariableWrite>& writes, const Parameter& variable, Tensor value) {
+  if (const auto [base, place] = base_of(variable_of(variable)); base) {
+    const Parameter target = detail::VariableAccess::parameter(base);
     return stage_write(writes, target, place->window.written(staged_value(writes, target), value.detach()));
   }
-  if (const auto found = find_write(writes, cell); found != writes.end()) {
+  if (const auto found = find_write(writes, variable); found != writes.end()) {
     found->value = std::move(value);
   } else {
-    writes.push_back({cell, std::move(value)});
+    writes.push_back({variable, std::move(value)});
   }
 }
 
-Tensor staged_value(const std::vector<CellWrite>& writes, const Parameter& cell) {
-  if (const auto [base, place] = base_of(cell_of(cell)); base)
-    return place->window.read(staged_value(writes, detail::CellAccess::parameter(base)));
-  const auto found = find_write(writes, cell);
-  return (found != writes.end() ? found->value : cell.value()).detach();
+Tensor staged_value(const std::vector<VariableWrite>& writes, const Parameter& variable) {
+  if (const auto [base, place] = base_of(variable_of(variable)); base)
+    return place->window.read(staged_value(writes, detail::VariableAccess::parameter(base)));
+  const auto found = find_write(writes, variable);
+  return (found != writes.end() ? found->value : variable.value()).detach();
 }
 
-std::vector<Tensor> read_cells(const std::vector<Parameter>& cells) {
-  if (!std::ranges::all_of(cells, &Parameter::defined)) fail<ValueError>("the parameter is undefined");
+std::vector<Tensor> read_variables(const std::vector<Parameter>& variables) {
+  if (!std::ranges::all_of(variables, &Parameter::defined)) fail<ValueError>("the parameter is undefined");
   std::vector<Snapshot> snapshots;
-  snapshots.reserve(cells.size());
+  snapshots.reserve(variables.size());
   {
-    const std::scoped_lock lock(all_cells);
-    for (const Parameter& cell : cells) snapshots.emplace_back(cell_of(cell));
+    const std::scoped_lock lock(all_variables);
+    for (const Parameter& variable : variables) snapshots.emplace_back(variable_of(variable));
   }
   std::vector<Tensor> values;
-  values.reserve(cells.size());
+  values.reserve(variables.size());
   for (Snapshot& snapshot : snapshots) values.push_back(std::move(snapshot).assembled());
   return values;
 }
 
-void note_pending_write(const CellRef& cell, graph::NodeRef before, graph::Node& after) {
+void note_pending_write(const VariableRef& variable, graph::NodeRef before, graph::Node& after) {
   if (after.base().is(graph::State::Ready) || before->device != after.device || Rerun::current() != nullptr ||
       ops::tracer::is_present())
     return;
-  graph::PendingList::current().add_write({cell, std::move(before)});
+  graph::PendingList::current().add_write({variable, std::move(before)});
 }
 
 }  // namespace frit::autograd

@@ -1,8 +1,8 @@
 #include "autograd/window.hpp"
 
 #include "ops/array/indexed.hpp"
-#include "ops/recording/record.hpp"
 #include "ops/array/strided.hpp"
+#include "ops/recording/record.hpp"
 
 namespace frit::autograd {
 namespace {

@@ -1,14 +1,14 @@
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <mutex>
-#include <algorithm>
 
 #include "backends/cpu/backend.hpp"
 #include "backends/cuda/backend.hpp"
 #include "backends/webgpu/backend.hpp"
 #include "core/os.hpp"
-#include "core/text.hpp"
 #include "core/settings.hpp"
+#include "core/text.hpp"
 
 namespace frit {
 namespace {

@@ -23,7 +23,7 @@ constexpr Span even_share(std::int64_t total, std::int64_t part, std::int64_t pa
   return {start(part), start(part + 1)};
 }
 
-// The elements of a tensor that one process holds: some slices along an axis, and of those a stretch in row-major
+// The elements of a tensor that one process holds: some slices along an axis, and of those a range in row-major
 // order.
 struct FRIT_API Region {
   Shape whole;

@@ -7,10 +7,10 @@
 #include "frit/autograd.hpp"
 #include "frit/ops/manipulation.hpp"
 #include "frit/settings.hpp"
+#include "kernel/backend.hpp"
 #include "kernel/background_upload.hpp"
 #include "ops/array/creation.hpp"
 #include "random/generator.hpp"
-#include "kernel/backend.hpp"
 
 namespace frit::data {
 namespace {
@@ -86,7 +86,8 @@ void Assembly::Column::check(std::int64_t row, std::int64_t index, std::int64_t 
 
 Tensor Assembly::Column::take(const Schedule& schedule) {
   const ops::Blank stacked = *std::exchange(stacked_, std::nullopt);  // NOLINT(bugprone-unchecked-optional-access)
-  return kernel::is_in_host_memory(schedule.device) ? stacked.tensor : copy_to_device(stacked, schedule.device, schedule.has_workers);
+  return kernel::is_in_host_memory(schedule.device) ? stacked.tensor
+                                                    : copy_to_device(stacked, schedule.device, schedule.has_workers);
 }
 
 Assembly::Assembly(const Schedule& schedule, std::int64_t batch)

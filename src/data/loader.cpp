@@ -8,8 +8,8 @@
 #include "frit/ops/creation.hpp"
 #include "frit/ops/indexing.hpp"
 #include "frit/runtime.hpp"
-#include "random/generator.hpp"
 #include "kernel/backend.hpp"
+#include "random/generator.hpp"
 
 namespace frit::data {
 namespace {
@@ -38,7 +38,8 @@ std::int64_t count_batches(std::int64_t examples, const DataLoaderOptions& optio
 // The tensors that batches are cut from whole, or null. Workers help such a dataset only with copies to a GPU.
 const TensorDataset* tensors_to_cut(const Dataset& dataset, const DataLoaderOptions& options) {
   const auto* const tensors = dynamic_cast<const TensorDataset*>(&dataset);
-  const bool uploads = tensors != nullptr && kernel::is_in_host_memory(tensors->inputs.device()) && kernel::is_in_host_memory(tensors->targets.device()) &&
+  const bool uploads = tensors != nullptr && kernel::is_in_host_memory(tensors->inputs.device()) &&
+                       kernel::is_in_host_memory(tensors->targets.device()) &&
                        !kernel::is_in_host_memory(options.device.value_or(Device()));
   return uploads && options.num_workers > 0 ? nullptr : tensors;
 }

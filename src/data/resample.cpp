@@ -5,8 +5,8 @@
 #include <cstring>
 
 #include "frit/ops.hpp"
-#include "ops/runtime/host.hpp"
 #include "kernel/backend.hpp"
+#include "ops/runtime/host.hpp"
 
 namespace frit::data {
 namespace {

@@ -8,9 +8,9 @@
 #include "data/resample.hpp"
 #include "frit/image.hpp"
 #include "frit/ops.hpp"
+#include "kernel/backend.hpp"
 #include "ops/runtime/host.hpp"
 #include "random/generator.hpp"
-#include "kernel/backend.hpp"
 
 namespace frit::data {
 namespace {

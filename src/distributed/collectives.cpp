@@ -12,7 +12,7 @@
 namespace frit::distributed {
 namespace {
 
-using Kind = Collective::Kind;
+using Kind = CollectiveRequest::Kind;
 
 std::string described(std::string_view name, const Tensor& x) { return text(name, " of ", x.dtype(), " ", x.shape()); }
 
@@ -29,10 +29,10 @@ void require_reducible(std::string_view name, DType dtype, ReduceOp op) {
 }
 
 // Reduces in a dtype and a way that MPI and NCCL both have, and on which they agree.
-Tensor reduce(const Collective& call, const Tensor& x, const Group& group) {
+Tensor reduce(const CollectiveRequest& call, const Tensor& x, const Group& group) {
   const DType dtype = x.dtype();
   const auto as = [&](const Tensor& other, ReduceOp op) {
-    Collective changed = call;
+    CollectiveRequest changed = call;
     changed.op = op;
     return reduce(changed, other, group);
   };
@@ -139,7 +139,7 @@ Tensor padded_to(const Tensor& x, std::int64_t size) {
 void barrier(const Group& group) {
   synchronize();
   if (is_alone(group)) return;
-  ops::flush_exchanges();
+  ops::flush_collectives();
   run_on_host({.description = "a barrier"}, Communicator::of(group));
 }
 
@@ -161,7 +161,7 @@ Tensor reduce_scatter(const Tensor& x, ReduceOp op, const Group& group, std::int
   require_reducible(name, x.dtype(), op);
   if (is_alone(group)) return x;
   const std::int64_t total = x.size(axis);
-  const Collective call{
+  const CollectiveRequest call{
       .kind = Kind::ReduceScatter, .description = text(described(with_op(name, op), x), " on axis ", axis), .op = op};
   const Tensor row = reduce(call, as_rows(moveaxis(x.detach(), axis, 0), group), group);
   const Tensor result = moveaxis(row[Slice{0, even_share(total, group.rank(), group.size()).size()}], 0, axis);

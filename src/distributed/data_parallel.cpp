@@ -1,31 +1,31 @@
 #include <algorithm>
 
-#include "autograd/variable.hpp"
 #include "autograd/hooks.hpp"
+#include "autograd/variable.hpp"
 #include "core/control_characters.hpp"
 #include "core/text.hpp"
 #include "distributed/collectives.hpp"
 #include "distributed/replicas.hpp"
+#include "distributed/shared_faults.hpp"
 #include "distributed/world.hpp"
 #include "frit/ops.hpp"
 #include "frit/runtime.hpp"
 #include "ops/recording/draws.hpp"
-#include "distributed/shared_faults.hpp"
 
 namespace frit::distributed {
 namespace {
 
-using detail::CellAccess;
+using detail::VariableAccess;
 
-// The cells own their watcher, so it must not own them.
-struct WeakCell {
-  WeakCell(const std::string& key, const Parameter& owner)
-      : name(without_controls(key)), cell(CellAccess::cell(owner)) {}
+// The variables own their watcher, so it must not own them.
+struct WeakVariable {
+  WeakVariable(const std::string& key, const Parameter& owner)
+      : name(without_controls(key)), variable(VariableAccess::variable(owner)) {}
 
-  [[nodiscard]] Parameter lock() const { return CellAccess::parameter(cell.lock()); }
+  [[nodiscard]] Parameter lock() const { return VariableAccess::parameter(variable.lock()); }
 
   std::string name;
-  std::weak_ptr<Tensor> cell;
+  std::weak_ptr<Tensor> variable;
   Tensor shared = {};  // A buffer's value when all ranks last had it.
 };
 
@@ -37,19 +37,19 @@ class Replicas final : public autograd::GradientWatcher {
   std::unique_ptr<Pass> begin() override;
 
   void share_buffers() {
-    for (WeakCell& buffer : buffers) {
-      const Parameter cell = buffer.lock();
-      if (!cell.defined() || cell.value().is(buffer.shared)) continue;
-      cell.assign(broadcast_from(text("the broadcast (", buffer.name, ")"), cell, 0, group));
-      buffer.shared = cell;
+    for (WeakVariable& buffer : buffers) {
+      const Parameter variable = buffer.lock();
+      if (!variable.defined() || variable.value().is(buffer.shared)) continue;
+      variable.assign(broadcast_from(text("the broadcast (", buffer.name, ")"), variable, 0, group));
+      buffer.shared = variable;
     }
   }
 
   Group group;
   DataParallelOptions options;
   bool averages;
-  std::vector<WeakCell> parameters;
-  std::vector<WeakCell> buffers;
+  std::vector<WeakVariable> parameters;
+  std::vector<WeakVariable> buffers;
 };
 
 // Buckets fill from the last parameter to the first, much as gradients appear. They leave in that order on every rank,
@@ -59,13 +59,14 @@ class Averaging final : public autograd::GradientWatcher::Pass {
   explicit Averaging(Replicas& replicas) : replicas_(replicas) {
     std::int64_t bytes = 0;
     for (auto each = replicas.parameters.rbegin(); each != replicas.parameters.rend(); ++each) {
-      const Parameter cell = each->lock();
-      if (!cell.defined() || !cell.requires_grad()) continue;
+      const Parameter variable = each->lock();
+      if (!variable.defined() || !variable.requires_grad()) continue;
       const bool joins = !parameters.empty() && bytes < replicas.options.bucket_bytes &&
-                         cell.dtype() == parameters.back().dtype() && cell.device() == parameters.back().device();
+                         variable.dtype() == parameters.back().dtype() &&
+                         variable.device() == parameters.back().device();
       if (!joins) buckets_.push_back({each->name, parameters.size()});
-      bytes = (joins ? bytes : 0) + cell.value().numel() * static_cast<std::int64_t>(item_size(cell.dtype()));
-      parameters.push_back(cell);
+      bytes = (joins ? bytes : 0) + variable.value().numel() * static_cast<std::int64_t>(item_size(variable.dtype()));
+      parameters.push_back(variable);
       buckets_.back().end = parameters.size();
     }
     sums_.resize(parameters.size());
@@ -74,17 +75,17 @@ class Averaging final : public autograd::GradientWatcher::Pass {
 
   void ready(std::size_t parameter, const Tensor& share) override {
     if (!replicas_.averages) return;
-    const Parameter& cell = parameters[parameter];
-    Tensor sum = cell.grad();
+    const Parameter& variable = parameters[parameter];
+    Tensor sum = variable.grad();
     if (share.defined()) sum = sum.defined() ? sum + share : share;
     is_used_[parameter] = sum.defined() ? 1 : 0;
-    sums_[parameter] = flatten(sum.defined() ? sum.detach() : zeros_like(cell.value().detach()));
+    sums_[parameter] = flatten(sum.defined() ? sum.detach() : zeros_like(variable.value().detach()));
     for (; next_ < buckets_.size(); ++next_) {
       Bucket& bucket = buckets_[next_];
       const std::span own = std::span(sums_).subspan(bucket.begin, bucket.end - bucket.begin);
       if (!std::ranges::all_of(own, &Tensor::defined)) return;
-      bucket.mean = reduced(text("the gradients up to ", bucket.name), concat(Tensors(own.begin(), own.end())), ReduceOp::Mean,
-                            replicas_.group);
+      bucket.mean = reduced(text("the gradients up to ", bucket.name), concat(Tensors(own.begin(), own.end())),
+                            ReduceOp::Mean, replicas_.group);
       for (Tensor& sent : own) sent = Tensor();
     }
   }
@@ -131,24 +132,24 @@ void broadcast_parameters(nn::Module& model, int root, const Group& group) {
   require_member("broadcast_parameters", root, group);
   if (is_alone(group)) return;
   ranks_drew_apart() = false;
-  for (const auto& [name, cell] : cells_of(model)) {
-    cell.assign(broadcast_from(text("the broadcast (", without_controls(name), ")"), cell, root, group));
-    eval(cell);  // Else all would be held twice.
+  for (const auto& [name, variable] : variables_of(model)) {
+    variable.assign(broadcast_from(text("the broadcast (", without_controls(name), ")"), variable, root, group));
+    eval(variable);  // Else all would be held twice.
   }
 }
 
 void replicate(std::string_view op, nn::Module& model, const Group& group, const DataParallelOptions& options,
                bool averages) {
-  for (const auto& [name, cell] : cells_of(model)) require_not_averaged(op, cell);
+  for (const auto& [name, variable] : variables_of(model)) require_not_averaged(op, variable);
   broadcast_parameters(model, 0, group);
   const auto replicas = std::make_shared<Replicas>(group, options, averages);
-  const auto adopt = [&](const NamedParameters& cells, std::vector<WeakCell>* watched) {
-    for (const auto& [name, cell] : cells) {
-      Placement placement = placement_now(cell);
-      if (watched != nullptr && !placement.is_absent) watched->emplace_back(name, cell);
+  const auto adopt = [&](const NamedParameters& variables, std::vector<WeakVariable>* watched) {
+    for (const auto& [name, variable] : variables) {
+      Placement placement = placement_now(variable);
+      if (watched != nullptr && !placement.is_absent) watched->emplace_back(name, variable);
       placement.is_averaged = true;
       placement.watchers.push_back(replicas);
-      autograd::place(cell, std::move(placement), cell);
+      autograd::place(variable, std::move(placement), variable);
     }
   };
   adopt(model.named_parameters(), &replicas->parameters);

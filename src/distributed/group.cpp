@@ -40,7 +40,7 @@ int Group::size() const { return communicator_->size(); }
 Group Group::split(int color, int key) const {
   if (color < 0) fail<ValueError>("split: the color ", color, " is negative");
   if (size() == 1) return lone_group();
-  ops::flush_exchanges();
+  ops::flush_collectives();
   run_on_host({.description = "a split of the group"}, communicator_);
   const Deadline deadline("a split of the group");
   const auto lock = lock_mpi();
@@ -66,7 +66,7 @@ Mesh::Mesh(const MeshShape& shape) : data(world()), tensor(lone_group()), pipeli
                      all.size(), "; start as many with mpirun -n");
   }
   if (all.size() == 1) return;
-  ops::flush_exchanges();
+  ops::flush_collectives();
   run_on_host({.description = text("a mesh of ", shape.tensor, " tensor x ", shape.pipeline, " pipeline ranks")},
               Communicator::of(all));
   const auto along = [&](int stride, int size) {

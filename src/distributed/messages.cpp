@@ -135,11 +135,11 @@ class Incoming final : public Transfer {
   MPI_Request request_ = MPI_REQUEST_NULL;
 };
 
-class Sending final : public kernel::Exchange {
+class Sending final : public kernel::Collective {
  public:
   Sending(Route route, const Envelope& envelope) : route_(std::move(route)), envelope_(envelope) {}
 
-  void start(kernel::ExchangeMemory& memory) override {
+  void start(kernel::CollectiveMemory& memory) override {
     begin(std::make_shared<Outgoing>(route_, envelope_, memory.host_input()));
   }
   void wait() override {}
@@ -150,11 +150,11 @@ class Sending final : public kernel::Exchange {
   Envelope envelope_;
 };
 
-class Receiving final : public kernel::Exchange {
+class Receiving final : public kernel::Collective {
  public:
   explicit Receiving(std::shared_ptr<Incoming> transfer) : transfer_(std::move(transfer)) {}
 
-  void start(kernel::ExchangeMemory& memory) override {
+  void start(kernel::CollectiveMemory& memory) override {
     void* const target = memory.host_output();
     {
       const auto lock = lock_mpi();
@@ -172,14 +172,14 @@ class Receiving final : public kernel::Exchange {
 
 void record_send(const Tensor& x, const Route& route, bool differentiable) {
   require_countable("send", x.dtype(), x.numel());
-  ops::record_exchange(std::make_unique<Sending>(route, Envelope::of(x.shape(), x.dtype(), differentiable)), x.detach(),
-                       {0}, uint8, x.device());
+  ops::record_collective(std::make_unique<Sending>(route, Envelope::of(x.shape(), x.dtype(), differentiable)),
+                         x.detach(), {0}, uint8, x.device());
 }
 
 Tensor record_receipt(std::shared_ptr<Incoming> transfer, const Envelope& envelope, const Route& route, Device device) {
   require_countable("receive", envelope.dtype(), numel(envelope.shape()));
-  Tensor result = ops::record_exchange(std::make_unique<Receiving>(std::move(transfer)), {}, envelope.shape(),
-                                       envelope.dtype(), device);
+  Tensor result = ops::record_collective(std::make_unique<Receiving>(std::move(transfer)), {}, envelope.shape(),
+                                         envelope.dtype(), device);
   if (envelope.differentiable == 0) return result;
   const Tensor far_leaf = zeros({}, {float32, device, true});
   return with_rule("receive", result, far_leaf, [back = route.for_gradients()](const Tensor& gradient) {
@@ -215,7 +215,7 @@ Tensor receive_like(const Tensor& like, int from, const Group& group, const Mess
 
 Tensor receive(int from, const Group& group, const ReceiveOptions& options) {
   const Route route("receive", group, from, options.tag);
-  ops::flush_exchanges();  // The sender may be waiting for one of them.
+  ops::flush_collectives();  // The sender may be waiting for one of them.
   const auto transfer = std::make_shared<Incoming>(route, std::nullopt);
   transfer->has_begun = true;
   begin(transfer);

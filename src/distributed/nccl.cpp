@@ -1,15 +1,15 @@
 // NCCL is opened on first use. Its few functions are declared here, so that a build needs none of its headers.
 #include "distributed/nccl.hpp"
 
+#include "core/nvidia_library.hpp"
 #include "core/os.hpp"
 #include "core/text.hpp"
 #include "distributed/failure.hpp"
-#include "core/nvidia_library.hpp"
 
 namespace frit::distributed {
 namespace {
 
-using Kind = Collective::Kind;
+using Kind = CollectiveRequest::Kind;
 using Handle = void*;
 using Stream = void*;
 
@@ -77,7 +77,7 @@ const Nccl& nccl() {
   return functions;
 }
 
-void enqueue(const Collective& call, int ranks, const void* input, void* output, Handle handle, Stream stream) {
+void enqueue(const CollectiveRequest& call, int ranks, const void* input, void* output, Handle handle, Stream stream) {
   const Nccl& api = nccl();
   const int type = number_type(call.dtype);
   const int op = operator_code(call.op);
@@ -126,9 +126,10 @@ class Watched final : public Transfer {
 
 }  // namespace
 
-std::shared_ptr<kernel::SideStream::Work> start_with_nccl(const Collective& call,
+std::shared_ptr<kernel::SideStream::Work> start_with_nccl(const CollectiveRequest& call,
                                                           const std::shared_ptr<Communicator>& group,
-                                                          const std::string& devices, kernel::ExchangeMemory& memory) {
+                                                          const std::string& devices,
+                                                          kernel::CollectiveMemory& memory) {
   const Nccl& api = nccl();
   Handle& handle = group->nccl[devices];
   UniqueId id{};

@@ -4,32 +4,32 @@
 #include <deque>
 #include <set>
 
-#include "autograd/variable.hpp"
 #include "autograd/hooks.hpp"
+#include "autograd/variable.hpp"
 #include "core/control_characters.hpp"
 #include "core/dtype.hpp"
 #include "core/text.hpp"
-#include "distributed/variables.hpp"
 #include "distributed/collectives.hpp"
+#include "distributed/shared_faults.hpp"
+#include "distributed/variables.hpp"
 #include "frit/autocast.hpp"
 #include "frit/distributed/data_parallel.hpp"
 #include "frit/ops.hpp"
 #include "frit/runtime.hpp"
-#include "train/ranks.hpp"
 #include "ops/recording/faults.hpp"
-#include "distributed/shared_faults.hpp"
+#include "train/ranks.hpp"
 
 namespace frit::distributed {
 namespace {
 
 constexpr int pipeline_tag = 16000;
 
-// While it lives the cells are leaves of their own, so that micro-batches reach neither `grad` nor hooks.
+// While it lives the variables are leaves of their own, so that micro-batches reach neither `grad` nor hooks.
 class StandIns {
  public:
-  explicit StandIns(const std::vector<Parameter>& cells) : cells_(cells) {
-    for (const Parameter& cell : cells) others_.push_back(cell.value().detach());
-    for (std::size_t i = 0; i < cells.size(); ++i) others_[i].set_requires_grad(cells[i].requires_grad());
+  explicit StandIns(const std::vector<Parameter>& variables) : variables_(variables) {
+    for (const Parameter& variable : variables) others_.push_back(variable.value().detach());
+    for (std::size_t i = 0; i < variables.size(); ++i) others_[i].set_requires_grad(variables[i].requires_grad());
     swap();
   }
   StandIns(const StandIns&) = delete;
@@ -38,24 +38,25 @@ class StandIns {
 
  private:
   void swap() {
-    for (std::size_t i = 0; i < cells_.size(); ++i) autograd::swap_value(cells_[i], others_[i]);
+    for (std::size_t i = 0; i < variables_.size(); ++i) autograd::swap_value(variables_[i], others_[i]);
   }
 
-  const std::vector<Parameter>& cells_;
+  const std::vector<Parameter>& variables_;
   Tensors others_;
 };
 
-// For each cell, whether each stage uses it.
-std::vector<std::vector<int>> find_users(const NamedParameters& cells, const Stage& stage, const Group& group) {
+// For each variable, whether each stage uses it.
+std::vector<std::vector<int>> find_users(const NamedParameters& variables, const Stage& stage, const Group& group) {
   std::set<std::shared_ptr<Tensor>> used;
-  for (const Parameter& cell : stage.parameters) used.insert(detail::CellAccess::cell(cell));
+  for (const Parameter& variable : stage.parameters) used.insert(detail::VariableAccess::variable(variable));
   for (const nn::Module* module : stage.modules) {
     if (module == nullptr) fail<ValueError>("Pipeline: one of the stage's modules is null");
-    for (const auto& [name, cell] : cells_of(*module)) used.insert(detail::CellAccess::cell(cell));
+    for (const auto& [name, variable] : variables_of(*module)) used.insert(detail::VariableAccess::variable(variable));
   }
   used.erase(nullptr);
   std::vector<int> own;
-  for (const auto& [name, cell] : cells) own.push_back(static_cast<int>(used.erase(detail::CellAccess::cell(cell))));
+  for (const auto& [name, variable] : variables)
+    own.push_back(static_cast<int>(used.erase(detail::VariableAccess::variable(variable))));
   if (!used.empty()) fail<ValueError>("Pipeline: the stage has parameters that are not the model's");
   const Tensor all = all_gather(asarray(own, Shape{std::ssize(own), 1}, {.device = Device()}), group, {.axis = 1});
   const std::vector<int> flags = all.to_vector<int>();
@@ -76,7 +77,7 @@ class Pipeline::Schedule {
       fail<ShapeError>("Pipeline: inputs of shape ", inputs.shape(), " have no examples");
     count_ = std::min(pipeline.micro_batches_, inputs.size(0));
     const auto held =
-        std::ranges::find_if(pipeline.parameters_, [](auto& cell) { return !placement_now(cell).is_absent; });
+        std::ranges::find_if(pipeline.parameters_, [](auto& variable) { return !placement_now(variable).is_absent; });
     if (held != pipeline.parameters_.end()) device_ = held->device();
   }
 
@@ -97,7 +98,8 @@ class Pipeline::Schedule {
         group_.rank() == 0 ? part_of(inputs_, number) : receive(group_.rank() - 1, group_, {pipeline_tag, device_});
     Tensor y = pipeline_.forward_(x);
     if (is_last()) return y;
-    witness_ = ops::depending_on(witness_.defined() ? witness_ : zeros({0}, {bool_, device_}), ops::witnesses_of({y})[0]);
+    witness_ =
+        ops::depending_on(witness_.defined() ? witness_ : zeros({0}, {bool_, device_}), ops::witnesses_of({y})[0]);
     return send(y, group_.rank() + 1, group_, {pipeline_tag, y.requires_grad() && is_grad_enabled()});
   }
 
@@ -150,20 +152,20 @@ Pipeline::Pipeline(nn::Module& model, Stage stage, const Group& group, const Pip
       parameters_(model.parameters()) {
   if (!stage.forward) fail<ValueError>("Pipeline: the stage has no forward function");
   if (micro_batches_ < 1) fail<ValueError>("Pipeline: micro_batches ", micro_batches_, " is not positive");
-  const NamedParameters cells = cells_of(model);
-  for (const auto& [name, cell] : cells) require_not_averaged("Pipeline", cell);
-  const std::vector<std::vector<int>> users = find_users(cells, stage, group);
+  const NamedParameters variables = variables_of(model);
+  for (const auto& [name, variable] : variables) require_not_averaged("Pipeline", variable);
+  const std::vector<std::vector<int>> users = find_users(variables, stage, group);
   for (std::size_t i = 0; i < parameters_.size(); ++i) {
     if (std::ranges::count(users[i], 1) == 0)
-      fail<ValueError>("Pipeline: no stage uses ", without_controls(cells[i].first));
+      fail<ValueError>("Pipeline: no stage uses ", without_controls(variables[i].first));
   }
   forward_ = std::move(stage.forward);
   if (group.size() == 1) return;
   std::map<std::vector<int>, Group> holders;
-  for (std::size_t i = 0; i < cells.size(); ++i) {
+  for (std::size_t i = 0; i < variables.size(); ++i) {
     if (std::ranges::count(users[i], 1) == 0) continue;  // Every stage keeps such a buffer.
-    const Parameter& cell = cells[i].second;
-    Placement placement = placement_now(cell);
+    const Parameter& variable = variables[i].second;
+    Placement placement = placement_now(variable);
     placement.split_over.push_back(Communicator::of(group));
     placement.is_absent = users[i][group.rank()] == 0;
     placement.counts = std::ranges::find(users[i], 1) - users[i].begin() == group.rank();
@@ -171,12 +173,12 @@ Pipeline::Pipeline(nn::Module& model, Stage stage, const Group& group, const Pip
     if (std::ranges::count(users[i], 1) > 1) {
       if (!holders.contains(users[i])) holders.emplace(users[i], group.split(users[i][group.rank()]));
       if (const Group& tied = holders.at(users[i]); !placement.is_absent) {
-        cell.assign(broadcast(cell.value().detach(), 0, tied));
-        if (i < parameters_.size()) tied_.push_back({cell, tied});
+        variable.assign(broadcast(variable.value().detach(), 0, tied));
+        if (i < parameters_.size()) tied_.push_back({variable, tied});
       }
     }
-    const Tensor value = placement.is_absent ? zeros({0}, {cell.dtype(), cell.device()}) : cell.value();
-    autograd::place(cell, std::move(placement), value);
+    const Tensor value = placement.is_absent ? zeros({0}, {variable.dtype(), variable.device()}) : variable.value();
+    autograd::place(variable, std::move(placement), value);
   }
 }
 
@@ -191,19 +193,19 @@ Tensor Pipeline::loss(const Tensor& inputs, const Tensor& targets, const LossFun
   const auto found = std::make_shared<Tensors>();
   // A sharded stage is gathered once. Its gradients are scattered only in `backward`, when each rank's weight is known.
   const SavedTensorHooks::Pack users_hook = autograd::current_pack();
-  const WholeCells whole(parameters_);
+  const WholeVariables whole(parameters_);
   Tensor total;
   {
     const SavedTensorHooks without_gathering_again(users_hook);
     const StandIns stand_ins(parameters_);
     const NoSync later;
     total = schedule.alternate(targets, function, scale);
-    for (const auto& [cell, holders] : tied_) {
-      if (!is_grad_enabled() || !cell.requires_grad()) continue;
-      const Tensor own = cell.grad().defined() ? cell.grad() : zeros_like(cell.value().detach());
-      cell.set_grad(reduced("the gradient of a tied parameter", own, ReduceOp::Sum, holders));
+    for (const auto& [variable, holders] : tied_) {
+      if (!is_grad_enabled() || !variable.requires_grad()) continue;
+      const Tensor own = variable.grad().defined() ? variable.grad() : zeros_like(variable.value().detach());
+      variable.set_grad(reduced("the gradient of a tied parameter", own, ReduceOp::Sum, holders));
     }
-    for (const Parameter& cell : parameters_) found->push_back(cell.grad());
+    for (const Parameter& variable : parameters_) found->push_back(variable.grad());
   }
   if (group_.size() > 1) {
     Tensors results = *found;
@@ -227,11 +229,12 @@ Tensor Pipeline::operator()(const Tensor& inputs) const {
   const NoGrad guard;
   const Schedule schedule(*this, inputs);
   if (group_.size() == 1 && micro_batches_ == 1) return forward_(inputs);
-  const WholeCells whole(parameters_);
+  const WholeVariables whole(parameters_);
   Tensors outputs;
   for (std::int64_t number = 0; number < schedule.count(); ++number)
     eval(outputs.emplace_back(schedule.forward(number)));
-  Tensor output = schedule.is_last() ? concat(outputs) : receive(group_.size() - 1, group_, {pipeline_tag, schedule.device()});
+  Tensor output =
+      schedule.is_last() ? concat(outputs) : receive(group_.size() - 1, group_, {pipeline_tag, schedule.device()});
   for (int rank = 0; schedule.is_last() && rank < group_.rank(); ++rank) send(output, rank, group_, {pipeline_tag});
   if (group_.size() > 1)
     output = ops::depending_on(output, shared_witness({output, schedule.witness()}, output.device(), group_));

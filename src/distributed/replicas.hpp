@@ -5,7 +5,7 @@
 
 namespace frit::distributed {
 
-// Gives every rank the first one's cells, and keeps them equal: after each backward pass the buffers, and if
+// Gives every rank the first one's variables, and keeps them equal: after each backward pass the buffers, and if
 // `averages`, the gradients.
 void replicate(std::string_view op, nn::Module& model, const Group& group, const DataParallelOptions& options,
                bool averages);

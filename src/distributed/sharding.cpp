@@ -1,10 +1,10 @@
-// A call gathers its block, and swaps the whole values into the cells until it returns. The tape keeps none of them:
-// the backward pass gathers again, and scatters the gradients as soon as it has left the block.
+// A call gathers its block, and swaps the whole values into the variables until it returns. The tape keeps none of
+// them: the backward pass gathers again, and scatters the gradients as soon as it has left the block.
 #include <algorithm>
 #include <set>
 
-#include "autograd/variable.hpp"
 #include "autograd/hooks.hpp"
+#include "autograd/variable.hpp"
 #include "core/control_characters.hpp"
 #include "core/text.hpp"
 #include "distributed/collectives.hpp"
@@ -30,8 +30,8 @@ struct Layout {
   }
 
   // Exchanges the defined `pieces`, which have the chunks on their last axis, once for each dtype and device.
-  template <class Exchange>
-  [[nodiscard]] Tensors together(Tensors pieces, Exchange exchange) const {
+  template <class Collective>
+  [[nodiscard]] Tensors together(Tensors pieces, Collective collective) const {
     Tensors results(pieces.size());
     for (std::size_t first = 0; first < pieces.size(); ++first) {
       if (!pieces[first].defined()) continue;
@@ -43,7 +43,7 @@ struct Layout {
         members.push_back(i);
         alike.push_back(std::exchange(pieces[i], Tensor()));
       }
-      const Tensor all = exchange(concat(alike, -1));
+      const Tensor all = collective(concat(alike, -1));
       std::int64_t offset = 0;
       for (const std::size_t i : members) {
         results[i] = all[{ellipsis, Slice{offset, offset + chunk(i)}}];
@@ -95,10 +95,10 @@ struct Gathering {
 };
 
 struct Block {
-  [[nodiscard]] Tensors shards() const { return {cells.begin(), cells.end()}; }
+  [[nodiscard]] Tensors shards() const { return {variables.begin(), variables.end()}; }
 
   std::shared_ptr<Layout> layout;
-  std::vector<Parameter> cells = {};
+  std::vector<Parameter> variables = {};
   std::weak_ptr<Block> before = {};
   std::weak_ptr<Block> after = {};
   bool is_open = false;
@@ -118,7 +118,7 @@ class OpenBlock {
     if (after && !after->is_open && !autograd::is_recomputing())
       after->ahead.emplace(after->layout, after->shards()).wholes();
     swapped_ = is_grad_enabled() ? on_tape() : wholes_;
-    for (std::size_t i = 0; i < swapped_.size(); ++i) autograd::swap_value(block_->cells[i], swapped_[i]);
+    for (std::size_t i = 0; i < swapped_.size(); ++i) autograd::swap_value(block_->variables[i], swapped_[i]);
     block_->is_open = true;
   }
   OpenBlock(const OpenBlock&) = delete;
@@ -128,8 +128,8 @@ class OpenBlock {
     block_->is_open = false;
     try {
       for (std::size_t i = 0; i < swapped_.size(); ++i) {
-        autograd::swap_value(block_->cells[i], swapped_[i]);
-        if (!swapped_[i].is(wholes_[i])) block_->cells[i].assign(block_->layout->cut(i, swapped_[i]));
+        autograd::swap_value(block_->variables[i], swapped_[i]);
+        if (!swapped_[i].is(wholes_[i])) block_->variables[i].assign(block_->layout->cut(i, swapped_[i]));
       }
     } catch (const std::exception& error) {
       give_up(error.what());
@@ -172,7 +172,7 @@ class OpenBlock {
   }
 
   std::shared_ptr<Block> block_;
-  Tensors swapped_;  // The shards, while the cells have the whole values.
+  Tensors swapped_;  // The shards, while the variables have the whole values.
   Tensors wholes_;
   std::optional<SavedTensorHooks> hooks_;
 };
@@ -183,7 +183,7 @@ class Survey final : nn::MemberVisitor {
   struct Visit {
     nn::Module* module;
     std::size_t block;
-    std::vector<Parameter> cells = {};
+    std::vector<Parameter> variables = {};
   };
 
   Survey(nn::Module& model, const ShardingOptions& options) : chosen_(options.blocks) {
@@ -194,7 +194,9 @@ class Survey final : nn::MemberVisitor {
     }
   }
 
-  [[nodiscard]] std::size_t block_of(const Parameter& cell) const { return blocks_.at(detail::CellAccess::cell(cell)); }
+  [[nodiscard]] std::size_t block_of(const Parameter& variable) const {
+    return blocks_.at(detail::VariableAccess::variable(variable));
+  }
 
   std::vector<std::string> names = {"the model"};
   std::vector<Visit> visits;
@@ -202,11 +204,11 @@ class Survey final : nn::MemberVisitor {
  private:
   void visit(std::string_view, nn::Buffer&) override {}
 
-  void visit(std::string_view, Parameter& cell) override {
-    if (!cell.defined()) return;
+  void visit(std::string_view, Parameter& variable) override {
+    if (!variable.defined()) return;
     Visit& owner = visits[current_];
-    owner.cells.push_back(cell);
-    std::size_t& block = blocks_.try_emplace(detail::CellAccess::cell(cell), owner.block).first->second;
+    owner.variables.push_back(variable);
+    std::size_t& block = blocks_.try_emplace(detail::VariableAccess::variable(variable), owner.block).first->second;
     if (block != owner.block) block = 0;
   }
 
@@ -232,22 +234,22 @@ class Survey final : nn::MemberVisitor {
   std::string path_;
 };
 
-void add_to_block(const std::shared_ptr<Block>& block, const Parameter& cell) {
+void add_to_block(const std::shared_ptr<Block>& block, const Parameter& variable) {
   Layout& layout = *block->layout;
-  Placement placement = placement_now(cell);
+  Placement placement = placement_now(variable);
   placement.split_over.push_back(Communicator::of(layout.group));
-  Tensor value = cell;
+  Tensor value = variable;
   if (!placement.is_absent) {
-    layout.shapes.push_back(cell.shape());
-    placement.region.flat = layout.own(block->cells.size());
+    layout.shapes.push_back(variable.shape());
+    placement.region.flat = layout.own(block->variables.size());
     placement.gather = [weak = std::weak_ptr(block)]() -> std::shared_ptr<void> {
       const auto alive = weak.lock();
       return alive && !alive->is_open ? std::make_shared<OpenBlock>(alive) : nullptr;
     };
-    value = layout.cut(block->cells.size(), value);
-    block->cells.push_back(cell);
+    value = layout.cut(block->variables.size(), value);
+    block->variables.push_back(variable);
   }
-  autograd::place(cell, std::move(placement), value);
+  autograd::place(variable, std::move(placement), value);
   eval(value);
 }
 
@@ -261,25 +263,25 @@ void fully_shard(nn::Module& model, const Group& group, const ShardingOptions& o
   blocks.reserve(survey.names.size());
   for (const std::string& name : survey.names)
     blocks.push_back(std::make_shared<Block>(std::make_shared<Layout>(name, group)));
-  for (const Parameter& cell : model.parameters()) add_to_block(blocks[survey.block_of(cell)], cell);
+  for (const Parameter& variable : model.parameters()) add_to_block(blocks[survey.block_of(variable)], variable);
   std::shared_ptr<Block> before;
   for (const auto& block : std::span(blocks).subspan(1)) {
-    if (block->cells.empty()) continue;
+    if (block->variables.empty()) continue;
     if (before) before->after = block;
     block->before = std::exchange(before, block);
   }
   for (const Survey::Visit& visit : survey.visits) {
     std::set<std::size_t> numbers{visit.block};
-    for (const Parameter& cell : visit.cells) numbers.insert(survey.block_of(cell));
+    for (const Parameter& variable : visit.variables) numbers.insert(survey.block_of(variable));
     std::vector<std::shared_ptr<Block>> needed;  // The modules own them.
     std::vector<Parameter> one_of_each;
     for (const std::size_t number : numbers) {
-      if (!blocks[number]->cells.empty()) one_of_each.push_back(needed.emplace_back(blocks[number])->cells[0]);
+      if (!blocks[number]->variables.empty()) one_of_each.push_back(needed.emplace_back(blocks[number])->variables[0]);
     }
     // A layer without parameters that lies between blocks has no need of the rest.
     if (needed.empty() || visit.module->parameters().empty()) continue;
     detail::ModuleAccess::enter_call(*visit.module) = [needed, one_of_each] {
-      return std::make_shared<WholeCells>(one_of_each);
+      return std::make_shared<WholeVariables>(one_of_each);
     };
   }
 }

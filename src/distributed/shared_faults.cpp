@@ -3,8 +3,8 @@
 #include <map>
 #include <mutex>
 
-#include "autograd/variable.hpp"
 #include "autograd/hooks.hpp"
+#include "autograd/variable.hpp"
 #include "distributed/collectives.hpp"
 #include "frit/ops.hpp"
 #include "ops/recording/faults.hpp"
@@ -16,12 +16,12 @@ class FaultWatcher final : public autograd::GradientWatcher {
  public:
   explicit FaultWatcher(Group group) : group_(std::move(group)) {}
 
-  void add(const Parameter& parameter) { parameters_.emplace_back(detail::CellAccess::cell(parameter)); }
+  void add(const Parameter& parameter) { parameters_.emplace_back(detail::VariableAccess::variable(parameter)); }
 
   std::unique_ptr<Pass> begin() override {
     auto pass = std::make_unique<Sharing>(group_);
     for (const std::weak_ptr<Tensor>& weak : parameters_) {
-      const Parameter parameter = detail::CellAccess::parameter(weak.lock());
+      const Parameter parameter = detail::VariableAccess::parameter(weak.lock());
       if (parameter.defined() && parameter.requires_grad()) pass->parameters.push_back(parameter);
     }
     return pass;

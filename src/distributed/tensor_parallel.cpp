@@ -2,11 +2,11 @@
 
 #include "autograd/hooks.hpp"
 #include "core/text.hpp"
-#include "distributed/variables.hpp"
 #include "distributed/collectives.hpp"
+#include "distributed/shared_faults.hpp"
+#include "distributed/variables.hpp"
 #include "distributed/world.hpp"
 #include "frit/ops.hpp"
-#include "distributed/shared_faults.hpp"
 
 namespace frit::distributed {
 namespace {
@@ -102,7 +102,7 @@ ColumnParallelLinear::ColumnParallelLinear(nn::Linear layer, Group group, const 
       group_(std::move(group)),
       options_(options),
       out_features_(weight.shape()[0]) {
-  for (const Parameter& cell : {weight, bias}) split_parameter(cell, 0, group_, options.split);
+  for (const Parameter& variable : {weight, bias}) split_parameter(variable, 0, group_, options.split);
 }
 
 Tensor ColumnParallelLinear::forward(const Tensor& x) const {
@@ -140,10 +140,10 @@ ParallelAttention::ParallelAttention(nn::MultiheadAttention layer, const Group& 
       }()),
       group_(group) {
   const std::int64_t head = out_proj.weight.shape()[0] / num_heads;
-  for (const Parameter& cell : {in_proj_weight, in_proj_bias}) split_parameter(cell, 0, group, {3, head});
-  for (const Parameter& cell : {q_proj_weight, k_proj_weight, v_proj_weight})
-    split_parameter(cell, 0, group, {1, head});
-  for (const Parameter& cell : {bias_k, bias_v}) split_parameter(cell, -1, group, {1, head});
+  for (const Parameter& variable : {in_proj_weight, in_proj_bias}) split_parameter(variable, 0, group, {3, head});
+  for (const Parameter& variable : {q_proj_weight, k_proj_weight, v_proj_weight})
+    split_parameter(variable, 0, group, {1, head});
+  for (const Parameter& variable : {bias_k, bias_v}) split_parameter(variable, -1, group, {1, head});
 }
 
 nn::AttentionResult ParallelAttention::forward(const Tensor& query, const Tensor& key, const Tensor& value,

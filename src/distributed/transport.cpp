@@ -11,7 +11,7 @@
 namespace frit::distributed {
 namespace {
 
-using Kind = Collective::Kind;
+using Kind = CollectiveRequest::Kind;
 using Identity = std::array<char, 16>;
 
 struct Signature {
@@ -32,7 +32,7 @@ MPI_Datatype number_type(DType dtype) {
   }
 }
 
-std::int64_t bytes_round_a_ring(const Collective& call, std::int64_t ranks) {
+std::int64_t bytes_round_a_ring(const CollectiveRequest& call, std::int64_t ranks) {
   if (call.kind == Kind::AllReduce) return 2 * call.block_bytes() * (ranks - 1) / ranks;
   return call.block_bytes() * (ranks - 1) / (call.kind == Kind::Broadcast ? ranks : 1);
 }
@@ -45,7 +45,7 @@ class CollectiveTransfer final : public Transfer {
     bool is_for_nccl = false;
   };
 
-  CollectiveTransfer(Collective call, std::shared_ptr<Communicator> group, const Identity& device,
+  CollectiveTransfer(CollectiveRequest call, std::shared_ptr<Communicator> group, const Identity& device,
                      std::optional<Buffers> given)
       : buffers(given), call_(std::move(call)), group_(std::move(group)), all_(group_->size()) {
     own_ = {std::hash<std::string>()(call_.description), device};
@@ -114,7 +114,7 @@ class CollectiveTransfer final : public Transfer {
     return MPI_SUCCESS;
   }
 
-  Collective call_;
+  CollectiveRequest call_;
   std::shared_ptr<Communicator> group_;
   Signature own_;
   std::vector<Signature> all_;
@@ -122,12 +122,12 @@ class CollectiveTransfer final : public Transfer {
   MPI_Request request_ = MPI_REQUEST_NULL;
 };
 
-class CollectiveExchange final : public kernel::Exchange {
+class GroupCollective final : public kernel::Collective {
  public:
-  CollectiveExchange(Collective call, std::shared_ptr<Communicator> group)
+  GroupCollective(CollectiveRequest call, std::shared_ptr<Communicator> group)
       : call_(std::move(call)), group_(std::move(group)) {}
 
-  void start(kernel::ExchangeMemory& memory) override {
+  void start(kernel::CollectiveMemory& memory) override {
     kernel::SideStream* const stream = call_.block > 0 ? memory.side_stream() : nullptr;
     if (stream == nullptr) {
       transfer_ = begin_on_host(call_, group_, memory.host_input(), memory.host_output());
@@ -158,7 +158,7 @@ class CollectiveExchange final : public kernel::Exchange {
   }
 
  private:
-  Collective call_;
+  CollectiveRequest call_;
   std::shared_ptr<Communicator> group_;
   std::shared_ptr<const Transfer> transfer_;
   std::shared_ptr<kernel::SideStream::Work> work_;
@@ -166,7 +166,7 @@ class CollectiveExchange final : public kernel::Exchange {
 
 }  // namespace
 
-std::shared_ptr<const Transfer> begin_on_host(Collective collective, std::shared_ptr<Communicator> group,
+std::shared_ptr<const Transfer> begin_on_host(CollectiveRequest collective, std::shared_ptr<Communicator> group,
                                               const void* input, void* output) {
   auto transfer = std::make_shared<CollectiveTransfer>(std::move(collective), std::move(group), Identity{},
                                                        CollectiveTransfer::Buffers{input, output});
@@ -174,11 +174,11 @@ std::shared_ptr<const Transfer> begin_on_host(Collective collective, std::shared
   return transfer;
 }
 
-Tensor record(Collective collective, const Group& group, const Tensor& x, const Shape& result) {
+Tensor record(CollectiveRequest collective, const Group& group, const Tensor& x, const Shape& result) {
   require_countable(collective.description, collective.dtype, collective.block);
   const bool is_read = collective.kind != Kind::Broadcast || collective.root == group.rank();
-  return ops::record_exchange(std::make_unique<CollectiveExchange>(std::move(collective), Communicator::of(group)),
-                              is_read ? x.detach() : Tensor(), result, x.dtype(), x.device());
+  return ops::record_collective(std::make_unique<GroupCollective>(std::move(collective), Communicator::of(group)),
+                                is_read ? x.detach() : Tensor(), result, x.dtype(), x.device());
 }
 
 }  // namespace frit::distributed

@@ -6,7 +6,7 @@
 namespace frit::distributed {
 
 // A collective as MPI and NCCL have it: every rank's block is equally long.
-struct Collective {
+struct CollectiveRequest {
   enum class Kind : std::uint8_t { Barrier, AllReduce, ReduceScatter, AllGather, Broadcast, AllToAll };
 
   Kind kind = Kind::Barrier;
@@ -20,13 +20,13 @@ struct Collective {
 };
 
 // Off the tape. The result has the dtype and device of `x`.
-Tensor record(Collective collective, const Group& group, const Tensor& x, const Shape& result);
+Tensor record(CollectiveRequest collective, const Group& group, const Tensor& x, const Shape& result);
 
 // These take no place among the recorded collectives, so none of those may be pending on the group.
-std::shared_ptr<const Transfer> begin_on_host(Collective collective, std::shared_ptr<Communicator> group,
+std::shared_ptr<const Transfer> begin_on_host(CollectiveRequest collective, std::shared_ptr<Communicator> group,
                                               const void* input = nullptr, void* output = nullptr);
 
-inline void run_on_host(Collective collective, std::shared_ptr<Communicator> group, const void* input = nullptr,
+inline void run_on_host(CollectiveRequest collective, std::shared_ptr<Communicator> group, const void* input = nullptr,
                         void* output = nullptr) {
   wait_for(*begin_on_host(std::move(collective), std::move(group), input, output));
 }

@@ -8,28 +8,28 @@
 
 namespace frit::distributed {
 
-NamedParameters cells_of(const nn::Module& model) {
-  NamedParameters cells = model.named_parameters();
-  std::ranges::copy(model.named_buffers(), std::back_inserter(cells));
-  return cells;
+NamedParameters variables_of(const nn::Module& model) {
+  NamedParameters variables = model.named_parameters();
+  std::ranges::copy(model.named_buffers(), std::back_inserter(variables));
+  return variables;
 }
 
-Placement placement_now(const Parameter& cell) {
-  const auto placement = autograd::placement_of(cell);
-  return placement ? *placement : Placement{.region = {cell.shape()}, .world = Communicator::of(world())};
+Placement placement_now(const Parameter& variable) {
+  const auto placement = autograd::placement_of(variable);
+  return placement ? *placement : Placement{.region = {variable.shape()}, .world = Communicator::of(world())};
 }
 
-void require_not_averaged(std::string_view op, const Parameter& cell) {
-  if (!placement_now(cell).is_averaged) return;
+void require_not_averaged(std::string_view op, const Parameter& variable) {
+  if (!placement_now(variable).is_averaged) return;
   fail<ValueError>(op,
                    ": the model is data parallel already; split its layers first, then make the pipeline, and "
                    "call data_parallel or fully_shard once, last");
 }
 
-WholeCells::WholeCells(const std::vector<Parameter>& cells) {
+WholeVariables::WholeVariables(const std::vector<Parameter>& variables) {
   try {
-    for (const Parameter& cell : cells) {
-      const auto placement = autograd::placement_of(cell);
+    for (const Parameter& variable : variables) {
+      const auto placement = autograd::placement_of(variable);
       if (placement && placement->gather) scopes_.push_back(placement->gather());
     }
   } catch (...) {
@@ -39,7 +39,7 @@ WholeCells::WholeCells(const std::vector<Parameter>& cells) {
 }
 
 // In the reverse order, as their hooks need.
-WholeCells::~WholeCells() {
+WholeVariables::~WholeVariables() {
   while (!scopes_.empty()) scopes_.pop_back();
 }
 

@@ -3,27 +3,27 @@
 #include "autograd/placement.hpp"
 #include "frit/nn/module.hpp"
 
-// What the kinds of parallelism share in placing a module's cells.
+// What the kinds of parallelism share in placing a module's variables.
 namespace frit::distributed {
 
 using autograd::Placement;
 
 // The parameters, and then the buffers.
-NamedParameters cells_of(const nn::Module& model);
+NamedParameters variables_of(const nn::Module& model);
 
-// The cell's placement, or that of a whole one.
-Placement placement_now(const Parameter& cell);
+// The variable's placement, or that of a whole one.
+Placement placement_now(const Parameter& variable);
 
-// Raises if the cell is data parallel already.
-void require_not_averaged(std::string_view op, const Parameter& cell);
+// Raises if the variable is data parallel already.
+void require_not_averaged(std::string_view op, const Parameter& variable);
 
-// While it lives, these cells are whole.
-class WholeCells {
+// While it lives, these variables are whole.
+class WholeVariables {
  public:
-  explicit WholeCells(const std::vector<Parameter>& cells);
-  WholeCells(const WholeCells&) = delete;
-  WholeCells& operator=(const WholeCells&) = delete;
-  ~WholeCells();
+  explicit WholeVariables(const std::vector<Parameter>& variables);
+  WholeVariables(const WholeVariables&) = delete;
+  WholeVariables& operator=(const WholeVariables&) = delete;
+  ~WholeVariables();
 
  private:
   std::vector<std::shared_ptr<void>> scopes_;

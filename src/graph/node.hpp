@@ -4,10 +4,10 @@
 #include <cstdint>
 #include <string_view>
 
+#include "core/op.hpp"
 #include "core/shape.hpp"
 #include "frit/scalar.hpp"
 #include "kernel/memory.hpp"
-#include "core/op.hpp"
 
 namespace frit::graph {
 
@@ -43,7 +43,7 @@ struct Node final : detail::Counted {
   const char* label = nullptr;   // What an error calls the operation, if not by its name.
   Shape shape;
   SmallVector<NodeRef, 3> inputs;  // Dropped once the node is ready.
-  Attributes attributes;  // Encoded, and part of a plan's key. For a view, its strides.
+  Attributes attributes;           // Encoded, and part of a plan's key. For a view, its strides.
   // Free to change between runs of a plan. For a view of a part of its base, the offset; if that is complex, also the
   // offset in real numbers.
   Scalars scalars;

@@ -8,19 +8,19 @@
 namespace frit::graph {
 
 // State that outlives the work on it, such as a parameter or running statistics.
-class Variable {
+class VariableBase {
  public:
   [[nodiscard]] virtual NodeRef present() = 0;
   virtual void restore(const NodeRef& earlier) = 0;
 
  protected:
-  ~Variable() = default;
+  ~VariableBase() = default;
 };
 
 // A variable has got a value that is still to be computed. If that does not fit in memory, the write is undone, or the
 // variable and all that follows from it would fail for ever.
 struct PendingWrite {
-  std::weak_ptr<Variable> variable;
+  std::weak_ptr<VariableBase> variable;
   NodeRef before;
 };
 

@@ -6,8 +6,8 @@
 
 #include "frit/runtime.hpp"
 #include "graph/outcome.hpp"
-#include "ops/recording/axes.hpp"
 #include "ops/array/creation.hpp"
+#include "ops/recording/axes.hpp"
 #include "ops/runtime/host.hpp"
 
 namespace frit {
@@ -104,7 +104,8 @@ DLPackTensor to_dlpack(const Tensor& x, const ExportOptions& options) {
   }
 
   // Not every library respects the flag that it is read-only.
-  if (kernel::DerivedCopies* const copies = kernel::backend(device).memory().derived()) copies->exclude(base->buffer->block());
+  if (kernel::DerivedCopies* const copies = kernel::backend(device).memory().derived())
+    copies->exclude(base->buffer->block());
   auto exported =
       std::make_unique<Export>(Export{.layout = layout_of(*node_of(source)), .buffer = base->buffer, .order = order});
   graph::Layout& layout = exported->layout;

@@ -174,10 +174,10 @@ ArrayReader reader_of(io::InputFile& file) {
   return {file, "", [&file](void* target, std::int64_t bytes) { file.read(target, bytes); }, file.size()};
 }
 
-// Calls `visit(name, reader)` for each array, and with `verifies` checks its member. Returns why the others were left out.
+// Calls `visit(name, reader)` for each array, and with `verifies` checks its member. Returns why the others were left
+// out.
 template <class Visit>
-std::map<std::string, std::string> for_each_array(io::InputFile& file, bool verifies,
-                                                  const Visit& visit) {
+std::map<std::string, std::string> for_each_array(io::InputFile& file, bool verifies, const Visit& visit) {
   std::map<std::string, std::string> left_out;
   bool has_numbers = false;
   io::ZipReader archive(file);
@@ -229,9 +229,8 @@ void save_npz(const StateDict& tensors, const std::filesystem::path& path, const
       fail<ValueError>("save_npz: a name has a zero byte, or over 65,000 bytes");
     const std::string header = header_for(text("save_npz: tensor '", name, "'"), tensor);
     const std::shared_ptr<const void> data = tensor.host_data();
-    archive.add(
-        text(name, suffix),
-        header, {static_cast<const char*>(data.get()), static_cast<std::size_t>(ops::node_of(tensor)->bytes())});
+    archive.add(text(name, suffix), header,
+                {static_cast<const char*>(data.get()), static_cast<std::size_t>(ops::node_of(tensor)->bytes())});
   }
   archive.commit();
 }

@@ -10,8 +10,8 @@
 #include "frit/nn/module.hpp"
 #include "frit/ops/creation.hpp"
 #include "io/file.hpp"
-#include "ops/array/creation.hpp"
 #include "kernel/backend.hpp"
+#include "ops/array/creation.hpp"
 
 namespace frit {
 namespace {
@@ -203,9 +203,9 @@ void save(const StateDict& tensors, const std::filesystem::path& path, const Sav
 }
 
 void save_model(const nn::Module& module, const std::filesystem::path& path, const SaveOptions& options) {
-  NamedParameters cells = module.named_parameters();
-  for (const auto& buffer : module.named_buffers()) cells.push_back(buffer);
-  save(state_dict(cells), path, options);
+  NamedParameters variables = module.named_parameters();
+  for (const auto& buffer : module.named_buffers()) variables.push_back(buffer);
+  save(state_dict(variables), path, options);
 }
 
 }  // namespace frit

@@ -64,9 +64,11 @@ std::vector<ZipMember> ZipReader::members() {
       file_.refuse("the zip archive is damaged: ", archive_->failure());
     std::string name(mz_zip_reader_get_filename(archive_.get(), index, nullptr, 0), '\0');
     name.resize(mz_zip_reader_get_filename(archive_.get(), index, name.data(), name.size()) - 1);
-    if (entry.m_is_supported == MZ_FALSE) file_.refuse("'", name, "' is encrypted, or packed by a method other than deflate");
+    if (entry.m_is_supported == MZ_FALSE)
+      file_.refuse("'", name, "' is encrypted, or packed by a method other than deflate");
     // Members share no bytes, so a small file cannot ask for much memory.
-    if (entry.m_comp_size > unclaimed || entry.m_uncomp_size > entry.m_comp_size * (entry.m_method != 0 ? best_ratio : 1))
+    if (entry.m_comp_size > unclaimed ||
+        entry.m_uncomp_size > entry.m_comp_size * (entry.m_method != 0 ? best_ratio : 1))
       file_.refuse("'", name, "' claims more data than the file can hold; it may be truncated");
     unclaimed -= entry.m_comp_size;
     found.push_back({std::move(name), index, entry.m_uncomp_size});
@@ -83,7 +85,8 @@ void ZipReader::read(const ZipMember& member, bool verifies, const std::function
       mz_zip_validate_file(archive_.get(), member.index, MZ_ZIP_FLAG_VALIDATE_HEADERS_ONLY) == MZ_FALSE)
     refuse(archive_->failure());
   const std::unique_ptr<mz_zip_reader_extract_iter_state, decltype(&mz_zip_reader_extract_iter_free)> stream(
-      mz_zip_reader_extract_iter_new(archive_.get(), member.index, entry.m_method == 0 ? MZ_ZIP_FLAG_COMPRESSED_DATA : 0),
+      mz_zip_reader_extract_iter_new(archive_.get(), member.index,
+                                     entry.m_method == 0 ? MZ_ZIP_FLAG_COMPRESSED_DATA : 0),
       mz_zip_reader_extract_iter_free);
   if (!stream) refuse(archive_->failure());
   auto left = static_cast<std::int64_t>(member.bytes);
@@ -92,7 +95,8 @@ void ZipReader::read(const ZipMember& member, bool verifies, const std::function
     if (bytes == 0) return;
     left -= bytes;
     if (left < 0) file_.refuse("'", member.name, "' ends too early");
-    if (std::cmp_not_equal(mz_zip_reader_extract_iter_read(stream.get(), target, bytes), bytes)) refuse("it cannot be unpacked");
+    if (std::cmp_not_equal(mz_zip_reader_extract_iter_read(stream.get(), target, bytes), bytes))
+      refuse("it cannot be unpacked");
     checksum = crc32_z(checksum, static_cast<const Bytef*>(target), bytes);
   };
   consume(read_next);

@@ -53,8 +53,8 @@ struct AttentionSupport {
 };
 
 struct FourierSupport {
-  std::int64_t most_axes = 1;     // In one transform.
-  bool takes_any_length = false;  // Otherwise only smooth ones, and for real signals even ones.
+  std::int64_t most_axes = 1;      // In one transform.
+  bool takes_any_length = false;   // Otherwise only smooth ones, and for real signals even ones.
   bool has_two_batch_axes = true;  // Both `outer` and `inner` may be above 1.
   bool needs_real_ends = false;    // Before an inverse real transform, the unpaired terms' imaginary parts must be 0.
 };
@@ -108,7 +108,8 @@ class Capabilities : public Features {
   [[nodiscard]] virtual std::optional<MatmulSupport> matmul(const Matmul& op, const MatmulOperands& operands) const = 0;
   [[nodiscard]] virtual std::optional<ConvolutionSupport> convolution(const Convolution& op, DType dtype,
                                                                       std::int64_t largest_operand_bytes) const = 0;
-  [[nodiscard]] virtual AttentionSupport attention(const Attention& /*op*/, DType /*dtype*/, bool /*deterministic*/) const {
+  [[nodiscard]] virtual AttentionSupport attention(const Attention& /*op*/, DType /*dtype*/,
+                                                   bool /*deterministic*/) const {
     return {};
   }
   [[nodiscard]] virtual bool can_run(const Custom::Source& source) const = 0;

@@ -30,8 +30,8 @@ class SideStream {
   ~SideStream() = default;
 };
 
-// An exchange's operands in one run of a plan. They stay in place until it has been waited for.
-class ExchangeMemory {
+// A collective's operands in one run of a plan. They stay in place until it has been waited for.
+class CollectiveMemory {
  public:
   // For a GPU these are copies: the first waits for the device, and the second goes there afterwards.
   virtual const void* host_input() = 0;
@@ -43,18 +43,19 @@ class ExchangeMemory {
   [[nodiscard]] virtual void* device_output() const = 0;
 
  protected:
-  ~ExchangeMemory() = default;
+  ~CollectiveMemory() = default;
 };
 
-// Traffic with other processes. A plan starts it once, in the order of recording, and waits as late as it can.
-class FRIT_API Exchange {
+// A collective operation, or a send or receive. A plan starts it once, in the order of recording, and waits as late as
+// it can.
+class FRIT_API Collective {
  public:
-  Exchange() = default;
-  Exchange(const Exchange&) = delete;
-  Exchange& operator=(const Exchange&) = delete;
-  virtual ~Exchange() = default;
+  Collective() = default;
+  Collective(const Collective&) = delete;
+  Collective& operator=(const Collective&) = delete;
+  virtual ~Collective() = default;
 
-  virtual void start(ExchangeMemory& memory) = 0;
+  virtual void start(CollectiveMemory& memory) = 0;
   virtual void wait() = 0;
   // The plan has failed in between. The others cannot be told, and the operands are about to be freed.
   [[noreturn]] virtual void abandon(const char* reason) = 0;

@@ -97,9 +97,9 @@ struct Attention {
 
 // Each token attends to the first keys of its sequence, which lie in pages. Query and result are dense
 // [tokens, heads, size], keys [pages, key heads, size, page size] and values [pages, key heads, page size, size]. The
-// int32 places are where each token's list of pages starts among them, then each token's number of keys.
+// int32 block table holds where each token's list of pages starts in it, then each token's number of keys.
 struct PagedAttention {
-  enum Input : std::uint8_t { Query, Keys, Values, Places };
+  enum Input : std::uint8_t { Query, Keys, Values, BlockTable };
   static constexpr std::int64_t page_size = 32;
   static constexpr std::int64_t largest_size = 256;
 
@@ -157,7 +157,7 @@ struct Custom {
 // A numerical routine on dense operands. `kernel/routines` describes each family, so that a new one changes no header
 // that the whole engine reads.
 struct Routine {
-  enum class Family : std::uint8_t { Fourier, Dense, Sparse, Exchange };  // Plans run the last themselves.
+  enum class Family : std::uint8_t { Fourier, Dense, Sparse, Collective };  // Plans run the last themselves.
 
   Family family = Family::Fourier;
   int kind = 0;               // Within the family.

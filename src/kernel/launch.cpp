@@ -10,8 +10,8 @@
 namespace frit::kernel {
 namespace {
 
-// The operand whose layout the loops follow: among those that span the most of the domain, the head's result, then a
-// write, then a read.
+// The operand whose layout the loops follow: among those that span the most of the domain, the anchor op's result, then
+// a write, then a read.
 const Operand& leading_operand(const Launch& launch) {
   const Operand* best = nullptr;
   std::pair<std::int64_t, int> best_rank{-1, 0};
@@ -23,7 +23,7 @@ const Operand& leading_operand(const Launch& launch) {
       if (operand.strides[axis] != 0) rank.first *= launch.domain[axis];
     }
     if (instruction.code != Code::Index)
-      rank.second = instruction.code == Code::Head ? 3 : 1 + int{instruction.writes()};
+      rank.second = instruction.code == Code::AnchorResult ? 3 : 1 + int{instruction.writes()};
     if (rank > best_rank) {
       best = &operand;
       best_rank = rank;
@@ -148,7 +148,7 @@ Schedule::Schedule(const Launch& launch) : level(launch.program.size(), Level::U
       pass[i] = std::max(pass[i], pass[arg]);
     }
     if (instruction.has_operand()) level[i] = std::max(level[i], level_of(launch, launch.operands[instruction.ref]));
-    if (instruction.code == Code::Head || instruction.code > Code::Store) level[i] = Level::Element;
+    if (instruction.code == Code::AnchorResult || instruction.code > Code::Store) level[i] = Level::Element;
     if (instruction.code == Code::Store) level[i] = std::max(level[i], launch.reduces() ? Level::Row : Level::Element);
     if (instruction.code == Code::Reduce) {
       level[i] = Level::Row;
@@ -166,18 +166,18 @@ bool Schedule::is_sink(const Launch& launch, std::size_t instruction, int curren
 
 std::string describe(const Launch& launch) {
   static constexpr std::array<std::string_view, 14> code_names{
-      "literal", "param", "fault",   "index",   "load",  "head",     "load_at",
+      "literal", "param", "fault",   "index",   "load",  "anchor",   "load_at",
       "",        "cast",  "bitcast", "reduce ", "store", "store_at", "combine_at "};
-  static constexpr std::array head_names{"matmul",          "quantized matmul", "convolution", "max_pool",
-                                         "attention",       "paged attention",  "scan",        "argsort",
-                                         "a user's kernel", "a routine"};
-  static_assert(head_names.size() == std::variant_size_v<Heavy>);
+  static constexpr std::array anchor_names{"matmul",          "quantized matmul", "convolution", "max_pool",
+                                           "attention",       "paged attention",  "scan",        "argsort",
+                                           "a user's kernel", "a routine"};
+  static_assert(anchor_names.size() == std::variant_size_v<Heavy>);
   std::string out = text("kernel over ", launch.domain, " for ", launch.name);
   if (launch.reduces()) out += text(", rows of ", launch.row_length());
-  if (launch.head) {
-    out += text(", after ", head_names[launch.head->op.index()], " of");
-    for (const Operand& input : launch.head->inputs) out += " " + describe(input);
-    for (const Operand& output : launch.head->outputs) out += "\n  writes " + describe(output);
+  if (launch.anchor) {
+    out += text(", after ", anchor_names[launch.anchor->op.index()], " of");
+    for (const Operand& input : launch.anchor->inputs) out += " " + describe(input);
+    for (const Operand& output : launch.anchor->outputs) out += "\n  writes " + describe(output);
   }
   for (std::size_t i = 0; i < launch.program.size(); ++i) {
     const Instruction& instruction = launch.program[i];
@@ -194,24 +194,28 @@ std::string describe(const Launch& launch) {
 }
 
 SplitLaunch split_epilogue(const Launch& launch, int scratch_slot) {
-  SplitLaunch split{.library = {.domain = launch.domain, .kept = launch.kept, .head = launch.head}, .epilogue = launch};
-  Head& head = *split.library.head;  // NOLINT(bugprone-unchecked-optional-access)
-  split.epilogue.head.reset();
+  SplitLaunch split{.library = {.domain = launch.domain, .kept = launch.kept, .anchor = launch.anchor},
+                    .epilogue = launch};
+  AnchorOp& anchor = *split.library.anchor;  // NOLINT(bugprone-unchecked-optional-access)
+  split.epilogue.anchor.reset();
   for (Instruction& instruction : split.epilogue.program) {
-    if (instruction.code != Code::Head) continue;
+    if (instruction.code != Code::AnchorResult) continue;
     Operand& result = split.epilogue.operands[instruction.ref];
     instruction.code = Code::Load;
     result.buffer = scratch_slot;
-    split.result_bytes = result.bytes = numel(head.shape) * static_cast<std::int64_t>(item_size(result.dtype));
-    head.outputs = {{.buffer = scratch_slot, .dtype = result.dtype, .strides = head.strides, .bytes = result.bytes}};
+    split.result_bytes = result.bytes = numel(anchor.shape) * static_cast<std::int64_t>(item_size(result.dtype));
+    anchor.outputs = {
+        {.buffer = scratch_slot, .dtype = result.dtype, .strides = anchor.strides, .bytes = result.bytes}};
   }
   return split;
 }
 
 bool can_be_timed(const Launch& launch) {
   SmallVector<int, 8> read, written;
-  Launch::for_each_buffer(launch, [&](const Operand& operand, bool writes) { (writes ? written : read).push_back(operand.buffer); });
-  return !launch.deterministic && !launch.has(Code::CombineAt) && std::ranges::find_first_of(read, written) == read.end();
+  Launch::for_each_buffer(
+      launch, [&](const Operand& operand, bool writes) { (writes ? written : read).push_back(operand.buffer); });
+  return !launch.deterministic && !launch.has(Code::CombineAt) &&
+         std::ranges::find_first_of(read, written) == read.end();
 }
 
 }  // namespace frit::kernel

@@ -29,7 +29,7 @@ struct Offset {
 
 // A strided access to a buffer.
 struct Operand {
-  int buffer = -1;  // A slot of the plan. For `Code::Head`, the number of the head's result.
+  int buffer = -1;  // A slot of the plan. For `Code::AnchorResult`, the number of the anchor op's result.
   DType dtype = float32;
   Strides strides;
   Offset offset;
@@ -40,12 +40,12 @@ struct Operand {
 
 enum class Code : std::uint8_t {
   Literal,
-  Param,   // The run's parameter `ref`.
-  Fault,   // Whether a check in a range has failed. Parameter `ref` has the range's start, and above bit 31 its end.
-  Index,   // The position that operand `ref` addresses.
-  Load,    // From operand `ref`.
-  Head,    // A result of the launch's head, laid out as operand `ref` says.
-  LoadAt,  // From operand `ref`, moved by the index args[0].
+  Param,  // The run's parameter `ref`.
+  Fault,  // Whether a check in a range has failed. Parameter `ref` has the range's start, and above bit 31 its end.
+  Index,  // The position that operand `ref` addresses.
+  Load,   // From operand `ref`.
+  AnchorResult,  // A result of the launch's anchor op, laid out as operand `ref` says.
+  LoadAt,        // From operand `ref`, moved by the index args[0].
   Apply,
   Cast,       // To a narrow dtype, this rounds or wraps.
   Bitcast,    // The stored bits of args[0], which has the dtype `ref`.
@@ -71,16 +71,16 @@ struct Instruction {
   bool operator==(const Instruction& other) const;
 };
 
-// A heavy operation. Either the program goes on with its results, or it is bare: it writes `outputs` itself, and the
-// launch has no program.
-struct Head {
+// A heavy operation. Either the program goes on with its results, or it is a library kernel: it writes `outputs`
+// itself, and the launch has no program.
+struct AnchorOp {
   Heavy op;
   std::vector<Operand> inputs;  // With strides over their own shapes, like the outputs.
   std::vector<Operand> outputs;
   Shape shape;      // Of each result that the program reads.
   Strides strides;  // The dense layout that those are produced in.
   int check = -1;   // The check that fails if it throws on the host.
-  friend bool operator==(const Head&, const Head&) = default;
+  friend bool operator==(const AnchorOp&, const AnchorOp&) = default;
 };
 
 // One kernel: a program that runs at every point of `domain`, whose axes from `kept` on are reduced. The domain is
@@ -90,7 +90,7 @@ struct Launch {
   std::size_t kept = 0;
   std::vector<Operand> operands;
   std::vector<Instruction> program;
-  std::optional<Head> head;
+  std::optional<AnchorOp> anchor;
   bool deterministic = false;
   // It is a copy that later launches write to, and is dropped if its source dies there. So it keeps its place.
   bool is_updated_in_part = false;
@@ -109,9 +109,9 @@ struct Launch {
   // Calls `visit(operand, written)` for every access to a buffer.
   template <class Self, class Visit>
   static void for_each_buffer(Self& launch, Visit visit) {
-    if (launch.head) {
-      for (auto& input : launch.head->inputs) visit(input, false);
-      for (auto& output : launch.head->outputs) visit(output, true);
+    if (launch.anchor) {
+      for (auto& input : launch.anchor->inputs) visit(input, false);
+      for (auto& output : launch.anchor->outputs) visit(output, true);
     }
     for (const Instruction& instruction : launch.program) {
       if (instruction.touches_buffer()) visit(launch.operands[instruction.ref], instruction.writes());
@@ -127,20 +127,21 @@ struct Launch {
   friend bool operator==(const Launch&, const Launch&) = default;
 };
 
-// A fused launch in two: its head as a library kernel that writes to a scratch slot, and the program that reads that.
+// A fused launch in two: its anchor op as a library kernel that writes to a scratch slot, and the program that reads
+// that.
 struct SplitLaunch {
   Launch library, epilogue;
   std::int64_t result_bytes = 0;
 };
 
-// For a head with one result.
+// For an anchor op with one result.
 SplitLaunch split_epilogue(const Launch& launch, int scratch_slot);
 
 // Whether it can run again and again on a run's real buffers, and whether its results may depend on what is fastest.
 bool can_be_timed(const Launch& launch);
 
-// Launches that start as one: a single launch, or several without heads that run the same program on different data
-// and do not depend on each other.
+// Launches that start as one: a single launch, or several without anchor ops that run the same program on different
+// data and do not depend on each other.
 using Batch = std::vector<Launch>;
 
 // How often an instruction's value changes.

@@ -34,9 +34,9 @@ double estimated_work(const Launch& launch) {
   double work = product(numel(launch.domain), launch.program.size());
   Launch::for_each_buffer(launch, [&](const Operand& operand, bool) {
     const std::int64_t touched = numel(launch.domain) * static_cast<std::int64_t>(item_size(operand.dtype));
-    work += per_byte * static_cast<double>(launch.head ? operand.bytes : std::min(operand.bytes, touched));
+    work += per_byte * static_cast<double>(launch.anchor ? operand.bytes : std::min(operand.bytes, touched));
   });
-  return launch.head ? work + std::visit([](const auto& op) { return work_of(op); }, launch.head->op) : work;
+  return launch.anchor ? work + std::visit([](const auto& op) { return work_of(op); }, launch.anchor->op) : work;
 }
 
 }  // namespace frit::kernel

@@ -39,7 +39,7 @@ Tensor banded_gradient(Bandwidth width, const Backward& backward) {
 }
 
 Outcome solve_bands(Bandwidth width, const Tensor& bands, const Tensor& b) {
-  ops::count_detour("solve_banded", b.device());
+  ops::count_cpu_fallback("solve_banded", b.device());
   const Shape batch = common_batch("solve_banded", bands, b);
   const Outcome found =
       run_banded(width, spread(bands.detach().to(Device()), batch), spread(b.detach().to(Device()), batch));

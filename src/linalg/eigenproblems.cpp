@@ -67,7 +67,7 @@ Tensors problem_of(std::string_view op, const Tensor& a, const Tensor& b) {
 }
 
 Tensors finite_on_cpu(std::string_view op, const Tensors& problem, Checks& checks) {
-  ops::count_detour(op, problem[0].device());
+  ops::count_cpu_fallback(op, problem[0].device());
   Tensors moved;
   for (const Tensor& matrix : problem)
     moved.push_back(checks.finite_or_zero(matrix, moved.empty() ? "the matrix" : "the matrix b").to(Device()));

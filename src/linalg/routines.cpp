@@ -59,7 +59,9 @@ Tensor identities(const Tensor& like, std::int64_t rows, std::int64_t columns) {
   return spread(eye(rows, columns, beside(like, bool_)).to(like.dtype()), batch_of(like));
 }
 
-const kernel::FactorizationSupport& support_for(const Tensor& a) { return kernel::capabilities(a.device()).factorizations; }
+const kernel::FactorizationSupport& support_for(const Tensor& a) {
+  return kernel::capabilities(a.device()).factorizations;
+}
 
 // The factors of a matrix that is not wide.
 SvdOutcome tall_svd(const Tensor& a, bool vectors, bool full) {

@@ -5,9 +5,9 @@
 #include "frit/llm/scheduler.hpp"
 #include "frit/ops/manipulation.hpp"
 #include "frit/runtime.hpp"
+#include "kernel/backend.hpp"
 #include "llm/folder.hpp"
 #include "llm/model_parts.hpp"
-#include "kernel/backend.hpp"
 
 namespace frit::llm {
 

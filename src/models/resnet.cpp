@@ -67,30 +67,30 @@ nn::Sequential stage(std::size_t number, const Layout& layout, const ResNetOptio
 }  // namespace
 
 BasicBlock::BasicBlock(std::int64_t in, std::int64_t width, std::int64_t stride, const ResNetOptions& options)
-      : conv1(conv(in, width, 3, stride, options)),
-        bn1(norm(width, options)),
-        conv2(conv(width, width, 3, 1, options)),
-        bn2(norm(width, options, true)),
-        downsample(shortcut(in, width, stride, options)) {}
+    : conv1(conv(in, width, 3, stride, options)),
+      bn1(norm(width, options)),
+      conv2(conv(width, width, 3, 1, options)),
+      bn2(norm(width, options, true)),
+      downsample(shortcut(in, width, stride, options)) {}
 
 Tensor BasicBlock::forward(const Tensor& x) {
-    const Tensor residual = bn2(conv2(relu(bn1(conv1(x)))));
-    return relu(residual + downsample(x));
-  }
+  const Tensor residual = bn2(conv2(relu(bn1(conv1(x)))));
+  return relu(residual + downsample(x));
+}
 
 Bottleneck::Bottleneck(std::int64_t in, std::int64_t width, std::int64_t stride, const ResNetOptions& options)
-      : conv1(conv(in, width, 1, 1, options)),
-        bn1(norm(width, options)),
-        conv2(conv(width, width, 3, stride, options)),
-        bn2(norm(width, options)),
-        conv3(conv(width, 4 * width, 1, 1, options)),
-        bn3(norm(4 * width, options, true)),
-        downsample(shortcut(in, 4 * width, stride, options)) {}
+    : conv1(conv(in, width, 1, 1, options)),
+      bn1(norm(width, options)),
+      conv2(conv(width, width, 3, stride, options)),
+      bn2(norm(width, options)),
+      conv3(conv(width, 4 * width, 1, 1, options)),
+      bn3(norm(4 * width, options, true)),
+      downsample(shortcut(in, 4 * width, stride, options)) {}
 
 Tensor Bottleneck::forward(const Tensor& x) {
-    const Tensor residual = bn3(conv3(relu(bn2(conv2(relu(bn1(conv1(x))))))));
-    return relu(residual + downsample(x));
-  }
+  const Tensor residual = bn3(conv3(relu(bn2(conv2(relu(bn1(conv1(x))))))));
+  return relu(residual + downsample(x));
+}
 
 ResNet::ResNet(int depth, const ResNetOptions& options)
     : conv1(conv(3, stem_width, 7, 2, options)),

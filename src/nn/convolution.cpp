@@ -20,7 +20,8 @@ void draw_filters(std::string_view name, Layer& layer, Shape shape, std::int64_t
 }
 
 // What a transposed convolution along one of the last axes falls short of `wanted`.
-std::int64_t missing_size(const Tensor& x, const Shape& filters, std::int64_t axis, std::int64_t stride, std::int64_t padding, std::int64_t dilation, std::int64_t wanted) {
+std::int64_t missing_size(const Tensor& x, const Shape& filters, std::int64_t axis, std::int64_t stride,
+                          std::int64_t padding, std::int64_t dilation, std::int64_t wanted) {
   return wanted - ((x.size(axis) - 1) * stride + (filters[filters.size() + axis] - 1) * dilation + 1 - 2 * padding);
 }
 
@@ -65,7 +66,8 @@ Tensor ConvTranspose1d::forward(const Tensor& x, std::int64_t output_size) const
 
 Tensor ConvTranspose2d::forward(const Tensor& x, Size2d output_size) const {
   const auto along = [&](std::int64_t axis, std::int64_t Size2d::* side) {
-    return missing_size(x, weight.shape(), axis, options.stride.*side, options.padding.*side, options.dilation.*side, output_size.*side);
+    return missing_size(x, weight.shape(), axis, options.stride.*side, options.padding.*side, options.dilation.*side,
+                        output_size.*side);
   };
   ConvTranspose2dOptions sized = options;
   sized.output_padding = {along(-2, &Size2d::height), along(-1, &Size2d::width)};

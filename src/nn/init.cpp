@@ -53,7 +53,7 @@ Proposal propose(const Shape& shape, double low, double high, const TensorOption
   return {excess + low, rand(shape, options) <= exp((peak * peak - square(excess - lead)) / 2)};
 }
 
-// Gram and Schmidt's method by halves, which leaves nearly all of the work to large products.
+// Gram and Schmidt's method by halves, which leaves nearly all of the work to large matmuls.
 Tensor orthonormal_rows(const Tensor& rows) {
   const std::int64_t half = rows.size(0) / 2;
   if (half == 0) return rows / sqrt(sum(square(rows)));

@@ -3,30 +3,30 @@
 #include <algorithm>
 #include <set>
 
-#include "autograd/variable.hpp"
+#include "autograd/hooks.hpp"
 #include "autograd/placement.hpp"
+#include "autograd/variable.hpp"
 #include "core/instances.hpp"
 #include "core/text.hpp"
 #include "core/type_name.hpp"
 #include "frit/autograd.hpp"
 #include "nn/module_access.hpp"
-#include "autograd/hooks.hpp"
 
 namespace frit {
 namespace {
 
-using detail::all_cells;
-using detail::CellAccess;
+using detail::all_variables;
 using detail::ModuleAccess;
 using detail::ModuleMark;
+using detail::VariableAccess;
 using nn::Module;
 
 thread_local int clone_scopes = 0;
 thread_local Module* innermost_call = nullptr;
 
-[[noreturn]] void refuse_unlisted(const Module& owner, const Parameter& cell) {
+[[noreturn]] void refuse_unlisted(const Module& owner, const Parameter& variable) {
   fail<ValueError>(short_type_name(typeid(owner)), ": FRIT_MEMBERS leaves out a member with a tensor of shape ",
-                   cell.shape(),
+                   variable.shape(),
                    ", which would be neither trained nor saved; list it, in an nn::ModuleList if there are several. To "
                    "keep a module out on purpose, hold it by a pointer and freeze it");
 }
@@ -34,10 +34,10 @@ thread_local Module* innermost_call = nullptr;
 // Goes through a module and everything below it, with dotted names.
 class Walker final : public nn::MemberVisitor {
  public:
-  using OnCell = std::function<void(const std::string& name, Parameter& cell, bool is_buffer)>;
+  using OnVariable = std::function<void(const std::string& name, Parameter& variable, bool is_buffer)>;
 
-  static void cells(const Module& root, const OnCell& on_cell) {
-    Walker(on_cell, nullptr).walk(const_cast<Module&>(root));
+  static void variables(const Module& root, const OnVariable& on_variable) {
+    Walker(on_variable, nullptr).walk(const_cast<Module&>(root));
   }
   static void modules(Module& root, const std::function<void(Module&)>& on_module) {
     Walker(nullptr, on_module).walk(root);
@@ -53,10 +53,11 @@ class Walker final : public nn::MemberVisitor {
   }
 
  private:
-  Walker(OnCell on_cell, std::function<void(Module&)> on_module)
-      : on_cell_(std::move(on_cell)), on_module_(std::move(on_module)) {}
+  Walker(OnVariable on_variable, std::function<void(Module&)> on_module)
+      : on_variable_(std::move(on_variable)), on_module_(std::move(on_module)) {}
 
-  // Members that no list names are found by their addresses. Those without cells of their own are simply taken along.
+  // Members that no list names are found by their addresses. Those without variables of their own are simply taken
+  // along.
   void walk(Module& root) {
     enter(root);
     is_past_lists_ = true;
@@ -66,7 +67,7 @@ class Walker final : public nn::MemberVisitor {
       for (ModuleMark* mark : Instances<ModuleMark>::within(start, bytes)) {
         if (!modules_.contains(&ModuleAccess::module(*mark))) enter(ModuleAccess::module(*mark));
       }
-      for (Parameter* cell : Instances<Parameter>::within(start, bytes)) report("", *cell, false);
+      for (Parameter* variable : Instances<Parameter>::within(start, bytes)) report("", *variable, false);
     }
   }
 
@@ -77,44 +78,49 @@ class Walker final : public nn::MemberVisitor {
     if (on_module_) on_module_(module);
   }
 
-  void report(std::string_view name, Parameter& cell, bool is_buffer) {
-    if (!cell.defined()) return;
+  void report(std::string_view name, Parameter& variable, bool is_buffer) {
+    if (!variable.defined()) return;
     if (is_past_lists_) {
-      if (numel(cell.shape()) > 0 && !cells_.contains(CellAccess::cell(cell).get())) refuse_unlisted(*owner_, cell);
+      if (numel(variable.shape()) > 0 && !variables_.contains(VariableAccess::variable(variable).get()))
+        refuse_unlisted(*owner_, variable);
       return;
     }
-    if (on_cell_) on_cell_(text(prefix_, name), cell, is_buffer);
-    cells_.insert(CellAccess::cell(cell).get());
+    if (on_variable_) on_variable_(text(prefix_, name), variable, is_buffer);
+    variables_.insert(VariableAccess::variable(variable).get());
   }
 
   std::set<const Module*> modules_;
   std::vector<Module*> in_order_;
-  std::set<const Tensor*> cells_;
+  std::set<const Tensor*> variables_;
   bool is_past_lists_ = false;
   Module* owner_ = nullptr;
-  OnCell on_cell_;
+  OnVariable on_variable_;
   std::function<void(Module&)> on_module_;
   std::string prefix_;
 };
 
-NamedParameters distinct_cells(const Module& module, bool buffers) {
+NamedParameters distinct_variables(const Module& module, bool buffers) {
   NamedParameters found;
   std::set<const Tensor*> seen;
-  Walker::cells(module, [&](const std::string& name, Parameter& cell, bool is_buffer) {
-    if (is_buffer == buffers && seen.insert(CellAccess::cell(cell).get()).second) found.emplace_back(name, cell);
+  Walker::variables(module, [&](const std::string& name, Parameter& variable, bool is_buffer) {
+    if (is_buffer == buffers && seen.insert(VariableAccess::variable(variable).get()).second)
+      found.emplace_back(name, variable);
   });
   return found;
 }
 
 }  // namespace
 
-NamedParameters detail::all_cells(const Module& module) {
+NamedParameters detail::all_variables(const Module& module) {
   NamedParameters found;
-  Walker::cells(module, [&](const std::string& name, Parameter& cell, bool) { found.emplace_back(name, cell); });
+  Walker::variables(module,
+                    [&](const std::string& name, Parameter& variable, bool) { found.emplace_back(name, variable); });
   return found;
 }
 
-bool detail::is_same_value(const Tensor& a, const Tensor& b) { return a.is(b) && (!a.defined() || autograd::is_same(a, b)); }
+bool detail::is_same_value(const Tensor& a, const Tensor& b) {
+  return a.is(b) && (!a.defined() || autograd::is_same(a, b));
+}
 
 ModuleMark::ModuleMark() noexcept { Instances<ModuleMark>::add(this); }
 ModuleMark::ModuleMark(ModuleMark&& other) noexcept : was_listed(other.was_listed.load()) {
@@ -126,11 +132,11 @@ ModuleMark::~ModuleMark() { Instances<ModuleMark>::remove(this); }
 detail::CallScope::CallScope(Module& module) : caller_(innermost_call) {
   std::atomic<bool>& was_listed = ModuleAccess::mark(module).was_listed;
   if (caller_ != nullptr && !was_listed && ModuleAccess::mark(*caller_).was_listed && is_grad_enabled()) {
-    const std::vector<Parameter> cells = module.parameters();
-    const auto trained = std::ranges::find_if(cells, &Parameter::requires_grad);
-    if (trained != cells.end()) {
+    const std::vector<Parameter> variables = module.parameters();
+    const auto trained = std::ranges::find_if(variables, &Parameter::requires_grad);
+    if (trained != variables.end()) {
       was_listed = false;
-      all_cells(*caller_);  // It may have been added since the last walk.
+      all_variables(*caller_);  // It may have been added since the last walk.
       if (!was_listed) refuse_unlisted(*caller_, *trained);
     }
   }
@@ -145,10 +151,11 @@ detail::CloneScope::~CloneScope() { --clone_scopes; }
 void detail::CloneScope::finish(Module& copy) {
   const StateDict values = copy.state_dict();
   std::map<std::shared_ptr<Tensor>, Parameter> replacements;
-  Walker::cells(copy, [&](const std::string& name, Parameter& cell, bool) {
-    if (const auto placement = autograd::placement_of(cell); placement && !placement->split_over.empty())
+  Walker::variables(copy, [&](const std::string& name, Parameter& variable, bool) {
+    if (const auto placement = autograd::placement_of(variable); placement && !placement->split_over.empty())
       fail<ValueError>("clone: ", name, " is split between ranks; clone the module before that");
-    cell = replacements.try_emplace(CellAccess::cell(cell), values.at(name), cell.requires_grad()).first->second;
+    variable = replacements.try_emplace(VariableAccess::variable(variable), values.at(name), variable.requires_grad())
+                   .first->second;
   });
 }
 
@@ -174,26 +181,26 @@ Module::Module(Module& original)
 
 std::vector<Parameter> Module::parameters() const {
   std::vector<Parameter> found;
-  for (const auto& [name, cell] : named_parameters()) found.push_back(cell);
+  for (const auto& [name, variable] : named_parameters()) found.push_back(variable);
   return found;
 }
 
-NamedParameters Module::named_parameters() const { return distinct_cells(*this, false); }
-NamedParameters Module::named_buffers() const { return distinct_cells(*this, true); }
-StateDict Module::state_dict() const { return frit::state_dict(all_cells(*this)); }
+NamedParameters Module::named_parameters() const { return distinct_variables(*this, false); }
+NamedParameters Module::named_buffers() const { return distinct_variables(*this, true); }
+StateDict Module::state_dict() const { return frit::state_dict(all_variables(*this)); }
 
 UnmatchedKeys Module::load_state_dict(const StateDict& state, const LoadOptions& options) {
-  return frit::load_state_dict(all_cells(*this), state, options);
+  return frit::load_state_dict(all_variables(*this), state, options);
 }
 
 void Module::to(Device device) {
-  for (const auto& [name, cell] : all_cells(*this)) cell.move_to(device);
+  for (const auto& [name, variable] : all_variables(*this)) variable.move_to(device);
 }
 
 void Module::to(DType dtype) {
   if (!is_floating(dtype)) fail<DTypeError>("to: a module takes a floating-point dtype, not ", dtype);
-  for (const auto& [name, cell] : all_cells(*this)) {
-    if (is_floating(cell.dtype())) cell.move_to(dtype);
+  for (const auto& [name, variable] : all_variables(*this)) {
+    if (is_floating(variable.dtype())) variable.move_to(dtype);
   }
 }
 
@@ -204,11 +211,11 @@ void Module::train(bool on) {
 void Module::apply(const std::function<void(Module&)>& function) { Walker::modules(*this, function); }
 
 void Module::set_requires_grad(bool on) {
-  for (const Parameter& cell : parameters()) cell.set_requires_grad(on);
+  for (const Parameter& variable : parameters()) variable.set_requires_grad(on);
 }
 
 void Module::zero_grad() {
-  for (const auto& [name, cell] : all_cells(*this)) cell.set_grad({});
+  for (const auto& [name, variable] : all_variables(*this)) variable.set_grad({});
 }
 
 int Module::register_forward_pre_hook(ForwardPreHook hook) {

@@ -11,6 +11,6 @@ struct ModuleAccess {
 };
 
 // The parameters and buffers, with a tied one under each of its names.
-FRIT_API NamedParameters all_cells(const nn::Module& module);
+FRIT_API NamedParameters all_variables(const nn::Module& module);
 
 }  // namespace frit::detail

@@ -55,8 +55,7 @@ Tensor RunningNorm::over_batch(const Tensor& x, int axes) const {
   if (x.ndim() != axes + 2 && (axes != 1 || x.ndim() != 2))
     fail<ShapeError>("BatchNorm", axes, "d: needs ", axes == 1 ? "2 or " : "", axes + 2, " axes, not shape ",
                      x.shape());
-  return batch_norm(x, statistics(), weight, bias,
-                    {training() || !running_mean.defined(), momentum, eps});
+  return batch_norm(x, statistics(), weight, bias, {training() || !running_mean.defined(), momentum, eps});
 }
 
 Tensor RunningNorm::over_instances(const Tensor& x, int axes) const {

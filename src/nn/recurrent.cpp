@@ -2,10 +2,10 @@
 
 #include <cmath>
 
+#include "frit/ops/recurrence.hpp"
 #include "frit/random.hpp"
 #include "ops/recording/axes.hpp"
 #include "ops/recording/record.hpp"
-#include "frit/ops/recurrence.hpp"
 
 namespace frit {
 namespace {
@@ -121,12 +121,12 @@ std::vector<std::string> Recurrent::parameter_names() const {
 }
 
 NamedParameters Recurrent::new_parameters() const {
-  NamedParameters cells;
+  NamedParameters variables;
   for (const auto& [key, shape] : Layout(*this).weight_shapes()) {
     const double bound = 1 / std::sqrt(static_cast<double>(hidden_size));
-    cells.emplace_back(key, Parameter(uniform(shape, -bound, bound, {options.dtype, options.device})));
+    variables.emplace_back(key, Parameter(uniform(shape, -bound, bound, {options.dtype, options.device})));
   }
-  return cells;
+  return variables;
 }
 
 nn::LSTMResult Recurrent::run(const Tensors& weights, const Tensor& input, const nn::LSTMState& state,
@@ -147,8 +147,8 @@ nn::LSTMResult Recurrent::run(const Tensors& weights, const Tensor& input, const
       const bool reversed = direction == 1;
       const auto [output, last_h, last_c] =
           detail::recur({sequence, h[pass], c[pass], next_if(true), next_if(true), next_if(options.bias),
-                      next_if(options.bias), next_if(options.proj_size > 0)},
-                     reversed);
+                         next_if(options.bias), next_if(options.proj_size > 0)},
+                        reversed);
       h[pass] = last_h;
       c[pass] = last_c;
       outputs.push_back(output);
@@ -163,20 +163,20 @@ namespace nn {
 
 Parameter& RecurrentBase::parameter(std::string_view key) {
   std::string keys;
-  for (auto& [name, cell] : cells_) {
-    if (name == key) return cell;
+  for (auto& [name, variable] : variables_) {
+    if (name == key) return variable;
     append_item(keys, name);
   }
   fail<ValueError>(Layout(layout_).name(), ": there is no parameter '", key, "' among ", keys);
 }
 
 void RecurrentBase::visit_members(MemberVisitor& visitor) {
-  for (auto& [name, cell] : cells_) visitor.visit(name, cell);
+  for (auto& [name, variable] : variables_) visitor.visit(name, variable);
 }
 
 LSTMResult RecurrentBase::run(const Tensor& input, const LSTMState& state) const {
   Tensors weights;
-  for (const auto& [name, cell] : cells_) weights.push_back(cell);
+  for (const auto& [name, variable] : variables_) weights.push_back(variable);
   return layout_.run(weights, input, state, training());
 }
 

@@ -20,7 +20,7 @@ namespace {
 using detail::LayerOutline;
 using nn::Module;
 
-const Tensor* identity_of(const Parameter& cell) { return detail::CellAccess::cell(cell).get(); }
+const Tensor* identity_of(const Parameter& variable) { return detail::VariableAccess::variable(variable).get(); }
 
 std::string below(std::string_view parent, std::string_view name) {
   return text(parent, parent.empty() ? "" : ".", name);
@@ -77,16 +77,16 @@ class Observation {
 
   ~Observation() {
     for (const auto& [module, hook] : hooks_) module->remove_hook(hook);
-    for (const auto& [member, cell, value] : buffers_) {
-      *member = cell;
-      if (cell.defined() && !cell.value().is(value)) cell.assign(value);
+    for (const auto& [member, variable, value] : buffers_) {
+      *member = variable;
+      if (variable.defined() && !variable.value().is(value)) variable.assign(value);
     }
   }
 
  private:
   struct BufferState {
     nn::Buffer* member;
-    nn::Buffer cell;
+    nn::Buffer variable;
     Tensor value;
   };
 
@@ -103,22 +103,22 @@ std::string with_commas(std::int64_t count) {
 std::size_t characters(std::string_view utf8) { return std::ranges::count_if(utf8, starts_character); }
 
 struct Column {
-  std::vector<std::string> cells;  // The title first.
+  std::vector<std::string> variables;  // The title first.
   bool is_number = false;
 
   [[nodiscard]] bool is_blank() const {
-    return std::all_of(cells.begin() + 1, cells.end(), std::mem_fn(&std::string::empty));
+    return std::all_of(variables.begin() + 1, variables.end(), std::mem_fn(&std::string::empty));
   }
 };
 
 std::string table(const std::vector<Column>& columns) {
-  std::vector<std::string> lines(columns[0].cells.size());
+  std::vector<std::string> lines(columns[0].variables.size());
   for (const Column& column : columns) {
     if (column.is_blank()) continue;
-    const std::size_t width = characters(std::ranges::max(column.cells, {}, characters));
+    const std::size_t width = characters(std::ranges::max(column.variables, {}, characters));
     for (std::size_t i = 0; i < lines.size(); ++i) {
-      const std::string gap(width - characters(column.cells[i]), ' ');
-      append_item(lines[i], column.is_number ? gap + column.cells[i] : column.cells[i] + gap, "  ");
+      const std::string gap(width - characters(column.variables[i]), ' ');
+      append_item(lines[i], column.is_number ? gap + column.variables[i] : column.variables[i] + gap, "  ");
     }
   }
   std::string joined;
@@ -136,18 +136,18 @@ nn::ModelSummary detail::count_layers(const std::vector<LayerOutline>& outlines)
     nn::LayerSummary& layer = model.layers.emplace_back(outlines[i].layer);
     std::set<const Tensor*> counted;
     for (std::size_t j = i; j < outlines.size() && (j == i || outlines[j].layer.depth > layer.depth); ++j) {
-      for (const auto& [name, cell] : outlines[j].parameters) {
-        const std::int64_t count = counted.insert(identity_of(cell)).second ? numel(cell.shape()) : 0;
+      for (const auto& [name, variable] : outlines[j].parameters) {
+        const std::int64_t count = counted.insert(identity_of(variable)).second ? numel(variable.shape()) : 0;
         layer.parameters += count;
-        layer.trainable += cell.requires_grad() ? count : 0;
+        layer.trainable += variable.requires_grad() ? count : 0;
       }
     }
-    for (const auto& [name, cell] : outlines[i].parameters) {
-      const auto [first, is_new] = first_names.try_emplace(identity_of(cell), below(layer.name, name));
+    for (const auto& [name, variable] : outlines[i].parameters) {
+      const auto [first, is_new] = first_names.try_emplace(identity_of(variable), below(layer.name, name));
       if (!is_new && layer.tied_to.empty()) layer.tied_to = first->second;
     }
-    for (const Parameter& cell : outlines[i].buffers)
-      model.buffers += buffers.insert(identity_of(cell)).second ? numel(cell.shape()) : 0;
+    for (const Parameter& variable : outlines[i].buffers)
+      model.buffers += buffers.insert(identity_of(variable)).second ? numel(variable.shape()) : 0;
   }
   model.parameters = model.layers.at(0).parameters;
   model.trainable = model.layers[0].trainable;
@@ -181,11 +181,11 @@ std::string to_string(const ModelSummary& summary) {
   for (const LayerSummary& layer : summary.layers) {
     const std::string own_name = layer.name.substr(layer.name.rfind('.') + 1);
     const std::string indent(2 * static_cast<std::size_t>(layer.depth), ' ');
-    columns[0].cells.push_back(without_controls(text(indent, own_name, layer.depth > 0 ? ": " : "", layer.type)));
-    columns[1].cells.push_back(layer.output_shape ? text(*layer.output_shape) : "");
-    columns[2].cells.push_back(layer.parameters > 0 ? with_commas(layer.parameters) : "");
-    columns[3].cells.push_back(layer.parameters > 0 ? with_commas(layer.trainable) : "");
-    columns[4].cells.push_back(without_controls(layer.tied_to));
+    columns[0].variables.push_back(without_controls(text(indent, own_name, layer.depth > 0 ? ": " : "", layer.type)));
+    columns[1].variables.push_back(layer.output_shape ? text(*layer.output_shape) : "");
+    columns[2].variables.push_back(layer.parameters > 0 ? with_commas(layer.parameters) : "");
+    columns[3].variables.push_back(layer.parameters > 0 ? with_commas(layer.trainable) : "");
+    columns[4].variables.push_back(without_controls(layer.tied_to));
   }
   return text(table(columns), "Parameters: ", with_commas(summary.parameters), " (", with_commas(summary.trainable),
               " trainable, ", with_commas(summary.frozen), " frozen). Buffers: ", with_commas(summary.buffers), ".");

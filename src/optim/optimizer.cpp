@@ -1,8 +1,8 @@
 #include <algorithm>
 #include <set>
 
-#include "autograd/variable.hpp"
 #include "autograd/tape.hpp"
+#include "autograd/variable.hpp"
 #include "frit/alias.hpp"
 #include "frit/autocast.hpp"
 #include "frit/autograd.hpp"
@@ -17,7 +17,7 @@
 namespace frit::optim {
 namespace {
 
-using detail::CellAccess;
+using detail::VariableAccess;
 using ops::node_of;
 
 // For each device, an empty tensor that is invalid if a gradient there is.
@@ -30,8 +30,8 @@ Tensors witnesses_of(const std::vector<Parameter>& parameters) {
 
 // A loop that clears the gradients after its step does not get there if that raises. The next ones must not be added to
 // these, which may never be computable.
-template <class Step>
-void spending_gradients_on_error(const std::vector<Parameter>& parameters, const Step& step) {
+template <class Work>
+void spending_gradients_on_error(const std::vector<Parameter>& parameters, const Work& step) {
   try {
     step();
   } catch (...) {
@@ -85,19 +85,18 @@ class Transaction {
   // Ties all of an update to the step's number. Otherwise its first operations would join the kernel that makes the
   // gradient, and store results that the rest reads back. An invalid gradient becomes zeros.
   static Tensor once_counted(const Count& count, const Tensor& gradient) {
-    static constexpr ops::Operation op{
-        {.name = "step", .complex = ComplexInputs::Componentwise, .inherits_faults = 1},
-        [](ops::Builder& builder, const ops::Call& call) -> ops::Values {
-          static const kernel::Formula gated("step, gradient", "where(step == 0, 0, gradient)");
-          return {builder.map(gated, call.dtype, call.inputs)};
-        }};
+    static constexpr ops::Operation op{{.name = "step", .complex = ComplexInputs::Componentwise, .inherits_faults = 1},
+                                       [](ops::Builder& builder, const ops::Call& call) -> ops::Values {
+                                         static const kernel::Formula gated("step, gradient",
+                                                                            "where(step == 0, 0, gradient)");
+                                         return {builder.map(gated, call.dtype, call.inputs)};
+                                       }};
     return ops::Record(op, gradient.shape(), widened(gradient.dtype())).inputs({count.current, gradient}).submit();
   }
 
   static Tensor unless_skipped(const Count& count, const Tensor& before, const Tensor& after) {
     static constexpr ops::Operation op{
-        {"step", ComplexInputs::Componentwise},
-        [](ops::Builder& builder, const ops::Call& call) -> ops::Values {
+        {"step", ComplexInputs::Componentwise}, [](ops::Builder& builder, const ops::Call& call) -> ops::Values {
           static const kernel::Formula chosen("step, before, after", "where(step == 0, before, after)");
           return {builder.map(chosen, call.dtype, call.inputs)};
         }};
@@ -109,17 +108,19 @@ class Transaction {
   }
 
   // With the updates so far, which matters if parameters share memory.
-  [[nodiscard]] Tensor value_of(const Parameter& cell) const { return autograd::staged_value(cells_, cell); }
+  [[nodiscard]] Tensor value_of(const Parameter& variable) const {
+    return autograd::staged_value(variables_, variable);
+  }
 
-  void add(const Parameter& cell, Tensor value, StateDict& place, StateDict state) {
-    autograd::stage_write(cells_, cell, std::move(value));
+  void add(const Parameter& variable, Tensor value, StateDict& place, StateDict state) {
+    autograd::stage_write(variables_, variable, std::move(value));
     states_.emplace_back(&place, std::move(state));
   }
 
   void commit() {
     skipped_.clear();
     steps_.clear();
-    std::vector<graph::NodeRef> kept;  // Another thread may assign the cells as soon as they have been swapped.
+    std::vector<graph::NodeRef> kept;  // Another thread may assign the variables as soon as they have been swapped.
     std::vector<graph::Node*> targets = nodes();
     for (const Tensor& witness : witnesses_) targets.push_back(node_of(witness).get());
     kept.reserve(targets.size());
@@ -140,7 +141,7 @@ class Transaction {
  private:
   [[nodiscard]] std::vector<graph::Node*> nodes() const {
     std::vector<graph::Node*> found;
-    for (const autograd::CellWrite& write : cells_) found.push_back(node_of(write.value).get());
+    for (const autograd::VariableWrite& write : variables_) found.push_back(node_of(write.value).get());
     for (const auto& [place, state] : states_) {
       for (const auto& [name, tensor] : state) found.push_back(node_of(tensor).get());
     }
@@ -148,14 +149,14 @@ class Transaction {
   }
 
   void exchange() {
-    autograd::exchange_cells(cells_);
+    autograd::exchange_variables(variables_);
     for (auto& [place, state] : states_) std::swap(*place, state);
   }
 
   // Each device has a plan of its own, and one that has run cannot be undone.
   void forget(const std::vector<Device>& devices) {
     const auto has_run = [&](const Tensor& value) { return std::ranges::count(devices, value.device()) > 0; };
-    std::erase_if(cells_, [&](const autograd::CellWrite& write) { return has_run(write.value); });
+    std::erase_if(variables_, [&](const autograd::VariableWrite& write) { return has_run(write.value); });
     std::erase_if(states_, [&](const auto& state) { return has_run(state.first->at("step")); });
   }
 
@@ -163,7 +164,7 @@ class Transaction {
   const Tensors& witnesses_;
   std::vector<Tensor> skipped_;
   std::map<std::pair<const graph::Node*, const graph::Node*>, Count> steps_;
-  std::vector<autograd::CellWrite> cells_;
+  std::vector<autograd::VariableWrite> variables_;
   std::vector<std::pair<StateDict*, StateDict>> states_;
 };
 
@@ -184,11 +185,11 @@ Optimizer::Optimizer(std::vector<Parameter> params, Hyperparameters defaults) : 
 void Optimizer::add_param_group(ParamGroup group) {
   std::set<const Tensor*> seen;
   for (const ParamGroup& earlier : groups_) {
-    for (const Parameter& parameter : earlier.params) seen.insert(CellAccess::cell(parameter).get());
+    for (const Parameter& parameter : earlier.params) seen.insert(VariableAccess::variable(parameter).get());
   }
   for (const Parameter& parameter : group.params) {
     if (!parameter.defined()) fail<ValueError>("optimizer: a parameter is undefined");
-    if (!seen.insert(CellAccess::cell(parameter).get()).second)
+    if (!seen.insert(VariableAccess::variable(parameter).get()).second)
       fail<ValueError>("optimizer: a parameter of shape ", parameter.shape(), " is listed twice");
   }
   for (const auto& [name, value] : group.options) {
@@ -210,7 +211,7 @@ void Optimizer::set_lr(double rate) {
 }
 
 StateDict Optimizer::state(const Parameter& parameter) const {
-  const auto found = states_.find(CellAccess::cell(parameter));
+  const auto found = states_.find(VariableAccess::variable(parameter));
   return found == states_.end() ? StateDict() : found->second;
 }
 
@@ -241,7 +242,7 @@ void Optimizer::update_all(const Tensor& skip, const Tensors& witnesses) {
       Update change{.value = transaction.value_of(parameter), .grad = parameter.grad()};
       if (!change.grad.defined()) continue;
       const Tensor value = change.value;
-      StateDict& place = states_[CellAccess::cell(parameter)];
+      StateDict& place = states_[VariableAccess::variable(parameter)];
       change.states = place;
       const Transaction::Count count = transaction.next_step(change.states["step"], value.device());
       change.step = count.current;

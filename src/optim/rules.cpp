@@ -1,7 +1,7 @@
 // The arithmetic of SGD, Adam and RMSprop.
+#include <boost/pfr/core_name.hpp>
 #include <cmath>
 #include <limits>
-#include <boost/pfr/core_name.hpp>
 
 #include "frit/ops.hpp"
 #include "frit/optim.hpp"
@@ -183,11 +183,14 @@ void RMSprop::update(Update& update, const Hyperparameters& options) {
 
 namespace frit::detail {
 
-std::unique_ptr<optim::Optimizer> built_in_optimizer(std::string_view name, std::vector<Parameter> params, const optim::Hyperparameters& settings) {
+std::unique_ptr<optim::Optimizer> built_in_optimizer(std::string_view name, std::vector<Parameter> params,
+                                                     const optim::Hyperparameters& settings) {
   using namespace optim;
   static const std::map<std::string_view, decltype(&with_settings<SGD, SGDOptions>)> makers{
-      {"SGD", with_settings<SGD, SGDOptions>}, {"Adam", with_settings<Adam, AdamOptions>},
-      {"AdamW", with_settings<AdamW, AdamWOptions>}, {"RMSprop", with_settings<RMSprop, RMSpropOptions>}};
+      {"SGD", with_settings<SGD, SGDOptions>},
+      {"Adam", with_settings<Adam, AdamOptions>},
+      {"AdamW", with_settings<AdamW, AdamWOptions>},
+      {"RMSprop", with_settings<RMSprop, RMSpropOptions>}};
   return makers.at(name)(std::move(params), settings);
 }
 

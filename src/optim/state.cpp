@@ -13,7 +13,7 @@
 namespace frit::optim {
 namespace {
 
-using detail::CellAccess;
+using detail::VariableAccess;
 
 // A state has its parameter's shape or, as factored statistics do, one that broadcasts to it.
 bool fits(const Shape& state, const Shape& parameter) {
@@ -133,7 +133,7 @@ void Optimizer::load_state_dict(const StateDict& state) {
   Counters counters;
   for (const auto& [parameter, tensors] : saved) {
     if (tensors.empty()) continue;
-    StateDict& kept = states[CellAccess::cell(parameter)];
+    StateDict& kept = states[VariableAccess::variable(parameter)];
     kept["step"] = counters.of(tensors, parameter.device());
     for (const auto& [name, value] : tensors) {
       if (name != "step")

@@ -23,7 +23,7 @@ class Assembler {
     launch_.program.reserve(4 * group_.steps.size());
     launch_.operands.reserve(group_.steps.size() + 2);
     for (const int index : group_.steps) add_step(lowered_.steps[index]);
-    if (lowered_.steps[group_.steps[0]].bare) {
+    if (lowered_.steps[group_.steps[0]].is_library_kernel) {
       launch_.kept = launch_.domain.size();
       return std::move(launch_);
     }
@@ -116,17 +116,17 @@ class Assembler {
     return terms.back();
   }
 
-  void add_head(const Step& step) {
-    kernel::Head head = step.head.value_or(kernel::Head{});
-    for (const Value& input : step.inputs) head.inputs.push_back(operand(input, input.strides));
+  void add_anchor(const Step& step) {
+    kernel::AnchorOp anchor = step.anchor.value_or(kernel::AnchorOp{});
+    for (const Value& input : step.inputs) anchor.inputs.push_back(operand(input, input.strides));
     for (const Value& output : step.outputs) {
-      if (step.bare) head.outputs.push_back(operand(output, output.strides));
+      if (step.is_library_kernel) anchor.outputs.push_back(operand(output, output.strides));
     }
-    launch_.head = std::move(head);
-    for (std::size_t i = 0; i < step.outputs.size() && !step.bare; ++i) {
+    launch_.anchor = std::move(anchor);
+    for (std::size_t i = 0; i < step.outputs.size() && !step.is_library_kernel; ++i) {
       Operand result = operand(step, step.outputs[i]);
       result.buffer = static_cast<int>(i);
-      define(step, step.outputs[i], launch_.add(Code::Head, std::move(result)));
+      define(step, step.outputs[i], launch_.add(Code::AnchorResult, std::move(result)));
     }
   }
 
@@ -141,7 +141,7 @@ class Assembler {
                     .args = {evaluate(step), -1, -1},
                     .ref = static_cast<int>(step.compute)}));
         break;
-      case Step::Kind::Heavy: add_head(step); break;
+      case Step::Kind::Heavy: add_anchor(step); break;
       case Step::Kind::Fault:
         define(step, output, add({.code = Code::Fault, .dtype = bool_, .ref = step.inputs[0].id}));
         break;

@@ -12,7 +12,7 @@ using kernel::Operand;
 
 // The fault log is a dependency that no operand shows.
 bool can_share(const Launch& launch) {
-  return !launch.head && !launch.checks_index() && !launch.has(kernel::Code::Fault) && !launch.is_updated_in_part;
+  return !launch.anchor && !launch.checks_index() && !launch.has(kernel::Code::Fault) && !launch.is_updated_in_part;
 }
 
 bool same_program(const Launch& a, const Launch& b) {
@@ -23,7 +23,7 @@ bool same_program(const Launch& a, const Launch& b) {
 }
 
 bool narrows_an_input(const Launch& launch, const std::vector<Storage>& storages) {
-  if (launch.head || launch.program.size() != 2 || launch.program[0].code != kernel::Code::Load) return false;
+  if (launch.anchor || launch.program.size() != 2 || launch.program[0].code != kernel::Code::Load) return false;
   const Operand& source = launch.operands[launch.program[0].ref];
   const Operand& target = launch.operands[launch.program[1].ref];
   return storages[source.buffer].is_input && item_size(target.dtype) < item_size(source.dtype);

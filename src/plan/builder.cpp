@@ -79,7 +79,8 @@ bool is_channels_last(const Value& value) {
          same_layout(value.shape, value.strides, kernel::channels_last_strides(value.shape));
 }
 
-Builder::Builder(const kernel::Capabilities& capabilities, int run_params, std::size_t nodes) : capabilities_(capabilities), run_params_(run_params) {
+Builder::Builder(const kernel::Capabilities& capabilities, int run_params, std::size_t nodes)
+    : capabilities_(capabilities), run_params_(run_params) {
   out_.steps.reserve(nodes);
   out_.storages.reserve(nodes);
 }
@@ -130,8 +131,7 @@ Value Builder::map(const Formula& formula, DType dtype, Values inputs, std::opti
   if (bindings > capabilities_.max_bindings && std::ssize(formula.terms()) > formula.arity() + 1) {
     return map_by_primitive(formula, dtype, step.inputs, step.compute);
   }
-  const bool channels_last =
-      capabilities_.keeps_channels_last && std::ranges::any_of(step.inputs, is_channels_last);
+  const bool channels_last = capabilities_.keeps_channels_last && std::ranges::any_of(step.inputs, is_channels_last);
   const Value result = allocate(step.shape, dtype,
                                 channels_last ? kernel::channels_last_strides(step.shape) : dense_strides(step.shape));
   step.outputs = {result};
@@ -349,7 +349,7 @@ void Builder::add(Step step) {
   const auto index = static_cast<int>(out_.steps.size());
   step.origin = entry_;
   step.opens_phase = std::exchange(opens_phase_, false);
-  if (step.checks_index() || (step.head && step.head->check >= 0)) checking_steps_.back() = index;
+  if (step.checks_index() || (step.anchor && step.anchor->check >= 0)) checking_steps_.back() = index;
   readers_.resize(out_.storages.size());
   for (Value& input : step.inputs) {
     if (input.source != Source::Storage) continue;

@@ -125,8 +125,8 @@ class Builder {
   Step formula_step(Step::Kind kind, const kernel::Formula& formula, DType compute, Values inputs);
   Step checking_step(Step::Kind kind, const Value& index, const Value& size, bool wraps);
   Step indexed_step(Step::Kind kind, const Value& indexed, std::size_t axis, const Value& index, Bounds bounds);
-  Values heavy(kernel::Head head, Values inputs, std::span<const DType> results);
-  Values bare(kernel::Heavy op, Values inputs, Values outputs);
+  Values heavy(kernel::AnchorOp anchor, Values inputs, std::span<const DType> results);
+  Values library_kernel(kernel::Heavy op, Values inputs, Values outputs);
   Value conformed(const Value& value, const kernel::OperandFormat& format);
   [[nodiscard]] DType readable(DType dtype) const;
   Value convolution_kernel(kernel::Convolution conv, const kernel::ConvolutionSupport& support, Value a, Value b);

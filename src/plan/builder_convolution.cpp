@@ -101,7 +101,8 @@ Value Builder::convolution_kernel(Convolution conv, const kernel::ConvolutionSup
   const bool of_input = conv.pass == Convolution::Pass::InputGradient;
   const bool of_weight = conv.pass == Convolution::Pass::WeightGradient;
   const Shape image = conv.input;
-  const kernel::Window::Pair shift = support.needs_symmetric_padding ? make_padding_symmetric(conv) : kernel::Window::Pair{};
+  const kernel::Window::Pair shift =
+      support.needs_symmetric_padding ? make_padding_symmetric(conv) : kernel::Window::Pair{};
   const Strides padded = strides_for(support.image.order, conv.input);
   const kernel::Offset corner{.constant = shift[0] * padded[2] + shift[1] * padded[3]};
   if (conv.input != image && !of_input) {
@@ -110,13 +111,15 @@ Value Builder::convolution_kernel(Convolution conv, const kernel::ConvolutionSup
     write(canvas, source, padded, corner);
     source = canvas;
   }
-  if (of_input && support.flips_filters && conv.window.stride == kernel::Window::Pair{1, 1}) b = flip_filters(*this, conv, b);
+  if (of_input && support.flips_filters && conv.window.stride == kernel::Window::Pair{1, 1})
+    b = flip_filters(*this, conv, b);
   Values inputs{conformed(a, support.image), conformed(b, of_weight ? support.image : support.filter)};
   const Shape& shape = conv.result();
   const Strides strides = strides_for((of_weight ? support.filter : support.image).order, shape);
-  Value result = support.fuses_epilogue
-                     ? heavy({.op = conv, .shape = shape, .strides = strides}, std::move(inputs), std::array{float32})[0]
-                     : bare(conv, std::move(inputs), {allocate(shape, support.image.dtype, strides)})[0];
+  Value result =
+      support.fuses_epilogue
+          ? heavy({.op = conv, .shape = shape, .strides = strides}, std::move(inputs), std::array{float32})[0]
+          : library_kernel(conv, std::move(inputs), {allocate(shape, support.image.dtype, strides)})[0];
   if (of_input) {
     result.shape = image;
     result.offset = corner;

@@ -65,26 +65,26 @@ DType Builder::readable(DType dtype) const {
   return capabilities_.reads_narrow_floats && !is_float8(dtype) ? dtype : widened(dtype);
 }
 
-Values Builder::bare(kernel::Heavy op, Values inputs, Values outputs) {
+Values Builder::library_kernel(kernel::Heavy op, Values inputs, Values outputs) {
   const auto* const routine = std::get_if<kernel::Routine>(&op);
   const bool may_throw =
       capabilities_.runs_host_functions && (std::holds_alternative<kernel::Custom>(op) ||
-                               (routine != nullptr && routine->family == kernel::Routine::Family::Dense));
+                                            (routine != nullptr && routine->family == kernel::Routine::Family::Dense));
   if (may_throw) check(graph::Check::Kind::Throws);
   add({.kind = Step::Kind::Heavy,
        .shape = std::ranges::max(outputs, {}, [](const Value& output) { return numel(output.shape) > 0; }).shape,
        .inputs = std::move(inputs),
        .outputs = outputs,
-       .head = kernel::Head{.op = std::move(op), .check = may_throw ? checks() - 1 : -1},
-       .bare = true});
+       .anchor = kernel::AnchorOp{.op = std::move(op), .check = may_throw ? checks() - 1 : -1},
+       .is_library_kernel = true});
   return outputs;
 }
 
-Values Builder::heavy(kernel::Head head, Values inputs, std::span<const DType> results) {
-  Step step{.kind = Step::Kind::Heavy, .shape = head.shape, .inputs = std::move(inputs)};
-  for (const DType dtype : results) step.outputs.push_back(allocate(head.shape, dtype, head.strides));
+Values Builder::heavy(kernel::AnchorOp anchor, Values inputs, std::span<const DType> results) {
+  Step step{.kind = Step::Kind::Heavy, .shape = anchor.shape, .inputs = std::move(inputs)};
+  for (const DType dtype : results) step.outputs.push_back(allocate(anchor.shape, dtype, anchor.strides));
   Values outputs = step.outputs;
-  step.head = std::move(head);
+  step.anchor = std::move(anchor);
   add(std::move(step));
   return outputs;
 }
@@ -112,10 +112,11 @@ Value Builder::matmul(const Value& a, const Value& b, const std::optional<Value>
   }
   Values inputs{conformed(a, support->left), conformed(b, support->right)};
   if (support->fuses_epilogue)
-    return biased(heavy({.op = op, .shape = shape, .strides = dense_strides(shape)}, std::move(inputs), {&dtype, 1})[0]);
+    return biased(
+        heavy({.op = op, .shape = shape, .strides = dense_strides(shape)}, std::move(inputs), {&dtype, 1})[0]);
   const bool adds_bias = bias && support->adds_bias;
   if (adds_bias) inputs.push_back(dense_and_aligned(*bias, support->left.dtype));
-  const Value result = bare(op, std::move(inputs), {allocate(shape, support->left.dtype)})[0];
+  const Value result = library_kernel(op, std::move(inputs), {allocate(shape, support->left.dtype)})[0];
   return adds_bias ? result : biased(result);
 }
 
@@ -132,7 +133,8 @@ Value Builder::quantized_matmul(const kernel::QuantizedMatmul& op, Values inputs
 
 Values Builder::max_pool(const kernel::MaxPool& pool, Values inputs) {
   const std::array results{widened(inputs[0].dtype), int32};
-  const Order order = capabilities_.keeps_channels_last && is_channels_last(inputs.back()) ? Order::ChannelsLast : Order::Dense;
+  const Order order =
+      capabilities_.keeps_channels_last && is_channels_last(inputs.back()) ? Order::ChannelsLast : Order::Dense;
   for (Value& input : inputs)
     input = capabilities_.reads_narrow_floats ? stored(input) : conformed(input, {widened(input.dtype), order});
   const Shape& shape = pool.gradient ? pool.input : pool.output;
@@ -175,42 +177,42 @@ Values Builder::attention(const kernel::Attention& op, Values inputs) {
           ? Values{result(inputs[0].shape), result(inputs[1].shape), result(inputs[2].shape)}
           : Values{result({op.batch, op.heads, op.queries, op.value_size}),
                    allocate({op.batch * (op.splits_log_sums ? 2 : 1), op.heads, op.queries, 1}, widened(dtype))};
-  return bare(op, std::move(inputs), outputs);
+  return library_kernel(op, std::move(inputs), outputs);
 }
 
 Value Builder::paged_attention(const kernel::PagedAttention& op, Values inputs) {
   Value& query = inputs[kernel::PagedAttention::Query];
   query = dense_and_aligned(query, inputs[kernel::PagedAttention::Keys].dtype);
   const Value result = allocate(query.shape, query.dtype);
-  return bare(op, std::move(inputs), {result})[0];
+  return library_kernel(op, std::move(inputs), {result})[0];
 }
 
 Value Builder::scan(Prim prim, std::size_t axis, const Value& value, DType dtype) {
   const Shape& shape = value.shape;
   const kernel::Scan op{prim, extent(shape, axis_bit(axis) - 1), shape[axis], extent(shape, ~(axis_bit(axis + 1) - 1))};
   const Value source = stored_as(value, widened(dtype), dense_strides(shape));
-  return bare(op, {source}, {allocate(shape, source.dtype)})[0];
+  return library_kernel(op, {source}, {allocate(shape, source.dtype)})[0];
 }
 
 Values Builder::argsort(const Value& keys) {
   const Shape& shape = keys.shape;
   const kernel::ArgSort op{extent(shape, axis_bit(shape.size() - 1) - 1), shape.back()};
-  return bare(op, {stored_as(keys, keys.dtype, dense_strides(shape))},
-              {allocate(shape, int64), allocate(shape, keys.dtype)});
+  return library_kernel(op, {stored_as(keys, keys.dtype, dense_strides(shape))},
+                        {allocate(shape, int64), allocate(shape, keys.dtype)});
 }
 
 Values Builder::custom(kernel::Custom op, Values inputs, std::span<const DType> results) {
   for (Value& input : inputs) input = stored_as(input, input.dtype, dense_strides(input.shape));
   Values outputs;
   for (const DType dtype : results) outputs.push_back(allocate(op.shapes[inputs.size() + outputs.size()], dtype));
-  return bare(std::move(op), std::move(inputs), outputs);
+  return library_kernel(std::move(op), std::move(inputs), outputs);
 }
 
 Values Builder::routine(kernel::Routine op, Values inputs, std::span<const DType> results) {
   for (Value& input : inputs) input = dense_and_aligned(input, input.dtype);
   Values outputs;
   for (const DType dtype : results) outputs.push_back(allocate(op.shapes[inputs.size() + outputs.size()], dtype));
-  return bare(std::move(op), std::move(inputs), outputs);
+  return library_kernel(std::move(op), std::move(inputs), outputs);
 }
 
 }  // namespace frit::plan

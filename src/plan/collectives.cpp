@@ -23,7 +23,7 @@ constexpr std::size_t most_in_flight = 3;
 struct Deposits {
   std::mutex mutex;
   std::int64_t next_ticket = 0;
-  std::map<std::int64_t, std::unique_ptr<kernel::Exchange>> waiting;
+  std::map<std::int64_t, std::unique_ptr<kernel::Collective>> waiting;
 };
 
 Deposits& deposits() {
@@ -31,7 +31,7 @@ Deposits& deposits() {
   return *all;
 }
 
-std::unique_ptr<kernel::Exchange> withdraw(std::int64_t ticket) {
+std::unique_ptr<kernel::Collective> withdraw(std::int64_t ticket) {
   const std::scoped_lock lock(deposits().mutex);
   auto found = deposits().waiting.extract(ticket);
   if (found.empty()) fail<DeviceError>("a collective belongs to work that has failed, and cannot run again");
@@ -39,45 +39,45 @@ std::unique_ptr<kernel::Exchange> withdraw(std::int64_t ticket) {
 }
 
 // A start or a wait.
-struct Call {
-  ExchangeKind kind;
+struct CollectiveLaunch {
+  CollectivePhase kind;
   int ticket_param;
   std::optional<Operand> input;
   std::optional<Operand> output;
   std::int64_t input_bytes = 0;
 };
 
-std::optional<Call> call_of(const Launch& launch) {
-  if (!launch.head) return std::nullopt;
-  const kernel::Head& head = *launch.head;
-  const Routine* const op = std::get_if<Routine>(&head.op);
-  if (op == nullptr || op->family != Routine::Family::Exchange) return std::nullopt;
-  Call call{static_cast<ExchangeKind>(op->kind), op->first_scalar};
-  if (call.kind == ExchangeKind::Wait) return call;
+std::optional<CollectiveLaunch> call_of(const Launch& launch) {
+  if (!launch.anchor) return std::nullopt;
+  const kernel::AnchorOp& anchor = *launch.anchor;
+  const Routine* const op = std::get_if<Routine>(&anchor.op);
+  if (op == nullptr || op->family != Routine::Family::Collective) return std::nullopt;
+  CollectiveLaunch call{static_cast<CollectivePhase>(op->kind), op->first_scalar};
+  if (call.kind == CollectivePhase::Wait) return call;
   if (op->options[0] != 0) {
-    call.input = head.inputs[0];
-    call.input_bytes = numel(op->shapes[0]) * static_cast<std::int64_t>(item_size(head.inputs[0].dtype));
+    call.input = anchor.inputs[0];
+    call.input_bytes = numel(op->shapes[0]) * static_cast<std::int64_t>(item_size(anchor.inputs[0].dtype));
   }
-  if (op->options[1] != 0) call.output = head.outputs[0];
+  if (op->options[1] != 0) call.output = anchor.outputs[0];
   return call;
 }
 
 // It counts as reading both operands, so that their slots are neither reused nor overwritten before.
-Launch wait_for(const Call& start) {
-  kernel::Head head{.op = Routine{.family = Routine::Family::Exchange,
-                                  .kind = static_cast<int>(ExchangeKind::Wait),
-                                  .first_scalar = start.ticket_param}};
+Launch wait_for(const CollectiveLaunch& start) {
+  kernel::AnchorOp anchor{.op = Routine{.family = Routine::Family::Collective,
+                                        .kind = static_cast<int>(CollectivePhase::Wait),
+                                        .first_scalar = start.ticket_param}};
   for (const std::optional<Operand>& operand : {start.input, start.output}) {
-    if (operand) head.inputs.push_back(*operand);
+    if (operand) anchor.inputs.push_back(*operand);
   }
-  return {.domain = {1}, .kept = 1, .head = std::move(head), .name = "wait for a collective"};
+  return {.domain = {1}, .kept = 1, .anchor = std::move(anchor), .name = "wait for a collective"};
 }
 
-// One exchange in one run.
-class Flight final : public kernel::ExchangeMemory {
+// One collective in one run.
+class Flight final : public kernel::CollectiveMemory {
  public:
-  Flight(Device device, const Call& call, std::span<const Block> slots, std::span<const Scalar> params)
-      : exchange(withdraw(params[call.ticket_param].as<std::int64_t>())), device_(device) {
+  Flight(Device device, const CollectiveLaunch& call, std::span<const Block> slots, std::span<const Scalar> params)
+      : collective(withdraw(params[call.ticket_param].as<std::int64_t>())), device_(device) {
     if (call.input) {
       input_ = slots[call.input->buffer];
       input_offset_ = call.input->offset.resolve(params) * static_cast<std::int64_t>(item_size(call.input->dtype));
@@ -112,11 +112,11 @@ class Flight final : public kernel::ExchangeMemory {
   [[nodiscard]] void* device_output() const override { return output_.handle; }
 
   void land() {
-    exchange->wait();
+    collective->wait();
     if (staged_output_) kernel::backend(device_).upload(output_, staged_output_->block().handle, output_bytes_);
   }
 
-  std::unique_ptr<kernel::Exchange> exchange;
+  std::unique_ptr<kernel::Collective> collective;
 
  private:
   Device device_;
@@ -133,13 +133,13 @@ class Interleaved final : public kernel::Executable {
  public:
   Interleaved(Device device, std::vector<kernel::Batch> batches, int slots) : device_(device), slots_(slots) {
     for (auto first = batches.begin(); first != batches.end();) {
-      const auto last = std::find_if(first, batches.end(), is_exchange);
+      const auto last = std::find_if(first, batches.end(), is_collective);
       if (last == first) {
         parts_.push_back({.call = call_of((*first++)[0])});
         continue;
       }
-      std::vector<kernel::Batch> stretch(std::make_move_iterator(first), std::make_move_iterator(last));
-      parts_.push_back({.kernels = kernel::backend(device).compile(std::move(stretch), slots)});
+      std::vector<kernel::Batch> segment(std::make_move_iterator(first), std::make_move_iterator(last));
+      parts_.push_back({.kernels = kernel::backend(device).compile(std::move(segment), slots)});
       workspace_bytes_ = std::max(workspace_bytes_, parts_.back().kernels->workspace_bytes());
       first = last;
     }
@@ -158,7 +158,7 @@ class Interleaved final : public kernel::Executable {
  private:
   struct Part {
     std::unique_ptr<kernel::Executable> kernels;
-    std::optional<Call> call;
+    std::optional<CollectiveLaunch> call;
   };
   using Flights = std::map<int, Flight>;  // By the parameter that holds the ticket.
 
@@ -183,15 +183,16 @@ class Interleaved final : public kernel::Executable {
         }
       }
     } catch (const std::exception& error) {
-      if (!flights.empty()) flights.begin()->second.exchange->abandon(error.what());
+      if (!flights.empty()) flights.begin()->second.collective->abandon(error.what());
       throw;
     }
   }
 
-  void advance(Flights& flights, const Call& call, std::span<const Block> slots, std::span<const Scalar> params) const {
-    if (call.kind == ExchangeKind::Start) {
+  void advance(Flights& flights, const CollectiveLaunch& call, std::span<const Block> slots,
+               std::span<const Scalar> params) const {
+    if (call.kind == CollectivePhase::Start) {
       Flight& flight = flights.try_emplace(call.ticket_param, device_, call, slots, params).first->second;
-      flight.exchange->start(flight);
+      flight.collective->start(flight);
     } else {
       flights.at(call.ticket_param).land();
       flights.erase(call.ticket_param);
@@ -206,29 +207,30 @@ class Interleaved final : public kernel::Executable {
 
 }  // namespace
 
-std::int64_t deposit(std::unique_ptr<kernel::Exchange> exchange) {
+std::int64_t deposit(std::unique_ptr<kernel::Collective> collective) {
   const std::scoped_lock lock(deposits().mutex);
-  deposits().waiting[deposits().next_ticket] = std::move(exchange);
+  deposits().waiting[deposits().next_ticket] = std::move(collective);
   return deposits().next_ticket++;
 }
 
-bool is_exchange(const kernel::Batch& batch) { return call_of(batch[0]).has_value(); }
+bool is_collective(const kernel::Batch& batch) { return call_of(batch[0]).has_value(); }
 
 std::vector<Launch> with_waits(std::vector<Launch> launches) {
   if (std::ranges::none_of(launches, [](const Launch& launch) { return call_of(launch).has_value(); })) return launches;
   std::vector<Launch> result;
-  std::deque<Call> in_flight;
-  const auto land = [&](const std::deque<Call>::iterator& call) {
+  std::deque<CollectiveLaunch> in_flight;
+  const auto land = [&](const std::deque<CollectiveLaunch>::iterator& call) {
     result.push_back(wait_for(*call));
     in_flight.erase(call);
   };
   for (Launch& launch : launches) {
     Launch::for_each_buffer(launch, [&](const Operand& operand, bool) {
-      const auto source = std::ranges::find_if(
-          in_flight, [&](const Call& call) { return call.output && call.output->buffer == operand.buffer; });
+      const auto source = std::ranges::find_if(in_flight, [&](const CollectiveLaunch& call) {
+        return call.output && call.output->buffer == operand.buffer;
+      });
       if (source != in_flight.end()) land(source);
     });
-    if (const std::optional<Call> start = call_of(launch)) {
+    if (const std::optional<CollectiveLaunch> start = call_of(launch)) {
       if (in_flight.size() == most_in_flight) land(in_flight.begin());
       in_flight.push_back(*start);
     }
@@ -238,9 +240,9 @@ std::vector<Launch> with_waits(std::vector<Launch> launches) {
   return result;
 }
 
-std::unique_ptr<kernel::Executable> compile_with_exchanges(Device device, std::vector<kernel::Batch> batches,
-                                                           int slots) {
-  if (std::ranges::none_of(batches, is_exchange)) return kernel::backend(device).compile(std::move(batches), slots);
+std::unique_ptr<kernel::Executable> compile_with_collectives(Device device, std::vector<kernel::Batch> batches,
+                                                             int slots) {
+  if (std::ranges::none_of(batches, is_collective)) return kernel::backend(device).compile(std::move(batches), slots);
   return std::make_unique<Interleaved>(device, std::move(batches), slots);
 }
 

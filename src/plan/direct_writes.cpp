@@ -71,8 +71,8 @@ void redirect(Steps& lowered, int index) {
 
 void write_directly(Steps& lowered) {
   for (int index = 0; index < std::ssize(lowered.steps); ++index) {
-    const std::optional<kernel::Head>& head = lowered.steps[index].head;
-    const auto* attention = head ? std::get_if<kernel::Attention>(&head->op) : nullptr;
+    const std::optional<kernel::AnchorOp>& anchor = lowered.steps[index].anchor;
+    const auto* attention = anchor ? std::get_if<kernel::Attention>(&anchor->op) : nullptr;
     if (attention != nullptr && attention->gradient) redirect(lowered, index);
   }
 }

@@ -53,10 +53,10 @@ bool fits_in_memory(const NodeRef& node) {
 
 // Takes each variable back to its latest value that can be computed. True if any has lost a write.
 bool undo_impossible(const Writes& writes) {
-  std::map<std::shared_ptr<graph::Variable>, std::vector<NodeRef>> histories;
-  std::vector<std::shared_ptr<graph::Variable>> in_order;
+  std::map<std::shared_ptr<graph::VariableBase>, std::vector<NodeRef>> histories;
+  std::vector<std::shared_ptr<graph::VariableBase>> in_order;
   for (const graph::PendingWrite& write : writes) {
-    const std::shared_ptr<graph::Variable> variable = write.variable.lock();
+    const std::shared_ptr<graph::VariableBase> variable = write.variable.lock();
     if (!variable) continue;
     if (histories[variable].empty()) in_order.push_back(variable);
     histories[variable].push_back(write.before);

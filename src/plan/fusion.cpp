@@ -65,7 +65,7 @@ class Fuser {
     int most_bindings = 0;           // If nothing were shared or kept in registers.
     std::int64_t touched_bytes = 0;  // Likewise.
     std::int64_t largest_bytes = 0;
-    bool has_head = false;
+    bool has_anchor = false;
     bool solitary = false;
   };
 
@@ -85,14 +85,14 @@ class Fuser {
 
   void open_group(int index) {
     Step& step = steps_[index];
-    if (!step.bare) coalesce_axes(step);
+    if (!step.is_library_kernel) coalesce_axes(step);
     Candidate& group = groups_[index];
     group.steps = {index};
     group.domain.shape = step.shape;
     group.position = index;
     group.size = step.size;
-    group.has_head = step.kind == Step::Kind::Heavy;
-    const bool is_parallel = step.kind == Step::Kind::StoreAt || step.bare;
+    group.has_anchor = step.kind == Step::Kind::Heavy;
+    const bool is_parallel = step.kind == Step::Kind::StoreAt || step.is_library_kernel;
     group.solitary = step.kind == Step::Kind::CombineAt || is_parallel;
     for (std::size_t axis = 0; axis < step.shape.size() && !is_parallel; ++axis) {
       if (step.outputs[0].strides[axis] == 0) group.domain.reduced |= axis_bit(axis);
@@ -151,8 +151,8 @@ class Fuser {
     if (early.position < phase_ || early.solitary || late.solitary || early.size + late.size > max_kernel_size) return;
     if (within_nodes_ && steps_[early.steps[0]].origin != steps_[late.steps[0]].origin) return;
     const std::optional<Domain> domain = join(early.domain, late.domain);
-    if (!domain || (early.has_head && late.has_head)) return;
-    if ((early.has_head || late.has_head) && domain->reduced != 0) return;
+    if (!domain || (early.has_anchor && late.has_anchor)) return;
+    if ((early.has_anchor || late.has_anchor) && domain->reduced != 0) return;
     const std::optional<int> position = common_position(first, second);
     if (!position || !edges_fuse(first, second, *domain) || !bindings_fit(first, second, *domain)) return;
     if (!memory_fits(first, second, *position == early.position)) return;
@@ -168,7 +168,7 @@ class Fuser {
     merged.most_bindings += absorbed.most_bindings;
     merged.touched_bytes += absorbed.touched_bytes;
     merged.largest_bytes = std::max(merged.largest_bytes, absorbed.largest_bytes);
-    merged.has_head = merged.has_head || absorbed.has_head;
+    merged.has_anchor = merged.has_anchor || absorbed.has_anchor;
   }
 
   // Where both can run: the late group moves up if its inputs allow, or else the early one moves down.
@@ -184,7 +184,7 @@ class Fuser {
     }
     if (can_hoist) return early.position;
     // These read more than they write, so delaying them would keep large inputs alive.
-    if (early.has_head || (early.domain.reduced != 0 && early.position < last_heavy_)) return std::nullopt;
+    if (early.has_anchor || (early.domain.reduced != 0 && early.position < last_heavy_)) return std::nullopt;
     for (const int step : early.steps) {
       for (const int user : users_[step]) {
         if (group_of_[user] != first && groups_[group_of_[user]].position < late.position) return std::nullopt;
@@ -246,7 +246,8 @@ class Fuser {
 
   [[nodiscard]] bool bindings_fit(int first, int second, const Domain& domain) const {
     constexpr int most_extra = 4;  // The fault log, and the workspace once for each wide dtype.
-    if (groups_[first].most_bindings + groups_[second].most_bindings <= capabilities_.max_bindings - most_extra) return true;
+    if (groups_[first].most_bindings + groups_[second].most_bindings <= capabilities_.max_bindings - most_extra)
+      return true;
     const auto inside = [&](int step) { return step >= 0 && (group_of_[step] == first || group_of_[step] == second); };
     std::vector<kernel::Operand> loads;
     int count = 0;
@@ -256,7 +257,8 @@ class Fuser {
       for (const int index : groups_[group].steps) {
         const Step& step = steps_[index];
         needs_flag = needs_flag || step.kind == Step::Kind::Fault || step.checks_index();
-        if (step.kind == Step::Kind::Reduce || step.head) workspace_dtypes |= 1U << static_cast<unsigned>(step.compute);
+        if (step.kind == Step::Kind::Reduce || step.anchor)
+          workspace_dtypes |= 1U << static_cast<unsigned>(step.compute);
         for (std::size_t i = 0; i < step.inputs.size(); ++i) {
           const Value& input = step.inputs[i];
           if (input.source != Value::Source::Storage || inside(input.writer)) continue;

@@ -42,7 +42,8 @@ Values lower_view(Builder& builder, const graph::Node& node, const Values& base,
 Values lower_call(Builder& builder, const graph::Node& node, std::span<const Values* const> inputs, int first_param) {
   if (node.op == &graph::part_op()) return {inputs[0]->at(node.part_number())};
   const auto& operation = static_cast<const Operation&>(*node.op);
-  Call call{.op = operation, .encoded_attributes = node.attributes, .shape = node.shape, .dtype = component(node.dtype)};
+  Call call{
+      .op = operation, .encoded_attributes = node.attributes, .shape = node.shape, .dtype = component(node.dtype)};
   call.inputs.reserve(inputs.size());
   call.scalars.reserve(node.scalars.size());
   for (const Values* input : inputs) call.inputs.push_back(input->front());
@@ -117,8 +118,8 @@ class CheckFinder {
 
 }  // namespace
 
-Steps lower(const Trace& trace, const graph::Dependencies& dependencies, const kernel::Capabilities& capabilities, int params,
-            bool deterministic) {
+Steps lower(const Trace& trace, const graph::Dependencies& dependencies, const kernel::Capabilities& capabilities,
+            int params, bool deterministic) {
   Builder builder(capabilities, params, trace.entries().size());
   std::vector<Values> values(trace.entries().size());
   std::vector<const Values*> inputs;

@@ -12,8 +12,8 @@
 #include "plan/assemble.hpp"
 #include "plan/background.hpp"
 #include "plan/batches.hpp"
-#include "plan/direct_writes.hpp"
 #include "plan/collectives.hpp"
+#include "plan/direct_writes.hpp"
 #include "plan/lower.hpp"
 #include "plan/slots.hpp"
 #include "plan/timeline.hpp"
@@ -77,12 +77,12 @@ std::string name_of(const Trace& trace, const Steps& lowered, const Group& group
 std::string label_of(const kernel::Batch& batch) {
   const kernel::Launch& launch = batch[0];
   if (batch.size() > 1) return text(launch.name, " of ", batch.size(), " tensors");
-  if (const auto* quantized = launch.head ? std::get_if<kernel::QuantizedMatmul>(&launch.head->op) : nullptr)
+  if (const auto* quantized = launch.anchor ? std::get_if<kernel::QuantizedMatmul>(&launch.anchor->op) : nullptr)
     return text(launch.name, " ", Shape{quantized->m, quantized->k, quantized->n});
-  const auto* product = launch.head ? std::get_if<kernel::Matmul>(&launch.head->op) : nullptr;
-  if (product == nullptr) return text(launch.name, " ", launch.domain);
-  Shape sizes = product->batch;
-  for (const std::int64_t size : {product->m, product->k, product->n}) sizes.push_back(size);
+  const auto* matmul = launch.anchor ? std::get_if<kernel::Matmul>(&launch.anchor->op) : nullptr;
+  if (matmul == nullptr) return text(launch.name, " ", launch.domain);
+  Shape sizes = matmul->batch;
+  for (const std::int64_t size : {matmul->m, matmul->k, matmul->n}) sizes.push_back(size);
   return text(launch.name, " ", sizes);
 }
 
@@ -140,7 +140,7 @@ bool overwrites_input(const kernel::Batch& batch, const std::vector<Slot>& slots
 std::shared_ptr<Plan> build(const Trace& trace, Device device, int params, bool deterministic) {
   if (const kernel::CrossCompiler* const compiler = kernel::cross_compiler()) {
     Draft other = draft(trace, compiler->capabilities(), params, deterministic);
-    std::erase_if(other.batches, is_exchange);
+    std::erase_if(other.batches, is_collective);
     compiler->compile(other.batches, static_cast<int>(other.slots.size()));
   }
   kernel::Backend& backend = kernel::backend(device);
@@ -154,7 +154,7 @@ std::shared_ptr<Plan> build(const Trace& trace, Device device, int params, bool 
       drafted.batches.begin();
   // A tensor that the device cannot hold is reported as that, not as a kernel that is too large.
   for (const Slot& slot : plan->slots) backend.memory().check_size(slot.bytes);
-  plan->executable = compile_with_exchanges(device, std::move(drafted.batches), static_cast<int>(plan->slots.size()));
+  plan->executable = compile_with_collectives(device, std::move(drafted.batches), static_cast<int>(plan->slots.size()));
   ++counters().plans_built;
   return plan;
 }

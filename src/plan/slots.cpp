@@ -18,7 +18,7 @@ bool can_overwrite(const Launch& launch, const Operand& source, const Operand& t
   if (!target.offset.is_zero() || source.offset != target.offset || source.strides != target.strides) return false;
   if (launch.reduces() && target.strides.back() == 0 && kernel::Schedule(launch).passes > 1) return false;
   const auto reads_it = [&](const Operand& operand) { return operand.buffer == source.buffer; };
-  if (launch.head && std::ranges::any_of(launch.head->inputs, reads_it)) return false;
+  if (launch.anchor && std::ranges::any_of(launch.anchor->inputs, reads_it)) return false;
   return std::ranges::count_if(launch.program, [&](const Instruction& instruction) {
            return instruction.touches_buffer() && reads_it(launch.operands[instruction.ref]);
          }) == 1;

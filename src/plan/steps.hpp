@@ -55,15 +55,15 @@ struct Step {
   std::vector<Value> inputs;
   std::vector<Value> outputs;
   std::int64_t index_step = 0;
-  std::optional<kernel::Head> head;  // Without its operands.
-  bool bare = false;                 // Its head writes the outputs, which have strides over their own shapes.
-  bool closes_kernel = false;        // Its readers run in later kernels.
-  bool opens_phase = false;          // No step from here on shares a kernel with an earlier one.
-  bool is_updated_in_part = false;   // It is a copy that later steps write to.
-  bool partial = false;              // It writes only a part of its output.
-  std::vector<int> after;            // Steps that must have finished everywhere before it starts.
-  int origin = 0;                    // The trace's entry that it was lowered from.
-  int size = 1;                      // About how many instructions it takes.
+  std::optional<kernel::AnchorOp> anchor;  // Without its operands.
+  bool is_library_kernel = false;   // Its anchor op writes the outputs, which have strides over their own shapes.
+  bool closes_kernel = false;       // Its readers run in later kernels.
+  bool opens_phase = false;         // No step from here on shares a kernel with an earlier one.
+  bool is_updated_in_part = false;  // It is a copy that later steps write to.
+  bool partial = false;             // It writes only a part of its output.
+  std::vector<int> after;           // Steps that must have finished everywhere before it starts.
+  int origin = 0;                   // The trace's entry that it was lowered from.
+  int size = 1;                     // About how many instructions it takes.
 
   [[nodiscard]] bool checks_index() const { return formula != nullptr && formula->uses(kernel::Prim::CheckIndex); }
   // Whether input `i` is read at the step's own point only, so that it can be handed over in a register.

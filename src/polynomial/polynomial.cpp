@@ -146,7 +146,7 @@ Tensor polymul(const Tensor& a, const Tensor& b) {
 
 Tensor roots(const Tensor& p) {
   require_coefficients("roots", p);
-  count_detour("roots", p.device());
+  count_cpu_fallback("roots", p.device());
   const Tensor input = p.to(linalg::factoring::working_dtype(p.dtype()));
   const Tensor wide = input.to(Device()).to(result_type(input.dtype(), float64));
   raise_where("roots", any(~isfinite(wide), 0), linalg::factoring::not_finite, "the polynomial");
@@ -185,7 +185,7 @@ Tensor poly(const Tensor& x) {
   if (rank_of("poly", x) < 2) return from_roots(reshape(x, {x.numel()}));
   const Autocast exact(std::nullopt);
   const Tensor a = linalg::factoring::square_matrices("poly", x);
-  count_detour("poly", a.device());
+  count_cpu_fallback("poly", a.device());
   const Tensor wide = a.to(Device()).to(result_type(a.dtype(), float64));
   raise_where("poly", any(~isfinite(wide), {-2, -1}), linalg::factoring::not_finite);
   const Tensor product = from_roots(moveaxis(linalg::eigvals(wide.detach()), -1, 0));

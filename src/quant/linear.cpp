@@ -2,9 +2,9 @@
 #include "frit/autocast.hpp"
 #include "frit/ops.hpp"
 #include "ops/recording/autocast.hpp"
+#include "ops/recording/operation_with.hpp"
 #include "ops/recording/tracer.hpp"
 #include "quant/layout.hpp"
-#include "ops/recording/operation_with.hpp"
 
 namespace frit::quant {
 namespace {
@@ -16,7 +16,9 @@ struct PackingAttributes {
 };
 
 // The inputs are x [m, k], the matrix's parts and perhaps a bias.
-constexpr OperationWith<PackingAttributes> product_op{{.name = "quantized_matmul", .autocast = AutocastClass::Narrow}, [](Builder& builder, const Call& call, const PackingAttributes& attributes) -> Values {
+constexpr OperationWith<PackingAttributes> quantized_matmul_op{
+    {.name = "quantized_matmul", .autocast = AutocastClass::Narrow},
+    [](Builder& builder, const Call& call, const PackingAttributes& attributes) -> Values {
       static const kernel::Formula sum(kernel::Prim::Add);
       const kernel::QuantizedMatmul op{.m = call.shape[0],
                                        .n = call.shape[1],
@@ -29,7 +31,7 @@ constexpr OperationWith<PackingAttributes> product_op{{.name = "quantized_matmul
                                                  : product};
     }};
 
-// Training has rows enough to pay for expanding the weights, a slice at a time, for the tuned products.
+// Training has rows enough to pay for expanding the weights, a slice at a time, for the tuned matmuls.
 Tensor times_matrix(const Tensor& gradient, const QuantizedMatrix& weight) {
   const Autocast off(std::nullopt);
   const std::int64_t rows = weight.shape()[0];
@@ -56,22 +58,25 @@ Tensor linear(const Tensor& x, const QuantizedMatrix& weight, const Tensor& bias
   if (bias.defined() && bias.shape() != Shape{sizes[0]})
     fail<ShapeError>(name, ": a bias of shape ", bias.shape(), " does not fit a weight of shape ", sizes);
   if (bias.defined()) require_floating(name, bias);
-  const auto expanded = [&] { return frit::linear(x, dequantize(weight), bias).to(autocast(product_op, x.dtype())); };
+  const auto expanded = [&] {
+    return frit::linear(x, dequantize(weight), bias).to(autocast(quantized_matmul_op, x.dtype()));
+  };
   return decomposed_in_traces(expanded, [&] {
-  const Tensor rows = reshape(autocast(product_op, x), {-1, sizes[1]});
-  const std::int64_t missing = sizes_of(sizes, weight.scheme()).k - sizes[1];
-  Record record(product_op, {rows.size(0), sizes[0]}, rows.dtype(), {weight.scheme().bits, weight.scheme().group_size});
-  record.input(missing == 0 ? rows : pad(rows.detach(), {{0, 0}, {0, missing}}))
-      .inputs({weight.codes(), weight.scales()});
-  if (weight.zero_points().defined()) record.input(weight.zero_points());
-  if (bias.defined()) record.input(bias);
-  const Tensor result =
-      autograd::differentiable(name, record.submit(), {rows, bias}, {}, [weight](const autograd::Backward& backward) {
-        return backward.input == 0 ? times_matrix(backward.grad, weight) : backward.grad;
-      });
-  Shape shape = x.shape();
-  shape.back() = sizes[0];
-  return reshape(result, shape);
+    const Tensor rows = reshape(autocast(quantized_matmul_op, x), {-1, sizes[1]});
+    const std::int64_t missing = sizes_of(sizes, weight.scheme()).k - sizes[1];
+    Record record(quantized_matmul_op, {rows.size(0), sizes[0]}, rows.dtype(),
+                  {weight.scheme().bits, weight.scheme().group_size});
+    record.input(missing == 0 ? rows : pad(rows.detach(), {{0, 0}, {0, missing}}))
+        .inputs({weight.codes(), weight.scales()});
+    if (weight.zero_points().defined()) record.input(weight.zero_points());
+    if (bias.defined()) record.input(bias);
+    const Tensor result =
+        autograd::differentiable(name, record.submit(), {rows, bias}, {}, [weight](const autograd::Backward& backward) {
+          return backward.input == 0 ? times_matrix(backward.grad, weight) : backward.grad;
+        });
+    Shape shape = x.shape();
+    shape.back() = sizes[0];
+    return reshape(result, shape);
   });
 }
 

@@ -137,28 +137,30 @@ Tensor dequantize(const QuantizedMatrix& weight) {
   static constexpr Op op{.name = "dequantize", .traced_as = TracedAs::Dequantize};
   const auto describe = [&] { return ops::TracedCall({weight.codes(), weight.scales(), weight.zero_points()}); };
   return ops::traced(op, describe, [&] {
-  const auto by_rows = [](const Tensor& part) { return part.defined() ? transpose(part, 1, 2) : part; };
-  const Tensor tiles = expand(by_rows(weight.codes()), by_rows(weight.scales()), by_rows(weight.zero_points()),
-                              weight.scheme(), weight.shape()[1]);
-  return flatten(tiles, 0, 1)[Slice{0, weight.shape()[0]}];
+    const auto by_rows = [](const Tensor& part) { return part.defined() ? transpose(part, 1, 2) : part; };
+    const Tensor tiles = expand(by_rows(weight.codes()), by_rows(weight.scales()), by_rows(weight.zero_points()),
+                                weight.scheme(), weight.shape()[1]);
+    return flatten(tiles, 0, 1)[Slice{0, weight.shape()[0]}];
   });
 }
 
 Tensor embedding(const Tensor& indices, const QuantizedMatrix& weight) {
-  return ops::decomposed_in_traces([&] { return frit::embedding(indices, dequantize(weight)); }, [&] {
-  if (!is_integer(ops::node_of(indices, "embedding")->dtype))
-    fail<DTypeError>("embedding: indices must be integers, not ", indices.dtype());
-  const Tensor given = expand_dims(indices.to(int64).to(weight.device()), -1);
-  // The rows that fill up the last tile are out of range too.
-  const Tensor rows = where((given < 0) | (given >= weight.shape()[0]), weight.codes().size(0) * tile, given);
-  const auto pick = [&](const Tensor& part) {
-    if (!part.defined()) return part;
-    const Tensor within = arange(part.size(1), {int64, weight.device()}) * tile;
-    return take(flatten(part), floor_divide(rows, tile) * (part.size(1) * tile) + rows % tile + within);
-  };
-  return expand(pick(weight.codes()), pick(weight.scales()), pick(weight.zero_points()), weight.scheme(),
-                weight.shape()[1]);
-  });
+  return ops::decomposed_in_traces(
+      [&] { return frit::embedding(indices, dequantize(weight)); },
+      [&] {
+        if (!is_integer(ops::node_of(indices, "embedding")->dtype))
+          fail<DTypeError>("embedding: indices must be integers, not ", indices.dtype());
+        const Tensor given = expand_dims(indices.to(int64).to(weight.device()), -1);
+        // The rows that fill up the last tile are out of range too.
+        const Tensor rows = where((given < 0) | (given >= weight.shape()[0]), weight.codes().size(0) * tile, given);
+        const auto pick = [&](const Tensor& part) {
+          if (!part.defined()) return part;
+          const Tensor within = arange(part.size(1), {int64, weight.device()}) * tile;
+          return take(flatten(part), floor_divide(rows, tile) * (part.size(1) * tile) + rows % tile + within);
+        };
+        return expand(pick(weight.codes()), pick(weight.scales()), pick(weight.zero_points()), weight.scheme(),
+                      weight.shape()[1]);
+      });
 }
 
 QuantizedMatrix concat_rows(const std::vector<QuantizedMatrix>& matrices) {

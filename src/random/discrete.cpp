@@ -4,8 +4,8 @@
 #include <limits>
 
 #include "frit/random.hpp"
-#include "ops/recording/formula_op.hpp"
 #include "ops/array/scan.hpp"
+#include "ops/recording/formula_op.hpp"
 #include "random/sampler.hpp"
 
 namespace frit::random {

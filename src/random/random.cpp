@@ -10,8 +10,8 @@
 #include "ops/array/creation.hpp"
 #include "ops/recording/faults.hpp"
 #include "ops/recording/formula_op.hpp"
-#include "random/generator.hpp"
 #include "ops/recording/operation_with.hpp"
+#include "random/generator.hpp"
 
 namespace frit {
 namespace {
@@ -45,7 +45,8 @@ Value fraction(Builder& builder, const Value& bits, int lowest, int count, DType
 int significant_bits(DType dtype) { return 1 - std::ilogb(finfo(dtype).eps); }
 
 // Adding before multiplying leaves a GPU nothing to contract, so every device rounds alike.
-constexpr Operation uniform_op{{.name = "uniform", .traced_as = TracedAs::RandomDraw}, [](Builder& builder, const Call& call) -> Values {
+constexpr Operation uniform_op{
+    {.name = "uniform", .traced_as = TracedAs::RandomDraw}, [](Builder& builder, const Call& call) -> Values {
       static const Formula stretched("u, start, width", "(u + start) * width");
       static const Formula bounded("x, low, high", "where((x < low) | (x >= high), low, x)");
       const int count = significant_bits(call.dtype);
@@ -57,7 +58,8 @@ constexpr Operation uniform_op{{.name = "uniform", .traced_as = TracedAs::Random
 
 // Box and Muller's method, in which two neighbours share a radius and an angle. The angle lies in the first octant,
 // where a sine is cheapest, and three more bits mirror it into the others. Doubles need a second draw for it.
-constexpr Operation normal_op{{.name = "normal", .traced_as = TracedAs::RandomDraw}, [](Builder& builder, const Call& call) -> Values {
+constexpr Operation normal_op{
+    {.name = "normal", .traced_as = TracedAs::RandomDraw}, [](Builder& builder, const Call& call) -> Values {
       static const Formula of_pair("seed, stream, i", "random_bits(seed, stream, shift_right(i, 1))");
       static const Formula again("seed, stream, i", "random_bits(seed, stream, -1 - shift_right(i, 1))");
       static const Formula takes_sine("bits, i", "(bitwise_xor(bits, i) & 1) != 0");
@@ -84,7 +86,9 @@ struct RandintAttributes {
 };
 
 // A remainder favours the low numbers of a wide range. The sum of several draws, modulo the range, is ever more even.
-constexpr OperationWith<RandintAttributes> randint_op{{.name = "randint", .traced_as = TracedAs::RandomDraw}, [](Builder& builder, const Call& call, const RandintAttributes& attributes) -> Values {
+constexpr OperationWith<RandintAttributes> randint_op{
+    {.name = "randint", .traced_as = TracedAs::RandomDraw},
+    [](Builder& builder, const Call& call, const RandintAttributes& attributes) -> Values {
       static const Formula further(
           "sum, seed, stream, i, start, count",
           "r = sum - count + remainder(random_bits(seed, stream, start + i), count); where(r < 0, r + count, r)");
@@ -100,7 +104,8 @@ constexpr OperationWith<RandintAttributes> randint_op{{.name = "randint", .trace
       return {builder.map(shifted, call.dtype, {sum, call.scalars[2]}, int64)};
     }};
 
-constexpr Operation dropout_op{{.name = "dropout", .traced_as = TracedAs::RandomDraw}, [](Builder& builder, const Call& call) -> Values {
+constexpr Operation dropout_op{
+    {.name = "dropout", .traced_as = TracedAs::RandomDraw}, [](Builder& builder, const Call& call) -> Values {
       static const Formula dropped("x, u, p, scale", "x * where(u < p, 0, scale)");
       const Value unit = fraction(builder, random_bits(builder, call), 40, 24, float32);
       return {builder.map(dropped, call.dtype, {call.inputs[0], unit, call.scalars[2], call.scalars[3]})};
@@ -159,9 +164,11 @@ Tensor randint(std::int64_t low, std::int64_t high, const Shape& shape, const Te
   // Each draw shrinks the unevenness by this many bits, and 24 are enough.
   const auto count = static_cast<std::uint64_t>(high - low);
   const std::int64_t draws = std::has_single_bit(count) ? 1 : ceil_div(24, 65 - std::bit_width(count));
-  return as_leaf(
-      keyed(new_tensor(randint_op, shape, int64, options, RandintAttributes{draws})).scalar(low).scalar(high - low).submit(),
-      options);
+  return as_leaf(keyed(new_tensor(randint_op, shape, int64, options, RandintAttributes{draws}))
+                     .scalar(low)
+                     .scalar(high - low)
+                     .submit(),
+                 options);
 }
 
 Tensor multinomial(const Tensor& weights, std::int64_t count, bool replacement) {

@@ -3,9 +3,9 @@
 #include <cmath>
 #include <limits>
 
+#include "core/placement.hpp"
 #include "frit/random.hpp"
 #include "ops/recording/formula_op.hpp"
-#include "core/placement.hpp"
 
 namespace frit::random {
 namespace {

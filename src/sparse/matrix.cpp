@@ -1,7 +1,7 @@
 #include <algorithm>
 
-#include "ops/runtime/host.hpp"
 #include "ops/array/indexed.hpp"
+#include "ops/runtime/host.hpp"
 #include "sparse/assembly.hpp"
 #include "sparse/primitives.hpp"
 

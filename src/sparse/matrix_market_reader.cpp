@@ -5,8 +5,8 @@
 
 #include "core/lower_case.hpp"
 #include "io/unpacked_file.hpp"
-#include "ops/recording/axes.hpp"
 #include "ops/array/creation.hpp"
+#include "ops/recording/axes.hpp"
 #include "sparse/assembly.hpp"
 #include "sparse/matrix_market.hpp"
 

@@ -124,7 +124,8 @@ Tensor record(const Pattern& pattern, const Tensor& values, const Tensor& b, con
   if (pattern.entries() == 0 || b.numel() == 0) return b.detach() * 1;
   kernel::TriangularProblem problem{pattern.rows(), options.lower, options.unit_diagonal, is_complex(values.dtype())};
   Tensors inputs{pattern.structure(b.device()), values, b};
-  if (kernel::holds_for_a_target(b.device(), [](const kernel::Features& target) { return !target.walks_sparse_rows; })) {
+  if (kernel::holds_for_a_target(b.device(),
+                                 [](const kernel::Features& target) { return !target.walks_sparse_rows; })) {
     const TriangularAnalysis& analysis = pattern.triangular_analysis(options.lower);
     inputs.push_back(analysis.schedule.on(b.device()));
     problem.stages = analysis.stages;

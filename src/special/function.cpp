@@ -3,10 +3,10 @@
 #include <algorithm>
 
 #include "autograd/tape.hpp"
+#include "core/placement.hpp"
 #include "frit/ops/creation.hpp"
 #include "frit/ops/elementwise.hpp"
 #include "ops/recording/formula_op.hpp"
-#include "core/placement.hpp"
 
 namespace frit::special {
 namespace {

@@ -1,13 +1,13 @@
 #include "special/hypergeometric.hpp"
 
+#include "core/placement.hpp"
 #include "frit/ops/creation.hpp"
 #include "frit/ops/manipulation.hpp"
 #include "frit/settings.hpp"
 #include "frit/special.hpp"
-#include "ops/runtime/host.hpp"
 #include "ops/recording/routine.hpp"
+#include "ops/runtime/host.hpp"
 #include "special/function.hpp"
-#include "core/placement.hpp"
 
 namespace frit::special {
 namespace {
@@ -26,7 +26,7 @@ Tensor on_cpu(std::string_view op, const Tensors& operands, double (*function)(c
     if (operand.device() != device && !follows_other_operands(operand.device(), operand.ndim()))
       fail<DeviceError>(op, ": tensors are on ", device, " and ", operand.device(), "; move one with to(device)");
   }
-  ops::count_detour(op, device);
+  ops::count_cpu_fallback(op, device);
   std::vector<std::vector<double>> columns;
   for (const Tensor& operand : operands)
     columns.push_back(broadcast_to(operand.to(Device()), shape).to_vector<double>());

@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "frit/tensor.hpp"
 #include "core/op.hpp"
+#include "frit/tensor.hpp"
 #include "kernel/primitive.hpp"
 
 // The operations that a function performs, for components that write them in another format.

@@ -1,4 +1,5 @@
-// A checkpoint is one safetensors file, so it is replaced whole or not at all. docs/learning/training.md lists its keys.
+// A checkpoint is one safetensors file, so it is replaced whole or not at all. docs/learning/training.md lists its
+// keys.
 #include "train/checkpoint.hpp"
 
 #include <bit>

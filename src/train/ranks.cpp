@@ -17,11 +17,11 @@ using autograd::placement_of;
 class Placements {
  public:
   Placements(const nn::Module& model, const optim::Optimizer* optimizer, const std::string& prefix) {
-    for (const auto& [name, cell] : detail::all_cells(model)) by_key_[prefix + name] = placement_of(cell);
+    for (const auto& [name, variable] : detail::all_variables(model)) by_key_[prefix + name] = placement_of(variable);
     if (optimizer == nullptr) return;
     std::int64_t number = 0;
     for (const optim::ParamGroup& group : optimizer->param_groups()) {
-      for (const Parameter& cell : group.params) by_key_[text(state_prefix, number++)] = placement_of(cell);
+      for (const Parameter& variable : group.params) by_key_[text(state_prefix, number++)] = placement_of(variable);
     }
   }
 
@@ -60,8 +60,8 @@ Tensor gathered(const Tensor& piece, const Placement& placement) {
 }  // namespace
 
 std::shared_ptr<const autograd::Ranks> world_of(const nn::Module& model) {
-  for (const auto& [name, cell] : detail::all_cells(model)) {
-    if (const auto placement = placement_of(cell)) return placement->world;
+  for (const auto& [name, variable] : detail::all_variables(model)) {
+    if (const auto placement = placement_of(variable)) return placement->world;
   }
   return nullptr;
 }
@@ -69,8 +69,8 @@ std::shared_ptr<const autograd::Ranks> world_of(const nn::Module& model) {
 StateDict whole_state(const nn::Module& model, bool wants) {
   const StateDict pieces = model.state_dict();
   StateDict state;
-  for (const auto& [name, cell] : detail::all_cells(model)) {
-    const auto placement = placement_of(cell);
+  for (const auto& [name, variable] : detail::all_variables(model)) {
+    const auto placement = placement_of(variable);
     const Tensor& piece = pieces.at(name);
     const Tensor whole = placement && !placement->split_over.empty() ? gathered(piece, *placement) : piece;
     if (wants) state[name] = whole.to(Device());

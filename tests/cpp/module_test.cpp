@@ -58,7 +58,7 @@ TEST(Module, TrainsSavesAndLoads) {
   EXPECT_GT(mean(argmax(restored(batch.inputs), 1) == batch.targets).item<float>(), 0.9);
 }
 
-TEST(Module, ClonesHaveTheirOwnCellsAndCopiesAreRefused) {
+TEST(Module, ClonesHaveTheirOwnVariablesAndCopiesAreRefused) {
   Net net;
   const Net other = net.clone();
   const std::vector<float> before = other.parameters().back().value().to_vector<float>();
@@ -81,7 +81,7 @@ TEST(Module, HooksRunAroundForward) {
   EXPECT_EQ(sum(net(ones({1, 1, 8, 8}), 0.0)).item<float>(), 2);
 }
 
-TEST(Parameter, CopiesShareOneCellAndWritesNeedNoGrad) {
+TEST(Parameter, CopiesShareOneVariableAndWritesNeedNoGrad) {
   Parameter weight(ones({2}));
   const Parameter alias = weight;
   EXPECT_THROW(weight += 1, AutogradError);
@@ -92,24 +92,24 @@ TEST(Parameter, CopiesShareOneCellAndWritesNeedNoGrad) {
 }
 
 TEST(Parameter, SnapshotsAreConsistentWhileAnotherThreadSteps) {
-  const NamedParameters cells{{"a", Parameter(zeros({500}))}, {"b", Parameter(zeros({500}))}};
-  SignDescent optimizer({cells[0].second, cells[1].second});
+  const NamedParameters variables{{"a", Parameter(zeros({500}))}, {"b", Parameter(zeros({500}))}};
+  SignDescent optimizer({variables[0].second, variables[1].second});
   std::atomic<bool> done = false;
   std::thread trainer([&] {
     for (int i = 0; i < 300; ++i) {
       optimizer.zero_grad();
-      sum(cells[0].second + cells[1].second).backward();
+      sum(variables[0].second + variables[1].second).backward();
       optimizer.step();
     }
     done = true;
   });
   while (!done) {
-    const StateDict state = state_dict(cells);
+    const StateDict state = state_dict(variables);
     EXPECT_TRUE(all(state.at("a") == state.at("b")[0]).item<bool>());
   }
   trainer.join();
-  EXPECT_EQ(max(cells[0].second).item<float>(), -300);
-  EXPECT_EQ(min(optimizer.state(cells[1].second).at("travelled")).item<float>(), 300);
+  EXPECT_EQ(max(variables[0].second).item<float>(), -300);
+  EXPECT_EQ(min(optimizer.state(variables[1].second).at("travelled")).item<float>(), 300);
 }
 
 TEST(Io, ReadsTheSampleImages) {

@@ -8,7 +8,7 @@
 
 namespace frit::distributed {
 
-/// One rank's stretch of a model.
+/// One rank's stage of a model.
 struct Stage {
   std::function<Tensor(const Tensor&)> forward;  ///< From the previous stage's result, or from the model's input.
   std::vector<nn::Module*> modules = {};         ///< Those that it uses. Several stages may use one.

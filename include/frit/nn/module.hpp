@@ -1,18 +1,18 @@
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <concepts>
 #include <functional>
 #include <map>
 #include <memory>
-#include <string_view>
-#include <type_traits>
-#include <utility>
-#include <vector>
 #include <optional>
 #include <span>
+#include <string_view>
+#include <type_traits>
 #include <typeinfo>
-#include <array>
+#include <utility>
+#include <vector>
 
 #include "frit/parameter.hpp"
 
@@ -20,7 +20,7 @@ namespace frit::nn {
 
 using frit::Parameter;
 
-/// A cell of a module that is saved and moved with it, but not trained.
+/// A variable of a module that is saved and moved with it, but not trained.
 struct Buffer : Parameter {
   Buffer() = default;
   explicit Buffer(const Tensor& value) : Parameter(value, false) {}
@@ -68,7 +68,9 @@ class AnyReference {
 
   // Null if it has another type.
   template <class T>
-  [[nodiscard]] T* as() const { return *type_ == typeid(T) ? static_cast<T*>(object_) : nullptr; }
+  [[nodiscard]] T* as() const {
+    return *type_ == typeid(T) ? static_cast<T*>(object_) : nullptr;
+  }
 
  private:
   const std::type_info* type_;
@@ -110,7 +112,7 @@ class FRIT_API CallScope {
   nn::Module* caller_;
 };
 
-// While it lives, this thread may copy modules. `finish` gives a copy cells of its own.
+// While it lives, this thread may copy modules. `finish` gives a copy variables of its own.
 class FRIT_API CloneScope {
  public:
   CloneScope();
@@ -184,7 +186,7 @@ class FRIT_API Module : detail::ModuleMark {
   [[nodiscard]] NamedParameters named_buffers() const;
   /// The values of all parameters and buffers, from one moment.
   [[nodiscard]] StateDict state_dict() const;
-  /// Assigns parameters and buffers, and keeps their cells. A mismatch changes nothing.
+  /// Assigns parameters and buffers, and keeps their variables. A mismatch changes nothing.
   UnmatchedKeys load_state_dict(const StateDict& state, const LoadOptions& options = {});
 
   /// Moves parameters, gradients and buffers.
@@ -222,7 +224,8 @@ class FRIT_API Module : detail::ModuleMark {
     if constexpr (std::is_move_constructible_v<Result> && (std::is_object_v<std::remove_reference_t<Args>> && ...)) {
       if (delegate_) {
         std::optional<Result> result;
-        delegate_(std::array<detail::AnyReference, sizeof...(Args)>{detail::AnyReference(std::addressof(args))...}, detail::AnyReference(&result));
+        delegate_(std::array<detail::AnyReference, sizeof...(Args)>{detail::AnyReference(std::addressof(args))...},
+                  detail::AnyReference(&result));
         return std::move(result).value();  // NOLINT(bugprone-unchecked-optional-access): the delegate fills it.
       }
     }

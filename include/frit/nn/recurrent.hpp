@@ -79,14 +79,14 @@ class FRIT_API RecurrentBase : public Module {
  protected:
   using Kind = detail::Recurrent::Kind;
 
-  explicit RecurrentBase(const detail::Recurrent& layout) : layout_(layout), cells_(layout.new_parameters()) {}
+  explicit RecurrentBase(const detail::Recurrent& layout) : layout_(layout), variables_(layout.new_parameters()) {}
   [[nodiscard]] LSTMResult run(const Tensor& input, const LSTMState& state) const;
 
  private:
   friend struct detail::Binding<RecurrentBase>;
 
   detail::Recurrent layout_;
-  NamedParameters cells_;
+  NamedParameters variables_;
 };
 
 /// Long short-term memory over a sequence, which may lack the batch axis.

@@ -38,7 +38,7 @@ FRIT_API std::ostream& operator<<(std::ostream& stream, const ModelSummary& summ
 
 namespace frit::detail {
 
-// A module and the cells that are its own members.
+// A module and the variables that are its own members.
 struct LayerOutline {
   nn::LayerSummary layer;
   NamedParameters parameters;

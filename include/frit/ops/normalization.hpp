@@ -19,7 +19,7 @@ FRIT_API Tensor rms_norm(const Tensor& x, const Shape& normalized_shape, const T
 FRIT_API Tensor group_norm(const Tensor& x, std::int64_t groups, const Tensor& weight = {}, const Tensor& bias = {},
                            double eps = 1e-5);
 
-/// The cells in which a norm keeps each channel's mean and unbiased variance, and its count of batches. Any may be
+/// The variables in which a norm keeps each channel's mean and unbiased variance, and its count of batches. Any may be
 /// undefined, but evaluation needs the first two.
 struct RunningStatistics {
   Parameter mean = {};

@@ -4,7 +4,7 @@
 #include "frit/sparse/linear_operator.hpp"
 
 // Direct solvers. They scale the matrix, order it to reduce fill, and compute on the CPU in double precision; for a
-// matrix on a GPU that is a detour. One that is not finite, or singular to that precision, raises `LinAlgError`.
+// matrix on a GPU that is a CPU fallback. One that is not finite, or singular to that precision, raises `LinAlgError`.
 namespace frit::sparse {
 
 struct FactorizationState;

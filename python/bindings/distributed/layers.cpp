@@ -9,8 +9,12 @@ using namespace frit::distributed;
 
 template <>
 struct Setting<Group> {
-  static nb::object to_python(const Group& group) { return nb::module_::import_("frit.distributed._group").attr("_adopted")(group); }
-  static bool from_python(nb::handle given, Group& group) { return nb::try_cast(nb::getattr(given, "_group", nb::none()), group); }
+  static nb::object to_python(const Group& group) {
+    return nb::module_::import_("frit.distributed._group").attr("_adopted")(group);
+  }
+  static bool from_python(nb::handle given, Group& group) {
+    return nb::try_cast(nb::getattr(given, "_group", nb::none()), group);
+  }
 };
 
 namespace {
@@ -33,7 +37,9 @@ nn::Linear linear_like(nb::handle python) {
 }
 
 template <class Layer>
-TensorHandle forward(Layer& layer, ModuleCall& call, const TensorHandle& x) { return call.output(without_gil(layer, call.input(x))); }
+TensorHandle forward(Layer& layer, ModuleCall& call, const TensorHandle& x) {
+  return call.output(without_gil(layer, call.input(x)));
+}
 
 }  // namespace
 

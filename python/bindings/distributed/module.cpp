@@ -106,7 +106,8 @@ void bind_data_parallel(nb::module_& m) {
   nb::class_<Scope<Gathered>>(m, "Gathered")
       .def(
           "__init__",
-          [](Scope<Gathered>* self, nn::Module& module) { (new (self) Scope<Gathered>)->guard.emplace(module); }, Waits())
+          [](Scope<Gathered>* self, nn::Module& module) { (new (self) Scope<Gathered>)->guard.emplace(module); },
+          Waits())
       .def("close", [](Scope<Gathered>& self) { self.guard.reset(); }, Waits());
 }
 
@@ -121,9 +122,9 @@ void bind_model_parallel(nb::module_& m) {
       .def(
           "__init__",
           [](Pipeline* self, nn::Module& model, const std::function<Tensor(const Tensor&)>& forward,
-             const std::vector<Parameter>& cells, const Group& group, std::optional<std::int64_t> micro_batches,
+             const std::vector<Parameter>& variables, const Group& group, std::optional<std::int64_t> micro_batches,
              optim::GradScaler* scaler) {
-            new (self) Pipeline(model, {forward, {}, cells}, group, {micro_batches, scaler});
+            new (self) Pipeline(model, {forward, {}, variables}, group, {micro_batches, scaler});
           },
           nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none(), Waits())
       .def("loss", &Pipeline::loss, Waits())

@@ -14,7 +14,7 @@ __all__ = ["full_state_dict", "load_checkpoint", "save_checkpoint"]
 def full_state_dict(model: Module) -> dict[str, Tensor]:
     """The whole parameters and buffers on the CPU, as a model that is not split would load them."""
     values = native().full_state_dict(Mirrors(saved_only=True)[model])
-    return {name: wrap(values[name]) for name in model._saved_cells()}
+    return {name: wrap(values[name]) for name in model._saved_variables()}
 
 
 def save_checkpoint(path: PathLike, model: Module, optimizer: Optimizer | None = None) -> None:

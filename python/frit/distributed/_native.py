@@ -37,10 +37,10 @@ class Mirrors(dict[Module, Any]):
         if not isinstance(module, Module):
             raise _errors.DTypeError(f"needs a frit.nn.Module, not {type(module).__name__}")
         self[module] = _core.ModuleTree(
-            [(name, cell._cell) for name, cell in module._members(Parameter)],
+            [(name, variable._variable) for name, variable in module._members(Parameter)],
             [
-                (name, cell._cell)
-                for name, cell in module._members(Buffer)
+                (name, variable._variable)
+                for name, variable in module._members(Buffer)
                 if not self._saved_only or module._buffer_names.get(name, True)
             ],
             [(name, self[child]) for name, child in module._members(Module)],

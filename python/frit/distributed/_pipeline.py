@@ -16,13 +16,15 @@ from ._native import Mirrors, native
 __all__ = ["Pipeline"]
 
 
-def _cells(used: Iterable[Module | Cell]) -> list[Any]:
-    cells = []
+def _variables(used: Iterable[Module | Cell]) -> list[Any]:
+    variables = []
     for item in used:
         if not isinstance(item, Module | Cell):
             raise _errors.DTypeError(f"Pipeline: a stage uses modules and parameters, not {type(item).__name__}")
-        cells += [cell for _, cell in item._named(Cell, recurse=True)] if isinstance(item, Module) else [item]
-    return [cell._cell for cell in cells]
+        variables += (
+            [variable for _, variable in item._named(Cell, recurse=True)] if isinstance(item, Module) else [item]
+        )
+    return [variable._variable for variable in variables]
 
 
 class Pipeline:
@@ -53,7 +55,7 @@ class Pipeline:
         self._native = native().Pipeline(
             Mirrors()[model],
             lambda x: raw(pipeline._stage(wrap(x))),
-            _cells([stage, *uses] if isinstance(stage, Module) else uses),
+            _variables([stage, *uses] if isinstance(stage, Module) else uses),
             raw_group(group),
             micro_batches,
             None if scaler is None else scaler._native,

@@ -4,15 +4,14 @@ Between such layers all of them hold the same values, so they need the same weig
 """
 
 from typing import Any
-from ..nn._native import NativeLayer
-from ._native import NativeClass
+
 from .. import _errors
 from .._handle import raw
 from .._tensor import Tensor, wrap
 from ..nn import Linear, Module, MultiheadAttention, Parameter
-from ..nn import functional as F
+from ..nn._native import NativeLayer
 from ._group import Group, raw_group
-from ._native import native
+from ._native import NativeClass, native
 
 __all__ = [
     "ColumnParallelLinear", "ParallelAttention", "RowParallelLinear", "copy_to_group", "gather_from_group",
@@ -28,7 +27,7 @@ def split_parameter(parameter: Parameter | None, axis: int, group: Group, *, par
     if not isinstance(parameter, Parameter | None):
         raise _errors.DTypeError(f"split_parameter: needs a frit.nn.Parameter, not {type(parameter).__name__}")
     if parameter is not None:
-        native().split_parameter(parameter._cell, axis, raw_group(group), native().Split(parts, unit))
+        native().split_parameter(parameter._variable, axis, raw_group(group), native().Split(parts, unit))
 
 
 def copy_to_group(x: Tensor, group: Group) -> Tensor:
@@ -124,4 +123,6 @@ class ParallelAttention(MultiheadAttention):
         is_causal: bool = False,
     ) -> tuple[Tensor, Tensor | None]:
         """The weights are left out unless they are asked for, since the ranks have to exchange them."""
-        return super().forward(query, key, value, key_padding_mask, need_weights, attn_mask, average_attn_weights, is_causal)
+        return super().forward(
+            query, key, value, key_padding_mask, need_weights, attn_mask, average_attn_weights, is_causal
+        )

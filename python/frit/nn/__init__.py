@@ -1,12 +1,51 @@
 """Modules and layers, with PyTorch's names."""
 
 from . import functional, init, utils
-from ._activations import ReLU, ReLU6, LeakyReLU, ELU, CELU, SELU, GELU, SiLU, Mish, Sigmoid, LogSigmoid, Tanh, Softplus, Softsign, Hardtanh, Hardsigmoid, Hardswish, Softshrink, Hardshrink, Tanhshrink, Threshold, GLU, Softmax, LogSoftmax, Flatten, Unflatten, Upsample, Identity
-from ._layers import Linear, Embedding, LayerNorm, RMSNorm, Dropout, PReLU, Dropout2d
-from ._losses import MSELoss, L1Loss, SmoothL1Loss, HuberLoss, KLDivLoss, CrossEntropyLoss, NLLLoss, BCELoss, BCEWithLogitsLoss
+from ._activations import (
+    CELU,
+    ELU,
+    GELU,
+    GLU,
+    SELU,
+    Flatten,
+    Hardshrink,
+    Hardsigmoid,
+    Hardswish,
+    Hardtanh,
+    Identity,
+    LeakyReLU,
+    LogSigmoid,
+    LogSoftmax,
+    Mish,
+    ReLU,
+    ReLU6,
+    Sigmoid,
+    SiLU,
+    Softmax,
+    Softplus,
+    Softshrink,
+    Softsign,
+    Tanh,
+    Tanhshrink,
+    Threshold,
+    Unflatten,
+    Upsample,
+)
 from ._containers import ModuleDict, ModuleList, Sequential
 from ._convolution import Conv1d, Conv2d, Conv3d, ConvTranspose1d, ConvTranspose2d
 from ._graph import GCNConv, Graph, SAGEConv
+from ._layers import Dropout, Dropout2d, Embedding, LayerNorm, Linear, PReLU, RMSNorm
+from ._losses import (
+    BCELoss,
+    BCEWithLogitsLoss,
+    CrossEntropyLoss,
+    HuberLoss,
+    KLDivLoss,
+    L1Loss,
+    MSELoss,
+    NLLLoss,
+    SmoothL1Loss,
+)
 from ._module import Module
 from ._normalization import (
     BatchNorm1d,

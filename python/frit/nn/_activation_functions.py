@@ -1,12 +1,9 @@
 """Activations, and functions that resize or rescale. They follow PyTorch."""
 
-from collections.abc import Sequence
-
 from .. import _core, _errors
-from .._arguments import Ints, choice, ints
+from .._arguments import Ints, ints
 from .._handle import raw
 from .._tensor import Tensor, wrap
-
 
 
 def leaky_relu(input: Tensor, negative_slope: float = 0.01) -> Tensor:

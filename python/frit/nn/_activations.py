@@ -136,6 +136,7 @@ class Flatten(FunctionLayer):
 @calls(_unflatten)
 class Unflatten(FunctionLayer):
     """Splits one axis into several, of which one size may be -1."""
+
     dim: int
     unflattened_size: Sequence[int]
 

@@ -3,13 +3,12 @@
 from collections.abc import Sequence
 from typing import Any, ClassVar, Protocol
 
-from ._native import NativeLayer, NativeModule
 from .. import _core, _errors
 from .._arguments import DeviceLike, Ints, choice, options, per_axis
 from .._core import DType
 from .._handle import raw, raw_or_none
 from .._tensor import Tensor, wrap
-from ._module import Module
+from ._native import NativeLayer, NativeModule
 from ._parameter import Parameter
 
 type Padding = str | int | Sequence[Ints]
@@ -130,7 +129,12 @@ class _Filters(NativeModule):
     bias: Parameter | None
 
     def __init__(
-        self, channels: tuple[int, int], window: tuple[Ints, Ints, Ints], groups: int, bias: bool, place: _core.TensorOptions
+        self,
+        channels: tuple[int, int],
+        window: tuple[Ints, Ints, Ints],
+        groups: int,
+        bias: bool,
+        place: _core.TensorOptions,
     ) -> None:
         size, stride, dilation = window
         self._take(self._native.new(*channels, per_axis("kernel_size", size, self._axes), groups, bool(bias), place))

@@ -4,20 +4,15 @@ from __future__ import annotations
 
 from typing import Any, Literal
 
-from .._arguments import options
-from ._native import NativeModule
 from .. import _core, _errors
-from .._arguments import DeviceLike
+from .._arguments import DeviceLike, options
 from .._core import DType
-from .._creation import ones, zeros
 from .._handle import raw, raw_or_none
 from .._tensor import Tensor, wrap
 from ..sparse._construction import Data, host_indices
 from ..sparse._matrix import Matrix, choice, wrap_matrix
-from . import functional as F
-from . import init
 from ._layers import Linear
-from ._module import Module
+from ._native import NativeModule
 from ._parameter import Parameter
 
 type Aggregation = Literal["sum", "add", "mean", "max", "min"]
@@ -170,6 +165,6 @@ class SAGEConv(_GraphLayer):
             _count_nodes("SAGEConv", sources if targets is None else targets),
         )
         graph = self._graph_of(edge_index, sizes)
-        return _core.SAGEConv.forward(self, sources, targets, graph._value, choice(_core.Aggregation, self.aggr, "aggr"))
-
-
+        return _core.SAGEConv.forward(
+            self, sources, targets, graph._value, choice(_core.Aggregation, self.aggr, "aggr")
+        )

@@ -25,7 +25,9 @@ def interpolate(
     sizes = () if size is None else ints(size)
     factors = () if scale_factor is None else scale_factor if isinstance(scale_factor, Sequence) else (scale_factor,)
     flags = bool(align_corners), bool(recompute_scale_factor), bool(antialias)
-    return wrap(_core.interpolate(raw(input), sizes, factors, choice("interpolate: the mode", mode, _RESIZE_MODES), *flags))
+    return wrap(
+        _core.interpolate(raw(input), sizes, factors, choice("interpolate: the mode", mode, _RESIZE_MODES), *flags)
+    )
 
 
 def grid_sample(

@@ -2,21 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Any
-
-from ._native import NativeLayer
-from .. import _core, _errors
+from .. import _core
 from .._arguments import DeviceLike, Ints, ints, options
 from .._core import DType
-from .._creation import ones, zeros
-from .._tensor import Tensor
-from . import functional as F
-from ._module import Module
+from ._native import NativeLayer
 from ._parameter import Parameter
 
 
 class Linear(NativeLayer):
-
     _native = _core.Linear
     in_features: int
     out_features: int
@@ -38,7 +31,6 @@ class Linear(NativeLayer):
 
 
 class Embedding(NativeLayer):
-
     _native = _core.Embedding
     num_embeddings: int
     embedding_dim: int
@@ -61,7 +53,6 @@ class Embedding(NativeLayer):
 
 
 class LayerNorm(NativeLayer):
-
     _native = _core.LayerNorm
     normalized_shape: tuple[int, ...]
     elementwise_affine: bool
@@ -78,14 +69,17 @@ class LayerNorm(NativeLayer):
         device: DeviceLike | None = None,
         dtype: DType | None = None,
     ) -> None:
-        self._take(_core.LayerNorm.new(ints(normalized_shape), eps, bool(elementwise_affine), bool(bias), options(dtype, device)))
+        self._take(
+            _core.LayerNorm.new(
+                ints(normalized_shape), eps, bool(elementwise_affine), bool(bias), options(dtype, device)
+            )
+        )
 
     def extra_repr(self) -> str:
         return str(self.normalized_shape)
 
 
 class RMSNorm(NativeLayer):
-
     _native = _core.RMSNorm
     normalized_shape: tuple[int, ...]
     elementwise_affine: bool
@@ -107,7 +101,6 @@ class RMSNorm(NativeLayer):
 
 
 class Dropout(NativeLayer):
-
     _native = _core.Dropout
     p: float
 
@@ -116,7 +109,6 @@ class Dropout(NativeLayer):
 
 
 class PReLU(NativeLayer):
-
     _native = _core.PReLU
     num_parameters: int
     weight: Parameter
@@ -128,11 +120,8 @@ class PReLU(NativeLayer):
 
 
 class Dropout2d(NativeLayer):
-
     _native = _core.Dropout2d
     p: float
 
     def __init__(self, p: float = 0.5) -> None:
         self._take(_core.Dropout2d.new(p))
-
-

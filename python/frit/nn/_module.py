@@ -130,13 +130,15 @@ class Module:
 
     def _named[T](self, kind: type[T], recurse: bool) -> Iterator[tuple[str, T]]:
         modules = self._walk() if recurse else [("", self)]
-        return _distinct((prefix + name, cell) for prefix, module in modules for name, cell in module._members(kind))
+        return _distinct(
+            (prefix + name, variable) for prefix, module in modules for name, variable in module._members(kind)
+        )
 
-    def _saved_cells(self) -> dict[str, Cell]:
+    def _saved_variables(self) -> dict[str, Cell]:
         return {
-            prefix + name: cell
+            prefix + name: variable
             for prefix, module in self._walk()
-            for name, cell in [*module._members(Parameter), *module._members(Buffer)]
+            for name, variable in [*module._members(Parameter), *module._members(Buffer)]
             if module._buffer_names.get(name, True)
         }
 
@@ -166,16 +168,16 @@ class Module:
 
     def state_dict(self) -> dict[str, Tensor]:
         """The values of all parameters and buffers, from one moment. Later steps do not change them."""
-        cells = self._saved_cells()
-        values = _core.state_dict([(name, cell._cell) for name, cell in cells.items()])
+        variables = self._saved_variables()
+        values = _core.state_dict([(name, variable._variable) for name, variable in variables.items()])
         reason = "a state dict is a snapshot, so a write would not reach the module; write to the parameter, or clone()"
-        return {name: read_only(values[name], reason, cell._cell) for name, cell in cells.items()}
+        return {name: read_only(values[name], reason, variable._variable) for name, variable in variables.items()}
 
     def load_state_dict(self, state_dict: Mapping[str, Tensor], strict: bool = True) -> UnmatchedKeys:
-        """Assigns parameters and buffers, and keeps their cells. A mismatch changes nothing."""
-        cells = [(name, cell._cell) for name, cell in self._saved_cells().items()]
+        """Assigns parameters and buffers, and keeps their variables. A mismatch changes nothing."""
+        variables = [(name, variable._variable) for name, variable in self._saved_variables().items()]
         return UnmatchedKeys(
-            *_core.load_state_dict(cells, {name: raw(value) for name, value in state_dict.items()}, strict)
+            *_core.load_state_dict(variables, {name: raw(value) for name, value in state_dict.items()}, strict)
         )
 
     def to(self, *targets: DType | DeviceLike, dtype: DType | None = None, device: DeviceLike | None = None) -> Self:
@@ -184,13 +186,13 @@ class Module:
             dtype, device = (target, device) if isinstance(target, DType) else (dtype, target)
         if dtype is not None and not dtype.is_floating_point:
             raise _errors.DTypeError(f"to: a module takes a floating-point dtype, not {dtype.name}")
-        for _, cell in self._named(Cell, recurse=True):
+        for _, variable in self._named(Cell, recurse=True):
             if device is not None and dtype == DType.float64:
-                cell._cell.move(Device(device))
-            if dtype is not None and cell.dtype.is_floating_point:
-                cell._cell.cast(dtype)
+                variable._variable.move(Device(device))
+            if dtype is not None and variable.dtype.is_floating_point:
+                variable._variable.cast(dtype)
             if device is not None:
-                cell._cell.move(Device(device))
+                variable._variable.move(Device(device))
         return self
 
     def train(self, mode: bool = True) -> Self:
@@ -219,7 +221,7 @@ class Module:
         return self
 
     def clone(self) -> Self:
-        """A deep copy with cells of its own."""
+        """A deep copy with variables of its own."""
         return copy.deepcopy(self)
 
     def extra_repr(self) -> str:

@@ -18,7 +18,7 @@ _CLASSES: dict[str, type[Module]] = {"Sequential": Sequential}
 
 def variable_of(member: Tensor) -> _core.Parameter:
     """A computed tensor in a parameter's place keeps its gradient."""
-    return (member if isinstance(member, Cell) else as_buffer(member))._cell
+    return (member if isinstance(member, Cell) else as_buffer(member))._variable
 
 
 def _fill(module: Module, outline: _core.ModuleOutline) -> Module:

@@ -1,17 +1,14 @@
 """The norms over channels, as functions and as layers."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import Any
 
-from .._arguments import options
-from ._native import NativeLayer
-from .. import _core, _errors
-from .._arguments import DeviceLike
+from .. import _core
+from .._arguments import DeviceLike, options
 from .._core import DType
-from .._creation import ones, zeros
 from .._handle import raw, raw_or_none
 from .._tensor import Tensor, wrap
-from ._module import Module
+from ._native import NativeLayer
 from ._parameter import Buffer, Cell, Parameter
 
 
@@ -24,9 +21,9 @@ def _normalize(
     momentum: float | None,
     eps: float,
 ) -> Tensor:
-    cells = [kept if kept is None or isinstance(kept, Cell) else Buffer(kept) for kept in running]
-    native_cells = [None if cell is None else cell._cell for cell in cells]
-    result = native(raw(input), native_cells, *map(raw_or_none, affine), training, momentum, eps)
+    variables = [kept if kept is None or isinstance(kept, Cell) else Buffer(kept) for kept in running]
+    native_variables = [None if variable is None else variable._variable for variable in variables]
+    result = native(raw(input), native_variables, *map(raw_or_none, affine), training, momentum, eps)
     return wrap(result)
 
 
@@ -68,7 +65,6 @@ def group_norm(
 
 
 class GroupNorm(NativeLayer):
-
     _native = _core.GroupNorm
     num_groups: int
     eps: float
@@ -93,7 +89,6 @@ class GroupNorm(NativeLayer):
 
 
 class _RunningNorm(NativeLayer):
-
     eps: float
     momentum: float | None
     affine: bool
@@ -114,7 +109,11 @@ class _RunningNorm(NativeLayer):
         device: DeviceLike | None = None,
         dtype: DType | None = None,
     ) -> None:
-        self._take(self._native.new(num_features, eps, momentum, bool(affine), bool(track_running_stats), options(dtype, device)))
+        self._take(
+            self._native.new(
+                num_features, eps, momentum, bool(affine), bool(track_running_stats), options(dtype, device)
+            )
+        )
         self.num_features = num_features
 
     def extra_repr(self) -> str:

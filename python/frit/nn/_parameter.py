@@ -1,4 +1,4 @@
-"""Tensors that live in a shared cell."""
+"""Tensors that live in a shared variable."""
 
 from typing import Any, Self
 
@@ -15,14 +15,14 @@ class Cell(Tensor):
     def __init__(self, data: Tensor, requires_grad: bool) -> None:
         self._attach(shared(data).parameter(requires_grad))
 
-    def _attach(self, cell: Any) -> Self:
+    def _attach(self, variable: Any) -> Self:
         self._plain = None
-        self._alias = _core.Alias(cell, isinstance(self, Buffer))
+        self._alias = _core.Alias(variable, isinstance(self, Buffer))
         return self
 
     @property
-    def _cell(self) -> Any:
-        return self._alias.cell()
+    def _variable(self) -> Any:
+        return self._alias.variable()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.detach(), self.requires_grad)

@@ -1,15 +1,14 @@
 """Pooling, as functions and as layers."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar, Literal, Protocol, overload
-
 from dataclasses import dataclass
-from ._function_layer import FunctionLayer, calls
+from typing import Any, Literal, Protocol, overload
+
 from .. import _core
 from .._arguments import Ints, per_axis
 from .._handle import raw
 from .._tensor import Tensor, wrap
-from ._module import Module
+from ._function_layer import FunctionLayer, calls
 
 type OutputSize = int | Sequence[int | None]
 

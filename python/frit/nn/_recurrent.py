@@ -5,13 +5,10 @@ from typing import Any, ClassVar
 from .. import _core, _errors
 from .._arguments import DeviceLike, options
 from .._core import DType
-from .._handle import raw, raw_or_none
-from .._tensor import Tensor, wrap
-from ._module import Module
+from .._tensor import Tensor
 from ._native import NativeModule
 
 type _Pair = tuple[Tensor, Tensor]
-
 
 
 class _Recurrent(NativeModule):
@@ -34,7 +31,9 @@ class _Recurrent(NativeModule):
         dtype: DType | None = None,
     ) -> None:
         over_steps = self.batch_first, self.dropout, self.bidirectional, self.proj_size
-        self._take(self._native.new(input_size, hidden_size, self.num_layers, bool(bias), *over_steps, options(dtype, device)))
+        self._take(
+            self._native.new(input_size, hidden_size, self.num_layers, bool(bias), *over_steps, options(dtype, device))
+        )
 
     def forward(self, input: Tensor, hx: Tensor | _Pair | None = None) -> Any:
         parts = hx if self._has_pair and hx is not None else (hx, None)

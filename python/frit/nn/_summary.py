@@ -50,7 +50,7 @@ def _put_back(module: Module, attributes: dict[str, Any], values: list[tuple[Buf
     vars(module).clear()
     vars(module).update(attributes)
     for buffer, value in values:
-        buffer._cell.assign(value)
+        buffer._variable.assign(value)
 
 
 def _output_shapes(model: Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[int, tuple[int, ...]]:
@@ -86,8 +86,8 @@ def summary(model: Module, /, *args: Any, **kwargs: Any) -> ModelSummary:
             type(module).__name__,
             prefix.count("."),
             shapes.get(id(module)),
-            [(name, parameter._cell) for name, parameter in module._members(Parameter)],
-            [buffer._cell for _, buffer in module._members(Buffer)],
+            [(name, parameter._variable) for name, parameter in module._members(Parameter)],
+            [buffer._variable for _, buffer in module._members(Buffer)],
         )
         for prefix, module in model._walk()
     ]

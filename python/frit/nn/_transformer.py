@@ -5,11 +5,9 @@ from collections.abc import Callable
 from .. import _core, _errors
 from .._arguments import DeviceLike, options
 from .._core import DType
-from .._handle import raw, raw_or_none
-from .._tensor import Tensor, wrap
+from .._tensor import Tensor
 from . import functional as F
 from ._layers import Dropout, LayerNorm, Linear
-from ._module import Module
 from ._native import NativeLayer, NativeModule
 from ._parameter import Parameter
 
@@ -66,7 +64,11 @@ class MultiheadAttention(NativeModule):
         dtype: DType | None = None,
     ) -> None:
         flags = bool(bias), bool(add_bias_kv), bool(add_zero_attn)
-        self._take(_core.MultiheadAttention.new(embed_dim, num_heads, dropout, *flags, kdim, vdim, bool(batch_first), options(dtype, device)))
+        self._take(
+            _core.MultiheadAttention.new(
+                embed_dim, num_heads, dropout, *flags, kdim, vdim, bool(batch_first), options(dtype, device)
+            )
+        )
 
     def forward(
         self,
@@ -80,7 +82,9 @@ class MultiheadAttention(NativeModule):
         is_causal: bool = False,
     ) -> tuple[Tensor, Tensor | None]:
         flags = bool(is_causal), bool(need_weights), bool(average_attn_weights)
-        result: tuple[Tensor, Tensor | None] = self._native.forward(self, query, key, value, key_padding_mask, attn_mask, *flags)
+        result: tuple[Tensor, Tensor | None] = self._native.forward(
+            self, query, key, value, key_padding_mask, attn_mask, *flags
+        )
         return result
 
 
@@ -115,7 +119,11 @@ class TransformerEncoderLayer(NativeModule):
         if isinstance(activation, str) and activation not in _ACTIVATIONS:
             raise _errors.ValueError(f"activation '{activation}' is neither 'relu' nor 'gelu'; pass the function")
         flags = bool(batch_first), bool(norm_first), bool(bias)
-        self._take(_core.TransformerEncoderLayer.new(d_model, nhead, dim_feedforward, dropout, layer_norm_eps, *flags, options(dtype, device)))
+        self._take(
+            _core.TransformerEncoderLayer.new(
+                d_model, nhead, dim_feedforward, dropout, layer_norm_eps, *flags, options(dtype, device)
+            )
+        )
         self.activation = _ACTIVATIONS[activation] if isinstance(activation, str) else activation
 
     def forward(
@@ -126,5 +134,3 @@ class TransformerEncoderLayer(NativeModule):
         is_causal: bool = False,
     ) -> Tensor:
         return _core.TransformerEncoderLayer.forward(self, src, src_key_padding_mask, src_mask, bool(is_causal))
-
-

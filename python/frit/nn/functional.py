@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 from .. import _core, _errors, _manipulation
 from .._arguments import Ints, choice, ints
-from .._elementwise import relu, sigmoid, tanh
+from .._elementwise import relu, sigmoid
+from .._elementwise_generated import tanh
 from .._handle import raw, raw_or_none
 from .._indexing import one_hot
 from .._tensor import Tensor, wrap
@@ -68,6 +69,7 @@ __all__ = [
     "adaptive_avg_pool3d",
     "adaptive_max_pool1d",
     "adaptive_max_pool2d",
+    "affine_grid",
     "avg_pool1d",
     "avg_pool2d",
     "avg_pool3d",
@@ -87,6 +89,7 @@ __all__ = [
     "embedding",
     "gelu",
     "glu",
+    "grid_sample",
     "group_norm",
     "hardshrink",
     "hardsigmoid",
@@ -95,9 +98,6 @@ __all__ = [
     "huber_loss",
     "instance_norm",
     "interpolate",
-    "affine_grid",
-    "grid_sample",
-    "nms",
     "kl_div",
     "l1_loss",
     "layer_norm",
@@ -110,6 +110,7 @@ __all__ = [
     "mish",
     "mse_loss",
     "nll_loss",
+    "nms",
     "normalize",
     "one_hot",
     "pad",

@@ -23,9 +23,9 @@ def _assigned[T: Tensor](tensor: T, values: Tensor) -> T:
 
 
 def _initialised[T: Tensor](tensor: T, native: Any, *settings: float) -> T:
-    cell = _core.Cell(raw(tensor), False)
-    native(cell, *settings)
-    tensor._overwrite(cell.value())
+    variable = _core.Cell(raw(tensor), False)
+    native(variable, *settings)
+    tensor._overwrite(variable.value())
     return tensor
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from .. import _core, _errors
-from .._elementwise import isfinite
+from .._elementwise_generated import isfinite
 from .._handle import raw
 from .._tensor import Tensor, wrap
 from ._parameter import Parameter
@@ -29,14 +29,14 @@ def clip_grad_norm_(
     given = [parameters] if isinstance(parameters, Tensor) else parameters
     tensors = list({id(x): x for x in given if isinstance(x, Parameter) or x.grad is not None}.values())
     others = [tensor for tensor in tensors if not isinstance(tensor, Parameter)]
-    # A parameter's own cell knows whether other ranks hold parts of it.
+    # A parameter's own variable knows whether other ranks hold parts of it.
     stand_ins = [Parameter(tensor.clone()) for tensor in others]
     _write_gradients(stand_ins, (raw(tensor).grad() for tensor in others))
-    cells = [tensor for tensor in tensors if isinstance(tensor, Parameter)] + stand_ins
-    before = [raw(cell).grad() for cell in cells] if error_if_nonfinite else []
-    norm = wrap(_core.clip_grad_norm([cell._cell for cell in cells], max_norm, float(norm_type)))
+    variables = [tensor for tensor in tensors if isinstance(tensor, Parameter)] + stand_ins
+    before = [raw(variable).grad() for variable in variables] if error_if_nonfinite else []
+    norm = wrap(_core.clip_grad_norm([variable._variable for variable in variables], max_norm, float(norm_type)))
     if error_if_nonfinite and not isfinite(norm):
-        _write_gradients(cells, before)
+        _write_gradients(variables, before)
         raise _errors.ValueError(f"clip_grad_norm_: the gradients' norm is {norm.item()}")
-    _write_gradients(others, (raw(cell).grad() for cell in stand_ins))
+    _write_gradients(others, (raw(variable).grad() for variable in stand_ins))
     return norm

@@ -85,7 +85,7 @@ def export(
         root.eval()
         native().export_function(
             call_module,
-            {name: raw(cell) for name, cell in root._named(Cell, recurse=True)},
+            {name: raw(variable) for name, variable in root._named(Cell, recurse=True)},
             [raw(tensor) for tensor in examples],
             path,
             _names(input_names, arguments),

@@ -38,8 +38,8 @@ class Model(Module):
     def __init__(self, model: Any) -> None:
         self._model = model
         # They are not attributes, since a file may give them any name.
-        self._cells: list[tuple[str, Cell]] = [(name, adopt(cell)) for name, cell in model.parameters()]
-        self._cells += [(name, object.__new__(Buffer)._attach(cell)) for name, cell in model.buffers()]
+        self._variables: list[tuple[str, Cell]] = [(name, adopt(variable)) for name, variable in model.parameters()]
+        self._variables += [(name, object.__new__(Buffer)._attach(variable)) for name, variable in model.buffers()]
         self.eval()
 
     @property
@@ -78,11 +78,13 @@ class Model(Module):
         return super().train(mode)
 
     def _members[T](self, kind: type[T]) -> list[tuple[str, T]]:
-        return [(name, cell) for name, cell in self._cells if isinstance(cell, kind)] + super()._members(kind)
+        return [
+            (name, variable) for name, variable in self._variables if isinstance(variable, kind)
+        ] + super()._members(kind)
 
     def __deepcopy__(self, memo: dict[int, object]) -> Self:
         copy = type(self)(self._model.clone()).train(self.training)
-        memo.update({id(old): new for (_, old), (_, new) in zip(self._cells, copy._cells, strict=True)})
+        memo.update({id(old): new for (_, old), (_, new) in zip(self._variables, copy._variables, strict=True)})
         copy._pre_hooks.update(self._pre_hooks)
         copy._hooks.update(self._hooks)
         return copy

@@ -38,7 +38,7 @@ def _with_valid_gradients(step: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(step)
     def checked(self: "Optimizer", *args: Any, **kwargs: Any) -> Any:
-        _core.check_gradients([param._cell for param in self._parameters()])
+        _core.check_gradients([param._variable for param in self._parameters()])
         return step(self, *args, **kwargs)
 
     return checked
@@ -150,7 +150,7 @@ class Optimizer:
         native.clear_groups()
         for group in self.param_groups:
             settings = _settings(group, names + [name for name in _OPTIONAL_SETTINGS if name in group])
-            native.add_group([param._cell for param in group["params"]], settings)
+            native.add_group([param._variable for param in group["params"]], settings)
         return native
 
     def _pull(self, native: Any) -> None:
@@ -177,8 +177,8 @@ class Optimizer:
             with optimizer._called_back():
                 optimizer.load_state_dict(unpack(tensors))
 
-        cells = [param._cell for param in self._parameters()]
-        return _core.PythonOptimizer(cells, _settings(self.defaults, self._setting_names()), step, save, load)
+        variables = [param._variable for param in self._parameters()]
+        return _core.PythonOptimizer(variables, _settings(self.defaults, self._setting_names()), step, save, load)
 
     @contextlib.contextmanager
     def _lent(self) -> Iterator[Any]:

@@ -34,7 +34,7 @@ class _NativeOptimizer(Optimizer):
         self._load_state([kept.get(number, {}) for number in range(len(self._parameters()))])
 
     def _make_native(self) -> None:
-        variables = [param._cell for param in self._parameters()]
+        variables = [param._variable for param in self._parameters()]
         self._native = _core.built_in_optimizer(self._kind, variables, _settings(self.defaults, self.defaults))
         if all(getattr(type(self), name) is getattr(_NativeOptimizer, name) for name in ("step", "state_dict")):
             self._counterpart = self._native
@@ -42,11 +42,11 @@ class _NativeOptimizer(Optimizer):
     @property
     def state(self) -> Mapping[Tensor, Any]:
         """A read-only snapshot of what is kept for each parameter."""
-        states = {param: self._native.state(param._cell) for param in self._parameters()}
+        states = {param: self._native.state(param._variable) for param in self._parameters()}
         return MappingProxyType(
             {
                 param: MappingProxyType(
-                    {name: read_only(value, _SNAPSHOT, param._cell) for name, value in state.items()}
+                    {name: read_only(value, _SNAPSHOT, param._variable) for name, value in state.items()}
                 )
                 for param, state in states.items()
                 if state
@@ -96,7 +96,15 @@ class SGD(_NativeOptimizer):
         *,
         maximize: bool = False,
     ) -> None:
-        super().__init__(params, lr=lr, momentum=momentum, dampening=dampening, weight_decay=weight_decay, nesterov=nesterov, maximize=maximize)
+        super().__init__(
+            params,
+            lr=lr,
+            momentum=momentum,
+            dampening=dampening,
+            weight_decay=weight_decay,
+            nesterov=nesterov,
+            maximize=maximize,
+        )
 
 
 class Adam(_NativeOptimizer):
@@ -158,4 +166,13 @@ class RMSprop(_NativeOptimizer):
         *,
         maximize: bool = False,
     ) -> None:
-        super().__init__(params, lr=lr, alpha=alpha, eps=eps, weight_decay=weight_decay, momentum=momentum, centered=centered, maximize=maximize)
+        super().__init__(
+            params,
+            lr=lr,
+            alpha=alpha,
+            eps=eps,
+            weight_decay=weight_decay,
+            momentum=momentum,
+            centered=centered,
+            maximize=maximize,
+        )

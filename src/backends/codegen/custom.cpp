@@ -4,7 +4,8 @@
 
 namespace frit::codegen {
 
-Kernels generate(const kernel::Custom& op, const kernel::Head& head, const kernel::Launch&, const Target& target) {
+Kernels generate(const kernel::Custom& op, const kernel::AnchorOp& anchor, const kernel::Launch&,
+                 const Target& target) {
   const kernel::Custom::Source& source = *op.source;
   const kernel::Custom::Text& own = source.*target.dialect->custom_source;
   if (own.body.empty()) return {};  // Only when compiling ahead for another device.
@@ -12,9 +13,9 @@ Kernels generate(const kernel::Custom& op, const kernel::Head& head, const kerne
   std::string body = text("  let index = group * ", op.group_size, "u + thread;\n");
   if (op.threads % op.group_size != 0) body += text("  if (index >= ", module.size(op.threads), ") { return; }\n");
   for (std::size_t i = 0; i < op.shapes.size(); ++i) {
-    const bool is_input = i < head.inputs.size();
-    const kernel::Operand& buffer = is_input ? head.inputs[i] : head.outputs[i - head.inputs.size()];
-    const std::string& name = is_input ? source.inputs[i] : source.outputs[i - head.inputs.size()];
+    const bool is_input = i < anchor.inputs.size();
+    const kernel::Operand& buffer = is_input ? anchor.inputs[i] : anchor.outputs[i - anchor.inputs.size()];
+    const std::string& name = is_input ? source.inputs[i] : source.outputs[i - anchor.inputs.size()];
     const std::string size = module.size(numel(op.shapes[i]));
     const std::string_view type = type_name(buffer.dtype);
     // A position out of range reads zero and writes nothing.
@@ -29,8 +30,8 @@ Kernels generate(const kernel::Custom& op, const kernel::Head& head, const kerne
   }
   for (int i = 0; i < std::ssize(op.scalars); ++i)
     body += text("  let ", source.scalars[i], " = ", module.param(op.first_scalar + i, op.scalars[i]), ";\n");
-  Kernel kernel = module.finish(text(body, target.dialect->custom_prologue, "{\n", own.body, "\n}\n"),
-                                op.group_size, ceil_div(op.threads, op.group_size));
+  Kernel kernel = module.finish(text(body, target.dialect->custom_prologue, "{\n", own.body, "\n}\n"), op.group_size,
+                                ceil_div(op.threads, op.group_size));
   kernel.header = own.header + "\n";
   return {.list = {std::move(kernel)}};
 }

@@ -5,27 +5,28 @@
 // Fills in the hand-written kernels that both dialects share.
 namespace frit::codegen {
 
-Kernels generate(const kernel::Matmul& op, const kernel::Head& head, const kernel::Launch& launch,
+Kernels generate(const kernel::Matmul& op, const kernel::AnchorOp& anchor, const kernel::Launch& launch,
                  const Target& target);
-Kernels generate(const kernel::Convolution& op, const kernel::Head& head, const kernel::Launch& launch,
+Kernels generate(const kernel::Convolution& op, const kernel::AnchorOp& anchor, const kernel::Launch& launch,
                  const Target& target);
-Kernels generate(const kernel::MaxPool& op, const kernel::Head& head, const kernel::Launch& launch,
+Kernels generate(const kernel::MaxPool& op, const kernel::AnchorOp& anchor, const kernel::Launch& launch,
                  const Target& target);
-Kernels generate(const kernel::Attention& op, const kernel::Head& head, const kernel::Launch& launch,
-                 const Target& target);
-
-Kernels generate(const kernel::PagedAttention& op, const kernel::Head& head, const kernel::Launch& launch,
-                 const Target& target);
-Kernels generate(const kernel::QuantizedMatmul& op, const kernel::Head& head, const kernel::Launch& launch,
+Kernels generate(const kernel::Attention& op, const kernel::AnchorOp& anchor, const kernel::Launch& launch,
                  const Target& target);
 
-Kernels generate(const kernel::Scan& op, const kernel::Head& head, const kernel::Launch& launch, const Target& target);
-Kernels generate(const kernel::ArgSort& op, const kernel::Head& head, const kernel::Launch& launch,
+Kernels generate(const kernel::PagedAttention& op, const kernel::AnchorOp& anchor, const kernel::Launch& launch,
                  const Target& target);
-Kernels generate(const kernel::Custom& op, const kernel::Head& head, const kernel::Launch& launch,
+Kernels generate(const kernel::QuantizedMatmul& op, const kernel::AnchorOp& anchor, const kernel::Launch& launch,
                  const Target& target);
 
-Kernels generate(const kernel::Routine& op, const kernel::Head& head, const kernel::Launch& launch,
+Kernels generate(const kernel::Scan& op, const kernel::AnchorOp& anchor, const kernel::Launch& launch,
+                 const Target& target);
+Kernels generate(const kernel::ArgSort& op, const kernel::AnchorOp& anchor, const kernel::Launch& launch,
+                 const Target& target);
+Kernels generate(const kernel::Custom& op, const kernel::AnchorOp& anchor, const kernel::Launch& launch,
+                 const Target& target);
+
+Kernels generate(const kernel::Routine& op, const kernel::AnchorOp& anchor, const kernel::Launch& launch,
                  const Target& target);
 
 // Appends a scan's kernels, which take their workspace after that of the others. `result` may be `source`.

@@ -68,8 +68,8 @@ std::size_t bytes_of(const Entry& entry) {
 
 // Their operations name parameters too.
 bool has_own_scalars(const Launch& launch) {
-  return launch.head && (std::holds_alternative<kernel::Custom>(launch.head->op) ||
-                         std::holds_alternative<kernel::Routine>(launch.head->op));
+  return launch.anchor && (std::holds_alternative<kernel::Custom>(launch.anchor->op) ||
+                           std::holds_alternative<kernel::Routine>(launch.anchor->op));
 }
 
 }  // namespace
@@ -89,9 +89,9 @@ Kernels generate_once(const Launch& launch, const Target& target, const Generato
       params.renumber(instruction.ref);
   }
   for (Operand& operand : wanted.launch.operands) params.renumber(operand.offset.param);
-  if (std::optional<kernel::Head>& head = wanted.launch.head) {
-    for (Operand& operand : head->inputs) params.renumber(operand.offset.param);
-    for (Operand& operand : head->outputs) params.renumber(operand.offset.param);
+  if (std::optional<kernel::AnchorOp>& anchor = wanted.launch.anchor) {
+    for (Operand& operand : anchor->inputs) params.renumber(operand.offset.param);
+    for (Operand& operand : anchor->outputs) params.renumber(operand.offset.param);
   }
 
   const std::string key = std::to_string(hash_of(wanted.launch, wanted.target));

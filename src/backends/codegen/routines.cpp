@@ -2,10 +2,11 @@
 
 namespace frit::codegen {
 
-Kernels generate(const kernel::Routine& op, const kernel::Head& head, const kernel::Launch&, const Target& target) {
-  if (op.family == kernel::Routine::Family::Fourier) return generate_fourier(op, head, target);
-  if (op.family == kernel::Routine::Family::Sparse) return generate_sparse(op, head, target);
-  return generate_dense(op, head, target);
+Kernels generate(const kernel::Routine& op, const kernel::AnchorOp& anchor, const kernel::Launch&,
+                 const Target& target) {
+  if (op.family == kernel::Routine::Family::Fourier) return generate_fourier(op, anchor, target);
+  if (op.family == kernel::Routine::Family::Sparse) return generate_sparse(op, anchor, target);
+  return generate_dense(op, anchor, target);
 }
 
 }  // namespace frit::codegen

@@ -33,9 +33,9 @@ struct Target {
   int vector_lanes = 4;              // The most neighbours that a thread takes at a time.
   int thread_registers = 128;
   MatrixShape matrix_shape = {};
-  bool has_long_positions = false;    // Buffers can be addressed with 64 bits.
-  bool has_64_bit_atomics = false;    // Otherwise only sums work on them, word by word.
-  bool has_one_barrier = false;       // The workgroup's barrier also orders its writes to buffers.
+  bool has_long_positions = false;     // Buffers can be addressed with 64 bits.
+  bool has_64_bit_atomics = false;     // Otherwise only sums work on them, word by word.
+  bool has_one_barrier = false;        // The workgroup's barrier also orders its writes to buffers.
   bool has_strict_arithmetic = false;  // The compiler simplifies no NaN and no rounding away.
   bool is_software = false;
   TileSpeeds tile_speeds = {};

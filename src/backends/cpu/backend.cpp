@@ -5,16 +5,16 @@
 #include <cstring>
 #include <set>
 
-#include "backends/cpu/matmul/epilogue.hpp"
-#include "backends/cpu/heavy.hpp"
 #include "backends/cpu/fused/interpreter.hpp"
+#include "backends/cpu/heavy.hpp"
+#include "backends/cpu/matmul/epilogue.hpp"
+#include "backends/cpu/matmul/packed_weights.hpp"
 #include "backends/cpu/threads.hpp"
 #include "core/dtype.hpp"
 #include "core/interrupt.hpp"
 #include "core/os.hpp"
 #include "core/settings.hpp"
 #include "core/text.hpp"
-#include "backends/cpu/matmul/packed_weights.hpp"
 
 namespace frit::cpu {
 namespace {
@@ -26,14 +26,14 @@ using kernel::Operand;
 
 using Slots = std::set<int>;
 
-// A launch's head, if it has one, and then its program. The head writes straight into an output of the same layout
-// where there is one, and the program goes over that in place.
+// A launch's anchor op, if it has one, and then its program. The anchor op writes straight into an output of the same
+// layout where there is one, and the program goes over that in place.
 class Kernel {
  public:
   Kernel(Launch launch, int threads, const Slots& written) : threads_(threads) {
-    if (launch.head && launch.head->inputs.size() > 1 && !written.contains(launch.head->inputs[1].buffer))
-      weights_slot_ = launch.head->inputs[1].buffer;
-    if (launch.head) place_head(launch, *launch.head);
+    if (launch.anchor && launch.anchor->inputs.size() > 1 && !written.contains(launch.anchor->inputs[1].buffer))
+      weights_slot_ = launch.anchor->inputs[1].buffer;
+    if (launch.anchor) place_anchor(launch, *launch.anchor);
     if (!launch.program.empty()) program_.emplace(std::move(launch));
     if (program_) workspace_bytes_ += cpu::workspace_bytes(*program_);
   }
@@ -42,27 +42,27 @@ class Kernel {
 
   // Whether it runs on one thread and in no workspace, so that several can run side by side.
   [[nodiscard]] bool is_small() const {
-    return program_ && !head_ && workspace_bytes_ == 0 && threads_for(work(), threads_) == 1;
+    return program_ && !anchor_ && workspace_bytes_ == 0 && threads_for(work(), threads_) == 1;
   }
   [[nodiscard]] std::int64_t work() const { return program_ ? work_of(*program_) : 0; }
 
   void run(Bindings bindings) const {
-    if (head_) {
+    if (anchor_) {
       HeavyArgs args{
           .workspace = bindings.workspace, .params = bindings.params, .faults = bindings.faults, .check = check_};
-      for (std::size_t i = 0; i < head_inputs_.size(); ++i) args.inputs[i] = bindings.address(head_inputs_[i]);
+      for (std::size_t i = 0; i < anchor_inputs_.size(); ++i) args.inputs[i] = bindings.address(anchor_inputs_[i]);
       for (std::size_t i = 0; i < places_.size(); ++i) {
         if (places_[i].slot >= 0) args.results[i] = static_cast<std::byte*>(bindings.slots[places_[i].slot].handle);
         if (places_[i].workspace_offset >= 0) args.results[i] = bindings.workspace + places_[i].workspace_offset;
       }
-      for (std::size_t i = 0; i < head_outputs_.size(); ++i) args.results[i] = bindings.address(head_outputs_[i]);
+      for (std::size_t i = 0; i < anchor_outputs_.size(); ++i) args.results[i] = bindings.address(anchor_outputs_[i]);
       const auto floats = [&](const std::optional<Operand>& operand) {
         return operand ? reinterpret_cast<const float*>(bindings.address(*operand)) : nullptr;
       };
       args.epilogue = {floats(epilogue_.bias), floats(epilogue_.addend), epilogue_.rectifies};
       if (weights_slot_ >= 0) args.weights = &bindings.slots[weights_slot_];
-      head_->run(args);
-      bindings.head_results = {args.results[0], args.results[1]};
+      anchor_->run(args);
+      bindings.anchor_results = {args.results[0], args.results[1]};
     }
     if (program_) interpret(*program_, bindings, threads_);
   }
@@ -73,28 +73,29 @@ class Kernel {
     std::int64_t workspace_offset = -1;
   };
 
-  void place_head(Launch& launch, const kernel::Head& head) {
-    head_inputs_ = head.inputs;
-    check_ = head.check;
-    head_ = std::visit([&](const auto& op) { return make_heavy(op, head, threads_); }, head.op);
-    workspace_bytes_ = head_->workspace_bytes();
-    head_outputs_ = head.outputs;
-    if (const std::int64_t columns = head_->epilogue_columns(); columns > 0) epilogue_ = take_epilogue(launch, columns);
-    for (int result = 0; result < std::ssize(places_) && head.outputs.empty(); ++result) {
+  void place_anchor(Launch& launch, const kernel::AnchorOp& anchor) {
+    anchor_inputs_ = anchor.inputs;
+    check_ = anchor.check;
+    anchor_ = std::visit([&](const auto& op) { return make_heavy(op, anchor, threads_); }, anchor.op);
+    workspace_bytes_ = anchor_->workspace_bytes();
+    anchor_outputs_ = anchor.outputs;
+    if (const std::int64_t columns = anchor_->epilogue_columns(); columns > 0)
+      epilogue_ = take_epilogue(launch, columns);
+    for (int result = 0; result < std::ssize(places_) && anchor.outputs.empty(); ++result) {
       const auto read = std::ranges::find_if(launch.program, [&](const Instruction& instruction) {
-        return instruction.code == Code::Head && launch.operands[instruction.ref].buffer == result;
+        return instruction.code == Code::AnchorResult && launch.operands[instruction.ref].buffer == result;
       });
       const bool is_read = read != launch.program.end();
       if (is_read) places_[result].slot = claim_output(launch, static_cast<int>(read - launch.program.begin()));
       if (places_[result].slot >= 0 || (!is_read && result > 0)) continue;
       places_[result].workspace_offset = workspace_bytes_;
       workspace_bytes_ +=
-          round_up(numel(head.shape) * static_cast<std::int64_t>(item_size(head.inputs[0].dtype)), 4096);
+          round_up(numel(anchor.shape) * static_cast<std::int64_t>(item_size(anchor.inputs[0].dtype)), 4096);
     }
     launch.prune();
   }
 
-  // The slot of an output that can hold the head's result `read`, or -1. A store of just that result is dropped.
+  // The slot of an output that can hold the anchor op's result `read`, or -1. A store of just that result is dropped.
   int claim_output(Launch& launch, int read) {
     const Operand& result = launch.operands[launch.program[read].ref];
     Instruction* chosen = nullptr;
@@ -115,9 +116,9 @@ class Kernel {
   }
 
   int threads_;
-  std::unique_ptr<HeavyKernel> head_;
-  std::vector<Operand> head_inputs_;
-  std::vector<Operand> head_outputs_;
+  std::unique_ptr<HeavyKernel> anchor_;
+  std::vector<Operand> anchor_inputs_;
+  std::vector<Operand> anchor_outputs_;
   EpilogueOperands epilogue_;
   int weights_slot_ = -1;
   int check_ = -1;
@@ -243,7 +244,7 @@ class CpuBackend final : public kernel::Backend {
                               .release = [](const kernel::Block& freed) { os::release(freed.handle, freed.capacity); },
                               .largest_block = INT64_MAX,
                               .capacity = os::total_memory(),
- .derived = &packed_weights::as_derived_copies()}};
+                              .derived = &packed_weights::as_derived_copies()}};
 };
 
 }  // namespace

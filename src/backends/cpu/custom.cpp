@@ -5,9 +5,9 @@ namespace {
 
 class UsersFunction final : public HeavyKernel {
  public:
-  UsersFunction(kernel::Custom op, const kernel::Head& head) : op_(std::move(op)) {
-    for (const kernel::Operand& input : head.inputs) dtypes_.push_back(input.dtype);
-    for (const kernel::Operand& output : head.outputs) dtypes_.push_back(output.dtype);
+  UsersFunction(kernel::Custom op, const kernel::AnchorOp& anchor) : op_(std::move(op)) {
+    for (const kernel::Operand& input : anchor.inputs) dtypes_.push_back(input.dtype);
+    for (const kernel::Operand& output : anchor.outputs) dtypes_.push_back(output.dtype);
   }
 
   void run(const HeavyArgs& args) const override {
@@ -31,8 +31,8 @@ class UsersFunction final : public HeavyKernel {
 
 }  // namespace
 
-std::unique_ptr<HeavyKernel> make_heavy(const kernel::Custom& op, const kernel::Head& head, int) {
-  return std::make_unique<UsersFunction>(op, head);
+std::unique_ptr<HeavyKernel> make_heavy(const kernel::Custom& op, const kernel::AnchorOp& anchor, int) {
+  return std::make_unique<UsersFunction>(op, anchor);
 }
 
 }  // namespace frit::cpu

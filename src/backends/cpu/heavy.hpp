@@ -44,17 +44,17 @@ class HeavyKernel {
   virtual void run(const HeavyArgs& args) const = 0;
 };
 
-std::unique_ptr<HeavyKernel> make_heavy(const kernel::Matmul& op, const kernel::Head& head, int threads);
-std::unique_ptr<HeavyKernel> make_heavy(const kernel::Convolution& op, const kernel::Head& head, int threads);
-std::unique_ptr<HeavyKernel> make_heavy(const kernel::MaxPool& op, const kernel::Head& head, int threads);
-std::unique_ptr<HeavyKernel> make_heavy(const kernel::Attention& op, const kernel::Head& head, int threads);
+std::unique_ptr<HeavyKernel> make_heavy(const kernel::Matmul& op, const kernel::AnchorOp& anchor, int threads);
+std::unique_ptr<HeavyKernel> make_heavy(const kernel::Convolution& op, const kernel::AnchorOp& anchor, int threads);
+std::unique_ptr<HeavyKernel> make_heavy(const kernel::MaxPool& op, const kernel::AnchorOp& anchor, int threads);
+std::unique_ptr<HeavyKernel> make_heavy(const kernel::Attention& op, const kernel::AnchorOp& anchor, int threads);
 
-std::unique_ptr<HeavyKernel> make_heavy(const kernel::QuantizedMatmul& op, const kernel::Head& head, int threads);
-std::unique_ptr<HeavyKernel> make_heavy(const kernel::PagedAttention& op, const kernel::Head& head, int threads);
+std::unique_ptr<HeavyKernel> make_heavy(const kernel::QuantizedMatmul& op, const kernel::AnchorOp& anchor, int threads);
+std::unique_ptr<HeavyKernel> make_heavy(const kernel::PagedAttention& op, const kernel::AnchorOp& anchor, int threads);
 
-std::unique_ptr<HeavyKernel> make_heavy(const kernel::Scan& op, const kernel::Head& head, int threads);
-std::unique_ptr<HeavyKernel> make_heavy(const kernel::ArgSort& op, const kernel::Head& head, int threads);
-std::unique_ptr<HeavyKernel> make_heavy(const kernel::Custom& op, const kernel::Head& head, int threads);
-std::unique_ptr<HeavyKernel> make_heavy(const kernel::Routine& op, const kernel::Head& head, int threads);
+std::unique_ptr<HeavyKernel> make_heavy(const kernel::Scan& op, const kernel::AnchorOp& anchor, int threads);
+std::unique_ptr<HeavyKernel> make_heavy(const kernel::ArgSort& op, const kernel::AnchorOp& anchor, int threads);
+std::unique_ptr<HeavyKernel> make_heavy(const kernel::Custom& op, const kernel::AnchorOp& anchor, int threads);
+std::unique_ptr<HeavyKernel> make_heavy(const kernel::Routine& op, const kernel::AnchorOp& anchor, int threads);
 
 }  // namespace frit::cpu

@@ -5,8 +5,8 @@
 // The kernels of each family of routines.
 namespace frit::cpu {
 
-std::unique_ptr<HeavyKernel> make_fourier(const kernel::Routine& op, const kernel::Head& head, int threads);
-std::unique_ptr<HeavyKernel> make_dense(const kernel::Routine& op, const kernel::Head& head, int threads);
-std::unique_ptr<HeavyKernel> make_sparse(const kernel::Routine& op, const kernel::Head& head, int threads);
+std::unique_ptr<HeavyKernel> make_fourier(const kernel::Routine& op, const kernel::AnchorOp& anchor, int threads);
+std::unique_ptr<HeavyKernel> make_dense(const kernel::Routine& op, const kernel::AnchorOp& anchor, int threads);
+std::unique_ptr<HeavyKernel> make_sparse(const kernel::Routine& op, const kernel::AnchorOp& anchor, int threads);
 
 }  // namespace frit::cpu

@@ -3,9 +3,9 @@
 #include <limits>
 
 #include "backends/cuda/attention_defects.hpp"
+#include "backends/cuda/capabilities.hpp"
 #include "backends/cuda/cudnn.hpp"
 #include "core/settings.hpp"
-#include "backends/cuda/capabilities.hpp"
 
 namespace frit::cuda {
 namespace {
@@ -18,8 +18,8 @@ Shape turned(const Shape& values) { return permuted(values, {0, 1, 3, 2}); }
 
 class AttentionGraph {
  public:
-  AttentionGraph(cudnn::Graph& graph, const Attention& op, const kernel::Head& head)
-      : graph_(graph), op_(op), head_(head), narrow_(cudnn::type_of(head.inputs[0].dtype)) {}
+  AttentionGraph(cudnn::Graph& graph, const Attention& op, const kernel::AnchorOp& anchor)
+      : graph_(graph), op_(op), anchor_(anchor), narrow_(cudnn::type_of(anchor.inputs[0].dtype)) {}
 
   void add_forward() {
     const Tensor scores =
@@ -74,15 +74,15 @@ class AttentionGraph {
   }
 
   Tensor input(std::size_t i, const Shape& shape) {
-    return graph_.operand(i, head_.inputs[i].dtype, shape, tidy(shape, head_.inputs[i].strides));
+    return graph_.operand(i, anchor_.inputs[i].dtype, shape, tidy(shape, anchor_.inputs[i].strides));
   }
   Tensor transposed_input(std::size_t i, std::int64_t size) {
-    return graph_.operand(i, head_.inputs[i].dtype, turned(keys(size)),
-                          turned(tidy(keys(size), head_.inputs[i].strides)));
+    return graph_.operand(i, anchor_.inputs[i].dtype, turned(keys(size)),
+                          turned(tidy(keys(size), anchor_.inputs[i].strides)));
   }
   Tensor output(std::size_t i, const Shape& shape) {
-    return graph_.operand(head_.inputs.size() + i, head_.outputs[i].dtype, shape,
-                          tidy(shape, head_.outputs[i].strides));
+    return graph_.operand(anchor_.inputs.size() + i, anchor_.outputs[i].dtype, shape,
+                          tidy(shape, anchor_.outputs[i].strides));
   }
   Tensor wide(const Shape& shape, cudnnDataType_t type = CUDNN_DATA_FLOAT) {
     return graph_.intermediate(shape, dense_strides(shape), type);
@@ -143,7 +143,7 @@ class AttentionGraph {
   // 1 for the weights that stay.
   Tensor draw() {
     const Shape ones{1, 1, 1, 1};
-    const std::size_t seeds = head_.inputs.size() - 1;
+    const std::size_t seeds = anchor_.inputs.size() - 1;
     Descriptor distribution(CUDNN_BACKEND_RNG_DESCRIPTOR);
     distribution.set(CUDNN_ATTR_RNG_DISTRIBUTION, CUDNN_TYPE_RNG_DISTRIBUTION, CUDNN_RNG_DISTRIBUTION_BERNOULLI)
         .set(CUDNN_ATTR_RNG_BERNOULLI_DIST_PROBABILITY, CUDNN_TYPE_DOUBLE, 1 - op_.dropout);
@@ -162,7 +162,7 @@ class AttentionGraph {
     if (op_.masked) {
       Shape distinct = shape;
       for (std::size_t axis = 0; axis < 2; ++axis) {
-        if (head_.inputs[op_.mask_input()].strides[axis] == 0) distinct[axis] = 1;
+        if (anchor_.inputs[op_.mask_input()].strides[axis] == 0) distinct[axis] = 1;
       }
       scores = apply(CUDNN_POINTWISE_ADD, {scores, input(op_.mask_input(), distinct)});
     }
@@ -188,60 +188,61 @@ class AttentionGraph {
 
   cudnn::Graph& graph_;
   const Attention& op_;
-  const kernel::Head& head_;
+  const kernel::AnchorOp& anchor_;
   cudnnDataType_t narrow_;
   Tensor scale_ = graph_.constant(op_.scale);
 };
 
-bool suits_cudnn(const Attention& op, const kernel::Head& head) {
-  const DType dtype = head.inputs[0].dtype;
+bool suits_cudnn(const Attention& op, const kernel::AnchorOp& anchor) {
+  const DType dtype = anchor.inputs[0].dtype;
   if (!has_cudnn_sizes(op, dtype)) return false;
   if (op.dropout == 1 || op.scale <= 0 || op.splits_log_sums) return false;
   if (!op.masked) return true;
-  const kernel::Operand& mask = head.inputs[op.mask_input()];
+  const kernel::Operand& mask = anchor.inputs[op.mask_input()];
   const auto is_whole_vectors = [](std::int64_t stride) { return stride >= 0 && stride % 8 == 0; };
   return mask.dtype == dtype && mask.offset.is_aligned() && mask.strides[3] == 1 &&
          std::all_of(mask.strides.begin(), mask.strides.end() - 1, is_whole_vectors);
 }
 
-std::shared_ptr<LibraryCall> try_plan(Gpu& gpu, const Attention& op, const kernel::Head& head) {
+std::shared_ptr<LibraryCall> try_plan(Gpu& gpu, const Attention& op, const kernel::AnchorOp& anchor) {
   constexpr int ampere = 80;  // The first with its kernels.
   if (gpu.architecture() < ampere || cudnn_has_defect(op, cudnn::version(), gpu.architecture())) return nullptr;
   auto graph = std::make_shared<cudnn::Graph>(gpu);
-  AttentionGraph builder(*graph, op, head);
+  AttentionGraph builder(*graph, op, anchor);
   op.gradient ? builder.add_gradient() : builder.add_forward();
-  kernel::Launch launch{.head = head};
-  launch.head->op = op;
+  kernel::Launch launch{.anchor = anchor};
+  launch.anchor->op = op;
   if (graph->plan({}, 1, problem_key(launch), text(op.gradient, op.causal, op.masked, op.dropout > 0))) return graph;
   if (settings().dump) log_message("cuDNN has no kernel for this attention");
   return nullptr;
 }
 
 // The other pass of the same attention, with gradients laid out like their tensors.
-std::pair<Attention, kernel::Head> other_pass(Attention op, kernel::Head head) {
-  const auto results = head.inputs.begin() + Attention::Output;
+std::pair<Attention, kernel::AnchorOp> other_pass(Attention op, kernel::AnchorOp anchor) {
+  const auto results = anchor.inputs.begin() + Attention::Output;
   if (op.gradient) {
-    head.outputs = {results[0], results[1]};
-    head.inputs.erase(results, results + 3);
+    anchor.outputs = {results[0], results[1]};
+    anchor.inputs.erase(results, results + 3);
   } else {
-    head.inputs.insert(results, {head.outputs[0], head.outputs[1], head.outputs[0]});
-    head.outputs.assign(head.inputs.begin(), head.inputs.begin() + 3);
+    anchor.inputs.insert(results, {anchor.outputs[0], anchor.outputs[1], anchor.outputs[0]});
+    anchor.outputs.assign(anchor.inputs.begin(), anchor.inputs.begin() + 3);
   }
   op.gradient = !op.gradient;
-  return {op, head};
+  return {op, anchor};
 }
 
 }  // namespace
 
-std::shared_ptr<LibraryCall> make_call(Gpu& gpu, const Attention& op, const kernel::Head& head, bool deterministic) {
+std::shared_ptr<LibraryCall> make_call(Gpu& gpu, const Attention& op, const kernel::AnchorOp& anchor,
+                                       bool deterministic) {
   // cuDNN adds up the queries' gradient with atomics.
-  if (deterministic || !suits_cudnn(op, head)) return nullptr;
+  if (deterministic || !suits_cudnn(op, anchor)) return nullptr;
   // It also draws a dropout mask of its own, so it takes both passes or neither.
   if (op.dropout > 0) {
-    const auto [other, its_head] = other_pass(op, head);
-    if (!try_plan(gpu, other, its_head)) return nullptr;
+    const auto [other, its_anchor] = other_pass(op, anchor);
+    if (!try_plan(gpu, other, its_anchor)) return nullptr;
   }
-  return try_plan(gpu, op, head);
+  return try_plan(gpu, op, anchor);
 }
 
 }  // namespace frit::cuda

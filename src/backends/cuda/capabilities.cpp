@@ -32,7 +32,7 @@ Capabilities::Capabilities(int architecture)
            .multiplies_narrow_floats = true,
            .mixes_matmul_dtypes = false,
            .fourier = {.most_axes = 3, .takes_any_length = true, .has_two_batch_axes = false, .needs_real_ends = true},
-           .factorizations = {                              .has_upper_cholesky = false,
+           .factorizations = {.has_upper_cholesky = false,
                               .scales_input = false,
                               .largest_batched_svd = largest_batched_svd}}),
       architecture_(architecture) {}
@@ -48,8 +48,10 @@ std::optional<kernel::MatmulSupport> Capabilities::matmul(const kernel::Matmul& 
   constexpr std::int64_t largest_batch = 65535;
   if (codegen::is_better_as_reduction(op, max_points) || numel(op.batch) > largest_batch) return std::nullopt;
   const kernel::OperandFormat format{library_dtype(operands.left), Order::StridedBatch};
-  return kernel::MatmulSupport{
-      .left = format, .right = format, .fuses_epilogue = false, .adds_bias = format.dtype != float64 && op.batch.empty()};
+  return kernel::MatmulSupport{.left = format,
+                               .right = format,
+                               .fuses_epilogue = false,
+                               .adds_bias = format.dtype != float64 && op.batch.empty()};
 }
 
 std::optional<kernel::ConvolutionSupport> Capabilities::convolution(const Convolution& op, DType dtype,

@@ -12,9 +12,10 @@ class Capabilities final : public kernel::Capabilities {
 
   [[nodiscard]] std::optional<kernel::MatmulSupport> matmul(const kernel::Matmul& op,
                                                             const kernel::MatmulOperands& operands) const override;
-  [[nodiscard]] std::optional<kernel::ConvolutionSupport> convolution(const kernel::Convolution& op, DType dtype,
-                                                                      std::int64_t largest_operand_bytes) const override;
-  [[nodiscard]] kernel::AttentionSupport attention(const kernel::Attention& op, DType dtype, bool deterministic) const override;
+  [[nodiscard]] std::optional<kernel::ConvolutionSupport> convolution(
+      const kernel::Convolution& op, DType dtype, std::int64_t largest_operand_bytes) const override;
+  [[nodiscard]] kernel::AttentionSupport attention(const kernel::Attention& op, DType dtype,
+                                                   bool deterministic) const override;
   [[nodiscard]] bool can_run(const kernel::Custom::Source& source) const override;
 
  private:

@@ -24,7 +24,8 @@ class ChoiceCommand final : public Command {
       bind_all(other.commands, bindings, scratch);
       for (const auto& command : other.commands) command->tune();
       const double its = seconds_for(other.commands);
-      if (settings().dump) log_message(text("a fused kernel takes ", own, " s, and a library call plus a kernel ", its));
+      if (settings().dump)
+        log_message(text("a fused kernel takes ", own, " s, and a library call plus a kernel ", its));
       if (its > worthwhile * own) return;
       commands_ = std::move(other.commands);
       scratch_ = scratch;

@@ -41,8 +41,7 @@ class KernelCommand final : public Command {
 
   bool bind(const Bindings& bindings) override {
     bool changed = false;
-    for (const auto& [at, slot] : addresses_)
-      changed |= put(at, bindings.address_of(slot));
+    for (const auto& [at, slot] : addresses_) changed |= put(at, bindings.address_of(slot));
     for (const std::int64_t at : logs_) changed |= put(at, bindings.fault_log);
     for (const auto& [at, argument] : changing_) changed |= put(at, argument.word(bindings.params));
     return changed;
@@ -99,7 +98,8 @@ class KernelCommand final : public Command {
 // A library's arguments are out of reach, so its call is captured as a child graph for each set of addresses.
 class LibraryCommand final : public Command {
  public:
-  LibraryCommand(Gpu& gpu, std::shared_ptr<LibraryCall> call, const kernel::Launch& launch, std::int64_t workspace_offset)
+  LibraryCommand(Gpu& gpu, std::shared_ptr<LibraryCall> call, const kernel::Launch& launch,
+                 std::int64_t workspace_offset)
       : gpu_(gpu), call_(std::move(call)), tunes_(!launch.deterministic), workspace_offset_(workspace_offset) {
     kernel::Launch::for_each_buffer(launch,
                                     [&](const kernel::Operand& operand, bool) { operands_.push_back(operand); });
@@ -112,7 +112,8 @@ class LibraryCommand final : public Command {
           operand.offset.resolve(bindings.params) * static_cast<std::int64_t>(item_size(operand.dtype));
       addresses.push_back(bindings.address_of(operand.buffer) + skipped);
     }
-    addresses.push_back(call_->workspace_bytes() > 0 ? static_cast<std::byte*>(bindings.workspace) + workspace_offset_ : nullptr);
+    addresses.push_back(call_->workspace_bytes() > 0 ? static_cast<std::byte*>(bindings.workspace) + workspace_offset_
+                                                     : nullptr);
     return std::exchange(addresses_, addresses) != addresses;
   }
 
@@ -180,7 +181,8 @@ std::unique_ptr<Command> kernel_command(std::shared_ptr<Function> function, cons
   return std::make_unique<KernelCommand>(std::move(function), dispatch);
 }
 
-std::unique_ptr<Command> library_command(Gpu& gpu, std::shared_ptr<LibraryCall> call, const kernel::Launch& launch, std::int64_t workspace_offset) {
+std::unique_ptr<Command> library_command(Gpu& gpu, std::shared_ptr<LibraryCall> call, const kernel::Launch& launch,
+                                         std::int64_t workspace_offset) {
   return std::make_unique<LibraryCommand>(gpu, std::move(call), launch, workspace_offset);
 }
 

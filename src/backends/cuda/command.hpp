@@ -65,6 +65,7 @@ class Command {
 
 std::unique_ptr<Command> kernel_command(std::shared_ptr<Function> function, const codegen::Dispatch& dispatch);
 // The library's own workspace starts `workspace_offset` bytes into the run's.
-std::unique_ptr<Command> library_command(Gpu& gpu, std::shared_ptr<LibraryCall> call, const kernel::Launch& launch, std::int64_t workspace_offset = 0);
+std::unique_ptr<Command> library_command(Gpu& gpu, std::shared_ptr<LibraryCall> call, const kernel::Launch& launch,
+                                         std::int64_t workspace_offset = 0);
 
 }  // namespace frit::cuda

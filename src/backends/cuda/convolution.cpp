@@ -6,7 +6,7 @@ namespace {
 using cudnn::Descriptor;
 using kernel::Convolution;
 
-// What cuDNN calls a pass's parts. The tensors are in the order of the head's operands.
+// What cuDNN calls a pass's parts. The tensors are in the order of the anchor op's operands.
 struct PassNames {
   cudnnBackendDescriptorType_t operation;
   cudnnBackendAttributeName_t alpha, beta, window;
@@ -46,14 +46,15 @@ Descriptor describe(const kernel::Window& window) {
 
 }  // namespace
 
-std::shared_ptr<LibraryCall> make_call(Gpu& gpu, const Convolution& op, const kernel::Head& head, bool deterministic) {
+std::shared_ptr<LibraryCall> make_call(Gpu& gpu, const Convolution& op, const kernel::AnchorOp& anchor,
+                                       bool deterministic) {
   constexpr std::size_t most_kernels = 10;
   const PassNames& names = passes[static_cast<std::size_t>(op.pass)];
-  const DType dtype = head.outputs[0].dtype;
+  const DType dtype = anchor.outputs[0].dtype;
   auto graph = std::make_shared<cudnn::Graph>(gpu);
   Descriptor operation(names.operation);
   for (std::size_t i = 0; i < 3; ++i) {
-    const Strides& strides = (i < 2 ? head.inputs[i] : head.outputs[0]).strides;
+    const Strides& strides = (i < 2 ? anchor.inputs[i] : anchor.outputs[0]).strides;
     operation.set(names.tensors[i], graph->operand(i, dtype, op.*names.shapes[i], strides).descriptor);
   }
   graph->add(operation.set(names.window, describe(op.window))

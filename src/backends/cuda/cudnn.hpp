@@ -59,7 +59,7 @@ class Graph final : public LibraryCall {
  public:
   explicit Graph(Gpu& gpu);
 
-  // The head's operand number `address`, from `skipped` bytes on.
+  // The anchor op's operand number `address`, from `skipped` bytes on.
   Tensor operand(std::size_t address, DType dtype, const Shape& shape, const Strides& strides,
                  std::int64_t skipped = 0);
   // A dense float32 tensor in the workspace.

@@ -1,9 +1,9 @@
 // Dense routines on cuSOLVER and cuBLAS. Many small matrices take the batched forms, and a few large ones go one by
 // one. Several of the calls wait for the device, so none is captured, and all work is on the device's own stream.
 #include "kernel/routines/dense.hpp"
+#include "backends/cuda/capabilities.hpp"
 #include "backends/cuda/routines.hpp"
 #include "backends/cuda/solver.hpp"
-#include "backends/cuda/capabilities.hpp"
 
 namespace frit::cuda {
 namespace {
@@ -16,10 +16,13 @@ class DenseCall final : public LibraryCall {
   using Real = typename Solver<T>::Real;
 
  public:
-  DenseCall(Gpu& gpu, const kernel::Routine& op, const kernel::Head& head)
-      : gpu_(gpu), kind_(static_cast<DenseKind>(op.kind)), problem_(DenseProblem::of(op)), inputs_(head.inputs.size()) {
+  DenseCall(Gpu& gpu, const kernel::Routine& op, const kernel::AnchorOp& anchor)
+      : gpu_(gpu),
+        kind_(static_cast<DenseKind>(op.kind)),
+        problem_(DenseProblem::of(op)),
+        inputs_(anchor.inputs.size()) {
     for (std::size_t i = 0; i < op.shapes.size(); ++i) {
-      const DType dtype = (i < inputs_ ? head.inputs[i] : head.outputs[i - inputs_]).dtype;
+      const DType dtype = (i < inputs_ ? anchor.inputs[i] : anchor.outputs[i - inputs_]).dtype;
       bytes_.push_back(numel(op.shapes[i]) / problem_.batch * static_cast<std::int64_t>(item_size(dtype)));
     }
     infos_ = reserve(4LL * batch_);
@@ -358,14 +361,14 @@ class DenseCall final : public LibraryCall {
 
 }  // namespace
 
-std::shared_ptr<LibraryCall> make_dense_call(Gpu& gpu, const kernel::Routine& op, const kernel::Head& head) {
+std::shared_ptr<LibraryCall> make_dense_call(Gpu& gpu, const kernel::Routine& op, const kernel::AnchorOp& anchor) {
   const DenseProblem problem = DenseProblem::of(op);
-  if (head.inputs[0].dtype == float64) {
-    if (problem.is_complex) return std::make_shared<DenseCall<cuDoubleComplex>>(gpu, op, head);
-    return std::make_shared<DenseCall<double>>(gpu, op, head);
+  if (anchor.inputs[0].dtype == float64) {
+    if (problem.is_complex) return std::make_shared<DenseCall<cuDoubleComplex>>(gpu, op, anchor);
+    return std::make_shared<DenseCall<double>>(gpu, op, anchor);
   }
-  if (problem.is_complex) return std::make_shared<DenseCall<cuComplex>>(gpu, op, head);
-  return std::make_shared<DenseCall<float>>(gpu, op, head);
+  if (problem.is_complex) return std::make_shared<DenseCall<cuComplex>>(gpu, op, anchor);
+  return std::make_shared<DenseCall<float>>(gpu, op, anchor);
 }
 
 }  // namespace frit::cuda

@@ -24,7 +24,7 @@ class CudaExecutable final : public kernel::Executable {
     for (const kernel::Batch& batch : batches) {
       for (const kernel::Launch& launch : batch) work_ += estimated_work(launch);
     }
-    fits_graph_ = std::ranges::all_of(steps_, [](const Step& step) { return step.command->fits_graph(); });
+    fits_graph_ = std::ranges::all_of(steps_, [](const BoundCommand& step) { return step.command->fits_graph(); });
   }
 
   CudaExecutable(const CudaExecutable&) = delete;
@@ -57,7 +57,7 @@ class CudaExecutable final : public kernel::Executable {
       check(driver().cuGraphLaunch(graph_.get(), gpu.stream()), "replaying a graph");
       ++counters().graph_replays;
     } else {
-      for (const Step& step : steps_) {
+      for (const BoundCommand& step : steps_) {
         if (tunes) step.command->tune();
         if (chooses) step.command->choose(bindings);
         step.command->enqueue(gpu.stream());
@@ -78,7 +78,7 @@ class CudaExecutable final : public kernel::Executable {
   }
 
  private:
-  struct Step {
+  struct BoundCommand {
     std::unique_ptr<Command> command;
     bool ends_batch = false;
     CUgraphNode node = nullptr;
@@ -99,7 +99,7 @@ class CudaExecutable final : public kernel::Executable {
             "profiling");
     };
     add_event();
-    for (const Step& step : steps_) {
+    for (const BoundCommand& step : steps_) {
       last = step.command->add_to(graph.get(), {&last, 1});
       if (step.ends_batch) add_event();
     }
@@ -115,7 +115,7 @@ class CudaExecutable final : public kernel::Executable {
       check(driver().cuEventRecord(events.emplace_back(make_event(true)).get(), context_.gpu.stream()), "profiling");
     };
     add_event();
-    for (const Step& step : steps_) {
+    for (const BoundCommand& step : steps_) {
       step.command->enqueue(context_.gpu.stream());
       if (step.ends_batch) add_event();
     }
@@ -145,7 +145,7 @@ class CudaExecutable final : public kernel::Executable {
     const Bindings bindings{run.slots.first(slots_), run.params,
                             workspace_bytes_ > 0 ? run.slots.back().handle : nullptr,
                             FaultLogs::address_of(run.faults)};
-    for (Step& step : steps_) step.stale |= step.command->bind(bindings);
+    for (BoundCommand& step : steps_) step.stale |= step.command->bind(bindings);
     context_.unawaited_work += work_;
     return bindings;
   }
@@ -164,7 +164,7 @@ class CudaExecutable final : public kernel::Executable {
     constexpr std::size_t fewest_steps = 3;
     constexpr int most_rebuilds = 4;
     if (!fits_graph_ || steps_.size() < fewest_steps || refused_patches_ > most_rebuilds) return false;
-    for (Step& step : steps_) {
+    for (BoundCommand& step : steps_) {
       if (graph_ && step.stale && !step.command->patch(graph_.get(), step.node)) {
         graph_.reset();
         ++refused_patches_;
@@ -174,7 +174,7 @@ class CudaExecutable final : public kernel::Executable {
     if (graph_) return true;
     source_graph_ = make_graph();
     std::span<const CUgraphNode> before;
-    for (Step& step : steps_) {
+    for (BoundCommand& step : steps_) {
       step.node = step.command->add_to(source_graph_.get(), before);
       before = {&step.node, 1};
     }
@@ -184,7 +184,7 @@ class CudaExecutable final : public kernel::Executable {
 
   Context& context_;
   int slots_;
-  std::vector<Step> steps_;
+  std::vector<BoundCommand> steps_;
   std::int64_t workspace_bytes_ = 0;
   double work_ = 0;
   bool fits_graph_ = true;

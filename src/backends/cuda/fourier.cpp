@@ -97,8 +97,8 @@ class FourierCall final : public LibraryCall {
 
 }  // namespace
 
-std::shared_ptr<LibraryCall> make_fourier_call(Gpu& gpu, const kernel::Routine& op, const kernel::Head& head) {
-  return std::make_shared<FourierCall>(gpu, op, head.inputs[0].dtype);
+std::shared_ptr<LibraryCall> make_fourier_call(Gpu& gpu, const kernel::Routine& op, const kernel::AnchorOp& anchor) {
+  return std::make_shared<FourierCall>(gpu, op, anchor.inputs[0].dtype);
 }
 
 }  // namespace frit::cuda

@@ -49,8 +49,8 @@ void LibraryCall::tune(Gpu& gpu, Addresses addresses) {
 }
 
 std::string problem_key(const kernel::Launch& launch) {
-  if (!launch.head) return {};
-  std::string key = std::visit([](const auto& op) { return key_of(op); }, launch.head->op);
+  if (!launch.anchor) return {};
+  std::string key = std::visit([](const auto& op) { return key_of(op); }, launch.anchor->op);
   kernel::Launch::for_each_buffer(launch, [&](const kernel::Operand& operand, bool) {
     key += text(" ", operand.dtype, operand.strides, operand.offset.is_aligned());
   });

@@ -12,7 +12,7 @@ namespace frit::cuda {
 // share one. Every use needs the device's `Lock`.
 class LibraryCall {
  public:
-  // The addresses of the head's inputs, then of its outputs, then of the workspace.
+  // The addresses of the anchor op's inputs, then of its outputs, then of the workspace.
   using Addresses = std::span<void* const>;
 
   LibraryCall() = default;
@@ -36,23 +36,23 @@ class LibraryCall {
   bool tuned_ = false;
 };
 
-// Everything about a launch with a bare head that decides its call.
+// Everything about a launch with a library kernel that decides its call.
 std::string problem_key(const kernel::Launch& launch);
 
 // These raise if the library is missing.
 void require_cublas();
 void require_cudnn();
 
-std::shared_ptr<LibraryCall> make_call(Gpu& gpu, const kernel::Matmul& op, const kernel::Head& head,
+std::shared_ptr<LibraryCall> make_call(Gpu& gpu, const kernel::Matmul& op, const kernel::AnchorOp& anchor,
                                        bool deterministic);
-std::shared_ptr<LibraryCall> make_call(Gpu& gpu, const kernel::Convolution& op, const kernel::Head& head,
+std::shared_ptr<LibraryCall> make_call(Gpu& gpu, const kernel::Convolution& op, const kernel::AnchorOp& anchor,
                                        bool deterministic);
 // Null where cuDNN has no kernel.
-std::shared_ptr<LibraryCall> make_call(Gpu& gpu, const kernel::Attention& op, const kernel::Head& head,
+std::shared_ptr<LibraryCall> make_call(Gpu& gpu, const kernel::Attention& op, const kernel::AnchorOp& anchor,
                                        bool deterministic);
 
 // Null for a routine that has a generated kernel.
-std::shared_ptr<LibraryCall> make_call(Gpu& gpu, const kernel::Routine& op, const kernel::Head& head,
+std::shared_ptr<LibraryCall> make_call(Gpu& gpu, const kernel::Routine& op, const kernel::AnchorOp& anchor,
                                        bool deterministic);
 
 }  // namespace frit::cuda

@@ -50,19 +50,19 @@ cudaDataType type_of(DType dtype) {
 
 class MatmulCall final : public LibraryCall {
  public:
-  MatmulCall(Gpu& gpu, const kernel::Matmul& op, const kernel::Head& head)
-      : handle_(handle_for(gpu)), op_(op), dtype_(head.inputs[0].dtype), has_bias_(head.inputs.size() == 3) {
+  MatmulCall(Gpu& gpu, const kernel::Matmul& op, const kernel::AnchorOp& anchor)
+      : handle_(handle_for(gpu)), op_(op), dtype_(anchor.inputs[0].dtype), has_bias_(anchor.inputs.size() == 3) {
     cublasComputeType_t compute = op.tf32 && dtype_ == float32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F;
     if (dtype_ == float64) compute = CUBLAS_COMPUTE_64F;
     check(cublas().cublasLtMatmulDescInit_internal(&description_, sizeof(description_), compute,
                                                    dtype_ == float64 ? CUDA_R_64F : CUDA_R_32F));
     check(cublas().cublasLtMatmulPreferenceInit_internal(&preference_, sizeof(preference_)));
     describe(CUBLASLT_MATMUL_DESC_TRANSA,
-             lay_out(first_, head.inputs[1], op.k, op.n, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES));
+             lay_out(first_, anchor.inputs[1], op.k, op.n, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES));
     describe(CUBLASLT_MATMUL_DESC_TRANSB,
-             lay_out(second_, head.inputs[0], op.m, op.k, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES));
-    lay_out(result_, head.outputs[0], op.m, op.n, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES);
-    lay_out(result_, head.outputs[0], op.m, op.n, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES);
+             lay_out(second_, anchor.inputs[0], op.m, op.k, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES));
+    lay_out(result_, anchor.outputs[0], op.m, op.n, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES);
+    lay_out(result_, anchor.outputs[0], op.m, op.n, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES);
     if (has_bias_) describe(CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_BIAS);
     find_algorithms();
   }
@@ -149,8 +149,8 @@ class MatmulCall final : public LibraryCall {
 
 void require_cublas() { cublas(); }
 
-std::shared_ptr<LibraryCall> make_call(Gpu& gpu, const kernel::Matmul& op, const kernel::Head& head, bool) {
-  return std::make_shared<MatmulCall>(gpu, op, head);
+std::shared_ptr<LibraryCall> make_call(Gpu& gpu, const kernel::Matmul& op, const kernel::AnchorOp& anchor, bool) {
+  return std::make_shared<MatmulCall>(gpu, op, anchor);
 }
 
 }  // namespace frit::cuda

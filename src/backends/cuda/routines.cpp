@@ -19,14 +19,15 @@ bool is_for_library(const kernel::Routine& op) {
   return kind != DenseKind::RowOrder;
 }
 
-codegen::Kernels kernels_after_library(const kernel::Routine& op, const kernel::Head& head, const codegen::Target& target) {
+codegen::Kernels kernels_after_library(const kernel::Routine& op, const kernel::AnchorOp& anchor,
+                                       const codegen::Target& target) {
   if (op.family != Family::Dense || static_cast<DenseKind>(op.kind) != DenseKind::Cholesky) return {};
-  return {.list = {codegen::clear_above_diagonal(DenseProblem::of(op), head.outputs[0], target)}};
+  return {.list = {codegen::clear_above_diagonal(DenseProblem::of(op), anchor.outputs[0], target)}};
 }
 
-std::shared_ptr<LibraryCall> make_call(Gpu& gpu, const kernel::Routine& op, const kernel::Head& head, bool) {
+std::shared_ptr<LibraryCall> make_call(Gpu& gpu, const kernel::Routine& op, const kernel::AnchorOp& anchor, bool) {
   if (!is_for_library(op)) return nullptr;
-  return op.family == Family::Fourier ? make_fourier_call(gpu, op, head) : make_dense_call(gpu, op, head);
+  return op.family == Family::Fourier ? make_fourier_call(gpu, op, anchor) : make_dense_call(gpu, op, anchor);
 }
 
 }  // namespace frit::cuda

@@ -2,9 +2,9 @@
 
 #include <string>
 
+#include "core/nvidia_library.hpp"
 #include "core/os.hpp"
 #include "core/text.hpp"
-#include "core/nvidia_library.hpp"
 
 namespace frit::cuda {
 

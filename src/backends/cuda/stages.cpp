@@ -5,12 +5,12 @@
 #include "backends/codegen/cuda/dialect.hpp"
 #include "backends/codegen/fused/fused.hpp"
 #include "backends/codegen/heavy.hpp"
-#include "backends/cuda/compiler.hpp"
-#include "core/in_parallel.hpp"
-#include "core/settings.hpp"
 #include "backends/cuda/capabilities.hpp"
 #include "backends/cuda/choice.hpp"
+#include "backends/cuda/compiler.hpp"
 #include "backends/cuda/routines.hpp"
+#include "core/in_parallel.hpp"
+#include "core/settings.hpp"
 
 namespace frit::cuda {
 namespace {
@@ -18,18 +18,19 @@ namespace {
 using kernel::Launch;
 using kernel::SplitLaunch;
 
-bool is_bare(const Launch& launch) { return launch.head && !launch.head->outputs.empty(); }
+bool is_library_kernel(const Launch& launch) { return launch.anchor && !launch.anchor->outputs.empty(); }
 
 // For a library's work, only what follows it. Attention's are for the cases that cuDNN refuses.
 codegen::Kernels kernels_for(const Launch& launch, const codegen::Target& target) {
-  if (!launch.head) return generate_fused(launch, target);
-  const kernel::Head& head = *launch.head;
-  if (const auto* const routine = std::get_if<kernel::Routine>(&head.op); routine != nullptr && is_for_library(*routine))
-    return kernels_after_library(*routine, head, target);
-  const bool is_product =
-      std::holds_alternative<kernel::Matmul>(head.op) || std::holds_alternative<kernel::Convolution>(head.op);
-  if (is_product && is_bare(launch)) return {};
-  return std::visit([&](const auto& op) { return codegen::generate(op, head, launch, target); }, head.op);
+  if (!launch.anchor) return generate_fused(launch, target);
+  const kernel::AnchorOp& anchor = *launch.anchor;
+  if (const auto* const routine = std::get_if<kernel::Routine>(&anchor.op);
+      routine != nullptr && is_for_library(*routine))
+    return kernels_after_library(*routine, anchor, target);
+  const bool is_matmul =
+      std::holds_alternative<kernel::Matmul>(anchor.op) || std::holds_alternative<kernel::Convolution>(anchor.op);
+  if (is_matmul && is_library_kernel(launch)) return {};
+  return std::visit([&](const auto& op) { return codegen::generate(op, anchor, launch, target); }, anchor.op);
 }
 
 codegen::Dispatches dispatches_for(const kernel::Batch& batch, int slots, int architecture) {
@@ -40,15 +41,15 @@ codegen::Dispatches dispatches_for(const kernel::Batch& batch, int slots, int ar
 
 // It needs the device's `Lock`.
 std::shared_ptr<LibraryCall> call_for(Context& context, const Launch& launch) {
-  const kernel::Head& head = *launch.head;  // NOLINT(bugprone-unchecked-optional-access)
+  const kernel::AnchorOp& anchor = *launch.anchor;  // NOLINT(bugprone-unchecked-optional-access)
   const std::string key = problem_key(launch);
   if (const auto known = context.calls.find(key)) return *known;
   const auto make = [&](const auto& op) -> std::shared_ptr<LibraryCall> {
-    if constexpr (requires { make_call(context.gpu, op, head, false); })
-      return make_call(context.gpu, op, head, launch.deterministic);
+    if constexpr (requires { make_call(context.gpu, op, anchor, false); })
+      return make_call(context.gpu, op, anchor, launch.deterministic);
     return nullptr;
   };
-  std::shared_ptr<LibraryCall> call = std::visit(make, head.op);
+  std::shared_ptr<LibraryCall> call = std::visit(make, anchor.op);
   context.calls.insert(key, std::make_shared<std::shared_ptr<LibraryCall>>(call));
   return call;
 }
@@ -91,12 +92,12 @@ Alternative by_library(Context& context, const SplitLaunch& split, int slots) {
 
 // Whether cuDNN could do the convolution of a generated kernel, on its operands as they are.
 bool suits_library(const Launch& launch) {
-  const auto* const op = launch.head ? std::get_if<kernel::Convolution>(&launch.head->op) : nullptr;
-  if (op == nullptr || is_bare(launch) || op->window.pad_before != op->window.pad_after) return false;
+  const auto* const op = launch.anchor ? std::get_if<kernel::Convolution>(&launch.anchor->op) : nullptr;
+  if (op == nullptr || is_library_kernel(launch) || op->window.pad_before != op->window.pad_after) return false;
   const auto is_plain = [](const kernel::Operand& operand, const Shape& shape) {
     return operand.dtype == float32 && operand.offset.is_aligned() && operand.strides == dense_strides(shape);
   };
-  return is_plain(launch.head->inputs[0], op->input) && is_plain(launch.head->inputs[1], op->weight);
+  return is_plain(launch.anchor->inputs[0], op->input) && is_plain(launch.anchor->inputs[1], op->weight);
 }
 
 }  // namespace
@@ -111,12 +112,13 @@ std::vector<Stage> compile_stages(Context& context, const std::vector<kernel::Ba
   std::vector<Code> codes(batches.size());
   const auto prepare = [&](std::size_t i) {
     const Launch& first = batches[i][0];
-    if (is_bare(first)) {
+    if (is_library_kernel(first)) {
       const Gpu::Lock lock(context.gpu);
       if (std::shared_ptr<LibraryCall> call = call_for(context, first)) {
         stages[i].workspace_bytes = call->workspace_bytes();
         stages[i].commands.push_back(library_command(context.gpu, std::move(call), first));
-        if (!std::holds_alternative<kernel::Routine>(first.head->op)) return;  // NOLINT(bugprone-unchecked-optional-access)
+        if (!std::holds_alternative<kernel::Routine>(first.anchor->op))
+          return;  // NOLINT(bugprone-unchecked-optional-access)
       }
     }
     codegen::Dispatches generated = dispatches_for(batches[i], slots, context.gpu.architecture());
@@ -128,7 +130,7 @@ std::vector<Stage> compile_stages(Context& context, const std::vector<kernel::Ba
   // The libraries' calls are one task, since each takes the lock.
   std::vector<std::vector<std::size_t>> tasks(1);
   for (std::size_t i = 0; i < batches.size(); ++i)
-    (is_bare(batches[i][0]) ? tasks[0] : tasks.emplace_back()).push_back(i);
+    (is_library_kernel(batches[i][0]) ? tasks[0] : tasks.emplace_back()).push_back(i);
   in_parallel(tasks.size(), threads_for_plan(batches.size()),
               [&](std::size_t task) { std::ranges::for_each(tasks[task], prepare); });
 
@@ -143,7 +145,9 @@ std::vector<Stage> compile_stages(Context& context, const std::vector<kernel::Ba
     for (std::size_t j = 0; j < codes[i].dispatches.size(); ++j)
       stages[i].commands.push_back(kernel_command(codes[i].functions[j]->function, codes[i].dispatches[j]));
     if (const Launch& launch = batches[i][0]; suits_library(launch) && can_be_timed(launch)) {
-      const auto other = [&context, split = split_epilogue(launch, slots), slots] { return by_library(context, split, slots); };
+      const auto other = [&context, split = split_epilogue(launch, slots), slots] {
+        return by_library(context, split, slots);
+      };
       std::unique_ptr<Command> choice = choice_command(context.gpu, std::exchange(stages[i].commands, {}), other);
       stages[i].commands.push_back(std::move(choice));
       stages[i].is_choice = true;

@@ -9,15 +9,13 @@ namespace frit::webgpu {
 class Capabilities final : public kernel::Capabilities {
  public:
   Capabilities(int bindings, std::int64_t bytes_per_binding)
-      : kernel::Capabilities({.max_bindings = bindings,
-                              .binding_bytes = bytes_per_binding,
-                              .max_points = codegen::most_short_positions,
-                              .has_float64 = false,
-                              .keeps_channels_last = false,
-                              .factorizations = {.has_eigh = false,
-                                                 .has_svd = false,
-                                                 .has_eig = false,
-                                                 .has_upper_cholesky = false}}) {}
+      : kernel::Capabilities(
+            {.max_bindings = bindings,
+             .binding_bytes = bytes_per_binding,
+             .max_points = codegen::most_short_positions,
+             .has_float64 = false,
+             .keeps_channels_last = false,
+             .factorizations = {.has_eigh = false, .has_svd = false, .has_eig = false, .has_upper_cholesky = false}}) {}
 
   [[nodiscard]] std::optional<kernel::MatmulSupport> matmul(const kernel::Matmul& op,
                                                             const kernel::MatmulOperands& operands) const override {

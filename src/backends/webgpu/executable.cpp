@@ -36,9 +36,9 @@ codegen::Dispatches dispatches_for(const kernel::Batch& batch, const Context& co
       fail<DeviceError>("an operation over ", codegen::largest_extent(launch), " elements is too large for ",
                         context.device, "; the most is ", codegen::most_short_positions);
     }
-    if (!launch.head) return generate_fused(launch, target);
-    const kernel::Head& head = *launch.head;
-    return std::visit([&](const auto& op) { return codegen::generate(op, head, launch, target); }, head.op);
+    if (!launch.anchor) return generate_fused(launch, target);
+    const kernel::AnchorOp& anchor = *launch.anchor;
+    return std::visit([&](const auto& op) { return codegen::generate(op, anchor, launch, target); }, anchor.op);
   };
   return dispatch(batch, device, kernels_for, [&](const codegen::Kernel& kernel) {
     return codegen::wgsl::most_members(kernel, context.capabilities.binding_bytes, context.capabilities.max_bindings);
@@ -225,7 +225,8 @@ Context::Context(Device name, const Adapter& adapter)
     : device(name),
       is_software(adapter.software),
       gpu(name, adapter, settings().webgpu_default_limits),
-      capabilities(static_cast<int>(std::min(gpu.limits().maxStorageBuffersPerShaderStage, most_bindings)), static_cast<std::int64_t>(std::bit_floor(gpu.limits().maxStorageBufferBindingSize))) {}
+      capabilities(static_cast<int>(std::min(gpu.limits().maxStorageBuffersPerShaderStage, most_bindings)),
+                   static_cast<std::int64_t>(std::bit_floor(gpu.limits().maxStorageBufferBindingSize))) {}
 
 std::unique_ptr<kernel::Executable> compile(Context& context, const std::vector<kernel::Batch>& batches, int slots,
                                             const codegen::TileSpeeds& speeds) {

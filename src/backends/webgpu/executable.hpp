@@ -3,11 +3,11 @@
 #include <memory>
 #include <vector>
 
+#include "backends/webgpu/capabilities.hpp"
 #include "backends/webgpu/fault_log.hpp"
 #include "backends/webgpu/gpu.hpp"
 #include "core/lru_cache.hpp"
 #include "kernel/backend.hpp"
-#include "backends/webgpu/capabilities.hpp"
 
 namespace frit::webgpu {
 

@@ -24,44 +24,44 @@ constexpr std::int64_t repeats = 8;  // In one submission, which hides what a su
 constexpr double least_efficiency = 1e-3;
 constexpr std::int64_t most_busy_threads = 1 << 20;
 
-// A program with only small products would spend more on measuring than it gains.
-bool is_large_product(const kernel::Batch& batch) {
+// A program with only small matmuls would spend more on measuring than it gains.
+bool is_large_matmul(const kernel::Batch& batch) {
   constexpr double large = 1 << 30;
-  const std::optional<kernel::Head>& head = batch[0].head;
-  if (!head) return false;
-  const kernel::Heavy& op = head->op;
+  const std::optional<kernel::AnchorOp>& anchor = batch[0].anchor;
+  if (!anchor) return false;
+  const kernel::Heavy& op = anchor->op;
   const auto reaches = [&](std::int64_t results, std::int64_t depth) {
     return static_cast<double>(results) * static_cast<double>(depth) >= large;
   };
-  const std::int64_t results = numel(head->shape);
-  if (const auto* product = std::get_if<kernel::Matmul>(&op)) return reaches(results, product->k);
-  if (const auto* product = std::get_if<kernel::QuantizedMatmul>(&op)) return reaches(results, product->k);
+  const std::int64_t results = numel(anchor->shape);
+  if (const auto* matmul = std::get_if<kernel::Matmul>(&op)) return reaches(results, matmul->k);
+  if (const auto* matmul = std::get_if<kernel::QuantizedMatmul>(&op)) return reaches(results, matmul->k);
   const auto* conv = std::get_if<kernel::Convolution>(&op);
   return conv != nullptr && reaches(numel(conv->output), numel(conv->weight) / conv->weight[0]);
 }
 
-// Slot 1 = a product of two views of slot 0, with `side` rows and columns.
-Launch trial_product(std::int64_t side) {
+// Slot 1 = a matmul of two views of slot 0, with `side` rows and columns.
+Launch trial_matmul(std::int64_t side) {
   const std::int64_t factor_bytes = 4 * side * trial_depth;
   Launch launch{.domain = {side * side}, .kept = 1};
-  launch.head = {.op = kernel::Matmul{.m = side, .n = side, .k = trial_depth},
-                 .inputs = {{.buffer = 0, .strides = {trial_depth, 1}, .bytes = factor_bytes},
-                            {.buffer = 0, .strides = {side, 1}, .bytes = factor_bytes}},
-                 .shape = {side, side},
-                 .strides = {side, 1}};
-  const int result = launch.add(kernel::Code::Head, {.buffer = 0, .strides = {1}});
+  launch.anchor = {.op = kernel::Matmul{.m = side, .n = side, .k = trial_depth},
+                   .inputs = {{.buffer = 0, .strides = {trial_depth, 1}, .bytes = factor_bytes},
+                              {.buffer = 0, .strides = {side, 1}, .bytes = factor_bytes}},
+                   .shape = {side, side},
+                   .strides = {side, 1}};
+  const int result = launch.add(kernel::Code::AnchorResult, {.buffer = 0, .strides = {1}});
   launch.add(kernel::Code::Store, {.buffer = 1, .strides = {1}, .bytes = 4 * side * side}, {result, -1, -1});
   return launch;
 }
 
-// Products of one size with one tile, and the best rate that they have reached.
+// Matmuls of one size with one tile, and the best rate that they have reached.
 class Trial {
  public:
   Trial(Context& context, std::int64_t side, std::size_t tile, bool large_blocks) : side_(side) {
     TileSpeeds only{.busy_threads = 1, .large_blocks = large_blocks};
     only.efficiency.fill(least_efficiency);
     only.efficiency[tile] = 1;
-    executable_ = compile(context, std::vector<kernel::Batch>(repeats, {trial_product(side)}), 2, only);
+    executable_ = compile(context, std::vector<kernel::Batch>(repeats, {trial_matmul(side)}), 2, only);
   }
 
   // Returns its seconds.
@@ -85,7 +85,7 @@ class Trial {
   double rate_ = 0;
 };
 
-// From the largest product that leaves the device half idle, and the rate that it reaches.
+// From the largest matmul that leaves the device half idle, and the rate that it reaches.
 std::int64_t busy_threads_of(std::span<const Trial> growing) {
   constexpr std::int64_t side = TileSpeeds::sides[0];
   const auto threads = [](const Trial& trial) { return trial.side() / side * trial.side() * 2; };
@@ -165,7 +165,7 @@ Tuner::Tuner(Context& context, kernel::MemoryPool& memory, const Adapter& adapte
 TileSpeeds Tuner::speeds_for(const std::vector<kernel::Batch>& plan) {
   if (!settings().webgpu_tuning || plan.empty() || plan[0][0].deterministic) return {};
   const std::scoped_lock lock(mutex_);
-  const bool is_needed = !known_ && std::ranges::any_of(plan, is_large_product);
+  const bool is_needed = !known_ && std::ranges::any_of(plan, is_large_matmul);
   if (!std::exchange(has_looked_, true) || is_needed) known_ = parsed(disk_cache::find(key_).value_or(""));
   if (known_ || !is_needed) return known_.value_or(TileSpeeds());
   try {

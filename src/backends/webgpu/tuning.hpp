@@ -7,7 +7,7 @@
 
 namespace frit::webgpu {
 
-// Knows how fast an adapter is with each tile. That is measured for the first plan with a large product, and is
+// Knows how fast an adapter is with each tile. That is measured for the first plan with a large matmul, and is
 // remembered in the kernel cache.
 class Tuner {
  public:

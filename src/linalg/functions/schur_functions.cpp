@@ -162,7 +162,7 @@ Tensor apply(const Function& function, const Tensor& a) {
   const Autocast exact(std::nullopt);
   Tensor input = square_matrices(function.name, a);
   if (input.numel() == 0) return input;
-  ops::count_detour(function.name, input.device());
+  ops::count_cpu_fallback(function.name, input.device());
   const Tensor wide = input.to(Device()).to(result_type(input.dtype(), float64));
   raise_where(function.name, any(~isfinite(wide), {-2, -1}), not_finite);
   const Tensor result = apply_on_host(function, wide);

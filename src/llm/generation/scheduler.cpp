@@ -8,10 +8,10 @@
 #include "frit/ops/indexing.hpp"
 #include "frit/ops/reduction.hpp"
 #include "frit/runtime.hpp"
-#include "llm/model_parts.hpp"
 #include "llm/generation/page_pool.hpp"
 #include "llm/generation/sampler.hpp"
 #include "llm/generation/stop_strings.hpp"
+#include "llm/model_parts.hpp"
 #include "llm/tokenizer/utf8.hpp"
 
 namespace frit::llm {

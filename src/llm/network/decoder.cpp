@@ -7,16 +7,17 @@
 #include "frit/autocast.hpp"
 #include "frit/ops.hpp"
 #include "frit/runtime.hpp"
+#include "kernel/backend.hpp"
 #include "llm/network/network_weights.hpp"
 #include "ops/nn/paged_cache.hpp"
-#include "kernel/backend.hpp"
 
 namespace frit::llm {
 namespace {
 
 static_assert(KeyValueCache::page_size == ops::PagedLayout::page_size);
 
-// Counts are rounded up to their leading bits, so that a few plans serve them all. Where a launch costs little, every row counts.
+// Counts are rounded up to their leading bits, so that a few plans serve them all. Where a launch costs little, every
+// row counts.
 std::int64_t padded(std::int64_t count, Device device) {
   const int kept = kernel::capabilities(device).has_costly_launches ? 2 : 4;
   const int dropped = std::max(static_cast<int>(std::bit_width(static_cast<std::uint64_t>(count))) - kept, 0);
@@ -39,7 +40,8 @@ struct Decoder::Network {
   Network(const std::filesystem::path& folder, Device place, std::optional<DType> dtype)
       : config(read_network_config(folder)),
         weights(read_network_weights(folder, config, place, dtype)),
-        layout{config.key_heads, config.head_size, kernel::capabilities(place).reads_narrow_floats ? weights.dtype : float32},
+        layout{config.key_heads, config.head_size,
+               kernel::capabilities(place).reads_narrow_floats ? weights.dtype : float32},
         device(place) {
     if (config.frequencies.empty()) return;
     frequencies = asarray(config.frequencies, {.device = device});
@@ -65,8 +67,8 @@ struct Decoder::Network {
     return project(activate(halves[0]) * halves[1], layer.down);
   }
 
-  Tensor attend(const Tensor& x, std::size_t number, const std::optional<detail::Rotation>& rotation, const Tensor& places,
-                KeyValueCache& cache) const {
+  Tensor attend(const Tensor& x, std::size_t number, const std::optional<detail::Rotation>& rotation,
+                const Tensor& block_table, KeyValueCache& cache) const {
     const Layer& layer = weights.layers[number];
     const Tensor all_heads = project(normalize(x, layer.attention_norm), layer.query_key_value);
     const Tensors parts = split_at(reshape(all_heads, {x.size(0), -1, config.head_size}),
@@ -74,13 +76,13 @@ struct Decoder::Network {
     const double scale = config.score_scale / (config.scales_by_layer ? static_cast<double>(number + 1) : 1);
     const auto turned = [&](const Tensor& heads) { return rotation ? (*rotation)(heads) : heads; };
     const Tensor query = turned(parts[0]);
-    const Tensor mixed = ops::paged_attention(query, turned(parts[1]), parts[2], places, scale,
+    const Tensor mixed = ops::paged_attention(query, turned(parts[1]), parts[2], block_table, scale,
                                               cache.layers[2 * number], cache.layers[2 * number + 1]);
     return project(flatten(mixed, 1), layer.attention_output);
   }
 
   // The last layer's result for each token.
-  Tensor run(const Tensor& ids, const Tensor& positions, const Tensor& places, KeyValueCache& cache) const {
+  Tensor run(const Tensor& ids, const Tensor& positions, const Tensor& block_table, KeyValueCache& cache) const {
     const auto* table = std::get_if<Tensor>(&weights.tokens);
     Tensor x =
         table != nullptr ? take(*table, ids) : quant::embedding(ids, std::get<quant::QuantizedMatrix>(weights.tokens));
@@ -93,7 +95,7 @@ struct Decoder::Network {
       rotation.emplace(cosines, sin(angles), false);
     }
     for (std::size_t number = 0; number < weights.layers.size(); ++number) {
-      x = x + attend(x, number, rotation, places, cache);
+      x = x + attend(x, number, rotation, block_table, cache);
       x = x + feed_forward(x, weights.layers[number]);
     }
     return x;
@@ -160,13 +162,13 @@ Tensor Decoder::step(KeyValueCache& cache, std::span<const Chunk> chunks) const 
   if (ids.empty()) return zeros({0, vocabulary()}, here);
   const bool wants_all = wanted.size() == ids.size();
   const std::int64_t tokens = padded(std::ssize(ids), device());
-  const Tensor places = ops::place_tokens(network_->layout, runs, tokens, cache.pages, device());
+  const Tensor block_table = ops::make_block_table(network_->layout, runs, tokens, cache.pages, device());
   ids.resize(tokens);
   ids.insert(ids.end(), positions.begin(), positions.end());
   ids.resize(2 * tokens);
   const Tensor inputs = asarray(ids, {2, tokens}, here);
 
-  Tensor result = network_->run(inputs[0], inputs[1], places, cache);
+  Tensor result = network_->run(inputs[0], inputs[1], block_table, cache);
   if (!wants_all) {
     // The layers are a plan of their own, or there would be a large one for each number of rows.
     eval(result);

@@ -30,7 +30,8 @@ class Reader {
         config_(config),
         device_(device),
         // On a GPU, the mapping ends once the weights have been copied.
-        stored_(quant::load_weights(folder, {.device = Device(), .mmap = !kernel::capabilities(device).has_host_memory})) {
+        stored_(
+            quant::load_weights(folder, {.device = Device(), .mmap = !kernel::capabilities(device).has_host_memory})) {
     drop_tied_head(stored_, config);
     const std::string prefix = is_gpt2() ? "transformer." : "model.";
     const auto has_prefix = [&](const auto& entry) { return entry.first.starts_with(prefix); };

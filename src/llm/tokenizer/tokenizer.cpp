@@ -1,9 +1,9 @@
 #include "frit/llm/tokenizer.hpp"
 
 #include "core/text.hpp"
-#include "llm/tokenizer/added_tokens.hpp"
 #include "llm/folder.hpp"
 #include "llm/templates/jinja.hpp"
+#include "llm/tokenizer/added_tokens.hpp"
 #include "llm/tokenizer/tokenizer_file.hpp"
 #include "llm/tokenizer/utf8.hpp"
 

@@ -17,7 +17,7 @@ using tracing::OverAxes;
 // Runtimes move the standard dtypes, and few of them any others.
 DType movable(DType dtype) { return is_floating(dtype) && dtype != float16 ? widened(dtype) : dtype; }
 
-Wire positions(const Call& call, std::size_t input) {
+Wire positions(const ExportContext& call, std::size_t input) {
   return call.input(input).dtype == int32 ? call.input(input) : call.input(input, int64);
 }
 
@@ -25,26 +25,26 @@ Wire count_up(Graph& graph, Wire end) {
   return graph.add("Range", {graph.scalar(Size(0), int64), end, graph.scalar(Size(1), int64)});
 }
 
-Wires same(const Call& call) { return {call.input(0)}; }
+Wires same(const ExportContext& call) { return {call.input(0)}; }
 
-Wires reshape(const Call& call) {
+Wires reshape(const ExportContext& call) {
   return {call.shape() == call.input_shape(0) ? call.input(0) : call.graph.reshape(call.input(0), call.shape())};
 }
 
-Wires permute(const Call& call) {
+Wires permute(const ExportContext& call) {
   const Shape axes = call.attributes<tracing::PermuteAttributes>().order;
   if (std::ranges::is_sorted(axes)) return same(call);
   const Integers order(axes.begin(), axes.end());
   return {call.graph.add("Transpose", {call.input(0)}, {{"perm", order}})};
 }
 
-Wires broadcast(const Call& call) {
+Wires broadcast(const ExportContext& call) {
   if (call.shape() == call.input_shape(0)) return same(call);
   return {call.graph.add("Expand", {call.input(0, movable(call.dtype())), call.graph.list(call.shape())})};
 }
 
 // Applies the step's index to `x`, which has the shape of input 0. The result has the shape `result`.
-Wire indexed(const Call& call, Wire x, const Sizes& result) {
+Wire indexed(const ExportContext& call, Wire x, const Sizes& result) {
   Graph& graph = call.graph;
   Sizes starts, stops, axes, steps, added;
   std::vector<std::pair<std::int64_t, Size>> picked;
@@ -79,10 +79,10 @@ Wire indexed(const Call& call, Wire x, const Sizes& result) {
   return added.empty() ? x : graph.add("Unsqueeze", {x, graph.list(added)});
 }
 
-Wires index(const Call& call) { return {indexed(call, call.input(0), call.shape())}; }
+Wires index(const ExportContext& call) { return {indexed(call, call.input(0), call.shape())}; }
 
 // The same index of the elements' positions tells where the new values go.
-Wires set(const Call& call) {
+Wires set(const ExportContext& call) {
   Graph& graph = call.graph;
   const Wire all = graph.reshape(count_up(graph, graph.add_tuple("Size", {call.input(0)}, {int64})[0]), call.shape());
   const Wire chosen = indexed(call, all, call.input_shape(1));
@@ -94,13 +94,13 @@ Wires set(const Call& call) {
                         call.shape())};
 }
 
-Wires concat(const Call& call) {
+Wires concat(const ExportContext& call) {
   Wires parts;
   for (std::size_t i = 0; i < call.step.inputs.size(); ++i) parts.push_back(call.input(i, call.dtype()));
   return {call.graph.add("Concat", parts, {{"axis", call.attributes<AlongAxis>().axis}})};
 }
 
-Wires pad(const Call& call) {
+Wires pad(const ExportContext& call) {
   if (call.shape() == call.input_shape(0)) return same(call);
   auto [mode, widths, after] = call.attributes<tracing::PadAttributes<Size>>();
   widths.insert(widths.end(), after.begin(), after.end());
@@ -111,15 +111,16 @@ Wires pad(const Call& call) {
                          {{"mode", fill ? "constant" : other}})};
 }
 
-Wires take(const Call& call) {
+Wires take(const ExportContext& call) {
   return {call.graph.add("Gather", {call.input(0), positions(call, 1)}, {{"axis", call.attributes<AlongAxis>().axis}})};
 }
 
-Wires gather(const Call& call) {
-  return {call.graph.add("GatherElements", {call.input(0), positions(call, 1)}, {{"axis", call.attributes<tracing::GatherAttributes<int>>().axis}})};
+Wires gather(const ExportContext& call) {
+  return {call.graph.add("GatherElements", {call.input(0), positions(call, 1)},
+                         {{"axis", call.attributes<tracing::GatherAttributes<int>>().axis}})};
 }
 
-Wires scatter(const Call& call) {
+Wires scatter(const ExportContext& call) {
   const auto [axis, combine, wraps] = call.attributes<tracing::ScatterAttributes>();
   Attributes attributes{{"axis", axis}};
   DType dtype = movable(call.dtype());
@@ -138,12 +139,13 @@ Wires scatter(const Call& call) {
 // Runtimes have no sums or products of uint64, and those of int64 have the same bits.
 DType accumulator(DType dtype) { return dtype == uint64 ? int64 : widened(dtype); }
 
-bool keeps_axes(const Call& call) { return call.shape().size() == call.input_shape(0).size(); }
+bool keeps_axes(const ExportContext& call) { return call.shape().size() == call.input_shape(0).size(); }
 
-Wires reduce(const Call& call) {
+Wires reduce(const ExportContext& call) {
   static const std::map<TracedAs, std::string_view> names{
-      {TracedAs::Sum, "ReduceSum"}, {TracedAs::Prod, "ReduceProd"}, {TracedAs::Mean, "ReduceMean"}, {TracedAs::Max, "ReduceMax"},
-      {TracedAs::Min, "ReduceMin"}, {TracedAs::Any, "ReduceMax"},   {TracedAs::All, "ReduceMin"}};
+      {TracedAs::Sum, "ReduceSum"}, {TracedAs::Prod, "ReduceProd"}, {TracedAs::Mean, "ReduceMean"},
+      {TracedAs::Max, "ReduceMax"}, {TracedAs::Min, "ReduceMin"},   {TracedAs::Any, "ReduceMax"},
+      {TracedAs::All, "ReduceMin"}};
   const Integers axes = call.axes_in(call.attributes<OverAxes>().axes);
   const TracedAs op = call.step.kind;
   const DType dtype = op == TracedAs::Sum || op == TracedAs::Prod ? accumulator(call.dtype()) : widened(call.dtype());
@@ -156,7 +158,7 @@ Wires reduce(const Call& call) {
   return {call.graph.reduce(names.at(op), x, axes, keeps_axes(call))};
 }
 
-Wires position(const Call& call) {
+Wires position(const ExportContext& call) {
   Graph& graph = call.graph;
   const Integers axes = call.axes_in(call.attributes<OverAxes>().axes);
   const char* const op = call.step.kind == TracedAs::ArgMax ? "ArgMax" : "ArgMin";
@@ -165,23 +167,23 @@ Wires position(const Call& call) {
   return {graph.reshape(graph.add_tuple(op, {graph.add("Reshape", {x, graph.list({-1})})}, {int64})[0], call.shape())};
 }
 
-Wires cumsum(const Call& call) {
-  return {
-      call.graph.add("CumSum", {call.input(0, accumulator(call.dtype())), call.graph.scalar(Size(call.attributes<tracing::ScanAttributes>().axis), int64)})};
+Wires cumsum(const ExportContext& call) {
+  return {call.graph.add("CumSum", {call.input(0, accumulator(call.dtype())),
+                                    call.graph.scalar(Size(call.attributes<tracing::ScanAttributes>().axis), int64)})};
 }
 
-Wires topk(const Call& call) {
+Wires topk(const ExportContext& call) {
   const auto [axis, largest] = call.attributes<tracing::TopKAttributes>();
   const Wire x = call.input(0, widened(call.dtype()));
   return call.graph.add_tuple("TopK", {x, call.graph.list({call.shape()[axis]})}, {x.dtype, int64},
                               {{"axis", axis}, {"largest", largest}});
 }
 
-Wires full(const Call& call) {
+Wires full(const ExportContext& call) {
   return {call.graph.add("Expand", {call.scalar(0, movable(call.dtype())), call.graph.list(call.shape())})};
 }
 
-Wires arange(const Call& call) {
+Wires arange(const ExportContext& call) {
   Graph& graph = call.graph;
   const DType dtype = widened(call.dtype());
   const Wire counted = graph.cast(count_up(graph, graph.scalar(call.shape()[0], int64)), dtype);
@@ -193,30 +195,15 @@ Wires arange(const Call& call) {
 
 const Rules& array_rules() {
   static const Rules rules{{TracedAs::Copy, same},
-                           
-                           {TracedAs::Reshape, reshape},
-                           {TracedAs::Permute, permute},
-                           {TracedAs::Broadcast, broadcast},
-                           {TracedAs::Index, index},
-                           {TracedAs::Set, set},
-                           {TracedAs::Concat, concat},
-                           {TracedAs::Pad, pad},
-                           {TracedAs::Take, take},
-                           {TracedAs::Gather, gather},
-                           {TracedAs::Scatter, scatter},
-                           {TracedAs::Sum, reduce},
-                           {TracedAs::Prod, reduce},
-                           {TracedAs::Mean, reduce},
-                           {TracedAs::Max, reduce},
-                           {TracedAs::Min, reduce},
-                           {TracedAs::Any, reduce},
-                           {TracedAs::All, reduce},
-                           {TracedAs::ArgMax, position},
-                           {TracedAs::ArgMin, position},
-                           {TracedAs::Cumsum, cumsum},
-                           {TracedAs::TopK, topk},
-                           {TracedAs::Full, full},
-                           {TracedAs::Arange, arange}};
+
+                           {TracedAs::Reshape, reshape}, {TracedAs::Permute, permute}, {TracedAs::Broadcast, broadcast},
+                           {TracedAs::Index, index},     {TracedAs::Set, set},         {TracedAs::Concat, concat},
+                           {TracedAs::Pad, pad},         {TracedAs::Take, take},       {TracedAs::Gather, gather},
+                           {TracedAs::Scatter, scatter}, {TracedAs::Sum, reduce},      {TracedAs::Prod, reduce},
+                           {TracedAs::Mean, reduce},     {TracedAs::Max, reduce},      {TracedAs::Min, reduce},
+                           {TracedAs::Any, reduce},      {TracedAs::All, reduce},      {TracedAs::ArgMax, position},
+                           {TracedAs::ArgMin, position}, {TracedAs::Cumsum, cumsum},   {TracedAs::TopK, topk},
+                           {TracedAs::Full, full},       {TracedAs::Arange, arange}};
   return rules;
 }
 

@@ -1,18 +1,18 @@
 #pragma once
 
-#include <span>
 #include <algorithm>
+#include <span>
 
-#include "onnx/export/graph.hpp"
 #include "core/attributes.hpp"
+#include "onnx/export/graph.hpp"
 #include "tracing/attributes.hpp"
 
 namespace frit::onnx::exporting {
 
 // A step of a program, as the rule that writes it sees it.
-class Call {
+class ExportContext {
  public:
-  Call(Graph& target, const Program& program, std::size_t index, std::span<const Wire> wires)
+  ExportContext(Graph& target, const Program& program, std::size_t index, std::span<const Wire> wires)
       : graph(target),
         step(program.trace.steps[index]),
         program_(program),
@@ -60,11 +60,11 @@ class Call {
 };
 
 // Returns the leading results of a step, in any dtype.
-using Rule = Wires (*)(const Call& call);
+using Rule = Wires (*)(const ExportContext& call);
 using Rules = std::map<TracedAs, Rule>;
 
 const Rules& array_rules();
 const Rules& layer_rules();
-Wires write_formula(const Call& call);
+Wires write_formula(const ExportContext& call);
 
 }  // namespace frit::onnx::exporting

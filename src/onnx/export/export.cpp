@@ -47,7 +47,7 @@ class Translator {
   }
 
   void add_step(std::size_t index) {
-    const Call call(graph_, program_, index, wires_);
+    const ExportContext call(graph_, program_, index, wires_);
     const Source source = source_of(call);
     Wires results;
     std::string reason = "a further result of " + call.step.name;
@@ -88,13 +88,13 @@ class Translator {
     return matrix ? matrix : matrix = graph_.constant(value(output));
   }
 
-  static Wires operands_of(const Call& call) {
+  static Wires operands_of(const ExportContext& call) {
     Wires operands;
     for (std::size_t i = 0; i < call.step.inputs.size(); ++i) operands.push_back(call.input(i));
     return operands;
   }
 
-  [[nodiscard]] Source source_of(const Call& call) const {
+  [[nodiscard]] Source source_of(const ExportContext& call) const {
     const auto is_fixed = [](const Sizes& sizes) { return std::ranges::all_of(sizes, &Size::is_fixed); };
     Source source = call.has_fixed_attributes() && call.has_fixed_scalars() ? Source::Numbers : Source::Inputs;
     for (const int input : call.step.inputs) {
@@ -106,7 +106,7 @@ class Translator {
     return source;
   }
 
-  static Wires write(const Call& call) {
+  static Wires write(const ExportContext& call) {
     const auto is_complex_wire = [](Wire wire) { return is_complex(wire.dtype); };
     if (is_complex(call.dtype()) || std::ranges::any_of(operands_of(call), is_complex_wire))
       throw Unsupported{"complex numbers"};

@@ -28,16 +28,16 @@ class Arithmetic {
 
   [[nodiscard]] Wire primitive(Prim prim, const Wires& in) const {
     static const std::map<Prim, std::string_view> direct{{Prim::Add, "Add"},      {Prim::Subtract, "Sub"},
-                              {Prim::Multiply, "Mul"}, {Prim::Divide, "Div"},
-                              {Prim::Pow, "Pow"},      {Prim::Maximum, "Max"},
-                              {Prim::Minimum, "Min"},  {Prim::Abs, "Abs"},
-                              {Prim::Sign, "Sign"},    {Prim::Floor, "Floor"},
-                              {Prim::Ceil, "Ceil"},    {Prim::Round, "Round"},
-                              {Prim::Sqrt, "Sqrt"},    {Prim::Exp, "Exp"},
-                              {Prim::Log, "Log"},      {Prim::Sin, "Sin"},
-                              {Prim::Cos, "Cos"},      {Prim::Tanh, "Tanh"},
-                              {Prim::Erf, "Erf"},      {Prim::Equal, "Equal"},
-                              {Prim::Less, "Less"},    {Prim::LessEqual, "LessOrEqual"}};
+                                                         {Prim::Multiply, "Mul"}, {Prim::Divide, "Div"},
+                                                         {Prim::Pow, "Pow"},      {Prim::Maximum, "Max"},
+                                                         {Prim::Minimum, "Min"},  {Prim::Abs, "Abs"},
+                                                         {Prim::Sign, "Sign"},    {Prim::Floor, "Floor"},
+                                                         {Prim::Ceil, "Ceil"},    {Prim::Round, "Round"},
+                                                         {Prim::Sqrt, "Sqrt"},    {Prim::Exp, "Exp"},
+                                                         {Prim::Log, "Log"},      {Prim::Sin, "Sin"},
+                                                         {Prim::Cos, "Cos"},      {Prim::Tanh, "Tanh"},
+                                                         {Prim::Erf, "Erf"},      {Prim::Equal, "Equal"},
+                                                         {Prim::Less, "Less"},    {Prim::LessEqual, "LessOrEqual"}};
     const Arithmetic& op = *this;
     if (const auto found = direct.find(prim); found != direct.end()) return op(found->second, in);
     if (prim == Prim::Negative) return is_unsigned(dtype_) ? op("Sub", {number(0), in[0]}) : op("Neg", in);
@@ -118,7 +118,7 @@ class Arithmetic {
 };
 
 // Before opset 20, in the forms that runtimes recognise.
-Wire gelu(const Call& call, const Arithmetic& op) {
+Wire gelu(const ExportContext& call, const Arithmetic& op) {
   const Wire x = call.input(0);
   const bool is_exact = call.step.kind == TracedAs::Gelu;
   if (call.graph.opset >= 20) return op("Gelu", {x}, {{"approximate", is_exact ? "none" : "tanh"}});
@@ -133,13 +133,14 @@ Wire gelu(const Call& call, const Arithmetic& op) {
 }
 
 // A function of floats that ONNX has an operator for, or else nothing.
-Wire as_operator(const Call& call, const Arithmetic& op) {
-  static const std::map<TracedAs, std::string_view> unary{{TracedAs::Relu, "Relu"},   {TracedAs::Sigmoid, "Sigmoid"},     {TracedAs::Softsign, "Softsign"},
-                           {TracedAs::Selu, "Selu"},   {TracedAs::HardSwish, "HardSwish"}, {TracedAs::Reciprocal, "Reciprocal"},
-                           {TracedAs::Tan, "Tan"},     {TracedAs::Asin, "Asin"},           {TracedAs::Acos, "Acos"},
-                           {TracedAs::Atan, "Atan"},   {TracedAs::Sinh, "Sinh"},           {TracedAs::Cosh, "Cosh"},
-                           {TracedAs::Asinh, "Asinh"}, {TracedAs::Acosh, "Acosh"},         {TracedAs::Atanh, "Atanh"},
-                           {TracedAs::IsNan, "IsNaN"}};
+Wire as_operator(const ExportContext& call, const Arithmetic& op) {
+  static const std::map<TracedAs, std::string_view> unary{
+      {TracedAs::Relu, "Relu"},   {TracedAs::Sigmoid, "Sigmoid"},     {TracedAs::Softsign, "Softsign"},
+      {TracedAs::Selu, "Selu"},   {TracedAs::HardSwish, "HardSwish"}, {TracedAs::Reciprocal, "Reciprocal"},
+      {TracedAs::Tan, "Tan"},     {TracedAs::Asin, "Asin"},           {TracedAs::Acos, "Acos"},
+      {TracedAs::Atan, "Atan"},   {TracedAs::Sinh, "Sinh"},           {TracedAs::Cosh, "Cosh"},
+      {TracedAs::Asinh, "Asinh"}, {TracedAs::Acosh, "Acosh"},         {TracedAs::Atanh, "Atanh"},
+      {TracedAs::IsNan, "IsNaN"}};
   const TracedAs kind = call.step.kind;
   const Wire x = call.input(0);
   if (const auto found = unary.find(kind); found != unary.end()) return op(found->second, {x});
@@ -158,7 +159,7 @@ Wire as_operator(const Call& call, const Arithmetic& op) {
 }
 
 // The formula's inputs may not span the result, if it ignores one of them.
-bool spans_result(const Call& call) {
+bool spans_result(const ExportContext& call) {
   const Sizes& shape = call.shape();
   Sizes joint;
   for (const Term& term : call.step.formula) {
@@ -174,7 +175,7 @@ bool spans_result(const Call& call) {
 
 }  // namespace
 
-Wires write_formula(const Call& call) {
+Wires write_formula(const ExportContext& call) {
   const std::vector<Term>& formula = call.step.formula;
   const DType dtype = call.attributes<tracing::FormulaAttributes>().computes_in;
   // Attributes are float32, and runtimes lack most activations in float64.
@@ -182,8 +183,9 @@ Wires write_formula(const Call& call) {
     if (const Wire named = as_operator(call, {call.graph, dtype == float16 ? float16 : float32})) return {named};
   }
   // frit rounds once, at the end, so only a sum or product of tensors may be left to float16.
-  const bool rounds_once = formula.size() == 3 && formula[0].kind == Term::Kind::Input && formula[1].kind == Term::Kind::Input &&
- (formula[2].applies(Prim::Add) || formula[2].applies(Prim::Subtract) || formula[2].applies(Prim::Multiply));
+  const bool rounds_once =
+      formula.size() == 3 && formula[0].kind == Term::Kind::Input && formula[1].kind == Term::Kind::Input &&
+      (formula[2].applies(Prim::Add) || formula[2].applies(Prim::Subtract) || formula[2].applies(Prim::Multiply));
   const DType wide = dtype == float16 && rounds_once ? float16 : widened(dtype);
   const Arithmetic op(call.graph, wide);
   Wires terms;
@@ -199,8 +201,8 @@ Wires write_formula(const Call& call) {
       for (const int earlier : term.args) {
         if (earlier >= 0) operands.push_back(terms[earlier]);
       }
-      const bool is_with_zero =
-          operands.size() == 2 && formula[term.args[1]].kind == Term::Kind::Literal && formula[term.args[1]].number == 0;
+      const bool is_with_zero = operands.size() == 2 && formula[term.args[1]].kind == Term::Kind::Literal &&
+                                formula[term.args[1]].number == 0;
       const bool only_converts = term.applies(Prim::NotEqual) && is_with_zero;
       terms.push_back(only_converts ? call.graph.cast(operands[0], bool_) : op.primitive(term.prim, operands));
     }

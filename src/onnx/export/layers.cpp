@@ -1,4 +1,4 @@
-// Products, convolutions, pooling, norms and recurrences.
+// Matmuls, convolutions, pooling, norms and recurrences.
 #include <algorithm>
 #include <limits>
 
@@ -10,12 +10,12 @@ namespace {
 
 Wire with_first_axis(Graph& graph, Wire x) { return x ? graph.add("Unsqueeze", {x, graph.list({0})}) : x; }
 
-Wires matmul(const Call& call) {
+Wires matmul(const ExportContext& call) {
   const DType dtype = call.working_dtype();
   return {call.graph.add("MatMul", {call.input(0, dtype), call.input(1, dtype)})};
 }
 
-Wires linear(const Call& call) {
+Wires linear(const ExportContext& call) {
   Graph& graph = call.graph;
   const DType dtype = call.working_dtype();
   const bool is_matrix = call.input_rank(0) == 2;
@@ -28,7 +28,8 @@ Wires linear(const Call& call) {
 }
 
 struct Window {
-  Window(const Call& call, const tracing::Slides& slides) : axes(std::ssize(slides)), is_batched(call.input_rank(0) == axes + 2) {
+  Window(const ExportContext& call, const tracing::Slides& slides)
+      : axes(std::ssize(slides)), is_batched(call.input_rank(0) == axes + 2) {
     for (const tracing::Slide& slide : slides) {
       size.push_back(slide.size);
       stride.push_back(slide.stride);
@@ -37,7 +38,7 @@ struct Window {
     }
     for (const tracing::Slide& slide : slides) pads.push_back(std::max<std::int64_t>(slide.after, 0));
   }
-  explicit Window(const Call& call) : Window(call, call.attributes<tracing::PoolAttributes>().slides) {}
+  explicit Window(const ExportContext& call) : Window(call, call.attributes<tracing::PoolAttributes>().slides) {}
 
   [[nodiscard]] Attributes attributes() const {
     Attributes all{{"kernel_shape", size}, {"strides", stride}, {"pads", pads}};
@@ -46,7 +47,7 @@ struct Window {
   }
 
   // Input 0, with a batch axis.
-  [[nodiscard]] Wire input(const Call& call) const {
+  [[nodiscard]] Wire input(const ExportContext& call) const {
     const Wire x = call.input(0, call.working_dtype());
     return is_batched ? x : with_first_axis(call.graph, x);
   }
@@ -69,14 +70,15 @@ struct Window {
   Integers size, stride, dilation, pads;
 };
 
-Wires convolution(const Call& call) {
+Wires convolution(const ExportContext& call) {
   const auto [slides, groups, output_padding] = call.attributes<tracing::ConvAttributes>();
   const Window window(call, slides);
   const DType dtype = call.working_dtype();
   Attributes attributes = window.attributes();
   attributes.emplace_back("group", groups);
   const Wires operands{window.input(call), call.input(1, dtype), call.input(2, dtype)};
-  if (call.step.kind == TracedAs::Conv) return {window.result(call.graph, call.graph.add("Conv", operands, attributes))};
+  if (call.step.kind == TracedAs::Conv)
+    return {window.result(call.graph, call.graph.add("Conv", operands, attributes))};
   Integers extra;
   for (std::int64_t axis = 0; axis < window.axes; ++axis) {
     if (extra.emplace_back(output_padding[axis]) >= window.stride[axis])
@@ -86,7 +88,7 @@ Wires convolution(const Call& call) {
   return {window.result(call.graph, call.graph.add("ConvTranspose", operands, attributes))};
 }
 
-Wires max_pool(const Call& call) {
+Wires max_pool(const ExportContext& call) {
   Graph& graph = call.graph;
   Window window(call);
   const Wire x = window.input(call);
@@ -103,7 +105,7 @@ Wires max_pool(const Call& call) {
   return {window.result(graph, graph.add("MaxPool", {x}, window.attributes())), window.result(graph, positions)};
 }
 
-Wires average_pool(const Call& call) {
+Wires average_pool(const ExportContext& call) {
   const Window window(call);
   const Sizes whole(window.size.begin(), window.size.end());
   const Wire x = window.input(call);
@@ -114,7 +116,7 @@ Wires average_pool(const Call& call) {
   return {window.result(call.graph, call.graph.add("AveragePool", {x}, attributes))};
 }
 
-Wires sum_pool(const Call& call) {
+Wires sum_pool(const ExportContext& call) {
   Graph& graph = call.graph;
   Window window(call);
   const Wire x = window.padded(graph, window.input(call), 0);
@@ -124,34 +126,33 @@ Wires sum_pool(const Call& call) {
   return {window.result(graph, graph.add("Mul", {means, graph.scalar(Size(count), x.dtype)}))};
 }
 
-Wires resize(const Call& call) {
+Wires resize(const ExportContext& call) {
   const auto [is_linear, align_corners] = call.attributes<tracing::ResizeAttributes>();
   const char* const linear_positions = align_corners ? "align_corners" : "half_pixel";
   const Attributes attributes =
-      is_linear
-          ? Attributes{{"mode", "linear"}, {"coordinate_transformation_mode", linear_positions}}
-          : Attributes{
-                {"mode", "nearest"}, {"coordinate_transformation_mode", "asymmetric"}, {"nearest_mode", "floor"}};
+      is_linear ? Attributes{{"mode", "linear"}, {"coordinate_transformation_mode", linear_positions}}
+                : Attributes{
+                      {"mode", "nearest"}, {"coordinate_transformation_mode", "asymmetric"}, {"nearest_mode", "floor"}};
   return {call.graph.add("Resize", {call.input(0, widened(call.dtype())), {}, {}, call.graph.list(call.shape())},
                          attributes)};
 }
 
-Wires softmax(const Call& call) {
+Wires softmax(const ExportContext& call) {
   const Integers axes = call.axes_in(call.attributes<tracing::OverAxes>().axes);
   if (axes.empty()) throw Unsupported{call.step.name + " of a zero-rank tensor"};
-  return {call.graph.add(call.step.kind == TracedAs::Softmax ? "Softmax" : "LogSoftmax", {call.input(0, call.working_dtype())},
-                         {{"axis", axes[0]}})};
+  return {call.graph.add(call.step.kind == TracedAs::Softmax ? "Softmax" : "LogSoftmax",
+                         {call.input(0, call.working_dtype())}, {{"axis", axes[0]}})};
 }
 
 // Wide, unless all of the inputs are float16.
-DType norm_dtype(const Call& call) {
+DType norm_dtype(const ExportContext& call) {
   for (std::size_t i = 0; i < call.step.inputs.size(); ++i) {
     if (call.input(i) && call.input(i).dtype != float16) return widened(call.dtype());
   }
   return call.working_dtype();
 }
 
-Wire standardized(const Call& call, const Integers& axes, bool centres) {
+Wire standardized(const ExportContext& call, const Integers& axes, bool centres) {
   Graph& graph = call.graph;
   Wire x = call.input(0, widened(call.dtype()));
   if (centres) x = graph.add("Sub", {x, graph.reduce("ReduceMean", x, axes, true)});
@@ -164,7 +165,7 @@ Wire scaled_and_shifted(Graph& graph, Wire x, Wire weight, Wire bias) {
   return bias ? graph.add("Add", {x, graph.cast(bias, x.dtype)}) : x;
 }
 
-Wires norm(const Call& call) {
+Wires norm(const ExportContext& call) {
   Graph& graph = call.graph;
   const auto [mask, centres, has_weight] = call.attributes<tracing::NormAttributes>();
   const Integers axes = call.axes_in(mask);
@@ -173,7 +174,8 @@ Wires norm(const Call& call) {
   const Wire weight = has_weight ? call.input(1) : Wire();
   const Wire bias = call.input(weight ? 2 : 1);
   const Attribute epsilon("epsilon", call.real(0));
-  if (call.step.kind == TracedAs::GroupNorm && dtype != float64) {  // Its input is [N, groups, channels in each, pixels].
+  if (call.step.kind == TracedAs::GroupNorm &&
+      dtype != float64) {  // Its input is [N, groups, channels in each, pixels].
     const DType wide = widened(dtype);
     const Wires operands{call.input(0, wide), graph.full({shape[1]}, 1, wide), graph.full({shape[1]}, 0, wide)};
     return {scaled_and_shifted(graph, graph.add("InstanceNormalization", operands, {epsilon}), weight, bias)};
@@ -186,13 +188,13 @@ Wires norm(const Call& call) {
 }
 
 // With the batch's own statistics.
-Wires batch_norm(const Call& call) {
+Wires batch_norm(const ExportContext& call) {
   Integers axes{0};
   for (std::int64_t axis = 2; axis < call.input_rank(0); ++axis) axes.push_back(axis);
   return {scaled_and_shifted(call.graph, standardized(call, axes, true), call.input(1), call.input(2))};
 }
 
-Wires running_norm(const Call& call) {
+Wires running_norm(const ExportContext& call) {
   const DType dtype = norm_dtype(call);
   Wires operands{call.input(0, dtype)};
   for (const auto& [i, otherwise] : {std::pair(1, 1), {2, 0}, {3, 0}, {4, 1}})
@@ -200,7 +202,7 @@ Wires running_norm(const Call& call) {
   return {call.graph.add("BatchNormalization", operands, {{"epsilon", call.real(0)}})};
 }
 
-Wires recurrence(const Call& call) {
+Wires recurrence(const ExportContext& call) {
   enum Input : std::uint8_t { X, H, C, WeightIh, WeightHh, BiasIh, BiasHh };
   Graph& graph = call.graph;
   const DType dtype = call.working_dtype();
@@ -223,7 +225,9 @@ Wires recurrence(const Call& call) {
                        {},
                        with_first_axis(graph, call.input(H, dtype)),
                        with_first_axis(graph, call.input(C, dtype))};
-  Attributes attributes{{"hidden_size", hidden}, {"direction", call.attributes<tracing::RecurrenceAttributes>().reversed ? "reverse" : "forward"}};
+  Attributes attributes{
+      {"hidden_size", hidden},
+      {"direction", call.attributes<tracing::RecurrenceAttributes>().reversed ? "reverse" : "forward"}};
   if (!is_lstm) attributes.emplace_back("linear_before_reset", 1);
   const Wires found =
       graph.add_tuple(is_lstm ? "LSTM" : "GRU", operands, std::vector(is_lstm ? 3 : 1, dtype), attributes);
@@ -246,7 +250,7 @@ const Rules& layer_rules() {
                            {TracedAs::Softmax, softmax},
                            {TracedAs::LogSoftmax, softmax},
                            {TracedAs::Norm, norm},
-                           
+
                            {TracedAs::GroupNorm, norm},
                            {TracedAs::BatchNorm, batch_norm},
                            {TracedAs::RunningNorm, running_norm},

@@ -10,8 +10,8 @@
 namespace frit::onnx::exporting {
 namespace {
 
-using tracing::TraceStep;
 using tracing::Trace;
+using tracing::TraceStep;
 
 // Neighbours, so that the difference between their traces is the slope. At 1, operations take short cuts.
 constexpr std::int64_t first_batch = 2;
@@ -102,7 +102,8 @@ void compare(const Sample& first, const Sample& second) {
   for (std::size_t i = 0; i < std::min(a.steps.size(), b.steps.size()); ++i) {
     const TraceStep& one = a.steps[i];
     const TraceStep& other = b.steps[i];
-    if (one.name != other.name || one.kind != other.kind) refuse("operation ", i, " is ", one.name, " in one and ", other.name, " in the other");
+    if (one.name != other.name || one.kind != other.kind)
+      refuse("operation ", i, " is ", one.name, " in one and ", other.name, " in the other");
     if (!std::ranges::equal(one.inputs, other.inputs, alike) ||
         !std::ranges::equal(one.outputs, other.outputs, alike) || one.formula != other.formula ||
         one.attributes.size() != other.attributes.size() || one.scalars.size() != other.scalars.size())

@@ -9,7 +9,7 @@ namespace {
 constexpr std::int64_t most_read = 1 << 20;  // Elements of an input that only steers an operator.
 
 template <class Kind>
-[[noreturn]] void blame(const Step& step, const Error& error) {
+[[noreturn]] void blame(const Instruction& step, const Error& error) {
   fail<Kind>(step.label(), ": ", error.what());
 }
 
@@ -30,7 +30,7 @@ Values Frame::run(const Graph& graph, Values inputs) {
   if (inputs.size() != graph.inputs.size())
     fail<ValueError>("its graph takes ", graph.inputs.size(), " inputs, not ", inputs.size());
   for (std::size_t i = 0; i < inputs.size(); ++i) values[graph.inputs[i]] = std::move(inputs[i]);
-  for (const Step& step : graph.steps) {
+  for (const Instruction& step : graph.steps) {
     run(step);
     // The planner stores every value that is still held.
     for (const Slot slot : step.drops) values[slot] = {};
@@ -42,8 +42,8 @@ Values Frame::run(const Graph& graph, Values inputs) {
   return outputs;
 }
 
-void Frame::run(const Step& step) try {
-  Call call(step, *this);
+void Frame::run(const Instruction& step) try {
+  NodeContext call(step, *this);
   call.set(0, step.op->run(call));
   for (std::size_t i = 0; i < step.outputs.size(); ++i) {
     if (!call.wants(i)) continue;
@@ -59,12 +59,12 @@ void Frame::run(const Step& step) try {
   blame<ValueError>(step, error);
 }
 
-const Value& Call::value(std::size_t input) const {
+const Value& NodeContext::value(std::size_t input) const {
   if (!has(input)) fail<ValueError>("input ", input, " is missing");
   return frame_.values[step_.inputs[input]];
 }
 
-Tensor Call::ranked(std::size_t input, std::int64_t least, std::int64_t most) const {
+Tensor NodeContext::ranked(std::size_t input, std::int64_t least, std::int64_t most) const {
   if (rank(input) < least || rank(input) > most) {
     fail<ShapeError>("input ", input, " needs ", least == most ? text(least) : text(least, " to ", most),
                      " axes, not shape ", shape(input));
@@ -72,12 +72,12 @@ Tensor Call::ranked(std::size_t input, std::int64_t least, std::int64_t most) co
   return (*this)[input];
 }
 
-bool Call::on_host() const {
+bool NodeContext::on_host() const {
   return step_.prefers_host &&
          std::ranges::all_of(step_.inputs, [&](Slot slot) { return slot == no_slot || frame_.values[slot].known; });
 }
 
-Shape Call::read_integers(std::size_t input) const {
+Shape NodeContext::read_integers(std::size_t input) const {
   const Value& given = value(input);
   if (!is_integer(given.dtype())) fail<DTypeError>("input ", input, " needs integers, not ", given.dtype());
   const Scalars read = given.known ? Scalars() : bounded_items(given);
@@ -86,30 +86,30 @@ Shape Call::read_integers(std::size_t input) const {
   return numbers;
 }
 
-std::vector<double> Call::read_reals(std::size_t input) const {
+std::vector<double> NodeContext::read_reals(std::size_t input) const {
   std::vector<double> numbers;
   for (const Scalar item : bounded_items(value(input))) numbers.push_back(item.as<double>());
   return numbers;
 }
 
-Scalar Call::read_number(std::size_t input) const {
+Scalar NodeContext::read_number(std::size_t input) const {
   const Value& given = value(input);
   if (numel(given.shape()) != 1) fail<ShapeError>("input ", input, " needs one number, not shape ", given.shape());
   return given.known ? given.known->items[0] : given.items()[0];
 }
 
-std::int64_t Call::read_integer(std::size_t input) const {
+std::int64_t NodeContext::read_integer(std::size_t input) const {
   const Scalar number = read_number(input);
   if (is_floating(number.dtype()) && !(std::abs(number.as<double>()) < 0x1p62))
     fail<ValueError>("input ", input, " needs an integer, not ", number.as<double>());
   return number.as<std::int64_t>();
 }
 
-Shape Call::read_integers(std::size_t input, Key attribute) const {
+Shape NodeContext::read_integers(std::size_t input, Key attribute) const {
   return has(input) ? read_integers(input) : integers(attribute);
 }
 
-const Attribute* Call::attribute(Key key, Attribute::Kind kind) const {
+const Attribute* NodeContext::attribute(Key key, Attribute::Kind kind) const {
   const Setting* const setting = step_.find(key);
   if (setting == nullptr) return nullptr;
   if (!setting->attribute || setting->attribute->kind != kind)
@@ -117,44 +117,44 @@ const Attribute* Call::attribute(Key key, Attribute::Kind kind) const {
   return setting->attribute.get();
 }
 
-std::int64_t Call::integer(Key key, std::int64_t usual) const {
+std::int64_t NodeContext::integer(Key key, std::int64_t usual) const {
   const Attribute* const found = attribute(key, Attribute::Kind::Integer);
   return found != nullptr ? found->integers[0] : usual;
 }
 
-double Call::real(Key key, double usual) const {
+double NodeContext::real(Key key, double usual) const {
   const Attribute* const found = attribute(key, Attribute::Kind::Real);
   return found != nullptr ? found->reals[0] : usual;
 }
 
-std::string_view Call::word(Key key, std::string_view usual) const {
+std::string_view NodeContext::word(Key key, std::string_view usual) const {
   const Attribute* const found = attribute(key, Attribute::Kind::Text);
   return found != nullptr ? found->texts[0] : usual;
 }
 
-Shape Call::integers(Key key) const {
+Shape NodeContext::integers(Key key) const {
   const Attribute* const found = attribute(key, Attribute::Kind::Integers);
   return found != nullptr ? found->integers : Shape();
 }
 
-const ElementType& Call::element(Key key, const ElementType& usual) const {
+const ElementType& NodeContext::element(Key key, const ElementType& usual) const {
   const std::int64_t code = integer(key);
   const ElementType* const type = code == 0 ? &usual : find_element(code);
   if (type == nullptr) fail<DTypeError>("frit has no ", element_name(code));
   return *type;
 }
 
-const Graph& Call::body(Key key) const {
+const Graph& NodeContext::body(Key key) const {
   const Setting* const setting = step_.find(key);
   if (setting == nullptr || setting->attribute) fail<ValueError>("the attribute '", key.name, "' must be a graph");
   return step_.bodies[setting->body];
 }
 
-void Call::set(std::size_t output, Value value) {
+void NodeContext::set(std::size_t output, Value value) {
   if (wants(output)) frame_.values[step_.outputs[output]] = std::move(value);
 }
 
-Value Call::set_all(Values values) {
+Value NodeContext::set_all(Values values) {
   if (values.empty() || values.size() < output_count())
     fail<ValueError>("it has ", values.size(), " results for ", output_count(), " outputs");
   for (std::size_t i = 1; i < values.size(); ++i) set(i, std::move(values[i]));

@@ -15,7 +15,7 @@ class Frame {
   ~Frame();
 
   Values run(const Graph& graph, Values inputs);
-  void run(const Step& step);
+  void run(const Instruction& step);
 
   Values& values;
   const Device device;
@@ -27,16 +27,16 @@ class Frame {
 };
 
 // What an operator sees of its step.
-class Call {
+class NodeContext {
  public:
-  Call(const Step& step, Frame& frame) : step_(step), frame_(frame) {}
+  NodeContext(const Instruction& step, Frame& frame) : step_(step), frame_(frame) {}
 
   [[nodiscard]] int opset() const { return step_.opset; }
   [[nodiscard]] const Frame& frame() const { return frame_; }
-  [[nodiscard]] const Step& step() const { return step_; }
+  [[nodiscard]] const Instruction& step() const { return step_; }
 
   // For a look at a step within this one.
-  [[nodiscard]] Call inner(const Step& step) const { return {step, frame_}; }
+  [[nodiscard]] NodeContext inner(const Instruction& step) const { return {step, frame_}; }
 
   [[nodiscard]] std::size_t count() const { return step_.inputs.size(); }
   [[nodiscard]] bool has(std::size_t input) const { return step_.input(input) != no_slot; }
@@ -81,7 +81,7 @@ class Call {
   Value set_all(Values values);
 
  private:
-  const Step& step_;
+  const Instruction& step_;
   Frame& frame_;
 };
 

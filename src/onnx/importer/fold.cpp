@@ -25,20 +25,20 @@ void skip_identities(Graph& graph, Slots& same_as) {
   const auto redirect = [&](Slots& slots) {
     for (Slot& slot : slots) slot = slot == no_slot ? no_slot : same_as[slot];
   };
-  for (Step& step : graph.steps) {
+  for (Instruction& step : graph.steps) {
     redirect(step.inputs);
     for (Graph& body : step.bodies) skip_identities(body, same_as);
     if (!step.is("Identity") || step.outputs.size() != 1 || step.outputs[0] == no_slot) continue;
     same_as[step.outputs[0]] = step.inputs[0];
     step.op = nullptr;
   }
-  std::erase_if(graph.steps, [](const Step& step) { return step.op == nullptr; });
+  std::erase_if(graph.steps, [](const Instruction& step) { return step.op == nullptr; });
   redirect(graph.outputs);
 }
 
 // Scales and the like are not learned, although files keep them among the weights.
 void fix_steering_inputs(Draft& draft) {
-  for_each_step(draft.program.graph, [&](const Step& step) {
+  for_each_step(draft.program.graph, [&](const Instruction& step) {
     const bool quantizes = step.op->name.find("uantizeLinear") != std::string_view::npos;
     for (std::size_t i = 0; i < step.inputs.size(); ++i) {
       const Slot slot = step.inputs[i];
@@ -51,14 +51,13 @@ void fix_steering_inputs(Draft& draft) {
 
 // Exporters keep plain numbers among the initializers too, so a single one is a weight only in a layer.
 void find_weights(Draft& draft) {
-  std::vector<bool> is_product(draft.program.slot_count);
+  std::vector<bool> is_matmul(draft.program.slot_count);
   std::vector<bool> is_in_layer(draft.program.slot_count);
-  for_each_step(draft.program.graph, [&](const Step& step) {
-    if (step.is("MatMul") && step.outputs[0] != no_slot)
-      is_product[step.outputs[0]] = draft.is_constant(step.inputs[1]);
+  for_each_step(draft.program.graph, [&](const Instruction& step) {
+    if (step.is("MatMul") && step.outputs[0] != no_slot) is_matmul[step.outputs[0]] = draft.is_constant(step.inputs[1]);
     for (std::size_t i = 0; i < step.inputs.size(); ++i) {
       if (step.inputs[i] == no_slot) continue;
-      if ((step.op->has(Layer) && i > 0) || (step.is("Add") && is_product[step.inputs[1 - i]]))
+      if ((step.op->has(Layer) && i > 0) || (step.is("Add") && is_matmul[step.inputs[1 - i]]))
         is_in_layer[step.inputs[i]] = true;
     }
   });
@@ -86,41 +85,41 @@ class Folder {
       : draft_(draft), frame_(draft.constants, Device(), false), budget_(budget_for(draft.constants)) {}
 
   void fold(Graph& graph, bool always_runs) {
-    for (Step& step : graph.steps) {
+    for (Instruction& step : graph.steps) {
       for (Graph& body : step.bodies) fold(body, false);
       if (can_fold(step) && fold(step, always_runs)) step.op = nullptr;
     }
-    std::erase_if(graph.steps, [](const Step& step) { return step.op == nullptr; });
+    std::erase_if(graph.steps, [](const Instruction& step) { return step.op == nullptr; });
   }
 
   // scale * (conv(x, w) + b - mean) / sqrt(var + eps) + shift is a convolution with other weights.
   void fold_batch_norms(Graph& graph, const std::vector<int>& reads) {
-    std::map<Slot, Step*> convolutions;
-    for (Step& step : graph.steps) {
+    std::map<Slot, Instruction*> convolutions;
+    for (Instruction& step : graph.steps) {
       for (Graph& body : step.bodies) fold_batch_norms(body, reads);
       if (step.is("Conv") && has_constant_weights(step)) convolutions[step.outputs[0]] = &step;
       if (!step.is("BatchNormalization") || !has_constant_weights(step) || step.outputs.size() != 1) continue;
       const auto found = convolutions.find(step.inputs[0]);
       if (found != convolutions.end() && reads[found->first] == 1 && merge(*found->second, step)) step.op = nullptr;
     }
-    std::erase_if(graph.steps, [](const Step& step) { return step.op == nullptr; });
+    std::erase_if(graph.steps, [](const Instruction& step) { return step.op == nullptr; });
   }
 
  private:
-  [[nodiscard]] bool has_constant_weights(const Step& step) const {
+  [[nodiscard]] bool has_constant_weights(const Instruction& step) const {
     return std::all_of(step.inputs.begin() + 1, step.inputs.end(), [&](Slot slot) { return draft_.is_constant(slot); });
   }
 
   [[nodiscard]] bool is_learned(Slot slot) const { return slot != no_slot && draft_.roles[slot] != Role::Fixed; }
 
-  [[nodiscard]] bool can_fold(const Step& step) const {
+  [[nodiscard]] bool can_fold(const Instruction& step) const {
     const bool keeps_weights = draft_.program.trainable && !step.op->has(Measures);
     return step.op->has(Folds) && std::ranges::all_of(step.inputs, [&](Slot slot) {
              return slot == no_slot || (draft_.is_constant(slot) && !(keeps_weights && is_learned(slot)));
            });
   }
 
-  bool fold(Step& step, bool always_runs) {
+  bool fold(Instruction& step, bool always_runs) {
     std::int64_t room = most_growth;
     for (const Slot slot : step.inputs) room += slot == no_slot ? 0 : numel(draft_.constants[slot].shape());
     Slots outputs = step.outputs;
@@ -155,9 +154,9 @@ class Folder {
     }
   }
 
-  bool merge(Step& convolution, const Step& norm) {
-    const Call in(convolution, frame_);
-    const Call by(norm, frame_);
+  bool merge(Instruction& convolution, const Instruction& norm) {
+    const NodeContext in(convolution, frame_);
+    const NodeContext by(norm, frame_);
     const Tensor weight = in[1];
     if (weight.ndim() < 3 || !is_floating(weight.dtype()) || by.flag("training_mode") || !by.flag("spatial", true))
       return false;

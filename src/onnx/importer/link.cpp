@@ -24,14 +24,14 @@ struct Scope {
 };
 
 // ONNX asks for sorted nodes, but files that programs have edited often lack that. Sorted ones keep their order.
-void sort_steps(std::vector<Step>& steps) {
+void sort_steps(std::vector<Instruction>& steps) {
   enum class Mark : std::uint8_t { New, Open, Done };
   std::unordered_map<Slot, std::size_t> makers;
   for (std::size_t i = 0; i < steps.size(); ++i) {
     for (const Slot slot : steps[i].outputs) makers[slot] = i;
   }
   std::vector<Mark> marks(steps.size());
-  std::vector<Step> sorted;
+  std::vector<Instruction> sorted;
   std::vector<std::size_t> stack;
   for (std::size_t i = steps.size(); i-- > 0;) stack.push_back(i);
   while (!stack.empty()) {
@@ -106,12 +106,12 @@ class Linker {
     return slot;
   }
 
-  void link_nodes(const std::vector<SourceNode>& nodes, Scope& scope, std::vector<Step>& steps) {
+  void link_nodes(const std::vector<SourceNode>& nodes, Scope& scope, std::vector<Instruction>& steps) {
     for (const SourceNode& node : nodes) {
       for (const std::string& name : node.outputs) define(scope, name);
     }
     for (const SourceNode& node : nodes) {
-      Step step{.name = shown(node.name.empty() && !node.outputs.empty() ? node.outputs[0] : node.name)};
+      Instruction step{.name = shown(node.name.empty() && !node.outputs.empty() ? node.outputs[0] : node.name)};
       for (const std::string& name : node.inputs) step.inputs.push_back(name.empty() ? no_slot : scope.find(name));
       for (const std::string& name : node.outputs) step.outputs.push_back(name.empty() ? no_slot : scope.find(name));
       while (!step.inputs.empty() && step.inputs.back() == no_slot) step.inputs.pop_back();
@@ -134,8 +134,8 @@ class Linker {
     }
   }
 
-  void inline_call(const SourceFunction& function, const Step& call, const Attributes& arguments,
-                   std::vector<Step>& steps) {
+  void inline_call(const SourceFunction& function, const Instruction& call, const Attributes& arguments,
+                   std::vector<Instruction>& steps) {
     if (call.inputs.size() > function.inputs.size() || call.outputs.size() > function.outputs.size())
       fail<FileError>("the node '", call.name, "' has more inputs or outputs than the function that it calls");
     Scope scope{nullptr, function.opsets, arguments};
@@ -148,7 +148,7 @@ class Linker {
     }
   }
 
-  static void check_inputs(const Step& step) {
+  static void check_inputs(const Instruction& step) {
     const Operator& op = *step.op;
     for (std::size_t i = 0; i < op.least_inputs; ++i) {
       if (step.input(i) == no_slot) fail<FileError>(step.label(), " lacks input ", i);

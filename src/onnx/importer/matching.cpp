@@ -15,7 +15,7 @@ Matcher::Matcher(const Draft& draft, const Graph& graph, const std::vector<int>&
     return slot == no_slot || from_sizes_.contains(slot) || draft.constants[slot].known != nullptr;
   };
   for (std::size_t i = 0; i < graph.steps.size(); ++i) {
-    const Step& step = graph.steps[i];
+    const Instruction& step = graph.steps[i];
     if (step.outputs.size() != 1 || step.outputs[0] == no_slot) continue;
     makers_[step.outputs[0]] = i;
     if (step.op->has(Measures) || (step.op->has(Host) && std::ranges::all_of(step.inputs, is_known)))
@@ -23,13 +23,13 @@ Matcher::Matcher(const Draft& draft, const Graph& graph, const std::vector<int>&
   }
 }
 
-const Step* Matcher::maker(Slot slot) const {
+const Instruction* Matcher::maker(Slot slot) const {
   const auto found = makers_.find(slot);
   return found == makers_.end() ? nullptr : &graph_.steps[found->second];
 }
 
 std::optional<Match> Matcher::match(const Pattern& pattern, std::size_t last_step) const {
-  const Step& step = graph_.steps[last_step];
+  const Instruction& step = graph_.steps[last_step];
   if (step.op == nullptr || maker(step.outputs[0]) != &step) return {};
   return solve({{&pattern, step.outputs[0]}}, {});
 }
@@ -76,9 +76,9 @@ std::optional<Match> Matcher::solve(Goals goals, Match found) const {
     }
     return {};
   }
-  if (pattern->kind != Kind::Step)
+  if (pattern->kind != Kind::Instruction)
     return fits_leaf(*pattern, slot) ? solve(std::move(goals), std::move(found)) : std::nullopt;
-  const Step* const step = maker(slot);
+  const Instruction* const step = maker(slot);
   const std::size_t count = pattern->parts.size();
   if (step == nullptr || !step->is(pattern->op) || step->inputs.size() != count) return {};
   found.steps.insert(makers_.at(slot));

@@ -13,11 +13,11 @@ namespace frit::onnx::importer {
 struct Pattern {
   enum class Kind : std::uint8_t {
     Any,
-    Stored,  // A constant or a weight.
-    Scale,   // One constant number, or arithmetic on sizes.
-    Number,  // The constant `number`.
-    Step,    // The result of `op` on the parts. Add and Mul take them in either order.
-    Either,  // The first of the parts that fits.
+    Stored,       // A constant or a weight.
+    Scale,        // One constant number, or arithmetic on sizes.
+    Number,       // The constant `number`.
+    Instruction,  // The result of `op` on the parts. Add and Mul take them in either order.
+    Either,       // The first of the parts that fits.
   };
 
   Kind kind;
@@ -46,7 +46,7 @@ class Matcher {
   using Goals = std::vector<std::pair<const Pattern*, Slot>>;
 
   // Null if no step of this graph makes the value.
-  [[nodiscard]] const Step* maker(Slot slot) const;
+  [[nodiscard]] const Instruction* maker(Slot slot) const;
   [[nodiscard]] std::optional<Match> solve(Goals goals, Match found) const;
   [[nodiscard]] bool fits_leaf(const Pattern& pattern, Slot slot) const;
   [[nodiscard]] bool is_closed(const Match& found) const;

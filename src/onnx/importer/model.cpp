@@ -16,12 +16,13 @@ using namespace importer;
 
 struct importer::ModelAccess {
   static Model make(Draft draft, Device device) {
-    const auto take = [&](const Cell& cell) {
-      return std::exchange(draft.constants[cell.slot], {}).on(Device()).to(device);
+    const auto take = [&](const Variable& variable) {
+      return std::exchange(draft.constants[variable.slot], {}).on(Device()).to(device);
     };
     Model model;
-    for (const Cell& cell : draft.program.weights) model.weights_.emplace_back(take(cell), draft.program.trainable);
-    for (const Cell& cell : draft.program.buffers) model.buffers_.emplace_back(take(cell));
+    for (const Variable& variable : draft.program.weights)
+      model.weights_.emplace_back(take(variable), draft.program.trainable);
+    for (const Variable& variable : draft.program.buffers) model.buffers_.emplace_back(take(variable));
     model.program_ = std::make_shared<Program>(std::move(draft.program));
     model.device_ = device;
     model.eval();
@@ -145,8 +146,8 @@ Tensors Model::forward(const Tensors& inputs) const {
   Values slots(program.slot_count);
   Frame frame(slots, where, training() && program.trainable);
   for (const auto& [slot, value] : program.known) slots[slot] = value;
-  const auto enter = [&](const Cell& place, const Parameter& cell) {
-    slots[place.slot].tensor = cell.value();
+  const auto enter = [&](const Variable& place, const Parameter& variable) {
+    slots[place.slot].tensor = variable.value();
     slots[place.slot].widened = place.widened;
   };
   for (std::size_t i = 0; i < weights_.size(); ++i) enter(program.weights[i], weights_[i]);

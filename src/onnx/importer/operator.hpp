@@ -9,7 +9,7 @@ namespace frit::onnx::importer {
 inline constexpr int oldest_opset = 7;
 inline constexpr int newest_opset = 29;
 
-class Call;
+class NodeContext;
 struct Value;
 
 enum Trait : std::uint8_t {
@@ -29,8 +29,8 @@ struct Operator {
   [[nodiscard]] bool has(Trait trait) const { return (traits & trait) == trait; }
   [[nodiscard]] bool reads_on_host(std::size_t input) const { return input < 8 && (host_inputs >> input & 1) != 0; }
 
-  std::string_view name;  // With its domain, unless that is the default one.
-  Value (*run)(Call&);    // Returns the first output.
+  std::string_view name;       // With its domain, unless that is the default one.
+  Value (*run)(NodeContext&);  // Returns the first output.
   std::uint8_t least_inputs = 1;
   std::uint8_t most_inputs = 1;
   // All that it understands; any other is refused. "axis to! mode=a|b" requires `to`, and lists the texts of `mode`.

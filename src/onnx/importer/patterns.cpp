@@ -20,7 +20,7 @@ Pattern scale(int capture) { return {Kind::Scale, capture}; }
 Pattern number(double value) { return {.kind = Kind::Number, .number = value}; }
 Pattern either(std::vector<Pattern> parts) { return {.kind = Kind::Either, .parts = std::move(parts)}; }
 Pattern op(std::string_view name, std::vector<Pattern> parts) {
-  return {.kind = Kind::Step, .op = name, .parts = std::move(parts)};
+  return {.kind = Kind::Instruction, .op = name, .parts = std::move(parts)};
 }
 Pattern as(int capture, Pattern pattern) {
   pattern.capture = capture;
@@ -114,7 +114,7 @@ const std::vector<Rule>& rules() {
 }
 
 void recognise(Draft& draft, Graph& graph, const std::vector<int>& reads) {
-  for (Step& step : graph.steps) {
+  for (Instruction& step : graph.steps) {
     for (Graph& body : step.bodies) recognise(draft, body, reads);
   }
   const Matcher matcher(draft, graph, reads);
@@ -128,14 +128,15 @@ void recognise(Draft& draft, Graph& graph, const std::vector<int>& reads) {
             return std::ranges::find(inputs, graph.steps[i].outputs[0]) != inputs.end();
           }))
         continue;
-      Step fused{find_operator(rule.op), graph.steps[last].name, newest_opset, inputs, graph.steps[last].outputs};
+      Instruction fused{find_operator(rule.op), graph.steps[last].name, newest_opset, inputs,
+                        graph.steps[last].outputs};
       Graph& original = fused.bodies.emplace_back(Graph{.outputs = fused.outputs});
       for (const std::size_t i : match->steps) original.steps.push_back(std::exchange(graph.steps[i], {}));
       graph.steps[last] = std::move(fused);
       break;
     }
   }
-  std::erase_if(graph.steps, [](const Step& step) { return step.op == nullptr; });
+  std::erase_if(graph.steps, [](const Instruction& step) { return step.op == nullptr; });
 }
 
 }  // namespace

@@ -5,29 +5,29 @@
 
 namespace frit::onnx::importer {
 
-const Setting* Step::find(Key key) const {
+const Setting* Instruction::find(Key key) const {
   for (const Setting& setting : settings) {
     if (setting.key == key.hash) return &setting;
   }
   return nullptr;
 }
 
-bool Step::is(std::string_view op_name) const { return op != nullptr && op->name == op_name; }
+bool Instruction::is(std::string_view op_name) const { return op != nullptr && op->name == op_name; }
 
-std::string Step::label() const { return text(op->name, " '", name, "'"); }
+std::string Instruction::label() const { return text(op->name, " '", name, "'"); }
 
-void for_each_read(const Step& step, const std::function<void(Slot)>& visit) {
+void for_each_read(const Instruction& step, const std::function<void(Slot)>& visit) {
   for (const Slot slot : step.inputs) {
     if (slot != no_slot) visit(slot);
   }
   for (const Graph& body : step.bodies) {
-    for (const Step& inner : body.steps) for_each_read(inner, visit);
+    for (const Instruction& inner : body.steps) for_each_read(inner, visit);
     for (const Slot slot : body.outputs) visit(slot);
   }
 }
 
-void for_each_step(Graph& graph, const std::function<void(Step&)>& visit) {
-  for (Step& step : graph.steps) {
+void for_each_step(Graph& graph, const std::function<void(Instruction&)>& visit) {
+  for (Instruction& step : graph.steps) {
     for (Graph& body : step.bodies) for_each_step(body, visit);
     visit(step);
   }
@@ -42,7 +42,7 @@ Slot Draft::add_slot(std::string name, Value constant, Role role) {
 
 std::vector<int> Draft::count_reads() const {
   std::vector<int> reads(program.slot_count);
-  for (const Step& step : program.graph.steps) for_each_read(step, [&](Slot slot) { ++reads[slot]; });
+  for (const Instruction& step : program.graph.steps) for_each_read(step, [&](Slot slot) { ++reads[slot]; });
   for (const Slot slot : program.graph.outputs) ++reads[slot];
   return reads;
 }

@@ -40,7 +40,7 @@ struct Setting {
 struct Operator;
 struct Graph;
 
-struct Step {
+struct Instruction {
   [[nodiscard]] const Setting* find(Key key) const;
   [[nodiscard]] Slot input(std::size_t i) const { return i < inputs.size() ? inputs[i] : no_slot; }
   [[nodiscard]] bool is(std::string_view op_name) const;
@@ -61,18 +61,18 @@ struct Step {
 struct Graph {
   Slots inputs;
   Slots outputs;
-  std::vector<Step> steps;
+  std::vector<Instruction> steps;
   std::vector<ValueInfo> declared_outputs;
   Slots drops;  // What is left of its own values at its end.
 };
 
 // Calls `visit` for each slot that the step, or a graph within it, reads.
-void for_each_read(const Step& step, const std::function<void(Slot)>& visit);
+void for_each_read(const Instruction& step, const std::function<void(Slot)>& visit);
 // Calls `visit` for each step of the graph and of those within it.
-void for_each_step(Graph& graph, const std::function<void(Step&)>& visit);
+void for_each_step(Graph& graph, const std::function<void(Instruction&)>& visit);
 
 // Where a module's parameter or buffer enters the graph.
-struct Cell {
+struct Variable {
   Slot slot;
   std::string name;
   const ElementType* widened;
@@ -84,8 +84,8 @@ struct Program {
   Graph graph;
   std::size_t slot_count = 0;
   std::vector<std::pair<Slot, Value>> known;
-  std::vector<Cell> weights;
-  std::vector<Cell> buffers;
+  std::vector<Variable> weights;
+  std::vector<Variable> buffers;
   bool trainable = false;
 };
 

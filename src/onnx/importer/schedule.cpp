@@ -24,7 +24,7 @@ void mark(const Slots& slots, Marks& marks) {
 
 void drop_unneeded(Graph& graph, Marks& needed) {
   mark(graph.outputs, needed);
-  for (Step& step : std::views::reverse(graph.steps)) {
+  for (Instruction& step : std::views::reverse(graph.steps)) {
     if (!any_marked(step.outputs, needed)) {
       step.op = nullptr;
       continue;
@@ -36,14 +36,14 @@ void drop_unneeded(Graph& graph, Marks& needed) {
     mark(step.inputs, needed);
     for (Graph& body : step.bodies) drop_unneeded(body, needed);
   }
-  std::erase_if(graph.steps, [](const Step& step) { return step.op == nullptr; });
+  std::erase_if(graph.steps, [](const Instruction& step) { return step.op == nullptr; });
 }
 
-bool steers_bodies(const Step& step) { return !step.bodies.empty() && !step.op->has(Synthetic); }
+bool steers_bodies(const Instruction& step) { return !step.bodies.empty() && !step.op->has(Synthetic); }
 
 // The host takes the steps whose results it will need, such as a shape or a loop's condition.
 void claim_wanted(Graph& graph, Marks& wanted) {
-  for (Step& step : std::views::reverse(graph.steps)) {
+  for (Instruction& step : std::views::reverse(graph.steps)) {
     step.prefers_host = step.op->has(Host) && any_marked(step.outputs, wanted);
     if (step.prefers_host) mark(step.inputs, wanted);
     for (std::size_t i = 0; i < step.inputs.size(); ++i) {
@@ -59,7 +59,7 @@ void claim_wanted(Graph& graph, Marks& wanted) {
 // It also takes arithmetic on sizes, such as attention's scale. What grows from a size, such as a mask, stays on the
 // device, where it costs no upload.
 void claim_derived(Graph& graph, Marks& derived) {
-  for (Step& step : graph.steps) {
+  for (Instruction& step : graph.steps) {
     for (Graph& body : step.bodies) {
       mark(body.inputs, derived);
       claim_derived(body, derived);
@@ -74,7 +74,7 @@ void claim_derived(Graph& graph, Marks& derived) {
 
 void find_drops(Graph& graph) {
   std::unordered_set<Slot> alive(graph.inputs.begin(), graph.inputs.end());
-  for (const Step& step : graph.steps) alive.insert(step.outputs.begin(), step.outputs.end());
+  for (const Instruction& step : graph.steps) alive.insert(step.outputs.begin(), step.outputs.end());
   alive.erase(no_slot);
   // From the end on, the first mention of a value is its last use.
   const auto drop_in = [&](Slots& drops) {
@@ -83,7 +83,7 @@ void find_drops(Graph& graph) {
     };
   };
   std::ranges::for_each(graph.outputs, drop_in(graph.drops));
-  for (Step& step : std::views::reverse(graph.steps)) {
+  for (Instruction& step : std::views::reverse(graph.steps)) {
     std::ranges::for_each(step.outputs, drop_in(step.drops));
     for_each_read(step, drop_in(step.drops));
     for (Graph& body : step.bodies) find_drops(body);

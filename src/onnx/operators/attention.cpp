@@ -20,16 +20,16 @@ Tensor shared_heads(const Tensor& x, std::int64_t heads) {
   return repeated(x, 1, heads / x.size(1));
 }
 
-double scale_for(const Call& c, const Tensor& queries) {
+double scale_for(const NodeContext& c, const Tensor& queries) {
   return c.real("scale", 1 / std::sqrt(static_cast<double>(queries.size(-1))));
 }
 
-Tensor scores_of(const Call& c, const Tensor& queries, const Tensor& keys) {
+Tensor scores_of(const NodeContext& c, const Tensor& queries, const Tensor& keys) {
   return matmul(wide(queries), transpose(wide(shared_heads(keys, queries.size(1))))) * scale_for(c, queries);
 }
 
 // What positions allow: causality, windows and the padding of a cache. Undefined if they allow everything.
-Tensor allowed_by_position(const Call& c, std::int64_t queries, std::int64_t keys) {
+Tensor allowed_by_position(const NodeContext& c, std::int64_t queries, std::int64_t keys) {
   const std::int64_t left = c.integer("left_window_size", -1);
   const std::int64_t right = c.flag("is_causal") ? 0 : c.integer("right_window_size", -1);
   if (left < 0 && right < 0 && !c.has(6)) return {};
@@ -43,7 +43,7 @@ Tensor allowed_by_position(const Call& c, std::int64_t queries, std::int64_t key
 }
 
 // To be added to the scores.
-Tensor bias_of(const Call& c, std::int64_t queries, std::int64_t keys, DType dtype) {
+Tensor bias_of(const NodeContext& c, std::int64_t queries, std::int64_t keys, DType dtype) {
   Tensor bias;
   if (c.has(3)) {
     bias = c.ranked(3, 1, 4);
@@ -56,7 +56,7 @@ Tensor bias_of(const Call& c, std::int64_t queries, std::int64_t keys, DType dty
   return allowed.defined() ? where(allowed, bias.defined() ? bias : zeros({}, {dtype}), -infinity) : bias;
 }
 
-Value run_attention(Call& c) {
+Value run_attention(NodeContext& c) {
   const std::int64_t rank = c.rank(0);
   const Tensor queries = split_heads(c.ranked(0, 3, 4), c.integer("q_num_heads"));
   Tensor keys = split_heads(c.ranked(1, rank), c.integer("kv_num_heads"));
@@ -85,7 +85,7 @@ Value run_attention(Call& c) {
   return finished(matmul(weights, shared_heads(values, queries.size(1)).to(weights.dtype())).to(dtype));
 }
 
-Value run_flex_attention(Call& c) {
+Value run_flex_attention(NodeContext& c) {
   const Tensor queries = c.ranked(0, 4);
   const auto modified = [&](Key graph, const Tensor& x) {
     if (!c.has_attribute(graph)) return x;
@@ -100,7 +100,7 @@ Value run_flex_attention(Call& c) {
   return matmul(weights, shared_heads(c.ranked(2, 4), queries.size(1)).to(weights.dtype())).to(queries.dtype());
 }
 
-Value run_rotary(Call& c) {
+Value run_rotary(NodeContext& c) {
   const Tensor x = wide(split_heads(c.ranked(0, 3, 4), c.integer("num_heads")));
   const std::int64_t turned = c.integer("rotary_embedding_dim") > 0 ? c.integer("rotary_embedding_dim") : x.size(3);
   const auto table = [&](std::size_t input) {
@@ -110,12 +110,13 @@ Value run_rotary(Call& c) {
   const Tensor cosines = table(1);
   const Tensor sines = table(2);
   if (turned > x.size(3) || 2 * cosines.size(-1) != turned || sines.shape() != cosines.shape())
-    fail<ShapeError>("caches of shapes ", c.shape(1), " and ", c.shape(2), " cannot turn ", turned, " of ", x.size(3), " elements");
+    fail<ShapeError>("caches of shapes ", c.shape(1), " and ", c.shape(2), " cannot turn ", turned, " of ", x.size(3),
+                     " elements");
   const Tensor result = detail::Rotation(cosines, sines, c.flag("interleaved"))(x);
   return (c.rank(0) == 3 ? join_heads(result) : result).to(c.value(0).dtype());
 }
 
-Value run_linear_attention(Call& c) {
+Value run_linear_attention(NodeContext& c) {
   const std::string_view rule = c.word("update_rule", "gated_delta");
   const std::int64_t key_heads = c.integer("kv_num_heads");
   const std::int64_t heads = c.integer("v_num_heads") > 0 ? c.integer("v_num_heads") : key_heads;

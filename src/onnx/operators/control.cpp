@@ -9,7 +9,7 @@ bool holds(const Value& condition) {
   return condition.items()[0].as<bool>();
 }
 
-Value run_if(Call& c) {
+Value run_if(NodeContext& c) {
   return c.set_all(c.run(holds(c.value(0)) ? c.body("then_branch") : c.body("else_branch"), {}));
 }
 
@@ -21,7 +21,7 @@ Tensor nothing_of(const ValueInfo& declared) {
   return zeros(shape, {declared.dtype});
 }
 
-Value run_loop(Call& c) {
+Value run_loop(NodeContext& c) {
   const Graph& body = c.body("body");
   const std::int64_t most = c.has(0) ? c.read_integer(0) : INT64_MAX;
   Values carried{c.has(1) ? c.value(1) : Value(bool_, {}, {true})};  // The condition comes first.
@@ -42,7 +42,7 @@ Value run_loop(Call& c) {
   return c.set_all(std::move(carried));
 }
 
-Value run_scan(Call& c) {
+Value run_scan(NodeContext& c) {
   const Graph& body = c.body("body");
   const std::int64_t scanned = positive("num_scan_inputs", c.integer("num_scan_inputs"));
   const std::int64_t states = static_cast<std::int64_t>(c.count()) - scanned;

@@ -48,7 +48,7 @@ Value typed(const Tensor& values, const ElementType& type) {
   return result;
 }
 
-Value converted(const Call& c, const Tensor& x, const ElementType& type) {
+Value converted(const NodeContext& c, const Tensor& x, const ElementType& type) {
   const bool saturate = c.flag("saturate", true);
   if (type.is_exponent()) return typed(to_exponent(x.to(float32), type, saturate, c.word("round_mode", "up")), type);
   if (type.is_small_float()) return typed(to_small_float(x.to(float32), type, saturate), type);
@@ -60,7 +60,7 @@ Value converted(const Call& c, const Tensor& x, const ElementType& type) {
   return typed(((whole - least) & (most - least)) + least, type);
 }
 
-Value cast_to(const Call& c, const ElementType& type) {
+Value cast_to(const NodeContext& c, const ElementType& type) {
   const Value& x = c.value(0);
   if (&x.element() == &type) return x;
   // The input that CastLike takes its type from need not be known.
@@ -69,12 +69,12 @@ Value cast_to(const Call& c, const ElementType& type) {
   return converted(c, c[0], type);
 }
 
-const ElementType& target_of(const Call& c) {
+const ElementType& target_of(const NodeContext& c) {
   positive("the element type", c.integer("to"));
   return c.element("to", element_of(float32));
 }
 
-Value run_bit_cast(Call& c) {
+Value run_bit_cast(NodeContext& c) {
   for (const ElementType* type : {&c.value(0).element(), &target_of(c)}) {
     if (type->widened) fail<DTypeError>("frit does not support the bits of ", type->name);
   }
@@ -82,7 +82,7 @@ Value run_bit_cast(Call& c) {
 }
 
 // A scale or a zero point: one for all, one for each position along the axis, or one for each block along it.
-Tensor spread(const Call& c, const Tensor& given) {
+Tensor spread(const NodeContext& c, const Tensor& given) {
   if (given.numel() == 1 && given.ndim() <= std::max<std::int64_t>(c.rank(0), 1)) return reshape(given, {});
   const std::int64_t axis = axis_in(c.integer("axis", 1), c.rank(0));
   const std::int64_t size = c.shape(0)[axis];
@@ -93,7 +93,7 @@ Tensor spread(const Call& c, const Tensor& given) {
   return sliced(repeated(given, axis, std::min(block, size)), axis, Slice{0, size});
 }
 
-Value run_quantize(Call& c) {
+Value run_quantize(NodeContext& c) {
   const ElementType& type = c.element("output_dtype", c.has(2) ? c.value(2).element() : element_of(uint8));
   const DType precision = c.element("precision", c.value(1).element()).dtype;
   const Tensor scaled = (c[0].to(precision) / spread(c, c[1].to(precision))).to(float32);
@@ -104,13 +104,13 @@ Value run_quantize(Call& c) {
   return typed(clip(round(scaled) + zero, least, most), type);
 }
 
-Value run_dequantize(Call& c) {
+Value run_dequantize(NodeContext& c) {
   const Tensor x = c[0].to(float32);
   const Tensor shifted = c.has(2) ? x - spread(c, c[2].to(float32)) : x;
   return (shifted * spread(c, c[1].to(float32))).to(c.element("output_dtype", c.value(1).element()).dtype);
 }
 
-Value run_dynamic_quantize(Call& c) {
+Value run_dynamic_quantize(NodeContext& c) {
   const Tensor x = c[0];
   const Tensor low = minimum(min(x), 0);
   const Tensor high = maximum(max(x), 0);
@@ -123,7 +123,7 @@ Value run_dynamic_quantize(Call& c) {
 
 // Groups of digits, each of which is stored as one number of `width` bits.
 struct Packing {
-  explicit Packing(const Call& c) : radix(c.integer("radix")), digits(c.integer("group_size", 1)) {
+  explicit Packing(const NodeContext& c) : radix(c.integer("radix")), digits(c.integer("group_size", 1)) {
     if (const std::int64_t bits = c.integer("bits"); bits >= 1 && bits <= 8) radix = std::int64_t{1} << bits;
     if (radix < 2 || radix > 256 || digits < 1)
       fail<ValueError>("it needs bits from 1 to 8, or a radix and a group_size");
@@ -154,7 +154,7 @@ Tensor regrouped(const Tensor& x, std::int64_t from, std::int64_t to, std::int64
   return sum(bitwise_left_shift(in_runs(bits, count, to), arange(to)), -1);
 }
 
-Value run_pack(Call& c) {
+Value run_pack(NodeContext& c) {
   const Packing packing(c);
   const ElementType& word = c.element("output_type", element_of(uint8));
   if (word.widened || (word.dtype != uint8 && word.dtype != uint32)) fail<DTypeError>("it cannot make ", word.name);
@@ -166,7 +166,7 @@ Value run_pack(Call& c) {
   return moveaxis(regrouped(codes, packing.width, word.bits, words), -1, axis).to(word.dtype);
 }
 
-Value run_unpack(Call& c) {
+Value run_unpack(NodeContext& c) {
   const Packing packing(c);
   const std::int64_t axis = axis_in(c.integer("axis", -1), c.rank(0));
   const std::int64_t count = product({c.read_integer(1)});
@@ -181,9 +181,10 @@ Value run_unpack(Call& c) {
 
 constexpr Operator table[]{
     {"BitCast", run_bit_cast, 1, 1, "to!", Folds},
-    {"Cast", [](Call& c) { return cast_to(c, target_of(c)); }, 1, 1, "to! saturate round_mode=up|down|nearest", Host},
-    {"CastLike", [](Call& c) { return cast_to(c, c.value(1).element()); }, 2, 2, "saturate round_mode=up|down|nearest",
+    {"Cast", [](NodeContext& c) { return cast_to(c, target_of(c)); }, 1, 1, "to! saturate round_mode=up|down|nearest",
      Host},
+    {"CastLike", [](NodeContext& c) { return cast_to(c, c.value(1).element()); }, 2, 2,
+     "saturate round_mode=up|down|nearest", Host},
     {"DequantizeLinear", run_dequantize, 2, 3, "axis block_size output_dtype", Folds},
     {"DynamicQuantizeLinear", run_dynamic_quantize, 1, 1, "", Folds},
     {"Pack", run_pack, 1, 1, "axis bits group_size output_type radix"},
@@ -193,7 +194,7 @@ constexpr Operator table[]{
 
 }  // namespace
 
-Tensor centred(const Call& c, std::size_t input, std::size_t zero_point, std::int64_t axis) {
+Tensor centred(const NodeContext& c, std::size_t input, std::size_t zero_point, std::int64_t axis) {
   if (c.value(input).dtype() != int8 && c.value(input).dtype() != uint8)
     fail<DTypeError>("frit supports int8 and uint8 here, not ", c.value(input).dtype());
   Tensor x = c[input].to(float32);

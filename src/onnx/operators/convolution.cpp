@@ -20,21 +20,21 @@ Tensor convolve(const Tensor& x, const Tensor& weight, const Tensor& bias, const
                  groups});
 }
 
-Slides slides_for(const Call& c, const Tensor& x, const Tensor& weight) {
+Slides slides_for(const NodeContext& c, const Tensor& x, const Tensor& weight) {
   if (x.ndim() < 3 || x.ndim() > 5 || weight.ndim() != x.ndim())
     fail<ShapeError>("needs an input and filters of one rank from 3 to 5, not shapes ", x.shape(), " and ",
                      weight.shape());
   return slides_over(c, part_of(weight.shape(), 2), part_of(x.shape(), 2));
 }
 
-Value run_conv(Call& c) {
+Value run_conv(NodeContext& c) {
   const Tensor x = c[0];
   const Tensor weight = c[1];
   return convolve(x, weight, c.optional(2), slides_for(c, x, weight), c.integer("group", 1));
 }
 
 // Takes as many input channels at a time as keep the sums exact.
-Tensor exact_convolution(const Call& c, const Tensor& x, const Tensor& weight) {
+Tensor exact_convolution(const NodeContext& c, const Tensor& x, const Tensor& weight) {
   const Autocast off(std::nullopt);
   const Slides slides = slides_for(c, x, weight);
   const std::int64_t groups = positive("group", c.integer("group", 1));
@@ -52,9 +52,9 @@ Tensor exact_convolution(const Call& c, const Tensor& x, const Tensor& weight) {
   return total;
 }
 
-Value run_conv_integer(Call& c) { return exact_convolution(c, centred(c, 0, 2, 1), centred(c, 1, 3, 0)); }
+Value run_conv_integer(NodeContext& c) { return exact_convolution(c, centred(c, 0, 2, 1), centred(c, 1, 3, 0)); }
 
-Value run_qlinear_conv(Call& c) {
+Value run_qlinear_conv(NodeContext& c) {
   Tensor sums = exact_convolution(c, centred(c, 0, 2, 1), centred(c, 3, 5, 0));
   if (c.has(8)) sums = sums + along(c[8], 1, sums.ndim());
   return requantized(sums, reshape(c[1], {}) * along(c[4], 1, sums.ndim()) / reshape(c[6], {}), c[7]);
@@ -75,7 +75,7 @@ Tensor transposed_volumes(const Tensor& x, const Tensor& weight, Slides slides, 
   return convolve(spaced, flip(flatten(transpose(grouped, 1, 2), 0, 1), {2, 3, 4}), {}, slides, groups);
 }
 
-Value run_conv_transpose(Call& c) {
+Value run_conv_transpose(NodeContext& c) {
   const Tensor x = c.ranked(0, 3, 5);
   const Tensor weight = c.ranked(1, x.ndim());
   const std::int64_t count = x.ndim() - 2;
@@ -116,7 +116,7 @@ Value run_conv_transpose(Call& c) {
   return c.has(2) ? result + along(c[2], 1, x.ndim()) : result;
 }
 
-Value run_causal_conv(Call& c) {
+Value run_causal_conv(NodeContext& c) {
   const Tensor x = c.ranked(0, 3);
   const Tensor weight = c.ranked(1, 3);
   const std::int64_t dilation = positive("dilation", c.integer("dilation", 1));
@@ -131,7 +131,7 @@ Value run_causal_conv(Call& c) {
 }
 
 // Each element is added where the windows of an image's positions say that it came from.
-Value run_col2im(Call& c) {
+Value run_col2im(NodeContext& c) {
   const Tensor columns = c.ranked(0, 3);
   const Shape image = c.read_integers(1);
   const Shape block = sized("block_shape", c.read_integers(2), std::ssize(image));

@@ -12,7 +12,7 @@ using Kind = Attribute::Kind;
 
 Value value_of(const SourceTensor& tensor) { return constant_value(tensor.values, *find_element(tensor.element)); }
 
-Value run_constant(Call& c) {
+Value run_constant(NodeContext& c) {
   if (const Attribute* given = c.attribute("value", Kind::Tensor)) return value_of(given->tensor);
   if (const Attribute* given = c.attribute("sparse_value", Kind::Tensor)) return value_of(given->tensor);
   if (c.has_attribute("value_int")) return {int64, {}, {c.integer("value_int")}};
@@ -23,7 +23,7 @@ Value run_constant(Call& c) {
   return constant_value(asarray(reals->reals, {.dtype = float32}), element_of(float32));
 }
 
-Value filling_of(const Call& c) {
+Value filling_of(const NodeContext& c) {
   const Attribute* const given = c.attribute("value", Kind::Tensor);
   if (given == nullptr) return {float32, {}, {0.0}};
   if (!given->tensor.number) fail<ShapeError>("its value must be one real number, not shape ", given->tensor.shape);
@@ -33,7 +33,7 @@ Value filling_of(const Call& c) {
   return filling;
 }
 
-Value run_constant_of_shape(Call& c) {
+Value run_constant_of_shape(NodeContext& c) {
   const Value filling = filling_of(c);
   const Shape shape = c.read_integers(0);
   Value result = c.on_host() ? host::expanded(*filling.known, shape) : Value();
@@ -42,7 +42,7 @@ Value run_constant_of_shape(Call& c) {
   return result;
 }
 
-Value run_range(Call& c) {
+Value run_range(NodeContext& c) {
   const DType dtype = c.value(0).dtype();
   const Scalar start = c.read_number(0);
   const Scalar stop = c.read_number(1);
@@ -60,18 +60,18 @@ Value run_range(Call& c) {
 }
 
 // The attribute "dtype", which must be one that frit has.
-DType dtype_of(const Call& c, DType usual) {
+DType dtype_of(const NodeContext& c, DType usual) {
   const ElementType& type = c.element("dtype", element_of(usual));
   if (type.widened) fail<DTypeError>("it cannot make ", type.name);
   return type.dtype;
 }
 
-Value run_eye_like(Call& c) {
+Value run_eye_like(NodeContext& c) {
   const Shape shape = sized("the input's shape", c.shape(0), 2);
   return eye(shape[0], shape[1], c.integer("k"), {dtype_of(c, c.value(0).dtype())});
 }
 
-Value run_one_hot(Call& c) {
+Value run_one_hot(NodeContext& c) {
   const std::int64_t depth = c.read_integer(1);
   const std::int64_t rank = c.rank(0) + 1;
   const std::int64_t axis = axis_in(c.integer("axis", -1), rank);
@@ -80,21 +80,25 @@ Value run_one_hot(Call& c) {
   return where(where(labels < 0, labels + depth, labels) == along(arange(depth), axis, rank), values[1], values[0]);
 }
 
-Shape shape_of_draws(const Call& c) { return c.has(0) ? c.shape(0) : c.integers("shape"); }
-TensorOptions dtype_of_draws(const Call& c) { return {dtype_of(c, c.has(0) ? c.value(0).dtype() : float32)}; }
+Shape shape_of_draws(const NodeContext& c) { return c.has(0) ? c.shape(0) : c.integers("shape"); }
+TensorOptions dtype_of_draws(const NodeContext& c) { return {dtype_of(c, c.has(0) ? c.value(0).dtype() : float32)}; }
 
-Value run_normal(Call& c) { return normal(shape_of_draws(c), c.real("mean"), c.real("scale", 1), dtype_of_draws(c)); }
-Value run_uniform(Call& c) { return uniform(shape_of_draws(c), c.real("low"), c.real("high", 1), dtype_of_draws(c)); }
-Value run_bernoulli(Call& c) { return (rand(c.shape(0)) < c[0]).to(dtype_of(c, c.value(0).dtype())); }
+Value run_normal(NodeContext& c) {
+  return normal(shape_of_draws(c), c.real("mean"), c.real("scale", 1), dtype_of_draws(c));
+}
+Value run_uniform(NodeContext& c) {
+  return uniform(shape_of_draws(c), c.real("low"), c.real("high", 1), dtype_of_draws(c));
+}
+Value run_bernoulli(NodeContext& c) { return (rand(c.shape(0)) < c[0]).to(dtype_of(c, c.value(0).dtype())); }
 
 // The class with the highest log-probability plus Gumbel noise is a draw.
-Value run_multinomial(Call& c) {
+Value run_multinomial(NodeContext& c) {
   const Tensor logits = wide(c.ranked(0, 2));
   const Tensor noise = -log(-log(rand({logits.size(0), c.integer("sample_size", 1), logits.size(1)})));
   return argmax(expand_dims(logits, 1) + noise, 2).to(dtype_of(c, int32));
 }
 
-Value run_dropout(Call& c) {
+Value run_dropout(NodeContext& c) {
   const Tensor x = c[0];
   const bool is_training = c.has(2) && c.read_number(2).as<bool>();
   const double ratio = !is_training ? 0 : c.has(1) ? c.read_number(1).as<double>() : 0.5;

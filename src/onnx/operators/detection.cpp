@@ -3,7 +3,7 @@
 namespace frit::onnx::importer {
 namespace {
 
-Value run_suppression(Call& c) {
+Value run_suppression(NodeContext& c) {
   const Tensor scores = c.ranked(1, 3);
   if (c.shape(0) != Shape{scores.size(0), scores.size(2), 4})
     fail<ShapeError>("boxes of shape ", c.shape(0), " do not fit scores of shape ", scores.shape());

@@ -32,28 +32,28 @@ Tensor combine(BinaryFunction function, const Value& a, const Value& b) {
   return function(Beside(a, b).operand(), Beside(b, a).operand());
 }
 
-Value on_host(const Call& c, Binary op) {
+Value on_host(const NodeContext& c, Binary op) {
   return c.on_host() ? host::apply(op, *c.value(0).known, *c.value(1).known) : Value();
 }
 
 template <Tensor (*function)(const Tensor&)>
-Value unary(Call& c) {
+Value unary(NodeContext& c) {
   return function(c[0]);
 }
 
 template <Tensor (*function)(const Tensor&), Unary op>
-Value unary(Call& c) {
+Value unary(NodeContext& c) {
   if (Value result = c.on_host() ? host::apply(op, *c.value(0).known) : Value(); result.defined()) return result;
   return function(c[0]);
 }
 
 template <BinaryFunction function>
-Value binary(Call& c) {
+Value binary(NodeContext& c) {
   return combine(function, c.value(0), c.value(1));
 }
 
 // Of any number of inputs.
-Value chain(const Call& c, BinaryFunction function, Binary op) {
+Value chain(const NodeContext& c, BinaryFunction function, Binary op) {
   Value total = c.value(0);
   for (std::size_t i = 1; i < c.count(); ++i) {
     Value next = c.on_host() && total.known ? host::apply(op, *total.known, *c.value(i).known) : Value();
@@ -63,21 +63,21 @@ Value chain(const Call& c, BinaryFunction function, Binary op) {
 }
 
 template <BinaryFunction function, Binary op>
-Value chained(Call& c) {
+Value chained(NodeContext& c) {
   return chain(c, function, op);
 }
 
 // Where rounding a quotient down is not rounding it towards zero.
 Tensor rounds_away(const Tensor& a, const Tensor& b) { return (a % b != 0) & ((a < 0) != (b < 0)); }
 
-Value run_div(Call& c) {
+Value run_div(NodeContext& c) {
   if (!is_integer(c.value(0).dtype())) return chain(c, divide, Binary::Divide);
   if (Value result = on_host(c, Binary::Divide); result.defined()) return result;
   const Tensor a = c[0];
   return floor_divide(a, c[1]) + rounds_away(a, c[1]).to(a.dtype());
 }
 
-Value run_mod(Call& c) {
+Value run_mod(NodeContext& c) {
   if (!c.flag("fmod")) return chain(c, frit::remainder, Binary::Remainder);
   const Tensor a = c[0];
   const Tensor b = c[1];
@@ -85,7 +85,7 @@ Value run_mod(Call& c) {
   return where(rounds_away(a, b), a % b - b, a % b);
 }
 
-Value run_pow(Call& c) {
+Value run_pow(NodeContext& c) {
   if (Value result = on_host(c, Binary::Power); result.defined()) return result;
   const Tensor base = c[0];
   const Value& exponent = c.value(1);
@@ -101,7 +101,7 @@ Value run_pow(Call& c) {
   return where((power == floor(power)) & (power >= 0), whole, pow(base.to(widest_float()), power).to(base.dtype()));
 }
 
-Value run_bit_shift(Call& c) {
+Value run_bit_shift(NodeContext& c) {
   const Tensor x = c[0];
   const Tensor by = c[1];
   const Tensor is_inside = (by >= 0) & (by < static_cast<int>(8 * item_size(x.dtype())));
@@ -109,7 +109,7 @@ Value run_bit_shift(Call& c) {
   return where(is_inside, bitwise_right_shift(x, by), -(x < 0).to(x.dtype()));
 }
 
-Value run_where(Call& c) {
+Value run_where(NodeContext& c) {
   const Value& a = c.value(1);
   const Value& b = c.value(2);
   if (Value result = c.on_host() ? host::choose(*c.value(0).known, *a.known, *b.known) : Value(); result.defined())
@@ -117,7 +117,7 @@ Value run_where(Call& c) {
   return where(c[0], Beside(a, b).operand(), Beside(b, a).operand());
 }
 
-Value run_clip(Call& c) {
+Value run_clip(NodeContext& c) {
   if (c.has_attribute("min") || c.has_attribute("max"))
     return clip(c[0], c.real("min", -infinity), c.real("max", infinity));
   const Value& x = c.value(0);
@@ -126,42 +126,42 @@ Value run_clip(Call& c) {
   return c.has(2) ? combine(minimum, x, c.value(2)) : x;
 }
 
-Value run_is_inf(Call& c) {
+Value run_is_inf(NodeContext& c) {
   const Tensor x = wide(c[0]);
   return isinf(x) & (((x > 0) & c.flag("detect_positive", true)) | ((x < 0) & c.flag("detect_negative", true)));
 }
 
-Tensor gelu_of(const Call& c, const Tensor& x) {
+Tensor gelu_of(const NodeContext& c, const Tensor& x) {
   return gelu(x, {c.word("approximate") == "tanh" ? Approximate::Tanh : Approximate::None});
 }
 
-Tensor swish_of(const Call& c, const Tensor& x) {
+Tensor swish_of(const NodeContext& c, const Tensor& x) {
   const double alpha = c.real("alpha", 1);
   return alpha == 1 ? silu(x) : x * sigmoid(x * alpha);
 }
 
 // For a formula of several operations, which is rounded once.
-template <Tensor (*formula)(const Call&, const Tensor&)>
-Value widely(Call& c) {
+template <Tensor (*formula)(const NodeContext&, const Tensor&)>
+Value widely(NodeContext& c) {
   const Tensor x = c[0];
   return formula(c, wide(x)).to(x.dtype());
 }
 
-Tensor selu_of(const Call& c, const Tensor& x) {
+Tensor selu_of(const NodeContext& c, const Tensor& x) {
   return elu(x, c.real("alpha", 1.67326319217681884765625)) * c.real("gamma", 1.05070102214813232421875);
 }
 
-Tensor hard_sigmoid_of(const Call& c, const Tensor& x) {
+Tensor hard_sigmoid_of(const NodeContext& c, const Tensor& x) {
   return hardtanh(x * c.real("alpha", 0.2F) + c.real("beta", 0.5), 0, 1);
 }
 
-Tensor shrink_of(const Call& c, const Tensor& x) {
+Tensor shrink_of(const NodeContext& c, const Tensor& x) {
   const double limit = c.real("lambd", 0.5);
   return where(x < -limit, x + c.real("bias"), where(x > limit, x - c.real("bias"), 0));
 }
 
-Tensor geglu_of(const Call& c, const Tensor& x) { return gelu_of(c, x) * c[1]; }
-Tensor swiglu_of(const Call& c, const Tensor& x) { return swish_of(c, x) * c[1]; }
+Tensor geglu_of(const NodeContext& c, const Tensor& x) { return gelu_of(c, x) * c[1]; }
+Tensor swiglu_of(const NodeContext& c, const Tensor& x) { return swish_of(c, x) * c[1]; }
 
 constexpr Operator table[]{
     {"Abs", unary<abs, Unary::Abs>, 1, 1, "", Host},
@@ -208,7 +208,7 @@ constexpr Operator table[]{
     {"Less", chained<less, Binary::Less>, 2, 2, "", Host},
     {"LessOrEqual", chained<less_equal, Binary::LessEqual>, 2, 2, "", Host},
     {"Max", chained<maximum, Binary::Max>, 1, any_number, "", Host},
-    {"Mean", [](Call& c) -> Value { return chain(c, add, Binary::Add).on(default_device()) / c.count(); }, 1,
+    {"Mean", [](NodeContext& c) -> Value { return chain(c, add, Binary::Add).on(default_device()) / c.count(); }, 1,
      any_number, "", Folds},
     {"Min", chained<minimum, Binary::Min>, 1, any_number, "", Host},
     {"Mod", run_mod, 2, 2, "fmod", Host},
@@ -220,25 +220,26 @@ constexpr Operator table[]{
     {"Where", run_where, 3, 3, "", Host},
     {"Xor", binary<logical_xor>, 2, 2, "", Folds},
 
-    {"Celu", [](Call& c) -> Value { return celu(c[0], c.real("alpha", 1)); }, 1, 1, "alpha", Folds},
-    {"Elu", [](Call& c) -> Value { return elu(c[0], c.real("alpha", 1)); }, 1, 1, "alpha", Folds},
+    {"Celu", [](NodeContext& c) -> Value { return celu(c[0], c.real("alpha", 1)); }, 1, 1, "alpha", Folds},
+    {"Elu", [](NodeContext& c) -> Value { return elu(c[0], c.real("alpha", 1)); }, 1, 1, "alpha", Folds},
     {"GeGLU", widely<geglu_of>, 2, 2, "approximate=none|tanh", Folds},
-    {"Gelu", [](Call& c) -> Value { return gelu_of(c, c[0]); }, 1, 1, "approximate=none|tanh", Folds},
+    {"Gelu", [](NodeContext& c) -> Value { return gelu_of(c, c[0]); }, 1, 1, "approximate=none|tanh", Folds},
     {"HardSigmoid", widely<hard_sigmoid_of>, 1, 1, "alpha beta", Folds},
     {"HardSwish", unary<hardswish>, 1, 1, "", Folds},
-    {"LeakyRelu", [](Call& c) -> Value { return leaky_relu(c[0], c.real("alpha", 0.01F)); }, 1, 1, "alpha", Folds},
+    {"LeakyRelu", [](NodeContext& c) -> Value { return leaky_relu(c[0], c.real("alpha", 0.01F)); }, 1, 1, "alpha",
+     Folds},
     {"Mish", unary<mish>, 1, 1, "", Folds},
-    {"PRelu", [](Call& c) -> Value { return where(c[0] > 0, c[0], c[0] * c[1]); }, 2, 2, "", Layer},
+    {"PRelu", [](NodeContext& c) -> Value { return where(c[0] > 0, c[0], c[0] * c[1]); }, 2, 2, "", Layer},
     {"Relu", unary<relu>, 1, 1, "", Folds},
     {"Selu", widely<selu_of>, 1, 1, "alpha gamma", Folds},
     {"Shrink", widely<shrink_of>, 1, 1, "bias lambd", Folds},
     {"Sigmoid", unary<sigmoid>, 1, 1, "", Folds},
-    {"Softplus", [](Call& c) -> Value { return softplus(c[0], {.threshold = 40}); }, 1, 1, "", Folds},
+    {"Softplus", [](NodeContext& c) -> Value { return softplus(c[0], {.threshold = 40}); }, 1, 1, "", Folds},
     {"Softsign", unary<softsign>, 1, 1, "", Folds},
     {"SwiGLU", widely<swiglu_of>, 2, 2, "alpha", Folds},
     {"Swish", widely<swish_of>, 1, 1, "alpha", Folds},
-    {"ThresholdedRelu", [](Call& c) -> Value { return where(c[0] > c.real("alpha", 1), c[0], 0); }, 1, 1, "alpha",
-     Folds},
+    {"ThresholdedRelu", [](NodeContext& c) -> Value { return where(c[0] > c.real("alpha", 1), c[0], 0); }, 1, 1,
+     "alpha", Folds},
 };
 
 }  // namespace

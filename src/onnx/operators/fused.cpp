@@ -8,12 +8,12 @@
 namespace frit::onnx::importer {
 namespace {
 
-const std::vector<Step>& originals(const Call& c) { return c.step().bodies[0].steps; }
+const std::vector<Instruction>& originals(const NodeContext& c) { return c.step().bodies[0].steps; }
 
-Value run_originals(const Call& c) { return c.run(c.step().bodies[0], {})[0]; }
+Value run_originals(const NodeContext& c) { return c.run(c.step().bodies[0], {})[0]; }
 
 // The input's one number, if the host knows it and it broadcasts to `rank` axes; `usual` if it is left out.
-std::optional<double> number_at(const Call& c, std::size_t input, std::int64_t rank, double usual) {
+std::optional<double> number_at(const NodeContext& c, std::size_t input, std::int64_t rank, double usual) {
   if (!c.has(input)) return usual;
   if (!c.value(input).is_number() || c.rank(input) > rank) return {};
   return c.value(input).known->items[0].as<double>();
@@ -25,11 +25,11 @@ bool broadcasts_to(const Shape& from, const Shape& to) {
 }
 
 // PyTorch's newer exporter swaps the keys' last axes between two reshapes, which would copy them.
-Tensor keys_of(const Call& c) {
+Tensor keys_of(const NodeContext& c) {
   using In = InAttention;
   if (c.has(In::SwappedKeys)) return c.rank(In::SwappedKeys) < 2 ? Tensor() : transpose(c[In::SwappedKeys]);
   const Tensor keys = c[In::Keys];
-  const auto swap = std::ranges::find_if(originals(c), [](const Step& step) { return step.is("Transpose"); });
+  const auto swap = std::ranges::find_if(originals(c), [](const Instruction& step) { return step.is("Transpose"); });
   const Setting* const order = swap->find("perm");
   if (keys.ndim() < 2 || order == nullptr || !order->attribute || order->attribute->integers != Shape{0, 2, 1})
     return {};
@@ -39,13 +39,14 @@ Tensor keys_of(const Call& c) {
   return fits ? keys : Tensor();
 }
 
-bool softmax_is_over_keys(const Call& c, std::int64_t rank) {
-  const Step& step = *std::ranges::find_if(originals(c), [](const Step& one) { return one.is("Softmax"); });
+bool softmax_is_over_keys(const NodeContext& c, std::int64_t rank) {
+  const Instruction& step =
+      *std::ranges::find_if(originals(c), [](const Instruction& one) { return one.is("Softmax"); });
   const std::int64_t axis = c.inner(step).integer("axis", step.opset < 13 ? 1 : -1);
   return axis == -1 || axis == rank - 1;
 }
 
-Value run_attention(Call& c) {
+Value run_attention(NodeContext& c) {
   using In = InAttention;
   const Tensor queries = c[In::Queries];
   const Tensor keys = keys_of(c);
@@ -79,11 +80,11 @@ Value run_attention(Call& c) {
 }
 
 // The axes that all its reductions are over and keep, in order. Empty if they differ.
-Shape reduced_axes(const Call& c, std::int64_t rank) {
+Shape reduced_axes(const NodeContext& c, std::int64_t rank) {
   Shape common;
-  for (const Step& step : originals(c)) {
+  for (const Instruction& step : originals(c)) {
     if (!step.op->name.starts_with("Reduce")) continue;
-    const Call reduction = c.inner(step);
+    const NodeContext reduction = c.inner(step);
     const Shape given = reduction.read_integers(1, "axes");
     if (rank == 0 || given.empty() || !reduction.flag("keepdims", true)) return {};
     Shape axes = axes_in(given, rank);
@@ -94,13 +95,13 @@ Shape reduced_axes(const Call& c, std::int64_t rank) {
   return common;
 }
 
-Value run_log_softmax(Call& c) {
+Value run_log_softmax(NodeContext& c) {
   const Shape axes = reduced_axes(c, c.rank(0));
   return axes.size() == 1 && is_floating(c.value(0).dtype()) ? exact_log_softmax(c[0], axes[0]) : run_originals(c);
 }
 
 template <bool centres>
-Value run_norm(Call& c) {
+Value run_norm(NodeContext& c) {
   using In = InNorm;
   const Tensor x = c[In::Input];
   const std::optional<double> epsilon = number_at(c, In::Epsilon, x.ndim(), 0);
@@ -111,11 +112,11 @@ Value run_norm(Call& c) {
 }
 
 template <Approximate approximate>
-Value run_gelu(Call& c) {
+Value run_gelu(NodeContext& c) {
   return c.rank(0) > 0 && is_floating(c.value(0).dtype()) ? gelu(c[0], {approximate}) : run_originals(c);
 }
 
-Value run_linear(Call& c) {
+Value run_linear(NodeContext& c) {
   using In = InLinear;
   const Tensor weight = c[In::Weight];
   if (weight.ndim() != 2 || !is_floating(weight.dtype()) || c.shape(In::Bias) != Shape{weight.size(1)})

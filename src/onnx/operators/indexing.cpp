@@ -4,14 +4,14 @@
 namespace frit::onnx::importer {
 namespace {
 
-std::int64_t position_in(const Call& c, std::int64_t axis, std::int64_t index) {
+std::int64_t position_in(const NodeContext& c, std::int64_t axis, std::int64_t index) {
   const std::int64_t size = c.shape(0)[axis];
   if (index < -size || index >= size)
     fail<IndexError>(c.step().label(), ": index ", index, " is out of range for axis ", axis, " of shape ", c.shape(0));
   return index < 0 ? index + size : index;
 }
 
-Value run_gather(Call& c) {
+Value run_gather(NodeContext& c) {
   const Shape& from = c.shape(0);
   const std::int64_t axis = axis_in(c.integer("axis"), c.rank(0));
   const Shape shape = joined(joined(part_of(from, 0, axis), c.shape(1)), part_of(from, axis + 1));
@@ -31,7 +31,7 @@ Value run_gather(Call& c) {
   return take(c[0], c[1], axis);
 }
 
-Value run_gather_nd(Call& c) {
+Value run_gather_nd(NodeContext& c) {
   const Tensor indices = c.ranked(1, 1, max_rank);
   const std::int64_t batch = c.integer("batch_dims");
   if (indices.size(-1) > 0) return gather_nd(c[0], indices, batch);
@@ -44,7 +44,7 @@ Value run_gather_nd(Call& c) {
                       joined(rows, rest));
 }
 
-Tensor scattered(const Call& c, const Tensor& x, std::int64_t axis, const Tensor& index, const Tensor& updates) {
+Tensor scattered(const NodeContext& c, const Tensor& x, std::int64_t axis, const Tensor& index, const Tensor& updates) {
   using enum ScatterReduction;
   const std::string_view name = c.word("reduction", "none");
   if (name == "none") return scatter(x, axis, index, updates);
@@ -56,9 +56,9 @@ Tensor scattered(const Call& c, const Tensor& x, std::int64_t axis, const Tensor
   return scatter_reduce(x, axis, index, updates, reduction);
 }
 
-Value run_scatter_elements(Call& c) { return scattered(c, c[0], c.integer("axis"), c[1], c[2]); }
+Value run_scatter_elements(NodeContext& c) { return scattered(c, c[0], c.integer("axis"), c[1], c[2]); }
 
-Value run_scatter_nd(Call& c) {
+Value run_scatter_nd(NodeContext& c) {
   const Tensor x = c[0];
   const Tensor indices = c.ranked(1, 1, max_rank).to(int64);
   const std::int64_t depth = indices.size(-1);
@@ -79,7 +79,7 @@ Value run_scatter_nd(Call& c) {
   return reshape(scattered(c, reshape(x, {rows, shape[1]}), 0, index, reshape(c[2], shape)), x.shape());
 }
 
-Value run_tensor_scatter(Call& c) {
+Value run_tensor_scatter(NodeContext& c) {
   const Tensor cache = c[0];
   const Tensor update = c.ranked(1, cache.ndim());
   const std::int64_t axis = axis_in(c.integer("axis", -2), cache.ndim());
@@ -89,24 +89,24 @@ Value run_tensor_scatter(Call& c) {
   return scatter(cache, axis, broadcast_to(index, update.shape()), update);
 }
 
-Value run_compress(Call& c) {
+Value run_compress(NodeContext& c) {
   const Tensor chosen = nonzero(c.ranked(1, 1))[0];
   return c.has_attribute("axis") ? take(c[0], chosen, c.integer("axis")) : take(flatten(c[0]), chosen);
 }
 
-Value run_non_zero(Call& c) {
+Value run_non_zero(NodeContext& c) {
   if (c.rank(0) > 0) return stack(nonzero(c[0]));
   return zeros({0, nonzero(flatten(c[0]))[0].numel()}, {int64});
 }
 
-Value run_top_k(Call& c) {
+Value run_top_k(NodeContext& c) {
   const std::int64_t k = c.has(1) ? c.read_integer(1) : c.integer("k");
   const auto [values, indices] = topk(c[0], k, c.integer("axis", -1), {c.flag("largest", true)});
   c.set(1, indices);
   return values;
 }
 
-Value run_unique(Call& c) {
+Value run_unique(NodeContext& c) {
   constexpr std::int64_t most_columns = 4096;
   const Tensor x = c.has_attribute("axis") ? c[0] : flatten(c[0]);
   const std::int64_t axis = axis_in(c.integer("axis"), x.ndim());
@@ -133,7 +133,7 @@ Value run_unique(Call& c) {
   return c.set_all({take(x, first, axis), first, inverse, counts});
 }
 
-Value run_reverse_sequence(Call& c) {
+Value run_reverse_sequence(NodeContext& c) {
   const Tensor x = c.ranked(0, 2, max_rank);
   const std::int64_t time = c.integer("time_axis");
   const Tensor steps = along(arange(x.size(time)), time, x.ndim());
@@ -144,7 +144,8 @@ Value run_reverse_sequence(Call& c) {
 constexpr Operator table[]{
     {"Compress", run_compress, 2, 2, "axis", Folds},
     {"Gather", run_gather, 2, 2, "axis", Host},
-    {"GatherElements", [](Call& c) -> Value { return gather(c[0], c.integer("axis"), c[1]); }, 2, 2, "axis", Folds},
+    {"GatherElements", [](NodeContext& c) -> Value { return gather(c[0], c.integer("axis"), c[1]); }, 2, 2, "axis",
+     Folds},
     {"GatherND", run_gather_nd, 2, 2, "batch_dims", Folds},
     {"NonZero", run_non_zero, 1, 1, "", Folds},
     {"ReverseSequence", run_reverse_sequence, 2, 2, "batch_axis time_axis"},

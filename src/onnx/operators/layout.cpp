@@ -7,7 +7,7 @@
 namespace frit::onnx::importer {
 namespace {
 
-Value run_shape(Call& c) {
+Value run_shape(NodeContext& c) {
   const std::int64_t rank = c.rank(0);
   const auto place = [&](std::int64_t axis) {
     return std::clamp<std::int64_t>(axis < 0 ? axis + rank : axis, 0, rank);
@@ -15,13 +15,13 @@ Value run_shape(Call& c) {
   return host::integers(part_of(c.shape(0), place(c.integer("start")), place(c.integer("end", rank))));
 }
 
-Value reshaped(const Call& c, const Shape& shape) {
+Value reshaped(const NodeContext& c, const Shape& shape) {
   const Value& x = c.value(0);
   if (c.on_host() && shape.size() <= max_rank) return {x.dtype(), shape, x.known->items};
   return reshape(c[0], shape);
 }
 
-Value run_reshape(Call& c) {
+Value run_reshape(NodeContext& c) {
   const Shape& from = c.shape(0);
   const Shape given = c.read_integers(1);
   Shape shape = given;
@@ -36,13 +36,13 @@ Value run_reshape(Call& c) {
   return reshaped(c, shape);
 }
 
-Value run_flatten(Call& c) {
+Value run_flatten(NodeContext& c) {
   const std::int64_t given = c.integer("axis", 1);
   const std::int64_t axis = given == c.rank(0) ? given : axis_in(given, c.rank(0));
   return reshaped(c, {numel(part_of(c.shape(0), 0, axis)), numel(part_of(c.shape(0), axis))});
 }
 
-Value run_squeeze(Call& c) {
+Value run_squeeze(NodeContext& c) {
   const Shape& from = c.shape(0);
   const Shape given = c.read_integers(1, "axes");
   const Shape axes = axes_in(given, c.rank(0));
@@ -56,7 +56,7 @@ Value run_squeeze(Call& c) {
   return reshaped(c, shape);
 }
 
-Value run_unsqueeze(Call& c) {
+Value run_unsqueeze(NodeContext& c) {
   const Shape given = c.read_integers(1, "axes");
   if (given.empty()) return c.value(0);
   if (given.size() > max_rank) fail<ShapeError>("it adds ", given.size(), " axes; the most is ", max_rank);
@@ -67,7 +67,7 @@ Value run_unsqueeze(Call& c) {
   return reshaped(c, shape);
 }
 
-Value run_transpose(Call& c) {
+Value run_transpose(NodeContext& c) {
   Shape order = sized("perm", axes_in(c.integers("perm"), c.rank(0)), c.rank(0));
   if (c.integers("perm").empty()) std::ranges::reverse(order);
   if (!c.on_host()) return permute_dims(c[0], order);
@@ -81,7 +81,7 @@ Value run_transpose(Call& c) {
   return host::strided(*c.value(0).known, shape, strides);
 }
 
-Value concat_on_host(const Call& c, std::int64_t axis) {
+Value concat_on_host(const NodeContext& c, std::int64_t axis) {
   const Value& first = c.value(0);
   Shape shape = with_size(first.shape(), axis, 0);
   const Shape others = shape;
@@ -103,7 +103,7 @@ Value concat_on_host(const Call& c, std::int64_t axis) {
   return {first.dtype(), shape, std::move(items)};
 }
 
-Value run_concat(Call& c) {
+Value run_concat(NodeContext& c) {
   const std::int64_t axis = axis_in(c.integer("axis"), c.rank(0));
   if (c.count() == 1) return c.value(0);
   if (Value result = c.on_host() ? concat_on_host(c, axis) : Value(); result.defined()) return result;
@@ -120,7 +120,7 @@ struct Run {
   std::int64_t step = 1;
 };
 
-Value take_runs(const Call& c, std::span<const Run> runs) {
+Value take_runs(const NodeContext& c, std::span<const Run> runs) {
   if (!c.on_host()) {
     Indices items;
     items.assign(c.rank(0), Slice{});
@@ -141,7 +141,7 @@ Value take_runs(const Call& c, std::span<const Run> runs) {
   return host::strided(*c.value(0).known, shape, strides, offset);
 }
 
-Value run_slice(Call& c) {
+Value run_slice(NodeContext& c) {
   const Shape starts = c.read_integers(1, "starts");
   const std::int64_t count = std::ssize(starts);
   const Shape ends = sized("ends", c.read_integers(2, "ends"), count);
@@ -163,7 +163,7 @@ Value run_slice(Call& c) {
   return take_runs(c, {runs.data(), runs.size()});
 }
 
-Value run_split(Call& c) {
+Value run_split(NodeContext& c) {
   const std::int64_t axis = axis_in(c.integer("axis"), c.rank(0));
   const std::int64_t size = c.shape(0)[axis];
   const auto parts = static_cast<std::int64_t>(c.output_count());
@@ -183,7 +183,7 @@ Value run_split(Call& c) {
   return c.set_all(std::move(results));
 }
 
-Value run_expand(Call& c) {
+Value run_expand(NodeContext& c) {
   const Shape given = c.read_integers(1);
   product(given);
   const Shape shape = broadcast_shapes({c.shape(0), given});
@@ -191,13 +191,13 @@ Value run_expand(Call& c) {
   return broadcast_to(c[0], shape);
 }
 
-Value run_tile(Call& c) {
+Value run_tile(NodeContext& c) {
   const Shape counts = sized("repeats", c.read_integers(1), c.rank(0));
   product(joined(counts, c.shape(0)));
   return tile(c[0], counts);
 }
 
-Value run_pad(Call& c) {
+Value run_pad(NodeContext& c) {
   const Shape axes = axes_in(c.has(3) ? c.read_integers(3) : Shape(), c.rank(0));
   const Shape pads = sized("pads", c.read_integers(1, "pads"), 2 * std::ssize(axes));
   std::vector<PadWidth> widths(c.rank(0));
@@ -211,7 +211,7 @@ Value run_pad(Call& c) {
   return crop_or_pad(c[0], widths, options);
 }
 
-Value run_center_crop_pad(Call& c) {
+Value run_center_crop_pad(NodeContext& c) {
   const Shape axes = axes_in(c.integers("axes"), c.rank(0));
   const Shape sizes = sized("shape", c.read_integers(1), std::ssize(axes));
   product(sizes);
@@ -223,7 +223,7 @@ Value run_center_crop_pad(Call& c) {
   return crop_or_pad(c[0], widths);
 }
 
-Value run_depth_to_space(Call& c) {
+Value run_depth_to_space(NodeContext& c) {
   const Tensor x = c.ranked(0, 4);
   const std::int64_t block = positive("blocksize", c.integer("blocksize"));
   const std::int64_t channels = x.size(1) / (block * block);
@@ -234,7 +234,7 @@ Value run_depth_to_space(Call& c) {
   return flatten(flatten(blocks, 4, 5), 2, 3);
 }
 
-Value run_space_to_depth(Call& c) {
+Value run_space_to_depth(NodeContext& c) {
   const Tensor x = c.ranked(0, 4);
   const std::int64_t block = positive("blocksize", c.integer("blocksize"));
   const Tensor blocks = reshape(x, {x.size(0), x.size(1), x.size(2) / block, block, x.size(3) / block, block});
@@ -242,7 +242,7 @@ Value run_space_to_depth(Call& c) {
                  3);
 }
 
-Value run_trilu(Call& c) {
+Value run_trilu(NodeContext& c) {
   const Tensor x = c.ranked(0, 2, max_rank);
   const std::int64_t offset = c.has(1) ? std::clamp(c.read_integer(1), -x.size(-2) - 1, x.size(-1) + 1) : 0;
   return c.flag("upper", true) ? triu(x, offset) : tril(x, offset);
@@ -257,11 +257,11 @@ constexpr Operator table[]{
     {"DepthToSpace", run_depth_to_space, 1, 1, "blocksize! mode=DCR|CRD", moves},
     {"Expand", run_expand, 2, 2, "", Grows | Moves, 0b10},
     {"Flatten", run_flatten, 1, 1, "axis", moves_anywhere},
-    {"Identity", [](Call& c) { return c.value(0); }, 1, 1, "", moves_anywhere},
+    {"Identity", [](NodeContext& c) { return c.value(0); }, 1, 1, "", moves_anywhere},
     {"Pad", run_pad, 1, 4, "mode=constant|reflect|edge|wrap pads value", moves, 0b1110},
     {"Reshape", run_reshape, 2, 2, "allowzero", moves_anywhere, 0b10},
     {"Shape", run_shape, 1, 1, "start end", Folds | Measures | WideIntegers},
-    {"Size", [](Call& c) { return Value(int64, {}, {numel(c.shape(0))}); }, 1, 1, "", Folds | Measures},
+    {"Size", [](NodeContext& c) { return Value(int64, {}, {numel(c.shape(0))}); }, 1, 1, "", Folds | Measures},
     {"Slice", run_slice, 1, 5, "starts ends axes", moves_anywhere | WideIntegers, 0b11110},
     {"SpaceToDepth", run_space_to_depth, 1, 1, "blocksize! mode=DCR|CRD", moves},
     {"Split", run_split, 1, 2, "axis num_outputs split", moves_anywhere, 0b10},

@@ -7,25 +7,25 @@
 namespace frit::onnx::importer {
 namespace {
 
-double epsilon_of(const Call& c) { return c.real("epsilon", 1e-5F); }
+double epsilon_of(const NodeContext& c) { return c.real("epsilon", 1e-5F); }
 
 // While a trainable model is in training mode, its running statistics follow the batches as PyTorch's do.
-std::optional<RunningStatistics> running_cells(const Call& c) {
-  const auto& cells = c.frame().buffers;
-  const auto mean = std::ranges::find(cells, c.step().inputs[3], &std::pair<Slot, Parameter>::first);
-  const auto var = std::ranges::find(cells, c.step().inputs[4], &std::pair<Slot, Parameter>::first);
-  if (mean == cells.end() || var == cells.end()) return {};
+std::optional<RunningStatistics> running_variables(const NodeContext& c) {
+  const auto& variables = c.frame().buffers;
+  const auto mean = std::ranges::find(variables, c.step().inputs[3], &std::pair<Slot, Parameter>::first);
+  const auto var = std::ranges::find(variables, c.step().inputs[4], &std::pair<Slot, Parameter>::first);
+  if (mean == variables.end() || var == variables.end()) return {};
   return RunningStatistics{mean->second, var->second};
 }
 
-Value run_batch_norm(Call& c) {
+Value run_batch_norm(NodeContext& c) {
   if (!c.flag("spatial", true)) fail<ValueError>("frit does not support spatial = 0");
   const Tensor given = c.ranked(0, 1, max_rank);
   const Tensor x = given.ndim() == 1 ? expand_dims(given, 1) : given;
   const double momentum = c.real("momentum", 0.9F);
   const bool has_training_outputs = c.flag("training_mode");
-  if (const auto cells = running_cells(c); cells && !has_training_outputs)
-    return reshape(batch_norm(x, *cells, c[1], c[2], {true, 1 - momentum, epsilon_of(c)}), given.shape());
+  if (const auto variables = running_variables(c); variables && !has_training_outputs)
+    return reshape(batch_norm(x, *variables, c[1], c[2], {true, 1 - momentum, epsilon_of(c)}), given.shape());
   for (std::size_t i = 1; i < 5; ++i) {
     if (c.shape(i) != Shape{x.size(1)})
       fail<ShapeError>("input ", i, " of shape ", c.shape(i), " does not fit shape ", x.shape());
@@ -45,7 +45,7 @@ Value run_batch_norm(Call& c) {
   return reshape(((wide(x) - channels(means)) * factor + channels(c[2])).to(x.dtype()), given.shape());
 }
 
-Value run_layer_norm(Call& c) {
+Value run_layer_norm(NodeContext& c) {
   const Tensor x = c[0];
   const std::int64_t first = axis_in(c.integer("axis", -1), x.ndim());
   const Axes axes = as_axes(part_of(axes_in({}, x.ndim()), first));
@@ -55,17 +55,17 @@ Value run_layer_norm(Call& c) {
   return normalized(x, first, true, c[1], c.optional(2), epsilon_of(c));
 }
 
-Value run_rms_norm(Call& c) {
+Value run_rms_norm(NodeContext& c) {
   const std::int64_t first = axis_in(c.integer("axis", -1), c.rank(0));
   return normalized(c[0], first, false, c[1], {}, epsilon_of(c)).to(c.value(1).dtype());
 }
 
-Value run_instance_norm(Call& c) {
+Value run_instance_norm(NodeContext& c) {
   const Tensor x = c.ranked(0, 2, max_rank);
   return group_norm(x, x.size(1), c[1], c[2], epsilon_of(c));
 }
 
-Value run_group_norm(Call& c) {
+Value run_group_norm(NodeContext& c) {
   const Tensor x = c.ranked(0, 2, max_rank);
   const std::int64_t groups = positive("num_groups", c.integer("num_groups"));
   // Opset 18 had one scale and one bias for each group.
@@ -75,7 +75,7 @@ Value run_group_norm(Call& c) {
   return group_norm(x, groups, channels(1), channels(2), epsilon_of(c));
 }
 
-Value run_lp_norm(Call& c) {
+Value run_lp_norm(NodeContext& c) {
   const Tensor x = wide(c[0]);
   const std::int64_t p = c.integer("p", 2);
   if (p != 1 && p != 2) fail<ValueError>("p must be 1 or 2, not ", p);
@@ -84,14 +84,14 @@ Value run_lp_norm(Call& c) {
   return (x / (p == 1 ? divisor : sqrt(divisor))).to(c.value(0).dtype());
 }
 
-Value run_mean_variance_norm(Call& c) {
+Value run_mean_variance_norm(NodeContext& c) {
   const Tensor x = wide(c[0]);
   const Axes axes = as_axes(axes_in(c.has_attribute("axes") ? c.integers("axes") : Shape{0, 2, 3}, x.ndim()));
   const Tensor centred = x - mean(x, axes, {true});
   return (centred / (sqrt(mean(square(centred), axes, {true})) + c.real("epsilon", 1e-9F))).to(c.value(0).dtype());
 }
 
-Value run_lrn(Call& c) {
+Value run_lrn(NodeContext& c) {
   const Tensor x = wide(c.ranked(0, 2, max_rank));
   const std::int64_t size = positive("size", c.integer("size"));
   const Tensor windows = windows_of(moveaxis(square(x), 1, -1), {{size, 1, 1, (size - 1) / 2, size / 2}}, 0);

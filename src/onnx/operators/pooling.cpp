@@ -8,7 +8,7 @@ namespace {
 
 class Pool {
  public:
-  explicit Pool(const Call& c)
+  explicit Pool(const NodeContext& c)
       : x(c.ranked(0, 3, 2 + (max_rank - 2) / 2)),
         lengths(part_of(x.shape(), 2)),
         slides(slides_over(c, c.integers("kernel_shape"), lengths)),
@@ -53,7 +53,7 @@ class Pool {
   bool rounds_up;
 };
 
-Value run_max_pool(Call& c) {
+Value run_max_pool(NodeContext& c) {
   const Pool pool(c);
   if (pool.is_plain() && !c.wants(1)) {
     return pool.from_images(max_pool2d(
@@ -80,7 +80,7 @@ Value run_max_pool(Call& c) {
   return squeeze(largest, -1);
 }
 
-Value run_average_pool(Call& c) {
+Value run_average_pool(NodeContext& c) {
   const Pool pool(c);
   const bool counts_pads = c.flag("count_include_pad");
   if (pool.is_plain() && pool.slides[0].dilation == 1 && pool.slides.back().dilation == 1) {
@@ -102,20 +102,20 @@ Value run_average_pool(Call& c) {
   return (pool.sums(wide(pool.x)) / maximum(counts, 1)).to(pool.x.dtype());
 }
 
-Value run_lp_pool(Call& c) {
+Value run_lp_pool(NodeContext& c) {
   const Pool pool(c);
   const auto p = static_cast<double>(positive("p", c.integer("p", 2)));
   return pow(pool.sums(pow(abs(wide(pool.x)), p)), 1 / p).to(pool.x.dtype());
 }
 
-Axes spatial_axes(const Call& c) { return as_axes(part_of(axes_in({}, c.ranked(0, 2, max_rank).ndim()), 2)); }
+Axes spatial_axes(const NodeContext& c) { return as_axes(part_of(axes_in({}, c.ranked(0, 2, max_rank).ndim()), 2)); }
 
-Value run_global_lp_pool(Call& c) {
+Value run_global_lp_pool(NodeContext& c) {
   const auto p = static_cast<double>(positive("p", c.integer("p", 2)));
   return pow(sum(pow(abs(wide(c[0])), p), spatial_axes(c), {true}), 1 / p).to(c.value(0).dtype());
 }
 
-Value run_max_unpool(Call& c) {
+Value run_max_unpool(NodeContext& c) {
   const Tensor x = c.ranked(0, 3, max_rank);
   const Slides slides = given_slides(c, sized("kernel_shape", c.integers("kernel_shape"), x.ndim() - 2));
   Shape shape = part_of(x.shape(), 0, 2);
@@ -129,9 +129,9 @@ Value run_max_unpool(Call& c) {
 constexpr Operator table[]{
     {"AveragePool", run_average_pool, 1, 1,
      "auto_pad=NOTSET|VALID|SAME_UPPER|SAME_LOWER ceil_mode count_include_pad dilations kernel_shape! pads strides"},
-    {"GlobalAveragePool", [](Call& c) -> Value { return mean(c[0], spatial_axes(c), {true}); }},
+    {"GlobalAveragePool", [](NodeContext& c) -> Value { return mean(c[0], spatial_axes(c), {true}); }},
     {"GlobalLpPool", run_global_lp_pool, 1, 1, "p"},
-    {"GlobalMaxPool", [](Call& c) -> Value { return max(c[0], spatial_axes(c), {true}); }},
+    {"GlobalMaxPool", [](NodeContext& c) -> Value { return max(c[0], spatial_axes(c), {true}); }},
     {"LpPool", run_lp_pool, 1, 1,
      "auto_pad=NOTSET|VALID|SAME_UPPER|SAME_LOWER ceil_mode dilations kernel_shape! p pads strides"},
     {"MaxPool", run_max_pool, 1, 1,

@@ -4,7 +4,7 @@
 namespace frit::onnx::importer {
 namespace {
 
-Value run_gemm(Call& c) {
+Value run_gemm(NodeContext& c) {
   const Tensor a = c.flag("transA") && c.rank(0) > 1 ? transpose(c[0]) : c[0];
   const Tensor b = c.flag("transB") ? transpose(c.ranked(1, 2)) : c.ranked(1, 2);
   const double alpha = c.real("alpha", 1);
@@ -20,7 +20,7 @@ Value run_gemm(Call& c) {
   return (result + broadcast_to(scaled(wide(addend), beta), result.shape())).to(a.dtype());
 }
 
-Value run_einsum(Call& c) {
+Value run_einsum(NodeContext& c) {
   constexpr std::size_t most_operands = 32;
   if (c.count() > most_operands) fail<ValueError>("frit takes up to ", most_operands, " operands, not ", c.count());
   Tensors operands;
@@ -29,7 +29,7 @@ Value run_einsum(Call& c) {
   return is_floating(result.dtype()) ? result : result.to(operands[0].dtype());
 }
 
-Value run_grouped_matmul(Call& c) {
+Value run_grouped_matmul(NodeContext& c) {
   const Tensor x = c.ranked(0, 2);
   const Tensor weights = c.flag("transB") ? transpose(c.ranked(1, 3)) : c.ranked(1, 3);
   const Tensor groups = c.ranked(2, 2);
@@ -54,9 +54,9 @@ Tensor exact_matmul(const Tensor& a, const Tensor& b) {
   return total;
 }
 
-Value run_matmul_integer(Call& c) { return exact_matmul(centred(c, 0, 2, -2), centred(c, 1, 3, -1)); }
+Value run_matmul_integer(NodeContext& c) { return exact_matmul(centred(c, 0, 2, -2), centred(c, 1, 3, -1)); }
 
-Value run_qlinear_matmul(Call& c) {
+Value run_qlinear_matmul(NodeContext& c) {
   const auto scale = [&](std::size_t input, bool of_rows) {
     const Tensor given = c[input].to(float32);
     if (given.numel() == 1) return reshape(given, {});
@@ -67,7 +67,7 @@ Value run_qlinear_matmul(Call& c) {
 }
 
 // Gaussian elimination, with the largest element of each column as the pivot.
-Value run_det(Call& c) {
+Value run_det(NodeContext& c) {
   constexpr std::int64_t most_rows = 1024;
   Tensor rest = wide(c.ranked(0, 2, max_rank));
   if (rest.size(-1) != rest.size(-2) || rest.size(-1) > most_rows)
@@ -90,7 +90,7 @@ constexpr Operator table[]{
     {"Einsum", run_einsum, 1, any_number, "equation!"},
     {"Gemm", run_gemm, 2, 3, "alpha beta transA transB", Layer},
     {"GroupedMatMul", run_grouped_matmul, 3, 4, "transB", Layer},
-    {"MatMul", [](Call& c) -> Value { return matmul(c[0], c[1]); }, 2, 2, "", Layer},
+    {"MatMul", [](NodeContext& c) -> Value { return matmul(c[0], c[1]); }, 2, 2, "", Layer},
     {"MatMulInteger", run_matmul_integer, 2, 4},
     {"QLinearMatMul", run_qlinear_matmul, 8, 8},
 };

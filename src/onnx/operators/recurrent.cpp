@@ -15,10 +15,11 @@ using Activation = RecurrenceVariant::Activation;
 Tensor in_pytorch_order(const Tensor& rows, Kind kind) {
   if (kind == Kind::Rnn) return rows;
   const Tensors gates = split(rows, kind == Kind::Gru ? 3 : 4);
-  return concat(kind == Kind::Gru ? Tensors{gates[1], gates[0], gates[2]} : Tensors{gates[0], gates[2], gates[3], gates[1]});
+  return concat(kind == Kind::Gru ? Tensors{gates[1], gates[0], gates[2]}
+                                  : Tensors{gates[0], gates[2], gates[3], gates[1]});
 }
 
-detail::Recurrence layer_of(const Call& c, Kind kind, std::int64_t direction, const Tensor& x) {
+detail::Recurrence layer_of(const NodeContext& c, Kind kind, std::int64_t direction, const Tensor& x) {
   const std::int64_t size = c.ranked(R, 3).size(2);
   const std::int64_t rows = product({size, kind == Kind::Rnn ? 1 : kind == Kind::Gru ? 3 : 4});
   if (size == 0 || c.shape(R)[1] != rows) fail<ShapeError>("R needs ", rows, " rows, not shape ", c.shape(R));
@@ -41,7 +42,7 @@ Activation activation_named(std::string_view name) {
   return name == "Relu" ? Activation::Relu : Activation::Tanh;
 }
 
-RecurrenceVariant variant_of(const Call& c, Kind kind, std::int64_t direction, const Shape& state) {
+RecurrenceVariant variant_of(const NodeContext& c, Kind kind, std::int64_t direction, const Shape& state) {
   RecurrenceVariant variant{.has_gates = kind != Kind::Rnn,
                             .couples_gates = c.flag("input_forget"),
                             .resets_before_matmul = kind == Kind::Gru && !c.flag("linear_before_reset")};
@@ -59,7 +60,7 @@ RecurrenceVariant variant_of(const Call& c, Kind kind, std::int64_t direction, c
   return variant;
 }
 
-Value run_layer(Call& c, Kind kind) {
+Value run_layer(NodeContext& c, Kind kind) {
   const bool batch_first = c.flag("layout");
   const Tensor x = wide(batch_first ? transpose(c.ranked(X, 3), 0, 1) : c.ranked(X, 3));
   const std::string_view way = c.word("direction", "forward");
@@ -84,15 +85,15 @@ Value run_layer(Call& c, Kind kind) {
 }
 
 constexpr Operator table[]{
-    {"GRU", [](Call& c) { return run_layer(c, Kind::Gru); }, 3, 6,
+    {"GRU", [](NodeContext& c) { return run_layer(c, Kind::Gru); }, 3, 6,
      "activations=Sigmoid|Tanh|Relu|Softsign|Softplus clip direction=forward|reverse|bidirectional hidden_size layout "
      "linear_before_reset",
      Layer},
-    {"LSTM", [](Call& c) { return run_layer(c, Kind::Lstm); }, 3, 8,
+    {"LSTM", [](NodeContext& c) { return run_layer(c, Kind::Lstm); }, 3, 8,
      "activations=Sigmoid|Tanh|Relu|Softsign|Softplus clip direction=forward|reverse|bidirectional hidden_size "
      "input_forget layout",
      Layer},
-    {"RNN", [](Call& c) { return run_layer(c, Kind::Rnn); }, 3, 6,
+    {"RNN", [](NodeContext& c) { return run_layer(c, Kind::Rnn); }, 3, 6,
      "activations=Sigmoid|Tanh|Relu|Softsign|Softplus clip direction=forward|reverse|bidirectional hidden_size layout",
      Layer},
 };

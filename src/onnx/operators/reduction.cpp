@@ -41,7 +41,7 @@ Tensor log_sum_exp_of(const Tensor& x, const Over& over) {
 }
 
 template <Tensor (*reduce)(const Tensor&, const Over&)>
-Value reduction(Call& c) {
+Value reduction(NodeContext& c) {
   const Tensor x = c[0];
   const Shape given = c.read_integers(1, "axes");
   // What comes before and after the reduction still happens, such as the squares.
@@ -54,7 +54,7 @@ Value reduction(Call& c) {
 }
 
 // The number of elements, from a shape.
-Value run_reduce_prod(Call& c) {
+Value run_reduce_prod(NodeContext& c) {
   if (!c.on_host() || c.rank(0) != 1 || c.value(0).dtype() != int64 || c.flag("noop_with_empty_axes"))
     return reduction<product_of>(c);
   const Shape axes = axes_in(c.read_integers(1, "axes"), 1);
@@ -64,7 +64,7 @@ Value run_reduce_prod(Call& c) {
 }
 
 template <Tensor (*find)(const Tensor&, std::optional<std::int64_t>, const ReduceOptions&)>
-Value position(Call& c) {
+Value position(NodeContext& c) {
   const Tensor x = c[0];
   const std::int64_t axis = c.integer("axis");
   const ReduceOptions options{c.flag("keepdims", true)};
@@ -72,7 +72,7 @@ Value position(Call& c) {
 }
 
 template <Tensor (*scan)(const Tensor&, std::int64_t, const CumulativeOptions&)>
-Value running_total(Call& c) {
+Value running_total(NodeContext& c) {
   const std::int64_t axis = axis_in(c.read_integer(1), c.rank(0));
   const auto ordered = [&](const Tensor& x) { return c.flag("reverse") ? flip(x, axis) : x; };
   const Tensor totals = scan(ordered(c[0]), axis, {c.value(0).dtype(), c.flag("exclusive")});
@@ -80,7 +80,7 @@ Value running_total(Call& c) {
 }
 
 // Each round joins totals that lie twice as far apart, so no term is scaled by a far larger one that follows it.
-Value run_log_cum_sum_exp(Call& c) {
+Value run_log_cum_sum_exp(NodeContext& c) {
   const std::int64_t axis = axis_in(c.integer("axis"), c.rank(0));
   Tensor totals = wide(c[0]);
   for (std::int64_t gap = 1; gap < totals.size(axis); gap *= 2) {
@@ -97,19 +97,19 @@ Tensor hardmax(const Tensor& x, std::int64_t axis) {
 
 // Before opset 13, all axes from the given one on count as one.
 template <Tensor (*function)(const Tensor&, std::int64_t)>
-Value over_rows(Call& c) {
+Value over_rows(NodeContext& c) {
   const Tensor x = c[0];
   const std::int64_t axis = axis_in(c.integer("axis", c.opset() < 13 ? 1 : -1), x.ndim());
   return c.opset() < 13 ? reshape(function(flatten(x, axis), axis), x.shape()) : function(x, axis);
 }
 
-Tensor likelihood_loss(const Call& c, const Tensor& log_probabilities) {
+Tensor likelihood_loss(const NodeContext& c, const Tensor& log_probabilities) {
   const std::string_view name = c.word("reduction", "mean");
   const Reduction reduction = name == "mean" ? Reduction::Mean : name == "sum" ? Reduction::Sum : Reduction::None;
   return nll_loss(log_probabilities, c[1].to(int64), {c.optional(2), c.integer("ignore_index", INT64_MIN), reduction});
 }
 
-Value run_softmax_loss(Call& c) {
+Value run_softmax_loss(NodeContext& c) {
   const Tensor log_probabilities = exact_log_softmax(wide(c[0]), 1);
   c.set(1, log_probabilities.to(c.value(0).dtype()));
   return likelihood_loss(c, log_probabilities).to(c.value(0).dtype());
@@ -127,7 +127,7 @@ constexpr Operator table[]{
     {"Hardmax", over_rows<hardmax>, 1, 1, "axis", Folds},
     {"LogCumSumExp", run_log_cum_sum_exp, 1, 1, "axis"},
     {"LogSoftmax", over_rows<exact_log_softmax>, 1, 1, "axis", Folds},
-    {"NegativeLogLikelihoodLoss", [](Call& c) -> Value { return likelihood_loss(c, c[0]); }, 2, 3, losing,
+    {"NegativeLogLikelihoodLoss", [](NodeContext& c) -> Value { return likelihood_loss(c, c[0]); }, 2, 3, losing,
      WideIntegers},
     {"ReduceL1", reduction<l1_of>, 1, 2, reducing, Folds, 0b10},
     {"ReduceL2", reduction<l2_of>, 1, 2, reducing, Folds, 0b10},

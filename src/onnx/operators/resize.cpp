@@ -2,8 +2,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "onnx/operators/common.hpp"
 #include "frit/ops/resampling.hpp"
+#include "onnx/operators/common.hpp"
 
 namespace frit::onnx::importer {
 namespace {
@@ -22,7 +22,7 @@ struct ResizedAxis {
 };
 
 struct Method {
-  explicit Method(const Call& c)
+  explicit Method(const NodeContext& c)
       : is_old(c.opset() < 11 || c.step().is("Upsample")),
         mode(c.word("mode", "nearest")),
         positions(c.word("coordinate_transformation_mode", is_old ? "asymmetric" : "half_pixel")),
@@ -64,7 +64,7 @@ struct Method {
   bool excludes_outside;
 };
 
-std::vector<ResizedAxis> axes_of(const Call& c, const Method& method) {
+std::vector<ResizedAxis> axes_of(const NodeContext& c, const Method& method) {
   const Shape& shape = c.shape(0);
   const Shape axes = axes_in(c.integers("axes"), c.rank(0));
   std::vector<ResizedAxis> all;
@@ -148,11 +148,14 @@ Tensor resized_along(const Tensor& x, std::int64_t axis, const ResizedAxis& size
     return take(x, asarray(sources), axis);
   }
   const double start = method.source_of(sizes, 0);
-  const double step = sizes.to > 1 ? (method.source_of(sizes, sizes.to - 1) - start) / static_cast<double>(sizes.to - 1) : 0;
-  return detail::resample_axis(x, axis, {sizes.from, sizes.to, start, step, method.mode == "cubic", method.cubic_a, 1 / narrowing, method.excludes_outside});
+  const double step =
+      sizes.to > 1 ? (method.source_of(sizes, sizes.to - 1) - start) / static_cast<double>(sizes.to - 1) : 0;
+  return detail::resample_axis(x, axis,
+                               {sizes.from, sizes.to, start, step, method.mode == "cubic", method.cubic_a,
+                                1 / narrowing, method.excludes_outside});
 }
 
-Value run_resize(Call& c) {
+Value run_resize(NodeContext& c) {
   const Tensor x = c[0];
   const Method method(c);
   const std::vector<ResizedAxis> all = axes_of(c, method);

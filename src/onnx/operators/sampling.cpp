@@ -11,7 +11,7 @@ using detail::Neighbours;
 using detail::neighbours_at;
 using detail::sample_at;
 
-Value run_grid_sample(Call& c) {
+Value run_grid_sample(NodeContext& c) {
   const std::string_view mode = c.word("mode", "linear");
   const std::string_view padding = c.word("padding_mode", "zeros");
   GridSampleOptions options{.align_corners = c.flag("align_corners")};
@@ -22,9 +22,9 @@ Value run_grid_sample(Call& c) {
   return grid_sample(wide(c[0]), c[1], options).to(c.value(0).dtype());
 }
 
-Value run_affine_grid(Call& c) { return affine_grid(c[0], c.read_integers(1), {c.flag("align_corners")}); }
+Value run_affine_grid(NodeContext& c) { return affine_grid(c[0], c.read_integers(1), {c.flag("align_corners")}); }
 
-Value run_deform_conv(Call& c) {
+Value run_deform_conv(NodeContext& c) {
   const Tensor x = c.ranked(0, 3, 5);
   const Tensor weight = wide(c.ranked(1, x.ndim()));
   const Tensor given = wide(c.ranked(2, x.ndim()));
@@ -53,7 +53,7 @@ Value run_deform_conv(Call& c) {
 
 // Each bin is the mean of a grid of samples. Where the grids' sizes follow the regions', all get the largest, and the
 // samples that are too many count for nothing.
-Value run_roi_align(Call& c) {
+Value run_roi_align(NodeContext& c) {
   const Tensor x = c.ranked(0, 4);
   const std::int64_t count = c.ranked(1, 2).size(0);
   const Shape bins{positive("output_height", c.integer("output_height", 1)),

@@ -9,7 +9,7 @@ Value sequence_of(Tensors items) {
   return Value(Sequence{std::make_shared<Tensors>(std::move(items)), length});
 }
 
-const Sequence& given(const Call& c) {
+const Sequence& given(const NodeContext& c) {
   const Sequence& sequence = c.value(0).sequence;
   if (sequence.list == nullptr) fail<ValueError>("input 0 needs a sequence, not a tensor");
   return sequence;
@@ -20,7 +20,7 @@ Tensors items_of(const Sequence& sequence) {
 }
 
 // A position that counts from either end, from 0 to `last`. If it is left out, it is `last`.
-std::int64_t position(const Call& c, std::size_t input, std::int64_t last) {
+std::int64_t position(const NodeContext& c, std::size_t input, std::int64_t last) {
   const std::int64_t length = given(c).length;
   const std::int64_t asked = c.has(input) ? c.read_integer(input) : last;
   const std::int64_t place = asked < 0 ? asked + length : asked;
@@ -28,13 +28,13 @@ std::int64_t position(const Call& c, std::size_t input, std::int64_t last) {
   return place;
 }
 
-Value construct(Call& c) {
+Value construct(NodeContext& c) {
   Tensors items;
   for (std::size_t i = 0; i < c.count(); ++i) items.push_back(c[i]);
   return sequence_of(std::move(items));
 }
 
-Value insert(Call& c) {
+Value insert(NodeContext& c) {
   const Sequence& sequence = given(c);
   const std::int64_t place = position(c, 2, sequence.length);
   if (place == std::ssize(*sequence.list)) {
@@ -46,18 +46,18 @@ Value insert(Call& c) {
   return sequence_of(std::move(items));
 }
 
-Value erase(Call& c) {
+Value erase(NodeContext& c) {
   Tensors items = items_of(given(c));
   items.erase(items.begin() + position(c, 1, std::ssize(items) - 1));
   return sequence_of(std::move(items));
 }
 
-Value join(Call& c) {
+Value join(NodeContext& c) {
   const Tensors items = items_of(given(c));
   return c.flag("new_axis") ? stack(items, c.integer("axis")) : concat(items, c.integer("axis"));
 }
 
-Value split_up(Call& c) {
+Value split_up(NodeContext& c) {
   const std::int64_t axis = c.integer("axis");
   if (!c.has(1) && !c.flag("keepdims", true)) return sequence_of(unstack(c[0], axis));
   const std::int64_t length = c[0].size(axis);
@@ -78,13 +78,13 @@ Value split_up(Call& c) {
 }
 
 constexpr Operator table[]{
-    {"SequenceEmpty", [](Call&) { return sequence_of({}); }, 0, 0, "dtype"},
+    {"SequenceEmpty", [](NodeContext&) { return sequence_of({}); }, 0, 0, "dtype"},
     {"SequenceConstruct", construct, 1, any_number},
     {"SequenceInsert", insert, 2, 3, "", 0, 0b100},
     {"SequenceErase", erase, 1, 2, "", 0, 0b10},
-    {"SequenceAt", [](Call& c) -> Value { return (*given(c).list)[position(c, 1, given(c).length - 1)]; }, 2, 2, "", 0,
-     0b10},
-    {"SequenceLength", [](Call& c) { return Value(int64, {}, {given(c).length}); }},
+    {"SequenceAt", [](NodeContext& c) -> Value { return (*given(c).list)[position(c, 1, given(c).length - 1)]; }, 2, 2,
+     "", 0, 0b10},
+    {"SequenceLength", [](NodeContext& c) { return Value(int64, {}, {given(c).length}); }},
     {"ConcatFromSequence", join, 1, 1, "axis! new_axis"},
     {"SplitToSequence", split_up, 1, 2, "axis keepdims", 0, 0b10},
 };

@@ -11,23 +11,23 @@ namespace {
 constexpr double turn = 2 * std::numbers::pi;
 constexpr std::int64_t most_bands = 8192;
 
-DType output_dtype(const Call& c) { return c.element("output_datatype", element_of(float32)).dtype; }
+DType output_dtype(const NodeContext& c) { return c.element("output_datatype", element_of(float32)).dtype; }
 
 // a - b cos(t) + d cos(2 t)
-Tensor cosine_window(const Call& c, double a, double b, double d = 0) {
+Tensor cosine_window(const NodeContext& c, double a, double b, double d = 0) {
   const std::int64_t size = product({c.read_integer(0)});
   const auto period = static_cast<double>(c.flag("periodic", true) ? size : size - 1);
   const Tensor angles = arange(size, {widest_float()}) * (turn / period);
   return (a - b * cos(angles) + d * cos(angles * 2)).to(output_dtype(c));
 }
 
-Value run_hamming(Call& c) {
+Value run_hamming(NodeContext& c) {
   if (c.opset() < 29) return cosine_window(c, 25.0 / 46, 21.0 / 46);
   return cosine_window(c, c.real("alpha", 0.54F), c.real("beta", 0.46F));
 }
 
 // Triangles between bins that are evenly spaced on the mel scale.
-Value run_mel_weights(Call& c) {
+Value run_mel_weights(NodeContext& c) {
   const std::int64_t bands = positive("num_mel_bins", c.read_integer(0));
   const std::int64_t length = positive("dft_length", c.read_integer(1));
   if (bands > most_bands) fail<ValueError>("frit supports up to ", most_bands, " bands, not ", bands);
@@ -64,7 +64,7 @@ Tensor transformed(const Tensor& signals, std::int64_t length, bool one_sided, b
   return stack({real(x), imag(x)}, -1);
 }
 
-Value run_dft(Call& c) {
+Value run_dft(NodeContext& c) {
   const Tensor given = c.ranked(0, 2, max_rank);
   const std::int64_t axis =
       axis_in(c.has(2) ? c.read_integer(2) : c.integer("axis", c.opset() < 20 ? 1 : -2), given.ndim());
@@ -78,7 +78,7 @@ Value run_dft(Call& c) {
   return moveaxis(result, -2, axis).to(given.dtype());
 }
 
-Value run_stft(Call& c) {
+Value run_stft(NodeContext& c) {
   const Tensor x = c.rank(0) == 2 ? expand_dims(c[0], 2) : c.ranked(0, 3);
   const std::int64_t length = positive("frame_length", c.has(3)   ? c.read_integer(3)
                                                        : c.has(2) ? numel(c.shape(2))
@@ -90,12 +90,12 @@ Value run_stft(Call& c) {
 }
 
 constexpr Operator table[]{
-    {"BlackmanWindow", [](Call& c) -> Value { return cosine_window(c, 0.42, 0.5, 0.08); }, 1, 1,
+    {"BlackmanWindow", [](NodeContext& c) -> Value { return cosine_window(c, 0.42, 0.5, 0.08); }, 1, 1,
      "output_datatype periodic", Folds, 0b1},
     {"DFT", run_dft, 1, 3, "axis inverse onesided", 0, 0b110},
     {"HammingWindow", run_hamming, 1, 1, "alpha beta output_datatype periodic", Folds, 0b1},
-    {"HannWindow", [](Call& c) -> Value { return cosine_window(c, 0.5, 0.5); }, 1, 1, "output_datatype periodic", Folds,
-     0b1},
+    {"HannWindow", [](NodeContext& c) -> Value { return cosine_window(c, 0.5, 0.5); }, 1, 1, "output_datatype periodic",
+     Folds, 0b1},
     {"MelWeightMatrix", run_mel_weights, 5, 5, "output_datatype", Folds, 0b11111},
     {"STFT", run_stft, 2, 4, "onesided", 0, 0b1010},
 };

@@ -4,7 +4,7 @@
 
 namespace frit::onnx::importer {
 
-Slides given_slides(const Call& c, const Shape& window) {
+Slides given_slides(const NodeContext& c, const Shape& window) {
   const std::int64_t count = std::ssize(window);
   const Shape strides = sized("strides", c.integers("strides"), count, 1);
   const Shape dilations = sized("dilations", c.integers("dilations"), count, 1);
@@ -19,7 +19,7 @@ Slides given_slides(const Call& c, const Shape& window) {
   return slides;
 }
 
-Slides slides_over(const Call& c, const Shape& window, const Shape& lengths) {
+Slides slides_over(const NodeContext& c, const Shape& window, const Shape& lengths) {
   Slides slides = given_slides(c, sized("the window", window, std::ssize(lengths)));
   const std::string_view mode = c.word("auto_pad");
   for (std::size_t i = 0; i < slides.size() && mode.starts_with("SAME"); ++i) {

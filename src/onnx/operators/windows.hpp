@@ -18,9 +18,9 @@ struct Slide {
 using Slides = SmallVector<Slide, 3>;
 
 // From the attributes "strides", "dilations" and "pads".
-Slides given_slides(const Call& c, const Shape& window);
+Slides given_slides(const NodeContext& c, const Shape& window);
 // The same with "auto_pad", for an input with the spatial sizes `lengths`.
-Slides slides_over(const Call& c, const Shape& window, const Shape& lengths);
+Slides slides_over(const NodeContext& c, const Shape& window, const Shape& lengths);
 // A view [..., places..., window...] of the windows over the last axes of `x`, once it is padded with `filling`.
 Tensor windows_of(const Tensor& x, const Slides& slides, Scalar filling);
 

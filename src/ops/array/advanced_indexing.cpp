@@ -1,8 +1,8 @@
 // Indices with tensors among their items, by NumPy's rules.
 #include <algorithm>
 
-#include "ops/array/indexed.hpp"
 #include "core/placement.hpp"
+#include "ops/array/indexed.hpp"
 
 namespace frit {
 namespace {

@@ -134,25 +134,28 @@ Tensor pad(const Tensor& x, const std::vector<PadWidth>& widths, const PadOption
   if (widths.size() != 1 && widths.size() != rank_of("pad", x))
     fail<ShapeError>("pad: needs one pair of widths, or one for each axis of shape ", x.shape(), ", not ",
                      widths.size());
-  return traced(pad_op, [&] { return traced_pad(x, widths, options); }, [&] {
-  Shape shape = x.shape();
-  Indices inside;
-  Tensor result = x;
-  for (std::int64_t axis = 0; axis < x.ndim(); ++axis) {
-    const auto [before, after] = widths[axis % widths.size()];
-    const std::int64_t size = shape[axis];
-    if (std::min(before, after) < 0 || std::max(before, after) > widest)
-      fail<ValueError>("pad: the widths ", before, " and ", after, " are not between 0 and 2^56; slice to crop");
-    shape[axis] += before + after;
-    inside.emplace_back(Slice{before, before + size});
-    if (options.mode == PadMode::Constant || shape[axis] == size) continue;
-    if (size == 0) fail<ShapeError>("pad: only a constant can extend the empty axis ", axis, " of shape ", x.shape());
-    result = take(result, folded(arange(-before, size + after, 1, beside(x)), size, options.mode), axis);
-  }
-  if (options.mode != PadMode::Constant) return result;
-  result = full(shape, options.value, beside(x, x.dtype()));
-  return result.set(inside, x);
-  });
+  return traced(
+      pad_op, [&] { return traced_pad(x, widths, options); },
+      [&] {
+        Shape shape = x.shape();
+        Indices inside;
+        Tensor result = x;
+        for (std::int64_t axis = 0; axis < x.ndim(); ++axis) {
+          const auto [before, after] = widths[axis % widths.size()];
+          const std::int64_t size = shape[axis];
+          if (std::min(before, after) < 0 || std::max(before, after) > widest)
+            fail<ValueError>("pad: the widths ", before, " and ", after, " are not between 0 and 2^56; slice to crop");
+          shape[axis] += before + after;
+          inside.emplace_back(Slice{before, before + size});
+          if (options.mode == PadMode::Constant || shape[axis] == size) continue;
+          if (size == 0)
+            fail<ShapeError>("pad: only a constant can extend the empty axis ", axis, " of shape ", x.shape());
+          result = take(result, folded(arange(-before, size + after, 1, beside(x)), size, options.mode), axis);
+        }
+        if (options.mode != PadMode::Constant) return result;
+        result = full(shape, options.value, beside(x, x.dtype()));
+        return result.set(inside, x);
+      });
 }
 
 Tensors meshgrid(const Tensors& vectors, GridIndexing indexing) {

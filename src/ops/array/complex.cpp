@@ -6,8 +6,7 @@ namespace {
 
 using namespace ops;
 
-constexpr Operation join_op{{"complex", ComplexInputs::Converts},
-                            [](Builder&, const Call& call) -> Values {
+constexpr Operation join_op{{"complex", ComplexInputs::Converts}, [](Builder&, const Call& call) -> Values {
                               return {broadcast(call.inputs[0], call.shape), broadcast(call.inputs[1], call.shape)};
                             }};
 

@@ -40,7 +40,8 @@ Tensor grown(const Tensor& x, const Tensor& factor, bool odd) {
   return where((abs(x) > 20) & (factor != 0), odd ? far * sign(x) : far, firm_product(odd ? sinh(x) : cosh(x), factor));
 }
 
-// After Kahan's "Branch Cuts for Complex Elementary Functions". Both take the roots of 1 - z and 1 + z. Their imaginary parts differ only in sign.
+// After Kahan's "Branch Cuts for Complex Elementary Functions". Both take the roots of 1 - z and 1 + z. Their imaginary
+// parts differ only in sign.
 struct InverseSines {
   explicit InverseSines(const Parts& z) {
     const Parts below = root({1 - z.re, -z.im});
@@ -150,7 +151,8 @@ Parts inverse_hyperbolic_tangent(const Parts& z) {
   return {copysign(re, z.re), where(z.is_huge(), far, 0.5 * atan2(2 * z.im, (1 - x) * (1 + x) - square(z.im)))};
 }
 
-Tensor holomorphic(const ComplexCall& call, Parts (*value)(const Parts& z), Tensor (*derivative)(const Tensor& z, const Tensor& y)) {
+Tensor holomorphic(const ComplexCall& call, Parts (*value)(const Parts& z),
+                   Tensor (*derivative)(const Tensor& z, const Tensor& y)) {
   const Tensor& z = call.operands[0];
   const Tensor y = opaque(call.name, {z}, [&] { return value(parts_of(z)); });
   return autograd::differentiable(call.name, y, {z}, {z, y}, [derivative](const autograd::Backward& backward) {

@@ -32,11 +32,13 @@ Tensor ops::upload(const void* data, const Shape& shape, DType dtype, Device dev
 
 namespace {
 
-constexpr Operation full_op{{.name = "full", .traced_as = TracedAs::Full}, [](Builder& builder, const Call& call) -> Values {
+constexpr Operation full_op{{.name = "full", .traced_as = TracedAs::Full},
+                            [](Builder& builder, const Call& call) -> Values {
                               return {broadcast(builder.map(Formula::copy(), call.dtype, call.scalars), call.shape)};
                             }};
 
-constexpr Operation arange_op{{.name = "arange", .traced_as = TracedAs::Arange}, [](Builder& builder, const Call& call) -> Values {
+constexpr Operation arange_op{
+    {.name = "arange", .traced_as = TracedAs::Arange}, [](Builder& builder, const Call& call) -> Values {
       static const Formula formula("start, step, i", "start + step * i");
       return {builder.map(formula, call.dtype, {call.scalars[0], call.scalars[1], plan::positions(call.shape, 1)})};
     }};

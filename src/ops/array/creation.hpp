@@ -6,7 +6,8 @@ namespace frit::ops {
 
 // Starts a node without inputs, on the device and in the dtype that `options` asks for.
 template <class Kind, class... Attributes>
-Record new_tensor(const Kind& op, const Shape& shape, DType usual, const TensorOptions& options, const Attributes&... attributes) {
+Record new_tensor(const Kind& op, const Shape& shape, DType usual, const TensorOptions& options,
+                  const Attributes&... attributes) {
   check_shape(op.name, shape);
   Record record(op, shape, options.dtype.value_or(usual), attributes...);
   record.on(options.device.value_or(default_device()));

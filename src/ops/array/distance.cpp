@@ -1,10 +1,10 @@
 #include <cmath>
 
 #include "frit/autocast.hpp"
-#include "ops/recording/formula_op.hpp"
 #include "ops/array/indexed.hpp"
 #include "ops/array/pairwise.hpp"
 #include "ops/array/scaling.hpp"
+#include "ops/recording/formula_op.hpp"
 
 namespace frit {
 namespace {

@@ -3,8 +3,8 @@
 #include <numbers>
 
 #include "core/dtype.hpp"
-#include "ops/recording/formula_op.hpp"
 #include "ops/array/complex_math.hpp"
+#include "ops/recording/formula_op.hpp"
 
 namespace frit {
 
@@ -18,37 +18,51 @@ using enum kernel::Accepts;
 using namespace ops::complex_math;
 
 // Each defines a function from the fields of its `ops::Elementwise`. The operands are `x`, or `a` and `b`.
-#define FRIT_UNARY(function, ...) \
-  Tensor function(const Tensor& x) { \
+#define FRIT_UNARY(function, ...)                                                \
+  Tensor function(const Tensor& x) {                                             \
     static const FormulaOp op(ops::Elementwise{.name = #function, __VA_ARGS__}); \
-    return op(x); \
+    return op(x);                                                                \
   }
-#define FRIT_BINARY(function, ...) \
-  Tensor function(const Operand& a, const Operand& b) { \
+#define FRIT_BINARY(function, ...)                                                                 \
+  Tensor function(const Operand& a, const Operand& b) {                                            \
     static const FormulaOp op(ops::Elementwise{.name = #function, .inputs = "a, b", __VA_ARGS__}); \
-    return op(a, b); \
+    return op(a, b);                                                                               \
   }
-#define FRIT_UNARY_PRIMITIVE(function, prim, ...) \
-  Tensor function(const Tensor& x) { \
+#define FRIT_UNARY_PRIMITIVE(function, prim, ...)                            \
+  Tensor function(const Tensor& x) {                                         \
     static const FormulaOp op(Prim::prim, {.name = #function, __VA_ARGS__}); \
-    return op(x); \
+    return op(x);                                                            \
   }
-#define FRIT_BINARY_PRIMITIVE(function, prim, ...) \
-  Tensor function(const Operand& a, const Operand& b) { \
+#define FRIT_BINARY_PRIMITIVE(function, prim, ...)                           \
+  Tensor function(const Operand& a, const Operand& b) {                      \
     static const FormulaOp op(Prim::prim, {.name = #function, __VA_ARGS__}); \
-    return op(a, b); \
+    return op(a, b);                                                         \
   }
 // Integers stay as they are.
-#define FRIT_ROUNDING(function, prim, ...) \
-  Tensor function(const Tensor& x) { \
+#define FRIT_ROUNDING(function, prim, ...)                                   \
+  Tensor function(const Tensor& x) {                                         \
     static const FormulaOp op(Prim::prim, {.name = #function, __VA_ARGS__}); \
-    return is_inexact(ops::node_of(x, op.name)->dtype) ? op(x) : x; \
+    return is_inexact(ops::node_of(x, op.name)->dtype) ? op(x) : x;          \
   }
 
 // Complex rules: from the operand `z`; from the parts of `a` and `b`; or from the parts of `z`, with a derivative.
-#define FRIT_OF_Z(result) [](const ComplexCall& call) { const Tensor& z = call.operands[0]; return result; }
-#define FRIT_OF_PARTS(result) [](const ComplexCall& call) { const Parts a = parts_of(call, 0); const Parts b = parts_of(call, 1); return result; }
-#define FRIT_HOLOMORPHIC(value, derivative) [](const ComplexCall& call) { return holomorphic(call, [](const Parts& z) { return value; }, []([[maybe_unused]] const Tensor& z, [[maybe_unused]] const Tensor& y) { return derivative; }); }
+#define FRIT_OF_Z(result)               \
+  [](const ComplexCall& call) {         \
+    const Tensor& z = call.operands[0]; \
+    return result;                      \
+  }
+#define FRIT_OF_PARTS(result)          \
+  [](const ComplexCall& call) {        \
+    const Parts a = parts_of(call, 0); \
+    const Parts b = parts_of(call, 1); \
+    return result;                     \
+  }
+#define FRIT_HOLOMORPHIC(value, derivative)                                                             \
+  [](const ComplexCall& call) {                                                                         \
+    return holomorphic(                                                                                 \
+        call, [](const Parts& z) { return value; },                                                     \
+        []([[maybe_unused]] const Tensor& z, [[maybe_unused]] const Tensor& y) { return derivative; }); \
+  }
 
 FRIT_BINARY_PRIMITIVE(add, Add, .complex_rule = FRIT_OF_PARTS(make_complex(a.re + b.re, a.im + b.im)))
 FRIT_BINARY_PRIMITIVE(subtract, Subtract, .complex_rule = FRIT_OF_PARTS(make_complex(a.re - b.re, a.im - b.im)))
@@ -80,8 +94,10 @@ FRIT_UNARY_PRIMITIVE(sqrt, Sqrt, .complex_rule = FRIT_HOLOMORPHIC(root(z), 0.5 /
 FRIT_UNARY_PRIMITIVE(exp, Exp, .autocast = Wide, .complex_rule = FRIT_HOLOMORPHIC(exponential(z), y))
 FRIT_UNARY_PRIMITIVE(expm1, Expm1, .autocast = Wide, .complex_rule = FRIT_HOLOMORPHIC(exponential_less_one(z), exp(z)))
 FRIT_UNARY_PRIMITIVE(log, Log, .autocast = Wide, .complex_rule = FRIT_HOLOMORPHIC(logarithm(z), 1 / z))
-FRIT_UNARY_PRIMITIVE(log2, Log2, .autocast = Wide, .complex_rule = FRIT_HOLOMORPHIC(logarithm(z).scaled(1 / ln2), 1 / ln2 / z))
-FRIT_UNARY_PRIMITIVE(log1p, Log1p, .autocast = Wide, .complex_rule = FRIT_HOLOMORPHIC(logarithm_of_one_plus(z), 1 / (1 + z)))
+FRIT_UNARY_PRIMITIVE(log2, Log2, .autocast = Wide,
+                     .complex_rule = FRIT_HOLOMORPHIC(logarithm(z).scaled(1 / ln2), 1 / ln2 / z))
+FRIT_UNARY_PRIMITIVE(log1p, Log1p, .autocast = Wide,
+                     .complex_rule = FRIT_HOLOMORPHIC(logarithm_of_one_plus(z), 1 / (1 + z)))
 FRIT_UNARY_PRIMITIVE(sin, Sin, .complex_rule = FRIT_HOLOMORPHIC(hyperbolic_sine(z.times_i()).over_i(), cos(z)))
 FRIT_UNARY_PRIMITIVE(cos, Cos, .complex_rule = FRIT_HOLOMORPHIC(hyperbolic_cosine(z.times_i()), -sin(z)))
 FRIT_UNARY_PRIMITIVE(tanh, Tanh, .complex_rule = FRIT_HOLOMORPHIC(hyperbolic_tangent(z), 1 - square(y)))
@@ -93,32 +109,73 @@ FRIT_BINARY(logical_and, .accepts = Any, .formula = "((a != 0) & (b != 0)) != 0"
 FRIT_BINARY(logical_or, .accepts = Any, .formula = "((a != 0) | (b != 0)) != 0")
 FRIT_BINARY(logical_xor, .accepts = Any, .formula = "(a != 0) != (b != 0)")
 // Squares are summed only where they neither overflow nor vanish, in any dtype.
-FRIT_BINARY(hypot, .formula = "p = maximum(abs(a), abs(b)); r = minimum(abs(a), abs(b)) / p;"
-            "size = where((p > 1e18) | (p < 1e-15) & (p > 0), p * sqrt(1 + r * r), sqrt(a * a + b * b));"
-            "where((abs(a) == inf) | (abs(b) == inf), inf, size)", .derivatives = {"where(y == 0, 0, g * (a / where(y == 0, 1, y)))", "where(y == 0, 0, g * (b / where(y == 0, 1, y)))"})
-FRIT_BINARY(logaddexp, .formula = "where(a == b, a + 0.6931471805599453, maximum(a, b) + log1p(exp(-abs(a - b))))", .derivatives = {"g / (1 + exp(where((a == b) & (abs(a) == inf), 0, b - a)))", "g / (1 + exp(where((a == b) & (abs(a) == inf), 0, a - b)))"})
+FRIT_BINARY(hypot,
+            .formula =
+                "p = maximum(abs(a), abs(b)); r = minimum(abs(a), abs(b)) / p;"
+                "size = where((p > 1e18) | (p < 1e-15) & (p > 0), p * sqrt(1 + r * r), sqrt(a * a + b * b));"
+                "where((abs(a) == inf) | (abs(b) == inf), inf, size)",
+            .derivatives = {"where(y == 0, 0, g * (a / where(y == 0, 1, y)))",
+                            "where(y == 0, 0, g * (b / where(y == 0, 1, y)))"})
+FRIT_BINARY(logaddexp, .formula = "where(a == b, a + 0.6931471805599453, maximum(a, b) + log1p(exp(-abs(a - b))))",
+            .derivatives = {"g / (1 + exp(where((a == b) & (abs(a) == inf), 0, b - a)))",
+                            "g / (1 + exp(where((a == b) & (abs(a) == inf), 0, a - b)))"})
 FRIT_UNARY(signbit, .formula = "copysign(1, x) < 0")
 // One step of Newton's method removes the error that the logarithm's size brings.
-FRIT_UNARY(cbrt, .formula = "r = copysign(exp(log(abs(x)) / 3), x); where((x == 0) | (abs(x) == inf), x, r + (x / (r * r) - r) / 3)", .derivatives = {"g / (3 * y * y)"})
-FRIT_UNARY(exp2, .formula = "pow(2, x)", .derivatives = {"g * y * 0.6931471805599453"}, .complex_rule = FRIT_HOLOMORPHIC(exponential(z.scaled(ln2)), ln2 * y))
+FRIT_UNARY(
+    cbrt,
+    .formula = "r = copysign(exp(log(abs(x)) / 3), x); where((x == 0) | (abs(x) == inf), x, r + (x / (r * r) - r) / 3)",
+    .derivatives = {"g / (3 * y * y)"})
+FRIT_UNARY(exp2, .formula = "pow(2, x)", .derivatives = {"g * y * 0.6931471805599453"},
+           .complex_rule = FRIT_HOLOMORPHIC(exponential(z.scaled(ln2)), ln2* y))
 FRIT_UNARY(logical_not, .accepts = Any, .formula = "x == 0", .complex_rule = FRIT_OF_Z(z == 0))
-FRIT_UNARY(isnan, .accepts = Any, .formula = "x != x", .complex_rule = FRIT_OF_Z(isnan(real(z)) | isnan(imag(z))), .traced_as = TracedAs::IsNan)
+FRIT_UNARY(isnan, .accepts = Any, .formula = "x != x", .complex_rule = FRIT_OF_Z(isnan(real(z)) | isnan(imag(z))),
+           .traced_as = TracedAs::IsNan)
 FRIT_UNARY(isinf, .formula = "abs(x) == inf", .complex_rule = FRIT_OF_Z(parts_of(z).is_infinite()))
 FRIT_UNARY(isfinite, .formula = "abs(x) < inf", .complex_rule = FRIT_OF_Z(isfinite(real(z)) & isfinite(imag(z))))
-FRIT_UNARY(square, .accepts = Numbers, .formula = "x * x", .derivatives = {"2 * g * x"}, .autocast = Wide, .complex_rule = FRIT_OF_Z(z * z))
-FRIT_UNARY(reciprocal, .formula = "1 / x", .derivatives = {"-g * y * y"}, .autocast = Wide, .complex_rule = FRIT_OF_Z(1 / z), .traced_as = TracedAs::Reciprocal)
-FRIT_UNARY(rsqrt, .formula = "1 / sqrt(x)", .derivatives = {"-0.5 * g * y * y * y"}, .autocast = Wide, .complex_rule = FRIT_OF_Z(1 / sqrt(z)))
-FRIT_UNARY(log10, .formula = "log2(x) * 0.3010299956639812", .autocast = Wide, .complex_rule = FRIT_HOLOMORPHIC(logarithm(z).scaled(1 / ln10), 1 / ln10 / z))
-FRIT_UNARY(tan, .formula = "sin(x) / cos(x)", .derivatives = {"g * (1 + y * y)"}, .autocast = Wide, .complex_rule = FRIT_HOLOMORPHIC(hyperbolic_tangent(z.times_i()).over_i(), 1 + square(y)), .traced_as = TracedAs::Tan)
-FRIT_UNARY(asin, .formula = "atan2(x, sqrt((1 - x) * (1 + x)))", .derivatives = {"g / sqrt((1 - x) * (1 + x))"}, .autocast = Wide, .complex_rule = FRIT_HOLOMORPHIC(inverse_sine(z), rsqrt(1 - square(z))), .traced_as = TracedAs::Asin)
-FRIT_UNARY(acos, .formula = "atan2(sqrt((1 - x) * (1 + x)), x)", .derivatives = {"-g / sqrt((1 - x) * (1 + x))"}, .autocast = Wide, .complex_rule = FRIT_HOLOMORPHIC(inverse_cosine(z), -rsqrt(1 - square(z))), .traced_as = TracedAs::Acos)
-FRIT_UNARY(atan, .formula = "atan2(x, 1)", .derivatives = {"g / (1 + x * x)"}, .complex_rule = FRIT_HOLOMORPHIC(inverse_hyperbolic_tangent(z.times_i()).over_i(), 1 / (1 + square(z))), .traced_as = TracedAs::Atan)
+FRIT_UNARY(square, .accepts = Numbers, .formula = "x * x", .derivatives = {"2 * g * x"}, .autocast = Wide,
+           .complex_rule = FRIT_OF_Z(z * z))
+FRIT_UNARY(reciprocal, .formula = "1 / x", .derivatives = {"-g * y * y"}, .autocast = Wide,
+           .complex_rule = FRIT_OF_Z(1 / z), .traced_as = TracedAs::Reciprocal)
+FRIT_UNARY(rsqrt, .formula = "1 / sqrt(x)", .derivatives = {"-0.5 * g * y * y * y"}, .autocast = Wide,
+           .complex_rule = FRIT_OF_Z(1 / sqrt(z)))
+FRIT_UNARY(log10, .formula = "log2(x) * 0.3010299956639812", .autocast = Wide,
+           .complex_rule = FRIT_HOLOMORPHIC(logarithm(z).scaled(1 / ln10), 1 / ln10 / z))
+FRIT_UNARY(tan, .formula = "sin(x) / cos(x)", .derivatives = {"g * (1 + y * y)"}, .autocast = Wide,
+           .complex_rule = FRIT_HOLOMORPHIC(hyperbolic_tangent(z.times_i()).over_i(), 1 + square(y)),
+           .traced_as = TracedAs::Tan)
+FRIT_UNARY(asin, .formula = "atan2(x, sqrt((1 - x) * (1 + x)))", .derivatives = {"g / sqrt((1 - x) * (1 + x))"},
+           .autocast = Wide, .complex_rule = FRIT_HOLOMORPHIC(inverse_sine(z), rsqrt(1 - square(z))),
+           .traced_as = TracedAs::Asin)
+FRIT_UNARY(acos, .formula = "atan2(sqrt((1 - x) * (1 + x)), x)", .derivatives = {"-g / sqrt((1 - x) * (1 + x))"},
+           .autocast = Wide, .complex_rule = FRIT_HOLOMORPHIC(inverse_cosine(z), -rsqrt(1 - square(z))),
+           .traced_as = TracedAs::Acos)
+FRIT_UNARY(atan, .formula = "atan2(x, 1)", .derivatives = {"g / (1 + x * x)"},
+           .complex_rule = FRIT_HOLOMORPHIC(inverse_hyperbolic_tangent(z.times_i()).over_i(), 1 / (1 + square(z))),
+           .traced_as = TracedAs::Atan)
 // Halving the exponent keeps these finite up to where the result overflows.
-FRIT_UNARY(sinh, .formula = "a = abs(x); e = expm1(a); h = exp(0.5 * a); copysign(where(a < 20, 0.5 * (e + e / (e + 1)), 0.5 * h * h), x)", .derivatives = {"h = exp(0.5 * abs(x)); g * (0.5 * h * h + 0.5 / (h * h))"}, .autocast = Wide, .complex_rule = FRIT_HOLOMORPHIC(hyperbolic_sine(z), cosh(z)), .traced_as = TracedAs::Sinh)
-FRIT_UNARY(cosh, .formula = "h = exp(0.5 * abs(x)); 0.5 * h * h + 0.5 / (h * h)", .derivatives = {"g * tanh(x) * y"}, .autocast = Wide, .complex_rule = FRIT_HOLOMORPHIC(hyperbolic_cosine(z), sinh(z)), .traced_as = TracedAs::Cosh)
-FRIT_UNARY(asinh, .formula = "a = abs(x); copysign(where(a > 1e9, log(a) + 0.6931471805599453, log1p(a + a * a / (1 + sqrt(1 + a * a)))), x)", .derivatives = {"a = abs(x); g / where(a > 1e9, abs(x), sqrt(1 + x * x))"}, .complex_rule = FRIT_HOLOMORPHIC(inverse_sine(z.times_i()).over_i(), rsqrt(1 + square(z))), .traced_as = TracedAs::Asinh)
-FRIT_UNARY(acosh, .formula = "where(x > 1e9, log(x) + 0.6931471805599453, log1p(x - 1 + sqrt(x - 1) * sqrt(x + 1)))", .derivatives = {"g / (sqrt(x - 1) * sqrt(x + 1))"}, .complex_rule = FRIT_HOLOMORPHIC(inverse_hyperbolic_cosine(z), rsqrt(z - 1) * rsqrt(z + 1)), .traced_as = TracedAs::Acosh)
-FRIT_UNARY(atanh, .formula = "0.5 * (log1p(x) - log1p(-x))", .derivatives = {"g / ((1 - x) * (1 + x))"}, .complex_rule = FRIT_HOLOMORPHIC(inverse_hyperbolic_tangent(z), 1 / (1 - square(z))), .traced_as = TracedAs::Atanh)
+FRIT_UNARY(
+    sinh,
+    .formula =
+        "a = abs(x); e = expm1(a); h = exp(0.5 * a); copysign(where(a < 20, 0.5 * (e + e / (e + 1)), 0.5 * h * h), x)",
+    .derivatives = {"h = exp(0.5 * abs(x)); g * (0.5 * h * h + 0.5 / (h * h))"}, .autocast = Wide,
+    .complex_rule = FRIT_HOLOMORPHIC(hyperbolic_sine(z), cosh(z)), .traced_as = TracedAs::Sinh)
+FRIT_UNARY(cosh, .formula = "h = exp(0.5 * abs(x)); 0.5 * h * h + 0.5 / (h * h)", .derivatives = {"g * tanh(x) * y"},
+           .autocast = Wide, .complex_rule = FRIT_HOLOMORPHIC(hyperbolic_cosine(z), sinh(z)),
+           .traced_as = TracedAs::Cosh)
+FRIT_UNARY(asinh,
+           .formula =
+               "a = abs(x); copysign(where(a > 1e9, log(a) + 0.6931471805599453, log1p(a + a * a / (1 + sqrt(1 + a * "
+               "a)))), x)",
+           .derivatives = {"a = abs(x); g / where(a > 1e9, abs(x), sqrt(1 + x * x))"},
+           .complex_rule = FRIT_HOLOMORPHIC(inverse_sine(z.times_i()).over_i(), rsqrt(1 + square(z))),
+           .traced_as = TracedAs::Asinh)
+FRIT_UNARY(acosh, .formula = "where(x > 1e9, log(x) + 0.6931471805599453, log1p(x - 1 + sqrt(x - 1) * sqrt(x + 1)))",
+           .derivatives = {"g / (sqrt(x - 1) * sqrt(x + 1))"},
+           .complex_rule = FRIT_HOLOMORPHIC(inverse_hyperbolic_cosine(z), rsqrt(z - 1) * rsqrt(z + 1)),
+           .traced_as = TracedAs::Acosh)
+FRIT_UNARY(atanh, .formula = "0.5 * (log1p(x) - log1p(-x))", .derivatives = {"g / ((1 - x) * (1 + x))"},
+           .complex_rule = FRIT_HOLOMORPHIC(inverse_hyperbolic_tangent(z), 1 / (1 - square(z))),
+           .traced_as = TracedAs::Atanh)
 
 Tensor bitwise_invert(const Tensor& x) {
   static const FormulaOp op("bitwise_invert", Integers, "x", "bitwise_xor(x, -1)");
@@ -150,7 +207,10 @@ Tensor pow(const Operand& a, const Operand& b) {
 }
 
 Tensor where(const Tensor& condition, const Operand& a, const Operand& b) {
-  static const FormulaOp op(Prim::Where, {.name = "where", .complex_rule = [](const ComplexCall& call) { return choose(call.operands[0], parts_of(call, 1), parts_of(call, 2)).joined(); }});
+  static const FormulaOp op(Prim::Where,
+                            {.name = "where", .complex_rule = [](const ComplexCall& call) {
+                               return choose(call.operands[0], parts_of(call, 1), parts_of(call, 2)).joined();
+                             }});
   const DType dtype = ops::node_of(condition, "where")->dtype;
   if (dtype != bool_) fail<DTypeError>("where: the condition is ", dtype, ", not bool; compare it with 0");
   return op(condition, a, b);

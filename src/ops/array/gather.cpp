@@ -1,7 +1,7 @@
-#include "ops/array/indexed.hpp"
-#include "ops/recording/tracer.hpp"
 #include "core/placement.hpp"
+#include "ops/array/indexed.hpp"
 #include "ops/recording/operation_with.hpp"
+#include "ops/recording/tracer.hpp"
 
 namespace frit {
 
@@ -41,14 +41,13 @@ Tensor ops::gather_exactly(const Tensor& x, std::int64_t axis, const Tensor& ind
 
 Tensor ops::gather_within(const Tensor& x, std::int64_t axis, const Tensor& index, plan::Bounds bounds) {
   const bool wraps = bounds == plan::Bounds::Wrap;
-  static constexpr OperationWith<GatherAttributes> op{{.name = "gather", .complex = ComplexInputs::Componentwise, .traced_as = TracedAs::Gather},
-                                [](Builder& builder, const Call& call, const GatherAttributes& attributes) -> Values {
-                                  return {builder.gather(call.inputs[0], attributes.axis, call.inputs[1], attributes.bounds)};
-                                }};
+  static constexpr OperationWith<GatherAttributes> op{
+      {.name = "gather", .complex = ComplexInputs::Componentwise, .traced_as = TracedAs::Gather},
+      [](Builder& builder, const Call& call, const GatherAttributes& attributes) -> Values {
+        return {builder.gather(call.inputs[0], attributes.axis, call.inputs[1], attributes.bounds)};
+      }};
   const char* const label = Indexing::current();
-  const Tensor result = Record(op, index.shape(), x.dtype(), {axis, bounds}).inputs({x, index})
-                            .label(label)
-                            .submit();
+  const Tensor result = Record(op, index.shape(), x.dtype(), {axis, bounds}).inputs({x, index}).label(label).submit();
   return autograd::differentiable(op.name, result, {x}, {index},
                                   [axis, wraps, label](const autograd::Backward& backward) {
                                     const Indexing named(label);
@@ -81,7 +80,7 @@ Tensor gather(const Tensor& x, std::int64_t axis, const Tensor& index) {
   const Tensor reached = x[reach_of("gather", x.shape(), axis, index)];
   // A trace keeps the slice, which may cut something off at another batch size.
   return decomposed_in_traces([&] { return gather_exactly(reached, axis, index); },
-  [&] { return gather_exactly(reached.shape() == x.shape() ? x : reached, axis, index); });
+                              [&] { return gather_exactly(reached.shape() == x.shape() ? x : reached, axis, index); });
 }
 
 Tensor take_along_axis(const Tensor& x, const Tensor& indices, std::int64_t axis) {
@@ -128,31 +127,33 @@ Tensor ops::take_slices(const Tensor& x, const Tensor& indices, std::int64_t axi
   const std::size_t along = normalize_axis("take", axis, shape.size());
   const auto describe = [&] { return TracedCall({x, indices}, tracing::AlongAxis{static_cast<std::int64_t>(along)}); };
   return traced(take_op, describe, [&] {
-  check_indices("take", indices, shape[along]);
-  Shape flat = shape;
-  flat[along] = indices.numel();
-  const Tensor placed = follows_other_operands(indices.device(), indices.ndim()) ? indices.to(x.device()) : indices;
-  const Tensor index = broadcast_to(reshape(placed, reduced_shape(flat, ~axis_bit(along))), flat);
-  Shape result(shape.begin(), shape.begin() + along);
-  result.append(indices.shape().begin(), indices.shape().end());
-  result.append(shape.begin() + along + 1, shape.end());
-  return reshape(gather_exactly(x, static_cast<std::int64_t>(along), index, wraps), result);
+    check_indices("take", indices, shape[along]);
+    Shape flat = shape;
+    flat[along] = indices.numel();
+    const Tensor placed = follows_other_operands(indices.device(), indices.ndim()) ? indices.to(x.device()) : indices;
+    const Tensor index = broadcast_to(reshape(placed, reduced_shape(flat, ~axis_bit(along))), flat);
+    Shape result(shape.begin(), shape.begin() + along);
+    result.append(indices.shape().begin(), indices.shape().end());
+    result.append(shape.begin() + along + 1, shape.end());
+    return reshape(gather_exactly(x, static_cast<std::int64_t>(along), index, wraps), result);
   });
 }
 
 Tensor embedding(const Tensor& indices, const Tensor& weight, const EmbeddingOptions& options) {
   if (node_of(weight, "embedding")->shape.size() != 2)
     fail<ShapeError>("embedding: needs a weight [rows, size], not shape ", weight.shape());
-  return traced(take_op, [&] { return TracedCall({weight, indices}, tracing::AlongAxis{0}); }, [&] {
-  const std::int64_t rows = weight.size(0);
-  check_indices("embedding", indices, rows);
-  const Indexing named("embedding");
-  Tensor found = take_slices(weight, indices, 0, false);
-  if (!options.padding_idx) return found;
-  if (*options.padding_idx < -rows || *options.padding_idx >= rows)
-    fail<IndexError>("embedding: padding_idx ", *options.padding_idx, " is out of range for ", rows, " rows");
-  return where(expand_dims(indices.to(int64) == (*options.padding_idx + rows) % rows, -1), found.detach(), found);
-  });
+  return traced(
+      take_op, [&] { return TracedCall({weight, indices}, tracing::AlongAxis{0}); },
+      [&] {
+        const std::int64_t rows = weight.size(0);
+        check_indices("embedding", indices, rows);
+        const Indexing named("embedding");
+        Tensor found = take_slices(weight, indices, 0, false);
+        if (!options.padding_idx) return found;
+        if (*options.padding_idx < -rows || *options.padding_idx >= rows)
+          fail<IndexError>("embedding: padding_idx ", *options.padding_idx, " is out of range for ", rows, " rows");
+        return where(expand_dims(indices.to(int64) == (*options.padding_idx + rows) % rows, -1), found.detach(), found);
+      });
 }
 
 }  // namespace frit

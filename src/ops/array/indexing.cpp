@@ -2,11 +2,11 @@
 #include <algorithm>
 #include <numeric>
 
+#include "core/placement.hpp"
 #include "ops/array/indexed.hpp"
 #include "ops/array/strided.hpp"
-#include "ops/recording/tracer.hpp"
-#include "core/placement.hpp"
 #include "ops/recording/operation_with.hpp"
+#include "ops/recording/tracer.hpp"
 
 namespace frit {
 namespace {
@@ -91,25 +91,27 @@ struct AssembleAttributes {
 };
 
 constexpr OperationWith<Region> set_op{{.name = "set", .complex = ComplexInputs::Componentwise},
-                           [](Builder& builder, const Call& call, const Region& attributes) -> Values {
-                             Value source = call.inputs[1];
-                             const Value target = builder.clone_to_update(call.inputs[0], {&source, 1});
-                             builder.write(target, source, attributes.strides,
-                                           {.param = call.scalars[0].id, .param_aligned = attributes.is_aligned});
-                             return {target};
-                           }};
+                                       [](Builder& builder, const Call& call, const Region& attributes) -> Values {
+                                         Value source = call.inputs[1];
+                                         const Value target = builder.clone_to_update(call.inputs[0], {&source, 1});
+                                         builder.write(
+                                             target, source, attributes.strides,
+                                             {.param = call.scalars[0].id, .param_aligned = attributes.is_aligned});
+                                         return {target};
+                                       }};
 
-constexpr OperationWith<AssembleAttributes> assemble_op{{.name = "index gradient", .complex = ComplexInputs::Componentwise},
-                                [](Builder& builder, const Call& call, const AssembleAttributes& attributes) -> Values {
-                                                                    const Value target = attributes.covers_result ? builder.allocate(call.shape, call.dtype)
-                                                               : builder.clone(builder.full(call.shape, 0, call.dtype));
-                                                                    for (std::size_t i = 0; i < call.inputs.size(); ++i) {
-                                    const Region& region = attributes.regions[i];
-                                    builder.write(target, call.inputs[i], region.strides,
-                                                  {.param = call.scalars[i].id, .param_aligned = region.is_aligned});
-                                                                      }
-                                  return {target};
-                                }};
+constexpr OperationWith<AssembleAttributes> assemble_op{
+    {.name = "index gradient", .complex = ComplexInputs::Componentwise},
+    [](Builder& builder, const Call& call, const AssembleAttributes& attributes) -> Values {
+      const Value target = attributes.covers_result ? builder.allocate(call.shape, call.dtype)
+                                                    : builder.clone(builder.full(call.shape, 0, call.dtype));
+      for (std::size_t i = 0; i < call.inputs.size(); ++i) {
+        const Region& region = attributes.regions[i];
+        builder.write(target, call.inputs[i], region.strides,
+                      {.param = call.scalars[i].id, .param_aligned = region.is_aligned});
+      }
+      return {target};
+    }};
 
 // The least and greatest index on each axis of a dense tensor that some regions reach.
 class Bounds {
@@ -169,7 +171,8 @@ std::vector<tracing::IndexItem<std::int64_t>> traced_items(const Indices& indice
   std::vector<tracing::IndexItem<std::int64_t>> items;
   const auto add = [&](tracing::IndexKind kind, const frit::Slice& slice) {
     const bool forward = slice.step > 0;
-    items.push_back({kind, slice.start.value_or(forward ? 0 : -1), slice.stop.value_or(forward ? INT64_MAX : INT64_MIN), slice.step});
+    items.push_back({kind, slice.start.value_or(forward ? 0 : -1), slice.stop.value_or(forward ? INT64_MAX : INT64_MIN),
+                     slice.step});
   };
   std::int64_t unnamed =
       rank - std::ranges::count_if(indices, [](const Index& index) {
@@ -206,11 +209,11 @@ Tensor with_region(const Tensor& x, const Indices& indices, const Operand& value
   const Tensor source = fitted("set", value, region.shape, x);
   const auto describe = [&] { return TracedCall({x, source}, traced_items(indices, x.ndim())); };
   return traced(traced_set, describe, [&] {
-  if (!region.partial) return replaced(x, reshape(source, x.shape()));
-  const Tensor result = record_set(x, region, source);
-  return differentiable("set", result, {x, source}, {}, [indices](const Backward& backward) {
-    return backward.input == 0 ? with_region(backward.grad, indices, 0) : backward.grad[indices];
-  });
+    if (!region.partial) return replaced(x, reshape(source, x.shape()));
+    const Tensor result = record_set(x, region, source);
+    return differentiable("set", result, {x, source}, {}, [indices](const Backward& backward) {
+      return backward.input == 0 ? with_region(backward.grad, indices, 0) : backward.grad[indices];
+    });
   });
 }
 
@@ -291,11 +294,11 @@ Tensor Tensor::operator[](const Indices& indices) const {
   if (has_tensor(indices)) return select_advanced(*this, indices);
   const auto describe = [&] { return TracedCall({*this}, traced_items(indices, ndim())); };
   return traced(traced_index, describe, [&] {
-  Tensor view = wrap(make_view(node_, indexed(layout, indices)));
-  if (!autograd::is_recorded({*this})) return view;
-  autograd::attach(view, "index", {tape_}, {}, autograd::pass_through);
-  view.tape_->slicing = std::make_unique<Slicing>(indices, std::move(layout.strides));
-  return view;
+    Tensor view = wrap(make_view(node_, indexed(layout, indices)));
+    if (!autograd::is_recorded({*this})) return view;
+    autograd::attach(view, "index", {tape_}, {}, autograd::pass_through);
+    view.tape_->slicing = std::make_unique<Slicing>(indices, std::move(layout.strides));
+    return view;
   });
 }
 

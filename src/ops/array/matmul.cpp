@@ -2,11 +2,11 @@
 
 #include "core/settings.hpp"
 #include "frit/autocast.hpp"
+#include "ops/array/matmul.hpp"
 #include "ops/recording/autocast.hpp"
 #include "ops/recording/axes.hpp"
-#include "ops/array/matmul.hpp"
-#include "ops/recording/tracer.hpp"
 #include "ops/recording/operation_with.hpp"
+#include "ops/recording/tracer.hpp"
 
 namespace frit {
 namespace {
@@ -14,13 +14,14 @@ namespace {
 using autograd::if_needed_by;
 using namespace ops;
 
-struct ProductOptions {
+struct MatmulAttributes {
   bool tf32 = settings().tf32_matmul;
   bool transposes_right = false;  // It spares a linear layer the nodes of a view.
 };
 
 // Takes a bias as a third input, so that narrow floats are rounded only once.
-constexpr OperationWith<ProductOptions> matmul_op{{.name = "matmul"}, [](Builder& builder, const Call& call, const ProductOptions& attributes) -> Values {
+constexpr OperationWith<MatmulAttributes> matmul_op{
+    {.name = "matmul"}, [](Builder& builder, const Call& call, const MatmulAttributes& attributes) -> Values {
       Values factors;
       for (std::size_t i = 0; i < 2; ++i) {
         Value factor = call.inputs[i];
@@ -42,14 +43,14 @@ constexpr Op any_matmul{.name = "matmul", .autocast = AutocastClass::Narrow, .tr
 constexpr Op linear_op{.name = "linear", .autocast = AutocastClass::Narrow, .traced_as = TracedAs::Linear};
 
 // A gradient is computed in its factor's memory order, so that a transposed weight gets a dense one.
-Tensor product_in_order(bool column_major, const Tensor& a, const Tensor& b) {
+Tensor matmul_in_order(bool column_major, const Tensor& a, const Tensor& b) {
   return column_major ? transpose(matmul(transpose(b), transpose(a))) : matmul(a, b);
 }
 
-Tensor multiply_matrices(const Tensor& a, const Tensor& b, const Tensor& bias, ProductOptions options) {
+Tensor multiply_matrices(const Tensor& a, const Tensor& b, const Tensor& bias, MatmulAttributes options) {
   const bool transposes = options.transposes_right;
   const std::int64_t columns = b.size(transposes ? 0 : -1);
-  // One large product is faster than a batch of them, and its gradient needs no sum over the batch.
+  // One large matmul is faster than a batch of them, and its gradient needs no sum over the batch.
   if (a.ndim() > 2 && b.ndim() == 2) {
     Shape shape = a.shape();
     shape.back() = columns;
@@ -60,8 +61,8 @@ Tensor multiply_matrices(const Tensor& a, const Tensor& b, const Tensor& bias, P
   shape.push_back(a.size(-2));
   shape.push_back(columns);
   check_shape("matmul", shape);
-  Record record(matmul_op, shape,
-                result_type(result_type(a.dtype(), b.dtype()), bias.defined() ? bias.dtype() : bool_), options);
+  Record record(matmul_op, shape, result_type(result_type(a.dtype(), b.dtype()), bias.defined() ? bias.dtype() : bool_),
+                options);
   record.inputs({a, b});
   if (bias.defined()) record.input(bias);
   if (!autograd::is_recorded({a, b, bias})) return record.submit();
@@ -72,15 +73,14 @@ Tensor multiply_matrices(const Tensor& a, const Tensor& b, const Tensor& bias, P
                                     if (backward.input == 2) return g;
                                     const Tensor& other = backward.saved[1 - backward.input];
                                     if (backward.input == 0)
-                                      return product_in_order(column_major[0], g,
-                                                              transposes ? other : transpose(other));
-                                    return transposes ? product_in_order(column_major[1], transpose(g), other)
-                                                      : product_in_order(column_major[1], transpose(other), g);
+                                      return matmul_in_order(column_major[0], g, transposes ? other : transpose(other));
+                                    return transposes ? matmul_in_order(column_major[1], transpose(g), other)
+                                                      : matmul_in_order(column_major[1], transpose(other), g);
                                   });
 }
 
 // TF32 holds 8-bit numbers exactly, so those may always use it.
-Tensor multiply_any(const Tensor& a, const Tensor& b, const Tensor& bias, ProductOptions options) {
+Tensor multiply_any(const Tensor& a, const Tensor& b, const Tensor& bias, MatmulAttributes options) {
   if (b.ndim() == 1) return squeeze(multiply_any(a, expand_dims(b, 1), bias, options), -1);
   if (a.ndim() == 1) return squeeze(multiply_matrices(expand_dims(a, 0), b, bias, options), -2);
   return multiply_matrices(a, b, bias, options);
@@ -96,19 +96,19 @@ void check_factors(std::string_view op, const Tensor& a, const Tensor& b) {
 
 Tensor multiply_checked(const Tensor& a, const Tensor& b, bool tf32) {
   return traced(any_matmul, {a, b}, [&] {
-  check_factors("matmul", a, b);
-  if (result_type(a.dtype(), b.dtype()) == bool_) fail<DTypeError>("matmul: needs numbers, not bool");
-  if (!is_complex(a.dtype()) && !is_complex(b.dtype()))
-    return multiply_any(autocast(any_matmul, a), autocast(any_matmul, b), {}, {.tf32 = tf32});
-  const DType part = component(result_type(a.dtype(), b.dtype()));
-  const auto product = [&](const Tensor& x, const Tensor& y) {
-    return multiply_any(x.to(part), y.to(part), {}, {.tf32 = tf32});
-  };
-  if (!is_complex(a.dtype())) return make_complex(product(a, real(b)), product(a, imag(b)));
-  if (!is_complex(b.dtype())) return make_complex(product(real(a), b), product(imag(a), b));
-  const std::array parts{real(a), imag(a), real(b), imag(b)};
-  return make_complex(product(parts[0], parts[2]) - product(parts[1], parts[3]),
-                      product(parts[0], parts[3]) + product(parts[1], parts[2]));
+    check_factors("matmul", a, b);
+    if (result_type(a.dtype(), b.dtype()) == bool_) fail<DTypeError>("matmul: needs numbers, not bool");
+    if (!is_complex(a.dtype()) && !is_complex(b.dtype()))
+      return multiply_any(autocast(any_matmul, a), autocast(any_matmul, b), {}, {.tf32 = tf32});
+    const DType part = component(result_type(a.dtype(), b.dtype()));
+    const auto product = [&](const Tensor& x, const Tensor& y) {
+      return multiply_any(x.to(part), y.to(part), {}, {.tf32 = tf32});
+    };
+    if (!is_complex(a.dtype())) return make_complex(product(a, real(b)), product(a, imag(b)));
+    if (!is_complex(b.dtype())) return make_complex(product(real(a), b), product(imag(a), b));
+    const std::array parts{real(a), imag(a), real(b), imag(b)};
+    return make_complex(product(parts[0], parts[2]) - product(parts[1], parts[3]),
+                        product(parts[0], parts[3]) + product(parts[1], parts[2]));
   });
 }
 
@@ -162,17 +162,17 @@ Tensor scaled_matmul(const Tensor& a, const Tensor& b, const Operand& scale_a, c
 
 Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias) {
   return traced(linear_op, {x, weight, bias}, [&] {
-  require_floating("linear", weight);
-  if (node_of(x, "linear")->shape.empty() || weight.ndim() != 2 || x.size(-1) != weight.size(1)) {
-    fail<ShapeError>("linear: an input of shape ", x.shape(), " does not fit a weight [out, in] of shape ",
-                     weight.shape());
-  }
-  if (bias.defined() && bias.shape() != Shape{weight.size(0)}) {
-    fail<ShapeError>("linear: a bias of shape ", bias.shape(), " does not fit a weight of shape ", weight.shape());
-  }
-  const ProductOptions options{.transposes_right = true};
-  if (!autocast_dtype()) return multiply_any(x, weight, bias, options);
-  return multiply_any(autocast(linear_op, x), autocast(linear_op, weight), autocast(linear_op, bias), options);
+    require_floating("linear", weight);
+    if (node_of(x, "linear")->shape.empty() || weight.ndim() != 2 || x.size(-1) != weight.size(1)) {
+      fail<ShapeError>("linear: an input of shape ", x.shape(), " does not fit a weight [out, in] of shape ",
+                       weight.shape());
+    }
+    if (bias.defined() && bias.shape() != Shape{weight.size(0)}) {
+      fail<ShapeError>("linear: a bias of shape ", bias.shape(), " does not fit a weight of shape ", weight.shape());
+    }
+    const MatmulAttributes options{.transposes_right = true};
+    if (!autocast_dtype()) return multiply_any(x, weight, bias, options);
+    return multiply_any(autocast(linear_op, x), autocast(linear_op, weight), autocast(linear_op, bias), options);
   });
 }
 

@@ -1,8 +1,8 @@
 // Products that are composed of matmul, or of a broadcast and a reduction.
 #include <algorithm>
 
-#include "ops/recording/axes.hpp"
 #include "ops/array/pairwise.hpp"
+#include "ops/recording/axes.hpp"
 
 namespace frit {
 

@@ -2,13 +2,13 @@
 
 #include <algorithm>
 
+#include "ops/array/scaling.hpp"
+#include "ops/array/scan.hpp"
 #include "ops/recording/autocast.hpp"
 #include "ops/recording/axes.hpp"
 #include "ops/recording/formula_op.hpp"
-#include "ops/array/scaling.hpp"
-#include "ops/array/scan.hpp"
-#include "ops/recording/tracer.hpp"
 #include "ops/recording/operation_with.hpp"
+#include "ops/recording/tracer.hpp"
 
 namespace frit {
 namespace {
@@ -38,8 +38,13 @@ Values lower_position(Builder& builder, const Call& call, const OverAxes& attrib
                          {found, plan::positions(x.shape, axes), builder.constant(count)})};
 }
 
-constexpr ReductionOp sum_op{{.name = "sum", .complex = ComplexInputs::Componentwise, .autocast = AutocastClass::Wide, .traced_as = TracedAs::Sum}, lower_reduction<Prim::Add>};
-constexpr ReductionOp prod_op{{.name = "prod", .autocast = AutocastClass::Wide, .traced_as = TracedAs::Prod}, lower_reduction<Prim::Multiply>};
+constexpr ReductionOp sum_op{{.name = "sum",
+                              .complex = ComplexInputs::Componentwise,
+                              .autocast = AutocastClass::Wide,
+                              .traced_as = TracedAs::Sum},
+                             lower_reduction<Prim::Add>};
+constexpr ReductionOp prod_op{{.name = "prod", .autocast = AutocastClass::Wide, .traced_as = TracedAs::Prod},
+                              lower_reduction<Prim::Multiply>};
 constexpr ReductionOp max_op{{.name = "max", .traced_as = TracedAs::Max}, lower_reduction<Prim::Maximum>};
 constexpr ReductionOp min_op{{.name = "min", .traced_as = TracedAs::Min}, lower_reduction<Prim::Minimum>};
 constexpr ReductionOp any_op{{.name = "any", .traced_as = TracedAs::Any}, lower_reduction<Prim::Maximum>};
@@ -54,8 +59,7 @@ AxisMask mask_of(std::string_view op, const Tensor& x, const Axes& axes) {
 }
 
 Tensor record(const ReductionOp& op, const Tensor& x, AxisMask axes, bool keepdims, DType dtype) {
-  return Record(op, reduced_shape(x.shape(), axes, keepdims), dtype, {axes}).input(x)
-      .submit();
+  return Record(op, reduced_shape(x.shape(), axes, keepdims), dtype, {axes}).input(x).submit();
 }
 
 // A reduced tensor, with the reduced axes back so that it broadcasts against the input.
@@ -103,8 +107,8 @@ Tensor sum_as(const Tensor& x, AxisMask axes, bool keepdims, DType dtype) {
 Tensor wide_mean(const Tensor& x, AxisMask axes, bool keepdims, double correction = 0) {
   const auto describe = [&] { return correction == 0 ? std::optional(TracedCall({x}, OverAxes{axes})) : std::nullopt; };
   return traced(mean_op, describe, [&] {
-  const double count = std::max(static_cast<double>(extent(x.shape(), axes)) - correction, 0.0);
-  return sum_as(x, axes, keepdims, widened(inexact(x.dtype()))) / count;
+    const double count = std::max(static_cast<double>(extent(x.shape(), axes)) - correction, 0.0);
+    return sum_as(x, axes, keepdims, widened(inexact(x.dtype()))) / count;
   });
 }
 
@@ -116,8 +120,8 @@ ScaledSquares wide_variance(std::string_view op, const Tensor& x, const Axes& ax
     return {wide_mean(square(centred), mask, options.keepdims, options.correction), ones({}, beside(wide))};
   };
   return decomposed_in_traces(as_mean, [&]() -> ScaledSquares {
-  const auto [total, unit] = sum_of_squares(centred, axes, options.keepdims);
-  return {total / std::max(static_cast<double>(extent(x.shape(), mask)) - options.correction, 0.0), unit};
+    const auto [total, unit] = sum_of_squares(centred, axes, options.keepdims);
+    return {total / std::max(static_cast<double>(extent(x.shape(), mask)) - options.correction, 0.0), unit};
   });
 }
 
@@ -137,7 +141,8 @@ Tensor extreme(const ReductionOp& op, const Tensor& x, const Axes& axes, const R
   });
 }
 
-Tensor position(const ReductionOp& op, const Tensor& x, std::optional<std::int64_t> axis, const ReduceOptions& options) {
+Tensor position(const ReductionOp& op, const Tensor& x, std::optional<std::int64_t> axis,
+                const ReduceOptions& options) {
   const AxisMask mask = mask_of(op.name, x, axis ? Axes(*axis) : Axes());
   require_elements(op.name, x, mask);
   return record(op, x, mask, options.keepdims, int64);

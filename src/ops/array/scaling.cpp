@@ -58,29 +58,36 @@ Tensor one_beside(const Tensor& x) { return ones({}, beside(x, component(x.dtype
 
 // A GPU waits for memory, so it reads once. The host waits for arithmetic, and has fast float64.
 ScaledSquares sum_of_squares(const Tensor& x, const Axes& axes, bool keepdims) {
-  return decomposed_in_traces([&] { return ScaledSquares{plain_total(x, axes, keepdims), one_beside(x)}; }, [&] {
-  if (!kernel::capabilities(x.device()).has_fast_float64) return in_three_sums(x, axes, keepdims);
-  return component(x.dtype()) == float64 ? in_two_passes(x, axes, keepdims) : in_float64(x, axes, keepdims);
-  });
+  return decomposed_in_traces([&] { return ScaledSquares{plain_total(x, axes, keepdims), one_beside(x)}; },
+                              [&] {
+                                if (!kernel::capabilities(x.device()).has_fast_float64)
+                                  return in_three_sums(x, axes, keepdims);
+                                return component(x.dtype()) == float64 ? in_two_passes(x, axes, keepdims)
+                                                                       : in_float64(x, axes, keepdims);
+                              });
 }
 
 Tensor largest_magnitude(const Tensor& x, const Axes& axes) {
   if (x.numel() == 0) return one_beside(x);
-  return decomposed_in_traces([&] { return one_beside(x); }, [&] {
-  const Tensor value = x.detach();
-  const Tensor largest =
-      max(is_complex(x.dtype()) ? maximum(abs(real(value)), abs(imag(value))) : abs(value), axes, {true});
-  return where(isfinite(largest) & (largest > 0), largest, 1);
-  });
+  return decomposed_in_traces(
+      [&] { return one_beside(x); },
+      [&] {
+        const Tensor value = x.detach();
+        const Tensor largest =
+            max(is_complex(x.dtype()) ? maximum(abs(real(value)), abs(imag(value))) : abs(value), axes, {true});
+        return where(isfinite(largest) & (largest > 0), largest, 1);
+      });
 }
 
 Tensor power_of_two_below(const Tensor& size) {
-  return decomposed_in_traces([&] { return ones_like(size); }, [&] {
-  const bool is_double = size.dtype() == float64;
-  const Tensor bounded = is_double ? clip(size, 0x1p-1000, 0x1p1000) : clip(size, 0x1p-120, 0x1p120);
-  const std::int64_t exponent_bits = is_double ? std::int64_t{0x7ff} << 52 : 0x7f800000;
-  return bitcast(bitcast(bounded, is_double ? int64 : int32) & exponent_bits, size.dtype());
-  });
+  return decomposed_in_traces(
+      [&] { return ones_like(size); },
+      [&] {
+        const bool is_double = size.dtype() == float64;
+        const Tensor bounded = is_double ? clip(size, 0x1p-1000, 0x1p1000) : clip(size, 0x1p-120, 0x1p120);
+        const std::int64_t exponent_bits = is_double ? std::int64_t{0x7ff} << 52 : 0x7f800000;
+        return bitcast(bitcast(bounded, is_double ? int64 : int32) & exponent_bits, size.dtype());
+      });
 }
 
 }  // namespace frit::ops

@@ -1,8 +1,8 @@
 #include "ops/array/scan.hpp"
 
 #include "ops/recording/axes.hpp"
-#include "tracing/attributes.hpp"
 #include "ops/recording/operation_with.hpp"
+#include "tracing/attributes.hpp"
 
 namespace frit {
 namespace {
@@ -16,7 +16,11 @@ Values lower_scan(Builder& builder, const Call& call, const ScanAttributes& attr
   return {builder.scan(attributes.combine, attributes.axis, call.inputs[0], call.dtype)};
 }
 
-constexpr OperationWith<ScanAttributes> cumsum_op{{.name = "cumsum", .complex = ComplexInputs::Componentwise, .autocast = AutocastClass::Wide, .traced_as = TracedAs::Cumsum}, lower_scan};
+constexpr OperationWith<ScanAttributes> cumsum_op{{.name = "cumsum",
+                                                   .complex = ComplexInputs::Componentwise,
+                                                   .autocast = AutocastClass::Wide,
+                                                   .traced_as = TracedAs::Cumsum},
+                                                  lower_scan};
 constexpr OperationWith<ScanAttributes> cumprod_op{{.name = "cumprod", .autocast = AutocastClass::Wide}, lower_scan};
 constexpr OperationWith<ScanAttributes> running_extreme{{.name = "running extreme"}, lower_scan};
 
@@ -68,8 +72,7 @@ Tensor cumulative(bool sums, const Tensor& x, std::int64_t axis, const Cumulativ
 
 Tensor ops::scan(Prim prim, const Tensor& x, std::int64_t axis, DType dtype) {
   const auto& other = prim == Prim::Multiply ? cumprod_op : running_extreme;
-  return Record(prim == Prim::Add ? cumsum_op : other, x.shape(), dtype, {prim, axis}).input(x)
-      .submit();
+  return Record(prim == Prim::Add ? cumsum_op : other, x.shape(), dtype, {prim, axis}).input(x).submit();
 }
 
 Tensor cumsum(const Tensor& x, std::int64_t axis, const CumulativeOptions& options) {

@@ -1,8 +1,8 @@
 #pragma once
 
+#include "core/op.hpp"
 #include "frit/tensor.hpp"
 #include "kernel/primitive.hpp"
-#include "core/op.hpp"
 
 namespace frit::ops {
 

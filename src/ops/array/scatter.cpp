@@ -1,5 +1,5 @@
-#include "ops/recording/formula_op.hpp"
 #include "ops/array/indexed.hpp"
+#include "ops/recording/formula_op.hpp"
 #include "ops/recording/operation_with.hpp"
 #include "tracing/attributes.hpp"
 
@@ -12,17 +12,20 @@ using kernel::Prim;
 using namespace ops;
 using tracing::ScatterAttributes;
 
-constexpr OperationWith<ScatterAttributes> scatter_op{{.name = "scatter", .complex = ComplexInputs::Componentwise, .traced_as = TracedAs::Scatter}, [](Builder& builder, const Call& call, const ScatterAttributes& attributes) -> Values {
+constexpr OperationWith<ScatterAttributes> scatter_op{
+    {.name = "scatter", .complex = ComplexInputs::Componentwise, .traced_as = TracedAs::Scatter},
+    [](Builder& builder, const Call& call, const ScatterAttributes& attributes) -> Values {
       std::array sources{call.inputs[1], call.inputs[2]};
-      const Value target =
-          builder.clone_to_update(builder.cast(call.inputs[0], attributes.combine ? widened(call.dtype) : call.dtype), sources);
+      const Value target = builder.clone_to_update(
+          builder.cast(call.inputs[0], attributes.combine ? widened(call.dtype) : call.dtype), sources);
       builder.scatter(target, attributes.axis, sources[0], sources[1], attributes.combine, attributes.wraps);
       return {target};
     }};
 
 Tensor record(const Tensor& x, std::int64_t axis, const Tensor& index, const Tensor& updates,
               std::optional<Prim> combine, bool wraps = true) {
-  return Record(scatter_op, x.shape(), x.dtype(), {axis, combine, wraps}).inputs({x, index, updates})
+  return Record(scatter_op, x.shape(), x.dtype(), {axis, combine, wraps})
+      .inputs({x, index, updates})
       .label(Indexing::current())
       .submit();
 }

@@ -1,8 +1,8 @@
 // Back ends sort only integer keys, so every dtype and order is first mapped to those.
 #include <bit>
 
-#include "ops/recording/formula_op.hpp"
 #include "ops/array/indexed.hpp"
+#include "ops/recording/formula_op.hpp"
 #include "ops/recording/tracer.hpp"
 
 namespace frit {
@@ -47,8 +47,8 @@ Tensor values_of(const Tensor& keys, bool descending, const Tensor& x, const Ten
 
 // The positions that sort the last axis of a real tensor, and its keys in that order.
 Tensors sort_keys(const Tensor& x, bool descending) {
-  static constexpr Operation op{
-      {"sort"}, [](Builder& builder, const Call& call) { return builder.argsort(call.inputs[0]); }};
+  static constexpr Operation op{{"sort"},
+                                [](Builder& builder, const Call& call) { return builder.argsort(call.inputs[0]); }};
   if (x.size(-1) > kernel::ArgSort::longest)
     fail<ShapeError>("sort: an axis of ", x.size(-1), " elements is too long; the most is ", kernel::ArgSort::longest);
   const Tensor keys = keys_of(x, descending);
@@ -88,26 +88,26 @@ ValuesAndIndices traced_top(const Tensor& x, std::int64_t axis, bool descending,
 
 Tensor argsort(const Tensor& x, std::int64_t axis, const SortOptions& options) {
   axis = axis_of("argsort", x, axis);
-  return decomposed_in_traces([&] { return sort_with_indices(x, axis, options).indices; }, [&] {
-  return transpose(order_of(transpose(x.detach(), axis, -1), options.descending), axis, -1);
-  });
+  return decomposed_in_traces(
+      [&] { return sort_with_indices(x, axis, options).indices; },
+      [&] { return transpose(order_of(transpose(x.detach(), axis, -1), options.descending), axis, -1); });
 }
 
 ValuesAndIndices sort_with_indices(const Tensor& x, std::int64_t axis, const SortOptions& options) {
   axis = axis_of("sort", x, axis);
   return traced_top(x, axis, options.descending, [&]() -> ValuesAndIndices {
-  if (is_complex(x.dtype())) {
-    const Tensor indices = argsort(x, axis, options);
-    return {picked(x, axis, indices), indices};
-  }
-  const Tensor rows = transpose(x.detach(), axis, -1);
-  const Tensors sorted = sort_keys(rows, options.descending);
-  const Tensor indices = transpose(sorted[0], axis, -1);
-  const Tensor values = transpose(values_of(sorted[1], options.descending, rows, sorted[0]), axis, -1);
-  const auto rule = [axis](const autograd::Backward& backward) {
-    return store_at(zeros_like(backward.grad), axis, backward.saved[0], backward.grad);
-  };
-  return {autograd::differentiable("sort", values, {x}, {indices}, rule), indices};
+    if (is_complex(x.dtype())) {
+      const Tensor indices = argsort(x, axis, options);
+      return {picked(x, axis, indices), indices};
+    }
+    const Tensor rows = transpose(x.detach(), axis, -1);
+    const Tensors sorted = sort_keys(rows, options.descending);
+    const Tensor indices = transpose(sorted[0], axis, -1);
+    const Tensor values = transpose(values_of(sorted[1], options.descending, rows, sorted[0]), axis, -1);
+    const auto rule = [axis](const autograd::Backward& backward) {
+      return store_at(zeros_like(backward.grad), axis, backward.saved[0], backward.grad);
+    };
+    return {autograd::differentiable("sort", values, {x}, {indices}, rule), indices};
   });
 }
 
@@ -118,11 +118,11 @@ Tensor sort(const Tensor& x, std::int64_t axis, const SortOptions& options) {
 ValuesAndIndices topk(const Tensor& x, std::int64_t k, std::int64_t axis, const TopkOptions& options) {
   axis = axis_of("topk", x, axis);
   return traced_top(x, axis, options.largest, [&]() -> ValuesAndIndices {
-  require_real("topk", x);
-  if (k < 0 || k > x.size(axis))
-    fail<ValueError>("topk: axis ", axis, " of shape ", x.shape(), " does not have ", k, " elements");
-  const Tensor indices = transpose(first_in_order(transpose(x.detach(), axis, -1), k, options.largest), axis, -1);
-  return {picked(x, axis, indices), indices};
+    require_real("topk", x);
+    if (k < 0 || k > x.size(axis))
+      fail<ValueError>("topk: axis ", axis, " of shape ", x.shape(), " does not have ", k, " elements");
+    const Tensor indices = transpose(first_in_order(transpose(x.detach(), axis, -1), k, options.largest), axis, -1);
+    return {picked(x, axis, indices), indices};
   });
 }
 

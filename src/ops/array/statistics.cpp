@@ -2,10 +2,10 @@
 #include <limits>
 
 #include "frit/autocast.hpp"
-#include "ops/recording/formula_op.hpp"
 #include "ops/array/indexed.hpp"
 #include "ops/array/scaling.hpp"
 #include "ops/array/scan.hpp"
+#include "ops/recording/formula_op.hpp"
 
 namespace frit {
 namespace {

@@ -1,7 +1,7 @@
 #include <algorithm>
 
-#include "ops/recording/axes.hpp"
 #include "ops/array/strided.hpp"
+#include "ops/recording/axes.hpp"
 #include "ops/recording/tracer.hpp"
 
 namespace frit {
@@ -82,15 +82,15 @@ Tensor ops::strided(const Tensor& x, const graph::Layout& region) {
 
 Tensor reshape(const Tensor& x, const Shape& shape) {
   return traced(reshape_op, {x}, [&] {
-  graph::Layout layout = layout_of(*node_of(x, "reshape"));
-  const Shape target = with_inferred_size(layout.shape, shape);
-  if (target == layout.shape) return x;
-  std::optional<Strides> strides = reshaped_strides(layout.shape, layout.strides, target);
-  if (!strides) return reshape(contiguous(x), target);
-  layout.shape = target;
-  layout.strides = std::move(*strides);
-  return differentiable("reshape", wrap(make_view(node_of(x), layout)), {x}, {},
-                        [](const Backward& backward) { return reshape(backward.grad, backward.input_shape); });
+    graph::Layout layout = layout_of(*node_of(x, "reshape"));
+    const Shape target = with_inferred_size(layout.shape, shape);
+    if (target == layout.shape) return x;
+    std::optional<Strides> strides = reshaped_strides(layout.shape, layout.strides, target);
+    if (!strides) return reshape(contiguous(x), target);
+    layout.shape = target;
+    layout.strides = std::move(*strides);
+    return differentiable("reshape", wrap(make_view(node_of(x), layout)), {x}, {},
+                          [](const Backward& backward) { return reshape(backward.grad, backward.input_shape); });
   });
 }
 
@@ -139,12 +139,14 @@ Tensor permute_dims(const Tensor& x, const Shape& axes) {
   if (order.size() != rank || std::ranges::count(inverse, -1) > 0) {
     fail<ShapeError>("permute_dims: ", axes, " does not name each axis of shape ", layout.shape, " once");
   }
-  return traced(permute_op, [&] { return TracedCall({x}, tracing::PermuteAttributes{order}); }, [&] {
-  layout.shape = permuted(layout.shape, order);
-  layout.strides = permuted(layout.strides, order);
-  return differentiable("permute_dims", wrap(make_view(node_of(x), layout)), {x}, {},
-                        [inverse](const Backward& backward) { return permute_dims(backward.grad, inverse); });
-  });
+  return traced(
+      permute_op, [&] { return TracedCall({x}, tracing::PermuteAttributes{order}); },
+      [&] {
+        layout.shape = permuted(layout.shape, order);
+        layout.strides = permuted(layout.strides, order);
+        return differentiable("permute_dims", wrap(make_view(node_of(x), layout)), {x}, {},
+                              [inverse](const Backward& backward) { return permute_dims(backward.grad, inverse); });
+      });
 }
 
 Tensor transpose(const Tensor& x, std::int64_t first, std::int64_t second) {
@@ -193,11 +195,11 @@ Tensor unfold(const Tensor& x, std::int64_t axis, std::int64_t size, std::int64_
     return moveaxis(take(x, starts + arange(size, beside(x)), axis), axis + 1, -1);
   };
   return decomposed_in_traces(by_indices, [&] {
-  return relaid("unfold", x, [shape, axis, step](graph::Layout& layout) {
-    layout.shape = shape;
-    layout.strides.push_back(layout.strides[axis]);
-    if (shape[axis] > 1) layout.strides[axis] *= step;
-  });
+    return relaid("unfold", x, [shape, axis, step](graph::Layout& layout) {
+      layout.shape = shape;
+      layout.strides.push_back(layout.strides[axis]);
+      if (shape[axis] > 1) layout.strides[axis] *= step;
+    });
   });
 }
 
@@ -212,13 +214,13 @@ Tensor diagonal(const Tensor& x, std::int64_t offset, std::int64_t first, std::i
     return flatten(corner, -2)[{ellipsis, Slice{0, std::min(corner.size(-2), corner.size(-1)) * step, step}}];
   };
   return decomposed_in_traces(by_slicing, [&] {
-  return relaid("diagonal", corner, [](graph::Layout& layout) {
-    const std::size_t row = layout.shape.size() - 2;
-    layout.shape[row] = std::min(layout.shape[row], layout.shape.back());
-    layout.strides[row] += layout.strides.back();
-    layout.shape.pop_back();
-    layout.strides.pop_back();
-  });
+    return relaid("diagonal", corner, [](graph::Layout& layout) {
+      const std::size_t row = layout.shape.size() - 2;
+      layout.shape[row] = std::min(layout.shape[row], layout.shape.back());
+      layout.strides[row] += layout.strides.back();
+      layout.shape.pop_back();
+      layout.strides.pop_back();
+    });
   });
 }
 
@@ -242,15 +244,15 @@ Tensors broadcast_arrays(const Tensors& tensors) {
 
 Tensor broadcast_to(const Tensor& x, const Shape& shape) {
   return traced(broadcast_op, {x}, [&] {
-  if (node_of(x, "broadcast_to")->shape == shape) return x;
-  check_shape("broadcast_to", shape);
-  graph::Layout layout = layout_of(*node_of(x));
-  Shape joint = shape;
-  broadcast_into("broadcast_to", joint, layout.shape);
-  if (joint != shape) fail<ShapeError>("broadcast_to: shape ", layout.shape, " does not broadcast to ", shape);
-  layout.strides = broadcast_strides(layout.shape, layout.strides, shape);
-  layout.shape = shape;
-  return differentiable("broadcast_to", wrap(make_view(node_of(x), layout)), {x}, {}, autograd::pass_through);
+    if (node_of(x, "broadcast_to")->shape == shape) return x;
+    check_shape("broadcast_to", shape);
+    graph::Layout layout = layout_of(*node_of(x));
+    Shape joint = shape;
+    broadcast_into("broadcast_to", joint, layout.shape);
+    if (joint != shape) fail<ShapeError>("broadcast_to: shape ", layout.shape, " does not broadcast to ", shape);
+    layout.strides = broadcast_strides(layout.shape, layout.strides, shape);
+    layout.shape = shape;
+    return differentiable("broadcast_to", wrap(make_view(node_of(x), layout)), {x}, {}, autograd::pass_through);
   });
 }
 

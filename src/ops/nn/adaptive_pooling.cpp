@@ -1,9 +1,9 @@
 #include <algorithm>
 #include <numeric>
 
+#include "ops/nn/window.hpp"
 #include "ops/recording/axes.hpp"
 #include "ops/recording/tracer.hpp"
-#include "ops/nn/window.hpp"
 
 namespace frit {
 namespace {
@@ -46,23 +46,23 @@ Tensor average(std::string_view op, const Tensor& x, const Shape& sizes) {
     return TracedCall({x}, tracing::PoolAttributes{slides});
   };
   return traced(average_pool_op, describe, [&] {
-  // Axes that the sizes divide are split, and share one reduction.
-  Shape split(x.shape().begin(), x.shape().begin() + first);
-  std::vector<std::int64_t> within;
-  for (std::int64_t axis = first; axis < x.ndim(); ++axis) {
-    const std::int64_t count = x.size(axis) % sizes[axis - first] == 0 ? sizes[axis - first] : x.size(axis);
-    split.push_back(count);
-    within.push_back(std::ssize(split));
-    split.push_back(x.size(axis) / count);
-  }
-  Tensor result = mean(reshape(x.to(widened(x.dtype())), split), within);
-  for (std::int64_t axis = first; axis < x.ndim(); ++axis) {
-    if (result.size(axis) == sizes[axis - first]) continue;
-    const Windows windows(x, x.size(axis), sizes[axis - first]);
-    const Tensor items = take(moveaxis(result, axis, -1), windows.positions, -1);
-    result = moveaxis(sum(where(windows.inside, items, 0), -1) / squeeze(windows.sizes, 1), -1, axis);
-  }
-  return result.to(x.dtype());
+    // Axes that the sizes divide are split, and share one reduction.
+    Shape split(x.shape().begin(), x.shape().begin() + first);
+    std::vector<std::int64_t> within;
+    for (std::int64_t axis = first; axis < x.ndim(); ++axis) {
+      const std::int64_t count = x.size(axis) % sizes[axis - first] == 0 ? sizes[axis - first] : x.size(axis);
+      split.push_back(count);
+      within.push_back(std::ssize(split));
+      split.push_back(x.size(axis) / count);
+    }
+    Tensor result = mean(reshape(x.to(widened(x.dtype())), split), within);
+    for (std::int64_t axis = first; axis < x.ndim(); ++axis) {
+      if (result.size(axis) == sizes[axis - first]) continue;
+      const Windows windows(x, x.size(axis), sizes[axis - first]);
+      const Tensor items = take(moveaxis(result, axis, -1), windows.positions, -1);
+      result = moveaxis(sum(where(windows.inside, items, 0), -1) / squeeze(windows.sizes, 1), -1, axis);
+    }
+    return result.to(x.dtype());
   });
 }
 

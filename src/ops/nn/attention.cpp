@@ -5,16 +5,16 @@
 
 #include "autograd/tape.hpp"
 #include "core/dtype.hpp"
+#include "core/settings.hpp"
 #include "frit/ops.hpp"
 #include "frit/random.hpp"
+#include "kernel/backend.hpp"
 #include "ops/nn/attention_padding.hpp"
 #include "ops/recording/autocast.hpp"
 #include "ops/recording/draws.hpp"
 #include "ops/recording/formula_op.hpp"
-#include "ops/recording/tracer.hpp"
-#include "kernel/backend.hpp"
-#include "core/settings.hpp"
 #include "ops/recording/operation_with.hpp"
+#include "ops/recording/tracer.hpp"
 
 namespace frit {
 namespace {
@@ -58,7 +58,8 @@ Values lower_attention(Builder& builder, const Call& call, const AttentionAttrib
   return results;
 }
 
-constexpr OperationWith<AttentionAttributes> attention_op{{.name = "attention", .autocast = AutocastClass::Narrow}, lower_attention<false>};
+constexpr OperationWith<AttentionAttributes> attention_op{{.name = "attention", .autocast = AutocastClass::Narrow},
+                                                          lower_attention<false>};
 constexpr OperationWith<AttentionAttributes> attention_gradient{{.name = "attention gradient"}, lower_attention<true>};
 
 Record with_inputs(Record record, std::span<const Tensor> tensors) {
@@ -84,11 +85,9 @@ Tensor repeat_heads(const Tensor& x, std::int64_t heads) {
 
 // The same gradient from whole matrices of scores, so that it has derivatives of its own.
 Tensor composed_gradient(const autograd::Backward& backward, const AttentionAttributes& attributes) {
-  if (attributes.dropout > 0)
-    fail<AutogradError>(name, ": with dropout there is no second or forward derivative");
+  if (attributes.dropout > 0) fail<AutogradError>(name, ": with dropout there is no second or forward derivative");
   const DType wide = widened(backward.grad.dtype());
-  AttentionOptions options{
-      .attn_mask = backward.saved[5], .is_causal = attributes.causal, .scale = attributes.scale};
+  AttentionOptions options{.attn_mask = backward.saved[5], .is_causal = attributes.causal, .scale = attributes.scale};
   return autograd::gradient_through(
       backward, {backward.saved.begin(), backward.saved.begin() + 3}, [&](const Tensors& in) {
         return matmul(attention_weights(in[0], in[1], options), repeat_heads(in[2].to(wide), heads_of(in[0])));
@@ -147,7 +146,8 @@ Tensor flash_attention(const Tensor& query, const Tensor& key, const Tensor& val
                        bool splits_log_sums) {
   const Tensor& mask = options.attn_mask;
   const Tensor seeds = options.dropout_p > 0 ? dropout_seeds(query.device()) : Tensor();
-  const AttentionAttributes attributes{options.is_causal, mask.defined(), splits_log_sums, scale_for(query, options), options.dropout_p};
+  const AttentionAttributes attributes{options.is_causal, mask.defined(), splits_log_sums, scale_for(query, options),
+                                       options.dropout_p};
   const DType dtype = query.dtype();
   const Shape shape{query.size(0), query.size(2), query.size(1), value.size(3)};
   const std::vector<Tensor> results =
@@ -165,8 +165,8 @@ Tensor flash_attention(const Tensor& query, const Tensor& key, const Tensor& val
       Record record = with_inputs(Record(attention_gradient, {}, dtype, attributes), backward.saved.first(4));
       record.input(sums.rounded)
           .input(sums.correction.defined() ? (backward.grad * sums.correction).to(dtype) : backward.grad);
-      backward.memo = with_inputs(std::move(record), backward.saved.subspan(5))
-                          .submit_tuple({part(0), part(1), part(2)});
+      backward.memo =
+          with_inputs(std::move(record), backward.saved.subspan(5)).submit_tuple({part(0), part(1), part(2)});
     }
     return permute_dims(backward.memo[backward.input], swap_heads);
   };
@@ -281,8 +281,12 @@ Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, cons
 
   const std::int64_t heads = scores[scores.size() - 3];
   const bool is_empty = numel(scores) == 0 || q.size(-1) == 0 || v.size(-1) == 0;
-  const auto composed = [&] { return matmul(attention_weights(q, k, given), repeat_heads(v.to(widened(dtype)), heads)).to(dtype); };
-  if (is_empty || std::max(q.size(-1), v.size(-1)) > Attention::largest_size || autograd::is_recorded({given.attn_mask})) return composed();
+  const auto composed = [&] {
+    return matmul(attention_weights(q, k, given), repeat_heads(v.to(widened(dtype)), heads)).to(dtype);
+  };
+  if (is_empty || std::max(q.size(-1), v.size(-1)) > Attention::largest_size ||
+      autograd::is_recorded({given.attn_mask}))
+    return composed();
   return decomposed_in_traces(composed, [&] { return fused_attention(operands, given, scores); });
 }
 

@@ -2,10 +2,10 @@
 #include <algorithm>
 #include <numeric>
 
-#include "ops/recording/axes.hpp"
-#include "ops/recording/tracer.hpp"
 #include "ops/nn/window.hpp"
+#include "ops/recording/axes.hpp"
 #include "ops/recording/operation_with.hpp"
+#include "ops/recording/tracer.hpp"
 
 namespace frit {
 namespace {
@@ -112,7 +112,8 @@ constexpr OperationWith<PoolAttributes> sums_op{{.name = "avg_pool", .traced_as 
 constexpr OperationWith<PoolAttributes> spread_op{{.name = "avg_pool gradient"}, lower_spread};
 
 // Each is the other's gradient.
-Tensor over_windows(const OperationWith<PoolAttributes>& op, const Tensor& x, const Shape& shape, const PoolAttributes& attributes) {
+Tensor over_windows(const OperationWith<PoolAttributes>& op, const Tensor& x, const Shape& shape,
+                    const PoolAttributes& attributes) {
   const Tensor result = Record(op, shape, widened(x.dtype()), attributes).input(x).submit();
   return autograd::differentiable(op.name, result, {x}, {}, [&op, attributes](const autograd::Backward& backward) {
     return over_windows(&op == &sums_op ? spread_op : sums_op, backward.grad, backward.input_shape, attributes);
@@ -140,17 +141,19 @@ Tensor average(std::string_view op, const Tensor& x, Size size, const AvgPoolOpt
   if (options.divisor_override == 0) fail<ValueError>(op, ": the divisor cannot be 0");
   const Shape shape = slid_shape(op, x.shape(), slides);
   const auto describe = [&]() -> std::optional<TracedCall> {
-    if (options.divisor_override || std::ranges::any_of(slides, [](const Slide& slide) { return slide.after > slide.before; })) return {};
+    if (options.divisor_override ||
+        std::ranges::any_of(slides, [](const Slide& slide) { return slide.after > slide.before; }))
+      return {};
     return TracedCall({x}, PoolAttributes{slides, options.count_include_pad});
   };
   return traced(average_pool_op, describe, [&] {
-  const Tensor sums = over_windows(sums_op, x, shape, {slides});
-  const bool all_whole = std::ranges::all_of(slides, [&](const Slide& slide) {
-    return options.count_include_pad ? slide.after <= slide.before : slide.before == 0 && slide.after <= 0;
-  });
-  if (all_whole || options.divisor_override)
-    return (sums / options.divisor_override.value_or(numel(window))).to(x.dtype());
-  return (sums / covered(x, slides, options.count_include_pad)).to(x.dtype());
+    const Tensor sums = over_windows(sums_op, x, shape, {slides});
+    const bool all_whole = std::ranges::all_of(slides, [&](const Slide& slide) {
+      return options.count_include_pad ? slide.after <= slide.before : slide.before == 0 && slide.after <= 0;
+    });
+    if (all_whole || options.divisor_override)
+      return (sums / options.divisor_override.value_or(numel(window))).to(x.dtype());
+    return (sums / covered(x, slides, options.count_include_pad)).to(x.dtype());
   });
 }
 

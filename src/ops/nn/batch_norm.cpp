@@ -2,11 +2,11 @@
 
 #include "autograd/variable.hpp"
 #include "frit/autocast.hpp"
+#include "ops/nn/normalization.hpp"
 #include "ops/recording/axes.hpp"
 #include "ops/recording/draws.hpp"
 #include "ops/recording/faults.hpp"
 #include "ops/recording/formula_op.hpp"
-#include "ops/nn/normalization.hpp"
 #include "ops/recording/tracer.hpp"
 
 namespace frit {
@@ -98,9 +98,9 @@ constexpr Operation gradient_op{{"batch_norm gradient"}, lower_gradient};
 
 // What both norms check and prepare.
 struct Channels {
-  Channels(std::string_view name, const Tensor& input, const RunningStatistics& cells, const Tensor& scale,
+  Channels(std::string_view name, const Tensor& input, const RunningStatistics& variables, const Tensor& scale,
            const Tensor& shift, const RunningNormOptions& given)
-      : op(name), x(input), running(cells), options(given), count(channels_of(op, x)) {
+      : op(name), x(input), running(variables), options(given), count(channels_of(op, x)) {
     const Tensor mean = running.mean;
     const Tensor var = running.var;
     dtype = check_norm(op, x, {count}, {scale, shift, mean, var}, options.eps);
@@ -120,12 +120,14 @@ struct Channels {
 
   [[nodiscard]] Tensor with_running_statistics() const {
     static constexpr Op running_norm{.name = "running norm", .traced_as = TracedAs::RunningNorm};
-    const auto describe = [&] { return TracedCall({x, given_weight, given_bias, running.mean, running.var}, {}, {options.eps}); };
+    const auto describe = [&] {
+      return TracedCall({x, given_weight, given_bias, running.mean, running.var}, {}, {options.eps});
+    };
     return traced(running_norm, describe, [&] {
-    static const FormulaOp normalized("batch_norm", kernel::Accepts::Floats, "x, mean, variance, weight, bias, eps",
-                                      "(x - mean) * (weight / sqrt(variance + eps)) + bias");
-    return normalized(x, spread(running.mean, 0), spread(running.var, 1), weight, bias, options.eps).to(dtype);
-  });
+      static const FormulaOp normalized("batch_norm", kernel::Accepts::Floats, "x, mean, variance, weight, bias, eps",
+                                        "(x - mean) * (weight / sqrt(variance + eps)) + bias");
+      return normalized(x, spread(running.mean, 0), spread(running.var, 1), weight, bias, options.eps).to(dtype);
+    });
   }
 
   // The elements that each statistic is taken from.
@@ -141,21 +143,21 @@ struct Channels {
 
   void track(const Tensor& mean, const Tensor& variance, std::int64_t samples) const {
     const NoGrad guard;
-    std::vector<autograd::CellWrite> writes;
-    const auto update = [&](const Parameter& cell, const Tensor& value) {
-      autograd::stage_write(writes, cell, tracer::is_present() ? value : unless_failed(cell, value, mean));
+    std::vector<autograd::VariableWrite> writes;
+    const auto update = [&](const Parameter& variable, const Tensor& value) {
+      autograd::stage_write(writes, variable, tracer::is_present() ? value : unless_failed(variable, value, mean));
     };
     if (running.batches.defined()) update(running.batches, running.batches + 1);
     const Tensor evenly = options.momentum ? Tensor() : 1 / (running.batches + 1).to(mean.dtype());
-    const auto blend = [&](const Parameter& cell, const Tensor& batch) {
-      const Tensor old = cell.value().to(batch.dtype());
+    const auto blend = [&](const Parameter& variable, const Tensor& batch) {
+      const Tensor old = variable.value().to(batch.dtype());
       const Tensor blended = options.momentum ? old * (1 - *options.momentum) + flatten(batch) * *options.momentum
                                               : old * (1 - evenly) + flatten(batch) * evenly;
-      update(cell, blended.to(cell.dtype()));
+      update(variable, blended.to(variable.dtype()));
     };
     blend(running.mean, mean);
     blend(running.var, variance * (static_cast<double>(samples) / static_cast<double>(samples - 1)));
-    autograd::update_cells(writes);
+    autograd::update_variables(writes);
   }
 
   std::string_view op;

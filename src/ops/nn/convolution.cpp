@@ -1,11 +1,11 @@
 #include <algorithm>
 
 #include "core/settings.hpp"
+#include "ops/nn/window.hpp"
 #include "ops/recording/autocast.hpp"
 #include "ops/recording/axes.hpp"
-#include "ops/recording/tracer.hpp"
-#include "ops/nn/window.hpp"
 #include "ops/recording/operation_with.hpp"
+#include "ops/recording/tracer.hpp"
 
 namespace frit {
 namespace {
@@ -50,13 +50,13 @@ constexpr PassOp input_gradient{{"conv2d input gradient"}, lower_pass<Pass::Inpu
 constexpr PassOp weight_gradient{{"conv2d weight gradient"}, lower_pass<Pass::WeightGradient>};
 
 constexpr Op conv{.name = "conv", .autocast = AutocastClass::Narrow, .traced_as = TracedAs::Conv};
-constexpr Op conv_transpose{.name = "conv_transpose", .autocast = AutocastClass::Narrow, .traced_as = TracedAs::ConvTranspose};
+constexpr Op conv_transpose{
+    .name = "conv_transpose", .autocast = AutocastClass::Narrow, .traced_as = TracedAs::ConvTranspose};
 
 // The three passes are the partial derivatives of one trilinear form, so each one's gradients are the other two.
 Tensor gradient_pass(const PassOp& op, const Tensor& a, const Tensor& b, const Shape& shape,
                      const PassAttributes& attributes) {
-  const Tensor result =
-      Record(op, shape, result_type(a.dtype(), b.dtype()), attributes).inputs({a, b}).submit();
+  const Tensor result = Record(op, shape, result_type(a.dtype(), b.dtype()), attributes).inputs({a, b}).submit();
   return autograd::differentiable(
       op.name, result, {a, b}, {a, b}, [&op, attributes](const autograd::Backward& backward) {
         const Tensor& g = backward.grad;
@@ -75,7 +75,8 @@ Tensor convolve(const PassOp& op, const Tensor& x, const Tensor& weight, const T
                 const Slides& slides, std::int64_t groups) {
   const PassAttributes attributes{slides, groups, settings().tf32_convolution};
   const Tensor planes = bias.defined() ? reshape(bias, {shape[1], 1, 1}) : bias;
-  Record record(op, shape, result_type(result_type(x.dtype(), weight.dtype()), bias.defined() ? bias.dtype() : bool_), attributes);
+  Record record(op, shape, result_type(result_type(x.dtype(), weight.dtype()), bias.defined() ? bias.dtype() : bool_),
+                attributes);
   record.inputs({x, weight});
   if (bias.defined()) record.input(planes);
   return autograd::differentiable(
@@ -121,7 +122,9 @@ struct Operands {
     bias = autocast(kind, shifts);
   }
 
-  [[nodiscard]] TracedCall traced_with(const tracing::ConvAttributes& attributes) const { return {{x, weight, bias}, attributes}; }
+  [[nodiscard]] TracedCall traced_with(const tracing::ConvAttributes& attributes) const {
+    return {{x, weight, bias}, attributes};
+  }
 
   Tensor x, weight, bias;
   std::size_t channel_axis = 0;
@@ -176,13 +179,15 @@ Tensor correlate(std::string_view op, const Tensor& x, const Tensor& weight, con
   }
   const Shape shape = with_size(slid_shape(op, x.shape(), slides), in.channel_axis, in.out_channels);
   if (options.padding_mode != PadMode::Constant) in.x = padded(in.x, slides, axes, options.padding_mode);
-  return traced(conv, [&] { return in.traced_with({slides, options.groups}); }, [&] {
-    if (axes == 3) return reshape(convolve_volumes(in, slides, options.groups), shape);
-    const Tensor images = as_images(in.x, axes);
-    const Shape made = with_size(slid_shape(op, images.shape(), slides), 1, in.out_channels);
-    return reshape(convolve(forward_op, images, as_images(in.weight, axes), in.bias, made, slides, options.groups),
-                   shape);
-  });
+  return traced(
+      conv, [&] { return in.traced_with({slides, options.groups}); },
+      [&] {
+        if (axes == 3) return reshape(convolve_volumes(in, slides, options.groups), shape);
+        const Tensor images = as_images(in.x, axes);
+        const Shape made = with_size(slid_shape(op, images.shape(), slides), 1, in.out_channels);
+        return reshape(convolve(forward_op, images, as_images(in.weight, axes), in.bias, made, slides, options.groups),
+                       shape);
+      });
 }
 
 template <class Size>
@@ -198,31 +203,33 @@ Tensor correlate_transposed(std::string_view op, const Tensor& x, const Tensor& 
     slides.push_back({weight.shape()[2 + i], sizes_of(options.stride)[i], sizes_of(options.dilation)[i], cut, cut});
   }
   check_slides(op, slides);
-  return traced(conv_transpose, [&] { return in.traced_with({slides, options.groups, extra}); }, [&] {
-  const Tensor images = as_images(in.x, axes);
-  Shape shape = with_size(x.shape(), in.channel_axis, in.out_channels);
-  Shape made = with_size(images.shape(), 1, in.out_channels);
-  std::vector<PadWidth> beyond(4);  // The part of the result that no convolution of it would read.
-  for (std::size_t i = 0; i < axes; ++i) {
-    Slide& slide = slides[i];
-    if (extra[i] < 0 || extra[i] >= std::max(slide.stride, slide.dilation))
-      fail<ValueError>(op, ": the output padding ", extra[i], " must be less than the stride or the dilation");
-    std::int64_t& length = shape[in.channel_axis + 1 + i];
-    length = (length - 1) * slide.stride + slide.span() - 2 * slide.before + extra[i];
-    if (length < 1) fail<ShapeError>(op, ": padding ", slide.before, " leaves nothing of shape ", x.shape());
-    slide.after -= extra[i] / slide.stride * slide.stride;
-    beyond[4 - axes + i].after = std::max<std::int64_t>(-slide.after, 0);
-    slide.after += beyond[4 - axes + i].after;
-    made[4 - axes + i] = length - beyond[4 - axes + i].after;
-  }
-  check_shape(op, shape);
-  const auto run = [&](const Tensor& shifts) {
-    return convolve(transposed_op, images, as_images(in.weight, axes), shifts, made, slides, options.groups);
-  };
-  if (beyond[2].after + beyond[3].after == 0) return reshape(run(in.bias), shape);
-  const Tensor whole = pad(run({}), beyond);
-  return reshape(bias.defined() ? whole + reshape(in.bias, {made[1], 1, 1}) : whole, shape);
-  });
+  return traced(
+      conv_transpose, [&] { return in.traced_with({slides, options.groups, extra}); },
+      [&] {
+        const Tensor images = as_images(in.x, axes);
+        Shape shape = with_size(x.shape(), in.channel_axis, in.out_channels);
+        Shape made = with_size(images.shape(), 1, in.out_channels);
+        std::vector<PadWidth> beyond(4);  // The part of the result that no convolution of it would read.
+        for (std::size_t i = 0; i < axes; ++i) {
+          Slide& slide = slides[i];
+          if (extra[i] < 0 || extra[i] >= std::max(slide.stride, slide.dilation))
+            fail<ValueError>(op, ": the output padding ", extra[i], " must be less than the stride or the dilation");
+          std::int64_t& length = shape[in.channel_axis + 1 + i];
+          length = (length - 1) * slide.stride + slide.span() - 2 * slide.before + extra[i];
+          if (length < 1) fail<ShapeError>(op, ": padding ", slide.before, " leaves nothing of shape ", x.shape());
+          slide.after -= extra[i] / slide.stride * slide.stride;
+          beyond[4 - axes + i].after = std::max<std::int64_t>(-slide.after, 0);
+          slide.after += beyond[4 - axes + i].after;
+          made[4 - axes + i] = length - beyond[4 - axes + i].after;
+        }
+        check_shape(op, shape);
+        const auto run = [&](const Tensor& shifts) {
+          return convolve(transposed_op, images, as_images(in.weight, axes), shifts, made, slides, options.groups);
+        };
+        if (beyond[2].after + beyond[3].after == 0) return reshape(run(in.bias), shape);
+        const Tensor whole = pad(run({}), beyond);
+        return reshape(bias.defined() ? whole + reshape(in.bias, {made[1], 1, 1}) : whole, shape);
+      });
 }
 
 }  // namespace

@@ -53,7 +53,8 @@ Tensor nms(const Tensor& boxes, const Tensor& scores, double iou_threshold, cons
   const Tensor counts = options.score_threshold ? scores > *options.score_threshold : ~isnan(scores);
   const Tensor order = argsort(scores, 0, {.descending = true});
   const Tensor corners = reshape(boxes.to(widened(boxes.dtype())), {boxes.size(0), 2, 2});
-  return survivors(corners, masked_select(order, take(counts, order)), options.max_boxes.value_or(scores.numel()), iou_threshold);
+  return survivors(corners, masked_select(order, take(counts, order)), options.max_boxes.value_or(scores.numel()),
+                   iou_threshold);
 }
 
 }  // namespace frit

@@ -2,11 +2,11 @@
 
 #include <cmath>
 
+#include "frit/ops/resampling.hpp"
 #include "ops/recording/autocast.hpp"
 #include "ops/recording/axes.hpp"
 #include "ops/recording/formula_op.hpp"
 #include "ops/recording/tracer.hpp"
-#include "frit/ops/resampling.hpp"
 
 namespace frit {
 namespace {
@@ -46,7 +46,8 @@ std::vector<Resize> checked_resizes(const Tensor& x, const InterpolateOptions& o
     constexpr std::array names{"linear", "bilinear", "trilinear", "bicubic"};
     fail<ShapeError>("interpolate: shape ", x.shape(), " needs the mode ", names[axes - 1], ", not ", names[mode]);
   }
-  if (is_nearest && options.align_corners) fail<ValueError>("interpolate: align_corners needs a linear mode, or bicubic");
+  if (is_nearest && options.align_corners)
+    fail<ValueError>("interpolate: align_corners needs a linear mode, or bicubic");
   if (options.antialias && options.mode != Bilinear && options.mode != Bicubic)
     fail<ValueError>("interpolate: antialias needs the mode bilinear or bicubic");
   if (options.size.empty() == options.scale_factor.empty())
@@ -116,7 +117,8 @@ Tensor linear_along(const Tensor& x, std::int64_t axis, const Resize& resize, bo
 Tensor blended_along(const Tensor& x, std::int64_t axis, const Resize& resize, const InterpolateOptions& options) {
   const bool is_cubic = options.mode == Bicubic;
   if (resize.to == resize.from && (!is_cubic || options.antialias || resize.step == 1)) return x;
-  if (options.antialias) return resample_axis(x, axis, detail::antialiased(resize.from, resize.to, resize.step, is_cubic));
+  if (options.antialias)
+    return resample_axis(x, axis, detail::antialiased(resize.from, resize.to, resize.step, is_cubic));
   if (!is_cubic) return linear_along(x, axis, resize, options.align_corners);
   const double start = options.align_corners ? 0 : (resize.step - 1) / 2;
   return detail::resample_axis(x, axis, {resize.from, resize.to, start, resize.step, true});
@@ -140,19 +142,18 @@ Tensor interpolate(const Tensor& x, const InterpolateOptions& options) {
     return TracedCall({x}, tracing::ResizeAttributes{options.mode > NearestExact, options.align_corners});
   };
   return traced(interpolate_op, describe, [&] {
-  if (options.mode <= NearestExact) return reshape(nearest(autocast(interpolate_op, x), resizes, options.mode), shape);
-  require_floating("interpolate", x);
-  Tensor result = x.to(widened(x.dtype()));
-  // Inner axes cost most, so their turn is when the tensor is smallest.
-  for (std::int64_t i = 0; i < std::ssize(resizes); ++i) {
-    if (resizes[i].to < resizes[i].from)
-      result = blended_along(result, leading_axes + i, resizes[i], options);
-  }
-  for (std::int64_t i = std::ssize(resizes); i-- > 0;) {
-    if (resizes[i].to >= resizes[i].from)
-      result = blended_along(result, leading_axes + i, resizes[i], options);
-  }
-  return result.to(autocast(interpolate_op, x.dtype()));
+    if (options.mode <= NearestExact)
+      return reshape(nearest(autocast(interpolate_op, x), resizes, options.mode), shape);
+    require_floating("interpolate", x);
+    Tensor result = x.to(widened(x.dtype()));
+    // Inner axes cost most, so their turn is when the tensor is smallest.
+    for (std::int64_t i = 0; i < std::ssize(resizes); ++i) {
+      if (resizes[i].to < resizes[i].from) result = blended_along(result, leading_axes + i, resizes[i], options);
+    }
+    for (std::int64_t i = std::ssize(resizes); i-- > 0;) {
+      if (resizes[i].to >= resizes[i].from) result = blended_along(result, leading_axes + i, resizes[i], options);
+    }
+    return result.to(autocast(interpolate_op, x.dtype()));
   });
 }
 

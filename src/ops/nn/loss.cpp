@@ -2,10 +2,10 @@
 
 #include <cmath>
 
+#include "ops/nn/softmax.hpp"
 #include "ops/recording/autocast.hpp"
 #include "ops/recording/axes.hpp"
 #include "ops/recording/formula_op.hpp"
-#include "ops/nn/softmax.hpp"
 #include "ops/recording/operation_with.hpp"
 
 namespace frit {
@@ -54,7 +54,9 @@ struct Rows {
   Value is_label;
 };
 
-constexpr OperationWith<ClassAttributes> cross_entropy_op{{.name = "cross_entropy", .autocast = AutocastClass::Wide}, [](Builder& builder, const Call& call, const ClassAttributes& attributes) -> Values {
+constexpr OperationWith<ClassAttributes> cross_entropy_op{
+    {.name = "cross_entropy", .autocast = AutocastClass::Wide},
+    [](Builder& builder, const Call& call, const ClassAttributes& attributes) -> Values {
       static const Formula at_label("is_label, x, top", "where(is_label, top - x, 0)");
       static const Formula weighted("x, top, weight", "(top - x) * weight");
       static const Formula plain("label, share, gap, total", "where(label < 0, 0, share * (gap + log(total)))");
@@ -75,7 +77,9 @@ constexpr OperationWith<ClassAttributes> cross_entropy_op{{.name = "cross_entrop
 
 // Two more inputs are the incoming gradient and what the losses were divided by. A step of its own for their quotient
 // would come between the two passes over the logits, and keep them apart.
-constexpr OperationWith<ClassAttributes> cross_entropy_gradient{{.name = "cross_entropy gradient"}, [](Builder& builder, const Call& call, const ClassAttributes& attributes) -> Values {
+constexpr OperationWith<ClassAttributes> cross_entropy_gradient{
+    {.name = "cross_entropy gradient"},
+    [](Builder& builder, const Call& call, const ClassAttributes& attributes) -> Values {
       static const Formula plain("e, total, is_label, label, share, g, count",
                                  "(e * (1 / total) - is_label) * where(label < 0, 0, share * g / count)");
       static const Formula smoothed("e, total, is_label, label, share, g, count, weight, weights, kept, spread",
@@ -163,14 +167,12 @@ Tensor against_classes(const Tensor& logits, const Tensor& target, const Tensor&
   const std::int64_t classes = logits.size(axis);
   const Tensor all_weights = options.weight.defined() ? sum(weights) : full_like(weights, classes);
 
-  const auto record = [axis, smoothing = options.label_smoothing, classes](
-                          const OperationWith<ClassAttributes>& op, const Shape& result, DType dtype, std::span<const Tensor> inputs) {
+  const auto record = [axis, smoothing = options.label_smoothing, classes](const OperationWith<ClassAttributes>& op,
+                                                                           const Shape& result, DType dtype,
+                                                                           std::span<const Tensor> inputs) {
     Record node(op, result, dtype, {axis, smoothing > 0});
     for (const Tensor& input : inputs) node.input(input);
-    return node
-        .scalar(1 - smoothing)
-        .scalar(smoothing / static_cast<double>(classes))
-        .submit();
+    return node.scalar(1 - smoothing).scalar(smoothing / static_cast<double>(classes)).submit();
   };
   Tensor loss = record(cross_entropy_op, target.shape(), weights.dtype(),
                        std::array{logits, labels, shares, weights, all_weights});

@@ -6,11 +6,11 @@
 #include "autograd/tape.hpp"
 #include "core/dtype.hpp"
 #include "frit/ops.hpp"
-#include "ops/recording/autocast.hpp"
-#include "ops/nn/normalization.hpp"
 #include "ops/array/scaling.hpp"
-#include "tracing/attributes.hpp"
+#include "ops/nn/normalization.hpp"
+#include "ops/recording/autocast.hpp"
 #include "ops/recording/operation_with.hpp"
+#include "tracing/attributes.hpp"
 
 namespace frit {
 namespace {
@@ -54,8 +54,8 @@ Values lower_norm(Builder& builder, const Call& call, const NormAttributes& norm
   const bool is_widened = builder.capabilities().has_fast_float64 && wide == float32;
   const DType summed = is_widened ? float64 : wide;
   const Value squares = builder.reduce(Prim::Add, norm.axes, squared, summed, {x, mean});
-  Value scale = builder.map(reciprocal_deviation, wide,
-                            {squares, share_of_each(builder, x, norm.axes), call.scalars[0]}, summed);
+  Value scale =
+      builder.map(reciprocal_deviation, wide, {squares, share_of_each(builder, x, norm.axes), call.scalars[0]}, summed);
   if (!is_widened) scale = guarded_scale(builder, scale, x, mean, norm.axes);
   const Value weight = norm.has_weight ? call.inputs[1] : builder.constant(1);
   const Value bias = call.inputs.size() > (norm.has_weight ? 2U : 1U) ? call.inputs.back() : builder.constant(0);
@@ -71,9 +71,8 @@ Values lower_input_gradient(Builder& builder, const Call& call, const NormAttrib
   const DType wide = widened(call.dtype);
   Values operands = call.inputs;
   if (!norm.has_weight) operands.push_back(builder.constant(1));
-  const Value total = norm.centres
-                          ? builder.reduce(Prim::Add, norm.axes, product, wide, {operands[0], operands[4]})
-                          : builder.constant(0);
+  const Value total = norm.centres ? builder.reduce(Prim::Add, norm.axes, product, wide, {operands[0], operands[4]})
+                                   : builder.constant(0);
   const Value projection = builder.reduce(Prim::Add, norm.axes, projected, wide, operands);
   operands.insert(operands.end(), {total, projection, share_of_each(builder, call.inputs[1], norm.axes)});
   return {builder.map(gradient, call.dtype, std::move(operands))};
@@ -89,9 +88,12 @@ Values lower_weight_gradient(Builder& builder, const Call& call, const NormAttri
   return {builder.reduce(Prim::Add, rows, product, wide, {call.inputs.begin(), call.inputs.begin() + 4})};
 }
 
-constexpr NormOp layer_norm_op{{.name = "layer_norm", .autocast = AutocastClass::Wide, .traced_as = TracedAs::Norm}, lower_norm};
-constexpr NormOp group_norm_op{{.name = "group_norm", .autocast = AutocastClass::Wide, .traced_as = TracedAs::GroupNorm}, lower_norm};
-constexpr NormOp rms_norm_op{{.name = "rms_norm", .autocast = AutocastClass::Wide, .traced_as = TracedAs::Norm}, lower_norm};
+constexpr NormOp layer_norm_op{{.name = "layer_norm", .autocast = AutocastClass::Wide, .traced_as = TracedAs::Norm},
+                               lower_norm};
+constexpr NormOp group_norm_op{
+    {.name = "group_norm", .autocast = AutocastClass::Wide, .traced_as = TracedAs::GroupNorm}, lower_norm};
+constexpr NormOp rms_norm_op{{.name = "rms_norm", .autocast = AutocastClass::Wide, .traced_as = TracedAs::Norm},
+                             lower_norm};
 constexpr NormOp input_gradient{{"norm gradient"}, lower_input_gradient};
 constexpr NormOp weight_gradient{{"norm weight gradient"}, lower_weight_gradient};
 
@@ -113,8 +115,7 @@ Tensor normalize(const NormOp& op, const Tensor& x, std::size_t count, const Ten
     if (input.defined()) record.input(input);
   }
   const Record::Part of_rows{reduced_shape(x.shape(), axes), widened(dtype)};
-  const std::vector<Tensor> results =
-      record.scalar(added).submit_tuple({{x.shape(), dtype}, of_rows, of_rows});
+  const std::vector<Tensor> results = record.scalar(added).submit_tuple({{x.shape(), dtype}, of_rows, of_rows});
   return autograd::differentiable(
       op.name, results[0], {x, weight, bias}, {x, results[1], results[2], weight},
       [attributes, added](const autograd::Backward& backward) {
@@ -125,7 +126,8 @@ Tensor normalize(const NormOp& op, const Tensor& x, std::size_t count, const Ten
           });
         }
         const DType wanted = backward.input == 0 ? backward.grad.dtype() : widened(backward.grad.dtype());
-        Record gradient(backward.input == 0 ? input_gradient : weight_gradient, backward.input_shape, wanted, attributes);
+        Record gradient(backward.input == 0 ? input_gradient : weight_gradient, backward.input_shape, wanted,
+                        attributes);
         gradient.input(backward.grad);
         for (const Tensor& saved : backward.saved) {
           if (saved.defined()) gradient.input(saved);
@@ -134,8 +136,8 @@ Tensor normalize(const NormOp& op, const Tensor& x, std::size_t count, const Ten
       });
 }
 
-Tensor normalize_last(const NormOp& op, const Tensor& x, const Shape& shape, const Tensor& weight,
-                      const Tensor& bias, std::optional<double> eps) {
+Tensor normalize_last(const NormOp& op, const Tensor& x, const Shape& shape, const Tensor& weight, const Tensor& bias,
+                      std::optional<double> eps) {
   if (shape.empty() || shape.size() > node_of(x, op.name)->shape.size() ||
       !std::equal(shape.begin(), shape.end(), x.shape().end() - shape.size()))
     fail<ShapeError>(op.name, ": shape ", x.shape(), " does not end in the normalized shape ", shape);

@@ -16,18 +16,19 @@ using kernel::PagedAttention;
 constexpr std::int64_t page_size = PagedLayout::page_size;
 static_assert(page_size == PagedAttention::page_size);
 
-// The places hold this for each token, one kind after the other, and then the sequences' pages.
+// The block table holds this for each token, one kind after the other, and then the sequences' pages.
 enum Column : std::uint8_t { FirstPage, Length, KeyStart, ValueStart, Columns };
 
-// `cache` with each token's [key heads, size] written from the position in its `column` of the places.
-Value written(Builder& builder, const Value& cache, const Value& fresh, const Value& places, Column column) {
+// `cache` with each token's [key heads, size] written from the position in its `column` of the block table.
+Value written(Builder& builder, const Value& cache, const Value& fresh, const Value& block_table, Column column) {
   const Value result = builder.clone_to_update(cache);
   const std::int64_t size = fresh.shape[2];
   Value target = result;
   target.shape = {numel(cache.shape), fresh.shape[1], size};
   target.strides = {1, page_size * size, column == KeyStart ? page_size : 1};
-  builder.scatter(target, 0, builder.strided(places, fresh.shape, {1, 0, 0}, {.constant = column * fresh.shape[0]}),
-                  fresh, std::nullopt);
+  builder.scatter(target, 0,
+                  builder.strided(block_table, fresh.shape, {1, 0, 0}, {.constant = column * fresh.shape[0]}), fresh,
+                  std::nullopt);
   return result;
 }
 
@@ -35,18 +36,19 @@ struct PagedAttributes {
   double scale;
 };
 
-// The inputs are query, key, value, places, keys and values.
-constexpr OperationWith<PagedAttributes> paged_attention_op{{.name = "paged_attention"}, [](Builder& builder, const Call& call, const PagedAttributes& attributes) -> Values {
+// The inputs are query, key, value, block_table, keys and values.
+constexpr OperationWith<PagedAttributes> paged_attention_op{
+    {.name = "paged_attention"}, [](Builder& builder, const Call& call, const PagedAttributes& attributes) -> Values {
       const Value& query = call.inputs[0];
-      const Value& places = call.inputs[3];
-      const Value keys = written(builder, call.inputs[4], call.inputs[1], places, KeyStart);
-      const Value values = written(builder, call.inputs[5], call.inputs[2], places, ValueStart);
+      const Value& block_table = call.inputs[3];
+      const Value keys = written(builder, call.inputs[4], call.inputs[1], block_table, KeyStart);
+      const Value values = written(builder, call.inputs[5], call.inputs[2], block_table, ValueStart);
       const PagedAttention op{.tokens = query.shape[0],
                               .heads = query.shape[1],
                               .key_heads = call.inputs[1].shape[1],
                               .size = query.shape[2],
                               .scale = attributes.scale};
-      return {builder.paged_attention(op, {query, keys, values, places}), keys, values};
+      return {builder.paged_attention(op, {query, keys, values, block_table}), keys, values};
     }};
 
 }  // namespace
@@ -65,42 +67,42 @@ Tensor grow_pages(const PagedLayout& layout, const Tensor& old, std::int64_t pag
   return old.size(0) > pages ? old : concat({old, zeros({pages + 1 - old.size(0), page}, {layout.dtype, device})});
 }
 
-Tensor place_tokens(const PagedLayout& layout, std::span<const PagedRun> runs, std::int64_t tokens, std::int64_t pages,
-                    Device device) {
-  std::vector<std::int32_t> places(Columns * tokens + pages + 1);
+Tensor make_block_table(const PagedLayout& layout, std::span<const PagedRun> runs, std::int64_t tokens,
+                        std::int64_t pages, Device device) {
+  std::vector<std::int32_t> block_table(Columns * tokens + pages + 1);
   std::int64_t token = 0;
   std::int64_t table = Columns * tokens;
   const auto add = [&](std::int64_t position) {
-    const std::int64_t start = places[table + position / page_size] * layout.key_heads * page_size * layout.size;
+    const std::int64_t start = block_table[table + position / page_size] * layout.key_heads * page_size * layout.size;
     const std::int64_t slot = position % page_size;
     const std::array row{table, position + 1, start + slot, start + slot * layout.size};
     for (int column = 0; column < Columns; ++column)
-      places[column * tokens + token] = static_cast<std::int32_t>(row[column]);
+      block_table[column * tokens + token] = static_cast<std::int32_t>(row[column]);
     ++token;
   };
   for (const PagedRun& run : runs) {
     const std::int64_t used = ceil_div(run.position + run.tokens, page_size);
     const auto is_page = [&](std::int32_t page) { return page >= 0 && page < pages; };
     if (run.position < 0 || token + run.tokens > tokens || used > std::ssize(run.pages) ||
-        table + used >= std::ssize(places) || !std::ranges::all_of(run.pages.first(used), is_page)) {
+        table + used >= std::ssize(block_table) || !std::ranges::all_of(run.pages.first(used), is_page)) {
       fail<IndexError>("paged_attention: ", run.tokens, " tokens from position ", run.position, " do not fit their ",
                        run.pages.size(), " of ", pages, " pages");
     }
-    std::ranges::copy(run.pages.first(used), places.begin() + table);
+    std::ranges::copy(run.pages.first(used), block_table.begin() + table);
     for (std::int64_t i = 0; i < run.tokens; ++i) add(run.position + i);
     table += used;
   }
-  places[table] = static_cast<std::int32_t>(pages);
+  block_table[table] = static_cast<std::int32_t>(pages);
   while (token < tokens) add(0);
-  return asarray(places, {.device = device});
+  return asarray(block_table, {.device = device});
 }
 
-Tensor paged_attention(const Tensor& query, const Tensor& key, const Tensor& value, const Tensor& places, double scale,
-                       Tensor& keys, Tensor& values) {
+Tensor paged_attention(const Tensor& query, const Tensor& key, const Tensor& value, const Tensor& block_table,
+                       double scale, Tensor& keys, Tensor& values) {
   if (autograd::is_recorded({query, key, value})) fail<AutogradError>("paged_attention: there is no gradient");
   std::vector<Tensor> results =
       Record(paged_attention_op, query.shape(), query.dtype(), {scale})
-          .inputs({query, key, value, places, keys, values})
+          .inputs({query, key, value, block_table, keys, values})
           .submit_tuple(
               {{query.shape(), query.dtype()}, {keys.shape(), keys.dtype()}, {values.shape(), values.dtype()}});
   keys = std::move(results[1]);

@@ -27,12 +27,12 @@ FRIT_API Tensor grow_pages(const PagedLayout& layout, const Tensor& old, std::in
 
 // Tells the device where the tokens of `runs` belong, and then as many more as make `tokens`. Its shape depends only on
 // `tokens` and `pages`.
-FRIT_API Tensor place_tokens(const PagedLayout& layout, std::span<const PagedRun> runs, std::int64_t tokens,
-                             std::int64_t pages, Device device);
+FRIT_API Tensor make_block_table(const PagedLayout& layout, std::span<const PagedRun> runs, std::int64_t tokens,
+                                 std::int64_t pages, Device device);
 
 // Writes key and value [tokens, key heads, size] to the cache, in place if nothing else holds it, and returns what each
 // query [tokens, heads, size] makes of its sequence up to itself. There is no gradient.
-FRIT_API Tensor paged_attention(const Tensor& query, const Tensor& key, const Tensor& value, const Tensor& places,
+FRIT_API Tensor paged_attention(const Tensor& query, const Tensor& key, const Tensor& value, const Tensor& block_table,
                                 double scale, Tensor& keys, Tensor& values);
 
 }  // namespace frit::ops

@@ -1,12 +1,12 @@
 #include "frit/ops/recurrence.hpp"
 
 #include "core/settings.hpp"
+#include "kernel/backend.hpp"
+#include "ops/nn/recurrence_steps.hpp"
+#include "ops/nn/recurrence_unrolled.hpp"
 #include "ops/recording/autocast.hpp"
 #include "ops/recording/axes.hpp"
-#include "ops/nn/recurrence_steps.hpp"
 #include "ops/recording/tracer.hpp"
-#include "kernel/backend.hpp"
-#include "ops/nn/recurrence_unrolled.hpp"
 
 namespace frit::ops {
 namespace {
@@ -58,11 +58,13 @@ Tensor composed(const Tensors& in, bool reversed) {
 // One step of a trace; but other formats have no projection, so that is unrolled.
 Tensors traced_forward(const Tensors& in, bool reversed) {
   if (!in[WeightHr].defined()) {
-    return traced(in[C].defined() ? lstm_op : gru_op, [&] { return TracedCall(in, tracing::RecurrenceAttributes{reversed}); }, [&] {
-      Tensors results = run_forward(in, reversed);
-      results.resize(in[C].defined() ? 2 : 1);
-      return results;
-    });
+    return traced(
+        in[C].defined() ? lstm_op : gru_op, [&] { return TracedCall(in, tracing::RecurrenceAttributes{reversed}); },
+        [&] {
+          Tensors results = run_forward(in, reversed);
+          results.resize(in[C].defined() ? 2 : 1);
+          return results;
+        });
   }
   const auto [output, h, c] = unrolled(layer_of(in), reversed);
   return {output, c};
@@ -146,23 +148,23 @@ std::array<Tensor, 2> fused(const detail::Recurrence& layer, bool reversed) {
     return {results[0], is_lstm ? results[1] : Tensor()};
   };
   return decomposed_in_traces(portable, [&]() -> std::array<Tensor, 2> {
-  const Tensors results = run_forward(in, reversed);
-  std::array shown{results[0], is_lstm ? results[1] : Tensor()};
-  if (is_grad_enabled() && std::ranges::any_of(in, &Tensor::requires_grad)) {
-    SmallVector<autograd::TapeRef, 2> edges;
-    for (const Tensor& input : in) edges.push_back(autograd::tape_of(input));
-    SmallVector<Tensor, 2> saved(in.begin(), in.end());
-    saved.append(results.begin(), results.end());
-    // Both results hang on one node, so that the rule sees their gradients together.
-    const std::string_view name = (is_lstm ? lstm_op : gru_op).name;
-    Tensor joint = results[0];
-    autograd::attach(joint, name, std::move(edges), std::move(saved),
-                     [reversed](const autograd::Backward& backward) { return gradient_of(backward, reversed); });
-    autograd::tape_of(joint)->saved_result = 0;
-    for (int part = 0; part < (is_lstm ? 2 : 1); ++part)
-      autograd::attach_part(shown[part], autograd::tape_of(joint), part);
-  }
-  return shown;
+    const Tensors results = run_forward(in, reversed);
+    std::array shown{results[0], is_lstm ? results[1] : Tensor()};
+    if (is_grad_enabled() && std::ranges::any_of(in, &Tensor::requires_grad)) {
+      SmallVector<autograd::TapeRef, 2> edges;
+      for (const Tensor& input : in) edges.push_back(autograd::tape_of(input));
+      SmallVector<Tensor, 2> saved(in.begin(), in.end());
+      saved.append(results.begin(), results.end());
+      // Both results hang on one node, so that the rule sees their gradients together.
+      const std::string_view name = (is_lstm ? lstm_op : gru_op).name;
+      Tensor joint = results[0];
+      autograd::attach(joint, name, std::move(edges), std::move(saved),
+                       [reversed](const autograd::Backward& backward) { return gradient_of(backward, reversed); });
+      autograd::tape_of(joint)->saved_result = 0;
+      for (int part = 0; part < (is_lstm ? 2 : 1); ++part)
+        autograd::attach_part(shown[part], autograd::tape_of(joint), part);
+    }
+    return shown;
   });
 }
 

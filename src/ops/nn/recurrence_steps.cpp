@@ -1,4 +1,4 @@
-// Only what depends on the step before is unrolled: one product and one fused kernel. All else is done for all steps at
+// Only what depends on the step before is unrolled: one matmul and one fused kernel. All else is done for all steps at
 // once, by the callers.
 #include "ops/nn/recurrence_steps.hpp"
 
@@ -57,7 +57,7 @@ class Unroller {
     const Value view = factor(plan::permute(weight, {1, 0}));
     return steps_ > 4 && view.strides[1] != 1 ? builder_.clone(view) : view;
   }
-  [[nodiscard]] Value product(const Value& a, const Value& b, const std::optional<Value>& bias = {}) const {
+  [[nodiscard]] Value matmul(const Value& a, const Value& b, const std::optional<Value>& bias = {}) const {
     return builder_.matmul(factor(a), b, bias, tf32_);
   }
 
@@ -97,13 +97,13 @@ Values lower_lstm(Builder& builder, const Call& call, const SequenceAttributes& 
   while (kept.size() < 5) kept.push_back(loop.sequence(c.shape));
   for (std::int64_t step = 0; step < loop.steps(); ++step) {
     const Values from_input = Unroller::gates(loop.part(call.inputs[0], step), 4);
-    Values gates = Unroller::gates(loop.product(h, weight), 4);
+    Values gates = Unroller::gates(loop.matmul(h, weight), 4);
     for (std::size_t i = 0; i < 4; ++i)
       gates[i] = loop.map(i == 2 ? candidate : sigmoid_of_sum(), {from_input[i], gates[i]});
     c = loop.map(next_cell, {gates[0], gates[1], gates[2], c});
     h = loop.map(shown, {gates[3], c});
     for (std::size_t i = 0; i < 5; ++i) loop.keep(kept[i], step, i < 4 ? gates[i] : c);
-    if (projection) h = loop.product(h, *projection);
+    if (projection) h = loop.matmul(h, *projection);
     loop.keep(output, step, h);
   }
   kept.insert(kept.begin(), {output, c});
@@ -121,7 +121,7 @@ Values lower_gru(Builder& builder, const Call& call, const SequenceAttributes& a
   while (kept.size() < 5) kept.push_back(loop.sequence(h.shape));
   for (std::int64_t step = 0; step < loop.steps(); ++step) {
     const Values from_input = Unroller::gates(loop.part(call.inputs[0], step), 3);
-    const Values from_state = Unroller::gates(loop.product(h, weight, bias), 3);
+    const Values from_state = Unroller::gates(loop.matmul(h, weight, bias), 3);
     const Value r = loop.map(sigmoid_of_sum(), {from_input[0], from_state[0]});
     const Value z = loop.map(sigmoid_of_sum(), {from_input[1], from_state[1]});
     const Value n = loop.map(candidate, {from_input[2], r, from_state[2]});
@@ -132,7 +132,7 @@ Values lower_gru(Builder& builder, const Call& call, const SequenceAttributes& a
   return kept;
 }
 
-// A backward step has one point for each element of each gate, [batch, gates, size], since the next product needs their
+// A backward step has one point for each element of each gate, [batch, gates, size], since the next matmul needs their
 // gradients side by side. What the gates share is worked out at each of them, which keeps it in the one kernel.
 class GatePoints {
  public:
@@ -175,7 +175,7 @@ Values lower_lstm_gradient(Builder& builder, const Call& call, const SequenceAtt
     if (projection) {
       const Value projected = loop.map(sum_of_two(), {later_h, loop.part(call.inputs[0], step)});
       loop.keep(states, step, projected);
-      dh = points(loop.product(projected, *projection));
+      dh = points(loop.matmul(projected, *projection));
     } else {
       dh = loop.map(sum_of_two(), {points(later_h), saved(0)});
     }
@@ -185,7 +185,7 @@ Values lower_lstm_gradient(Builder& builder, const Call& call, const SequenceAtt
     const Value gates = loop.map(of_gate, {points.gate(), dc, dh, saved(2), saved(3), saved(4), saved(5), t, before});
     loop.keep(sums, step, gates);
     later_c = loop.map(forgotten, {dc, saved(3)});
-    later_h = loop.product(builder.reshape(gates, points.joined()), weight);
+    later_h = loop.matmul(builder.reshape(gates, points.joined()), weight);
   }
   return {sums, later_h, at(later_c, 1, 0), states};
 }
@@ -214,14 +214,15 @@ Values lower_gru_gradient(Builder& builder, const Call& call, const SequenceAttr
     loop.keep(input_shares, step, input_share);
     loop.keep(state_shares, step, state_share);
     direct = loop.map(carried, {dh, saved(3)});
-    through_gates = loop.product(builder.reshape(state_share, points.joined()), weight);
+    through_gates = loop.matmul(builder.reshape(state_share, points.joined()), weight);
   }
   return {input_shares, loop.map(sum_of_two(), {through_gates, at(direct, 1, 0)}), state_shares};
 }
 
 }  // namespace
 
-constexpr SequenceOp lstm_op{{.name = "lstm", .autocast = AutocastClass::Narrow, .traced_as = TracedAs::Lstm}, lower_lstm};
+constexpr SequenceOp lstm_op{{.name = "lstm", .autocast = AutocastClass::Narrow, .traced_as = TracedAs::Lstm},
+                             lower_lstm};
 constexpr SequenceOp gru_op{{.name = "gru", .autocast = AutocastClass::Narrow, .traced_as = TracedAs::Gru}, lower_gru};
 constexpr SequenceOp lstm_gradient{{"lstm gradient"}, lower_lstm_gradient};
 constexpr SequenceOp gru_gradient{{"gru gradient"}, lower_gru_gradient};

@@ -28,7 +28,8 @@ Tensor activate(Activation activation, const Tensor& x, std::optional<double> li
 State lstm_step(const Recurrence& layer, const RecurrenceVariant& variant, const Tensor& sums, const Tensor& c) {
   const Tensors parts = split(sums, 4, 1);
   const auto gate = [&](const Tensor& part, std::int64_t peephole, const Tensor& seen) {
-    return activate(variant.gate, variant.peepholes.defined() ? part + variant.peepholes[peephole] * seen : part, variant.clip);
+    return activate(variant.gate, variant.peepholes.defined() ? part + variant.peepholes[peephole] * seen : part,
+                    variant.clip);
   };
   const Tensor input_gate = gate(parts[0], 0, c);
   const Tensor forget_gate = variant.couples_gates ? 1 - input_gate : gate(parts[1], 2, c);
@@ -37,7 +38,8 @@ State lstm_step(const Recurrence& layer, const RecurrenceVariant& variant, const
   return {layer.weight_hr.defined() ? linear(h, layer.weight_hr) : h, next_c};
 }
 
-Tensor gru_step(const Recurrence& layer, const RecurrenceVariant& variant, const Tensor& from_input, const Tensor& from_state, const Tensor& h) {
+Tensor gru_step(const Recurrence& layer, const RecurrenceVariant& variant, const Tensor& from_input,
+                const Tensor& from_state, const Tensor& h) {
   const Tensors a = split(from_input, 3, 1);
   const Tensors b = split(from_state, 3, 1);
   const Tensor reset_gate = activate(variant.gate, a[0] + b[0], variant.clip);
@@ -49,7 +51,8 @@ Tensor gru_step(const Recurrence& layer, const RecurrenceVariant& variant, const
   return candidate + activate(variant.gate, a[1] + b[1], variant.clip) * (h - candidate);
 }
 
-State next_state(const Recurrence& layer, const RecurrenceVariant& variant, const Tensor& from_input, const State& state) {
+State next_state(const Recurrence& layer, const RecurrenceVariant& variant, const Tensor& from_input,
+                 const State& state) {
   const Tensor from_state = linear(state.h, layer.weight_hh, layer.bias_hh);
   if (state.c.defined()) return lstm_step(layer, variant, from_input + from_state, state.c);
   if (variant.has_gates) return {gru_step(layer, variant, from_input, from_state, state.h), {}};

@@ -55,7 +55,8 @@ Tensor sample_at(const Tensor& x, const std::vector<Neighbours>& axes) {
     Neighbours more;
     for (const Neighbour& corner : corners) {
       for (const Neighbour& next : axes[axis])
-        more.push_back({corner.index * x.size(2 + axis) + next.index, corner.weight * next.weight, both(corner.counts, next.counts)});
+        more.push_back({corner.index * x.size(2 + axis) + next.index, corner.weight * next.weight,
+                        both(corner.counts, next.counts)});
     }
     corners = std::move(more);
   }
@@ -65,7 +66,8 @@ Tensor sample_at(const Tensor& x, const std::vector<Neighbours>& axes) {
   Tensor total;
   for (const Neighbour& corner : corners) {
     const Tensor pixels = take_along_axis(planes, rows(corner.index), 2);
-    const Tensor part = (corner.counts.defined() ? where(rows(corner.counts), pixels, 0) : pixels) * rows(corner.weight);
+    const Tensor part =
+        (corner.counts.defined() ? where(rows(corner.counts), pixels, 0) : pixels) * rows(corner.weight);
     total = total.defined() ? total + part : part;
   }
   shape.insert(shape.begin() + 1, x.size(1));
@@ -86,7 +88,8 @@ Tensor grid_sample(const Tensor& x, const Tensor& grid, const GridSampleOptions&
   for (std::int64_t axis = 2; axis < x.ndim(); ++axis) {
     const Tensor share = coordinates[x.ndim() - 1 - axis] + 1;
     const std::int64_t size = x.size(axis);
-    axes.push_back(detail::neighbours_at(options.align_corners ? share / 2 * (size - 1) : (share * size - 1) / 2, size, options));
+    axes.push_back(
+        detail::neighbours_at(options.align_corners ? share / 2 * (size - 1) : (share * size - 1) / 2, size, options));
   }
   return detail::sample_at(x, axes).to(result_type(x.dtype(), grid.dtype()));
 }

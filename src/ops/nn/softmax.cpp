@@ -4,8 +4,8 @@
 #include "core/dtype.hpp"
 #include "frit/ops.hpp"
 #include "ops/recording/autocast.hpp"
-#include "tracing/attributes.hpp"
 #include "ops/recording/operation_with.hpp"
+#include "tracing/attributes.hpp"
 
 namespace frit {
 
@@ -24,33 +24,40 @@ namespace {
 
 using tracing::OverAxes;
 
-constexpr OperationWith<OverAxes> softmax_op{{.name = "softmax", .autocast = AutocastClass::Wide, .traced_as = TracedAs::Softmax}, [](Builder& builder, const Call& call, const OverAxes& attributes) -> Values {
-                                 static const Formula share("weight, total", "weight * (1 / total)");
-                                 const SoftmaxParts parts = softmax_parts(builder, call.inputs[0], attributes.axes);
-                                 return {builder.map(share, call.dtype, {parts.weights, parts.total})};
-                               }};
+constexpr OperationWith<OverAxes> softmax_op{
+    {.name = "softmax", .autocast = AutocastClass::Wide, .traced_as = TracedAs::Softmax},
+    [](Builder& builder, const Call& call, const OverAxes& attributes) -> Values {
+      static const Formula share("weight, total", "weight * (1 / total)");
+      const SoftmaxParts parts = softmax_parts(builder, call.inputs[0], attributes.axes);
+      return {builder.map(share, call.dtype, {parts.weights, parts.total})};
+    }};
 
-constexpr OperationWith<OverAxes> log_softmax_op{{.name = "log_softmax", .autocast = AutocastClass::Wide, .traced_as = TracedAs::LogSoftmax}, [](Builder& builder, const Call& call, const OverAxes& attributes) -> Values {
+constexpr OperationWith<OverAxes> log_softmax_op{
+    {.name = "log_softmax", .autocast = AutocastClass::Wide, .traced_as = TracedAs::LogSoftmax},
+    [](Builder& builder, const Call& call, const OverAxes& attributes) -> Values {
       static const Formula log_share("x, top, total", "x - top - log(total)");
       const SoftmaxParts parts = softmax_parts(builder, call.inputs[0], attributes.axes);
       return {builder.map(log_share, call.dtype, {call.inputs[0], parts.top, parts.total})};
     }};
 
 // Both gradients take the result and its gradient.
-constexpr OperationWith<OverAxes> softmax_gradient{{.name = "softmax gradient"}, [](Builder& builder, const Call& call, const OverAxes& attributes) -> Values {
+constexpr OperationWith<OverAxes> softmax_gradient{
+    {.name = "softmax gradient"}, [](Builder& builder, const Call& call, const OverAxes& attributes) -> Values {
       static const Formula product(Prim::Multiply);
       static const Formula gradient("y, g, mean", "y * (g - mean)");
       const Value mean = builder.reduce(Prim::Add, attributes.axes, product, widened(call.dtype), call.inputs);
       return {builder.map(gradient, call.dtype, {call.inputs[0], call.inputs[1], mean})};
     }};
 
-constexpr OperationWith<OverAxes> log_softmax_gradient{{.name = "log_softmax gradient"}, [](Builder& builder, const Call& call, const OverAxes& attributes) -> Values {
+constexpr OperationWith<OverAxes> log_softmax_gradient{
+    {.name = "log_softmax gradient"}, [](Builder& builder, const Call& call, const OverAxes& attributes) -> Values {
       static const Formula gradient("y, g, total", "g - exp(y) * total");
       const Value total = builder.reduce(Prim::Add, attributes.axes, call.inputs[1]);
       return {builder.map(gradient, call.dtype, {call.inputs[0], call.inputs[1], total})};
     }};
 
-Tensor over_axis(const OperationWith<OverAxes>& op, const OperationWith<OverAxes>& gradient, const Tensor& x, std::int64_t axis) {
+Tensor over_axis(const OperationWith<OverAxes>& op, const OperationWith<OverAxes>& gradient, const Tensor& x,
+                 std::int64_t axis) {
   require_floating(op.name, x);
   const OverAxes over{axis_bit(normalize_axis(op.name, axis, std::max<std::size_t>(x.shape().size(), 1)))};
   const Tensor y = Record(op, x.shape(), autocast(op, x.dtype()), over).input(x).submit();
@@ -62,7 +69,8 @@ Tensor over_axis(const OperationWith<OverAxes>& op, const OperationWith<OverAxes
       return &gradient == &softmax_gradient ? result * (g - sum(g * result, axes, {true}))
                                             : g - exp(result) * sum(g, axes, {true});
     }
-    return Record(gradient, backward.input_shape, backward.grad.dtype(), over).inputs({backward.saved[0], backward.grad})
+    return Record(gradient, backward.input_shape, backward.grad.dtype(), over)
+        .inputs({backward.saved[0], backward.grad})
         .submit();
   });
 }

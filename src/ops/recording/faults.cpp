@@ -52,8 +52,7 @@ struct RecentUpdates : std::deque<Tensors> {
 }  // namespace
 
 Tensors witnesses_of(const Tensors& tensors) {
-  static constexpr Operation op{{"witness", ComplexInputs::Converts},
-                                [](Builder& builder, const Call& call) -> Values {
+  static constexpr Operation op{{"witness", ComplexInputs::Converts}, [](Builder& builder, const Call& call) -> Values {
                                   return {builder.allocate(call.shape, call.dtype)};
                                 }};
   std::vector<Device> devices;
@@ -100,20 +99,20 @@ Tensors depending_on(Tensors tensors, const Tensor& other) {
                      .submit();
     }
     const bool is_view = node_of(x)->is(graph::State::View);
-    detail::TensorAccess::set_node(x, is_view ? make_view(node_of(stand_in), layout_of(*node_of(x))) : node_of(stand_in));
+    detail::TensorAccess::set_node(x,
+                                   is_view ? make_view(node_of(stand_in), layout_of(*node_of(x))) : node_of(stand_in));
   }
   return tensors;
 }
 
 // The further inputs only pass their faults on, so that this process reports its own index rather than its echo.
 Tensor unless_failed_remotely(const Tensor& flag, const Tensors& own) {
-  static constexpr Operation op{
-      {"check", ComplexInputs::Converts}, [](Builder& builder, const Call& call) -> Values {
-        static const kernel::Formula checked(kernel::Prim::CheckIndex);
-        return {builder.map(checked, int64,
-                            {builder.cast(call.inputs[0], int64), builder.constant(1),
-                             builder.check(graph::Check::Kind::Remote)})};
-      }};
+  static constexpr Operation op{{"check", ComplexInputs::Converts}, [](Builder& builder, const Call& call) -> Values {
+                                  static const kernel::Formula checked(kernel::Prim::CheckIndex);
+                                  return {builder.map(checked, int64,
+                                                      {builder.cast(call.inputs[0], int64), builder.constant(1),
+                                                       builder.check(graph::Check::Kind::Remote)})};
+                                }};
   Record record(op, flag.shape(), int64);
   record.input(flag).label("the work of another rank depends on an index that is out of range");
   for (const Tensor& tensor : own) {

@@ -5,9 +5,9 @@
 
 #include "autograd/tape.hpp"
 #include "core/dtype.hpp"
+#include "core/placement.hpp"
 #include "frit/ops/creation.hpp"
 #include "ops/recording/autocast.hpp"
-#include "core/placement.hpp"
 
 namespace frit::ops {
 
@@ -53,14 +53,16 @@ struct FormulaOp::Derivative {
 };
 
 FormulaOp::FormulaOp(const Elementwise& description, Formula formula)
-    : OperationWith({.name = description.name, .autocast = description.autocast, .traced_as = description.traced_as}, lower_formula),
+    : OperationWith({.name = description.name, .autocast = description.autocast, .traced_as = description.traced_as},
+                    lower_formula),
       accepts_(description.accepts),
       formula_(std::move(formula)),
       yields_bool_(root_yields_bool(formula_)),
       complex_rule_(description.complex_rule),
       spelled_derivatives_(description.derivatives) {}
 
-FormulaOp::FormulaOp(const Elementwise& description) : FormulaOp(description, Formula(description.inputs, description.formula)) {}
+FormulaOp::FormulaOp(const Elementwise& description)
+    : FormulaOp(description, Formula(description.inputs, description.formula)) {}
 
 FormulaOp::FormulaOp(kernel::Prim prim, const Elementwise& description) : FormulaOp(description, Formula(prim)) {
   accepts_ = info(prim).accepts;
@@ -78,8 +80,7 @@ Values FormulaOp::lower_formula(Builder& builder, const Call& call, const tracin
   auto input = call.inputs.begin();
   auto scalar = call.scalars.begin();
   for (int i = 0; i < formula.arity(); ++i) operands.push_back(has_axis(attributes.numbers, i) ? *scalar++ : *input++);
-  return {broadcast(builder.map(formula, call.dtype, std::move(operands), attributes.computes_in),
-                    call.shape)};
+  return {broadcast(builder.map(formula, call.dtype, std::move(operands), attributes.computes_in), call.shape)};
 }
 
 DType FormulaOp::promote(Operands operands) const {
@@ -147,7 +148,8 @@ Tensor FormulaOp::record(Operands operands, const Shape& shape, DType compute, D
   // A number is compared as the narrow float that it would be stored as.
   const bool rounds_numbers = yields_bool_ && is_floating(compute) && compute != widened(compute);
   AxisMask numbers = 0;
-  for (std::size_t i = 0; i < operands.size() && !rounds_numbers; ++i) numbers |= operands[i]->is_number() ? axis_bit(i) : 0;
+  for (std::size_t i = 0; i < operands.size() && !rounds_numbers; ++i)
+    numbers |= operands[i]->is_number() ? axis_bit(i) : 0;
   Record record(*this, shape, yields_bool_ ? bool_ : compute, {compute, numbers});
   for (const Operand* operand : operands) {
     if (!operand->is_number()) {

@@ -53,7 +53,9 @@ class FormulaOp : public OperationWith<tracing::FormulaAttributes> {
 
   // Null unless `op` is one of these.
   static const kernel::Formula* formula_of(const Operation& op) {
-    return op.lower == decode_and_lower && static_cast<const OperationWith&>(op).lower_with == lower_formula ? &static_cast<const FormulaOp&>(op).formula_ : nullptr;
+    return op.lower == decode_and_lower && static_cast<const OperationWith&>(op).lower_with == lower_formula
+               ? &static_cast<const FormulaOp&>(op).formula_
+               : nullptr;
   }
 
  private:

@@ -1,12 +1,12 @@
 #include "ops/recording/record.hpp"
 
 #include "autograd/rerun.hpp"
+#include "core/dtype.hpp"
+#include "core/placement.hpp"
 #include "core/settings.hpp"
 #include "ops/recording/nan_check.hpp"
 #include "ops/recording/tracer.hpp"
 #include "plan/evaluate.hpp"
-#include "core/placement.hpp"
-#include "core/dtype.hpp"
 
 namespace frit::ops {
 

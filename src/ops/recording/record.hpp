@@ -13,7 +13,7 @@ namespace frit::detail {
 struct TensorAccess {
   static const graph::NodeRef& node(const Tensor& tensor) { return tensor.node_; }
   static const Ref<autograd::TapeNode>& tape(const Tensor& tensor) { return tensor.tape_; }
-  static bool stands_for_cell(const Tensor& tensor) { return tensor.stands_for_cell_.is_set; }
+  static bool stands_for_variable(const Tensor& tensor) { return tensor.stands_for_variable_.is_set; }
   static void set_tape(Tensor& tensor, Ref<autograd::TapeNode> tape) { tensor.tape_ = std::move(tape); }
   static void set_node(Tensor& tensor, graph::NodeRef node) { tensor.node_ = std::move(node); }
 };

@@ -86,7 +86,7 @@ Tensors RoutineOp::record(const Tensors& inputs, const std::vector<Record::Part>
   return results;
 }
 
-void count_detour(std::string_view op, Device device) {
+void count_cpu_fallback(std::string_view op, Device device) {
   if (device == Device()) return;
   if (settings().strict)
     fail<DeviceError>(op, ": runs on the CPU, not on ", device, ", which strict mode forbids; move the tensors");

@@ -25,7 +25,8 @@ class RoutineOp : public OperationWith<RoutineAttributes> {
 
  private:
   static Values lower_routine(Builder& builder, const Call& call, const RoutineAttributes& attributes);
-  [[nodiscard]] Tensors record(const Tensors& inputs, const std::vector<Record::Part>& outputs, const Shape& options, const std::vector<Scalar>& scalars) const;
+  [[nodiscard]] Tensors record(const Tensors& inputs, const std::vector<Record::Part>& outputs, const Shape& options,
+                               const std::vector<Scalar>& scalars) const;
 
   kernel::Routine::Family family_;
   int kind_;
@@ -37,6 +38,6 @@ Tensor to_pairs(const Tensor& x);
 Tensor from_pairs(const Tensor& pairs);
 
 // Counts that `op` does a GPU's work on the CPU, or raises in strict mode. It does nothing for the CPU itself.
-void count_detour(std::string_view op, Device device);
+void count_cpu_fallback(std::string_view op, Device device);
 
 }  // namespace frit::ops

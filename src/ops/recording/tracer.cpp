@@ -9,8 +9,8 @@ namespace frit::ops {
 namespace {
 
 using graph::NodeRef;
-using tracing::TraceStep;
 using tracing::Term;
+using tracing::TraceStep;
 
 constexpr Operation input_op{
     {"input", ComplexInputs::Converts}, [](Builder&, const Call&) -> Values {
@@ -96,7 +96,8 @@ std::vector<Term> terms_of(const kernel::Formula& formula, AxisMask numbers) {
       const int place = std::popcount((is_number ? numbers : ~numbers) & (axis_bit(term.args[0]) - 1));
       terms.push_back({is_number ? Term::Kind::Scalar : Term::Kind::Input, {place}});
     } else {
-      terms.push_back({term.kind == Kind::Literal ? Term::Kind::Literal : Term::Kind::Apply, term.args, term.prim, term.literal});
+      terms.push_back(
+          {term.kind == Kind::Literal ? Term::Kind::Literal : Term::Kind::Apply, term.args, term.prim, term.literal});
     }
   }
   return terms;
@@ -118,7 +119,8 @@ Tensors tracer::add_step(const Op& op, const Tensors& inputs, std::vector<std::i
   const Pause pause;
   Tensors results = compute();
   for (Tensor& result : results) result = distinct(result);
-  TraceStep step{.name = std::string(op.name), .kind = op.traced_as, .attributes = std::move(attributes), .scalars = scalars};
+  TraceStep step{
+      .name = std::string(op.name), .kind = op.traced_as, .attributes = std::move(attributes), .scalars = scalars};
   for (const Tensor& input : inputs) step.inputs.push_back(current->number_of(input));
   current->add(std::move(step), results);
   return results;
@@ -128,8 +130,8 @@ void tracer::add_node(const graph::Node& call, const Tensors& results) {
   if (!current->listens) return;
   TraceStep step{.name = std::string(call.op->name),
                  .kind = call.op->traced_as,
-            .attributes = {call.attributes.begin(), call.attributes.end()},
-            .scalars = {call.scalars.begin(), call.scalars.end()}};
+                 .attributes = {call.attributes.begin(), call.attributes.end()},
+                 .scalars = {call.scalars.begin(), call.scalars.end()}};
   for (const NodeRef& input : call.inputs) step.inputs.push_back(current->number_of(wrap(input)));
   if (const kernel::Formula* formula = FormulaOp::formula_of(static_cast<const Operation&>(*call.op)))
     step.formula = terms_of(*formula, decoded_attributes<tracing::FormulaAttributes>(call.attributes.begin()).numbers);

@@ -50,7 +50,8 @@ struct TracedCall {
 template <class Describe, class Compute>
 auto traced(const Op& op, const Describe& describe, const Compute& compute) -> std::decay_t<decltype(compute())> {
   using Result = std::decay_t<decltype(compute())>;
-  if (!tracer::is_listening()) [[likely]] return compute();
+  if (!tracer::is_listening()) [[likely]]
+    return compute();
   std::optional<TracedCall> call = describe();
   if (!call) return compute();
   Tensors results = tracer::add_step(op, call->inputs, std::move(call->attributes), call->scalars, [&]() -> Tensors {
@@ -81,7 +82,8 @@ auto traced(const Op& op, TensorList inputs, const Compute& compute) {
 // Returns `compute()`, or in a trace `portable()`: the same result from operations that other formats have.
 template <class Portable, class Compute>
 auto decomposed_in_traces(const Portable& portable, const Compute& compute) -> std::decay_t<decltype(compute())> {
-  if (tracer::is_listening()) [[unlikely]] return portable();
+  if (tracer::is_listening()) [[unlikely]]
+    return portable();
   return compute();
 }
 

@@ -10,22 +10,22 @@
 #include "frit/runtime.hpp"
 #include "ops/recording/routine.hpp"
 #include "ops/recording/tracer.hpp"
-#include "plan/evaluate.hpp"
 #include "plan/collectives.hpp"
+#include "plan/evaluate.hpp"
 
 namespace frit::ops {
 namespace {
 
-constexpr RoutineOp exchange_op("collective", kernel::Routine::Family::Exchange, plan::ExchangeKind::Start);
+constexpr RoutineOp collective_op("collective", kernel::Routine::Family::Collective, plan::CollectivePhase::Start);
 
-// Its first input. A plan that needs either result of an exchange thus stores both, and none has to run twice.
+// Its first input. A plan that needs either result of a collective thus stores both, and none has to run twice.
 Values lower_first(Builder&, const Call& call) { return {call.inputs[0]}; }
 constexpr Operation first_op{{"collective"}, lower_first};
 constexpr Operation token_op{{.name = "collective", .inherits_faults = 0}, lower_first};  // It only gives an order.
 
 struct Chain {
   std::mutex mutex;
-  Tensor token;  // A result of the last exchange, which no kernel reads.
+  Tensor token;  // A result of the last collective, which no kernel reads.
 };
 
 Chain& chain() {
@@ -50,7 +50,7 @@ struct FlushAtThreadExit {
     // On a new thread, since this one has begun to destroy its variables.
     std::thread([] {
       try {
-        flush_exchanges();
+        flush_collectives();
       } catch (const std::exception& error) {
         log_message(text("the last collectives failed: ", error.what()));
       }
@@ -60,8 +60,8 @@ struct FlushAtThreadExit {
 
 }  // namespace
 
-Tensor record_exchange(std::unique_ptr<kernel::Exchange> exchange, const Tensor& input, const Shape& shape, DType dtype,
-                       Device device) {
+Tensor record_collective(std::unique_ptr<kernel::Collective> collective, const Tensor& input, const Shape& shape,
+                         DType dtype, Device device) {
   if (tracer::is_present()) fail<ValueError>("export: the model talks to other ranks; export an unsplit copy");
   check_placement("collective", device, dtype);
   thread_local const FlushAtThreadExit guard;
@@ -80,8 +80,8 @@ Tensor record_exchange(std::unique_ptr<kernel::Exchange> exchange, const Tensor&
     std::vector<Record::Part> parts{{{1}, uint8}};
     if (has_output) parts.insert(parts.begin(), {is_complex(dtype) ? with_pair_axis(shape) : shape, component(dtype)});
     const plan::FlushGuard until_chained;
-    const Tensors results = exchange_op(has_input ? Tensors{input, token} : Tensors{token}, parts,
-                                        {has_input, has_output}, {plan::deposit(std::move(exchange))});
+    const Tensors results = collective_op(has_input ? Tensors{input, token} : Tensors{token}, parts,
+                                          {has_input, has_output}, {plan::deposit(std::move(collective))});
     const auto first_of = [](const Operation& op, const Tensor& a, const Tensor& b) {
       return Record(op, a.shape(), a.dtype()).inputs({a, b}).submit();
     };
@@ -93,7 +93,7 @@ Tensor record_exchange(std::unique_ptr<kernel::Exchange> exchange, const Tensor&
   return result;
 }
 
-void flush_exchanges() {
+void flush_collectives() {
   if (const Tensor token = last_token(); is_pending(token)) eval(token);
 }
 

@@ -5,13 +5,13 @@
 #include <list>
 #include <set>
 
+#include "core/placement.hpp"
 #include "core/settings.hpp"
 #include "frit/runtime.hpp"
 #include "ops/recording/axes.hpp"
 #include "ops/recording/formula_op.hpp"
-#include "ops/recording/tracer.hpp"
-#include "core/placement.hpp"
 #include "ops/recording/operation_with.hpp"
+#include "ops/recording/tracer.hpp"
 
 namespace frit {
 namespace {
@@ -109,10 +109,10 @@ struct CustomKernel::Definition : OperationWith<LaunchAttributes> {
     op.scalars = attributes.scalars;
     for (const Value& input : call.inputs) op.shapes.push_back(input.shape);
     std::vector<DType> results;
-  for (const auto& [shape, dtype] : attributes.outputs) {
-    results.push_back(dtype);
-    op.shapes.push_back(shape);
-  }
+    for (const auto& [shape, dtype] : attributes.outputs) {
+      results.push_back(dtype);
+      op.shapes.push_back(shape);
+    }
     return builder.custom(std::move(op), call.inputs, results);
   }
 
@@ -130,7 +130,8 @@ struct CustomKernel::Definition : OperationWith<LaunchAttributes> {
   }
 
   void check_source(Device device) const {
-    if (!kernel::capabilities(device).can_run(source)) fail<DeviceError>(name, ": has no source for ", device, "; give one, or move the tensors");
+    if (!kernel::capabilities(device).can_run(source))
+      fail<DeviceError>(name, ": has no source for ", device, "; give one, or move the tensors");
   }
 
   // Runs the kernel if nothing with this signature has run.
@@ -168,46 +169,51 @@ CustomKernel::CustomKernel(KernelDefinition definition) {
 
 Tensors CustomKernel::operator()(const Tensors& inputs, const KernelOptions& options) const {
   Definition& op = *definition_;
-  return traced({op.description}, [&] { return TracedCall(inputs); }, [&] {
-  op.check_call(inputs, options);
-  Device device = inputs.empty() ? default_device() : Device();
-  std::string signature;
-  for (const Tensor& input : inputs) {
-    device = leading_device(device, node_of(input, op.name)->device);
-    signature += to_string(input.dtype());
-  }
-  op.check_source(device);
-  std::vector<Record::Part> parts;
-  parts.reserve(options.outputs.size());
-  for (const auto& [shape, dtype] : options.outputs) parts.push_back({shape, dtype});
-  if (parts.empty()) parts.resize(op.source.outputs.size(), {inputs[0].shape(), inputs[0].dtype()});
-  for (const Record::Part& part : parts) check_shape(op.name, part.shape);
-  const std::int64_t threads = options.threads.value_or(std::max<std::int64_t>(numel(parts[0].shape), 1));
+  return traced(
+      {op.description}, [&] { return TracedCall(inputs); },
+      [&] {
+        op.check_call(inputs, options);
+        Device device = inputs.empty() ? default_device() : Device();
+        std::string signature;
+        for (const Tensor& input : inputs) {
+          device = leading_device(device, node_of(input, op.name)->device);
+          signature += to_string(input.dtype());
+        }
+        op.check_source(device);
+        std::vector<Record::Part> parts;
+        parts.reserve(options.outputs.size());
+        for (const auto& [shape, dtype] : options.outputs) parts.push_back({shape, dtype});
+        if (parts.empty()) parts.resize(op.source.outputs.size(), {inputs[0].shape(), inputs[0].dtype()});
+        for (const Record::Part& part : parts) check_shape(op.name, part.shape);
+        const std::int64_t threads = options.threads.value_or(std::max<std::int64_t>(numel(parts[0].shape), 1));
 
-  LaunchAttributes attributes{threads, options.group_size, {}, parts};
-  for (const Scalar scalar : options.scalars) {
-    const DType dtype = is_inexact(scalar.dtype()) ? float32 : int32;
-    check_fits(op.name, scalar, kernel::capabilities(device).runs_host_functions ? component(scalar.dtype()) : dtype);
-    attributes.scalars.push_back(dtype);
-    signature += to_string(dtype);
-  }
-  for (const auto& [shape, dtype] : parts) {
-    if (is_complex(dtype)) refuse_complex(op.name);
-    check_placement(op.name, device, dtype);
-    signature += text(dtype, numel(shape) == 0);
-  }
-  Record record(op, {}, parts[0].dtype, attributes);
-  record.on(device);
-  for (const Tensor& input : inputs) record.input(input);
-  for (const Scalar scalar : options.scalars) record.scalar(scalar);
-  const Tensors outputs = record.submit_tuple(parts);
-  if (kernel::holds_for_a_target(device, [](const kernel::Features& target) { return !target.runs_host_functions; }))
-    op.compile(text(signature, device, " ", options.group_size, threads % options.group_size == 0), outputs);
-  return with_gradient(outputs, inputs, [&op, scalars = options.scalars](const GradientCall& call) {
-    if (!op.gradient) fail<AutogradError>(op.name, ": the kernel has no gradient; give it one, or detach its inputs");
-    return op.gradient(call, scalars);
-  });
-  });
+        LaunchAttributes attributes{threads, options.group_size, {}, parts};
+        for (const Scalar scalar : options.scalars) {
+          const DType dtype = is_inexact(scalar.dtype()) ? float32 : int32;
+          check_fits(op.name, scalar,
+                     kernel::capabilities(device).runs_host_functions ? component(scalar.dtype()) : dtype);
+          attributes.scalars.push_back(dtype);
+          signature += to_string(dtype);
+        }
+        for (const auto& [shape, dtype] : parts) {
+          if (is_complex(dtype)) refuse_complex(op.name);
+          check_placement(op.name, device, dtype);
+          signature += text(dtype, numel(shape) == 0);
+        }
+        Record record(op, {}, parts[0].dtype, attributes);
+        record.on(device);
+        for (const Tensor& input : inputs) record.input(input);
+        for (const Scalar scalar : options.scalars) record.scalar(scalar);
+        const Tensors outputs = record.submit_tuple(parts);
+        if (kernel::holds_for_a_target(device,
+                                       [](const kernel::Features& target) { return !target.runs_host_functions; }))
+          op.compile(text(signature, device, " ", options.group_size, threads % options.group_size == 0), outputs);
+        return with_gradient(outputs, inputs, [&op, scalars = options.scalars](const GradientCall& call) {
+          if (!op.gradient)
+            fail<AutogradError>(op.name, ": the kernel has no gradient; give it one, or detach its inputs");
+          return op.gradient(call, scalars);
+        });
+      });
 }
 
 }  // namespace frit

@@ -7,8 +7,8 @@
 #include "frit/ops.hpp"
 #include "graph/outcome.hpp"
 #include "ops/array/creation.hpp"
-#include "ops/runtime/host.hpp"
 #include "ops/recording/tracer.hpp"
+#include "ops/runtime/host.hpp"
 
 namespace frit {
 namespace {
@@ -17,8 +17,10 @@ using namespace ops;
 
 Values lower_copy(Builder&, const Call& call) { return call.inputs; }
 
-constexpr Operation cast_op{{.name = "to", .complex = ComplexInputs::Componentwise, .traced_as = TracedAs::Copy}, lower_copy};
-constexpr Operation contiguous_op{{.name = "contiguous", .complex = ComplexInputs::Componentwise, .traced_as = TracedAs::Copy}, lower_copy};
+constexpr Operation cast_op{{.name = "to", .complex = ComplexInputs::Componentwise, .traced_as = TracedAs::Copy},
+                            lower_copy};
+constexpr Operation contiguous_op{
+    {.name = "contiguous", .complex = ComplexInputs::Componentwise, .traced_as = TracedAs::Copy}, lower_copy};
 
 // The bytes of a ready tensor's elements, in row-major order.
 struct Range {

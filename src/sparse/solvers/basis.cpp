@@ -1,9 +1,9 @@
 #include "sparse/solvers/basis.hpp"
 
+#include "kernel/backend.hpp"
 #include "ops/recording/axes.hpp"
 #include "sparse/solvers/host_matrix.hpp"
 #include "sparse/solvers/vectors.hpp"
-#include "kernel/backend.hpp"
 
 namespace frit::sparse::solvers {
 namespace {
@@ -39,7 +39,8 @@ void Basis::append(Tensor w) {
   };
   Tensor size;
   if (size_ > 0) {
-    const std::int64_t recent = kernel::capabilities(w.device()).is_synchronous ? std::max<std::int64_t>(size_ - 2, 0) : 0;
+    const std::int64_t recent =
+        kernel::capabilities(w.device()).is_synchronous ? std::max<std::int64_t>(size_ - 2, 0) : 0;
     Tensor total = remove(recent);
     const Tensor second = remove(0);
     total = total + second;

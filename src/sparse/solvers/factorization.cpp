@@ -37,7 +37,7 @@ bool is_within(const std::vector<T>& values, double limit) {
 template <class T>
 Tensor solve_columns(std::string_view op, const Decomposition<T>& factors, const Tensor& b, std::int64_t rows,
                      bool adjoint) {
-  ops::count_detour(op, b.device());
+  ops::count_cpu_fallback(op, b.device());
   const std::int64_t count = b.ndim() == 1 ? 1 : b.size(1);
   const Tensor given = b.detach().to(Device());
   const std::vector<T> sides = (b.ndim() == 1 ? given : frit::transpose(given)).template to_vector<T>();
@@ -71,7 +71,7 @@ Factorization factorize_as(DirectMethod method, const Matrix& a, const std::shar
 Factorization factorize(DirectMethod method, const Matrix& a, const std::shared_ptr<const Analysis>& analysis = {}) {
   const std::string_view op = name_of(method);
   if (method != DirectMethod::Qr) require_square(op, a.shape());
-  ops::count_detour(op, a.device());
+  ops::count_cpu_fallback(op, a.device());
   try {
     return with_host_type(a.dtype(), [&]<class T>(T) { return factorize_as<T>(method, a, analysis); });
   } catch (const std::bad_alloc&) {

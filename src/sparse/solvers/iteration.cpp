@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <cmath>
 
+#include "kernel/backend.hpp"
 #include "ops/recording/axes.hpp"
 #include "sparse/solvers/gradient.hpp"
 #include "sparse/solvers/vectors.hpp"
-#include "kernel/backend.hpp"
 
 namespace frit::sparse::solvers {
 namespace {
@@ -175,7 +175,7 @@ Solution solve(const Method& method, const LinearOperator& a, const Tensor& b, c
 }
 
 // The device itself stops at the right step: after it, neither the solution nor the count changes.
-Pass iterate(const System& system, const Tensor& r, Goal goal, const std::function<Step()>& next) {
+Pass iterate(const System& system, const Tensor& r, Goal goal, const std::function<SolverStep()>& next) {
   constexpr double broken = -1;
   const DType part = component(r.dtype());
   const double square = goal.tolerance * goal.tolerance;
@@ -186,7 +186,7 @@ Pass iterate(const System& system, const Tensor& r, Goal goal, const std::functi
   for (std::int64_t recorded = 0; recorded < goal.most_steps && pass.end == End::OutOfSteps;) {
     for (const std::int64_t stop = std::min(recorded + system.steps_per_read, goal.most_steps); recorded < stop;
          ++recorded) {
-      const Step step = next();
+      const SolverStep step = next();
       const Tensor active = progress > enough;
       const Tensor moves = where(step.broken, false, active);
       pass.correction = where(moves, pass.correction + step.update, pass.correction);

@@ -47,13 +47,13 @@ KrylovOptions common_options(const Options& options, const std::optional<LinearO
 }
 
 // One step of a recurrence, with its scalars on the device.
-struct Step {
+struct SolverStep {
   Tensor update;  // Of the solution.
   Tensor squared_residual;
   Tensor broken;  // Whether the step is invalid. False after NaN, which is reported as such.
 };
 
 // The pass that takes the steps of `next`.
-Pass iterate(const System& system, const Tensor& r, Goal goal, const std::function<Step()>& next);
+Pass iterate(const System& system, const Tensor& r, Goal goal, const std::function<SolverStep()>& next);
 
 }  // namespace frit::sparse::solvers

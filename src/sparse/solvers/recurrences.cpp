@@ -28,7 +28,7 @@ Pass cg_pass(const System& system, const Tensor& start, Goal goal) {
   Tensor p = zeros_like(r);
   Tensor rho = real_scalar(r, 1);
   Tensor squared = squared_length(r);
-  return iterate(system, start, goal, [&]() -> Step {
+  return iterate(system, start, goal, [&]() -> SolverStep {
     const Tensor z = system.precondition(r);
     const Tensor last_rho = std::exchange(rho, system.preconditioner ? real_dot(r, z) : squared);
     p = z + (rho / last_rho) * p;
@@ -58,7 +58,7 @@ Pass minres_pass(const System& system, const Tensor& start, Goal goal) {
   Tensor direction = previous;
   Tensor last_direction = previous;
   Tensor r = start;
-  return iterate(system, start, goal, [&]() -> Step {
+  return iterate(system, start, goal, [&]() -> SolverStep {
     const Tensor v = z / beta;
     const Tensor image = system.a.matvec(v) - (beta / last_beta) * previous;
     const Tensor alpha = real_dot(v, image);
@@ -92,7 +92,7 @@ Pass bicgstab_pass(const System& system, const Tensor& shadow, Goal goal) {
   Tensor rho = one_like(r);
   Tensor alpha = rho;
   Tensor omega = rho;
-  return iterate(system, shadow, goal, [&]() -> Step {
+  return iterate(system, shadow, goal, [&]() -> SolverStep {
     const Tensor last_rho = std::exchange(rho, vecdot(shadow, r));
     p = r + ((rho / last_rho) * (alpha / omega)) * (p - omega * v);
     const Tensor first = system.precondition(p);
@@ -115,7 +115,7 @@ Pass cgs_pass(const System& system, const Tensor& shadow, Goal goal) {
   Tensor p = zeros_like(r);
   Tensor q = p;
   Tensor rho = one_like(r);
-  return iterate(system, shadow, goal, [&]() -> Step {
+  return iterate(system, shadow, goal, [&]() -> SolverStep {
     const Tensor last_rho = std::exchange(rho, vecdot(shadow, r));
     const Tensor beta = rho / last_rho;
     const Tensor u = r + beta * q;
@@ -143,7 +143,7 @@ Pass qmr_pass(const System& system, const Tensor& start, Goal goal) {
   Tensor mean_residual = start;
   Tensor rho = one_like(r);
   Tensor squared_tau = real_scalar(r, 1);
-  return iterate(system, start, goal, [&]() -> Step {
+  return iterate(system, start, goal, [&]() -> SolverStep {
     const Tensor z = system.precondition(r);
     const Tensor last_rho = std::exchange(rho, vecdot(shadow, z));
     const Tensor noise = finfo(r.dtype()).eps * sqrt(squared_length(shadow)) * sqrt(squared_length(z));
@@ -172,7 +172,7 @@ Pass qmr_pass(const System& system, const Tensor& start, Goal goal) {
 Pass relaxation_pass(const System& system, const Tensor& start, Goal goal) {
   Tensor r = start;
   const Tensor never = zeros({}, ops::beside(r, bool_));
-  return iterate(system, start, goal, [&]() -> Step {
+  return iterate(system, start, goal, [&]() -> SolverStep {
     const Tensor update = system.precondition(r);
     r = r - system.a.matvec(update);
     return {update, squared_length(r), never};

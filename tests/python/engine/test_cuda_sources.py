@@ -4,11 +4,11 @@ import os
 
 import pytest
 import torch
+from test_table import CASES, draw, results, stored_and_view
 
 import frit
 from frit.nn import functional as F
 from support import run_python, sampled, to_frit
-from test_table import CASES, draw, results, stored_and_view
 
 CUDA = next(info for info in frit.devices() if info.device.type == "cuda")
 HAS_COMPILER = "NVRTC" not in CUDA.description and "without the headers" not in CUDA.description

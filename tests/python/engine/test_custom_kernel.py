@@ -4,10 +4,10 @@ import subprocess
 
 import numpy as np
 import pytest
+from test_cuda_sources import HAS_COMPILER
 
 import frit
 from support import assert_close, assert_equal, counting
-from test_cuda_sources import HAS_COMPILER
 
 
 def scaled_product(**options):

@@ -6,11 +6,11 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from test_cuda_sources import HAS_COMPILER
 
 import frit
 from frit import nn
 from support import cnn, is_sampled, run_python, train_step
-from test_cuda_sources import HAS_COMPILER
 
 THREADS = 8
 

@@ -222,7 +222,9 @@ def bad_label():
         skips_one_step_on_all_ranks(model, lambda y, m=model: nn.functional.cross_entropy(m(frit.ones(4, 2)), y), last)
 
     split = nn.Sequential(
-        nn.Embedding(3, 2), dist.ColumnParallelLinear(nn.Linear(2, 8), dist.world()), dist.RowParallelLinear(nn.Linear(8, 3), dist.world())
+        nn.Embedding(3, 2),
+        dist.ColumnParallelLinear(nn.Linear(2, 8), dist.world()),
+        dist.RowParallelLinear(nn.Linear(8, 3), dist.world()),
     )
     skips_one_step_on_all_ranks(split, lambda tokens: split(tokens).square().sum(), last)
 

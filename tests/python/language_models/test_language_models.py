@@ -11,12 +11,12 @@ import pytest
 import safetensors.torch
 import torch
 import transformers
+from test_cuda_sources import compiles
+from test_quant import assert_product
 
 import frit
 from quant_reference import fake_quantized
 from support import assert_close, counting, sampled, to_frit
-from test_cuda_sources import compiles
-from test_quant import assert_product
 from tiny_models import assert_greedy, save_tiny_llama
 
 PUBLISHED = ["openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M-Instruct"]

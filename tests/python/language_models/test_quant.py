@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 import safetensors.torch
 import torch
+from test_cuda_sources import compiles
 
 import frit
 from frit import quant
 from quant_reference import fake_quantized, in_16_bits
 from support import assert_close, assert_equal, counting, to_frit
-from test_cuda_sources import compiles
 
 # The CPU rounds each group of activations to 16 bits.
 ROUNDING = {"float32": 1e-4, "float16": 2e-3, "bfloat16": 1.6e-2}
@@ -131,7 +131,10 @@ def test_lora_trains_as_in_pytorch(device):
         ["base.codes", "base.scales", "base.zero_points", "base.bias", "lora_A.weight", "lora_B.weight"],
         key=list(layer.state_dict()).index,
     )
-    assert [name for name, cell in layer.named_parameters() if cell.requires_grad] == ["lora_A.weight", "lora_B.weight"]
+    assert [name for name, variable in layer.named_parameters() if variable.requires_grad] == [
+        "lora_A.weight",
+        "lora_B.weight",
+    ]
     weight, bias = fake_quantized(torch.tensor(plain.weight.numpy()), 4).double(), torch.tensor(plain.bias.numpy())
     down, up = (torch.tensor(f.weight.numpy()).double().requires_grad_() for f in (layer.lora_A, layer.lora_B))
     assert not up.any()

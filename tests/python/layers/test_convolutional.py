@@ -6,9 +6,9 @@ import pytest
 import torch
 
 import frit
-from workloads import models
 from frit.nn import functional as F
 from support import assert_close, assert_equal, counting, dtype_name, sampled, to_frit
+from workloads import models
 
 LAYERS = {
     "Conv1d": (lambda nn: nn.Conv1d(4, 6, 3, padding=2, groups=2, padding_mode="circular"), (3, 4, 9)),

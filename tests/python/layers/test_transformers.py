@@ -3,7 +3,6 @@
 import copy
 import math
 import pickle
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +12,6 @@ import torch
 import frit
 from frit.nn import functional as F
 from support import assert_close, assert_equal, counting, is_sampled, to_frit, values
-
 from workloads import models
 
 

@@ -1,4 +1,4 @@
-"""Linear algebra's errors, dtypes, detours, signatures and threads."""
+"""Linear algebra's errors, dtypes, CPU fallbacks, signatures and threads."""
 
 import concurrent.futures
 import inspect
@@ -23,9 +23,9 @@ ON_DEVICE = [
     linalg.det, linalg.slogdet, linalg.pinv, linalg.cond,
     lambda a, **options: linalg.lstsq(a, frit.ones(3), **options).solution,
 ]  # fmt: skip
-DETOURS_ON_WEBGPU = [linalg.eig, linalg.eigvals]
-DETOURS = [
-    *DETOURS_ON_WEBGPU, linalg.schur, lambda a, **options: linalg.qz(a, frit.eye(3), **options),
+FALLBACKS_ON_WEBGPU = [linalg.eig, linalg.eigvals]
+FALLBACKS = [
+    *FALLBACKS_ON_WEBGPU, linalg.schur, lambda a, **options: linalg.qz(a, frit.eye(3), **options),
     lambda a, **options: linalg.solve_banded((1, 1), a + 3 * frit.eye(3, 1, k=-1), frit.ones(3), **options),
     lambda a, **options: linalg.eig(a, frit.eye(3), **options),
 ]  # fmt: skip
@@ -49,7 +49,7 @@ def sample(request, functions):
 
 
 def test_input_that_is_not_finite(device, request):
-    for function in sample(request, ON_DEVICE + DETOURS):
+    for function in sample(request, ON_DEVICE + FALLBACKS):
         for value in (np.nan, -np.inf):
             with pytest.raises(frit.LinAlgError, match=r"at batch index \[1, 2\] holds NaN or infinity"):
                 function(batch_with(value))
@@ -93,12 +93,12 @@ def test_unchecked_calls_wait_for_nothing(device):
     del results
 
 
-def test_detours_are_listed_and_counted(device, request):
+def test_cpu_fallbacks_are_listed_and_counted(device, request):
     on_gpu = device.type != "cpu"
-    for function in sample(request, DETOURS):
+    for function in sample(request, FALLBACKS):
         with counting() as grown:
             result = function(batch_with(1))
-        has_routine = device.type == "cuda" and function in DETOURS_ON_WEBGPU
+        has_routine = device.type == "cuda" and function in FALLBACKS_ON_WEBGPU
         assert (grown.cpu_fallbacks, result[0].device) == (on_gpu and not has_routine, device)
     frit.set_strict(True)
     try:
@@ -160,7 +160,6 @@ def test_a_tolerance_for_each_matrix():
 
 def test_the_standard_signatures():
     import array_api_strict as strict
-
     from test_array_api import assert_takes_the_same_arguments
 
     names = [name for name in strict.linalg.__all__ if inspect.isfunction(getattr(strict.linalg, name))]

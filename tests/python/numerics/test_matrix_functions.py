@@ -289,7 +289,7 @@ def test_missing_gradients_and_bad_functions_are_reported():
         linalg.fractional_matrix_power(x, math.nan)
 
 
-def test_detours_are_counted(device):
+def test_cpu_fallbacks_are_counted(device):
     with counting() as counts:
         linalg.logm(frit.eye(2))
     assert counts.cpu_fallbacks == (device.type != "cpu")

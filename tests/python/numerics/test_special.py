@@ -5,12 +5,12 @@ import itertools
 import numpy as np
 import pytest
 from scipy import special as sp
+from test_cuda_sources import compiles
 
 import frit
 from frit import special
 from special_cases import CASES, Draw
 from support import counting, has, values
-from test_cuda_sources import compiles
 
 TOLERANCE = {"float32": 1e-5, "float64": 1e-12}
 EDGES = [-np.inf, -3, -2, -0.5, -0.0, 0, 0.5, 1, 3, np.inf, np.nan]
@@ -267,7 +267,7 @@ def test_hypergeometric_values(device):
     assert special.hyp2f1(1, 2, tensor([3.5, -2]), tensor([1.5, 0.5])).tolist() == [np.inf, np.inf]
 
 
-def test_strict_mode_refuses_the_detour():
+def test_strict_mode_refuses_the_cpu_fallback():
     frit.set_strict(True)
     try:
         with pytest.raises(frit.DeviceError, match="hyp1f1: runs on the CPU"):
@@ -288,7 +288,7 @@ def test_hyp2f1_where_sums_cancel_or_crawl():
 @pytest.mark.parametrize(
     ("name", "parameters"), [("hyp1f1", (1.5, 2.5)), ("hyp1f1", (-2, -3)), ("hyp2f1", (-2, 1.5, 2.5))]
 )
-def test_hypergeometric_gradients_and_detours(device, name, parameters):
+def test_hypergeometric_gradients_and_cpu_fallbacks(device, name, parameters):
     function, x = getattr(special, name), np.array([-3, 0, 0.5])
     leaf = tensor(x, requires_grad=True)
     with counting() as grown:

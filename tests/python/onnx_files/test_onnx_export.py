@@ -11,11 +11,11 @@ import torch
 from onnx.reference import ReferenceEvaluator
 
 import frit
-from workloads import models
 from frit import nn
 from frit.nn import functional as F
 from onnx_export_support import operators, ports, run
 from support import assert_close, assert_equal, counting, to_frit
+from workloads import models
 
 
 @pytest.fixture

@@ -90,7 +90,7 @@ def test_a_model_moves_with_or_without_weights(name, device):
 def test_a_model_is_a_module():
     model = load(SAMPLES["linear"].replace(" w", " training").replace("[3] b", "[3] run").replace("(b,", "(run,"))
     assert isinstance(model, frit.nn.Module) and model.training is False
-    assert [(name, cell.requires_grad) for name, cell in model.named_parameters()] == [
+    assert [(name, variable.requires_grad) for name, variable in model.named_parameters()] == [
         ("training", False),
         ("run", False),
     ]
@@ -107,7 +107,7 @@ def test_gradients_reach_weights_and_inputs(device):
     x = frit.asarray(X, requires_grad=True)
     model(x).sum().backward()
     assert_equal(x.grad, [[6, 15], [6, 15]])
-    assert [cell.grad.tolist() for cell in model.parameters()] == [[[4] * 3, [6] * 3], [2] * 3]
+    assert [variable.grad.tolist() for variable in model.parameters()] == [[[4] * 3, [6] * 3], [2] * 3]
 
 
 def test_numbers_and_scales_are_not_trained():

@@ -73,7 +73,7 @@ def test_the_order_reduces_fill():
     assert sl.splu(from_scipy(a)).nnz < 1.2 * (theirs.L.nnz + theirs.U.nnz)
 
 
-def test_a_gpus_matrix_takes_a_counted_detour(device):
+def test_a_gpus_matrix_takes_a_counted_cpu_fallback(device):
     a, b = general(7, "float32"), draw(49, "float32")
     with counting() as grown:
         x = sl.spsolve(from_scipy(a), frit.asarray(b))

@@ -5,6 +5,7 @@ import pytest
 import scipy.sparse as sp
 import scipy.sparse.linalg as scipy_linalg
 import torch
+from test_cuda_sources import compiles
 
 import frit
 from frit.sparse import from_scipy
@@ -22,7 +23,6 @@ from solver_problems import (
     second_differences,
 )
 from support import counting, is_sampled
-from test_cuda_sources import compiles
 
 KRYLOV = ["cg", "minres", "bicgstab", "cgs", "qmr", "gmres", "lgmres"]
 METHODS = [*KRYLOV, "jacobi", "sor"]

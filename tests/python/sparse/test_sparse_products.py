@@ -8,12 +8,12 @@ import pytest
 import scipy.sparse
 import scipy.sparse.linalg
 import torch
+from test_cuda_sources import compiles
 
 import frit
 from frit import sparse
 from sparse_support import assert_matches_dense, draw, dtypes_of, poisson, random_matrix, wide
 from support import assert_close, assert_equal, counting
-from test_cuda_sources import compiles
 
 
 @pytest.mark.parametrize("columns", [(), (3,), (4,), (37,), (108,)])

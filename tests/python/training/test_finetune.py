@@ -12,9 +12,9 @@ import torch
 from safetensors.torch import load_file, save_file
 
 import frit
-from workloads import models
 from hub_mock import mock_hub
 from support import counting, to_frit
+from workloads import models
 
 PRETRAINED = "timm/resnet18.a1_in1k"
 COLOURS = {"blau": (40, 60, 200), "grün": (40, 200, 60), "train": (200, 40, 40)}

@@ -151,7 +151,7 @@ def test_module_registers_its_members():
     assert "(first): Linear(in_features=2" in repr(net)
 
 
-def test_moving_and_loading_keep_the_cells(device):
+def test_moving_and_loading_keep_the_variables(device):
     frit.set_default_device("cpu")
     net = Tied()
     weight = net.first.weight
@@ -179,7 +179,7 @@ def test_mismatched_state_changes_nothing():
 
 
 @pytest.mark.parametrize("duplicate", [Tied.clone, copy.deepcopy, lambda net: pickle.loads(pickle.dumps(net))])
-def test_copies_of_a_module_have_their_own_cells(duplicate):
+def test_copies_of_a_module_have_their_own_variables(duplicate):
     net = Tied()
     other = duplicate(net)
     assert_equal(other.first.weight, net.first.weight)

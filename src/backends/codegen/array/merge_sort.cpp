@@ -15,11 +15,11 @@ using kernel::Prim;
 
 class MergeSort {
  public:
-  MergeSort(const kernel::ArgSort& op, const kernel::Head& head, const Target& target)
+  MergeSort(const kernel::ArgSort& op, const kernel::AnchorOp& anchor, const Target& target)
       : op_(op),
-        head_(head),
+        anchor_(anchor),
         target_(target),
-        dtype_(head.inputs[0].dtype),
+        dtype_(anchor.inputs[0].dtype),
         size_(static_cast<std::int64_t>(item_size(dtype_))) {
     // Two tiles should fit a multiprocessor, and short rows should not be padded much.
     const std::int64_t room = std::min<std::int64_t>(target.workgroup_bytes, 24 << 10) / usual_threads / (size_ + 4);
@@ -61,8 +61,8 @@ class MergeSort {
         .set("LENGTH", module.word(op_.length))
         .set("RUN", module.word(run))
         .set("SPLITS", module.size(splits_))
-        .set("LOAD", module.loader(pass == 0 ? head_.inputs[0] : workspace_, 1))
-        .set("KEYS", pass == 0 ? module.offset(head_.inputs[0].offset) : module.size(array((pass + 1) % 2 * 2)));
+        .set("LOAD", module.loader(pass == 0 ? anchor_.inputs[0] : workspace_, 1))
+        .set("KEYS", pass == 0 ? module.offset(anchor_.inputs[0].offset) : module.size(array((pass + 1) % 2 * 2)));
     return kernel;
   }
 
@@ -87,15 +87,15 @@ class MergeSort {
                    .set("PLACES", module.size(array((pass + 1) % 2 * 2 + 1)))
                    .set("NEW_KEYS", module.size(last ? 0 : array(pass % 2 * 2)))
                    .set("NEW_PLACES", module.size(array(pass % 2 * 2 + 1)))
-                   .set("STORE_KEY", module.storer(last ? head_.outputs[1] : workspace_, 1))
-                   .set("STORE_PLACE", module.storer(last ? head_.outputs[0] : workspace_, 1))
+                   .set("STORE_KEY", module.storer(last ? anchor_.outputs[1] : workspace_, 1))
+                   .set("STORE_PLACE", module.storer(last ? anchor_.outputs[0] : workspace_, 1))
                    .expand("merge_sort.wgsl"));
     return module.finish("  sort(group, thread);\n", usual_threads,
                          ceil_div(op_.rows * tiles_ * lanes_, usual_threads));
   }
 
   const kernel::ArgSort& op_;
-  const kernel::Head& head_;
+  const kernel::AnchorOp& anchor_;
   const Target& target_;
   DType dtype_;
   std::int64_t size_;
@@ -108,8 +108,8 @@ class MergeSort {
 
 }  // namespace
 
-Kernels merge_sort(const kernel::ArgSort& op, const kernel::Head& head, const Target& target) {
-  return MergeSort(op, head, target).generate();
+Kernels merge_sort(const kernel::ArgSort& op, const kernel::AnchorOp& anchor, const Target& target) {
+  return MergeSort(op, anchor, target).generate();
 }
 
 }  // namespace frit::codegen

@@ -1,6 +1,6 @@
 // For each byte of the keys, from the lowest: count each tile's digits, sum the counts up, and move the tiles.
-#include "backends/codegen/heavy.hpp"
 #include "backends/codegen/array/sort.hpp"
+#include "backends/codegen/heavy.hpp"
 #include "backends/codegen/template.hpp"
 
 namespace frit::codegen {
@@ -14,8 +14,8 @@ constexpr int passes = 4;
 
 class RadixSort {
  public:
-  RadixSort(const kernel::ArgSort& op, const kernel::Head& head, const Target& target)
-      : op_(op), head_(head), target_(target), tiles_(ceil_div(op.length, usual_threads * items)) {
+  RadixSort(const kernel::ArgSort& op, const kernel::AnchorOp& anchor, const Target& target)
+      : op_(op), anchor_(anchor), target_(target), tiles_(ceil_div(op.length, usual_threads * items)) {
     workspace_ = {.buffer = target.workspace_slot,
                   .dtype = int32,
                   .bytes = round_up(4 * (array(4) + op.rows * digits * tiles_), 32)};
@@ -48,8 +48,8 @@ class RadixSort {
         .set("LENGTH", module.word(op_.length))
         .set("SHIFT", module.word(8L * pass))
         .set("COUNTS", module.size(array(4)))
-        .set("LOAD", module.loader(pass == 0 ? head_.inputs[0] : workspace_, 1))
-        .set("KEYS", pass == 0 ? module.offset(head_.inputs[0].offset) : module.size(array((pass + 1) % 2 * 2)));
+        .set("LOAD", module.loader(pass == 0 ? anchor_.inputs[0] : workspace_, 1))
+        .set("KEYS", pass == 0 ? module.offset(anchor_.inputs[0].offset) : module.size(array((pass + 1) % 2 * 2)));
     return kernel;
   }
 
@@ -71,14 +71,14 @@ class RadixSort {
                    .set("PLACES", module.size(array((pass + 1) % 2 * 2 + 1)))
                    .set("NEW_KEYS", module.size(last ? 0 : array(pass % 2 * 2)))
                    .set("NEW_PLACES", module.size(array(pass % 2 * 2 + 1)))
-                   .set("STORE_KEY", module.storer(last ? head_.outputs[1] : workspace_, 1))
-                   .set("STORE_PLACE", module.storer(last ? head_.outputs[0] : workspace_, 1))
+                   .set("STORE_KEY", module.storer(last ? anchor_.outputs[1] : workspace_, 1))
+                   .set("STORE_PLACE", module.storer(last ? anchor_.outputs[0] : workspace_, 1))
                    .expand("radix_move.wgsl"));
     return module.finish("  move_tile(group, thread);\n", usual_threads, op_.rows * tiles_);
   }
 
   const kernel::ArgSort& op_;
-  const kernel::Head& head_;
+  const kernel::AnchorOp& anchor_;
   const Target& target_;
   std::int64_t tiles_;  // In a row.
   Operand workspace_;
@@ -86,8 +86,8 @@ class RadixSort {
 
 }  // namespace
 
-Kernels radix_sort(const kernel::ArgSort& op, const kernel::Head& head, const Target& target) {
-  return RadixSort(op, head, target).generate();
+Kernels radix_sort(const kernel::ArgSort& op, const kernel::AnchorOp& anchor, const Target& target) {
+  return RadixSort(op, anchor, target).generate();
 }
 
 }  // namespace frit::codegen

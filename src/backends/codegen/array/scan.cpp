@@ -80,9 +80,9 @@ void add_scan(Kernels& kernels, const Scan& op, const Operand& source, const Ope
   kernels.list.push_back(scan_chunks(op, source, &totals, &result, target));
 }
 
-Kernels generate(const Scan& op, const kernel::Head& head, const kernel::Launch&, const Target& target) {
+Kernels generate(const Scan& op, const kernel::AnchorOp& anchor, const kernel::Launch&, const Target& target) {
   Kernels kernels{.workspace_bytes = target.workspace_start};
-  add_scan(kernels, op, head.inputs[0], head.outputs[0], target);
+  add_scan(kernels, op, anchor.inputs[0], anchor.outputs[0], target);
   return kernels;
 }
 

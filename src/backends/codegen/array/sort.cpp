@@ -5,7 +5,8 @@
 
 namespace frit::codegen {
 
-Kernels generate(const kernel::ArgSort& op, const kernel::Head& head, const kernel::Launch&, const Target& target) {
+Kernels generate(const kernel::ArgSort& op, const kernel::AnchorOp& anchor, const kernel::Launch&,
+                 const Target& target) {
   // Both keep two sets of keys and places in the workspace, and a little more.
   Target wide = target;
   wide.long_positions =
@@ -15,7 +16,7 @@ Kernels generate(const kernel::ArgSort& op, const kernel::Head& head, const kern
                       most_short_positions / 5);
   // Below these, merging takes fewer or cheaper passes.
   const bool is_long = op.length > 1 << 16 && op.rows * op.length > 1 << 19;
-  return (is_long && head.inputs[0].dtype == int32 ? radix_sort : merge_sort)(op, head, wide);
+  return (is_long && anchor.inputs[0].dtype == int32 ? radix_sort : merge_sort)(op, anchor, wide);
 }
 
 }  // namespace frit::codegen

@@ -1,4 +1,4 @@
-// The types of WGSL that only the product kernel uses.
+// The types of WGSL that only the matmul kernel uses.
 template <class T>
 struct vec2 {
   T x, y;

@@ -10,15 +10,15 @@ INLINE void attend(Index group, u32 thread) const {
   const Index item = group * 4 + thread / 32, head = item % $HEADS;
   if (item / $HEADS >= $TOKENS / 16) return;
   const Index first = ($TOKENS / 16 - 1 - item / $HEADS) * 16;  // The longest start first.
-  const Index table = $LOAD_PLACES($PLACES + first);
-  if (table != Index($LOAD_PLACES($PLACES + first + 15))) return;
-  const u32 longest = $LOAD_PLACES($PLACES + $TOKENS + first + 15);
+  const Index table = $LOAD_BLOCK_TABLE($BLOCK_TABLE + first);
+  if (table != Index($LOAD_BLOCK_TABLE($BLOCK_TABLE + first + 15))) return;
+  const u32 longest = $LOAD_BLOCK_TABLE($BLOCK_TABLE + $TOKENS + first + 15);
   u32 queries[size / 16][4], lengths[2];
   Index rows[2];
 #pragma unroll
   for (u32 r = 0; r < 2; ++r) {
     rows[r] = ((first + across + 8 * r) * $HEADS + head) * size;
-    lengths[r] = $LOAD_PLACES($PLACES + $TOKENS + first + across + 8 * r);
+    lengths[r] = $LOAD_BLOCK_TABLE($BLOCK_TABLE + $TOKENS + first + across + 8 * r);
 #pragma unroll
     for (u32 step = 0; step < size / 16; ++step) {
       const auto four = $LOAD_QUERY(($QUERY + rows[r] + step * 16 + along * 4) / 2);
@@ -28,10 +28,10 @@ INLINE void attend(Index group, u32 thread) const {
   }
 
   f32 sums[size / 8][4] = {}, tops[2] = {-1e30f, -1e30f}, totals[2] = {};
-  Index next_page = $LOAD_PLACES($PLACES + table);
+  Index next_page = $LOAD_BLOCK_TABLE($BLOCK_TABLE + table);
   for (u32 start = 0; start < longest; start += 32) {
     const Index page = (next_page * $KEY_HEADS + head / ($HEADS / $KEY_HEADS)) * size * 32;
-    next_page = $LOAD_PLACES($PLACES + table + min(start + 32, longest - 1) / 32);
+    next_page = $LOAD_BLOCK_TABLE($BLOCK_TABLE + table + min(start + 32, longest - 1) / 32);
     // What lies past the last key is another sequence's, and might not be finite, so the last key is read in its place.
     array<i32, 2> values[size / 32][8];
 #pragma unroll

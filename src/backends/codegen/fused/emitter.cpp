@@ -65,7 +65,7 @@ int Emitter::width_for(const kernel::Launch& launch, std::size_t axis, int most)
              operand.bytes == launch.domain[0] * static_cast<std::int64_t>(item_size(operand.dtype));
     };
     return launch.domain[axis] % width == 0 ||
-           (launch.domain.size() == 1 && !launch.head && std::ranges::all_of(launch.program, may_overrun));
+           (launch.domain.size() == 1 && !launch.anchor && std::ranges::all_of(launch.program, may_overrun));
   };
   const auto fills_vector = [&](const Operand& operand) {
     return item_size(operand.dtype) == 2 && is_vectorizable(operand, axis, 8);
@@ -184,7 +184,7 @@ std::string Emitter::expression(int index, Site& site, int lane) {
       return text("i64_from_position((", position(instruction.ref, site, 0), " & ~Index(", lanes_.width - 1, "u)) | ",
                   lane, "u)");
     case Code::Load: return load(index, site, lane);
-    case Code::Head: return site.heads[launch_.operands[instruction.ref].buffer][lane];
+    case Code::AnchorResult: return site.heads[launch_.operands[instruction.ref].buffer][lane];
     case Code::Reduce: return total(index, lane);
     case Code::LoadAt: {
       const std::string at = indexed_position(index, instruction.args[0], site, lane);

@@ -171,13 +171,13 @@ void add_epilogue(Module& module, const Launch& launch, int width, std::span<con
   module.add(text("fn finish(", parameters, ") {\n", emit.take_body(), "}\n"));
 }
 
-Kernel finish_split_head(const Launch& launch, std::int64_t parts, const Target& target) {
+Kernel finish_split_k(const Launch& launch, std::int64_t parts, const Target& target) {
   Operand copies{.buffer = target.workspace_slot,
                  .strides = dense_strides(launch.domain),
                  .bytes = 4 * parts * numel(launch.domain)};
   copies.strides.push_back(numel(launch.domain));
   const auto partial = [&](int i) {
-    return launch.program[i].code == Code::Head ? std::optional(copies) : std::nullopt;
+    return launch.program[i].code == Code::AnchorResult ? std::optional(copies) : std::nullopt;
   };
   return unsplit(second_stage(launch, parts, partial), target);
 }

@@ -4,14 +4,15 @@
 
 namespace frit::codegen {
 
-// The kernels for a launch without a head.
+// The kernels for a launch without an anchor op.
 Kernels generate_fused(const kernel::Launch& launch, const Target& target);
 
-// Declares `fn finish(at, results...)`, which runs the program of a launch with a head on `width` neighbouring results
-// from the row-major position `at`. With a width of 4 the results are vectors.
+// Declares `fn finish(at, results...)`, which runs the program of a launch with an anchor op on `width` neighbouring
+// results from the row-major position `at`. With a width of 4 the results are vectors.
 void add_epilogue(Module& module, const kernel::Launch& launch, int width, std::span<const DType> results);
 
-// The kernel that sums `parts` dense float32 copies of a head's result in the workspace, and runs the program on that.
-Kernel finish_split_head(const kernel::Launch& launch, std::int64_t parts, const Target& target);
+// The second kernel of split-K. It sums `parts` dense float32 copies of an anchor op's result in the workspace, and
+// runs the program on that.
+Kernel finish_split_k(const kernel::Launch& launch, std::int64_t parts, const Target& target);
 
 }  // namespace frit::codegen

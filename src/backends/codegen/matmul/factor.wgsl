@@ -10,9 +10,9 @@ fn inner_$SIDE(k: u32) -> vec3<u32> { return vec3(k / $TAPS * $FILTER_STRIDE + k
 #else
 // The patches of an image. `pixel` numbers the window's places over the whole batch, `tap` its channels and cells.
 fn pixel_$SIDE(pixel: u32) -> vec3<u32> {
-  let line = pixel / $PLACES_WIDE;
-  let image = line / $PLACES_HIGH;
-  let place = vec2(line - image * $PLACES_HIGH, pixel - line * $PLACES_WIDE) * vec2($STRIDE_Y, $STRIDE_X) + vec2($START_Y, $START_X);
+  let line = pixel / $OUTPUT_WIDE;
+  let image = line / $OUTPUT_HIGH;
+  let place = vec2(line - image * $OUTPUT_HIGH, pixel - line * $OUTPUT_WIDE) * vec2($STRIDE_Y, $STRIDE_X) + vec2($START_Y, $START_X);
   return vec3(image * $IMAGE_STRIDE + shift_$SIDE(place), place.x, place.y);
 }
 

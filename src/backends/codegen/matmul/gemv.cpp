@@ -5,20 +5,20 @@
 
 namespace frit::codegen {
 
-bool is_row_product(const kernel::Matmul& op, const kernel::Head& head) {
+bool is_gemv(const kernel::Matmul& op, const kernel::AnchorOp& anchor) {
   constexpr std::int64_t most_rows = 8;
   constexpr std::int64_t least_depth = 128;
   constexpr std::int64_t least_columns = 64;
   const std::size_t rank = op.batch.size();
   return numel(op.batch) == 1 && op.m <= most_rows && op.n >= least_columns && op.k >= least_depth && op.k % 4 == 0 &&
-         is_vectorizable(head.inputs[0], rank + 1, 4) && is_vectorizable(head.inputs[1], rank, 4);
+         is_vectorizable(anchor.inputs[0], rank + 1, 4) && is_vectorizable(anchor.inputs[1], rank, 4);
 }
 
-Kernels generate_row_product(const kernel::Matmul& op, const kernel::Head& head, const kernel::Launch& launch,
-                             const Target& target) {
+Kernels generate_gemv(const kernel::Matmul& op, const kernel::AnchorOp& anchor, const kernel::Launch& launch,
+                      const Target& target) {
   constexpr std::int64_t busy_threads = 1 << 17;
-  const kernel::Operand& a = head.inputs[0];
-  const kernel::Operand& b = head.inputs[1];
+  const kernel::Operand& a = anchor.inputs[0];
+  const kernel::Operand& b = anchor.inputs[1];
   const std::int64_t rows = op.m <= 2 ? op.m : 4;
   const std::int64_t bands = ceil_div(op.m, rows);
   const std::int64_t teams = ceil_div(op.n, 4);

@@ -1,5 +1,5 @@
-// Matmul and the three passes of a convolution are all one kernel: a batched product of two factors, which differ in
-// how their elements are found.
+// Matmul and the three passes of a convolution are all one tiled kernel. A convolution is an implicit GEMM: its factor
+// is the im2col matrix of the image, whose elements are found by index arithmetic and never stored.
 #include <algorithm>
 #include <array>
 #include <cstdlib>
@@ -42,11 +42,11 @@ constexpr std::int64_t most_unrolled = 49;
 struct Strategy {
   Tile tile;
   std::int64_t parts;
-  std::int64_t share;       // Steps of the sum in each part.
+  std::int64_t share;       // Steps along K in each part of a split-K matmul.
   bool whole_rows = false;  // A thread of the thin kernel takes all columns.
 };
 
-// The tile and the split of the sum with the least estimated time, counted in multiply-adds at full speed.
+// The tile size and the split-K factor with the least estimated time, counted in multiply-adds at full speed.
 Strategy choose_strategy(const Sizes& sizes, const TileSpeeds& speeds) {
   constexpr std::int64_t longest_share = 16384;
   constexpr double dispatch_seconds = 5e-6;
@@ -80,9 +80,9 @@ Strategy choose_strategy(const Sizes& sizes, const TileSpeeds& speeds) {
   return best;
 }
 
-class Product {
+class MatmulKernel {
  public:
-  Product(const Sizes& sizes, const Target& target)
+  MatmulKernel(const Sizes& sizes, const Target& target)
       : sizes_(sizes), target_(target), strategy_(choose_strategy(sizes, target.tile_speeds)), module_(target) {
     module_.add(embedded_source(target.dialect->matmul_types));
   }
@@ -147,11 +147,11 @@ class Product {
     add_factor("a", factor.set("SPREAD", false).set("PADDED", false), operand, {conv.groups}, "", true);
   }
 
-  // The patches of an image under `window`, at as many places as `places` has pixels. A backward window finds the
-  // pixels of an output that read a place of the input.
+  // The patches of an image under `window`, one for each pixel of `output` (im2col). A backward window finds the
+  // pixels of an output that read a pixel of the input.
   struct Patches {
     Shape image;
-    Shape places;
+    Shape output;
     kernel::Window window;
     bool pixels_are_outer = true;
     bool backward = false;
@@ -176,8 +176,8 @@ class Product {
         .set("PADDED", patches.backward || window.pad_before != none || window.pad_after != none)
         .set("TAPS", fixed(window.size[0] * window.size[1]))
         .set("TAPS_WIDE", fixed(window.size[1]))
-        .set("PLACES_HIGH", module_.size(patches.places[2]))
-        .set("PLACES_WIDE", module_.size(patches.places[3]))
+        .set("OUTPUT_HIGH", module_.size(patches.output[2]))
+        .set("OUTPUT_WIDE", module_.size(patches.output[3]))
         .set("HEIGHT", module_.size(patches.image[2]))
         .set("WIDTH", module_.size(patches.image[3]))
         .set("IMAGE_STRIDE", module_.size(operand.strides[0]))
@@ -242,7 +242,7 @@ class Product {
                       .expand("thin_matmul.wgsl"));
       out.list.push_back(module_.finish(body, thin_threads, ceil_div(items, thin_threads)));
     }
-    if (parts > 1) out.list.push_back(finish_split_head(launch, parts, target_));
+    if (parts > 1) out.list.push_back(finish_split_k(launch, parts, target_));
     return out;
   }
 
@@ -291,61 +291,62 @@ class Product {
 
 }  // namespace
 
-Kernels generate(const kernel::Matmul& op, const kernel::Head& head, const kernel::Launch& launch,
+Kernels generate(const kernel::Matmul& op, const kernel::AnchorOp& anchor, const kernel::Launch& launch,
                  const Target& target) {
-  if (is_row_product(op, head)) return generate_row_product(op, head, launch, target);
-  Product product({.batch = numel(op.batch), .m = op.m, .n = op.n, .k = op.k}, target);
-  Operand columns = head.inputs[1];
+  if (is_gemv(op, anchor)) return generate_gemv(op, anchor, launch, target);
+  MatmulKernel matmul({.batch = numel(op.batch), .m = op.m, .n = op.n, .k = op.k}, target);
+  Operand columns = anchor.inputs[1];
   std::swap(columns.strides[op.batch.size()], columns.strides.back());
-  product.add_matrices(head.inputs[0], columns, op.batch);
-  return product.finish(launch);
+  matmul.add_matrices(anchor.inputs[0], columns, op.batch);
+  return matmul.finish(launch);
 }
 
-Kernels generate(const kernel::QuantizedMatmul& op, const kernel::Head& head, const kernel::Launch& launch,
+Kernels generate(const kernel::QuantizedMatmul& op, const kernel::AnchorOp& anchor, const kernel::Launch& launch,
                  const Target& target) {
   constexpr std::int64_t few_rows = 16;
-  Product product({.batch = 1, .m = op.m, .n = op.n, .k = op.k}, target);
-  if (op.m <= few_rows || !product.is_tiled() || target.dialect->quantized_tiles.empty())
-    return generate_quantized_rows(op, head, launch, target);
-  product.add_matrix("a", head.inputs[0], {});
-  product.add_quantized(op, head.inputs);
-  return product.finish(launch);
+  MatmulKernel matmul({.batch = 1, .m = op.m, .n = op.n, .k = op.k}, target);
+  if (op.m <= few_rows || !matmul.is_tiled() || target.dialect->quantized_tiles.empty())
+    return generate_quantized_rows(op, anchor, launch, target);
+  matmul.add_matrix("a", anchor.inputs[0], {});
+  matmul.add_quantized(op, anchor.inputs);
+  return matmul.finish(launch);
 }
 
-Kernels generate(const Convolution& op, const kernel::Head& head, const kernel::Launch& launch, const Target& target) {
+Kernels generate(const Convolution& op, const kernel::AnchorOp& anchor, const kernel::Launch& launch,
+                 const Target& target) {
   const std::int64_t filters = op.weight[0] / op.groups;
   const std::int64_t taps = op.weight[2] * op.weight[3];
   const std::int64_t filter_size = op.weight[1] * taps;
-  const std::int64_t plane = head.shape[2] * head.shape[3];
+  const std::int64_t plane = anchor.shape[2] * anchor.shape[3];
   if (op.pass == Convolution::Pass::Forward) {
-    Product product({.batch = op.groups, .m = filters, .n = op.input[0] * plane, .k = filter_size, .plane = plane},
-                    target);
-    Operand weights = head.inputs[1];
+    MatmulKernel matmul({.batch = op.groups, .m = filters, .n = op.input[0] * plane, .k = filter_size, .plane = plane},
+                        target);
+    Operand weights = anchor.inputs[1];
     weights.strides = {filters * filter_size, filter_size, 1};
-    product.add_matrix("a", weights, {op.groups});
-    product.add_patches("b", head.inputs[0], {.image = op.input, .places = op.output, .window = op.window});
-    return product.finish(launch);
+    matmul.add_matrix("a", weights, {op.groups});
+    matmul.add_patches("b", anchor.inputs[0], {.image = op.input, .output = op.output, .window = op.window});
+    return matmul.finish(launch);
   }
   if (op.pass == Convolution::Pass::InputGradient) {
-    Product product(
+    MatmulKernel matmul(
         {.batch = op.groups, .m = op.weight[1], .n = op.input[0] * plane, .k = filters * taps, .plane = plane}, target);
-    product.add_transposed_filters(head.inputs[1], op);
-    product.add_patches("b", head.inputs[0],
-                        {.image = op.output, .places = op.input, .window = op.window, .backward = true});
-    return product.finish(launch);
+    matmul.add_transposed_filters(anchor.inputs[1], op);
+    matmul.add_patches("b", anchor.inputs[0],
+                       {.image = op.output, .output = op.input, .window = op.window, .backward = true});
+    return matmul.finish(launch);
   }
-  Product product({.batch = op.groups,
-                   .m = filters,
-                   .n = filter_size,
-                   .k = numel(op.output) / op.output[1],
-                   .columns_are_taps = op.weight[1] == 1},
-                  target);
+  MatmulKernel matmul({.batch = op.groups,
+                       .m = filters,
+                       .n = filter_size,
+                       .k = numel(op.output) / op.output[1],
+                       .columns_are_taps = op.weight[1] == 1},
+                      target);
   constexpr kernel::Window pixel{.size = {1, 1}, .stride = {1, 1}, .dilation = {1, 1}};
-  product.add_patches("a", head.inputs[0],
-                      {.image = op.output, .places = op.output, .window = pixel, .pixels_are_outer = false});
-  product.add_patches("b", head.inputs[1],
-                      {.image = op.input, .places = op.output, .window = op.window, .pixels_are_outer = false});
-  return product.finish(launch);
+  matmul.add_patches("a", anchor.inputs[0],
+                     {.image = op.output, .output = op.output, .window = pixel, .pixels_are_outer = false});
+  matmul.add_patches("b", anchor.inputs[1],
+                     {.image = op.input, .output = op.output, .window = op.window, .pixels_are_outer = false});
+  return matmul.finish(launch);
 }
 
 }  // namespace frit::codegen

@@ -13,9 +13,9 @@ using kernel::QuantizedMatmul;
 constexpr std::int64_t unit = 32;  // Steps of the sum that a thread or a warp takes at a time.
 
 // What both kernels know. Each thread takes `lanes` neighbouring rows of the weights.
-Template describe(Module& module, const QuantizedMatmul& op, const kernel::Head& head, int lanes) {
-  const Operand& codes = head.inputs[QuantizedMatmul::Codes];
-  const Operand& scales = head.inputs[QuantizedMatmul::Scales];
+Template describe(Module& module, const QuantizedMatmul& op, const kernel::AnchorOp& anchor, int lanes) {
+  const Operand& codes = anchor.inputs[QuantizedMatmul::Codes];
+  const Operand& scales = anchor.inputs[QuantizedMatmul::Scales];
   Template kernel;
   kernel.set("M", module.size(op.m))
       .set("N", module.size(op.n))
@@ -26,7 +26,7 @@ Template describe(Module& module, const QuantizedMatmul& op, const kernel::Head&
       .set("MASK", (1 << op.bits) - 1)
       .set("PER_WORD", op.per_word())
       .set("WORDS_IN_UNIT", unit / op.per_word())
-      .set("X", module.offset(head.inputs[QuantizedMatmul::Activations].offset))
+      .set("X", module.offset(anchor.inputs[QuantizedMatmul::Activations].offset))
       .set("CODES", module.offset(codes.offset))
       .set("LOAD_CODES", module.loader(codes, lanes))
       .set("SCALES", module.offset(scales.offset))
@@ -36,16 +36,16 @@ Template describe(Module& module, const QuantizedMatmul& op, const kernel::Head&
       .set("TWO", 2)
       .set("FOUR", 4);
   if (op.has_zero_points()) {
-    const Operand& points = head.inputs[QuantizedMatmul::ZeroPoints];
+    const Operand& points = anchor.inputs[QuantizedMatmul::ZeroPoints];
     kernel.set("POINTS", module.offset(points.offset)).set("LOAD_POINTS", module.loader(points, lanes == 4 ? 4 : 1));
   }
   return kernel;
 }
 
-Kernel on_tensor_cores(Module& module, const QuantizedMatmul& op, const kernel::Head& head) {
+Kernel on_tensor_cores(Module& module, const QuantizedMatmul& op, const kernel::AnchorOp& anchor) {
   constexpr std::int64_t tokens_in_fragment = 8;
   constexpr std::int64_t enough_workgroups = 256;
-  Operand x = head.inputs[QuantizedMatmul::Activations];
+  Operand x = anchor.inputs[QuantizedMatmul::Activations];
   const bool is_wide = x.dtype == float32;
   const DType narrow = is_wide ? bfloat16 : x.dtype;
   if (!is_wide) x.dtype = int32;  // Pairs, as the tensor cores take them.
@@ -55,7 +55,7 @@ Kernel on_tensor_cores(Module& module, const QuantizedMatmul& op, const kernel::
   const std::int64_t workgroups = bands * ceil_div(op.tiles(), tiles);
   const std::int64_t warps = workgroups < enough_workgroups ? 16 : workgroups < 2 * enough_workgroups ? 8 : 4;
   module.add(Template().set("DTYPE", narrow).expand("tensor_cores.cu"));
-  module.add(describe(module, op, head, 2)
+  module.add(describe(module, op, anchor, 2)
                  .set("LOAD_X", module.loader(x, is_wide ? 8 : 4))
                  .set("WIDE", is_wide)
                  .set("DTYPE", narrow)
@@ -68,11 +68,11 @@ Kernel on_tensor_cores(Module& module, const QuantizedMatmul& op, const kernel::
   return module.finish("  multiply(group, thread);\n", 32 * warps, workgroups);
 }
 
-Kernel by_rows(Module& module, const QuantizedMatmul& op, const kernel::Head& head) {
+Kernel by_rows(Module& module, const QuantizedMatmul& op, const kernel::AnchorOp& anchor) {
   const std::int64_t rows = op.m <= 2 ? op.m : 4;
   const std::int64_t bands = ceil_div(op.m, rows);
-  module.add(describe(module, op, head, 4)
-                 .set("LOAD_X", module.loader(head.inputs[QuantizedMatmul::Activations], 4))
+  module.add(describe(module, op, anchor, 4)
+                 .set("LOAD_X", module.loader(anchor.inputs[QuantizedMatmul::Activations], 4))
                  .set("ROWS", rows)
                  .set("QUADS_IN_WORD", op.per_word() / 4)
                  .set("BANDS", module.size(bands))
@@ -82,13 +82,13 @@ Kernel by_rows(Module& module, const QuantizedMatmul& op, const kernel::Head& he
 
 }  // namespace
 
-Kernels generate_quantized_rows(const QuantizedMatmul& op, const kernel::Head& head, const kernel::Launch& launch,
+Kernels generate_quantized_rows(const QuantizedMatmul& op, const kernel::AnchorOp& anchor, const kernel::Launch& launch,
                                 const Target& target) {
   Module module(target);
   add_epilogue(module, launch, 1, std::array{float32});
   // For one row, packing 4-bit codes into fragments takes longer than multiplying them.
   const bool by_fragments = target.has_tensor_cores() && (op.m > 1 || op.bits == 8);
-  return {.list = {by_fragments ? on_tensor_cores(module, op, head) : by_rows(module, op, head)}};
+  return {.list = {by_fragments ? on_tensor_cores(module, op, anchor) : by_rows(module, op, anchor)}};
 }
 
 }  // namespace frit::codegen

@@ -5,7 +5,7 @@
 
 namespace frit::codegen {
 
-// What the choice of a product's tile rests on. The defaults are an H100's.
+// What the choice of a matmul's tile rests on. The defaults are an H100's.
 struct TileSpeeds {
   static constexpr std::array<std::int64_t, 3> sides{128, 64, 32};
 

@@ -39,11 +39,11 @@ enum class Pass : std::uint8_t { Forward, Queries, Keys };
 
 class AttentionKernel {
  public:
-  AttentionKernel(Pass pass, const Attention& op, const kernel::Head& head, const Target& target)
+  AttentionKernel(Pass pass, const Attention& op, const kernel::AnchorOp& anchor, const Target& target)
       : pass_(pass),
         op_(op),
-        head_(head),
-        dtype_(widened(head.inputs[0].dtype)),
+        anchor_(anchor),
+        dtype_(widened(anchor.inputs[0].dtype)),
         tile_(choose_tile(op, dtype_, target)),
         module_(target),
         unrolls_(target.dialect->unroll_hint.empty() && !target.is_software),
@@ -82,10 +82,10 @@ class AttentionKernel {
   Kernel generate(const Operand& notes) {
     add_inputs();
     if (pass_ == Pass::Forward) {
-      add_matrix("output", head_.outputs[0], op_.queries, op_.value_size, true);
+      add_matrix("output", anchor_.outputs[0], op_.queries, op_.value_size, true);
       for (int i = 0; i < 2 && op_.dropout > 0; ++i)
-        source_.set(text("SEED_", i), text(module_.loader(head_.inputs.back(), 1), "(", i, "u)"));
-      source_.set("STORE_LOG_SUM", module_.storer(head_.outputs[1], 1))
+        source_.set(text("SEED_", i), text(module_.loader(anchor_.inputs.back(), 1), "(", i, "u)"));
+      source_.set("STORE_LOG_SUM", module_.storer(anchor_.outputs[1], 1))
           .set("SCORE", scores("score", "query", "key", op_.size))
           .set("ADD_VALUES", weighted_sum("sum", "score", "value", op_.value_size));
     } else {
@@ -105,11 +105,11 @@ class AttentionKernel {
   std::string bound(std::int64_t count) { return is_software_ ? module_.word(count) : fixed(count); }
 
   void add_inputs() {
-    add_matrix("query", head_.inputs[Attention::Query], op_.queries, op_.size);
-    add_matrix("key", head_.inputs[Attention::Key], op_.keys, op_.size);
-    add_matrix("value", head_.inputs[Attention::Value], op_.keys, op_.value_size);
+    add_matrix("query", anchor_.inputs[Attention::Query], op_.queries, op_.size);
+    add_matrix("key", anchor_.inputs[Attention::Key], op_.keys, op_.size);
+    add_matrix("value", anchor_.inputs[Attention::Value], op_.keys, op_.value_size);
     if (op_.masked) {
-      const Operand& mask = head_.inputs[op_.mask_input()];
+      const Operand& mask = anchor_.inputs[op_.mask_input()];
       source_.set("LOAD_MASK", module_.loader(mask, 1)).set("MASK_START", module_.offset(mask.offset));
       for (std::size_t axis = 0; axis < 4; ++axis) source_.set(text("MASK_", axis), module_.size(mask.strides[axis]));
     }
@@ -120,21 +120,21 @@ class AttentionKernel {
   }
 
   void add_gradient(const Operand& notes) {
-    add_matrix("incoming", head_.inputs[Attention::OutputGradient], op_.queries, op_.value_size);
+    add_matrix("incoming", anchor_.inputs[Attention::OutputGradient], op_.queries, op_.value_size);
     const std::string note = module_.loader(notes, 1);
     source_.set("LOAD_NOTE", note);
     for (int i = 0; i < 2; ++i)
       source_.set(text("SEED_", i), text("i64_from_", type_suffix(dtype_), "(", note, "(", 2 + i, "u))"));
     if (pass_ == Pass::Queries) {
-      add_matrix("result", head_.outputs[0], op_.queries, op_.size, true);
+      add_matrix("result", anchor_.outputs[0], op_.queries, op_.size, true);
       source_
           .set("SCORE",
                scores("score", "query", "key", op_.size) + scores("slope", "incoming", "value", op_.value_size))
           .set("ADD_SLOPES", weighted_sum("change", "slope", "key", op_.size));
       return;
     }
-    add_matrix("result", head_.outputs[1], op_.keys, op_.size, true);
-    add_matrix("output", head_.outputs[2], op_.keys, op_.value_size, true);
+    add_matrix("result", anchor_.outputs[1], op_.keys, op_.size, true);
+    add_matrix("output", anchor_.outputs[2], op_.keys, op_.value_size, true);
     source_
         .set("SCORE", scores("score", "key", "query", op_.size) + scores("slope", "value", "incoming", op_.value_size))
         .set("ADD_VALUES", weighted_sum("sum", "score", "incoming", op_.value_size))
@@ -185,7 +185,7 @@ class AttentionKernel {
 
   Pass pass_;
   const Attention& op_;
-  const kernel::Head& head_;
+  const kernel::AnchorOp& anchor_;
   DType dtype_;
   Tile tile_;
   Module module_;
@@ -196,7 +196,7 @@ class AttentionKernel {
 
 // Writes four numbers for each query: its logarithmic sum, the product of its output and the output's gradient, and the
 // dropout's seeds. In one buffer, they leave the gradient within WebGPU's default of eight bindings.
-kernel::Launch write_notes(const Attention& op, const kernel::Head& head, Operand notes) {
+kernel::Launch write_notes(const Attention& op, const kernel::AnchorOp& anchor, Operand notes) {
   using kernel::Code;
   kernel::Launch launch{.domain = {op.batch, op.heads, op.queries, op.value_size}};
   notes.strides = dense_strides({op.batch, op.heads, op.queries, 4});
@@ -205,17 +205,17 @@ kernel::Launch write_notes(const Attention& op, const kernel::Head& head, Operan
     launch.add(Code::Store, notes, {value, -1, -1});
     ++notes.offset.constant;
   };
-  Operand log_sums = head.inputs[Attention::LogSum];
+  Operand log_sums = anchor.inputs[Attention::LogSum];
   log_sums.strides.back() = 0;
   note(launch.add(Code::Load, log_sums));
-  const std::array factors{launch.add(Code::Load, head.inputs[Attention::Output]),
-                           launch.add(Code::Load, head.inputs[Attention::OutputGradient]), -1};
+  const std::array factors{launch.add(Code::Load, anchor.inputs[Attention::Output]),
+                           launch.add(Code::Load, anchor.inputs[Attention::OutputGradient]), -1};
   const int product =
       launch.add({.code = Code::Apply, .dtype = notes.dtype, .prim = kernel::Prim::Multiply, .args = factors});
   note(op.value_size == 1 ? product
                           : launch.add({.code = Code::Reduce, .dtype = notes.dtype, .args = {product, -1, -1}}));
   for (std::int64_t i = 0; i < 2 && op.dropout > 0; ++i) {
-    Operand seed = head.inputs.back();
+    Operand seed = anchor.inputs.back();
     seed.strides = {0, 0, 0, 0};
     seed.offset.constant += i;
     note(launch.add({.code = Code::Cast, .dtype = notes.dtype, .args = {launch.add(Code::Load, seed), -1, -1}}));
@@ -226,15 +226,15 @@ kernel::Launch write_notes(const Attention& op, const kernel::Head& head, Operan
 
 }  // namespace
 
-Kernels generate(const Attention& op, const kernel::Head& head, const kernel::Launch&, const Target& target) {
-  if (!op.gradient) return {.list = {AttentionKernel(Pass::Forward, op, head, target).generate({})}};
-  const DType dtype = widened(head.inputs[0].dtype);
+Kernels generate(const Attention& op, const kernel::AnchorOp& anchor, const kernel::Launch&, const Target& target) {
+  if (!op.gradient) return {.list = {AttentionKernel(Pass::Forward, op, anchor, target).generate({})}};
+  const DType dtype = widened(anchor.inputs[0].dtype);
   const std::int64_t count = 4 * op.batch * op.heads * op.queries;
   const Operand notes{
       .buffer = target.workspace_slot, .dtype = dtype, .bytes = count * static_cast<std::int64_t>(item_size(dtype))};
-  Kernels result = generate_fused(write_notes(op, head, notes), target);
+  Kernels result = generate_fused(write_notes(op, anchor, notes), target);
   for (const Pass pass : {Pass::Queries, Pass::Keys})
-    result.list.push_back(AttentionKernel(pass, op, head, target).generate(notes));
+    result.list.push_back(AttentionKernel(pass, op, anchor, target).generate(notes));
   result.workspace_bytes = round_up(notes.bytes, 32);
   return result;
 }

@@ -8,16 +8,16 @@
 
 namespace frit::codegen {
 
-Kernels generate(const kernel::MaxPool& op, const kernel::Head& head, const kernel::Launch& launch,
+Kernels generate(const kernel::MaxPool& op, const kernel::AnchorOp& anchor, const kernel::Launch& launch,
                  const Target& target) {
   constexpr std::int64_t threads = 256;
   constexpr std::int64_t most_unrolled = 25;
   const kernel::Window& window = op.window;
   const Shape& source = op.gradient ? op.output : op.input;
-  const DType dtype = widened(head.inputs[0].dtype);
-  const bool channels_last = !is_dense(head.shape, head.strides);
+  const DType dtype = widened(anchor.inputs[0].dtype);
+  const bool channels_last = !is_dense(anchor.shape, anchor.strides);
   const int lanes =
-      head.shape[channels_last ? 1 : 3] % 4 == 0 ? Emitter::width_for(launch, launch.domain.size() - 1) : 1;
+      anchor.shape[channels_last ? 1 : 3] % 4 == 0 ? Emitter::width_for(launch, launch.domain.size() - 1) : 1;
   Module module(target);
   Template kernel;
   kernel::Window::Pair taps = window.size;
@@ -31,8 +31,8 @@ Kernels generate(const kernel::MaxPool& op, const kernel::Head& head, const kern
         .set(text("PADDING", axis), fixed(window.pad_before[i]))
         .set(text("DILATION", axis), fixed(window.dilation[i]));
   }
-  for (std::size_t i = 0; i < head.inputs.size(); ++i) {
-    const kernel::Operand& input = head.inputs[i];
+  for (std::size_t i = 0; i < anchor.inputs.size(); ++i) {
+    const kernel::Operand& input = anchor.inputs[i];
     kernel.set(text("LOAD_", i), module.loader(input, 1)).set(text("START_", i), module.offset(input.offset));
     for (std::size_t axis = 0; axis < 4; ++axis) {
       const bool is_unit = axis == (channels_last ? 1 : 3) && input.strides[axis] == 1;
@@ -52,13 +52,13 @@ Kernels generate(const kernel::MaxPool& op, const kernel::Head& head, const kern
       .set("UNROLLED", count > most_unrolled ? 1 : count)
       .set("SOURCE_HEIGHT", module.word(source[2]))
       .set("SOURCE_WIDTH", module.word(source[3]))
-      .set("CHANNELS", module.size(head.shape[1]))
-      .set("HEIGHT", module.word(head.shape[2]))
-      .set("WIDTH", module.word(head.shape[3]))
-      .set("RESULTS", module.size(numel(head.shape)));
+      .set("CHANNELS", module.size(anchor.shape[1]))
+      .set("HEIGHT", module.word(anchor.shape[2]))
+      .set("WIDTH", module.word(anchor.shape[3]))
+      .set("RESULTS", module.size(numel(anchor.shape)));
   add_epilogue(module, launch, lanes, std::array{dtype, int32});
   module.add(kernel.expand("max_pool.wgsl"));
-  return {.list = {module.finish("  pool(group, thread);\n", threads, ceil_div(numel(head.shape), threads * lanes))}};
+  return {.list = {module.finish("  pool(group, thread);\n", threads, ceil_div(numel(anchor.shape), threads * lanes))}};
 }
 
 }  // namespace frit::codegen

@@ -27,18 +27,18 @@ std::int64_t rows_for(const PagedAttention& op, const Target& target) {
 }
 
 // With `as_pairs`, narrow floats are read four at a time, as two words.
-Template describe(Module& module, const PagedAttention& op, const kernel::Head& head, const Operand& written,
+Template describe(Module& module, const PagedAttention& op, const kernel::AnchorOp& anchor, const Operand& written,
                   bool as_pairs) {
   Template kernel;
   const auto read = [&](std::string_view name, std::size_t input, int lanes) {
-    Operand operand = head.inputs[input];
+    Operand operand = anchor.inputs[input];
     if (as_pairs && is_floating(operand.dtype)) std::tie(operand.dtype, lanes) = std::pair(int32, 2);
     kernel.set(text("LOAD_", name), module.loader(operand, lanes)).set(name, module.offset(operand.offset));
   };
   read("QUERY", PagedAttention::Query, 4);
   read("KEYS", PagedAttention::Keys, 1);
   read("VALUES", PagedAttention::Values, 4);
-  read("PLACES", PagedAttention::Places, 1);
+  read("BLOCK_TABLE", PagedAttention::BlockTable, 1);
   return kernel.set("TOKENS", module.size(op.tokens))
       .set("HEADS", module.size(op.heads))
       .set("KEY_HEADS", module.size(op.key_heads))
@@ -69,17 +69,18 @@ bool has_tiles(const PagedAttention& op, DType dtype, const Target& target) {
          op.tokens > few_tokens;
 }
 
-Kernel by_tiles(const PagedAttention& op, const kernel::Head& head, const Target& target) {
-  const DType dtype = head.outputs[0].dtype;
+Kernel by_tiles(const PagedAttention& op, const kernel::AnchorOp& anchor, const Target& target) {
+  const DType dtype = anchor.outputs[0].dtype;
   Module module(target);
   module.add(Template().set("DTYPE", dtype).expand("tensor_cores.cu"));
-  module.add(describe(module, op, head, head.outputs[0], true).set("DTYPE", dtype).expand("paged_tiles.cu"));
+  module.add(describe(module, op, anchor, anchor.outputs[0], true).set("DTYPE", dtype).expand("paged_tiles.cu"));
   return module.finish("  attend(group, thread);\n", threads, ceil_div(op.tokens / 16 * op.heads, threads / 32));
 }
 
 }  // namespace
 
-Kernels generate(const PagedAttention& op, const kernel::Head& head, const kernel::Launch&, const Target& target) {
+Kernels generate(const PagedAttention& op, const kernel::AnchorOp& anchor, const kernel::Launch&,
+                 const Target& target) {
   constexpr std::int64_t enough_workgroups = 1024;
   constexpr std::int64_t page = PagedAttention::page_size;
   const std::int64_t most_parts = target.is_software ? 4 : 32;
@@ -89,12 +90,12 @@ Kernels generate(const PagedAttention& op, const kernel::Head& head, const kerne
   const std::int64_t parts =
       power_of_two_within(std::clamp<std::int64_t>(enough_workgroups / workgroups, 1, most_parts));
   const std::int64_t slices = std::min(power_of_two_within(threads / quads), page);
-  const bool leaves_tiles = has_tiles(op, head.outputs[0].dtype, target);
+  const bool leaves_tiles = has_tiles(op, anchor.outputs[0].dtype, target);
   // Each part of a row leaves its sum, and then its largest score and its total weight.
   Kernels kernels{.workspace_bytes = parts > 1 ? round_up(4 * op.tokens * op.heads * parts * (op.size + 4), 32) : 0};
   const Operand partial{.buffer = target.workspace_slot, .bytes = kernels.workspace_bytes};
   Module module(target);
-  module.add(describe(module, op, head, parts > 1 ? partial : head.outputs[0], false)
+  module.add(describe(module, op, anchor, parts > 1 ? partial : anchor.outputs[0], false)
                  .set("QUADS", quads)
                  .set("STEPS", ceil_div(quads, 4))
                  .set("ROWS", rows)
@@ -106,9 +107,9 @@ Kernels generate(const PagedAttention& op, const kernel::Head& head, const kerne
                  .set("LEAVES_TILES", leaves_tiles)
                  .expand("paged_attention.wgsl"));
   kernels.list.push_back(module.finish("  attend(group, thread);\n", threads, workgroups * parts));
-  if (parts > 1) kernels.list.push_back(join_parts(op, partial, parts, head.outputs[0], target));
+  if (parts > 1) kernels.list.push_back(join_parts(op, partial, parts, anchor.outputs[0], target));
   // Last, since what has been joined for its tokens means nothing.
-  if (leaves_tiles) kernels.list.push_back(by_tiles(op, head, target));
+  if (leaves_tiles) kernels.list.push_back(by_tiles(op, anchor, target));
   return kernels;
 }
 

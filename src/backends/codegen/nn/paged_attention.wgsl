@@ -19,17 +19,17 @@ fn attend(group: Index, thread: u32) {
 #if LEAVES_TILES
   let tile = token / 16u * 16u;
   if (tile + 15u < $TOKENS) {
-    if ($LOAD_PLACES($PLACES + tile) == $LOAD_PLACES($PLACES + tile + 15u)) { return; }
+    if ($LOAD_BLOCK_TABLE($BLOCK_TABLE + tile) == $LOAD_BLOCK_TABLE($BLOCK_TABLE + tile + 15u)) { return; }
   }
 #end
-  let table = $PLACES + Index($LOAD_PLACES($PLACES + token));
-  let length = u32($LOAD_PLACES($PLACES + $TOKENS + token));
+  let table = $BLOCK_TABLE + Index($LOAD_BLOCK_TABLE($BLOCK_TABLE + token));
+  let length = u32($LOAD_BLOCK_TABLE($BLOCK_TABLE + $TOKENS + token));
   let quad = thread % ${QUADS}u;
   let first_key = thread / ${QUADS}u * ${SHARE}u % 32u;
   for (var i = thread; i < ${ROWS}u * ${QUADS}u; i += 128u) {
     queries[i] = as_vector($LOAD_QUERY($QUERY + first_row * ${SIZE}u + i * 4u)) * $SCALE;
   }
-  var next_page = $LOAD_PLACES(table + min(part, (length - 1u) / 32u));
+  var next_page = $LOAD_BLOCK_TABLE(table + min(part, (length - 1u) / 32u));
   workgroupBarrier();
 // In the softmax, a thread has one key of every fourth row.
 #for t TURNS
@@ -43,7 +43,7 @@ fn attend(group: Index, thread: u32) {
 
   for (var start = part * 32u; start < length; start += ${PARTS}u * 32u) {
     let page = (Index(next_page) * $KEY_HEADS + key_head) * ${SIZE}u * 32u;
-    next_page = $LOAD_PLACES(table + min(start + ${PARTS}u * 32u, length - 1u) / 32u);
+    next_page = $LOAD_BLOCK_TABLE(table + min(start + ${PARTS}u * 32u, length - 1u) / 32u);
 #for s STEPS
     let quad$s = min(thread / 32u + ${s}u * 4u, ${QUADS}u - 1u);
     let at$s = $KEYS + page + quad$s * 128u + thread % 32u;

@@ -15,8 +15,8 @@ constexpr std::int64_t few_threads = 32;
 
 class Factorization {
  public:
-  Factorization(const DenseProblem& problem, const kernel::Head& head, const Target& target)
-      : problem_(problem), head_(head), target_(target) {}
+  Factorization(const DenseProblem& problem, const kernel::AnchorOp& anchor, const Target& target)
+      : problem_(problem), anchor_(anchor), target_(target) {}
 
   Kernels generate(DenseKind kind) {
     switch (kind) {
@@ -32,7 +32,7 @@ class Factorization {
   }
 
  private:
-  [[nodiscard]] DenseKernel kernel() const { return {target_, head_.inputs[0].dtype, problem_.is_complex}; }
+  [[nodiscard]] DenseKernel kernel() const { return {target_, anchor_.inputs[0].dtype, problem_.is_complex}; }
   [[nodiscard]] std::int64_t parts() const { return problem_.is_complex ? 2 : 1; }
   [[nodiscard]] std::int64_t panel_threads() const { return m_ <= 2 * few_threads ? few_threads : usual_threads; }
 
@@ -52,8 +52,8 @@ class Factorization {
 
   // The first result, which starts as a copy of an input.
   const kernel::Operand& copy_of(std::size_t input) {
-    list_.push_back(copy_elements(head_.inputs[input], head_.outputs[0], batch_ * m_ * n_ * parts(), target_));
-    return head_.outputs[0];
+    list_.push_back(copy_elements(anchor_.inputs[input], anchor_.outputs[0], batch_ * m_ * n_ * parts(), target_));
+    return anchor_.outputs[0];
   }
 
   void add_by_columns(DenseKernel& kernel, std::string_view file, std::int64_t columns) {
@@ -106,11 +106,11 @@ class Factorization {
       end = std::min(start + panel_width(), k);
       const std::int64_t width = end - start;
       list_.push_back(for_panel(start, width)
-                          .stores("PIVOTS", head_.outputs[1])
+                          .stores("PIVOTS", anchor_.outputs[1])
                           .size("ROWS", m_)
                           .set("ROUNDS", std::countr_zero(static_cast<std::uint64_t>(panel_threads())))
                           .finish("lu_panel.wgsl", panel_threads(), batch_));
-      if (width < n_) add_by_columns(for_panel(start, width).loads("PIVOTS", head_.outputs[1]), "lu_swap.wgsl", n_);
+      if (width < n_) add_by_columns(for_panel(start, width).loads("PIVOTS", anchor_.outputs[1]), "lu_swap.wgsl", n_);
       if (end == n_) continue;
       substitute(a.from(start, start), a.from(start, end), width, n_ - end, true);
       update(a.from(end, end), a.from(end, start), a.from(start, end), {m_ - end, n_ - end, width});
@@ -120,8 +120,8 @@ class Factorization {
   void row_order() {
     require_few_turns(n_);
     add_by_columns(kernel()
-                       .loads("PIVOTS", head_.inputs[0])
-                       .stores("ORDER", head_.outputs[0])
+                       .loads("PIVOTS", anchor_.inputs[0])
+                       .stores("ORDER", anchor_.outputs[0])
                        .size("PIVOT_COUNT", n_)
                        .size("INVERSE", problem_.transposed ? 1 : 0),
                    "row_order.wgsl", m_);
@@ -129,7 +129,7 @@ class Factorization {
 
   // An upper triangle is a lower one, seen from its other corner.
   void triangular() {
-    MatrixView t = problem_.transposed ? column_major(head_.inputs[0], m_, m_) : row_major(head_.inputs[0], m_, m_);
+    MatrixView t = problem_.transposed ? column_major(anchor_.inputs[0], m_, m_) : row_major(anchor_.inputs[0], m_, m_);
     MatrixView b = row_major(copy_of(1), m_, n_);
     if (problem_.lower == problem_.transposed) {
       t = t.upside_down(m_).transposed().upside_down(m_).transposed();
@@ -148,7 +148,7 @@ class Factorization {
       end = std::min(start + widest_panel, m_);
       list_.push_back(kernel()
                           .writes("a", a.from(start, start))
-                          .stores("INFO", head_.outputs[1])
+                          .stores("INFO", anchor_.outputs[1])
                           .size("START", start)
                           .size("WIDTH", end - start)
                           .finish("cholesky_block.wgsl", widest_panel, batch_));
@@ -157,7 +157,7 @@ class Factorization {
       substitute(a.from(start, start), panel.adjoint(), end - start, m_ - end, false);
       update(a.from(end, end), panel, panel.adjoint(), {m_ - end, m_ - end, end - start, true});
     }
-    list_.push_back(clear_above_diagonal(problem_, head_.outputs[0], target_));
+    list_.push_back(clear_above_diagonal(problem_, anchor_.outputs[0], target_));
   }
 
   // For the `width` reflectors in `v`, and the columns in `c`. Both views begin at the row `start`.
@@ -179,10 +179,10 @@ class Factorization {
     for (std::int64_t start = 0, end = 0; start < k; start = end) {
       end = std::min(start + panel_width(), k);
       const MatrixView panel = a.from(start, start);
-      const MatrixView factors = column_major(head_.outputs[1], k, 1).from(start, 0);
+      const MatrixView factors = column_major(anchor_.outputs[1], k, 1).from(start, 0);
       list_.push_back(reflecting(panel, panel, start, end - start)
                           .writes("factors", factors)
-                          .real("LEAST", head_.inputs[0].dtype == float64 ? 0x1p-1022 : 0x1p-126)
+                          .real("LEAST", anchor_.inputs[0].dtype == float64 ? 0x1p-1022 : 0x1p-126)
                           .finish("qr_panel.wgsl", panel_threads(), batch_));
       if (end < n_)
         reflect_columns(reflecting(panel, a.from(start, end), start, end - start), factors, n_ - end, false);
@@ -192,18 +192,18 @@ class Factorization {
   // From the last panel to the first, so that what lies above and left of a panel is still the identity's.
   void orthogonal() {
     const std::int64_t k = problem_.depth;
-    const MatrixView v = column_major(head_.inputs[0], m_, k);
-    const MatrixView q = column_major(head_.outputs[0], m_, n_);
+    const MatrixView v = column_major(anchor_.inputs[0], m_, k);
+    const MatrixView q = column_major(anchor_.outputs[0], m_, n_);
     list_.push_back(fill_elements(q.operand, batch_ * q.step * parts(), q.step * parts(), (m_ + 1) * parts(), target_));
     for (std::int64_t end = k, start = 0; end > 0; end = start) {
       start = std::max<std::int64_t>(end - panel_width(), 0);
       reflect_columns(reflecting(v.from(start, start), q.from(start, start), start, end - start),
-                      column_major(head_.inputs[1], k, 1).from(start, 0), n_ - start, true);
+                      column_major(anchor_.inputs[1], k, 1).from(start, 0), n_ - start, true);
     }
   }
 
   const DenseProblem& problem_;
-  const kernel::Head& head_;
+  const kernel::AnchorOp& anchor_;
   const Target& target_;
   std::int64_t batch_ = problem_.batch, m_ = problem_.rows, n_ = problem_.columns;
   std::vector<Kernel> list_;
@@ -211,11 +211,11 @@ class Factorization {
 
 }  // namespace
 
-Kernels generate_dense(const kernel::Routine& op, const kernel::Head& head, const Target& target) {
+Kernels generate_dense(const kernel::Routine& op, const kernel::AnchorOp& anchor, const Target& target) {
   const auto kind = static_cast<DenseKind>(op.kind);
   const DenseProblem problem = DenseProblem::of(op);
-  if (kind == DenseKind::Jacobi) return generate_jacobi(problem, head, target);
-  return Factorization(problem, head, target).generate(kind);
+  if (kind == DenseKind::Jacobi) return generate_jacobi(problem, anchor, target);
+  return Factorization(problem, anchor, target).generate(kind);
 }
 
 }  // namespace frit::codegen

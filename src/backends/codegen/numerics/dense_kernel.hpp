@@ -77,6 +77,6 @@ Kernel fill_elements(const kernel::Operand& result, std::int64_t count, std::int
 // Of the square matrices in `result`.
 Kernel clear_above_diagonal(const kernel::DenseProblem& problem, const kernel::Operand& result, const Target& target);
 
-Kernels generate_jacobi(const kernel::DenseProblem& problem, const kernel::Head& head, const Target& target);
+Kernels generate_jacobi(const kernel::DenseProblem& problem, const kernel::AnchorOp& anchor, const Target& target);
 
 }  // namespace frit::codegen

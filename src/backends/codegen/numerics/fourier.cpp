@@ -122,13 +122,13 @@ class StageWriter {
   ButterflyWriter out_;
 };
 
-Kernel transform_kernel(Module& module, const Pass& pass, const kernel::Head& head, const Target& target) {
+Kernel transform_kernel(Module& module, const Pass& pass, const kernel::AnchorOp& anchor, const Target& target) {
   const StageWriter stages(pass, target);
   const auto loader = [&](const Pass::Weights& table) {
-    return table.input == 0 ? "" : module.loader(in_pairs(head.inputs[table.input]), 1);
+    return table.input == 0 ? "" : module.loader(in_pairs(anchor.inputs[table.input]), 1);
   };
   const auto offset = [&](const Pass::Weights& table) {
-    return table.input == 0 ? "" : module.offset(head.inputs[table.input].offset);
+    return table.input == 0 ? "" : module.offset(anchor.inputs[table.input].offset);
   };
   module.add(Template()
                  .set("RADIX", pass.radix)
@@ -161,7 +161,7 @@ Kernel untangle_kernel(Module& module, const Pass& pass) {
 
 }  // namespace
 
-Kernels generate_fourier(const kernel::Routine& op, const kernel::Head& head, const Target& target) {
+Kernels generate_fourier(const kernel::Routine& op, const kernel::AnchorOp& anchor, const Target& target) {
   const std::int64_t held = terms_held(target);
   const auto passes = kernel::fourier::plan(op, {.longest_row = held, .longest_column = held / least_columns});
   constexpr std::int64_t word = sizeof(float);
@@ -170,8 +170,8 @@ Kernels generate_fourier(const kernel::Routine& op, const kernel::Head& head, co
   if (kernels.workspace_bytes / word > most_short_positions)
     fail<ShapeError>("fft: the transforms need more scratch memory than WebGPU can address; split the batch");
   const auto operand = [&](Pass::Place place) {
-    if (place == Pass::Place::Input) return head.inputs[0];
-    if (place == Pass::Place::Output) return head.outputs[0];
+    if (place == Pass::Place::Input) return anchor.inputs[0];
+    if (place == Pass::Place::Output) return anchor.outputs[0];
     return Operand{.buffer = target.workspace_slot,
                    .offset = {.constant = start + (place == Pass::Place::FirstScratch ? 0 : 2 * passes.scratch_length)},
                    .bytes = kernels.workspace_bytes};
@@ -184,7 +184,7 @@ Kernels generate_fourier(const kernel::Routine& op, const kernel::Head& head, co
                    .set("STORE", module.storer(in_pairs(operand(pass.target)), 1))
                    .set("TARGET", module.offset(operand(pass.target).offset))
                    .expand("fourier_common.wgsl"));
-    kernels.list.push_back(pass.work == Pass::Work::Transform ? transform_kernel(module, pass, head, target)
+    kernels.list.push_back(pass.work == Pass::Work::Transform ? transform_kernel(module, pass, anchor, target)
                                                               : untangle_kernel(module, pass));
   }
   return kernels;

@@ -7,15 +7,15 @@
 
 namespace frit::codegen {
 
-Kernels generate_jacobi(const kernel::DenseProblem& problem, const kernel::Head& head, const Target& target) {
+Kernels generate_jacobi(const kernel::DenseProblem& problem, const kernel::AnchorOp& anchor, const Target& target) {
   constexpr std::int64_t row_threads = 64;
   const std::int64_t n = problem.rows;
   const std::int64_t parts = problem.is_complex ? 2 : 1;
   const std::int64_t block = n <= 8 ? 4 : 16 / parts;
   const std::int64_t pairs = ceil_div(n, 2 * block);
   const std::int64_t square = 4 * block * block;
-  const DType dtype = head.inputs[0].dtype;
-  const kernel::Operand& sweeps = head.outputs[1];
+  const DType dtype = anchor.inputs[0].dtype;
+  const kernel::Operand& sweeps = anchor.outputs[1];
 
   const auto size = static_cast<std::int64_t>(item_size(dtype));
   const std::int64_t bytes = problem.batch * pairs * square * parts * size;
@@ -25,8 +25,8 @@ Kernels generate_jacobi(const kernel::DenseProblem& problem, const kernel::Head&
                                 .offset = {.constant = target.workspace_start / size},
                                 .bytes = kernels.workspace_bytes};
   const MatrixView rotations = row_major(scratch, 2 * block, 2 * block);
-  const MatrixView a = row_major(head.outputs[0], 2 * n, n);
-  kernels.list.push_back(copy_elements(head.inputs[0], a.operand, problem.batch * a.step * parts, target));
+  const MatrixView a = row_major(anchor.outputs[0], 2 * n, n);
+  kernels.list.push_back(copy_elements(anchor.inputs[0], a.operand, problem.batch * a.step * parts, target));
   kernels.list.push_back(fill_elements(sweeps, problem.batch, 0, 1, target));
 
   // Less than this is what the sums' own rounding leaves.

@@ -9,7 +9,7 @@
 namespace frit::codegen {
 namespace {
 
-using kernel::Head;
+using kernel::AnchorOp;
 using kernel::Operand;
 using kernel::Prim;
 using kernel::Routine;
@@ -54,7 +54,7 @@ std::string numbered(std::string_view name, int count) {
   return list;
 }
 
-Kernel product(const Routine& op, const Head& head, bool joins, const Target& target) {
+Kernel product(const Routine& op, const AnchorOp& anchor, bool joins, const Target& target) {
   // Workgroups are small, since each waits for its longest row. A tile of columns is one line of the cache.
   constexpr std::int64_t threads = 128;
   constexpr std::int64_t tile_bytes = 128;
@@ -62,7 +62,7 @@ Kernel product(const Routine& op, const Head& head, bool joins, const Target& ta
   const SparseLayout layout = SparseLayout::from(op.options);
   const bool winners = static_cast<SparseKind>(op.kind) == SparseKind::Winners;
   const bool has_pieces = layout.pieces > 0 && !joins;
-  const DType dtype = head.inputs[2].dtype;
+  const DType dtype = anchor.inputs[2].dtype;
   const std::int64_t columns = numel(op.shapes[3]) / layout.rows;
   const int width = columns % 4 == 0 ? 4 : 1;
   const std::int64_t lanes =
@@ -81,68 +81,68 @@ Kernel product(const Routine& op, const Head& head, bool joins, const Target& ta
   source.code.set("COLUMNS", columns == 1 ? "Index(1u)" : source.module.size(columns));
   source.size("TASKS", tasks);
   source.size("GROUPS", groups);
-  source.reads("STRUCTURE", head.inputs[0]);
-  source.reads("X", joins ? head.outputs[1] : head.inputs[2], width);
-  source.writes("STORE", "RESULT_AT", head.outputs[0], width);
+  source.reads("STRUCTURE", anchor.inputs[0]);
+  source.reads("X", joins ? anchor.outputs[1] : anchor.inputs[2], width);
+  source.writes("STORE", "RESULT_AT", anchor.outputs[0], width);
   if (joins) {
     source.size("LONG_ROWS", layout.long_rows_at());
-    if (winners) source.reads("ENTRIES", head.outputs[2]);
+    if (winners) source.reads("ENTRIES", anchor.outputs[2]);
   } else {
     source.size("INDICES", layout.indices_at());
-    source.reads("VALUES", head.inputs[1]);
+    source.reads("VALUES", anchor.inputs[1]);
   }
   if (has_pieces) {
     source.size("PIECES", layout.pieces);
     source.size("BOUNDS", layout.pieces_at());
     source.code.set("PIECE_LENGTH", source.module.word(layout.piece_length));
-    source.writes("STORE_PIECE", "PIECE_AT", head.outputs[1], width);
-    if (winners) source.writes("STORE_ENTRY", "ENTRY_AT", head.outputs[2], width);
+    source.writes("STORE_PIECE", "PIECE_AT", anchor.outputs[1], width);
+    if (winners) source.writes("STORE_ENTRY", "ENTRY_AT", anchor.outputs[2], width);
   }
   return source.finish("sparse_product.wgsl", "product", threads, groups * ceil_div(columns, lanes * width));
 }
 
 // What `Sampled` and `Masked` share. The result has `rows` rows.
-Kernel entries(Source& source, const Routine& op, const Head& head, std::size_t structure, std::int64_t rows,
+Kernel entries(Source& source, const Routine& op, const AnchorOp& anchor, std::size_t structure, std::int64_t rows,
                std::int64_t lanes) {
   const std::int64_t count = numel(op.shapes.back());
   source.code.set("LANES", lanes).set("ROUNDS", rounds_for(lanes));
   source.size("ENTRIES", count);
   source.size("INDICES", rows + 1);
-  source.reads("STRUCTURE", head.inputs[structure]);
-  source.reads("ROWS", head.inputs[structure + 1]);
-  source.writes("STORE", "RESULT_AT", head.outputs[0]);
+  source.reads("STRUCTURE", anchor.inputs[structure]);
+  source.reads("ROWS", anchor.inputs[structure + 1]);
+  source.writes("STORE", "RESULT_AT", anchor.outputs[0]);
   return source.finish("sparse_entries.wgsl", "entries", usual_threads, ceil_div(count * lanes, usual_threads));
 }
 
-Kernel sampled(const Routine& op, const Head& head, const Target& target) {
+Kernel sampled(const Routine& op, const AnchorOp& anchor, const Target& target) {
   const std::int64_t rows = SparseLayout::from(op.options).rows;
   const std::int64_t depth = numel(op.shapes[2]) / rows;
   const int width = depth % 4 == 0 ? 4 : 1;
-  Source source(head.outputs[0].dtype, target);
+  Source source(anchor.outputs[0].dtype, target);
   source.code.set("MASKED", false).set("WIDTH", width);
   source.size("DEPTH", depth);
-  source.reads("LEFT", head.inputs[2], width);
-  source.reads("RIGHT", head.inputs[3], width);
-  return entries(source, op, head, 0, rows, team_for(depth / width / 2, warp));
+  source.reads("LEFT", anchor.inputs[2], width);
+  source.reads("RIGHT", anchor.inputs[3], width);
+  return entries(source, op, anchor, 0, rows, team_for(depth / width / 2, warp));
 }
 
-Kernel masked(const Routine& op, const Head& head, const Target& target) {
+Kernel masked(const Routine& op, const AnchorOp& anchor, const Target& target) {
   constexpr std::int64_t terms_per_thread = 64;
   const auto sizes = kernel::MaskedSizes::from(op.options);
-  Source source(head.outputs[0].dtype, target);
+  Source source(anchor.outputs[0].dtype, target);
   source.code.set("MASKED", true);
   source.size("LEFT_INDICES", sizes.rows + 1);
   source.size("RIGHT_INDICES", sizes.right_rows + 1);
-  source.reads("LEFT", head.inputs[0]);
-  source.reads("LEFT_VALUES", head.inputs[1]);
-  source.reads("RIGHT", head.inputs[2]);
-  source.reads("RIGHT_VALUES", head.inputs[3]);
-  return entries(source, op, head, 4, sizes.rows, team_for(sizes.most_terms / terms_per_thread, usual_threads));
+  source.reads("LEFT", anchor.inputs[0]);
+  source.reads("LEFT_VALUES", anchor.inputs[1]);
+  source.reads("RIGHT", anchor.inputs[2]);
+  source.reads("RIGHT_VALUES", anchor.inputs[3]);
+  return entries(source, op, anchor, 4, sizes.rows, team_for(sizes.most_terms / terms_per_thread, usual_threads));
 }
 
-std::vector<Kernel> triangular(const Routine& op, const Head& head, const Target& target) {
+std::vector<Kernel> triangular(const Routine& op, const AnchorOp& anchor, const Target& target) {
   const auto problem = kernel::TriangularProblem::from(op.options);
-  const DType dtype = head.outputs[0].dtype;
+  const DType dtype = anchor.outputs[0].dtype;
   const int parts = problem.complex_values ? 2 : 1;
   const std::int64_t columns = numel(op.shapes[2]) / problem.rows / parts;
   const std::int64_t threads = target.is_software ? kernel::TriangularSchedule::most_sharing : target.workgroup_threads;
@@ -157,35 +157,35 @@ std::vector<Kernel> triangular(const Routine& op, const Head& head, const Target
     source.size("STEPS_AT", 4 * problem.rows);
     source.size("FIRST", stage[0]);
     source.size("STEPS", stage[2]);
-    source.reads("STRUCTURE", head.inputs[0]);
-    source.reads("VALUES", head.inputs[1]);
-    source.reads("B", head.inputs[2]);
-    source.code.set("ROWS", source.module.loader(head.inputs[3], 4));
-    source.code.set("STEP_WORDS", source.module.loader(head.inputs[3], 1));
-    source.code.set("SCHEDULE_AT", source.module.offset(head.inputs[3].offset));
-    source.code.set("X", source.module.loader(head.outputs[0], 1));
-    source.writes("STORE", "X_AT", head.outputs[0]);
+    source.reads("STRUCTURE", anchor.inputs[0]);
+    source.reads("VALUES", anchor.inputs[1]);
+    source.reads("B", anchor.inputs[2]);
+    source.code.set("ROWS", source.module.loader(anchor.inputs[3], 4));
+    source.code.set("STEP_WORDS", source.module.loader(anchor.inputs[3], 1));
+    source.code.set("SCHEDULE_AT", source.module.offset(anchor.inputs[3].offset));
+    source.code.set("X", source.module.loader(anchor.outputs[0], 1));
+    source.writes("STORE", "X_AT", anchor.outputs[0]);
     kernels.push_back(source.finish("sparse_triangular.wgsl", "substitute", threads, stage[1] * columns));
   }
   return kernels;
 }
 
-std::vector<Kernel> kernels_for(const Routine& op, const Head& head, const Target& target) {
+std::vector<Kernel> kernels_for(const Routine& op, const AnchorOp& anchor, const Target& target) {
   switch (static_cast<SparseKind>(op.kind)) {
-    case SparseKind::Sampled: return {sampled(op, head, target)};
-    case SparseKind::Masked: return {masked(op, head, target)};
-    case SparseKind::Triangular: return triangular(op, head, target);
+    case SparseKind::Sampled: return {sampled(op, anchor, target)};
+    case SparseKind::Masked: return {masked(op, anchor, target)};
+    case SparseKind::Triangular: return triangular(op, anchor, target);
     default: {
-      if (head.outputs.size() == 1) return {product(op, head, false, target)};
-      return {product(op, head, false, target), product(op, head, true, target)};
+      if (anchor.outputs.size() == 1) return {product(op, anchor, false, target)};
+      return {product(op, anchor, false, target), product(op, anchor, true, target)};
     }
   }
 }
 
 }  // namespace
 
-Kernels generate_sparse(const Routine& op, const Head& head, const Target& target) {
-  return {kernels_for(op, head, target), target.workspace_start};
+Kernels generate_sparse(const Routine& op, const AnchorOp& anchor, const Target& target) {
+  return {kernels_for(op, anchor, target), target.workspace_start};
 }
 
 }  // namespace frit::codegen

@@ -1,8 +1,8 @@
 #include <algorithm>
 #include <vector>
 
-#include "backends/cpu/heavy.hpp"
 #include "backends/cpu/fused/scalar_ops.hpp"
+#include "backends/cpu/heavy.hpp"
 #include "backends/cpu/threads.hpp"
 #include "core/dtype.hpp"
 
@@ -117,9 +117,9 @@ class ScanKernel final : public HeavyKernel {
 
 }  // namespace
 
-std::unique_ptr<HeavyKernel> make_heavy(const kernel::Scan& op, const kernel::Head& head, int threads) {
+std::unique_ptr<HeavyKernel> make_heavy(const kernel::Scan& op, const kernel::AnchorOp& anchor, int threads) {
   std::unique_ptr<HeavyKernel> made;
-  const DType dtype = head.inputs[0].dtype;
+  const DType dtype = anchor.inputs[0].dtype;
   with_wide_type(dtype, [&]<class T>(T) {
     using Total = std::conditional_t<std::is_floating_point_v<T>, double, T>;
     scalar::with_reduction<Total>(op.prim, [&]<class Combine>(Combine) {

@@ -127,8 +127,8 @@ class SortKernel final : public HeavyKernel {
 
 }  // namespace
 
-std::unique_ptr<HeavyKernel> make_heavy(const kernel::ArgSort& op, const kernel::Head& head, int threads) {
-  if (head.inputs[0].dtype == int32) return std::make_unique<SortKernel<std::int32_t>>(op, threads);
+std::unique_ptr<HeavyKernel> make_heavy(const kernel::ArgSort& op, const kernel::AnchorOp& anchor, int threads) {
+  if (anchor.inputs[0].dtype == int32) return std::make_unique<SortKernel<std::int32_t>>(op, threads);
   return std::make_unique<SortKernel<std::int64_t>>(op, threads);
 }
 

@@ -162,7 +162,7 @@ class Walker {
     for (std::size_t axis = 0; axis < at_.size(); ++axis) result.position += at_[axis] * operand.strides[axis];
     if (instruction.code == Code::Index) return result;
     std::byte* base =
-        instruction.code == Code::Head ? bindings_.head_results[operand.buffer] : bindings_.address(operand);
+        instruction.code == Code::AnchorResult ? bindings_.anchor_results[operand.buffer] : bindings_.address(operand);
     result.address = base + result.position * static_cast<std::int64_t>(op.item_size);
     return result;
   }

@@ -15,7 +15,7 @@ struct Bindings {
   std::span<const Scalar> params;
   Faults* faults = nullptr;
   std::byte* workspace = nullptr;
-  std::array<std::byte*, 2> head_results{};
+  std::array<std::byte*, 2> anchor_results{};
 
   [[nodiscard]] std::byte* address(const kernel::Operand& operand) const {
     return static_cast<std::byte*>(slots[operand.buffer].handle) +

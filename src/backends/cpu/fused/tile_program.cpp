@@ -229,7 +229,7 @@ class Translator {
   [[nodiscard]] bool is_copied_while_overwritten(int load) const {
     const int buffer = launch_.operands[launch_.program[load].ref].buffer;
     bool copied = false;
-    bool overwritten = launch_.program[load].code == Code::Head;
+    bool overwritten = launch_.program[load].code == Code::AnchorResult;
     for (const Instruction& instruction : launch_.program) {
       copied = copied || (instruction.writes() && instruction.args[0] == load);
       overwritten = overwritten || (instruction.writes() && launch_.operands[instruction.ref].buffer == buffer);
@@ -294,7 +294,7 @@ class Translator {
         return add(op);
       }
       case Code::Load:
-      case Code::Head:
+      case Code::AnchorResult:
       case Code::LoadAt: {
         op.kind = instruction.code == Code::LoadAt ? Kind::Gather : Kind::Read;
         op.item_size = item_size(instruction.dtype);

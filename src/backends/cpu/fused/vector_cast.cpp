@@ -1,6 +1,6 @@
 #include "backends/cpu/fused/float8.hpp"
-#include "backends/cpu/targets.hpp"
 #include "backends/cpu/fused/vector_ops.hpp"
+#include "backends/cpu/targets.hpp"
 #include "core/dtype.hpp"
 
 #undef HWY_TARGET_INCLUDE

@@ -2,8 +2,8 @@
 #include <cstdlib>
 #include <cstring>
 
-#include "backends/cpu/targets.hpp"
 #include "backends/cpu/fused/vector_ops.hpp"
+#include "backends/cpu/targets.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/cpu/fused/vector_copy.cpp"

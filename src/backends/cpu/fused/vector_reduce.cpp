@@ -1,7 +1,7 @@
 #include <algorithm>
 
-#include "backends/cpu/targets.hpp"
 #include "backends/cpu/fused/vector_ops.hpp"
+#include "backends/cpu/targets.hpp"
 #include "core/dtype.hpp"
 
 #undef HWY_TARGET_INCLUDE

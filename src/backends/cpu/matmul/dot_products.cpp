@@ -1,4 +1,4 @@
-// For products that are bound by reading their weights. Nothing is packed: each result is a sum across a vector's
+// For matmuls that are bound by reading their weights. Nothing is packed: each result is a sum across a vector's
 // lanes. Weights of 16 bits are widened in registers.
 #include "backends/cpu/matmul/dot_products.hpp"
 
@@ -183,10 +183,10 @@ HWY_INLINE void multiply_rows(Strip<Weight>& strip, std::int64_t count) {
 template <class Weight>
 class DotProductsKernel final : public HeavyKernel {
  public:
-  DotProductsKernel(const kernel::Matmul& op, const kernel::Head& head, int threads)
+  DotProductsKernel(const kernel::Matmul& op, const kernel::AnchorOp& anchor, int threads)
       : op_(op),
-        row_pitch_(head.inputs[0].strides[op.batch.size()]),
-        column_pitch_(head.inputs[1].strides.back()),
+        row_pitch_(anchor.inputs[0].strides[op.batch.size()]),
+        column_pitch_(anchor.inputs[1].strides.back()),
         threads_(threads_for(op.m * op.n * op.k, threads)),
         block_(std::min(round_up(block_weights / op.k + 1, op.m == 1 ? streamed_columns : patch_columns),
                         round_up(op.n / threads_ + 1, patch_columns))) {}
@@ -229,11 +229,11 @@ class DotProductsKernel final : public HeavyKernel {
   std::int64_t block_;
 };
 
-std::unique_ptr<HeavyKernel> make_dots(const kernel::Matmul& op, const kernel::Head& head, int threads) {
-  const DType dtype = head.inputs[1].dtype;
-  if (dtype == float32) return std::make_unique<DotProductsKernel<float>>(op, head, threads);
-  if (dtype == float16) return std::make_unique<DotProductsKernel<hwy::float16_t>>(op, head, threads);
-  return std::make_unique<DotProductsKernel<hwy::bfloat16_t>>(op, head, threads);
+std::unique_ptr<HeavyKernel> make_dots(const kernel::Matmul& op, const kernel::AnchorOp& anchor, int threads) {
+  const DType dtype = anchor.inputs[1].dtype;
+  if (dtype == float32) return std::make_unique<DotProductsKernel<float>>(op, anchor, threads);
+  if (dtype == float16) return std::make_unique<DotProductsKernel<hwy::float16_t>>(op, anchor, threads);
+  return std::make_unique<DotProductsKernel<hwy::bfloat16_t>>(op, anchor, threads);
 }
 
 }  // namespace
@@ -245,8 +245,8 @@ namespace frit::cpu {
 
 HWY_EXPORT(make_dots);
 
-std::unique_ptr<HeavyKernel> make_dot_products(const kernel::Matmul& op, const kernel::Head& head, int threads) {
-  return HWY_DYNAMIC_DISPATCH(make_dots)(op, head, threads);
+std::unique_ptr<HeavyKernel> make_dot_products(const kernel::Matmul& op, const kernel::AnchorOp& anchor, int threads) {
+  return HWY_DYNAMIC_DISPATCH(make_dots)(op, anchor, threads);
 }
 
 }  // namespace frit::cpu

@@ -6,13 +6,14 @@
 
 namespace frit::cpu {
 
-// The operands of a head's `Epilogue`.
+// The operands of an anchor op's `Epilogue`.
 struct EpilogueOperands {
   std::optional<kernel::Operand> bias, addend;
   bool rectifies = false;
 };
 
-// Takes a bias, a sum and a ReLU off the start of the launch's program, for a head whose rows have `columns` elements.
+// Takes a bias, a sum and a ReLU off the start of the launch's program, for an anchor op whose rows have `columns`
+// elements.
 EpilogueOperands take_epilogue(kernel::Launch& launch, std::int64_t columns);
 
 }  // namespace frit::cpu

@@ -20,8 +20,8 @@ Form find(const Block& block, const Shape& key, std::int64_t bytes, const std::f
 
 void forget(const Block& block);
 
-// For the memory pool. Without a limit the forms may take an eighth of the machine's memory. With one there are none, so
-// that tensors have it all.
+// For the memory pool. Without a limit the forms may take an eighth of the machine's memory. With one there are none,
+// so that tensors have it all.
 kernel::DerivedCopies& as_derived_copies();
 
 }  // namespace frit::cpu::packed_weights

@@ -234,7 +234,7 @@ class QuantizedMatmulKernel final : public HeavyKernel {
 
 }  // namespace
 
-std::unique_ptr<HeavyKernel> make_heavy(const kernel::QuantizedMatmul& op, const kernel::Head&, int threads) {
+std::unique_ptr<HeavyKernel> make_heavy(const kernel::QuantizedMatmul& op, const kernel::AnchorOp&, int threads) {
   return std::make_unique<QuantizedMatmulKernel>(op, threads);
 }
 

@@ -6,9 +6,9 @@
 #include <atomic>
 #include <numeric>
 
+#include "backends/cpu/matmul/packed_weights.hpp"
 #include "backends/cpu/targets.hpp"
 #include "backends/cpu/threads.hpp"
-#include "backends/cpu/matmul/packed_weights.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/cpu/matmul/weighted_sums.cpp"
@@ -323,12 +323,12 @@ class WeightedSumsKernel final : public HeavyKernel {
                     op_.weight_pitch.row,
                     op_.weight_pitch.column};
     return packed_weights::find(*args.weights, key, panels_ * panel_floats_ * std::int64_t{sizeof(float)},
-                                      [&](void* memory) {
-                                        parallel_for(panels_, threads_, [&](std::int64_t begin, std::int64_t end) {
-                                          pack(reinterpret_cast<const float*>(args.inputs[1]), begin, end,
-                                               static_cast<float*>(memory) + begin * panel_floats_);
-                                        });
-                                      });
+                                [&](void* memory) {
+                                  parallel_for(panels_, threads_, [&](std::int64_t begin, std::int64_t end) {
+                                    pack(reinterpret_cast<const float*>(args.inputs[1]), begin, end,
+                                         static_cast<float*>(memory) + begin * panel_floats_);
+                                  });
+                                });
   }
 
   // A panel is [taps, channels, filters].

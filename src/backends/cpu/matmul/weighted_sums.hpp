@@ -1,7 +1,7 @@
 #pragma once
 
-#include "backends/cpu/heavy.hpp"
 #include "backends/cpu/fused/vector_ops.hpp"
+#include "backends/cpu/heavy.hpp"
 
 namespace frit::cpu {
 

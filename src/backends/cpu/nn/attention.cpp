@@ -3,10 +3,10 @@
 #include <atomic>
 #include <limits>
 
+#include "backends/cpu/fused/vector_ops.hpp"
 #include "backends/cpu/heavy.hpp"
 #include "backends/cpu/targets.hpp"
 #include "backends/cpu/threads.hpp"
-#include "backends/cpu/fused/vector_ops.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/cpu/nn/attention.cpp"
@@ -26,9 +26,9 @@ using kernel::Attention;
 template <class T>
 class AttentionKernel final : public HeavyKernel {
  public:
-  AttentionKernel(const Attention& op, const kernel::Head& head, int threads)
+  AttentionKernel(const Attention& op, const kernel::AnchorOp& anchor, int threads)
       : op_(op),
-        head_(head),
+        anchor_(anchor),
         threads_(threads_for(op.batch * op.heads * op.queries * op.keys * (op.size + op.value_size) / 8, threads)),
         pitch_(round_up(std::max(op.size, op.value_size), band)) {}
 
@@ -104,7 +104,7 @@ class AttentionKernel final : public HeavyKernel {
     };
 
     Worker(const AttentionKernel& kernel, const HeavyArgs& args, T* scratch)
-        : op_(kernel.op_), head_(kernel.head_), args_(args), pitch_(kernel.pitch_), free_(scratch) {}
+        : op_(kernel.op_), anchor_(kernel.anchor_), args_(args), pitch_(kernel.pitch_), free_(scratch) {}
 
     void attend(const Band& at) {
       enter(at);
@@ -172,13 +172,13 @@ class AttentionKernel final : public HeavyKernel {
       return {start + at_.batch * strides[0] + head * strides[1] + row * strides[2], {strides[2], strides[3]}};
     }
     [[nodiscard]] Matrix queries_of(std::size_t input) const {
-      return view(args_.inputs[input], head_.inputs[input].strides, at_.head, at_.first);
+      return view(args_.inputs[input], anchor_.inputs[input].strides, at_.head, at_.first);
     }
     [[nodiscard]] Matrix keys_of(std::size_t input, std::int64_t first) const {
-      return view(args_.inputs[input], head_.inputs[input].strides, at_.head / sharing(), first);
+      return view(args_.inputs[input], anchor_.inputs[input].strides, at_.head / sharing(), first);
     }
     [[nodiscard]] Matrix result(std::size_t output, std::int64_t head, std::int64_t row) const {
-      return view(args_.results[output], head_.outputs[output].strides, head, row);
+      return view(args_.results[output], anchor_.outputs[output].strides, head, row);
     }
 
     // Fills in the scaled and masked scores of a block of keys, and its dropout factors. Returns its length.
@@ -207,7 +207,7 @@ class AttentionKernel final : public HeavyKernel {
 
     void draw(std::int64_t key, T* factors) const {
       constexpr std::int64_t count = round_up(band, block);
-      const auto* seeds = reinterpret_cast<const std::int64_t*>(args_.inputs[head_.inputs.size() - 1]);
+      const auto* seeds = reinterpret_cast<const std::int64_t*>(args_.inputs[anchor_.inputs.size() - 1]);
       alignas(64) std::array<std::array<std::int64_t, count>, 4> words;
       words[0].fill(seeds[0]);
       words[1].fill(seeds[1]);
@@ -301,7 +301,7 @@ class AttentionKernel final : public HeavyKernel {
     }
 
     const Attention& op_;
-    const kernel::Head& head_;
+    const kernel::AnchorOp& anchor_;
     const HeavyArgs& args_;
     std::int64_t pitch_;
     T* free_;
@@ -320,14 +320,14 @@ class AttentionKernel final : public HeavyKernel {
   };
 
   Attention op_;
-  kernel::Head head_;
+  kernel::AnchorOp anchor_;
   int threads_;
   std::int64_t pitch_;
 };
 
-std::unique_ptr<HeavyKernel> make_attention(const Attention& op, const kernel::Head& head, int threads) {
-  if (head.inputs[0].dtype == float64) return std::make_unique<AttentionKernel<double>>(op, head, threads);
-  return std::make_unique<AttentionKernel<float>>(op, head, threads);
+std::unique_ptr<HeavyKernel> make_attention(const Attention& op, const kernel::AnchorOp& anchor, int threads) {
+  if (anchor.inputs[0].dtype == float64) return std::make_unique<AttentionKernel<double>>(op, anchor, threads);
+  return std::make_unique<AttentionKernel<float>>(op, anchor, threads);
 }
 
 }  // namespace
@@ -339,8 +339,8 @@ namespace frit::cpu {
 
 HWY_EXPORT(make_attention);
 
-std::unique_ptr<HeavyKernel> make_heavy(const kernel::Attention& op, const kernel::Head& head, int threads) {
-  return HWY_DYNAMIC_DISPATCH(make_attention)(op, head, threads);
+std::unique_ptr<HeavyKernel> make_heavy(const kernel::Attention& op, const kernel::AnchorOp& anchor, int threads) {
+  return HWY_DYNAMIC_DISPATCH(make_attention)(op, anchor, threads);
 }
 
 }  // namespace frit::cpu

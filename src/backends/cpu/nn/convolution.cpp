@@ -1,7 +1,7 @@
 #include "backends/cpu/heavy.hpp"
 #include "backends/cpu/matmul/onednn.hpp"
-#include "backends/cpu/threads.hpp"
 #include "backends/cpu/matmul/weighted_sums.hpp"
+#include "backends/cpu/threads.hpp"
 
 namespace frit::cpu {
 namespace {
@@ -98,7 +98,7 @@ class ConvolutionKernel final : public HeavyKernel {
 
 }  // namespace
 
-std::unique_ptr<HeavyKernel> make_heavy(const Convolution& op, const kernel::Head&, int threads) {
+std::unique_ptr<HeavyKernel> make_heavy(const Convolution& op, const kernel::AnchorOp&, int threads) {
   if (op.pass == Pass::Forward && op.groups == 1) {
     const std::int64_t taps = op.weight[2] * op.weight[3];
     const WeightedSums sums{.images = op.input[0],

@@ -221,10 +221,10 @@ namespace {
 
 class MaxPoolKernel final : public HeavyKernel {
  public:
-  MaxPoolKernel(const kernel::MaxPool& op, const kernel::Head& head, int threads)
+  MaxPoolKernel(const kernel::MaxPool& op, const kernel::AnchorOp& anchor, int threads)
       : op_(op),
-        dtype_(head.inputs[0].dtype),
-        depth_(head.strides == dense_strides(head.shape) ? 1 : op.input[1]),
+        dtype_(anchor.inputs[0].dtype),
+        depth_(anchor.strides == dense_strides(anchor.shape) ? 1 : op.input[1]),
         threads_(threads_for(2 * numel(op.input), threads)) {}
 
   void run(const HeavyArgs& args) const override {
@@ -243,8 +243,8 @@ class MaxPoolKernel final : public HeavyKernel {
 
 }  // namespace
 
-std::unique_ptr<HeavyKernel> make_heavy(const kernel::MaxPool& op, const kernel::Head& head, int threads) {
-  return std::make_unique<MaxPoolKernel>(op, head, threads);
+std::unique_ptr<HeavyKernel> make_heavy(const kernel::MaxPool& op, const kernel::AnchorOp& anchor, int threads) {
+  return std::make_unique<MaxPoolKernel>(op, anchor, threads);
 }
 
 }  // namespace frit::cpu

@@ -49,7 +49,7 @@ constexpr std::int64_t lanes = hn::MaxLanes(Floats());
 constexpr std::int64_t page_size = PagedAttention::page_size;
 
 // c (+)= a b, for a dense b [depth, columns].
-struct Product {
+struct SmallMatmul {
   const float* a;
   std::int64_t a_pitch;
   const float* b;
@@ -60,20 +60,20 @@ struct Product {
 };
 
 template <std::int64_t rows, std::int64_t vectors, class D>
-HWY_INLINE void multiply_patch(D d, const Product& product, std::int64_t column) {
+HWY_INLINE void multiply_patch(D d, const SmallMatmul& matmul, std::int64_t column) {
   constexpr std::int64_t width = hn::MaxLanes(D());
   const auto target = [&](std::int64_t i) {
-    return product.c + i / vectors * product.c_pitch + column + i % vectors * width;
+    return matmul.c + i / vectors * matmul.c_pitch + column + i % vectors * width;
   };
   std::array<hn::Vec<D>, rows * vectors> sums;
   HWY_UNROLL(12)
   for (std::int64_t i = 0; i < rows * vectors; ++i)
-    sums[i] = product.accumulates ? hn::LoadU(d, target(i)) : hn::Zero(d);
-  const float* b = product.b + column;
-  for (std::int64_t k = 0; k < product.depth; ++k, b += product.columns) {
+    sums[i] = matmul.accumulates ? hn::LoadU(d, target(i)) : hn::Zero(d);
+  const float* b = matmul.b + column;
+  for (std::int64_t k = 0; k < matmul.depth; ++k, b += matmul.columns) {
     HWY_UNROLL(12)
     for (std::int64_t i = 0; i < rows * vectors; ++i) {
-      sums[i] = hn::MulAdd(hn::Set(d, product.a[i / vectors * product.a_pitch + k]),
+      sums[i] = hn::MulAdd(hn::Set(d, matmul.a[i / vectors * matmul.a_pitch + k]),
                            hn::LoadU(d, b + i % vectors * width), sums[i]);
     }
   }
@@ -82,16 +82,16 @@ HWY_INLINE void multiply_patch(D d, const Product& product, std::int64_t column)
 }
 
 template <std::int64_t rows = 6>
-void multiply(Product product, std::int64_t count) {
+void multiply(SmallMatmul matmul, std::int64_t count) {
   constexpr std::int64_t vectors = std::min<std::int64_t>(rows > 3 ? 2 : 4, page_size / lanes);
-  for (; count >= rows; count -= rows, product.a += rows * product.a_pitch, product.c += rows * product.c_pitch) {
+  for (; count >= rows; count -= rows, matmul.a += rows * matmul.a_pitch, matmul.c += rows * matmul.c_pitch) {
     std::int64_t column = 0;
-    for (; column + vectors * lanes <= product.columns; column += vectors * lanes)
-      multiply_patch<rows, vectors>(Floats(), product, column);
+    for (; column + vectors * lanes <= matmul.columns; column += vectors * lanes)
+      multiply_patch<rows, vectors>(Floats(), matmul, column);
     const hn::CappedTag<float, 4> few;
-    for (; column < product.columns; column += hn::MaxLanes(few)) multiply_patch<rows, 1>(few, product, column);
+    for (; column < matmul.columns; column += hn::MaxLanes(few)) multiply_patch<rows, 1>(few, matmul, column);
   }
-  if constexpr (rows > 1) multiply<(rows + 1) / 2>(product, count);
+  if constexpr (rows > 1) multiply<(rows + 1) / 2>(matmul, count);
 }
 
 class Block {
@@ -100,7 +100,7 @@ class Block {
         std::int64_t key_head)
       : op_(op),
         args_(args),
-        places_(reinterpret_cast<const std::int32_t*>(args.inputs[PagedAttention::Places])),
+        block_table_(reinterpret_cast<const std::int32_t*>(args.inputs[PagedAttention::BlockTable])),
         first_(first),
         key_head_(key_head),
         rows_((end - first) * op.sharing()),
@@ -145,14 +145,14 @@ class Block {
     return reinterpret_cast<const float*>(args_.inputs[which]);
   }
   [[nodiscard]] std::int64_t length_of(std::int64_t row) const {
-    return places_[op_.tokens + first_ + row / op_.sharing()];
+    return block_table_[op_.tokens + first_ + row / op_.sharing()];
   }
   [[nodiscard]] std::int64_t position_of(std::int64_t row) const {
     const std::int64_t sharing = op_.sharing();
     return ((first_ + row / sharing) * op_.heads + key_head_ * sharing + row % sharing) * op_.size;
   }
   [[nodiscard]] std::int64_t page_of(std::int64_t key) const {
-    return (places_[places_[first_] + key / page_size] * op_.key_heads + key_head_) * page_size * op_.size;
+    return (block_table_[block_table_[first_] + key / page_size] * op_.key_heads + key_head_) * page_size * op_.size;
   }
 
   // Turns a row's scores into weights, of which only the first `visible` are not zero.
@@ -180,14 +180,14 @@ class Block {
 
   const PagedAttention& op_;
   const HeavyArgs& args_;
-  const std::int32_t* places_;
+  const std::int32_t* block_table_;
   std::int64_t first_, key_head_, rows_;
   float *scores_, *queries_, *sums_, *tops_, *totals_;
 };
 
 // Blocks differ in length, so threads take them as they get free, the later and longer ones first.
 void attend_to_pages(const PagedAttention& op, const HeavyArgs& args, int threads) {
-  const auto* starts = reinterpret_cast<const std::int32_t*>(args.inputs[PagedAttention::Places]);
+  const auto* starts = reinterpret_cast<const std::int32_t*>(args.inputs[PagedAttention::BlockTable]);
   const std::int64_t most = block_tokens(op);
   const auto opens_block = [&](std::int64_t token) { return token % most == 0 || starts[token] != starts[token - 1]; };
   std::atomic<std::int64_t> remaining = op.tokens * op.key_heads;
@@ -229,7 +229,7 @@ class PagedAttentionKernel final : public HeavyKernel {
 
 }  // namespace
 
-std::unique_ptr<HeavyKernel> make_heavy(const kernel::PagedAttention& op, const kernel::Head&, int threads) {
+std::unique_ptr<HeavyKernel> make_heavy(const kernel::PagedAttention& op, const kernel::AnchorOp&, int threads) {
   return std::make_unique<PagedAttentionKernel>(op, threads);
 }
 

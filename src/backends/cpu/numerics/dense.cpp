@@ -3,9 +3,9 @@
 #include <limits>
 #include <numeric>
 
+#include "backends/cpu/matmul/spaced_matrix.hpp"
 #include "backends/cpu/numerics/lapack.hpp"
 #include "backends/cpu/routines.hpp"
-#include "backends/cpu/matmul/spaced_matrix.hpp"
 #include "backends/cpu/threads.hpp"
 #include "core/text.hpp"
 #include "kernel/routines/dense.hpp"
@@ -138,7 +138,7 @@ class Solver {
       const Matrix left = problem_.vectors ? vectors_in(2, m_) : unused();
       const Matrix right = problem_.vectors ? vectors_in(3, n_) : unused();
       *result<int>(1) = checked(lapack_.gesdd(by_columns, job(depth_ > n_ ? 'A' : 'S'), m_, n_, a.data(), a.pitch(),
-                                            result<Real>(0), left.data(), left.pitch(), right.data(), right.pitch()));
+                                              result<Real>(0), left.data(), left.pitch(), right.data(), right.pitch()));
     }
     if (problem_.vectors) make_adjoint(result(3), n_);  // LAPACK gives V^H.
   }
@@ -242,11 +242,11 @@ class Solver {
 template <class T>
 class DenseKernel final : public HeavyKernel {
  public:
-  DenseKernel(const kernel::Routine& op, const kernel::Head& head, int threads)
-      : kind_(static_cast<DenseKind>(op.kind)), problem_(DenseProblem::of(op)), inputs_(head.inputs.size()) {
+  DenseKernel(const kernel::Routine& op, const kernel::AnchorOp& anchor, int threads)
+      : kind_(static_cast<DenseKind>(op.kind)), problem_(DenseProblem::of(op)), inputs_(anchor.inputs.size()) {
     Lapack<T>::get();  // A missing library is reported before the plan writes anything.
     for (std::size_t i = 0; i < op.shapes.size(); ++i) {
-      const DType dtype = (i < inputs_ ? head.inputs[i] : head.outputs[i - inputs_]).dtype;
+      const DType dtype = (i < inputs_ ? anchor.inputs[i] : anchor.outputs[i - inputs_]).dtype;
       bytes_.push_back(numel(op.shapes[i]) / problem_.batch * static_cast<std::int64_t>(item_size(dtype)));
     }
     constexpr std::int64_t call_overhead = 1000;
@@ -296,15 +296,16 @@ class DenseKernel final : public HeavyKernel {
 };
 
 template <class Real>
-std::unique_ptr<HeavyKernel> make_for(const kernel::Routine& op, const kernel::Head& head, int threads) {
-  if (DenseProblem::of(op).is_complex) return std::make_unique<DenseKernel<std::complex<Real>>>(op, head, threads);
-  return std::make_unique<DenseKernel<Real>>(op, head, threads);
+std::unique_ptr<HeavyKernel> make_for(const kernel::Routine& op, const kernel::AnchorOp& anchor, int threads) {
+  if (DenseProblem::of(op).is_complex) return std::make_unique<DenseKernel<std::complex<Real>>>(op, anchor, threads);
+  return std::make_unique<DenseKernel<Real>>(op, anchor, threads);
 }
 
 }  // namespace
 
-std::unique_ptr<HeavyKernel> make_dense(const kernel::Routine& op, const kernel::Head& head, int threads) {
-  return head.inputs[0].dtype == float64 ? make_for<double>(op, head, threads) : make_for<float>(op, head, threads);
+std::unique_ptr<HeavyKernel> make_dense(const kernel::Routine& op, const kernel::AnchorOp& anchor, int threads) {
+  return anchor.inputs[0].dtype == float64 ? make_for<double>(op, anchor, threads)
+                                           : make_for<float>(op, anchor, threads);
 }
 
 }  // namespace frit::cpu

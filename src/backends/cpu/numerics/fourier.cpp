@@ -311,7 +311,8 @@ class FourierKernel final : public HeavyKernel {
         threads_(threads_for(8 * passes_.scratch_length, threads)) {
     steps_.reserve(passes_.list.size());
     for (const Pass& pass : passes_.list) {
-      steps_.push_back(pass.work == Pass::Work::Transform ? Step(TransformPass<T>(pass)) : Step(UntanglePass<T>(pass)));
+      steps_.push_back(pass.work == Pass::Work::Transform ? AnyPass(TransformPass<T>(pass))
+                                                          : AnyPass(UntanglePass<T>(pass)));
       std::visit([&](const auto& step) { buffer_length_ = std::max(buffer_length_, step.buffer_length()); },
                  steps_.back());
     }
@@ -339,7 +340,7 @@ class FourierKernel final : public HeavyKernel {
   }
 
  private:
-  using Step = std::variant<TransformPass<T>, UntanglePass<T>>;
+  using AnyPass = std::variant<TransformPass<T>, UntanglePass<T>>;
 
   [[nodiscard]] std::int64_t scratch_bytes() const {
     return passes_.scratch_buffers * passes_.scratch_length * 2 * std::int64_t{sizeof(T)};
@@ -355,12 +356,12 @@ class FourierKernel final : public HeavyKernel {
 
   kernel::fourier::Passes passes_;
   int threads_;
-  std::vector<Step> steps_;
+  std::vector<AnyPass> steps_;
   std::int64_t buffer_length_ = 0;
 };
 
-std::unique_ptr<HeavyKernel> make_for_target(const kernel::Routine& op, const kernel::Head& head, int threads) {
-  if (head.inputs[0].dtype == float32) return std::make_unique<FourierKernel<float>>(op, threads);
+std::unique_ptr<HeavyKernel> make_for_target(const kernel::Routine& op, const kernel::AnchorOp& anchor, int threads) {
+  if (anchor.inputs[0].dtype == float32) return std::make_unique<FourierKernel<float>>(op, threads);
   return std::make_unique<FourierKernel<double>>(op, threads);
 }
 
@@ -373,8 +374,8 @@ namespace frit::cpu {
 
 HWY_EXPORT(make_for_target);
 
-std::unique_ptr<HeavyKernel> make_fourier(const kernel::Routine& op, const kernel::Head& head, int threads) {
-  return HWY_DYNAMIC_DISPATCH(make_for_target)(op, head, threads);
+std::unique_ptr<HeavyKernel> make_fourier(const kernel::Routine& op, const kernel::AnchorOp& anchor, int threads) {
+  return HWY_DYNAMIC_DISPATCH(make_for_target)(op, anchor, threads);
 }
 
 }  // namespace frit::cpu

@@ -132,11 +132,11 @@ std::unique_ptr<HeavyKernel> make_for(const kernel::Routine& op, int threads) {
 
 }  // namespace
 
-std::unique_ptr<HeavyKernel> make_sparse(const kernel::Routine& op, const kernel::Head& head, int threads) {
+std::unique_ptr<HeavyKernel> make_sparse(const kernel::Routine& op, const kernel::AnchorOp& anchor, int threads) {
   const auto kind = static_cast<SparseKind>(op.kind);
   if (kind != SparseKind::Masked && kind != SparseKind::Triangular)
-    return make_sparse_product(op, head.inputs[2].dtype, threads);
-  return head.inputs[1].dtype == float64 ? make_for<double>(op, threads) : make_for<float>(op, threads);
+    return make_sparse_product(op, anchor.inputs[2].dtype, threads);
+  return anchor.inputs[1].dtype == float64 ? make_for<double>(op, threads) : make_for<float>(op, threads);
 }
 
 }  // namespace frit::cpu
