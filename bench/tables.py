@@ -1,4 +1,4 @@
-"""Writes files of `./dev bench --json` into the performance page: each one into the columns named for its device."""
+"""Writes each file of `./dev bench --json` into its device's columns of the performance page or the README."""
 
 import argparse
 import json
@@ -10,6 +10,7 @@ from typing import Any
 from compare import duration
 
 COLUMN_TITLES = {"cuda": "CUDA", "webgpu": "WebGPU", "cpu": "CPU"}
+COMPILED_TITLE = "Against `torch.compile`"
 TABLE = re.compile(r"^\| Name \|.*\n(?:\|.*\n)+", re.MULTILINE)
 
 Row = dict[str, Any]
@@ -27,6 +28,8 @@ def filled_table(table: str, title: str, rows: dict[str, Row], shown: set[str]) 
         if name in rows:
             ratios.append(rows[name]["pytorch"]["ratio"])
             cells[column] = f" {duration(rows[name]['frit'])}, **{ratios[-1]:.2f}** "
+            if COMPILED_TITLE in titles and "compiled" in rows[name]:
+                cells[titles.index(COMPILED_TITLE)] = f" **{rows[name]['compiled']['ratio']:.2f}** "
             shown.add(name)
         elif name == "Geometric mean" and ratios:
             cells[column] = f" **{statistics.geometric_mean(ratios):.2f}** "

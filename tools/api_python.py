@@ -16,11 +16,18 @@ from api_entry import Entry
 UNLISTED = {
     *("__init__", "__new__", "__del__", "__init_subclass__", "__class_getitem__", "__annotate__", "__replace__"),
     *("__repr__", "__str__", "__hash__", "__getattr__", "__setattr__", "__delattr__", "__getnewargs__"),
+    "__post_init__",
 }
 
 
 class Verbatim(str):
     __repr__ = str.__str__
+
+
+def is_internal(base: type) -> bool:
+    """Whether a base class is no promise itself, so that its members count as those of its subclasses."""
+    is_hidden = base.__name__.startswith("_") and base.__module__.startswith("frit")
+    return is_hidden or base.__module__ in ("frit.nn._native", "frit.nn._function_layer")
 
 
 def default_of(parameter: inspect.Parameter) -> Any:
@@ -61,7 +68,11 @@ def entry_of(path: str, value: Any, section: str = "") -> Entry:
     promises = [path] if parameters is None else promises_of(path, parameters)
     if inspect.isclass(value):
         declaration = f"class {declaration}"
-        promises += [f"{path}: is a {base.__name__}" for base in value.__mro__[1:-1] if base.__name__[0] != "_"]
+        promises += [
+            f"{path}: is a {base.__name__}"
+            for base in value.__mro__[1:-1]
+            if base.__name__[0] != "_" and not is_internal(base)
+        ]
     return Entry(section, 0 if section else 1, declaration, comment, promises)
 
 
@@ -69,7 +80,7 @@ def members_of(path: str, kind: type) -> Iterator[Entry]:
     """Its own, and those of bases that have no public name."""
     for name in sorted(dir(kind)):
         owner = next((base for base in kind.__mro__ if name in vars(base)), object)
-        if owner is not kind and not (owner.__name__.startswith("_") and owner.__module__.startswith("frit")):
+        if owner is not kind and not is_internal(owner):
             continue
         value = getattr(kind, name, None)
         if not name.startswith("_") or (name.endswith("__") and inspect.isfunction(value) and name not in UNLISTED):

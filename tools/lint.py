@@ -13,6 +13,8 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import generate_elementwise
+import generate_stubs
 from check_includes import violations
 from check_portability import compiles_elsewhere
 
@@ -87,21 +89,28 @@ def tidy_all(entries: list[dict[str, str]], cache: Path) -> bool:
         return all(list(pool.map(lambda entry: tidy(entry, cache, settings, standard), ours)))
 
 
+def are_current(generated: dict[Path, str]) -> bool:
+    stale = [path for path, contents in generated.items() if not path.exists() or path.read_text() != contents]
+    sys.stdout.writelines(f"{path.relative_to(ROOT)} is out of date; run ./dev lint --fix\n" for path in stale)
+    return not stale
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="./dev lint", description=__doc__)
     parser.add_argument("--build", type=Path, required=True)
     parser.add_argument("--cache", type=Path, required=True)
-    parser.add_argument(
-        "--fix", action="store_true", help="only format, and bring the API's record and reference up to date"
-    )
+    parser.add_argument("--fix", action="store_true", help="only format, and bring the generated files up to date")
     arguments = parser.parse_args()
     sources = sorted(path for top in CPP_FOLDERS for path in (ROOT / top).rglob("*.[ch]pp"))
     entries = json.loads((arguments.build / "compile_commands.json").read_text())
     library = library_flags(shlex.split(entries[0]["command"])[0])
     api = [sys.executable, ROOT / "tools" / "api.py", *library]
+    stubs = generate_stubs.generated_files(arguments.build)
     if arguments.fix:
+        for path, contents in stubs.items():
+            path.write_text(contents)
         fixes = [passes("clang-format", "-i", *sources), passes("ruff", "format"), passes("ruff", "check", "--fix")]
-        sys.exit(not all([*fixes, passes(*api, "--update")]))
+        sys.exit(not all([*fixes, passes(*api, "--update"), passes(sys.executable, ROOT / "tools/support_table.py")]))
     wrong_includes = list(violations(ROOT, sources))
     sys.stdout.writelines(f"{line}\n" for line in wrong_includes)
     checks: dict[str, Callable[[], bool]] = {
@@ -110,6 +119,7 @@ def main() -> None:
         "clang-format": lambda: passes("clang-format", "--dry-run", "--Werror", *sources),
         "ruff format": lambda: passes("ruff", "format", "--check"),
         "ruff": lambda: passes("ruff", "check"),
+        "generated files": lambda: are_current(stubs | generate_elementwise.generated_files()),
         "mypy": lambda: passes("mypy"),
         "API": lambda: passes(*api),
         "portability": lambda: compiles_elsewhere(ROOT, library),

@@ -22,7 +22,17 @@ function that creates a tensor, of its result. None of them takes a CPU fallback
 are listed with [linear algebra](linalg.md#devices), [matrix functions](matrix-functions.md),
 [special functions](special.md#kernels) and [sparse solvers](solvers.md#direct-solvers).
 """
-MODULES = ("creation", "elementwise", "indexing", "manipulation", "products", "reduction", "sorting", "statistics")
+MODULES = (
+    "creation",
+    "elementwise",
+    "elementwise_generated",
+    "indexing",
+    "manipulation",
+    "products",
+    "reduction",
+    "sorting",
+    "statistics",
+)
 WITHOUT_DTYPE = ("manual_seed", "broadcast_shapes")
 
 Call = Callable[[Tensor], Any]
@@ -115,6 +125,9 @@ LAYER_CALLS: dict[str, Call] = {
     "prelu": lambda x: F.prelu(x, x[0]),
     "threshold": given(F.threshold, 1, 1),
     "dropout2d": lambda x: F.dropout2d(x[None, None]),
+    "grid_sample": lambda x: F.grid_sample(x[None, None], x[None, None]),
+    "affine_grid": lambda x: F.affine_grid(x[None, :, [0, 1, 0]], (1, 1, 2, 2)),
+    "nms": lambda x: F.nms(x[:, [0, 1, 0, 1]], x[0], 0.5),
     "interpolate": lambda x: F.interpolate(x[None], 3),
 }
 

@@ -1,7 +1,10 @@
 // Recurrent, transformer, graph and quantized layers, and models.
+#include <nanobind/stl/tuple.h>
+
 #include <frit/models/resnet.hpp>
 #include <frit/nn/graph.hpp>
 #include <frit/nn/recurrent.hpp>
+#include <frit/ops/creation.hpp>
 #include <frit/quant.hpp>
 
 #include "bound_layer.hpp"

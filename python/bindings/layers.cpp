@@ -5,7 +5,9 @@
 #include <frit/nn/init.hpp>
 #include <frit/nn/recurrent.hpp>
 #include <frit/nn/summary.hpp>
+#include <frit/ops/detection.hpp>
 #include <frit/ops/loss.hpp>
+#include <frit/ops/sampling.hpp>
 
 #include "casters.hpp"
 

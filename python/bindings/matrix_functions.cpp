@@ -14,9 +14,10 @@ namespace {
 
 using Tolerance = std::optional<double>;
 
-auto unpacked(const Tensor& middle, const Tensors& factors, const std::optional<Fit>& fit) {
-  return std::tuple(middle, factors,
-                    fit ? std::optional(std::tuple(fit->residual, fit->iterations, fit->converged)) : std::nullopt);
+// Both iterations always report their fit.
+auto unpacked(const Tensor& middle, const Tensors& factors, const std::optional<Fit>& reported) {
+  const Fit fit = reported.value_or(Fit());
+  return std::tuple(middle, factors, std::tuple(fit.residual, fit.iterations, fit.converged));
 }
 
 void bind_functions(nb::module_ m) {

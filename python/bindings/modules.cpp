@@ -1,4 +1,6 @@
 // Modules in general, and the basic layers and norms.
+#include <nanobind/stl/shared_ptr.h>
+
 #include <frit/nn/activation.hpp>
 #include <frit/nn/containers.hpp>
 #include <frit/nn/layers.hpp>

@@ -125,7 +125,7 @@ void bind_sparse(nb::module_& m) {
   nb::enum_<sparse::Symmetry>(m, "SparseSymmetry")
       .value("general", sparse::Symmetry::General)
       .value("symmetric", sparse::Symmetry::Symmetric)
-      .value("skew-symmetric", sparse::Symmetry::SkewSymmetric)
+      .value("skew_symmetric", sparse::Symmetry::SkewSymmetric)
       .value("hermitian", sparse::Symmetry::Hermitian);
   bind_matrix(m);
   bind_graph(m);

@@ -55,5 +55,5 @@ def choice(what: str, name: str, names: Sequence[str], aliases: Mapping[str, str
     return names.index(name)
 
 
-def options(dtype: DType | None, device: DeviceLike | None, requires_grad: bool = False) -> Any:
+def options(dtype: DType | None, device: DeviceLike | None, requires_grad: bool = False) -> _core.TensorOptions:
     return _core.TensorOptions(dtype, None if device is None else Device(device), requires_grad)

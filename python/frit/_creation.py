@@ -8,7 +8,7 @@ from . import _core, _errors
 from ._arguments import DeviceLike, Ints, Number, ints, options, spread
 from ._core import Device, DType
 from ._exchange import from_dlpack, is_on_cuda
-from ._handle import operand, raw
+from ._handle import number, raw
 from ._host import from_host
 from ._tensor import Tensor, wrap
 
@@ -62,7 +62,7 @@ def full(
     requires_grad: bool = False,
 ) -> Tensor:
     """A tensor filled with one number; by default bool, int64 or float32, as the number is."""
-    return wrap(_core.full(ints(shape), operand(fill_value), options(dtype, device, requires_grad)))
+    return wrap(_core.full(ints(shape), number(fill_value), options(dtype, device, requires_grad)))
 
 
 def zeros(
@@ -130,8 +130,8 @@ def arange(
     device: DeviceLike | None = None,
 ) -> Tensor:
     """Numbers from `start` up to but not including `stop`; with one argument, from 0."""
-    bounds = (0, start) if stop is None else (start, stop)
-    return wrap(_core.arange(*map(operand, (*bounds, step)), options(dtype, device)))
+    first, last = (0, start) if stop is None else (start, stop)
+    return wrap(_core.arange(number(first), number(last), number(step), options(dtype, device)))
 
 
 def linspace(
@@ -146,7 +146,7 @@ def linspace(
 ) -> Tensor:
     """`num` evenly spaced numbers from `start`, which end at `stop` or one step before it."""
     count = num if endpoint or num < 0 else num + 1
-    return wrap(_core.linspace(operand(start), operand(stop), count, options(dtype, device)).index((slice(num),)))
+    return wrap(_core.linspace(number(start), number(stop), count, options(dtype, device)).index((slice(num),)))
 
 
 def eye(

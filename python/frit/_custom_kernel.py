@@ -8,7 +8,7 @@ import numpy as np
 from . import _core, _errors
 from ._arguments import Ints, Number, ints
 from ._core import DType
-from ._handle import operand, raw, raw_or_none
+from ._handle import number, raw, raw_or_none
 from ._host import from_host
 from ._tensor import Tensor, wrap
 
@@ -69,10 +69,10 @@ class CustomKernel:
                 self._cpu(*(tensor.numpy() for tensor in inputs), **scalars), wanted or like_first
             )
         else:
-            numbers = [operand(scalars[name]) for name in self._scalars]
+            numbers = [number(scalars[name]) for name in self._scalars]
             results = self._native.run([value.detach() for value in values], wanted, numbers, threads, group_size)
 
-        def rule(*groups: list[Any]) -> list[Any]:
+        def rule(*groups: Sequence[_core.Tensor]) -> list[Any]:
             if self._gradient is None:
                 raise _errors.AutogradError(
                     f"{self.name}: the kernel has no gradient; give it one, or detach its inputs"

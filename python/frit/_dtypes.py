@@ -1,6 +1,7 @@
 """Dtypes and what can be asked about them."""
 
 import builtins
+from collections.abc import Callable
 from typing import NamedTuple
 
 from . import _core, _errors
@@ -57,7 +58,7 @@ complex128 = DType.complex128
 
 type Kind = DType | str | tuple[DType | str, ...]
 
-_KINDS = {
+_KINDS: dict[str, Callable[[DType], builtins.bool]] = {
     "bool": lambda dtype: dtype == bool,
     "signed integer": lambda dtype: _core.is_integer(dtype) and not _core.is_unsigned(dtype),
     "unsigned integer": _core.is_unsigned,

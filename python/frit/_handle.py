@@ -19,43 +19,58 @@ if TYPE_CHECKING:
     from ._tensor import Tensor
 
 type Operand = Handle | Number | np.generic
+type RawOperand = _core.Tensor | bool | int | float | complex
 
 DOUBLE_PRECISION = (DType.float64, DType.complex128)  # WebGPU lacks them.
 _NOT_IN_NUMPY = (DType.bfloat16, DType.float8_e4m3fn, DType.float8_e5m2)
 
 
-def raw(tensor: object) -> Any:
+def _no_tensor(value: object) -> Exception:
+    return _errors.DTypeError(f"needs a frit tensor, not {type(value).__name__}; convert it with frit.asarray")
+
+
+def raw(tensor: object) -> _core.Tensor:
     """The value that a handle has now, as the extension's tensor."""
     if not isinstance(tensor, Handle):
-        raise _errors.DTypeError(f"needs a frit tensor, not {type(tensor).__name__}; convert it with frit.asarray")
+        raise _no_tensor(tensor)
     return tensor._plain or tensor._alias.read()
 
 
-def shared(tensor: object) -> Any:
+def shared(tensor: object) -> _core.Alias:
     """The extension's alias behind a handle."""
-    return tensor._shared() if isinstance(tensor, Handle) else raw(tensor)
+    if not isinstance(tensor, Handle):
+        raise _no_tensor(tensor)
+    return tensor._shared()
 
 
-def raw_or_none(tensor: Handle | None) -> Any:
+def raw_or_none(tensor: Handle | None) -> _core.Tensor | None:
     return None if tensor is None else raw(tensor)
 
 
-def operand(value: Operand) -> Any:
-    if isinstance(value, np.generic):
-        value = value.item()
-    if isinstance(value, int) and not -(2**63) <= value < 2**64:
-        raise _errors.ValueError(f"{value} does not fit int64 or uint64; write it as a float")
-    return value if isinstance(value, int | float | complex) else raw(value)
+def number(value: Number | np.generic) -> Number:
+    plain: Number = value.item() if isinstance(value, np.generic) else value
+    if isinstance(plain, int) and not -(2**63) <= plain < 2**64:
+        raise _errors.ValueError(f"{plain} does not fit int64 or uint64; write it as a float")
+    return plain
 
 
-def raw_beside(target: Handle, data: Any, dtype: DType | None = None) -> Any:
+def operand(value: Operand) -> RawOperand:
+    if isinstance(value, Handle):
+        return value._plain or value._alias.read()
+    plain = number(value)
+    if not isinstance(plain, int | float | complex):
+        raise _no_tensor(plain)
+    return plain
+
+
+def raw_beside(target: Handle, data: Any, dtype: DType | None = None) -> RawOperand:
     """Like `operand`, but a list or a NumPy array is copied to the device of `target`."""
     if isinstance(data, list | tuple | range | np.ndarray):
         return from_host(data, dtype, target.device)
     return operand(data)
 
 
-def raw_indices(target: Handle, indices: Any) -> Any:
+def raw_indices(target: Handle, indices: Any) -> _core.Tensor:
     """Positions or a mask, which may also be given as a list, a NumPy array or one number."""
     if isinstance(indices, Handle):
         return indices._value
@@ -106,23 +121,23 @@ class Handle:
 
     # A tensor is a plain value until it is written or viewed. From then on `_plain` is None, and it is an alias.
     __slots__ = ("__weakref__", "_alias", "_hooks", "_plain")
-    _plain: Any
-    _alias: Any
+    _plain: _core.Tensor | None
+    _alias: _core.Alias
     _hooks: Hooks
 
     @staticmethod
-    def _new(value: Any) -> Tensor:
+    def _new(value: _core.Tensor) -> Tensor:
         raise NotImplementedError
 
     @staticmethod
-    def _on(alias: Any) -> Tensor:
+    def _on(alias: _core.Alias) -> Tensor:
         raise NotImplementedError
 
     @property
-    def _value(self) -> Any:
+    def _value(self) -> _core.Tensor:
         return self._plain or self._alias.read()
 
-    def _shared(self) -> Any:
+    def _shared(self) -> _core.Alias:
         """The extension's alias, through which views are taken and writes are made."""
         value = self._plain
         if value is not None:
@@ -132,7 +147,7 @@ class Handle:
                 self._plain = None
         return self._alias
 
-    def _write(self, value: Any) -> Self:
+    def _write(self, value: _core.Tensor) -> Self:
         """Takes the result of one of the extension's writes to `_value`."""
         self._shared().write(value)
         return self
@@ -196,7 +211,7 @@ class Handle:
             )
         self._shared().set_data(values._shared())
 
-    def _overwrite(self, value: Any) -> None:
+    def _overwrite(self, value: _core.Tensor) -> None:
         enabled = _core.is_grad_enabled()
         _core.set_grad_enabled(False)
         try:

@@ -35,7 +35,7 @@ def _read_literal(data: Any, array: NDArray[Any], dtype: DType | None) -> tuple[
     return array.astype(np.complex128 if dtype.is_complex else np.float64) if huge else array, dtype
 
 
-def from_host(data: Any, dtype: DType | None, device: DeviceLike | None, requires_grad: bool = False) -> Any:
+def from_host(data: Any, dtype: DType | None, device: DeviceLike | None, requires_grad: bool = False) -> _core.Tensor:
     """Copies numbers, nested lists, a buffer or a NumPy array."""
     try:
         array = np.asarray(data)

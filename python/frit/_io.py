@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from . import _core, _errors
 from ._arguments import DeviceLike
@@ -32,7 +32,7 @@ class SafetensorsInfo(NamedTuple):
     files: list[Path]
 
 
-def _by_name(op: str, tensors: Mapping[str, Tensor]) -> dict[str, Any]:
+def _by_name(op: str, tensors: Mapping[str, Tensor]) -> dict[str, _core.Tensor]:
     if not isinstance(tensors, Mapping) or not all(isinstance(name, str) for name in tensors):
         raise _errors.ValueError(f"{op}: needs a dict of tensors by name, such as module.state_dict()")
     return {name: raw(tensor) for name, tensor in tensors.items()}

@@ -8,7 +8,7 @@ import numpy as np
 
 from . import _core, _errors
 from ._arguments import Ints, Number, axes, axis_or_dim, choice, ints
-from ._handle import operand, raw, raw_beside, shared
+from ._handle import number, raw, raw_beside, shared
 from ._tensor import Tensor, wrap, wrap_alias
 
 __all__ = [
@@ -152,7 +152,7 @@ def pad(
         pairs = np.broadcast_to(np.asarray(pad_width), (max(len(raw(x).shape()), 1), 2)).tolist()
     except ValueError:
         raise _errors.ShapeError(f"pad: {pad_width} is not a (before, after) pair for each axis of {x.shape}") from None
-    return wrap(_core.pad(raw(x), [ints(pair) for pair in pairs], how, operand(constant_values)))
+    return wrap(_core.pad(raw(x), [(a, b) for a, b in map(ints, pairs)], how, number(constant_values)))
 
 
 def tril(x: Tensor, /, k: int = 0) -> Tensor:

@@ -99,11 +99,13 @@ def histogram(
     """The counts in so many equal bins, or between ascending edges, and the edges."""
     is_double = raw(x).dtype() in DOUBLE_PRECISION
     edges = raw_beside(x, bins, DType.float64 if is_double else None)
-    counts, edges = _core.histogram(raw(x), edges, range and tuple(map(float, range)), raw_or_none(weights), density)
+    low, high = range or (0, 0)
+    limits = None if range is None else (float(low), float(high))
+    counts, edges = _core.histogram(raw(x), edges, limits, raw_or_none(weights), density)
     return wrap(counts), wrap(edges)
 
 
-def _variables(x: Tensor, y: Tensor | None, rowvar: bool) -> Any:
+def _variables(x: Tensor, y: Tensor | None, rowvar: bool) -> _core.Tensor:
     if y is None:
         return raw(x)
     return raw(

@@ -15,21 +15,21 @@ import numpy as np
 from . import _core, _errors
 from ._arguments import DeviceLike, Ints, Number, axes, axis_or_dim, either, options, spread
 from ._core import Device, DType
-from ._handle import DOUBLE_PRECISION, Handle, Operand, index_items, operand, raw
+from ._handle import DOUBLE_PRECISION, Handle, Operand, index_items, number, operand, raw
 from ._methods import Methods, unary
 
 API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12")
 DLPACK_DEVICES = {"cpu": 1, "cuda": 2, "webgpu": 15}
 
 
-def wrap(value: Any) -> Tensor:
+def wrap(value: _core.Tensor) -> Tensor:
     """A new handle on the extension's tensor."""
     tensor = object.__new__(Tensor)
     tensor._plain = value
     return tensor
 
 
-def wrap_alias(alias: Any) -> Tensor:
+def wrap_alias(alias: _core.Alias) -> Tensor:
     """A new handle on the extension's alias."""
     tensor = object.__new__(Tensor)
     tensor._plain = None
@@ -37,7 +37,7 @@ def wrap_alias(alias: Any) -> Tensor:
     return tensor
 
 
-def read_only(value: Any, reason: str, owner: Any = None) -> Tensor:
+def read_only(value: _core.Tensor, reason: str, owner: _core.Variable | None = None) -> Tensor:
     """A handle that refuses writes, since they would not reach what it shows. With an owner, only while that lives."""
     return wrap_alias(_core.read_only(value, reason, owner))
 
@@ -227,7 +227,7 @@ class Tensor(Methods):
 
     def new_full(self, size: Ints, fill_value: Number) -> Tensor:
         """In this tensor's dtype and on its device, as are `new_zeros` and `new_ones`."""
-        return wrap(_core.full(spread((size,)), operand(fill_value), options(self.dtype, self.device, False)))
+        return wrap(_core.full(spread((size,)), number(fill_value), options(self.dtype, self.device, False)))
 
     def new_zeros(self, *size: Ints) -> Tensor:
         return self.new_full(spread(size), False)

@@ -32,16 +32,20 @@ class GradScaler:
     ) -> None:
         if device is not None:
             _core.Device(device)  # Only checked: the scale goes wherever the loss is.
-        self._settings = dict(init_scale=init_scale, growth_factor=growth_factor, backoff_factor=backoff_factor)
+        self._settings: dict[str, Any] = dict(
+            init_scale=init_scale, growth_factor=growth_factor, backoff_factor=backoff_factor
+        )
         self._settings |= dict(growth_interval=growth_interval, enabled=enabled)
         self._native = _core.GradScaler(*self._settings.values())
-        self._stand_ins: dict[Optimizer, Any] = {}  # They show the extension the parameters of Python's optimizers.
+        self._stand_ins: dict[Optimizer, _core.Optimizer] = {}  # For the parameters of optimizers written in Python.
 
-    def _counterpart(self, optimizer: Optimizer) -> Any:
+    def _counterpart(self, optimizer: Optimizer) -> _core.Optimizer:
         if isinstance(optimizer, _NativeOptimizer):
             return optimizer._synced()
         if optimizer not in self._stand_ins:
-            self._stand_ins[optimizer] = _core.SGD([p._variable for p in optimizer._parameters()], 0, 0, 0, 0, False)
+            self._stand_ins[optimizer] = _core.built_in_optimizer(
+                "SGD", [p._variable for p in optimizer._parameters()], {}
+            )
         return self._stand_ins[optimizer]
 
     def scale(self, outputs: Tensor) -> Tensor:

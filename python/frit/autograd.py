@@ -27,16 +27,16 @@ def _raws_or_none(tensors: MaybeTensors | None) -> list[Any]:
     return [] if tensors is None else [raw_or_none(tensor) for tensor in _listed(tensors)]
 
 
-def _wrapped(values: list[Any]) -> tuple[Any, ...]:
+def _wrapped(values: Sequence[Any]) -> tuple[Any, ...]:
     return tuple(None if value is None else wrap(value) for value in values)
 
 
-def _shaped_like(inputs: Tensors, values: list[Any]) -> Any:
+def _shaped_like(inputs: Tensors, values: Sequence[Any]) -> Any:
     return _wrapped(values) if isinstance(inputs, Sequence) else _wrapped(values)[0]
 
 
-def _native(function: Callable[..., Tensor]) -> Callable[[list[Any]], Any]:
-    def call(values: list[Any]) -> Any:
+def _native(function: Callable[..., Tensor]) -> Callable[[Sequence[Any]], Any]:
+    def call(values: Sequence[Any]) -> Any:
         result = function(*map(wrap, values))
         if not isinstance(result, Tensor):
             raise _errors.AutogradError(f"the function must return one tensor, not {type(result).__name__}")
@@ -139,7 +139,7 @@ def _without_tensors(item: Any, values: list[Any]) -> Any:
     return type(item)(_without_tensors(each, values) for each in item) if type(item) in (list, tuple) else item
 
 
-def _with_tensors(pattern: Any, values: list[Any]) -> Any:
+def _with_tensors(pattern: Any, values: Sequence[Any]) -> Any:
     if isinstance(pattern, _Input):
         return wrap(values[pattern.number])
     if type(pattern) is dict:
@@ -155,7 +155,7 @@ def checkpoint[Result](function: Callable[..., Result], /, *args: Any, **kwargs:
     # The tape holds `run`, which therefore holds neither the caller's tensors nor the result.
     pattern = _without_tensors((args, kwargs), inputs)
 
-    def run(values: list[Any]) -> None:
+    def run(values: Sequence[Any]) -> None:
         if first is not None:
             first.append(function(*first[0], **first[1]))
             return
@@ -208,7 +208,7 @@ class Function:
         ]
         counts = len(args), len(results)
 
-        def rule(_: list[Any], values: list[Any], gradients: list[Any]) -> list[Any]:
+        def rule(_: Sequence[Any], values: Sequence[Any], gradients: Sequence[Any]) -> list[Any]:
             context.saved_tensors = _wrapped(
                 [own if i is None else values[i] for own, i in zip(saved, among_outputs, strict=True)]
             )

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from ._components import component
+from ._components import native_hub
 from ._io import PathLike
 
 __all__ = ["download"]
@@ -26,14 +26,13 @@ def download(
     What is left out comes from Hugging Face's environment variables; an empty `token` sends none. `on_progress` is
     told the bytes so far, and the total or -1. If the Hub cannot be reached, a cached copy serves.
     """
-    native = component("hub")
 
     def report(done: int, total: int) -> None:  # Always given, since Ctrl-C is noticed only while Python runs.
         if on_progress is not None:
             on_progress(done, total)
 
     return Path(
-        native.download(
+        native_hub.download(
             repo_id, filename, revision, cache_dir or "", endpoint or "", token, local_files_only, progress, report
         )
     )

@@ -4,14 +4,14 @@ Further axes are a batch, and broadcast.
 """
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from . import _core
 from ._arguments import Number
 from ._core import DType
-from ._handle import DOUBLE_PRECISION, Handle, Operand, operand
+from ._handle import DOUBLE_PRECISION, Handle, Operand, RawOperand, operand
 from ._host import from_host
 from ._tensor import Tensor, wrap
 
@@ -22,7 +22,7 @@ type _Numbers = Tensor | Sequence[Number]
 _polynomial = _core.polynomial
 
 
-def _as_raw(data: Any, other: object = None) -> Any:
+def _as_raw(data: Any, other: object = None) -> RawOperand:
     """A list goes to the device of the other operand, and keeps its digits beside one in double precision."""
     if not isinstance(data, list | tuple | range | np.ndarray):
         return operand(data)
@@ -32,8 +32,9 @@ def _as_raw(data: Any, other: object = None) -> Any:
     return from_host(data, wide if other.dtype in DOUBLE_PRECISION else None, other.device)
 
 
-def _as_vector(data: Any, other: object = None) -> Any:
-    return _as_raw([data] if isinstance(data, int | float | complex | np.generic) else data, other)
+def _as_vector(data: Any, other: object = None) -> _core.Tensor:
+    value = _as_raw([data] if isinstance(data, int | float | complex | np.generic) else data, other)
+    return cast(_core.Tensor, value)
 
 
 def polyval(p: _Numbers, x: Operand | Sequence[Number], /) -> Tensor:

@@ -81,13 +81,13 @@ def _from_parts(
     return QuantizedMatrix(shape, codes, scales, zero_points, bits=bits, group_size=group_size)
 
 
-def _matrix(value: Any) -> QuantizedMatrix:
+def _matrix(value: _core.QuantizedMatrix) -> QuantizedMatrix:
     matrix = object.__new__(QuantizedMatrix)
     matrix._value = value
     return matrix
 
 
-def _raw(weight: QuantizedMatrix) -> Any:
+def _raw(weight: QuantizedMatrix) -> _core.QuantizedMatrix:
     if not isinstance(weight, QuantizedMatrix):
         raise _errors.DTypeError(f"needs a QuantizedMatrix, not {type(weight).__name__}; make one with quantize")
     return weight._value

@@ -68,7 +68,7 @@ class Generator:
         self._generator = _native.Generator(0)
         self.state = state
 
-    def _options(self, size: Ints | None, place: Placement) -> Any:
+    def _options(self, size: Ints | None, place: Placement) -> _core.random.Options:
         return _native.Options(None if size is None else ints(size), *_placed(**place), self._generator)
 
     def _draw(self, function: Any, parameters: Sequence[Any], size: Ints | None, place: Placement) -> Tensor:

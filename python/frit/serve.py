@@ -4,8 +4,8 @@ import weakref
 from collections.abc import Iterable
 from typing import Self
 
+from ._components import native_llm, native_serve
 from .llm import Model
-from .llm._native import native
 
 __all__ = ["Server"]
 
@@ -30,10 +30,10 @@ class Server:
         allowed_hosts: str | Iterable[str] = (),
         allowed_origins: str | Iterable[str] = (),
     ) -> None:
-        scheduling = native().SchedulerOptions(max_batch, prefill_chunk, max_cache_bytes)
+        scheduling = native_llm.SchedulerOptions(max_batch, prefill_chunk, max_cache_bytes)
         limits = max_queue, max_body_bytes, round(1000 * drain_timeout)
         allowed = [[names] if isinstance(names, str) else list(names) for names in (allowed_hosts, allowed_origins)]
-        server = native("serve").Server(
+        server = native_serve.Server(
             model._native, host, port, api_key or "", model_name or "", scheduling, *limits, *allowed
         )
         self.port: int = server.port()

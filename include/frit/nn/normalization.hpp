@@ -90,12 +90,12 @@ struct InstanceNormOptions {
 struct FRIT_API RunningNorm : Module {
   double eps;
   std::optional<double> momentum;
-  bool track_running_stats;  ///< If it is turned off later, training leaves the statistics as they are.
   Parameter weight;
   Parameter bias;
   Buffer running_mean;
   Buffer running_var;
   Buffer num_batches_tracked;
+  bool track_running_stats;  ///< If it is turned off later, training leaves the statistics as they are.
 
   void visit_members(MemberVisitor& visitor) override;
 

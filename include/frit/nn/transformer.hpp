@@ -20,7 +20,10 @@ struct SwiGLU : Module {
   Linear down_proj;
   FRIT_MEMBERS(gate_proj, up_proj, down_proj)
 
-  Tensor forward(const Tensor& x) { return down_proj(swiglu(gate_proj(x), up_proj(x))); }
+  Tensor forward(const Tensor& x) {
+    const Tensor gate = gate_proj(x);
+    return down_proj(swiglu(gate, up_proj(x)));
+  }
 };
 
 struct MultiheadAttentionOptions {

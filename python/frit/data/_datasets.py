@@ -67,7 +67,7 @@ class Subset(Dataset[Any]):
 
 
 class _FromFiles(Dataset[tuple[Tensor, Tensor]]):
-    _dataset: Any
+    _dataset: _core.data.Dataset
     _transform: Transform | None
 
     @property
@@ -162,7 +162,7 @@ def _load(dataset: Examples, index: int) -> tuple[Any, Any]:
         raise
 
 
-def native_dataset(dataset: Examples) -> Any:
+def native_dataset(dataset: Examples) -> _core.data.Dataset:
     """The extension's dataset. It calls back into Python only where the user's code has to run."""
 
     def inherits(base: type) -> bool:

@@ -1,7 +1,6 @@
 """Batches."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any
 
 from .. import _core
 from .._arguments import DeviceLike
@@ -12,7 +11,7 @@ from ._datasets import Examples, native_dataset
 _ORDER = ("batch_size", "examples", "shuffle")
 
 
-def _batches(epoch: Any) -> Iterator[tuple[Tensor, Tensor]]:
+def _batches(epoch: _core.data.Epoch) -> Iterator[tuple[Tensor, Tensor]]:
     try:
         # A dataset's StopIteration must not pass for the epoch's end, as it would with iter(epoch.next, None).
         while (batch := epoch.next()) is not None:

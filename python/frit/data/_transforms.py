@@ -16,19 +16,19 @@ type Interpolation = Literal["bilinear", "bicubic"]
 _native = _core.data
 
 
-def raw_part(value: Any) -> Any:
+def raw_part(value: Any) -> _core.Tensor:
     """An input or a target, which may also be an array, a list or a number."""
     return raw(value if isinstance(value, Tensor) else asarray(value, device="cpu"))
 
 
 class _BuiltIn:
-    _transform: Any
+    _transform: _core.data.Transform
 
     def __call__(self, image: Tensor) -> Tensor:
         return wrap(self._transform.apply(raw_part(image)))
 
 
-def native_transform(transform: Transform | None) -> Any:
+def native_transform(transform: Transform | None) -> _core.data.Transform:
     if transform is None:
         return _native.Transform()
     if isinstance(transform, _BuiltIn) and type(transform).__call__ is _BuiltIn.__call__:

@@ -3,11 +3,11 @@
 from typing import Literal, NamedTuple
 
 from .._arguments import DeviceLike, choice
+from .._components import native_distributed
 from .._core import Device
 from .._handle import raw
 from .._tensor import Tensor, wrap
 from ._group import Group, raw_group
-from ._native import native
 
 __all__ = [
     "Traffic", "all_gather", "all_reduce", "all_to_all", "barrier", "broadcast", "receive", "receive_like",
@@ -29,32 +29,34 @@ class Traffic(NamedTuple):
 
 def barrier(group: Group | None = None) -> None:
     """Finishes this thread's work, and waits until every rank has."""
-    native().barrier(raw_group(group))
+    native_distributed.barrier(raw_group(group))
 
 
 def all_reduce(x: Tensor, op: ReduceOp = "sum", group: Group | None = None) -> Tensor:
     """Returns the ranks' tensors, combined element by element. Every rank gets the same bits."""
-    return wrap(native().all_reduce(raw(x), choice("all_reduce: op", op, _OPS), raw_group(group)))
+    return wrap(native_distributed.all_reduce(raw(x), choice("all_reduce: op", op, _OPS), raw_group(group)))
 
 
 def reduce_scatter(x: Tensor, op: ReduceOp = "sum", group: Group | None = None, *, axis: int = 0) -> Tensor:
     """This rank's `share_of` the axis of what `all_reduce` would give."""
-    return wrap(native().reduce_scatter(raw(x), choice("reduce_scatter: op", op, _OPS), raw_group(group), axis))
+    return wrap(
+        native_distributed.reduce_scatter(raw(x), choice("reduce_scatter: op", op, _OPS), raw_group(group), axis)
+    )
 
 
 def all_gather(x: Tensor, group: Group | None = None, *, axis: int = 0, total: int | None = None) -> Tensor:
     """Joins the ranks' tensors along an axis. For unequal pieces, each has its `share_of(total)`."""
-    return wrap(native().all_gather(raw(x), raw_group(group), axis, total))
+    return wrap(native_distributed.all_gather(raw(x), raw_group(group), axis, total))
 
 
 def broadcast(x: Tensor, root: int = 0, group: Group | None = None) -> Tensor:
     """Returns the tensor of the rank `root`. The others give one of the same shape and dtype."""
-    return wrap(native().broadcast(raw(x), root, raw_group(group)))
+    return wrap(native_distributed.broadcast(raw(x), root, raw_group(group)))
 
 
 def all_to_all(x: Tensor, group: Group | None = None) -> Tensor:
     """Cuts the first axis into one equal piece for each rank, and joins the pieces that this rank gets."""
-    return wrap(native().all_to_all(raw(x), raw_group(group)))
+    return wrap(native_distributed.all_to_all(raw(x), raw_group(group)))
 
 
 def send(x: Tensor, to: int, group: Group | None = None, *, tag: int = 0, differentiable: bool = False) -> Tensor:
@@ -62,21 +64,21 @@ def send(x: Tensor, to: int, group: Group | None = None, *, tag: int = 0, differ
 
     If it is `differentiable`, the receiver's backward pass sends the gradient, and one from the result takes it.
     """
-    return wrap(native().send(raw(x), to, raw_group(group), tag, differentiable))
+    return wrap(native_distributed.send(raw(x), to, raw_group(group), tag, differentiable))
 
 
 def receive_like(
     like: Tensor, source: int, group: Group | None = None, *, tag: int = 0, differentiable: bool = False
 ) -> Tensor:
     """Records the receipt of a tensor with the shape, dtype and device of `like`. The options must be the sender's."""
-    return wrap(native().receive_like(raw(like), source, raw_group(group), tag, differentiable))
+    return wrap(native_distributed.receive_like(raw(like), source, raw_group(group), tag, differentiable))
 
 
 def receive(source: int, group: Group | None = None, *, tag: int = 0, device: DeviceLike | None = None) -> Tensor:
     """Receives whatever `source` sends, differentiable or not. It waits until the message is under way."""
-    return wrap(native().receive(source, raw_group(group), tag, None if device is None else Device(device)))
+    return wrap(native_distributed.receive(source, raw_group(group), tag, None if device is None else Device(device)))
 
 
 def traffic() -> Traffic:
     """What this process has exchanged so far."""
-    return Traffic(*native().traffic())
+    return Traffic(*native_distributed.traffic())

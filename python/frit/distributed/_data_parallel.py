@@ -6,11 +6,12 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NoReturn
 
 from .. import _errors
+from .._components import native_distributed
 from ..data import DataLoader
 from ..nn import Module
 from ._collectives import traffic
 from ._group import Group, raw_group
-from ._native import Mirrors, native
+from ._native import Mirrors
 
 __all__ = ["broadcast_parameters", "data_parallel", "fully_shard", "gathered", "no_sync", "sharded"]
 
@@ -22,7 +23,7 @@ class _ShardedForward:
         self._forward, self.mirror = forward, mirror
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        with contextlib.closing(native().Gathered(self.mirror)):
+        with contextlib.closing(native_distributed.Gathered(self.mirror)):
             return self._forward(*args, **kwargs)
 
     def __reduce__(self) -> NoReturn:
@@ -31,7 +32,7 @@ class _ShardedForward:
 
 def broadcast_parameters(model: Module, root: int = 0, group: Group | None = None) -> None:
     """Gives every rank the parameters and buffers of the rank `root`."""
-    native().broadcast_parameters(Mirrors()[model], root, raw_group(group))
+    native_distributed.broadcast_parameters(Mirrors()[model], root, raw_group(group))
 
 
 def data_parallel[M: Module](
@@ -46,14 +47,16 @@ def data_parallel[M: Module](
 
     A parameter that no rank has used gets zeros, or with `find_unused_parameters` no gradient.
     """
-    native().data_parallel(Mirrors()[model], raw_group(group), bucket_bytes, broadcast_buffers, find_unused_parameters)
+    native_distributed.data_parallel(
+        Mirrors()[model], raw_group(group), bucket_bytes, broadcast_buffers, find_unused_parameters
+    )
     return model
 
 
 @contextlib.contextmanager
 def no_sync() -> Iterator[None]:
     """A context in which this thread's backward passes only accumulate. The next one after it averages the sums."""
-    with contextlib.closing(native().NoSync()):
+    with contextlib.closing(native_distributed.NoSync()):
         yield
 
 
@@ -62,7 +65,7 @@ def sharded(loader: DataLoader, group: Group | None = None) -> DataLoader:
     if not isinstance(loader, DataLoader):
         raise _errors.DTypeError(f"sharded: needs a frit.data.DataLoader, not {type(loader).__name__}")
     own = copy.copy(loader)
-    own._loader = native().sharded(loader._loader, raw_group(group))
+    own._loader = native_distributed.sharded(loader._loader, raw_group(group))
     return own
 
 
@@ -77,7 +80,7 @@ def fully_shard[M: Module](
     mirrors = Mirrors()
     chosen = None if blocks is None else [mirrors[block] for block in blocks]
     calls = traffic().calls
-    native().fully_shard(mirrors[model], raw_group(group), chosen, broadcast_buffers)
+    native_distributed.fully_shard(mirrors[model], raw_group(group), chosen, broadcast_buffers)
     if traffic().calls > calls:  # A rank that is alone has left the model as it was.
         for module in model.modules():
             module.forward = _ShardedForward(module.forward, mirrors[module])
@@ -89,5 +92,5 @@ def gathered(module: Module) -> Iterator[None]:
     """A context in which a sharded module has the whole parameters that a call of it would have. Writes are kept."""
     with contextlib.ExitStack() as stack:
         if isinstance(module.forward, _ShardedForward):
-            stack.callback(native().Gathered(module.forward.mirror).close)
+            stack.callback(native_distributed.Gathered(module.forward.mirror).close)
         yield

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from .. import _errors
+from .._components import native_distributed
 from .._core import Device
-from ._native import native
 
 __all__ = ["Group", "Mesh", "local_device", "local_rank", "set_timeout", "world"]
 
@@ -14,7 +12,7 @@ __all__ = ["Group", "Mesh", "local_device", "local_rank", "set_timeout", "world"
 class Group:
     """Some of a job's processes, which are its ranks. All of them make the same collective calls in the same order."""
 
-    _group: Any
+    _group: native_distributed.Group
 
     def __init__(self) -> None:
         raise _errors.ValueError("get a group from world(), a Mesh, or another group's split")
@@ -42,38 +40,38 @@ class Group:
         return f"Group(rank={self.rank}, size={self.size})"
 
 
-def _adopted(handle: Any) -> Group:
+def _adopted(handle: native_distributed.Group) -> Group:
     group = object.__new__(Group)
     group._group = handle
     return group
 
 
-def raw_group(group: Group | None) -> Any:
+def raw_group(group: Group | None) -> native_distributed.Group:
     """The extension's group; for None, the world."""
     if not isinstance(group, Group | None):
         raise _errors.DTypeError(f"needs a frit.distributed.Group, not {type(group).__name__}")
-    return native().world() if group is None else group._group
+    return native_distributed.world() if group is None else group._group
 
 
 def world() -> Group:
     """All processes of the job; without a launcher, this one alone. The first call starts MPI."""
-    return _adopted(native().world())
+    return _adopted(native_distributed.world())
 
 
 def local_rank() -> int:
     """This process's number among those of its machine."""
-    return int(native().local_rank())
+    return int(native_distributed.local_rank())
 
 
 def local_device() -> Device:
     """A device of the kind of `best_device()`. The ranks of a machine take its devices in turn."""
-    device: Device = native().local_device()
+    device: Device = native_distributed.local_device()
     return device
 
 
 def set_timeout(seconds: float) -> None:
     """Sets how long a rank waits for others before it ends the job; by default FRIT_DISTRIBUTED_TIMEOUT, or 600."""
-    native().set_timeout(seconds)
+    native_distributed.set_timeout(seconds)
 
 
 class Mesh:
@@ -83,4 +81,4 @@ class Mesh:
     """
 
     def __init__(self, *, data: int | None = None, tensor: int = 1, pipeline: int = 1) -> None:
-        self.data, self.tensor, self.pipeline = map(_adopted, native().mesh(data, tensor, pipeline))
+        self.data, self.tensor, self.pipeline = map(_adopted, native_distributed.mesh(data, tensor, pipeline))

@@ -1,20 +1,10 @@
-"""The extension module, and how it sees a module."""
+"""How the extension sees a module."""
 
-import atexit
-import functools
 from typing import Any
 
 from .. import _core, _errors
-from .._components import component
-from .._runtime import eval as flush
+from .._components import native_distributed
 from ..nn import Buffer, Module, Parameter
-
-
-@functools.cache
-def native() -> Any:
-    extension = component("distributed")
-    atexit.register(flush)  # Other ranks may wait for collectives that this one has never read.
-    return extension
 
 
 class NativeClass:
@@ -24,16 +14,16 @@ class NativeClass:
         self._name = name
 
     def __get__(self, instance: object, owner: type) -> Any:
-        return getattr(native(), self._name)
+        return getattr(native_distributed, self._name)
 
 
-class Mirrors(dict[Module, Any]):
+class Mirrors(dict[Module, _core.ModuleTree]):
     """The extension's twin of each module that is asked for."""
 
     def __init__(self, saved_only: bool = False) -> None:
         self._saved_only = saved_only
 
-    def __missing__(self, module: Module) -> Any:
+    def __missing__(self, module: Module) -> _core.ModuleTree:
         if not isinstance(module, Module):
             raise _errors.DTypeError(f"needs a frit.nn.Module, not {type(module).__name__}")
         self[module] = _core.ModuleTree(

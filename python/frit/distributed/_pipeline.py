@@ -2,21 +2,21 @@
 
 import weakref
 from collections.abc import Callable, Iterable
-from typing import Any
 
-from .. import _errors
+from .. import _core, _errors
+from .._components import native_distributed
 from .._handle import raw
 from .._tensor import Tensor, wrap
 from ..amp import GradScaler
 from ..nn import Module, Sequential
 from ..nn._parameter import Cell
 from ._group import Group, raw_group, world
-from ._native import Mirrors, native
+from ._native import Mirrors
 
 __all__ = ["Pipeline"]
 
 
-def _variables(used: Iterable[Module | Cell]) -> list[Any]:
+def _variables(used: Iterable[Module | Cell]) -> list[_core.Variable]:
     variables = []
     for item in used:
         if not isinstance(item, Module | Cell):
@@ -52,7 +52,7 @@ class Pipeline:
         self._stage, self._scaler = stage, scaler
         # The extension must not own what may refer to this pipeline, or neither would ever be freed.
         pipeline = weakref.proxy(self)
-        self._native = native().Pipeline(
+        self._native = native_distributed.Pipeline(
             Mirrors()[model],
             lambda x: raw(pipeline._stage(wrap(x))),
             _variables([stage, *uses] if isinstance(stage, Module) else uses),

@@ -6,12 +6,13 @@ Between such layers all of them hold the same values, so they need the same weig
 from typing import Any
 
 from .. import _errors
+from .._components import native_distributed
 from .._handle import raw
 from .._tensor import Tensor, wrap
 from ..nn import Linear, Module, MultiheadAttention, Parameter
 from ..nn._native import NativeLayer
 from ._group import Group, raw_group
-from ._native import NativeClass, native
+from ._native import NativeClass
 
 __all__ = [
     "ColumnParallelLinear", "ParallelAttention", "RowParallelLinear", "copy_to_group", "gather_from_group",
@@ -27,27 +28,35 @@ def split_parameter(parameter: Parameter | None, axis: int, group: Group, *, par
     if not isinstance(parameter, Parameter | None):
         raise _errors.DTypeError(f"split_parameter: needs a frit.nn.Parameter, not {type(parameter).__name__}")
     if parameter is not None:
-        native().split_parameter(parameter._variable, axis, raw_group(group), native().Split(parts, unit))
+        native_distributed.split_parameter(
+            parameter._variable, axis, raw_group(group), native_distributed.Split(parts, unit)
+        )
 
 
 def copy_to_group(x: Tensor, group: Group) -> Tensor:
     """`x`, which all ranks hold and each uses for its own share. Its gradient is summed."""
-    return wrap(native().copy_to_group(raw(x), raw_group(group)))
+    return wrap(native_distributed.copy_to_group(raw(x), raw_group(group)))
 
 
 def reduce_from_group(x: Tensor, group: Group) -> Tensor:
     """The sum of the ranks' partial results. Its gradient is passed on as it is."""
-    return wrap(native().reduce_from_group(raw(x), raw_group(group)))
+    return wrap(native_distributed.reduce_from_group(raw(x), raw_group(group)))
 
 
 def scatter_to_group(x: Tensor, axis: int, group: Group, *, parts: int = 1, unit: int = 1) -> Tensor:
     """This rank's share of an axis of `x`, which all ranks hold."""
-    return wrap(native().scatter_to_group(raw(x), axis, raw_group(group), native().Split(parts, unit)))
+    return wrap(
+        native_distributed.scatter_to_group(raw(x), axis, raw_group(group), native_distributed.Split(parts, unit))
+    )
 
 
 def gather_from_group(x: Tensor, axis: int, total: int, group: Group, *, parts: int = 1, unit: int = 1) -> Tensor:
     """The reverse of `scatter_to_group`: joins the shares of an axis of size `total`."""
-    return wrap(native().gather_from_group(raw(x), axis, total, raw_group(group), native().Split(parts, unit)))
+    return wrap(
+        native_distributed.gather_from_group(
+            raw(x), axis, total, raw_group(group), native_distributed.Split(parts, unit)
+        )
+    )
 
 
 def _require_plain(layer: Module, kind: type[Module]) -> None:
@@ -80,7 +89,9 @@ class ColumnParallelLinear(_ParallelLinear):
         self, layer: Linear, group: Group, *, parts: int = 1, unit: int = 1, gather_output: bool = False
     ) -> None:
         _require_plain(layer, Linear)
-        self._take(self._native.new(layer, raw_group(group), native().Split(parts, unit), bool(gather_output)))
+        self._take(
+            self._native.new(layer, raw_group(group), native_distributed.Split(parts, unit), bool(gather_output))
+        )
         self._take_place_of(layer)
 
 
@@ -93,7 +104,9 @@ class RowParallelLinear(_ParallelLinear):
         self, layer: Linear, group: Group, *, parts: int = 1, unit: int = 1, input_is_parallel: bool = True
     ) -> None:
         _require_plain(layer, Linear)
-        self._take(self._native.new(layer, raw_group(group), native().Split(parts, unit), bool(input_is_parallel)))
+        self._take(
+            self._native.new(layer, raw_group(group), native_distributed.Split(parts, unit), bool(input_is_parallel))
+        )
         self._take_place_of(layer)
 
 

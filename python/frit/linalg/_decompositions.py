@@ -1,7 +1,7 @@
 """Decompositions of tensors. The first `batch_axes` axes hold tensors that are decomposed separately."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from .. import _core, _errors
 from .._arguments import Ints, ints
@@ -46,11 +46,11 @@ class TensorTrain(NamedTuple):
     cores: Sequence[Tensor]
 
 
-def _wrapped(tensors: Sequence[Any]) -> list[Tensor]:
+def _wrapped(tensors: Sequence[_core.Tensor]) -> list[Tensor]:
     return [wrap(tensor) for tensor in tensors]
 
 
-def _raw(tensors: Sequence[Tensor]) -> list[Any]:
+def _raw(tensors: Sequence[Tensor]) -> list[_core.Tensor]:
     return [raw(tensor) for tensor in tensors]
 
 

@@ -1,11 +1,13 @@
 """What a request asks for, and what it is told."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, TypedDict
 
 from .. import _errors
-from ._native import native
+from .._components import native_llm
 
 
 class GenerateOptions(TypedDict, total=False):
@@ -38,8 +40,8 @@ class Update:
 type OnUpdate = Callable[[Update], object]
 
 
-def native_options(options: GenerateOptions) -> Any:
-    converted = native().GenerateOptions()
+def native_options(options: GenerateOptions) -> native_llm.GenerateOptions:
+    converted = native_llm.GenerateOptions()
     for name, value in options.items():
         if name not in GenerateOptions.__optional_keys__:
             raise TypeError(
@@ -53,7 +55,7 @@ def native_options(options: GenerateOptions) -> Any:
     return converted
 
 
-def update_of(update: Any) -> Update:
+def update_of(update: native_llm.Update) -> Update:
     try:
         update.raise_error()
     except Exception as error:

@@ -1,23 +1,26 @@
 """Loading a model, and generating with it."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Unpack
 
 from .._arguments import DeviceLike
+from .._components import native_llm
 from .._core import Device, DType
 from .._io import PathLike
 from .._tensor import Tensor, wrap
 from ._generation import GenerateOptions, OnUpdate, native_options, reporter
-from ._native import Ids, Messages, native, tokens, turns
+from ._native import Ids, Messages, tokens, turns
 from ._tokenizer import Tokenizer
 
 
 class Model:
     """A language model, which `load` returns. Any number of threads may use one."""
 
-    def __init__(self, model: Any) -> None:
+    def __init__(self, model: native_llm.Model) -> None:
         self._native = model
         self.name: str = model.name()
         self.device: Device = model.device()
@@ -50,7 +53,7 @@ class Model:
         **options: Unpack[GenerateOptions],
     ) -> list[list[int]]:
         """`generate` for each prompt, with continuous batching."""
-        scheduling = native().SchedulerOptions(max_batch, prefill_chunk, max_cache_bytes)
+        scheduling = native_llm.SchedulerOptions(max_batch, prefill_chunk, max_cache_bytes)
         lists = [tokens(ids) for ids in prompts]
         return list(self._native.generate_batch(lists, native_options(options), reporter(on_update), scheduling))
 
@@ -65,7 +68,7 @@ class Model:
 
 def resolve(name: PathLike, *, revision: str = "main", local_files_only: bool = False, progress: bool = True) -> Path:
     """The folder that has a model's files: `name` itself, or the repository of that name once it is in the cache."""
-    return Path(native().resolve(os.fsdecode(name), revision, local_files_only, progress))
+    return Path(native_llm.resolve(os.fsdecode(name), revision, local_files_only, progress))
 
 
 def load(
@@ -82,7 +85,7 @@ def load(
     It computes in float32 unless told otherwise, but on CUDA in the dtype of the stored weights.
     """
     chosen = None if device is None else Device(device)
-    return Model(native().load(os.fsdecode(name), chosen, dtype, revision, local_files_only, progress))
+    return Model(native_llm.load(os.fsdecode(name), chosen, dtype, revision, local_files_only, progress))
 
 
 def quantize(
@@ -96,4 +99,4 @@ def quantize(
     progress: bool = True,
 ) -> None:
     """Writes a model with quantized weights to a new or empty folder, which `load` reads."""
-    native().quantize(os.fsdecode(name), Path(target), bits, group_size, revision, local_files_only, progress)
+    native_llm.quantize(os.fsdecode(name), Path(target), bits, group_size, revision, local_files_only, progress)

@@ -1,4 +1,4 @@
-"""The extension modules, which load on first use, and what they take."""
+"""Arguments as the extension module takes them."""
 
 import operator
 from collections.abc import Iterable, Mapping
@@ -8,15 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import _errors
-from .._components import component
 from .._tensor import Tensor
 
 type Ids = Iterable[int] | NDArray[np.integer] | Tensor
 type Messages = Iterable[Mapping[str, str]]
-
-
-def native(name: str = "llm") -> Any:
-    return component(name)
 
 
 def token(value: int) -> int:

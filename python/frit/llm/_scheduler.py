@@ -4,9 +4,10 @@ import threading
 from dataclasses import dataclass
 from typing import Unpack
 
+from .._components import native_llm
 from ._generation import GenerateOptions, Update, native_options, update_of
 from ._model import Model
-from ._native import Ids, native, tokens
+from ._native import Ids, tokens
 
 
 @dataclass(frozen=True)
@@ -27,8 +28,8 @@ class Scheduler:
     def __init__(
         self, model: Model, *, max_batch: int = 32, prefill_chunk: int = 512, max_cache_bytes: int = 4 << 30
     ) -> None:
-        options = native().SchedulerOptions(max_batch, prefill_chunk, max_cache_bytes)
-        self._native = native().Scheduler(model._native, options)
+        options = native_llm.SchedulerOptions(max_batch, prefill_chunk, max_cache_bytes)
+        self._native = native_llm.Scheduler(model._native, options)
         self._lock = threading.Lock()  # A step releases the GIL.
         self.context_length: int = self._native.context_length()
 

@@ -1,18 +1,19 @@
 """Text to tokens and back."""
 
-from typing import Any
+from __future__ import annotations
 
+from .._components import native_llm
 from .._io import PathLike
-from ._native import Ids, Messages, native, token, tokens, turns, utf8
+from ._native import Ids, Messages, token, tokens, turns, utf8
 
 
 class Tokenizer:
     """A byte-level BPE tokenizer, from a folder's tokenizer.json and chat template, or from that file alone."""
 
-    _native: Any
+    _native: native_llm.Tokenizer
 
     def __init__(self, path: PathLike) -> None:
-        self._native = native().Tokenizer(path)
+        self._native = native_llm.Tokenizer(path)
 
     @property
     def vocab_size(self) -> int:
@@ -36,7 +37,7 @@ class DecodeStream:
     """Decodes tokens as they come. Together, the pieces are what `Tokenizer.decode` gives."""
 
     def __init__(self, tokenizer: Tokenizer, *, skip_special_tokens: bool = False) -> None:
-        self._native = native().DecodeStream(tokenizer._native, skip_special_tokens)
+        self._native = native_llm.DecodeStream(tokenizer._native, skip_special_tokens)
 
     def step(self, id: int) -> str:
         """The characters that `id` completes."""

@@ -1,6 +1,7 @@
 """Layers that only call a function, with their attributes as its keyword arguments."""
 
 import dataclasses
+import inspect
 from collections.abc import Callable
 from typing import Any, ClassVar, dataclass_transform
 
@@ -22,7 +23,8 @@ class _CallsFunction(Module):
 
 
 class FunctionLayer(_CallsFunction, Layer):
-    _compute = _CallsFunction._apply_function
+    def _compute(self, input: Tensor) -> Any:
+        return self._apply_function(input)
 
 
 class Loss(_CallsFunction):
@@ -45,7 +47,8 @@ def calls[L: _CallsFunction](function: Callable[..., Any]) -> Callable[[type[L]]
     def define(layer: type[L]) -> type[L]:
         # Without a docstring of its own, a dataclass would get its signature as one.
         doc, layer.__doc__ = layer.__doc__, layer.__name__
-        fields: Any = dataclasses.dataclass(layer, eq=False, repr=False, match_args=False)
+        has_settings = bool(inspect.get_annotations(layer)) or dataclasses.is_dataclass(layer)
+        fields: Any = dataclasses.dataclass(layer, init=has_settings, eq=False, repr=False, match_args=False)
         layer._settings = tuple(field.name for field in dataclasses.fields(fields))
         layer._function, layer.__doc__ = staticmethod(function), doc
         return layer

@@ -1,14 +1,12 @@
 """Losses. They follow PyTorch, but do not broadcast the input against the target."""
 
-from typing import Any
-
 from .. import _core, _errors
 from .._arguments import choice
 from .._handle import raw, raw_or_none
 from .._tensor import Tensor, wrap
 
 
-def _reduction(name: str) -> Any:
+def _reduction(name: str) -> _core.Reduction:
     if name not in _core.Reduction.__members__:
         raise _errors.ValueError(f"reduction '{name}' is not 'mean', 'sum' or 'none'")
     return _core.Reduction[name]

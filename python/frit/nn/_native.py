@@ -9,14 +9,14 @@ from .._handle import raw
 from .._tensor import Tensor, wrap
 from ._containers import Sequential
 from ._module import Module
-from ._parameter import Buffer, Cell, Parameter, as_buffer
+from ._parameter import Buffer, Cell, adopt, as_buffer
 
 __all__ = ["Layer", "NativeLayer", "NativeModule", "Tensor", "raw", "variable_of", "wrap"]  # The extension calls some.
 
 _CLASSES: dict[str, type[Module]] = {"Sequential": Sequential}
 
 
-def variable_of(member: Tensor) -> _core.Parameter:
+def variable_of(member: Tensor) -> _core.Variable:
     """A computed tensor in a parameter's place keeps its gradient."""
     return (member if isinstance(member, Cell) else as_buffer(member))._variable
 
@@ -25,7 +25,7 @@ def _fill(module: Module, outline: _core.ModuleOutline) -> Module:
     for name, value in outline.settings.items():
         setattr(module, name, value)
     for name, variable in outline.parameters:
-        module.register_parameter(name, None if variable is None else object.__new__(Parameter)._attach(variable))
+        module.register_parameter(name, None if variable is None else adopt(variable))
     for name, variable in outline.buffers:
         module.register_buffer(name, None)
         setattr(module, name, None if variable is None else object.__new__(Buffer)._attach(variable))

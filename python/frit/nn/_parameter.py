@@ -15,13 +15,13 @@ class Cell(Tensor):
     def __init__(self, data: Tensor, requires_grad: bool) -> None:
         self._attach(shared(data).parameter(requires_grad))
 
-    def _attach(self, variable: Any) -> Self:
+    def _attach(self, variable: _core.Variable) -> Self:
         self._plain = None
         self._alias = _core.Alias(variable, isinstance(self, Buffer))
         return self
 
     @property
-    def _variable(self) -> Any:
+    def _variable(self) -> _core.Variable:
         return self._alias.variable()
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -50,6 +50,11 @@ class Buffer(Cell):
 
     def __init__(self, data: Tensor, requires_grad: bool = False) -> None:
         super().__init__(data, requires_grad)
+
+
+def adopt(variable: _core.Variable) -> Parameter:
+    """A parameter on a variable that the extension has made."""
+    return object.__new__(Parameter)._attach(variable)
 
 
 def as_buffer(tensor: Tensor, before: Tensor | None = None) -> Buffer:

@@ -12,7 +12,6 @@ __all__ = [
     "orthogonal_", "sparse_", "trunc_normal_", "uniform_", "xavier_normal_", "xavier_uniform_", "zeros_",
 ]  # fmt: skip
 
-_native = _core.init
 _NONLINEARITIES = ["linear", "sigmoid", "tanh", "relu", "leaky_relu", "selu"]
 _CONVOLUTIONS = {f"{kind}{axes}d": "linear" for kind in ("conv", "conv_transpose") for axes in (1, 2, 3)}
 
@@ -23,7 +22,7 @@ def _assigned[T: Tensor](tensor: T, values: Tensor) -> T:
 
 
 def _initialised[T: Tensor](tensor: T, native: Any, *settings: float) -> T:
-    variable = _core.Cell(raw(tensor), False)
+    variable = _core.Variable(raw(tensor), False)
     native(variable, *settings)
     tensor._overwrite(variable.value())
     return tensor
@@ -35,12 +34,12 @@ def _nonlinearity(name: str) -> int:
 
 def _kaiming[T: Tensor](tensor: T, is_uniform: bool, slope: float, mode: str, nonlinearity: str) -> T:
     fan = choice("the mode", mode.lower(), ["fan_in", "fan_out"])
-    return _initialised(tensor, _native.kaiming, is_uniform, slope, fan, _nonlinearity(nonlinearity))
+    return _initialised(tensor, _core.init_kaiming, is_uniform, slope, fan, _nonlinearity(nonlinearity))
 
 
 def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
     """The factor on a layer's deviation that makes up for the nonlinearity. `param` is a leaky ReLU's slope."""
-    gain: float = _native.calculate_gain(_nonlinearity(nonlinearity), 0.01 if param is None else param)
+    gain: float = _core.init_calculate_gain(_nonlinearity(nonlinearity), 0.01 if param is None else param)
     return gain
 
 
@@ -66,27 +65,27 @@ def normal_[T: Tensor](tensor: T, mean: float = 0.0, std: float = 1.0) -> T:
 
 def trunc_normal_[T: Tensor](tensor: T, mean: float = 0.0, std: float = 1.0, a: float = -2.0, b: float = 2.0) -> T:
     """Draws from the part of a normal distribution that lies in [a, b]."""
-    return _initialised(tensor, _native.trunc_normal, mean, std, a, b)
+    return _initialised(tensor, _core.init_trunc_normal, mean, std, a, b)
 
 
 def eye_[T: Tensor](tensor: T) -> T:
     """Makes a matrix the identity, as far as its shape allows."""
-    return _initialised(tensor, _native.eye)
+    return _initialised(tensor, _core.init_eye)
 
 
 def dirac_[T: Tensor](tensor: T, groups: int = 1) -> T:
     """Makes a convolution's filters pass on as many channels of each group as they can."""
-    return _initialised(tensor, _native.dirac, groups)
+    return _initialised(tensor, _core.init_dirac, groups)
 
 
 def sparse_[T: Tensor](tensor: T, sparsity: float, std: float = 0.01) -> T:
     """Draws a matrix from a normal distribution, and sets the share `sparsity` of each column, rounded up, to 0."""
-    return _initialised(tensor, _native.sparse, sparsity, std)
+    return _initialised(tensor, _core.init_sparse, sparsity, std)
 
 
 def orthogonal_[T: Tensor](tensor: T, gain: float = 1) -> T:
     """Draws `gain` times orthonormal rows, or columns if those are fewer. The axes after the first count as one."""
-    return _initialised(tensor, _native.orthogonal, gain)
+    return _initialised(tensor, _core.init_orthogonal, gain)
 
 
 def kaiming_uniform_[T: Tensor](tensor: T, a: float = 0, mode: str = "fan_in", nonlinearity: str = "leaky_relu") -> T:
@@ -101,9 +100,9 @@ def kaiming_normal_[T: Tensor](tensor: T, a: float = 0, mode: str = "fan_in", no
 
 def xavier_uniform_[T: Tensor](tensor: T, gain: float = 1.0) -> T:
     """Glorot's uniform initialisation."""
-    return _initialised(tensor, _native.xavier_uniform, gain)
+    return _initialised(tensor, _core.init_xavier_uniform, gain)
 
 
 def xavier_normal_[T: Tensor](tensor: T, gain: float = 1.0) -> T:
     """Glorot's normal initialisation."""
-    return _initialised(tensor, _native.xavier_normal, gain)
+    return _initialised(tensor, _core.init_xavier_normal, gain)

@@ -1,7 +1,6 @@
 """What is done to a model's gradients."""
 
 from collections.abc import Iterable
-from typing import Any
 
 from .. import _core, _errors
 from .._elementwise_generated import isfinite
@@ -12,7 +11,7 @@ from ._parameter import Parameter
 __all__ = ["clip_grad_norm_"]
 
 
-def _write_gradients(tensors: Iterable[Tensor], values: Iterable[Any]) -> None:
+def _write_gradients(tensors: Iterable[Tensor], values: Iterable[_core.Tensor | None]) -> None:
     """In place, so that the gradients' views follow."""
     for tensor, value in zip(tensors, values, strict=True):
         if value is not None:

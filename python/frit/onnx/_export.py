@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from .. import _errors
+from .._components import native_onnx
 from .._handle import raw
 from .._io import PathLike
 from .._tensor import Tensor, wrap
 from ..nn._module import Module
 from ..nn._parameter import Cell
-from ._native import native
 
 
 def _tensors_in(value: object, name: str = "") -> Iterator[tuple[str, Tensor]]:
@@ -83,7 +83,7 @@ def export(
     modes = [(child, child.training) for child in root.modules()]
     try:
         root.eval()
-        native().export_function(
+        native_onnx.export_function(
             call_module,
             {name: raw(variable) for name, variable in root._named(Cell, recurse=True)},
             [raw(tensor) for tensor in examples],

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 from numpy.typing import ArrayLike
 
 from .. import _core
 from .._arguments import DeviceLike
+from .._components import native_onnx
 from .._core import Device, DType
 from .._handle import raw
 from .._host import from_host
@@ -16,7 +17,6 @@ from .._io import PathLike
 from .._tensor import Tensor, wrap
 from ..nn import Module
 from ..nn._parameter import Buffer, Cell, adopt
-from ._native import native
 
 
 class ValueInfo(NamedTuple):
@@ -28,14 +28,14 @@ class ValueInfo(NamedTuple):
     """An axis that takes any size has a name, or None. The whole is None if even the rank is open."""
 
 
-def _given(value: Tensor | ArrayLike) -> Any:
+def _given(value: Tensor | ArrayLike) -> _core.Tensor:
     return raw(value) if isinstance(value, Tensor) else from_host(value, None, "cpu")
 
 
 class Model(Module):
     """What `load` returns. Each call records ordinary operations, so it fuses and has gradients."""
 
-    def __init__(self, model: Any) -> None:
+    def __init__(self, model: native_onnx.Model) -> None:
         self._model = model
         # They are not attributes, since a file may give them any name.
         self._variables: list[tuple[str, Cell]] = [(name, adopt(variable)) for name, variable in model.parameters()]
@@ -108,11 +108,11 @@ def load(
     """
     options = _core.default_device() if device is None else Device(device), trainable, data_folder or ""
     if isinstance(path, bytes | bytearray | memoryview):
-        return Model(native().load_bytes(bytes(path), *options))
-    return Model(native().load_file(path, *options))
+        return Model(native_onnx.load_bytes(bytes(path), *options))
+    return Model(native_onnx.load_file(path, *options))
 
 
 def inspect_file(path: PathLike) -> str:
     """Describes an ONNX file as text for people, even one that `load` refuses. It reads no external data."""
-    text: str = native().inspect_file(path)
+    text: str = native_onnx.inspect_file(path)
     return text

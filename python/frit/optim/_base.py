@@ -144,7 +144,7 @@ class Optimizer:
     def _setting_names(self) -> list[str]:
         return [name for name, value in self.defaults.items() if name == "betas" or isinstance(value, numbers.Real)]
 
-    def _push(self, native: Any) -> Any:
+    def _push(self, native: _core.Optimizer) -> _core.Optimizer:
         """Gives an optimizer of the extension the groups as they are now."""
         names = self._setting_names()
         native.clear_groups()
@@ -173,7 +173,7 @@ class Optimizer:
             with optimizer._called_back():
                 return pack(optimizer.state_dict())
 
-        def load(tensors: dict[str, Any]) -> None:
+        def load(tensors: Mapping[str, _core.Tensor]) -> None:
             with optimizer._called_back():
                 optimizer.load_state_dict(unpack(tensors))
 

@@ -62,7 +62,7 @@ class _NativeOptimizer(Optimizer):
         self._synced().step()
         return loss
 
-    def _synced(self) -> Any:
+    def _synced(self) -> _core.Optimizer:
         """The extension's optimizer, with the groups as they are now."""
         return self._push(self._native)
 

@@ -20,7 +20,7 @@ from ._matrix import Matrix, wrap_matrix
 type Data = Tensor | ArrayLike
 
 
-def host_indices(indices: Data) -> Any:
+def host_indices(indices: Data) -> _core.Tensor:
     """Indices go no further than the host, which analyses them."""
     if isinstance(indices, Tensor):
         return raw(indices)
@@ -28,7 +28,7 @@ def host_indices(indices: Data) -> Any:
     return raw(asarray(array if array.size else array.astype(np.int64), device="cpu"))
 
 
-def _values(data: Data, dtype: DType | None, device: DeviceLike | None) -> Any:
+def _values(data: Data, dtype: DType | None, device: DeviceLike | None) -> _core.Tensor:
     if isinstance(data, Tensor) and dtype is None and device is None:
         return raw(data)
     return raw(asarray(data, dtype=dtype, device=device))

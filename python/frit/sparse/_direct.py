@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
 
 from .. import _core, _errors
 from .._arguments import choice
@@ -19,7 +18,7 @@ class Factorization:
     """The immutable factors of a sparse matrix."""
 
     __slots__ = ("_value",)
-    _value: Any
+    _value: _core.solvers.Factorization
 
     def __init__(self) -> None:
         raise _errors.ValueError("make a factorization with splu, cholesky or qr")
@@ -50,7 +49,7 @@ class Factorization:
         return f"Factorization(shape={self.shape}, nnz={self.nnz})"
 
 
-def _factorization(value: Any) -> Factorization:
+def _factorization(value: _core.solvers.Factorization) -> Factorization:
     factors = object.__new__(Factorization)
     factors._value = value
     return factors

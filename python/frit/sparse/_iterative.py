@@ -22,7 +22,7 @@ class Solution(tuple[Tensor, int]):
     converged: bool
 
 
-def _solution(x: Any, iterations: int, residual: float, converged: bool) -> Solution:
+def _solution(x: _core.Tensor, iterations: int, residual: float, converged: bool) -> Solution:
     found = Solution((wrap(x), 0 if converged else max(iterations, 1)))
     found.x, found.iterations, found.residual, found.converged = found[0], iterations, residual, converged
     return found

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any, Literal, overload
+import enum
+from typing import Any, Literal, cast, overload
 
 from .. import _core, _errors
 from .._arguments import DeviceLike
@@ -13,14 +14,14 @@ from .._tensor import Tensor, read_only, wrap
 type Format = Literal["csr", "csc", "coo"]
 
 
-def wrap_matrix(value: Any) -> Matrix:
+def wrap_matrix(value: _core.SparseMatrix) -> Matrix:
     """A `Matrix` around the extension's."""
     matrix = object.__new__(Matrix)
     matrix._value = value
     return matrix
 
 
-def raw_matrix(matrix: object) -> Any:
+def raw_matrix(matrix: object) -> _core.SparseMatrix:
     """The extension's matrix, which C++ takes as a `sparse::Matrix`."""
     if not isinstance(matrix, Matrix):
         raise _errors.DTypeError(
@@ -29,14 +30,15 @@ def raw_matrix(matrix: object) -> Any:
     return matrix._value
 
 
-def choice(enumeration: Any, name: object, what: str) -> Any:
-    """The member of one of the extension's enumerations."""
-    if name not in enumeration.__members__:
-        raise _errors.ValueError(f"{what} must be one of {', '.join(enumeration.__members__)}, not {name!r}")
-    return enumeration[name]
+def choice[Member: enum.Enum](enumeration: type[Member], name: str, what: str) -> Member:
+    """The member of one of the extension's enumerations. Users write its underscores as hyphens."""
+    members = {member.name.replace("_", "-"): member for member in enumeration}
+    if name not in members:
+        raise _errors.ValueError(f"{what} must be one of {', '.join(members)}, not {name!r}")
+    return members[name]
 
 
-def _read_only(value: Any) -> Tensor:
+def _read_only(value: _core.Tensor) -> Tensor:
     return read_only(value, "a sparse matrix is immutable; use with_values, or clone() its tensors first")
 
 
@@ -50,7 +52,7 @@ class Matrix:
 
     __slots__ = ("_value",)
     __array_ufunc__ = None  # NumPy then leaves `number * matrix` to the matrix.
-    _value: Any
+    _value: _core.SparseMatrix
 
     def __init__(self) -> None:
         raise _errors.ValueError(
@@ -69,8 +71,7 @@ class Matrix:
 
     @property
     def format(self) -> Format:
-        name: Format = self._value.format().name
-        return name
+        return cast(Format, self._value.format().name)
 
     @property
     def dtype(self) -> DType:

@@ -83,13 +83,13 @@ class LinearOperator:
         return f"LinearOperator(shape={self.shape}, dtype={self.dtype.name}, device={self.device})"
 
 
-def wrap_operator(value: Any) -> LinearOperator:
+def wrap_operator(value: _core.solvers.LinearOperator) -> LinearOperator:
     operator = object.__new__(LinearOperator)
     operator._value = value
     return operator
 
 
-def raw_operator(a: object) -> Any:
+def raw_operator(a: object) -> _core.solvers.LinearOperator:
     """The extension's operator for anything that can be one."""
     if isinstance(a, LinearOperator):
         return a._value

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from .. import _core
 from .._arguments import choice
-from .._handle import operand, raw_or_none
+from .._handle import number, raw_or_none
 from .._tensor import Tensor, wrap
 from ._operators import OperatorLike, raw_operator
 
@@ -28,7 +28,7 @@ def eigsh(
     return_eigenvectors: bool = True,
 ) -> tuple[Tensor, Tensor] | Tensor:
     """Ascending eigenvalues of a Hermitian operator, and eigenvectors. `which` is LM, SM, LA or SA."""
-    shift = None if sigma is None else operand(sigma)
+    shift = None if sigma is None else number(sigma)
     w, v = _core.solvers.eigsh(raw_operator(A), k, shift, _which(which), raw_or_none(v0), ncv, maxiter, tol)
     return (wrap(w), wrap(v)) if return_eigenvectors else wrap(w)
 
@@ -46,7 +46,7 @@ def eigs(
     return_eigenvectors: bool = True,
 ) -> tuple[Tensor, Tensor] | Tensor:
     """Complex eigenvalues, the most wanted first, and eigenvectors. `which` is LM, SM, LR, SR, LI or SI."""
-    shift = None if sigma is None else operand(sigma)
+    shift = None if sigma is None else number(sigma)
     w, v = _core.solvers.eigs(raw_operator(A), k, shift, _which(which), raw_or_none(v0), ncv, maxiter, tol)
     return (wrap(w), wrap(v)) if return_eigenvectors else wrap(w)
 

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as drawn
 
 import frit
-from support import has
+from support import assert_takes_the_same_arguments, has
 
 DTYPES = list(strict.__array_namespace_info__().dtypes())
 SHAPES = drawn.array_shapes(min_dims=0, max_dims=4, min_side=0, max_side=4)
@@ -35,17 +35,6 @@ def assert_agrees(ours, theirs):
     expected = np.from_dlpack(theirs) if not isinstance(theirs, np.ndarray | np.generic) else theirs
     assert (ours.shape, ours.dtype.name) == (expected.shape, expected.dtype.name)
     np.testing.assert_allclose(ours.numpy(), expected, rtol=1e-6)
-
-
-def assert_takes_the_same_arguments(ours, theirs):
-    own = inspect.signature(ours).parameters
-    for place, wanted in enumerate(inspect.signature(theirs).parameters.values()):
-        if wanted.kind == wanted.KEYWORD_ONLY:
-            assert own[wanted.name].kind in (wanted.KEYWORD_ONLY, wanted.POSITIONAL_OR_KEYWORD)
-        elif wanted.kind == wanted.POSITIONAL_OR_KEYWORD and wanted.name != "self":
-            assert (list(own)[place], own[wanted.name].kind) == (wanted.name, wanted.kind)
-        else:
-            assert list(own.values())[place].kind <= wanted.VAR_POSITIONAL
 
 
 @pytest.mark.parametrize("name", FUNCTIONS)

@@ -4,26 +4,12 @@ import os
 
 import pytest
 import torch
-from test_table import CASES, draw, results, stored_and_view
 
 import frit
+from cuda_support import CUDA, HAS_COMPILER, compiles
 from frit.nn import functional as F
 from support import run_python, sampled, to_frit
-
-CUDA = next(info for info in frit.devices() if info.device.type == "cuda")
-HAS_COMPILER = "NVRTC" not in CUDA.description and "without the headers" not in CUDA.description
-
-
-def compiles(work, architecture=90):
-    """Runs `work` on the CPU, with its kernels compiled for CUDA too; or checks that a missing compiler is named."""
-    frit.synchronize()
-    frit.set_cuda_precompile(architecture)
-    if HAS_COMPILER:
-        frit.eval(*work())
-    else:
-        with pytest.raises(frit.DeviceError, match=r"NVRTC is missing|without the headers"):
-            frit.eval(*work(), frit.ones(3).exp())
-        frit.set_cuda_precompile(0)
+from table_support import CASES, draw, results, stored_and_view
 
 
 @pytest.mark.parametrize(

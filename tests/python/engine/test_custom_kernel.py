@@ -4,9 +4,9 @@ import subprocess
 
 import numpy as np
 import pytest
-from test_cuda_sources import HAS_COMPILER
 
 import frit
+from cuda_support import HAS_COMPILER
 from support import assert_close, assert_equal, counting
 
 

@@ -6,9 +6,9 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from test_cuda_sources import HAS_COMPILER
 
 import frit
+from cuda_support import HAS_COMPILER
 from frit import nn
 from support import cnn, is_sampled, run_python, train_step
 

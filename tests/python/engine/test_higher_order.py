@@ -4,11 +4,11 @@ import zlib
 
 import pytest
 import torch
-from test_table import CASES, draw, in_double
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 import frit
 from support import assert_close, has, is_inexact, to_frit
+from table_support import CASES, draw, in_double
 
 DIFFERENTIABLE = [case for case in CASES if case.dtypes[0] in ("float32", "complex64") and 0 not in case.constants]
 

@@ -1,6 +1,7 @@
 """What the tests share: conversions to and from PyTorch, comparisons and counters."""
 
 import contextlib
+import inspect
 import subprocess
 import sys
 import textwrap
@@ -111,3 +112,14 @@ def train_step(nn, net, optimizer, images, labels):
     loss.backward()
     optimizer.step()
     return loss.detach()
+
+
+def assert_takes_the_same_arguments(ours, theirs):
+    own = inspect.signature(ours).parameters
+    for place, wanted in enumerate(inspect.signature(theirs).parameters.values()):
+        if wanted.kind == wanted.KEYWORD_ONLY:
+            assert own[wanted.name].kind in (wanted.KEYWORD_ONLY, wanted.POSITIONAL_OR_KEYWORD)
+        elif wanted.kind == wanted.POSITIONAL_OR_KEYWORD and wanted.name != "self":
+            assert (list(own)[place], own[wanted.name].kind) == (wanted.name, wanted.kind)
+        else:
+            assert list(own.values())[place].kind <= wanted.VAR_POSITIONAL

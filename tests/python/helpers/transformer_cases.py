@@ -33,9 +33,11 @@ def cross_entropy(weighted, **settings):
     )
 
 
-def reference_rotary(x, positions=None, interleaved=False):
+def reference_rotary(x, positions=None, interleaved=False, frequencies=None):
     positions = torch.arange(x.shape[-2]) if positions is None else positions
-    angles = positions[..., None] * 10000 ** (-torch.arange(0, x.shape[-1], 2, dtype=x.dtype) / x.shape[-1])
+    if frequencies is None:
+        frequencies = 10000 ** (-torch.arange(0, x.shape[-1], 2, dtype=x.dtype) / x.shape[-1])
+    angles = positions[..., None] * frequencies
     first, second = (x[..., ::2], x[..., 1::2]) if interleaved else x.chunk(2, -1)
     turned = torch.complex(first, second) * torch.polar(torch.ones_like(angles), angles)
     return torch.stack([turned.real, turned.imag], -1 if interleaved else -2).flatten(-2)
@@ -122,6 +124,20 @@ CASES = [
         [((3, 6), (3,)), ((2, 3, 9, 16), (2, 1, 9))],
         special=False,
         indices={1: lambda shapes: 12},
+    ),
+    Case(
+        "rotary of a partial width",
+        lambda x: F.rotary(x, width=4),
+        lambda x: torch.cat([reference_rotary(x[..., :4]), x[..., 4:]], -1),
+        [((2, 5, 7),)],
+        special=False,
+    ),
+    Case(
+        "rotary with learned frequencies",
+        lambda x, frequencies: F.rotary(x, frequencies=frequencies),
+        lambda x, given: torch.cat([reference_rotary(x[..., :6], frequencies=given), x[..., 6:]], -1),
+        [((2, 5, 8), (3,))],
+        special=False,
     ),
     attention("plain", HEADS, empty=(2, 2, 2, 3, 0, 4, 4)),
     attention("causal", HEADS, empty=(2, 2, 2, 0, 3, 4, 4), is_causal=True),

@@ -11,10 +11,10 @@ import pytest
 import safetensors.torch
 import torch
 import transformers
-from test_cuda_sources import compiles
 from test_quant import assert_product
 
 import frit
+from cuda_support import compiles
 from quant_reference import fake_quantized
 from support import assert_close, counting, sampled, to_frit
 from tiny_models import assert_greedy, save_tiny_llama

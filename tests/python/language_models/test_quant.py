@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 import safetensors.torch
 import torch
-from test_cuda_sources import compiles
 
 import frit
+from cuda_support import compiles
 from frit import quant
 from quant_reference import fake_quantized, in_16_bits
 from support import assert_close, assert_equal, counting, to_frit

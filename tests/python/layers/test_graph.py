@@ -172,7 +172,7 @@ def test_bad_graphs_are_refused():
         (lambda: graph.aggregate(x * 1j, "max"), frit.DTypeError, "complex"),
         (lambda: nn.GCNConv(2, 2, add_self_loops=True, normalize=False), frit.ValueError, "needs normalize"),
         (lambda: nn.GCNConv(2, 2)(x, nn.Graph([[0], [1]], (3, 2))), frit.ShapeError, "as many sources as targets"),
-        (lambda: nn.SAGEConv(2, 2)((x, x[:1]), graph), frit.ShapeError, "do not fit 3 targets"),
+        (lambda: nn.SAGEConv(2, 2)((x, x[:1]), graph), frit.ShapeError, r"targets' features must have the shape \[3\]"),
     ]:
         with pytest.raises(error, match=message):
             call()

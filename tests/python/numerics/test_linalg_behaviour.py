@@ -8,9 +8,10 @@ import numpy as np
 import pytest
 
 import frit
+from cuda_support import compiles
 from frit import linalg
 from linalg_support import assert_near, drawn, positive_definite, wide
-from support import counting, run_python
+from support import assert_takes_the_same_arguments, counting, run_python
 
 
 def solving(function):
@@ -160,7 +161,6 @@ def test_a_tolerance_for_each_matrix():
 
 def test_the_standard_signatures():
     import array_api_strict as strict
-    from test_array_api import assert_takes_the_same_arguments
 
     names = [name for name in strict.linalg.__all__ if inspect.isfunction(getattr(strict.linalg, name))]
     assert len(names) >= 23
@@ -169,7 +169,6 @@ def test_the_standard_signatures():
 
 
 def test_generated_kernels_compile_for_cuda():
-    from test_cuda_sources import compiles
 
     for dtype in (frit.float32, frit.complex128):
         a = frit.asarray(drawn((4, 20, 20), "float32"), dtype=dtype)

@@ -5,9 +5,9 @@ import itertools
 import numpy as np
 import pytest
 from scipy import special as sp
-from test_cuda_sources import compiles
 
 import frit
+from cuda_support import compiles
 from frit import special
 from special_cases import CASES, Draw
 from support import counting, has, values

@@ -5,11 +5,11 @@ import zlib
 
 import pytest
 import torch
-from test_table import CASES, draw, in_double, narrowed
 
 import frit
 from onnx_export_support import run
 from support import assert_close, dtype_name, to_frit
+from table_support import CASES, draw, in_double, narrowed
 
 DTYPES = ("float32", "float16", "int64", "uint8", "bool")
 OTHER_BATCHES = (1, 6)

@@ -69,9 +69,9 @@ def test_a_partial_run_leaves_the_page_as_it_was(tmp_path):
 
 def test_the_manual_shows_the_stored_runs(tmp_path):
     runs = [BENCH / "results" / f"{device}.json" for device in ("cuda", "webgpu", "cpu")]
-    docs = BENCH.parent / "docs"
-    (tmp_path / "performance.md").write_bytes((docs / "performance.md").read_bytes())
-    assert run("tables.py", *runs, "--page", tmp_path / "performance.md").returncode == 0
+    for page in (BENCH.parent / "README.md", BENCH.parent / "docs/performance.md"):
+        (tmp_path / page.name).write_bytes(page.read_bytes())
+        assert run("tables.py", *runs, "--page", tmp_path / page.name).returncode == 0
+        assert (tmp_path / page.name).read_bytes() == page.read_bytes()
     assert run("chart.py", *runs, "--output", tmp_path / "speed.svg").returncode == 0
-    for name in ("performance.md", "speed.svg"):
-        assert (tmp_path / name).read_bytes() == (docs / name).read_bytes()
+    assert (tmp_path / "speed.svg").read_bytes() == (BENCH.parent / "docs/speed.svg").read_bytes()

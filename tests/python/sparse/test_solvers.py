@@ -5,9 +5,9 @@ import pytest
 import scipy.sparse as sp
 import scipy.sparse.linalg as scipy_linalg
 import torch
-from test_cuda_sources import compiles
 
 import frit
+from cuda_support import compiles
 from frit.sparse import from_scipy
 from frit.sparse import linalg as sl
 from solver_problems import (

@@ -8,9 +8,9 @@ import pytest
 import scipy.sparse
 import scipy.sparse.linalg
 import torch
-from test_cuda_sources import compiles
 
 import frit
+from cuda_support import compiles
 from frit import sparse
 from sparse_support import assert_matches_dense, draw, dtypes_of, poisson, random_matrix, wide
 from support import assert_close, assert_equal, counting

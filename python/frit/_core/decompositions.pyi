@@ -1,0 +1,29 @@
+"""Written by tools/generate_stubs.py from the built extension module."""
+
+from collections.abc import Sequence
+
+import frit._core
+
+def khatri_rao(arg0: frit._core.Tensor, arg1: frit._core.Tensor, /) -> frit._core.Tensor: ...
+def mode_product(arg0: frit._core.Tensor, arg1: frit._core.Tensor, arg2: int, /) -> frit._core.Tensor: ...
+def hosvd(
+    arg0: frit._core.Tensor, arg1: Sequence[int], arg2: int, /
+) -> tuple[frit._core.Tensor, list[frit._core.Tensor]]: ...
+def tucker(
+    arg0: frit._core.Tensor, arg1: Sequence[int], arg2: int, arg3: float | None, arg4: int
+) -> tuple[frit._core.Tensor, list[frit._core.Tensor], tuple[float, int, bool]]: ...
+def cp(
+    arg0: frit._core.Tensor,
+    arg1: int,
+    arg2: int,
+    arg3: float | None,
+    arg4: Sequence[frit._core.Tensor],
+    arg5: int,
+    arg6: int,
+) -> tuple[frit._core.Tensor, list[frit._core.Tensor], tuple[float, int, bool]]: ...
+def tensor_train(
+    arg0: frit._core.Tensor, arg1: Sequence[int], arg2: float, arg3: int, /
+) -> list[frit._core.Tensor]: ...
+def from_tucker(arg0: frit._core.Tensor, arg1: Sequence[frit._core.Tensor], /) -> frit._core.Tensor: ...
+def from_cp(arg0: frit._core.Tensor, arg1: Sequence[frit._core.Tensor], /) -> frit._core.Tensor: ...
+def from_tensor_train(arg: Sequence[frit._core.Tensor], /) -> frit._core.Tensor: ...
