@@ -58,6 +58,9 @@ class FRIT_API Alias {
   [[nodiscard]] Parameter parameter(bool requires_grad) const;
   // The variable of a parameter or a buffer.
   [[nodiscard]] Parameter variable() const;
+  // A variable that is only to be read, and whose value keeps its place on the tape. It lets a computed tensor, such as
+  // a pruned weight, stand in for a layer's parameter.
+  static Parameter stand_in(const Tensor& value);
 
   // The place on the tape that it has now, or had when it was frozen, without a value.
   [[nodiscard]] Tensor place_on_tape() const;

@@ -34,9 +34,13 @@ struct Package {
   }
 
   explicit Package(const nb::module_& m)
-      : tensor_type(m.attr("Tensor")), raw(m.attr("raw")), wrap(m.attr("wrap")), variable_of(m.attr("variable_of")) {}
+      : tensor_type(m.attr("Tensor")),
+        raw(m.attr("raw")),
+        wrap(m.attr("wrap")),
+        parameter_of(m.attr("parameter_of")),
+        buffer_of(m.attr("buffer_of")) {}
 
-  nb::object tensor_type, raw, wrap, variable_of;
+  nb::object tensor_type, raw, wrap, parameter_of, buffer_of;
 };
 
 // Takes away a module's parameters and buffers, and those of all below it if asked.
@@ -90,10 +94,12 @@ class ModuleCall final : public frit::nn::MemberVisitor {
 
   void visit(std::string_view name, frit::Parameter& parameter) override {
     const nb::object member = attribute(name);
-    if (!member.is_none()) parameter = nb::cast<frit::Parameter>(package_.variable_of(member));
+    if (!member.is_none()) parameter = nb::cast<frit::Parameter>(package_.parameter_of(member));
   }
   void visit(std::string_view name, frit::nn::Buffer& buffer) override {
-    visit(name, static_cast<frit::Parameter&>(buffer));
+    const nb::object member = attribute(name);
+    if (!member.is_none())
+      static_cast<frit::Parameter&>(buffer) = nb::cast<frit::Parameter>(package_.buffer_of(member));
   }
   void visit(std::string_view name, frit::nn::Module& child) override {
     Access::delegate(child) = [this, number = children_.size()](Arguments arguments,

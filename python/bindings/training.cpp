@@ -1,6 +1,7 @@
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/map.h>
 
+#include <frit/alias.hpp>
 #include <frit/frit.hpp>
 
 #include "casters.hpp"
@@ -17,6 +18,7 @@ namespace {
 void bind_variables(nb::module_& m) {
   nb::class_<Parameter>(m, "Variable")
       .def(nb::init<const Tensor&, bool>())
+      .def_static("stand_in", &detail::Alias::stand_in)
       .def("value", &Parameter::value)
       .def("assign", &Parameter::assign, Waits())
       .def("set_requires_grad", &Parameter::set_requires_grad)

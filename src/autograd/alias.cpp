@@ -541,6 +541,8 @@ Parameter Alias::parameter(bool requires_grad) const {
 
 Parameter Alias::variable() const { return VariableAccess::parameter(state_->own_variable); }
 
+Parameter Alias::stand_in(const Tensor& value) { return VariableAccess::parameter(std::make_shared<Variable>(value)); }
+
 Tensor Alias::place_on_tape() const {
   const Tensor value = read();
   return assembled(

@@ -9,15 +9,21 @@ from .._handle import raw
 from .._tensor import Tensor, wrap
 from ._containers import Sequential
 from ._module import Module
-from ._parameter import Buffer, Cell, adopt, as_buffer
+from ._parameter import Buffer, Cell, Parameter, adopt, as_buffer
 
-__all__ = ["Layer", "NativeLayer", "NativeModule", "Tensor", "raw", "variable_of", "wrap"]  # The extension calls some.
+# The extension calls the last five.
+__all__ = ["Layer", "NativeLayer", "NativeModule", "Tensor", "buffer_of", "parameter_of", "raw", "wrap"]
 
 _CLASSES: dict[str, type[Module]] = {"Sequential": Sequential}
 
 
-def variable_of(member: Tensor) -> _core.Variable:
-    """A computed tensor in a parameter's place keeps its gradient."""
+def parameter_of(member: Tensor) -> _core.Variable:
+    """Any other tensor in a parameter's place keeps its gradient."""
+    return member._variable if isinstance(member, Parameter) else _core.Variable.stand_in(raw(member))
+
+
+def buffer_of(member: Tensor) -> _core.Variable:
+    """Any other tensor in a buffer's place gets the layer's writes."""
     return (member if isinstance(member, Cell) else as_buffer(member))._variable
 
 

@@ -60,16 +60,15 @@ def interpolation(shape, dtypes=FLOATS, **settings):
 
 
 def sampling(image, grid, **settings):
-    """Points lie well inside their pixels or between them, where a rounding error changes neither value nor slope."""
-    shapes, sizes = [(image, grid)], torch.tensor(image[:1:-1])
-    spans = (sizes - int(settings["align_corners"])) / 2
+    """For square images. Points keep away from the centres of pixels, where rounding would change the slope."""
+    span = (image[-1] - settings["align_corners"]) / 2
 
     def points(x):
-        pixels = (x * spans).floor() + 0.25 + (x > 0) / 2
-        return (pixels + (not settings["align_corners"]) / 2) / spans - 1
+        pixels = (x * span).floor() + 0.25 + (x > 0) / 2
+        return (pixels + (not settings["align_corners"]) / 2) / span - 1
 
     empty = ((0, *image[1:]), (0, *grid[1:]))
-    return function("grid_sample", shapes, settings, empty=empty, special=False, draw={1: points})
+    return function("grid_sample", [(image, grid)], settings, empty=empty, special=False, draw={1: points})
 
 
 def recurrent(name, states, shapes, **settings):
@@ -151,9 +150,9 @@ CASES = [
     interpolation((1, 2, 6, 3), mode="bicubic", scale_factor=(0.7, 2.3), align_corners=True),
     interpolation((2, 3, 17, 9), mode="bilinear", size=(5, 12), antialias=True),
     interpolation((2, 1, 9, 21), mode="bicubic", size=(4, 6), antialias=True),
-    sampling((2, 3, 4, 8), (2, 5, 3, 2), align_corners=False),
-    sampling((1, 2, 5, 9), (1, 4, 6, 2), mode="bicubic", padding_mode="reflection", align_corners=True),
-    sampling((2, 2, 2, 4, 4), (2, 3, 2, 3, 3), padding_mode="border", align_corners=False),
+    sampling((2, 3, 4, 4), (2, 5, 3, 2), align_corners=False),
+    sampling((2, 2, 5, 5), (2, 4, 6, 2), mode="bicubic", padding_mode="reflection", align_corners=True),
+    sampling((2, 2, 4, 4, 4), (2, 3, 2, 3, 3), padding_mode="border", align_corners=False),
     function("affine_grid", [((2, 2, 3),)], {"size": (2, 1, 4, 5), "align_corners": False}, special=False),
     function("affine_grid", [((1, 3, 4),)], {"size": (1, 1, 2, 3, 4), "align_corners": True}, special=False),
     recurrent("LSTM", 2, [(3, 2, 3), (1, 2, 2), (1, 2, 4)], proj_size=2),

@@ -77,6 +77,22 @@ def test_a_subclass_can_wrap_forward():
     assert same(layer(x), 2 * F.linear(x, layer.weight, layer.bias))
 
 
+@pytest.mark.parametrize("as_buffer", [False, True])
+def test_a_computed_weight_passes_its_gradient_on(as_buffer):
+    layer, source, x = nn.Linear(2, 1), frit.ones(1, 2, requires_grad=True), frit.asarray([[2.0, 3.0]])
+    del layer.weight
+    (layer.register_buffer if as_buffer else layer.__setattr__)("weight", source * frit.asarray([5.0, 0.0]))
+    layer(x).sum().backward()
+    assert source.grad.tolist() == [[10, 0]]
+
+
+def test_a_plain_tensor_in_a_buffers_place_gets_the_statistics():
+    layer, mean = nn.BatchNorm1d(1, momentum=1), frit.zeros(1)
+    vars(layer)["running_mean"] = mean
+    layer(frit.asarray([[2.0], [4.0]]))
+    assert mean.tolist() == [3]
+
+
 def test_settings_are_read_at_each_call():
     layer, x = nn.Conv2d(1, 1, 3), frit.randn(1, 1, 7, 7)
     layer.stride, layer.bias = (2, 2), None
