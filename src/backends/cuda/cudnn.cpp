@@ -1,3 +1,4 @@
+// cuDNN is called through its C graph interface, since conda-forge lacks its C++ front end.
 #include "backends/cuda/cudnn.hpp"
 
 #include <algorithm>

@@ -1,3 +1,6 @@
+// A cost model picks each matmul's tile (128, 64 or 32 square) and its split-K factor. This measures the model's
+// figures on the adapter: each tile's rate, how many threads fill the device, and whether larger blocks for fewer
+// threads pay. Measuring each shape instead would stall every new batch size.
 #include "backends/webgpu/tuning.hpp"
 
 #include <algorithm>

@@ -97,7 +97,8 @@ def test_100_000_steps_leave_memory_flat(device, scale):
             frit.synchronize()
             with open("/proc/self/statm") as file:
                 resident = int(file.read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
-            return resident, frit.stats().bytes_in_use, frit.stats().cached_bytes, frit.stats().plans_built
+            # A step that a GPU had not finished in time keeps one block, which is otherwise cached.
+            return resident, frit.stats().bytes_in_use + frit.stats().cached_bytes, frit.stats().plans_built
 
         print(json.dumps([memory_after({30_000 // scale}), memory_after({102_000 // scale})]))
     """)

@@ -10,7 +10,14 @@ import frit
 from support import assert_close, has, is_inexact, to_frit
 from table_support import CASES, draw, in_double
 
-DIFFERENTIABLE = [case for case in CASES if case.dtypes[0] in ("float32", "complex64") and 0 not in case.constants]
+# PyTorch has no second derivative of grid_sample, so test_image_functions.py checks it by differences.
+DIFFERENTIABLE = [
+    case
+    for case in CASES
+    if case.dtypes[0] in ("float32", "complex64")
+    and 0 not in case.constants
+    and not case.name.startswith("grid_sample")
+]
 
 
 def first(result):

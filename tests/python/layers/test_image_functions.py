@@ -26,6 +26,12 @@ def test_every_padding_gives_pytorchs_values_and_gradients(mode):
             assert_close(mine.grad, other.grad, least_scale=1)
 
 
+@pytest.mark.parametrize("mode", ["bilinear", "bicubic"])
+def test_sampling_has_second_derivatives(mode):
+    inputs = [frit.randn(shape, dtype=frit.float64, requires_grad=True) for shape in [(1, 2, 3, 4), (1, 2, 3, 2)]]
+    assert frit.gradcheck(lambda x, grid: F.grid_sample(x, grid, mode), inputs, order=2)
+
+
 def test_padding_with_zeros_shows_nothing_of_the_edge(device):
     image = frit.full((1, 1, 2, 2), math.nan)
     grid = frit.asarray([[[[5.0, 0], [math.inf, 0], [0, -math.inf]]]])

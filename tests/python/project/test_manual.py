@@ -171,3 +171,19 @@ def test_serving(tmp_path, capsys):
                 return openai.OpenAI(base_url=base_url.replace("http://127.0.0.1:8000", server.url), api_key=api_key)
 
         assert example("serving-1", openai=Redirected).chunk.choices[0].finish_reason in ("stop", "length")
+
+
+def test_the_architecture_page_shows_the_real_plan_and_kernel(device):
+    messages = []
+    frit.set_log_callback(messages.append)
+    try:
+        assert len(example("architecture-1").numbers) == 64
+    finally:
+        frit.set_dump(False)
+        frit.set_log_callback(None)
+    page, log = (ROOT / "docs/architecture.md").read_text(), "\n".join(messages)
+    if device.type != "cuda":
+        assert re.search(r"```text\n(#0.*?)\n```", page, re.S)[1] in log
+    if device.type == "webgpu":
+        lines = re.search(r"```wgsl\n(.*?)```", page, re.S)[1].splitlines()
+        assert [line for line in lines if line.partition("//")[0].strip() not in log] == []

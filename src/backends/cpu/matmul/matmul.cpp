@@ -20,6 +20,7 @@ Pitch plain_pitch(const Strides& strides, std::int64_t rows, std::int64_t column
   return {1, columns == 1 ? rows : pitch.column};
 }
 
+// It is our own kernel because oneDNN's matmul measured slower on plain row-major operands.
 // Threads share out the batch if it is large enough, and otherwise each matmul.
 class MatmulKernel final : public HeavyKernel {
  public:

@@ -12,6 +12,7 @@ namespace frit::cpu {
 namespace {
 
 // Another BLAS in the process, such as MKL, returns complex numbers in another way, so the two must not mix.
+// It has to be the build on pthreads: conda-forge's OpenMP build would replace the whole program's OpenMP runtime.
 void* open_openblas() {
 #if defined(_WIN32)
   const std::string name = "openblas.dll";
