@@ -25,7 +25,6 @@ are listed with [linear algebra](linalg.md#devices), [matrix functions](matrix-f
 MODULES = (
     "creation",
     "elementwise",
-    "elementwise_generated",
     "indexing",
     "manipulation",
     "products",

@@ -32,7 +32,6 @@ from ._creation import *
 from ._custom_kernel import *
 from ._dtypes import *
 from ._elementwise import *
-from ._elementwise_generated import *
 from ._errors import *
 from ._exchange import *
 from ._images import *

@@ -1,7 +1,8 @@
-"""The element-wise functions that `_elementwise_generated` lacks. Their operands broadcast and promote."""
+"""Element-wise functions. Their operands broadcast and promote. The plain unary and binary ones are generated."""
 
-from . import _core
+from . import _core, _elementwise_generated
 from ._core import DType
+from ._elementwise_generated import *
 from ._handle import Operand, operand, raw
 from ._tensor import Tensor, wrap
 
@@ -21,6 +22,7 @@ __all__ = [
     "sigmoid",
     "where",
 ]
+__all__ += _elementwise_generated.__all__
 
 
 def where(condition: Tensor, x1: Operand, x2: Operand, /) -> Tensor:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from . import _core, _errors
-from ._elementwise_generated import erf
+from ._elementwise import erf
 from ._handle import Operand, operand, raw
 from ._tensor import Tensor, wrap
 from .polynomial import from_roots, poly, polymul, polyval, roots

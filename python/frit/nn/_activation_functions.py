@@ -1,9 +1,13 @@
 """Activations, and functions that resize or rescale. They follow PyTorch."""
 
+from collections.abc import Sequence
+
 from .. import _core, _errors
-from .._arguments import Ints, ints
+from .._arguments import Ints, choice, ints
 from .._handle import raw
 from .._tensor import Tensor, wrap
+
+_RESIZE_MODES = ["nearest", "nearest-exact", "linear", "bilinear", "trilinear", "bicubic"]
 
 
 def leaky_relu(input: Tensor, negative_slope: float = 0.01) -> Tensor:
@@ -132,3 +136,21 @@ def dropout2d(input: Tensor, p: float = 0.5, training: bool = True) -> Tensor:
     """`dropout` of whole channels of [N, C, ...]."""
     dropped = wrap(_core.dropout2d(raw(input), p, bool(training)))
     return dropped if training and p > 0 else input
+
+
+def interpolate(
+    input: Tensor,
+    size: Ints | None = None,
+    scale_factor: float | Sequence[float] | None = None,
+    mode: str = "nearest",
+    align_corners: bool | None = None,
+    recompute_scale_factor: bool | None = None,
+    antialias: bool = False,
+) -> Tensor:
+    """Resizes the one to three axes that follow [N, C], to `size` or by `scale_factor`."""
+    sizes = () if size is None else ints(size)
+    factors = () if scale_factor is None else scale_factor if isinstance(scale_factor, Sequence) else (scale_factor,)
+    flags = bool(align_corners), bool(recompute_scale_factor), bool(antialias)
+    return wrap(
+        _core.interpolate(raw(input), sizes, factors, choice("interpolate: the mode", mode, _RESIZE_MODES), *flags)
+    )

@@ -1,32 +1,25 @@
-"""Activations as layers, and other layers with no state but their settings."""
+"""The less common activations, and other small layers."""
 
 from collections.abc import Sequence
 from typing import Any
 
 from .. import _core
-from .._arguments import Ints, ints
+from .._arguments import DeviceLike, Ints, ints, options
+from .._core import DType
 from .._handle import raw
 from .._tensor import Tensor, wrap
 from . import functional as F
 from ._function_layer import FunctionLayer, calls
-from ._native import Layer
+from ._native import Layer, NativeLayer
+from ._parameter import Parameter
 
 
 def _unflatten(input: Tensor, dim: int, unflattened_size: Sequence[int]) -> Tensor:
     return wrap(_core.unflatten(raw(input), dim, ints(unflattened_size)))
 
 
-@calls(F.relu)
-class ReLU(FunctionLayer): ...
-
-
 @calls(F.relu6)
 class ReLU6(FunctionLayer): ...
-
-
-@calls(F.leaky_relu)
-class LeakyReLU(FunctionLayer):
-    negative_slope: float = 0.01
 
 
 @calls(F.elu)
@@ -43,29 +36,12 @@ class CELU(FunctionLayer):
 class SELU(FunctionLayer): ...
 
 
-@calls(F.gelu)
-class GELU(FunctionLayer):
-    approximate: str = "none"
-
-
-@calls(F.silu)
-class SiLU(FunctionLayer): ...
-
-
 @calls(F.mish)
 class Mish(FunctionLayer): ...
 
 
-@calls(F.sigmoid)
-class Sigmoid(FunctionLayer): ...
-
-
 @calls(F.logsigmoid)
 class LogSigmoid(FunctionLayer): ...
-
-
-@calls(F.tanh)
-class Tanh(FunctionLayer): ...
 
 
 @calls(F.softplus)
@@ -117,22 +93,6 @@ class GLU(FunctionLayer):
     dim: int = -1
 
 
-@calls(F.softmax)
-class Softmax(FunctionLayer):
-    dim: int
-
-
-@calls(F.log_softmax)
-class LogSoftmax(FunctionLayer):
-    dim: int
-
-
-@calls(Tensor.flatten)
-class Flatten(FunctionLayer):
-    start_dim: int = 1
-    end_dim: int = -1
-
-
 @calls(_unflatten)
 class Unflatten(FunctionLayer):
     """Splits one axis into several, of which one size may be -1."""
@@ -158,3 +118,22 @@ class Identity(Layer):
 
     def _compute(self, input: Any) -> Any:
         return input
+
+
+class PReLU(NativeLayer):
+    _native = _core.PReLU
+    num_parameters: int
+    weight: Parameter
+
+    def __init__(
+        self, num_parameters: int = 1, init: float = 0.25, device: DeviceLike | None = None, dtype: DType | None = None
+    ) -> None:
+        self._take(_core.PReLU.new(num_parameters, init, options(dtype, device)))
+
+
+class Dropout2d(NativeLayer):
+    _native = _core.Dropout2d
+    p: float
+
+    def __init__(self, p: float = 0.5) -> None:
+        self._take(_core.Dropout2d.new(p))

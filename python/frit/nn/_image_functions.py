@@ -1,33 +1,14 @@
-"""Resizing and warping images, and choosing among detected boxes."""
+"""Warping images, and choosing among detected boxes."""
 
 from collections.abc import Sequence
 
 from .. import _core
-from .._arguments import Ints, choice, ints
+from .._arguments import choice, ints
 from .._handle import raw
 from .._tensor import Tensor, wrap
 
-_RESIZE_MODES = ["nearest", "nearest-exact", "linear", "bilinear", "trilinear", "bicubic"]
 _SAMPLE_MODES = ["bilinear", "nearest", "bicubic"]
 _SAMPLE_PADDINGS = ["zeros", "border", "reflection"]
-
-
-def interpolate(
-    input: Tensor,
-    size: Ints | None = None,
-    scale_factor: float | Sequence[float] | None = None,
-    mode: str = "nearest",
-    align_corners: bool | None = None,
-    recompute_scale_factor: bool | None = None,
-    antialias: bool = False,
-) -> Tensor:
-    """Resizes the one to three axes that follow [N, C], to `size` or by `scale_factor`."""
-    sizes = () if size is None else ints(size)
-    factors = () if scale_factor is None else scale_factor if isinstance(scale_factor, Sequence) else (scale_factor,)
-    flags = bool(align_corners), bool(recompute_scale_factor), bool(antialias)
-    return wrap(
-        _core.interpolate(raw(input), sizes, factors, choice("interpolate: the mode", mode, _RESIZE_MODES), *flags)
-    )
 
 
 def grid_sample(

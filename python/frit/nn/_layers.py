@@ -1,10 +1,15 @@
-"""Layers, with PyTorch's arguments, initialisation and state-dict keys."""
+"""The basic layers, with PyTorch's arguments, initialisation and state-dict keys."""
 
 from __future__ import annotations
+
+from dataclasses import KW_ONLY
 
 from .. import _core
 from .._arguments import DeviceLike, Ints, ints, options
 from .._core import DType
+from .._tensor import Tensor
+from . import functional as F
+from ._function_layer import FunctionLayer, Loss, calls
 from ._native import NativeLayer
 from ._parameter import Parameter
 
@@ -108,20 +113,58 @@ class Dropout(NativeLayer):
         self._take(_core.Dropout.new(p))
 
 
-class PReLU(NativeLayer):
-    _native = _core.PReLU
-    num_parameters: int
-    weight: Parameter
-
-    def __init__(
-        self, num_parameters: int = 1, init: float = 0.25, device: DeviceLike | None = None, dtype: DType | None = None
-    ) -> None:
-        self._take(_core.PReLU.new(num_parameters, init, options(dtype, device)))
+@calls(F.relu)
+class ReLU(FunctionLayer): ...
 
 
-class Dropout2d(NativeLayer):
-    _native = _core.Dropout2d
-    p: float
+@calls(F.leaky_relu)
+class LeakyReLU(FunctionLayer):
+    negative_slope: float = 0.01
 
-    def __init__(self, p: float = 0.5) -> None:
-        self._take(_core.Dropout2d.new(p))
+
+@calls(F.gelu)
+class GELU(FunctionLayer):
+    approximate: str = "none"
+
+
+@calls(F.silu)
+class SiLU(FunctionLayer): ...
+
+
+@calls(F.sigmoid)
+class Sigmoid(FunctionLayer): ...
+
+
+@calls(F.tanh)
+class Tanh(FunctionLayer): ...
+
+
+@calls(F.softmax)
+class Softmax(FunctionLayer):
+    dim: int
+
+
+@calls(F.log_softmax)
+class LogSoftmax(FunctionLayer):
+    dim: int
+
+
+@calls(Tensor.flatten)
+class Flatten(FunctionLayer):
+    start_dim: int = 1
+    end_dim: int = -1
+
+
+@calls(F.cross_entropy)
+class CrossEntropyLoss(Loss):
+    weight: Tensor | None = None
+    _: KW_ONLY
+    ignore_index: int = -100
+    reduction: str = "mean"
+    label_smoothing: float = 0.0
+
+
+@calls(F.mse_loss)
+class MSELoss(Loss):
+    _: KW_ONLY
+    reduction: str = "mean"

@@ -1,16 +1,10 @@
-"""Losses as layers."""
+"""The less common losses, as layers."""
 
 from dataclasses import KW_ONLY
 
 from .._tensor import Tensor
 from . import functional as F
 from ._function_layer import Loss, calls
-
-
-@calls(F.mse_loss)
-class MSELoss(Loss):
-    _: KW_ONLY
-    reduction: str = "mean"
 
 
 @calls(F.l1_loss)
@@ -37,15 +31,6 @@ class KLDivLoss(Loss):
     _: KW_ONLY
     reduction: str = "mean"
     log_target: bool = False
-
-
-@calls(F.cross_entropy)
-class CrossEntropyLoss(Loss):
-    weight: Tensor | None = None
-    _: KW_ONLY
-    ignore_index: int = -100
-    reduction: str = "mean"
-    label_smoothing: float = 0.0
 
 
 @calls(F.nll_loss)

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 
 from .. import _core, _errors, _manipulation
 from .._arguments import Ints, choice, ints
-from .._elementwise import relu, sigmoid
-from .._elementwise_generated import tanh
+from .._elementwise import relu, sigmoid, tanh
 from .._handle import raw, raw_or_none
 from .._indexing import one_hot
 from .._tensor import Tensor, wrap
@@ -19,6 +18,7 @@ from ._activation_functions import (
     hardsigmoid,
     hardswish,
     hardtanh,
+    interpolate,
     leaky_relu,
     log_softmax,
     logsigmoid,
@@ -37,7 +37,7 @@ from ._activation_functions import (
     threshold,
 )
 from ._convolution import conv1d, conv2d, conv3d, conv_transpose1d, conv_transpose2d
-from ._image_functions import affine_grid, grid_sample, interpolate, nms
+from ._image_functions import affine_grid, grid_sample, nms
 from ._loss_functions import (
     binary_cross_entropy,
     binary_cross_entropy_with_logits,

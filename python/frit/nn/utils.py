@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from .. import _core, _errors
-from .._elementwise_generated import isfinite
+from .._elementwise import isfinite
 from .._handle import raw
 from .._tensor import Tensor, wrap
 from ._parameter import Parameter

@@ -1,5 +1,6 @@
 """Files that earlier releases wrote still open, whole."""
 
+import pickle
 import shutil
 from pathlib import Path
 
@@ -8,6 +9,7 @@ from numpy.testing import assert_allclose
 
 import frit
 from stored_files import loader, make_trainer, ramp
+from stored_modules import first
 
 STORED = Path(__file__).parents[2] / "stored"
 
@@ -40,3 +42,10 @@ def test_records():
         *((frit.float32, ramp(2, 3).tolist()), (frit.int64, 7)),
         *((frit.uint8, [1, 255]), (frit.float16, [[-1, -0.9375]])),
     ]
+
+
+def test_pickled_layers_give_their_results():
+    stored = pickle.loads((STORED / "modules-1.pickle").read_bytes())
+    assert len(stored) > 50
+    for layer, inputs, expected in stored:
+        assert_allclose(first(layer(*inputs)).tolist(), expected.tolist(), atol=1e-5, err_msg=repr(layer))
