@@ -8,8 +8,8 @@ set(cuda_headers_found OFF)
 if(EXISTS "${FRIT_CUDA_INCLUDE_DIR}/nvrtc.h" AND EXISTS "${FRIT_CUDA_INCLUDE_DIR}/cuda.h" AND FRIT_CUDNN_INCLUDE_DIR)
   file(STRINGS "${FRIT_CUDA_INCLUDE_DIR}/cuda.h" cuda_version REGEX "^#define CUDA_VERSION ")
   string(REGEX MATCH "[0-9]+" cuda_version "${cuda_version}")
-  # Kernel parameters above 4 KiB came with CUDA 12.1, and this attribute with cuDNN 9.4.
-  file(STRINGS "${FRIT_CUDNN_INCLUDE_DIR}/cudnn_graph.h" newest_attribute REGEX "CUDNN_ATTR_EXECUTION_PLAN_KERNEL_CACHE")
+  # Kernel parameters above 4 KiB came with CUDA 12.1, and this attribute with cuDNN 9.2.
+  file(STRINGS "${FRIT_CUDNN_INCLUDE_DIR}/cudnn_graph.h" newest_attribute REGEX "CUDNN_ATTR_ENGINECFG_WORKSPACE_SIZE")
   if(cuda_version GREATER_EQUAL 12010 AND newest_attribute)
     set(cuda_headers_found ON)
   endif()

@@ -1,5 +1,5 @@
-// A call gathers its block, and swaps the whole values into the variables until it returns. The tape keeps none of
-// them: the backward pass gathers again, and scatters the gradients as soon as it has left the block.
+// FSDP. A call all-gathers its block, and swaps the whole values into the variables until it returns. The tape keeps
+// none of them: the backward pass gathers again, and reduce-scatters the gradients as soon as it has left the block.
 #include <algorithm>
 #include <set>
 

@@ -48,8 +48,8 @@ struct ConvolutionSupport {
 
 struct AttentionSupport {
   bool needs_aligned_rows = false;
-  bool splits_log_sums = true;  // See `Attention::splits_log_sums`.
-  std::int64_t padded_queries = 0, padded_keys = 0;
+  bool splits_log_sums = true;                       // See `Attention::splits_log_sums`.
+  std::int64_t padded_queries = 0, padded_keys = 0;  // Shorter operands are to be padded to these lengths.
 };
 
 struct FourierSupport {

@@ -1,4 +1,4 @@
-// Hands the three passes of a convolution to a back end's kernel or library, or makes them a product and a reduction.
+// Hands the three passes of a convolution to a back end's kernel or library, or else multiplies and reduces.
 #include <algorithm>
 
 #include "core/dtype.hpp"

@@ -1,5 +1,5 @@
 // Hands the heavy operations to a back end's kernels in a form that they take. Dtypes and shapes without such a
-// kernel become a product and a reduction, on the same device.
+// kernel become a multiplication and a reduction, on the same device.
 #include <algorithm>
 #include <array>
 

@@ -17,12 +17,13 @@ constexpr int index_bits = 31;
 
 class Sequence {
  public:
-  Sequence(std::string_view op, std::int64_t count, std::int64_t dimensions, const SequenceOptions& options)
+  Sequence(std::string_view op, std::int64_t count, std::int64_t dimensions, const SequenceOptions& options,
+           std::int64_t limit = most_dimensions)
       : generator_(options.generator), options_(options), count_(count), dtype_(options.dtype.value_or(float32)) {
     if (count < 0 || options.skip < 0 || count > INT32_MAX - options.skip)
       fail<ValueError>(op, ": cannot make ", count, " points after ", options.skip, "; there are 2^31 - 1");
-    if (dimensions < 1 || (dimensions > most_dimensions && op != "latin_hypercube"))
-      fail<ValueError>(op, ": has 1 to ", most_dimensions, " dimensions, not ", dimensions);
+    if (dimensions < 1 || dimensions > limit)
+      fail<ValueError>(op, ": has 1 to ", limit, " dimensions, not ", dimensions);
     if (dtype_ != float32 && dtype_ != float64) fail<DTypeError>(op, ": makes float32 or float64, not ", dtype_);
     check_placement(op, options.device.value_or(default_device()), dtype_);
   }
@@ -126,7 +127,7 @@ Tensor halton(std::int64_t count, std::int64_t dimensions, const SequenceOptions
 }
 
 Tensor latin_hypercube(std::int64_t count, std::int64_t dimensions, const SequenceOptions& options) {
-  const Sequence sequence("latin_hypercube", count, dimensions, options);
+  const Sequence sequence("latin_hypercube", count, dimensions, options, INT64_MAX);
   if (options.skip != 0) fail<ValueError>("latin_hypercube: its points cannot be continued, so skip must be 0");
   const Tensor strata = transpose(permutation(count, {Shape{dimensions}, int32, options.device, options.generator}));
   const Tensor within =

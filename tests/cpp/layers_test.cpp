@@ -127,4 +127,20 @@ TEST(Summary, ShowsAnyModuleAndLeavesNoTrace) {
   EXPECT_EQ(nn::summary(nn::Sequential(nn::ReLU())).layers[1].type, "ReLU");
 }
 
+TEST(Layers, AnAffineGridMirrorsAnImage) {
+  const Tensor image = reshape(arange(6, {.dtype = float32}), {1, 1, 2, 3});
+  const Tensor mirror = asarray(std::vector<float>{-1, 0, 0, 0, 1, 0}, {1, 2, 3});
+  const Tensor mirrored = grid_sample(image, affine_grid(mirror, image.shape()), {.mode = SampleMode::Nearest});
+  EXPECT_EQ(mirrored.to_vector<float>(), (std::vector<float>{2, 1, 0, 5, 4, 3}));
+}
+
+TEST(Layers, SuppressionKeepsToItsLimits) {
+  const Tensor boxes = asarray(std::vector<float>{0, 0, 4, 4, 0, 0, 4, 5, 9, 9, 10, 10, 20, 20, 21, 21}, {4, 4});
+  const Tensor scores = asarray(std::vector<float>{0.8F, 0.9F, 0.5F, 0.25F});
+  using Kept = std::vector<std::int64_t>;
+  EXPECT_EQ(nms(boxes, scores, 0.5).to_vector<std::int64_t>(), (Kept{1, 2, 3}));
+  EXPECT_EQ(nms(boxes, scores, 0.5, {.score_threshold = 0.25}).to_vector<std::int64_t>(), (Kept{1, 2}));
+  EXPECT_EQ(nms(boxes, scores, 0.9, {.max_boxes = 2}).to_vector<std::int64_t>(), (Kept{1, 0}));
+}
+
 }  // namespace

@@ -43,8 +43,8 @@ struct ShardingOptions {
   bool broadcast_buffers = true;
 };
 
-/// Like `data_parallel`, but each rank keeps only a flat piece of each parameter, and so of its gradient and optimizer
-/// state. A module has its whole parameters while it is called.
+/// FSDP: like `data_parallel`, but each rank keeps only a flat shard of each parameter, and so of its gradient and
+/// optimizer state. A module has its whole parameters while it is called.
 FRIT_DISTRIBUTED_API void fully_shard(nn::Module& model, const Group& group = world(),
                                       const ShardingOptions& options = {});
 

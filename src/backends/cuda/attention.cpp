@@ -212,7 +212,7 @@ std::shared_ptr<LibraryCall> try_plan(Gpu& gpu, const Attention& op, const kerne
   op.gradient ? builder.add_gradient() : builder.add_forward();
   kernel::Launch launch{.anchor = anchor};
   launch.anchor->op = op;
-  if (graph->plan({}, 1, problem_key(launch), text(op.gradient, op.causal, op.masked, op.dropout > 0))) return graph;
+  if (graph->plan({}, 1, problem_key(launch))) return graph;
   if (settings().dump) log_message("cuDNN has no kernel for this attention");
   return nullptr;
 }

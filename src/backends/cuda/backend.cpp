@@ -5,6 +5,7 @@
 #include "backends/cuda/capabilities.hpp"
 #include "backends/cuda/compiler.hpp"
 #include "backends/cuda/copy_stream.hpp"
+#include "backends/cuda/cudnn.hpp"
 #include "backends/cuda/executable.hpp"
 #include "backends/cuda/side_stream.hpp"
 #include "core/interrupt.hpp"
@@ -121,7 +122,7 @@ class CudaBackend final : public kernel::Backend,
 
   Context context_;
   Gpu& gpu_;
-  Capabilities capabilities_{gpu_.architecture()};
+  Capabilities capabilities_{gpu_.architecture(), cudnn::version()};
   kernel::MemoryPool memory_;
   std::mutex copy_stream_mutex_;
   std::optional<CopyStream> copy_stream_;  // Made on first use.

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <bit>
-#include <cstdlib>
 
 #include "backends/codegen/cuda/dialect.hpp"
 #include "backends/codegen/support.hpp"
+#include "backends/cuda/attention_defects.hpp"
 
 namespace frit::cuda {
 namespace {
@@ -23,10 +23,19 @@ std::int64_t row_cache_bytes(int architecture) {
   return (kibibytes - 8) << 10;
 }
 
+constexpr std::int64_t cudnn_tile = 128;
+
+// Powers of two up to a tile, then whole tiles, and at most eight lengths for each doubling.
+std::int64_t padded_length(std::int64_t length) {
+  const auto bits = static_cast<std::uint64_t>(length);
+  if (length <= cudnn_tile) return static_cast<std::int64_t>(std::bit_ceil(bits));
+  return round_up(length, std::max(static_cast<std::int64_t>(std::bit_floor(bits)) / 8, cudnn_tile));
+}
+
 }  // namespace
 
 // A kernel's addresses and arguments have to fit its parameters, which limits the bindings.
-Capabilities::Capabilities(int architecture)
+Capabilities::Capabilities(int architecture, std::size_t cudnn_version)
     : kernel::Capabilities(
           {.max_bindings = 256,
            .multiplies_narrow_floats = true,
@@ -35,7 +44,8 @@ Capabilities::Capabilities(int architecture)
            .factorizations = {.has_upper_cholesky = false,
                               .scales_input = false,
                               .largest_batched_svd = largest_batched_svd}}),
-      architecture_(architecture) {}
+      architecture_(architecture),
+      cudnn_version_(cudnn_version) {}
 
 DType Capabilities::library_dtype(DType dtype) const {
   return dtype == bfloat16 && architecture_ < ampere ? float32 : dtype;
@@ -75,18 +85,28 @@ std::optional<kernel::ConvolutionSupport> Capabilities::convolution(const Convol
                                     .flips_filters = !has_tensor_cores};
 }
 
+// cuDNN takes 0.1 s to build its kernels for each new shape, and its attention refuses dynamic shapes. Causal and
+// masked attention is over text, whose length changes from batch to batch, so it is padded to a few lengths. Other
+// attention is mostly over images of one size, and is spared the copies.
 kernel::AttentionSupport Capabilities::attention(const kernel::Attention& op, DType dtype, bool deterministic) const {
-  const bool may_use_cudnn = !deterministic && has_cudnn_sizes(op, dtype);
-  kernel::AttentionSupport support{.needs_aligned_rows = true, .splits_log_sums = !may_use_cudnn};
-  if (may_use_cudnn && std::getenv("FRIT_X_PAD") != nullptr) {
-    const auto padded = [](std::int64_t length) {
-      const auto power = static_cast<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(length)));
-      return round_up(length, std::max<std::int64_t>(power / 8, 128));
-    };
-    support.padded_queries = padded(op.queries);
-    support.padded_keys = padded(op.keys);
+  if (deterministic || !has_cudnn_sizes(op, dtype)) return {.needs_aligned_rows = true};
+  kernel::Attention padded = op;
+  padded.gradient = true;  // The answer must not change when a pass is recomputed with gradients.
+  if (op.causal || op.masked) {
+    padded.queries = padded_length(op.queries);
+    padded.keys = padded_length(op.keys);
   }
-  return support;
+  // Whole tiles of keys avoid most defects, and our own kernel is several times slower than padding.
+  kernel::Attention whole = padded;
+  whole.keys = round_up(padded.keys, cudnn_tile);
+  const auto has_defect = [&](const kernel::Attention& sizes) {
+    return cudnn_has_defect(sizes, cudnn_version_, architecture_);
+  };
+  if (has_defect(padded) && !has_defect(whole)) padded = whole;
+  return {.needs_aligned_rows = true,
+          .splits_log_sums = false,
+          .padded_queries = padded.queries,
+          .padded_keys = padded.keys};
 }
 
 bool Capabilities::can_run(const kernel::Custom::Source& source) const { return !source.cuda.body.empty(); }

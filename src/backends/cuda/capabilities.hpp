@@ -5,10 +5,11 @@
 
 namespace frit::cuda {
 
-// Which work goes to NVIDIA's libraries, and in what form. It depends on the architecture alone, such as 90.
+// Which work goes to NVIDIA's libraries, and in what form. It depends on the architecture, such as 90, and on
+// the version of cuDNN, which by default has no known defect.
 class Capabilities final : public kernel::Capabilities {
  public:
-  explicit Capabilities(int architecture);
+  explicit Capabilities(int architecture, std::size_t cudnn_version = SIZE_MAX);
 
   [[nodiscard]] std::optional<kernel::MatmulSupport> matmul(const kernel::Matmul& op,
                                                             const kernel::MatmulOperands& operands) const override;
@@ -22,6 +23,7 @@ class Capabilities final : public kernel::Capabilities {
   [[nodiscard]] DType library_dtype(DType dtype) const;
 
   int architecture_;
+  std::size_t cudnn_version_;
 };
 
 // For the kernels that are generated.

@@ -2,8 +2,6 @@
 #include "backends/cuda/cudnn.hpp"
 
 #include <algorithm>
-#include <map>
-#include <mutex>
 
 #include "core/disk_cache.hpp"
 
@@ -76,18 +74,6 @@ bool is_allowed(const Descriptor& configuration, Liberties liberties) {
                        if (note == CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC) return liberties.any_order;
                        return note == CUDNN_NUMERICAL_NOTE_STRICT_NAN_PROP;
                      });
-}
-
-// Compiling a kernel takes as long as many training steps. Graphs that differ only in their sizes share theirs.
-Descriptor kernel_cache_for(const Gpu& gpu, const std::string& family, const Descriptor& graph) {
-  static std::mutex mutex;
-  static auto* const all = new std::map<std::string, Descriptor>;  // cuDNN may be gone at exit.
-  const std::scoped_lock lock(mutex);
-  const std::string key = text(gpu.device(), family);
-  if (const auto found = all->find(key); found != all->end()) return found->second;
-  Descriptor cache(CUDNN_BACKEND_KERNEL_CACHE_DESCRIPTOR);
-  cache.set(CUDNN_ATTR_KERNEL_CACHE_OPERATION_GRAPH, graph).finalize();
-  return all->emplace(key, cache).first->second;
 }
 
 }  // namespace
@@ -170,7 +156,6 @@ bool Graph::build(Choice& choice) {
   Descriptor plan(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);
   plan.set(CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE, handle_)
       .set(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, *choice.configuration);
-  if (kernel_cache_) plan.set(CUDNN_ATTR_EXECUTION_PLAN_KERNEL_CACHE, *kernel_cache_);
   if (!plan.try_finalize()) return false;
   const std::int64_t bytes = read_number(plan, CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE);
   if (choices_.empty()) kernel_bytes_ = bytes;
@@ -217,7 +202,7 @@ bool Graph::restore(const std::string& key) {
   return true;
 }
 
-bool Graph::plan(Liberties liberties, std::size_t most, const std::string& cache_key, const std::string& family) {
+bool Graph::plan(Liberties liberties, std::size_t most, const std::string& cache_key) {
   const std::string key =
       text("cudnn ", api().cudnnGetVersion(), " ", device_name(gpu_.device().index()), " ", cache_key);
   if (!cache_key.empty() && restore(key)) return true;
@@ -229,10 +214,7 @@ bool Graph::plan(Liberties liberties, std::size_t most, const std::string& cache
       .set(CUDNN_ATTR_OPERATIONGRAPH_OPS, CUDNN_TYPE_BACKEND_DESCRIPTOR, std::ssize(handles),
            static_cast<const void*>(handles.data()))
       .set(CUDNN_ATTR_OPERATIONGRAPH_HANDLE, CUDNN_TYPE_HANDLE, handle_);
-  const bool shares_kernels = !family.empty() && version() >= 90400 && std::getenv("FRIT_X_NOCACHE") == nullptr;
-  if (shares_kernels) graph.set(CUDNN_ATTR_OPERATIONGRAPH_IS_DYNAMIC_SHAPE_ENABLED, CUDNN_TYPE_BOOLEAN, true);
   if (!graph.try_finalize()) return false;
-  if (shares_kernels) kernel_cache_ = kernel_cache_for(gpu_, family, graph);
   for (const cudnnBackendHeurMode_t mode : {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK}) {
     if (choices_.empty()) find_choices(graph, mode, liberties, most);
   }

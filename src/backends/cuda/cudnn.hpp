@@ -70,8 +70,8 @@ class Graph final : public LibraryCall {
   void add(Descriptor& operation) { operations_.push_back(operation.finalize()); }
 
   // Finds up to `most` kernels, and builds the first. False if there is none. With a `cache_key`, that one is kept on
-  // the disk, since cuDNN may have to compile it. Graphs of one `family` differ only in sizes, and share their kernels.
-  bool plan(Liberties liberties, std::size_t most, const std::string& cache_key = {}, const std::string& family = {});
+  // the disk, since cuDNN may have to compile it.
+  bool plan(Liberties liberties, std::size_t most, const std::string& cache_key = {});
 
   [[nodiscard]] std::int64_t workspace_bytes() const override { return scratch_bytes_ + kernel_bytes_; }
 
@@ -102,7 +102,6 @@ class Graph final : public LibraryCall {
   std::vector<Binding> bindings_;
   std::deque<float> constants_;
   std::vector<Descriptor> operations_;
-  std::optional<Descriptor> kernel_cache_;
   std::vector<Descriptor> kept_;
   std::vector<Choice> choices_;
   std::int64_t scratch_bytes_ = 0;

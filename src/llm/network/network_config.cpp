@@ -72,7 +72,7 @@ NetworkConfig::Activation activation_of(const Settings& settings, const char* ke
   return Silu;
 }
 
-// Llama 3 slows the long waves down, keeps the short ones, and blends those between.
+// Llama 3's RoPE scaling divides the low frequencies by `factor`, keeps the high ones, and blends those between.
 float llama3_frequency(const Settings& rope, float frequency, std::int64_t first_context) {
   const double low = rope.number("low_freq_factor");
   const double high = rope.number("high_freq_factor");

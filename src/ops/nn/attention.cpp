@@ -128,7 +128,7 @@ Tensor levelled(const Tensor& mask, std::int64_t queries, std::int64_t keys, boo
 }
 
 // A plan that is cross-compiled is recorded as its target needs it.
-kernel::AttentionSupport support_for(const Tensor& query, const Tensor& value) {
+kernel::AttentionSupport support_for(const Tensor& query, const Tensor& value, const AttentionOptions& options) {
   const kernel::CrossCompiler* const other = kernel::cross_compiler();
   return (other != nullptr ? other->capabilities() : kernel::capabilities(query.device()))
       .attention({.batch = query.size(0),
@@ -137,7 +137,9 @@ kernel::AttentionSupport support_for(const Tensor& query, const Tensor& value) {
                   .queries = query.size(2),
                   .keys = value.size(2),
                   .size = query.size(3),
-                  .value_size = value.size(3)},
+                  .value_size = value.size(3),
+                  .causal = options.is_causal,
+                  .masked = options.attn_mask.defined()},
                  query.dtype(), settings().deterministic);
 }
 
@@ -232,7 +234,7 @@ Tensor fused_attention(std::array<Tensor, 3> operands, AttentionOptions given, c
   Tensor& mask = given.attn_mask;
   if (mask.defined()) mask = with_one_batch_axis(mask.detach(), batch, heads_of(mask));
   const bool is_additive = mask.defined() && mask.dtype() != bool_;
-  const kernel::AttentionSupport support = support_for(q, v);
+  const kernel::AttentionSupport support = support_for(q, v, given);
   const bool levels_mask = is_additive && mask.dtype() == dtype && !support.splits_log_sums;
   if (levels_mask) mask = levelled(mask, q.size(2), k.size(2), given.is_causal);
   if (support.padded_queries > q.size(2) || support.padded_keys > k.size(2))

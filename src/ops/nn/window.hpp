@@ -27,7 +27,7 @@ void check_slides(std::string_view op, const Slides& slides);
 Slides pooling_slides(std::string_view op, const Tensor& x, const Shape& window, const Shape& stride,
                       const Shape& padding, const Shape& dilation, bool ceil_mode);
 
-// `shape` with the number of the window's places along its last axes.
+// `shape` with the number of the window's positions along its last axes.
 Shape slid_shape(std::string_view op, const Shape& shape, const Slides& slides);
 
 // A signal, a batch of signals or an image as a batch of images.

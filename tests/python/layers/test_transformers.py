@@ -143,26 +143,27 @@ def test_attention_dropout_is_the_same_in_the_gradient(device, dtype):
 def attend_as_on_cuda(*operands, **options):
     """Records the work for CUDA on any device. It runs later, so nothing is compiled for that."""
     frit.synchronize()
-    frit.set_cuda_precompile(90)
+    frit.set_cuda_precompile(0 if operands[0].device.type == "cuda" else 90)
     result = F.scaled_dot_product_attention(*operands, **options)
     frit.set_cuda_precompile(0)
     return result
 
 
 @pytest.mark.parametrize("kind", ["plain", "causal", "causal-longer", "masked", "additive-by-key", "dropout"])
-def test_attention_pads_lengths_that_keep_changing(device, kind):
-    for length in range(16, 20):
-        attend_as_on_cuda(*[frit.ones(1, 4, length, 64, dtype=frit.bfloat16)] * 3)
+def test_attention_is_padded_if_it_is_causal_or_masked(device, kind):
     lengths = [197, 131, 256, 21, 128, 1100] if device.type == "cuda" else [131, 21][: 1 + (device.type == "cpu")]
     for queries in lengths:
         keys = {"plain": queries + 5, "causal-longer": queries - 4, "dropout": min(queries, 59)}.get(kind, queries)
         q, seed = torch.randn(2, 2, 4, queries, 64).bfloat16()
         k, v = torch.randn(2, 2, 2, keys, 64).bfloat16()
-        options, factors = {"enable_gqa": True, "is_causal": kind.startswith("causal")}, torch.ones(())
+        options, factors = (
+            {"enable_gqa": True, "is_causal": kind.startswith("causal") or kind == "dropout"},
+            torch.ones(()),
+        )
         bias = torch.zeros(queries, keys, dtype=q.dtype)
         if options["is_causal"]:
             bias = torch.full_like(bias, -math.inf).triu(1)
-        elif kind == "masked":
+        if kind == "masked":
             bias[:, 1:].masked_fill_(torch.rand(queries, keys - 1) < 0.3, -math.inf)
             options["attn_mask"] = to_frit(bias == 0)
         elif kind == "additive-by-key":
@@ -179,7 +180,8 @@ def test_attention_pads_lengths_that_keep_changing(device, kind):
         with frit.profile() as found:
             actual = attend_as_on_cuda(*ours, **options)
             frit.eval(actual)
-        assert f"[2, 4, {math.ceil(queries / 128) * 128}, 64]" in found.table()
+        padded = {21: 32, 131: 256, 197: 256, 1100: 1152}.get(queries, queries)
+        assert f"[2, 4, {queries if kind == 'plain' else padded}, 64]" in found.table()
         exact = [x.double().requires_grad_() for x in (q, k, v)]
         columns, rows = (x.repeat_interleave(2, 1) for x in exact[1:])
         expected = ((exact[0] @ columns.mT / 8 + bias).softmax(-1) * factors) @ rows

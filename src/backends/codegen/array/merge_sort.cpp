@@ -1,4 +1,4 @@
-// A merge sort: one pass sorts tiles, and each further one doubles the sorted runs. Keys, places and splits all lie in
+// A merge sort: one pass sorts tiles, and each further one doubles the sorted runs. Keys, indices and splits all lie in
 // the workspace in the keys' dtype, so that one binding serves them.
 #include <algorithm>
 #include <bit>
@@ -46,7 +46,7 @@ class MergeSort {
   }
 
  private:
-  // Where one of the four arrays starts: keys and places, in two sets that take turns.
+  // Where one of the four arrays starts: keys and indices, in two sets that take turns.
   [[nodiscard]] std::int64_t array(int number) const { return splits_ + op_.rows * (tiles_ + number * op_.length); }
 
   Template common(Module& module, int pass, std::int64_t run) const {

@@ -1,4 +1,4 @@
-// One tile of a stable merge sort of keys and their places. The FIRST pass sorts each team's segment from scratch, and
+// One tile of a stable merge sort of keys and their indices. The FIRST pass sorts each team's segment from scratch, and
 // a later one makes a tile of the merge of two runs. A thread holds ITEMS in a row, an odd number, so that neighbours
 // meet different memory banks.
 var<workgroup> keys: array<$TYPE, $TILE>;

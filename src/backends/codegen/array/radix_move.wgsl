@@ -1,4 +1,4 @@
-// Moves one tile of keys and their places to where one 8-bit digit puts them. The tile is first put in order here, four
+// Moves one tile of keys and their indices to where one 8-bit digit puts them. The tile is first put in order here, four
 // bits at a time, so that neighbouring threads write neighbouring memory. What gets ordered is a tag: the digit, above
 // the item's slot in the tile. A thread holds ITEMS, at most 15, so that it can count them in four bits.
 var<workgroup> words: array<u32, $TILE>;

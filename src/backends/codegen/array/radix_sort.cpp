@@ -35,7 +35,7 @@ class RadixSort {
   }
 
  private:
-  // Where one of the arrays starts: keys and places, in two sets that take turns, and then the counts.
+  // Where one of the arrays starts: keys and indices, in two sets that take turns, and then the counts.
   [[nodiscard]] std::int64_t array(int number) const {
     return target_.workspace_start / 4 + number * op_.rows * op_.length;
   }

@@ -7,7 +7,7 @@ namespace frit::codegen {
 
 Kernels generate(const kernel::ArgSort& op, const kernel::AnchorOp& anchor, const kernel::Launch&,
                  const Target& target) {
-  // Both keep two sets of keys and places in the workspace, and a little more.
+  // Both keep two sets of keys and indices in the workspace, and a little more.
   Target wide = target;
   wide.long_positions =
       target.long_positions || 5 * op.rows * op.length + target.workspace_start > most_short_positions;

@@ -184,7 +184,7 @@ std::string Emitter::expression(int index, Site& site, int lane) {
       return text("i64_from_position((", position(instruction.ref, site, 0), " & ~Index(", lanes_.width - 1, "u)) | ",
                   lane, "u)");
     case Code::Load: return load(index, site, lane);
-    case Code::AnchorResult: return site.heads[launch_.operands[instruction.ref].buffer][lane];
+    case Code::AnchorResult: return site.anchor_results[launch_.operands[instruction.ref].buffer][lane];
     case Code::Reduce: return total(index, lane);
     case Code::LoadAt: {
       const std::string at = indexed_position(index, instruction.args[0], site, lane);

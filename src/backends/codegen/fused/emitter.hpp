@@ -22,9 +22,9 @@ class Emitter {
   // A point of the domain, or a thread's lanes from there, with the values already computed there.
   struct Site {
     std::vector<std::string> coordinates;
-    std::map<std::pair<int, int>, std::string> values;  // By instruction and lane.
-    std::map<int, std::string> positions;               // By operand.
-    std::vector<std::vector<std::string>> heads;        // By result and lane.
+    std::map<std::pair<int, int>, std::string> values;     // By instruction and lane.
+    std::map<int, std::string> positions;                  // By operand.
+    std::vector<std::vector<std::string>> anchor_results;  // By result and lane.
   };
 
   Emitter(Module& module, const kernel::Launch& launch, Lanes lanes);

@@ -162,7 +162,7 @@ void add_epilogue(Module& module, const Launch& launch, int width, std::span<con
   std::string parameters = "at: Index";
   for (std::size_t i = 0; i < results.size(); ++i) {
     parameters += text(", result", i, ": ", width == 1 ? "" : "vec4<", type_name(results[i]), width == 1 ? "" : ">");
-    std::vector<std::string>& lanes = site.heads.emplace_back();
+    std::vector<std::string>& lanes = site.anchor_results.emplace_back();
     for (int lane = 0; lane < width; ++lane)
       lanes.push_back(width == 1 ? text("result", i) : text("result", i, "[", lane, "]"));
   }

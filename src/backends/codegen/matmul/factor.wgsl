@@ -1,4 +1,4 @@
-// One factor of a product, as a matrix whose elements are found by adding two parts: outer(batch, i), for its row or
+// One factor of a matmul, as a matrix whose elements are found by adding two parts: outer(batch, i), for its row or
 // column of the result, and inner(k), for the place in the sum. A part is a position and, for images, a row and a column.
 
 #if KIND == matrix
@@ -8,7 +8,7 @@ fn inner_$SIDE(k: u32) -> vec3<u32> { return vec3(k * $INNER_STRIDE, 0u, 0u); }
 fn outer_$SIDE(batch: u32, i: u32) -> vec3<u32> { return vec3($BATCH_START + i * $TAPS, 0u, 0u); }
 fn inner_$SIDE(k: u32) -> vec3<u32> { return vec3(k / $TAPS * $FILTER_STRIDE + k % $TAPS, 0u, 0u); }
 #else
-// The patches of an image. `pixel` numbers the window's places over the whole batch, `tap` its channels and cells.
+// The im2col matrix of an image. `pixel` numbers the windows of the whole batch, and `tap` the elements of one.
 fn pixel_$SIDE(pixel: u32) -> vec3<u32> {
   let line = pixel / $OUTPUT_WIDE;
   let image = line / $OUTPUT_HIGH;

@@ -1,4 +1,4 @@
-// Where a product's results go. A convolution's columns run over images, each with its own planes.
+// Where a matmul's results go. A convolution's columns run over images, each with its own planes.
 
 fn result_position(batch: u32, m: u32, n: u32) -> u32 {
 #if IMAGES

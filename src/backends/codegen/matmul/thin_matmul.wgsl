@@ -1,4 +1,4 @@
-// A matrix product with too few rows for tiles, such as a depthwise convolution: one thread for each result and part.
+// A matmul with too few rows for tiles, such as a depthwise convolution: one thread for each result and part.
 // The parts of a sum are interleaved, so that neighbouring threads read neighbouring elements.
 
 #if COLUMNS

@@ -1,4 +1,4 @@
-// A square tile of a matrix product for each workgroup, 16 steps of the sum at a time. Half of the threads fetch the
+// A square tile of a matmul for each workgroup, 16 steps of the sum at a time. Half of the threads fetch the
 // next patches of one factor into registers, and half those of the other, while all multiply the current ones. Each
 // thread has ROW_QUADS x COLUMN_QUADS blocks of 4 x 4 results. Loops carry a counter and bounds checks that cannot be
 // turned off, so the inner ones are unrolled and the sums are named variables. With LARGE_BLOCKS, half as many threads

@@ -5,7 +5,7 @@
 
 namespace frit::cpu {
 
-// A float32 convolution of channels-last images, without groups. A product of matrices is one of a column of pixels.
+// A float32 convolution of channels-last images, without groups. A matmul is a 1 x 1 one, with a pixel for each row.
 struct WeightedSums {
   using Pair = kernel::Window::Pair;
 
