@@ -10,10 +10,11 @@
 struct ModuleOutline {
   using Variables = std::vector<std::pair<std::string, std::optional<frit::Parameter>>>;
 
+  std::string name;  // In its parent.
   std::string kind;
   nb::dict settings;
   Variables parameters, buffers;
-  std::vector<std::pair<std::string, ModuleOutline>> children;
+  std::vector<ModuleOutline> children;
 };
 
 // For each bound type, what fills in an outline's kind and settings. Each extension module has its own.
@@ -34,7 +35,7 @@ class Outliner final : public frit::nn::MemberVisitor {
   void visit(std::string_view name, frit::Parameter& parameter) override { add(outline_.parameters, name, parameter); }
   void visit(std::string_view name, frit::nn::Buffer& buffer) override { add(outline_.buffers, name, buffer); }
   void visit(std::string_view name, frit::nn::Module& child) override {
-    outline_.children.emplace_back(name, of(child));
+    outline_.children.emplace_back(of(child)).name = name;
   }
 
  private:
@@ -76,7 +77,7 @@ class BoundLayer {
     using Value = std::remove_cvref_t<std::invoke_result_t<Field, Layer&>>;
     fact(name, field);
     return before_call([name, field](Layer& layer, ModuleCall& call) {
-      const nb::object given = call.self().attr(name);
+      const nb::object given = call.attribute(name);
       if (!Setting<Value>::from_python(given, std::invoke(field, layer)))
         throw frit::ValueError(std::string(table().name) + ": " + name + " cannot be " + nb::repr(given).c_str());
     });

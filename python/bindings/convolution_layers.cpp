@@ -24,8 +24,8 @@ template <class Layer, class Options, class Size>
 void bind_size(BoundLayer<Layer>& bound, const char* name, Size Options::* field) {
   bound.fact(name, [field](Layer& layer) { return sizes_of(layer.options.*field); });
   bound.before_call([name, field](Layer& layer, ModuleCall& call) {
-    const nb::object given = call.self().attr(name);
-    const std::size_t axes = sizeof(Size) / sizeof(std::int64_t);
+    const nb::object given = call.attribute(name);
+    const std::size_t axes = std::is_same_v<Size, Size3d> ? 3 : 1 + std::is_same_v<Size, Size2d>;
     Shape sizes;
     if (!nb::try_cast(given, sizes) || sizes.size() != axes)
       sizes = nb::cast<Shape>(converted("per_axis", name, given, axes));

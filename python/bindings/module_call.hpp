@@ -3,6 +3,7 @@
 #include <frit/nn/module.hpp>
 #include <frit/nn/transformer.hpp>
 #include <list>
+#include <map>
 
 #include "casters.hpp"
 #include "waiting.hpp"
@@ -65,9 +66,18 @@ class ModuleCall final : public frit::nn::MemberVisitor {
 
   [[nodiscard]] nb::handle self() const { return self_; }
 
+  // Python's attribute caches serve only interned names.
+  [[nodiscard]] nb::object attribute(std::string_view name) const {
+    static auto* const interned = new std::map<std::string, PyObject*, std::less<>>;  // Guarded by the GIL.
+    auto found = interned->find(name);
+    if (found == interned->end())
+      found = interned->emplace(name, PyUnicode_InternFromString(std::string(name).c_str())).first;
+    return nb::getattr(self_, found->second);
+  }
+
   // Gives `module` the mode, parameters, buffers and children of `self`.
   void lend_to(frit::nn::Module& module) {
-    Access::training(module) = static_cast<bool>(nb::bool_(self_.attr("training")));
+    Access::training(module) = static_cast<bool>(nb::bool_(attribute("training")));
     module.visit_members(*this);
   }
 
@@ -124,9 +134,6 @@ class ModuleCall final : public frit::nn::MemberVisitor {
     TensorHandle handle;
   };
 
-  [[nodiscard]] nb::object attribute(std::string_view name) const {
-    return nb::getattr(self_, nb::str(name.data(), name.size()));
-  }
   [[nodiscard]] frit::Tensor value_of(nb::handle handle) const { return nb::cast<frit::Tensor>(package_.raw(handle)); }
 
   // What is no tensor passes through C++ as an undefined one, to the next child or to the caller.

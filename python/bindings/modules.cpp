@@ -53,7 +53,7 @@ void bind_dropout(nb::module_& m, const char* name) {
 }
 
 void bind_basic_layers(nb::module_& m) {
-  BoundLayer<Sequential>(m, "Sequential");
+  const BoundLayer<Sequential> only_outlined(m, "Sequential");
   BoundLayer<Linear>(m, "Linear", [] { return Linear(1, 1); })
       .constructor([](std::int64_t in, std::int64_t out, bool bias, const TensorOptions& options) {
         return Linear(in, out, {bias, options.dtype, options.device});
@@ -142,6 +142,7 @@ void bind_modules(nb::module_& m) {
       .def(nb::init<NamedParameters, const NamedParameters&, ModuleTree::Children>())
       .def_rw("variables", &ModuleTree::variables);
   nb::class_<ModuleOutline>(m, "ModuleOutline")
+      .def_ro("name", &ModuleOutline::name)
       .def_ro("kind", &ModuleOutline::kind)
       .def_ro("settings", &ModuleOutline::settings)
       .def_ro("parameters", &ModuleOutline::parameters)

@@ -262,7 +262,7 @@ void Tensor::backward(const Tensor& seed, const BackwardOptions& options) const 
       node.grad = std::make_shared<autograd::Variable>(total);
     }
   }
-  for (auto watcher = watchers.rbegin(); watcher != watchers.rend(); ++watcher) (*watcher)->finish();
+  std::for_each(watchers.rbegin(), watchers.rend(), [](const auto& watcher) { watcher->finish(); });
 }
 
 Tensors grad(const Tensors& outputs, const Tensors& inputs, const GradOptions& options) {

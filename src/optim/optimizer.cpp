@@ -141,6 +141,7 @@ class Transaction {
  private:
   [[nodiscard]] std::vector<graph::Node*> nodes() const {
     std::vector<graph::Node*> found;
+    found.reserve(variables_.size());
     for (const autograd::VariableWrite& write : variables_) found.push_back(node_of(write.value).get());
     for (const auto& [place, state] : states_) {
       for (const auto& [name, tensor] : state) found.push_back(node_of(tensor).get());

@@ -72,7 +72,7 @@ def sharded(loader: DataLoader, group: Group | None = None) -> DataLoader:
 def fully_shard[M: Module](
     model: M, group: Group | None = None, *, blocks: Iterable[Module] | None = None, broadcast_buffers: bool = True
 ) -> M:
-    """FSDP: like `data_parallel`, but each rank keeps only a flat shard of each parameter, gradient and optimizer state.
+    """FSDP: like `data_parallel`, but each rank keeps only a shard of each parameter, gradient and optimizer state.
 
     A module has its whole parameters while it is called. The `blocks` are gathered one at a time; by default they are
     the items of the outermost lists and sequences. All other parameters are gathered together.

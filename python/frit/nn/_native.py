@@ -35,9 +35,9 @@ def _fill(module: Module, outline: _core.ModuleOutline) -> Module:
     for name, variable in outline.buffers:
         module.register_buffer(name, None)
         setattr(module, name, None if variable is None else object.__new__(Buffer)._attach(variable))
-    for name, child in outline.children:
+    for child in outline.children:
         kind = _CLASSES[child.kind]
-        module.add_module(name, _fill(kind.__new__(kind), child))
+        module.add_module(child.name, _fill(kind.__new__(kind), child))
     return module
 
 

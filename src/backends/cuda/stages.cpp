@@ -92,12 +92,14 @@ Alternative by_library(Context& context, const SplitLaunch& split, int slots) {
 
 // Whether cuDNN could do the convolution of a generated kernel, on its operands as they are.
 bool suits_library(const Launch& launch) {
-  const auto* const op = launch.anchor ? std::get_if<kernel::Convolution>(&launch.anchor->op) : nullptr;
+  if (!launch.anchor) return false;
+  const kernel::AnchorOp& anchor = *launch.anchor;
+  const auto* const op = std::get_if<kernel::Convolution>(&anchor.op);
   if (op == nullptr || is_library_kernel(launch) || op->window.pad_before != op->window.pad_after) return false;
   const auto is_plain = [](const kernel::Operand& operand, const Shape& shape) {
     return operand.dtype == float32 && operand.offset.is_aligned() && operand.strides == dense_strides(shape);
   };
-  return is_plain(launch.anchor->inputs[0], op->input) && is_plain(launch.anchor->inputs[1], op->weight);
+  return is_plain(anchor.inputs[0], op->input) && is_plain(anchor.inputs[1], op->weight);
 }
 
 }  // namespace
