@@ -60,6 +60,7 @@ void bind_conv(nb::module_& m, const char* name) {
       .fact("padding",
             [](Layer& layer) {
               std::vector<std::pair<std::int64_t, std::int64_t>> sides;
+              sides.reserve(layer.options.padding.sides.size());
               for (const auto& [before, after] : layer.options.padding.sides) sides.emplace_back(before, after);
               return converted("_padding_of", layer.options.padding.same, sides);
             })

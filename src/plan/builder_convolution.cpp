@@ -118,7 +118,7 @@ Value Builder::convolution_kernel(Convolution conv, const kernel::ConvolutionSup
   const Strides strides = strides_for((of_weight ? support.filter : support.image).order, shape);
   Value result = support.fuses_epilogue
                      ? heavy({.op = conv, .shape = shape, .strides = strides}, inputs, std::array{float32})[0]
-                     : library_kernel(conv, std::move(inputs), {allocate(shape, support.image.dtype, strides)})[0];
+                     : library_kernel(conv, inputs, {allocate(shape, support.image.dtype, strides)})[0];
   if (of_input) {
     result.shape = image;
     result.offset = corner;
