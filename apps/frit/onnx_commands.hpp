@@ -29,7 +29,7 @@ struct OnnxArguments {
 
 // .npy lacks bfloat16 and the 8-bit floats, so float32 stands for them.
 inline bool fits_npy(frit::DType dtype) {
-  return dtype != frit::bfloat16 && !(is_floating(dtype) && item_size(dtype) == 1);
+  return dtype != frit::bfloat16 && (!is_floating(dtype) || item_size(dtype) != 1);
 }
 
 // A name from a model, with its control characters escaped.

@@ -41,7 +41,6 @@ using Key = SmallVector<std::int64_t, 512>;
 using Params = graph::FlushVector<Scalar>;
 
 // Everything about a trace that a plan depends on. It is compared in full, so a hash collision does no harm.
-// Keys are compared in full, since a collision of hashes would give wrong numbers.
 Key key_of(const Trace& trace, Device device, bool deterministic) {
   Key key{kernel::id_of(device), deterministic ? 1 : 0, kernel::backend(device).settings_key(),
           reinterpret_cast<std::intptr_t>(kernel::cross_compiler())};

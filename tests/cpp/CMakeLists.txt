@@ -30,10 +30,11 @@ endif()
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   include(${PROJECT_SOURCE_DIR}/cmake/instrumented.cmake)
   # The loader, and all that its threads share: tensors' nodes, the memory pool, generators and the plan cache.
+  # Files that unlock a `BriefMutex` belong here too, or the linker may pick an `unlock` that the sanitizer cannot see.
   frit_add_instrumented(
     frit_race_tests
     SOURCES data_test.cpp
-    PATTERN "autograd/parameter|data/[a-z_]*|autograd/variable|graph/[a-z]*|core/ref|kernel/memory|ops/runtime/host|plan/evaluate|plan/plan|random/generator"
+    PATTERN "autograd/alias|autograd/parameter|autograd/variable|data/[a-z_]*|graph/[a-z]*|core/ref|kernel/memory|ops/runtime/host|plan/evaluate|plan/plan|random/generator"
     FLAGS -Og -g1 -fsanitize=thread)
   target_link_libraries(frit_race_tests PRIVATE GTest::gtest_main)
   if(FRIT_BUILD_SERVE)
