@@ -30,7 +30,6 @@ endif()
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   include(${PROJECT_SOURCE_DIR}/cmake/instrumented.cmake)
   # The loader, and all that its threads share: tensors' nodes, the memory pool, generators and the plan cache.
-  # Files that unlock a `BriefMutex` belong here too, or the linker may pick an `unlock` that the sanitizer cannot see.
   frit_add_instrumented(
     frit_race_tests
     SOURCES data_test.cpp
