@@ -117,7 +117,7 @@ class Assembler {
   }
 
   void add_anchor(const Step& step) {
-    kernel::AnchorOp anchor = step.anchor.value_or(kernel::AnchorOp{});
+    kernel::AnchorOp anchor = *step.anchor;
     for (const Value& input : step.inputs) anchor.inputs.push_back(operand(input, input.strides));
     for (const Value& output : step.outputs) {
       if (step.is_library_kernel) anchor.outputs.push_back(operand(output, output.strides));

@@ -75,7 +75,8 @@ Values Builder::library_kernel(kernel::Heavy op, Values inputs, Values outputs) 
        .shape = std::ranges::max(outputs, {}, [](const Value& output) { return numel(output.shape) > 0; }).shape,
        .inputs = std::move(inputs),
        .outputs = outputs,
-       .anchor = kernel::AnchorOp{.op = std::move(op), .check = may_throw ? checks() - 1 : -1},
+       .anchor = std::make_unique<kernel::AnchorOp>(
+           kernel::AnchorOp{.op = std::move(op), .check = may_throw ? checks() - 1 : -1}),
        .is_library_kernel = true});
   return outputs;
 }
@@ -84,7 +85,7 @@ Values Builder::heavy(kernel::AnchorOp anchor, Values inputs, std::span<const DT
   Step step{.kind = Step::Kind::Heavy, .shape = anchor.shape, .inputs = std::move(inputs)};
   for (const DType dtype : results) step.outputs.push_back(allocate(anchor.shape, dtype, anchor.strides));
   Values outputs = step.outputs;
-  step.anchor = std::move(anchor);
+  step.anchor = std::make_unique<kernel::AnchorOp>(std::move(anchor));
   add(std::move(step));
   return outputs;
 }

@@ -57,7 +57,7 @@ void redirect(Steps& lowered, int index) {
   if (!is_copy(joint.writer) || !std::ranges::all_of(copies, follows_only_copies)) return;
 
   for (const int copy : copies) lowered.steps[copy] = {.opens_phase = lowered.steps[copy].opens_phase};
-  std::erase_if(joint.readers, is_copy);
+  joint.readers.resize(std::remove_if(joint.readers.begin(), joint.readers.end(), is_copy) - joint.readers.begin());
   joint.writer = index;
   for (const int reader : joint.readers) {
     for (Value& input : lowered.steps[reader].inputs) {
@@ -71,7 +71,7 @@ void redirect(Steps& lowered, int index) {
 
 void write_directly(Steps& lowered) {
   for (int index = 0; index < std::ssize(lowered.steps); ++index) {
-    const std::optional<kernel::AnchorOp>& anchor = lowered.steps[index].anchor;
+    const kernel::AnchorOp* const anchor = lowered.steps[index].anchor.get();
     const auto* attention = anchor ? std::get_if<kernel::Attention>(&anchor->op) : nullptr;
     if (attention != nullptr && attention->gradient) redirect(lowered, index);
   }

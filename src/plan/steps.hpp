@@ -1,6 +1,6 @@
 #pragma once
 
-#include <optional>
+#include <memory>
 #include <vector>
 
 #include "graph/dependencies.hpp"
@@ -33,7 +33,7 @@ struct Storage {
   bool held = false;  // Its contents are needed after the plan.
   bool kept = false;  // It is computed and stored even if nothing reads it.
   int writer = -1;
-  std::vector<int> readers;
+  SmallVector<int, 4> readers;
 };
 
 struct Step {
@@ -55,7 +55,7 @@ struct Step {
   std::vector<Value> inputs;
   std::vector<Value> outputs;
   std::int64_t index_step = 0;
-  std::optional<kernel::AnchorOp> anchor;  // Without its operands.
+  std::unique_ptr<kernel::AnchorOp> anchor;  // Without its operands. It is large, and few steps have one.
   bool is_library_kernel = false;   // Its anchor op writes the outputs, which have strides over their own shapes.
   bool closes_kernel = false;       // Its readers run in later kernels.
   bool opens_phase = false;         // No step from here on shares a kernel with an earlier one.
