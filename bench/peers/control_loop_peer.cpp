@@ -3,7 +3,7 @@
 
 #include <thread>
 
-#include "../examples/control_loop.hpp"
+#include "../../examples/control_loop.hpp"
 
 namespace {
 
