@@ -2,7 +2,7 @@
 // result to FILE for the peer, and then serves timed blocks.
 #include <map>
 
-#include "../examples/gpt.hpp"
+#include "../../examples/gpt.hpp"
 #include "timing.hpp"
 
 using namespace frit;
