@@ -85,8 +85,8 @@ struct frit::detail::Binding<SAGEConv> {
         })
         .setting("normalize", [](SAGEConv& layer) -> auto& { return layer.options_.normalize; })
         .before_call([](SAGEConv& layer, ModuleCall& call) {
-          layer.options_.project = !call.self().attr("lin").is_none();
-          layer.options_.root_weight = !call.self().attr("lin_r").is_none();
+          layer.options_.project = !call.attribute("lin").is_none();
+          layer.options_.root_weight = !call.attribute("lin_r").is_none();
         })
         .method("forward", [](SAGEConv& layer, ModuleCall& call, const TensorHandle& sources,
                               const MaybeHandle& targets, const Graph& graph, Aggregation aggregation) {
@@ -164,9 +164,7 @@ void bind_transformer_layers(nb::module_& m) {
       .setting("norm_first", &Encoder::norm_first)
       .method("forward", [](Encoder& layer, ModuleCall& call, const TensorHandle& x, const MaybeHandle& padding,
                             const MaybeHandle& mask, bool is_causal) {
-        layer.activation = [&call](const Tensor& hidden) {
-          return call.apply(nb::getattr(call.self(), "activation"), hidden);
-        };
+        layer.activation = [&call](const Tensor& hidden) { return call.apply(call.attribute("activation"), hidden); };
         return call.output(layer.forward(call.input(x), {call.input(padding), call.input(mask), is_causal}));
       });
 }

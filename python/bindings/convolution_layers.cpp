@@ -68,10 +68,10 @@ void bind_conv(nb::module_& m, const char* name) {
             [](Layer& layer) { return converted("_mode_name", static_cast<int>(layer.options.padding_mode)); })
       .before_call([](Layer& layer, ModuleCall& call) {
         const auto [named, sides] =
-            nb::cast<std::pair<std::string, Shape>>(converted("_sides", nb::getattr(call.self(), "padding"), axes));
+            nb::cast<std::pair<std::string, Shape>>(converted("_sides", call.attribute("padding"), axes));
         layer.options.padding = padding_from<axes>(named, sides);
         layer.options.padding_mode =
-            static_cast<PadMode>(nb::cast<int>(converted("_mode", nb::getattr(call.self(), "padding_mode"))));
+            static_cast<PadMode>(nb::cast<int>(converted("_mode", call.attribute("padding_mode"))));
       })
       .forward();
 }

@@ -64,8 +64,6 @@ class ModuleCall final : public frit::nn::MemberVisitor {
  public:
   explicit ModuleCall(nb::handle self) : self_(self) {}
 
-  [[nodiscard]] nb::handle self() const { return self_; }
-
   // Python's attribute caches serve only interned names.
   [[nodiscard]] nb::object attribute(std::string_view name) const {
     static auto* const interned = new std::map<std::string, PyObject*, std::less<>>;  // Guarded by the GIL.

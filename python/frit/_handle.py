@@ -55,12 +55,8 @@ def number(value: Number | np.generic) -> Number:
 
 
 def operand(value: Operand) -> RawOperand:
-    if isinstance(value, Handle):
-        return value._plain or value._alias.read()
-    plain = number(value)
-    if not isinstance(plain, int | float | complex):
-        raise _no_tensor(plain)
-    return plain
+    given = value if isinstance(value, Handle) else number(value)
+    return given if isinstance(given, int | float | complex) else raw(given)
 
 
 def raw_beside(target: Handle, data: Any, dtype: DType | None = None) -> RawOperand:

@@ -1,5 +1,7 @@
 """Well-known models, with the state-dict keys of their published weights."""
 
+from typing import ClassVar
+
 from . import _core, nn
 from ._arguments import DeviceLike, options
 from ._core import DType
@@ -9,38 +11,31 @@ from .nn._native import NativeLayer, NativeModule
 __all__ = ["BasicBlock", "Bottleneck", "ResNet", "resnet"]
 
 
-class BasicBlock(NativeLayer):
+class _Block(NativeLayer):
+    _native: ClassVar[type[_core.BasicBlock | _core.Bottleneck]]
+
+    def __init__(
+        self,
+        in_channels: int,
+        width: int,
+        stride: int = 1,
+        *,
+        device: DeviceLike | None = None,
+        dtype: DType | None = None,
+    ) -> None:
+        self._take(self._native.new(in_channels, width, stride, options(dtype, device)))
+
+
+class BasicBlock(_Block):
     """Two 3 x 3 convolutions with a shortcut around them."""
 
     _native = _core.BasicBlock
 
-    def __init__(
-        self,
-        in_channels: int,
-        width: int,
-        stride: int = 1,
-        *,
-        device: DeviceLike | None = None,
-        dtype: DType | None = None,
-    ) -> None:
-        self._take(_core.BasicBlock.new(in_channels, width, stride, options(dtype, device)))
 
-
-class Bottleneck(NativeLayer):
+class Bottleneck(_Block):
     """A 3 x 3 convolution between two 1 x 1 ones, with a shortcut around them. It gives 4 * `width` channels."""
 
     _native = _core.Bottleneck
-
-    def __init__(
-        self,
-        in_channels: int,
-        width: int,
-        stride: int = 1,
-        *,
-        device: DeviceLike | None = None,
-        dtype: DType | None = None,
-    ) -> None:
-        self._take(_core.Bottleneck.new(in_channels, width, stride, options(dtype, device)))
 
 
 class ResNet(NativeModule):

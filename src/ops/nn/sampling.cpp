@@ -28,7 +28,7 @@ Neighbours neighbours_at(const Tensor& position, std::int64_t size, const GridSa
   // Beyond the filter's reach nothing changes, and an infinite position would have no fraction.
   const Tensor near = reflects ? position : clip(position, -3, size + 2);
   if (options.mode == SampleMode::Nearest) {
-    add(round(near.detach()), floor(near) * 0 + 1);
+    add(round(near.detach()), floor(near) * 0 + 1);  // A weight of 1 that gives the grid a gradient, of zeros.
     return found;
   }
   const Tensor below = floor(near.detach());
