@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, Self
 
-from . import _core, _errors
+from . import _core, _errors, _signatures
 from ._arguments import axes, axis_or_dim, choice, either
 from ._core import DType
 from ._handle import Handle, Operand, operand, raw, raw_beside, raw_indices
@@ -19,21 +19,20 @@ class ValuesAndIndices(NamedTuple):
     indices: Tensor
 
 
-def unary(function: Any) -> Callable[[Handle], Tensor]:
+def unary(function: _signatures.Unary) -> Callable[[Handle], Tensor]:
     return lambda self: self._new(function(self._value))
 
 
-def _reduction(function: Any, takes_list: bool = True) -> Callable[..., Tensor]:
+def _reduction[Axis](function: _signatures.Reduce[Axis], convert: Callable[[Any], Axis]) -> Callable[..., Tensor]:
     def method(
         self: Handle, axis: Any = None, keepdim: bool = False, *, dim: Any = None, keepdims: bool = False
     ) -> Tensor:
-        axis = either(axis, dim)
-        return self._new(function(self._value, axes(axis) if takes_list else axis, keepdim or keepdims))
+        return self._new(function(self._value, convert(either(axis, dim)), keepdim or keepdims))
 
     return method
 
 
-def _total(function: Any) -> Callable[..., Tensor]:
+def _total(function: _signatures.Total) -> Callable[..., Tensor]:
     def method(
         self: Handle,
         axis: Any = None,
@@ -48,7 +47,7 @@ def _total(function: Any) -> Callable[..., Tensor]:
     return method
 
 
-def _running(function: Any) -> Callable[..., Tensor]:
+def _running(function: _signatures.Scan) -> Callable[..., Tensor]:
     def method(self: Handle, axis: int | None = None, dtype: DType | None = None, *, dim: int | None = None) -> Tensor:
         axis = either(axis, dim)
         return self._new(
@@ -94,14 +93,14 @@ class Methods(Handle):
     prod = _total(_core.prod)
     cumsum = _running(_core.cumsum)
     cumprod = _running(_core.cumprod)
-    mean = _reduction(_core.mean)
-    amax = _reduction(_core.max)
-    amin = _reduction(_core.min)
-    any = _reduction(_core.any)
-    all = _reduction(_core.all)
-    logsumexp = _reduction(_core.logsumexp)
-    argmax = _reduction(_core.argmax, takes_list=False)
-    argmin = _reduction(_core.argmin, takes_list=False)
+    mean = _reduction(_core.mean, axes)
+    amax = _reduction(_core.max, axes)
+    amin = _reduction(_core.min, axes)
+    any = _reduction(_core.any, axes)
+    all = _reduction(_core.all, axes)
+    logsumexp = _reduction(_core.logsumexp, axes)
+    argmax = _reduction(_core.argmax, lambda axis: axis)
+    argmin = _reduction(_core.argmin, lambda axis: axis)
     std = _ambiguous("std", "write frit.std(x, correction=1) for PyTorch's, or frit.std(x) for NumPy's")
     var = _ambiguous("var", "write frit.var(x, correction=1) for PyTorch's, or frit.var(x) for NumPy's")
     split = _ambiguous("split", "write frit.split(x, parts or positions, axis), or x.chunk")

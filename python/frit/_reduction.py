@@ -1,8 +1,9 @@
 """Reductions and running totals. A call with `dim` or `keepdim` has PyTorch's meaning, and any other NumPy's."""
 
+from collections.abc import Callable
 from typing import Any, Protocol, overload
 
-from . import _core, _errors
+from . import _core, _errors, _signatures
 from ._arguments import Ints, axes, either
 from ._core import DType
 from ._handle import raw
@@ -56,16 +57,13 @@ class _Spread(Protocol):
     ) -> Tensor: ...
 
 
-def _reduction(name: str, takes_list: bool = True) -> Any:
-    native = getattr(_core, name)
-
+def _reduction[Axis](native: _signatures.Reduce[Axis], convert: Callable[[Any], Axis]) -> Any:
     def function(
         x: Tensor, /, axis: Any = None, *, keepdims: bool = False, dim: Any = None, keepdim: bool = False
     ) -> Tensor:
-        axis = either(axis, dim)
-        return wrap(native(raw(x), axes(axis) if takes_list else axis, keepdims or keepdim))
+        return wrap(native(raw(x), convert(either(axis, dim)), keepdims or keepdim))
 
-    function.__name__ = function.__qualname__ = name
+    function.__name__ = function.__qualname__ = native.__name__
     return function
 
 
@@ -78,9 +76,7 @@ class _Extreme(Protocol):
     def __call__(self, x: Tensor, axis: int, /, *, keepdim: bool) -> ValuesAndIndices: ...
 
 
-def _extreme(name: str) -> _Extreme:
-    native, find = getattr(_core, name), getattr(_core, "arg" + name)
-
+def _extreme(native: _signatures.Reduce[_signatures.Axes], find: _signatures.Reduce[int | None]) -> _Extreme:
     def function(
         x: Tensor, /, axis: Any = None, *, keepdims: bool = False, dim: Any = None, keepdim: bool | None = None
     ) -> Any:
@@ -94,13 +90,11 @@ def _extreme(name: str) -> _Extreme:
         values = x.gather(axis, indices)  # Of equal extremes, the chosen one gets the whole gradient.
         return ValuesAndIndices(*(part if keepdims or keepdim else part.squeeze(axis) for part in (values, indices)))
 
-    function.__name__ = function.__qualname__ = name
+    function.__name__ = function.__qualname__ = native.__name__
     return function
 
 
-def _total(name: str) -> _Total:
-    native = getattr(_core, name)
-
+def _total(native: _signatures.Total) -> _Total:
     def function(
         x: Tensor,
         /,
@@ -113,11 +107,11 @@ def _total(name: str) -> _Total:
     ) -> Tensor:
         return wrap(native(raw(x), axes(either(axis, dim)), keepdims or keepdim, dtype))
 
-    function.__name__ = function.__qualname__ = name
+    function.__name__ = function.__qualname__ = native.__name__
     return function
 
 
-def _spread(name: str, native: Any) -> _Spread:
+def _spread(name: str, native: _signatures.Spread) -> _Spread:
     def function(
         x: Tensor,
         /,
@@ -150,7 +144,9 @@ def cumprod(x: Tensor, /, axis: int | None = None, dtype: DType | None = None, *
     return x.cumprod(axis, dtype, dim=dim)
 
 
-def _cumulative(native: Any, x: Tensor, axis: int | None, dtype: DType | None, include_initial: bool) -> Tensor:
+def _cumulative(
+    native: _signatures.Scan, x: Tensor, axis: int | None, dtype: DType | None, include_initial: bool
+) -> Tensor:
     value = raw(x) if raw(x).shape() else _core.reshape(raw(x), (1,))
     if axis is None and x.ndim > 1:
         raise _errors.ShapeError(f"running totals of shape {list(x.shape)} need an axis")
@@ -179,16 +175,16 @@ def diff(
     return wrap(_core.diff(_core.concat(parts, axis) if len(parts) > 1 else raw(x), axis, n))
 
 
-sum = _total("sum")
-prod = _total("prod")
-mean: _Reduction[Ints] = _reduction("mean")
-max = _extreme("max")
-min = _extreme("min")
-any: _Reduction[Ints] = _reduction("any")
-all: _Reduction[Ints] = _reduction("all")
-logsumexp: _Reduction[Ints] = _reduction("logsumexp")
-count_nonzero: _Reduction[Ints] = _reduction("count_nonzero")
-argmax: _Reduction[int] = _reduction("argmax", takes_list=False)
-argmin: _Reduction[int] = _reduction("argmin", takes_list=False)
+sum = _total(_core.sum)
+prod = _total(_core.prod)
+mean: _Reduction[Ints] = _reduction(_core.mean, axes)
+max = _extreme(_core.max, _core.argmax)
+min = _extreme(_core.min, _core.argmin)
+any: _Reduction[Ints] = _reduction(_core.any, axes)
+all: _Reduction[Ints] = _reduction(_core.all, axes)
+logsumexp: _Reduction[Ints] = _reduction(_core.logsumexp, axes)
+count_nonzero: _Reduction[Ints] = _reduction(_core.count_nonzero, axes)
+argmax: _Reduction[int] = _reduction(_core.argmax, lambda axis: axis)
+argmin: _Reduction[int] = _reduction(_core.argmin, lambda axis: axis)
 var = _spread("var", _core.var)
 std = _spread("std", _core.stddev)

@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple, overload
 
-from . import _core
+from . import _core, _signatures
 from ._arguments import axis_or_dim, choice
 from ._handle import Operand, operand, raw, raw_beside
 from ._methods import ValuesAndIndices
@@ -32,7 +32,7 @@ class UniqueInverse(NamedTuple):
     inverse_indices: Tensor
 
 
-def _along(function: Any, x: Tensor, axis: int | None, dim: int | None, descending: bool) -> Tensor:
+def _along(function: _signatures.Sort, x: Tensor, axis: int | None, dim: int | None, descending: bool) -> Tensor:
     if axis is None:
         return wrap(function(_core.flatten(raw(x), 0, -1), 0, descending))
     return wrap(function(raw(x), axis_or_dim(axis, dim, -1), descending))

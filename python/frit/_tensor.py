@@ -8,14 +8,14 @@ import operator
 import sys
 from collections.abc import Callable, Iterator
 from types import ModuleType
-from typing import Any
+from typing import Any, Literal, overload
 
 import numpy as np
 
-from . import _core, _errors
+from . import _core, _errors, _signatures
 from ._arguments import DeviceLike, Ints, Number, axes, axis_or_dim, either, options, spread
 from ._core import Device, DType
-from ._handle import DOUBLE_PRECISION, Handle, Operand, index_items, number, operand, raw
+from ._handle import DOUBLE_PRECISION, Handle, Operand, RawOperand, index_items, number, operand, raw
 from ._methods import Methods, unary
 
 API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12")
@@ -42,6 +42,14 @@ def read_only(value: _core.Tensor, reason: str, owner: _core.Variable | None = N
     return wrap_alias(_core.read_only(value, reason, owner))
 
 
+@overload
+def _binary(
+    function: _signatures.Binary[RawOperand], reflected: bool = False
+) -> Callable[[Tensor, Operand], Tensor]: ...
+@overload
+def _binary(
+    function: _signatures.Binary[_core.Tensor], reflected: bool = False, *, takes_numbers: Literal[False]
+) -> Callable[[Tensor, Operand], Tensor]: ...
 def _binary(function: Any, reflected: bool = False, takes_numbers: bool = True) -> Callable[[Tensor, Operand], Tensor]:
     convert = operand if takes_numbers else raw
 

@@ -1,9 +1,9 @@
 """Discrete Fourier transforms of any length, with gradients: the array API's extension, and SciPy's 2-d names."""
 
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Literal
 
-from . import _arguments, _core
+from . import _arguments, _core, _signatures
 from ._arguments import DeviceLike, Ints
 from ._core import DType
 from ._handle import raw
@@ -22,7 +22,7 @@ def _norm(norm: Norm) -> int:
     return _arguments.choice("the norm", norm or "backward", ("backward", "ortho", "forward"))
 
 
-def _along_several(function: Any, x: Tensor, s: Sizes, axes: Sizes, norm: Norm) -> Tensor:
+def _along_several(function: _signatures.FourierOverAxes, x: Tensor, s: Sizes, axes: Sizes, norm: Norm) -> Tensor:
     return wrap(function(raw(x), _arguments.axes(s), _arguments.axes(axes), _norm(norm)))
 
 

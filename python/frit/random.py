@@ -6,9 +6,9 @@ domain raises; in a tensor it gives NaN, or -1 in a count.
 
 import secrets
 from collections.abc import Sequence
-from typing import Any, TypedDict, Unpack
+from typing import Any, TypedDict, Unpack, overload
 
-from . import _core
+from . import _core, _signatures
 from ._arguments import DeviceLike, Ints, ints
 from ._core import Device, DType
 from ._handle import Handle, Operand, operand, raw
@@ -71,10 +71,24 @@ class Generator:
     def _options(self, size: Ints | None, place: Placement) -> _core.random.Options:
         return _native.Options(None if size is None else ints(size), *_placed(**place), self._generator)
 
+    @overload
+    def _draw(
+        self, function: _signatures.Draw[Any], parameters: tuple[object], size: Ints | None, place: Placement
+    ) -> Tensor: ...
+    @overload
+    def _draw(
+        self,
+        function: _signatures.Draw[Any, Any],
+        parameters: tuple[object, object],
+        size: Ints | None,
+        place: Placement,
+    ) -> Tensor: ...
     def _draw(self, function: Any, parameters: Sequence[Any], size: Ints | None, place: Placement) -> Tensor:
         return wrap(function(*(_parameter(value, place) for value in parameters), self._options(size, place)))
 
-    def _sequence(self, function: Any, n: int, d: int, scramble: bool, skip: int, place: Placement) -> Tensor:
+    def _sequence(
+        self, function: _signatures.QuasiRandom, n: int, d: int, scramble: bool, skip: int, place: Placement
+    ) -> Tensor:
         return wrap(function(n, d, _native.SequenceOptions(scramble, skip, *_placed(**place), self._generator)))
 
     def random(self, size: Ints | None = None, **place: Unpack[Placement]) -> Tensor:

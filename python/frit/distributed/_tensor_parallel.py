@@ -90,7 +90,9 @@ class ColumnParallelLinear(_ParallelLinear):
     ) -> None:
         _require_plain(layer, Linear)
         self._take(
-            self._native.new(layer, raw_group(group), native_distributed.Split(parts, unit), bool(gather_output))
+            native_distributed.ColumnParallelLinear.new(
+                layer, raw_group(group), native_distributed.Split(parts, unit), bool(gather_output)
+            )
         )
         self._take_place_of(layer)
 
@@ -105,7 +107,9 @@ class RowParallelLinear(_ParallelLinear):
     ) -> None:
         _require_plain(layer, Linear)
         self._take(
-            self._native.new(layer, raw_group(group), native_distributed.Split(parts, unit), bool(input_is_parallel))
+            native_distributed.RowParallelLinear.new(
+                layer, raw_group(group), native_distributed.Split(parts, unit), bool(input_is_parallel)
+            )
         )
         self._take_place_of(layer)
 
@@ -118,7 +122,7 @@ class ParallelAttention(MultiheadAttention):
     def __init__(self, layer: MultiheadAttention, group: Group) -> None:
         _require_plain(layer, MultiheadAttention)
         own = dict(vars(layer))
-        self._take(self._native.new(layer, raw_group(group)))
+        self._take(native_distributed.ParallelAttention.new(layer, raw_group(group)))
         projection: Any = self.out_proj
         projection._take_place_of(layer.out_proj)
         vars(self).update(own, out_proj=projection)

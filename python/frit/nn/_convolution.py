@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, ClassVar, Protocol
 
-from .. import _core, _errors
+from .. import _core, _errors, _signatures
 from .._arguments import DeviceLike, Ints, choice, options, per_axis
 from .._core import DType
 from .._handle import raw, raw_or_none
@@ -66,9 +66,7 @@ def _mode_name(mode: int) -> str:
     return _MODES[mode]
 
 
-def _conv(axes: int) -> _Conv:
-    native = getattr(_core, f"conv{axes}d")
-
+def _conv(native: _signatures.Conv, axes: int) -> _Conv:
     def conv(
         input: Tensor,
         weight: Tensor,
@@ -88,9 +86,7 @@ def _conv(axes: int) -> _Conv:
     return conv
 
 
-def _conv_transpose(axes: int) -> _ConvTranspose:
-    native = getattr(_core, f"conv_transpose{axes}d")
-
+def _conv_transpose(native: _signatures.ConvTranspose, axes: int) -> _ConvTranspose:
     def conv(
         input: Tensor,
         weight: Tensor,
@@ -102,23 +98,24 @@ def _conv_transpose(axes: int) -> _ConvTranspose:
         dilation: Ints = 1,
     ) -> Tensor:
         """The transpose of a convolution, with filters [in, out / groups, ...]."""
-        sizes = {"stride": stride, "padding": padding, "output_padding": output_padding}
-        window = (per_axis(name, size, axes) for name, size in sizes.items())
+        window = per_axis("stride", stride, axes), per_axis("padding", padding, axes)
+        extra = per_axis("output_padding", output_padding, axes)
         gaps = per_axis("dilation", dilation, axes)
-        return wrap(native(raw(input), raw(weight), raw_or_none(bias), *window, groups, gaps))
+        return wrap(native(raw(input), raw(weight), raw_or_none(bias), *window, extra, groups, gaps))
 
     conv.__name__ = conv.__qualname__ = f"conv_transpose{axes}d"
     return conv
 
 
-conv1d = _conv(1)
-conv2d = _conv(2)
-conv3d = _conv(3)
-conv_transpose1d = _conv_transpose(1)
-conv_transpose2d = _conv_transpose(2)
+conv1d = _conv(_core.conv1d, 1)
+conv2d = _conv(_core.conv2d, 2)
+conv3d = _conv(_core.conv3d, 3)
+conv_transpose1d = _conv_transpose(_core.conv_transpose1d, 1)
+conv_transpose2d = _conv_transpose(_core.conv_transpose2d, 2)
 
 
 class _Filters(NativeModule):
+    _native: ClassVar[type[_core.Conv1d | _core.Conv2d | _core.Conv3d | _core.ConvTranspose1d | _core.ConvTranspose2d]]
     _axes: ClassVar[int]
     in_channels: int
     out_channels: int
@@ -169,6 +166,8 @@ class _ConvLayer(_Filters, NativeLayer):
 
 
 class _ConvTransposeLayer(_Filters):
+    _native: ClassVar[type[_core.ConvTranspose1d | _core.ConvTranspose2d]]
+
     def __init__(
         self,
         in_channels: int,

@@ -1,9 +1,9 @@
 """The norms over channels, as functions and as layers."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import ClassVar
 
-from .. import _core
+from .. import _core, _signatures
 from .._arguments import DeviceLike, options
 from .._core import DType
 from .._handle import raw, raw_or_none
@@ -13,17 +13,18 @@ from ._parameter import Buffer, Cell, Parameter
 
 
 def _normalize(
-    native: Any,
+    native: _signatures.RunningNorm,
     input: Tensor,
     running: Sequence[Tensor | None],
-    affine: Sequence[Tensor | None],
+    affine: tuple[Tensor | None, Tensor | None],
     training: bool,
     momentum: float | None,
     eps: float,
 ) -> Tensor:
     variables = [kept if kept is None or isinstance(kept, Cell) else Buffer(kept) for kept in running]
     native_variables = [None if variable is None else variable._variable for variable in variables]
-    result = native(raw(input), native_variables, *map(raw_or_none, affine), training, momentum, eps)
+    weight, bias = map(raw_or_none, affine)
+    result = native(raw(input), native_variables, weight, bias, training, momentum, eps)
     return wrap(result)
 
 
@@ -89,6 +90,16 @@ class GroupNorm(NativeLayer):
 
 
 class _RunningNorm(NativeLayer):
+    _native: ClassVar[
+        type[
+            _core.BatchNorm1d
+            | _core.BatchNorm2d
+            | _core.BatchNorm3d
+            | _core.InstanceNorm1d
+            | _core.InstanceNorm2d
+            | _core.InstanceNorm3d
+        ]
+    ]
     eps: float
     momentum: float | None
     affine: bool

@@ -4,13 +4,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol, overload
 
-from .. import _core
+from .. import _core, _signatures
 from .._arguments import Ints, per_axis
 from .._handle import raw
 from .._tensor import Tensor, wrap
 from ._function_layer import FunctionLayer, calls
 
 type OutputSize = int | Sequence[int | None]
+
+type _Sizes = tuple[int, ...]
 
 
 class _MaxPool(Protocol):
@@ -64,12 +66,12 @@ class _AdaptiveMaxPool(Protocol):
     ) -> Tensor | tuple[Tensor, Tensor]: ...
 
 
-def _named[Function: Callable[..., Any]](function: Function, native: Any) -> Function:
+def _named[Function: Callable[..., Any]](function: Function, native: Callable[..., object]) -> Function:
     function.__name__ = function.__qualname__ = native.__name__
     return function
 
 
-def _window(size: Ints, stride: Ints | None, padding: Ints, axes: int) -> tuple[tuple[int, ...], ...]:
+def _window(size: Ints, stride: Ints | None, padding: Ints, axes: int) -> tuple[_Sizes, _Sizes, _Sizes]:
     step = size if stride is None else stride
     return per_axis("kernel_size", size, axes), per_axis("stride", step, axes), per_axis("padding", padding, axes)
 
@@ -82,7 +84,7 @@ def _output_size(input: Tensor, size: OutputSize, axes: int) -> tuple[int, ...]:
     return per_axis("output_size", given, axes)
 
 
-def _max_pool(native: Any, axes: int) -> _MaxPool:
+def _max_pool(native: _signatures.MaxPool, axes: int) -> _MaxPool:
     def pool(
         input: Tensor,
         kernel_size: Ints,
@@ -100,7 +102,7 @@ def _max_pool(native: Any, axes: int) -> _MaxPool:
     return _named(pool, native)
 
 
-def _avg_pool(native: Any, axes: int) -> _AvgPool:
+def _avg_pool(native: _signatures.AvgPool, axes: int) -> _AvgPool:
     def pool(
         input: Tensor,
         kernel_size: Ints,
@@ -117,7 +119,7 @@ def _avg_pool(native: Any, axes: int) -> _AvgPool:
     return _named(pool, native)
 
 
-def _adaptive_avg_pool(native: Any, axes: int) -> _AdaptiveAvgPool:
+def _adaptive_avg_pool(native: _signatures.AdaptivePool[_core.Tensor], axes: int) -> _AdaptiveAvgPool:
     def pool(input: Tensor, output_size: OutputSize) -> Tensor:
         """The means of evenly spread windows, as many as `output_size` says."""
         return wrap(native(raw(input), _output_size(input, output_size, axes)))
@@ -125,7 +127,7 @@ def _adaptive_avg_pool(native: Any, axes: int) -> _AdaptiveAvgPool:
     return _named(pool, native)
 
 
-def _adaptive_max_pool(native: Any, axes: int) -> _AdaptiveMaxPool:
+def _adaptive_max_pool(native: _signatures.AdaptivePool[_signatures.Pair], axes: int) -> _AdaptiveMaxPool:
     def pool(input: Tensor, output_size: OutputSize, return_indices: bool = False) -> Any:
         """The maxima of evenly spread windows and, if asked for, their positions."""
         values, indices = native(raw(input), _output_size(input, output_size, axes))

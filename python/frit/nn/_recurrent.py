@@ -12,6 +12,7 @@ type _Pair = tuple[Tensor, Tensor]
 
 
 class _Recurrent(NativeModule):
+    _native: ClassVar[type[_core.LSTM | _core.GRU | _core.LSTMCell | _core.GRUCell]]
     _has_pair: ClassVar[bool] = False  # The state is (h, c).
     input_size: int
     hidden_size: int

@@ -1,6 +1,6 @@
 """Ways to give a tensor or parameter new values, as in PyTorch. No gradient is recorded."""
 
-from typing import Any
+from collections.abc import Callable
 
 from .. import _core, _creation
 from .._arguments import choice
@@ -21,7 +21,9 @@ def _assigned[T: Tensor](tensor: T, values: Tensor) -> T:
     return tensor
 
 
-def _initialised[T: Tensor](tensor: T, native: Any, *settings: float) -> T:
+def _initialised[T: Tensor, *Settings](
+    tensor: T, native: Callable[[_core.Variable, *Settings], None], *settings: *Settings
+) -> T:
     variable = _core.Variable(raw(tensor), False)
     native(variable, *settings)
     tensor._overwrite(variable.value())

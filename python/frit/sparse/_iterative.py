@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Any, Protocol
+from typing import Protocol
 
-from .. import _core
+from .. import _core, _signatures
 from .._handle import raw, raw_or_none
 from .._tensor import Tensor, wrap
 from ._matrix import Matrix, raw_matrix
@@ -30,7 +30,7 @@ def _solution(x: _core.Tensor, iterations: int, residual: float, converged: bool
 
 def _common(
     x0: Tensor | None, rtol: float, atol: float, maxiter: int | None, M: OperatorLike | None, check: bool
-) -> tuple[Any, ...]:
+) -> _signatures.SolverOptions:
     return raw_or_none(x0), rtol, atol, maxiter, None if M is None else raw_operator(M), check
 
 
@@ -49,9 +49,7 @@ class _Krylov(Protocol):
     ) -> Solution: ...
 
 
-def _krylov(name: str, doc: str) -> _Krylov:
-    method = getattr(_core.solvers, name)
-
+def _krylov(method: _signatures.Krylov, doc: str) -> _Krylov:
     def solve(
         A: OperatorLike,
         b: Tensor,
@@ -65,16 +63,18 @@ def _krylov(name: str, doc: str) -> _Krylov:
     ) -> Solution:
         return _solution(*method(raw_operator(A), raw(b), _common(x0, rtol, atol, maxiter, M, check)))
 
-    solve.__name__ = solve.__qualname__ = name
+    solve.__name__ = solve.__qualname__ = method.__name__
     solve.__doc__ = doc
     return solve
 
 
-cg = _krylov("cg", "Conjugate gradients, for `A` and `M` that are Hermitian and positive definite.")
-minres = _krylov("minres", "The minimal residual method, for a Hermitian `A` and a positive definite `M`.")
-bicgstab = _krylov("bicgstab", "Stabilized biconjugate gradients, for any square matrix.")
-cgs = _krylov("cgs", "Conjugate gradients squared, for any square matrix.")
-qmr = _krylov("qmr", "The quasi-minimal residual method, which also multiplies with the adjoints of `A` and `M`.")
+cg = _krylov(_core.solvers.cg, "Conjugate gradients, for `A` and `M` that are Hermitian and positive definite.")
+minres = _krylov(_core.solvers.minres, "The minimal residual method, for a Hermitian `A` and a positive definite `M`.")
+bicgstab = _krylov(_core.solvers.bicgstab, "Stabilized biconjugate gradients, for any square matrix.")
+cgs = _krylov(_core.solvers.cgs, "Conjugate gradients squared, for any square matrix.")
+qmr = _krylov(
+    _core.solvers.qmr, "The quasi-minimal residual method, which also multiplies with the adjoints of `A` and `M`."
+)
 
 
 def gmres(
