@@ -3,6 +3,7 @@ project(frit VERSION 0.1.0 LANGUAGES CXX)
 set(CMAKE_FIND_PACKAGE_TARGETS_GLOBAL ${PROJECT_IS_TOP_LEVEL})  # The instrumented tests link what the components do.
 
 option(FRIT_CUDA "Build the CUDA back end if the headers of CUDA and cuDNN are found" ON)
+option(FRIT_VULKAN "Build the Vulkan back end, which needs glslang and Vulkan Memory Allocator" ON)
 option(FRIT_WEBGPU "Build the WebGPU back end, which needs wgpu-native" ON)
 option(FRIT_BUILD_DISTRIBUTED "Build frit::distributed, which needs MPI" ${PROJECT_IS_TOP_LEVEL})
 option(FRIT_BUILD_HUB "Build frit::hub, which needs libcurl and OpenSSL" ${PROJECT_IS_TOP_LEVEL})

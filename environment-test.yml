@@ -22,6 +22,7 @@ dependencies:
   - python-clang >=22,<23
   - gxx_impl_win-64 >=14,<15  # MinGW, only to check that the portable parts compile.
   - llama.cpp * cpu*
+  - vulkan-validation-layers >=1.4.321
   - pip
   - pip:
       # conda-forge's builds would hold protobuf, and with it PyTorch, at an old version.

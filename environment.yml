@@ -16,6 +16,9 @@ dependencies:
   - wgpu-native >=27,<28
   - webgpu-headers
   - libvulkan-loader >=1.3
+  - libvulkan-headers >=1.4.321
+  - vulkan-memory-allocator >=3.1,<4
+  - glslang >=15.4
   - mesa-lavapipe >=25
   - nlohmann_json >=3.11,<4
   - cli11 >=2.4,<3

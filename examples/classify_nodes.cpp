@@ -77,7 +77,7 @@ int main(int argc, char** argv) try {
   int epochs = 50;
   std::uint64_t seed = 0;
   CLI::App app("Trains a graph network to classify the nodes of a generated graph.");
-  app.add_option("--device", device_name, "cpu, cuda[:N] or webgpu[:N]; by default the best one present");
+  app.add_option("--device", device_name, "cpu, cuda[:N], vulkan[:N] or webgpu[:N]; by default the best one present");
   app.add_option("--layer", layer, "The kind of layer")->check(CLI::IsMember({"gcn", "sage"}))->capture_default_str();
   app.add_option("--nodes", nodes, "Of the graph")->check(CLI::Range(100, 100000000))->capture_default_str();
   app.add_option("--epochs", epochs, "Steps over the whole graph")

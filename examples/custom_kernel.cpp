@@ -38,7 +38,7 @@ Tensor snake(const Tensor& x, double a) {
 int main(int argc, char** argv) try {
   std::string device;
   CLI::App app("Runs a hand-written kernel among frit's operations, and checks its gradient.");
-  app.add_option("--device", device, "cpu, cuda[:N] or webgpu[:N]; by default the best one present");
+  app.add_option("--device", device, "cpu, cuda[:N], vulkan[:N] or webgpu[:N]; by default the best one present");
   CLI11_PARSE(app, argc, argv);
   set_default_device(device.empty() ? best_device() : Device(device));
 

@@ -167,7 +167,8 @@ int finetune(const Arguments& arguments) {
                 metrics.at("val_accuracy"), watch.lap());
     std::fflush(stdout);
   };
-  const std::map<std::string, std::optional<DType>> dtypes{{"f32", {}}, {"bf16", bfloat16}, {"f16", float16}};
+  const std::map<std::string, std::optional<DType>> dtypes{
+      {"f32", {}}, {"bf16", bfloat16}, {"f16", float16}, {"auto", mixed_precision_dtype(device)}};
   Trainer trainer(net, optimizer, classify,
                   {.epochs = arguments.epochs,
                    .autocast = dtypes.at(arguments.dtype),
@@ -210,9 +211,10 @@ int main(int argc, char** argv) try {
       ->needs(weights);
   app.add_option("--out", arguments.out,
                  "A folder for the weights, the class names, the checkpoint and TensorBoard's logs");
-  app.add_option("--device", arguments.device, "cpu, cuda[:N] or webgpu[:N]; by default the best one present");
-  app.add_option("--dtype", arguments.dtype, "Of the products; the weights stay f32")
-      ->check(CLI::IsMember({"f32", "bf16", "f16"}));
+  app.add_option("--device", arguments.device,
+                 "cpu, cuda[:N], vulkan[:N] or webgpu[:N]; by default the best one present");
+  app.add_option("--dtype", arguments.dtype, "Of the products; the weights stay f32. 'auto' is the device's fastest")
+      ->check(CLI::IsMember({"auto", "f32", "bf16", "f16"}));
   app.add_option("--epochs", arguments.epochs, "Passes over the photos")->check(CLI::Range(1, 1000000));
   app.add_option("--batch-size", arguments.batch_size, "Photos in a step")->check(CLI::Range(2, 1000000));
   app.add_option("--size", arguments.size, "The side to which photos are scaled")->check(CLI::Range(32, 4096));

@@ -59,7 +59,7 @@ int main(int argc, char** argv) try {
   int steps = 60;
   double conductivity = 4;
   CLI::App app("Solves a Poisson problem, and fits a conductivity through the solver.");
-  app.add_option("--device", device, "cpu, cuda[:N] or webgpu[:N]; by default the best one present");
+  app.add_option("--device", device, "cpu, cuda[:N], vulkan[:N] or webgpu[:N]; by default the best one present");
   app.add_option("--side", side, "Grid points along each side")->check(CLI::Range(8, 10000));
   app.add_option("--steps", steps, "Steps of the fit")->check(CLI::NonNegativeNumber);
   app.add_option("--conductivity", conductivity, "Of the inclusion; the rest has 1")->check(CLI::Range(0.1, 10.0));

@@ -65,7 +65,7 @@ int main(int argc, char** argv) try {
   int epochs = 10;
   std::uint64_t seed = 0;
   CLI::App app("Trains a small convolutional network on Fashion-MNIST.");
-  app.add_option("--device", device_name, "cpu, cuda[:N] or webgpu[:N]; by default the best one present");
+  app.add_option("--device", device_name, "cpu, cuda[:N], vulkan[:N] or webgpu[:N]; by default the best one present");
   app.add_option("--epochs", epochs, "Passes over the training set")
       ->check(CLI::Range(0, 1000000))
       ->capture_default_str();

@@ -127,11 +127,11 @@ int main(int argc, char** argv) try {
   std::uint64_t seed = 0;
   CLI::App app("Trains a GPT on the bytes of a text.");
   app.add_option("--text", path, "Any file; by default frit's manual");
-  app.add_option("--device", device_name, "cpu, cuda[:N] or webgpu[:N]; by default the best one present");
+  app.add_option("--device", device_name, "cpu, cuda[:N], vulkan[:N] or webgpu[:N]; by default the best one present");
   app.add_option("--steps", job.steps, "Optimizer steps")->check(CLI::Range(0, 1000000000))->capture_default_str();
   app.add_option("--size", size, "Of the model")->check(CLI::IsMember({"small", "gpt2"}))->capture_default_str();
-  app.add_option("--dtype", dtype, "Of the products; the weights stay f32")
-      ->check(CLI::IsMember({"f32", "bf16", "f16", "float32", "bfloat16", "float16"}))
+  app.add_option("--dtype", dtype, "Of the products; the weights stay f32. 'auto' is the device's fastest")
+      ->check(CLI::IsMember({"auto", "f32", "bf16", "f16", "float32", "bfloat16", "float16"}))
       ->capture_default_str();
   app.add_option("--sample", sample, "Bytes to write at the end")->check(CLI::Range(0, 1000000))->capture_default_str();
   app.add_option("--checkpoint", job.checkpoint, "A file that is written now and then and on Ctrl-C, and gone on from");
@@ -154,7 +154,7 @@ int main(int argc, char** argv) try {
 
   manual_seed(seed);
   const gpt::Config& config = sizes.at(size);
-  job.dtype = dtypes.at(dtype);
+  job.dtype = dtype == "auto" ? mixed_precision_dtype(default_device()) : dtypes.at(dtype);
   const std::optional<StateDict> weights = train(config, bytes, job);
   if (!weights) return interrupted_status;
   if (!is_first_rank()) return 0;

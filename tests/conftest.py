@@ -9,7 +9,8 @@ import frit
 
 torch.set_num_threads(1)
 # Which kernels the tests cover must not depend on timings, here or in the programs that they start.
-os.environ["FRIT_WEBGPU_TUNING"] = "0"
+os.environ["FRIT_VULKAN_TUNING"] = os.environ["FRIT_WEBGPU_TUNING"] = "0"
+frit.set_vulkan_tuning(False)
 frit.set_webgpu_tuning(False)
 # A shell starts background jobs with Ctrl-C ignored, which the programs under test would inherit.
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -28,7 +29,7 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     has_cuda = any(info.available and info.device.type == "cuda" for info in frit.devices())
-    config.devices = config.getoption("device") or ["cpu", "webgpu"] + ["cuda"] * has_cuda
+    config.devices = config.getoption("device") or ["cpu", "vulkan", "webgpu"] + ["cuda"] * has_cuda
     # A software GPU takes a second to compile each row, so it gets a sample of the tables.
     software = {info.device for info in frit.devices() if info.software}
     wants_all = config.getoption("full") or config.getoption("cover")

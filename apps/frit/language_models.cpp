@@ -6,7 +6,7 @@
 void ModelArguments::add_to(CLI::App& command) {
   command.add_option("MODEL", name_, "A folder, or a Hugging Face repository such as openai-community/gpt2")
       ->required();
-  command.add_option("--device", device_, "cpu, cuda[:N] or webgpu[:N]; by default the best one present");
+  command.add_option("--device", device_, "cpu, cuda[:N], vulkan[:N] or webgpu[:N]; by default the best one present");
   command.add_option("--dtype", dtype_, "By default float32, but on CUDA that of the stored weights")
       ->check(CLI::IsMember({"float32", "float16", "bfloat16"}));
   command.add_option("--revision", revision_, "The repository's branch, tag or commit")->capture_default_str();

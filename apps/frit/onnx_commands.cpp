@@ -23,7 +23,7 @@ std::string inspect_with_onnx(const std::filesystem::path& path) {
 void OnnxArguments::add_to(CLI::App& command) {
   command.add_option("MODEL", model, "An ONNX file")->required();
   command.add_option("--input", inputs, "An input's values")->type_name("NAME=FILE.npy")->allow_extra_args(false);
-  command.add_option("--device", device, "cpu, cuda[:N] or webgpu[:N]; by default the best one");
+  command.add_option("--device", device, "cpu, cuda[:N], vulkan[:N] or webgpu[:N]; by default the best one");
 }
 
 frit::onnx::Model OnnxArguments::load() const {

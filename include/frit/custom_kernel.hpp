@@ -43,7 +43,7 @@ struct KernelDefinition {
   std::vector<std::string> inputs;   ///< At most 16.
   std::vector<std::string> outputs;  ///< At most 8.
   std::vector<std::string> scalars = {};
-  std::string wgsl = {};
+  std::string wgsl = {};         ///< For Vulkan and WebGPU.
   std::string wgsl_header = {};  ///< Declarations, such as functions and workgroup memory.
   std::string cuda = {};
   std::string cuda_header = {};

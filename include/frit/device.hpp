@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -10,9 +11,9 @@
 
 namespace frit {
 
-enum class DeviceKind : std::uint8_t { Cpu, Cuda, WebGpu };
+enum class DeviceKind : std::uint8_t { Cpu, Cuda, WebGpu, Vulkan };
 
-/// Names where a tensor lives: "cpu", "cuda[:N]" or "webgpu[:N]". Naming a device does not open it.
+/// Names where a tensor lives: "cpu", "cuda[:N]", "vulkan[:N]" or "webgpu[:N]". Naming a device does not open it.
 class FRIT_API Device {
  public:
   constexpr Device() = default;
@@ -55,6 +56,10 @@ FRIT_API void set_default_device(Device device);
 
 /// Whether tensors of `dtype` can live on `device`.
 FRIT_API bool supports(Device device, DType dtype);
+
+/// The 16-bit float that `device` multiplies on tensor cores, for `Autocast`: bfloat16 if it has both, and none if
+/// neither is faster than float32.
+FRIT_API std::optional<DType> mixed_precision_dtype(Device device);
 
 namespace detail {
 // The available devices that can share a job evenly with `device`, which is one of them.

@@ -33,6 +33,14 @@ FRIT_API void set_webgpu_default_limits(bool on);
 /// unless `FRIT_WEBGPU_TUNING=0`. Plans that are already built keep their tiles.
 FRIT_API void set_webgpu_tuning(bool on);
 
+/// Turns optional features off for Vulkan devices that are opened from now on (`FRIT_VULKAN_DISABLE=matrices,int64`).
+/// `names` is a list with commas, or "all". The manual's page on devices lists the names.
+FRIT_API void set_vulkan_disabled_features(std::string names);
+
+/// Lets Vulkan choose the tiles of its matmuls by measuring the device, once, before the first large one. It is on
+/// unless `FRIT_VULKAN_TUNING=0`. Plans that are already built keep their tiles.
+FRIT_API void set_vulkan_tuning(bool on);
+
 struct Tf32Options {
   bool matmul = false;
   bool convolution = false;
@@ -73,7 +81,7 @@ struct Stats {
   std::int64_t kernels_compiled = 0;
   std::int64_t plans_built = 0;
   std::int64_t plans_run = 0;
-  std::int64_t graph_replays = 0;       ///< Runs of a GPU plan from its CUDA graph or its cached WebGPU bindings.
+  std::int64_t graph_replays = 0;       ///< Runs of a GPU plan from a recording, such as a CUDA graph.
   std::int64_t cpu_fallbacks = 0;       ///< Operations on GPU tensors that ran on the CPU.
   std::int64_t allocations = 0;         ///< Buffers handed out, from the pool or new.
   std::int64_t device_allocations = 0;  ///< Buffers that the device itself had to provide.

@@ -185,6 +185,8 @@ void bind_runtime(nb::module_& m) {
       .def("set_strict", &set_strict)
       .def("set_deterministic", &set_deterministic);
   m.attr("version") = FRIT_VERSION;
+  m.def("set_vulkan_tuning", &set_vulkan_tuning).def("set_vulkan_disabled_features", &set_vulkan_disabled_features);
+  m.def("mixed_precision_dtype", &mixed_precision_dtype).def("supports", &supports);
   m.def("set_webgpu_tuning", &set_webgpu_tuning);
   m.def("set_webgpu_default_limits", &set_webgpu_default_limits).def("reset_peak_bytes", &reset_peak_bytes);
   m.def("autocast_dtype", &autocast_dtype).def("set_autocast_dtype", &set_autocast_dtype, nb::arg().none());

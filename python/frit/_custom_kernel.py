@@ -20,7 +20,7 @@ def _as_tuple(result: Any) -> tuple[Any, ...]:
 
 
 class CustomKernel:
-    """A kernel in WGSL or CUDA, which is placed in plans like any operation.
+    """A kernel in WGSL, for Vulkan and WebGPU, or in CUDA, which is placed in plans like any operation.
 
     The sources are statements that each thread runs. They see `index`, `group` and `thread`; for an input `x`, `x(i)`
     and `x_size`; for an output `y`, `set_y(i, value)` and `y_size`; and each scalar by its name.

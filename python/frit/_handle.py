@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 type Operand = Handle | Number | np.generic
 type RawOperand = _core.Tensor | bool | int | float | complex
 
-DOUBLE_PRECISION = (DType.float64, DType.complex128)  # WebGPU lacks them.
+DOUBLE_PRECISION = (DType.float64, DType.complex128)  # Not every GPU has them.
 _NOT_IN_NUMPY = (DType.bfloat16, DType.float8_e4m3fn, DType.float8_e5m2)
 
 

@@ -36,8 +36,8 @@ class NamespaceInfo:
 
     def dtypes(self, *, device: DeviceLike | None = None, kind: Kind | None = None) -> dict[str, DType]:
         """The standard's dtypes that the device has."""
-        is_webgpu = Device(device or _core.default_device()).type == "webgpu"
-        absent = _BEYOND_THE_STANDARD + (DOUBLE_PRECISION if is_webgpu else ())
+        has_float64 = _core.supports(Device(device or _core.default_device()), DType.float64)
+        absent = _BEYOND_THE_STANDARD + (() if has_float64 else DOUBLE_PRECISION)
         return {dtype.name: dtype for dtype in DType if dtype not in absent and (kind is None or isdtype(dtype, kind))}
 
 

@@ -13,10 +13,11 @@ from ._tensor import Tensor
 
 __all__ = [
     "DeviceInfo", "Stats", "autocast", "autocast_dtype", "best_device", "default_device", "devices", "enable_grad",
-    "eval", "is_grad_enabled", "no_grad", "num_threads", "release_cached_memory", "reset_peak_bytes",
-    "set_cuda_precompile", "set_default_device", "set_detect_nan", "set_deterministic", "set_dump", "set_eager",
-    "set_kernel_cache", "set_log_callback", "set_memory_limit", "set_num_threads", "set_strict", "set_tf32",
-    "set_webgpu_default_limits", "set_webgpu_tuning", "stats", "synchronize",
+    "eval", "is_grad_enabled", "mixed_precision_dtype", "no_grad", "num_threads", "release_cached_memory",
+    "reset_peak_bytes", "set_cuda_precompile", "set_default_device", "set_detect_nan", "set_deterministic", "set_dump",
+    "set_eager", "set_kernel_cache", "set_log_callback", "set_memory_limit", "set_num_threads", "set_strict",
+    "set_tf32", "set_vulkan_disabled_features", "set_vulkan_tuning", "set_webgpu_default_limits", "set_webgpu_tuning",
+    "stats", "synchronize",
 ]  # fmt: skip
 
 
@@ -105,6 +106,11 @@ def autocast(dtype: DType | None, *, enabled: bool = True) -> Iterator[None]:
         _core.set_autocast_dtype(before)
 
 
+def mixed_precision_dtype(device: DeviceLike) -> DType | None:
+    """The 16-bit float that the device multiplies on tensor cores, for `autocast`, or None if it has none."""
+    return _core.mixed_precision_dtype(Device(device))
+
+
 def set_tf32(*, matmul: bool = False, convolution: bool = False) -> None:
     """Lets CUDA's tensor cores round float32 factors to 10 bits of mantissa, in operations called from now on."""
     _core.set_tf32(matmul, convolution)
@@ -130,6 +136,8 @@ set_eager: Callable[[bool], None] = _core.set_eager
 set_log_callback: Callable[[Callable[[str], None] | None], None] = _core.set_log_callback
 set_num_threads: Callable[[int], None] = _core.set_num_threads
 set_strict: Callable[[bool], None] = _core.set_strict
+set_vulkan_disabled_features: Callable[[str], None] = _core.set_vulkan_disabled_features
+set_vulkan_tuning: Callable[[bool], None] = _core.set_vulkan_tuning
 set_webgpu_default_limits: Callable[[bool], None] = _core.set_webgpu_default_limits
 set_webgpu_tuning: Callable[[bool], None] = _core.set_webgpu_tuning
 synchronize: Callable[[], None] = _core.synchronize

@@ -19,7 +19,7 @@ from ._handle import DOUBLE_PRECISION, Handle, Operand, RawOperand, index_items,
 from ._methods import Methods, unary
 
 API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12")
-DLPACK_DEVICES = {"cpu": 1, "cuda": 2, "webgpu": 15}
+DLPACK_DEVICES = {"cpu": 1, "cuda": 2, "vulkan": 7, "webgpu": 15}
 
 
 def wrap(value: _core.Tensor) -> Tensor:
@@ -115,7 +115,7 @@ class Tensor(Methods):
             if copy is False or tuple(dl_device) != (DLPACK_DEVICES["cpu"], 0):
                 raise BufferError(f"a tensor on {self.device} cannot be exported to device {dl_device} with {copy=}")
             source = self.cpu()
-        if source.device.type == "webgpu":
+        if source.device.type in ("vulkan", "webgpu"):
             raise BufferError(f"other libraries cannot read {self.device}; call cpu() first")
         # The protocol's 1 and 2 are CUDA's own handles of the default streams. With -1 the receiver's is unknown.
         handle = None if stream == -1 else 1 if stream is None else operator.index(stream)

@@ -6,7 +6,7 @@ namespace frit::cuda {
 namespace {
 
 constexpr const char* reason =
-    "frit was built without the headers of CUDA 12.1 and cuDNN 9.4 or later; NVIDIA GPUs work through webgpu";
+    "frit was built without the headers of CUDA 12.1 and cuDNN 9.4 or later; NVIDIA GPUs work through vulkan";
 
 }  // namespace
 

@@ -5,6 +5,7 @@
 
 #include "backends/cpu/backend.hpp"
 #include "backends/cuda/backend.hpp"
+#include "backends/vulkan/backend.hpp"
 #include "backends/webgpu/backend.hpp"
 #include "core/os.hpp"
 #include "core/settings.hpp"
@@ -13,7 +14,7 @@
 namespace frit {
 namespace {
 
-constexpr std::size_t kinds = 3;
+constexpr std::size_t kinds = 4;
 constexpr std::size_t devices_per_kind = 256;
 
 // Back ends are never closed: tensors with static lifetime may outlive anything else.
@@ -23,6 +24,7 @@ std::array<std::mutex, kinds> opening;
 std::unique_ptr<kernel::Backend> open(Device device) {
   os::watch_for_fork();
   if (device.kind() == DeviceKind::Cuda) return cuda::open_device(device);
+  if (device.kind() == DeviceKind::Vulkan) return vulkan::open_device(device);
   return device.is_cpu() ? cpu::open_device() : webgpu::open_device(device);
 }
 
@@ -64,14 +66,21 @@ bool supports(Device device, DType dtype) {
   return (dtype != float64 && dtype != complex128) || kernel::capabilities(device).has_float64;
 }
 
-// WebGPU also lists a machine's built-in graphics, which would hold its other GPUs back.
+std::optional<DType> mixed_precision_dtype(Device device) {
+  for (const DType dtype : {bfloat16, float16}) {
+    if (kernel::capabilities(device).multiplies_fast(dtype)) return dtype;
+  }
+  return std::nullopt;
+}
+
+// Vulkan and WebGPU also list a machine's built-in graphics, which would hold its other GPUs back.
 std::vector<Device> detail::devices_like(Device device) {
   const std::vector<DeviceInfo> all = devices();
   const std::string& model = std::ranges::find(all, device, &DeviceInfo::device)->description;
   std::vector<Device> alike;
   for (const DeviceInfo& info : all) {
     if (info.available && info.device.kind() == device.kind() &&
-        (device.kind() != DeviceKind::WebGpu || info.description == model))
+        (device.kind() == DeviceKind::Cuda || info.description == model))
       alike.push_back(info.device);
   }
   return alike;
@@ -80,6 +89,7 @@ std::vector<Device> detail::devices_like(Device device) {
 std::vector<DeviceInfo> devices() {
   std::vector<DeviceInfo> result{cpu::describe_device()};
   for (DeviceInfo& gpu : cuda::describe_devices()) result.push_back(std::move(gpu));
+  for (DeviceInfo& gpu : vulkan::describe_devices()) result.push_back(std::move(gpu));
   for (DeviceInfo& adapter : webgpu::describe_devices()) result.push_back(std::move(adapter));
   return result;
 }

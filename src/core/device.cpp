@@ -9,7 +9,7 @@
 namespace frit {
 namespace {
 
-constexpr std::array<std::string_view, 3> kind_names{"cpu", "cuda", "webgpu"};
+constexpr std::array<std::string_view, 4> kind_names{"cpu", "cuda", "webgpu", "vulkan"};
 thread_local Device thread_default;
 
 }  // namespace
@@ -30,7 +30,7 @@ Device::Device(std::string_view name) {
     const auto parsed = std::from_chars(name.data() + colon + 1, end, index);
     valid = parsed.ec == std::errc() && parsed.ptr == end;
   }
-  if (!valid) fail<DeviceError>("unknown device '", name, "'; write cpu, cuda[:N] or webgpu[:N]");
+  if (!valid) fail<DeviceError>("unknown device '", name, "'; write cpu, cuda[:N], vulkan[:N] or webgpu[:N]");
   *this = Device(static_cast<DeviceKind>(kind), index);
 }
 

@@ -22,7 +22,7 @@ int number_from_environment(const char* name) {
   return value == nullptr ? 0 : static_cast<int>(std::strtol(value, nullptr, 10));
 }
 
-std::mutex kernel_cache_mutex;
+std::mutex text_mutex;  // For the settings that are strings.
 
 std::string& kernel_cache_folder() {
   static auto* const folder = [] {
@@ -31,6 +31,14 @@ std::string& kernel_cache_folder() {
     return new std::string(home.empty() ? "" : home + "/frit/kernels");
   }();
   return *folder;
+}
+
+std::string& disabled_features() {
+  static auto* const names = [] {
+    const char* chosen = std::getenv("FRIT_VULKAN_DISABLE");
+    return new std::string(chosen == nullptr ? "" : chosen);
+  }();
+  return *names;
 }
 
 std::mutex log_mutex;
@@ -51,6 +59,7 @@ Settings& settings() {
                            .deterministic = flag_from_environment("FRIT_DETERMINISTIC"),
                            .webgpu_default_limits = flag_from_environment("FRIT_WEBGPU_DEFAULT_LIMITS"),
                            .webgpu_tuning = flag_from_environment("FRIT_WEBGPU_TUNING", true),
+                           .vulkan_tuning = flag_from_environment("FRIT_VULKAN_TUNING", true),
                            .cuda_precompile = number_from_environment("FRIT_CUDA_PRECOMPILE")};
   return instance;
 }
@@ -62,6 +71,17 @@ void set_strict(bool on) { settings().strict = on; }
 void set_deterministic(bool on) { settings().deterministic = on; }
 void set_webgpu_default_limits(bool on) { settings().webgpu_default_limits = on; }
 void set_webgpu_tuning(bool on) { settings().webgpu_tuning = on; }
+void set_vulkan_tuning(bool on) { settings().vulkan_tuning = on; }
+
+void set_vulkan_disabled_features(std::string names) {
+  const std::scoped_lock lock(text_mutex);
+  disabled_features() = std::move(names);
+}
+
+std::string vulkan_disabled_features() {
+  const std::scoped_lock lock(text_mutex);
+  return disabled_features();
+}
 
 void set_tf32(const Tf32Options& options) {
   settings().tf32_matmul = options.matmul;
@@ -74,12 +94,12 @@ void set_cuda_precompile(int architecture) {
 }
 
 void set_kernel_cache(std::string folder) {
-  const std::scoped_lock lock(kernel_cache_mutex);
+  const std::scoped_lock lock(text_mutex);
   kernel_cache_folder() = std::move(folder);
 }
 
 std::string kernel_cache() {
-  const std::scoped_lock lock(kernel_cache_mutex);
+  const std::scoped_lock lock(text_mutex);
   return kernel_cache_folder();
 }
 

@@ -16,6 +16,7 @@ struct Settings {
   std::atomic<bool> deterministic;
   std::atomic<bool> webgpu_default_limits;
   std::atomic<bool> webgpu_tuning;
+  std::atomic<bool> vulkan_tuning;
   std::atomic<bool> tf32_matmul;
   std::atomic<bool> tf32_convolution;
   std::atomic<int> cuda_precompile;
@@ -24,6 +25,7 @@ struct Settings {
 Settings& settings();
 
 std::string kernel_cache();
+std::string vulkan_disabled_features();
 
 struct Counters {
   std::atomic<std::int64_t> kernels_launched;

@@ -90,7 +90,7 @@ void DLPackDeleter::operator()(DLManagedTensorVersioned* tensor) const {
 
 DLPackTensor to_dlpack(const Tensor& x, const ExportOptions& options) {
   const Device device = node_of(x, "to_dlpack")->device;
-  if (device.kind() == DeviceKind::WebGpu)
+  if (device.kind() == DeviceKind::Vulkan || device.kind() == DeviceKind::WebGpu)
     fail<DeviceError>("to_dlpack: other libraries cannot read ", device, "; move the tensor to the cpu");
   const bool copies = options.copy.value_or(true);
   const Tensor source = copies ? copy_of(x) : x;

@@ -78,9 +78,10 @@ struct Features {
   // Dtypes.
   bool has_float64 = true;
   bool has_fast_float64 = false;
-  bool reads_narrow_floats = true;        // Attention, pooling and quantized matmul do. Otherwise they need float32.
-  bool multiplies_narrow_floats = false;  // Faster than float32.
-  bool mixes_matmul_dtypes = true;        // A float32 matmul reads 16-bit weights as they are.
+  bool reads_narrow_floats = true;  // Attention, pooling and quantized matmul do. Otherwise they need float32.
+  bool multiplies_float16 = false;  // Faster than float32.
+  bool multiplies_bfloat16 = false;
+  bool mixes_matmul_dtypes = true;  // A float32 matmul reads 16-bit weights as they are.
 
   // Execution.
   bool has_host_memory = false;      // The host can address its blocks.
@@ -114,6 +115,9 @@ class Capabilities : public Features {
   }
   [[nodiscard]] virtual bool can_run(const Custom::Source& source) const = 0;
 
+  [[nodiscard]] bool multiplies_fast(DType dtype) const {
+    return (dtype == float16 && multiplies_float16) || (dtype == bfloat16 && multiplies_bfloat16);
+  }
   [[nodiscard]] int bindings_for(std::int64_t bytes) const { return static_cast<int>((bytes - 1) / binding_bytes) + 1; }
 };
 

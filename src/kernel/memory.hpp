@@ -14,7 +14,7 @@ namespace frit::kernel {
 
 // A piece of a device's memory.
 struct Block {
-  void* handle = nullptr;  // An address, or on WebGPU the driver's object.
+  void* handle = nullptr;  // An address, or on Vulkan and WebGPU the driver's object.
   std::int64_t capacity = 0;
   std::uint64_t id = 0;      // Never used twice, unlike a handle.
   std::int64_t surplus = 0;  // Beyond `capacity`, while it stands in for a smaller block. It counts as cached.

@@ -17,7 +17,7 @@ class Arrays : public testing::TestWithParam<const char*> {
   void TearDown() override { set_default_device("cpu"); }
 };
 
-INSTANTIATE_TEST_SUITE_P(Each, Arrays, testing::Values("cpu", "webgpu"));
+INSTANTIATE_TEST_SUITE_P(Each, Arrays, testing::Values("cpu", "vulkan", "webgpu"));
 
 TEST_P(Arrays, IndexByTensorsAndMasks) {
   Tensor x = reshape(arange(6), {2, 3});

@@ -18,7 +18,7 @@ class MatrixFunctions : public testing::TestWithParam<const char*> {
   void TearDown() override { set_default_device("cpu"); }
 };
 
-INSTANTIATE_TEST_SUITE_P(Each, MatrixFunctions, testing::Values("cpu", "webgpu"));
+INSTANTIATE_TEST_SUITE_P(Each, MatrixFunctions, testing::Values("cpu", "vulkan", "webgpu"));
 
 Tensor matrix(double a, double b, double c, double d) { return reshape(asarray({a, b, c, d}), {2, 2}); }
 TEST_P(MatrixFunctions, OfAJordanBlock) {

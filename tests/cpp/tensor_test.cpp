@@ -20,7 +20,7 @@ class OnDevice : public testing::TestWithParam<const char*> {
   void TearDown() override { set_default_device("cpu"); }
 };
 
-INSTANTIATE_TEST_SUITE_P(Each, OnDevice, testing::Values("cpu", "webgpu"));
+INSTANTIATE_TEST_SUITE_P(Each, OnDevice, testing::Values("cpu", "vulkan", "webgpu"));
 
 TEST_P(OnDevice, ExchangesWithSpansAndVectors) {
   Floats source{1, 2, 3, 4, 5, 6};

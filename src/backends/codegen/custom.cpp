@@ -33,6 +33,7 @@ Kernels generate(const kernel::Custom& op, const kernel::AnchorOp& anchor, const
   Kernel kernel = module.finish(text(body, target.dialect->custom_prologue, "{\n", own.body, "\n}\n"), op.group_size,
                                 ceil_div(op.threads, op.group_size));
   kernel.header = own.header + "\n";
+  kernel.is_users = true;
   return {.list = {std::move(kernel)}};
 }
 

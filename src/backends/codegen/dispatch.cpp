@@ -2,10 +2,18 @@
 
 #include <algorithm>
 
+#include "backends/codegen/fused/fused.hpp"
+#include "backends/codegen/heavy.hpp"
 #include "backends/codegen/kernel_cache.hpp"
 #include "core/text.hpp"
 
 namespace frit::codegen {
+
+Kernels generate_any(const kernel::Launch& launch, const Target& target) {
+  if (!launch.anchor) return generate_fused(launch, target);
+  const kernel::AnchorOp& anchor = *launch.anchor;
+  return std::visit([&](const auto& op) { return generate(op, anchor, launch, target); }, anchor.op);
+}
 
 Dispatches dispatch(const kernel::Batch& batch, Target target, const Generator& generate,
                     const std::function<std::size_t(const Kernel&)>& most_members) {

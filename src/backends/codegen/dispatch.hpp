@@ -16,6 +16,9 @@ struct Dispatches {
 
 using Generator = std::function<Kernels(const kernel::Launch&, const Target&)>;
 
+// The generator for a back end without libraries.
+Kernels generate_any(const kernel::Launch& launch, const Target& target);
+
 // Generates a batch's kernels, and joins those with the same code, up to `most_members(kernel)` of them.
 Dispatches dispatch(const kernel::Batch& batch, Target target, const Generator& generate,
                     const std::function<std::size_t(const Kernel&)>& most_members);

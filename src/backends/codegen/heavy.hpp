@@ -2,7 +2,7 @@
 
 #include "backends/codegen/module.hpp"
 
-// Fills in the hand-written kernels that both dialects share.
+// Fills in the hand-written kernels that the dialects share.
 namespace frit::codegen {
 
 Kernels generate(const kernel::Matmul& op, const kernel::AnchorOp& anchor, const kernel::Launch& launch,

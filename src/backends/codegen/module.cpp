@@ -17,6 +17,12 @@ std::int64_t largest_extent(const kernel::Launch& launch) {
   return largest;
 }
 
+void require_short_positions(const kernel::Launch& launch, const Target& target) {
+  if (target.long_positions)
+    fail<DeviceError>("an operation over ", largest_extent(launch),
+                      " elements is too large for this device; the most is ", most_short_positions);
+}
+
 std::uint32_t Argument::word(std::span<const Scalar> params) const {
   const Scalar value = param < 0 ? constant : params[param];
   if (dtype == float32) return std::bit_cast<std::uint32_t>(value.as<float>());
@@ -79,7 +85,7 @@ std::string Module::number(Argument source) {
 }
 
 std::string Module::offset_argument(const Argument& source) {
-  return kernel_.long_positions ? text("Index(", number(source), ")") : argument(source);
+  return kernel_.long_positions ? text("position_from_i64(", number(source), ")") : argument(source);
 }
 
 std::string Module::offset(const kernel::Offset& offset) {
@@ -87,7 +93,7 @@ std::string Module::offset(const kernel::Offset& offset) {
 }
 
 std::string Module::any_fault(int range) {
-  use_fault_log();
+  kernel_.uses_fault_log = true;
   const std::string first = argument({.param = range});
   return text("any_fault(", first, ", ", argument({.param = range, .high = true}), ")");
 }

@@ -9,8 +9,9 @@
 #include "backends/codegen/target.hpp"
 #include "kernel/launch.hpp"
 
-// Kernels are written in the portable subset: WGSL whose statements are also valid CUDA C++. A dialect turns that into
-// a whole source, by adding the buffers, the primitives and the entry point. `Index` is the type of positions.
+// Kernels are written in WGSL, and those that CUDA runs in a subset whose statements are also valid C++. A dialect
+// turns that into a whole source, by adding the buffers, the primitives and the entry point. `Index` is the type of
+// positions.
 namespace frit::codegen {
 
 inline constexpr std::int64_t usual_threads = 256;
@@ -24,6 +25,9 @@ inline constexpr std::int64_t most_short_positions = (std::int64_t{1} << 32) - (
 
 // The most points or elements that `launch` counts.
 std::int64_t largest_extent(const kernel::Launch& launch);
+
+// Raises if the launch needs 64-bit positions, for a kernel that has none.
+void require_short_positions(const kernel::Launch& launch, const Target& target);
 
 // One way in which a kernel uses a slot. Buffer N has the functions `loadN` and `storeN`.
 struct Buffer {
@@ -54,7 +58,9 @@ struct Kernel {
   std::int64_t threads = 0;
   std::int64_t workgroups = 0;
   std::int64_t row_cache_bytes = 0;
-  bool uses_fault_log = false;
+  int subgroup_size = 0;  // If its threads work together in subgroups.
+  bool is_users = false;
+  bool uses_fault_log = false, writes_fault_log = false;
   bool long_positions = false;
 
   // Whether they differ only in their slots, arguments and workgroups.
@@ -98,7 +104,9 @@ class Module {
   std::string constant(Scalar value, DType dtype) { return number({.constant = value, .dtype = dtype}); }
   // Whether a check has failed in the range that a parameter gives.
   std::string any_fault(int range);
-  void use_fault_log() { kernel_.uses_fault_log = true; }
+  void write_fault_log() { kernel_.uses_fault_log = kernel_.writes_fault_log = true; }
+  // Subgroups of this size have neighbouring values of `thread`.
+  void use_subgroups(int size) { kernel_.subgroup_size = size; }
 
   // The function that loads an element by position, or several as an array.
   std::string loader(const kernel::Operand& operand, int lanes);

@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "backends/codegen/matmul/tile_speeds.hpp"
+#include "backends/codegen/matrices/matrices.hpp"
 #include "kernel/heavy.hpp"
 
 namespace frit::codegen {
@@ -17,22 +18,21 @@ struct Dialect {
   std::string_view custom_prologue;
 };
 
-// One instruction multiplies an m x k by a k x n matrix of 16-bit floats. All are 0 if there is none.
-struct MatrixShape {
-  int m = 0, n = 0, k = 0;
-  friend bool operator==(const MatrixShape&, const MatrixShape&) = default;
-};
-
 // What a GPU and its compiler can do. The defaults are those of any WebGPU adapter.
 struct Target {
+  static constexpr int smallest_subgroup = 4, largest_subgroup = 128;
+
   const Dialect* dialect = nullptr;
   std::int64_t workgroup_bytes = 0;
   std::int64_t workgroup_threads = 0;
-  std::int64_t row_cache_bytes = 0;  // Further shared memory that a kernel can ask for when it starts.
-  int subgroup_size = 0;             // Threads that exchange values without memory; 0 if none do.
-  int vector_lanes = 4;              // The most neighbours that a thread takes at a time.
+  std::int64_t row_cache_bytes = 0;   // Further shared memory that a kernel can ask for when it starts.
+  std::int64_t long_row_threads = 0;  // So many can hold a long row in their registers instead; 0 if none can.
+  int subgroup_size = 0;              // Threads that exchange values without memory; 0 if none do.
+  int vector_lanes = 4;               // The most neighbours that a thread takes at a time.
   int thread_registers = 128;
-  MatrixShape matrix_shape = {};
+  Matrices matrices = {};
+  bool has_varying_subgroups = false;  // Then that size is the least, and a shader has its own in `subgroup_size`.
+  bool has_mma = false;                // CUDA's instruction for 16 x 8 x 16 tensor-core products.
   bool has_long_positions = false;     // Buffers can be addressed with 64 bits.
   bool has_64_bit_atomics = false;     // Otherwise only sums work on them, word by word.
   bool has_one_barrier = false;        // The workgroup's barrier also orders its writes to buffers.
@@ -45,7 +45,6 @@ struct Target {
   std::int64_t workspace_start = 0;  // In bytes.
   bool long_positions = false;       // They take 64 bits.
 
-  [[nodiscard]] bool has_tensor_cores() const { return matrix_shape == MatrixShape{16, 8, 16}; }
   friend bool operator==(const Target&, const Target&) = default;
 };
 

@@ -41,7 +41,7 @@ class Expander {
   std::string_view block(bool active) {
     while (!rest_.empty()) {
       const std::string_view line = take_line(rest_);
-      if (line.starts_with("#e")) return line;
+      if (line.starts_with("#el") || line == "#end") return line;
       if (line.starts_with("#if")) {
         choose(line, active);
       } else if (line.starts_with("#for")) {

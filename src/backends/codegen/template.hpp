@@ -21,6 +21,12 @@ class Template {
     return *this;
   }
 
+  // Adds the variables of `other` that this one lacks.
+  Template& with(const Template& other) {
+    variables_.insert(other.variables_.begin(), other.variables_.end());
+    return *this;
+  }
+
   [[nodiscard]] std::string expand(std::string_view file) const;
 
  private:

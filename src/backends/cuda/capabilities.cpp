@@ -38,7 +38,8 @@ std::int64_t padded_length(std::int64_t length) {
 Capabilities::Capabilities(int architecture, std::size_t cudnn_version)
     : kernel::Capabilities(
           {.max_bindings = 256,
-           .multiplies_narrow_floats = true,
+           .multiplies_float16 = true,
+           .multiplies_bfloat16 = architecture >= ampere,
            .mixes_matmul_dtypes = false,
            .fourier = {.most_axes = 3, .takes_any_length = true, .has_two_batch_axes = false, .needs_real_ends = true},
            .factorizations = {.has_upper_cholesky = false,
@@ -120,7 +121,7 @@ codegen::Target target_for(int architecture) {
           .subgroup_size = 32,
           .vector_lanes = 8,
           .thread_registers = 255,
-          .matrix_shape = architecture >= ampere ? codegen::MatrixShape{16, 8, 16} : codegen::MatrixShape{},
+          .has_mma = architecture >= ampere,
           .has_long_positions = true,
           .has_64_bit_atomics = true,
           .has_one_barrier = true,

@@ -44,7 +44,7 @@ int nearest_known(int architecture) {
   const auto newer = std::ranges::upper_bound(known, architecture);
   if (newer == known.begin()) {
     fail<DeviceError>("NVRTC ", toolkit_major, " cannot compile for architecture ", architecture, ", only for ",
-                      known[0], " and later; use a build for an earlier CUDA, or webgpu");
+                      known[0], " and later; use a build for an earlier CUDA, or vulkan");
   }
   return newer[-1];
 }

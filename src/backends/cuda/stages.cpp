@@ -4,7 +4,6 @@
 
 #include "backends/codegen/cuda/dialect.hpp"
 #include "backends/codegen/fused/fused.hpp"
-#include "backends/codegen/heavy.hpp"
 #include "backends/cuda/capabilities.hpp"
 #include "backends/cuda/choice.hpp"
 #include "backends/cuda/compiler.hpp"
@@ -30,7 +29,7 @@ codegen::Kernels kernels_for(const Launch& launch, const codegen::Target& target
   const bool is_matmul =
       std::holds_alternative<kernel::Matmul>(anchor.op) || std::holds_alternative<kernel::Convolution>(anchor.op);
   if (is_matmul && is_library_kernel(launch)) return {};
-  return std::visit([&](const auto& op) { return codegen::generate(op, anchor, launch, target); }, anchor.op);
+  return generate_any(launch, target);
 }
 
 codegen::Dispatches dispatches_for(const kernel::Batch& batch, int slots, int architecture) {

@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <cstring>
 
+#include "backends/codegen/tuning/conversions.hpp"
+#include "backends/codegen/tuning/tuner.hpp"
 #include "backends/webgpu/executable.hpp"
-#include "backends/webgpu/tuning.hpp"
 #include "core/interrupt.hpp"
+#include "core/settings.hpp"
 #include "core/text.hpp"
 
 namespace frit::webgpu {
@@ -22,7 +24,9 @@ class GpuBackend final : public kernel::Backend {
       : context_(device, adapter),
         gpu_(context_.gpu),
         memory_(device, memory_source()),
-        tuner_(context_, memory_, adapter) {}
+        tuner_({*this, std::bind_front(&GpuBackend::compile_with, this)}, device,
+               text(adapter.description, ", ", adapter.driver, ", ", gpu_.limits().maxComputeWorkgroupStorageSize,
+                    " bytes")) {}
 
   [[nodiscard]] const kernel::Capabilities& capabilities() const override { return context_.capabilities; }
   kernel::MemoryPool& memory() override { return memory_; }
@@ -52,7 +56,8 @@ class GpuBackend final : public kernel::Backend {
   }
 
   std::unique_ptr<kernel::Executable> compile(std::vector<kernel::Batch> batches, int slots) override {
-    return webgpu::compile(context_, batches, slots, tuner_.speeds_for(batches));
+    return compile_with(batches, slots,
+                        settings().webgpu_tuning ? tuner_.speeds_for(batches, {}) : codegen::TileSpeeds());
   }
 
   void synchronize() override {
@@ -63,6 +68,22 @@ class GpuBackend final : public kernel::Backend {
   std::unique_ptr<kernel::FaultLog> fault_log(int checks) override { return context_.fault_logs.take(checks); }
 
  private:
+  std::unique_ptr<kernel::Executable> compile_with(const std::vector<kernel::Batch>& batches, int slots,
+                                                   const codegen::TileSpeeds& speeds) {
+    return webgpu::compile(context_, batches, slots, speeds,
+                           gpu_.has_float16() && codegen::uses_dtype(batches, float16) && converts_float16());
+  }
+
+  bool converts_float16() {
+    const std::scoped_lock lock(conversion_mutex_);
+    if (!converts_float16_) {
+      converts_float16_ = codegen::converts_rightly(*this, float16, [&](const auto& batches, int slots, bool natively) {
+        return webgpu::compile(context_, batches, slots, {}, natively);
+      });
+    }
+    return *converts_float16_;
+  }
+
   void await_long_work() {
     std::uint64_t submission = 0;
     wait_interruptibly(context_.unawaited_work, [&] {
@@ -95,7 +116,9 @@ class GpuBackend final : public kernel::Backend {
   Context context_;
   Gpu& gpu_;
   kernel::MemoryPool memory_;
-  Tuner tuner_;
+  codegen::Tuner tuner_;
+  std::mutex conversion_mutex_;
+  std::optional<bool> converts_float16_;
 };
 
 }  // namespace

@@ -4,8 +4,7 @@
 #include <bit>
 #include <map>
 
-#include "backends/codegen/fused/fused.hpp"
-#include "backends/codegen/heavy.hpp"
+#include "backends/codegen/in_flight.hpp"
 #include "core/settings.hpp"
 #include "core/text.hpp"
 
@@ -23,22 +22,21 @@ constexpr double most_submitted_work = 1e11;
 codegen::Dispatches dispatches_for(const kernel::Batch& batch, const Context& context, int slots,
                                    const codegen::TileSpeeds& speeds) {
   const WGPULimits& limits = context.gpu.limits();
+  // The driver picks each shader's subgroup size, and with it the order of a sum.
+  const bool uses_subgroups = context.gpu.has_subgroups() && !batch[0].deterministic;
   const codegen::Target device{
       .dialect = &codegen::wgsl::dialect,
       .workgroup_bytes = limits.maxComputeWorkgroupStorageSize,
       .workgroup_threads =
           std::bit_floor(std::min({limits.maxComputeInvocationsPerWorkgroup, limits.maxComputeWorkgroupSizeX, 1024U})),
+      .subgroup_size = uses_subgroups ? codegen::Target::smallest_subgroup : 0,
+      .has_varying_subgroups = true,
       .is_software = context.is_software,
       .tile_speeds = speeds,
       .workspace_slot = slots};
   const auto kernels_for = [&](const Launch& launch, const codegen::Target& target) {
-    if (target.long_positions) {
-      fail<DeviceError>("an operation over ", codegen::largest_extent(launch), " elements is too large for ",
-                        context.device, "; the most is ", codegen::most_short_positions);
-    }
-    if (!launch.anchor) return generate_fused(launch, target);
-    const kernel::AnchorOp& anchor = *launch.anchor;
-    return std::visit([&](const auto& op) { return codegen::generate(op, anchor, launch, target); }, anchor.op);
+    require_short_positions(launch, target);
+    return generate_any(launch, target);
   };
   return dispatch(batch, device, kernels_for, [&](const codegen::Kernel& kernel) {
     return codegen::wgsl::most_members(kernel, context.capabilities.binding_bytes, context.capabilities.max_bindings);
@@ -50,8 +48,8 @@ codegen::Dispatches dispatches_for(const kernel::Batch& batch, const Context& co
 class GpuExecutable final : public kernel::Executable {
  public:
   GpuExecutable(Context& context, const std::vector<kernel::Batch>& batches, int slots,
-                const codegen::TileSpeeds& speeds)
-      : context_(context) {
+                const codegen::TileSpeeds& speeds, bool uses_f16)
+      : context_(context), features_{context.capabilities.binding_bytes, uses_f16} {
     double submitted = 0;
     for (const kernel::Batch& batch : batches) {
       const codegen::Dispatches generated = dispatches_for(batch, context, slots, speeds);
@@ -82,16 +80,16 @@ class GpuExecutable final : public kernel::Executable {
 
   void run(kernel::Run& run) override {
     if (kernels_.empty()) return;
-    // This thread's last two submissions. Waiting for the older one keeps the host from running far ahead.
-    thread_local std::map<const Context*, std::array<std::uint64_t, 2>> submitted;
-    std::array<std::uint64_t, 2>& in_flight = submitted[&context_];
     Gpu& gpu = context_.gpu;
+    thread_local std::map<const Context*, codegen::InFlight> submitted;
+    const auto has_finished = [&gpu](std::uint64_t submission) { return gpu.has_finished(submission); };
+    codegen::InFlight& in_flight = submitted.try_emplace(&context_, context_.is_software, has_finished).first->second;
     std::unique_lock lock(gpu.mutex());
     const bool holds = gpu.held_work() + work_ < most_submitted_work && !has_new_arguments(run.params) &&
-                       gpu.can_hold(kernels_.size(), in_flight[0]);
-    if (!holds && in_flight[0] != 0) {
+                       gpu.can_hold(kernels_.size(), in_flight.older());
+    if (!holds && in_flight.older() != 0) {
       lock.unlock();
-      gpu.wait_for(in_flight[0]);
+      gpu.wait_for(in_flight.older());
       lock.lock();
     }
     const std::int64_t bound_before = bind_groups_made_;
@@ -104,7 +102,7 @@ class GpuExecutable final : public kernel::Executable {
         gpu.submit(std::span(work).subspan(first, next - first));
         first = next;
       }
-      in_flight = {in_flight[1], gpu.submit(std::span(work).subspan(first))};
+      in_flight.add(gpu.submit(std::span(work).subspan(first)));
     }
     context_.unawaited_work += work_;
     if (bind_groups_made_ == bound_before) ++counters().graph_replays;
@@ -158,8 +156,8 @@ class GpuExecutable final : public kernel::Executable {
   };
 
   void add_kernel(const codegen::Dispatch& dispatch) {
-    codegen::wgsl::Shader shader = codegen::wgsl::lay_out(dispatch, context_.capabilities.binding_bytes);
-    const auto source = [&] { return codegen::wgsl::write_source(dispatch, context_.capabilities.binding_bytes); };
+    codegen::wgsl::Shader shader = codegen::wgsl::lay_out(dispatch, features_);
+    const auto source = [&] { return codegen::wgsl::write_source(dispatch, features_); };
     if (std::ssize(shader.bindings) > context_.capabilities.max_bindings) {
       fail<DeviceError>("an operation's tensors take ", shader.bindings.size(), " bindings, and ", context_.device,
                         " allows ", context_.capabilities.max_bindings, "; use smaller tensors");
@@ -207,6 +205,7 @@ class GpuExecutable final : public kernel::Executable {
   }
 
   Context& context_;
+  codegen::wgsl::Features features_;
   std::vector<Kernel> kernels_;
   std::vector<std::size_t> batch_ends_;         // Among the kernels.
   std::vector<std::size_t> submission_starts_;  // Likewise, but for the first.
@@ -229,8 +228,8 @@ Context::Context(Device name, const Adapter& adapter)
                    static_cast<std::int64_t>(std::bit_floor(gpu.limits().maxStorageBufferBindingSize))) {}
 
 std::unique_ptr<kernel::Executable> compile(Context& context, const std::vector<kernel::Batch>& batches, int slots,
-                                            const codegen::TileSpeeds& speeds) {
-  return std::make_unique<GpuExecutable>(context, batches, slots, speeds);
+                                            const codegen::TileSpeeds& speeds, bool uses_f16) {
+  return std::make_unique<GpuExecutable>(context, batches, slots, speeds, uses_f16);
 }
 
 }  // namespace frit::webgpu

@@ -26,7 +26,8 @@ struct Context {
   std::atomic<double> unawaited_work = 0;  // Started since the host last waited.
 };
 
+// With `uses_f16`, the device converts float16 itself.
 std::unique_ptr<kernel::Executable> compile(Context& context, const std::vector<kernel::Batch>& batches, int slots,
-                                            const codegen::TileSpeeds& speeds);
+                                            const codegen::TileSpeeds& speeds, bool uses_f16);
 
 }  // namespace frit::webgpu

@@ -122,11 +122,18 @@ Gpu::Gpu(Device device, const Adapter& adapter, bool default_limits) : name_(dev
   const auto on_error = [](const WGPUDevice*, WGPUErrorType, WGPUStringView, void* lost, void*) {
     *static_cast<std::atomic<bool>*>(lost) = true;
   };
-  const WGPUFeatureName timestamps = WGPUFeatureName_TimestampQuery;
-  has_timestamps_ = !default_limits && wgpuAdapterHasFeature(adapter.handle, timestamps) != 0;
+  std::vector<WGPUFeatureName> features;
+  const auto add_feature = [&](WGPUFeatureName feature) {
+    const bool has = !default_limits && wgpuAdapterHasFeature(adapter.handle, feature) != 0;
+    if (has) features.push_back(feature);
+    return has;
+  };
+  has_timestamps_ = add_feature(WGPUFeatureName_TimestampQuery);
+  has_float16_ = add_feature(WGPUFeatureName_ShaderF16);
+  has_subgroups_ = add_feature(static_cast<WGPUFeatureName>(WGPUNativeFeature_Subgroup));
   const WGPUDeviceDescriptor descriptor{
-      .requiredFeatureCount = has_timestamps_ ? 1U : 0U,
-      .requiredFeatures = &timestamps,
+      .requiredFeatureCount = features.size(),
+      .requiredFeatures = features.data(),
       .requiredLimits = &limits_,
       .deviceLostCallbackInfo = {.mode = WGPUCallbackMode_AllowSpontaneous, .callback = on_lost, .userdata1 = &lost_},
       .uncapturedErrorCallbackInfo = {.callback = on_error, .userdata1 = &lost_}};

@@ -64,6 +64,8 @@ class Gpu {
 
   std::mutex& mutex() { return mutex_; }
   [[nodiscard]] const WGPULimits& limits() const { return limits_; }
+  [[nodiscard]] bool has_float16() const { return has_float16_; }
+  [[nodiscard]] bool has_subgroups() const { return has_subgroups_; }
 
   // Null if the device is out of memory.
   WGPUBuffer create_buffer(std::int64_t bytes, Usage usage);
@@ -111,7 +113,7 @@ class Gpu {
                    const WGPUComputePassDescriptor* descriptor) const;
 
   Device name_;
-  bool has_timestamps_ = false;
+  bool has_timestamps_ = false, has_float16_ = false, has_subgroups_ = false;
   WGPUDevice device_ = nullptr;
   WGPUQueue queue_ = nullptr;
   WGPULimits limits_{};

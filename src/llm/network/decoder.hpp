@@ -31,8 +31,8 @@ struct Chunk {
 // A language model's network. Any thread may run it, each with a cache of its own.
 class Decoder {
  public:
-  // Reads config.json and the weights, quantized or not. Without `dtype` it computes in float32 on the CPU and WebGPU,
-  // and in the stored dtype on CUDA.
+  // Reads config.json and the weights, quantized or not. Without `dtype` it computes in float32 without tensor cores,
+  // and with them in the stored dtype.
   Decoder(const std::filesystem::path& folder, Device device, std::optional<DType> dtype);
 
   [[nodiscard]] Device device() const;

@@ -41,9 +41,12 @@ class Reader {
   NetworkWeights read(std::optional<DType> dtype) {
     const std::string final_norm = prefix_ + (is_gpt2() ? "ln_f" : "norm");
     const auto sample = stored_.plain.find(final_norm + ".weight");
-    const bool keeps_stored = kernel::capabilities(device_).multiplies_narrow_floats && sample != stored_.plain.end() &&
-                              (sample->second.dtype() == float16 || sample->second.dtype() == bfloat16);
-    dtype_ = dtype.value_or(keeps_stored ? sample->second.dtype() : float32);
+    const DType stored = sample == stored_.plain.end() ? float32 : sample->second.dtype();
+    // Float16 never stands in for bfloat16, whose range some models need.
+    const kernel::Capabilities& device = kernel::capabilities(device_);
+    const bool keeps_stored =
+        (stored == float16 || stored == bfloat16) && (device.multiplies_fast(stored) || !device.mixes_matmul_dtypes);
+    dtype_ = dtype.value_or(keeps_stored ? stored : float32);
     if (dtype_ != float32 && dtype_ != float16 && dtype_ != bfloat16)
       fail<DTypeError>("a language model computes in float32, float16 or bfloat16, not ", dtype_);
 

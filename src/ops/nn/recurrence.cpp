@@ -15,7 +15,7 @@ namespace {
 Tensors record(const SequenceOp& op, const Tensors& inputs, const std::vector<Shape>& results, bool reversed) {
   const DType dtype = inputs[0].dtype();
   // Otherwise the weights would be widened at every step.
-  const DType factors = kernel::capabilities(inputs[0].device()).multiplies_narrow_floats ? dtype : widened(dtype);
+  const DType factors = kernel::capabilities(inputs[0].device()).multiplies_fast(dtype) ? dtype : widened(dtype);
   Record node(op, inputs[0].shape(), dtype, {reversed, settings().tf32_matmul, factors});
   for (const Tensor& input : inputs) {
     if (input.defined()) node.input(input);

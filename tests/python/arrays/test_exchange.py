@@ -23,7 +23,7 @@ def sample(dtype, shape=(3, 4)):
 
 @pytest.mark.parametrize("dtype", list(frit.DType), ids=str)
 def test_dlpack_shares_memory_with_pytorch(device, dtype):
-    if device.type == "webgpu":
+    if device.type in ("vulkan", "webgpu"):
         x = frit.ones(2, dtype=dtype if has(device, dtype.name) else frit.int8)
         with pytest.raises(BufferError, match="cpu"):
             x.__dlpack__()
@@ -51,7 +51,7 @@ def test_dlpack_shares_memory_with_numpy(dtype):
 
 
 def test_imports_copy_unless_asked_and_nobody_writes_shared_memory(device):
-    place = "cpu" if device.type == "webgpu" else str(device)
+    place = "cpu" if device.type in ("vulkan", "webgpu") else str(device)
     theirs = torch.ones(4, 100, device=place)
     copies = [frit.from_dlpack(theirs), frit.from_dlpack(theirs[:, 3]), frit.asarray(theirs)]
     theirs.fill_(2)

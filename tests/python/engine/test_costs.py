@@ -63,16 +63,16 @@ def test_a_small_result_keeps_nothing_large(name):
     assert frit.stats().bytes_in_use - before < MIB // 4
 
 
-def test_a_long_plan_is_several_submissions():
+@pytest.mark.parametrize("kind", ["vulkan", "webgpu"])
+def test_a_long_plan_is_several_submissions(kind):
     # Planning is enough, so the program leaves before the software GPU gets far.
-    done = run_python("""
+    done = run_python(f"""
         import os, frit
         def leave(message):
             if message.startswith("submissions"):
                 print(message, flush=True)
                 os._exit(0)
-        frit.set_webgpu_tuning(False)
-        x = a = frit.ones(2048, 2048, device="webgpu")
+        x = a = frit.ones(2048, 2048, device="{kind}")
         for _ in range(40):
             x = x @ a
         frit.set_log_callback(leave)

@@ -10,7 +10,7 @@ import torch
 
 import frit
 from frit.nn import functional as F
-from support import assert_close, assert_equal
+from support import assert_close, assert_equal, is_software
 
 INF, NAN = math.inf, math.nan
 
@@ -91,10 +91,11 @@ def test_negative_bases(device, mode):
 
 
 def test_offsets_beyond_32_bits(device):
-    x = frit.zeros(2**21 + 1, 1024, dtype=frit.uint8, device="cpu" if device.type == "webgpu" else device)
+    has_room = device.type != "webgpu" and not is_software(device)  # lavapipe's buffers end below 4 GiB.
+    x = frit.zeros(2**21 + 1, 1024, dtype=frit.uint8, device=device if has_room else "cpu")
     x[-1] = 7
     assert_equal(frit.take(x, frit.asarray([2**21], device=x.device), 0), np.full((1, 1024), 7))
-    if device.type == "cuda":
+    if x.device.type != "cpu":
         twice = frit.concat([x, x + 1, x[:1]])[::-1]
         assert (twice.sum(1)[:3].tolist(), twice.sum().item()) == ([0, 8192, 1024], 2**31 + 15 * 1024)
     del x

@@ -8,7 +8,7 @@ import pytest
 import frit
 from frit import nn
 from frit.nn import functional as F
-from support import assert_close, assert_equal, cnn, counting, sampled, train_step
+from support import assert_close, assert_equal, cnn, counting, logging, sampled, train_step
 
 
 def inputs(*shapes, **options):
@@ -153,16 +153,12 @@ def test_memory_stays_flat_without_reads(device):
 
 
 def test_dump_shows_plan_and_source(device):
-    messages = []
-    frit.set_log_callback(messages.append)
-    frit.set_dump(True)
-    try:
+    with logging() as messages:
         frit.eval(frit.atan(frit.rand(3, 1237)))
-    finally:
-        frit.set_dump(False)
-        frit.set_log_callback(None)
     assert f"plan on {device}: 1 kernels" in messages[0] and "atan2" in messages[0]
-    assert {"cpu": "", "cuda": "__global__", "webgpu": "@compute"}[device.type] in messages[-1]
+    assert {"cpu": "", "cuda": "__global__", "vulkan": "#version", "webgpu": "@compute"}[device.type] in "".join(
+        messages[1:]
+    )
 
 
 def random_step(choose, pool):

@@ -103,6 +103,19 @@ def test_exit_while_a_daemon_thread_computes():
     assert (done.returncode, done.stderr) == (0, "")
 
 
+@pytest.mark.parametrize("rows", [220, 230, 250])
+def test_exit_while_the_device_computes(device, rows):
+    source = f"""
+        import frit
+        x = frit.ones({rows}, 256, device="{device}")
+        for _ in range(2):
+            x = (x @ x.T @ x).tanh()
+            frit.eval(x)
+    """
+    done = run_python(source, os.environ | {"MESA_SHADER_CACHE_DISABLE": "1"})
+    assert done.returncode == 0, done.stderr
+
+
 def test_a_loader_resumes_only_in_the_same_order():
     data = frit.data.TensorDataset(frit.arange(20), frit.arange(20))
     first = frit.data.DataLoader(data, 4)

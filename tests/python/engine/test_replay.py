@@ -43,7 +43,7 @@ def test_replay_is_never_stale(device):
     schedule = [*usual, (3, 6, 0.01, True), (5, 4, 0.01, False), *usual[:4], *[(i, 6, 0.1, False) for i in range(6)]]
     with counting() as grown:
         replayed = run_schedule(data, schedule)
-    assert grown.graph_replays > 0 or device.type != "cuda"
+    assert grown.graph_replays > 0 or device.type not in ("cuda", "vulkan")
     frit.set_eager(True)
     for actual, expected in zip(replayed, run_schedule(data, schedule), strict=True):
         np.testing.assert_allclose(values(actual), values(expected), atol=2e-4)

@@ -129,6 +129,7 @@ BAD_CALLS = [
     (lambda: F.cross_entropy(frit.zeros(3, 2), frit.zeros(3)), frit.DTypeError, "integers"),
     (lambda: frit.optim.Adam([nn.Parameter(frit.zeros(1))], betas=(0.9, 1)), frit.ValueError, "beta2"),
     (lambda: frit.zeros(1, device="gpu"), frit.DeviceError, "unknown device 'gpu'"),
+    (lambda: frit.zeros(1, device="vulkan:99"), frit.DeviceError, "no device vulkan:99"),
     (lambda: frit.zeros(1, device="webgpu:99"), frit.DeviceError, "no device webgpu:99"),
     (lambda: frit.zeros(1, device="cuda:99"), frit.DeviceError, "not available|no device"),
     (lambda: frit.zeros(2, device="webgpu") + frit.zeros(2), frit.DeviceError, "webgpu:0 and cpu"),
@@ -200,11 +201,12 @@ def test_bad_label_raises_and_changes_nothing(device):
     assert snapshot(net, optimizer) == before
 
 
-def test_no_adapter_is_an_error_with_its_reason():
+@pytest.mark.parametrize("kind", ["vulkan", "webgpu"])
+def test_no_adapter_is_an_error_with_its_reason(kind):
     hidden = {"VK_DRIVER_FILES": os.devnull, "VK_ICD_FILENAMES": os.devnull, "CUDA_VISIBLE_DEVICES": ""}
-    script = "import frit; print(frit.best_device(), frit.ones(1).item()); frit.ones(1, device='webgpu')"
+    script = f"import frit; print(frit.best_device(), frit.ones(1).item()); frit.ones(1, device='{kind}')"
     done = run_python(script, os.environ | hidden)
-    assert done.stdout == "cpu 1.0\n" and "DeviceError: webgpu:0 is not available: no Vulkan" in done.stderr
+    assert done.stdout == "cpu 1.0\n" and f"DeviceError: {kind}:0 is not available: no Vulkan" in done.stderr
 
 
 def test_promotion_follows_pytorch():

@@ -49,7 +49,7 @@ def values():
 def dtypes():
     rank, size = dist.world().rank, dist.world().size
     for dtype in frit.DType:
-        if dtype in (frit.float64, frit.complex128) and frit.default_device().type == "webgpu":
+        if dtype in (frit.float64, frit.complex128) and "float64" not in frit.__array_namespace_info__().dtypes():
             continue
         if dtype.name.startswith("float8"):
             every = np.ones((size, 3), np.float32)

@@ -19,7 +19,11 @@ NOT_IN_NUMPY = ("bfloat16", "float8_e4m3fn", "float8_e5m2")
 
 
 def has(device, dtype):
-    return dtype not in ("float64", "complex128") or not str(device).startswith("webgpu")
+    return dtype not in ("float64", "complex128") or "float64" in frit.__array_namespace_info__().dtypes(device=device)
+
+
+def is_software(device):
+    return any(info.software and info.device == device for info in frit.devices())
 
 
 def is_sampled(device, config):
@@ -89,6 +93,19 @@ def counting():
     before, grown = frit.stats(), SimpleNamespace()
     yield grown
     vars(grown).update({name: frit.stats()[name] - before[name] for name in before._fields})
+
+
+@contextlib.contextmanager
+def logging():
+    """Yields a list that gets each new plan and its source."""
+    messages = []
+    frit.set_log_callback(messages.append)
+    frit.set_dump(True)
+    try:
+        yield messages
+    finally:
+        frit.set_dump(False)
+        frit.set_log_callback(None)
 
 
 def run_python(source, env=None):

@@ -24,9 +24,9 @@ ON_DEVICE = [
     linalg.det, linalg.slogdet, linalg.pinv, linalg.cond,
     lambda a, **options: linalg.lstsq(a, frit.ones(3), **options).solution,
 ]  # fmt: skip
-FALLBACKS_ON_WEBGPU = [linalg.eig, linalg.eigvals]
+FALLBACKS_BUT_ON_CUDA = [linalg.eig, linalg.eigvals]
 FALLBACKS = [
-    *FALLBACKS_ON_WEBGPU, linalg.schur, lambda a, **options: linalg.qz(a, frit.eye(3), **options),
+    *FALLBACKS_BUT_ON_CUDA, linalg.schur, lambda a, **options: linalg.qz(a, frit.eye(3), **options),
     lambda a, **options: linalg.solve_banded((1, 1), a + 3 * frit.eye(3, 1, k=-1), frit.ones(3), **options),
     lambda a, **options: linalg.eig(a, frit.eye(3), **options),
 ]  # fmt: skip
@@ -99,7 +99,7 @@ def test_cpu_fallbacks_are_listed_and_counted(device, request):
     for function in sample(request, FALLBACKS):
         with counting() as grown:
             result = function(batch_with(1))
-        has_routine = device.type == "cuda" and function in FALLBACKS_ON_WEBGPU
+        has_routine = device.type == "cuda" and function in FALLBACKS_BUT_ON_CUDA
         assert (grown.cpu_fallbacks, result[0].device) == (on_gpu and not has_routine, device)
     frit.set_strict(True)
     try:
@@ -108,7 +108,7 @@ def test_cpu_fallbacks_are_listed_and_counted(device, request):
         if on_gpu:
             with pytest.raises(frit.DeviceError, match="schur: runs on the CPU"):
                 linalg.schur(frit.eye(2))
-        if device.type == "webgpu":
+        if device.type in ("vulkan", "webgpu"):
             with pytest.raises(frit.DeviceError, match="eig: runs on the CPU"):
                 linalg.eig(frit.eye(2))
     finally:

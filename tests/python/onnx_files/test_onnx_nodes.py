@@ -8,6 +8,7 @@ import pytest
 
 import frit
 from onnx_node_cases import NOISY, RANDOM, REFUSED, all_cases, check, counted_cases, has_float64, refusal_of
+from support import has
 
 
 def pytest_generate_tests(metafunc):
@@ -32,7 +33,8 @@ def test_case(device, case):
     try:
         check(case, device)
     except frit.DTypeError as error:
-        assert device.type == "webgpu" and has_float64(case) and re.search("has no (float64|complex128)", str(error))
+        assert not has(device, "float64") and has_float64(case)
+        assert re.search("has no (float64|complex128)", str(error))
 
 
 def test_cases_that_do_not_count_are_refused_at_load():

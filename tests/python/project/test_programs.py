@@ -24,7 +24,8 @@ def run(*command, **options):
 
 
 def test_devices_says_why_a_kind_is_missing():
-    assert re.match(r"cpu .*\n(cuda +not available: .+\n|(cuda:\d+ .+\n)+)webgpu:0 ", run("frit", "devices").stdout)
+    listed = run("frit", "devices").stdout
+    assert re.match(r"cpu .*\n(cuda +not available: .+\n|(cuda:\d+ .+\n)+)(vulkan:\d+ .+\n)+webgpu:0 ", listed)
 
 
 def test_example_learns_and_saves(tmp_path):
@@ -92,7 +93,7 @@ def test_gpt_example_learns_any_bytes_and_prints_text(tmp_path):
     assert "abé" in done.stdout.split("sample:\n")[1] and not set(done.stdout) & set("\x00\x1b")
 
 
-@pytest.mark.parametrize("dtype", ["bf16", "f16"])
+@pytest.mark.parametrize("dtype", ["bf16", "f16", "auto"])
 def test_gpt_example_reads_the_manual_in_mixed_precision(dtype):
     done = run("train_gpt", "--device", "cpu", "--dtype", dtype, "--steps", 1, "--sample", 1)
     assert done.returncode == 0 and re.search(r"step 1  loss 5\.\d+ .*\nsample:\n#", done.stdout)

@@ -3,6 +3,7 @@ from pathlib import Path
 
 import frit
 import support_table
+from support import has
 
 
 def test_the_page_is_current():
@@ -10,9 +11,8 @@ def test_the_page_is_current():
 
 
 def test_a_gpu_takes_what_the_cpu_takes(device, request):
-    lacks = (frit.float64, frit.complex128) if device.type == "webgpu" else ()
     expected = {
-        name: [taken and dtype not in lacks for taken, dtype in zip(row, frit.DType, strict=True)]
+        name: [taken and has(device, dtype.name) for taken, dtype in zip(row, frit.DType, strict=True)]
         for name, row in support_table.support("cpu").items()
     }
     assert support_table.support(str(device), run=request.config.getoption("full")) == expected

@@ -52,6 +52,9 @@ INLINE auto select(A otherwise, B chosen, bool condition) { return condition ? c
 INLINE void workgroupBarrier() { __syncthreads(); }
 
 template <class T>
+INLINE T subgroupShuffleXor(T own, u32 mask) { return __shfl_xor_sync(~0u, own, mask); }
+
+template <class T>
 using atomic = T;
 INLINE u32 atomicLoad(const u32* cell) { return *cell; }
 INLINE void atomicStore(u32* cell, u32 value) { *cell = value; }

@@ -51,7 +51,7 @@ Shape axis_range(std::size_t first, std::size_t end) {
 Emitter::Emitter(Module& module, const kernel::Launch& launch, Lanes lanes)
     : module_(module), launch_(launch), schedule_(launch), lanes_(lanes) {
   row_.coordinates.resize(launch.domain.size());
-  if (launch.checks_index()) module.use_fault_log();
+  if (launch.checks_index()) module.write_fault_log();
 }
 
 int Emitter::width_for(const kernel::Launch& launch, std::size_t axis, int most) {
@@ -168,7 +168,7 @@ std::string Emitter::operand_of(const Instruction& user, int position, Site& sit
   if (!module_.simplifies_floats() || !invites_algebra(launch_, user, position)) return name;
   std::string& zero = arguments_[{zero_key, position}];
   if (zero.empty()) zero = module_.word(0);
-  return text("bitcast<f32>(bitcast<u32>(", name, ") ^ ", zero, ")");
+  return text("hidden_", type_suffix(launch_.program[user.args[position]].dtype), "(", name, ", ", zero, ")");
 }
 
 std::string Emitter::expression(int index, Site& site, int lane) {

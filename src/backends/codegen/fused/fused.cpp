@@ -156,12 +156,17 @@ Kernels generate_fused(const Launch& launch, const Target& target) {
   return {.list = {row_kernel(launch, layout, target)}};
 }
 
+std::string results_type(DType dtype, int width) {
+  if (width == 1) return std::string(type_name(dtype));
+  return width == 4 ? text("vec4<", type_name(dtype), ">") : text("array<", type_name(dtype), ", ", width, ">");
+}
+
 void add_epilogue(Module& module, const Launch& launch, int width, std::span<const DType> results) {
   Emitter emit(module, launch, {width, launch.domain.size() - 1});
   Site site;
   std::string parameters = "at: Index";
   for (std::size_t i = 0; i < results.size(); ++i) {
-    parameters += text(", result", i, ": ", width == 1 ? "" : "vec4<", type_name(results[i]), width == 1 ? "" : ">");
+    parameters += text(", result", i, ": ", results_type(results[i], width));
     std::vector<std::string>& lanes = site.anchor_results.emplace_back();
     for (int lane = 0; lane < width; ++lane)
       lanes.push_back(width == 1 ? text("result", i) : text("result", i, "[", lane, "]"));
@@ -171,10 +176,11 @@ void add_epilogue(Module& module, const Launch& launch, int width, std::span<con
   module.add(text("fn finish(", parameters, ") {\n", emit.take_body(), "}\n"));
 }
 
-Kernel finish_split_k(const Launch& launch, std::int64_t parts, const Target& target) {
+Kernel finish_split_k(const Launch& launch, DType dtype, std::int64_t parts, const Target& target) {
   Operand copies{.buffer = target.workspace_slot,
+                 .dtype = dtype,
                  .strides = dense_strides(launch.domain),
-                 .bytes = 4 * parts * numel(launch.domain)};
+                 .bytes = static_cast<std::int64_t>(item_size(dtype)) * parts * numel(launch.domain)};
   copies.strides.push_back(numel(launch.domain));
   const auto partial = [&](int i) {
     return launch.program[i].code == Code::AnchorResult ? std::optional(copies) : std::nullopt;

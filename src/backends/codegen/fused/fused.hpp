@@ -7,12 +7,15 @@ namespace frit::codegen {
 // The kernels for a launch without an anchor op.
 Kernels generate_fused(const kernel::Launch& launch, const Target& target);
 
+// A scalar, a vector of 4, or an array.
+std::string results_type(DType dtype, int width);
+
 // Declares `fn finish(at, results...)`, which runs the program of a launch with an anchor op on `width` neighbouring
-// results from the row-major position `at`. With a width of 4 the results are vectors.
+// results from the row-major position `at`. Each has its `results_type`.
 void add_epilogue(Module& module, const kernel::Launch& launch, int width, std::span<const DType> results);
 
-// The second kernel of split-K. It sums `parts` dense float32 copies of an anchor op's result in the workspace, and
+// The second kernel of split-K. It sums `parts` dense copies of an anchor op's result in the workspace, and
 // runs the program on that.
-Kernel finish_split_k(const kernel::Launch& launch, std::int64_t parts, const Target& target);
+Kernel finish_split_k(const kernel::Launch& launch, DType dtype, std::int64_t parts, const Target& target);
 
 }  // namespace frit::codegen

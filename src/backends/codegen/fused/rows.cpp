@@ -17,6 +17,25 @@ using kernel::Level;
 using kernel::Operand;
 using Site = Emitter::Site;
 
+constexpr std::int64_t most_unrolled_instructions = 2048;
+
+// The largest workgroup has 64 registers for each thread, which hold a long row if it is the only one that is read.
+bool hold_row(const Launch& launch, const Target& target, RowLayout& layout) {
+  constexpr std::int64_t most_values = 52;
+  const auto rows_read = std::ranges::count_if(launch.program, [&](const Instruction& instruction) {
+    return instruction.code == Code::Load && launch.operands[instruction.ref].strides.back() != 0;
+  });
+  if (target.long_row_threads <= layout.lanes || rows_read != 1 || layout.lanes < layout.threads) return false;
+  const std::int64_t steps = ceil_div(launch.row_length() / layout.piece(), target.long_row_threads);
+  const std::int64_t values = steps * layout.width;
+  const bool is_wide = std::ranges::count(launch.program, float64, &Instruction::dtype) > 0;
+  if (values * (is_wide ? 2 : 1) > most_values || values * std::ssize(launch.program) > most_unrolled_instructions)
+    return false;
+  layout.threads = layout.lanes = target.long_row_threads;
+  layout.resident = steps;
+  return true;
+}
+
 // Rows too long for registers would be read from memory in every pass, since all that are under way exceed the cache.
 void cache_row(const Launch& launch, const Target& target, RowLayout& layout) {
   const auto load = std::ranges::find_if(launch.program, [&](const Instruction& instruction) {
@@ -38,7 +57,7 @@ class RowKernel {
   RowKernel(const Launch& launch, const RowLayout& layout, const Target& target)
       : launch_(launch),
         layout_(layout),
-        subgroup_size_(target.subgroup_size),
+        target_(target),
         module_(target),
         emit_(module_, launch,
               {layout.width, (layout.interleaved ? launch.kept : launch.domain.size()) - 1, layout.exclusive}) {}
@@ -201,24 +220,38 @@ class RowKernel {
   void combine(int sink) {
     if (launch_.program[sink].code != Code::Reduce || layout_.lanes == 1) return;
     if (layout_.rows_per_thread() > 1 && layout_.lanes <= 8) return gather_in_first_lane(sink);
-    const std::int64_t team =
-        layout_.lanes <= 8 ? layout_.lanes
-                           : std::int64_t{1} << (std::countr_zero(static_cast<std::uint64_t>(layout_.lanes)) / 2 - 1);
-    module_.add(Template()
-                    .set("NAME", sink)
-                    .set("TYPE", type_name(launch_.program[sink].dtype))
-                    .set("FUNCTION", function(sink))
-                    .set("THREADS", layout_.threads)
-                    .set("STEP", layout_.interleaved ? layout_.teams() : 1)
-                    .set("TEAM", team)
-                    .set("SHARES", layout_.lanes / team - 1)
-                    .set("LANES", layout_.lanes)
-                    .set("WARPS", layout_.lanes > 32 ? layout_.lanes / 32 : 0)
-                    .expand(subgroup_size_ == 32 && !layout_.interleaved ? "combine.cu" : "combine.wgsl"));
+    Template source;
+    source.set("NAME", sink)
+        .set("TYPE", type_name(launch_.program[sink].dtype))
+        .set("FUNCTION", function(sink))
+        .set("THREADS", layout_.threads);
+    module_.add(target_.subgroup_size > 0 && !layout_.interleaved ? in_subgroups(source) : in_workgroup_memory(source));
     for (int row = 0; row < layout_.rows_per_thread(); ++row) {
       if (row > 0) emit_.line("workgroupBarrier();");
       emit_.line(Emitter::total(sink, row), " = combine", sink, "(", Emitter::total(sink, row), ", thread, lane);");
     }
+  }
+
+  std::string in_subgroups(Template& source) {
+    const std::int64_t least = target_.subgroup_size;
+    const std::int64_t most = target_.has_varying_subgroups ? Target::largest_subgroup : least;
+    module_.use_subgroups(target_.subgroup_size);
+    return source.set("SIZE", target_.has_varying_subgroups ? "subgroup_size" : text(least, "u"))
+        .set("LEAST", least)
+        .set("LANES", layout_.lanes)
+        .set("ROUNDS", std::countr_zero(static_cast<std::uint64_t>(std::min(layout_.lanes, most))))
+        .set("SPANS", layout_.lanes > least)
+        .expand("combine_subgroups.wgsl");
+  }
+
+  std::string in_workgroup_memory(Template& source) const {
+    const std::int64_t team =
+        layout_.lanes <= 8 ? layout_.lanes
+                           : std::int64_t{1} << (std::countr_zero(static_cast<std::uint64_t>(layout_.lanes)) / 2 - 1);
+    return source.set("STEP", layout_.interleaved ? layout_.teams() : 1)
+        .set("TEAM", team)
+        .set("SHARES", layout_.lanes / team - 1)
+        .expand("combine.wgsl");
   }
 
   // For all of a thread's rows at once. Such a kernel has one pass, so no other lane needs the totals.
@@ -257,7 +290,7 @@ class RowKernel {
 
   const Launch& launch_;
   RowLayout layout_;
-  int subgroup_size_;
+  const Target& target_;
   Module module_;
   Emitter emit_;
   std::set<std::string_view> shared_types_;
@@ -268,7 +301,6 @@ class RowKernel {
 RowLayout choose_layout(const Launch& launch, const Target& target) {
   constexpr std::int64_t pieces_per_lane = 4;
   constexpr std::int64_t most_resident = 8;
-  constexpr std::int64_t most_unrolled_instructions = 2048;
   constexpr std::int64_t enough_workgroups = 1024;
   constexpr std::int64_t many_columns = 128;
   constexpr std::int64_t many_points = 1 << 20;
@@ -294,7 +326,7 @@ RowLayout choose_layout(const Launch& launch, const Target& target) {
       steps * layout.width * std::ssize(launch.program) <= most_unrolled_instructions) {
     layout.resident = steps;
   } else if (passes > 1 && !layout.interleaved) {
-    cache_row(launch, target, layout);
+    if (!hold_row(launch, target, layout)) cache_row(launch, target, layout);
   } else if (passes == 1 && steps > short_loop) {
     const std::int64_t wanted =
         std::min(enough_workgroups / ceil_div(launch.rows(), layout.rows_per_group()), steps / most_resident);

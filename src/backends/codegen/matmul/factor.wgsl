@@ -5,8 +5,15 @@
 fn outer_$SIDE(batch: u32, i: u32) -> vec3<u32> { return vec3($BATCH_START + i * $OUTER_STRIDE, 0u, 0u); }
 fn inner_$SIDE(k: u32) -> vec3<u32> { return vec3(k * $INNER_STRIDE, 0u, 0u); }
 #elif KIND == transposed_filters
-fn outer_$SIDE(batch: u32, i: u32) -> vec3<u32> { return vec3($BATCH_START + i * $TAPS, 0u, 0u); }
-fn inner_$SIDE(k: u32) -> vec3<u32> { return vec3(k / $TAPS * $FILTER_STRIDE + k % $TAPS, 0u, 0u); }
+fn outer_$SIDE(batch: u32, i: u32) -> vec3<u32> { return vec3($BATCH_START + i * $CHANNEL_STRIDE, 0u, 0u); }
+fn inner_$SIDE(k: u32) -> vec3<u32> {
+  let slow = k / $FAST;
+#if TAPS_WIDE
+  return vec3(slow / $TAPS_WIDE * $TAP_ROW_STRIDE + slow % $TAPS_WIDE * $SLOW_STRIDE + k % $FAST * $FAST_STRIDE, 0u, 0u);
+#else
+  return vec3(slow * $SLOW_STRIDE + k % $FAST * $FAST_STRIDE, 0u, 0u);
+#end
+}
 #else
 // The im2col matrix of an image. `pixel` numbers the windows of the whole batch, and `tap` the elements of one.
 fn pixel_$SIDE(pixel: u32) -> vec3<u32> {
@@ -17,8 +24,15 @@ fn pixel_$SIDE(pixel: u32) -> vec3<u32> {
 }
 
 fn tap_$SIDE(tap: u32) -> vec3<u32> {
-  let cell = vec2(tap % $TAPS / $TAPS_WIDE, tap % $TAPS_WIDE) * vec2($DILATION_Y, $DILATION_X);
-  return vec3(tap / $TAPS * $CHANNEL_STRIDE + shift_$SIDE(cell), cell.x, cell.y);
+#if CHANNELS
+  let number = tap / $CHANNELS;
+  let channel = tap - number * $CHANNELS;
+#else
+  let number = tap % $TAPS;
+  let channel = tap / $TAPS;
+#end
+  let cell = vec2(number / $TAPS_WIDE, number % $TAPS_WIDE) * vec2($DILATION_Y, $DILATION_X);
+  return vec3(channel * $CHANNEL_STRIDE + shift_$SIDE(cell), cell.x, cell.y);
 }
 
 fn shift_$SIDE(place: vec2<u32>) -> u32 {
@@ -33,31 +47,18 @@ fn outer_$SIDE(batch: u32, i: u32) -> vec3<u32> { return ${OUTER}_$SIDE(i) + vec
 fn inner_$SIDE(k: u32) -> vec3<u32> { return ${INNER}_$SIDE(k); }
 #end
 
-#if VECTOR
-fn fetch_$SIDE(at: vec3<u32>, wanted: bool) -> vec4<f32> {
-  var items = array<f32, 4>();
-#if WHOLE
-  items = $LOAD(at.x);
-#else
-  if (wanted) { items = $LOAD(at.x); }
-#end
-  return vec4(items[0], items[1], items[2], items[3]);
-}
-#else
-fn fetch_$SIDE(at: vec3<u32>, wanted: bool) -> f32 {
-  var item = 0.0f;
 #if SPREAD
-  // The gradient of a strided convolution reads an image with gaps between its pixels.
-  let place = vec2(at.y / $SPREAD_Y, at.z / $SPREAD_X);
-  if (wanted & (place.x * $SPREAD_Y == at.y) & (place.y * $SPREAD_X == at.z) & (place.x < $HEIGHT) & (place.y < $WIDTH)) {
-    item = $LOAD(at.x + place.x * $ROW_STRIDE + place.y * $COLUMN_STRIDE);
-  }
-#elif PADDED
-  // Negative coordinates have wrapped around, and fail the same test.
-  if (wanted & (at.y < $HEIGHT) & (at.z < $WIDTH)) { item = $LOAD(at.x); }
-#else
-  if (wanted) { item = $LOAD(at.x); }
-#end
-  return item;
+// The gradient of a strided convolution reads an image with gaps between its pixels.
+fn is_inside_$SIDE(at: vec3<u32>) -> bool {
+  return (at.y % $SPREAD_Y == 0u) & (at.z % $SPREAD_X == 0u) & (at.y / $SPREAD_Y < $HEIGHT) & (at.z / $SPREAD_X < $WIDTH);
 }
+fn position_$SIDE(at: vec3<u32>) -> u32 { return at.x + at.y / $SPREAD_Y * $ROW_STRIDE + at.z / $SPREAD_X * $COLUMN_STRIDE; }
+#else
+#if PADDED
+// Negative coordinates have wrapped around, and fail the same test.
+fn is_inside_$SIDE(at: vec3<u32>) -> bool { return (at.y < $HEIGHT) & (at.z < $WIDTH); }
+#else
+fn is_inside_$SIDE(at: vec3<u32>) -> bool { return true; }
+#end
+fn position_$SIDE(at: vec3<u32>) -> u32 { return at.x; }
 #end

@@ -10,8 +10,9 @@ bool is_gemv(const kernel::Matmul& op, const kernel::AnchorOp& anchor) {
   constexpr std::int64_t least_depth = 128;
   constexpr std::int64_t least_columns = 64;
   const std::size_t rank = op.batch.size();
-  return numel(op.batch) == 1 && op.m <= most_rows && op.n >= least_columns && op.k >= least_depth && op.k % 4 == 0 &&
-         is_vectorizable(anchor.inputs[0], rank + 1, 4) && is_vectorizable(anchor.inputs[1], rank, 4);
+  return anchor.inputs[0].dtype != float64 && numel(op.batch) == 1 && op.m <= most_rows && op.n >= least_columns &&
+         op.k >= least_depth && op.k % 4 == 0 && is_vectorizable(anchor.inputs[0], rank + 1, 4) &&
+         is_vectorizable(anchor.inputs[1], rank, 4);
 }
 
 Kernels generate_gemv(const kernel::Matmul& op, const kernel::AnchorOp& anchor, const kernel::Launch& launch,

@@ -3,25 +3,22 @@
 fn result_position(batch: u32, m: u32, n: u32) -> u32 {
 #if IMAGES
   return n / $PLANE * $IMAGE_STRIDE + (batch * $M + m) * $PLANE + n % $PLANE;
+#elif PHASE
+  let line = m / $PHASE_WIDE;
+  return $PHASE_START + line / $PHASE_HIGH * $IMAGE_STRIDE + line % $PHASE_HIGH * $ROW_STRIDE + m % $PHASE_WIDE * $COLUMN_STRIDE + n;
 #else
   return (batch * $M + m) * $PLANE + n;
 #end
 }
 
-#if VECTOR_RESULTS
-fn deliver(part: u32, at: u32, sums: vec4<f32>) {
+fn deliver(part: u32, at: u32, sums: $SUMS) {
 #if STORE_PART
+#if LANES == 4
   $STORE_PART(part * $RESULTS + at, sums.x, sums.y, sums.z, sums.w);
+#else
+  $STORE_PART(part * $RESULTS + at, sums);
+#end
 #else
   finish(at, sums);
 #end
 }
-#else
-fn deliver(part: u32, at: u32, sum: f32) {
-#if STORE_PART
-  $STORE_PART(part * $RESULTS + at, sum);
-#else
-  finish(at, sum);
-#end
-}
-#end

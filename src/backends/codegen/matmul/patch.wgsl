@@ -20,7 +20,7 @@ fn origins_$SIDE(batch: u32, first: u32) -> Origins {
 #end
 }
 
-fn patch_$SIDE(origins: Origins, k: u32, end: u32) -> mat4x4<f32> {
+fn patch_$SIDE(origins: Origins, k: u32, end: u32) -> mat4x4<$T> {
 #for j FOUR
 #if VECTOR == inner
   let line$j = fetch_$SIDE(origins.of$j + inner_$SIDE(k), k < end);
@@ -37,7 +37,7 @@ fn patch_$SIDE(origins: Origins, k: u32, end: u32) -> mat4x4<f32> {
 }
 
 // Done only when the patch is stored, so that nothing waits for the loads before that.
-fn by_step_$SIDE(lines: mat4x4<f32>) -> mat4x4<f32> {
+fn by_step_$SIDE(lines: mat4x4<$T>) -> mat4x4<$T> {
 #if VECTOR == inner
   return transpose(lines);
 #else

@@ -87,7 +87,7 @@ Kernels generate_quantized_rows(const QuantizedMatmul& op, const kernel::AnchorO
   Module module(target);
   add_epilogue(module, launch, 1, std::array{float32});
   // For one row, packing 4-bit codes into fragments takes longer than multiplying them.
-  const bool by_fragments = target.has_tensor_cores() && (op.m > 1 || op.bits == 8);
+  const bool by_fragments = target.has_mma && (op.m > 1 || op.bits == 8);
   return {.list = {by_fragments ? on_tensor_cores(module, op, anchor) : by_rows(module, op, anchor)}};
 }
 

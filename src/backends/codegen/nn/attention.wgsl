@@ -4,32 +4,6 @@
 var<workgroup> staged: array<vec4<$T>, $STAGED>;
 var<workgroup> weights: array<vec4<$T>, $WEIGHTS>;
 
-// Scales and masks a product.
-fn score_of(product: $T, batch: u32, head: u32, query: u32, key: u32) -> $T {
-#if CAUSAL
-  let visible = (query < $QUERIES) & (key < $KEYS) & (key <= query);
-#else
-  let visible = (query < $QUERIES) & (key < $KEYS);
-#end
-  var score = product * $SCALE;
-#if MASKED
-  if (visible) { score += $LOAD_MASK($MASK_START + batch * $MASK_0 + head * $MASK_1 + query * $MASK_2 + key * $MASK_3); }
-#end
-  return select($LOWEST, score, visible);
-}
-
-fn after_dropout(weight: $T, row: u32, key: u32) -> $T {
-#if DROPOUT
-  let bits = random_bits_i64($SEED_0, $SEED_1, i64_from_words(key, row));
-  return weight * select($ZERO, $KEPT_SCALE, (u32(i32_from_i64(bits)) >> 8u) >= $THRESHOLD);
-#else
-  return weight;
-#end
-}
-
-// A query that sees no key has no weights, where subtracting its maximum would give NaN.
-fn finite_top(top: $T) -> $T { return select(top, $ZERO, equal_$T(top, $LOWEST) != 0); }
-
 #if PASS == forward
 // Each of these combines four values from each of the WIDE threads that share four rows.
 fn largest_across(own: vec4<$T>, thread: u32) -> vec4<$T> {
@@ -53,10 +27,6 @@ fn sum_across(own: vec4<$T>, thread: u32) -> vec4<$T> {
   for (var s = 0u; s < $WIDE_BOUND; s++) { result = result + weights[thread / ${WIDE}u * ${WIDE}u + s]; }
   return result;
 }
-#else
-fn notes_of(first_row: u32, query: u32) -> Index { return Index(first_row + min(query, $QUERIES - 1u)) * 4u; }
-fn log_sum_of(first_row: u32, query: u32) -> $T { return finite_top($LOAD_NOTE(notes_of(first_row, query))); }
-fn delta_of(first_row: u32, query: u32) -> $T { return $LOAD_NOTE(notes_of(first_row, query) + 1u); }
 #end
 
 fn attend(group: u32, thread: u32) {
@@ -143,11 +113,11 @@ $SCORE
       let top = tops0[$i];
 #end
       let shift = finite_top(top);
-      let fading = exp(top$i - shift);
+      let fading = $EXP(top$i - shift);
       top$i = top;
       total$i *= fading;
 #for j FOUR
-      let weight$j = exp(score$i[$j] - shift);
+      let weight$j = $EXP(score$i[$j] - shift);
       total$i += weight$j;
       score$i[$j] = after_dropout(weight$j, first_row + row$i, other_row$j);
 #end
@@ -160,7 +130,7 @@ $ADD_VALUES
 #elif PASS == queries
 #for i ROWS
 #for j FOUR
-    slope$i[$j] = exp(score_of(score$i[$j], batch, head, row$i, other_row$j) - log_sum$i) *
+    slope$i[$j] = $EXP(score_of(score$i[$j], batch, head, row$i, other_row$j) - log_sum$i) *
                   (after_dropout(slope$i[$j], first_row + row$i, other_row$j) - delta$i);
 #end
 #end
@@ -171,7 +141,7 @@ $ADD_SLOPES
       let log_sum = log_sum_of(first_row, other_row$j);
       let delta = delta_of(first_row, other_row$j);
 #for i ROWS
-      let weight$i = exp(score_of(score$i[$j], batch, head, other_row$j, row$i) - log_sum);
+      let weight$i = $EXP(score_of(score$i[$j], batch, head, other_row$j, row$i) - log_sum);
       score$i[$j] = after_dropout(weight$i, first_row + other_row$j, row$i);
       slope$i[$j] = score$i[$j] * slope$i[$j] - weight$i * delta;
 #end

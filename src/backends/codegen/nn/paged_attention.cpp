@@ -65,8 +65,7 @@ Kernel join_parts(const PagedAttention& op, const Operand& partial, std::int64_t
 
 bool has_tiles(const PagedAttention& op, DType dtype, const Target& target) {
   constexpr std::int64_t few_tokens = 32;
-  return target.has_tensor_cores() && item_size(dtype) == 2 && op.size % 32 == 0 && op.size <= 128 &&
-         op.tokens > few_tokens;
+  return target.has_mma && item_size(dtype) == 2 && op.size % 32 == 0 && op.size <= 128 && op.tokens > few_tokens;
 }
 
 Kernel by_tiles(const PagedAttention& op, const kernel::AnchorOp& anchor, const Target& target) {

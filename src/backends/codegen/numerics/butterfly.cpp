@@ -14,10 +14,14 @@ double angle_of(std::size_t k, std::size_t n) {
   return -2 * std::numbers::pi * static_cast<double>(k % n) / static_cast<double>(n);
 }
 
-std::string cosine(std::size_t k, std::size_t n) { return literal(std::cos(angle_of(k, n)), float32); }
-std::string sine(std::size_t k, std::size_t n) { return literal(std::sin(angle_of(k, n)), float32); }
-
 }  // namespace
+
+std::string ButterflyWriter::cosine(std::size_t k, std::size_t n) const {
+  return literal(std::cos(angle_of(k, n)), dtype_);
+}
+std::string ButterflyWriter::sine(std::size_t k, std::size_t n) const {
+  return literal(std::sin(angle_of(k, n)), dtype_);
+}
 
 std::string ButterflyWriter::let(const std::string& expression) {
   std::string name = text("t", names_++);

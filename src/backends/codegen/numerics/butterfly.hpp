@@ -4,12 +4,16 @@
 #include <string>
 #include <vector>
 
+#include "frit/dtype.hpp"
+
 namespace frit::codegen {
 
 // Writes straight-line WGSL on complex numbers. Values are named by the expressions that the methods return.
 class ButterflyWriter {
  public:
   using Terms = std::vector<std::string>;
+
+  explicit ButterflyWriter(DType dtype) : dtype_(dtype) {}
 
   std::string let(const std::string& expression);
   void statement(const std::string& code) { code_ += "  " + code + "\n"; }
@@ -22,7 +26,10 @@ class ButterflyWriter {
 
  private:
   Terms transform_odd(const Terms& terms);
+  [[nodiscard]] std::string cosine(std::size_t k, std::size_t n) const;
+  [[nodiscard]] std::string sine(std::size_t k, std::size_t n) const;
 
+  DType dtype_;
   std::string code_;
   int names_ = 0;
 };

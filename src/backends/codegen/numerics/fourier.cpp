@@ -17,22 +17,25 @@ constexpr std::int64_t largest_butterfly = 16;
 constexpr std::int64_t least_columns = 4;  // Their terms fill a sector of memory.
 
 // How many terms a workgroup holds, with room for the skew.
-std::int64_t terms_held(const Target& target) { return target.workgroup_bytes >= (40 << 10) ? 4096 : 1024; }
+std::int64_t terms_held(const Target& target, DType dtype) {
+  return (target.workgroup_bytes >= (40 << 10) ? 4096 : 1024) / (dtype == float64 ? 2 : 1);
+}
 
-// A complex number travels as one 64-bit word. A routine's operands are aligned, so none is split.
-Operand in_pairs(Operand floats) {
-  floats.dtype = uint64;
-  return floats;
+// A complex64 travels as one 64-bit word, and a complex128 as two lanes. A routine's operands are aligned for both.
+std::string complex_access(Module& module, Operand floats, bool written = false) {
+  const int lanes = floats.dtype == float64 ? 2 : 1;
+  if (lanes == 1) floats.dtype = uint64;
+  return written ? module.storer(floats, lanes) : module.loader(floats, lanes);
 }
 
 class StageWriter {
  public:
-  StageWriter(const Pass& pass, const Target& target)
-      : pass_(pass), radices_(kernel::fourier::butterflies(pass.radix, largest_butterfly)) {
+  StageWriter(const Pass& pass, DType dtype, const Target& target)
+      : pass_(pass), radices_(kernel::fourier::butterflies(pass.radix, largest_butterfly)), out_(dtype) {
     if (radices_.empty()) radices_ = {1};
     const std::int64_t each = pass.radix / std::ranges::max(radices_);
-    lines_ =
-        std::clamp<std::int64_t>(terms_held(target) / pass.radix, 1, std::max<std::int64_t>(usual_threads / each, 1));
+    lines_ = std::clamp<std::int64_t>(terms_held(target, dtype) / pass.radix, 1,
+                                      std::max<std::int64_t>(usual_threads / each, 1));
     threads_ = std::min(round_up(lines_ * each, 32), usual_threads);
     std::int64_t done = 1;
     for (const std::int64_t radix : radices_) {
@@ -123,9 +126,10 @@ class StageWriter {
 };
 
 Kernel transform_kernel(Module& module, const Pass& pass, const kernel::AnchorOp& anchor, const Target& target) {
-  const StageWriter stages(pass, target);
+  const DType dtype = anchor.inputs[0].dtype;
+  const StageWriter stages(pass, dtype, target);
   const auto loader = [&](const Pass::Weights& table) {
-    return table.input == 0 ? "" : module.loader(in_pairs(anchor.inputs[table.input]), 1);
+    return table.input == 0 ? "" : complex_access(module, anchor.inputs[table.input]);
   };
   const auto offset = [&](const Pass::Weights& table) {
     return table.input == 0 ? "" : module.offset(anchor.inputs[table.input].offset);
@@ -139,7 +143,7 @@ Kernel transform_kernel(Module& module, const Pass& pass, const kernel::AnchorOp
                  .set("ALL_LINES", module.size(pass.lines()))
                  .set("SOURCE_ROW", module.size(pass.source_row()))
                  .set("TARGET_ROW", module.size(pass.target_row()))
-                 .set("SIGN", module.constant(pass.inverse ? -1.0 : 1.0, float32))
+                 .set("SIGN", module.constant(pass.inverse ? -1.0 : 1.0, dtype))
                  .set("BEFORE", loader(pass.before))
                  .set("BEFORE_AT", offset(pass.before))
                  .set("AFTER", loader(pass.after))
@@ -162,26 +166,29 @@ Kernel untangle_kernel(Module& module, const Pass& pass) {
 }  // namespace
 
 Kernels generate_fourier(const kernel::Routine& op, const kernel::AnchorOp& anchor, const Target& target) {
-  const std::int64_t held = terms_held(target);
+  const DType dtype = anchor.inputs[0].dtype;
+  const std::int64_t held = terms_held(target, dtype);
   const auto passes = kernel::fourier::plan(op, {.longest_row = held, .longest_column = held / least_columns});
-  constexpr std::int64_t word = sizeof(float);
+  const auto word = static_cast<std::int64_t>(item_size(dtype));
   const std::int64_t start = round_up(target.workspace_start, 32) / word;
   Kernels kernels{.workspace_bytes = (start + 2 * passes.scratch_length * passes.scratch_buffers) * word};
   if (kernels.workspace_bytes / word > most_short_positions)
-    fail<ShapeError>("fft: the transforms need more scratch memory than WebGPU can address; split the batch");
+    fail<ShapeError>("fft: the transforms need more scratch memory than this device can address; split the batch");
   const auto operand = [&](Pass::Place place) {
     if (place == Pass::Place::Input) return anchor.inputs[0];
     if (place == Pass::Place::Output) return anchor.outputs[0];
     return Operand{.buffer = target.workspace_slot,
+                   .dtype = dtype,
                    .offset = {.constant = start + (place == Pass::Place::FirstScratch ? 0 : 2 * passes.scratch_length)},
                    .bytes = kernels.workspace_bytes};
   };
   for (const Pass& pass : passes.list) {
     Module module(target);
     module.add(Template()
-                   .set("LOAD", module.loader(in_pairs(operand(pass.source)), 1))
+                   .set("T", type_name(dtype))
+                   .set("LOAD", complex_access(module, operand(pass.source)))
                    .set("SOURCE", module.offset(operand(pass.source).offset))
-                   .set("STORE", module.storer(in_pairs(operand(pass.target)), 1))
+                   .set("STORE", complex_access(module, operand(pass.target), true))
                    .set("TARGET", module.offset(operand(pass.target).offset))
                    .expand("fourier_common.wgsl"));
     kernels.list.push_back(pass.work == Pass::Work::Transform ? transform_kernel(module, pass, anchor, target)

@@ -30,7 +30,7 @@ Kernels generate_jacobi(const kernel::DenseProblem& problem, const kernel::Ancho
   kernels.list.push_back(fill_elements(sweeps, problem.batch, 0, 1, target));
 
   // Less than this is what the sums' own rounding leaves.
-  const double tolerance = 0x1p-23 * std::max(4.0, std::sqrt(static_cast<double>(n)));
+  const double tolerance = (dtype == float64 ? 0x1p-52 : 0x1p-23) * std::max(4.0, std::sqrt(static_cast<double>(n)));
   for (std::int64_t sweep = 0; sweep < kernel::most_jacobi_sweeps; ++sweep) {
     for (std::int64_t round = 0; round < 2 * pairs - 1; ++round) {
       const auto for_round = [&] {
@@ -54,6 +54,8 @@ Kernels generate_jacobi(const kernel::DenseProblem& problem, const kernel::Ancho
                                  .stores("MARK", sweeps)
                                  .set("HERMITIAN", problem.hermitian)
                                  .real("TOLERANCE", tolerance)
+                                 .set("NEGLIGIBLE", dtype == float64 ? "1e-60" : "1e-20")
+                                 .set("TINY", dtype == float64 ? "1e-140" : "1e-30")
                                  .finish("jacobi_pivot.wgsl", block * block, problem.batch * pairs));
       rotate(a, 2 * n);
       if (problem.hermitian) rotate(a.adjoint(), n);

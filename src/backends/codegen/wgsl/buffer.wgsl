@@ -1,6 +1,6 @@
 // One buffer of a kernel, read and written by element: one at a time, or four from a multiple of four. A buffer larger
 // than a binding is bound as several windows, and in a shader with several members each has its own. WGSL has no 8- or
-// 16-bit stores, so a lone narrow element is written with atomics.
+// 16-bit integers, so a lone narrow element other than an `f16` is written with atomics.
 
 fn word$NAME(i: u32) -> $WORD {
 #if SEVERAL
@@ -78,6 +78,21 @@ fn store$NAME(i: u32, a: $TYPE) {
   _ = put$NAME(i, pack_$DTYPE(a));
 #end
 }
+#elif AS_F16
+#if VECTOR
+fn load$NAME(i: u32) -> array<f32, 4> {
+  let items = vec4<f32>(word$NAME(i / 4u));
+  return array<f32, 4>(items.x, items.y, items.z, items.w);
+}
+#if WRITTEN
+fn store$NAME(i: u32, a: f32, b: f32, c: f32, d: f32) { put$NAME(i / 4u, vec4<f16>(vec4(a, b, c, d)), 0u); }
+#end
+#else
+fn load$NAME(i: u32) -> f32 { return f32(word$NAME(i)); }
+#if WRITTEN
+fn store$NAME(i: u32, a: f32) { put$NAME(i, f16(a), 0u); }
+#end
+#end
 #elif VECTOR
 fn load$NAME(i: u32) -> array<$TYPE, 4> {
 #if BITS == 64

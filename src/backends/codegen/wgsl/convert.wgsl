@@ -15,11 +15,12 @@ fn u64_from_f32(a: f32) -> vec2<u32> { return i64_from_f32(a); }
 fn i32_from_u64(a: vec2<u32>) -> i32 { return i32_from_i64(a); }
 fn i64_from_u64(a: vec2<u32>) -> vec2<u32> { return a; }
 
-// Keeps the top 32 bits and a sticky bit, so that the result is rounded once.
+// Keeps the top 31 bits and a sticky bit, so that the result is rounded once. SwiftShader rounds a 32nd twice.
 fn f32_from_u64(a: vec2<u32>) -> f32 {
   let spare = countLeadingZeros(a.y);
   let top = shift_left_i64(a, vec2(spare, 0u));
-  return f32(top.y | u32(top.x != 0u)) * from_bits((159u - spare) << 23u);
+  let halves = top.y >> 31u;
+  return f32(i32((top.y >> halves) | (top.y & halves) | u32(top.x != 0u))) * from_bits((159u - spare + halves) << 23u);
 }
 
 fn f32_from_i64(a: vec2<u32>) -> f32 {
@@ -54,6 +55,9 @@ fn pack_bfloat16(a: f32) -> u32 {
 }
 
 fn unpack_bfloat16(bits: u32) -> f32 { return from_bits(bits << 16u); }
+
+fn pack_float16_pair(low: f32, high: f32) -> u32 { return pack_float16(low) | (pack_float16(high) << 16u); }
+fn pack_bfloat16_pair(low: f32, high: f32) -> u32 { return pack_bfloat16(low) | (pack_bfloat16(high) << 16u); }
 
 // Rounds to nearest even, and stops at the pattern `top`.
 fn pack_float8(a: f32, mantissa_bits: u32, bias: u32, top: u32) -> u32 {

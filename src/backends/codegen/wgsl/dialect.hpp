@@ -29,8 +29,12 @@ struct Shader {
 // How many kernels like this one can share a shader.
 std::size_t most_members(const Kernel& kernel, std::int64_t binding_bytes, int max_bindings);
 
-// `binding_bytes` is a power of two.
-Shader lay_out(const Dispatch& dispatch, std::int64_t binding_bytes);
-std::string write_source(const Dispatch& dispatch, std::int64_t binding_bytes);
+struct Features {
+  std::int64_t binding_bytes;  // A power of two.
+  bool float16;                // Buffers can hold WGSL's own `f16`.
+};
+
+Shader lay_out(const Dispatch& dispatch, const Features& features);
+std::string write_source(const Dispatch& dispatch, const Features& features);
 
 }  // namespace frit::codegen::wgsl

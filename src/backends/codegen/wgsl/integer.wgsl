@@ -156,9 +156,14 @@ fn philox_five_rounds(x: vec4<u32>, seed: vec2<u32>, first: u32) -> vec4<u32> {
   return philox_round(philox_round(three, seed, first + 3u), seed, first + 4u);
 }
 
-fn random_bits_i64(seed: vec2<u32>, stream: vec2<u32>, position: vec2<u32>) -> vec2<u32> {
+// The bits of an even position, and those of the next.
+fn random_block(seed: vec2<u32>, stream: vec2<u32>, position: vec2<u32>) -> vec4<u32> {
   let counter = vec4((position.x >> 1u) | (position.y << 31u), position.y >> 1u, stream);
-  let bits = philox_five_rounds(philox_five_rounds(counter, seed, 0u), seed, 5u);
+  return philox_five_rounds(philox_five_rounds(counter, seed, 0u), seed, 5u);
+}
+
+fn random_bits_i64(seed: vec2<u32>, stream: vec2<u32>, position: vec2<u32>) -> vec2<u32> {
+  let bits = random_block(seed, stream, position);
   return select(bits.xy, bits.zw, (position.x & 1u) != 0u);
 }
 

@@ -20,11 +20,21 @@ var<private> args: Arguments;
 #if FAULT_BINDING
 @group(0) @binding($FAULT_BINDING) var<storage, read_write> faults: array<atomic<u32>>;
 #end
+#if USES_SUBGROUPS
+var<private> subgroup_size: u32;
+#end
 $DECLARATIONS
 // Workgroups are numbered over two dimensions, since one holds only 65,535.
 @compute @workgroup_size($THREADS)
 fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(num_workgroups) grid: vec3<u32>,
+#if USES_SUBGROUPS
+        @builtin(subgroup_size) own_size: u32, @builtin(subgroup_id) subgroup: u32,
+        @builtin(subgroup_invocation_id) invocation: u32) {
+  subgroup_size = own_size;
+  let thread = subgroup * own_size + invocation;
+#else
         @builtin(local_invocation_index) thread: u32) {
+#end
   let workgroup_number = id.x + id.y * grid.x;
 #if MEMBERS == 1
 #else

@@ -58,11 +58,11 @@ fn choose_rotation(slot: Index, p: Index, q: Index) -> bool {
 #if HERMITIAN
   let counts = size_of(coupling) > $TOLERANCE * max(mean, $T(0.1));
 #else
-  let counts = (size_of(coupling) > $TOLERANCE * mean) & (min(upper, lower) > $T(1e-20));
+  let counts = (size_of(coupling) > $TOLERANCE * mean) & (min(upper, lower) > $T($NEGLIGIBLE));
 #end
   let gap = (lower - upper) * $T(0.5);
   var tangent = nothing();
-  if ((size_of(coupling) > $T(1e-30)) & (counts | (size_of(coupling) < $T(0.02) * abs(gap)))) {
+  if ((size_of(coupling) > $T($TINY)) & (counts | (size_of(coupling) < $T(0.02) * abs(gap)))) {
     let scale = $T(1.0) / max(abs(gap), size_of(coupling));
     let run = gap * scale;
     tangent = over(coupling * scale, run + copysign_$T(sqrt(run * run + squared(coupling * scale)), run));

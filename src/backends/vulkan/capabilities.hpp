@@ -1,0 +1,43 @@
+#pragma once
+
+#include "backends/codegen/support.hpp"
+#include "backends/vulkan/adapter.hpp"
+
+namespace frit::vulkan {
+
+// All of its kernels are generated. A kernel's addresses and arguments have to fit a uniform buffer, which limits the
+// bindings.
+class Capabilities final : public kernel::Capabilities {
+ public:
+  explicit Capabilities(const vulkan::Features& features)
+      : kernel::Capabilities(
+            {.max_bindings = 256,
+             .max_points = features.extensions.int64 ? INT64_MAX : codegen::most_short_positions,
+             .has_float64 = features.extensions.float64,
+             .multiplies_float16 = features.matrices.has_float16,
+             .multiplies_bfloat16 = features.matrices.has_bfloat16,
+             .keeps_channels_last = features.matrices.m > 0,
+             .factorizations = {.has_eigh = false, .has_svd = false, .has_eig = false, .has_upper_cholesky = false}}) {}
+
+  [[nodiscard]] std::optional<kernel::MatmulSupport> matmul(const kernel::Matmul& op,
+                                                            const kernel::MatmulOperands& operands) const override {
+    if (codegen::is_better_as_reduction(op, max_points)) return std::nullopt;
+    return codegen::matmul_support(operands);
+  }
+
+  // Cooperative matrices want the channels innermost, so that a factor is read in vectors.
+  [[nodiscard]] std::optional<kernel::ConvolutionSupport> convolution(const kernel::Convolution& op, DType dtype,
+                                                                      std::int64_t) const override {
+    if (!multiplies_fast(dtype) || op.groups > 1) return codegen::convolution_support(dtype);
+    const kernel::OperandFormat format{dtype, kernel::Order::ChannelsLast, true};
+    return kernel::ConvolutionSupport{.image = format, .filter = format};
+  }
+
+  [[nodiscard]] kernel::AttentionSupport attention(const kernel::Attention& op, DType dtype, bool) const override {
+    return {.needs_aligned_rows = multiplies_fast(dtype) && op.size % 8 == 0 && op.value_size % 8 == 0};
+  }
+
+  [[nodiscard]] bool can_run(const kernel::Custom::Source& source) const override { return !source.wgsl.body.empty(); }
+};
+
+}  // namespace frit::vulkan
