@@ -13,12 +13,22 @@ import subprocess
 from pathlib import Path
 
 # Opened by name at run time, by the library on the left.
-OPENED_BY = {"libfrit.so": "libopenblas.so.0", "libwgpu_native.so": "libvulkan.so.1"}
+OPENED_BY = {"libfrit.so": ["libopenblas.so.0", "libvulkan.so.1"], "libwgpu_native.so": ["libvulkan.so.1"]}
 # MPI must be the one whose launcher starts the program.
 LEFT_TO_THE_MACHINE = re.compile(r"libmpi\.so")
 RUNTIME = ("libstdc++.so.6", "libgcc_s.so.1")
 # Compiled into frit, so no library stands for them.
-HEADER_PACKAGES = ("cli11", "cpp-httplib", "dlpack", "eigen", "libboost-headers", "nanobind", "nlohmann_json")
+HEADER_PACKAGES = (
+    "cli11",
+    "cpp-httplib",
+    "dlpack",
+    "eigen",
+    "libboost-headers",
+    "nanobind",
+    "nlohmann_json",
+    "libvulkan-headers",
+    "vulkan-memory-allocator",
+)
 
 
 def patchelf(*arguments: str | Path) -> str:
@@ -42,7 +52,7 @@ def libraries_for(binaries: list[Path], environment: Path) -> dict[str, Path]:
     waiting = list(binaries)
     while waiting:
         binary = waiting.pop()
-        for name in [*needed_by(binary), *OPENED_BY.get(binary.name, "").split()]:
+        for name in [*needed_by(binary), *OPENED_BY.get(binary.name, [])]:
             library = environment / "lib" / name
             if name not in found and library.exists() and not LEFT_TO_THE_MACHINE.match(name):
                 found[name] = library.resolve()
@@ -98,9 +108,8 @@ def bundle(root: Path, environment: Path, private: bool) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     own = [path for path in sorted(root.rglob("*")) if is_binary(path)]
     libraries = libraries_for(own, environment)
-    renamed = {
-        name: name.replace(".so", "-frit.so", 1) for name in libraries if private and name not in OPENED_BY.values()
-    }
+    opened = {name for names in OPENED_BY.values() for name in names}
+    renamed = {name: name.replace(".so", "-frit.so", 1) for name in libraries if private and name not in opened}
     copies = [Path(shutil.copy(path, folder / renamed.get(name, name))) for name, path in libraries.items()]
 
     for binary in own + copies:

@@ -15,7 +15,7 @@ from bundle import bundle
 ROOT = Path(__file__).resolve().parents[1]
 MEGABYTE = 1_000_000
 LARGEST_ARCHIVE = 50 * MEGABYTE
-LARGEST_CORE = 10 * MEGABYTE
+LARGEST_CORE = 11 * MEGABYTE
 
 
 def report(file: Path, limit: int | None = None) -> None:
