@@ -18,7 +18,7 @@ from workloads import further_models
 
 HERE = Path(__file__).parent
 KERNELS = [
-    *(f"matmul{variant}" for variant in ("", "-odd", "-tn", "-nt", "-tt", "-wide", "-row")),
+    *(f"matmul{variant}" for variant in ("", "-odd", "-tn", "-nt", "-tt", "-wide", "-row", "-bf16", "-f16")),
     *(f"conv2d{variant}" for variant in ("", "-input-grad", "-weight-grad", "-stride-2", "-depthwise")),
     *("depthwise-input-grad", "depthwise-weight-grad", "conv3d", "conv-transpose", "avg-pool"),
     *("softmax", "softmax-10", "softmax-50304", "max-pool", "strided-scale", "chain", "copy"),
@@ -176,13 +176,13 @@ def describe(row: dict[str, Any]) -> str:
 
 
 def default_names(device: str) -> list[str]:
-    """GPT-2 would take minutes for a step on the CPU, and 16-bit products gain only on CUDA."""
-    narrow = ("resnet50", "attention-bf16", "gpt-varying-bf16")
+    """GPT-2 would take minutes for a step on the CPU, and 16-bit products gain only with tensor cores."""
+    narrow = ("resnet50", "attention-bf16", "gpt-varying-bf16", "matmul-bf16", "matmul-f16")
     on_cpu = ("jpeg-loader", "data-parallel", "control-loop")
     by_kind = {"cpu": ("gpt2", "gpt-varying-later", *narrow), "webgpu": ("gpt2-python", *on_cpu, *narrow)}
     unsuited = by_kind.get(device.split(":")[0], on_cpu)
     names = [name for name in NAMES if name not in LLAMA or name in llama_rows(device)]
-    return [name for name in names if not name.startswith(unsuited) and (name != "gpt2" or device.startswith("cuda"))]
+    return [name for name in names if not name.startswith(unsuited) and (name != "gpt2" or unsuited == on_cpu)]
 
 
 def llama_rows(device: str) -> list[str]:

@@ -9,7 +9,7 @@ from typing import Any
 
 from compare import duration
 
-COLUMN_TITLES = {"cuda": "CUDA", "webgpu": "WebGPU", "cpu": "CPU"}
+COLUMN_TITLES = {"cuda": "CUDA", "vulkan": "Vulkan", "webgpu": "WebGPU", "cpu": "CPU"}
 COMPILED_TITLE = "Against `torch.compile`"
 TABLE = re.compile(r"^\| Name \|.*\n(?:\|.*\n)+", re.MULTILINE)
 

@@ -21,7 +21,7 @@ def attention_gradients(query: Any, key: Any, value: Any, incoming: Any) -> Any:
 
 
 KERNELS: dict[str, Callable[..., Any]] = {
-    **dict.fromkeys(["matmul", "matmul-odd", "matmul-wide", "matmul-row"], torch.matmul),
+    **dict.fromkeys(["matmul", "matmul-odd", "matmul-wide", "matmul-row", "matmul-bf16", "matmul-f16"], torch.matmul),
     "matmul-tn": lambda a, b: a.T @ b,
     "matmul-nt": lambda a, b: a @ b.T,
     "matmul-tt": lambda a, b: a.T @ b.T,
@@ -58,7 +58,7 @@ KERNELS: dict[str, Callable[..., Any]] = {
 
 # Adam's first steps follow the gradients' signs, so rounding shows in the later losses of a deep network.
 TOLERANCES = {"cnn": 2e-3, "gpt2": 1e-2, "resnet18": 5e-3, "resnet50": 2e-2, "attention-bf16": 1e-2, "normal": 2e-3}
-TOLERANCES["gpt-varying-bf16"] = TOLERANCES["gpt2"]
+TOLERANCES |= {"gpt-varying-bf16": TOLERANCES["gpt2"], "matmul-bf16": 4e-3, "matmul-f16": 5e-4}
 
 
 def prepare_step(name: str, saved: dict[str, Any], compiled: bool) -> tuple[Any, Callable[[int], Any]]:

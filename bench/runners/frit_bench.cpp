@@ -51,6 +51,8 @@ std::map<std::string, Kernel> kernels(bool on_cpu) {
   const auto rows = [](const Inputs& in) { return softmax(in[0]); };
   return {
       {"matmul", {{{n, n}, {n, n}}, product}},
+      {"matmul-bf16", {{{n, n}, {n, n}}, product, bfloat16}},
+      {"matmul-f16", {{{n, n}, {n, n}}, product, float16}},
       {"matmul-odd", {{{n - 1, n - 1}, {n - 1, n - 1}}, product}},
       {"matmul-tn", {{{n, n}, {n, n}}, [](const Inputs& in) { return matmul(transpose(in[0]), in[1]); }}},
       {"matmul-nt", {{{n, n}, {n, n}}, [](const Inputs& in) { return matmul(in[0], transpose(in[1])); }}},

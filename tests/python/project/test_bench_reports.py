@@ -68,7 +68,7 @@ def test_a_partial_run_leaves_the_page_as_it_was(tmp_path):
 
 
 def test_the_manual_shows_the_stored_runs(tmp_path):
-    runs = [BENCH / "results" / f"{device}.json" for device in ("cuda", "webgpu", "cpu")]
+    runs = [BENCH / "results" / f"{device}.json" for device in ("cuda", "vulkan", "webgpu", "cpu")]
     for page in (BENCH.parent / "README.md", BENCH.parent / "docs/performance.md"):
         (tmp_path / page.name).write_bytes(page.read_bytes())
         assert run("tables.py", *runs, "--page", tmp_path / page.name).returncode == 0
