@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+#include <bit>
 #include <cstdint>
 #include <exception>
 #include <span>
@@ -33,6 +35,12 @@ class FaultLog {
   [[nodiscard]] virtual bool is_ready() = 0;
   // Waits for the run. It is called once.
   virtual std::vector<Fault> read() = 0;
+
+  // GPUs keep logs for further runs, so those come in a few sizes.
+  static std::size_t capacity_for(int checks) {
+    constexpr std::size_t fewest = 128;
+    return std::max(std::bit_ceil(static_cast<std::size_t>(checks)), fewest);
+  }
 
  protected:
   static std::vector<Fault> faults_in(std::span<const Record> records) {

@@ -10,6 +10,10 @@
 
 namespace frit::codegen {
 
+// Desktop drivers reset a GPU that spends about two seconds on one submission. This is a fifth of a second for a slow
+// one.
+inline constexpr double safe_submission_work = 1e11;
+
 // A thread's last two submissions to one GPU. Waiting for the older one keeps the host from running far ahead.
 class InFlight {
  public:

@@ -1,7 +1,6 @@
 #include "backends/cuda/fault_log.hpp"
 
 #include <algorithm>
-#include <bit>
 
 namespace frit::cuda {
 namespace {
@@ -67,8 +66,7 @@ FaultLogs::Memory FaultLogs::make(std::size_t checks) {
 }
 
 std::unique_ptr<kernel::FaultLog> FaultLogs::take(int checks) {
-  constexpr std::size_t fewest = 128;
-  const std::size_t size = std::max(std::bit_ceil(static_cast<std::size_t>(checks)), fewest);
+  const std::size_t size = Log::capacity_for(checks);
   std::unique_lock lock(mutex_);
   auto found = idle_.extract(size);
   lock.unlock();

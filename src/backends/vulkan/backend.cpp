@@ -1,7 +1,5 @@
 #include "backends/vulkan/backend.hpp"
 
-#include <cstdlib>
-
 #include "backends/codegen/tuning/conversions.hpp"
 #include "backends/codegen/tuning/tuner.hpp"
 #include "backends/vulkan/capabilities.hpp"
@@ -20,7 +18,7 @@ class GpuBackend final : public kernel::Backend {
         capabilities_(context_.gpu.features),
         memory_(device, memory_source()),
         transfers_(context_.queue, context_.allocator),
-        tuner_({*this, std::bind_front(&GpuBackend::compile_with, this)}, device, context_.gpu.identity()) {}
+        tuner_({*this, std::bind_front(&GpuBackend::compile_trial, this)}, device, context_.gpu.identity()) {}
 
   [[nodiscard]] const kernel::Capabilities& capabilities() const override { return capabilities_; }
   kernel::MemoryPool& memory() override { return memory_; }
@@ -35,9 +33,9 @@ class GpuBackend final : public kernel::Backend {
   }
 
   std::unique_ptr<kernel::Executable> compile(std::vector<kernel::Batch> batches, int slots) override {
-    const codegen::Matrices matrices = profile_for(batches).target.matrices;
-    return compile_with(batches, slots,
-                        settings().vulkan_tuning ? tuner_.speeds_for(batches, matrices) : codegen::TileSpeeds());
+    Profile profile = profile_for(batches);
+    if (settings().vulkan_tuning) profile.target.tile_speeds = tuner_.speeds_for(batches, profile.target.matrices);
+    return vulkan::compile(context_, profile, batches, slots);
   }
 
   void synchronize() override {
@@ -61,8 +59,8 @@ class GpuBackend final : public kernel::Backend {
     return *surveyed_;
   }
 
-  std::unique_ptr<kernel::Executable> compile_with(const std::vector<kernel::Batch>& batches, int slots,
-                                                   const codegen::TileSpeeds& speeds) {
+  std::unique_ptr<kernel::Executable> compile_trial(const std::vector<kernel::Batch>& batches, int slots,
+                                                    const codegen::TileSpeeds& speeds) {
     Profile profile = profile_for(batches);
     profile.target.tile_speeds = speeds;
     return vulkan::compile(context_, profile, batches, slots);

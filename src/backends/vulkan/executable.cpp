@@ -12,10 +12,7 @@
 namespace frit::vulkan {
 namespace {
 
-// Desktop drivers reset a GPU that spends about two seconds on one submission. This is a fifth of a second for a slow
-// one.
-constexpr double safe_work = 1e11;
-constexpr double safe_seconds = 0.1;
+constexpr double safe_seconds = 0.1;  // For one submission, where the device's speed is known.
 
 class GpuExecutable final : public kernel::Executable {
  public:
@@ -92,7 +89,7 @@ class GpuExecutable final : public kernel::Executable {
     if (queue_.next() != held.submission) held = {queue_.next()};
     held.dispatches += program_->size();
     held.work += program_->work();
-    return held.dispatches <= most_dispatches && held.work < safe_work / 4;
+    return held.dispatches <= most_dispatches && held.work < codegen::safe_submission_work / 4;
   }
 
   ArgumentRange copy_arguments() {
@@ -206,7 +203,8 @@ class GpuExecutable final : public kernel::Executable {
 std::unique_ptr<kernel::Executable> make_executable(Context& context, const std::vector<Stage>& stages,
                                                     const codegen::glsl::Extensions& extensions, double peak) {
   return std::make_unique<GpuExecutable>(
-      context, std::make_shared<Program>(context, stages, extensions, std::max(safe_work, safe_seconds * peak)));
+      context, std::make_shared<Program>(context, stages, extensions,
+                                         std::max(codegen::safe_submission_work, safe_seconds * peak)));
 }
 
 }  // namespace frit::vulkan

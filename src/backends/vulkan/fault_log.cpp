@@ -1,7 +1,5 @@
 #include "backends/vulkan/fault_log.hpp"
 
-#include <bit>
-
 namespace frit::vulkan {
 
 class FaultLogs::Log final : public kernel::FaultLog {
@@ -37,8 +35,7 @@ class FaultLogs::Log final : public kernel::FaultLog {
 };
 
 std::unique_ptr<kernel::FaultLog> FaultLogs::take(int checks) {
-  constexpr std::size_t fewest = 128;
-  const std::size_t capacity = std::max(std::bit_ceil(static_cast<std::size_t>(checks)), fewest);
+  const std::size_t capacity = Log::capacity_for(checks);
   const auto count = static_cast<std::int64_t>(capacity);
   const std::scoped_lock lock(queue_.mutex());
   const auto found = idle_.extract(capacity);

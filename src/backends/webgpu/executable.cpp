@@ -15,9 +15,6 @@ using codegen::wgsl::Binding;
 using kernel::Launch;
 
 constexpr std::uint32_t most_bindings = 250;
-// Desktop drivers reset a GPU that spends about two seconds on one submission. This is a fifth of a second for a slow
-// one.
-constexpr double most_submitted_work = 1e11;
 
 codegen::Dispatches dispatches_for(const kernel::Batch& batch, const Context& context, int slots,
                                    const codegen::TileSpeeds& speeds) {
@@ -58,7 +55,7 @@ class GpuExecutable final : public kernel::Executable {
       for (const Launch& launch : batch) work += estimated_work(launch);
       for (const codegen::Dispatch& dispatch : generated.list) {
         const double share = work / static_cast<double>(generated.list.size());
-        if (submitted > 0 && submitted + share > most_submitted_work) {
+        if (submitted > 0 && submitted + share > codegen::safe_submission_work) {
           submission_starts_.push_back(kernels_.size());
           submitted = 0;
         }
@@ -85,7 +82,7 @@ class GpuExecutable final : public kernel::Executable {
     const auto has_finished = [&gpu](std::uint64_t submission) { return gpu.has_finished(submission); };
     codegen::InFlight& in_flight = submitted.try_emplace(&context_, context_.is_software, has_finished).first->second;
     std::unique_lock lock(gpu.mutex());
-    const bool holds = gpu.held_work() + work_ < most_submitted_work && !has_new_arguments(run.params) &&
+    const bool holds = gpu.held_work() + work_ < codegen::safe_submission_work && !has_new_arguments(run.params) &&
                        gpu.can_hold(kernels_.size(), in_flight.older());
     if (!holds && in_flight.older() != 0) {
       lock.unlock();

@@ -1,7 +1,6 @@
 #include "backends/webgpu/fault_log.hpp"
 
 #include <algorithm>
-#include <bit>
 
 #include "core/text.hpp"
 
@@ -52,9 +51,7 @@ class FaultLogs::Log final : public kernel::FaultLog {
 };
 
 std::unique_ptr<kernel::FaultLog> FaultLogs::take(int checks) {
-  constexpr std::size_t fewest = 128;
-  const auto bytes = static_cast<std::int64_t>(sizeof(kernel::FaultLog::Record) *
-                                               std::max(std::bit_ceil(static_cast<std::size_t>(checks)), fewest));
+  const auto bytes = static_cast<std::int64_t>(sizeof(kernel::FaultLog::Record) * Log::capacity_for(checks));
   const std::scoped_lock lock(gpu_.mutex());
   auto found = idle_.extract(bytes);
   std::unique_ptr<Memory> memory = found ? std::move(found.mapped()) : std::make_unique<Memory>();

@@ -156,9 +156,8 @@ def test_dump_shows_plan_and_source(device):
     with logging() as messages:
         frit.eval(frit.atan(frit.rand(3, 1237)))
     assert f"plan on {device}: 1 kernels" in messages[0] and "atan2" in messages[0]
-    assert {"cpu": "", "cuda": "__global__", "vulkan": "#version", "webgpu": "@compute"}[device.type] in "".join(
-        messages[1:]
-    )
+    source = messages[-2 if device.type == "vulkan" else -1]  # Vulkan ends with its count of barriers.
+    assert {"cpu": "", "cuda": "__global__", "vulkan": "#version", "webgpu": "@compute"}[device.type] in source
 
 
 def random_step(choose, pool):

@@ -19,11 +19,18 @@ NOT_IN_NUMPY = ("bfloat16", "float8_e4m3fn", "float8_e5m2")
 
 
 def has(device, dtype):
-    return dtype not in ("float64", "complex128") or "float64" in frit.__array_namespace_info__().dtypes(device=device)
+    kind = frit.Device(device).type
+    if kind == "vulkan" and dtype in ("float64", "complex128"):  # It depends on the driver.
+        return dtype in frit.__array_namespace_info__().dtypes(device=device)
+    return dtype not in ("float64", "complex128") or kind != "webgpu"
 
 
 def is_software(device):
     return any(info.software and info.device == device for info in frit.devices())
+
+
+def is_hardware_gpu(device):
+    return device.type != "cpu" and not is_software(device)
 
 
 def is_sampled(device, config):

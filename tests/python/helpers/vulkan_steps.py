@@ -11,7 +11,7 @@ F = nn.functional
 
 
 def train():
-    """Prints the losses of a network with each kind of heavy kernel, in float32 and under autocast."""
+    """Prints the losses of a network with each kind of heavy kernel, under autocast."""
     draw = np.random.default_rng(0)
     images = frit.asarray(draw.normal(size=(2, 8, 6, 6)).astype(np.float32))
     labels = frit.asarray(draw.integers(0, 10, 72))

@@ -16,7 +16,7 @@ from test_quant import assert_product
 import frit
 from cuda_support import compiles
 from quant_reference import fake_quantized
-from support import assert_close, counting, sampled, to_frit
+from support import assert_close, counting, is_hardware_gpu, sampled, to_frit
 from tiny_models import assert_greedy, save_tiny_llama
 
 PUBLISHED = ["openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M-Instruct"]
@@ -88,10 +88,6 @@ def quantize_in_place(reference, bits, group=32):
         stays_float = bits == 8 and reference.config.model_type == "gpt2"
         table.copy_(table.half() if stays_float else fake_quantized(table, 8, group))
     return reference
-
-
-def is_hardware_gpu(device):
-    return device.type != "cpu" and not any(info.software for info in frit.devices() if info.device == device)
 
 
 @pytest.mark.parametrize("family", FAMILIES)

@@ -6,7 +6,7 @@ import torch
 
 import frit
 from onnx_models import ARCHITECTURES, build, export, exported
-from support import assert_close, counting
+from support import assert_close, counting, is_hardware_gpu
 
 SIZES = [(1, 7), (3, 12)]
 
@@ -81,7 +81,7 @@ def test_published_minilm_agrees_with_onnxruntime(device, request):
 
 @pytest.mark.parametrize("name", ARCHITECTURES)
 def test_seeded_weights_agree_with_pytorch(name, device, request):
-    is_real_gpu = device.type != "cpu" and not any(info.software for info in frit.devices() if info.device == device)
+    is_real_gpu = is_hardware_gpu(device)
     weights = "full" if is_real_gpu or (device.type == "cpu" and wants_everything(request.config)) else "small"
     reference = build(name, weights)
     model = frit.onnx.load(exported(name, weights, dynamo=False), device)

@@ -8,7 +8,7 @@ fn is_finite(x: f32) -> bool { return magnitude_bits(x) < 0x7f800000u; }
 fn is_zero(x: f32) -> bool { return magnitude_bits(x) == 0u; }
 fn has_sign(x: f32) -> bool { return bitcast<i32>(x) < 0i; }
 fn is_ordered(a: f32, b: f32) -> bool { return max(magnitude_bits(a), magnitude_bits(b)) <= 0x7f800000u; }
-// The compiler does not know that `zero` is, so it cannot do algebra on where `x` comes from.
+// The compiler does not know that `zero` is 0, so it cannot do algebra on where `x` comes from.
 fn hidden_f32(x: f32, zero: u32) -> f32 { return bitcast<f32>(bitcast<u32>(x) ^ zero); }
 fn quiet_nan() -> f32 { return from_bits(0x7fc00000u); }
 fn infinity() -> f32 { return from_bits(0x7f800000u); }
