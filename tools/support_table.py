@@ -18,10 +18,10 @@ HEADING = """# Support by device and dtype
 there is a GPU, the test also checks that it takes what the CPU takes.
 
 ● is every device, and ○ the CPU, CUDA, and Vulkan where the GPU has float64. An empty cell is a `DTypeError`.
-The dtype is that of the data, or for a
-function that creates a tensor, of its result. None of them takes a CPU fallback. The numerical routines that do
-are listed with [linear algebra](../numerics/linalg.md#devices), [matrix functions](../numerics/matrix-functions.md),
-[special functions](../numerics/special.md#kernels) and [sparse solvers](../numerics/solvers.md#direct-solvers).
+The dtype is that of the data, or for a function that creates a tensor, of its result. None of them takes a CPU
+fallback. The numerical routines that do are listed with [linear algebra](../numerics/linalg.md#devices),
+[matrix functions](../numerics/matrix-functions.md), [special functions](../numerics/special.md#kernels) and
+[sparse solvers](../numerics/solvers.md#direct-solvers).
 """
 MODULES = (
     "creation",

@@ -7,7 +7,7 @@ void ModelArguments::add_to(CLI::App& command) {
   command.add_option("MODEL", name_, "A folder, or a Hugging Face repository such as openai-community/gpt2")
       ->required();
   command.add_option("--device", device_, "cpu, cuda[:N], vulkan[:N] or webgpu[:N]; by default the best one present");
-  command.add_option("--dtype", dtype_, "By default float32, but on CUDA that of the stored weights")
+  command.add_option("--dtype", dtype_, "By default that of the stored weights with tensor cores, else float32")
       ->check(CLI::IsMember({"float32", "float16", "bfloat16"}));
   command.add_option("--revision", revision_, "The repository's branch, tag or commit")->capture_default_str();
   command.add_option("--threads", threads_, "CPU threads; by default one for each core")->check(CLI::Range(0, 4096));

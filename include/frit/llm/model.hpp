@@ -14,7 +14,7 @@ namespace frit::llm {
 
 struct LoadOptions {
   std::optional<Device> device = {};  ///< By default `default_device()`.
-  std::optional<DType> dtype = {};    ///< By default float32, but on CUDA that of the stored weights.
+  std::optional<DType> dtype = {};    ///< By default that of the stored weights with tensor cores, else float32.
   hub::DownloadOptions download = {};
 };
 

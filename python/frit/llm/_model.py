@@ -82,7 +82,7 @@ def load(
 ) -> Model:
     """Loads a model from a folder, or from a repository such as "openai-community/gpt2".
 
-    It computes in float32 unless told otherwise, but on CUDA in the dtype of the stored weights.
+    Unless told otherwise, it computes in the dtype of the stored weights with tensor cores, and else in float32.
     """
     chosen = None if device is None else Device(device)
     return Model(native_llm.load(os.fsdecode(name), chosen, dtype, revision, local_files_only, progress))
