@@ -6,6 +6,7 @@ channels:
 dependencies:
   - python >=3.12,<3.13
   - pytorch >=2.10 cpu_mkl*
+  - torchvision * cpu*
   - pillow >=11
   - numpy >=2
   - scipy >=1.14
@@ -31,5 +32,9 @@ dependencies:
       - onnxruntime>=1.24
       - onnxscript>=0.5
       - transformers>=5
+      - accelerate>=1.10
+      - peft>=0.17
+      - timm>=1.0.20
+      - expecttest>=0.3  # PyTorch's table of operations imports it.
       - openai>=2
       - gguf>=0.17
