@@ -17,6 +17,8 @@ endfunction()
 frit_add_python_module(core bindings frit::frit dlpack::dlpack)
 frit_precompile_headers(frit_python_core <nanobind/nanobind.h>)
 set_source_files_properties(bindings/module.cpp PROPERTIES COMPILE_DEFINITIONS FRIT_VERSION="${PROJECT_VERSION}")
+frit_add_python_module(torch bindings/torch frit::frit dlpack::dlpack)
+frit_precompile_headers(frit_python_torch <nanobind/nanobind.h>)
 # Modules of their own, so that importing frit loads neither MPI, libcurl nor protobuf.
 foreach(component IN LISTS frit_components)
   frit_add_python_module(${component} bindings/${component} frit::${component})

@@ -3,10 +3,19 @@
 
 namespace frit::graph {
 
+namespace {
+
+thread_local PendingList* in_use = nullptr;
+
+}  // namespace
+
 PendingList& PendingList::current() {
-  thread_local PendingList list;
-  return list;
+  if (in_use != nullptr) return *in_use;
+  thread_local PendingList own;
+  return *(in_use = &own);
 }
+
+void PendingList::stand_in(PendingList* other) { in_use = other; }
 
 void PendingList::add(NodeRef node) {
   count_inputs(*node);
@@ -31,7 +40,7 @@ void PendingList::add_write(PendingWrite write) {
 bool PendingList::is_full() {
   if (std::max(nodes_.size(), writes_.size()) >= max_nodes) return true;
   // Counting exactly takes a walk over the list, so it waits until enough new buffers have been read.
-  if (unchecked_bytes_ < max_stranded_bytes) return false;
+  if (unchecked_bytes_ < max_stranded_bytes || expects_flush_) return false;
   unchecked_bytes_ = 0;
   drop_dead();
   std::vector<Node*> released;
@@ -56,6 +65,7 @@ void PendingList::drop_dead() {
 FlushVector<NodeRef> PendingList::take() {
   drop_dead();
   unchecked_bytes_ = 0;
+  expects_flush_ = false;
   FlushVector<NodeRef> taken(std::make_move_iterator(nodes_.begin()), std::make_move_iterator(nodes_.end()));
   nodes_.clear();
   return taken;

@@ -31,9 +31,13 @@ class PendingList {
   static constexpr std::int64_t max_stranded_bytes = 128 << 20;
 
   static PendingList& current();
+  // Has this thread use `other` in place of its own list, until that is null.
+  static void stand_in(PendingList* other);
 
   // Whether the list has to be flushed to stay within memory. The answer depends on the recorded work alone.
   [[nodiscard]] bool is_full();
+  // Until then, only the number of nodes can make it full.
+  void expect_flush() { expects_flush_ = true; }
   void add(NodeRef node);
   // For a node that is not listed itself.
   void count_inputs(const Node& node);
@@ -51,6 +55,7 @@ class PendingList {
   std::vector<NodeRef> nodes_;
   std::vector<PendingWrite> writes_;
   std::int64_t unchecked_bytes_ = 0;
+  bool expects_flush_ = false;
 };
 
 }  // namespace frit::graph

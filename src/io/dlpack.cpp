@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "frit/detail/front_end.hpp"
 #include "frit/runtime.hpp"
 #include "graph/outcome.hpp"
 #include "ops/array/creation.hpp"
@@ -16,22 +17,7 @@ namespace {
 using namespace ops;
 
 DLDataType dlpack_type(DType dtype) {
-  std::uint8_t code = is_unsigned(dtype) ? kDLUInt : kDLInt;
-  if (is_inexact(dtype)) code = is_complex(dtype) ? kDLComplex : kDLFloat;
-  if (dtype == bool_) code = kDLBool;
-  if (dtype == bfloat16) code = kDLBfloat;
-  if (dtype == float8_e4m3fn) code = kDLFloat8_e4m3fn;
-  if (dtype == float8_e5m2) code = kDLFloat8_e5m2;
-  return {code, static_cast<std::uint8_t>(8 * item_size(dtype)), 1};
-}
-
-DType dtype_from(DLDataType type) {
-  for (int number = 0; number <= static_cast<int>(complex128); ++number) {
-    const DLDataType known = dlpack_type(static_cast<DType>(number));
-    if (known.code == type.code && known.bits == type.bits && type.lanes == 1) return static_cast<DType>(number);
-  }
-  fail<DTypeError>("from_dlpack: frit has no dtype with the code ", type.code, ", ", type.bits, " bits and ",
-                   type.lanes, " lanes");
+  return {detail::dlpack_code(dtype), static_cast<std::uint8_t>(8 * item_size(dtype)), 1};
 }
 
 Device device_from(DLDevice device) {
@@ -84,6 +70,23 @@ std::pair<graph::Layout, std::int64_t> span_of(const DLTensor& tensor) {
 
 }  // namespace
 
+std::uint8_t detail::dlpack_code(DType dtype) {
+  if (dtype == bool_) return kDLBool;
+  if (dtype == bfloat16) return kDLBfloat;
+  if (dtype == float8_e4m3fn) return kDLFloat8_e4m3fn;
+  if (dtype == float8_e5m2) return kDLFloat8_e5m2;
+  if (is_inexact(dtype)) return is_complex(dtype) ? kDLComplex : kDLFloat;
+  return is_unsigned(dtype) ? kDLUInt : kDLInt;
+}
+
+DType detail::dtype_from_dlpack(int code, int bits, int lanes) {
+  for (int number = 0; number <= static_cast<int>(complex128); ++number) {
+    const auto dtype = static_cast<DType>(number);
+    if (dlpack_code(dtype) == code && dlpack_type(dtype).bits == bits && lanes == 1) return dtype;
+  }
+  fail<DTypeError>("from_dlpack: frit has no dtype with the code ", code, ", ", bits, " bits and ", lanes, " lanes");
+}
+
 void DLPackDeleter::operator()(DLManagedTensorVersioned* tensor) const {
   if (tensor->deleter != nullptr) tensor->deleter(tensor);
 }
@@ -133,7 +136,7 @@ Tensor from_dlpack(DLPackTensor source, const ImportOptions& options) {
   if (!source || source->version.major != DLPACK_MAJOR_VERSION)
     fail<ValueError>("from_dlpack: needs a tensor of DLPack 1.x");
   const DLTensor& tensor = source->dl_tensor;
-  const DType dtype = dtype_from(tensor.dtype);
+  const DType dtype = detail::dtype_from_dlpack(tensor.dtype.code, tensor.dtype.bits, tensor.dtype.lanes);
   const Device device = device_from(tensor.device);
   check_placement("from_dlpack", device, dtype);
   auto [layout, length] = span_of(tensor);

@@ -50,6 +50,7 @@ class FormulaOp : public OperationWith<tracing::FormulaAttributes> {
   }
 
   using Operands = std::span<const Operand* const>;
+  [[nodiscard]] Tensor call(Operands operands) const;
 
   // Null unless `op` is one of these.
   static const kernel::Formula* formula_of(const Operation& op) {
@@ -64,7 +65,6 @@ class FormulaOp : public OperationWith<tracing::FormulaAttributes> {
   FormulaOp(const Elementwise& description, kernel::Formula formula);
   static Values lower_formula(Builder& builder, const Call& call, const tracing::FormulaAttributes& attributes);
 
-  [[nodiscard]] Tensor call(Operands operands) const;
   [[nodiscard]] Tensor call_complex(Operands operands, DType dtype) const;
   [[nodiscard]] DType promote(Operands operands) const;
   [[nodiscard]] Tensor record(Operands operands, const Shape& shape, DType compute, Device device) const;

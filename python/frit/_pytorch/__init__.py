@@ -1,0 +1,1 @@
+"""The parts of `frit.torch`. Only these modules import PyTorch."""
