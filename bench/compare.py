@@ -13,6 +13,7 @@ import time
 from pathlib import Path
 from typing import Any
 
+import zoo.command
 from runners import control_loop, data_parallel
 from workloads import further_models
 
@@ -198,7 +199,10 @@ def choose_device(asked: str | None) -> tuple[str, str]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
+    if "zoo" in (words := sys.argv[1:]):
+        words.remove("zoo")
+        return zoo.command.main(words)
+    parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__, epilog="See also `zoo --help`.")
     parser.add_argument(
         "names",
         nargs="*",
