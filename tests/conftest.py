@@ -23,8 +23,16 @@ def has_default_limits():
 def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="run the whole sweeps")
     parser.addoption("--cover", action="store_true", help="give a software GPU the table's whole cover too")
+    parser.addoption("--pytorch", action="store_true", help="run the tests of frit.torch, and no others")
     parser.addoption("--shard", default="1/1", metavar="K/N", help="run only the K-th of N parts")
     parser.addoption("--device", action="append", help="test only this device; by default the first of each kind")
+
+
+def pytest_ignore_collect(collection_path, config):
+    # Importing frit.torch changes PyTorch for the whole process, so those tests get a run of their own.
+    if collection_path.parent.name == "python" and collection_path.parent.parent.name == "tests":
+        return (collection_path.name == "pytorch") != config.getoption("pytorch") or None
+    return None
 
 
 def pytest_configure(config):
