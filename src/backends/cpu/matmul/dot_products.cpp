@@ -154,9 +154,9 @@ HWY_INLINE std::int64_t multiply_in_streams(const Strip<Weight>& strip) {
   return strip.begin + streams * length;
 }
 
-// Aligned, since on Zen 5 its speed otherwise moves by a fifth with the address that the linker gives it.
+// Page-aligned, since on Zen 5 its speed otherwise moves by a fifth with the address that the linker gives it.
 template <std::int64_t rows, class Weight>
-[[gnu::aligned(256)]] HWY_NOINLINE void multiply_strip(const Strip<Weight>& given) {
+[[gnu::aligned(4096)]] HWY_NOINLINE void multiply_strip(const Strip<Weight>& given) {
   const Strip<Weight> strip = given;  // Stores might change the original, for all that the compiler knows.
   std::int64_t column = strip.begin;
   if constexpr (rows == 1) column = multiply_in_streams(strip);
