@@ -109,13 +109,13 @@ std::shared_ptr<Outcome::Unheard>& Outcome::unheard_here() {
 }
 
 void Outcome::attach(const Trace& trace, Device device, std::shared_ptr<const Dependencies> dependencies,
-                     std::unique_ptr<kernel::FaultLog> log) {
+                     const EntryMap& map, std::unique_ptr<kernel::FaultLog> log) {
   const std::span<const Trace::Entry> entries = trace.entries();
   std::vector<Input> inputs;
   for (int i = 0; i < std::ssize(entries); ++i) {
     const Node& node = *entries[i].node;
-    if (entries[i].state == State::Ready && graph::may_have_failed(node))
-      inputs.push_back({i, node.outcome, node.entry});
+    if (entries[i].state == State::Ready && graph::may_have_failed(node) && map.place_of(i) >= 0)
+      inputs.push_back({map.place_of(i), node.outcome, node.entry});
   }
   // A run that is over must not wait for another thread's.
   const bool is_over = kernel::capabilities(device).is_synchronous;
@@ -125,9 +125,9 @@ void Outcome::attach(const Trace& trace, Device device, std::shared_ptr<const De
   const OutcomeRef outcome = OutcomeRef::make();
   outcome->device_ = device;
   outcome->order_ = next_order();
-  for (const Check& check : dependencies->checks) {
-    const Node& node = *entries[check.entry].node;
-    outcome->names_.push_back(node.label != nullptr ? node.label : node.op->name);
+  for (std::size_t i = 0; i < dependencies->checks.size(); ++i) {
+    const int entry = map.checkers.empty() ? dependencies->checks[i].entry : map.checkers[i].entry;
+    outcome->names_.push_back(entry >= 0 ? name_in_errors(*entries[entry].node) : map.checkers[i].name);
   }
   // Results that no fault can reach, such as updated parameters, stay unmarked, so that the next step need not wait.
   std::vector<bool> is_doubtful = dependencies->is_checked;
@@ -137,9 +137,9 @@ void Outcome::attach(const Trace& trace, Device device, std::shared_ptr<const De
   outcome->inputs_ = std::move(inputs);
   outcome->unheard_ = unheard_here();
   for (int i = 0; i < std::ssize(entries); ++i) {
-    if (entries[i].state != State::Pending || !entries[i].held || !is_doubtful[i]) continue;
+    if (entries[i].state != State::Pending || !entries[i].held || !is_doubtful[map.place_of(i)]) continue;
     entries[i].node->outcome = outcome;
-    entries[i].node->entry = i;
+    entries[i].node->entry = map.place_of(i);
   }
   if (is_over) return outcome->settle(faults);
   if (log) log->close();

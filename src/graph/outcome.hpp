@@ -28,12 +28,30 @@ struct Failure {
 
 using FailureRef = std::shared_ptr<Failure>;
 
+inline std::string_view name_in_errors(const Node& node) { return node.label != nullptr ? node.label : node.op->name; }
+
+// How a trace's entries are numbered in the dependencies of its plan. It is empty unless the plan expands compiled
+// functions.
+struct EntryMap {
+  // The operation of a check.
+  struct Checker {
+    int entry;              // Of the trace, whose label may differ from run to run; -1 within a compiled function.
+    std::string_view name;  // For the latter.
+  };
+
+  // -1 for an entry that the plan has no use for.
+  [[nodiscard]] int place_of(int entry) const { return places.empty() ? entry : places[entry]; }
+
+  std::vector<int> places;
+  std::vector<Checker> checkers;
+};
+
 // How one run of a plan went.
 class Outcome final : public detail::Counted {
  public:
   // Marks the held results of a run that has been started, unless they are known to be valid. `log` may be null.
   static void attach(const Trace& trace, Device device, std::shared_ptr<const Dependencies> dependencies,
-                     std::unique_ptr<kernel::FaultLog> log);
+                     const EntryMap& map, std::unique_ptr<kernel::FaultLog> log);
 
   // Waits for the run. Null for a valid result.
   [[nodiscard]] FailureRef failure_of(int entry);

@@ -14,6 +14,7 @@
 #include "plan/batches.hpp"
 #include "plan/collectives.hpp"
 #include "plan/direct_writes.hpp"
+#include "plan/expansion.hpp"
 #include "plan/lower.hpp"
 #include "plan/slots.hpp"
 #include "plan/timeline.hpp"
@@ -28,6 +29,12 @@ using graph::Trace;
 constexpr std::size_t plan_weight = 512;
 constexpr std::size_t cache_weight = 1024 * plan_weight;
 
+// An operation that sees faults.
+struct FaultWatcher {
+  std::vector<int> inputs;  // Entries.
+  std::size_t param;        // Its first scalar.
+};
+
 struct Plan {
   std::vector<Slot> slots;
   std::vector<Scalar> constants;
@@ -35,6 +42,10 @@ struct Plan {
   std::vector<std::string> kernels;  // Their names.
   std::shared_ptr<const graph::Dependencies> dependencies;
   std::size_t harmless_batches = 0;  // Those before the first that overwrites an input.
+  std::vector<FaultWatcher> watchers;
+  // If it was made from an expanded trace. Its slots still name the entries of the trace that is run.
+  std::optional<ScalarMap> scalars;
+  graph::EntryMap entries;
 };
 
 using Key = SmallVector<std::int64_t, 512>;
@@ -137,6 +148,18 @@ bool overwrites_input(const kernel::Batch& batch, const std::vector<Slot>& slots
   return found;
 }
 
+std::vector<FaultWatcher> watchers_in(const Trace& trace) {
+  std::vector<FaultWatcher> watchers;
+  std::size_t first_param = 0;
+  for (const Trace::Entry& entry : trace.entries()) {
+    if (entry.state == State::Ready) continue;
+    if (entry.state == State::Pending && entry.node->op->sees_faults)
+      watchers.push_back({{trace.inputs(entry).begin(), trace.inputs(entry).end()}, first_param});
+    first_param += entry.node->scalars.size();
+  }
+  return watchers;
+}
+
 std::shared_ptr<Plan> build(const Trace& trace, Device device, int params, bool deterministic) {
   if (const kernel::CrossCompiler* const compiler = kernel::cross_compiler()) {
     Draft other = draft(trace, compiler->capabilities(), params, deterministic);
@@ -149,6 +172,7 @@ std::shared_ptr<Plan> build(const Trace& trace, Device device, int params, bool 
   auto plan = std::make_shared<Plan>(std::move(drafted.slots), std::move(drafted.constants));
   for (const kernel::Batch& batch : drafted.batches) plan->kernels.push_back(label_of(batch));
   plan->dependencies = std::move(drafted.dependencies);
+  plan->watchers = watchers_in(trace);
   plan->harmless_batches =
       std::ranges::find_if(drafted.batches, [&](const auto& batch) { return overwrites_input(batch, plan->slots); }) -
       drafted.batches.begin();
@@ -156,6 +180,26 @@ std::shared_ptr<Plan> build(const Trace& trace, Device device, int params, bool 
   for (const Slot& slot : plan->slots) backend.memory().check_size(slot.bytes);
   plan->executable = compile_with_collectives(device, std::move(drafted.batches), static_cast<int>(plan->slots.size()));
   ++counters().plans_built;
+  return plan;
+}
+
+std::shared_ptr<Plan> build_expanded(const Trace& trace, Device device, bool deterministic) {
+  Expansion expansion(trace);
+  const std::vector<int>& origins = expansion.origins;
+  std::shared_ptr<Plan> plan =
+      build(expansion.trace(), device, static_cast<int>(expansion.scalars.recorded.size()), deterministic);
+  for (Slot& slot : plan->slots) {
+    if (slot.input >= 0) slot.input = origins[slot.input];
+    if (slot.output >= 0) slot.output = origins[slot.output];
+  }
+  for (const graph::Check& check : plan->dependencies->checks) {
+    const graph::Node& node = *expansion.trace().entries()[check.entry].node;
+    const int origin = origins[check.entry];
+    const bool is_callers = origin >= 0 && trace.entries()[origin].node->op == node.op;
+    plan->entries.checkers.push_back({is_callers ? origin : -1, graph::name_in_errors(node)});
+  }
+  plan->entries.places = std::move(expansion.places);
+  plan->scalars = std::move(expansion.scalars);
   return plan;
 }
 
@@ -167,31 +211,26 @@ void add_kernels(Timeline& timeline, const Plan& plan, Device device, const std:
 }
 
 // Tells the operations that see faults of those in earlier plans. This waits for the plans that their inputs come from.
-void pass_earlier_faults(const Trace& trace, const graph::Dependencies& dependencies, Params& params) {
-  const std::span<const Trace::Entry> entries = trace.entries();
-  const auto sees_faults = [](const Trace::Entry& entry) {
-    return entry.state == State::Pending && entry.node->op->sees_faults;
-  };
-  std::vector<bool> matters(entries.size());
+void pass_earlier_faults(const Trace& trace, const Plan& plan, Params& params) {
+  if (plan.watchers.empty()) return;
+  const graph::Dependencies& dependencies = *plan.dependencies;
+  std::vector<bool> matters(dependencies.size());
+  for (const FaultWatcher& watcher : plan.watchers) {
+    for (const int input : watcher.inputs) matters[input] = true;
+  }
   for (int i = dependencies.size(); i-- > 0;) {
-    if (!matters[i] && !sees_faults(entries[i])) continue;
-    for (const int input : sees_faults(entries[i]) ? trace.inputs(entries[i]) : dependencies.sources_of(i))
-      matters[input] = true;
+    if (!matters[i]) continue;
+    for (const int source : dependencies.sources_of(i)) matters[source] = true;
   }
-  std::vector<bool> has_failed(entries.size());
-  const auto any_failed = [&](std::span<const int> inputs) {
-    return std::ranges::any_of(inputs, [&](int input) { return has_failed[input]; });
-  };
-  std::size_t first_param = 0;
-  for (int i = 0; i < dependencies.size(); ++i) {
-    if (entries[i].state == State::Ready) {
-      has_failed[i] = matters[i] && failure_of(*entries[i].node);
-      continue;
-    }
-    has_failed[i] = any_failed(dependencies.sources_of(i));
-    if (sees_faults(entries[i])) params[first_param] = any_failed(trace.inputs(entries[i]));
-    first_param += entries[i].node->scalars.size();
+  std::vector<bool> has_failed(dependencies.size());
+  for (int i = 0; i < std::ssize(trace.entries()); ++i) {
+    const Trace::Entry& entry = trace.entries()[i];
+    const int place = plan.entries.place_of(i);
+    if (entry.state == State::Ready && place >= 0) has_failed[place] = matters[place] && failure_of(*entry.node);
   }
+  dependencies.spread(has_failed);
+  for (const FaultWatcher& watcher : plan.watchers)
+    params[watcher.param] = std::ranges::any_of(watcher.inputs, [&](int input) { return has_failed[input]; });
 }
 
 // One run of a plan, with its memory.
@@ -233,7 +272,8 @@ struct Execution {
       if (plan->slots[i].output >= 0) trace.entries()[plan->slots[i].output].node->buffer = std::move(buffers[i]);
     }
     buffers.clear();
-    if (faults || has_doubtful_input) graph::Outcome::attach(trace, device, plan->dependencies, std::move(faults));
+    if (faults || has_doubtful_input)
+      graph::Outcome::attach(trace, device, plan->dependencies, plan->entries, std::move(faults));
     ++counters().plans_run;
     counters().kernels_launched += std::ssize(plan->kernels);
     trace.publish();
@@ -285,11 +325,13 @@ std::exception_ptr execute(Trace& trace, std::span<const graph::NodeRef> roots, 
   if (!plan) {
     Timeline* const timeline = Timeline::current();
     const double start = timeline != nullptr ? timeline->now() : 0;
-    plan = build(trace, device, static_cast<int>(params.size()), deterministic);
+    plan = Expansion::is_needed(trace) ? build_expanded(trace, device, deterministic)
+                                       : build(trace, device, static_cast<int>(params.size()), deterministic);
     if (timeline != nullptr) timeline->spans.push_back({"build a plan", device, false, start, timeline->now() - start});
-    cache->insert(key, plan, plan_weight + trace.entries().size());
+    cache->insert(key, plan, plan_weight + std::max<std::size_t>(trace.entries().size(), plan->dependencies->size()));
   }
-  if (execution.has_doubtful_input) pass_earlier_faults(trace, *plan->dependencies, params);
+  if (plan->scalars) params = plan->scalars->apply(params);
+  if (execution.has_doubtful_input) pass_earlier_faults(trace, *plan, params);
   params.append(plan->constants.begin(), plan->constants.end());
   execution.reserve(trace);
   try {
