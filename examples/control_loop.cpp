@@ -44,9 +44,10 @@ int main(int argc, char** argv) try {
   Mailbox<StateDict> mailbox;
   const std::jthread trainer(train, std::ref(mailbox));
   const NoGrad inference;
+  const CompiledFunction control = compile(controller);  // It reads the present weights in each call.
   run_ticks(ticks, [&](std::span<const float> readings, std::span<float> commands) {
     if (const std::optional<StateDict> weights = mailbox.take()) controller.load_state_dict(*weights);
-    controller(asarray(readings, {1, sensors})).copy_to(commands);
+    control(asarray(readings, {1, sensors})).copy_to(commands);
   });
 } catch (const std::exception& error) {
   std::fprintf(stderr, "control_loop: %s\n", error.what());

@@ -26,6 +26,7 @@ class FRIT_API Generator {
   [[nodiscard]] State next() const;
 
  private:
+  friend struct GeneratorAccess;
   struct Shared;
   std::shared_ptr<Shared> shared_;
 };

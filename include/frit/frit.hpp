@@ -2,6 +2,7 @@
 
 #include "frit/autocast.hpp"
 #include "frit/autograd.hpp"
+#include "frit/compile.hpp"
 #include "frit/custom_kernel.hpp"
 #include "frit/data.hpp"
 #include "frit/data/image_folder.hpp"

@@ -1,5 +1,6 @@
 #include "frit/alias.hpp"
 
+#include "autograd/capture.hpp"
 #include "autograd/rerun.hpp"
 #include "autograd/variable.hpp"
 #include "ops/array/indexed.hpp"
@@ -205,6 +206,7 @@ struct Alias::State {
   // A view whose base nobody else can see becomes a base itself, and lets the rest go.
   void become_base_if_alone() {
     if (!layout || viewed.use_count() > 1 || viewed->variable.use_count() > 1 || viewed->variable->backing) return;
+    if (autograd::Capture::is_outside(*viewed->variable)) return;
     const Tensor value = read();
     if (is_grad_enabled() && root->get().requires_grad() && root->get().is_leaf()) return;  // That write is an error.
     VariableRef old_root = is_own_root() ? root : new_root(tape_of(value));

@@ -41,6 +41,8 @@ Watch::~Watch() {
   if (!is_second_) first_.end = graph::next_order();
 }
 
+bool Watch::is_active() { return count.load(std::memory_order_relaxed) != 0 && innermost_watch != nullptr; }
+
 Unwatched::Unwatched() : watch_(std::exchange(innermost_watch, nullptr)) {}
 Unwatched::~Unwatched() { innermost_watch = watch_; }
 
@@ -74,7 +76,8 @@ void note_write(Variable& variable, graph::Node& value) {
   }
 }
 
-Rerun::Rerun(FirstRun& first) : first_(first), watch_(first), outer_(std::exchange(innermost(), this)) {}
+Rerun::Rerun(FirstRun& first, Copies given)
+    : first_(first), watch_(first), given_(std::move(given)), outer_(std::exchange(innermost(), this)) {}
 Rerun::~Rerun() { innermost() = outer_; }
 
 Rerun*& Rerun::innermost() {
@@ -83,6 +86,7 @@ Rerun*& Rerun::innermost() {
 }
 
 Tensor& Rerun::value_of(Variable& variable) {
+  if (given_) return given_(variable);
   auto& [kept, value] = copies_[&variable];
   if (kept) return value;
   kept = variable.shared_from_this();

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <functional>
 #include <map>
 #include <memory>
 #include <unordered_set>
@@ -39,6 +40,7 @@ class Watch {
   ~Watch();
 
   static void note_read(graph::Node& node);
+  static bool is_active();
 
   static inline std::atomic<int> count{0};  // In all threads, so that the usual answer needs no thread-local variable.
 
@@ -63,7 +65,10 @@ class Unwatched {
 
 class Rerun {
  public:
-  explicit Rerun(FirstRun& first);
+  // Gives the copies, in place of the first run.
+  using Copies = std::function<Tensor&(Variable&)>;
+
+  explicit Rerun(FirstRun& first, Copies given = {});
   Rerun(const Rerun&) = delete;
   Rerun& operator=(const Rerun&) = delete;
   ~Rerun();
@@ -77,6 +82,7 @@ class Rerun {
 
   FirstRun& first_;
   Watch watch_;
+  Copies given_;
   std::map<const Variable*, std::pair<std::shared_ptr<Variable>, Tensor>> copies_;
   Rerun* outer_;
 };

@@ -1,5 +1,6 @@
 #include "autograd/variable.hpp"
 
+#include "autograd/capture.hpp"
 #include "autograd/rerun.hpp"
 #include "autograd/tape.hpp"
 #include "ops/array/creation.hpp"
@@ -60,6 +61,11 @@ std::pair<VariableRef, std::shared_ptr<const Backing>> base_of(Variable& variabl
   const std::scoped_lock lock(all_variables);
   if (!variable.backing || variable.current().defined()) return {};
   return {variable.backing->base->variable, variable.backing};
+}
+
+// A replay can give a variable a new value, and change nothing else about it.
+void refuse_if_captured(const Variable& variable, std::string_view what) {
+  if (Capture::is_outside(variable)) Capture::refuse(what);
 }
 
 Variable& variable_of(const Parameter& parameter) {
@@ -134,6 +140,7 @@ void Variable::swap(Tensor& other) {
 
 void Variable::set_trainable(bool on, Tensor value) {
   if (on == value.requires_grad()) return;
+  refuse_if_captured(*this, "sets requires_grad of a tensor that it did not make");
   const TapeRef known = leaf();
   value.set_requires_grad(on);
   const bool fits = known && known->shape == value.shape();
@@ -154,6 +161,7 @@ TapeRef Variable::leaf() {
 }
 
 VariableRef Variable::leave_views_behind() {
+  refuse_if_captured(*this, "moves, converts or rebinds a parameter or a buffer");
   std::shared_ptr<ViewedVariable> viewed;
   const Tensor value = get();
   const std::scoped_lock lock(all_variables);
@@ -167,6 +175,7 @@ VariableRef Variable::leave_views_behind() {
 }
 
 void Variable::back_with(Backing other) {
+  refuse_if_captured(*this, "rebinds a tensor that it did not make");
   auto shared = std::make_shared<const Backing>(std::move(other));
   const Tensor before = get();  // It is destroyed after the lock is gone.
   const std::scoped_lock lock(all_variables);

@@ -17,6 +17,9 @@ struct ViewedVariable;
 // One lock for all variables, so that a snapshot is consistent. It is held only to copy or swap handles.
 BriefMutex& variables_mutex();
 
+// The number of the capture that this thread is in, or 0.
+std::uint64_t capture_number();
+
 // Where a variable's elements lie if they belong to another variable, as after `p.data = flat[a:b]` in Python.
 struct Backing {
   std::shared_ptr<ViewedVariable> base;
@@ -57,6 +60,7 @@ struct Variable final : Tensor, graph::VariableBase, std::enable_shared_from_thi
   // Likewise, for a change.
   Tensor& to_write();
 
+  const std::uint64_t made_in = capture_number();
   std::shared_ptr<const Placement> placement;
   detail::Ref<TapeNode> frozen_leaf;
   std::weak_ptr<ViewedVariable> views;

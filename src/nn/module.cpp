@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "autograd/capture.hpp"
 #include "autograd/hooks.hpp"
 #include "autograd/placement.hpp"
 #include "autograd/variable.hpp"
@@ -140,6 +141,7 @@ detail::CallScope::CallScope(Module& module) : caller_(innermost_call) {
       if (!was_listed) refuse_unlisted(*caller_, *trained);
     }
   }
+  if (autograd::Capture* const capture = autograd::Capture::current()) capture->calls_modules = true;
   innermost_call = &module;
 }
 
@@ -205,7 +207,9 @@ void Module::to(DType dtype) {
 }
 
 void Module::train(bool on) {
-  apply([on](Module& module) { module.training_ = on; });
+  apply([on](Module& module) {
+    if (std::exchange(module.training_, on) != on) autograd::note_mode_switch();
+  });
 }
 
 void Module::apply(const std::function<void(Module&)>& function) { Walker::modules(*this, function); }

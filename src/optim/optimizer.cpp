@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <set>
 
+#include "autograd/capture.hpp"
 #include "autograd/tape.hpp"
 #include "autograd/variable.hpp"
 #include "frit/alias.hpp"
@@ -223,6 +224,7 @@ void Optimizer::zero_grad() {
 }
 
 void Optimizer::step_unless(const Tensor& skip) {
+  autograd::Capture::refuse("steps an optimizer");
   if (skip.defined() && (skip.ndim() != 0 || skip.dtype() != bool_))
     fail<ValueError>("step_unless: needs a zero-rank bool tensor, not ", skip.dtype(), " ", skip.shape());
   std::vector<Parameter> all;
@@ -267,6 +269,7 @@ void Optimizer::update_all(const Tensor& skip, const Tensors& witnesses) {
 }  // namespace frit::optim
 
 void frit::detail::check_gradients(const std::vector<Parameter>& leaves) {
+  autograd::Capture::refuse("steps an optimizer");
   optim::spending_gradients_on_error(leaves, [&] {
     const Tensors witnesses = optim::witnesses_of(leaves);
     Tensors wanted = witnesses;

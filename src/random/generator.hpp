@@ -7,6 +7,8 @@ namespace frit::random {
 
 // Each call takes the next stream of this thread's generator.
 ops::RandomKey next_key();
+// Likewise, for a key that only nodes hold, as their first two scalars. A compiled function can replace those.
+ops::RandomKey next_node_key();
 
 // While one lives, this thread draws from `generator`.
 class UseGenerator {

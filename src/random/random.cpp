@@ -111,7 +111,7 @@ constexpr Operation dropout_op{
       return {builder.map(dropped, call.dtype, {call.inputs[0], unit, call.scalars[2], call.scalars[3]})};
     }};
 
-Record keyed(Record record, Key key = random::next_key()) {
+Record keyed(Record record, Key key = random::next_node_key()) {
   record.scalar(key.seed).scalar(key.stream);
   return record;
 }
@@ -182,7 +182,7 @@ Tensor dropout(const Tensor& x, double p, bool training) {
   require_floating("dropout", x);
   if (std::isnan(p) || p < 0 || p > 1) fail<ValueError>("dropout: the probability ", p, " is not between 0 and 1");
   const DropoutDraws own_to_the_rank;
-  return training && p > 0 ? drop(x, p, random::next_key()) : x;
+  return training && p > 0 ? drop(x, p, random::next_node_key()) : x;
 }
 
 }  // namespace frit

@@ -13,7 +13,7 @@ frit_precompile_headers(frit_tests <gtest/gtest.h> <frit/frit.hpp>)
 add_test(NAME frit_tests COMMAND frit_tests)
 target_compile_definitions(frit_tests PRIVATE FRIT_SAMPLE_DATA="${PROJECT_SOURCE_DIR}/examples/data/fashion-mnist")
 
-target_sources(frit_tests PRIVATE data_test.cpp)
+target_sources(frit_tests PRIVATE compile_test.cpp data_test.cpp)
 set_source_files_properties(data_test.cpp PROPERTIES COMPILE_DEFINITIONS FRIT_TEST_IMAGES="${CMAKE_CURRENT_SOURCE_DIR}/images")
 if(FRIT_BUILD_SERVE)
   target_sources(frit_tests PRIVATE llm_test.cpp)

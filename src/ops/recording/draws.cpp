@@ -28,6 +28,8 @@ void set_dropout_rank(int rank) { dropout_rank = rank; }
 DropoutDraws::DropoutDraws() : before_(std::exchange(draws_dropout, true)) {}
 DropoutDraws::~DropoutDraws() { draws_dropout = before_; }
 
+bool DropoutDraws::is_active() { return draws_dropout; }
+
 // No program makes the 2^44 draws that would reach another rank's streams.
 RandomKey DropoutDraws::adapted(RandomKey key) {
   return draws_dropout ? RandomKey{key.seed, key.stream ^ dropout_rank << 44} : key;

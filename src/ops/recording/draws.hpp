@@ -29,6 +29,7 @@ class DropoutDraws {
   DropoutDraws& operator=(const DropoutDraws&) = delete;
   ~DropoutDraws();
 
+  static bool is_active();
   // The key for what is being drawn.
   static RandomKey adapted(RandomKey key);
 

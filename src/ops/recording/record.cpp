@@ -1,5 +1,6 @@
 #include "ops/recording/record.hpp"
 
+#include "autograd/capture.hpp"
 #include "autograd/rerun.hpp"
 #include "core/dtype.hpp"
 #include "core/placement.hpp"
@@ -110,7 +111,9 @@ Tensor Record::submit() {
     tracer::add_node(*node_, {result});
     return result;
   }
-  if (detects_nan()) {
+  if (autograd::Capture* const capture = autograd::Capture::current()) {
+    capture->add(node_);
+  } else if (detects_nan()) {
     const NanCheck check(*node_);
     plan::enqueue(node_);
     check.raise_if_new(wrap(node_));
@@ -137,6 +140,10 @@ std::vector<Tensor> Record::submit_tuple(const std::vector<Part>& parts) {
   if (tracer::is_present()) {
     for (const NodeRef& node : nodes) unlisted(node);
     tracer::add_node(*nodes[0], results);
+    return results;
+  }
+  if (autograd::Capture* const capture = autograd::Capture::current()) {
+    for (const NodeRef& node : nodes) capture->add(node);
     return results;
   }
   {

@@ -3,6 +3,7 @@
 #include <mutex>
 #include <thread>
 
+#include "autograd/capture.hpp"
 #include "autograd/rerun.hpp"
 #include "core/dtype.hpp"
 #include "core/settings.hpp"
@@ -63,6 +64,7 @@ struct FlushAtThreadExit {
 Tensor record_collective(std::unique_ptr<kernel::Collective> collective, const Tensor& input, const Shape& shape,
                          DType dtype, Device device) {
   if (tracer::is_present()) fail<ValueError>("export: the model talks to other ranks; export an unsplit copy");
+  autograd::Capture::refuse("talks to other ranks");
   check_placement("collective", device, dtype);
   thread_local const FlushAtThreadExit guard;
   const bool has_input = input.defined() && input.numel() > 0;

@@ -1,5 +1,6 @@
 #include "ops/runtime/host.hpp"
 
+#include "autograd/capture.hpp"
 #include "autograd/rerun.hpp"
 #include "graph/outcome.hpp"
 #include "plan/evaluate.hpp"
@@ -9,6 +10,11 @@ namespace frit::ops {
 graph::NodeRef computed_base(const Tensor& tensor) {
   graph::Node* base = &node_of(tensor)->base();
   autograd::note_read(*base);
+  if (autograd::Capture::varies(*base)) {
+    autograd::Capture::refuse(text("reads a tensor of shape ", tensor.shape(),
+                                   " that differs from call to call, as item, printing, nonzero, a mask, a move to "
+                                   "another device and a CPU fallback do"));
+  }
   if (!base->is(graph::State::Ready)) plan::evaluate({&base, 1});
   return graph::NodeRef::share(base);
 }

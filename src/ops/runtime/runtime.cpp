@@ -1,5 +1,6 @@
 #include "frit/runtime.hpp"
 
+#include "autograd/capture.hpp"
 #include "core/settings.hpp"
 #include "graph/outcome.hpp"
 #include "ops/recording/record.hpp"
@@ -11,6 +12,8 @@ void eval(const std::vector<Tensor>& tensors) {
   std::vector<graph::Node*> targets;
   targets.reserve(tensors.size());
   for (const Tensor& tensor : tensors) targets.push_back(ops::node_of(tensor, "eval").get());
+  // A compiled function is computed when its results are.
+  std::erase_if(targets, [](const graph::Node* target) { return autograd::Capture::varies(*target); });
   plan::evaluate(targets);
 }
 
