@@ -6,12 +6,14 @@
 #include <csignal>
 #include <frit/autocast.hpp>
 #include <frit/autograd.hpp>
+#include <frit/compile.hpp>
 #include <frit/error.hpp>
 #include <frit/ops/creation.hpp>
 #include <frit/runtime.hpp>
 #include <frit/settings.hpp>
 
 #include "casters.hpp"
+#include "compile.hpp"
 
 using namespace frit;
 
@@ -44,6 +46,7 @@ void bind_errors() {
   translate<DTypeError>("DTypeError");
   translate<IndexError>("IndexError");
   translate<AutogradError>("AutogradError");
+  translate<CompileError>("CompileError");
   translate<FileError>("FileError");
   translate<DeviceError>("DeviceError");
   translate<OutOfMemory>("OutOfMemory");
@@ -246,6 +249,7 @@ NB_MODULE(_core, m) {
   bind_array_library(m);
   bind_matrix_functions(m);
   bind_autograd(m);
+  bind_compile(m);
   bind_convolutional(m);
   bind_exchange(m);
   bind_fft(m);

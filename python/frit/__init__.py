@@ -26,6 +26,7 @@ from . import random as random
 from . import serve as serve
 from . import sparse as sparse
 from . import special as special
+from ._compile import *
 from ._core import Device as Device
 from ._core import DType as DType
 from ._creation import *

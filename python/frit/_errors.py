@@ -3,8 +3,8 @@
 import builtins
 
 __all__ = [
-    "AutogradError", "AxisError", "DTypeError", "DeviceError", "DeviceLost", "Error", "FileError", "IndexError",
-    "LinAlgError", "OutOfMemory", "ShapeError", "ValueError",
+    "AutogradError", "AxisError", "CompileError", "DTypeError", "DeviceError", "DeviceLost", "Error", "FileError",
+    "IndexError", "LinAlgError", "OutOfMemory", "ShapeError", "ValueError",
 ]  # fmt: skip
 
 
@@ -38,6 +38,10 @@ class LinAlgError(ValueError):
 
 class AutogradError(Error):
     """A gradient cannot be computed, or a write would corrupt one."""
+
+
+class CompileError(Error):
+    """A compiled function did something that cannot be recorded. No tensor was changed, so it can run uncompiled."""
 
 
 class FileError(Error, OSError):

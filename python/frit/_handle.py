@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from . import _core, _errors
+from . import _changes, _core, _errors
 from ._arguments import Number
 from ._core import Device, DType
 from ._hooks import HookHandle, Hooks
@@ -205,6 +205,7 @@ class Handle:
                 f"data: {values.dtype} {values.shape} on {values.device} does not fit {self.dtype} {self.shape} on "
                 f"{self.device}"
             )
+        _changes.note_rebinding(self)
         self._shared().set_data(values._shared())
 
     def _overwrite(self, value: _core.Tensor) -> None:

@@ -7,7 +7,7 @@ import textwrap
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple, Self
 
-from .. import _core, _errors, _rerun
+from .. import _changes, _core, _errors, _rerun
 from .._arguments import DeviceLike
 from .._core import Device, DType
 from .._handle import raw
@@ -26,9 +26,11 @@ class HookHandle:
     def __init__(self, hooks: dict[HookHandle, Hook], hook: Hook) -> None:
         self._hooks = hooks
         hooks[self] = hook
+        _changes.note_module_change()
 
     def remove(self) -> None:
         self._hooks.pop(self, None)
+        _changes.note_module_change()
 
 
 def _distinct[T](named: Iterable[tuple[str, T]]) -> Iterator[tuple[str, T]]:
@@ -51,6 +53,7 @@ class Module:
     def __new__(cls, *args: object, **kwargs: object) -> Self:
         module = super().__new__(cls)
         vars(module).update(training=True, _buffer_names={}, _reserved=set(), _pre_hooks={}, _hooks={})
+        _changes.note_new_module(module)
         return module
 
     def __init__(self) -> None:
@@ -58,6 +61,8 @@ class Module:
 
     def __setattr__(self, name: str, value: object) -> None:
         current = vars(self).get(name)
+        if value is not current:
+            _changes.note_assignment(self, name)
         if isinstance(value, Tensor) and not isinstance(value, Cell):
             if isinstance(current, Parameter):
                 raise _errors.ValueError(
@@ -73,6 +78,10 @@ class Module:
         elif value is None and isinstance(current, Cell | Module):
             self._reserved.add(name)
         super().__setattr__(name, value)
+
+    def __delattr__(self, name: str) -> None:
+        _changes.note_assignment(self, name)
+        super().__delattr__(name)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         for hook in tuple(self._pre_hooks.values()):
