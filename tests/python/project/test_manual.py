@@ -84,6 +84,11 @@ def test_custom_kernel():
     assert example("autograd-1", x=frit.arange(3.0), y=frit.ones(3)).z.tolist() == [1, 3, 5]
 
 
+def test_compile():
+    x, target = frit.randn(16, 8), frit.ones(16, 1)
+    assert example("compile-1", x=x, target=target).loss.item() < 0.2
+
+
 def test_data():
     inputs, targets = next(iter(frit.data.DataLoader(example("data-1").Squares(), batch_size=4)))
     assert inputs.shape == (4, 3) and targets.tolist() == [0, 1, 4, 9]
