@@ -34,6 +34,7 @@ void PendingList::count(Node& base) {
 
 void PendingList::add_write(PendingWrite write) {
   count(write.before->base());
+  write.is_of_step = expects_flush_;
   writes_.push_back(std::move(write));
 }
 

@@ -22,6 +22,7 @@ class VariableBase {
 struct PendingWrite {
   std::weak_ptr<VariableBase> variable;
   NodeRef before;
+  bool is_of_step = false;  // It came after `expect_flush`. Those are undone together, even where some would fit.
 };
 
 // The nodes that one thread has recorded since its last flush.

@@ -97,6 +97,8 @@ bool Trace::collect(std::span<const NodeRef> roots, std::span<Node* const> relea
     if (root->mark >= 0) ++inner_references[root->mark];
   }
   for (const Node* node : released) {
+    // A view that nothing reads or holds gives up its base.
+    if (node->mark < 0 && node->is(State::View) && node->use_count() == 1) node = node->inputs[0].get();
     if (node->mark >= 0) ++inner_references[node->mark];
   }
   for (std::size_t i = entries_.size(); i-- > 0;) {

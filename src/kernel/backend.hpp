@@ -23,6 +23,9 @@ struct Run {
   bool is_interrupted = false;
 };
 
+// For each slot, those that have had some of its memory earlier in the plan.
+using Overlaps = std::vector<std::vector<int>>;
+
 // A plan's kernels, ready to run. Any thread may run it, also several at once.
 class Executable {
  public:
@@ -33,6 +36,10 @@ class Executable {
 
   // Scratch memory for a run, passed as the last slot.
   [[nodiscard]] virtual std::int64_t workspace_bytes() const = 0;
+  // How much of it each batch uses. Empty if that is not known, or the batches may run in another order.
+  [[nodiscard]] virtual std::span<const std::int64_t> workspaces() const { return {}; }
+  // Before the first run, if slots share memory. It concerns a back end that orders its kernels by their slots.
+  virtual void keep_apart(const std::function<Overlaps()>& /*overlaps*/) {}
   // Starts the kernels, and need not wait for them.
   virtual void run(Run& run) = 0;
   // Runs the kernels one batch at a time, waits, and returns each batch's seconds on the device.
@@ -50,6 +57,10 @@ class Backend {
   // The calling thread's settings that `compile` depends on, as part of a plan's key.
   [[nodiscard]] virtual std::int64_t settings_key() const { return 0; }
   virtual MemoryPool& memory() = 0;
+  // The block from `offset` on, if the device `divides_blocks`.
+  [[nodiscard]] virtual Block part_of(const Block& block, std::int64_t offset) const {
+    return {.handle = static_cast<std::byte*>(block.handle) + offset, .capacity = block.capacity - offset};
+  }
   // Has finished with `source` when it returns.
   virtual void upload(const Block& target, const void* source, std::int64_t bytes) = 0;
   // Waits for the work that was started before.

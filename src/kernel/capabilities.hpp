@@ -85,6 +85,7 @@ struct Features {
 
   // Execution.
   bool has_host_memory = false;      // The host can address its blocks.
+  bool divides_blocks = true;        // A kernel can use parts of one block as buffers of their own.
   bool is_synchronous = false;       // A plan has finished when `run` returns, so reading a result costs no wait.
   bool runs_host_functions = false;  // Users' kernels and factorizations are plain functions, which may throw.
   bool has_costly_launches = true;   // Starting a small kernel takes longer than its work.

@@ -14,13 +14,12 @@ namespace {
 
 // Freed blocks wait for a request of their size class, up to twice the peak. When changing shapes keep pushing blocks
 // out, new ones get powers of two and serve requests down to a quarter of their size. That surplus counts as cached.
-constexpr std::int64_t smallest_block = 256;
 constexpr std::int64_t cache_allowance = 64 << 20;
 constexpr std::int64_t most_surplus = 512 << 20;
 
-// Eight sizes for each power of two, so that similar requests share blocks and waste at most an eighth.
-std::int64_t size_class(std::int64_t bytes) {
-  const auto step = static_cast<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(bytes)) / 8);
+// With eight sizes for each power of two, similar requests share blocks and waste at most an eighth.
+std::int64_t size_class(std::int64_t bytes, unsigned sizes) {
+  const auto step = static_cast<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(bytes)) / sizes);
   return round_up(std::max<std::int64_t>(bytes, 1), std::max(step, smallest_block));
 }
 
@@ -34,9 +33,12 @@ Buffer::~Buffer() {
   if (release_) release_();
 }
 
-BufferRef MemoryPool::allocate(std::int64_t bytes) {
+BufferRef MemoryPool::allocate(std::int64_t bytes) { return allocate(bytes, false); }
+BufferRef MemoryPool::allocate_scratch(std::int64_t bytes) { return allocate(bytes, true); }
+
+BufferRef MemoryPool::allocate(std::int64_t bytes, bool is_scratch) {
   os::check_not_forked();
-  const Block block = take(bytes);
+  const Block block = take(bytes, is_scratch);
   ++counters().allocations;
   counters().add_bytes(block.capacity);
   return BufferRef::make(block, *this);
@@ -53,7 +55,7 @@ void MemoryPool::check_size(std::int64_t bytes) const {
 // work. Once that has gone on for a while, larger blocks stand in, unless the user has set a limit.
 std::int64_t MemoryPool::allowed_surplus(std::int64_t capacity) const {
   if (evicted_ <= 4 * peak_ + cache_allowance || limit_ != source_.capacity) return 0;
-  return std::min(3 * capacity, most_surplus - surplus_);
+  return std::min(3 * capacity, std::max<std::int64_t>(most_surplus - surplus_, 0));
 }
 
 // The block's handle is null if the device is full.
@@ -76,18 +78,26 @@ Block MemoryPool::make_block(std::int64_t capacity) {
   return block;
 }
 
-Block MemoryPool::take(std::int64_t bytes) {
+Block MemoryPool::take(std::int64_t bytes, bool is_scratch) {
   check_size(bytes);
-  const std::int64_t capacity = std::min(size_class(bytes), source_.largest_block);
+  const std::int64_t capacity = std::min(size_class(bytes, is_scratch ? 256 : 8), source_.largest_block);
   const std::scoped_lock lock(mutex_);
   Block block;
   if (in_use_ + capacity <= limit_) {
     const auto found = idle_.lower_bound({capacity, 0});
-    if (found != idle_.end() && found->first.first - capacity <= allowed_surplus(capacity)) {
+    const std::int64_t surplus = is_scratch && limit_ == source_.capacity ? 3 * capacity : allowed_surplus(capacity);
+    if (found != idle_.end() && found->first.first - capacity <= surplus) {
       block = found->second.block;
       add_cached(-block.capacity);
       spare_entries_.push_back(idle_.extract(found));
     } else {
+      // It can stand in for the smaller scratch of earlier plans, such as a first training step's.
+      for (auto older = idle_.lower_bound({capacity / 4, 0}); is_scratch && older != found;
+           older = idle_.erase(older)) {
+        source_.release(older->second.block);
+        add_cached(-older->second.block.capacity);
+        evicted_ += older->second.block.capacity;
+      }
       block = make_block(capacity);
     }
   }

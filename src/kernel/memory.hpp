@@ -12,12 +12,15 @@
 
 namespace frit::kernel {
 
+constexpr std::int64_t smallest_block = 256;  // All are multiples of it.
+
 // A piece of a device's memory.
 struct Block {
   void* handle = nullptr;  // An address, or on Vulkan and WebGPU the driver's object.
   std::int64_t capacity = 0;
   std::uint64_t id = 0;      // Never used twice, unlike a handle.
   std::int64_t surplus = 0;  // Beyond `capacity`, while it stands in for a smaller block. It counts as cached.
+  std::int64_t offset = 0;   // Into the driver's object.
 };
 
 // Copies that a back end makes of blocks and keeps, such as weights that are packed for a kernel.
@@ -69,6 +72,9 @@ class MemoryPool {
   MemoryPool(Device device, Source source) : device_(device), source_(std::move(source)), limit_(source_.capacity) {}
 
   BufferRef allocate(std::int64_t bytes);
+  // For one run of a plan. It is rounded up less, and a much larger idle block may stand in.
+  BufferRef allocate_scratch(std::int64_t bytes);
+  [[nodiscard]] std::int64_t largest_block() const { return source_.largest_block; }
   // Raises if no block can be that large.
   void check_size(std::int64_t bytes) const;
   // 0 lifts the limit.
@@ -87,7 +93,8 @@ class MemoryPool {
 
   using IdleBlocks = std::map<std::pair<std::int64_t, std::uint64_t>, Idle>;
 
-  Block take(std::int64_t bytes);
+  BufferRef allocate(std::int64_t bytes, bool is_scratch);
+  Block take(std::int64_t bytes, bool is_scratch);
   Block make_block(std::int64_t capacity);
   [[nodiscard]] std::int64_t allowed_surplus(std::int64_t capacity) const;
   void give_back(Block block);

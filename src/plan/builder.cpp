@@ -159,7 +159,15 @@ Value Builder::map_by_primitive(const Formula& formula, DType dtype, const Value
 
 Value Builder::cast(const Value& value, DType dtype) {
   if (value.dtype == dtype && value.source != Source::Param) return value;
+  // Under autocast, a loop converts the same weight in each turn.
+  const bool narrows_input = value.source == Source::Storage && out_.storages[value.id].is_input &&
+                             value.offset.is_zero() && item_size(dtype) < item_size(value.dtype);
+  if (const auto known = narrowed_inputs_.find(value.id); narrows_input && known != narrowed_inputs_.end()) {
+    const auto& [strides, narrow] = known->second;
+    if (narrow.dtype == dtype && narrow.shape == value.shape && strides == value.strides) return narrow;
+  }
   const Value result = map(Formula::copy(), dtype, {value});
+  if (narrows_input) narrowed_inputs_[value.id] = {value.strides, result};
   const bool widens = value.source == Source::Storage && dtype == float32 && widened(value.dtype) == float32;
   if (widens && value.offset.is_zero() && same_layout(value.shape, value.strides, result.strides))
     narrow_originals_[result.id] = value;
@@ -406,19 +414,7 @@ void Builder::output(const Value& real, const Value& imaginary) {
 }
 
 Steps Builder::finish() {
-  // Backwards, to drop the steps whose results nobody reads; they keep their place, without outputs.
-  for (auto index = static_cast<int>(out_.steps.size()); index-- > 0;) {
-    Step& step = out_.steps[index];
-    const bool needed = std::ranges::any_of(step.outputs, [&](const Value& output) {
-      const Storage& storage = out_.storages[output.id];
-      return storage.held || storage.kept || !storage.readers.empty();
-    });
-    if (!needed) step = {.opens_phase = step.opens_phase};
-    if (step.partial) out_.storages[step.outputs[0].id].readers.push_back(index);
-    for (const Value& input : step.inputs) {
-      if (input.source == Source::Storage) out_.storages[input.id].readers.push_back(index);
-    }
-  }
+  link_readers(out_);
   return std::move(out_);
 }
 

@@ -80,7 +80,10 @@ class Builder {
   void close_kernel(const Value& value);
 
   // Keeps the steps that follow from being hoisted into earlier kernels.
-  void open_phase() { opens_phase_ = true; }
+  void open_phase() {
+    opens_phase_ = true;
+    narrowed_inputs_.clear();
+  }
 
   // The results of these may be wide, and still to be rounded. A bias is added before that.
   Value matmul(const Value& a, const Value& b, const std::optional<Value>& bias, bool tf32);
@@ -141,6 +144,7 @@ class Builder {
   std::vector<int> seen_checks_;
   std::vector<SmallVector<int, 2>> readers_;  // Of each storage, since it was last cloned.
   std::map<int, Value> narrow_originals_;     // By the storage that holds one widened, in the same layout.
+  std::map<int, std::pair<Strides, Value>> narrowed_inputs_;  // By storage: how it was read, and the copy.
   Steps out_;
 };
 

@@ -69,6 +69,33 @@ Value flip_filters(Builder& builder, Convolution& conv, const Value& weight) {
   return builder.reshape(builder.clone(flipped), conv.weight);
 }
 
+// A vision transformer's first layer cuts an image into patches. With so few channels, libraries are slow at that.
+bool is_patch_embedding(const Convolution& conv) {
+  const kernel::Window& window = conv.window;
+  constexpr kernel::Window::Pair none{0, 0};
+  return conv.pass != Convolution::Pass::InputGradient && conv.groups == 1 && conv.input[1] < 8 &&
+         conv.input[1] * window.size[0] * window.size[1] >= 48 && window.stride == window.size &&
+         window.dilation == kernel::Window::Pair{1, 1} && window.pad_before == none && window.pad_after == none;
+}
+
+Value patch_embedding(Builder& builder, const Convolution& conv, const Value& a, const Value& b) {
+  const bool is_forward = conv.pass == Convolution::Pass::Forward;
+  const Shape& made = conv.output;
+  const std::int64_t patches = made[0] * made[2] * made[3];
+  const std::int64_t depth = numel(conv.weight) / made[1];
+  const Strides dense = dense_strides(conv.input);
+  const Value cut =
+      builder.strided(is_forward ? a : b, {made[0], made[2], made[3], conv.input[1], conv.weight[2], conv.weight[3]},
+                      {dense[0], conv.weight[2] * dense[2], conv.weight[3], dense[1], dense[2], 1});
+  const Value rows = builder.reshape(cut, {patches, depth});
+  if (!is_forward) {
+    const Value gradient = builder.reshape(permute(a, {0, 2, 3, 1}), {patches, made[1]});
+    return builder.reshape(builder.matmul(permute(gradient, {1, 0}), rows, {}, conv.tf32), conv.weight);
+  }
+  const Value product = builder.matmul(rows, permute(builder.reshape(b, {made[1], depth}), {1, 0}), {}, conv.tf32);
+  return permute(builder.reshape(product, {made[0], made[2], made[3], made[1]}), {0, 3, 1, 2});
+}
+
 // What one side has more of than the other becomes part of the image. Returns where the old image starts in the new.
 kernel::Window::Pair make_padding_symmetric(Convolution& conv) {
   kernel::Window& window = conv.window;
@@ -93,6 +120,7 @@ Value Builder::convolution(const Convolution& conv, const Value& a, const Value&
   const auto support =
       may_have_kernel ? capabilities_.convolution(conv, a.dtype, std::max(bytes_of(a), bytes_of(b))) : std::nullopt;
   if (!support) return convolution_by_reduction(conv, a, b);
+  if (is_patch_embedding(conv)) return patch_embedding(*this, conv, a, b);
   if (support->splits_stride_phases && splits_by_stride(conv)) return gradient_by_stride(*this, conv, a, b);
   return convolution_kernel(conv, *support, a, b);
 }
@@ -119,6 +147,10 @@ Value Builder::convolution_kernel(Convolution conv, const kernel::ConvolutionSup
   Value result = support.fuses_epilogue
                      ? heavy({.op = conv, .shape = shape, .strides = strides}, inputs, std::array{float32})[0]
                      : library_kernel(conv, inputs, {allocate(shape, support.image.dtype, strides)})[0];
+  // Among channels-last images, an epilogue would read its other operands across their grain.
+  if (capabilities_.keeps_channels_last && support.fuses_epilogue && support.image.order == kernel::Order::Dense &&
+      !of_weight)
+    close_kernel(result = cast(result, support.image.dtype));
   if (of_input) {
     result.shape = image;
     result.offset = corner;

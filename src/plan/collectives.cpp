@@ -147,6 +147,13 @@ class Interleaved final : public kernel::Executable {
 
   [[nodiscard]] std::int64_t workspace_bytes() const override { return workspace_bytes_; }
 
+  void keep_apart(const std::function<kernel::Overlaps()>& overlaps) override {
+    std::optional<kernel::Overlaps> known;
+    for (const Part& part : parts_) {
+      if (part.kernels) part.kernels->keep_apart([&] { return known ? *known : known.emplace(overlaps()); });
+    }
+  }
+
   void run(kernel::Run& whole) override { run_parts(whole, nullptr); }
 
   std::vector<double> run_timed(const kernel::Run& whole) override {

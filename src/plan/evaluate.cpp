@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <ranges>
 
 #include "core/settings.hpp"
 #include "frit/error.hpp"
@@ -55,13 +56,19 @@ bool fits_in_memory(const NodeRef& node) {
 bool undo_impossible(const Writes& writes) {
   std::map<std::shared_ptr<graph::VariableBase>, std::vector<NodeRef>> histories;
   std::vector<std::shared_ptr<graph::VariableBase>> in_order;
+  bool has_lost = false;
+  for (const graph::PendingWrite& write : writes | std::views::reverse) {
+    const std::shared_ptr<graph::VariableBase> variable = write.variable.lock();
+    if (!variable || !write.is_of_step) continue;
+    variable->restore(write.before);
+    has_lost = true;
+  }
   for (const graph::PendingWrite& write : writes) {
     const std::shared_ptr<graph::VariableBase> variable = write.variable.lock();
-    if (!variable) continue;
+    if (!variable || write.is_of_step) continue;
     if (histories[variable].empty()) in_order.push_back(variable);
     histories[variable].push_back(write.before);
   }
-  bool has_lost = false;
   for (const auto& variable : in_order) {
     if (fits_in_memory(variable->present())) continue;
     const std::vector<NodeRef>& history = histories[variable];

@@ -61,6 +61,7 @@ class Fuser {
  private:
   struct Candidate : Group {
     int position = 0;  // Groups run in the order of this.
+    int earliest = 0;
     int size = 0;
     int most_bindings = 0;           // If nothing were shared or kept in registers.
     std::int64_t touched_bytes = 0;  // Likewise.
@@ -90,6 +91,7 @@ class Fuser {
     group.steps = {index};
     group.domain.shape = step.shape;
     group.position = index;
+    group.earliest = step.earliest;
     group.size = step.size;
     group.has_anchor = step.kind == Step::Kind::Heavy;
     const bool is_parallel = step.kind == Step::Kind::StoreAt || step.is_library_kernel;
@@ -164,6 +166,7 @@ class Fuser {
     merged.steps.insert(merged.steps.end(), absorbed.steps.begin(), absorbed.steps.end());
     merged.domain = *domain;
     merged.position = *position;
+    merged.earliest = std::max(merged.earliest, absorbed.earliest);
     merged.size += absorbed.size;
     merged.most_bindings += absorbed.most_bindings;
     merged.touched_bytes += absorbed.touched_bytes;
@@ -175,7 +178,7 @@ class Fuser {
   [[nodiscard]] std::optional<int> common_position(int first, int second) const {
     const Candidate& early = groups_[first];
     const Candidate& late = groups_[second];
-    bool can_hoist = true;
+    bool can_hoist = early.position >= late.earliest;
     for (const int step : late.steps) {
       for_each_producer(step, [&](int producer) {
         can_hoist =

@@ -9,6 +9,7 @@
 #include "core/settings.hpp"
 #include "core/text.hpp"
 #include "graph/outcome.hpp"
+#include "plan/arena.hpp"
 #include "plan/assemble.hpp"
 #include "plan/background.hpp"
 #include "plan/batches.hpp"
@@ -16,6 +17,7 @@
 #include "plan/direct_writes.hpp"
 #include "plan/expansion.hpp"
 #include "plan/lower.hpp"
+#include "plan/recompute.hpp"
 #include "plan/slots.hpp"
 #include "plan/timeline.hpp"
 
@@ -39,6 +41,7 @@ struct Plan {
   std::vector<Slot> slots;
   std::vector<Scalar> constants;
   std::unique_ptr<kernel::Executable> executable;
+  Packing packing;
   std::vector<std::string> kernels;  // Their names.
   std::shared_ptr<const graph::Dependencies> dependencies;
   std::size_t harmless_batches = 0;  // Those before the first that overwrites an input.
@@ -109,6 +112,8 @@ Draft draft(const Trace& trace, const kernel::Capabilities& capabilities, int pa
   auto dependencies = std::make_shared<graph::Dependencies>(trace);
   Steps lowered = lower(trace, *dependencies, capabilities, params, deterministic);
   dependencies->set_checks(std::move(lowered.checks));
+  // A CPU has no arithmetic to spare while it waits for memory.
+  if (!deterministic && !capabilities.has_host_memory) recompute(lowered);
   write_directly(lowered);
   const std::vector<Group> groups = fuse(lowered, capabilities, deterministic);
   std::vector<kernel::Launch> launches(groups.size());
@@ -121,7 +126,7 @@ Draft draft(const Trace& trace, const kernel::Capabilities& capabilities, int pa
   Draft result{.batches = form_batches(with_waits(std::move(launches))),
                .constants = std::move(lowered.constants),
                .dependencies = std::move(dependencies)};
-  result.slots = assign_slots(lowered.storages, result.batches);
+  result.slots = assign_slots(lowered.storages, result.batches, capabilities.divides_blocks);
   return result;
 }
 
@@ -178,7 +183,11 @@ std::shared_ptr<Plan> build(const Trace& trace, Device device, int params, bool 
       drafted.batches.begin();
   // A tensor that the device cannot hold is reported as that, not as a kernel that is too large.
   for (const Slot& slot : plan->slots) backend.memory().check_size(slot.bytes);
+  const std::vector<Lifetime> lifetimes = lifetimes_of(plan->slots.size(), drafted.batches);
   plan->executable = compile_with_collectives(device, std::move(drafted.batches), static_cast<int>(plan->slots.size()));
+  plan->packing = pack(plan->slots, lifetimes, plan->executable->workspaces(), backend.memory().largest_block());
+  if (!plan->packing.places.empty())
+    plan->executable->keep_apart([&] { return overlaps_in(plan->packing, plan->slots, lifetimes); });
   ++counters().plans_built;
   return plan;
 }
@@ -244,15 +253,27 @@ struct Execution {
       blocks.push_back(buffers.back()->block());
     };
     for (const Slot& slot : plan->slots) {
-      if (slot.input < 0) {
+      if (slot.input >= 0) {
+        const kernel::BufferRef& input = trace.entries()[slot.input].node->buffer;
+        buffers.push_back(slot.output >= 0 ? input : kernel::BufferRef());
+        blocks.push_back(input->block());
+      } else if (slot.is_large && slot.output < 0) {
+        buffers.push_back({});
+        blocks.push_back({});
+      } else {
         add_new(slot.bytes);
-        continue;
       }
-      const kernel::BufferRef& input = trace.entries()[slot.input].node->buffer;
-      buffers.push_back(slot.output >= 0 ? input : kernel::BufferRef());
-      blocks.push_back(input->block());
     }
-    if (plan->executable->workspace_bytes() > 0) add_new(plan->executable->workspace_bytes());
+    const Packing& packing = plan->packing;
+    for (const std::int64_t bytes : packing.arenas)
+      buffers.push_back(bytes > 0 ? backend.memory().allocate_scratch(bytes) : kernel::BufferRef());
+    for (const auto& [slot, host, offset] : packing.places)
+      blocks[slot] = backend.part_of(buffers[host]->block(), offset);
+    if (const std::int64_t bytes = plan->executable->workspace_bytes(); bytes > 0 && packing.holds_workspace) {
+      blocks.push_back(buffers[plan->slots.size()]->block());
+    } else if (bytes > 0) {
+      add_new(bytes);
+    }
     if (const auto checks = static_cast<int>(plan->dependencies->checks.size())) faults = backend.fault_log(checks);
   }
 

@@ -28,22 +28,34 @@ bool copies_onto_itself(const Launch& launch) {
   return launch.program.size() == 2 && launch.program[0].code == Code::Load && launch.operands[0] == launch.operands[1];
 }
 
+// Packing takes quadratic time, so it gets only so many of the largest storages.
+std::int64_t least_packed_bytes(std::vector<std::int64_t> sizes) {
+  constexpr std::int64_t least_bytes = 32 << 10;
+  constexpr std::ptrdiff_t most_storages = 2048;
+  if (std::ssize(sizes) <= most_storages) return least_bytes;
+  std::ranges::nth_element(sizes, sizes.begin() + most_storages, std::ranges::greater());
+  return std::max(least_bytes, sizes[most_storages] + 1);
+}
+
 class SlotAssigner {
  public:
   SlotAssigner(const std::vector<Storage>& storages, std::vector<Batch>& batches)
       : storages_(storages), batches_(batches), slot_of_(storages.size(), -1), last_use_(storages.size()) {}
 
-  std::vector<Slot> run() {
+  std::vector<Slot> run(bool packs) {
+    std::vector<std::int64_t> sizes;
     for (const Batch& batch : batches_) {
       std::int64_t& largest = largest_new_.emplace_back();
       for (const Launch& launch : batch) {
         Launch::for_each_buffer(launch, [&](const Operand& operand, bool written) {
           Use& use = last_use_[operand.buffer];
-          if (written && use.batch == nullptr) largest = std::max(largest, storages_[operand.buffer].bytes);
+          if (written && use.batch == nullptr)
+            largest = std::max(largest, sizes.emplace_back(storages_[operand.buffer].bytes));
           use = {&batch, use.batch != &batch || use.only == &launch ? &launch : nullptr};
         });
       }
     }
+    if (packs) least_packed_ = least_packed_bytes(std::move(sizes));
     for (std::size_t id = 0; id < storages_.size(); ++id) {
       if (storages_[id].is_input && last_use_[id].batch != nullptr)
         occupy(id, add_slot({.bytes = storages_[id].bytes, .input = storages_[id].entry}));
@@ -93,7 +105,8 @@ class SlotAssigner {
     for (Launch& launch : batch) {
       Launch::for_each_buffer(launch, [&](Operand& operand, bool) {
         const int slot = slot_of_[operand.buffer];
-        if (last_use_[operand.buffer].batch == &batch && is_disposable(operand.buffer) && slots_[slot].input < 0)
+        const bool is_reusable = slots_[slot].input < 0 && !slots_[slot].is_large;
+        if (last_use_[operand.buffer].batch == &batch && is_disposable(operand.buffer) && is_reusable)
           free_.emplace(slots_[slot].bytes, slot);
         operand.buffer = slot;
       });
@@ -129,6 +142,7 @@ class SlotAssigner {
   // Scratch takes the smallest free slot that fits, or enlarges the largest. A kept result takes only an exact fit.
   int free_slot(int id, const Batch& batch) {
     const Storage& storage = storages_[id];
+    if (storage.bytes >= least_packed_) return add_slot({.bytes = storage.bytes, .is_large = true});
     auto found = free_.lower_bound({storage.bytes, 0});
     if (found == free_.end() || would_waste(id, batch, found->first))
       found = found == free_.begin() ? free_.end() : std::prev(found);
@@ -148,12 +162,13 @@ class SlotAssigner {
   std::vector<Use> last_use_;
   std::vector<std::int64_t> largest_new_;  // For each batch, the bytes of the largest storage that it begins.
   std::set<std::pair<std::int64_t, int>> free_;
+  std::int64_t least_packed_ = INT64_MAX;
 };
 
 }  // namespace
 
-std::vector<Slot> assign_slots(const std::vector<Storage>& storages, std::vector<Batch>& batches) {
-  return SlotAssigner(storages, batches).run();
+std::vector<Slot> assign_slots(const std::vector<Storage>& storages, std::vector<Batch>& batches, bool packs) {
+  return SlotAssigner(storages, batches).run(packs);
 }
 
 }  // namespace frit::plan

@@ -62,6 +62,7 @@ struct Step {
   bool is_updated_in_part = false;  // It is a copy that later steps write to.
   bool partial = false;             // It writes only a part of its output.
   std::vector<int> after;           // Steps that must have finished everywhere before it starts.
+  int earliest = 0;                 // Fusion moves it up no further than to this step.
   int origin = 0;                   // The trace's entry that it was lowered from.
   int size = 1;                     // About how many instructions it takes.
 
@@ -79,6 +80,10 @@ struct Steps {
   std::vector<graph::Check> checks;
   std::vector<Scalar> constants;  // Parameters that come after the run's own. Sizes travel here, not in source.
 };
+
+// Lists each storage's readers, and drops the steps whose results nobody reads. Those keep their place, without
+// outputs.
+void link_readers(Steps& lowered);
 
 // The dtype that `prim` takes its operands in, inside a formula that computes in `compute`. Logic on truth values
 // stays bool.

@@ -169,13 +169,14 @@ class CpuExecutable final : public kernel::Executable {
     }
     batches_.reserve(batches.size());
     for (kernel::Batch& batch : batches) {
-      workspace_bytes_ = std::max(workspace_bytes_,
-                                  batches_.emplace_back(std::move(batch), num_threads(), written_).workspace_bytes());
+      workspaces_.push_back(batches_.emplace_back(std::move(batch), num_threads(), written_).workspace_bytes());
+      workspace_bytes_ = std::max(workspace_bytes_, workspaces_.back());
     }
     counters().kernels_compiled += std::ssize(batches_);
   }
 
   [[nodiscard]] std::int64_t workspace_bytes() const override { return workspace_bytes_; }
+  [[nodiscard]] std::span<const std::int64_t> workspaces() const override { return workspaces_; }
 
   void run(kernel::Run& run) override {
     forget_written(run.slots);
@@ -213,6 +214,7 @@ class CpuExecutable final : public kernel::Executable {
 
   Slots written_;
   std::vector<KernelBatch> batches_;
+  std::vector<std::int64_t> workspaces_;
   std::int64_t workspace_bytes_ = 0;
 };
 

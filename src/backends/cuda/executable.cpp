@@ -17,7 +17,7 @@ class CudaExecutable final : public kernel::Executable {
   CudaExecutable(Context& context, const std::vector<kernel::Batch>& batches, int slots)
       : context_(context), slots_(slots) {
     for (Stage& stage : compile_stages(context, batches, slots)) {
-      workspace_bytes_ = std::max(workspace_bytes_, stage.workspace_bytes);
+      workspace_bytes_ = std::max(workspace_bytes_, workspaces_.emplace_back(stage.workspace_bytes));
       for (std::unique_ptr<Command>& command : stage.commands) steps_.push_back({std::move(command)});
       steps_.back().ends_batch = true;
       has_choices_ = has_choices_ || stage.is_choice;
@@ -40,6 +40,7 @@ class CudaExecutable final : public kernel::Executable {
   }
 
   [[nodiscard]] std::int64_t workspace_bytes() const override { return workspace_bytes_; }
+  [[nodiscard]] std::span<const std::int64_t> workspaces() const override { return workspaces_; }
 
   void run(kernel::Run& run) override {
     if (steps_.empty()) return;
@@ -186,6 +187,7 @@ class CudaExecutable final : public kernel::Executable {
   Context& context_;
   int slots_;
   std::vector<BoundCommand> steps_;
+  std::vector<std::int64_t> workspaces_;
   std::int64_t workspace_bytes_ = 0;
   double work_ = 0;
   bool fits_graph_ = true;

@@ -23,13 +23,19 @@ class GpuBackend final : public kernel::Backend {
   [[nodiscard]] const kernel::Capabilities& capabilities() const override { return capabilities_; }
   kernel::MemoryPool& memory() override { return memory_; }
 
+  [[nodiscard]] kernel::Block part_of(const kernel::Block& block, std::int64_t offset) const override {
+    return {.handle = block.handle, .capacity = block.capacity - offset, .offset = offset};
+  }
+
   void upload(const kernel::Block& target, const void* source, std::int64_t bytes) override {
-    if (bytes > 0) transfers_.upload(Allocation::of(target), static_cast<const std::byte*>(source), bytes);
+    if (bytes > 0)
+      transfers_.upload(Allocation::of(target), target.offset, static_cast<const std::byte*>(source), bytes);
   }
 
   void download(void* target, const kernel::Block& source, std::int64_t offset, std::int64_t bytes) override {
     await_long_work();
-    if (bytes > 0) transfers_.download(static_cast<std::byte*>(target), Allocation::of(source), offset, bytes);
+    if (bytes > 0)
+      transfers_.download(static_cast<std::byte*>(target), Allocation::of(source), source.offset + offset, bytes);
   }
 
   std::unique_ptr<kernel::Executable> compile(std::vector<kernel::Batch> batches, int slots) override {

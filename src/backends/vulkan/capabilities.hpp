@@ -28,7 +28,11 @@ class Capabilities final : public kernel::Capabilities {
   // Cooperative matrices want the channels innermost, so that a factor is read in vectors.
   [[nodiscard]] std::optional<kernel::ConvolutionSupport> convolution(const kernel::Convolution& op, DType dtype,
                                                                       std::int64_t) const override {
-    if (!multiplies_fast(dtype) || op.groups > 1) return codegen::convolution_support(dtype);
+    if (!multiplies_fast(dtype)) return codegen::convolution_support(dtype);
+    // The threads of a grouped one run along an image's rows, and a copy costs far less than scattered reads.
+    const kernel::OperandFormat planes{dtype, kernel::Order::Dense};
+    if (op.groups > 1)
+      return kernel::ConvolutionSupport{.image = planes, .filter = planes, .splits_stride_phases = true};
     const kernel::OperandFormat format{dtype, kernel::Order::ChannelsLast, true};
     return kernel::ConvolutionSupport{.image = format, .filter = format};
   }

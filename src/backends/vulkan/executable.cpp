@@ -34,6 +34,7 @@ class GpuExecutable final : public kernel::Executable {
   }
 
   [[nodiscard]] std::int64_t workspace_bytes() const override { return program_->workspace_bytes(); }
+  void keep_apart(const std::function<kernel::Overlaps()>& overlaps) override { program_->schedule(overlaps()); }
 
   void run(kernel::Run& run) override {
     constexpr std::size_t fewest_replayed = 3;

@@ -10,37 +10,7 @@ namespace {
 
 using codegen::glsl::Block;
 
-// Gives each dispatch the lowest level that is above those of all earlier ones that it depends on.
-class Levels {
- public:
-  int add(const codegen::Dispatch& dispatch) {
-    int level = 0;
-    for_each_use(dispatch, [&](const Slot& slot, bool writes) {
-      level = std::max(level, 1 + (writes ? slot.used : slot.written));
-    });
-    for_each_use(dispatch, [&](Slot& slot, bool writes) {
-      slot.used = std::max(slot.used, level);
-      if (writes) slot.written = level;
-    });
-    return level;
-  }
-
- private:
-  struct Slot {
-    int used = -1, written = -1;  // The highest levels.
-  };
-
-  template <class Visit>
-  void for_each_use(const codegen::Dispatch& dispatch, const Visit& visit) {
-    constexpr int fault_log = -1;
-    for (const codegen::Kernel& member : dispatch) {
-      for (const codegen::Buffer& buffer : member.buffers) visit(slots_[buffer.slot], buffer.written);
-      if (member.uses_fault_log) visit(slots_[fault_log], member.writes_fault_log);
-    }
-  }
-
-  std::unordered_map<int, Slot> slots_;
-};
+constexpr int fault_log = -1;  // As a slot.
 
 }  // namespace
 
@@ -48,28 +18,53 @@ Program::Program(Context& context, const std::vector<Stage>& stages, const codeg
                  double most_work)
     : context_(context), most_work_(most_work) {
   std::vector<const codegen::Dispatch*> dispatches;
-  Levels levels;
   for (const Stage& stage : stages) {
     Order& own = stages_.emplace_back();
     for (const codegen::Dispatch& dispatch : stage.dispatches.list) {
       own.push_back(steps_.size());
       dispatches.push_back(&dispatch);
       add_arguments(dispatch,
-                    steps_.emplace_back(Step{.work = stage.work / static_cast<double>(stage.dispatches.list.size()),
-                                             .level = levels.add(dispatch)}));
+                    steps_.emplace_back(Step{.work = stage.work / static_cast<double>(stage.dispatches.list.size())}));
     }
     work_ += stage.work;
     workspace_bytes_ = std::max(workspace_bytes_, stage.dispatches.workspace_bytes);
   }
   std::vector<std::shared_ptr<Pipeline>> pipelines = context.pipelines.load(dispatches, extensions);
   for (std::size_t i = 0; i < size(); ++i) steps_[i].pipeline = std::move(pipelines[i]);
+  schedule({});
+  if (!settings().dump || steps_.empty()) return;
+  log_message(text("dispatches: ", size(), ", barriers: ", steps_[submissions_.back().back()].level));
+  if (submissions_.size() > 1) log_message(text("submissions: ", submissions_.size()));
+}
+
+// Each dispatch gets the lowest level that is above those of all earlier ones that it depends on.
+void Program::schedule(const kernel::Overlaps& overlaps) {
+  struct Highest {
+    int used = -1, written = -1;
+  };
+  std::unordered_map<int, Highest> levels;  // By slot.
+  for (Step& step : steps_) {
+    step.level = 0;
+    for (const auto& [slot, writes] : step.uses) {
+      if (!levels.contains(slot) && slot >= 0 && slot < std::ssize(overlaps)) {
+        int freed = -1;
+        for (const int earlier : overlaps[slot]) {
+          if (const auto found = levels.find(earlier); found != levels.end())
+            freed = std::max(freed, found->second.used);
+        }
+        levels[slot].used = freed;
+      }
+      step.level = std::max(step.level, 1 + (writes ? levels[slot].used : levels[slot].written));
+    }
+    for (const auto& [slot, writes] : step.uses) {
+      levels[slot].used = std::max(levels[slot].used, step.level);
+      if (writes) levels[slot].written = step.level;
+    }
+  }
   Order by_level(size());
   std::iota(by_level.begin(), by_level.end(), 0);
   std::ranges::stable_sort(by_level, {}, [&](std::size_t i) { return steps_[i].level; });
   submissions_ = divided(by_level);
-  if (!settings().dump || steps_.empty()) return;
-  log_message(text("dispatches: ", size(), ", barriers: ", steps_[by_level.back()].level));
-  if (submissions_.size() > 1) log_message(text("submissions: ", submissions_.size()));
 }
 
 std::vector<Program::Order> Program::divided(const Order& order) const {
@@ -99,9 +94,14 @@ void Program::add_arguments(const codegen::Dispatch& dispatch, Step& step) {
     if (i >= dispatch.size()) continue;
     const codegen::Kernel& member = dispatch[i];
     words_[at + Block::end_workgroup] = static_cast<std::uint32_t>(step.workgroups += member.workgroups);
-    if (member.uses_fault_log) fault_logs_.push_back(at);
-    for (std::size_t j = 0; j < member.buffers.size(); ++j)
+    if (member.uses_fault_log) {
+      fault_logs_.push_back(at);
+      step.uses.emplace_back(fault_log, member.writes_fault_log);
+    }
+    for (std::size_t j = 0; j < member.buffers.size(); ++j) {
       addresses_.emplace_back(at + Block::buffer(j), member.buffers[j].slot);
+      step.uses.emplace_back(member.buffers[j].slot, member.buffers[j].written);
+    }
     for (std::size_t j = 0; j < member.arguments.size(); ++j) {
       const codegen::Argument& argument = member.arguments[j];
       if (argument.param >= 0) {
@@ -116,17 +116,18 @@ void Program::add_arguments(const codegen::Dispatch& dispatch, Step& step) {
 bool Program::bind(const kernel::Run& run) {
   std::uint32_t changes = 0;
   const auto set = [&](std::size_t at, std::uint32_t word) { changes |= std::exchange(words_[at], word) ^ word; };
-  const auto set_address = [&](std::size_t at, const Allocation& allocation) {
-    set(at, static_cast<std::uint32_t>(allocation.address));
-    set(at + 1, static_cast<std::uint32_t>(allocation.address >> 32));
+  const auto set_address = [&](std::size_t at, VkDeviceAddress address) {
+    set(at, static_cast<std::uint32_t>(address));
+    set(at + 1, static_cast<std::uint32_t>(address >> 32));
   };
-  for (const auto& [at, slot] : addresses_) set_address(at, Allocation::of(run.slots[slot]));
+  for (const auto& [at, slot] : addresses_)
+    set_address(at, Allocation::of(run.slots[slot]).address + run.slots[slot].offset);
   for (const auto& [at, argument] : scalars_) set(at, argument.word(run.params));
   if (run.faults != nullptr) {
     const FaultLogs::Memory& log = FaultLogs::memory_of(*run.faults);
     for (const std::size_t at : fault_logs_) {
-      set_address(at + Block::fault_flags, log.flags);
-      set_address(at + Block::fault_records, log.records);
+      set_address(at + Block::fault_flags, log.flags.address);
+      set_address(at + Block::fault_records, log.records.address);
     }
   }
   return changes != 0;

@@ -29,6 +29,9 @@ class Program {
   [[nodiscard]] std::span<const Order> stages() const { return stages_; }
   [[nodiscard]] std::vector<Order> divided(const Order& order) const;
 
+  // Orders the dispatches anew.
+  void schedule(const kernel::Overlaps& overlaps);
+
   // Puts a run's addresses and scalars into `words`. False if none has changed.
   bool bind(const kernel::Run& run);
   [[nodiscard]] std::span<const std::uint32_t> words() const { return words_; }
@@ -41,7 +44,8 @@ class Program {
     std::int64_t workgroups = 0;
     std::uint32_t offset = 0;  // Of its arguments, in bytes.
     double work;
-    int level;
+    int level = 0;
+    std::vector<std::pair<int, bool>> uses = {};  // Slots, and whether each is written.
   };
 
   void add_arguments(const codegen::Dispatch& dispatch, Step& step);

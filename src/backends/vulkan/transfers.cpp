@@ -23,11 +23,11 @@ std::uint64_t Transfers::last_use_of(const Allocation& allocation) {
   return allocation.last_use;
 }
 
-void Transfers::upload(Allocation& target, const std::byte* source, std::int64_t bytes) {
+void Transfers::upload(Allocation& target, std::int64_t offset, const std::byte* source, std::int64_t bytes) {
   constexpr std::int64_t alignment = 256;
   // The block may have been a tensor that kernels are still reading.
   if (target.mapped != nullptr && queue_.has_finished(last_use_of(target))) {
-    std::memcpy(target.mapped, source, bytes);
+    std::memcpy(target.mapped + offset, source, bytes);
     return;
   }
   const std::scoped_lock own(upload_.mutex);
@@ -41,7 +41,7 @@ void Transfers::upload(Allocation& target, const std::byte* source, std::int64_t
     const std::int64_t count = std::min(bytes - done, half_bytes - upload_used_);
     std::memcpy(upload_.memory.mapped + at, source + done, count);
     const std::scoped_lock lock(queue_.mutex());
-    copy(target, done, upload_.memory, at, count);
+    copy(target, offset + done, upload_.memory, at, count);
     target.last_use = upload_.last_uses[upload_half_] = queue_.latest();
     upload_used_ += round_up(count, alignment);
     if (upload_used_ == half_bytes) queue_.submit();

@@ -10,7 +10,7 @@ class Transfers {
  public:
   Transfers(Queue& queue, Allocator& allocator);
 
-  void upload(Allocation& target, const std::byte* source, std::int64_t bytes);
+  void upload(Allocation& target, std::int64_t offset, const std::byte* source, std::int64_t bytes);
   void download(std::byte* target, const Allocation& source, std::int64_t offset, std::int64_t bytes);
 
  private:

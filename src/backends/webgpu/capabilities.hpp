@@ -14,6 +14,7 @@ class Capabilities final : public kernel::Capabilities {
              .binding_bytes = bytes_per_binding,
              .max_points = codegen::most_short_positions,
              .has_float64 = false,
+             .divides_blocks = false,  // A buffer cannot be bound both read-only and writable.
              .keeps_channels_last = false,
              .factorizations = {.has_eigh = false, .has_svd = false, .has_eig = false, .has_upper_cholesky = false}}) {}
 
