@@ -57,6 +57,11 @@ void bind_sorting(nb::module_& m) {
     const auto [values, indices] = sort_with_indices(x, axis, {descending});
     return Tensors{values, indices};
   });
+  m.def("running_extremes", [](const Tensor& x, Int axis, bool largest) {
+    const auto [values, indices] = (largest ? cummax : cummin)(x, axis);
+    return Tensors{values, indices};
+  });
+  m.def("logcumsumexp", &logcumsumexp);
   m.def("topk", [](const Tensor& x, Int k, Int axis, bool largest) {
     const auto [values, indices] = topk(x, k, axis, {largest});
     return Tensors{values, indices};

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, Protocol, overload
 
 from . import _core, _errors, _signatures
-from ._arguments import Ints, axes, either
+from ._arguments import Ints, axes, axis_or_dim, either
 from ._core import DType
 from ._handle import raw
 from ._methods import ValuesAndIndices
@@ -12,6 +12,7 @@ from ._tensor import Tensor, wrap
 
 __all__ = [
     "all", "any", "argmax", "argmin", "count_nonzero", "cumprod", "cumsum", "cumulative_prod", "cumulative_sum", "diff",
+    "logcumsumexp",
     "logsumexp", "max", "mean", "min", "prod", "std", "sum", "var",
 ]  # fmt: skip
 
@@ -158,6 +159,11 @@ def cumulative_sum(
 ) -> Tensor:
     """The running sums along an axis, which only a vector may leave out."""
     return _cumulative(_core.cumsum, x, axis, dtype, include_initial)
+
+
+def logcumsumexp(x: Tensor, /, axis: int = -1, *, dim: int | None = None) -> Tensor:
+    """log(cumsum(exp(x))) along an axis, without overflow on the way."""
+    return wrap(_core.logcumsumexp(raw(x), axis_or_dim(axis, dim, -1)))
 
 
 def cumulative_prod(

@@ -9,7 +9,8 @@ from ._methods import ValuesAndIndices
 from ._tensor import Tensor, wrap
 
 __all__ = [
-    "UniqueAll", "UniqueCounts", "UniqueInverse", "argsort", "isin", "searchsorted", "sort", "sort_with_indices",
+    "UniqueAll", "UniqueCounts", "UniqueInverse", "argsort", "cummax", "cummin",
+    "isin", "searchsorted", "sort", "sort_with_indices",
     "topk", "unique",
     "unique_all", "unique_counts", "unique_inverse", "unique_values",
 ]  # fmt: skip
@@ -71,6 +72,16 @@ def topk(
     """The `k` largest or smallest elements along an axis, the best first, and their positions."""
     raw(x)
     return x.topk(k, axis, largest, dim=dim)
+
+
+def cummax(x: Tensor, /, axis: int = -1, *, dim: int | None = None) -> ValuesAndIndices:
+    """The largest element so far along an axis, and its position. Of equal ones the latest counts, and NaN wins."""
+    return ValuesAndIndices(*map(wrap, _core.running_extremes(raw(x), axis_or_dim(axis, dim, -1), True)))
+
+
+def cummin(x: Tensor, /, axis: int = -1, *, dim: int | None = None) -> ValuesAndIndices:
+    """The smallest element so far along an axis, and its position, as for `cummax`."""
+    return ValuesAndIndices(*map(wrap, _core.running_extremes(raw(x), axis_or_dim(axis, dim, -1), False)))
 
 
 def searchsorted(x1: Tensor, x2: Operand, /, side: str = "left", sorter: Tensor | None = None) -> Tensor:

@@ -33,6 +33,12 @@ FRIT_API Tensor prod(const Tensor& x, const Axes& axes = {}, const SumOptions& o
 FRIT_API Tensor cumsum(const Tensor& x, std::int64_t axis, const CumulativeOptions& options = {});
 /// The running products along `axis`.
 FRIT_API Tensor cumprod(const Tensor& x, std::int64_t axis, const CumulativeOptions& options = {});
+/// The largest element so far along `axis`, and its position. Of equal ones the latest counts, and NaN wins.
+FRIT_API ValuesAndIndices cummax(const Tensor& x, std::int64_t axis);
+/// The smallest element so far, likewise.
+FRIT_API ValuesAndIndices cummin(const Tensor& x, std::int64_t axis);
+/// log(cumsum(exp(x))), without overflow on the way.
+FRIT_API Tensor logcumsumexp(const Tensor& x, std::int64_t axis);
 /// The differences of neighbours along `axis`, taken `order` times.
 FRIT_API Tensor diff(const Tensor& x, std::int64_t axis = -1, std::int64_t order = 1);
 /// log(sum(exp(x))), without overflow on the way.

@@ -68,6 +68,16 @@ Tensor cumulative(bool sums, const Tensor& x, std::int64_t axis, const Cumulativ
   return concat({full(with_size(x.shape(), axis, 1), sums ? 0 : 1, beside(x, dtype)), totals}, axis);
 }
 
+ValuesAndIndices running_extremes(std::string_view op, Prim prim, const Tensor& x, std::int64_t axis) {
+  axis = axis_of(op, x, axis);
+  require_real(op, x);
+  const Tensor plain = x.detach();
+  const Tensor extremes = scan(prim, plain, axis, x.dtype());
+  const Tensor records = where((plain == extremes) | isnan(plain), positions_along(x, axis), 0);
+  const Tensor indices = scan(Prim::Maximum, records, axis, int64);
+  return {autograd::is_recorded({x}) ? gather(x, axis, indices) : extremes, indices};
+}
+
 }  // namespace
 
 Tensor ops::scan(Prim prim, const Tensor& x, std::int64_t axis, DType dtype) {
@@ -81,6 +91,26 @@ Tensor cumsum(const Tensor& x, std::int64_t axis, const CumulativeOptions& optio
 
 Tensor cumprod(const Tensor& x, std::int64_t axis, const CumulativeOptions& options) {
   return cumulative(false, x, axis, options);
+}
+
+ValuesAndIndices cummax(const Tensor& x, std::int64_t axis) {
+  return running_extremes("cummax", Prim::Maximum, x, axis);
+}
+ValuesAndIndices cummin(const Tensor& x, std::int64_t axis) {
+  return running_extremes("cummin", Prim::Minimum, x, axis);
+}
+
+// By doubling, since no one shift would keep all the exponentials in range.
+Tensor logcumsumexp(const Tensor& x, std::int64_t axis) {
+  axis = axis_of("logcumsumexp", x, axis);
+  require_real("logcumsumexp", x);
+  const DType dtype = is_floating(x.dtype()) ? x.dtype() : float32;
+  Tensor sums = x.to(widened(dtype));
+  for (std::int64_t reach = 1; reach < x.size(axis); reach *= 2) {
+    const Tensor later = logaddexp(sums[at_axis(axis, Slice{reach})], sums[at_axis(axis, Slice{0, -reach})]);
+    sums = concat({sums[at_axis(axis, Slice{0, reach})], later}, axis);
+  }
+  return sums.to(dtype);
 }
 
 Tensor diff(const Tensor& x, std::int64_t axis, std::int64_t order) {

@@ -402,6 +402,18 @@ ORDER = [
         draw={0: lambda x: (x / 30).exp() * x.sign()},
         special=False,
     ),
+    Case(
+        "cummax", lambda x: frit.cummax(x, 1).values, lambda x: x.cummax(1).values, [((3, 7),), ((2, 2100),)], ORDERED
+    ),
+    Case("cummin indices", lambda x: frit.cummin(x, 0).indices, lambda x: x.cummin(0).indices, [((40, 3),)], ORDERED),
+    Case(
+        "logcumsumexp",
+        lambda x: frit.logcumsumexp(x, 1),
+        lambda x: x.logcumsumexp(1),
+        [((3, 7),), ((2, 100),)],
+        ("float32", "float64", "bfloat16"),
+        special=False,
+    ),
     Case("cumprod of any", lambda x: frit.cumprod(x, 1), lambda x: x.cumprod(1), [((3, 7),)], SUMMED),
     valued(
         "cumulative_sum",

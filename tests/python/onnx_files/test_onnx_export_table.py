@@ -16,6 +16,7 @@ OTHER_BATCHES = (1, 6)
 # Rows that may be refused. The recurrent ones draw their weights as they run.
 REFUSED = (
     "bitwise_(left|right)_shift|complex|cumprod|cumulative_prod|mode|(binary_)?cross_entropy|nll_loss|LSTM|GRU|"
+    "cummax|cummin|"
     "index by a mask|assign to each of a mask|masked_select|nonzero|bincount|unique|conv_transpose1d with output pad"
 )
 
