@@ -8,7 +8,10 @@ set(frit_python ${Python_EXECUTABLE} PARENT_SCOPE)
 set(package ${PROJECT_BINARY_DIR}/python/frit)
 function(frit_add_python_module name folder)
   file(GLOB bindings CONFIGURE_DEPENDS ${folder}/*.cpp)
-  nanobind_add_module(frit_python_${name} NB_SUPPRESS_WARNINGS ${bindings})
+  if(name STREQUAL "torch")
+    set(options NOMINSIZE) # It is on the path of every call.
+  endif()
+  nanobind_add_module(frit_python_${name} NB_SUPPRESS_WARNINGS ${bindings} ${options})
   set_target_properties(frit_python_${name} PROPERTIES OUTPUT_NAME _${name} LIBRARY_OUTPUT_DIRECTORY ${package})
   target_link_libraries(frit_python_${name} PRIVATE ${ARGN})
   set_property(GLOBAL APPEND PROPERTY frit_python_modules frit_python_${name})
@@ -32,4 +35,9 @@ foreach(file IN LISTS files)
     DEPENDS frit/${file})
   list(APPEND copies ${package}/${file})
 endforeach()
+# As in the wheel's metadata, where torch.compile finds its back ends.
+file(CONFIGURE OUTPUT ${package}-${PROJECT_VERSION}.dist-info/METADATA CONTENT
+     "Metadata-Version: 2.1\nName: frit\nVersion: ${PROJECT_VERSION}\n")
+file(CONFIGURE OUTPUT ${package}-${PROJECT_VERSION}.dist-info/entry_points.txt CONTENT
+     "[torch_dynamo_backends]\nfrit = frit._pytorch.compiler:compile_graph\n")
 add_custom_target(frit_python_files ALL DEPENDS ${copies})

@@ -37,7 +37,7 @@ USES = {
     "distributed": ["train", "nn"],
 }
 # The public headers that know nothing of tensors belong to core; the others are "api".
-CORE_HEADERS = re.compile(r"frit/(export|error|dtype|scalar|device|shape|settings|detail/\w+)\.hpp")
+CORE_HEADERS = re.compile(r"frit/(export|error|dtype|scalar|device|shape|settings|detail/(?!front_end)\w+)\.hpp")
 DEVICE_KIND = re.compile(r"DeviceKind::|\bis_cpu\(\)|[dD]evice(\(\)|_)?(\.|->)kind\(\)|settings\(\)\.cuda_precompile")
 # These name devices or say where tensors may lie. They choose no algorithm.
 MAY_NAME_DEVICES = re.compile(

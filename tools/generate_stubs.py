@@ -25,6 +25,8 @@ def generated_files(build: Path) -> dict[Path, str]:
         stub.put(module)
         # Inside `DType`, `bool` is a member.
         text = re.sub(r"(def is_(floating_point|complex)\(self\) ->) bool", r"\1 builtins.bool", stub.get())
+        if name == "_torch":  # Its results are PyTorch's objects, whose types are not checked.
+            text = "from typing import Any\n" + text.replace("-> object", "-> Any")
         text = "import builtins\n" * ("builtins." in text) + text
         files[path] = subprocess.check_output([*FORMAT, path], input=NOTICE + text, text=True)
     return files

@@ -6,6 +6,7 @@
 #include "core/settings.hpp"
 #include "frit/autocast.hpp"
 #include "graph/pending.hpp"
+#include "ops/array/slices.hpp"
 #include "ops/recording/formula_op.hpp"
 
 namespace frit::detail {
@@ -108,6 +109,13 @@ Pointwise::Pointwise(std::string_view name, std::string_view inputs, std::string
 
 Tensor Pointwise::call(std::span<const Operand* const> operands) const {
   return static_cast<const ops::FormulaOp*>(op_)->call(operands);
+}
+
+Tensor sum_of_slices(const Shape& shape, const Shape& strides, const std::vector<std::pair<Indices, Tensor>>& slices) {
+  std::vector<ops::SliceGradient> all;
+  all.reserve(slices.size());
+  for (const auto& [indices, value] : slices) all.push_back({{indices, strides}, value});
+  return ops::sum_of_slices(shape, all);
 }
 
 void count_front_end_fallback(std::string_view op) {

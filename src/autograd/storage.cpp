@@ -6,6 +6,7 @@
 #include "frit/detail/front_end.hpp"
 #include "frit/ops.hpp"
 #include "graph/outcome.hpp"
+#include "ops/array/strided.hpp"
 #include "ops/recording/record.hpp"
 #include "ops/runtime/host.hpp"
 
@@ -84,6 +85,23 @@ Tensor reinterpreted(const Tensor& x, DType dtype) {
   return ops::wrap(graph::make_ready({bytes->bytes() / size_of(dtype)}, dtype, x.device(), bytes->buffer));
 }
 
+// Axes that interleave, as those of `unfold` do, are written by index. Of two values for one element, either wins.
+Tensor written(const Tensor& whole, const Layout& layout, const Tensor& value) {
+  const autograd::Window window{layout};
+  if (!ops::may_overlap(layout) || distinct_elements(layout.shape, layout.strides) < numel(layout.shape))
+    return window.written(whole, value);
+  return put(whole, window.read(arange(whole.numel(), {int64, whole.device()})), value);
+}
+
+// The same memory, with one more axis for the bytes of an element.
+Strided bytes_of(Strided view) {
+  const std::int64_t size = size_of(view.dtype);
+  for (std::int64_t& stride : view.strides) stride *= size;
+  view.shape.push_back(size);
+  view.strides.push_back(1);
+  return {view.shape, view.strides, view.offset * size, uint8};
+}
+
 Variable& as_variable(const std::shared_ptr<Tensor>& variable) { return static_cast<Variable&>(*variable); }
 
 }  // namespace
@@ -99,7 +117,7 @@ Tensor Storage::whole_as(DType dtype) {
     const DType blank = bytes_ % size_of(dtype) == 0 ? dtype : uint8;
     replace(zeros({bytes_ / size_of(blank)}, {blank, device_}));
   }
-  const Tensor whole = as_variable(variable_).get();
+  Tensor whole = as_variable(variable_).get();
   if (whole.dtype() == dtype) return whole;
   Tensor shown = reinterpreted(whole, dtype);
   // Files are loaded as bytes, and then only ever used in one other dtype.
@@ -132,10 +150,14 @@ void Storage::write(const Strided& view, const Tensor& value) {
     }
   }
   if (!whole.defined()) {
-    if (bytes_ % size_of(view.dtype) != 0)
-      fail<DTypeError>("a storage of ", bytes_, " bytes cannot be written as ", view.dtype);
+    // The other bytes must survive, and they need not be valid values of this dtype, or fill a whole element.
+    const bool has_other_dtype = variable_ && variable_->dtype() != view.dtype;
+    if (bytes_ % size_of(view.dtype) != 0 || (has_other_dtype && view.dtype == bool_)) {
+      const Strided bytes = bytes_of(view);
+      return write(bytes, reshape(reinterpreted(value, uint8), bytes.shape));
+    }
     const Tensor before = whole_as(view.dtype);
-    whole = autograd::Window{layout_in(view, before.numel())}.written(before, value);
+    whole = written(before, layout_in(view, before.numel()), value);
   }
   if (!variable_) return replace(std::move(whole));
   // An undone write must find the shape that it left.
@@ -161,10 +183,6 @@ Tensor copied(const Tensor& x) {
   // A computed base may be read for ever, so a change of its order is made once.
   return shows_all && (!node.base().is(graph::State::Ready) || is_dense(layout.shape, layout.strides)) ? x
                                                                                                        : contiguous(x);
-}
-
-std::optional<Shape> strides_of_view(const Shape& from, const Shape& strides, const Shape& to) {
-  return reshaped_strides(from, strides, to);
 }
 
 }  // namespace frit::detail

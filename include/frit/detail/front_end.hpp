@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "frit/dlpack.hpp"
 #include "frit/tensor.hpp"
 
 // For a front end that has tensors and automatic differentiation of its own, as PyTorch does.
@@ -18,6 +19,8 @@ struct Strided {
   Shape strides;
   std::int64_t offset = 0;
   DType dtype = float32;
+
+  friend bool operator==(const Strided&, const Strided&) = default;
 };
 
 // Flat memory that many tensors show, each with its own strides and dtype. It is a variable, as the base of Python's
@@ -47,8 +50,15 @@ class FRIT_API Storage {
 // The value of a copy. It is a real copy only where a view would cost more in the end.
 FRIT_API Tensor copied(const Tensor& x);
 
-// The strides that show a layout of `from` as `to`, if that is possible without a copy.
-FRIT_API std::optional<Shape> strides_of_view(const Shape& from, const Shape& strides, const Shape& to);
+// A tensor of `shape` that has the sum of these values in their slices, and zeros elsewhere. Its axes lie in memory in
+// the order of `strides`.
+FRIT_API Tensor sum_of_slices(const Shape& shape, const Shape& strides,
+                              const std::vector<std::pair<Indices, Tensor>>& slices);
+
+// Remembers what a small integer tensor was uploaded from.
+FRIT_API void keep_host_copy(const Tensor& uploaded, std::span<const std::byte> bytes);
+// The value of `x` on the CPU, if a little integer arithmetic on such uploads gives it. Otherwise it is undefined.
+FRIT_API Tensor computed_on_host(const Tensor& x);
 
 // While one lives, this thread records on the one pending list that all such threads share, and has it to itself. So a
 // backward pass on another thread joins its forward pass in one plan.
@@ -72,6 +82,7 @@ class FRIT_API Pullback {
  public:
   using Function = std::function<Tensors(const Tensors&)>;
 
+  Pullback() = default;
   // Runs `function` for its `results`. Inputs may be undefined.
   Pullback(const Function& function, const Tensors& inputs, Tensors& results);
 
@@ -82,7 +93,6 @@ class FRIT_API Pullback {
                                         Tensors& results) const;
 
  private:
-  Pullback() = default;
   [[nodiscard]] Tensors pull(const Tensors& gradients, const std::vector<bool>& wanted, bool create_graph) const;
   void keep_places(Tensors& results);
 
@@ -107,6 +117,20 @@ class FRIT_API Pointwise {
 
   const void* op_;
 };
+
+// Borrows tensors of one device, which the work that `stream` has so far produces. Null items give undefined tensors.
+// What is computed from them must go through `hand_over` before that stream reuses their memory.
+FRIT_API Tensors borrow_all(std::vector<DLPackTensor> sources, void* stream);
+// Computes `values`, and exports each in memory that nothing else has, with its axes in the order given. `stream` waits
+// for them, and the host does not. A bad index raises here, on a GPU at most two calls later.
+FRIT_API std::vector<DLPackTensor> hand_over(Tensors values, const std::vector<Shape>& orders, void* stream);
+
+// The packed factors and LAPACK's pivots, which count from 1.
+FRIT_API std::array<Tensor, 2> unchecked_lu(const Tensor& a);
+// The row that each of `rows` rows came from through those pivots' swaps.
+FRIT_API Tensor pivoted_rows(const Tensor& pivots, std::int64_t rows);
+// The lower factor, and the order of the first leading minor that is not positive definite, or 0.
+FRIT_API std::array<Tensor, 2> unchecked_cholesky(const Tensor& a);
 
 // Dtypes as DLPack describes them.
 FRIT_API std::uint8_t dlpack_code(DType dtype);

@@ -44,12 +44,6 @@ Tensor counted(Scalar start, Scalar stop, Scalar step, MaybeDType dtype, IsStrid
   return arange(start, stop, step, options);
 }
 
-// Copies get a negated view, such as the imaginary part of a conjugate, as it is.
-Tensor value_of(const Handle& x) {
-  require(x.is_on_frit() || (x.is_on_cpu() && x.shape.empty()));
-  return nb::cast<bool>(x.object().attr("is_neg")()) ? -x.read() : x.read();
-}
-
 Tensor converted(const Tensor& x, DType dtype) {
   if (x.dtype() == dtype) return detail::copied(x);
   return (is_complex(dtype) || dtype == bool_ ? x : real(x)).to(dtype);
@@ -75,6 +69,11 @@ void add_factories(Table& table) {
   });
   table.add("arange",
             [](Scalar stop, MaybeDType dtype, IsStrided, OnFrit) { return counted(0, stop, 1, dtype, {}, {}); });
+  table.add("linspace", [](Scalar start, Scalar stop, Int count, MaybeDType dtype, IsStrided, OnFrit) {
+    const TensorOptions options = made_as(dtype);
+    require(is_floating(options.dtype.value()) && !is_complex(start.dtype()) && !is_complex(stop.dtype()));
+    return linspace(start, stop, count, options);
+  });
   table.add("eye", [](Int size, MaybeDType dtype, IsStrided, OnFrit) { return eye(size, made_as(dtype)); });
   table.add("eye.m", [](Int rows, Int columns, MaybeDType dtype, IsStrided, OnFrit) {
     return eye(rows, columns, made_as(dtype));
@@ -101,7 +100,7 @@ void add_factories(Table& table) {
     require(value.device() == target.device() || value.numel() == 0);
     while (value.ndim() > std::ssize(target.shape) && value.size(0) == 1) value = squeeze(value, 0);
     value = broadcast_to(converted(value, target.dtype), target.shape);
-    return nb::cast<bool>(target.object().attr("is_neg")()) ? -value : detail::copied(value);
+    return target.is_negated() ? -value : detail::copied(value);
   });
 }
 
@@ -112,7 +111,7 @@ random::Options drawn_like(const Handle& x, const Generator& generator) {
 // Complex numbers are drawn as two real ones.
 template <class Draw>
 Tensor drawn(random::Options options, const Draw& draw) {
-  if (!is_complex(options.dtype.value())) return draw(options);
+  if (!is_complex(options.dtype.value_or(float32))) return draw(options);
   options.dtype = options.dtype == complex64 ? float32 : float64;
   const Tensor real = draw(options);
   return make_complex(real, draw(options));
@@ -181,13 +180,18 @@ void add_random(Table& table) {
             [](Int count, MaybeDType dtype, IsStrided, OnFrit) { return permutation_of(count, {}, dtype, {}, {}); });
   table.add("multinomial",
             [](const Tensor& weights, Int count, bool replaces, const std::optional<Generator>& generator) {
-              require(weights.ndim() == 1 || weights.ndim() == 2);
+              require((weights.ndim() == 1 || weights.ndim() == 2) && is_floating(weights.dtype()) && count > 0);
               return generator ? random::categorical(weights, count, replaces, *generator)
                                : multinomial(weights, count, replaces);
             });
 }
 
 }  // namespace
+
+Tensor value_of(const Handle& x) {
+  require(x.is_on_frit() || (x.is_on_cpu() && x.shape.empty()));
+  return x.is_negated() ? -x.read() : x.read();
+}
 
 void add_creation(Table& table) {
   add_factories(table);

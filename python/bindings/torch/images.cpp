@@ -1,6 +1,7 @@
 // Convolution, pooling and resampling.
 #include <frit/autograd.hpp>
 
+#include "autocast.hpp"
 #include "table.hpp"
 
 namespace frit::aten {
@@ -20,7 +21,7 @@ Size3d in_3d(const Shape& sizes) { return {along(sizes, 0), along(sizes, 1), alo
 
 struct Convolution {
   Tensor operator()(const Tensor& x, const Tensor& weight, const Tensor& bias) const {
-    require(x.dtype() == weight.dtype() && (!bias.defined() || bias.dtype() == x.dtype()));
+    require(are_factors(x.dtype(), weight.dtype()) && (!bias.defined() || bias.dtype() == x.dtype()));
     if (weight.ndim() == 3 && is_transposed)
       return conv_transpose1d(x, weight, bias, {stride[0], padding[0], extra[0], groups, dilation[0]});
     if (weight.ndim() == 3) return conv1d(x, weight, bias, {stride[0], padding[0], dilation[0], groups});
@@ -58,21 +59,23 @@ struct Convolution {
 
 void add_convolutions(Table& table) {
   table.add("convolution",
-            [](const Tensor& x, const Tensor& weight, const Tensor& bias, const Shape& stride, const Shape& padding,
+            [](const Handle& x, const Handle& weight, const Handle& bias, const Shape& stride, const Shape& padding,
                const Shape& dilation, bool is_transposed, const Shape& extra, Int groups) {
-              return Convolution{stride, padding, dilation, is_transposed, extra, groups}(x, weight, bias).detach();
+              const Convolution convolve{stride, padding, dilation, is_transposed, extra, groups};
+              return convolve(narrowed(x), narrowed(weight), narrowed(bias)).detach();
             });
-  table.add("convolution_backward", [](const Tensor& gradient, const Tensor& x, const Tensor& weight, Ignored,
+  table.add("convolution_backward", [](const Tensor& gradient, const Handle& x, const Handle& weight, Ignored,
                                        const Shape& stride, const Shape& padding, const Shape& dilation,
                                        bool is_transposed, const Shape& extra, Int groups, const Mask& wanted) {
     const Convolution convolve{stride, padding, dilation, is_transposed, extra, groups};
+    const Tensors operands{operand_in(x, gradient.dtype()), operand_in(weight, gradient.dtype())};
     Tensors unused;
-    Tensors found = detail::Pullback([&](const Tensors& in) { return Tensors{convolve(in[0], in[1], {})}; },
-                                     {x, weight}, unused)({gradient}, wanted);
+    const Tensors found = detail::Pullback([&](const Tensors& in) { return Tensors{convolve(in[0], in[1], {})}; },
+                                           operands, unused)({gradient}, wanted);
     std::vector<Int> all_but_channels{0};
     for (Int axis = 2; axis < gradient.ndim(); ++axis) all_but_channels.push_back(axis);
-    found.push_back(wanted[2] ? sum(gradient, all_but_channels) : Tensor());
-    return found;
+    return Tensors{gradient_for(x, found[0]), gradient_for(weight, found[1]),
+                   wanted[2] ? gradient_for(weight, sum(gradient, all_but_channels)) : Tensor()};
   });
 }
 
@@ -89,11 +92,82 @@ Results with_derivative(const Tensor& x, const std::function<ValuesAndIndices(co
           {results[1].shape(), int64, x.device(), [positions = results[1]] { return positions; }, pullback}};
 }
 
+template <Int axes>
 Tensor spread_to_maxima(const Tensor& gradient, const Handle& x, const Handle& positions) {
   if (const auto pullback = positions.pullback()) return (*pullback)({gradient}, {true})[0];
-  const Tensor blank = flatten(zeros(x.shape, x.options()), -2);
-  return reshape(scatter_reduce(blank, -1, flatten(positions.read(), -2), flatten(gradient, -2), ScatterReduction::Sum),
-                 x.shape);
+  require(gradient.shape() == positions.shape);
+  const Tensor blank = flatten(zeros(x.shape, x.options()), -axes);
+  return reshape(
+      scatter_reduce(blank, -1, flatten(positions.read(), -axes), flatten(gradient, -axes), ScatterReduction::Sum),
+      x.shape);
+}
+
+using Pool = std::function<ValuesAndIndices(const Tensor&)>;
+
+// Pools each plane of a volume, and then each column across the planes.
+ValuesAndIndices maxima_in_volume(const Tensor& x, const Pool& pool_planes, const Pool& pool_columns) {
+  require((x.ndim() == 4 || x.ndim() == 5) && x.size(-4) > 0);
+  const auto [planes, in_plane] = pool_planes(flatten(x, 0, -4));
+  const auto as_columns = [](const Tensor& all) { return expand_dims(flatten(all, 2), 1); };
+  const auto [values, in_columns] = pool_columns(as_columns(planes));
+  const Tensor within = gather(flatten(in_plane, 1), 1, flatten(in_columns, 1));
+  const Tensor plane = floor_divide(flatten(in_columns, 1), planes.size(2) * planes.size(3));
+  Shape shape(x.shape().begin(), x.shape().end() - 3);
+  for (const Int size : {values.size(2), planes.size(2), planes.size(3)}) shape.push_back(size);
+  return {reshape(values, shape), reshape(plane * (x.size(-2) * x.size(-1)) + within, shape)};
+}
+
+ValuesAndIndices max_pool3d(const Tensor& x, const Shape& window, const Shape& stride, const Shape& padding,
+                            const Shape& dilation, bool rounds_up) {
+  const Shape& step = stride.empty() ? window : stride;
+  for (const Shape& sizes : {window, step, padding, dilation}) require(sizes.size() <= 3);
+  const auto in_plane = [](const Shape& sizes) { return Size2d{along(sizes, 1), along(sizes, 2)}; };
+  const auto across = [](const Shape& sizes, Int other) { return Size2d{along(sizes, 0), other}; };
+  const MaxPool2dOptions of_planes{in_plane(step), in_plane(padding), in_plane(dilation), rounds_up};
+  const MaxPool2dOptions of_columns{across(step, 1), across(padding, 0), across(dilation, 1), rounds_up};
+  return maxima_in_volume(
+      x, [&](const Tensor& in) { return max_pool2d_with_indices(in, in_plane(window), of_planes); },
+      [&](const Tensor& in) { return max_pool2d_with_indices(in, across(window, 1), of_columns); });
+}
+
+template <Int axes>
+Tensor unpooled(const Tensor& x, const Tensor& positions, const Shape& size) {
+  require(positions.dtype() == int64 && positions.shape() == x.shape() && std::ssize(size) == axes);
+  require(x.ndim() == axes + 1 || x.ndim() == axes + 2);
+  require(std::all_of(x.shape().begin() + 1, x.shape().end(), [](Int length) { return length > 0; }));
+  Shape shape = x.shape();
+  std::ranges::copy(size, shape.end() - axes);
+  const Tensor blank = flatten(zeros(shape, {x.dtype(), x.device()}), -axes);
+  return reshape(scatter(blank, -1, from_start(flatten(positions, -axes)), flatten(x, -axes)), shape);
+}
+
+// Each window of an image as a column: [..., C, H, W] becomes [..., C * window, windows].
+Tensor as_columns(const Tensor& x, const Shape& window, const Shape& dilation, const Shape& padding,
+                  const Shape& stride) {
+  require((x.ndim() == 3 || x.ndim() == 4) && x.size(-3) * x.size(-2) * x.size(-1) > 0);
+  for (const Shape& sizes : {window, dilation, stride}) require(sizes.size() == 2 && sizes[0] > 0 && sizes[1] > 0);
+  require(padding.size() == 2 && padding[0] >= 0 && padding[1] >= 0);
+  std::vector<PadWidth> widths(x.shape().size() - 2);
+  for (const Int width : padding) widths.push_back({width, width});
+  Tensor windows = pad(x, widths);
+  for (const std::size_t axis : {0, 1})
+    windows = unfold(windows, -2, (window[axis] - 1) * dilation[axis] + 1, stride[axis]);
+  windows = windows[{ellipsis, Slice{.step = dilation[0]}, Slice{.step = dilation[1]}}];
+  return flatten(flatten(transpose(transpose(windows, -4, -2), -3, -1), -2), -4, -2);
+}
+
+Tensor from_columns(const Tensor& columns, const Shape& size, const Shape& window, const Shape& dilation,
+                    const Shape& padding, const Shape& stride) {
+  require((columns.ndim() == 2 || columns.ndim() == 3) && is_floating(columns.dtype()));
+  require(size.size() == 2 && window.size() == 2 && window[0] > 0 && window[1] > 0);
+  Shape shape(columns.shape().begin(), columns.shape().end() - 2);
+  for (const Int length : {columns.size(-2) / (window[0] * window[1]), size[0], size[1]}) shape.push_back(length);
+  const auto unfolded = [&](const Tensor& images) {
+    Tensor made = as_columns(images, window, dilation, padding, stride);
+    require(made.shape() == columns.shape());
+    return made;
+  };
+  return gradient_of(unfolded, zeros(shape, {columns.dtype(), columns.device()}), columns);
 }
 
 template <int axes>
@@ -123,11 +197,32 @@ void add_pooling(Table& table) {
   });
   table.add("max_pool2d_with_indices_backward",
             [](const Tensor& gradient, const Handle& x, Ignored, Ignored, Ignored, Ignored, Ignored,
-               const Handle& positions) { return spread_to_maxima(gradient, x, positions); });
+               const Handle& positions) { return spread_to_maxima<2>(gradient, x, positions); });
   table.add("adaptive_max_pool2d", [](const Tensor& x, const Shape& size) {
     return with_derivative(x, [&](const Tensor& in) { return adaptive_max_pool2d_with_indices(in, in_2d(size)); });
   });
-  table.add("adaptive_max_pool2d_backward", spread_to_maxima);
+  table.add("adaptive_max_pool2d_backward", spread_to_maxima<2>);
+  table.add("max_pool3d_with_indices", max_pool3d);
+  table.add("max_pool3d_with_indices_backward",
+            [](const Tensor& gradient, const Handle& x, Ignored, Ignored, Ignored, Ignored, Ignored,
+               const Handle& positions) { return spread_to_maxima<3>(gradient, x, positions); });
+  table.add("adaptive_max_pool3d", [](const Tensor& x, const Shape& size) {
+    require(size.size() == 3);
+    return maxima_in_volume(
+        x, [&](const Tensor& in) { return adaptive_max_pool2d_with_indices(in, {size[1], size[2]}); },
+        [&](const Tensor& in) { return adaptive_max_pool2d_with_indices(in, {size[0], in.size(-1)}); });
+  });
+  table.add("adaptive_max_pool3d_backward", spread_to_maxima<3>);
+  table.add("fractional_max_pool2d_backward",
+            [](const Tensor& gradient, const Handle& x, Ignored, Ignored, const Handle& positions) {
+              return spread_to_maxima<2>(gradient, x, positions);
+            });
+  table.add("fractional_max_pool3d_backward",
+            [](const Tensor& gradient, const Handle& x, Ignored, Ignored, const Handle& positions) {
+              return spread_to_maxima<3>(gradient, x, positions);
+            });
+  table.add("max_unpool2d", unpooled<2>);
+  table.add("max_unpool3d", unpooled<3>);
   table.add("avg_pool2d", averaged<2>);
   table.add("avg_pool3d", averaged<3>);
   table.add("avg_pool2d_backward", averaged_backward<2>);
@@ -201,6 +296,11 @@ void add_images(Table& table) {
     if (!found[1].defined()) found[1] = zeros_like(grid);
     return found;
   });
+  table.add("im2col",
+            [](const Tensor& x, const Shape& window, const Shape& dilation, const Shape& padding, const Shape& stride) {
+              return detail::copied(as_columns(x, window, dilation, padding, stride));
+            });
+  table.add("col2im", from_columns);
   table.strides = Strides::LikeImages;
   add_convolutions(table);
   add_pooling(table);

@@ -68,6 +68,22 @@ Tensor zeros_for(const Tensor& gradient, const Shape& shape) {
   return zeros(shape, {gradient.dtype(), gradient.device()});
 }
 
+std::size_t axis_in(const Shape& shape, Int dim) {
+  require(dim >= -std::ssize(shape) && dim < std::ssize(shape));
+  return static_cast<std::size_t>(dim < 0 ? dim + std::ssize(shape) : dim);
+}
+
+// The gradient of a tensor of `shape`, from that of its slice of shape `part`.
+Results in_slice(const Summand& gradient, const Shape& part, const Shape& shape, std::size_t axis, Int start,
+                 Int step) {
+  require(gradient.slices || !gradient.value.is_number());
+  SliceSum sum = gradient.slices ? *gradient.slices : SliceSum::of(gradient.value.tensor);
+  require(sum.shape == part);
+  if (std::ranges::count(part, 0) > 0) return {zeros_for(sum.parts[0].value, shape)};
+  sum.widen(shape, axis, start, step, part.size() < shape.size());
+  return {std::make_shared<SliceSum>(std::move(sum))};
+}
+
 // Indices may be on the CPU.
 Tensor index_on(const Handle& index, Device device) {
   if (index.is_on_frit()) return index.read();
@@ -135,12 +151,6 @@ Tensor scattered_slices(const Tensor& x, Int dim, const Tensor& index, const Ten
                    includes_self);
 }
 
-// PyTorch takes no negative index here, and frit's check then finds it out of range.
-Tensor from_start(const Tensor& index) {
-  require(index.dtype() == int64 || index.dtype() == int32);
-  return where(index < 0, iinfo(index.dtype()).min, index);
-}
-
 void add_arrangement(Table& table) {
   table.strides = Strides::LikeImages;
   table.add("cat", joined);
@@ -166,12 +176,21 @@ void add_arrangement(Table& table) {
   });
   table.add("tril", [](const Tensor& x, Int offset) { return tril(x, offset); });
   table.add("triu", [](const Tensor& x, Int offset) { return triu(x, offset); });
-  table.add("slice_backward", [](const Tensor& gradient, const Shape& shape, Int dim, Int start, Int stop, Int step) {
-    return with_part(zeros_for(gradient, shape), at_axis(axis_of(gradient, dim), Slice{start, stop, step}), gradient);
+  table.add("slice_backward", [](const Summand& gradient, const Shape& shape, Int dim, Int start, Int stop, Int step) {
+    require(step > 0);
+    const std::size_t axis = axis_in(shape, dim);
+    const auto inside = [&](Int end) { return std::clamp<Int>(end < 0 ? end + shape[axis] : end, 0, shape[axis]); };
+    const Int length = std::max<Int>(inside(stop) - inside(start), 0);
+    Shape part = shape;
+    part[axis] = length == 0 ? 0 : (length - 1) / step + 1;
+    return in_slice(gradient, part, shape, axis, inside(start), part[axis] > 1 ? step : 1);
   });
-  table.add("select_backward", [](const Tensor& gradient, const Shape& shape, Int dim, Int position) {
-    const Tensor blank = zeros_for(gradient, shape);
-    return with_part(blank, at_axis(axis_of(blank, dim), position), gradient);
+  table.add("select_backward", [](const Summand& gradient, const Shape& shape, Int dim, Int position) {
+    const std::size_t axis = axis_in(shape, dim);
+    require(position >= -shape[axis] && position < shape[axis]);
+    Shape part(shape.begin(), shape.begin() + axis);
+    part.append(shape.begin() + axis + 1, shape.end());
+    return in_slice(gradient, part, shape, axis, position < 0 ? position + shape[axis] : position, 1);
   });
   table.add("unfold_backward", [](const Tensor& gradient, const Shape& shape, Int dim, Int size, Int step) {
     const Tensor blank = with_axis(zeros_for(gradient, shape));
@@ -180,6 +199,11 @@ void add_arrangement(Table& table) {
 }
 
 }  // namespace
+
+Tensor from_start(const Tensor& index) {
+  require(index.dtype() == int64 || index.dtype() == int32);
+  return where(index < 0, iinfo(index.dtype()).min, index);
+}
 
 void add_indexing(Table& table) {
   add_arrangement(table);
@@ -248,7 +272,7 @@ void add_indexing(Table& table) {
   table.add("masked_scatter", [](const Tensor& given, const Tensor& given_mask, const Tensor& source) {
     require(given_mask.dtype() == bool_ && source.dtype() == given.dtype());
     const Tensors both = broadcast_arrays({given, given_mask});
-    if (both[0].numel() == 0) return both[0];
+    if (both[0].numel() == 0 || (source.numel() == 0 && !any(given_mask).item<bool>())) return both[0];
     const Tensor mask = flatten(both[1]);
     const Tensor taken = take(flatten(source), where(mask, cumsum(mask, 0) - 1, 0));
     return where(both[1], reshape(taken, both[0].shape()), both[0]);

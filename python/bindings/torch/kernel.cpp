@@ -26,7 +26,7 @@ nb::object recorded(const std::function<nb::object()>& work) {
 // The dispatcher leaves out arguments that have their default.
 nb::object Kernel::operator()(const nb::args& positional, const nb::kwargs& keywords) const {
   Arguments arguments(positional.begin(), positional.end());
-  const bool has_keywords = keywords.size() > 0;
+  const bool has_keywords = !keywords.empty();
   for (std::size_t i = arguments.size(); i < schema_.names.size(); ++i) {
     PyObject* const given = has_keywords ? PyDict_GetItem(keywords.ptr(), schema_.names[i].ptr()) : nullptr;
     arguments.push_back(given != nullptr ? given : PyList_GET_ITEM(schema_.defaults.ptr(), i));
@@ -77,7 +77,7 @@ nb::object Kernel::call_one(const Arguments& arguments) const {
 }
 
 nb::object Kernel::run(const Arguments& arguments) const {
-  Call call{.arguments = arguments};
+  Call call{.arguments = arguments, .is_in_place = form_ == Form::InPlace};
   const Results results = entry_.invoke(entry_.function, call);
   if (form_ == Form::InPlace) {
     if (!results.empty()) write(arguments[0], results[0], call);
@@ -98,7 +98,10 @@ nb::object Kernel::run(const Arguments& arguments) const {
 }
 
 void Kernel::write(nb::handle target, const Result& result, const Call& call) const {
-  const Tensor value = result.deferred ? result.deferred() : result.value;
+  if (result.slices && form_ == Form::InPlace) return Handle(target).write(result.slices);
+  const Tensor value = result.slices     ? result.slices->total(contiguous_strides(result.shape))
+                       : result.deferred ? result.deferred()
+                                         : result.value;
   if (!value.defined()) return;
   Handle handle(target);
   if (kind_of(value.dtype()) > kind_of(handle.dtype)) {

@@ -2,6 +2,7 @@
 #include <frit/ops/recurrence.hpp>
 #include <frit/random.hpp>
 
+#include "autocast.hpp"
 #include "table.hpp"
 
 namespace frit::aten {
@@ -37,7 +38,7 @@ Tensors pulled(const Handle& saved, const Tensor& gradient, const Mask& wanted) 
 }
 
 Tensor product(const Tensor& a, const Tensor& b, Int rank_a, Int rank_b) {
-  require(a.ndim() == rank_a && b.ndim() == rank_b && a.dtype() == b.dtype());
+  require(a.ndim() == rank_a && b.ndim() == rank_b && are_factors(a.dtype(), b.dtype()));
   require(rank_a < 3 || a.size(0) == b.size(0));
   return matmul(a, b);
 }
@@ -45,6 +46,7 @@ Tensor product(const Tensor& a, const Tensor& b, Int rank_a, Int rank_b) {
 // With a beta of 0, not even NaN in `x` counts.
 Tensor plus_product(const Tensor& x, const Tensor& made, Scalar beta, Scalar alpha) {
   require(x.dtype() == made.dtype());
+  if (kind_of(x.dtype()) < 2) std::tie(beta, alpha) = std::pair(beta.as<Int>(), alpha.as<Int>());
   const Tensor added = broadcast_to(x, made.shape());
   const Tensor scaled = is_one(alpha) ? made : made * alpha;
   if (beta.as<double>() == 0 && beta.imag() == 0) return scaled.to(x.dtype());
@@ -82,16 +84,18 @@ void add_products(Table& table) {
     return plus_product(x, product(a, b, 2, 1), beta, alpha);
   });
   // As one call each way, where PyTorch would make a dozen. Autograd sums a bias's gradient down to its shape.
-  table.add("linear", linear_of);
-  table.add("linear_backward", [](const Tensor& x, const Tensor& gradient, const Tensor& weight, const Mask& wanted) {
-    const bool is_vector = weight.ndim() == 1;
-    const Tensor matrix = conj(is_vector ? expand_dims(weight, 0) : weight);
+  table.add("linear", [](const Handle& x, const Handle& weight, const Handle& bias) {
+    return linear_of(narrowed(x), narrowed(weight), narrowed(bias));
+  });
+  table.add("linear_backward", [](const Handle& x, const Tensor& gradient, const Handle& weight, const Mask& wanted) {
+    const bool is_vector = weight.shape.size() == 1;
     const auto as_rows = [](const Tensor& all) { return all.ndim() == 1 ? expand_dims(all, 0) : flatten(all, 0, -2); };
+    const auto factor = [&](const Handle& operand) { return conj(as_rows(operand_in(operand, gradient.dtype()))); };
     const Tensor rows = as_rows(is_vector ? expand_dims(gradient, -1) : gradient);
     Tensors found(3);
-    if (wanted[0]) found[0] = reshape(matmul(rows, matrix), x.shape());
-    if (wanted[1]) found[1] = reshape(matmul(transpose(rows), conj(as_rows(x))), weight.shape());
-    if (wanted[2]) found[2] = sum(rows, 0);
+    if (wanted[0]) found[0] = gradient_for(x, reshape(matmul(rows, factor(weight)), x.shape));
+    if (wanted[1]) found[1] = gradient_for(weight, reshape(matmul(transpose(rows), factor(x)), weight.shape));
+    if (wanted[2]) found[2] = gradient_for(weight, sum(rows, 0));
     return found;
   });
   table.add("embedding", [](const Tensor& weight, const Tensor& indices, Ignored, Ignored, bool is_sparse) {
@@ -103,7 +107,7 @@ void add_products(Table& table) {
               const Tensor blank = zeros({rows, gradient.size(-1)}, {gradient.dtype(), gradient.device()});
               if (padding >= 0) gradient = where(expand_dims(indices == padding, -1), 0, gradient);
               const auto look_up = [&](const Tensor& weight) { return embedding(indices, weight); };
-              const Tensor total = gradient_of(look_up, blank, gradient);
+              Tensor total = gradient_of(look_up, blank, gradient);
               if (!divides_by_count) return total;
               const Tensor column = zeros({rows, 1}, {float32, gradient.device()});
               return (total / maximum(gradient_of(look_up, column, ones({}, {float32, gradient.device()})), 1))
@@ -261,13 +265,14 @@ void add_losses(Table& table) {
 
 // ATen has no gradient for these, so they are operations of frit's own. Each takes its tensors as one list.
 void add_taped(Table& table) {
-  table.add("frit::cross_entropy", [](const Tensors& inputs, Int reduction, Int ignored, double smoothing,
-                                      DType dtype) {
-    const auto loss = [&](const Tensors& in) {
-      return Tensors{cross_entropy(in[0].to(dtype), in[1], {in[2], ignored, reduction_numbered(reduction), smoothing})};
-    };
-    return Taped(loss, inputs).with_token();
-  });
+  table.add(
+      "frit::cross_entropy", [](const Tensors& inputs, Int reduction, Int ignored, double smoothing, DType dtype) {
+        const auto loss = [&](const Tensors& in) {
+          return Tensors{
+              cross_entropy(in[0].to(dtype), in[1], {inputs[2], ignored, reduction_numbered(reduction), smoothing})};
+        };
+        return Taped(loss, inputs).with_token();
+      });
   table.add("frit::recurrence", [](const Tensors& inputs, bool is_reversed, bool has_gates, bool is_rectified) {
     using Activation = detail::RecurrenceVariant::Activation;
     const auto layer = [&](const Tensors& in) {

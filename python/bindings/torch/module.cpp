@@ -6,6 +6,10 @@
 #include <frit/runtime.hpp>
 
 #include "../casters.hpp"
+#include "assertions.hpp"
+#include "autocast.hpp"
+#include "compiled.hpp"
+#include "guard.hpp"
 #include "kernel.hpp"
 #include "views.hpp"
 
@@ -17,8 +21,8 @@ namespace {
 const Table& table() {
   static const Table all = [] {
     Table made;
-    for (const auto add :
-         {add_creation, add_images, add_indexing, add_layers, add_optimizers, add_pointwise, add_reductions}) {
+    for (const auto add : {add_assertions, add_creation, add_fourier, add_images, add_indexing, add_layers, add_linalg,
+                           add_optimizers, add_pointwise, add_reductions, add_special}) {
       made.strides = Strides::Contiguous;
       add(made);
     }
@@ -43,6 +47,8 @@ void attach(const nb::object& torch, const nb::object& seed_from, const nb::obje
     all.formats.push_back(kept(name));
   all.default_dtype = kept("get_default_dtype");
   all.increment_version = nb::object(torch.attr("_C").attr("_increment_version")).release();
+  all.is_neg = nb::object(all.tensor_type.attr("is_neg")).release();
+  all.devices = {torch.attr("device")("privateuseone:0").release(), torch.attr("device")("privateuseone").release()};
   all.strided = kept("strided");
   all.seed_from = seed_from.inc_ref();
   all.out_of_memory = out_of_memory.inc_ref();
@@ -66,12 +72,25 @@ std::shared_ptr<const void> host_data_of(nb::handle source) {
   Tensor value;
   recorded([&] {
     value = Handle(source).read();
+    const Tensor known = detail::computed_on_host(value);
+    if (!known.defined()) forget_conversions();
     const Waiting waiting;
-    eval(value = contiguous(value));
+    if (!known.defined()) eval(value = contiguous(value));
+    if (!known.defined()) raise_failed_assertion();
+    if (known.defined()) value = known;
     return nb::object();
   });
   const Waiting waiting;
   return value.host_data();
+}
+
+void run_recorded(void (*run)()) {
+  recorded([&] {
+    forget_conversions();
+    const Waiting waiting;
+    run();
+    return nb::object();
+  });
 }
 
 void bind_transfers(nb::module_& m) {
@@ -80,13 +99,18 @@ void bind_transfers(nb::module_& m) {
     recorded([&] {
       const Handle to(target);
       const Handle from(source);
-      to.write(from_bytes(from.host_bytes(), from.shape, from.dtype, to.options()));
+      if (to.numel() == 0) return nb::object();
+      const Tensor value = from_bytes(from.host_bytes(), from.shape, from.dtype, to.options());
+      detail::keep_host_copy(value, from.host_bytes());
+      to.write(value);
       return nb::object();
     });
   });
   m.def("download", [](nb::handle target, nb::handle source) {
-    const std::span<std::byte> bytes = Handle(target).host_bytes();
-    if (!bytes.empty()) std::memcpy(bytes.data(), host_data_of(source).get(), bytes.size());
+    const Handle to(target);
+    if (to.numel() == 0) return;
+    const std::span<std::byte> bytes = to.host_bytes();
+    std::memcpy(bytes.data(), host_data_of(source).get(), bytes.size());
   });
   m.def("read",
         [](nb::handle tensor) { return nb::cast<Tensor>(recorded([&] { return nb::cast(Handle(tensor).read()); })); });
@@ -113,14 +137,23 @@ NB_MODULE(_torch, m) {
   nb::module_::import_("frit._core");
   wait_for_threads_at_exit();
   m.def("attach", &attach).def("register_views", &register_views).def("kernel", &make_kernel);
+  m.def("make_guard_native", &make_guard_native);
   m.def("entries", [] {
     std::vector<std::string> names;
     for (const auto& [name, entry] : table().entries) names.push_back(name);
     return names;
   });
   m.def("current_device", &current_device).def("use_device", &use_device);
-  m.def("override_device", &override_device, nb::arg().none());
-  m.def("recorded", [](const nb::callable& work) { return recorded([&] { return work(); }); });
+  m.def("has_chosen_device", &has_chosen_device);
+  m.def("override_device", [](std::optional<Device> device) { device_of_thread() = device; }, nb::arg().none());
+  m.def("recorded", [](const nb::callable& work) {
+    return recorded([&] {
+      forget_conversions();
+      return work();
+    });
+  });
+  m.def("flush", [] { run_recorded([] { eval(); }); });
+  m.def("synchronize", [] { run_recorded(synchronize); });
   m.def("expect_flush", [] {
     const detail::SharedRecording shared = recording();
     detail::SharedRecording::expect_flush();
@@ -128,4 +161,6 @@ NB_MODULE(_torch, m) {
   m.def("count_fallback", [](const std::string& op) { detail::count_front_end_fallback(op); });
   m.def("has_derivative", [](nb::handle token) { return Handle(token).pullback() != nullptr; });
   bind_transfers(m);
+  bind_autocast(m);
+  bind_compiled(m);
 }

@@ -72,11 +72,29 @@ Results sgd(const Handles& parameters, const Handles& gradients, const Handles& 
   return {};
 }
 
+Results adagrad(const Handles& parameters, const Handles& gradients, const Handles& squares, const Tensors& steps,
+                const Value& rate, double rate_decay, double decay, double eps, bool maximizes, const Tensor& scale,
+                const Tensor& overflow) {
+  static const Pointwise moved("adagrad", "p, g, v, t, lr, lr_decay, eps",
+                               "p - lr / (1 + (t - 1) * lr_decay) * g / (sqrt(v) + eps)");
+  const Scaling scaling{scale, overflow};
+  for (std::size_t i = 0; i < parameters.size(); ++i) {
+    const Tensor value = parameters[i].read();
+    Tensor gradient = scaling.gradient(gradients.at(i), maximizes);
+    if (decay != 0) gradient = plus_scaled(gradient, value, decay);
+    const Tensor square = plus_scaled(squares.at(i).read(), gradient, gradient);
+    scaling.write(squares[i], square);
+    scaling.write(parameters[i], moved(value, gradient, square, steps.at(i), rate, rate_decay, eps));
+  }
+  return {};
+}
+
 }  // namespace
 
 void add_optimizers(Table& table) {
   table.add("_fused_adam_ _fused_adam_.tensor_lr", adam<false>);
   table.add("_fused_adamw_ _fused_adamw_.tensor_lr", adam<true>);
+  table.add("_fused_adagrad_ _fused_adagrad_.tensor_lr", adagrad);
   table.add("_fused_sgd_ _fused_sgd_.tensor_lr", sgd);
   table.add("_amp_foreach_non_finite_check_and_unscale_",
             [](const Handles& gradients, const Handle& overflow, const Tensor& factor) {

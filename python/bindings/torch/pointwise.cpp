@@ -1,4 +1,5 @@
 // Element-wise operations, and the gradients that ATen has for them.
+#include <cmath>
 #include <frit/special.hpp>
 
 #include "table.hpp"
@@ -26,12 +27,35 @@ Tensor of_float(const Tensor& x) {
   return function(x.to(floating(x.dtype())));
 }
 
+// A NaN gives way to the other operand.
+template <Binary function>
+Tensor without_nan(const Value& a, const Value& b) {
+  const DType dtype = common_dtype({a, b});
+  const Tensor first = a.to(dtype);
+  const Tensor second = b.to(dtype);
+  return where(isnan(first), second, where(isnan(second), first, function(first, second)));
+}
+
 Tensor add_scaled(const Value& a, const Value& b, Scalar alpha) {
   static const Pointwise scaled_sum("add", "a, b, alpha", "a + b * alpha");
   if (is_one(alpha)) return promoted<add>(a, b);
   const DType dtype = common_dtype({a, b});
   require(kind_of(alpha.dtype()) <= std::max(kind_of(dtype), 1));
   return is_floating(dtype) ? scaled_sum(a.in(dtype), b.in(dtype), alpha) : a.in(dtype) + b.to(dtype) * alpha;
+}
+
+Results add_or_collect(const Summand& a, const Summand& b, Scalar alpha) {
+  const auto example = [](const Summand& x) -> const Tensor& {
+    return x.slices ? x.slices->parts[0].value : x.value.tensor;
+  };
+  const auto shape = [&](const Summand& x) -> const Shape& { return x.slices ? x.slices->shape : example(x).shape(); };
+  const bool collects = (a.slices || b.slices) && is_one(alpha) && example(a).defined() && example(b).defined() &&
+                        shape(a) == shape(b) && example(a).dtype() == example(b).dtype() &&
+                        example(a).device() == example(b).device();
+  if (!collects) return {add_scaled(a.read(), b.read(), alpha)};
+  auto sum = a.is_target ? a.slices : std::make_shared<SliceSum>(a.slices ? *a.slices : SliceSum::of(a.value.tensor));
+  sum->add(b.slices ? *b.slices : SliceSum::of(b.value.tensor));
+  return {sum};
 }
 
 Tensor subtract_scaled(const Value& a, const Value& b, Scalar alpha) {
@@ -68,7 +92,7 @@ Tensor power(const Value& a, const Value& b) {
   static const Pointwise inverse_square("pow", "x", "1 / (x * x)");
   const DType dtype = common_dtype({a, b});
   if (b.is_number() && !a.is_number() && is_floating(dtype)) {
-    const Tensor x = a.to(dtype);
+    Tensor x = a.to(dtype);
     const auto exponent = b.number.as<double>();
     if (exponent == 1) return x;
     if (exponent == 3) return cube(x);
@@ -98,7 +122,7 @@ Tensor lerp(const Tensor& start, const Value& end, const Value& weight) {
 }
 
 void add_arithmetic(Table& table) {
-  table.add("add.Tensor add.Scalar", add_scaled);
+  table.add("add.Tensor add.Scalar", add_or_collect);
   table.add("sub.Tensor sub.Scalar", subtract_scaled);
   table.add("rsub.Tensor rsub.Scalar",
             [](const Value& a, const Value& b, Scalar alpha) { return subtract_scaled(b, a, alpha); });
@@ -112,6 +136,8 @@ void add_arithmetic(Table& table) {
   table.add("pow.Tensor_Tensor pow.Tensor_Scalar pow.Scalar", power);
   table.add("maximum", promoted<maximum>);
   table.add("minimum", promoted<minimum>);
+  table.add("fmax", without_nan<maximum>);
+  table.add("fmin", without_nan<minimum>);
   table.add("atan2", of_floats<atan2>);
   table.add("copysign.Tensor copysign.Scalar", of_floats<copysign>);
   table.add("hypot", promoted<hypot>);
@@ -136,7 +162,10 @@ void add_arithmetic(Table& table) {
     if (is_floating(dtype)) return fused(x.in(dtype), a.in(dtype), b.in(dtype), scale);
     return x.in(dtype) + a.to(dtype) / b.in(dtype)*scale;
   });
-  table.add("complex", make_complex);
+  table.add("complex", [](const Tensor& real, const Tensor& imag) {
+    require(real.dtype() == imag.dtype() && (real.dtype() == float32 || real.dtype() == float64));
+    return make_complex(real, imag);
+  });
 }
 
 void add_logic(Table& table) {
@@ -213,7 +242,7 @@ void add_functions(Table& table) {
   table.add("erf", of_float<erf>);
   table.add("erfc", of_float<special::erfc>);
   table.add("erfinv", of_float<special::erfinv>);
-  table.add("lgamma", of_float<special::gammaln>);
+  table.add("lgamma", [](const Tensor& x) { return where(isinf(x), INFINITY, of_float<special::gammaln>(x)); });
   table.add("i0 special_modified_bessel_i0", of_float<special::i0>);
   table.add("special_i1 special_modified_bessel_i1", of_float<special::i1>);
   table.add("special_modified_bessel_k0", of_float<special::k0>);
@@ -227,7 +256,7 @@ void add_functions(Table& table) {
     static const Pointwise of_real("angle", "x", "where(x != x, x, where(x < 0, 3.141592653589793, 0))");
     return is_complex(x.dtype()) ? angle(x) : of_real(x.to(floating(x.dtype())));
   });
-  table.add("conj_physical _conj_physical", conj);
+  table.add("_conj_physical", conj);
   table.add("nan_to_num", [](const Tensor& x, std::optional<double> nan, std::optional<double> high,
                              std::optional<double> low) { return nan_to_num(x, {nan.value_or(0), high, low}); });
 }
@@ -282,11 +311,15 @@ void add_activations(Table& table) {
   table.add("elu_backward", [](const Tensor& gradient, double alpha, double scale, double input_scale, bool is_result,
                                const Tensor& x) {
     static const Pointwise by_input("elu gradient", "g, x, low, scale, rate",
-                                    "where(x > 0, g * scale, g * rate * low * exp(x * rate))");
+                                    "where(x <= 0, g * rate * low * exp(x * rate), g * scale)");
     static const Pointwise by_result("elu gradient", "g, y, low, scale, rate",
-                                     "where(y > 0, g * scale, g * rate * (y + low))");
+                                     "where(y <= 0, g * rate * (y + low), g * scale)");
     require(!is_result || alpha >= 0);
     return (is_result ? by_result : by_input)(gradient, x, alpha * scale, scale, input_scale);
+  });
+  table.add("hardshrink_backward softshrink_backward", [](const Tensor& gradient, const Tensor& x, double limit) {
+    static const Pointwise outside("shrink gradient", "g, x, limit", "where(abs(x) <= limit, 0, g)");
+    return outside(gradient, x, limit);
   });
   table.add("softplus", [](const Tensor& x, double beta, double limit) { return softplus(x, {beta, limit}); });
   table.add("softplus_backward", [](const Tensor& gradient, const Tensor& x, double beta, double limit) {

@@ -89,6 +89,23 @@ ValuesAndIndices sorted(const Tensor& x, Int dim, bool descending) {
   return shaped_like(x, sort_with_indices(with_axis(x), axis_of(x, dim), {descending}));
 }
 
+// Bins of one width from `low` to `high`, or over the elements' own range if those are equal. Routers count with it.
+Tensor histogram_of(const Tensor& x, Int bins, double low, double high) {
+  require(bins > 0 && low <= high && std::isfinite(high - low) && x.dtype() != bool_ && !is_complex(x.dtype()));
+  const Tensor values = flatten(x).to(x.dtype() == float64 ? float64 : float32);
+  Tensor first = full({}, low, {values.dtype(), x.device()});
+  Tensor last = full({}, high, {values.dtype(), x.device()});
+  if (low == high && x.numel() > 0) {
+    const Tensor margin = (min(values) == max(values)).to(values.dtype());
+    first = min(values) - margin;
+    last = max(values) + margin;
+  }
+  const Tensor counts = (values >= first) & (values <= last);
+  const Tensor places = minimum(where(counts, (values - first) * bins / (last - first), 0).to(int64), bins - 1);
+  return scatter_reduce(zeros({bins}, {int32, x.device()}), 0, places, counts.to(int32), ScatterReduction::Sum)
+      .to(x.dtype());
+}
+
 Tensor places_in(const Tensor& sequence, const Value& values, bool is_narrow, bool right, std::string_view side,
                  const Tensor& sorter) {
   require(side.empty() || side == "right" || (side == "left" && !right));
@@ -140,12 +157,19 @@ void add_reductions(Table& table) {
   table.add("linalg_vector_norm", vector_norm);
   table.add("cumsum", running<cumsum>);
   table.add("cumprod", running<cumprod>);
+  table.add("cummax", [](const Tensor& x, Int dim) { return shaped_like(x, cummax(with_axis(x), dim)); });
+  table.add("cummin", [](const Tensor& x, Int dim) { return shaped_like(x, cummin(with_axis(x), dim)); });
+  table.add("_logcumsumexp", [](const Tensor& x, Int dim) {
+    require(is_floating(x.dtype()));
+    return reshape(logcumsumexp(with_axis(x), dim), x.shape());
+  });
   table.add("sort", sorted);
   table.add("sort.stable",
             [](const Tensor& x, Ignored, Int dim, bool descending) { return sorted(x, dim, descending); });
   table.add("topk", [](const Tensor& x, Int count, Int dim, bool largest) {
     return shaped_like(x, topk(with_axis(x), count, axis_of(x, dim), {largest}));
   });
+  table.add("histc", histogram_of);
   table.add("searchsorted.Tensor searchsorted.Scalar", places_in);
   table.add("bucketize.Tensor bucketize.Scalar",
             [](const Value& values, const Tensor& edges, bool is_narrow, bool right) {

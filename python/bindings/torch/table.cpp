@@ -9,10 +9,6 @@
 namespace frit::aten {
 namespace {
 
-bool is_tensor(nb::handle argument) {
-  return PyObject_TypeCheck(argument.ptr(), reinterpret_cast<PyTypeObject*>(pytorch().tensor_type.ptr())) != 0;
-}
-
 template <class Enum>
 Enum position_in(const std::vector<nb::handle>& known, nb::handle argument) {
   const auto found = std::ranges::find(known, argument.ptr(), &nb::handle::ptr);
@@ -27,14 +23,9 @@ DType outranking(std::optional<DType> strong, DType weak) {
   return weak;
 }
 
-Shape strides_in_order(const Shape& shape, const Shape& innermost_first) {
-  Shape strides(shape.size(), 0);
-  Int step = 1;
-  for (const Int axis : innermost_first) {
-    strides[axis] = step;
-    step *= std::max<Int>(shape[axis], 1);
-  }
-  return strides;
+Value operand_of(const Handle& tensor) {
+  if (tensor.is_on_cpu() && tensor.shape.empty()) return {{}, tensor.number(), tensor.dtype, Value::Rank::ZeroRank};
+  return {tensor.read(), {}, tensor.dtype, tensor.shape.empty() ? Value::Rank::ZeroRank : Value::Rank::Dimensioned};
 }
 
 Shape channels_last_order(std::size_t rank) {
@@ -82,6 +73,20 @@ Shape order_of_operands(const Shape& shape, std::span<const Strided> operands) {
 }
 
 }  // namespace
+
+bool is_tensor(nb::handle argument) {
+  return PyObject_TypeCheck(argument.ptr(), reinterpret_cast<PyTypeObject*>(pytorch().tensor_type.ptr())) != 0;
+}
+
+Shape strides_in_order(const Shape& shape, const Shape& innermost_first) {
+  Shape strides(shape.size(), 0);
+  Int step = 1;
+  for (const Int axis : innermost_first) {
+    strides[axis] = step;
+    step *= std::max<Int>(shape[axis], 1);
+  }
+  return strides;
+}
 
 int kind_of(DType dtype) { return int{dtype != bool_} + int{dtype > uint64} + int{is_complex(dtype)}; }
 
@@ -137,9 +142,15 @@ Value Call::from(nb::handle argument, As<Value>) {
     const Scalar number = scalar_from(argument);
     return {.number = number, .dtype = number.dtype()};
   }
-  const Handle tensor = from(argument, As<Handle>());
-  if (tensor.is_on_cpu() && tensor.shape.empty()) return {{}, tensor.number(), tensor.dtype, Value::Rank::ZeroRank};
-  return {tensor.read(), {}, tensor.dtype, tensor.shape.empty() ? Value::Rank::ZeroRank : Value::Rank::Dimensioned};
+  return operand_of(from(argument, As<Handle>()));
+}
+
+Summand Call::from(nb::handle argument, As<Summand>) {
+  if (!is_tensor(argument)) return {from(argument, As<Value>())};
+  Handle tensor = from(argument, As<Handle>());
+  std::shared_ptr<SliceSum> slices = tensor.slices();
+  if (!slices) return {operand_of(tensor)};
+  return {{}, std::move(slices), std::move(tensor), is_in_place && taken == 1};
 }
 
 Format Call::from(nb::handle argument, As<Format>) {
@@ -175,9 +186,7 @@ random::Generator Call::from(nb::handle argument, As<random::Generator>) {
 }
 
 OnFrit Call::from(nb::handle argument, As<OnFrit>) {
-  if (argument.is_none()) return {};
-  const nb::str type(argument.attr("type"));
-  require(type.c_str() == std::string_view("frit") || type.c_str() == std::string_view("privateuseone"));
+  require(argument.is_none() || argument.equal(pytorch().devices[0]) || argument.equal(pytorch().devices[1]));
   return {};
 }
 

@@ -41,6 +41,18 @@ struct Value {
   Rank rank = Rank::Number;
 };
 
+// A `Value`, unless it is a sum of slices.
+struct Summand {
+  [[nodiscard]] Value read() const {
+    return slices ? Value{tensor.read(), {}, tensor.dtype, Value::Rank::Dimensioned} : value;
+  }
+
+  Value value;
+  std::shared_ptr<SliceSum> slices = {};
+  Handle tensor = {};
+  bool is_target = false;  // The result overwrites it.
+};
+
 // `torch.result_type`.
 DType common_dtype(std::initializer_list<std::reference_wrapper<const Value>> values);
 DType default_dtype();
@@ -68,6 +80,7 @@ struct Call {
   }
 
   std::span<const nb::handle> arguments;
+  bool is_in_place = false;
   std::size_t taken = 0;
   detail::SmallVector<Strided, 1> irregular;   // The layouts of the tensors so far, once one is not contiguous.
   detail::SmallVector<nb::handle, 4> regular;  // The tensors before that one.
@@ -82,6 +95,7 @@ struct Call {
   Handle from(nb::handle argument, As<Handle>);  // Undefined for None, as is a tensor.
   Tensor from(nb::handle argument, As<Tensor>);
   Value from(nb::handle argument, As<Value>);
+  Summand from(nb::handle argument, As<Summand>);
   Format from(nb::handle argument, As<Format>);
   static Scalar from(nb::handle argument, As<Scalar>);
   static double from(nb::handle argument, As<double>);
@@ -143,12 +157,18 @@ class Table {
   void add_entry(std::string_view overloads, const Entry& entry);
 };
 
+bool is_tensor(nb::handle argument);
+Shape strides_in_order(const Shape& shape, const Shape& innermost_first);
 // The strides of a result of `shape`.
 Shape strides_for(const Shape& shape, Strides rule, const Call& call);
 
 // A zero-rank tensor takes the axes 0 and -1, and an empty list stands for all axes.
 Axes axes_of(const Tensor& x, const Shape& dims);
 Int axis_of(const Tensor& x, Int dim);
+// The few operations that get a negated view as it is, such as the imaginary part of a conjugate, read it with this.
+Tensor value_of(const Handle& x);
+// For operations that take no negative index. frit's check then finds it out of range.
+Tensor from_start(const Tensor& index);
 // `x` with at least one axis.
 Tensor with_axis(const Tensor& x);
 // The gradient by `x` of `function`, whose own result is never computed unless the gradient reads it.
@@ -158,12 +178,16 @@ inline void require(bool condition) {
   if (!condition) throw Unmapped();
 }
 
+void add_assertions(Table& table);
 void add_creation(Table& table);
+void add_fourier(Table& table);
 void add_images(Table& table);
 void add_indexing(Table& table);
 void add_layers(Table& table);
+void add_linalg(Table& table);
 void add_optimizers(Table& table);
 void add_pointwise(Table& table);
 void add_reductions(Table& table);
+void add_special(Table& table);
 
 }  // namespace frit::aten

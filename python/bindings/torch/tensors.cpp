@@ -10,10 +10,15 @@
 
 namespace frit::aten {
 
-struct Memory {
+struct Memory : std::enable_shared_from_this<Memory> {
   Memory(std::int64_t bytes, Device device) : storage(bytes, device) {}
 
   detail::Storage& settled() {
+    if (slices) {
+      const Tensor total = slices->total(slices_as.strides);
+      slices = nullptr;
+      storage.write(slices_as, total);
+    }
     if (!deferred) return storage;
     const Tensor value = deferred();
     deferred = nullptr;
@@ -24,6 +29,11 @@ struct Memory {
   detail::Storage storage;
   std::function<Tensor()> deferred;
   std::shared_ptr<const detail::Pullback> pullback;
+  std::shared_ptr<SliceSum> slices;  // It replaces all that the storage has.
+  Strided slices_as;
+  std::uint64_t writes = 0;
+  Tensor converted;
+  Strided converted_from;
 };
 
 namespace {
@@ -72,6 +82,12 @@ class Owners {
 
 Owners& owners() {
   static auto* const all = new Owners;  // Tensors outlive static objects.
+  return *all;
+}
+
+// It needs the shared pending list.
+std::vector<std::weak_ptr<Memory>>& with_conversions() {
+  static auto* const all = new std::vector<std::weak_ptr<Memory>>;
   return *all;
 }
 
@@ -126,7 +142,8 @@ Device current_device() {
 }
 
 void use_device(Device device) { chosen_device = device; }
-void override_device(std::optional<Device> device) { thread_device = device; }
+bool has_chosen_device() { return chosen_device.has_value(); }
+std::optional<Device>& device_of_thread() { return thread_device; }
 
 Shape contiguous_strides(const Shape& shape) {
   Shape strides(shape.size(), 1);
@@ -162,7 +179,7 @@ std::int64_t Handle::numel() const {
 bool Handle::is_contiguous() const {
   std::int64_t step = 1;
   for (std::size_t axis = shape.size(); axis-- > 0; step *= shape[axis]) {
-    if (shape[axis] > 1 && strides[axis] != step) return false;
+    if (shape[axis] > 1 && strides[axis] != step) return numel() == 0;
   }
   return true;
 }
@@ -198,18 +215,60 @@ Tensor Handle::read() const {
   return is_conjugated() ? conj(value) : value;
 }
 
+Tensor Handle::read_as(DType wanted) const {
+  constexpr std::size_t most_conversions = 1 << 14;
+  if (memory_ == nullptr) return read().to(wanted);
+  Tensor& known = memory_->converted;
+  if (known.defined() && known.dtype() == wanted && memory_->converted_from == *this) return known;
+  if (with_conversions().size() == most_conversions) forget_conversions();
+  with_conversions().push_back(memory_->weak_from_this());
+  known = read().to(wanted);
+  memory_->converted_from = static_cast<const Strided&>(*this);
+  return known;
+}
+
+void forget_conversions() {
+  for (const std::weak_ptr<Memory>& each : std::exchange(with_conversions(), {})) {
+    if (const std::shared_ptr<Memory> memory = each.lock()) memory->converted = {};
+  }
+}
+
+bool Handle::is_negated() const { return pytorch().is_neg(object_).is(Py_True); }
+
 void Handle::write(const Tensor& value) const {
   require_frit();
   const Tensor converted = (is_complex(dtype) || dtype == bool_ ? value : real(value)).to(dtype);
   const Tensor fitted = broadcast_to(converted, shape);
   if (memory_ == nullptr) return;
   memory_->pullback = nullptr;
+  memory_->converted = {};
+  ++memory_->writes;
   memory_->settled().write(*this, is_conjugated() ? conj(fitted) : fitted);
+}
+
+void Handle::write(std::shared_ptr<SliceSum> sum) const {
+  const bool is_whole = memory_ != nullptr && offset == 0 && numel() * size_of(dtype) == memory_->storage.bytes() &&
+                        bytes_of(*this) == memory_->storage.bytes() && std::ranges::count(strides, 0) == 0;
+  if (!is_whole || memory_->deferred || is_complex(dtype)) return write(sum->total(strides));
+  memory_->pullback = nullptr;
+  memory_->converted = {};
+  ++memory_->writes;
+  memory_->slices = std::move(sum);
+  memory_->slices_as = static_cast<const Strided&>(*this);
+}
+
+std::shared_ptr<SliceSum> Handle::slices() const {
+  return memory_ != nullptr && memory_->slices && memory_->slices_as == *this && !is_complex(dtype) ? memory_->slices
+                                                                                                    : nullptr;
 }
 
 std::shared_ptr<const detail::Pullback> Handle::pullback() const {
   return memory_ != nullptr ? memory_->pullback : nullptr;
 }
+
+std::uint64_t Handle::writes() const { return memory_ != nullptr ? memory_->writes : 0; }
+
+std::span<const std::byte> Handle::addresses() const { return {data_, static_cast<std::size_t>(bytes_of(*this))}; }
 
 std::span<std::byte> Handle::host_bytes() const {
   if (!is_on_cpu() || !is_contiguous()) throw std::invalid_argument("needs a contiguous CPU tensor");
@@ -233,11 +292,13 @@ nb::object new_tensor(const Result& result, const Shape& strides) {
   if (result.is_none()) return nb::none();
   if (result.is_blank) return empty_tensor({result.shape, strides, 0, result.dtype}, result.device);
   Strided layout = value.defined() ? Strided{value.shape(), strides, 0, value.dtype()}
-                                   : Strided{result.shape, contiguous_strides(result.shape), 0, result.dtype};
+                                   : Strided{result.shape, result.slices ? strides : contiguous_strides(result.shape),
+                                             0, result.dtype};
   auto memory = std::make_shared<Memory>(bytes_of(layout), value.defined() ? value.device() : result.device);
   if (value.defined() && memory->storage.bytes() > 0) memory->storage.write(layout, value);
   memory->deferred = result.deferred;
   memory->pullback = result.pullback;
+  if (result.slices) std::tie(memory->slices, memory->slices_as) = std::pair(result.slices, layout);
   return tensor_on(std::move(memory), std::move(layout));
 }
 

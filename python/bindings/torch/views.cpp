@@ -3,9 +3,11 @@
 #include "views.hpp"
 
 #include <algorithm>
+#include <array>
 #include <bit>
-#include <frit/detail/front_end.hpp>
+#include <frit/tensor.hpp>
 #include <memory>
+#include <optional>
 #include <stdexcept>
 
 namespace frit::aten {
@@ -30,7 +32,14 @@ struct Interface {
   Status (*list_size)(Opaque, std::size_t*);
   Status (*list_item)(Opaque, std::size_t, Word*);
   Status (*delete_list)(Opaque);
-  Status (*delete_optional)(Word*);  // Null before PyTorch 2.13.
+  Status (*new_handle)(Opaque, Opaque*);
+  Status (*new_list)(std::size_t, Opaque*);
+  Status (*append)(Opaque, Word);
+  Status (*call)(const char*, const char*, Word*, Word);
+  // These may be null.
+  Status (*new_optional)(Word**);
+  Status (*delete_optional)(Word*);
+  bool (*is_inference_mode)();
 } torch;
 
 // A kernel owns its arguments.
@@ -59,6 +68,24 @@ std::optional<std::int64_t> take_optional(Word word) {
   return value;
 }
 
+Word give_list(const Shape& items) {
+  Opaque list = nullptr;
+  torch.new_list(items.size(), &list);
+  for (const std::int64_t item : items) torch.append(list, static_cast<Word>(item));
+  return std::bit_cast<Word>(list);
+}
+
+Word give_optional(std::int64_t value) {
+  Word* box = nullptr;
+  if (torch.new_optional != nullptr) {
+    torch.new_optional(&box);
+  } else {
+    box = new Word;
+  }
+  *box = static_cast<Word>(value);
+  return std::bit_cast<Word>(box);
+}
+
 class Source {
  public:
   explicit Source(Word word) : tensor_(std::bit_cast<Opaque>(word), torch.delete_tensor) {}
@@ -73,6 +100,7 @@ class Source {
   }
 
   [[nodiscard]] Word view(const Shape& sizes, const Shape& steps, std::int64_t moved = 0) const {
+    if (torch.is_inference_mode == nullptr || torch.is_inference_mode()) return view_of_alias(sizes, steps, moved);
     Opaque made = nullptr;
     if (torch.reinterpret(tensor_.get(), std::ssize(sizes), sizes.data(), steps.data(), moved, &made) != 0)
       throw std::runtime_error("PyTorch refused a view of shape " + to_string(sizes));
@@ -80,6 +108,16 @@ class Source {
   }
 
  private:
+  // In inference mode `reinterpret` makes an inference tensor, which a view of a parameter must not be.
+  [[nodiscard]] Word view_of_alias(const Shape& sizes, const Shape& steps, std::int64_t moved) const {
+    Opaque handle = nullptr;
+    torch.new_handle(tensor_.get(), &handle);
+    std::array stack{std::bit_cast<Word>(handle), give_list(sizes), give_list(steps), give_optional(offset() + moved)};
+    if (torch.call("aten::alias", "", stack.data(), interface_version) != 0 ||
+        torch.call("aten::as_strided_", "", stack.data(), interface_version) != 0)
+      throw std::runtime_error("PyTorch refused a view of shape " + to_string(sizes));
+    return stack[0];
+  }
   [[nodiscard]] std::int64_t number(Status (*get)(Opaque, std::int64_t*)) const {
     std::int64_t value = 0;
     get(tensor_.get(), &value);
@@ -129,6 +167,29 @@ void reshape_alias(Word* stack, Word /*arguments*/, Word /*results*/) {
   stack[0] = x.view(shape, take_list(stack[2]));
 }
 
+// The strides that show a layout of `from` as `to`, if no copy is needed. Those of axes of size 1 are PyTorch's too,
+// since it infers memory formats from them.
+std::optional<Shape> strides_of_view(const Shape& from, const Shape& strides, const Shape& to) {
+  Shape result(to.size(), 1);
+  if (product(from) == 0 && from == to) return strides;
+  if (product(from) == 0 || from.empty()) {
+    for (std::size_t axis = to.size(); axis-- > 1;)
+      result[axis - 1] = result[axis] * std::max<std::int64_t>(to[axis], 1);
+    return result;
+  }
+  // From the back, each run of axes with evenly spaced elements is split into new axes.
+  std::size_t left = to.size();
+  for (std::size_t axis = from.size(); axis > 0;) {
+    const std::int64_t step = strides[--axis];
+    std::int64_t length = from[axis];
+    while (axis > 0 && (from[axis - 1] == 1 || strides[axis - 1] == length * step)) length *= from[--axis];
+    std::int64_t covered = 1;
+    for (; left > 0 && (covered < length || to[left - 1] == 1); covered *= to[left]) result[--left] = covered * step;
+    if (covered != length) return std::nullopt;
+  }
+  return result;
+}
+
 void view(Word* stack, Word /*arguments*/, Word /*results*/) {
   const Source x(stack[0]);
   const Shape asked = take_list(stack[1]);
@@ -142,17 +203,11 @@ void view(Word* stack, Word /*arguments*/, Word /*results*/) {
     throw std::runtime_error("shape '" + to_string(asked) + "' is invalid for input of size " +
                              std::to_string(product(from)));
   }
-  std::optional<Shape> strides = detail::strides_of_view(from, x.strides(), shape);
+  const std::optional<Shape> strides = strides_of_view(from, x.strides(), shape);
   if (!strides) {
     throw std::runtime_error("view size is not compatible with input tensor's size and stride: " + to_string(from) +
                              " with strides " + to_string(x.strides()) + " cannot be " + to_string(shape) +
                              ". Use .reshape(...) instead.");
-  }
-  // PyTorch gives an axis of size 1 the stride that it would have with more elements.
-  for (std::size_t axis = shape.size(); axis-- > 0;) {
-    const bool is_last = axis + 1 == shape.size();
-    if (shape[axis] == 1 || product(shape) == 0)
-      (*strides)[axis] = is_last ? 1 : (*strides)[axis + 1] * std::max<std::int64_t>(shape[axis + 1], 1);
   }
   stack[0] = x.view(shape, *strides);
 }
@@ -176,6 +231,12 @@ void register_views(const std::function<std::uintptr_t(const char*)>& address_of
   load(torch.list_size, "torch_list_size");
   load(torch.list_item, "torch_list_get_item");
   load(torch.delete_list, "torch_delete_list");
+  load(torch.new_handle, "aoti_torch_new_tensor_handle");
+  load(torch.new_list, "torch_new_list_reserve_size");
+  load(torch.append, "torch_list_push_back");
+  load(torch.call, "torch_call_dispatcher");
+  torch.is_inference_mode = std::bit_cast<bool (*)()>(address_of("_ZN3c1013InferenceMode10is_enabledEv"));
+  torch.new_optional = std::bit_cast<Status (*)(Word**)>(address_of("torch_new_stable_ivalue"));
   torch.delete_optional = std::bit_cast<Status (*)(Word*)>(address_of("torch_delete_stable_ivalue"));
 
   Status (*open_library)(const char*, const char*, const char*, std::uint32_t, Opaque*) = nullptr;

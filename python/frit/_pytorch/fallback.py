@@ -16,11 +16,15 @@ from .schemas import Overload
 _log = logging.getLogger("frit.torch")
 _logged: set[str] = set()
 _thread = threading.local()
+AUTOCAST = torch._C.DispatchKeySet(torch._C.DispatchKey.AutocastPrivateUse1)
 
 # A mapping returns NotImplemented for a call that it leaves to the others.
 mappings: dict[Overload, Callable[..., Any]] = {}
 # Decompositions that give other results than PyTorch's own kernels.
-distrusted: set[Overload] = set()
+distrusted: set[Overload] = {
+    schemas.overload(name)
+    for name in ("index_add", "index_add_", "index_add.out")  # They broadcast a source that has the wrong shape.
+}
 
 
 def maps[F: Callable[..., Any]](*names: str) -> Callable[[F], F]:
@@ -45,12 +49,14 @@ def run(op: Overload, /, *args: Any, **kwargs: Any) -> Any:
     """Serves any call. A mapping or a decomposition may come back to its own operation, which then goes on."""
     active: set[tuple[Overload, Callable[..., Any]]] = _thread.__dict__.setdefault("active", set())
     functional = schemas.functional_form(op)
-    for form, way in _ways(op) + (_ways(functional) if functional else []):
+    # The functional form comes first, since some decompositions of `out=` forms write to a widened copy of `out`.
+    for form, way in (_ways(functional) if functional and op not in mappings else []) + _ways(op):
         if (form, way) in active:
             continue
         active.add((form, way))
         try:
-            result = way(*args, **kwargs) if form is op else _write_result(op, way, args, kwargs)
+            with torch._C._ExcludeDispatchKeyGuard(AUTOCAST):  # It has had its say on the whole operation.
+                result = way(*args, **kwargs) if form is op else _write_result(op, way, args, kwargs)
         except (_errors.DTypeError, _errors.ShapeError, _errors.ValueError):
             continue  # PyTorch's CPU either takes these arguments or has its own error for them.
         finally:
@@ -111,8 +117,14 @@ def _on_cpu(op: Overload, args: Any, kwargs: dict[str, Any]) -> Any:
             tensor.resize_(copies[id(tensor)].shape)
         tensor.copy_(copies[id(tensor)])
     return pytree.tree_map_only(
-        torch.Tensor, lambda value: originals[id(value)] if id(value) in originals else value.to(this_device()), result
+        torch.Tensor, lambda x: originals[id(x)] if id(x) in originals else _uploaded(x), result
     )
+
+
+def _uploaded(x: Any) -> Any:
+    """Unlike `to` and `empty`, `empty_strided` never comes back here, so a dtype that the device lacks raises."""
+    strides = torch.empty_like(x, device="meta").stride()
+    return torch.empty_strided(x.shape, strides, dtype=x.dtype, device=this_device()).copy_(x)
 
 
 def _count(name: str) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from .. import _errors, _torch
-from . import fallback, layers, memory, schemas  # noqa: F401
+from . import experts, fallback, layers, mappings, memory, schemas  # noqa: F401
 from .schemas import Overload
 
 _KEY = "PrivateUse1"
@@ -24,7 +24,8 @@ def library(namespace: str, key: str) -> Any:
     return _libraries[-1]
 
 
-def _seed_from(generator: Any) -> int:
+def seed_from(generator: Any) -> int:
+    """A draw from a generator of PyTorch's CPU; for None, from its default one."""
     return int(torch.empty((), dtype=torch.int64, device="cpu").random_(generator=generator))
 
 
@@ -73,9 +74,10 @@ def _kernel(entry: str, functional: Overload, op: Overload) -> Any:
 @functools.cache
 def register() -> None:
     """Gives PyTorch's spare device frit's kernels. It does not yet get frit's name."""
-    _torch.attach(torch, _seed_from, OutOfMemoryError)
+    _torch.attach(torch, seed_from, OutOfMemoryError)
     _torch.register_views(_address_of)
-    kernels = {op: functools.partial(fallback.run, op) for op in fallback.mappings}
+    mapped = [form for op in fallback.mappings for form in (op, *schemas.writing_forms(op))]
+    kernels = {op: functools.partial(fallback.run, op) for op in mapped}
     for entry in _torch.entries():
         functional = schemas.overload(entry)
         for op in [functional, *schemas.writing_forms(functional), *schemas.foreach_forms(functional)]:

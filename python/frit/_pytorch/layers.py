@@ -1,5 +1,6 @@
 """Attention, cross-entropy and recurrences as frit's own operations. PyTorch would take them apart before autograd."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -29,7 +30,7 @@ class _Taped(torch.autograd.Function):  # type: ignore[misc]
 
     @staticmethod
     def forward(context: Any, call: _Call, *inputs: Any) -> tuple[Any, ...]:
-        context.call, context.generator = call, _generator.state()
+        context.call, context.generator = call, None if _torch.is_compiling() else _generator.state()
         *results, token = call(inputs)
         context.save_for_backward(token, *inputs)
         context.set_materialize_grads(False)
@@ -42,7 +43,7 @@ class _Taped(torch.autograd.Function):  # type: ignore[misc]
 
         def pull(tensors: Sequence[Any], is_taped: bool = True) -> list[Any]:
             token = saved
-            if not _torch.has_derivative(token):  # A hook has moved it to the CPU and back.
+            if not _torch.has_derivative(getattr(token, "on_frit", token)):  # A hook has moved it to the CPU and back.
                 present = _generator.state()
                 _generator.set_state(*context.generator)
                 try:
@@ -93,6 +94,8 @@ def cross_entropy(
     """With a `dtype` for the result, the logits are widened as they are read."""
     if target.dtype not in (torch.int64, logits.dtype) or not logits.numel() or not logits.is_floating_point():
         return NotImplemented
+    if weight is not None and weight.requires_grad:
+        return NotImplemented
     settings = reduction, ignored, smoothing, dtype or logits.dtype
     return _taped(lambda inputs: _ops.cross_entropy.default(inputs, *settings), logits, target, weight)[0]
 
@@ -135,33 +138,34 @@ def _recurrence(has_gates: bool, is_rectified: bool) -> Callable[..., Any]:
     return through_layers
 
 
-def is_transformed() -> bool:
+def _is_transformed(x: Any) -> bool:
     """Whether a call is being traced, batched or differentiated forwards. Those need PyTorch's own parts."""
     return bool(
         forward_ad._current_level >= 0
         or torch._C._are_functorch_transforms_active()
-        or torch._guards.detect_fake_mode() is not None
+        or (torch._C._dispatch_keys(x).has(torch._C.DispatchKey.Python) and not hasattr(x, "on_frit"))
     )
+
+
+def decomposition(op: Overload) -> Callable[..., Any]:
+    """How PyTorch takes it apart."""
+    return functools.partial(op._op_dk, torch._C.DispatchKey.CompositeImplicitAutograd)
 
 
 def _or_decomposed(op: Overload, function: Callable[..., Any]) -> Callable[..., Any]:
     def kernel(*args: Any, **kwargs: Any) -> Any:
-        result = NotImplemented if is_transformed() else function(*args, **kwargs)
-        if result is not NotImplemented:
-            return result
-        return op._op_dk(torch._C.DispatchKey.CompositeImplicitAutograd, *args, **kwargs)
+        result = NotImplemented if _is_transformed(args[0]) else function(*args, **kwargs)
+        return decomposition(op)(*args, **kwargs) if result is NotImplemented else result
 
     return kernel
 
 
-kernels = {
-    op: _or_decomposed(op, function)
-    for op, function in {
-        aten.scaled_dot_product_attention.default: _attention,
-        aten.cross_entropy_loss.default: cross_entropy,
-        aten.lstm.input: _recurrence(True, False),
-        aten.gru.input: _recurrence(True, False),
-        aten.rnn_tanh.input: _recurrence(False, False),
-        aten.rnn_relu.input: _recurrence(False, True),
-    }.items()
+_functions: dict[Overload, Callable[..., Any]] = {
+    aten.scaled_dot_product_attention.default: _attention,
+    aten.cross_entropy_loss.default: cross_entropy,
+    aten.lstm.input: _recurrence(True, False),
+    aten.gru.input: _recurrence(True, False),
+    aten.rnn_tanh.input: _recurrence(False, False),
+    aten.rnn_relu.input: _recurrence(False, True),
 }
+kernels = {op: _or_decomposed(op, function) for op, function in _functions.items()}

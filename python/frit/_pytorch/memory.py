@@ -69,8 +69,8 @@ def _is_plain(x: Any) -> bool:
 @maps("copy_")
 def _copy(target: Any, source: Any, non_blocking: bool = False) -> Any:
     """Between devices. The source may be reused at once, and an upload does not wait for the GPU."""
-    if torch.broadcast_shapes(target.shape, source.shape)[-target.dim() :] != target.shape and target.dim():
-        raise RuntimeError(f"a tensor of shape {list(source.shape)} cannot be copied to {list(target.shape)}")
+    if type(source) is not torch.Tensor:  # A lazy module's parameter refuses to tell its shape.
+        source = torch.Tensor._make_subclass(torch.Tensor, source)
     if is_frit(source.device):
         fits = _is_plain(target) and target.dtype == source.dtype and target.shape == source.shape
         host = target if fits else torch.empty(source.shape, dtype=source.dtype, device="cpu")
@@ -98,6 +98,16 @@ def _equal(a: Any, b: Any) -> bool:
     return bool(a.shape == b.shape and (a == b).all())
 
 
+def _may_replace_data(x: Any, data: Any) -> bool:
+    """For `x.data = data`, which `Module.to` needs to keep parameters. PyTorch knows only its own devices."""
+    return all(
+        (y.is_cpu or y.is_cuda or is_frit(y.device)) and y.layout == torch.strided and not y.is_quantized
+        for y in (x, data)
+    )
+
+
+# PyTorch answers these above autograd.
+composite_kernels = {aten._has_compatible_shallow_copy_type.default: _may_replace_data}
 kernels: dict[Overload, Callable[..., Any]] = {
     aten.empty_strided.default: _empty_strided,
     aten.resize_.default: _resize,
@@ -108,7 +118,8 @@ kernels: dict[Overload, Callable[..., Any]] = {
     aten._local_scalar_dense.default: _item,
     aten._copy_from.default: lambda source, target, non_blocking=False: _copy(target, source),
     aten.record_stream.default: lambda x, stream: None,
-} | {
+}
+kernels |= {
     op: _as_on_cpu(op)
     for op in (aten.unfold.default, aten.view_as_real.default, aten.view_as_complex.default, aten.is_set_to.default)
 }

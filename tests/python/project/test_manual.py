@@ -32,6 +32,7 @@ def close(actual, expected, tolerance=1e-4):
 
 def test_no_example_is_left_out():
     python = Path(__file__).read_text() + Path(ranks_manual.__file__).read_text()
+    python += (ROOT / "tests/python/pytorch/test_pytorch_manual.py").read_text()
     assert set(re.findall(r'example\(\s*"([\w-]+)"', python)) == blocks("python").keys()
     assert set(re.findall(r'#include "([\w-]+)\.inc"', HARNESS.read_text())) == blocks("cpp").keys()
 
