@@ -43,7 +43,7 @@ DEVICE_KIND = re.compile(r"DeviceKind::|\bis_cpu\(\)|[dD]evice(\(\)|_)?(\.|->)ki
 MAY_NAME_DEVICES = re.compile(
     r"src/backends/.*|src/kernel/backend\.hpp|src/core/(device|placement|settings)\..pp|include/frit/device\.hpp"
     r"|src/ops/(recording/record|runtime/print)\.cpp|src/io/dlpack\.cpp|src/onnx/importer/model\.cpp"
-    r"|(tests|bench|examples)/.*"
+    r"|python/bindings/torch/compiled\.cpp|(tests|bench|examples)/.*"
 )
 
 
