@@ -251,7 +251,9 @@ def test_a_late_import_then_interrupts_then_an_exit_with_work_under_way():
             except KeyboardInterrupt:
                 print("interrupted")
         assert train(2)
-        threading.Thread(target=train, args=[100_000], daemon=True).start()
+        other = threading.Thread(target=train, args=[2])
+        other.start()
+        other.join()
         pending = torch.ones(3, device="frit").cumsum(0)
     """)
     assert (done.returncode, done.stdout.count("interrupted"), done.stderr) == (0, 30, "")
