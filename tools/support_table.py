@@ -103,6 +103,7 @@ CALLS: dict[str, Call] = {
     "meshgrid": lambda x: frit.meshgrid(x[0], x[1]),
     "concat": lambda x: frit.concat([x, x]),
     "stack": lambda x: frit.stack([x, x]),
+    "grouped_matmul": lambda x: frit.grouped_matmul(x, x[None], positions(x, 2)[:1]),
     "scaled_matmul": lambda x: frit.scaled_matmul(x, x, 1, 1),
     "semiring_matmul": lambda x: frit.semiring_matmul(x, x, "or-and" if x.dtype == frit.bool else "min-plus"),
     "einsum": lambda x: frit.einsum("ij,jk", x, x),

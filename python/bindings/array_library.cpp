@@ -81,6 +81,7 @@ void bind_products(nb::module_& m) {
   m.def("einsum", &einsum).def("vecdot", &vecdot).def("kron", &kron).def("int_matmul", &int_matmul);
   m.def("tensordot", nb::overload_cast<const Tensor&, const Tensor&, Int>(&tensordot));
   m.def("tensordot_over", nb::overload_cast<const Tensor&, const Tensor&, const Shape&, const Shape&>(&tensordot));
+  m.def("grouped_matmul", &grouped_matmul);
   m.def("scaled_matmul",
         [](const Tensor& a, const Tensor& b, const Operand& scale_a, const Operand& scale_b, const MaybeTensor& bias,
            DType dtype) { return scaled_matmul(a, b, scale_a, scale_b, {or_undefined(bias), dtype}); });

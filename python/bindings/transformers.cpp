@@ -45,8 +45,11 @@ void bind_transformers(nb::module_& m) {
   m.def(
       "attention",
       [](const Tensor& query, const Tensor& key, const Tensor& value, const MaybeTensor& mask, double dropout,
-         bool causal, std::optional<double> scale, bool grouped) {
-        return scaled_dot_product_attention(query, key, value, {or_undefined(mask), dropout, causal, scale, grouped});
+         bool causal, std::optional<double> scale, bool grouped, std::optional<std::int64_t> window,
+         std::optional<double> softcap, const MaybeTensor& sequence_ids) {
+        return scaled_dot_product_attention(
+            query, key, value,
+            {or_undefined(mask), dropout, causal, scale, grouped, window, softcap, or_undefined(sequence_ids)});
       },
-      given, given, given, maybe, given, given, maybe, given);
+      given, given, given, maybe, given, given, maybe, given, maybe, maybe, maybe);
 }

@@ -8,12 +8,31 @@ from ._core import DType
 from ._handle import Operand, operand, raw, raw_or_none
 from ._tensor import Tensor, wrap
 
-__all__ = ["einsum", "int_matmul", "kron", "matmul", "scaled_matmul", "semiring_matmul", "tensordot", "vecdot"]
+__all__ = [
+    "einsum",
+    "grouped_matmul",
+    "int_matmul",
+    "kron",
+    "matmul",
+    "scaled_matmul",
+    "semiring_matmul",
+    "tensordot",
+    "vecdot",
+]
 
 
 def matmul(x1: Tensor, x2: Tensor, /) -> Tensor:
     """The matrix product over the last two axes; the others broadcast."""
     return wrap(_core.matmul(raw(x1), raw(x2)))
+
+
+def grouped_matmul(x1: Tensor, x2: Tensor, /, group_sizes: Tensor) -> Tensor:
+    """One matmul for each group, as in a mixture of experts. The sizes stay on the device.
+
+    With `x2` of shape [groups, k, n], each group of the rows of `x1` has its own matrix. With `x2` of shape [k, n],
+    each group of the k terms has its own result.
+    """
+    return wrap(_core.grouped_matmul(raw(x1), raw(x2), raw(group_sizes)))
 
 
 def int_matmul(x1: Tensor, x2: Tensor, /) -> Tensor:

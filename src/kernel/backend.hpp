@@ -116,6 +116,12 @@ constexpr int id_of(Device device) { return 256 * static_cast<int>(device.kind()
 // Null unless the settings ask for one. Raises if this build lacks its back end.
 const CrossCompiler* cross_compiler();
 
+// A plan that is cross-compiled is recorded as its target needs it.
+inline const Capabilities& planning_capabilities(Device device) {
+  const CrossCompiler* const other = cross_compiler();
+  return other != nullptr ? other->capabilities() : capabilities(device);
+}
+
 // Whether `holds` is true of the device, or of the one that its plans are cross-compiled for.
 template <class Question>
 bool holds_for_a_target(Device device, const Question& holds) {

@@ -49,6 +49,7 @@ struct ConvolutionSupport {
 struct AttentionSupport {
   bool needs_aligned_rows = false;
   bool splits_log_sums = true;                       // See `Attention::splits_log_sums`.
+  bool needs_locality_as_mask = false;               // A window and packed sequences are to be written into the mask.
   std::int64_t padded_queries = 0, padded_keys = 0;  // Shorter operands are to be padded to these lengths.
 };
 
@@ -81,7 +82,8 @@ struct Features {
   bool reads_narrow_floats = true;  // Attention, pooling and quantized matmul do. Otherwise they need float32.
   bool multiplies_float16 = false;  // Faster than float32.
   bool multiplies_bfloat16 = false;
-  bool mixes_matmul_dtypes = true;  // A float32 matmul reads 16-bit weights as they are.
+  bool mixes_matmul_dtypes = true;    // A float32 matmul reads 16-bit weights as they are.
+  bool groups_narrow_matmuls = true;  // Otherwise a grouped matmul of 16-bit floats is to be a batch of equal blocks.
 
   // Execution.
   bool has_host_memory = false;      // The host can address its blocks.

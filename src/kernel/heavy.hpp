@@ -20,6 +20,15 @@ struct Matmul {
   friend bool operator==(const Matmul&, const Matmul&) = default;
 };
 
+// Inputs [m, k], [groups, k, n] and the int32 end of each group of rows; result [m, n], with zeros after the last
+// group. If it `splits_sum`: inputs [m, k], [k, n] and the end of each group of terms; result [groups, m, n]. No end is
+// beyond its axis, but after a failed check they may not ascend.
+struct GroupedMatmul {
+  bool splits_sum = false;
+  std::int64_t groups = 0, m = 0, n = 0, k = 0;
+  friend bool operator==(const GroupedMatmul&, const GroupedMatmul&) = default;
+};
+
 // Dense inputs x [m, k], codes, scales and, with 4 bits, zero points; result [m, n]. The weights lie in tiles of 16
 // rows, as docs/models/quantization.md describes, and k is a multiple of the group.
 struct QuantizedMatmul {
@@ -73,7 +82,8 @@ struct MaxPool {
 
 // All operands are [batch, heads, length, size]. Forward: query, key, value -> output, and the logarithm of each
 // query's sum of weights. Gradient: those five and the output's gradient -> the gradients of query, key and value.
-// An additive mask [batch, heads, queries, keys] and two int64 that seed the dropout come last, if there are any.
+// Three more may follow: an additive mask [batch, heads, queries, keys]; for packed sequences, dense int32
+// [batch, length, 2] with the start and the end of each position's sequence; and two int64 that seed the dropout.
 struct Attention {
   enum Input : std::uint8_t { Query, Key, Value, Output, LogSum, OutputGradient };
   static constexpr std::int64_t largest_size = 256;
@@ -83,12 +93,18 @@ struct Attention {
   std::int64_t batch = 0, heads = 0, key_heads = 0, queries = 0, keys = 0, size = 0, value_size = 0;
   bool causal = false;
   bool masked = false;
+  bool packed = false;
+  std::int64_t window = 0;  // If it is set, a query sees only keys that are fewer positions away.
   // The forward pass writes each query's largest score, and after all of those the logarithms of the sums below them.
   bool splits_log_sums = false;
   double scale = 1;
   double dropout = 0;
+  double softcap = 0;  // If it is set, the scale is not 0.
 
   [[nodiscard]] std::size_t mask_input() const { return gradient ? 6 : 3; }
+  [[nodiscard]] std::size_t sequences_input() const { return mask_input() + (masked ? 1 : 0); }
+  // Whether more than causality limits the keys that a query sees, which are always neighbours.
+  [[nodiscard]] bool is_local() const { return packed || window > 0; }
   // A weight is dropped if bits 8 to 31 of `random_bits(seed 0, seed 1, row << 32 | key)` are below this.
   [[nodiscard]] std::int64_t dropout_threshold() const { return static_cast<std::int64_t>(dropout * 0x1p24); }
   [[nodiscard]] double dropout_scale() const { return dropout < 1 ? 1 / (1 - dropout) : 0; }
@@ -167,8 +183,8 @@ struct Routine {
   friend bool operator==(const Routine&, const Routine&) = default;
 };
 
-using Heavy = std::variant<Matmul, QuantizedMatmul, Convolution, MaxPool, Attention, PagedAttention, Scan, ArgSort,
-                           Custom, Routine>;
+using Heavy = std::variant<Matmul, GroupedMatmul, QuantizedMatmul, Convolution, MaxPool, Attention, PagedAttention,
+                           Scan, ArgSort, Custom, Routine>;
 
 // The dense layout of an NCHW shape with the channels innermost.
 inline Strides channels_last_strides(const Shape& shape) {

@@ -12,6 +12,7 @@ double product(Sizes... sizes) {
 }
 
 double work_of(const Matmul& op) { return product(numel(op.batch), op.m, op.n, op.k); }
+double work_of(const GroupedMatmul& op) { return product(op.m, op.n, op.k); }
 double work_of(const QuantizedMatmul& op) { return product(op.m, op.n, op.k); }
 double work_of(const Convolution& op) { return product(numel(op.output), op.weight[1], op.weight[2], op.weight[3]); }
 double work_of(const MaxPool& op) { return product(numel(op.output), op.window.size[0], op.window.size[1]); }

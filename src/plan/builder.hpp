@@ -87,6 +87,7 @@ class Builder {
 
   // The results of these may be wide, and still to be rounded. A bias is added before that.
   Value matmul(const Value& a, const Value& b, const std::optional<Value>& bias, bool tf32);
+  Value grouped_matmul(const kernel::GroupedMatmul& op, Values inputs);
   Value quantized_matmul(const kernel::QuantizedMatmul& op, Values inputs);
   Value convolution(const kernel::Convolution& conv, const Value& a, const Value& b);
   Values max_pool(const kernel::MaxPool& pool, Values inputs);

@@ -60,7 +60,7 @@ Value Builder::conformed(const Value& value, const kernel::OperandFormat& format
   return format.order == Order::StridedBatch && !has_one_batch_stride(matrices) ? clone(matrices) : matrices;
 }
 
-// The dtype in which attention and quantized matmul get an operand.
+// The dtype in which attention, and grouped and quantized matmul, get an operand.
 DType Builder::readable(DType dtype) const {
   return capabilities_.reads_narrow_floats && !is_float8(dtype) ? dtype : widened(dtype);
 }
@@ -125,6 +125,15 @@ Value Builder::dense_and_aligned(const Value& value, DType dtype) {
   return conformed(value, {dtype, Order::Dense, true});
 }
 
+Value Builder::grouped_matmul(const kernel::GroupedMatmul& op, Values inputs) {
+  const DType dtype = readable(inputs[0].dtype);
+  for (Value& factor : std::span(inputs).first(2)) factor = conformed(factor, {dtype, Order::Matrix});
+  inputs[2] = dense_and_aligned(inputs[2], int32);
+  const Shape shape = op.splits_sum ? Shape{op.groups, op.m, op.n} : Shape{op.m, op.n};
+  return heavy({.op = op, .shape = shape, .strides = dense_strides(shape)}, std::move(inputs),
+               std::array{widened(dtype)})[0];
+}
+
 Value Builder::quantized_matmul(const kernel::QuantizedMatmul& op, Values inputs) {
   inputs[0] = dense_and_aligned(inputs[0], readable(inputs[0].dtype));
   for (Value& weights : std::span(inputs).subspan(1)) weights = dense_and_aligned(weights, weights.dtype);
@@ -171,6 +180,7 @@ Values Builder::attention(const kernel::Attention& op, Values inputs) {
     if (once.dtype == bool_) once = map(additive, dtype, {once});
     mask = broadcast(stored(cast(once, once.dtype == dtype ? dtype : widened(dtype))), mask.shape);
   }
+  if (op.packed) inputs[op.sequences_input()] = dense_and_aligned(inputs[op.sequences_input()], int32);
   if (op.dropout > 0) inputs.back() = stored(inputs.back());
   const auto result = [&](const Shape& shape) { return allocate(shape, dtype, by_heads(shape)); };
   const Values outputs =

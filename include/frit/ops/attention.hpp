@@ -14,6 +14,12 @@ struct AttentionOptions {
   bool is_causal = false;            ///< Query i sees the keys up to i, and of those only what the mask allows.
   std::optional<double> scale = {};  ///< By default 1 / sqrt(size).
   bool enable_gqa = false;           ///< Runs of query heads share one head of keys and values.
+  /// Query i sees only the keys j with |i - j| < window. With `is_causal`, that is a sliding window of so many keys.
+  std::optional<std::int64_t> window = {};
+  std::optional<double> softcap = {};  ///< A scaled score s becomes softcap * tanh(s / softcap), before the mask.
+  /// Integers [..., length] for packed sequences, without an axis for the heads. Each run of equal numbers is one
+  /// sequence, whose queries see only its own keys.
+  Tensor sequence_ids = {};
 };
 
 /// softmax(query key^T * scale + mask) value, for tensors [..., heads, length, size]. A query that sees no key gives

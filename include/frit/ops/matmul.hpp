@@ -8,6 +8,12 @@ namespace frit {
 /// column on the right.
 FRIT_API Tensor matmul(const Tensor& a, const Tensor& b);
 
+/// One matmul for each of the groups into which `group_sizes` cuts a dimension, as a mixture of experts needs. With `a`
+/// [rows, k] and `b` [groups, k, n], each group of rows has its own matrix, and rows after the last group give zeros.
+/// With `a` [m, k] and `b` [k, n], each group of the k terms has its own result, in [groups, m, n]. The sizes stay on
+/// the device, so nothing waits for them.
+FRIT_API Tensor grouped_matmul(const Tensor& a, const Tensor& b, const Tensor& group_sizes);
+
 /// `matmul` of two int8 tensors, with exact sums in int32.
 FRIT_API Tensor int_matmul(const Tensor& a, const Tensor& b);
 

@@ -59,11 +59,6 @@ void add_padding(Table& table, const std::string& name) {
 
 Tensor with_values(Tensor x, const Indices& indices, const Tensor& values) { return x.set(indices, values); }
 
-Tensor with_part(const Tensor& x, const Indices& indices, const Tensor& part) {
-  require(x[indices].shape() == part.shape());
-  return with_values(x, indices, part);
-}
-
 Tensor zeros_for(const Tensor& gradient, const Shape& shape) {
   return zeros(shape, {gradient.dtype(), gradient.device()});
 }

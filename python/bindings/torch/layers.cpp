@@ -62,7 +62,18 @@ Tensor linear_of(const Tensor& x, const Tensor& weight, const Tensor& bias) {
   return bias.defined() ? made + bias : made;
 }
 
+// PyTorch gives the ends of the groups, and can also divide the columns of `b`.
+Tensor grouped_product(const Tensor& a, const Tensor& b, const Tensor& ends, const Tensor& bias,
+                       std::optional<DType> dtype) {
+  require(!bias.defined() && dtype.value_or(a.dtype()) == a.dtype() && a.dtype() == b.dtype());
+  if (!ends.defined()) return product(a, b, 3, 3);
+  require(ends.ndim() == 1);
+  const Tensor sizes = ends - pad(ends, {{1, 0}})[Slice{0, -1}];
+  return a.ndim() == 3 ? transpose(grouped_matmul(transpose(b), transpose(a), sizes)) : grouped_matmul(a, b, sizes);
+}
+
 void add_products(Table& table) {
+  table.add("_grouped_mm", grouped_product);
   table.add("mm", [](const Tensor& a, const Tensor& b) { return product(a, b, 2, 2); });
   table.add("bmm", [](const Tensor& a, const Tensor& b) { return product(a, b, 3, 3); });
   table.add("mv", [](const Tensor& a, const Tensor& b) { return product(a, b, 2, 1); });

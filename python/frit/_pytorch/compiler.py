@@ -13,7 +13,7 @@ import torch
 from torch._prims_common import is_non_overlapping_and_dense_or_false
 
 from .. import _core, _errors, _torch
-from . import checkpoints, experts, kernels, shadows
+from . import checkpoints, kernels, shadows
 from .fallback import is_frit
 
 _MOST_RECORDINGS = 64
@@ -251,6 +251,14 @@ class _Compiled:
         return self._graph(*args)
 
 
+def _keep_group_sizes_on_device(graph: Any) -> None:
+    """In a captured graph transformers has its own grouped matmul, which reads the sizes. This one serves any dtype."""
+    for node in graph.graph.nodes:
+        if str(node.target).startswith("transformers.grouped_mm_fallback"):
+            node.target = torch._grouped_mm
+            graph.recompile()
+
+
 def compile_graph(graph: Any, example_inputs: Sequence[Any], **_options: Any) -> Any:
     """What `torch.compile(model, backend="frit")` calls for each graph that it captures."""
     if not hasattr(torch, torch._C._get_privateuse1_backend_name()):
@@ -268,5 +276,5 @@ def compile_graph(graph: Any, example_inputs: Sequence[Any], **_options: Any) ->
             'leave out `import frit.torch`: backend="frit" is found without it'
         )
     checkpoints.make_runnable(graph)
-    experts.keep_sizes_on_device(graph)
+    _keep_group_sizes_on_device(graph)
     return _Compiled(graph, device)

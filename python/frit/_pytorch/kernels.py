@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from .. import _errors, _torch
-from . import experts, fallback, layers, mappings, memory, schemas  # noqa: F401
+from . import fallback, layers, mappings, memory, schemas  # noqa: F401
 from .schemas import Overload
 
 _KEY = "PrivateUse1"

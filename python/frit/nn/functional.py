@@ -202,7 +202,25 @@ def scaled_dot_product_attention(
     is_causal: bool = False,
     scale: float | None = None,
     enable_gqa: bool = False,
+    *,
+    window: int | None = None,
+    softcap: float | None = None,
+    sequence_ids: Tensor | None = None,
 ) -> Tensor:
-    """Flash attention, as in PyTorch. A mask and `is_causal` may be combined; a query that sees no key gives zeros."""
-    options = raw_or_none(attn_mask), dropout_p, is_causal, scale, enable_gqa
+    """Flash attention, as in PyTorch. A mask and `is_causal` may be combined; a query that sees no key gives zeros.
+
+    With `window`, query i sees only the keys j with |i - j| < window. With `softcap`, a scaled score s becomes
+    softcap * tanh(s / softcap). Each run of equal `sequence_ids` [..., length] is a packed sequence that sees only
+    itself.
+    """
+    options = (
+        raw_or_none(attn_mask),
+        dropout_p,
+        is_causal,
+        scale,
+        enable_gqa,
+        window,
+        softcap,
+        raw_or_none(sequence_ids),
+    )
     return wrap(_core.attention(raw(query), raw(key), raw(value), *options))

@@ -7,6 +7,8 @@ namespace frit::codegen {
 
 Kernels generate(const kernel::Matmul& op, const kernel::AnchorOp& anchor, const kernel::Launch& launch,
                  const Target& target);
+Kernels generate(const kernel::GroupedMatmul& op, const kernel::AnchorOp& anchor, const kernel::Launch& launch,
+                 const Target& target);
 Kernels generate(const kernel::Convolution& op, const kernel::AnchorOp& anchor, const kernel::Launch& launch,
                  const Target& target);
 Kernels generate(const kernel::MaxPool& op, const kernel::AnchorOp& anchor, const kernel::Launch& launch,

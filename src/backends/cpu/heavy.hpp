@@ -45,6 +45,7 @@ class HeavyKernel {
 };
 
 std::unique_ptr<HeavyKernel> make_heavy(const kernel::Matmul& op, const kernel::AnchorOp& anchor, int threads);
+std::unique_ptr<HeavyKernel> make_heavy(const kernel::GroupedMatmul& op, const kernel::AnchorOp& anchor, int threads);
 std::unique_ptr<HeavyKernel> make_heavy(const kernel::Convolution& op, const kernel::AnchorOp& anchor, int threads);
 std::unique_ptr<HeavyKernel> make_heavy(const kernel::MaxPool& op, const kernel::AnchorOp& anchor, int threads);
 std::unique_ptr<HeavyKernel> make_heavy(const kernel::Attention& op, const kernel::AnchorOp& anchor, int threads);

@@ -196,7 +196,7 @@ class AttentionGraph {
 bool suits_cudnn(const Attention& op, const kernel::AnchorOp& anchor) {
   const DType dtype = anchor.inputs[0].dtype;
   if (!has_cudnn_sizes(op, dtype)) return false;
-  if (op.dropout == 1 || op.scale <= 0 || op.splits_log_sums) return false;
+  if (op.dropout == 1 || op.scale <= 0 || op.splits_log_sums || op.is_local() || op.softcap > 0) return false;
   if (!op.masked) return true;
   const kernel::Operand& mask = anchor.inputs[op.mask_input()];
   const auto is_whole_vectors = [](std::int64_t stride) { return stride >= 0 && stride % 8 == 0; };

@@ -41,6 +41,7 @@ Capabilities::Capabilities(int architecture, std::size_t cudnn_version)
            .multiplies_float16 = true,
            .multiplies_bfloat16 = architecture >= ampere,
            .mixes_matmul_dtypes = false,
+           .groups_narrow_matmuls = false,  // Only cuBLASLt uses the tensor cores.
            .fourier = {.most_axes = 3, .takes_any_length = true, .has_two_batch_axes = false, .needs_real_ends = true},
            .factorizations = {.has_upper_cholesky = false,
                               .scales_input = false,
@@ -90,7 +91,11 @@ std::optional<kernel::ConvolutionSupport> Capabilities::convolution(const Convol
 // masked attention is over text, whose length changes from batch to batch, so it is padded to a few lengths. Other
 // attention is mostly over images of one size, and is spared the copies.
 kernel::AttentionSupport Capabilities::attention(const kernel::Attention& op, DType dtype, bool deterministic) const {
-  if (deterministic || !has_cudnn_sizes(op, dtype)) return {.needs_aligned_rows = true};
+  constexpr std::int64_t most_masked_keys = 4096;
+  if (deterministic || !has_cudnn_sizes(op, dtype) || op.softcap > 0) return {.needs_aligned_rows = true};
+  // Our kernel skips the keys that no query of a tile sees, but only cuDNN's uses the tensor cores.
+  if (op.is_local())
+    return {.needs_aligned_rows = true, .needs_locality_as_mask = std::max(op.queries, op.keys) <= most_masked_keys};
   kernel::Attention padded = op;
   padded.gradient = true;  // The answer must not change when a pass is recomputed with gradients.
   if (op.causal || op.masked) {

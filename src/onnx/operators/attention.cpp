@@ -68,8 +68,9 @@ Value run_attention(NodeContext& c) {
   const DType dtype = queries.dtype();
   const auto finished = [&](const Tensor& result) { return rank == 3 ? join_heads(result) : result; };
   const double cap = c.real("softcap");
-  if (cap <= 0 && !c.wants(3)) {
+  if (!c.wants(3)) {
     AttentionOptions options{.scale = scale_for(c, queries), .enable_gqa = true};
+    if (cap > 0) options.softcap = cap;
     options.is_causal = c.flag("is_causal") && c.count() == 3 && c.integer("left_window_size", -1) < 0;
     if (!options.is_causal) options.attn_mask = bias_of(c, queries.size(2), keys.size(2), dtype);
     return finished(scaled_dot_product_attention(queries, keys, values.to(dtype), options));

@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <limits>
+#include <ranges>
 
 #include "autograd/tape.hpp"
 #include "core/dtype.hpp"
@@ -10,6 +11,7 @@
 #include "frit/random.hpp"
 #include "kernel/backend.hpp"
 #include "ops/nn/attention_padding.hpp"
+#include "ops/nn/attention_visibility.hpp"
 #include "ops/recording/autocast.hpp"
 #include "ops/recording/draws.hpp"
 #include "ops/recording/formula_op.hpp"
@@ -31,9 +33,10 @@ constexpr std::int64_t most_rows = 1'000'000'000;  // Four numbers for each stil
 const Shape swap_heads{0, 2, 1, 3};
 
 struct AttentionAttributes {
-  bool causal, masked;
+  bool causal, masked, packed;
   bool splits_log_sums;
-  double scale, dropout;
+  std::int64_t window;
+  double scale, dropout, softcap;
 };
 
 template <bool gradient>
@@ -50,9 +53,12 @@ Values lower_attention(Builder& builder, const Call& call, const AttentionAttrib
                                       .value_size = value[3],
                                       .causal = attributes.causal,
                                       .masked = attributes.masked,
+                                      .packed = attributes.packed,
+                                      .window = attributes.window,
                                       .splits_log_sums = !gradient && attributes.splits_log_sums,
                                       .scale = attributes.scale,
-                                      .dropout = attributes.dropout},
+                                      .dropout = attributes.dropout,
+                                      .softcap = attributes.softcap},
                                      call.inputs);
   for (Value& result : std::span(results).first(gradient ? 3 : 1)) result = permute(result, swap_heads);
   return results;
@@ -88,6 +94,9 @@ Tensor composed_gradient(const autograd::Backward& backward, const AttentionAttr
   if (attributes.dropout > 0) fail<AutogradError>(name, ": with dropout there is no second or forward derivative");
   const DType wide = widened(backward.grad.dtype());
   AttentionOptions options{.attn_mask = backward.saved[5], .is_causal = attributes.causal, .scale = attributes.scale};
+  if (attributes.window > 0) options.window = attributes.window;
+  if (attributes.softcap > 0) options.softcap = attributes.softcap;
+  if (attributes.packed) options.sequence_ids = backward.saved[6][{ellipsis, 0}];
   return autograd::gradient_through(
       backward, {backward.saved.begin(), backward.saved.begin() + 3}, [&](const Tensors& in) {
         return matmul(attention_weights(in[0], in[1], options), repeat_heads(in[2].to(wide), heads_of(in[0])));
@@ -118,29 +127,32 @@ struct LogSums {
 
 // For a back end that gives only the rounded log sums. The mask is raised so that each row's largest entry is 0, which
 // changes no weight.
-Tensor levelled(const Tensor& mask, std::int64_t queries, std::int64_t keys, bool is_causal) {
-  const TensorOptions here{.device = mask.device()};
-  const Tensor visible = is_causal ? where(expand_dims(arange(queries, here), 1) >= arange(keys, here), mask,
-                                           -std::numeric_limits<double>::infinity())
-                                   : mask;
+Tensor levelled(const AttentionOptions& options, std::int64_t queries, std::int64_t keys) {
+  const Tensor& mask = options.attn_mask;
+  const Tensor visible = hidden_unless(visible_keys(options, queries, keys, mask.device()), mask);
   const Tensor top = max(visible, -1, {.keepdims = true});
   return visible - where(isfinite(top), top, 0);
 }
 
-// A plan that is cross-compiled is recorded as its target needs it.
 kernel::AttentionSupport support_for(const Tensor& query, const Tensor& value, const AttentionOptions& options) {
-  const kernel::CrossCompiler* const other = kernel::cross_compiler();
-  return (other != nullptr ? other->capabilities() : kernel::capabilities(query.device()))
-      .attention({.batch = query.size(0),
-                  .heads = query.size(1),
-                  .key_heads = value.size(1),
-                  .queries = query.size(2),
-                  .keys = value.size(2),
-                  .size = query.size(3),
-                  .value_size = value.size(3),
-                  .causal = options.is_causal,
-                  .masked = options.attn_mask.defined()},
-                 query.dtype(), settings().deterministic);
+  const kernel::Capabilities& device = kernel::planning_capabilities(query.device());
+  kernel::AttentionSupport support = device.attention({.batch = query.size(0),
+                                                       .heads = query.size(1),
+                                                       .key_heads = value.size(1),
+                                                       .queries = query.size(2),
+                                                       .keys = value.size(2),
+                                                       .size = query.size(3),
+                                                       .value_size = value.size(3),
+                                                       .causal = options.is_causal,
+                                                       .masked = options.attn_mask.defined(),
+                                                       .packed = options.sequence_ids.defined(),
+                                                       .window = options.window.value_or(0),
+                                                       .softcap = options.softcap.value_or(0)},
+                                                      query.dtype(), settings().deterministic);
+  constexpr int bindings_for_both = 9;
+  if (options.attn_mask.defined() && options.sequence_ids.defined() && device.max_bindings < bindings_for_both)
+    support.needs_locality_as_mask = true;
+  return support;
 }
 
 // On four-dimensional operands of one dtype.
@@ -148,12 +160,19 @@ Tensor flash_attention(const Tensor& query, const Tensor& key, const Tensor& val
                        bool splits_log_sums) {
   const Tensor& mask = options.attn_mask;
   const Tensor seeds = options.dropout_p > 0 ? dropout_seeds(query.device()) : Tensor();
-  const AttentionAttributes attributes{options.is_causal, mask.defined(), splits_log_sums, scale_for(query, options),
-                                       options.dropout_p};
+  const Tensor bounds = options.sequence_ids.defined() ? sequence_bounds(options.sequence_ids) : Tensor();
+  const AttentionAttributes attributes{.causal = options.is_causal,
+                                       .masked = mask.defined(),
+                                       .packed = bounds.defined(),
+                                       .splits_log_sums = splits_log_sums,
+                                       .window = options.window.value_or(0),
+                                       .scale = scale_for(query, options),
+                                       .dropout = options.dropout_p,
+                                       .softcap = options.softcap.value_or(0)};
   const DType dtype = query.dtype();
   const Shape shape{query.size(0), query.size(2), query.size(1), value.size(3)};
   const std::vector<Tensor> results =
-      with_inputs(Record(attention_op, shape, dtype, attributes), std::array{query, key, value, mask, seeds})
+      with_inputs(Record(attention_op, shape, dtype, attributes), std::array{query, key, value, mask, bounds, seeds})
           .submit_tuple(
               {{shape, dtype}, {{shape[0] * (splits_log_sums ? 2 : 1), shape[2], shape[1], 1}, widened(dtype)}});
   const Tensor output = permute_dims(results[0], swap_heads);
@@ -173,7 +192,27 @@ Tensor flash_attention(const Tensor& query, const Tensor& key, const Tensor& val
     return permute_dims(backward.memo[backward.input], swap_heads);
   };
   return autograd::differentiable(name, output, {query, key, value},
-                                  {query, key, value, output, results[1], mask, seeds}, rule);
+                                  {query, key, value, output, results[1], mask, bounds, seeds}, rule);
+}
+
+void check_locality(const AttentionOptions& options, const Shape& scores, Device device) {
+  if (options.window && *options.window < 1)
+    fail<ValueError>(name, ": a window has at least one key, not ", *options.window);
+  const Tensor& ids = options.sequence_ids;
+  if (!ids.defined()) return;
+  if (!is_integer(ids.dtype())) fail<DTypeError>(name, ": sequence_ids must be integers, not ", ids.dtype());
+  if (ids.device() != device)
+    fail<DeviceError>(name, ": sequence_ids are on ", ids.device(), " and the queries on ", device);
+  if (scores.back() != scores[scores.size() - 2])
+    fail<ShapeError>(name, ": packed sequences need as many keys as queries, not scores of shape ", scores);
+  Shape wanted(scores.begin(), scores.end() - 3);
+  wanted.push_back(scores.back());
+  const auto fits = [&](std::int64_t back) {
+    return ids.size(-back) == wanted.end()[-back] || (back > 1 && ids.size(-back) == 1);
+  };
+  if (ids.ndim() == 0 || ids.ndim() > std::ssize(wanted) ||
+      !std::ranges::all_of(std::views::iota(std::int64_t{1}, ids.ndim() + 1), fits))
+    fail<ShapeError>(name, ": sequence_ids of shape ", ids.shape(), " do not broadcast to ", wanted);
 }
 
 // The shape of the scores, with at least three dimensions.
@@ -198,6 +237,8 @@ Shape checked_scores(const Tensor& query, const Tensor& key, const Tensor& value
   }
   if (std::isnan(options.dropout_p) || options.dropout_p < 0 || options.dropout_p > 1)
     fail<ValueError>(name, ": the dropout probability ", options.dropout_p, " is not between 0 and 1");
+  if (options.softcap && (*options.softcap <= 0 || !std::isfinite(static_cast<float>(*options.softcap))))
+    fail<ValueError>(name, ": the soft cap must be positive and finite, not ", *options.softcap);
   shape.push_back(query.size(-2));
   if (std::max(numel(shape), key.size(-2)) > most_rows)
     fail<ShapeError>(name, ": there are more than ", most_rows, " keys, or queries in all");
@@ -210,6 +251,7 @@ Shape checked_scores(const Tensor& query, const Tensor& key, const Tensor& value
     if (joint != shape)
       fail<ShapeError>(name, ": a mask of shape ", mask.shape(), " does not fit scores of shape ", shape);
   }
+  check_locality(options, shape, query.device());
   return shape;
 }
 
@@ -233,10 +275,22 @@ Tensor fused_attention(std::array<Tensor, 3> operands, AttentionOptions given, c
               with_one_batch_axis(repeat_heads(v, key_heads), batch, key_heads)};
   Tensor& mask = given.attn_mask;
   if (mask.defined()) mask = with_one_batch_axis(mask.detach(), batch, heads_of(mask));
+  if (Tensor& ids = given.sequence_ids; ids.defined()) {
+    Shape each = batch;
+    each.push_back(queries);
+    ids = reshape(broadcast_to(ids, each), {numel(batch), queries});
+  }
+  kernel::AttentionSupport support = support_for(q, v, given);
+  if (support.needs_locality_as_mask) {
+    const AttentionOptions local{.window = std::exchange(given.window, {}),
+                                 .sequence_ids = std::exchange(given.sequence_ids, {})};
+    mask = hidden_unless(visible_keys(local, queries, k.size(2), q.device()), mask);
+    if (mask.ndim() == 2) mask = mask[{newaxis, newaxis}];
+    support = support_for(q, v, given);
+  }
   const bool is_additive = mask.defined() && mask.dtype() != bool_;
-  const kernel::AttentionSupport support = support_for(q, v, given);
   const bool levels_mask = is_additive && mask.dtype() == dtype && !support.splits_log_sums;
-  if (levels_mask) mask = levelled(mask, q.size(2), k.size(2), given.is_causal);
+  if (levels_mask) mask = levelled(given, q.size(2), k.size(2));
   if (support.padded_queries > q.size(2) || support.padded_keys > k.size(2))
     pad_lengths(operands, given, {support.padded_queries, support.padded_keys});
   if (mask.defined()) mask = broadcast_to(mask, {numel(batch), heads, q.size(2), k.size(2)});
@@ -253,18 +307,16 @@ Tensor ops::attention_weights(const Tensor& query, const Tensor& key, const Atte
   const DType wide = widened(query.dtype());
   Tensor scores =
       matmul(query.to(wide) * scale_for(query, options), transpose(repeat_heads(key.to(wide), heads_of(query))));
+  if (options.softcap) scores = tanh(scores / *options.softcap) * *options.softcap;
   if (const Tensor& mask = options.attn_mask; mask.defined())
-    scores = mask.dtype() == bool_ ? where(mask, scores, lowest) : scores + mask.to(wide);
-  if (options.is_causal) {
-    const TensorOptions here{.device = scores.device()};
-    scores = where(expand_dims(arange(scores.size(-2), here), 1) >= arange(scores.size(-1), here), scores, lowest);
-  }
+    scores = mask.dtype() == bool_ ? hidden_unless(mask, scores) : scores + mask.to(wide);
+  scores = hidden_unless(visible_keys(options, scores.size(-2), scores.size(-1), scores.device()), scores);
   const auto weights = [&] {
     const Tensor blind = all(scores == lowest, -1, {.keepdims = true});
     return where(blind, 0, softmax(where(blind, 0, scores)));
   };
   // Other runtimes recognise attention by a plain softmax.
-  const auto portable = [&] { return options.attn_mask.defined() ? weights() : softmax(scores); };
+  const auto portable = [&] { return options.attn_mask.defined() || options.window ? weights() : softmax(scores); };
   return dropout(decomposed_in_traces(portable, weights), options.dropout_p);
 }
 
@@ -280,6 +332,8 @@ Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, cons
   AttentionOptions given = options;
   given.attn_mask = autocast(attention_op, options.attn_mask);
   const Autocast off(std::nullopt);
+  if (given.window >= std::max(q.size(-2), k.size(-2))) given.window.reset();
+  if (scale_for(q, given) == 0) given.softcap.reset();
 
   const std::int64_t heads = scores[scores.size() - 3];
   const bool is_empty = numel(scores) == 0 || q.size(-1) == 0 || v.size(-1) == 0;

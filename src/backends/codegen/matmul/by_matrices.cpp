@@ -49,8 +49,8 @@ std::optional<Strategy> choose_strategy(const Problem& problem, const Target& ta
   constexpr double dispatch_seconds = 3e-6;
   constexpr double partial_cost = 400;
   constexpr std::int64_t idle_steps = 96;  // A tile's start and end take as long.
-  constexpr std::int64_t most_parts = 512;
   const Sizes& sizes = problem.sizes;
+  const std::int64_t most_parts = problem.phase || sizes.grouping != Grouping::None ? 1 : 512;
   const TileSpeeds& speeds = target.tile_speeds;
   // A tile of 128 x 128 for every 512 busy threads, which is about one for each multiprocessor.
   const std::int64_t processors = std::max<std::int64_t>(speeds.busy_threads / 512, 1);
@@ -63,9 +63,8 @@ std::optional<Strategy> choose_strategy(const Problem& problem, const Target& ta
     if (speeds.matrix_efficiency[i] == 0 || 16 * layout.vectors > target.workgroup_bytes ||
         layout.threads > target.workgroup_threads)
       continue;
-    const std::int64_t tiles = sizes.batch * ceil_div(sizes.m, layout.height) * ceil_div(sizes.n, layout.width);
-    for (std::int64_t tried = 1;
-         tried <= std::clamp<std::int64_t>(sizes.k / (4 * layout.depth), 1, problem.phase ? 1 : most_parts);
+    const std::int64_t tiles = sizes.batch * sizes.tiles_high(layout.height) * ceil_div(sizes.n, layout.width);
+    for (std::int64_t tried = 1; tried <= std::clamp<std::int64_t>(sizes.k / (4 * layout.depth), 1, most_parts);
          tried += (tried + 3) / 4) {
       const std::int64_t share = round_up(ceil_div(steps, tried), layout.depth);
       const std::int64_t parts = ceil_div(steps, share);
@@ -101,7 +100,7 @@ class MatmulKernel {
       add_panel(source, layout_.b, layout_.a.vectors());
     }
     Results results(module_, problem_, launch, target_, strategy_.parts, narrow_lanes);
-    const std::int64_t high = ceil_div(sizes.m, layout_.height);
+    const std::int64_t high = sizes.tiles_high(layout_.height);
     const std::int64_t wide = ceil_div(sizes.n, layout_.width);
     Template& source = results.variables().with(matrices);
     source.set("TILE_HEIGHT", layout_.height)
@@ -130,7 +129,7 @@ class MatmulKernel {
   void add_factor(Template source, const Factor& factor, const Panel& panel, std::int64_t start, std::int64_t count) {
     const bool vectors = factor.lanes == narrow_lanes;
     source.set("VECTOR", vectors)
-        .set("WHOLE", problem_.sizes.k % layout_.depth == 0 && problem_.sizes.k > 0)
+        .set("WHOLE", problem_.sizes.has_whole_steps(layout_.depth))
         .set("LOAD", bits_loader(module_, factor.operand, vectors))
         .set("COUNT", module_.size(count));
     module_.add(source.expand("factor_vectors.wgsl"));

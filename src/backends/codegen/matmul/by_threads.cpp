@@ -43,13 +43,15 @@ Strategy choose_strategy(const Sizes& sizes, const TileSpeeds& speeds, DType dty
   double least = 0;
   for (const Tile& tile : tiles_at(speeds)) {
     if (dtype == float64 && tile.side == TileSpeeds::sides[0]) continue;  // Its sums would not fit the registers.
+    const bool is_grouped = sizes.grouping != Grouping::None;
+    if (is_grouped && tile.side == 0) continue;
     const std::int64_t side = std::max<std::int64_t>(tile.side, 1);
-    const std::int64_t count = sizes.batch * ceil_div(sizes.m, side) * ceil_div(sizes.n, side);
+    const std::int64_t count = sizes.batch * sizes.tiles_high(side) * ceil_div(sizes.n, side);
     const std::int64_t threads = count * std::max<std::int64_t>(2 * tile.side, 1);
     const std::int64_t wanted = tile.side == 0 ? 4 * busy_threads : busy_threads;
     const std::int64_t fewest = ceil_div(sizes.k, threads < wanted ? longest_share : 16 * longest_share);
     for (const std::int64_t tried : {fewest, std::max(fewest, std::min(wanted / threads, sizes.k / (2 * depth)))}) {
-      const std::int64_t share = round_up(ceil_div(sizes.k, tried), tile.side == 0 ? 1 : depth);
+      const std::int64_t share = round_up(ceil_div(sizes.k, is_grouped ? 1 : tried), tile.side == 0 ? 1 : depth);
       const std::int64_t parts = ceil_div(sizes.k, share);
       const double busy = std::min(1.0, 1.3 * static_cast<double>(threads * parts) / static_cast<double>(wanted));
       double cost = static_cast<double>(count * side * side * parts * share) / tile.efficiency / busy;
@@ -77,7 +79,7 @@ class MatmulKernel {
         strategy_(choose_strategy(sizes_, target.tile_speeds, dtype_)),
         module_(target) {
     const auto is_plain = [](const Factor& factor) { return factor.lanes > 1 && !factor.is_padded; };
-    is_whole_ = is_tiled() && is_plain(problem.a) && is_plain(problem.b) && sizes_.k % depth == 0;
+    is_whole_ = is_tiled() && is_plain(problem.a) && is_plain(problem.b) && sizes_.has_whole_steps(depth);
     // Larger blocks for fewer threads are faster for this pair of layouts, unless the last tiles leave the GPU half
     // idle.
     constexpr std::int64_t side = TileSpeeds::sides[0];
@@ -130,7 +132,7 @@ class MatmulKernel {
   Kernel tiled(Template& source) {
     const Tile& tile = strategy_.tile;
     const std::int64_t quads = tile.side / 4;
-    const std::int64_t high = ceil_div(sizes_.m, tile.side);
+    const std::int64_t high = sizes_.tiles_high(tile.side);
     const std::int64_t wide = ceil_div(sizes_.n, tile.side);
     // Padding spreads the stores over the memory banks.
     const bool padded =

@@ -20,6 +20,11 @@ Kernels generate(const kernel::Matmul& op, const kernel::AnchorOp& anchor, const
   return multiply(problem_of(op, anchor), launch, target);
 }
 
+Kernels generate(const kernel::GroupedMatmul& op, const kernel::AnchorOp& anchor, const kernel::Launch& launch,
+                 const Target& target) {
+  return multiply(problem_of(op, anchor), launch, target);
+}
+
 Kernels generate(const kernel::QuantizedMatmul& op, const kernel::AnchorOp& anchor, const kernel::Launch& launch,
                  const Target& target) {
   const std::int64_t few_rows = target.matrices.takes(anchor.inputs[0].dtype) ? 8 : 16;

@@ -6,6 +6,8 @@ fn result_position(batch: u32, m: u32, n: u32) -> u32 {
 #elif PHASE
   let line = m / $PHASE_WIDE;
   return $PHASE_START + line / $PHASE_HIGH * $IMAGE_STRIDE + line % $PHASE_HIGH * $ROW_STRIDE + m % $PHASE_WIDE * $COLUMN_STRIDE + n;
+#elif GROUPING == rows
+  return m * $PLANE + n;
 #else
   return (batch * $M + m) * $PLANE + n;
 #end

@@ -29,7 +29,7 @@ fn sums_at(strip: u32, row: u32, column: u32) -> $SUMS {
 }
 
 // A row of a subgroup's matrices goes through workgroup memory, so that each thread gets neighbours for the epilogue.
-fn deliver_sums(part: u32, batch: u32, corner: vec2<u32>, lane: u32) {
+fn deliver_sums(part: u32, batch: u32, corner: vec2<u32>, end_m: u32, lane: u32) {
   const per_row = ${COLUMNS}u * ${WIDE}u / ${LANES}u;
   const items = ${HIGH}u * per_row;
   let strip = subgroup * ${HIGH}u * ${STRIP_PITCH}u;
@@ -43,7 +43,7 @@ fn deliver_sums(part: u32, batch: u32, corner: vec2<u32>, lane: u32) {
     let first = corner + vec2(turn * ${HIGH}u, 0u);
 // Without a test between them, the loads of all items are under way at once.
 #if UNROLLS
-    if ((first.x + ${HIGH}u <= $M) & (first.y + ${COLUMNS}u * ${WIDE}u <= $N)) {
+    if ((first.x + ${HIGH}u <= end_m) & (first.y + ${COLUMNS}u * ${WIDE}u <= $N)) {
       @unroll for (var done = 0u; done < items; done += ${SUBGROUP}u) {
         let place = vec2((done + lane) / per_row, (done + lane) % per_row * ${LANES}u);
         deliver(part, result_position(batch, first.x + place.x, first.y + place.y), sums_at(strip, place.x, place.y));
@@ -53,7 +53,7 @@ fn deliver_sums(part: u32, batch: u32, corner: vec2<u32>, lane: u32) {
     for (var item = lane; item < items; item += ${SUBGROUP}u) {
       let place = vec2(item / per_row, item % per_row * ${LANES}u);
       let at = first + place;
-      if ((at.x < $M) & (at.y < $N)) { deliver(part, result_position(batch, at.x, at.y), sums_at(strip, place.x, place.y)); }
+      if ((at.x < end_m) & (at.y < $N)) { deliver(part, result_position(batch, at.x, at.y), sums_at(strip, place.x, place.y)); }
     }
     subgroup_barrier();
   }
@@ -61,7 +61,11 @@ fn deliver_sums(part: u32, batch: u32, corner: vec2<u32>, lane: u32) {
 
 // Past the end it fetches the last step again. Around a test, the compiler would copy what it loads, and wait for that.
 fn prefetch(k: u32, end: u32, thread: u32) {
+#if GROUPING == sum
+  let step = k;
+#else
   let step = min(k, (max(end, 1u) - 1u) / ${DEPTH}u * ${DEPTH}u);
+#end
   prefetch_a(step, end, thread);
   prefetch_b(step, end, thread);
 }
@@ -95,5 +99,5 @@ $PLACE_TILE
     workgroupBarrier();
   }
 #end
-  deliver_sums(part, batch, vec2(first_m, first_n) + corner, thread % ${SUBGROUP}u);
+  deliver_sums(part, batch, vec2(first_m, first_n) + corner, end_m, thread % ${SUBGROUP}u);
 }

@@ -165,6 +165,26 @@ Problem problem_of(const kernel::Matmul& op, const kernel::AnchorOp& anchor) {
           matrix(columns, op.batch, op.n, op.k)};
 }
 
+Problem problem_of(const kernel::GroupedMatmul& op, const kernel::AnchorOp& anchor) {
+  const Shape batch = op.splits_sum ? Shape() : Shape{op.groups};
+  Operand columns = anchor.inputs[1];
+  std::swap(columns.strides[batch.size()], columns.strides.back());
+  Problem problem{{.batch = op.splits_sum ? op.groups : 1,
+                   .m = op.m,
+                   .n = op.n,
+                   .k = op.splits_sum ? ceil_div(op.k, op.groups) : op.k,
+                   .grouping = op.splits_sum ? Grouping::Sum : Grouping::Rows,
+                   .groups = op.groups},
+                  matrix(anchor.inputs[0], {}, op.m, op.k),
+                  matrix(columns, batch, op.n, op.k),
+                  nullptr,
+                  anchor.inputs};
+  // A group may start anywhere, so no vector lies along the axis that they divide.
+  if (problem.a.along_k == op.splits_sum) problem.a.lanes = 1;
+  if (problem.b.along_k && op.splits_sum) problem.b.lanes = 1;
+  return problem;
+}
+
 Problem problem_of(const kernel::QuantizedMatmul& op, const kernel::AnchorOp& anchor) {
   return {{.batch = 1, .m = op.m, .n = op.n, .k = op.k},
           matrix(anchor.inputs[0], {}, op.m, op.k),
@@ -300,6 +320,12 @@ Results::Results(Module& module, const Problem& problem, const kernel::Launch& l
       .set("LANES", lanes)
       .set("SUMS", results_type(dtype_, lanes))
       .set("STORE_PART", parts > 1 ? module.storer(partial, lanes) : "");
+  variables_.set("GROUPING", std::array{"", "rows", "sum"}[static_cast<std::size_t>(sizes.grouping)]);
+  if (sizes.grouping != Grouping::None) {
+    variables_.set("GROUPS", module.size(sizes.groups))
+        .set("LOAD_END", module.loader(problem.inputs[2], 1))
+        .set("ENDS", module.offset(problem.inputs[2].offset));
+  }
   variables_.set("PHASE", problem.phase.has_value());
   if (const std::optional<Phase>& phase = problem.phase) {
     const Strides strides = kernel::channels_last_strides(phase->image);

@@ -9,10 +9,23 @@
 // implicit GEMM: its factor is the im2col matrix of the image, which is read by index arithmetic and never stored.
 namespace frit::codegen {
 
+// What the groups of a grouped matmul divide. Such a problem is always tiled, and has no split-K.
+enum class Grouping : std::uint8_t { None, Rows, Sum };
+
 struct Sizes {
   std::int64_t batch, m, n, k;
   std::int64_t plane = 0;  // If not 0, columns run over images with this many pixels.
   bool columns_are_taps = false;
+  Grouping grouping = Grouping::None;  // With groups in the sum, they are the batch, and `k` is their mean size.
+  std::int64_t groups = 0;
+
+  // Each group of rows starts a new tile.
+  [[nodiscard]] std::int64_t tiles_high(std::int64_t height) const {
+    return ceil_div(m, height) + (grouping == Grouping::Rows ? groups : 0);
+  }
+  [[nodiscard]] bool has_whole_steps(std::int64_t depth) const {
+    return k > 0 && k % depth == 0 && grouping != Grouping::Sum;
+  }
 };
 
 // One side of the product. Its outer axis is that of the result's rows or columns, and its inner one that of the sum.
@@ -39,11 +52,12 @@ struct Problem {
   Factor a, b;
   // If there is one, these take the place of `b`.
   const kernel::QuantizedMatmul* quantized = nullptr;
-  std::span<const kernel::Operand> inputs = {};
-  std::optional<Phase> phase = {};  // Its sum may be empty.
+  std::span<const kernel::Operand> inputs = {};  // Of a quantized or a grouped matmul.
+  std::optional<Phase> phase = {};               // Its sum may be empty.
 };
 
 Problem problem_of(const kernel::Matmul& op, const kernel::AnchorOp& anchor);
+Problem problem_of(const kernel::GroupedMatmul& op, const kernel::AnchorOp& anchor);
 Problem problem_of(const kernel::QuantizedMatmul& op, const kernel::AnchorOp& anchor);
 Problem problem_of(const kernel::Convolution& op, const kernel::AnchorOp& anchor, const Target& target);
 

@@ -23,8 +23,8 @@ fn keep_b(place: vec2<u32>, lines: mat4x4<$T>) {
 #end
 }
 
-fn emit(at: u32, sums: vec4<$T>, n: u32, batch: u32, m: u32, part: u32) {
-  if ((m >= $M) | (n >= $N)) { return; }
+fn emit(at: u32, sums: vec4<$T>, n: u32, batch: u32, m: u32, end_m: u32, part: u32) {
+  if ((m >= end_m) | (n >= $N)) { return; }
 #if LANES == 4
   deliver(part, at + m * $PLANE, sums);
 #else
@@ -108,7 +108,7 @@ $PLACE_TILE
   let top$c = result_position(batch, 0u, n$c);
 #for r ROW_QUADS
 #for i FOUR
-  emit(top$c, sum$r$i$c, n$c, batch, first_m + (y + ${r}u * ${THREADS_HIGH}u) * 4u + ${i}u, part);
+  emit(top$c, sum$r$i$c, n$c, batch, first_m + (y + ${r}u * ${THREADS_HIGH}u) * 4u + ${i}u, end_m, part);
 #end
 #end
 #end

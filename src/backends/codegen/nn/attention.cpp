@@ -54,6 +54,7 @@ Template AttentionProblem::declare(Module& module, double scale) const {
   const DType dtype = widened(anchor.inputs[0].dtype);
   Template source;
   source.set("PASS", std::array{"forward", "queries", "keys"}[static_cast<std::size_t>(pass)])
+      .set("OWNS_QUERIES", pass == AttentionPass::Keys ? "false" : "true")
       .set("T", type_name(dtype))
       .set("EXP", dtype == float64 ? "exp_f64" : "exp")
       .set("ZERO", literal(0, dtype))
@@ -66,6 +67,10 @@ Template AttentionProblem::declare(Module& module, double scale) const {
       .set("SCALE", module.constant(scale, dtype))
       .set("CAUSAL", op.causal)
       .set("MASKED", op.masked)
+      .set("PACKED", op.packed)
+      .set("WINDOWED", op.window > 0)
+      .set("LOCAL", op.is_local())
+      .set("CAPPED", op.softcap > 0)
       .set("SPLITS", op.splits_log_sums)
       .set("DROPOUT", op.dropout > 0);
   if (op.masked) {
@@ -73,6 +78,14 @@ Template AttentionProblem::declare(Module& module, double scale) const {
     source.set("LOAD_MASK", module.loader(mask, 1)).set("MASK_START", module.offset(mask.offset));
     for (std::size_t axis = 0; axis < 4; ++axis) source.set(text("MASK_", axis), module.size(mask.strides[axis]));
   }
+  if (op.packed) {
+    const Operand& bounds = anchor.inputs[op.sequences_input()];
+    source.set("LOAD_BOUND", module.loader(bounds, 1)).set("BOUNDS_START", module.offset(bounds.offset));
+  }
+  if (op.window > 0) source.set("WINDOW", module.word(op.window));
+  if (op.softcap > 0)
+    source.set("PER_CAP", module.constant(op.scale / op.softcap, dtype))
+        .set("CAP", module.constant(op.softcap * scale / op.scale, dtype));
   if (op.dropout > 0)
     source.set("THRESHOLD", module.word(op.dropout_threshold()))
         .set("KEPT_SCALE", module.constant(op.dropout_scale(), dtype));

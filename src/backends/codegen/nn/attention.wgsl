@@ -74,16 +74,24 @@ fn attend(group: u32, thread: u32) {
 #end
 #end
 
+#if LOCAL
+  let first_seen = first_neighbour(batch, first_own, $OWNS_QUERIES);
+  let end_seen = end_of_neighbours(batch, first_own + ${OWN}u - 1u, $OWNS_QUERIES);
+#end
 #if PASS == keys
   for (var head = key_head * $SHARING; head < (key_head + 1u) * $SHARING; head++) {
   let query_start = start_query(batch, head);
   let incoming_start = start_incoming(batch, head);
   let first_row = (batch * $HEADS + head) * $QUERIES;
-#if CAUSAL
+#if LOCAL
+  for (var first_other = first_seen; first_other < end_seen; first_other += ${OTHER}u) {
+#elif CAUSAL
   for (var first_other = first_own; first_other < $QUERIES; first_other += ${OTHER}u) {
 #else
   for (var first_other = 0u; first_other < $QUERIES; first_other += ${OTHER}u) {
 #end
+#elif LOCAL
+  for (var first_other = first_seen; first_other < end_seen; first_other += ${OTHER}u) {
 #elif CAUSAL
   for (var first_other = 0u; first_other < min($KEYS, first_own + ${OWN}u); first_other += ${OTHER}u) {
 #else
@@ -132,6 +140,9 @@ $ADD_VALUES
 #for j FOUR
     slope$i[$j] = $EXP(score_of(score$i[$j], batch, head, row$i, other_row$j) - log_sum$i) *
                   (after_dropout(slope$i[$j], first_row + row$i, other_row$j) - delta$i);
+#if CAPPED
+    slope$i[$j] *= cap_slope(score$i[$j]);
+#end
 #end
 #end
 $ADD_SLOPES
@@ -142,8 +153,12 @@ $ADD_SLOPES
       let delta = delta_of(first_row, other_row$j);
 #for i ROWS
       let weight$i = $EXP(score_of(score$i[$j], batch, head, other_row$j, row$i) - log_sum);
-      score$i[$j] = after_dropout(weight$i, first_row + other_row$j, row$i);
-      slope$i[$j] = score$i[$j] * slope$i[$j] - weight$i * delta;
+      let kept$i = after_dropout(weight$i, first_row + other_row$j, row$i);
+      slope$i[$j] = kept$i * slope$i[$j] - weight$i * delta;
+#if CAPPED
+      slope$i[$j] *= cap_slope(score$i[$j]);
+#end
+      score$i[$j] = kept$i;
 #end
     }
 #end

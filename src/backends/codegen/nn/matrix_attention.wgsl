@@ -39,15 +39,24 @@ const unit = 1.44269504f;
 fn power(x: f32) -> f32 { return exp2(x); }
 #end
 
-// Whether a chunk has a score that counts for a subgroup's rows, and whether it has only such.
 #if PASS == keys
 fn own_rows() -> u32 { return $KEYS; }
 fn other_rows() -> u32 { return $QUERIES; }
-fn has_any(own: u32, other: u32) -> bool { return (other < $QUERIES) & (($CAUSAL == 0) | (other + ${CHUNK}u > own)); }
-fn has_all(own: u32, other: u32) -> bool { return (other + ${CHUNK}u <= $QUERIES) & (($CAUSAL == 0) | (other + 1u >= own + ${ROWS}u * ${HIGH}u)); }
 #else
 fn own_rows() -> u32 { return $QUERIES; }
 fn other_rows() -> u32 { return $KEYS; }
+#end
+
+// Whether a chunk has a score that counts for a subgroup's rows, and whether it has only such.
+#if LOCAL
+// The other rows that any of the subgroup's rows sees, and those that all of them see.
+var<private> seen: vec4<u32>;
+fn has_any(own: u32, other: u32) -> bool { return (other + ${CHUNK}u > seen.x) & (other < seen.y); }
+fn has_all(own: u32, other: u32) -> bool { return (other >= seen.z) & (other + ${CHUNK}u <= seen.w); }
+#elif PASS == keys
+fn has_any(own: u32, other: u32) -> bool { return (other < $QUERIES) & (($CAUSAL == 0) | (other + ${CHUNK}u > own)); }
+fn has_all(own: u32, other: u32) -> bool { return (other + ${CHUNK}u <= $QUERIES) & (($CAUSAL == 0) | (other + 1u >= own + ${ROWS}u * ${HIGH}u)); }
+#else
 fn has_any(own: u32, other: u32) -> bool { return (other < $KEYS) & (($CAUSAL == 0) | (other < own + ${ROWS}u * ${HIGH}u)); }
 fn has_all(own: u32, other: u32) -> bool { return (other + ${CHUNK}u <= $KEYS) & (($CAUSAL == 0) | (other + ${CHUNK}u <= own + 1u)); }
 #end
@@ -99,7 +108,7 @@ fn dropped(weight: f32, i: u32, element: u32) -> f32 { return weight; }
 fn make_scores(place: Place) {
   if (($MASKED == 0) & has_all(place.corner.x + subgroup_row(), place.corner.y)) {
     @unroll for (var i = 0u; i < ${ROWS}u * chunk_columns; i++) {
-      @unroll for (var element = 0u; element < ${ELEMENTS}u; element++) { products0[i][element] *= $SCALE; }
+      @unroll for (var element = 0u; element < ${ELEMENTS}u; element++) { products0[i][element] = scaled(products0[i][element]); }
     }
   } else {
     @unroll for (var i = 0u; i < ${ROWS}u * chunk_columns; i++) {
@@ -194,7 +203,10 @@ fn take_chunk(place: Place, stage: u32, first: u32) {
   draw_dropout(place);
   multiply0(stage, first);
   multiply1(stage, first);
+#if CAPPED
+#else
   make_scores(place);
+#end
   @unroll for (var i = 0u; i < ${ROWS}u * chunk_columns; i++) {
     @unroll for (var element = 0u; element < ${ELEMENTS}u; element++) {
 #if PASS == queries
@@ -204,10 +216,18 @@ fn take_chunk(place: Place, stage: u32, first: u32) {
       let two_notes = floats_at(stage + ${NOTES}u + query / 2u);
       let note = select(two_notes.xy, two_notes.zw, query % 2u == 1u);
 #end
+#if CAPPED
+      let pair = pair_of(place, i, element);
+      let slope = cap_slope(products0[i][element]);
+      products0[i][element] = score_of(products0[i][element], place.batch, place.head, pair.x, pair.y);
+#end
       let weight = power(products0[i][element] - note.x);
       let kept = dropped(1.0, i, element);
       products0[i][element] = weight * kept;
       products1[i][element] = weight * (products1[i][element] * kept - note.y);
+#if CAPPED
+      products1[i][element] *= slope;
+#end
     }
   }
 #if PASS == keys
@@ -219,10 +239,24 @@ fn take_chunk(place: Place, stage: u32, first: u32) {
 }
 #end
 
-// Takes the other rows from `begin` up to `end`.
-fn take_blocks(tile: Place, other_head: u32, begin: u32, end: u32) {
+// Takes the other rows that the tile sees.
+fn take_blocks(tile: Place, other_head: u32) {
   var place = tile;
   let thread = tile.thread;
+#if LOCAL
+  let begin = first_neighbour(tile.batch, tile.corner.x, $OWNS_QUERIES);
+  let end = end_of_neighbours(tile.batch, tile.corner.x + ${OWN}u - 1u, $OWNS_QUERIES);
+  let top_row = tile.corner.x + subgroup_row();
+  let last_row = top_row + ${ROWS}u * ${HIGH}u - 1u;
+  seen = vec4(first_neighbour(tile.batch, top_row, $OWNS_QUERIES), end_of_neighbours(tile.batch, last_row, $OWNS_QUERIES),
+              first_neighbour(tile.batch, last_row, $OWNS_QUERIES), end_of_neighbours(tile.batch, top_row, $OWNS_QUERIES));
+#elif PASS == keys
+  let begin = tile.corner.x * ${CAUSAL}u;
+  let end = $QUERIES;
+#else
+  let begin = 0u;
+  let end = select($KEYS, min($KEYS, tile.corner.x + ${OWN}u), $CAUSAL != 0);
+#end
   prefetch0(place.batch, other_head, begin, thread);
   prefetch1(place.batch, other_head, begin, thread);
 #if PASS == keys
@@ -270,7 +304,7 @@ fn attend(group: u32, thread: u32) {
   clear0();
   clear1();
   for (var head = key_head * $SHARING; head < (key_head + 1u) * $SHARING; head++) {
-    take_blocks(Place(batch, head, vec2(first, 0u), thread), head, first * ${CAUSAL}u, $QUERIES);
+    take_blocks(Place(batch, head, vec2(first, 0u), thread), head);
   }
   write_result0(batch, key_head, first, $PLAIN_SCALE, thread);
   write_result1(batch, key_head, first, 1.0, thread);
@@ -289,7 +323,7 @@ fn attend(group: u32, thread: u32) {
   load_own1(place.batch, place.head, first, thread);
   clear0();
 #end
-  take_blocks(place, place.head / $SHARING, 0u, select($KEYS, min($KEYS, first + ${OWN}u), $CAUSAL != 0));
+  take_blocks(place, place.head / $SHARING);
 #if PASS == forward
   finish_rows(place);
   write_result1(place.batch, place.head, first, 1.0, thread);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "backends/cpu/fused/vector_ops.hpp"
+#include "core/shape.hpp"
 
 namespace frit::cpu {
 
@@ -14,6 +15,14 @@ struct GemmArgs {
   Pitch b_pitch;
   void* c;
 };
+
+// The pitch of a matrix that is contiguous along one axis, in the form that BLAS wants even if a size is 1.
+inline Pitch plain_pitch(const Strides& strides, std::int64_t rows, std::int64_t columns) {
+  const Pitch pitch{strides[strides.size() - 2], strides.back()};
+  if ((pitch.column == 1 || columns == 1) && (rows == 1 || pitch.row >= columns))
+    return {rows == 1 ? columns : pitch.row, 1};
+  return {1, columns == 1 ? rows : pitch.column};
+}
 
 // The scratch memory that each thread needs.
 inline constexpr std::int64_t gemm_scratch_bytes = 768 << 10;

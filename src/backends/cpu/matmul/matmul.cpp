@@ -12,14 +12,6 @@
 namespace frit::cpu {
 namespace {
 
-// The pitch of a matrix that is contiguous along one axis, in the form that BLAS wants even if a size is 1.
-Pitch plain_pitch(const Strides& strides, std::int64_t rows, std::int64_t columns) {
-  const Pitch pitch{strides[strides.size() - 2], strides.back()};
-  if ((pitch.column == 1 || columns == 1) && (rows == 1 || pitch.row >= columns))
-    return {rows == 1 ? columns : pitch.row, 1};
-  return {1, columns == 1 ? rows : pitch.column};
-}
-
 // It is our own kernel because oneDNN's matmul measured slower on plain row-major operands.
 // Threads share out the batch if it is large enough, and otherwise each matmul.
 class MatmulKernel final : public HeavyKernel {

@@ -93,7 +93,7 @@ class AttentionKernel final : public HeavyKernel {
   }
 
   [[nodiscard]] std::int64_t scratch_items() const {
-    return round_up(band * (3 * block_keys + 5 * pitch_ + 2) + (op_.gradient ? 2 * op_.keys * pitch_ : 0), 64);
+    return round_up(band * (4 * block_keys + 5 * pitch_ + 2) + (op_.gradient ? 2 * op_.keys * pitch_ : 0), 64);
   }
 
   // One thread's work. Its tiles have a row for each key or column, and a lane for each query of the band.
@@ -112,7 +112,7 @@ class AttentionKernel final : public HeavyKernel {
       std::fill_n(sums_.data, op_.value_size * band, T{0});
       std::fill_n(top_, band, lowest);
       std::fill_n(total_, band, T{0});
-      for (std::int64_t first = 0; first < visible_keys(); first += block_keys) {
+      for (std::int64_t first = seen_.begin; first < seen_.end; first += block_keys) {
         const std::int64_t keys = score(first);
         for (std::int64_t lane = 0; lane < band; lane += lanes) weigh(lane, keys);
         multiply(sums_, keys_of(Attention::Value, first).turned(), scores_, op_.value_size, keys, true);
@@ -141,6 +141,10 @@ class AttentionKernel final : public HeavyKernel {
     }
 
    private:
+    struct Range {
+      std::int64_t begin, end;
+    };
+
     T* take(std::int64_t rows) { return std::exchange(free_, free_ + rows * band); }
 
     static void copy(Matrix to, Matrix from, std::int64_t rows, std::int64_t columns) {
@@ -156,14 +160,27 @@ class AttentionKernel final : public HeavyKernel {
     void enter(const Band& at) {
       at_ = at;
       count_ = std::min(band, op_.queries - at.first);
+      seen_ = {neighbours_of(at.first, true).begin, neighbours_of(at.first + count_ - 1, true).end};
+    }
+
+    // The keys that a query sees, or the queries that see a key. Both ends grow with the position.
+    [[nodiscard]] Range neighbours_of(std::int64_t position, bool is_query) const {
+      Range range{0, is_query ? op_.keys : op_.queries};
+      const auto within = [&](std::int64_t begin, std::int64_t end) {
+        range = {std::max(range.begin, begin), std::min(range.end, end)};
+      };
+      if (op_.causal) within(is_query ? 0 : position, is_query ? position + 1 : op_.queries);
+      if (op_.window > 0) within(position - op_.window + 1, position + op_.window);
+      if (op_.packed) {
+        const auto* bounds = reinterpret_cast<const std::int32_t*>(args_.inputs[op_.sequences_input()]);
+        within(bounds[2 * (at_.batch * op_.keys + position)], bounds[2 * (at_.batch * op_.keys + position) + 1]);
+      }
+      return range;
     }
 
     [[nodiscard]] std::int64_t sharing() const { return op_.heads / op_.key_heads; }
     [[nodiscard]] std::int64_t first_row() const {
       return (at_.batch * op_.heads + at_.head) * op_.queries + at_.first;
-    }
-    [[nodiscard]] std::int64_t visible_keys() const {
-      return op_.causal ? std::min(op_.keys, at_.first + count_) : op_.keys;
     }
 
     [[nodiscard]] Matrix view(const std::byte* base, const Strides& strides, std::int64_t head,
@@ -184,7 +201,7 @@ class AttentionKernel final : public HeavyKernel {
     // Fills in the scaled and masked scores of a block of keys, and its dropout factors. Returns its length.
     std::int64_t score(std::int64_t first) {
       const D d;
-      const std::int64_t keys = std::min(block_keys, visible_keys() - first);
+      const std::int64_t keys = std::min(block_keys, seen_.end - first);
       multiply(scores_, keys_of(Attention::Key, first), queries_, keys, op_.size, false);
       if (op_.masked) {
         Matrix mask = queries_of(op_.mask_input());
@@ -193,16 +210,41 @@ class AttentionKernel final : public HeavyKernel {
         copy(slopes_, mask.turned(), keys,
              count_);  // This way round, a mask that all queries share is copied by vectors.
       }
-      const V scale = hn::Set(d, static_cast<T>(op_.scale));
+      if (op_.softcap > 0) cap(keys);
+      const V scale = hn::Set(d, static_cast<T>(op_.softcap > 0 ? op_.softcap : op_.scale));
       for (std::int64_t i = 0; i < keys * band; i += lanes) {
         V score = hn::Mul(hn::Load(d, scores_.data + i), scale);
         if (op_.masked) score = hn::Add(score, hn::Load(d, slopes_.data + i));
-        const std::int64_t hidden = op_.causal ? first + i / band - at_.first - i % band : 0;
-        if (hidden > 0) score = hn::IfThenElse(hn::FirstN(d, std::min(hidden, lanes)), hn::Set(d, lowest), score);
         hn::Store(score, d, scores_.data + i);
       }
+      for (std::int64_t key = 0; key < keys && (op_.causal || op_.is_local()); ++key)
+        hide(first + key, scores_.data + key * band);
       for (std::int64_t key = 0; key < keys && op_.dropout > 0; ++key) draw(first + key, factors_ + key * band);
       return keys;
+    }
+
+    // Leaves the products in units of the cap, and the slope of that function in `cap_slopes_`.
+    void cap(std::int64_t keys) {
+      const D d;
+      const V scale = hn::Set(d, static_cast<T>(op_.scale / op_.softcap));
+      for (std::int64_t i = 0; i < keys * band; i += lanes) {
+        const V capped = math::tanh(hn::Mul(hn::Load(d, scores_.data + i), scale));
+        hn::Store(capped, d, scores_.data + i);
+        hn::Store(hn::NegMulAdd(capped, capped, hn::Set(d, T{1})), d, cap_slopes_ + i);
+      }
+    }
+
+    void hide(std::int64_t key, T* scores) const {
+      const D d;
+      const Range seeing = neighbours_of(key, false);
+      if (seeing.begin <= at_.first && seeing.end >= at_.first + count_) return;
+      for (std::int64_t lane = 0; lane < band; lane += lanes) {
+        const auto before = [&](std::int64_t query) HWY_ATTR {
+          return hn::FirstN(d, std::clamp<std::int64_t>(query - at_.first - lane, 0, lanes));
+        };
+        const auto sees = hn::AndNot(before(seeing.begin), before(seeing.end));
+        hn::Store(hn::IfThenElse(sees, hn::Load(d, scores + lane), hn::Set(d, lowest)), d, scores + lane);
+      }
     }
 
     void draw(std::int64_t key, T* factors) const {
@@ -282,18 +324,19 @@ class AttentionKernel final : public HeavyKernel {
       const V scale = hn::Set(d, static_cast<T>(op_.scale));
       enter(at);
       load_band();
-      for (std::int64_t first = 0; first < visible_keys(); first += block_keys) {
+      if (seen_.begin >= seen_.end) std::fill_n(sums_.data, op_.size * band, T{0});
+      for (std::int64_t first = seen_.begin; first < seen_.end; first += block_keys) {
         const std::int64_t keys = score(first);
         multiply(slopes_, keys_of(Attention::Value, first), incoming_, keys, op_.value_size, false);
         for (std::int64_t i = 0; i < keys * band; i += lanes) {
           const V weight = math::exp(hn::Sub(hn::Load(d, scores_.data + i), hn::Load(d, top_ + i % band)));
           const V kept = after_dropout(weight, i);
-          const V slope =
-              hn::MulSub(kept, hn::Load(d, slopes_.data + i), hn::Mul(weight, hn::Load(d, total_ + i % band)));
+          V slope = hn::MulSub(kept, hn::Load(d, slopes_.data + i), hn::Mul(weight, hn::Load(d, total_ + i % band)));
+          if (op_.softcap > 0) slope = hn::Mul(slope, hn::Load(d, cap_slopes_ + i));
           hn::Store(kept, d, scores_.data + i);
           hn::Store(hn::Mul(slope, scale), d, slopes_.data + i);
         }
-        multiply(sums_, keys_of(Attention::Key, first).turned(), slopes_, op_.size, keys, first > 0);
+        multiply(sums_, keys_of(Attention::Key, first).turned(), slopes_, op_.size, keys, first > seen_.begin);
         spread(key_sums, first, keys, slopes_, query_rows_, op_.size);
         spread(value_sums, first, keys, scores_, incoming_rows_, op_.value_size);
       }
@@ -308,6 +351,7 @@ class AttentionKernel final : public HeavyKernel {
     Matrix scores_{take(block_keys), {band, 1}};
     Matrix slopes_{take(block_keys), {band, 1}};
     T* factors_ = take(block_keys);
+    T* cap_slopes_ = take(block_keys);
     Matrix queries_{take(pitch_), {band, 1}};
     Matrix incoming_{take(pitch_), {band, 1}};
     Matrix sums_{take(pitch_), {band, 1}};
@@ -317,6 +361,7 @@ class AttentionKernel final : public HeavyKernel {
     T* total_ = take(1);
     Band at_{};
     std::int64_t count_ = 0;  // Of the band's queries.
+    Range seen_{};            // The keys that any of them sees.
   };
 
   Attention op_;
