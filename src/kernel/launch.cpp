@@ -16,7 +16,7 @@ const Operand& leading_operand(const Launch& launch) {
   const Operand* best = nullptr;
   std::pair<std::int64_t, int> best_rank{-1, 0};
   for (const Instruction& instruction : launch.program) {
-    if (!instruction.has_operand()) continue;
+    if (!instruction.has_operand() || instruction.code == Code::Inside) continue;
     const Operand& operand = launch.operands[instruction.ref];
     std::pair<std::int64_t, int> rank{1, 0};
     for (std::size_t axis = 0; axis < launch.domain.size(); ++axis) {
@@ -44,6 +44,7 @@ std::string describe(const Operand& operand) {
   std::string out = text(operand.buffer < 0 ? "" : text("#", operand.buffer, " "), operand.strides);
   if (operand.offset.constant != 0) out += text(" + ", operand.offset.constant);
   if (operand.offset.param >= 0) out += text(" + param ", operand.offset.param);
+  if (operand.limit > 0) out += text(" below ", operand.limit);
   return out;
 }
 
@@ -165,12 +166,12 @@ bool Schedule::is_sink(const Launch& launch, std::size_t instruction, int curren
 }
 
 std::string describe(const Launch& launch) {
-  static constexpr std::array<std::string_view, 14> code_names{
-      "literal", "param", "fault",   "index",   "load",  "anchor",   "load_at",
-      "",        "cast",  "bitcast", "reduce ", "store", "store_at", "combine_at "};
-  static constexpr std::array anchor_names{"matmul",          "quantized matmul", "convolution", "max_pool",
-                                           "attention",       "paged attention",  "scan",        "argsort",
-                                           "a user's kernel", "a routine"};
+  static constexpr std::array<std::string_view, 15> code_names{
+      "literal", "param", "fault",   "index",   "inside", "load",     "anchor",     "load_at",
+      "",        "cast",  "bitcast", "reduce ", "store",  "store_at", "combine_at "};
+  static constexpr std::array anchor_names{"matmul",   "grouped matmul",  "quantized matmul", "convolution",
+                                           "max_pool", "attention",       "paged attention",  "scan",
+                                           "argsort",  "a user's kernel", "a routine"};
   static_assert(anchor_names.size() == std::variant_size_v<Heavy>);
   std::string out = text("kernel over ", launch.domain, " for ", launch.name);
   if (launch.reduces()) out += text(", rows of ", launch.row_length());

@@ -35,15 +35,18 @@ struct Operand {
   Offset offset;
   std::int64_t step = 0;   // What one unit of a computed index adds, where there is one.
   std::int64_t bytes = 0;  // The size of the value that the buffer holds.
+  // If it is set, positions may leave [0, limit). A load then gives any value there, and touches no foreign memory.
+  std::int64_t limit = 0;
   friend bool operator==(const Operand&, const Operand&) = default;
 };
 
 enum class Code : std::uint8_t {
   Literal,
-  Param,  // The run's parameter `ref`.
-  Fault,  // Whether a check in a range has failed. Parameter `ref` has the range's start, and above bit 31 its end.
-  Index,  // The position that operand `ref` addresses.
-  Load,   // From operand `ref`.
+  Param,   // The run's parameter `ref`.
+  Fault,   // Whether a check in a range has failed. Parameter `ref` has the range's start, and above bit 31 its end.
+  Index,   // The position that operand `ref` addresses.
+  Inside,  // Whether that position is within the operand's limit. It is only ever the condition of a `where`.
+  Load,    // From operand `ref`.
   AnchorResult,  // A result of the launch's anchor op, laid out as operand `ref` says.
   LoadAt,        // From operand `ref`, moved by the index args[0].
   Apply,

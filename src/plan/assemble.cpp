@@ -42,7 +42,8 @@ class Assembler {
             .dtype = value.dtype,
             .strides = std::move(strides),
             .offset = value.offset,
-            .bytes = stored ? lowered_.storages[value.id].bytes : 0};
+            .bytes = stored ? lowered_.storages[value.id].bytes : 0,
+            .limit = value.limit};
   }
 
   [[nodiscard]] Operand operand(const Step& step, const Value& value, std::int64_t index_step = 0) const {
@@ -82,12 +83,12 @@ class Assembler {
     if (input.source == Value::Source::Inline) return convert(evaluate(lowered_.inlined[input.id]), input.dtype);
     const bool stored = input.source == Value::Source::Storage;
     if (stored && in_registers_.contains(input.id)) return in_registers_[input.id];
-    const Code code = stored ? Code::Load : Code::Index;
+    const Code computed = input.source == Value::Source::Inside ? Code::Inside : Code::Index;
     Operand wanted = operand(step, input);
     for (const int earlier : reads_) {
       if (launch_.operands[launch_.program[earlier].ref] == wanted) return earlier;
     }
-    reads_.push_back(launch_.add(code, std::move(wanted)));
+    reads_.push_back(launch_.add(stored ? Code::Load : computed, std::move(wanted)));
     return reads_.back();
   }
 

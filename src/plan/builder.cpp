@@ -17,15 +17,21 @@ constexpr int max_inline_size = 32;
 
 bool is_uniform(const Value& value) { return value.source == Source::Param || value.source == Source::Inline; }
 
-// The strides in `value`'s storage of a layout over its row-major order, if no axis of the layout straddles two of its.
-std::optional<Strides> compose(const Value& value, const Shape& shape, const Strides& strides) {
+// A layout over the row-major order of `value`, as one over its storage, if no axis of the layout straddles two of its.
+std::optional<Value> compose(const Value& value, const Shape& shape, const Strides& strides, std::int64_t start) {
   Shape runs = value.shape;
   Strides run_strides = value.strides;
   Strides* const layout = &run_strides;
   coalesce(runs, {&layout, 1});
   const Strides logical = dense_strides(runs);
   Shape reach(runs.size(), 0);
-  Strides result(shape.size(), 0);
+  Value result = value;
+  result.shape = shape;
+  result.strides = Strides(shape.size(), 0);
+  for (std::size_t run = 0; run < runs.size() && start != 0; ++run) {
+    reach[run] = start / logical[run] % runs[run];
+    result.offset.constant += reach[run] * run_strides[run];
+  }
   for (std::size_t axis = 0; axis < shape.size(); ++axis) {
     if (shape[axis] <= 1 || strides[axis] == 0) continue;
     std::size_t run = 0;
@@ -34,7 +40,7 @@ std::optional<Strides> compose(const Value& value, const Shape& shape, const Str
     const std::int64_t step = strides[axis] / logical[run];
     reach[run] += step * (shape[axis] - 1);
     if (reach[run] >= runs[run]) return std::nullopt;
-    result[axis] = step * run_strides[run];
+    result.strides[axis] = step * run_strides[run];
   }
   return result;
 }
@@ -75,12 +81,21 @@ Value positions(const Shape& shape, AxisMask mask) {
 }
 
 bool is_channels_last(const Value& value) {
-  return value.source == Source::Storage && value.shape.size() == 4 && !is_dense(value.shape, value.strides) &&
-         same_layout(value.shape, value.strides, kernel::channels_last_strides(value.shape));
+  const Shape& shape = value.shape;
+  if (value.source != Source::Storage || shape.size() != 4 || shape[1] <= 1 || shape[2] * shape[3] <= 1) return false;
+  std::int64_t reach = shape[1];
+  for (const std::size_t axis : {3, 2, 0}) {
+    if (shape[axis] == 1) continue;
+    if (value.strides[axis] < reach) return false;
+    reach = value.strides[axis] * (shape[axis] - 1) + 1;
+  }
+  return value.strides[1] == 1;
 }
 
-Builder::Builder(const kernel::Capabilities& capabilities, int run_params, std::size_t nodes)
-    : capabilities_(capabilities), run_params_(run_params) {
+Builder::Builder(const kernel::Capabilities& capabilities, std::span<const Scalar> params, bool may_assume,
+                 std::size_t nodes)
+    : capabilities_(capabilities), run_params_(static_cast<int>(params.size())) {
+  if (may_assume) out_.known_params = params;
   out_.steps.reserve(nodes);
   out_.storages.reserve(nodes);
 }
@@ -131,9 +146,7 @@ Value Builder::map(const Formula& formula, DType dtype, Values inputs, std::opti
   if (bindings > capabilities_.max_bindings && std::ssize(formula.terms()) > formula.arity() + 1) {
     return map_by_primitive(formula, dtype, step.inputs, step.compute);
   }
-  const bool channels_last = capabilities_.keeps_channels_last && std::ranges::any_of(step.inputs, is_channels_last);
-  const Value result = allocate(step.shape, dtype,
-                                channels_last ? kernel::channels_last_strides(step.shape) : dense_strides(step.shape));
+  const Value result = allocate_for(step.inputs, step.shape, dtype);
   step.outputs = {result};
   add(std::move(step));
   return result;
@@ -201,24 +214,34 @@ Value Builder::reduce(Prim reduction, AxisMask axes, const Value& value) {
 
 Value Builder::strided(const Value& value, const Shape& shape, const Strides& strides, kernel::Offset offset) {
   Value view = value;
-  std::optional<Strides> composed;
-  if (is_uniform(value) || numel(shape) == 0) {
-    composed = Strides(shape.size(), 0);
-  } else if (offset.is_zero()) {
-    composed = compose(value, shape, strides);
-  }
-  if (!composed) {
-    if (!value.offset.is_zero() || !is_dense(value.shape, value.strides)) view = clone(value);
-    view.offset = offset;
-  }
   view.shape = shape;
-  view.strides = composed.value_or(strides);
+  view.strides = Strides(shape.size(), 0);
+  if (is_uniform(value) || numel(shape) == 0) return view;
+  const bool is_plain = value.offset.is_zero() && is_dense(value.shape, value.strides);
+  // Knowing the offset spares a slice the copy of a whole value that has another layout.
+  const bool assumes =
+      !is_plain && value.source == Source::Storage && offset.param >= 0 && offset.param < std::ssize(out_.known_params);
+  if (offset.is_zero() || assumes) {
+    if (std::optional<Value> composed = compose(value, shape, strides, offset.resolve(out_.known_params))) {
+      if (assumes) out_.assumed.push_back(offset.param);
+      return std::move(*composed);
+    }
+  }
+  if (!is_plain) view = clone(value);
+  view.shape = shape;
+  view.strides = strides;
+  view.offset = offset;
   return view;
 }
 
 Value Builder::reshape(const Value& value, const Shape& shape) { return strided(value, shape, dense_strides(shape)); }
 
 Value Builder::allocate(const Shape& shape, DType dtype) { return allocate(shape, dtype, dense_strides(shape)); }
+
+Value Builder::allocate_for(const Values& sources, const Shape& shape, DType dtype) {
+  const bool channels_last = capabilities_.keeps_channels_last && std::ranges::any_of(sources, is_channels_last);
+  return allocate(shape, dtype, channels_last ? kernel::channels_last_strides(shape) : dense_strides(shape));
+}
 
 Value Builder::allocate(const Shape& shape, DType dtype, Strides strides) {
   out_.storages.push_back({.bytes = numel(shape) * static_cast<std::int64_t>(item_size(dtype))});

@@ -19,6 +19,7 @@ Value insert_axis(Value value, std::size_t axis);
 // Each element's position along `axis`, or in row-major order over the axes in `mask`.
 Value positions(const Shape& shape, AxisMask mask);
 
+// Also if it is a slice of such an image.
 bool is_channels_last(const Value& value);
 // Those of a new tensor that is to be in `order`.
 Strides strides_for(kernel::Order order, const Shape& shape);
@@ -33,7 +34,7 @@ enum class Bounds : std::uint8_t {
 // Operations lower themselves through this. Formulas are kept by address.
 class Builder {
  public:
-  Builder(const kernel::Capabilities& capabilities, int run_params, std::size_t nodes);
+  Builder(const kernel::Capabilities& capabilities, std::span<const Scalar> params, bool may_assume, std::size_t nodes);
 
   static Value param(int index);
   Value constant(Scalar value);
@@ -54,6 +55,8 @@ class Builder {
 
   // New dense storage, to be filled with `write`.
   Value allocate(const Shape& shape, DType dtype);
+  // Likewise, but with the channels last if one of `sources` has them so.
+  Value allocate_for(const Values& sources, const Shape& shape, DType dtype);
   // A dense copy.
   Value clone(const Value& value);
   // One to be written to in part. It costs nothing unless `value` is used later. Those of `sources` that are a small

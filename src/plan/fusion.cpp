@@ -38,7 +38,14 @@ class Fuser {
         groups_(steps_.size()),
         group_of_(steps_.size(), -1),
         users_(steps_.size()),
-        last_reader_(storages_.size(), -1) {}
+        last_reader_(storages_.size(), -1),
+        is_piece_(storages_.size()) {
+    for (const Step& step : steps_) {
+      for (const Value& input : step.inputs) {
+        if (input.source == Value::Source::Storage && input.limit > 0) is_piece_[input.id] = true;
+      }
+    }
+  }
 
   std::vector<Group> run() {
     for (int index = 0; index < std::ssize(steps_); ++index) {
@@ -129,15 +136,19 @@ class Fuser {
   }
 
   // The steps worth sharing a kernel with: those that feed this one, latest first, then recent readers of its inputs.
+  // A piece is no reason: it is stored anyway, and what is made from it is mostly wanted beside its shifted copies.
   std::vector<int> partners(int index) {
     const Step& step = steps_[index];
     std::vector<int> found;
     if (step.kind == Step::Kind::Heavy || expands_for_a_reduction(step)) return found;
-    for_each_producer(index, [&](int producer) { found.push_back(producer); });
+    for_each_producer(index, [&](int producer) {
+      if (!is_piece_[steps_[producer].outputs[0].id]) found.push_back(producer);
+    });
     std::ranges::sort(found, std::ranges::greater(),
                       [&](int producer) { return groups_[group_of_[producer]].position; });
     for (const Value& input : step.inputs) {
-      if (input.source != Value::Source::Storage || std::ranges::count(input.strides, 0) > 0) continue;
+      if (input.source != Value::Source::Storage || is_piece_[input.id] || std::ranges::count(input.strides, 0) > 0)
+        continue;
       const int reader = std::exchange(last_reader_[input.id], index);
       if (reader >= 0 && (groups_[group_of_[reader]].position > last_heavy_ || only_widens(reader)))
         found.push_back(reader);
@@ -291,6 +302,7 @@ class Fuser {
   std::vector<int> group_of_;
   std::vector<std::vector<int>> users_;
   std::vector<int> last_reader_;
+  std::vector<bool> is_piece_;  // By storage: a step reads it as a piece of a larger whole.
   int last_heavy_ = -1;
   int phase_ = 0;  // Its first step.
 };

@@ -119,8 +119,9 @@ class CheckFinder {
 }  // namespace
 
 Steps lower(const Trace& trace, const graph::Dependencies& dependencies, const kernel::Capabilities& capabilities,
-            int params, bool deterministic) {
-  Builder builder(capabilities, params, trace.entries().size());
+            const Request& request) {
+  const bool deterministic = request.deterministic;
+  Builder builder(capabilities, request.params, request.may_assume_offsets, trace.entries().size());
   std::vector<Values> values(trace.entries().size());
   std::vector<const Values*> inputs;
   CheckFinder finder(dependencies);

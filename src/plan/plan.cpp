@@ -17,6 +17,7 @@
 #include "plan/direct_writes.hpp"
 #include "plan/expansion.hpp"
 #include "plan/lower.hpp"
+#include "plan/pieces.hpp"
 #include "plan/recompute.hpp"
 #include "plan/slots.hpp"
 #include "plan/timeline.hpp"
@@ -37,6 +38,12 @@ struct FaultWatcher {
   std::size_t param;        // Its first scalar.
 };
 
+// An offset that a plan was made for.
+struct Assumption {
+  int param;
+  std::int64_t value;
+};
+
 struct Plan {
   std::vector<Slot> slots;
   std::vector<Scalar> constants;
@@ -46,6 +53,7 @@ struct Plan {
   std::shared_ptr<const graph::Dependencies> dependencies;
   std::size_t harmless_batches = 0;  // Those before the first that overwrites an input.
   std::vector<FaultWatcher> watchers;
+  std::vector<Assumption> assumptions;
   // If it was made from an expanded trace. Its slots still name the entries of the trace that is run.
   std::optional<ScalarMap> scalars;
   graph::EntryMap entries;
@@ -55,8 +63,9 @@ using Key = SmallVector<std::int64_t, 512>;
 using Params = graph::FlushVector<Scalar>;
 
 // Everything about a trace that a plan depends on. It is compared in full, so a hash collision does no harm.
-Key key_of(const Trace& trace, Device device, bool deterministic) {
-  Key key{kernel::id_of(device), deterministic ? 1 : 0, kernel::backend(device).settings_key(),
+Key key_of(const Trace& trace, const Request& request) {
+  const int modes = (request.deterministic ? 1 : 0) | (request.may_assume_offsets ? 2 : 0);
+  Key key{kernel::id_of(request.device), modes, kernel::backend(request.device).settings_key(),
           reinterpret_cast<std::intptr_t>(kernel::cross_compiler())};
   key.reserve(16 * trace.entries().size());
   for (const Trace::Entry& entry : trace.entries()) {
@@ -106,15 +115,18 @@ struct Draft {
   std::vector<Slot> slots;
   std::vector<Scalar> constants;
   std::shared_ptr<graph::Dependencies> dependencies;
+  std::vector<int> assumed_params;
 };
 
-Draft draft(const Trace& trace, const kernel::Capabilities& capabilities, int params, bool deterministic) {
+Draft draft(const Trace& trace, const kernel::Capabilities& capabilities, const Request& request) {
+  const bool deterministic = request.deterministic;
   auto dependencies = std::make_shared<graph::Dependencies>(trace);
-  Steps lowered = lower(trace, *dependencies, capabilities, params, deterministic);
+  Steps lowered = lower(trace, *dependencies, capabilities, request);
   dependencies->set_checks(std::move(lowered.checks));
+  write_directly(lowered);
+  if (!deterministic) read_pieces_in_place(lowered, capabilities);
   // A CPU has no arithmetic to spare while it waits for memory.
   if (!deterministic && !capabilities.has_host_memory) recompute(lowered);
-  write_directly(lowered);
   const std::vector<Group> groups = fuse(lowered, capabilities, deterministic);
   std::vector<kernel::Launch> launches(groups.size());
   in_parallel(groups.size(), threads_for_plan(groups.size()), [&](std::size_t i) {
@@ -125,7 +137,8 @@ Draft draft(const Trace& trace, const kernel::Capabilities& capabilities, int pa
   if (capabilities.has_costly_launches) gather_casts(launches, lowered.storages);
   Draft result{.batches = form_batches(with_waits(std::move(launches))),
                .constants = std::move(lowered.constants),
-               .dependencies = std::move(dependencies)};
+               .dependencies = std::move(dependencies),
+               .assumed_params = std::move(lowered.assumed)};
   result.slots = assign_slots(lowered.storages, result.batches, capabilities.divides_blocks);
   return result;
 }
@@ -165,19 +178,22 @@ std::vector<FaultWatcher> watchers_in(const Trace& trace) {
   return watchers;
 }
 
-std::shared_ptr<Plan> build(const Trace& trace, Device device, int params, bool deterministic) {
+std::shared_ptr<Plan> build(const Trace& trace, const Request& request) {
+  const Device device = request.device;
   if (const kernel::CrossCompiler* const compiler = kernel::cross_compiler()) {
-    Draft other = draft(trace, compiler->capabilities(), params, deterministic);
+    Draft other = draft(trace, compiler->capabilities(), request);
     std::erase_if(other.batches, is_collective);
     compiler->compile(other.batches, static_cast<int>(other.slots.size()));
   }
   kernel::Backend& backend = kernel::backend(device);
-  Draft drafted = draft(trace, backend.capabilities(), params, deterministic);
+  Draft drafted = draft(trace, backend.capabilities(), request);
   if (settings().dump) dump(device, drafted);
   auto plan = std::make_shared<Plan>(std::move(drafted.slots), std::move(drafted.constants));
   for (const kernel::Batch& batch : drafted.batches) plan->kernels.push_back(label_of(batch));
   plan->dependencies = std::move(drafted.dependencies);
   plan->watchers = watchers_in(trace);
+  for (const int param : drafted.assumed_params)
+    plan->assumptions.push_back({param, request.params[param].as<std::int64_t>()});
   plan->harmless_batches =
       std::ranges::find_if(drafted.batches, [&](const auto& batch) { return overwrites_input(batch, plan->slots); }) -
       drafted.batches.begin();
@@ -192,11 +208,12 @@ std::shared_ptr<Plan> build(const Trace& trace, Device device, int params, bool 
   return plan;
 }
 
-std::shared_ptr<Plan> build_expanded(const Trace& trace, Device device, bool deterministic) {
+std::shared_ptr<Plan> build_expanded(const Trace& trace, Request request) {
   Expansion expansion(trace);
   const std::vector<int>& origins = expansion.origins;
-  std::shared_ptr<Plan> plan =
-      build(expansion.trace(), device, static_cast<int>(expansion.scalars.recorded.size()), deterministic);
+  const Params params = expansion.scalars.apply(request.params);
+  request.params = params;
+  std::shared_ptr<Plan> plan = build(expansion.trace(), request);
   for (Slot& slot : plan->slots) {
     if (slot.input >= 0) slot.input = origins[slot.input];
     if (slot.output >= 0) slot.output = origins[slot.output];
@@ -210,6 +227,39 @@ std::shared_ptr<Plan> build_expanded(const Trace& trace, Device device, bool det
   plan->entries.places = std::move(expansion.places);
   plan->scalars = std::move(expansion.scalars);
   return plan;
+}
+
+std::shared_ptr<Plan> find_or_build(const Trace& trace, const Request& request) {
+  static auto* const cache = new LruCache<Plan>(cache_weight);  // Never destroyed: drivers may be gone by then.
+  const Key words = key_of(trace, request);
+  const std::string_view key(reinterpret_cast<const char*>(words.data()), words.size() * sizeof(std::int64_t));
+  std::shared_ptr<Plan> plan = cache->find(key);
+  if (plan) return plan;
+  Timeline* const timeline = Timeline::current();
+  const double start = timeline != nullptr ? timeline->now() : 0;
+  plan = Expansion::is_needed(trace) ? build_expanded(trace, request) : build(trace, request);
+  if (timeline != nullptr)
+    timeline->spans.push_back({"build a plan", request.device, false, start, timeline->now() - start});
+  cache->insert(key, plan, plan_weight + std::max<std::size_t>(trace.entries().size(), plan->dependencies->size()));
+  return plan;
+}
+
+// The first plan for a trace may rely on its views' offsets. Runs with other offsets share a second, which does not.
+std::shared_ptr<Plan> choose_plan(const Trace& trace, Device device, Params& params) {
+  for (Request request{device, params, settings().deterministic, true};; request.may_assume_offsets = false) {
+    std::shared_ptr<Plan> plan = find_or_build(trace, request);
+    const auto hold = [&](const Params& given) {
+      return std::ranges::all_of(plan->assumptions, [&](const Assumption& assumed) {
+        return given[assumed.param].as<std::int64_t>() == assumed.value;
+      });
+    };
+    if (!plan->scalars) {
+      if (hold(params)) return plan;
+    } else if (Params expanded = plan->scalars->apply(params); hold(expanded)) {
+      params = std::move(expanded);
+      return plan;
+    }
+  }
 }
 
 // The kernels are laid end to end, up to the moment when they had finished.
@@ -327,13 +377,8 @@ void finish_later(Execution& execution, Trace& trace, std::span<const graph::Nod
 }  // namespace
 
 std::exception_ptr execute(Trace& trace, std::span<const graph::NodeRef> roots, Device device) {
-  static auto* const cache = new LruCache<Plan>(cache_weight);  // Never destroyed: drivers may be gone by then.
-  const bool deterministic = settings().deterministic;
-  const Key words = key_of(trace, device, deterministic);
-  const std::string_view key(reinterpret_cast<const char*>(words.data()), words.size() * sizeof(std::int64_t));
   Execution execution;  // Braces would zero all its inline storage.
   execution.device = device;
-  execution.plan = cache->find(key);
   Params& params = execution.params;
   for (const Trace::Entry& entry : trace.entries()) {
     if (entry.state != State::Ready) {
@@ -342,16 +387,7 @@ std::exception_ptr execute(Trace& trace, std::span<const graph::NodeRef> roots, 
       execution.has_doubtful_input = true;
     }
   }
-  std::shared_ptr<Plan>& plan = execution.plan;
-  if (!plan) {
-    Timeline* const timeline = Timeline::current();
-    const double start = timeline != nullptr ? timeline->now() : 0;
-    plan = Expansion::is_needed(trace) ? build_expanded(trace, device, deterministic)
-                                       : build(trace, device, static_cast<int>(params.size()), deterministic);
-    if (timeline != nullptr) timeline->spans.push_back({"build a plan", device, false, start, timeline->now() - start});
-    cache->insert(key, plan, plan_weight + std::max<std::size_t>(trace.entries().size(), plan->dependencies->size()));
-  }
-  if (plan->scalars) params = plan->scalars->apply(params);
+  const std::shared_ptr<Plan>& plan = execution.plan = choose_plan(trace, device, params);
   if (execution.has_doubtful_input) pass_earlier_faults(trace, *plan, params);
   params.append(plan->constants.begin(), plan->constants.end());
   execution.reserve(trace);

@@ -14,7 +14,7 @@ using kernel::Operand;
 
 // Whether `target` may be written over `source`: each element is read only by the point that then writes it.
 bool can_overwrite(const Launch& launch, const Operand& source, const Operand& target) {
-  if (source.dtype != target.dtype || source.bytes != target.bytes) return false;
+  if (source.dtype != target.dtype || source.bytes != target.bytes || source.limit > 0) return false;
   if (!target.offset.is_zero() || source.offset != target.offset || source.strides != target.strides) return false;
   if (launch.reduces() && target.strides.back() == 0 && kernel::Schedule(launch).passes > 1) return false;
   const auto reads_it = [&](const Operand& operand) { return operand.buffer == source.buffer; };

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <span>
 #include <vector>
 
 #include "graph/dependencies.hpp"
@@ -15,6 +16,7 @@ struct Value {
     Storage,
     Param,   // A parameter of the run. It takes the dtype that its user computes in.
     Index,   // The position that the strides address.
+    Inside,  // Whether that position is in [0, limit).
     Inline,  // The same everywhere, and computed anew by each kernel that reads it.
   };
   Source source = Source::Storage;
@@ -23,7 +25,8 @@ struct Value {
   Shape shape;
   Strides strides;
   kernel::Offset offset;
-  int writer = -1;  // For a step's input, the step that wrote the storage last.
+  int writer = -1;         // For a step's input, the step that wrote the storage last.
+  std::int64_t limit = 0;  // See `kernel::Operand`.
 };
 
 struct Storage {
@@ -69,7 +72,7 @@ struct Step {
   [[nodiscard]] bool checks_index() const { return formula != nullptr && formula->uses(kernel::Prim::CheckIndex); }
   // Whether input `i` is read at the step's own point only, so that it can be handed over in a register.
   [[nodiscard]] bool reads_pointwise(std::size_t i) const {
-    return kind != Kind::Heavy && (kind != Kind::Gather || i + 1 < inputs.size());
+    return kind != Kind::Heavy && (kind != Kind::Gather || i + 1 < inputs.size()) && inputs[i].limit == 0;
   }
 };
 
@@ -78,6 +81,9 @@ struct Steps {
   std::vector<Step> steps;
   std::vector<Step> inlined;
   std::vector<graph::Check> checks;
+  // The run's parameters, or none. Steps may be made for the value of one, which is then `assumed`.
+  std::span<const Scalar> known_params;
+  std::vector<int> assumed;
   std::vector<Scalar> constants;  // Parameters that come after the run's own. Sizes travel here, not in source.
 };
 

@@ -33,6 +33,22 @@ Tensor folded(const Tensor& positions, std::int64_t size, PadMode mode) {
   return minimum(phase, (mode == PadMode::Reflect ? period : period - 1) - phase);
 }
 
+// `x` with its ends extended by slices of itself, if it is long enough. Kernels read those in place.
+std::optional<Tensor> extended(const Tensor& x, std::int64_t axis, PadWidth width, PadMode mode) {
+  const std::int64_t size = x.size(axis);
+  const std::int64_t skipped = mode == PadMode::Reflect ? 1 : 0;
+  if (mode != PadMode::Edge && std::max(width.before, width.after) + skipped > size) return {};
+  const auto part = [&](std::int64_t start, std::int64_t count) {
+    return x[at_axis(axis, Slice{start, start + count})];
+  };
+  const auto end = [&](std::int64_t count, bool is_first) {
+    if (mode == PadMode::Edge) return broadcast_to(part(is_first ? 0 : size - 1, 1), with_size(x.shape(), axis, count));
+    if (mode == PadMode::Wrap) return part(is_first ? size - count : 0, count);
+    return flip(part(is_first ? skipped : size - skipped - count, count), axis);
+  };
+  return concat({end(width.before, true), x, end(width.after, false)}, axis);
+}
+
 Tensor triangle(std::string_view op, const Tensor& x, std::int64_t offset, bool lower) {
   if (rank_of(op, x) < 2) fail<ShapeError>(op, ": needs matrices, not shape ", x.shape());
   const Tensor above = positions_along(x, -1) - positions_along(x, -2);
@@ -150,7 +166,9 @@ Tensor pad(const Tensor& x, const std::vector<PadWidth>& widths, const PadOption
           if (options.mode == PadMode::Constant || shape[axis] == size) continue;
           if (size == 0)
             fail<ShapeError>("pad: only a constant can extend the empty axis ", axis, " of shape ", x.shape());
-          result = take(result, folded(arange(-before, size + after, 1, beside(x)), size, options.mode), axis);
+          const std::optional<Tensor> joined = extended(result, axis, {before, after}, options.mode);
+          result = joined ? *joined
+                          : take(result, folded(arange(-before, size + after, 1, beside(x)), size, options.mode), axis);
         }
         if (options.mode != PadMode::Constant) return result;
         result = full(shape, options.value, beside(x, x.dtype()));

@@ -11,7 +11,7 @@ using namespace ops;
 constexpr OperationWith<tracing::AlongAxis> concat_op{
     {.name = "concat", .complex = ComplexInputs::Componentwise, .traced_as = TracedAs::Concat},
     [](Builder& builder, const Call& call, const tracing::AlongAxis& attributes) -> Values {
-      const Value result = builder.allocate(call.shape, call.dtype);
+      const Value result = builder.allocate_for(call.inputs, call.shape, call.dtype);
       const std::int64_t axis = attributes.axis;
       std::int64_t start = 0;
       for (const Value& piece : call.inputs) {

@@ -2,6 +2,7 @@
 
 #include "autograd/variable.hpp"
 #include "frit/autocast.hpp"
+#include "ops/nn/channel_statistics.hpp"
 #include "ops/nn/normalization.hpp"
 #include "ops/recording/axes.hpp"
 #include "ops/recording/draws.hpp"
@@ -17,30 +18,6 @@ using kernel::Prim;
 using namespace ops;
 
 AxisMask all_but_channels(const Shape& shape) { return (axis_bit(shape.size()) - 1) & ~axis_bit(1); }
-
-// A guess at each channel's mean, from a sixteenth of its elements. Sums around the guess need one pass over the rest,
-// and whatever the data is, the variance loses at most four bits to cancellation.
-Value rough_mean(Builder& builder, Value x, DType wide) {
-  static const Formula quotient(Prim::Divide);
-  constexpr std::int64_t step = 16;
-  const AxisMask axes = all_but_channels(x.shape);
-  for (std::size_t axis = 0; axis < x.shape.size(); ++axis) {
-    if (!has_axis(axes, axis) || x.shape[axis] < step) continue;
-    x.shape[axis] = ceil_div(x.shape[axis], step);
-    x.strides[axis] *= step;
-    break;
-  }
-  return builder.map(
-      quotient, wide,
-      {builder.reduce(Prim::Add, axes, Formula::copy(), wide, {x}), builder.constant(extent(x.shape, axes))});
-}
-
-// A channel is too much for one workgroup, so the pass that applies the statistics is a kernel of its own.
-Value for_later_kernels(Builder& builder, const Value& statistic) {
-  const Value copy = builder.clone(statistic);
-  builder.close_kernel(copy);
-  return copy;
-}
 
 enum Statistic : std::uint8_t { Result, Mean, Scale, ReciprocalDeviation, BatchMean, BatchVariance };
 
@@ -58,7 +35,7 @@ Values lower_forward(Builder& builder, const Call& call) {
   const DType wide = widened(call.dtype);
   const AxisMask axes = all_but_channels(x.shape);
   const Value count = builder.constant(extent(x.shape, axes));
-  const Value guess = rough_mean(builder, x, wide);
+  const Value guess = rough_mean(builder, x, axes, wide);
   const Value total = builder.reduce(Prim::Add, axes, difference, wide, {x, guess});
   const Value squares = builder.reduce(Prim::Add, axes, squared, wide, {x, guess});
   const Value batch_mean = builder.map(corrected, wide, {guess, total, count});

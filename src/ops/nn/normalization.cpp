@@ -7,6 +7,7 @@
 #include "core/dtype.hpp"
 #include "frit/ops.hpp"
 #include "ops/array/scaling.hpp"
+#include "ops/nn/channel_statistics.hpp"
 #include "ops/nn/normalization.hpp"
 #include "ops/recording/autocast.hpp"
 #include "ops/recording/operation_with.hpp"
@@ -38,6 +39,11 @@ Value guarded_scale(Builder& builder, const Value& scale, const Value& x, const 
   return builder.map(chosen, scale.dtype, {scale, large, share_of_each(builder, x, axes), shrink});
 }
 
+std::pair<Value, Value> weight_and_bias(Builder& builder, const Call& call, const NormAttributes& norm) {
+  return {norm.has_weight ? call.inputs[1] : builder.constant(1),
+          call.inputs.size() > (norm.has_weight ? 2U : 1U) ? call.inputs.back() : builder.constant(0)};
+}
+
 // x, then any weight and bias -> the result, each row's mean, and its reciprocal deviation.
 Values lower_norm(Builder& builder, const Call& call, const NormAttributes& norm) {
   static const Formula quotient(Prim::Divide);
@@ -57,12 +63,17 @@ Values lower_norm(Builder& builder, const Call& call, const NormAttributes& norm
   Value scale =
       builder.map(reciprocal_deviation, wide, {squares, share_of_each(builder, x, norm.axes), call.scalars[0]}, summed);
   if (!is_widened) scale = guarded_scale(builder, scale, x, mean, norm.axes);
-  const Value weight = norm.has_weight ? call.inputs[1] : builder.constant(1);
-  const Value bias = call.inputs.size() > (norm.has_weight ? 2U : 1U) ? call.inputs.back() : builder.constant(0);
+  const auto [weight, bias] = weight_and_bias(builder, call, norm);
   return {builder.map(normalized, call.dtype, {x, mean, scale, weight, bias}), mean, scale};
 }
 
-// Both gradients take the result's gradient, x, the mean, the reciprocal deviation, and then any weight.
+Values lower_group_norm(Builder& builder, const Call& call, const NormAttributes& norm) {
+  if (!has_channels_innermost(call.inputs[0])) return lower_norm(builder, call, norm);
+  const auto [weight, bias] = weight_and_bias(builder, call, norm);
+  return group_norm_by_channels(builder, call.inputs[0], weight, bias, call.scalars[0], call.dtype);
+}
+
+// All gradients take the result's gradient, x, the mean, the reciprocal deviation, and then any weight.
 Values lower_input_gradient(Builder& builder, const Call& call, const NormAttributes& norm) {
   static const Formula product(Prim::Multiply);
   static const Formula projected("g, x, mean, scale, weight", "g * weight * ((x - mean) * scale)");
@@ -78,24 +89,40 @@ Values lower_input_gradient(Builder& builder, const Call& call, const NormAttrib
   return {builder.map(gradient, call.dtype, std::move(operands))};
 }
 
-Values lower_weight_gradient(Builder& builder, const Call& call, const NormAttributes& /*norm*/) {
+Value weight_gradient_over(AxisMask rows, Builder& builder, const Call& call) {
   static const Formula product("g, x, mean, scale", "g * ((x - mean) * scale)");
-  const DType wide = widened(call.dtype);
+  return builder.reduce(Prim::Add, rows, product, widened(call.dtype), {call.inputs.begin(), call.inputs.begin() + 4});
+}
+
+Values lower_weight_gradient(Builder& builder, const Call& call, const NormAttributes& /*norm*/) {
   const Shape& shape = call.inputs[0].shape;
   const Strides shared = broadcast_strides(call.shape, dense_strides(call.shape), shape);
   AxisMask rows = 0;
   for (std::size_t axis = 0; axis < shape.size(); ++axis) rows |= shared[axis] == 0 ? axis_bit(axis) : 0;
-  return {builder.reduce(Prim::Add, rows, product, wide, {call.inputs.begin(), call.inputs.begin() + 4})};
+  return {weight_gradient_over(rows, builder, call)};
+}
+
+// Those of x, the weight and the bias, which can share their sums.
+Values lower_group_gradients(Builder& builder, const Call& call, const NormAttributes& norm) {
+  if (has_channels_innermost(call.inputs[1])) {
+    Values inputs = call.inputs;
+    if (!norm.has_weight) inputs.push_back(builder.constant(1));
+    return group_norm_gradients_by_channels(builder, inputs, call.dtype);
+  }
+  constexpr AxisMask rows = axis_bit(0) | axis_bit(3);
+  return {lower_input_gradient(builder, call, norm)[0], weight_gradient_over(rows, builder, call),
+          builder.reduce(Prim::Add, rows, call.inputs[0])};
 }
 
 constexpr NormOp layer_norm_op{{.name = "layer_norm", .autocast = AutocastClass::Wide, .traced_as = TracedAs::Norm},
                                lower_norm};
 constexpr NormOp group_norm_op{
-    {.name = "group_norm", .autocast = AutocastClass::Wide, .traced_as = TracedAs::GroupNorm}, lower_norm};
+    {.name = "group_norm", .autocast = AutocastClass::Wide, .traced_as = TracedAs::GroupNorm}, lower_group_norm};
 constexpr NormOp rms_norm_op{{.name = "rms_norm", .autocast = AutocastClass::Wide, .traced_as = TracedAs::Norm},
                              lower_norm};
 constexpr NormOp input_gradient{{"norm gradient"}, lower_input_gradient};
 constexpr NormOp weight_gradient{{"norm weight gradient"}, lower_weight_gradient};
+constexpr NormOp group_gradients{{"group_norm gradient"}, lower_group_gradients};
 
 // The same without a bias, from operations that have derivatives of every order.
 Tensor composed(const Tensor& x, const Tensor& weight, const NormAttributes& attributes, double eps, DType wide) {
@@ -103,6 +130,24 @@ Tensor composed(const Tensor& x, const Tensor& weight, const NormAttributes& att
   const Tensor centred = attributes.centres ? x.to(wide) - mean(x.to(wide), axes, {true}) : x.to(wide);
   const Tensor normalized = centred * rsqrt(mean(square(centred), axes, {true}) + eps);
   return weight.defined() ? normalized * weight : normalized;
+}
+
+Record with_saved(Record gradient, const autograd::Backward& backward) {
+  gradient.input(backward.grad);
+  for (const Tensor& saved : backward.saved) {
+    if (saved.defined()) gradient.input(saved);
+  }
+  return gradient;
+}
+
+Tensor group_gradient(const autograd::Backward& backward, const NormAttributes& attributes) {
+  const Tensor& g = backward.grad;
+  const Record::Part of_channels{{g.size(1), g.size(2), 1}, widened(g.dtype())};
+  if (backward.memo.empty()) {
+    backward.memo = with_saved(Record(group_gradients, g.shape(), g.dtype(), attributes), backward)
+                        .submit_tuple({{g.shape(), g.dtype()}, of_channels, of_channels});
+  }
+  return backward.memo[backward.input];
 }
 
 // Over the last `count` axes. Weight and bias broadcast.
@@ -118,7 +163,8 @@ Tensor normalize(const NormOp& op, const Tensor& x, std::size_t count, const Ten
   const std::vector<Tensor> results = record.scalar(added).submit_tuple({{x.shape(), dtype}, of_rows, of_rows});
   return autograd::differentiable(
       op.name, results[0], {x, weight, bias}, {x, results[1], results[2], weight},
-      [attributes, added](const autograd::Backward& backward) {
+      [attributes, added, has_groups = &op == &group_norm_op](const autograd::Backward& backward) {
+        if (has_groups && !is_grad_enabled()) return group_gradient(backward, attributes);
         if (backward.input == 2) return backward.grad;
         if (is_grad_enabled()) {
           return autograd::gradient_through(backward, {backward.saved[0], backward.saved[3]}, [&](const Tensors& in) {
@@ -126,13 +172,8 @@ Tensor normalize(const NormOp& op, const Tensor& x, std::size_t count, const Ten
           });
         }
         const DType wanted = backward.input == 0 ? backward.grad.dtype() : widened(backward.grad.dtype());
-        Record gradient(backward.input == 0 ? input_gradient : weight_gradient, backward.input_shape, wanted,
-                        attributes);
-        gradient.input(backward.grad);
-        for (const Tensor& saved : backward.saved) {
-          if (saved.defined()) gradient.input(saved);
-        }
-        return gradient.submit();
+        const NormOp& gradient = backward.input == 0 ? input_gradient : weight_gradient;
+        return with_saved(Record(gradient, backward.input_shape, wanted, attributes), backward).submit();
       });
 }
 

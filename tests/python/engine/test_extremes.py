@@ -50,6 +50,18 @@ def test_normalizing_huge_numbers(device, name):
     assert_close(ours.grad * 1e25, theirs.grad * 1e25, least_scale=1)
 
 
+@pytest.mark.parametrize(("scale", "shift"), [(1e25, 0), (1, 1e3)])
+def test_group_norm_of_channels_last_images_far_from_one(device, scale, shift):
+    theirs = (torch.randn(2, 7, 9, 6) * scale + shift).double().requires_grad_()
+    ours = to_frit(theirs.float(), requires_grad=True)
+    results = [lib.nn.functional.group_norm(x.permute(0, 3, 1, 2), 2) for lib, x in ((frit, ours), (torch, theirs))]
+    for result in results:
+        result[0, 1, 2].sum().backward()
+    # A float32 mean of 1,000 is itself rounded by up to 3e-5.
+    assert_close(*results, least_scale=shift / 50)
+    assert_close(ours.grad * scale, theirs.grad * scale, least_scale=max(1, shift / 50))
+
+
 def test_norms_at_the_ends_of_float64():
     for scale in (1e200, 1e-200):
         assert_close(

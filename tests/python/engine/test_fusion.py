@@ -180,6 +180,9 @@ def random_step(choose, pool):
     def image():
         z = x.reshape(1, *x.shape[:1], -1, x.shape[-1]) if x.ndim > 1 else x.reshape(1, 1, 1, -1)
         z = F.conv2d(z, frit.cos(frit.arange(18.0 * z.shape[1])).reshape(2, -1, 3, 3) / 9, padding=1)
+        if choose.random() < 0.5:
+            z = frit.concat([z, z * z, -z], 1)
+            z = F.group_norm(z[:, 1:5, choose.randrange(z.shape[2]) :], 2, eps=0.1)
         return F.max_pool2d(frit.tanh(z), 2, 1, 1)
 
     return choose.choice(
@@ -202,6 +205,8 @@ def random_step(choose, pool):
             image,
             lambda: x.reshape(-1, 2, 2) if x.numel() % 4 == 0 else x[None][0],
             lambda: frit.concat([x, x * y], axis),
+            lambda: frit.roll(x, choose.randrange(-3, 4), axis) * y,
+            lambda: frit.pad(x, choose.choice([1, (0, 2)]), choose.choice(["constant", "edge", "wrap"]))[cut] + 1,
             lambda: frit.take(x, frit.asarray([0, -1, 0]), axis),
             lambda: frit.tanh(x.mT @ x / 9) if x.ndim > 1 and x.shape[-1] < 99 else -x,
         ]

@@ -82,6 +82,11 @@ CASES = [
         special=False,
     ),
     norm("group_norm", lambda f, x, w, b: f.group_norm(x, 2, w, b), (3, 6, 5, 7), (2, 2, 1031), (5, 32)),
+    norm(
+        "group_norm with the channels last",
+        lambda f, x, w, b: f.group_norm(x.mT.contiguous().mT + 3, 2, w, b),
+        *[(3, 6, 35), (2, 2, 1031), (2, 40, 5)],
+    ),
     both("group_norm without weights", lambda f, x: f.group_norm(x, 3), [((4, 6, 9),)], empty=((0, 6, 2),)),
     norm("instance_norm", lambda f, x, w, b: f.instance_norm(x, weight=w, bias=b), (3, 4, 5, 7), (2, 3, 130)),
 ]

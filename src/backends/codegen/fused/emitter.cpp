@@ -18,6 +18,7 @@ constexpr int domain_key = -1;
 constexpr int zero_key = -2;
 constexpr std::size_t offset_key = 1000;
 constexpr std::size_t step_key = 1001;
+constexpr std::size_t limit_key = 1002;
 
 // A shader compiler may do algebra as if floats were real numbers: x - x becomes 0, (x + k) - k becomes x, and a
 // product with a mask becomes a choice. That loses NaN and rounding. Hiding an operand costs an instruction, so this
@@ -105,6 +106,22 @@ std::string Emitter::stride(int operand, std::size_t axis) {
   return name = value == 0 || value == 1 ? text(value, "u") : module_.size(value);
 }
 
+std::string Emitter::limit(int operand, std::int64_t value) {
+  std::string& name = arguments_[{operand, limit_key}];
+  if (name.empty()) name = module_.size(value);
+  return name;
+}
+
+// Lanes that all get the same answer share it.
+std::string Emitter::inside(int instruction, Site& site, int lane) {
+  const int ref = launch_.program[instruction].ref;
+  const Operand& operand = launch_.operands[ref];
+  const bool is_shared =
+      operand.strides[lanes_.axis] == 0 || (moves_vectors(instruction) && operand.limit % lanes_.width == 0);
+  if (lane > 0 && is_shared) return value(instruction, site, 0);
+  return text("i32((", position(ref, site, lane), ") < (", limit(ref, operand.limit), "))");
+}
+
 // Positions are unsigned, and wrap around correctly for negative strides.
 std::string Emitter::position(int operand, Site& site, int lane) {
   const Strides& strides = launch_.operands[operand].strides;
@@ -149,9 +166,14 @@ std::string Emitter::load(int instruction, Site& site, int lane) {
   const int ref = launch_.program[instruction].ref;
   const Operand& operand = launch_.operands[ref];
   if (lane > 0 && operand.strides[lanes_.axis] == 0) return value(instruction, site, 0);
-  if (!moves_vectors(instruction)) return text(module_.loader(operand, 1), "(", position(ref, site, lane), ")");
+  const auto access = [&](int width, int first_lane) {
+    std::string at = position(ref, site, first_lane);
+    if (operand.limit > 0) at = text("min(", at, ", ", limit(ref, (operand.limit - 1) / width * width), ")");
+    return text(module_.loader(operand, width), "(", at, ")");
+  };
+  if (!moves_vectors(instruction)) return access(1, lane);
   std::string& vector = vector_of(instruction, site);
-  if (vector.empty()) vector = let(text(module_.loader(operand, lanes_.width), "(", position(ref, site, 0), ")"));
+  if (vector.empty()) vector = let(access(lanes_.width, 0));
   return text(vector, "[", lane, "]");
 }
 
@@ -183,6 +205,7 @@ std::string Emitter::expression(int index, Site& site, int lane) {
       // Spelled so that the compiler knows the low bits, and lets neighbours share a block of random numbers.
       return text("i64_from_position((", position(instruction.ref, site, 0), " & ~Index(", lanes_.width - 1, "u)) | ",
                   lane, "u)");
+    case Code::Inside: return inside(index, site, lane);
     case Code::Load: return load(index, site, lane);
     case Code::AnchorResult: return site.anchor_results[launch_.operands[instruction.ref].buffer][lane];
     case Code::Reduce: return total(index, lane);

@@ -74,6 +74,8 @@ class Emitter {
   std::string operand_of(const kernel::Instruction& user, int position, Site& site, int lane);
   [[nodiscard]] bool moves_vectors(int instruction) const;
   std::string stride(int operand, std::size_t axis);
+  std::string limit(int operand, std::int64_t value);
+  std::string inside(int instruction, Site& site, int lane);
   std::string position(int operand, Site& site, int lane);
   std::string expression(int instruction, Site& site, int lane);
   std::string load(int instruction, Site& site, int lane);

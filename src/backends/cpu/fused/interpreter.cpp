@@ -6,6 +6,7 @@
 #include <cstring>
 #include <memory>
 
+#include "backends/cpu/fused/clipping.hpp"
 #include "backends/cpu/fused/scalar_ops.hpp"
 #include "backends/cpu/threads.hpp"
 #include "core/dtype.hpp"
@@ -84,9 +85,10 @@ class Walker {
     [[nodiscard]] std::int64_t count() const { return rows * columns; }
     [[nodiscard]] Pitch packed() const { return {columns, 1}; }
     [[nodiscard]] Area within(Extent extent) const { return {extent.rows ? rows : 1, extent.columns ? columns : 1}; }
-    [[nodiscard]] bool is_whole_blocks(Pitch pitch) const {
-      return pitch.column == 1 && (rows == 1 || pitch.row == columns) && count() % block == 0;
+    [[nodiscard]] bool is_contiguous(Pitch pitch) const {
+      return pitch.column == 1 && (rows == 1 || pitch.row == columns);
     }
+    [[nodiscard]] bool is_whole_blocks(Pitch pitch) const { return is_contiguous(pitch) && count() % block == 0; }
   };
 
   void seek(std::int64_t tile, std::size_t first, std::size_t end) {
@@ -126,6 +128,7 @@ class Walker {
   }
   [[nodiscard]] std::byte* own_register(int op) const { return scratch_ + program_.ops[op].offset; }
   [[nodiscard]] const Instruction& instruction_of(const TileOp& op) const { return launch_.program[op.instruction]; }
+  [[nodiscard]] const Operand& operand_of(const TileOp& op) const { return launch_.operands[instruction_of(op).ref]; }
   [[nodiscard]] Scalar identity_of(const TileOp& op) const {
     return identity(instruction_of(op).prim, instruction_of(op).dtype);
   }
@@ -160,7 +163,7 @@ class Walker {
     Access result{.pitch = {operand.strides[tiling_.row_axis],
                             operand.strides[op.level == Level::Row ? tiling_.kept_axis() : tiling_.column_axis]}};
     for (std::size_t axis = 0; axis < at_.size(); ++axis) result.position += at_[axis] * operand.strides[axis];
-    if (instruction.code == Code::Index) return result;
+    if (instruction.code == Code::Index || instruction.code == Code::Inside) return result;
     std::byte* base =
         instruction.code == Code::AnchorResult ? bindings_.anchor_results[operand.buffer] : bindings_.address(operand);
     result.address = base + result.position * static_cast<std::int64_t>(op.item_size);
@@ -197,6 +200,7 @@ class Walker {
     switch (op.kind) {
       case Kind::Map: return map(op, area, out);
       case Kind::Read: return read(op, area, out);
+      case Kind::Choose: return choose(op, area, out);
       case Kind::Write: write(op, area); break;
       case Kind::Constant: fill_constant(instruction_of(op), out); break;
       case Kind::Expand: expand(op, area, out); break;
@@ -246,8 +250,49 @@ class Walker {
 
   std::byte* read(const TileOp& op, Area area, std::byte* out) const {
     const Access from = access(op);
-    if (op.direct && area.is_whole_blocks(from.pitch)) return from.address;
+    const Operand& operand = operand_of(op);
+    if (operand.limit > 0) {
+      if (const Clipping clipping = clipping_of(op, from, area); !clipping.is_all_inside()) {
+        clipping.for_each_part([&](Rectangle part, bool is_inside) {
+          if (is_inside) copy_part(op, part, out, area, from.address, from.pitch);
+        });
+        return out;
+      }
+    }
+    if (op.direct && area.is_contiguous(from.pitch)) {
+      if (area.count() % block == 0) return from.address;
+      // The last block may run on into elements that no thread writes.
+      const std::int64_t end = operand.offset.resolve(bindings_.params) + from.position + round_up(area.count(), block);
+      if (op.is_unchanged && end * static_cast<std::int64_t>(op.item_size) <= operand.bytes) return from.address;
+    }
     op.copy({out, area.packed(), from.address, from.pitch, area.rows, area.columns});
+    return out;
+  }
+
+  [[nodiscard]] Clipping clipping_of(const TileOp& op, const Access& tile, Area area) const {
+    const Operand& operand = operand_of(op);
+    return {operand.offset.resolve(bindings_.params) + tile.position, tile.pitch, area.rows, area.columns,
+            operand.limit};
+  }
+
+  static void copy_part(const TileOp& op, Rectangle part, std::byte* to, Area area, const std::byte* from,
+                        Pitch pitch) {
+    const auto size = static_cast<std::int64_t>(op.item_size);
+    op.copy({to + (part.row * area.columns + part.column) * size, area.packed(),
+             from + (part.row * pitch.row + part.column * pitch.column) * size, pitch, part.rows, part.columns});
+  }
+
+  std::byte* choose(const TileOp& op, Area area, std::byte* out) const {
+    const Clipping clipping = clipping_of(op, access(op), area);
+    // A register could be reused before the choice has been read, but memory stays as it is.
+    const int chosen = op.in[0];
+    if (program_.ops[chosen].kind == Kind::Read && program_.ops[chosen].is_unchanged &&
+        registers_[chosen] != own_register(chosen) && clipping.is_all_inside())
+      return registers_[chosen];
+    clipping.for_each_part([&](Rectangle part, bool is_inside) {
+      const int source = op.in[is_inside ? 0 : 1];
+      copy_part(op, part, out, area, registers_[source], pitch_of(source, area));
+    });
     return out;
   }
 

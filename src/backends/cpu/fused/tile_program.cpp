@@ -43,7 +43,7 @@ bool reduces_in_place(const Launch& launch, const kernel::Schedule& schedule) {
     if (schedule.level[i] != Level::Element) continue;
     if (instruction.code != Code::Load) return false;
     const kernel::Operand& operand = launch.operands[instruction.ref];
-    if (operand.strides.back() != 1 || operand.dtype != widened(operand.dtype)) return false;
+    if (operand.strides.back() != 1 || operand.limit > 0 || operand.dtype != widened(operand.dtype)) return false;
   }
   return true;
 }
@@ -226,15 +226,15 @@ class Translator {
     return result;
   }
 
-  [[nodiscard]] bool is_copied_while_overwritten(int load) const {
-    const int buffer = launch_.operands[launch_.program[load].ref].buffer;
-    bool copied = false;
-    bool overwritten = launch_.program[load].code == Code::AnchorResult;
-    for (const Instruction& instruction : launch_.program) {
-      copied = copied || (instruction.writes() && instruction.args[0] == load);
-      overwritten = overwritten || (instruction.writes() && launch_.operands[instruction.ref].buffer == buffer);
-    }
-    return copied && overwritten;
+  [[nodiscard]] bool is_overwritten(const Instruction& load) const {
+    return load.code == Code::AnchorResult || std::ranges::any_of(launch_.program, [&](const Instruction& other) {
+             return other.writes() && launch_.operands[other.ref].buffer == launch_.operands[load.ref].buffer;
+           });
+  }
+
+  [[nodiscard]] bool is_stored(int index) const {
+    return std::ranges::any_of(launch_.program,
+                               [&](const Instruction& other) { return other.writes() && other.args[0] == index; });
   }
 
   int value(int index, Extent extent = {}) {
@@ -270,6 +270,13 @@ class Translator {
       op.in[0] = total_of_[index];
       return add(op);
     }
+    if (instruction.args[0] >= 0 && launch_.program[instruction.args[0]].code == Code::Inside) {
+      op.kind = Kind::Choose;
+      op.instruction = instruction.args[0];
+      op.copy = copy_function(wide_size);
+      for (std::size_t k = 0; k < 2; ++k) op.in[k] = readable(argument(instruction, k + 1, extent), level);
+      return add(op);
+    }
     for (std::size_t k = 0; k < 3 && instruction.args[k] >= 0; ++k)
       op.in[k] = readable(argument(instruction, k, extent), level);
     switch (instruction.code) {
@@ -299,7 +306,8 @@ class Translator {
         op.kind = instruction.code == Code::LoadAt ? Kind::Gather : Kind::Read;
         op.item_size = item_size(instruction.dtype);
         op.copy = copy_function(op.item_size);
-        op.direct = level == Level::Element && !is_copied_while_overwritten(index);
+        op.is_unchanged = !is_overwritten(instruction);
+        op.direct = level == Level::Element && (op.is_unchanged || !is_stored(index));
         const int raw = add(op);
         return op.item_size == wide_size ? raw : map(unpack_function(instruction.dtype), op, {raw, -1, -1}, wide_size);
       }

@@ -43,6 +43,7 @@ struct TileOp {
     Read,
     Gather,
     Map,
+    Choose,  // Its first input where its instruction, which is an `Inside`, holds. Elsewhere its second.
     Check,
     Expand,  // From a row's value or a uniform one.
     Spread,  // From elements of a smaller extent.
@@ -61,6 +62,7 @@ struct TileOp {
   // A read or a map may use contiguous memory as its register: its operand's, or that of the write after it. An
   // expansion fills only one block.
   bool direct = false;
+  bool is_unchanged = false;  // For a read: the kernel does not write the buffer.
   MapFunction map = nullptr;
   CopyFunction copy = nullptr;
   Reducer reducer{};

@@ -56,7 +56,8 @@ std::optional<Operand> take_term(Launch& launch, std::int64_t period) {
   const std::optional<Use> use = only_use(launch, Prim::Add);
   if (!use || use->other->code != Code::Load) return {};
   Operand term = launch.operands[use->other->ref];
-  if (term.dtype != float32 || !follows(launch, term, launch.operands[use->anchor->ref], period)) return {};
+  if (term.dtype != float32 || term.limit > 0 || !follows(launch, term, launch.operands[use->anchor->ref], period))
+    return {};
   absorb(launch, *use);
   return term;
 }
