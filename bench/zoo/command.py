@@ -72,8 +72,10 @@ def nvidia_card() -> tuple[str, float] | None:
 
 
 def processor() -> str:
-    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-    return f"{model[1] if model else platform.machine()}, {CORES} cores"
+    """Virtual machines give several generations one name, which only the numbers tell apart."""
+    facts = dict(re.findall(r"^(cpu family|model|model name)\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.M))
+    generation = "".join(f", {name} {facts[name]}" for name in ("cpu family", "model") if name in facts)
+    return f"{facts.get('model name', platform.machine())}{generation}, {CORES} cores"
 
 
 def planned_jobs(arguments: argparse.Namespace, results: dict[str, Results]) -> list[Job]:
