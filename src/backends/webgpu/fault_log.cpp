@@ -15,7 +15,8 @@ class FaultLogs::Log final : public kernel::FaultLog {
   ~Log() override {
     const std::scoped_lock lock(gpu_.mutex());
     const std::int64_t bytes = memory_->readback.bytes;
-    pool_.idle_.emplace(bytes, std::move(memory_));
+    // It is the next to be taken, so that a repeating plan keeps its bind groups.
+    pool_.idle_.emplace_hint(pool_.idle_.lower_bound(bytes), bytes, std::move(memory_));
   }
 
   [[nodiscard]] BufferRange range() const { return {memory_->readback.source, 0, memory_->readback.bytes}; }

@@ -1,5 +1,6 @@
 """What fuses, what is cached, and what is allocated."""
 
+import gc
 import random
 
 import numpy as np
@@ -118,6 +119,7 @@ def test_warm_training_step_is_one_cached_plan(device):
     def step():
         return train_step(nn, net, optimizer, frit.asarray(images), frit.asarray(labels)).item()
 
+    gc.collect()  # Buffers that earlier tests left must not join the pool midway.
     frit.release_cached_memory()
     # The pool takes some steps to hand out the same small buffers in the same order, and bind groups follow them.
     for _ in range(30):
