@@ -28,7 +28,7 @@ INSTEAD = {
     "cuda": "frit.best_device(), frit.devices() or frit.synchronize()",
     "utils": "frit.data or frit.checkpoint",
     "inference_mode": "frit.no_grad",
-    "compile jit": "the model as it is: frit fuses and caches its kernels unasked",
+    "jit": "frit.compile, or the model as it is: frit fuses and caches its kernels unasked",
 }
 
 

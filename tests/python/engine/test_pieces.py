@@ -1,6 +1,7 @@
 """Padding, concatenation, rolls and the gradients of slices, which kernels read in place."""
 
 import random
+import re
 
 import numpy as np
 import pytest
@@ -8,7 +9,7 @@ import torch
 
 import frit
 from cuda_support import compiles
-from support import assert_close, assert_equal, counting, has, sampled, to_frit
+from support import assert_close, assert_equal, counting, has, logging, sampled, to_frit
 
 F, TF = frit.nn.functional, torch.nn.functional
 
@@ -132,10 +133,12 @@ def test_a_source_is_not_overwritten_while_its_neighbours_are_read(device):
 def test_images_that_are_joined_and_cut_keep_their_channels_last():
     images = torch.randn(2, 2, 5, 6, 8)
     first, second = (x.permute(0, 3, 1, 2) for x in ready(*images))
-    with counting() as grown:
+    with counting() as grown, logging() as messages:
         actual = (frit.concat([first, -second], 1)[:, 4:12, 1:] * 2).permute(0, 2, 3, 1).flatten(1).sum(1)
         frit.eval(actual)
-    assert grown.kernels_launched == 1
+    assert grown.kernels_launched == 2
+    innermost_strides = re.findall(r"(?:load|store) #\d+ \[\d+, \d+, (\d+)]", "\n".join(messages))
+    assert innermost_strides == ["1"] * 3
     assert_close(actual, (torch.cat([images[0], -images[1]], 3)[:, 1:, :, 4:12] * 2).double().sum((1, 2, 3)))
 
 

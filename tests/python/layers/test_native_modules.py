@@ -31,7 +31,8 @@ def same(a, b):
 
 
 def test_python_has_few_forward_methods_of_its_own():
-    sources = Path(frit.__file__).parent.rglob("*.py")
+    # Those in `_pytorch` belong to PyTorch's autograd functions, not to layers.
+    sources = [path for path in Path(frit.__file__).parent.rglob("*.py") if path.parent.name != "_pytorch"]
     assert sum(len(re.findall(r"def forward\(", path.read_text())) for path in sources) <= 12
 
 

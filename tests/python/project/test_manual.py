@@ -90,6 +90,11 @@ def test_compile():
     assert example("compile-1", x=x, target=target).loss.item() < 0.2
 
 
+def test_mixture_of_experts():
+    run = example("transformers-1")
+    close(run.outputs, frit.einsum("ti,tio->to", run.tokens, run.experts[run.choices]))
+
+
 def test_data():
     inputs, targets = next(iter(frit.data.DataLoader(example("data-1").Squares(), batch_size=4)))
     assert inputs.shape == (4, 3) and targets.tolist() == [0, 1, 4, 9]
