@@ -86,8 +86,9 @@ foreach(component IN LISTS frit_components)
 endforeach()
 
 foreach(library IN LISTS frit_libraries)
-  frit_precompile_headers(${library})
+  frit_precompile_headers(${library} <frit/tensor.hpp>)
 endforeach()
+target_precompile_headers(frit PRIVATE core/text.hpp kernel/backend.hpp)
 
 if(LINUX)
   foreach(library IN LISTS frit_libraries)

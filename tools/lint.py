@@ -45,31 +45,31 @@ def clang_flags(command: str) -> list[str]:
     return [*flags, *library_flags(compiler), "-w"]
 
 
-class StandardHeaders:
-    """Precompiles the standard headers once for each set of flags."""
+class PrecompiledHeaders:
+    """Precompiles for Clang what the build precompiles for a file's target, or else the standard headers."""
 
     def __init__(self, folder: Path) -> None:
         self.folder, self.lock = folder, threading.Lock()
 
-    def flags_for(self, flags: list[str]) -> list[str]:
-        shared = [flag for flag in flags if flag.startswith(("-std", "-f", "-m", "-pthread", "--sysroot", "-isystem/"))]
-        target = self.folder / f"{hashlib.sha256(str(shared).encode()).hexdigest()}.pch"
+    def flags_for(self, command: str, flags: list[str]) -> list[str]:
+        words = shlex.split(command)
+        header = words[words.index("-include") + 1] if "-include" in words else ROOT / "cmake/standard_headers.hpp"
+        target = self.folder / f"{hashlib.sha256(str([header, flags]).encode()).hexdigest()}.pch"
         with self.lock:
             if not target.exists():
-                header = ROOT / "cmake" / "standard_headers.hpp"
-                command = ["clang", "--driver-mode=g++", *shared, "-fpch-instantiate-templates", "-c", "-xc++-header"]
-                output(*command, str(header), "-o", str(target))
+                clang = ["clang", "--driver-mode=g++", *flags, "-fpch-instantiate-templates", "-c", "-xc++-header"]
+                output(*clang, str(header), "-o", str(target))
         return ["-include-pch", str(target)]
 
 
-def tidy(entry: dict[str, str], cache: Path, settings: bytes, standard: StandardHeaders) -> bool:
+def tidy(entry: dict[str, str], cache: Path, settings: bytes, precompiled: PrecompiledHeaders) -> bool:
     """Runs clang-tidy on one file, unless it has passed with the same contents, headers and flags."""
     flags = clang_flags(entry["command"])
     headers = output("clang", "--driver-mode=g++", *flags, "-MM", entry["file"]).replace("\\\n", " ")
     contents = b"".join(Path(path).read_bytes() for path in shlex.split(headers)[1:])
     passed = cache / hashlib.sha256(settings + str(flags).replace(str(ROOT), "").encode() + contents).hexdigest()
     if not passed.exists():
-        flags += standard.flags_for(flags)
+        flags += precompiled.flags_for(entry["command"], flags)
         done = subprocess.run(["clang-tidy", "--quiet", entry["file"], "--", *flags], capture_output=True, text=True)
         if done.returncode != 0:
             print(done.stdout or done.stderr, flush=True)
@@ -85,8 +85,8 @@ def tidy_all(entries: list[dict[str, str]], cache: Path) -> bool:
     settings = (ROOT / ".clang-tidy").read_bytes() + output("clang-tidy", "--version").split("Host")[0].encode()
     ours = [entry for entry in entries if any(Path(entry["file"]).is_relative_to(ROOT / top) for top in CPP_FOLDERS)]
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(os.cpu_count()) as pool:
-        standard = StandardHeaders(Path(folder))
-        return all(list(pool.map(lambda entry: tidy(entry, cache, settings, standard), ours)))
+        precompiled = PrecompiledHeaders(Path(folder))
+        return all(list(pool.map(lambda entry: tidy(entry, cache, settings, precompiled), ours)))
 
 
 def are_current(generated: dict[Path, str]) -> bool:
