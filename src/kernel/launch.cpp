@@ -149,6 +149,8 @@ Schedule::Schedule(const Launch& launch) : level(launch.program.size(), Level::U
       pass[i] = std::max(pass[i], pass[arg]);
     }
     if (instruction.has_operand()) level[i] = std::max(level[i], level_of(launch, launch.operands[instruction.ref]));
+    // A back end may have joined the axes along which it changes.
+    if (instruction.code == Code::Inside) level[i] = std::max(level[i], launch.reduces() ? Level::Row : Level::Element);
     if (instruction.code == Code::AnchorResult || instruction.code > Code::Store) level[i] = Level::Element;
     if (instruction.code == Code::Store) level[i] = std::max(level[i], launch.reduces() ? Level::Row : Level::Element);
     if (instruction.code == Code::Reduce) {

@@ -55,7 +55,7 @@ def test_a_stencils_step_is_one_kernel(device, name, default_limits):
 
 @pytest.mark.parametrize("name", sampled(LAPLACIANS, {0}, software_only=True))
 def test_a_stencils_gradient(device, name, default_limits):
-    speeds, start = 0.3 * torch.rand(21, 36), torch.randn(2, 21, 36)
+    speeds, start = 0.3 * torch.rand(41, 70), torch.randn(2, 41, 70)
 
     def kernels(steps):
         ours, exact = ready(speeds, start, requires_grad=True), [x.double().requires_grad_() for x in (speeds, start)]
@@ -178,7 +178,8 @@ def random_step(library, choose, pool):
 def random_graph(library, seed):
     """Its numbers are whole, so every result has one right value."""
     choose = random.Random(seed)
-    shape = [choose.choice([1, 2, 4, 5, 8, 16, 37]) for _ in range(choose.randint(1, 3))]
+    shape = [choose.choice([1, 2, 4, 5, 8, 16, 37, 75]) for _ in range(choose.randint(1, 3))]
+    shape = shape if np.prod(shape) < 20_000 else shape[1:]
     numbers = np.random.default_rng(seed).integers(-4, 5, (2, *shape)).astype(np.float32)
     leaves = [library.asarray(x, requires_grad=True) for x in numbers]
     pool = list(leaves)

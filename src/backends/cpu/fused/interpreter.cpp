@@ -283,17 +283,38 @@ class Walker {
   }
 
   std::byte* choose(const TileOp& op, Area area, std::byte* out) const {
-    const Clipping clipping = clipping_of(op, access(op), area);
+    const Clipping whole = clipping_of(op, access(op), area);
     // A register could be reused before the choice has been read, but memory stays as it is.
     const int chosen = op.in[0];
-    if (program_.ops[chosen].kind == Kind::Read && program_.ops[chosen].is_unchanged &&
-        registers_[chosen] != own_register(chosen) && clipping.is_all_inside())
-      return registers_[chosen];
-    clipping.for_each_part([&](Rectangle part, bool is_inside) {
-      const int source = op.in[is_inside ? 0 : 1];
-      copy_part(op, part, out, area, registers_[source], pitch_of(source, area));
+    bool is_in_memory = program_.ops[chosen].kind == Kind::Read && program_.ops[chosen].is_unchanged &&
+                        registers_[chosen] != own_register(chosen);
+    for_each_line(op, whole,
+                  [&](const Clipping& line, std::int64_t) { is_in_memory = is_in_memory && line.is_all_inside(); });
+    if (is_in_memory) return registers_[chosen];
+    for_each_line(op, whole, [&](const Clipping& line, std::int64_t column) {
+      line.for_each_part([&](Rectangle part, bool is_inside) {
+        const int source = op.in[is_inside ? 0 : 1];
+        part.column += column;
+        copy_part(op, part, out, area, registers_[source], pitch_of(source, area));
+      });
     });
     return out;
+  }
+
+  // Calls `visit` with each line's share of a tile, and the column that it starts at.
+  template <class Visit>
+  void for_each_line(const TileOp& op, const Clipping& whole, Visit visit) const {
+    const std::int64_t jump = program_.lines.jumps[instruction_of(op).ref];
+    if (jump == 0) return visit(whole, 0);
+    const std::int64_t first = at_[launch_.kept - 1];
+    std::int64_t line = first / program_.lines.length;
+    for (std::int64_t column = 0; column < whole.columns; ++line) {
+      Clipping part = whole;
+      part.first += column * whole.pitch.column + line * jump;
+      part.columns = std::min(whole.columns, (line + 1) * program_.lines.length - first) - column;
+      visit(part, column);
+      column += part.columns;
+    }
   }
 
   void write(const TileOp& op, Area area) const {

@@ -105,6 +105,29 @@ Tiling choose_tiling(const Launch& launch, const kernel::Schedule& schedule) {
   return tiling;
 }
 
+// Two axes that only the tests of position keep apart become one, so that tiles are contiguous and are read in place.
+Lines join_lines(Launch& launch) {
+  constexpr std::int64_t least_length = 4 * block;
+  Lines lines{.jumps = std::vector<std::int64_t>(launch.operands.size())};
+  if (!launch.has(Code::Inside) || launch.kept < 2 || (launch.reduces() && !launch.reduces_columns())) return lines;
+  const std::size_t outer = launch.kept - 2;
+  const std::int64_t length = launch.domain[outer + 1];
+  const auto jump = [&](const kernel::Operand& operand) {
+    return operand.strides[outer] - operand.strides[outer + 1] * length;
+  };
+  const auto keeps_apart = [&](const Instruction& each) {
+    return each.has_operand() && each.code != Code::Inside && jump(launch.operands[each.ref]) != 0;
+  };
+  if (length < least_length || std::ranges::any_of(launch.program, keeps_apart)) return lines;
+  lines.length = length;
+  std::ranges::transform(launch.operands, lines.jumps.begin(), jump);
+  for (kernel::Operand& operand : launch.operands) operand.strides.erase(operand.strides.begin() + outer);
+  launch.domain[outer + 1] *= launch.domain[outer];
+  launch.domain.erase(launch.domain.begin() + outer);
+  --launch.kept;
+  return lines;
+}
+
 class Translator {
  public:
   explicit Translator(TileProgram& program)
@@ -142,7 +165,8 @@ class Translator {
     if (schedule_.level[index] != Level::Element) return schedule_.level[index] == Level::Row ? Extent() : extent;
     if (instruction.has_operand()) {
       const Strides& strides = launch_.operands[instruction.ref].strides;
-      extent = extent | Extent{strides[tiling.row_axis] != 0, strides[tiling.column_axis] != 0};
+      const bool jumps = out_.lines.jumps[instruction.ref] != 0;
+      extent = extent | Extent{strides[tiling.row_axis] != 0, jumps || strides[tiling.column_axis] != 0};
     }
     for (const int arg : instruction.args) {
       if (arg >= 0) extent = extent | extents_[arg];
@@ -380,6 +404,8 @@ const kernel::Operand* scatter_target(const Launch& launch) {
   return launch.program.back().code == Code::CombineAt ? &launch.operands[launch.program.back().ref] : nullptr;
 }
 
-TileProgram::TileProgram(Launch source) : launch(std::move(source)) { Translator(*this).run(); }
+TileProgram::TileProgram(Launch source) : launch(std::move(source)), lines(join_lines(launch)) {
+  Translator(*this).run();
+}
 
 }  // namespace frit::cpu

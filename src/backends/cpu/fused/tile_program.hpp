@@ -69,6 +69,12 @@ struct TileOp {
   std::size_t offset = 0;  // Of its register in the thread's scratch memory.
 };
 
+// The last kept axis may be two of the launch's axes joined. It is then made of lines.
+struct Lines {
+  std::int64_t length = 0;
+  std::vector<std::int64_t> jumps;  // By operand: what each new line adds to its position, beyond its strides.
+};
+
 // A launch, translated for the interpreter.
 struct TileProgram {
   struct Pass {
@@ -80,6 +86,7 @@ struct TileProgram {
   explicit TileProgram(kernel::Launch source);
 
   kernel::Launch launch;
+  Lines lines;
   Tiling tiling;
   std::vector<TileOp> ops;
   std::vector<int> setup;  // Once for each thread.
