@@ -7,5 +7,6 @@ add_library(frit_llm SHARED ${llm_sources} ../core/text.cpp)
 add_library(frit::llm ALIAS frit_llm)
 target_compile_definitions(frit_llm PRIVATE FRIT_BUILDING_LLM)
 target_include_directories(frit_llm PRIVATE ..)
+target_include_directories(frit_llm SYSTEM PRIVATE ${FRIT_BOOST_INCLUDE_DIR})
 target_link_libraries(frit_llm PUBLIC frit::frit frit::hub PRIVATE nlohmann_json::nlohmann_json PCRE2::8BIT
                                                          utf8proc::utf8proc Threads::Threads)

@@ -83,6 +83,17 @@ TEST(LanguageModel, TokenizesTextAndChats) {
   EXPECT_THROW(static_cast<void>(tokenizer.encode("a\xed\xa0\x80")), ValueError);
 }
 
+TEST(LanguageModel, EncodesPaddedPairs) {
+  const Tokenizer tokenizer = tiny_model().tokenizer();
+  const BatchOptions options{.text_pairs = {"def", "e"}, .truncation = Truncation::LongestFirst, .max_length = 4};
+  const TokenBatch batch = tokenizer.encode_batch({"cab", "a"}, options);
+  using Values = std::vector<std::int64_t>;
+  EXPECT_EQ(batch.input_ids.to_vector<std::int64_t>(), (Values{4, 28, 5, 6, 2, 6, 0, 0}));
+  EXPECT_EQ(batch.attention_mask.to_vector<std::int64_t>(), (Values{1, 1, 1, 1, 1, 1, 0, 0}));
+  EXPECT_EQ(batch.token_type_ids.to_vector<std::int64_t>(), (Values{0, 0, 1, 1, 0, 1, 0, 0}));
+  EXPECT_THROW(static_cast<void>(tokenizer.encode_batch({"a"}, options)), ValueError);
+}
+
 TEST(LanguageModel, RequestsThatGiveWayEndAsTheyWouldAlone) {
   const Model model = tiny_model();
   const std::vector<Tokens> prompts{Tokens(50, 3), {4, 5}, Tokens(31, 6), {7}};

@@ -18,9 +18,17 @@ using namespace frit::llm;
 namespace {
 
 // Text comes as bytes, so that the library is the one to refuse a lone surrogate.
+using Texts = std::vector<nb::bytes>;
 using Turns = std::vector<std::pair<nb::bytes, nb::bytes>>;
 
 std::string string_of(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
+
+std::vector<std::string> strings_of(const Texts& texts) {
+  std::vector<std::string> strings;
+  strings.reserve(texts.size());
+  for (const nb::bytes& text : texts) strings.push_back(string_of(text));
+  return strings;
+}
 
 std::vector<Message> messages_of(const Turns& turns) {
   std::vector<Message> messages;
@@ -51,9 +59,36 @@ Callbacks callbacks_of(nb::handle report) {
 }
 
 void bind_tokenizer(nb::module_& m) {
+  nb::enum_<Truncation>(m, "Truncation")
+      .value("do_not_truncate", Truncation::Off)
+      .value("longest_first", Truncation::LongestFirst)
+      .value("only_first", Truncation::OnlyFirst)
+      .value("only_second", Truncation::OnlySecond);
+  nb::enum_<Side>(m, "Side").value("right", Side::Right).value("left", Side::Left);
+  nb::class_<BatchOptions>(m, "BatchOptions")
+      .def(nb::init<>())
+      .def_rw("truncation", &BatchOptions::truncation)
+      .def_rw("max_length", &BatchOptions::max_length)
+      .def_rw("pad_to_max_length", &BatchOptions::pad_to_max_length)
+      .def_rw("pad_to_multiple_of", &BatchOptions::pad_to_multiple_of)
+      .def_rw("padding_side", &BatchOptions::padding_side)
+      .def_rw("truncation_side", &BatchOptions::truncation_side)
+      .def_rw("add_special_tokens", &BatchOptions::add_special_tokens)
+      .def_rw("split_special_tokens", &BatchOptions::split_special_tokens)
+      .def_rw("device", &BatchOptions::device);
   nb::class_<Tokenizer>(m, "Tokenizer")
       .def(nb::init<const std::filesystem::path&>(), Waits())
       .def("vocab_size", &Tokenizer::vocab_size)
+      .def("pad_token_id", &Tokenizer::pad_token_id)
+      .def("model_max_length", &Tokenizer::model_max_length)
+      .def("encode_batch",
+           [](const Tokenizer& tokenizer, const Texts& texts, const Texts& pairs, BatchOptions options) {
+             const std::vector<std::string> firsts = strings_of(texts);
+             options.text_pairs = strings_of(pairs);
+             const Waiting waiting;
+             const TokenBatch batch = tokenizer.encode_batch(firsts, options);
+             return std::vector{batch.input_ids, batch.attention_mask, batch.token_type_ids};
+           })
       .def("encode",
            [](const Tokenizer& tokenizer, const nb::bytes& text, bool adds, bool splits) {
              const std::string_view bytes(text.c_str(), text.size());
@@ -62,7 +97,9 @@ void bind_tokenizer(nb::module_& m) {
            })
       .def(
           "decode",
-          [](const Tokenizer& tokenizer, const Tokens& ids, bool skips) { return tokenizer.decode(ids, {skips}); },
+          [](const Tokenizer& tokenizer, const Tokens& ids, bool skips, bool continues) {
+            return tokenizer.decode(ids, {skips, continues});
+          },
           Waits())
       .def("apply_chat_template", [](const Tokenizer& tokenizer, const Turns& turns, bool adds) {
         const std::vector<Message> messages = messages_of(turns);
@@ -70,8 +107,8 @@ void bind_tokenizer(nb::module_& m) {
         return tokenizer.apply_chat_template(messages, {adds});
       });
   nb::class_<DecodeStream>(m, "DecodeStream")
-      .def("__init__", [](DecodeStream* self, const Tokenizer& tokenizer,
-                          bool skips) { new (self) DecodeStream(tokenizer, {skips}); })
+      .def("__init__", [](DecodeStream* self, const Tokenizer& tokenizer, bool skips,
+                          bool continues) { new (self) DecodeStream(tokenizer, {skips, continues}); })
       .def("step", &DecodeStream::step)
       .def("finish", &DecodeStream::finish);
 }

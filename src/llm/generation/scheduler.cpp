@@ -71,7 +71,9 @@ class Scheduler::State {
   std::int64_t add(Tokens prompt, const GenerateOptions& options) {
     check(prompt, options);
     std::optional<DecodeStream> stream;
-    if (parts_.tokenizer) stream.emplace(*parts_.tokenizer, DecodeOptions{.skip_special_tokens = true});
+    if (parts_.tokenizer)
+      stream.emplace(*parts_.tokenizer,
+                     DecodeOptions{.skip_special_tokens = true, .is_continuation = !options.is_chat});
     Tokens end_tokens = parts_.end_tokens;
     if (options.is_chat && parts_.tokenizer) {
       if (const std::optional<Token> end_of_turn = parts_.tokenizer->eos_token_id()) end_tokens.push_back(*end_of_turn);

@@ -8,7 +8,6 @@
 
 #include "core/control_characters.hpp"
 #include "core/text.hpp"
-#include "llm/tokenizer/utf8.hpp"
 
 namespace frit::llm {
 namespace {
@@ -50,7 +49,7 @@ std::string for_pcre2(std::string_view expression) {
 
 }  // namespace
 
-Pattern::Pattern(std::string_view expression, Keep keep, bool is_literal) : keep_(keep) {
+Pattern::Pattern(std::string_view expression, bool is_literal) {
   const std::string source = is_literal ? std::string(expression) : for_pcre2(expression);
   int error = 0;
   PCRE2_SIZE offset = 0;
@@ -62,36 +61,34 @@ Pattern::Pattern(std::string_view expression, Keep keep, bool is_literal) : keep
   pcre2_jit_compile(code, PCRE2_JIT_COMPLETE);  // Where that fails, matching interprets.
 }
 
-std::vector<std::string_view> Pattern::split(const std::vector<std::string_view>& pieces) const {
-  const std::unique_ptr<pcre2_match_data, void (*)(pcre2_match_data*)> match(pcre2_match_data_create(1, nullptr),
-                                                                             pcre2_match_data_free);
-  const std::unique_ptr<pcre2_match_context, void (*)(pcre2_match_context*)> context(
+void Pattern::segment(std::string_view text, std::vector<Segment>& segments) const {
+  thread_local const std::unique_ptr<pcre2_match_data, void (*)(pcre2_match_data*)> match(
+      pcre2_match_data_create(1, nullptr), pcre2_match_data_free);
+  thread_local const std::unique_ptr<pcre2_match_context, void (*)(pcre2_match_context*)> context(
       pcre2_match_context_create(nullptr), pcre2_match_context_free);
   if (!match || !context) throw std::bad_alloc();
+  // Backing out of a long run takes a step for each character, which the default limit would not allow.
+  pcre2_set_match_limit(context.get(), std::min<std::size_t>((1 << 20) + 16 * text.size(), UINT32_MAX));
   const PCRE2_SIZE* const edges = pcre2_get_ovector_pointer(match.get());
-  std::vector<std::string_view> parts;
-  for (const std::string_view piece : pieces) {
-    // Backing out of a long run takes a step for each character, which the default limit would not allow.
-    pcre2_set_match_limit(context.get(), std::min<std::size_t>((1 << 20) + 16 * piece.size(), UINT32_MAX));
-    std::size_t done = 0;
-    const auto cut = [&](std::size_t end, Keep kind) {
-      if (end > done && (keep_ == Keep::All || keep_ == kind)) parts.push_back(piece.substr(done, end - done));
-      done = end;
-    };
-    for (std::size_t from = 0; from < piece.size();) {
-      const int found =
-          pcre2_match(static_cast<const pcre2_code*>(code_.get()), reinterpret_cast<PCRE2_SPTR>(piece.data()),
-                      piece.size(), from, PCRE2_NO_UTF_CHECK, match.get(), context.get());
-      if (found == PCRE2_ERROR_NOMATCH) break;
-      if (found < 0) fail<ValueError>("encode: the tokenizer's regular expression failed: ", message_of(found));
-      cut(edges[0], Keep::Gaps);
-      cut(edges[1], Keep::Matches);
-      from = edges[1];
-      if (edges[0] == from && from < piece.size()) next_character(piece, from);
-    }
-    cut(piece.size(), Keep::Gaps);
+  std::size_t done = 0;
+  for (std::uint32_t options = PCRE2_NO_UTF_CHECK; done < text.size(); options |= PCRE2_NOTEMPTY_ATSTART) {
+    const int found =
+        pcre2_match(static_cast<const pcre2_code*>(code_.get()), reinterpret_cast<PCRE2_SPTR>(text.data()), text.size(),
+                    done, options, match.get(), context.get());
+    if (found == PCRE2_ERROR_NOMATCH) return segments.push_back({text.substr(done), false});
+    if (found < 0) fail<ValueError>("encode: the tokenizer's regular expression failed: ", message_of(found));
+    if (edges[0] > done) segments.push_back({text.substr(done, edges[0] - done), false});
+    segments.push_back({text.substr(edges[0], edges[1] - edges[0]), true});
+    done = edges[1];
   }
-  return parts;
+}
+
+std::string replaced(std::string_view text, const Pattern& pattern, std::string_view replacement) {
+  std::vector<Segment> segments;
+  pattern.segment(text, segments);
+  std::string result;
+  for (const Segment& segment : segments) result += segment.is_match ? replacement : segment.text;
+  return result;
 }
 
 }  // namespace frit::llm

@@ -7,20 +7,27 @@
 
 namespace frit::llm {
 
+// The class that `tokenizers` means by a word's characters.
+inline constexpr std::string_view word_characters = R"(\p{Alphabetic}\p{M}\p{Nd}\p{Pc}\p{Join_Control})";
+
+struct Segment {
+  std::string_view text;  // Only a match can be empty.
+  bool is_match;
+};
+
 // A regular expression of a tokenizer.json. Those are written for Oniguruma, so the constructor raises `FileError`
 // for one that PCRE2 would read otherwise.
 class Pattern {
  public:
-  enum class Keep : unsigned char { All, Matches, Gaps };
+  explicit Pattern(std::string_view expression, bool is_literal = false);
 
-  Pattern(std::string_view expression, Keep keep, bool is_literal = false);
-
-  // Cuts each piece, which is valid UTF-8, at the edges of the matches.
-  [[nodiscard]] std::vector<std::string_view> split(const std::vector<std::string_view>& pieces) const;
+  // Appends the matches in `text`, which is valid UTF-8, and the gaps between them, in order.
+  void segment(std::string_view text, std::vector<Segment>& segments) const;
 
  private:
   std::shared_ptr<void> code_;
-  Keep keep_;
 };
+
+std::string replaced(std::string_view text, const Pattern& pattern, std::string_view replacement);
 
 }  // namespace frit::llm

@@ -18,17 +18,35 @@ constexpr std::array usual_names{"bos_token", "eos_token", "unk_token", "sep_tok
 
 Json read_if_present(const fs::path& path) { return is_file(path) ? read_json_object(path) : Json::object(); }
 
-// Two of transformers' classes have defaults and settings of their own. The others follow tokenizer.json.
-enum class Kind : std::uint8_t { Plain, Gpt2, Qwen2 };
+// Some of transformers' classes have defaults and settings of their own. The others follow tokenizer.json.
+enum class Kind : std::uint8_t { Plain, Gpt2, Qwen2, Roberta, Bert };
 
 Kind kind_of(const Json& config, const Json& model) {
+  struct Class {
+    const char* name;
+    const char* model_type;
+    Kind kind;
+  };
+  static constexpr auto classes = std::to_array<Class>({{"GPT2Tokenizer", "gpt2", Kind::Gpt2},
+                                                        {"Qwen2Tokenizer", "qwen2", Kind::Qwen2},
+                                                        {"RobertaTokenizer", "roberta", Kind::Roberta},
+                                                        {"BertTokenizer", "bert", Kind::Bert},
+                                                        {"DistilBertTokenizer", "distilbert", Kind::Bert},
+                                                        {"ElectraTokenizer", "electra", Kind::Bert}});
   if (member(model, "model_type") == "qwen2") return Kind::Qwen2;
   const Json& named = member(config.contains("tokenizer_class") ? config : model, "tokenizer_class");
-  if (named.is_null()) return member(model, "model_type") == "gpt2" ? Kind::Gpt2 : Kind::Plain;
-  const std::string& name = string_in(named, "tokenizer_class");
-  return name.starts_with("GPT2Tokenizer")    ? Kind::Gpt2
-         : name.starts_with("Qwen2Tokenizer") ? Kind::Qwen2
-                                              : Kind::Plain;
+  for (const Class& each : classes) {
+    if (named.is_null() ? member(model, "model_type") == each.model_type
+                        : string_in(named, "tokenizer_class").starts_with(each.name))
+      return each.kind;
+  }
+  return Kind::Plain;
+}
+
+Side side_at(const Json& config, const char* name) {
+  const Json& side = member(config, name);
+  if (!side.is_null() && side != "left" && side != "right") fail<FileError>(name, " must be 'left' or 'right'");
+  return side == "left" ? Side::Left : Side::Right;
 }
 
 void check_settings(const Json& config) {
@@ -52,18 +70,16 @@ class Reader {
   explicit Reader(const fs::path& folder)
       : folder_(folder),
         settings_(read_if_present(folder / config_file)),
-        kind_(kind_of(settings_, read_if_present(folder / "config.json"))) {}
+        model_(read_if_present(folder / "config.json")),
+        kind_(kind_of(settings_, model_)) {}
 
   TokenizerConfig read() && {
     check_settings(settings_);
     // The two older files count only without this list.
     const bool has_list = settings_.contains("added_tokens_decoder");
     if (!has_list) settings_.update(read_if_present(folder_ / "special_tokens_map.json"));
-    if (kind_ != Kind::Plain) {
-      for (const char* name : {"unk_token", "eos_token", kind_ == Kind::Gpt2 ? "bos_token" : "pad_token"})
-        settings_.emplace(name, "<|endoftext|>");
-      config_.adds_prefix_space = flag_at(settings_, "add_prefix_space");
-    }
+    read_class_settings();
+    read_batch_settings();
     read_special_tokens();
     has_list ? read_list() : read_older_list();
     std::ranges::sort(config_.added, {}, [](const ConfiguredToken& each) { return each.token.id; });
@@ -77,6 +93,40 @@ class Reader {
   }
 
  private:
+  void read_class_settings() {
+    if (kind_ == Kind::Gpt2 || kind_ == Kind::Qwen2) {
+      for (const char* name : {"unk_token", "eos_token", kind_ == Kind::Gpt2 ? "bos_token" : "pad_token"})
+        settings_.emplace(name, "<|endoftext|>");
+    }
+    if (kind_ == Kind::Gpt2 || kind_ == Kind::Qwen2 || kind_ == Kind::Roberta)
+      config_.adds_prefix_space = flag_at(settings_, "add_prefix_space");
+    config_.is_bert = kind_ == Kind::Bert;
+    if (!config_.is_bert) return;
+    using Names = std::pair<const char*, const char*>;
+    for (const auto& [name, token] : {Names{"unk_token", "[UNK]"},
+                                      {"sep_token", "[SEP]"},
+                                      {"pad_token", "[PAD]"},
+                                      {"cls_token", "[CLS]"},
+                                      {"mask_token", "[MASK]"}})
+      settings_.emplace(name, token);
+    for (const auto& [name, setting] : {Names{"do_lower_case", "lowercase"},
+                                        {"strip_accents", "strip_accents"},
+                                        {"tokenize_chinese_chars", "handle_chinese_chars"}}) {
+      if (!member(settings_, name).is_null()) config_.bert_normalizer[setting] = flag_at(settings_, name);
+    }
+  }
+
+  void read_batch_settings() {
+    // transformers writes 1e30 where there is no limit.
+    if (const Json& length = member(settings_, "model_max_length");
+        length.is_number() && length >= 1 && length <= INT32_MAX)
+      config_.max_length = length.get<std::int64_t>();
+    if (const Json& id = member(model_, "pad_token_id"); id.is_number_unsigned() && id <= INT32_MAX)
+      config_.pad_id = id.get<Token>();
+    config_.padding_side = side_at(settings_, "padding_side");
+    config_.truncation_side = side_at(settings_, "truncation_side");
+  }
+
   void add_special(Json token, const std::string& name = {}) {
     if (token.is_string()) token = {{"content", token}};
     if (!token.contains("content")) return;
@@ -118,6 +168,7 @@ class Reader {
 
   const fs::path& folder_;
   Json settings_;
+  Json model_;
   Kind kind_;
   std::vector<AddedToken> special_;
   TokenizerConfig config_;
@@ -126,11 +177,14 @@ class Reader {
 }  // namespace
 
 AddedToken read_added_token(const Json& token, Token id) {
-  if (flag_at(token, "single_word")) fail<FileError>("the setting 'single_word' is not supported");
   const bool is_special = flag_at(token, "special");
-  return {
-      string_at(token, "content"), id, is_special, flag_at(token, "normalized", !is_special), flag_at(token, "lstrip"),
-      flag_at(token, "rstrip")};
+  return {string_at(token, "content"),
+          id,
+          is_special,
+          flag_at(token, "normalized", !is_special),
+          flag_at(token, "lstrip"),
+          flag_at(token, "rstrip"),
+          flag_at(token, "single_word")};
 }
 
 TokenizerConfig read_tokenizer_config(const fs::path& folder) {

@@ -18,6 +18,7 @@ struct AddedToken {
   bool is_normalized = false;  // It is looked for after the normalizer has run.
   bool strips_left = false;
   bool strips_right = false;
+  bool is_single_word = false;
 };
 
 AddedToken read_added_token(const nlohmann::json& token, Token id);
@@ -34,6 +35,12 @@ struct TokenizerConfig {
   std::map<std::string, std::string> named_tokens;  // Such as "bos_token".
   std::optional<bool> adds_prefix_space;
   bool splits_special_tokens = false;
+  bool is_bert = false;
+  std::map<std::string, bool> bert_normalizer;  // Settings that replace the file's.
+  std::optional<std::int64_t> max_length;
+  std::optional<Token> pad_id;  // The model's, for want of a "pad_token".
+  Side padding_side = Side::Right;
+  Side truncation_side = Side::Right;
 };
 
 // Reads them in the order of transformers' `AutoTokenizer`.

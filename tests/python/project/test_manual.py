@@ -95,6 +95,12 @@ def test_mixture_of_experts():
     close(run.outputs, frit.einsum("ti,tio->to", run.tokens, run.experts[run.choices]))
 
 
+def test_published_tokenizer():
+    run = example("tokenizers-1")
+    assert (run.ids, run.text) == ([101, 7592, 1010, 2088, 102], "hello, world")
+    assert run.batch["token_type_ids"].tolist() == [[0, 0, 0, 0, 0, 1, 1, 1], [0, 0, 0, 1, 1, 1, 0, 0]]
+
+
 def test_data():
     inputs, targets = next(iter(frit.data.DataLoader(example("data-1").Squares(), batch_size=4)))
     assert inputs.shape == (4, 3) and targets.tolist() == [0, 1, 4, 9]
