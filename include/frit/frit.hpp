@@ -20,6 +20,7 @@
 #include "frit/lr_scheduler.hpp"
 #include "frit/matrix_functions.hpp"
 #include "frit/models/resnet.hpp"
+#include "frit/nested.hpp"
 #include "frit/nn/activation.hpp"
 #include "frit/nn/containers.hpp"
 #include "frit/nn/convolution.hpp"

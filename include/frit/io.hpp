@@ -44,7 +44,8 @@ struct ReadOptions {
   bool mmap = false;
 };
 
-/// Reads a safetensors file, the index of a sharded set, or a folder with either.
+/// Reads a safetensors file, one that `torch.save` wrote, the index of a sharded set, or a folder with one of those.
+/// No code in a file is run. Nested tensors are named by their keys joined with dots.
 FRIT_API StateDict load(const std::filesystem::path& path, const ReadOptions& options = {});
 /// `load` to `device`.
 FRIT_API StateDict load(const std::filesystem::path& path, Device device);
@@ -61,7 +62,7 @@ struct SafetensorsInfo {
   std::vector<std::filesystem::path> files;  ///< The one file, or the shards.
 };
 
-/// Describes what `load` would read, from the headers alone.
+/// Describes the safetensors that `load` would read, from the headers alone.
 FRIT_API SafetensorsInfo safetensors_info(const std::filesystem::path& path);
 
 /// Writes a tensor as NumPy's `.npy`. If that fails, a file that was there stays whole.

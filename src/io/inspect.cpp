@@ -10,6 +10,8 @@
 #include "core/utf8.hpp"
 #include "io/headers.hpp"
 #include "io/image.hpp"
+#include "io/nested.hpp"
+#include "io/pytorch_file.hpp"
 #include "io/rrec.hpp"
 
 namespace frit {
@@ -78,6 +80,13 @@ std::string describe_safetensors(const fs::path& path) {
   return lines + tensor_table(info.tensors);
 }
 
+std::string describe_pytorch_file(const fs::path& path) {
+  std::vector<StoredTensor> tensors;
+  for (const auto& [name, tensor] : io::tensors_of(io::read_pytorch_file(op, path, std::nullopt), op, path))
+    tensors.push_back({name, tensor.dtype(), tensor.shape()});
+  return "PyTorch file\n" + tensor_table(tensors);
+}
+
 std::string describe_records(const fs::path& path) {
   const io::RecordFile records(op, path);
   std::string lines = text("record file, version ", io::record_version, ": ", counted(records.size(), "record"), "\n");
@@ -114,13 +123,16 @@ std::string describe(const fs::path& path) {
   const bool is_gzip = start.starts_with("\x1F\x8B\x08");
   if (path.extension() == ".json" || (has_json_header && !is_idx && !is_gzip)) return describe_safetensors(path);
   if (start.starts_with("\x93NUMPY")) return array_line("NumPy array", io::describe_npy(file));
+  if (io::is_pytorch_file(op, path) && (!start.starts_with("PK") || io::is_pytorch_archive(file)))
+    return describe_pytorch_file(path);
   if (start.starts_with("PK")) return "NumPy archive\n" + tensor_table(io::describe_npz(file));
   if (start.starts_with(io::record_magic)) return describe_records(path);
   if (io::is_jpeg(start) || io::is_png(start)) return describe_image(file, path);
   if (is_idx || is_gzip) return array_line(is_gzip ? "IDX array, gzip" : "IDX array", io::describe_idx(file));
   if (path.extension() == ".safetensors") return describe_safetensors(path);  // It says best what is wrong.
   file.refuse(
-      "it is none of the formats that frit reads: safetensors and their index, npy, npz, IDX, rrec, JPEG and PNG");
+      "it is none of the formats that frit reads: safetensors and their index, PyTorch's, npy, npz, IDX, rrec, JPEG "
+      "and PNG");
 }
 
 }  // namespace

@@ -116,9 +116,9 @@ class ArrayReader {
     const std::string_view code = spelled.substr(std::min(spelled.find_first_not_of("<>|="), spelled.size()));
     if (code.starts_with('O'))
       pass_over("it holds Python objects, which only pickle could read; save an array of numbers");
-    for (int number = 0; number <= static_cast<int>(complex128); ++number) {
-      dtype_ = static_cast<DType>(number);
-      if (!code.empty() && code == code_of(dtype_)) return;
+    if (const std::optional<DType> known = io::numpy_dtype(code)) {
+      dtype_ = *known;
+      return;
     }
     if (code.find_first_of("USMm") == 0) pass_over("it has the dtype '", spelled, "', which frit does not have");
     refuse("it has the dtype '", spelled, "', which frit does not have");
@@ -199,6 +199,13 @@ std::map<std::string, std::string> for_each_array(io::InputFile& file, bool veri
 }
 
 }  // namespace
+
+std::optional<DType> io::numpy_dtype(std::string_view code) {
+  for (int number = 0; number <= static_cast<int>(complex128); ++number) {
+    if (!code.empty() && code == code_of(static_cast<DType>(number))) return static_cast<DType>(number);
+  }
+  return std::nullopt;
+}
 
 StoredTensor io::describe_npy(InputFile& file) { return reader_of(file).describe(); }
 

@@ -57,12 +57,15 @@ bool is_too_deep(std::string_view source) {
 
 namespace io {
 
+bool is_utf8(std::string_view bytes) try {
+  static_cast<void>(json(bytes).dump());
+  return true;
+} catch (const json::exception&) {
+  return false;
+}
+
 void require_utf8(std::string_view what, std::string_view name) {
-  try {
-    static_cast<void>(json(name).dump());
-  } catch (const json::exception&) {
-    fail<ValueError>(what, " is not valid UTF-8");
-  }
+  if (!is_utf8(name)) fail<ValueError>(what, " is not valid UTF-8");
 }
 
 json parse_json_object(const MappedInput& file, std::string_view what, std::span<const std::byte> source) {

@@ -1,11 +1,15 @@
 // Sharded sets of safetensors files, as Hugging Face has them: an index in JSON says which file holds each tensor.
+#include "io/shards.hpp"
+
 #include <algorithm>
 #include <nlohmann/json.hpp>
 #include <set>
 
 #include "core/utf8.hpp"
 #include "io/file.hpp"
+#include "io/nested.hpp"
 #include "io/pieces.hpp"
+#include "io/pytorch_file.hpp"
 #include "io/safetensors.hpp"
 #include "ops/recording/record.hpp"
 
@@ -46,7 +50,7 @@ WeightMap read_index(std::string_view op, const fs::path& path) {
 }
 
 // The folder's file or index. The usual names come first, in the order in which transformers tries them.
-fs::path find_weights(std::string_view op, const fs::path& folder) {
+fs::path find_in_folder(std::string_view op, const fs::path& folder) {
   std::error_code error;
   for (const char* name : {single_name, index_name}) {
     if (fs::exists(folder / name, error)) return folder / name;
@@ -62,10 +66,20 @@ fs::path find_weights(std::string_view op, const fs::path& folder) {
     if (found.size() > 1) fail<FileError>(op, ": the folder ", io::quoted(folder), " has several models; name a file");
     if (found.size() == 1) return found[0];
   }
-  fail<FileError>(op, ": the folder ", io::quoted(folder), " has neither ", single_name, " nor ", index_name);
+  for (const char* name : {"pytorch_model.bin", "pytorch_model.bin.index.json"}) {
+    if (fs::exists(folder / name, error)) return folder / name;
+  }
+  fail<FileError>(op, ": the folder ", io::quoted(folder), " has neither ", single_name, " nor ", index_name,
+                  ", and no pytorch_model.bin");
 }
 
-// The files behind a path that `load` is given.
+template <class... Parts>
+[[noreturn]] void refuse_tensor(std::string_view op, const fs::path& index, const std::string& name,
+                                const Parts&... parts) {
+  fail<FileError>(op, ": ", io::quoted(index), ": tensor '", without_controls(name), "' ", parts...);
+}
+
+// The safetensors files behind a path that `load` is given.
 class WeightSet {
  public:
   struct Place {
@@ -74,17 +88,15 @@ class WeightSet {
   };
 
   WeightSet(std::string_view op, const fs::path& given) {
-    std::error_code ignored;
-    const fs::path path = fs::is_directory(given, ignored) ? find_weights(op, given) : given;
+    const fs::path path = io::find_weights(op, given);
+    if (io::is_pytorch_file(op, path))
+      fail<FileError>(op, ": ", io::quoted(path), ": it is a PyTorch file, and not safetensors");
     if (path.extension() != ".json") {
       const SafetensorsFile& file = files.try_emplace(path, op, path).first->second;
       for (const auto& entry : file.entries()) places[entry.name] = {&file, &entry};
       return;
     }
     const WeightMap index = read_index(op, path);
-    const auto refuse = [&](const std::string& tensor, const auto&... parts) {
-      fail<FileError>(op, ": ", io::quoted(path), ": tensor '", without_controls(tensor), "' ", parts...);
-    };
     for (const auto& [name, shard] : index) {
       const fs::path shard_path = path.parent_path() / utf8_path(shard);
       const auto [file, is_new] = files.try_emplace(shard_path, op, shard_path);
@@ -93,19 +105,51 @@ class WeightSet {
         const auto listed = index.find(entry.name);
         if (listed != index.end() && listed->second != shard) continue;
         if (!places.try_emplace(entry.name, Place{&file->second, &entry}).second)
-          refuse(entry.name, "is in two shards, and not in the index");
+          refuse_tensor(op, path, entry.name, "is in two shards, and not in the index");
       }
     }
     for (const auto& [name, shard] : index) {
-      if (!places.contains(name)) refuse(name, "is not in its shard '", without_controls(shard), "'");
+      if (!places.contains(name)) refuse_tensor(op, path, name, "is not in its shard '", without_controls(shard), "'");
     }
   }
 
   [[nodiscard]] bool is_in_pieces() const { return files.size() == 1 && io::has_pieces(files.begin()->second); }
 
+  [[nodiscard]] Metadata metadata() const {
+    Metadata all;
+    for (const auto& [name, file] : files) all.insert(file.metadata().begin(), file.metadata().end());
+    return all;
+  }
+
   std::map<fs::path, SafetensorsFile> files;
   std::map<std::string, Place> places;
 };
+
+// Nothing unless the path is a PyTorch file, or an index of such files.
+std::optional<StateDict> read_if_pytorch(const fs::path& path, Device device) {
+  constexpr std::string_view op = "load";
+  const auto read = [&](const fs::path& file) {
+    return io::tensors_of(io::read_pytorch_file(op, file, device), op, file);
+  };
+  if (path.extension() != ".json") return io::is_pytorch_file(op, path) ? std::optional(read(path)) : std::nullopt;
+  const WeightMap index = read_index(op, path);
+  const auto path_of = [&](const std::string& shard) { return path.parent_path() / utf8_path(shard); };
+  if (index.empty() || !io::is_pytorch_file(op, path_of(index.begin()->second))) return std::nullopt;
+  std::set<std::string> shards;
+  for (const auto& [name, shard] : index) shards.insert(shard);
+  StateDict tensors;
+  for (const std::string& shard : shards) {
+    for (const auto& [name, tensor] : read(path_of(shard))) {
+      const auto listed = index.find(name);
+      if ((listed == index.end() || listed->second == shard) && !tensors.emplace(name, tensor).second)
+        refuse_tensor(op, path, name, "is in two shards, and not in the index");
+    }
+  }
+  for (const auto& [name, shard] : index) {
+    if (!tensors.contains(name)) refuse_tensor(op, path, name, "is not in its shard '", without_controls(shard), "'");
+  }
+  return tensors;
+}
 
 std::int64_t bytes_of(const Tensor& tensor) { return tensor.defined() ? ops::node_of(tensor)->bytes() : 0; }
 
@@ -232,32 +276,38 @@ void save_sharded(const StateDict& tensors, const fs::path& folder, const ShardO
   remove_unused_shards(folder);
 }
 
-StateDict load(const fs::path& path, const ReadOptions& options) {
-  const WeightSet set("load", path);
+fs::path io::find_weights(std::string_view op, const fs::path& path) {
+  std::error_code ignored;
+  return fs::is_directory(path, ignored) ? find_in_folder(op, path) : path;
+}
+
+io::Weights io::read_weights(const fs::path& path, const ReadOptions& options) {
+  const fs::path found = find_weights("load", path);
+  if (std::optional<StateDict> tensors = read_if_pytorch(found, options.device)) return {std::move(*tensors)};
+  const WeightSet set("load", found);
   if (set.is_in_pieces()) {
     const io::PiecedFile file("load", set.files.begin()->first);
     StateDict merged;
     for (const auto& [name, whole] : file.tensors()) merged[name] = file.read(name, {whole.shape}).to(options.device);
-    return merged;
+    return {std::move(merged), file.info().metadata};
   }
   for (const auto& [name, place] : set.places)
     ops::check_placement(text("load: tensor '", without_controls(name), "'"), options.device, place.entry->dtype);
   StateDict tensors;
   for (const auto& [name, place] : set.places) tensors[name] = place.file->read(*place.entry, options);
-  return tensors;
+  return {std::move(tensors), set.metadata()};
 }
+
+StateDict load(const fs::path& path, const ReadOptions& options) { return io::read_weights(path, options).tensors; }
 
 StateDict load(const fs::path& path, Device device) { return load(path, ReadOptions{.device = device}); }
 
 SafetensorsInfo safetensors_info(const fs::path& path) {
   const WeightSet set("safetensors_info", path);
   if (set.is_in_pieces()) return io::PiecedFile("safetensors_info", set.files.begin()->first).info();
-  SafetensorsInfo info;
+  SafetensorsInfo info{.metadata = set.metadata()};
   for (const auto& [name, place] : set.places) info.tensors.push_back({name, place.entry->dtype, place.entry->shape});
-  for (const auto& [name, file] : set.files) {
-    info.files.push_back(name);
-    info.metadata.insert(file.metadata().begin(), file.metadata().end());
-  }
+  for (const auto& [name, file] : set.files) info.files.push_back(name);
   return info;
 }
 

@@ -42,7 +42,8 @@ struct ZipReader::Archive : OpenArchive {
   InputFile* file = nullptr;
 };
 
-ZipReader::ZipReader(InputFile& file) : file_(file), archive_(std::make_unique<Archive>()) {
+ZipReader::ZipReader(InputFile& file, bool compares_headers)
+    : file_(file), compares_headers_(compares_headers), archive_(std::make_unique<Archive>()) {
   archive_->file = &file;
   archive_->m_pRead = [](void* opaque, mz_uint64 position, void* target, std::size_t bytes) {
     auto& self = *static_cast<Archive*>(opaque);
@@ -71,7 +72,7 @@ std::vector<ZipMember> ZipReader::members() {
         entry.m_uncomp_size > entry.m_comp_size * (entry.m_method != 0 ? best_ratio : 1))
       file_.refuse("'", name, "' claims more data than the file can hold; it may be truncated");
     unclaimed -= entry.m_comp_size;
-    found.push_back({std::move(name), index, entry.m_uncomp_size});
+    found.push_back({std::move(name), index, entry.m_uncomp_size, entry.m_crc32});
   }
   return found;
 }
@@ -82,7 +83,8 @@ void ZipReader::read(const ZipMember& member, bool verifies, const std::function
   const auto refuse = [&](std::string_view reason) { file_.refuse("'", member.name, "' is damaged: ", reason); };
   mz_zip_archive_file_stat entry;
   if (mz_zip_reader_file_stat(archive_.get(), member.index, &entry) == MZ_FALSE ||
-      mz_zip_validate_file(archive_.get(), member.index, MZ_ZIP_FLAG_VALIDATE_HEADERS_ONLY) == MZ_FALSE)
+      (compares_headers_ &&
+       mz_zip_validate_file(archive_.get(), member.index, MZ_ZIP_FLAG_VALIDATE_HEADERS_ONLY) == MZ_FALSE))
     refuse(archive_->failure());
   const std::unique_ptr<mz_zip_reader_extract_iter_state, decltype(&mz_zip_reader_extract_iter_free)> stream(
       mz_zip_reader_extract_iter_new(archive_.get(), member.index,

@@ -14,6 +14,7 @@ struct ZipMember {
   std::string name;
   std::uint32_t index = 0;
   std::uint64_t bytes = 0;
+  std::uint32_t checksum = 0;
 };
 
 // Fills its target with the next bytes, or raises.
@@ -21,7 +22,8 @@ using ReadBytes = std::function<void(void* target, std::int64_t bytes)>;
 
 class ZipReader {
  public:
-  explicit ZipReader(InputFile& file);
+  // Unless it `compares_headers`, it does not check that a member's own header agrees with the directory.
+  explicit ZipReader(InputFile& file, bool compares_headers = true);
   ZipReader(const ZipReader&) = delete;
   ZipReader& operator=(const ZipReader&) = delete;
   ~ZipReader();
@@ -34,6 +36,7 @@ class ZipReader {
   struct Archive;
 
   InputFile& file_;
+  bool compares_headers_;
   std::unique_ptr<Archive> archive_;
 };
 

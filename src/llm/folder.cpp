@@ -46,12 +46,15 @@ void fetch_commit(const std::string& repository, const fs::path& folder, hub::Do
   // The weights come last, so a cache that has them lacks none of the others.
   for (const char* name : small_files) fetch_if_present(name);
   options.progress = shows_progress;
-  if (fetch_if_present("model.safetensors")) return;
-  if (!fetch_if_present("model.safetensors.index.json"))
-    fail<FileError>("load: found neither model.safetensors nor model.safetensors.index.json of ", repository,
-                    "; frit reads only safetensors weights, and offline only those in the cache");
-  for (const std::string& shard : shards_in(folder / "model.safetensors.index.json"))
-    hub::download(repository, shard, options);
+  for (const std::string whole : {"model.safetensors", "pytorch_model.bin"}) {
+    if (fetch_if_present(whole.c_str())) return;
+    const std::string index = whole + ".index.json";
+    if (!fetch_if_present(index.c_str())) continue;
+    for (const std::string& shard : shards_in(folder / index)) hub::download(repository, shard, options);
+    return;
+  }
+  fail<FileError>("load: found neither model.safetensors nor pytorch_model.bin of ", repository,
+                  ", whole or in shards; offline, frit has only what is in the cache");
 }
 
 // The cache moves on to a new commit only once it has all of it.

@@ -5,6 +5,7 @@
 #include "core/control_characters.hpp"
 #include "core/text.hpp"
 #include "frit/quant.hpp"
+#include "io/shards.hpp"
 
 namespace frit::quant {
 namespace {
@@ -47,15 +48,16 @@ void save_weights(const Weights& weights, const std::filesystem::path& path) {
 }
 
 Weights load_weights(const std::filesystem::path& path, const ReadOptions& options) {
-  const Metadata metadata = safetensors_info(path).metadata;
+  io::Weights stored = io::read_weights(path, options);
+  const Metadata& metadata = stored.metadata;
   const auto stated = metadata.find(std::string(version_key));
-  if (stated == metadata.end()) return {.plain = load(path, options)};
+  if (stated == metadata.end()) return {.plain = std::move(stored.tensors)};
   if (stated->second != version) {
     fail<FileError>(path.string(), ": its quantization has format version ",
                     without_controls(stated->second.substr(0, 20)), ", and this frit reads version ", version,
                     "; use a later frit");
   }
-  Weights weights{.plain = load(path, options)};
+  Weights weights{.plain = std::move(stored.tensors)};
   const auto take = [&](const std::string& name) {
     auto found = weights.plain.extract(name);
     return found ? std::move(found.mapped()) : Tensor();

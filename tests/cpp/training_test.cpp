@@ -114,6 +114,19 @@ TEST_F(Training, OptimizerStateGoesThroughAFile) {
   EXPECT_THROW(optim::SGD(net.parameters()).load_state_dict(optimizer.state_dict()), ValueError);
 }
 
+TEST_F(Training, NestedValuesGoThroughAFile) {
+  const Nested::Dict model{{"weight", {arange(3)}}};
+  const Nested::List notes{{{"best"}, {0.5}}};
+  save_nested({Nested::Dict{{"model", {model}}, {"epoch", {3}}, {"notes", {notes}}}}, folder / "run");
+  const Nested loaded = load_nested(folder / "run");
+  EXPECT_EQ(std::get<std::int64_t>(loaded["epoch"].value), 3);
+  EXPECT_EQ(std::get<std::string>(loaded["notes"][0].value), "best");
+  EXPECT_EQ(std::get<double>(loaded["notes"][1].value), 0.5);
+  expect_equal(loaded["model"].tensors(), {{"weight", arange(3)}});
+  expect_equal(load(folder / "run"), {{"model.weight", arange(3)}});
+  EXPECT_THROW(static_cast<void>(loaded["notes"][2]), ValueError);
+}
+
 TEST_F(Training, ShardsOutliveTheirFiles) {
   const StateDict tensors = Net().state_dict();
   for (int round = 0; round < 2; ++round) save_sharded(tensors, folder / "set", {.max_shard_bytes = 80});

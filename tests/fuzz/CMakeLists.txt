@@ -9,7 +9,7 @@ cmake_path(GET libgcc PARENT_PATH gcc)
 frit_add_instrumented(
   frit_fuzz
   SOURCES readers.cpp
-  PATTERN "io/file|io/idx|io/image|io/inspect|io/npy|io/rrec|io/safetensors|io/zip|sparse/matrix_market_reader"
+  PATTERN "io/file|io/idx|io/image|io/inspect|io/nested|io/npy|io/pickle|io/pytorch_file|io/pytorch_objects|io/rrec|io/safetensors|io/zip|sparse/matrix_market_reader"
   FLAGS --no-default-config --sysroot=${sysroot} --gcc-install-dir=${gcc} -O1 -gline-tables-only -D_GLIBCXX_ASSERTIONS -w
         -fsanitize=fuzzer,address,undefined -fno-sanitize=vptr -fno-sanitize-recover=all)
 list(TRANSFORM CMAKE_CXX_IMPLICIT_LINK_DIRECTORIES PREPEND -L OUTPUT_VARIABLE library_folders)

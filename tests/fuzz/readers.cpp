@@ -5,7 +5,7 @@
 #include <frit/data/records.hpp>
 #include <frit/error.hpp>
 #include <frit/inspect.hpp>
-#include <frit/io.hpp>
+#include <frit/nested.hpp>
 #include <frit/runtime.hpp>
 #include <frit/sparse.hpp>
 #include <fstream>
@@ -32,6 +32,20 @@ void touch(const StateDict& tensors) {
   for (const auto& [name, tensor] : tensors) touch(tensor);
 }
 
+void touch(const Nested& nested) {
+  // A view may show one element any number of times.
+  if (const auto* const tensor = std::get_if<Tensor>(&nested.value); tensor != nullptr && tensor->numel() < 4096)
+    touch(*tensor);
+  if (const auto* const list = std::get_if<Nested::List>(&nested.value)) {
+    for (const Nested& item : list->items) touch(item);
+  }
+  if (const auto* const dict = std::get_if<Nested::Dict>(&nested.value)) {
+    for (const Nested::Entry& entry : *dict) touch(entry.value);
+  }
+}
+
+void read_weights(const Path& path) { touch(load_nested(path)); }
+
 void read_records(const Path& path) {
   const data::RecordDataset records(path);
   for (std::int64_t index = 0; index < records.size(); ++index) {
@@ -42,7 +56,8 @@ void read_records(const Path& path) {
 }
 
 const std::map<std::string_view, void (*)(const Path&)> readers{
-    {"safetensors", [](const Path& path) { touch(load(path)); }},
+    {"safetensors", read_weights},
+    {"pt", read_weights},
     {"npy", [](const Path& path) { touch(load_npy(path)); }},
     {"npz", [](const Path& path) { touch(load_npz(path)); }},
     {"idx", [](const Path& path) { touch(read_idx(path)); }},

@@ -2,11 +2,14 @@
 
 import argparse
 import gzip
+import io
+import itertools
 import os
 import struct
 import subprocess
 import sys
 import tempfile
+import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -17,6 +20,7 @@ import frit
 BUILD = Path(__file__).parents[2] / "build"
 WORDS = {
     "safetensors": ["dtype", "shape", "data_offsets", "__metadata__", "BOOL", "BF16", "C64", "null", "[]", "{}", "1e9"],
+    "pt": ["_v3", "HalfStorage", "torch.uint16", "conj", "Counter", "scalar", "_frombuffer", "\\x8a\\x08"],
     "npy": ["descr", "True", "<c16", ">f8", "|b1", "|O", "(0,", "L,"],
     "npz": [".npy", "__MACOSX/"],
     "idx": [],
@@ -32,10 +36,28 @@ MATRICES = {
 LARGE_NUMBERS = ["4294967296", "9223372036854775807", "18446744073709551615", "-1"]
 
 
+def write_pytorch_seeds(folder):
+    """The older format has no checksums, so changes to it reach the pickle's reader."""
+    import torch
+
+    base = torch.ones(2, 3)
+    values = [{"a": base.T, 1: torch.nn.Parameter(base[1])}, [np.ones((1, 2), "u1"), np.float32(1), 2**40, 0.5, {1}]]
+    for (number, value), protocol in itertools.product(enumerate(values), (2, 5)):
+        torch.save(
+            value, folder / f"{number}-{protocol}", pickle_protocol=protocol, _use_new_zipfile_serialization=False
+        )
+    torch.save(base.to(torch.uint16), whole := io.BytesIO())
+    with zipfile.ZipFile(whole) as source, zipfile.ZipFile(folder / "zip", "w") as target:
+        for name in ("data.pkl", "data/0"):
+            target.writestr(zipfile.ZipInfo(f"a/{name}"), source.read(f"archive/{name}"))
+
+
 def write_seeds(root):
     tensors = {"a": frit.arange(6.0).reshape(2, 3), "b": frit.asarray(True), "c": frit.zeros(0, 2, dtype=frit.int16)}
     frit.save(tensors, root / "safetensors/plain")
     frit.save(tensors, root / "safetensors/described", metadata={"format": "pt"})
+    frit.save({"a": [tensors["a"], (1, float("inf"))], 2: "b"}, root / "safetensors/nested")
+    write_pytorch_seeds(root / "pt")
     np.save(root / "npy/fortran.npy", np.ones((2, 3), ">i4").T)
     frit.save_npy(tensors["a"], root / "npy/plain")
     frit.save_npz(tensors, root / "npz/stored")

@@ -267,6 +267,15 @@ def test_a_folder_without_a_tokenizer_works_on_ids(tiny, folder):
             asks_for_text()
 
 
+def test_a_repository_with_only_pytorchs_weights(tiny, tmp_path, monkeypatch):
+    folder = tmp_path / "older"
+    torch.save(save_tiny_llama(folder).state_dict(), folder / "pytorch_model.bin")
+    files = {path.name: path.read_bytes() for path in folder.iterdir() if path.suffix != ".safetensors"}
+    expected = tiny.model.generate(PROMPT, max_new_tokens=5)
+    with mock_hub(monkeypatch, tmp_path / "home", "some/model", files):
+        assert frit.llm.load("some/model").generate(PROMPT, max_new_tokens=5) == expected
+
+
 def test_a_repository_is_fetched_and_then_works_offline(tiny, tmp_path, monkeypatch):
     save_tiny_llama(tmp_path / "sharded", max_shard_size="60KB")
     files = {path.name: path.read_bytes() for path in (tmp_path / "sharded").iterdir()}

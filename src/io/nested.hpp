@@ -1,0 +1,14 @@
+#pragma once
+
+#include "frit/nested.hpp"
+
+namespace frit::io {
+
+inline constexpr int deepest_nesting = 50;
+
+Nested as_nested(const StateDict& tensors);
+
+// `value.tensors()`, for a value that was read from `path`.
+StateDict tensors_of(const Nested& value, std::string_view op, const std::filesystem::path& path);
+
+}  // namespace frit::io
