@@ -9,7 +9,7 @@ Json describe_bert_tokenizer(std::string_view lines, const TokenizerConfig& conf
   Json ids = Json::object();
   for (Token id = 0; !lines.empty(); ++id) {
     const std::string_view token = lines.substr(0, lines.find_first_of("\r\n"));
-    ids[std::string(token)] = id;
+    ids[std::string(token.substr(0, token.find_last_not_of(" \t") + 1))] = id;
     lines.remove_prefix(token.size());
     lines.remove_prefix(lines.starts_with("\r\n") ? 2 : std::min<std::size_t>(lines.size(), 1));
   }

@@ -22,10 +22,10 @@ std::uint32_t offset_of(std::uint32_t unit) { return (unit >> 10) << ((unit & (1
 
 std::string from_base64(std::string_view digits) {
   namespace iterators = boost::archive::iterators;
-  using Bytes = iterators::transform_width<iterators::binary_from_base64<const char*>, 8, 6>;
+  using Bytes = iterators::transform_width<iterators::binary_from_base64<std::string_view::const_iterator>, 8, 6>;
   if (digits.size() % 4 != 0) refuse_damaged();
   try {
-    return {Bytes(digits.data()), Bytes(digits.data() + digits.size())};  // The padding adds zeros, which do no harm.
+    return {Bytes(digits.begin()), Bytes(digits.end())};  // The padding adds zeros, which do no harm.
   } catch (const iterators::dataflow_exception&) {
     refuse_damaged();
   }

@@ -121,6 +121,15 @@ def test_training_goes_on_from_a_pytorch_checkpoint(path, device):
         frit.save({"model": net.state_dict(), "optimizer": optimizer.state_dict(), "epoch": 3}, path)
 
 
+def test_an_ordered_dict_as_python_2_pickled_it(path):
+    class Pairs:
+        def __reduce__(self):
+            return collections.OrderedDict, ([["b", torch.ones(2)], ["a", 1]],)
+
+    torch.save(Pairs(), path, **FORMATS["older"])
+    assert_same(frit.load(path), {"b": torch.ones(2), "a": 1})
+
+
 class Payload:
     def __init__(self, folder):
         self.folder = folder

@@ -152,7 +152,9 @@ def test_a_folder_with_only_vocab_txt(tmp_path, settings, newline):
     lines = "\n".join(dict.fromkeys(tokens))
     (tmp_path / "vocab.txt").write_text(lines)
     theirs = AutoTokenizer.from_pretrained(tmp_path)
-    (tmp_path / "vocab.txt").write_text(lines if newline == "\n" else f"\ufeff{lines}\n", newline=newline)
+    (tmp_path / "vocab.txt").write_text(
+        lines if newline == "\n" else f"\ufeff{lines}\n".replace("\n", " \n"), newline=newline
+    )
     ours = Tokenizer(tmp_path)
     assert [ours.encode(text) for text in samples()[:300]] == theirs(samples()[:300]).input_ids
     (tmp_path / "vocab.txt").write_text(lines, encoding="utf-16")
