@@ -1,8 +1,18 @@
 #pragma once
 
+#include <optional>
+
 #include "frit/dtype.hpp"
 
 namespace frit {
+
+template <class Matches>
+std::optional<DType> find_dtype(const Matches& matches) {
+  for (int number = 0; number <= static_cast<int>(complex128); ++number) {
+    if (matches(static_cast<DType>(number))) return static_cast<DType>(number);
+  }
+  return std::nullopt;
+}
 
 // The dtype that arithmetic on `dtype` is done in.
 constexpr DType widened(DType dtype) {

@@ -1,4 +1,5 @@
 #include "frit/dlpack.hpp"
+#include "core/dtype.hpp"
 
 #include <dlpack/dlpack.h>
 
@@ -158,10 +159,10 @@ std::uint8_t detail::dlpack_code(DType dtype) {
 
 DType detail::dtype_from_dlpack(int code, int bits, int lanes) {
   if (code == kDLFloat && bits == 32 && lanes == 1) return float32;
-  for (int number = 0; number <= static_cast<int>(complex128); ++number) {
-    const auto dtype = static_cast<DType>(number);
-    if (dlpack_code(dtype) == code && dlpack_type(dtype).bits == bits && lanes == 1) return dtype;
-  }
+  const auto matches = [&](DType dtype) {
+    return dlpack_code(dtype) == code && dlpack_type(dtype).bits == bits && lanes == 1;
+  };
+  if (const std::optional<DType> dtype = find_dtype(matches)) return *dtype;
   fail<DTypeError>("from_dlpack: frit has no dtype with the code ", code, ", ", bits, " bits and ", lanes, " lanes");
 }
 

@@ -17,6 +17,10 @@ std::string last_error() { return std::generic_category().message(errno); }
 
 std::string quoted(const fs::path& path) { return "'" + utf8_name(path) + "'"; }
 
+void require_utf8(std::string_view what, std::string_view name) {
+  if (!is_utf8(name)) fail<ValueError>(what, " is not valid UTF-8");
+}
+
 void make_folder(std::string_view op, const fs::path& folder) {
   std::error_code error;
   if (!folder.empty()) fs::create_directories(folder, error);

@@ -15,7 +15,6 @@ using os::FileHandle;
 
 std::string quoted(const std::filesystem::path& path);
 
-bool is_utf8(std::string_view bytes);
 // Raises unless `name` is valid UTF-8. The message starts with `what`.
 void require_utf8(std::string_view what, std::string_view name);
 

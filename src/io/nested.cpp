@@ -76,6 +76,13 @@ json describe(const Nested& nested, const Place& place) {
   return nullptr;
 }
 
+Nested as_nested(const StateDict& tensors) {
+  Nested::Dict dict;
+  dict.reserve(tensors.size());
+  for (const auto& [name, tensor] : tensors) dict.push_back({name, {tensor}});
+  return {std::move(dict)};
+}
+
 class Rebuilder {
  public:
   Rebuilder(const std::filesystem::path& path, StateDict tensors) : path_(path), tensors_(std::move(tensors)) {}
@@ -156,13 +163,6 @@ StateDict Nested::tensors() const {
   return all;
 }
 
-Nested io::as_nested(const StateDict& tensors) {
-  Nested::Dict dict;
-  dict.reserve(tensors.size());
-  for (const auto& [name, tensor] : tensors) dict.push_back({name, {tensor}});
-  return {std::move(dict)};
-}
-
 StateDict io::tensors_of(const Nested& value, std::string_view op, const std::filesystem::path& path) try {
   return value.tensors();
 } catch (const ValueError& error) {
@@ -188,7 +188,7 @@ Nested load_nested(const std::filesystem::path& path, const ReadOptions& options
   if (io::is_pytorch_file("load", file)) return io::read_pytorch_file("load", file, options.device);
   io::Weights weights = io::read_weights(file, options);
   const auto described = weights.metadata.find(metadata_key);
-  if (described == weights.metadata.end()) return io::as_nested(weights.tensors);
+  if (described == weights.metadata.end()) return as_nested(weights.tensors);
   return Rebuilder(file, std::move(weights.tensors)).rebuild(described->second);
 }
 

@@ -6,8 +6,6 @@ namespace frit::io {
 
 inline constexpr int deepest_nesting = 50;
 
-Nested as_nested(const StateDict& tensors);
-
 // `value.tensors()`, for a value that was read from `path`.
 StateDict tensors_of(const Nested& value, std::string_view op, const std::filesystem::path& path);
 

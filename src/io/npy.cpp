@@ -201,10 +201,7 @@ std::map<std::string, std::string> for_each_array(io::InputFile& file, bool veri
 }  // namespace
 
 std::optional<DType> io::numpy_dtype(std::string_view code) {
-  for (int number = 0; number <= static_cast<int>(complex128); ++number) {
-    if (!code.empty() && code == code_of(static_cast<DType>(number))) return static_cast<DType>(number);
-  }
-  return std::nullopt;
+  return find_dtype([&](DType dtype) { return !code.empty() && code == code_of(dtype); });
 }
 
 StoredTensor io::describe_npy(InputFile& file) { return reader_of(file).describe(); }

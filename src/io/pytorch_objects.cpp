@@ -6,6 +6,7 @@
 
 #include "core/control_characters.hpp"
 #include "core/dtype.hpp"
+#include "core/utf8.hpp"
 #include "frit/ops.hpp"
 #include "io/headers.hpp"
 #include "io/nested.hpp"
@@ -36,11 +37,10 @@ constexpr auto storage_dtypes = std::to_array<std::pair<std::string_view, DType>
 
 std::string_view last_name(std::string_view global) { return global.substr(global.rfind('.') + 1); }
 
+std::string shown(const std::string& type) { return is_utf8(type) ? without_controls(type.substr(0, 1024)) : "object"; }
+
 std::optional<DType> torch_dtype(std::string_view global) {
-  for (int number = 0; number <= static_cast<int>(complex128); ++number) {
-    if (global == text("torch.", static_cast<DType>(number))) return static_cast<DType>(number);
-  }
-  return std::nullopt;
+  return find_dtype([&](DType dtype) { return global == text("torch.", dtype); });
 }
 
 class Rebuilder {
@@ -88,15 +88,19 @@ class Rebuilder {
 
   [[nodiscard]] const std::string& callee_of(const Object& call) const { return pickle_[call.callee].text; }
 
-  // Tensors are never left out unseen.
   Nested unread(const Object& object, const std::string& type) {
-    const std::string name = is_utf8(type) ? without_controls(type.substr(0, 1024)) : "object";
+    require_no_storage(object, type);
+    return {Nested::Unread{shown(type)}};
+  }
+
+  // Tensors are never left out unseen.
+  void require_no_storage(const Object& object, const std::string& type) {
     std::vector<const Object*> waiting{&object};
     while (!waiting.empty()) {
       const Object& next = *waiting.back();
       waiting.pop_back();
       if (next.kind == Kind::Persistent)
-        file_.refuse("it has data in a '", name,
+        file_.refuse("it has data in a '", shown(type),
                      "', which only Python code could rebuild; save plain tensors, such as a state_dict()");
       const auto visit = [&](Id id) {
         if (!is_searched_[id]) waiting.push_back(&pickle_[id]);
@@ -107,7 +111,6 @@ class Rebuilder {
       std::ranges::for_each(next.entries, visit);
       std::ranges::for_each(std::array{next.callee, next.arguments, next.state}, visit);
     }
-    return {Nested::Unread{name}};
   }
 
   Nested list_of(const std::vector<Id>& items, bool is_tuple, int depth) {
@@ -133,7 +136,7 @@ class Rebuilder {
     const Object& arguments = pickle_[call.arguments];
     const Object& first = item(arguments, 0);
     if (callee == "torch._tensor._rebuild_from_type_v2") {
-      unread(item(arguments, 3), "tensor's attribute");
+      require_no_storage(item(arguments, 3), "tensor's attribute");
       return tensor_or_unread(call, first.text, item(arguments, 2), depth);
     }
     if (callee.starts_with("torch._utils._rebuild_")) return tensor_or_unread(call, callee, arguments, depth);
@@ -153,13 +156,13 @@ class Rebuilder {
       return dict_of(call, entries, depth);
     }
     if (call.entries.empty() && callee != "collections.defaultdict") return unread(call, callee);
-    unread(pickle_[call.state], callee);
+    require_no_storage(pickle_[call.state], callee);
     return dict_of(call, call.entries, depth);
   }
 
   Nested tensor_or_unread(const Object& call, std::string_view function, const Object& arguments, int depth) {
     const std::string_view name = last_name(function);
-    if (name == "_rebuild_parameter_with_state") unread(item(arguments, 3), "parameter's attribute");
+    if (name == "_rebuild_parameter_with_state") require_no_storage(item(arguments, 3), "parameter's attribute");
     if (name.starts_with("_rebuild_parameter") || name == "_rebuild_device_tensor_from_cpu_tensor")
       return value_of(item(arguments, 0), depth + 1);
     const bool names_dtype = name == "_rebuild_tensor_v3";

@@ -57,17 +57,6 @@ bool is_too_deep(std::string_view source) {
 
 namespace io {
 
-bool is_utf8(std::string_view bytes) try {
-  static_cast<void>(json(bytes).dump());
-  return true;
-} catch (const json::exception&) {
-  return false;
-}
-
-void require_utf8(std::string_view what, std::string_view name) {
-  if (!is_utf8(name)) fail<ValueError>(what, " is not valid UTF-8");
-}
-
 json parse_json_object(const MappedInput& file, std::string_view what, std::span<const std::byte> source) {
   const std::string_view letters(reinterpret_cast<const char*>(source.data()), source.size());
   if (letters.size() > max_header_bytes) file.refuse(what, " is over 100 MB");

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
+#include <optional>
 #include <set>
 
 #include "core/utf8.hpp"
@@ -73,13 +74,52 @@ fs::path find_in_folder(std::string_view op, const fs::path& folder) {
                   ", and no pytorch_model.bin");
 }
 
-template <class... Parts>
-[[noreturn]] void refuse_tensor(std::string_view op, const fs::path& index, const std::string& name,
-                                const Parts&... parts) {
-  fail<FileError>(op, ": ", io::quoted(index), ": tensor '", without_controls(name), "' ", parts...);
-}
+// What a path that `load` is given leads to: one file, or an index and its shards.
+class Source {
+ public:
+  Source(std::string_view operation, const fs::path& given) : op(operation), path(io::find_weights(op, given)) {
+    if (path.extension() == ".json") index_ = read_index(op, path);
+  }
 
-// The safetensors files behind a path that `load` is given.
+  [[nodiscard]] bool is_pytorch() const {
+    if (!index_) return io::is_pytorch_file(op, path);
+    return !index_->empty() && io::is_pytorch_file(op, path_of(index_->begin()->second));
+  }
+
+  // Joins what `read(file)` gives for each file, which is a map from its tensors' names.
+  template <class Read>
+  [[nodiscard]] auto gather(const Read& read) const {
+    if (!index_) return read(path);
+    decltype(read(path)) all;
+    std::set<fs::path> seen;
+    for (const auto& [first_name, shard] : *index_) {
+      if (!seen.insert(path_of(shard)).second) continue;
+      for (const auto& [name, tensor] : read(path_of(shard))) {
+        const auto listed = index_->find(name);
+        if (listed != index_->end() && listed->second != shard) continue;
+        if (!all.emplace(name, tensor).second) refuse(name, "is in two shards, and not in the index");
+      }
+    }
+    for (const auto& [name, shard] : *index_) {
+      if (!all.contains(name)) refuse(name, text("is not in its shard '", without_controls(shard), "'"));
+    }
+    return all;
+  }
+
+  std::string_view op;
+  fs::path path;
+
+ private:
+  [[nodiscard]] fs::path path_of(const std::string& shard) const { return path.parent_path() / utf8_path(shard); }
+
+  [[noreturn]] void refuse(const std::string& tensor, std::string_view reason) const {
+    fail<FileError>(op, ": ", io::quoted(path), ": tensor '", without_controls(tensor), "' ", reason);
+  }
+
+  std::optional<WeightMap> index_;
+};
+
+// The safetensors files of a source.
 class WeightSet {
  public:
   struct Place {
@@ -87,30 +127,13 @@ class WeightSet {
     const SafetensorsFile::Entry* entry;
   };
 
-  WeightSet(std::string_view op, const fs::path& given) {
-    const fs::path path = io::find_weights(op, given);
-    if (io::is_pytorch_file(op, path))
-      fail<FileError>(op, ": ", io::quoted(path), ": it is a PyTorch file, and not safetensors");
-    if (path.extension() != ".json") {
-      const SafetensorsFile& file = files.try_emplace(path, op, path).first->second;
-      for (const auto& entry : file.entries()) places[entry.name] = {&file, &entry};
-      return;
-    }
-    const WeightMap index = read_index(op, path);
-    for (const auto& [name, shard] : index) {
-      const fs::path shard_path = path.parent_path() / utf8_path(shard);
-      const auto [file, is_new] = files.try_emplace(shard_path, op, shard_path);
-      if (!is_new) continue;
-      for (const auto& entry : file->second.entries()) {
-        const auto listed = index.find(entry.name);
-        if (listed != index.end() && listed->second != shard) continue;
-        if (!places.try_emplace(entry.name, Place{&file->second, &entry}).second)
-          refuse_tensor(op, path, entry.name, "is in two shards, and not in the index");
-      }
-    }
-    for (const auto& [name, shard] : index) {
-      if (!places.contains(name)) refuse_tensor(op, path, name, "is not in its shard '", without_controls(shard), "'");
-    }
+  explicit WeightSet(const Source& source) {
+    places = source.gather([&](const fs::path& path) {
+      const SafetensorsFile& file = files.try_emplace(path, source.op, path).first->second;
+      std::map<std::string, Place> own;
+      for (const auto& entry : file.entries()) own[entry.name] = {&file, &entry};
+      return own;
+    });
   }
 
   [[nodiscard]] bool is_in_pieces() const { return files.size() == 1 && io::has_pieces(files.begin()->second); }
@@ -124,32 +147,6 @@ class WeightSet {
   std::map<fs::path, SafetensorsFile> files;
   std::map<std::string, Place> places;
 };
-
-// Nothing unless the path is a PyTorch file, or an index of such files.
-std::optional<StateDict> read_if_pytorch(const fs::path& path, Device device) {
-  constexpr std::string_view op = "load";
-  const auto read = [&](const fs::path& file) {
-    return io::tensors_of(io::read_pytorch_file(op, file, device), op, file);
-  };
-  if (path.extension() != ".json") return io::is_pytorch_file(op, path) ? std::optional(read(path)) : std::nullopt;
-  const WeightMap index = read_index(op, path);
-  const auto path_of = [&](const std::string& shard) { return path.parent_path() / utf8_path(shard); };
-  if (index.empty() || !io::is_pytorch_file(op, path_of(index.begin()->second))) return std::nullopt;
-  std::set<std::string> shards;
-  for (const auto& [name, shard] : index) shards.insert(shard);
-  StateDict tensors;
-  for (const std::string& shard : shards) {
-    for (const auto& [name, tensor] : read(path_of(shard))) {
-      const auto listed = index.find(name);
-      if ((listed == index.end() || listed->second == shard) && !tensors.emplace(name, tensor).second)
-        refuse_tensor(op, path, name, "is in two shards, and not in the index");
-    }
-  }
-  for (const auto& [name, shard] : index) {
-    if (!tensors.contains(name)) refuse_tensor(op, path, name, "is not in its shard '", without_controls(shard), "'");
-  }
-  return tensors;
-}
 
 std::int64_t bytes_of(const Tensor& tensor) { return tensor.defined() ? ops::node_of(tensor)->bytes() : 0; }
 
@@ -282,9 +279,13 @@ fs::path io::find_weights(std::string_view op, const fs::path& path) {
 }
 
 io::Weights io::read_weights(const fs::path& path, const ReadOptions& options) {
-  const fs::path found = find_weights("load", path);
-  if (std::optional<StateDict> tensors = read_if_pytorch(found, options.device)) return {std::move(*tensors)};
-  const WeightSet set("load", found);
+  const Source source("load", path);
+  if (source.is_pytorch()) {
+    return {source.gather([&](const fs::path& file) {
+      return tensors_of(read_pytorch_file(source.op, file, options.device), source.op, file);
+    })};
+  }
+  const WeightSet set(source);
   if (set.is_in_pieces()) {
     const io::PiecedFile file("load", set.files.begin()->first);
     StateDict merged;
@@ -303,7 +304,10 @@ StateDict load(const fs::path& path, const ReadOptions& options) { return io::re
 StateDict load(const fs::path& path, Device device) { return load(path, ReadOptions{.device = device}); }
 
 SafetensorsInfo safetensors_info(const fs::path& path) {
-  const WeightSet set("safetensors_info", path);
+  const Source source("safetensors_info", path);
+  if (source.is_pytorch())
+    fail<FileError>(source.op, ": ", io::quoted(source.path), ": it is a PyTorch file, and not safetensors");
+  const WeightSet set(source);
   if (set.is_in_pieces()) return io::PiecedFile("safetensors_info", set.files.begin()->first).info();
   SafetensorsInfo info{.metadata = set.metadata()};
   for (const auto& [name, place] : set.places) info.tensors.push_back({name, place.entry->dtype, place.entry->shape});

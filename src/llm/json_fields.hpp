@@ -39,13 +39,12 @@ inline bool flag_at(const Json& object, const char* name, bool otherwise = false
   return flag.is_null() ? otherwise : flag.get<bool>();
 }
 
-inline std::int32_t count_in(const Json& value, const char* what) {
+inline std::int32_t count_at(const Json& object, const char* name) {
+  const Json& value = member(object, name);
   if (!value.is_number_integer() || value < 0 || value > INT32_MAX)
-    fail<FileError>(what, " must be a whole number from 0 to ", INT32_MAX);
+    fail<FileError>(name, " must be a whole number from 0 to ", INT32_MAX);
   return value.get<std::int32_t>();
 }
-
-inline std::int32_t count_at(const Json& object, const char* name) { return count_in(member(object, name), name); }
 
 inline std::string shown(std::string_view name) {
   std::string start(name.substr(0, 60));

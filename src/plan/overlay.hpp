@@ -32,7 +32,6 @@ class Overlay {
   // Nothing if the coordinates are no affine functions, as for a read that runs on from one row into the next.
   static std::optional<Overlay> of(const Value& read, const Value& region);
 
-  [[nodiscard]] const Shape& shape() const { return shape_; }
   [[nodiscard]] const std::vector<Bound>& bounds() const { return bounds_; }
   [[nodiscard]] bool is_disjoint() const { return is_disjoint_; }
 

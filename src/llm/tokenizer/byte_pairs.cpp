@@ -132,10 +132,11 @@ void BytePairs::read_letters(const Json& model, const Vocabulary& vocabulary) {
   for (const auto& [spelled, id] : vocabulary.ids()) {
     const std::optional<std::string> token = text_of(spelled);
     add_if_letter(letters_, token, id);
-    if (spelled.ends_with(suffix))
+    if (!suffix.empty() && spelled.ends_with(suffix))
       add_if_letter(last_letters_, text_of(spelled.substr(0, spelled.size() - suffix.size())), id);
     if (token && ignores_merges) whole_words_.emplace(*token, id);
   }
+  if (suffix.empty()) last_letters_ = letters_;
   if (member(model, "unk_token").is_null()) return;
   // A model that can spell every byte may name an unknown token that it lacks.
   bool is_complete = is_byte_level_ || falls_back;

@@ -68,7 +68,9 @@ std::string CharacterMap::operator()(std::string_view text) const {
   while (!text.empty()) {
     std::string_view grapheme = first_grapheme_of(text);
     text.remove_prefix(grapheme.size());
-    if (const auto whole = grapheme.size() <= longest_grapheme ? replace_shortest_prefix(grapheme) : std::nullopt) {
+    const bool is_short_cluster =
+        grapheme.size() <= longest_grapheme && first_character_of(grapheme).size() < grapheme.size();
+    if (const auto whole = is_short_cluster ? replace_shortest_prefix(grapheme) : std::nullopt) {
       result += *whole;
       continue;
     }

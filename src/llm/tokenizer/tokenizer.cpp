@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "core/shape.hpp"
 #include "core/text.hpp"
 #include "frit/settings.hpp"
 #include "llm/folder.hpp"
@@ -163,7 +164,7 @@ TokenBatch Tokenizer::encode_batch(const std::vector<std::string>& texts, const 
   });
   std::int64_t length = options.pad_to_max_length ? limit.value_or(0) : 0;
   for (const Encoding& row : rows) length = std::max(length, std::ssize(row.ids));
-  length += (options.pad_to_multiple_of - length % options.pad_to_multiple_of) % options.pad_to_multiple_of;
+  length = round_up(length, options.pad_to_multiple_of);
   return padded(rows, length, pad_token_id(), options.padding_side.value_or(parts_->config.padding_side),
                 options.device.value_or(default_device()));
 }

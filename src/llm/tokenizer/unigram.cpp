@@ -18,15 +18,13 @@ struct Path {
 
 }  // namespace
 
-Unigram::Unigram(const Json& model, const Vocabulary& vocabulary) : bytes_(model, vocabulary) {
+Unigram::Unigram(const Json& model, const Vocabulary& vocabulary)
+    : tokens_(vocabulary.trie()), bytes_(model, vocabulary) {
   for (const Json& scored : list_at(model, "vocab")) scores_.push_back(scored[1].get<double>());
   if (scores_.empty()) fail<FileError>("the vocab is empty");
   unknown_score_ = std::ranges::min(scores_) - unknown_penalty;
   if (!member(model, "unk_id").is_null()) unknown_ = count_at(model, "unk_id");
   if (unknown_ >= std::ssize(scores_)) fail<FileError>("unk_id is not in the vocab");
-  std::vector<Trie::Entry> entries;
-  for (const auto& [spelled, id] : vocabulary.ids()) entries.push_back({spelled, id});
-  tokens_ = Trie(std::move(entries));
 }
 
 void Unigram::encode(std::span<const std::string_view> words, Tokens& ids,

@@ -38,6 +38,14 @@ Token Vocabulary::find(std::string_view spelled) const {
   return found == ids_.end() ? no_token : found->second;
 }
 
+Trie Vocabulary::trie(std::string_view prefix) const {
+  std::vector<Trie::Entry> entries;
+  for (const auto& [spelled, id] : ids_) {
+    if (spelled.starts_with(prefix)) entries.push_back({spelled.substr(prefix.size()), id});
+  }
+  return Trie(std::move(entries));
+}
+
 Token Vocabulary::id_of(std::string_view spelled) const {
   const Token id = find(spelled);
   if (id == no_token) fail<FileError>("the token ", shown(spelled), " is used, but is not in the vocab");

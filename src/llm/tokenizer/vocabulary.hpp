@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "frit/llm/tokenizer.hpp"
+#include "llm/tokenizer/trie.hpp"
 
 namespace frit::llm {
 
@@ -24,6 +25,8 @@ class Vocabulary {
   [[nodiscard]] const std::unordered_map<std::string_view, Token>& ids() const { return ids_; }
   [[nodiscard]] const std::vector<std::optional<std::string_view>>& spellings() const { return spellings_; }
   [[nodiscard]] Token find(std::string_view spelled) const;
+  // Of the tokens that start with `prefix`, without it.
+  [[nodiscard]] Trie trie(std::string_view prefix = {}) const;
   // These raise `FileError`.
   [[nodiscard]] Token id_of(std::string_view spelled) const;
   [[nodiscard]] Token id_in(const nlohmann::json& number) const;

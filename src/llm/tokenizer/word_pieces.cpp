@@ -6,21 +6,10 @@
 #include "llm/json_fields.hpp"
 
 namespace frit::llm {
-namespace {
-
-Trie tokens_after(std::string_view prefix, const Vocabulary& vocabulary) {
-  std::vector<Trie::Entry> entries;
-  for (const auto& [spelled, id] : vocabulary.ids()) {
-    if (spelled.starts_with(prefix)) entries.push_back({spelled.substr(prefix.size()), id});
-  }
-  return Trie(std::move(entries));
-}
-
-}  // namespace
 
 WordPieces::WordPieces(const Json& model, const Vocabulary& vocabulary)
-    : starts_(tokens_after("", vocabulary)),
-      continuations_(tokens_after(string_at(model, "continuing_subword_prefix"), vocabulary)),
+    : starts_(vocabulary.trie()),
+      continuations_(vocabulary.trie(string_at(model, "continuing_subword_prefix"))),
       unknown_(vocabulary.id_of(string_at(model, "unk_token"))),
       longest_word_(count_at(model, "max_input_chars_per_word")) {}
 

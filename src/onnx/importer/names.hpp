@@ -12,6 +12,4 @@ std::string shown(std::string_view words);
 std::string in_quotes(std::string_view words);
 std::string path_in_quotes(const std::filesystem::path& path);
 
-bool is_utf8(std::string_view words);
-
 }  // namespace frit::onnx::importer

@@ -7,6 +7,7 @@
 
 #include "core/shape.hpp"
 #include "core/text.hpp"
+#include "core/utf8.hpp"
 #include "frit/ops/creation.hpp"
 #include "onnx.pb.h"
 #include "onnx/importer/external_data.hpp"

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import frit
-from cuda_support import HAS_COMPILER, compiles
+from cuda_support import passes_as_planned_for_cuda
 from support import assert_close, assert_equal, counting, dtype_name, has, sampled, to_frit
 
 
@@ -54,12 +54,7 @@ def test_values_and_gradients(device, left, right, sizes, dtype, transposes):
 
 @pytest.mark.parametrize("problem", sampled([(problem,) for problem in PROBLEMS], {0, 1, 4}))
 def test_as_it_is_planned_for_cuda(problem):
-    def work():
-        if HAS_COMPILER:
-            check(*problem)
-        return []
-
-    compiles(work)
+    passes_as_planned_for_cuda(check, *problem)
 
 
 def test_other_sizes_need_no_new_plan_and_the_epilogue_joins_the_kernel(device):

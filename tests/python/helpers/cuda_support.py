@@ -18,3 +18,14 @@ def compiles(work, architecture=90):
         with pytest.raises(frit.DeviceError, match=r"NVRTC is missing|without the headers"):
             frit.eval(*work(), frit.ones(3).exp())
         frit.set_cuda_precompile(0)
+
+
+def passes_as_planned_for_cuda(check, *arguments):
+    """Like `compiles`, for a check that reads its own results."""
+
+    def work():
+        if HAS_COMPILER:
+            check(*arguments)
+        return []
+
+    compiles(work)

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 import frit
-from cuda_support import HAS_COMPILER, compiles
+from cuda_support import passes_as_planned_for_cuda
 from frit.nn import functional as F
 from support import assert_close, assert_equal, has, sampled, to_frit, values
 
@@ -83,12 +83,7 @@ def test_values_and_gradients(device, queries, keys, size, dtype, options):
 
 @pytest.mark.parametrize("problem", sampled([(problem,) for problem in PROBLEMS], {0, 6, 10}))
 def test_as_it_is_planned_for_cuda(problem):
-    def work():
-        if HAS_COMPILER:
-            check(*problem)
-        return []
-
-    compiles(work)
+    passes_as_planned_for_cuda(check, *problem)
 
 
 def test_packed_sequences_are_attended_to_one_by_one():
