@@ -57,6 +57,11 @@ FRIT_API void set_kernel_cache(std::string folder);
 /// it runs on (`FRIT_CUDA_PRECOMPILE=90`). That needs NVRTC, but no GPU. 0 turns it off.
 FRIT_API void set_cuda_precompile(int architecture);
 
+/// Chooses what does a 16-bit matmul and the work that follows it on CUDA (`FRIT_CUDA_MATMUL`). With "fastest", the
+/// default, a plan that repeats times both ways. "cublas" is cuBLASLt and a second kernel, "fused" is frit's own single
+/// kernel, and "fused-mma" is the form of it that cards other than Hopper get.
+FRIT_API void set_cuda_matmul(std::string_view way);
+
 /// Names Python's package folders, in UTF-8. CUDA's libraries are looked for in NVIDIA's wheels there if they are not
 /// on the library path, and then in the environment that `VIRTUAL_ENV` or `CONDA_PREFIX` names. The Python package
 /// passes `sys.path`.

@@ -190,7 +190,7 @@ void bind_runtime(nb::module_& m) {
   m.attr("version") = FRIT_VERSION;
   m.def("set_vulkan_tuning", &set_vulkan_tuning).def("set_vulkan_disabled_features", &set_vulkan_disabled_features);
   m.def("mixed_precision_dtype", &mixed_precision_dtype).def("supports", &supports);
-  m.def("set_webgpu_tuning", &set_webgpu_tuning);
+  m.def("set_webgpu_tuning", &set_webgpu_tuning).def("set_cuda_matmul", &set_cuda_matmul);
   m.def("set_webgpu_default_limits", &set_webgpu_default_limits).def("reset_peak_bytes", &reset_peak_bytes);
   m.def("autocast_dtype", &autocast_dtype).def("set_autocast_dtype", &set_autocast_dtype, nb::arg().none());
   m.def("set_tf32", [](bool matmul, bool convolution) { set_tf32({matmul, convolution}); });

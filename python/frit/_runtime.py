@@ -14,7 +14,8 @@ from ._tensor import Tensor
 __all__ = [
     "DeviceInfo", "Stats", "autocast", "autocast_dtype", "best_device", "default_device", "devices", "enable_grad",
     "eval", "is_grad_enabled", "mixed_precision_dtype", "no_grad", "num_threads", "release_cached_memory",
-    "reset_peak_bytes", "set_cuda_precompile", "set_default_device", "set_detect_nan", "set_deterministic", "set_dump",
+    "reset_peak_bytes", "set_cuda_matmul",
+    "set_cuda_precompile", "set_default_device", "set_detect_nan", "set_deterministic", "set_dump",
     "set_eager", "set_kernel_cache", "set_log_callback", "set_memory_limit", "set_num_threads", "set_strict",
     "set_tf32", "set_vulkan_disabled_features", "set_vulkan_tuning", "set_webgpu_default_limits", "set_webgpu_tuning",
     "stats", "synchronize",
@@ -128,6 +129,7 @@ is_grad_enabled: Callable[[], bool] = _core.is_grad_enabled
 num_threads: Callable[[], int] = _core.num_threads
 release_cached_memory: Callable[[], None] = _core.release_cached_memory
 reset_peak_bytes: Callable[[], None] = _core.reset_peak_bytes
+set_cuda_matmul: Callable[[str], None] = _core.set_cuda_matmul
 set_cuda_precompile: Callable[[int], None] = _core.set_cuda_precompile
 set_detect_nan: Callable[[bool], None] = _core.set_detect_nan
 set_deterministic: Callable[[bool], None] = _core.set_deterministic

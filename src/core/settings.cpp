@@ -2,9 +2,12 @@
 
 #include <omp.h>
 
+#include <algorithm>
+#include <array>
 #include <cstdio>
 #include <cstdlib>
 #include <mutex>
+#include <optional>
 
 #include "core/os.hpp"
 #include "core/text.hpp"
@@ -20,6 +23,17 @@ bool flag_from_environment(const char* name, bool unset = false) {
 int number_from_environment(const char* name) {
   const char* value = std::getenv(name);
   return value == nullptr ? 0 : static_cast<int>(std::strtol(value, nullptr, 10));
+}
+
+std::optional<CudaMatmul> cuda_matmul_named(std::string_view name) {
+  constexpr std::array<std::string_view, 4> names{"fastest", "cublas", "fused", "fused-mma"};
+  const auto* const found = std::ranges::find(names, name);
+  return found == names.end() ? std::nullopt : std::optional(static_cast<CudaMatmul>(found - names.begin()));
+}
+
+CudaMatmul cuda_matmul_from_environment() {
+  const char* value = std::getenv("FRIT_CUDA_MATMUL");
+  return cuda_matmul_named(value == nullptr ? "" : value).value_or(CudaMatmul::Fastest);
 }
 
 std::mutex text_mutex;  // For the settings that are strings.
@@ -60,7 +74,8 @@ Settings& settings() {
                            .webgpu_default_limits = flag_from_environment("FRIT_WEBGPU_DEFAULT_LIMITS"),
                            .webgpu_tuning = flag_from_environment("FRIT_WEBGPU_TUNING", true),
                            .vulkan_tuning = flag_from_environment("FRIT_VULKAN_TUNING", true),
-                           .cuda_precompile = number_from_environment("FRIT_CUDA_PRECOMPILE")};
+                           .cuda_precompile = number_from_environment("FRIT_CUDA_PRECOMPILE"),
+                           .cuda_matmul = cuda_matmul_from_environment()};
   return instance;
 }
 
@@ -91,6 +106,12 @@ void set_tf32(const Tf32Options& options) {
 void set_cuda_precompile(int architecture) {
   if (architecture < 0) fail<ValueError>("set_cuda_precompile: ", architecture, " is not an architecture such as 90");
   settings().cuda_precompile = architecture;
+}
+
+void set_cuda_matmul(std::string_view way) {
+  const std::optional<CudaMatmul> known = cuda_matmul_named(way);
+  if (!known) fail<ValueError>("set_cuda_matmul: '", way, "' is not fastest, cublas, fused or fused-mma");
+  settings().cuda_matmul = *known;
 }
 
 void set_kernel_cache(std::string folder) {

@@ -8,6 +8,8 @@
 
 namespace frit {
 
+enum class CudaMatmul : std::uint8_t { Fastest, Cublas, Fused, FusedMma };
+
 struct Settings {
   std::atomic<bool> eager;
   std::atomic<bool> detect_nan;
@@ -20,6 +22,7 @@ struct Settings {
   std::atomic<bool> tf32_matmul;
   std::atomic<bool> tf32_convolution;
   std::atomic<int> cuda_precompile;
+  std::atomic<CudaMatmul> cuda_matmul;
 };
 
 Settings& settings();

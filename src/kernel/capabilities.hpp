@@ -8,6 +8,8 @@
 // The questions that a back end answers. Code above the back ends asks these, and never which device it has.
 namespace frit::kernel {
 
+struct Launch;
+
 // How a kernel needs an operand to lie in memory. The planner copies an operand that does not.
 enum class Order : std::uint8_t {
   Any,
@@ -15,6 +17,7 @@ enum class Order : std::uint8_t {
   StridedBatch,  // Likewise, and one stride leads from each matrix to the next.
   Dense,
   ChannelsLast,
+  FiltersLast,
 };
 
 struct OperandFormat {
@@ -31,9 +34,15 @@ struct MatmulOperands {
 
 struct MatmulSupport {
   OperandFormat left, right;
-  // The operations that follow join its kernel. Otherwise it is a library kernel, which writes `left.dtype`.
+  // The operations that follow join its kernel. Otherwise it is a library kernel, which writes `left.dtype`, or
+  // float32 if it is asked to.
   bool fuses_epilogue = true;
   bool adds_bias = false;  // For a library kernel.
+};
+
+// A library kernel for 8-bit factors that are dense along the sum. It sums floats with about 14 bits.
+struct ByteMatmulSupport {
+  Matmul::Scales most_scales = Matmul::Scales::None;
 };
 
 struct ConvolutionSupport {
@@ -82,8 +91,7 @@ struct Features {
   bool reads_narrow_floats = true;  // Attention, pooling and quantized matmul do. Otherwise they need float32.
   bool multiplies_float16 = false;  // Faster than float32.
   bool multiplies_bfloat16 = false;
-  bool mixes_matmul_dtypes = true;    // A float32 matmul reads 16-bit weights as they are.
-  bool groups_narrow_matmuls = true;  // Otherwise a grouped matmul of 16-bit floats is to be a batch of equal blocks.
+  bool mixes_matmul_dtypes = true;  // A float32 matmul reads 16-bit weights as they are.
 
   // Execution.
   bool has_host_memory = false;      // The host can address its blocks.
@@ -112,6 +120,12 @@ class Capabilities : public Features {
   [[nodiscard]] virtual std::optional<MatmulSupport> matmul(const Matmul& op, const MatmulOperands& operands) const = 0;
   [[nodiscard]] virtual std::optional<ConvolutionSupport> convolution(const Convolution& op, DType dtype,
                                                                       std::int64_t largest_operand_bytes) const = 0;
+  [[nodiscard]] virtual std::optional<ByteMatmulSupport> byte_matmul(const Matmul& /*op*/, DType /*left*/,
+                                                                     DType /*right*/) const {
+    return std::nullopt;
+  }
+  // Whether it could run a library kernel and the program that reads its output as one kernel. See `AnchorOp`.
+  [[nodiscard]] virtual bool can_join(const Launch& /*joined*/) const { return false; }
   [[nodiscard]] virtual AttentionSupport attention(const Attention& /*op*/, DType /*dtype*/,
                                                    bool /*deterministic*/) const {
     return {};

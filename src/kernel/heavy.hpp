@@ -14,9 +14,20 @@ namespace frit::kernel {
 
 // Inputs [batch..., m, k] and [batch..., k, n], and for a library kernel perhaps a bias [n]; result [batch..., m, n].
 struct Matmul {
+  // Two last float32 inputs may scale the sums of 8-bit floats: one number each, or [m] and [n].
+  enum class Scales : std::uint8_t { None, Numbers, Vectors };
+
   Shape batch;
   std::int64_t m = 0, n = 0, k = 0;
   bool tf32 = false;
+  Scales scales = Scales::None;
+
+  [[nodiscard]] Shape result() const {
+    Shape shape = batch;
+    shape.push_back(m);
+    shape.push_back(n);
+    return shape;
+  }
   friend bool operator==(const Matmul&, const Matmul&) = default;
 };
 
@@ -189,6 +200,11 @@ using Heavy = std::variant<Matmul, GroupedMatmul, QuantizedMatmul, Convolution, 
 // The dense layout of an NCHW shape with the channels innermost.
 inline Strides channels_last_strides(const Shape& shape) {
   return {shape[1] * shape[2] * shape[3], 1, shape[1] * shape[3], shape[1]};
+}
+
+// Likewise for filters, with their number innermost.
+inline Strides filters_last_strides(const Shape& shape) {
+  return {1, shape[2] * shape[3] * shape[0], shape[3] * shape[0], shape[0]};
 }
 
 }  // namespace frit::kernel

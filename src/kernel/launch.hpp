@@ -75,14 +75,16 @@ struct Instruction {
 };
 
 // A heavy operation. Either the program goes on with its results, or it is a library kernel: it writes `outputs`
-// itself, and the launch has no program.
+// itself. A launch has a library kernel and a program only if `Capabilities::can_join` allows it. The program then
+// loads the outputs, and the back end may run the two in turn or as one kernel.
 struct AnchorOp {
   Heavy op;
   std::vector<Operand> inputs;  // With strides over their own shapes, like the outputs.
   std::vector<Operand> outputs;
-  Shape shape;      // Of each result that the program reads.
-  Strides strides;  // The dense layout that those are produced in.
-  int check = -1;   // The check that fails if it throws on the host.
+  Shape shape;                // Of each result that the program reads.
+  Strides strides;            // The dense layout that those are produced in.
+  int check = -1;             // The check that fails if it throws on the host.
+  bool is_read_later = true;  // Otherwise only the launch's own program needs the outputs.
   friend bool operator==(const AnchorOp&, const AnchorOp&) = default;
 };
 
@@ -139,6 +141,9 @@ struct SplitLaunch {
 
 // For an anchor op with one result.
 SplitLaunch split_epilogue(const Launch& launch, int scratch_slot);
+
+// While a joined launch is timed, other memory stands in for the buffers that it updates, which are at most this large.
+inline constexpr std::int64_t largest_stand_in = 256 << 10;
 
 // Whether it can run again and again on a run's real buffers, and whether its results may depend on what is fastest.
 bool can_be_timed(const Launch& launch);

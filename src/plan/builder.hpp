@@ -24,6 +24,9 @@ bool is_channels_last(const Value& value);
 // Those of a new tensor that is to be in `order`.
 Strides strides_for(kernel::Order order, const Shape& shape);
 
+// For factors with one batch shape.
+kernel::Matmul matmul_of(const Value& a, const Value& b, bool tf32);
+
 // How an index is checked.
 enum class Bounds : std::uint8_t {
   FromStart,
@@ -90,6 +93,11 @@ class Builder {
 
   // The results of these may be wide, and still to be rounded. A bias is added before that.
   Value matmul(const Value& a, const Value& b, const std::optional<Value>& bias, bool tf32);
+  // Of 8-bit floats, with the sums times both scales and plus the bias, all of which broadcast.
+  Value scaled_matmul(const Value& a, const Value& b, const Values& scales, const std::optional<Value>& bias,
+                      DType dtype);
+  // Of int8, in int32.
+  Value int_matmul(const Value& a, const Value& b);
   Value grouped_matmul(const kernel::GroupedMatmul& op, Values inputs);
   Value quantized_matmul(const kernel::QuantizedMatmul& op, Values inputs);
   Value convolution(const kernel::Convolution& conv, const Value& a, const Value& b);
@@ -136,6 +144,8 @@ class Builder {
   Values library_kernel(kernel::Heavy op, Values inputs, Values outputs);
   Value conformed(const Value& value, const kernel::OperandFormat& format);
   [[nodiscard]] DType readable(DType dtype) const;
+  Value exact_matmul(const Value& a, const Value& b);
+  Values byte_factors(const Value& a, const Value& b);
   Value convolution_kernel(kernel::Convolution conv, const kernel::ConvolutionSupport& support, Value a, Value b);
   Value convolution_by_reduction(const kernel::Convolution& conv, const Value& a, const Value& b);
   void add(Step step);

@@ -42,12 +42,21 @@ Value distinct(Value value, std::size_t axes) {
 }  // namespace
 
 Strides strides_for(Order order, const Shape& shape) {
+  if (order == Order::FiltersLast) return kernel::filters_last_strides(shape);
   return order == Order::ChannelsLast ? kernel::channels_last_strides(shape) : dense_strides(shape);
+}
+
+kernel::Matmul matmul_of(const Value& a, const Value& b, bool tf32) {
+  return {.batch = Shape(a.shape.begin(), a.shape.end() - 2),
+          .m = a.shape.end()[-2],
+          .n = b.shape.back(),
+          .k = a.shape.back(),
+          .tf32 = tf32};
 }
 
 Value Builder::conformed(const Value& value, const kernel::OperandFormat& format) {
   if (format.order == Order::Any) return stored(cast(value, format.dtype));
-  if (format.order == Order::Dense || format.order == Order::ChannelsLast) {
+  if (format.order >= Order::Dense) {
     const Strides strides = strides_for(format.order, value.shape);
     return format.is_aligned && !value.offset.is_aligned() ? copy(value, format.dtype, strides)
                                                            : stored_as(value, format.dtype, strides);
@@ -93,18 +102,12 @@ Values Builder::heavy(kernel::AnchorOp anchor, Values inputs, std::span<const DT
 Value Builder::matmul(const Value& a, const Value& b, const std::optional<Value>& bias, bool tf32) {
   static const kernel::Formula sum(Prim::Add);
   static const kernel::Formula product(Prim::Multiply);
-  // TF32 holds an 8-bit float exactly.
-  if (is_float8(a.dtype)) return matmul(cast(a, float32), cast(b, float32), bias, true);
-  const std::size_t row = a.shape.size() - 2;
-  const kernel::Matmul op{.batch = Shape(a.shape.begin(), a.shape.begin() + row),
-                          .m = a.shape[row],
-                          .n = b.shape.back(),
-                          .k = a.shape.back(),
-                          .tf32 = tf32};
-  Shape shape = a.shape;
-  shape.back() = op.n;
-  const DType dtype = widened(a.dtype);
   const auto biased = [&](const Value& result) { return bias ? map(sum, a.dtype, {result, *bias}) : result; };
+  if (is_float8(a.dtype)) return biased(exact_matmul(a, b));
+  const std::size_t row = a.shape.size() - 2;
+  const kernel::Matmul op = matmul_of(a, b, tf32);
+  const Shape shape = op.result();
+  const DType dtype = widened(a.dtype);
   const kernel::MatmulOperands operands{a.dtype, b.dtype, b.source == Value::Source::Storage && b.strides[row] == 1};
   const auto support = is_floating(dtype) && op.k > 0 ? capabilities_.matmul(op, operands) : std::nullopt;
   if (!support) {

@@ -15,6 +15,7 @@
 #include "plan/batches.hpp"
 #include "plan/collectives.hpp"
 #include "plan/direct_writes.hpp"
+#include "plan/epilogues.hpp"
 #include "plan/expansion.hpp"
 #include "plan/lower.hpp"
 #include "plan/pieces.hpp"
@@ -134,6 +135,7 @@ Draft draft(const Trace& trace, const kernel::Capabilities& capabilities, const 
     launches[i].deterministic = deterministic;
     launches[i].name = name_of(trace, lowered, groups[i]);
   });
+  if (!deterministic) join_epilogues(launches, lowered, capabilities);
   if (capabilities.has_costly_launches) gather_casts(launches, lowered.storages);
   Draft result{.batches = form_batches(with_waits(std::move(launches))),
                .constants = std::move(lowered.constants),

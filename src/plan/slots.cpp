@@ -19,9 +19,26 @@ bool can_overwrite(const Launch& launch, const Operand& source, const Operand& t
   if (launch.reduces() && target.strides.back() == 0 && kernel::Schedule(launch).passes > 1) return false;
   const auto reads_it = [&](const Operand& operand) { return operand.buffer == source.buffer; };
   if (launch.anchor && std::ranges::any_of(launch.anchor->inputs, reads_it)) return false;
+  // A library kernel with a program is timed, and only what it makes anew and small stand-ins may be overwritten then.
+  if (launch.anchor && !launch.anchor->outputs.empty() && !reads_it(launch.anchor->outputs[0]) &&
+      source.bytes > kernel::largest_stand_in)
+    return false;
   return std::ranges::count_if(launch.program, [&](const Instruction& instruction) {
            return instruction.touches_buffer() && reads_it(launch.operands[instruction.ref]);
          }) == 1;
+}
+
+// The instructions that the value stored to `target` is computed from.
+std::vector<bool> sources_of(const Launch& launch, const Operand& target) {
+  std::vector<bool> is_source(launch.program.size());
+  for (std::size_t i = launch.program.size(); i-- > 0;) {
+    const Instruction& instruction = launch.program[i];
+    if (!is_source[i] && (!instruction.writes() || &launch.operands[instruction.ref] != &target)) continue;
+    for (const int arg : instruction.args) {
+      if (arg >= 0) is_source[arg] = true;
+    }
+  }
+  return is_source;
 }
 
 bool copies_onto_itself(const Launch& launch) {
@@ -113,19 +130,23 @@ class SlotAssigner {
     }
   }
 
-  // A result that is kept prefers an input's buffer, so that state such as a parameter stays where it is.
+  // A result that is kept prefers the buffer of an input that it is made from, so that state such as a parameter stays
+  // where it is.
   [[nodiscard]] int slot_to_overwrite(const Launch& launch, const Operand& target) const {
     const bool held = storages_[target.buffer].held;
+    const std::vector<bool> is_source = held ? sources_of(launch, target) : std::vector<bool>();
     int best = -1;
     for (const Instruction& instruction : launch.program) {
       if (instruction.code != Code::Load) continue;
       const Operand& source = launch.operands[instruction.ref];
-      const bool ends_here = last_use_[source.buffer].only == &launch && is_disposable(source.buffer);
+      const bool ends_here =
+          last_use_[source.buffer].only == &launch && slot_of_[source.buffer] >= 0 && is_disposable(source.buffer);
       if (!ends_here || !can_overwrite(launch, source, target)) continue;
       const int slot = slot_of_[source.buffer];
       if (held && slots_[slot].bytes != target.bytes) continue;
-      if ((slots_[slot].input >= 0) == held) return slot;
-      if (best < 0) best = slot;
+      const bool is_of_kind = (slots_[slot].input >= 0) == held;
+      if (is_of_kind && (!held || is_source[&instruction - launch.program.data()])) return slot;
+      if (best < 0 || is_of_kind) best = slot;
     }
     return best;
   }

@@ -56,6 +56,34 @@ constexpr Operation uniform_op{
                            call.scalars[4], call.scalars[5]})};
     }};
 
+struct Polar {
+  Value square, sine, cosine;  // Of the radius, and of the angle.
+};
+
+Polar polar_doubles(Builder& builder, const Value& bits, const Value& more_bits) {
+  static const Formula square("u", "-2 * log(u + 1.1102230246251565e-16)");
+  static const Formula sine("v", "sin(0.7853981633974483 * (v + 1.1102230246251565e-16))");
+  static const Formula cosine("s", "sqrt(1 - s * s)");
+  const Value sines = builder.map(sine, float64, {fraction(builder, more_bits, 3, 52, float64)});
+  return {builder.map(square, float64, {fraction(builder, bits, 12, 52, float64)}), sines,
+          builder.map(cosine, float64, {sines})};
+}
+
+// Arithmetic bounds this kernel, so its shifts are literals. Within an octant, Taylor's series are exact to float32.
+Polar polar_floats(Builder& builder, const Value& bits) {
+  static const Formula high("bits", "shift_right(bits, 33) & 2147483647");
+  static const Formula low("bits", "shift_right(bits, 3) & 1073741823");
+  static const Formula square("u", "-2 * log(u * 4.656612873077393e-10 + 2.3283064365386963e-10)");
+  static const Formula angle("v", "(v + 0.25) * 7.314590396335798e-10");
+  static const Formula sine(
+      "a", "q = a * a; a + a * q * (-0.16666666667 + q * (8.3333333e-3 + q * (-1.984127e-4 + q * 2.755732e-6)))");
+  static const Formula cosine(
+      "a", "q = a * a; 1 + q * (-0.5 + q * (4.16666667e-2 + q * (-1.3888889e-3 + q * 2.480159e-5)))");
+  const Value angles = builder.map(angle, float32, {builder.map(low, int32, {bits}, int64)});
+  return {builder.map(square, float32, {builder.map(high, int32, {bits}, int64)}), builder.map(sine, float32, {angles}),
+          builder.map(cosine, float32, {angles})};
+}
+
 // Box and Muller's method, in which two neighbours share a radius and an angle. The angle lies in the first octant,
 // where a sine is cheapest, and three more bits mirror it into the others. Doubles need a second draw for it.
 constexpr Operation normal_op{
@@ -65,20 +93,15 @@ constexpr Operation normal_op{
       static const Formula takes_sine("bits, i", "(bitwise_xor(bits, i) & 1) != 0");
       static const Formula is_negative("bits, i", "(bits & (2 + 2 * (i & 1))) != 0");
       static const Formula box_muller(
-          "u, v, takes_sine, is_negative, tiny, mean, deviation",
-          "s = sin(0.7853981633974483 * (v + tiny)); r = deviation * sqrt(-2 * log(u + tiny));"
-          "z = r * where(takes_sine, s, sqrt(1 - s * s)); mean + where(is_negative, -z, z)");
-      const bool is_double = call.dtype == float64;
+          "square, sine, cosine, takes_sine, is_negative, mean, deviation",
+          "z = deviation * sqrt(square) * where(takes_sine, sine, cosine); mean + where(is_negative, -z, z)");
       const Value bits = random_bits(builder, call, of_pair);
-      const Value radius =
-          is_double ? fraction(builder, bits, 12, 52, call.dtype) : fraction(builder, bits, 33, 31, call.dtype);
-      const Value angle =
-          fraction(builder, is_double ? random_bits(builder, call, again) : bits, 3, is_double ? 52 : 30, call.dtype);
+      const Polar point = call.dtype == float64 ? polar_doubles(builder, bits, random_bits(builder, call, again))
+                                                : polar_floats(builder, bits);
       const Values mirrors{builder.cast(bits, int32), builder.cast(positions_of(call), int32)};
       return {builder.map(box_muller, call.dtype,
-                          {radius, angle, builder.map(takes_sine, bool_, mirrors, int32),
-                           builder.map(is_negative, bool_, mirrors, int32),
-                           builder.constant(is_double ? 0x1p-53 : 0x1p-32), call.scalars[2], call.scalars[3]})};
+                          {point.square, point.sine, point.cosine, builder.map(takes_sine, bool_, mirrors, int32),
+                           builder.map(is_negative, bool_, mirrors, int32), call.scalars[2], call.scalars[3]})};
     }};
 
 struct RandintAttributes {

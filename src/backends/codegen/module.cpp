@@ -120,6 +120,13 @@ std::string Module::storer(const kernel::Operand& operand, int lanes, std::optio
   return text("store", index);
 }
 
+std::string Module::tensor_map(const kernel::Operand& operand, std::array<std::int64_t, 3> sizes,
+                               std::array<std::int64_t, 2> strides) {
+  kernel_.tensor_maps.push_back({find_buffer(operand, 1), kernel_.arguments.size(), sizes, strides});
+  argument({.constant = operand.offset.constant, .param = operand.offset.param});
+  return text("&maps.of[", kernel_.tensor_maps.size() - 1, "]");
+}
+
 Kernel Module::finish(std::string body, std::int64_t threads, std::int64_t workgroups) {
   kernel_.body = std::move(body);
   kernel_.threads = threads;

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "backends/codegen/target.hpp"
+#include "core/text.hpp"
 #include "kernel/launch.hpp"
 
 // Kernels are written in WGSL, and those that CUDA runs in a subset whose statements are also valid C++. A dialect
@@ -49,10 +50,21 @@ struct Argument {
   [[nodiscard]] std::uint32_t word(std::span<const Scalar> params) const;
 };
 
+// A batch of 16-bit matrices that Hopper's copy engine reads in boxes of 64 x 64.
+struct TensorMap {
+  static constexpr int box = 64;
+
+  std::size_t buffer, offset;         // Among the kernel's buffers and arguments.
+  std::array<std::int64_t, 3> sizes;  // From the contiguous axis on.
+  std::array<std::int64_t, 2> strides;
+};
+
 struct Kernel {
   std::vector<Buffer> buffers;
   std::vector<Argument> arguments;  // Argument N is `args.aN`.
-  std::string header;               // A user's declarations, in the dialect's own language.
+  std::vector<TensorMap> tensor_maps;
+  std::string attributes;  // Of its entry point, on CUDA.
+  std::string header;      // A user's declarations, in the dialect's own language.
   std::string functions;
   std::string body;  // Sees `group` and `thread`.
   std::int64_t threads = 0;
@@ -112,6 +124,12 @@ class Module {
   std::string loader(const kernel::Operand& operand, int lanes);
   // The function that stores, or combines atomically, by position.
   std::string storer(const kernel::Operand& operand, int lanes, std::optional<kernel::Prim> combines = {});
+
+  // The start of the buffer, on CUDA.
+  std::string address(const kernel::Operand& operand) { return text("args.buffers[", find_buffer(operand, 1), "]"); }
+  // The address of a tensor map for `operand`, which has these sizes and strides.
+  std::string tensor_map(const kernel::Operand& operand, std::array<std::int64_t, 3> sizes,
+                         std::array<std::int64_t, 2> strides);
 
   void add(std::string_view declarations) { kernel_.functions += declarations; }
   Kernel finish(std::string body, std::int64_t threads, std::int64_t workgroups);

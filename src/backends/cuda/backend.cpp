@@ -9,6 +9,7 @@
 #include "backends/cuda/executable.hpp"
 #include "backends/cuda/side_stream.hpp"
 #include "core/interrupt.hpp"
+#include "core/settings.hpp"
 #include "kernel/background_upload.hpp"
 
 namespace frit::cuda {
@@ -38,6 +39,9 @@ class CudaBackend final : public kernel::Backend,
   explicit CudaBackend(Device device) : context_(device), gpu_(context_.gpu), memory_(device, memory_source()) {}
 
   [[nodiscard]] const kernel::Capabilities& capabilities() const override { return capabilities_; }
+  [[nodiscard]] std::int64_t settings_key() const override {
+    return static_cast<std::int64_t>(settings().cuda_matmul.load());
+  }
   kernel::MemoryPool& memory() override { return memory_; }
 
   void upload(const kernel::Block& target, const void* source, std::int64_t bytes) override {

@@ -4,8 +4,11 @@
 #include <bit>
 
 #include "backends/codegen/cuda/dialect.hpp"
+#include "backends/codegen/matmul/staged.hpp"
 #include "backends/codegen/support.hpp"
 #include "backends/cuda/attention_defects.hpp"
+#include "backends/cuda/driver.hpp"
+#include "core/settings.hpp"
 
 namespace frit::cuda {
 namespace {
@@ -13,7 +16,7 @@ namespace {
 using kernel::Convolution;
 using kernel::Order;
 
-constexpr int ampere = 80;
+constexpr int ampere = 80, ada = 89, hopper = 90;
 
 // The shared memory that a block may have, less some for its own declarations.
 std::int64_t row_cache_bytes(int architecture) {
@@ -41,7 +44,6 @@ Capabilities::Capabilities(int architecture, std::size_t cudnn_version)
            .multiplies_float16 = true,
            .multiplies_bfloat16 = architecture >= ampere,
            .mixes_matmul_dtypes = false,
-           .groups_narrow_matmuls = false,  // Only cuBLASLt uses the tensor cores.
            .fourier = {.most_axes = 3, .takes_any_length = true, .has_two_batch_axes = false, .needs_real_ends = true},
            .factorizations = {.has_upper_cholesky = false,
                               .scales_input = false,
@@ -53,8 +55,8 @@ DType Capabilities::library_dtype(DType dtype) const {
   return dtype == bfloat16 && architecture_ < ampere ? float32 : dtype;
 }
 
-// Activations are not cuBLASLt's epilogues. Its GELU skips the rounding of its input, and its gradient measured twice
-// as slow as a matmul and a kernel of ours. Its ReLU makes no promise about NaN.
+// Activations are left to `can_join`, not to cuBLASLt. Its GELU skips the rounding of its input, and its gradient
+// measured twice as slow as a matmul and a kernel of ours. Its ReLU makes no promise about NaN.
 std::optional<kernel::MatmulSupport> Capabilities::matmul(const kernel::Matmul& op,
                                                           const kernel::MatmulOperands& operands) const {
   constexpr std::int64_t largest_batch = 65535;
@@ -66,10 +68,32 @@ std::optional<kernel::MatmulSupport> Capabilities::matmul(const kernel::Matmul& 
                                .adds_bias = format.dtype != float64 && op.batch.empty()};
 }
 
+std::optional<kernel::ByteMatmulSupport> Capabilities::byte_matmul(const kernel::Matmul& op, DType left,
+                                                                   DType right) const {
+  using Scales = kernel::Matmul::Scales;
+  constexpr std::int64_t step = 16;
+  const bool has_instruction =
+      left == int8 ? architecture_ >= ampere : architecture_ >= ada && (left != float8_e5m2 || right != left);
+  if (!has_instruction || !op.batch.empty() || op.m < step || op.k == 0 || op.k % step != 0 || op.n == 0 ||
+      op.n % step != 0)
+    return std::nullopt;
+  return kernel::ByteMatmulSupport{architecture_ == hopper && toolkit_major >= 13 ? Scales::Vectors : Scales::Numbers};
+}
+
+// A small result would gain less than its kernel's place in a batch is worth.
+bool Capabilities::can_join(const kernel::Launch& joined) const {
+  constexpr std::int64_t fewest_results = 1 << 18;
+  const CudaMatmul way = settings().cuda_matmul;
+  return architecture_ >= ampere && way != CudaMatmul::Cublas &&
+         (way != CudaMatmul::Fastest || numel(joined.domain) >= fewest_results) && codegen::StagedProblem::of(joined);
+}
+
 std::optional<kernel::ConvolutionSupport> Capabilities::convolution(const Convolution& op, DType dtype,
                                                                     std::int64_t largest_operand_bytes) const {
   constexpr std::int64_t few_results = 1 << 20;
   dtype = library_dtype(dtype);
+  if (const auto depthwise = codegen::depthwise_support(op, dtype); depthwise && largest_operand_bytes <= INT32_MAX)
+    return depthwise;
   const bool has_tensor_cores = dtype != float32 || op.tf32;
   // cuDNN's float32 kernels have no split-K, so with few results they leave most of the GPU idle. Ours has 32-bit
   // positions.
@@ -88,7 +112,7 @@ std::optional<kernel::ConvolutionSupport> Capabilities::convolution(const Convol
 }
 
 // cuDNN takes 0.1 s to build its kernels for each new shape, and its attention refuses dynamic shapes. Causal and
-// masked attention is over text, whose length changes from batch to batch, so it is padded to a few lengths. Other
+// masked attention is over text, whose length may change from batch to batch, so it is padded to a few lengths. Other
 // attention is mostly over images of one size, and is spared the copies.
 kernel::AttentionSupport Capabilities::attention(const kernel::Attention& op, DType dtype, bool deterministic) const {
   constexpr std::int64_t most_masked_keys = 4096;
@@ -98,7 +122,7 @@ kernel::AttentionSupport Capabilities::attention(const kernel::Attention& op, DT
     return {.needs_aligned_rows = true, .needs_locality_as_mask = std::max(op.queries, op.keys) <= most_masked_keys};
   kernel::Attention padded = op;
   padded.gradient = true;  // The answer must not change when a pass is recomputed with gradients.
-  if (op.causal || op.masked) {
+  if ((op.causal || op.masked) && (cudnn_has_defect(padded, cudnn_version_, architecture_) || !keeps_lengths(op))) {
     padded.queries = padded_length(op.queries);
     padded.keys = padded_length(op.keys);
   }
@@ -115,10 +139,21 @@ kernel::AttentionSupport Capabilities::attention(const kernel::Attention& op, DT
           .padded_keys = padded.keys};
 }
 
+// A program with fixed lengths has few, so the first ones that come are not padded. cuDNN reads a mask in vectors.
+bool Capabilities::keeps_lengths(const kernel::Attention& op) const {
+  constexpr std::size_t most_kept = 3;
+  const std::pair lengths{op.queries, op.keys};
+  const bool is_whole = padded_length(op.queries) == op.queries && padded_length(op.keys) == op.keys;
+  if (is_whole || op.keys % 8 != 0) return is_whole;
+  const std::scoped_lock lock(mutex_);
+  if (kept_lengths_.size() < most_kept) kept_lengths_.insert(lengths);
+  return kept_lengths_.contains(lengths);
+}
+
 bool Capabilities::can_run(const kernel::Custom::Source& source) const { return !source.cuda.body.empty(); }
 
 // With 512 threads on a long row, two blocks fit a multiprocessor, and one computes while the other waits for memory.
-codegen::Target target_for(int architecture) {
+codegen::Target target_for(int architecture, int processors) {
   return {.dialect = &codegen::cuda::dialect,
           .workgroup_bytes = 48 << 10,
           .workgroup_threads = 512,
@@ -127,6 +162,8 @@ codegen::Target target_for(int architecture) {
           .vector_lanes = 8,
           .thread_registers = 255,
           .has_mma = architecture >= ampere,
+          .has_wgmma = architecture == hopper && settings().cuda_matmul != CudaMatmul::FusedMma,
+          .processors = processors,
           .has_long_positions = true,
           .has_64_bit_atomics = true,
           .has_one_barrier = true,

@@ -5,6 +5,7 @@
 #include <span>
 
 #include "backends/codegen/cuda/dialect.hpp"
+#include "backends/cuda/tensor_maps.hpp"
 
 namespace frit::cuda {
 namespace {
@@ -12,7 +13,7 @@ namespace {
 class KernelCommand final : public Command {
  public:
   KernelCommand(std::shared_ptr<Function> function, const codegen::Dispatch& dispatch)
-      : function_(std::move(function)), threads_(static_cast<unsigned>(dispatch[0].threads)) {
+      : function_(std::move(function)), threads_(static_cast<unsigned>(dispatch[0].threads)), maps_(dispatch[0]) {
     const std::int64_t block = codegen::cuda::block_bytes(dispatch[0]);
     const std::int64_t words = codegen::cuda::first_word_offset(dispatch[0]);
     parameter_.resize(block * codegen::cuda::block_count(dispatch), std::byte{0xff});
@@ -40,7 +41,7 @@ class KernelCommand final : public Command {
   }
 
   bool bind(const Bindings& bindings) override {
-    bool changed = false;
+    bool changed = maps_.bind(bindings);
     for (const auto& [at, slot] : addresses_) changed |= put(at, bindings.address_of(slot));
     for (const std::int64_t at : logs_) changed |= put(at, bindings.fault_log);
     for (const auto& [at, argument] : changing_) changed |= put(at, argument.word(bindings.params));
@@ -76,8 +77,8 @@ class KernelCommand final : public Command {
   }
 
   void** parameters() {
-    parameter_address_ = parameter_.data();
-    return &parameter_address_;
+    parameter_addresses_ = {parameter_.data(), maps_.parameter()};
+    return parameter_addresses_.data();
   }
 
   CUDA_KERNEL_NODE_PARAMS as_node() {
@@ -86,10 +87,11 @@ class KernelCommand final : public Command {
 
   std::shared_ptr<Function> function_;
   unsigned threads_;
+  TensorMaps maps_;
   unsigned workgroups_ = 0;
   unsigned shared_bytes_ = 0;
   std::vector<std::byte> parameter_;
-  void* parameter_address_ = nullptr;
+  std::array<void*, 2> parameter_addresses_{};
   std::vector<std::pair<std::int64_t, int>> addresses_;  // Where each goes, and its slot.
   std::vector<std::int64_t> logs_;                       // Where the address of the fault log goes.
   std::vector<std::pair<std::int64_t, codegen::Argument>> changing_;

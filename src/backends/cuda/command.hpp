@@ -54,8 +54,8 @@ class Command {
   virtual bool bind(const Bindings& bindings) = 0;
   // Times a library's algorithms, and keeps the fastest.
   virtual void tune() {}
-  // Builds and times other implementations, and keeps the fastest.
-  virtual void choose(const Bindings& /*bindings*/) {}
+  // Builds and times another implementation, and keeps the faster. A costly one waits until the plan has run often.
+  virtual void choose(const Bindings& /*bindings*/, bool /*has_run_often*/) {}
   [[nodiscard]] virtual bool fits_graph() const { return true; }
   virtual void enqueue(CUstream stream) = 0;
   virtual CUgraphNode add_to(CUgraph graph, std::span<const CUgraphNode> after) = 0;

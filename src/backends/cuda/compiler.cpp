@@ -52,7 +52,8 @@ int nearest_known(int architecture) {
 // A GPU that is newer than NVRTC gets PTX, which its driver compiles.
 std::string compile(const std::string& source, int architecture, bool as_ptx) {
   const Nvrtc& api = nvrtc();
-  const std::string target = text("--gpu-architecture=", as_ptx ? "compute_" : "sm_", architecture);
+  const char* const own_instructions = architecture == 90 && !as_ptx ? "a" : "";
+  const std::string target = text("--gpu-architecture=", as_ptx ? "compute_" : "sm_", architecture, own_instructions);
   const std::array options{target.c_str(), "--std=c++17", "--disable-warnings"};
   int major = 0;
   int minor = 0;

@@ -49,6 +49,7 @@ struct Driver {
   FRIT_FUNCTION(cuModuleGetFunction);
   FRIT_FUNCTION(cuFuncSetAttribute);
   FRIT_FUNCTION(cuLaunchKernel);
+  FRIT_FUNCTION(cuTensorMapEncodeTiled);
   FRIT_FUNCTION(cuGraphCreate);
   FRIT_FUNCTION(cuGraphDestroy);
   FRIT_FUNCTION(cuGraphAddKernelNode);

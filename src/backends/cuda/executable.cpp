@@ -20,7 +20,8 @@ class CudaExecutable final : public kernel::Executable {
       workspace_bytes_ = std::max(workspace_bytes_, workspaces_.emplace_back(stage.workspace_bytes));
       for (std::unique_ptr<Command>& command : stage.commands) steps_.push_back({std::move(command)});
       steps_.back().ends_batch = true;
-      has_choices_ = has_choices_ || stage.is_choice;
+      has_choices_ = has_choices_ || stage.has_costly_choice;
+      if (stage.joined) joined_.push_back(std::move(*stage.joined));
     }
     for (const kernel::Batch& batch : batches) {
       for (const kernel::Launch& launch : batch) work_ += estimated_work(launch);
@@ -48,9 +49,10 @@ class CudaExecutable final : public kernel::Executable {
     CUevent finished = wait_for_turn();
     const Gpu::Lock lock(gpu);
     const Bindings bindings = bind(run);
-    // Building a second implementation takes as long as hundreds of runs.
+    // Building cuDNN's convolutions takes as long as hundreds of runs.
     const bool chooses = ++runs_ == 256 && has_choices_;
     const bool tunes = should_tune();
+    if (tunes) load_joined(context_, std::exchange(joined_, {}), slots_);
     if (tunes || chooses) {
       graph_.reset();
       refused_patches_ = 0;
@@ -61,7 +63,7 @@ class CudaExecutable final : public kernel::Executable {
     } else {
       for (const BoundCommand& step : steps_) {
         if (tunes) step.command->tune();
-        if (chooses) step.command->choose(bindings);
+        if (tunes || chooses) step.command->choose(bindings, chooses);
         step.command->enqueue(gpu.stream());
       }
     }
@@ -187,6 +189,7 @@ class CudaExecutable final : public kernel::Executable {
   Context& context_;
   int slots_;
   std::vector<BoundCommand> steps_;
+  std::vector<kernel::Launch> joined_;  // Until their single kernels are loaded.
   std::vector<std::int64_t> workspaces_;
   std::int64_t workspace_bytes_ = 0;
   double work_ = 0;

@@ -38,6 +38,7 @@ Gpu::Gpu(Device device) : device_(device) {
   const Driver& api = driver();
   const CUdevice handle = handle_of(device.index());
   architecture_ = device_architecture(device.index());
+  processors_ = attribute(handle, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
   std::size_t total = 0;
   check(api.cuDeviceTotalMem(&total, handle), "examining the device");
   total_memory_ = static_cast<std::int64_t>(total);

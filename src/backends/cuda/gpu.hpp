@@ -41,6 +41,7 @@ class Gpu {
 
   [[nodiscard]] Device device() const { return device_; }
   [[nodiscard]] int architecture() const { return architecture_; }
+  [[nodiscard]] int processors() const { return processors_; }
   [[nodiscard]] std::int64_t total_memory() const { return total_memory_; }
   [[nodiscard]] CUcontext context() const { return context_; }
   [[nodiscard]] CUstream stream() const { return stream_; }
@@ -73,6 +74,7 @@ class Gpu {
 
   Device device_;
   int architecture_ = 0;
+  int processors_ = 0;
   std::int64_t total_memory_ = 0;
   CUcontext context_ = nullptr;
   CUstream stream_ = nullptr;

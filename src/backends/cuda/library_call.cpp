@@ -5,7 +5,9 @@
 namespace frit::cuda {
 namespace {
 
-std::string key_of(const kernel::Matmul& op) { return text(op.batch, Shape{op.m, op.n, op.k}, op.tf32); }
+std::string key_of(const kernel::Matmul& op) {
+  return text(op.batch, Shape{op.m, op.n, op.k}, op.tf32, static_cast<int>(op.scales));
+}
 
 std::string key_of(const kernel::Convolution& op) {
   const kernel::Window& window = op.window;

@@ -4,11 +4,13 @@
 #include <algorithm>
 
 #include "backends/cuda/library_call.hpp"
+#include "core/dtype.hpp"
 
 namespace frit::cuda {
 namespace {
 
 using kernel::Operand;
+using Scales = kernel::Matmul::Scales;
 
 struct Cublas {
   SharedLibrary library{"cuBLASLt", text("libcublasLt.so.", CUBLAS_VER_MAJOR),
@@ -44,18 +46,27 @@ cublasLtHandle_t handle_for(const Gpu& gpu) {
 }
 
 cudaDataType type_of(DType dtype) {
-  if (item_size(dtype) == 2) return dtype == float16 ? CUDA_R_16F : CUDA_R_16BF;
-  return dtype == float32 ? CUDA_R_32F : CUDA_R_64F;
+  switch (dtype) {
+    case int8: return CUDA_R_8I;
+    case int32: return CUDA_R_32I;
+    case float8_e4m3fn: return CUDA_R_8F_E4M3;
+    case float8_e5m2: return CUDA_R_8F_E5M2;
+    case float16: return CUDA_R_16F;
+    case bfloat16: return CUDA_R_16BF;
+    case float32: return CUDA_R_32F;
+    default: return CUDA_R_64F;
+  }
 }
 
 class MatmulCall final : public LibraryCall {
  public:
   MatmulCall(Gpu& gpu, const kernel::Matmul& op, const kernel::AnchorOp& anchor)
-      : handle_(handle_for(gpu)), op_(op), dtype_(anchor.inputs[0].dtype), has_bias_(anchor.inputs.size() == 3) {
+      : handle_(handle_for(gpu)), op_(op), dtype_(anchor.inputs[0].dtype), has_bias_(anchor.inputs.size() % 2 == 1) {
     cublasComputeType_t compute = op.tf32 && dtype_ == float32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F;
     if (dtype_ == float64) compute = CUBLAS_COMPUTE_64F;
+    if (dtype_ == int8) compute = CUBLAS_COMPUTE_32I;
     check(cublas().cublasLtMatmulDescInit_internal(&description_, sizeof(description_), compute,
-                                                   dtype_ == float64 ? CUDA_R_64F : CUDA_R_32F));
+                                                   type_of(widened(dtype_))));
     check(cublas().cublasLtMatmulPreferenceInit_internal(&preference_, sizeof(preference_)));
     describe(CUBLASLT_MATMUL_DESC_TRANSA,
              lay_out(first_, anchor.inputs[1], op.k, op.n, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES));
@@ -64,6 +75,7 @@ class MatmulCall final : public LibraryCall {
     lay_out(result_, anchor.outputs[0], op.m, op.n, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES);
     lay_out(result_, anchor.outputs[0], op.m, op.n, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES);
     if (has_bias_) describe(CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_BIAS);
+    if (op.scales != Scales::None) describe_scales();
     find_algorithms();
   }
 
@@ -81,6 +93,18 @@ class MatmulCall final : public LibraryCall {
     check(cublas().cublasLtMatmulPreferenceSetAttribute(&preference_, attribute, &value, sizeof(value)));
   }
 
+  // The heuristics want to see addresses, but do not follow them.
+  void describe_scales() {
+    alignas(256) static const float unread = 1;
+    describe(CUBLASLT_MATMUL_DESC_A_SCALE_POINTER, &unread);
+    describe(CUBLASLT_MATMUL_DESC_B_SCALE_POINTER, &unread);
+#if CUBLAS_VER_MAJOR >= 13
+    if (op_.scales != Scales::Vectors) return;
+    describe(CUBLASLT_MATMUL_DESC_A_SCALE_MODE, CUBLASLT_MATMUL_MATRIX_SCALE_OUTER_VEC_32F);
+    describe(CUBLASLT_MATMUL_DESC_B_SCALE_MODE, CUBLASLT_MATMUL_MATRIX_SCALE_OUTER_VEC_32F);
+#endif
+  }
+
   // A row-major matrix is its own transpose to cuBLASLt, and needs no operation.
   cublasOperation_t lay_out(cublasLtMatrixLayoutOpaque_t& layout, const Operand& matrix, std::int64_t rows,
                             std::int64_t columns, cublasLtMatmulPreferenceAttributes_t alignment) {
@@ -89,7 +113,8 @@ class MatmulCall final : public LibraryCall {
     const bool row_major = (across == 1 || columns == 1) && (rows == 1 || down >= columns);
     const auto [inner, outer] = row_major ? std::pair(columns, rows) : std::pair(rows, columns);
     const std::int64_t pitch = outer == 1 ? inner : (row_major ? down : across);
-    check(cublas().cublasLtMatrixLayoutInit_internal(&layout, sizeof(layout), type_of(dtype_), inner, outer, pitch));
+    check(cublas().cublasLtMatrixLayoutInit_internal(&layout, sizeof(layout), type_of(matrix.dtype), inner, outer,
+                                                     pitch));
     std::int64_t batch_stride = 0;
     for (std::size_t axis = 0; axis < op_.batch.size(); ++axis) {
       if (op_.batch[axis] > 1) batch_stride = matrix.strides[axis];
@@ -98,8 +123,11 @@ class MatmulCall final : public LibraryCall {
     const auto set = cublas().cublasLtMatrixLayoutSetAttribute;
     check(set(&layout, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, &count, sizeof(count)));
     check(set(&layout, CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, &batch_stride, sizeof(batch_stride)));
-    const std::int64_t steps = batch_stride | pitch | (matrix.offset.is_aligned() ? kernel::Offset::alignment : 1);
-    prefer(alignment, static_cast<std::uint32_t>((steps & -steps) * item_size(dtype_)));
+    const std::int64_t start = matrix.offset.is_zero()      ? 16
+                               : matrix.offset.is_aligned() ? kernel::Offset::alignment
+                                                            : 1;
+    const std::int64_t steps = batch_stride | pitch | start;
+    prefer(alignment, static_cast<std::uint32_t>((steps & -steps) * item_size(matrix.dtype)));
     return row_major ? CUBLAS_OP_N : CUBLAS_OP_T;
   }
 
@@ -107,7 +135,7 @@ class MatmulCall final : public LibraryCall {
     constexpr int most_algorithms = 8;
     prefer(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, std::uint64_t{32} << 20);
     // The parts of a split sum must not be rounded to 16 bits.
-    if (item_size(dtype_) == 2)
+    if (item_size(dtype_) <= 2)
       prefer(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, std::uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE});
     int count = 0;
     algorithms_.resize(most_algorithms);
@@ -124,10 +152,16 @@ class MatmulCall final : public LibraryCall {
   void enqueue(std::size_t algorithm, Addresses addresses, CUstream stream) override {
     static constexpr std::array singles{1.0F, 0.0F};
     static constexpr std::array doubles{1.0, 0.0};
-    const auto factor = [&](std::size_t i) {
+    static constexpr std::array integers{1, 0};
+    const auto factor = [&](std::size_t i) -> const void* {
+      if (dtype_ == int8) return &integers[i];
       return dtype_ == float64 ? static_cast<const void*>(&doubles[i]) : &singles[i];
     };
     if (has_bias_) describe(CUBLASLT_MATMUL_DESC_BIAS_POINTER, addresses[2]);
+    if (op_.scales != Scales::None) {
+      describe(CUBLASLT_MATMUL_DESC_B_SCALE_POINTER, addresses.end()[-4]);
+      describe(CUBLASLT_MATMUL_DESC_A_SCALE_POINTER, addresses.end()[-3]);
+    }
     void* result = addresses[addresses.size() - 2];
     check(cublas().cublasLtMatmul(handle_, &description_, factor(0), addresses[1], &first_, addresses[0], &second_,
                                   factor(1), result, &result_, result, &result_, &algorithms_[algorithm].algo,

@@ -19,6 +19,18 @@ using kernel::SplitLaunch;
 
 bool is_library_kernel(const Launch& launch) { return launch.anchor && !launch.anchor->outputs.empty(); }
 
+// Whether it is a library's matmul and a program, which run in turn until timing shows that one kernel is faster.
+bool runs_in_turn(const Launch& launch) {
+  return is_library_kernel(launch) && !launch.program.empty() && settings().cuda_matmul == CudaMatmul::Fastest;
+}
+
+SplitLaunch in_turn(const Launch& joined) {
+  SplitLaunch split{.library = {.domain = joined.domain, .kept = joined.domain.size(), .anchor = joined.anchor},
+                    .epilogue = joined};
+  split.epilogue.anchor.reset();
+  return split;
+}
+
 // For a library's work, only what follows it. Attention's are for the cases that cuDNN refuses.
 codegen::Kernels kernels_for(const Launch& launch, const codegen::Target& target) {
   if (!launch.anchor) return generate_fused(launch, target);
@@ -28,14 +40,18 @@ codegen::Kernels kernels_for(const Launch& launch, const codegen::Target& target
     return kernels_after_library(*routine, anchor, target);
   const bool is_matmul =
       std::holds_alternative<kernel::Matmul>(anchor.op) || std::holds_alternative<kernel::Convolution>(anchor.op);
-  if (is_matmul && is_library_kernel(launch)) return {};
+  if (is_matmul && launch.program.empty()) return {};
   return generate_any(launch, target);
 }
 
-codegen::Dispatches dispatches_for(const kernel::Batch& batch, int slots, int architecture) {
-  codegen::Target target = target_for(architecture);
+codegen::Dispatches dispatches_for(const kernel::Batch& batch, int slots, int architecture, int processors) {
+  codegen::Target target = target_for(architecture, processors);
   target.workspace_slot = slots;
   return dispatch(batch, target, kernels_for, codegen::cuda::most_members);
+}
+
+codegen::Dispatches dispatches_for(const kernel::Batch& batch, int slots, const Gpu& gpu) {
+  return dispatches_for(batch, slots, gpu.architecture(), gpu.processors());
 }
 
 // It needs the device's `Lock`.
@@ -74,18 +90,43 @@ void load(Context& context, std::unordered_map<std::string_view, Wanted>& functi
   }
 }
 
+Commands kernel_commands(Context& context, const std::vector<codegen::Dispatch>& dispatches) {
+  std::vector<std::string> keys;
+  keys.reserve(dispatches.size());
+  std::unordered_map<std::string_view, Wanted> functions;
+  for (const codegen::Dispatch& dispatch : dispatches)
+    functions.try_emplace(keys.emplace_back(code_key(dispatch[0], codegen::cuda::block_count(dispatch))), &dispatch);
+  load(context, functions);
+  Commands commands;
+  for (std::size_t i = 0; i < keys.size(); ++i)
+    commands.push_back(kernel_command(functions.at(keys[i]).function, dispatches[i]));
+  return commands;
+}
+
 // cuDNN's convolution into scratch memory, and then the epilogue as a kernel of its own. It needs the device's `Lock`.
 Alternative by_library(Context& context, const SplitLaunch& split, int slots) {
   std::shared_ptr<LibraryCall> call = call_for(context, split.library);
   const std::int64_t result_bytes = round_up(split.result_bytes, 256);
-  Alternative made{.scratch_bytes = result_bytes + call->workspace_bytes()};
-  made.commands.push_back(library_command(context.gpu, std::move(call), split.library, result_bytes));
-  for (const codegen::Dispatch& dispatch : dispatches_for({split.epilogue}, slots, context.gpu.architecture()).list) {
-    const std::string key = code_key(dispatch[0], codegen::cuda::block_count(dispatch));
-    std::unordered_map<std::string_view, Wanted> functions{{key, {&dispatch}}};
-    load(context, functions);
-    made.commands.push_back(kernel_command(functions.at(key).function, dispatch));
-  }
+  Alternative made{"cuDNN and a kernel",
+                   kernel_commands(context, dispatches_for({split.epilogue}, slots, context.gpu).list),
+                   result_bytes + call->workspace_bytes()};
+  made.commands.insert(made.commands.begin(),
+                       library_command(context.gpu, std::move(call), split.library, result_bytes));
+  return made;
+}
+
+Alternative as_one_kernel(Context& context, const Launch& joined, int slots) {
+  const codegen::Dispatches generated = dispatches_for({joined}, slots, context.gpu);
+  Alternative made{text("one kernel for ", joined.name, " ", joined.domain), kernel_commands(context, generated.list),
+                   generated.workspace_bytes};
+  const int result = joined.anchor->outputs[0].buffer;  // NOLINT(bugprone-unchecked-optional-access)
+  std::vector<int> read;
+  Launch::for_each_buffer(joined, [&](const kernel::Operand& operand, bool written) {
+    if (!written && operand.buffer != result) read.push_back(operand.buffer);
+  });
+  Launch::for_each_buffer(joined, [&](const kernel::Operand& operand, bool written) {
+    if (written && std::ranges::count(read, operand.buffer) > 0) made.updated_slots.push_back(operand.buffer);
+  });
   return made;
 }
 
@@ -101,6 +142,21 @@ bool suits_library(const Launch& launch) {
   return is_plain(anchor.inputs[0], op->input) && is_plain(anchor.inputs[1], op->weight);
 }
 
+void add_choice(Context& context, Stage& stage, const Launch& launch, int slots) {
+  std::function<Alternative()> other;
+  if (runs_in_turn(launch)) {
+    stage.joined = launch;
+    other = [&context, launch, slots] { return as_one_kernel(context, launch, slots); };
+  } else if (suits_library(launch) && can_be_timed(launch)) {
+    stage.has_costly_choice = true;
+    other = [&context, split = split_epilogue(launch, slots), slots] { return by_library(context, split, slots); };
+  } else {
+    return;
+  }
+  auto choice = choice_command(context.gpu, std::exchange(stage.commands, {}), other, stage.has_costly_choice);
+  stage.commands.push_back(std::move(choice));
+}
+
 }  // namespace
 
 std::vector<Stage> compile_stages(Context& context, const std::vector<kernel::Batch>& batches, int slots) {
@@ -112,17 +168,20 @@ std::vector<Stage> compile_stages(Context& context, const std::vector<kernel::Ba
   std::vector<Stage> stages(batches.size());
   std::vector<Code> codes(batches.size());
   const auto prepare = [&](std::size_t i) {
-    const Launch& first = batches[i][0];
-    if (is_library_kernel(first)) {
+    const std::optional<SplitLaunch> split =
+        runs_in_turn(batches[i][0]) ? std::optional(in_turn(batches[i][0])) : std::nullopt;
+    const Launch& first = split ? split->library : batches[i][0];
+    if (is_library_kernel(first) && first.program.empty()) {
       const Gpu::Lock lock(context.gpu);
       if (std::shared_ptr<LibraryCall> call = call_for(context, first)) {
         stages[i].workspace_bytes = call->workspace_bytes();
         stages[i].commands.push_back(library_command(context.gpu, std::move(call), first));
-        if (!std::holds_alternative<kernel::Routine>(first.anchor->op))
+        if (!split && !std::holds_alternative<kernel::Routine>(first.anchor->op))
           return;  // NOLINT(bugprone-unchecked-optional-access)
       }
     }
-    codegen::Dispatches generated = dispatches_for(batches[i], slots, context.gpu.architecture());
+    codegen::Dispatches generated =
+        split ? dispatches_for({split->epilogue}, slots, context.gpu) : dispatches_for(batches[i], slots, context.gpu);
     stages[i].workspace_bytes = std::max(stages[i].workspace_bytes, generated.workspace_bytes);
     codes[i].dispatches = std::move(generated.list);
     for (const codegen::Dispatch& dispatch : codes[i].dispatches)
@@ -145,24 +204,30 @@ std::vector<Stage> compile_stages(Context& context, const std::vector<kernel::Ba
   for (std::size_t i = 0; i < codes.size(); ++i) {
     for (std::size_t j = 0; j < codes[i].dispatches.size(); ++j)
       stages[i].commands.push_back(kernel_command(codes[i].functions[j]->function, codes[i].dispatches[j]));
-    if (const Launch& launch = batches[i][0]; suits_library(launch) && can_be_timed(launch)) {
-      const auto other = [&context, split = split_epilogue(launch, slots), slots] {
-        return by_library(context, split, slots);
-      };
-      std::unique_ptr<Command> choice = choice_command(context.gpu, std::exchange(stages[i].commands, {}), other);
-      stages[i].commands.push_back(std::move(choice));
-      stages[i].is_choice = true;
-    }
+    add_choice(context, stages[i], batches[i][0], slots);
   }
   return stages;
 }
 
+void load_joined(Context& context, const std::vector<Launch>& joined, int slots) {
+  std::vector<codegen::Dispatch> all;
+  for (const Launch& launch : joined)
+    std::ranges::move(dispatches_for({launch}, slots, context.gpu).list, std::back_inserter(all));
+  kernel_commands(context, all);
+}
+
 void precompile(const std::vector<kernel::Batch>& batches, int slots, int architecture) {
+  constexpr int usual_processors = 132;
   std::vector<std::string> sources;
-  for (const kernel::Batch& batch : batches) {
-    for (const codegen::Dispatch& dispatch : dispatches_for(batch, slots, architecture).list)
+  const auto add = [&](const kernel::Batch& batch) {
+    for (const codegen::Dispatch& dispatch : dispatches_for(batch, slots, architecture, usual_processors).list)
       sources.push_back(codegen::cuda::write_source(dispatch));
+  };
+  for (const kernel::Batch& batch : batches) {
+    add(batch);
+    if (runs_in_turn(batch[0])) add({in_turn(batch[0]).epilogue});
   }
+  if (settings().dump) std::ranges::for_each(sources, log_message);
   std::ranges::sort(sources);
   sources.erase(std::ranges::unique(sources).begin(), sources.end());
   compile_sources(sources, architecture);

@@ -25,10 +25,14 @@ struct Context {
 struct Stage {
   std::vector<std::unique_ptr<Command>> commands;
   std::int64_t workspace_bytes = 0;
-  bool is_choice = false;
+  bool has_costly_choice = false;
+  std::optional<kernel::Launch> joined;  // A library call and a kernel, for which one kernel is to be tried.
 };
 
 std::vector<Stage> compile_stages(Context& context, const std::vector<kernel::Batch>& batches, int slots);
+
+// Compiles the single kernels for `Stage::joined`, all at once.
+void load_joined(Context& context, const std::vector<kernel::Launch>& joined, int slots);
 
 // Compiles what `compile_stages` might, into the disk cache.
 void precompile(const std::vector<kernel::Batch>& batches, int slots, int architecture);

@@ -29,6 +29,7 @@ class Capabilities final : public kernel::Capabilities {
   [[nodiscard]] std::optional<kernel::ConvolutionSupport> convolution(const kernel::Convolution& op, DType dtype,
                                                                       std::int64_t) const override {
     if (!multiplies_fast(dtype)) return codegen::convolution_support(dtype);
+    if (const auto depthwise = codegen::depthwise_support(op, dtype)) return depthwise;
     // The threads of a grouped one run along an image's rows, and a copy costs far less than scattered reads.
     const kernel::OperandFormat planes{dtype, kernel::Order::Dense};
     if (op.groups > 1)

@@ -1,5 +1,4 @@
 #include "frit/autocast.hpp"
-#include "kernel/backend.hpp"
 #include "ops/array/grouped_blocks.hpp"
 #include "ops/array/matmul.hpp"
 #include "ops/recording/autocast.hpp"
@@ -45,11 +44,7 @@ Tensor multiply(const Tensor& a, const Tensor& b, const Tensor& ends) {
   check_shape(name, shape);
   const Autocast off(std::nullopt);
   const auto by_blocks = [&] { return grouped_matmul_by_blocks(a.detach(), b.detach(), ends); };
-  const auto by_kernel = [&] {
-    if (item_size(a.dtype()) == 2 && !kernel::planning_capabilities(a.device()).groups_narrow_matmuls)
-      return by_blocks();
-    return Record(grouped_op, shape, a.dtype()).inputs({a, b, ends}).submit();
-  };
+  const auto by_kernel = [&] { return Record(grouped_op, shape, a.dtype()).inputs({a, b, ends}).submit(); };
   const bool is_empty = a.numel() == 0 || b.numel() == 0 || ends.numel() == 0;
   const Tensor result = is_empty ? zeros(shape, beside(a, a.dtype())) : decomposed_in_traces(by_blocks, by_kernel);
   return autograd::differentiable(

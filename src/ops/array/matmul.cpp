@@ -1,5 +1,8 @@
 #include "frit/ops/matmul.hpp"
 
+#include <algorithm>
+
+#include "core/dtype.hpp"
 #include "core/settings.hpp"
 #include "frit/autocast.hpp"
 #include "ops/array/matmul.hpp"
@@ -17,6 +20,7 @@ using namespace ops;
 struct MatmulAttributes {
   bool tf32 = settings().tf32_matmul;
   bool transposes_right = false;  // It spares a linear layer the nodes of a view.
+  bool widens_bytes = false;      // The factors are int8, and the result is int32.
 };
 
 // Takes a bias as a third input, so that narrow floats are rounded only once.
@@ -32,12 +36,21 @@ constexpr OperationWith<MatmulAttributes> matmul_op{
         Shape shape(call.shape.begin(), call.shape.end() - 2);
         shape.append(factor.shape.end() - 2, factor.shape.end());
         const bool stays_narrow =
-            i == 1 && call.dtype == float32 && is_floating(factor.dtype) && item_size(factor.dtype) == 2;
+            attributes.widens_bytes ||
+            (i == 1 && call.dtype == float32 && is_floating(factor.dtype) && item_size(factor.dtype) == 2);
         factors.push_back(broadcast(stays_narrow ? factor : builder.cast(factor, call.dtype), shape));
       }
+      if (attributes.widens_bytes) return {builder.int_matmul(factors[0], factors[1])};
       const std::optional<Value> bias = call.inputs.size() == 2 ? std::nullopt : std::optional(call.inputs[2]);
       return {builder.matmul(factors[0], factors[1], bias, attributes.tf32)};
     }};
+
+constexpr Operation scaled_matmul_op{{.name = "scaled_matmul"}, [](Builder& builder, const Call& call) -> Values {
+                                       const Values& in = call.inputs;
+                                       const std::optional<Value> bias =
+                                           in.size() == 4 ? std::nullopt : std::optional(in[4]);
+                                       return {builder.scaled_matmul(in[0], in[1], {in[2], in[3]}, bias, call.dtype)};
+                                     }};
 
 constexpr Op any_matmul{.name = "matmul", .autocast = AutocastClass::Narrow, .traced_as = TracedAs::Matmul};
 constexpr Op linear_op{.name = "linear", .autocast = AutocastClass::Narrow, .traced_as = TracedAs::Linear};
@@ -61,8 +74,8 @@ Tensor multiply_matrices(const Tensor& a, const Tensor& b, const Tensor& bias, M
   shape.push_back(a.size(-2));
   shape.push_back(columns);
   check_shape("matmul", shape);
-  Record record(matmul_op, shape, result_type(result_type(a.dtype(), b.dtype()), bias.defined() ? bias.dtype() : bool_),
-                options);
+  const DType dtype = result_type(result_type(a.dtype(), b.dtype()), bias.defined() ? bias.dtype() : bool_);
+  Record record(matmul_op, shape, options.widens_bytes ? int32 : dtype, options);
   record.inputs({a, b});
   if (bias.defined()) record.input(bias);
   if (!autograd::is_recorded({a, b, bias})) return record.submit();
@@ -79,7 +92,6 @@ Tensor multiply_matrices(const Tensor& a, const Tensor& b, const Tensor& bias, M
                                   });
 }
 
-// TF32 holds 8-bit numbers exactly, so those may always use it.
 Tensor multiply_any(const Tensor& a, const Tensor& b, const Tensor& bias, MatmulAttributes options) {
   if (b.ndim() == 1) return squeeze(multiply_any(a, expand_dims(b, 1), bias, options), -1);
   if (a.ndim() == 1) return squeeze(multiply_matrices(expand_dims(a, 0), b, bias, options), -2);
@@ -128,20 +140,12 @@ Tensor ops::exact_matmul(const Tensor& a, const Tensor& b) {
   return multiply_checked(a, b, false);
 }
 
-// The sum of 1,024 such products is exact in float32, so the tuned kernels serve.
 Tensor int_matmul(const Tensor& a, const Tensor& b) {
-  constexpr std::int64_t exact_terms = 1024;
   if (node_of(a, "int_matmul")->dtype != int8 || node_of(b, "int_matmul")->dtype != int8)
     fail<DTypeError>("int_matmul: needs int8 on both sides, not ", a.dtype(), " and ", b.dtype());
   check_factors("int_matmul", a, b);
-  Tensor total;
-  for (std::int64_t start = 0; start == 0 || start < a.size(-1); start += exact_terms) {
-    const Slice terms{start, start + exact_terms};
-    const Tensor rows = b[at_axis(std::max<std::int64_t>(b.ndim() - 2, 0), terms)];
-    const Tensor part = multiply_any(a[{ellipsis, terms}].to(float32), rows.to(float32), {}, {.tf32 = true}).to(int32);
-    total = total.defined() ? total + part : part;
-  }
-  return total;
+  return decomposed_in_traces([&] { return matmul(a.to(int32), b.to(int32)); },
+                              [&] { return multiply_any(a, b, {}, {.widens_bytes = true}); });
 }
 
 Tensor scaled_matmul(const Tensor& a, const Tensor& b, const Operand& scale_a, const Operand& scale_b,
@@ -152,12 +156,33 @@ Tensor scaled_matmul(const Tensor& a, const Tensor& b, const Operand& scale_a, c
       fail<DTypeError>("scaled_matmul: needs 8-bit floats, not ", dtype);
   }
   check_factors("scaled_matmul", a, b);
-  const Tensor product = multiply_any(a.to(float32), b.to(float32), {}, {.tf32 = true});
-  Tensor result = product * scale_a * scale_b;
-  if (options.bias.defined()) result = result + options.bias;
-  if (result.shape() != product.shape())
-    fail<ShapeError>("scaled_matmul: the scales or the bias do not fit a result of shape ", product.shape());
-  return result.to(options.dtype);
+  const Tensor one = ones({}, beside(a, float32));
+  Tensors terms{one * scale_a, one * scale_b};
+  if (options.bias.defined()) terms.push_back(options.bias);
+  const auto check_terms = [&](const Shape& shape) {
+    Shape joint = shape;
+    for (const Tensor& term : terms) broadcast_into("scaled_matmul", joint, term.shape());
+    if (joint != shape) fail<ShapeError>("scaled_matmul: the scales or the bias do not fit a result of shape ", shape);
+  };
+  const auto composed = [&] {
+    // TF32 holds 8-bit numbers exactly.
+    const Tensor product = multiply_any(a.to(float32), b.to(float32), {}, {.tf32 = true});
+    check_terms(product.shape());
+    const Tensor scaled = product * terms[0] * terms[1];
+    return (options.bias.defined() ? scaled + options.bias : scaled).to(options.dtype);
+  };
+  const auto as_one_node = [&] {
+    const Shape shape{a.size(0), b.size(1)};
+    check_terms(shape);
+    Record record(scaled_matmul_op, shape, options.dtype);
+    record.inputs({a, b});
+    for (const Tensor& term : terms) record.input(term);
+    return record.submit();
+  };
+  const auto is_plain = [](const Tensor& x) { return widened(x.dtype()) == float32 && !autograd::is_recorded({x}); };
+  const bool is_one_node = a.ndim() == 2 && b.ndim() == 2 && widened(options.dtype) == float32 && is_plain(a) &&
+                           is_plain(b) && std::ranges::all_of(terms, is_plain);
+  return is_one_node ? decomposed_in_traces(composed, as_one_node) : composed();
 }
 
 Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias) {

@@ -107,6 +107,22 @@ def test_scaled_matmul(device, left, right, out):
     assert_close(result, a.double() @ b.double() * rows * 0.25 + bias)
 
 
+@pytest.mark.parametrize("scales", [((), ()), ((48, 1), (1, 32)), ((48, 1), ()), ((48, 32), ())])
+def test_scaled_matmul_with_each_kind_of_scale(device, scales):
+    a = torch.randint(-4, 5, (48, 160)).to(torch.float8_e5m2)
+    b = torch.randint(-4, 5, (160, 32)).to(torch.float8_e4m3fn)
+    left, right = (2.0 ** torch.randint(-2, 3, shape) for shape in scales)
+    bias = torch.randint(-9, 9, (32,)).bfloat16()
+    result = frit.scaled_matmul(*map(to_frit, (a, b, left, right)), bias=to_frit(bias), out_dtype=frit.bfloat16)
+    assert_equal(result, (a.float() @ b.float() * left * right + bias).bfloat16().float())
+
+
+@pytest.mark.parametrize(("left", "right"), [((40, 1040), (1040, 32)), ((2, 5, 9), (9,)), ((3, 0), (0, 2))])
+def test_int_matmul(device, left, right):
+    a, b = (torch.randint(-128, 128, shape, dtype=torch.int8) for shape in (left, right))
+    assert frit.int_matmul(to_frit(a), to_frit(b)).tolist() == (a.long() @ b.long()).tolist()
+
+
 def test_int_matmul_is_exact_at_the_ends_of_the_range(device):
     a = frit.full((2, 5000), -128, dtype=frit.int8)
     a[:, -1] = 1

@@ -77,6 +77,23 @@ def test_convolution(device, narrow, image, filters, options):
         assert_exact(lambda x, w: F.conv2d(x, w, **options), lambda x, w: TF.conv2d(x, w, **options), inputs)
 
 
+DEPTHWISE = [
+    ((2, 8, 9, 14), (7, 7), {"padding": 3}),
+    ((3, 12, 11, 9), (3, 5), {"padding": (1, 2), "stride": 2}),
+    ((1, 4, 13, 20), (2, 3), {"padding": (0, 4), "stride": (2, 3), "dilation": (3, 2)}),
+    ((16, 96, 28, 28), (3, 3), {"padding": 1}),
+    ((5, 40, 3, 2), (5, 5), {"padding": 2}),
+]
+
+
+@pytest.mark.parametrize(("image", "window", "options"), sampled(DEPTHWISE, {1}, software_only=True))
+def test_depthwise_convolution(narrow, image, window, options):
+    options = options | {"groups": image[1]}
+    for dtype in narrow:
+        inputs = [whole_numbers(*shape, dtype=dtype) for shape in (image, (image[1], 1, *window))]
+        assert_exact(lambda x, w: F.conv2d(x, w, **options), lambda x, w: TF.conv2d(x, w, **options), inputs)
+
+
 ATTENTIONS = [
     ("causal", 45, 45, 16, 16), ("masked", 37, 52, 24, 8), ("dropout", 40, 24, 24, 24), ("plain", 130, 67, 64, 64),
     ("causal", 300, 300, 128, 128), ("added", 77, 200, 80, 80), ("causal", 96, 200, 256, 256), ("plain", 1, 90, 32, 96),

@@ -57,7 +57,10 @@ Kernel scan_chunks(const Scan& op, const Operand& source, const Operand* totals,
                  .set("CARRY", carries ? module.loader(*totals, 1) : "")
                  .set("CARRIES", carries ? module.offset(totals->offset) : "")
                  .expand("scan.wgsl"));
-  return module.finish("  scan(group, thread);\n", usual_threads, ceil_div(teams.lines * teams.lanes, usual_threads));
+  const std::int64_t workgroups = ceil_div(teams.lines * teams.lanes, usual_threads);
+  // The second pass starts with what the first has read last, which is still in the cache.
+  const std::string group = carries ? text(module.size(workgroups - 1), " - group") : "group";
+  return module.finish(text("  scan(", group, ", thread);\n"), usual_threads, workgroups);
 }
 
 }  // namespace

@@ -107,7 +107,9 @@ std::string write_source(const Dispatch& dispatch) {
       .set("FUNCTIONS", functions)
       .set("BODY", kernel.body)
       .set("MEMBERS", block_count(dispatch))
-      .set("THREADS", kernel.threads)
+      .set("ATTRIBUTES",
+           kernel.attributes.empty() ? text("__launch_bounds__(", kernel.threads, ")") : kernel.attributes)
+      .set("MAPS", kernel.tensor_maps.size())
       .expand("main.cu");
 }
 

@@ -21,8 +21,21 @@ struct Arguments {
 #end
 };
 
+#if MAPS
+struct alignas(64) TensorMap {
+  u64 opaque[16];
+};
+
+struct Maps {
+  TensorMap of[$MAPS];
+};
+#end
+
 struct Kernel {
 const Arguments& args;
+#if MAPS
+const Maps& maps;
+#end
 
 INLINE i32 any_fault(u32 first, u32 end) const {
   const i32* const failed = args.faults->failed;
@@ -46,9 +59,15 @@ struct Members {
   Arguments of[$MEMBERS];
 };
 
-extern "C" __global__ void __launch_bounds__($THREADS) run(const __grid_constant__ Members members) {
+#if MAPS
+extern "C" __global__ void $ATTRIBUTES run(const __grid_constant__ Members members, const __grid_constant__ Maps maps) {
+  Kernel{members.of[0], maps}.run(blockIdx.x, threadIdx.x);
+}
+#else
+extern "C" __global__ void $ATTRIBUTES run(const __grid_constant__ Members members) {
   u32 member = 0;
 #pragma unroll
   for (u32 step = $MEMBERS / 2; step > 0; step /= 2) member += members.of[member + step].first <= blockIdx.x ? step : 0;
   Kernel{members.of[member]}.run(blockIdx.x - members.of[member].first, threadIdx.x);
 }
+#end

@@ -219,3 +219,17 @@ INLINE f32 larger(f32 a, f32 b) {
   return a;
 }
 #endif
+
+// CUDA's own picks each coefficient by a selection, which runs at half speed, and ends in a branch. These are the
+// polynomials of float.wgsl, the second one in base 2.
+INLINE f32 error_function(f32 a) {
+  constexpr f32 log2_e = 1.44269504f;
+  const f32 z = a * a, x = fminf(fabsf(a), 4.0f);
+  const f32 near_high = -0.0268544446f + z * (0.00518953534f + z * (-0.000802084128f + z * 7.88911954e-05f));
+  const f32 near = a * (1.12837917f + z * (-0.376126271f + z * (0.112836002f + z * near_high)));
+  const f32 far_high = -0.103037436f * log2_e + x * (0.0218053512f * log2_e + x * (-0.00293961574f * log2_e + x * (0.000185574893f * log2_e)));
+  f32 rest = -0.000353708929f * log2_e + x * (-1.12704008f * log2_e + x * (-0.638225602f * log2_e + x * far_high));
+  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(rest));
+  return z >= 1.0f ? copysignf(1.0f - rest, a) : near;
+}
+INLINE f64 error_function(f64 a) { return erf(a); }

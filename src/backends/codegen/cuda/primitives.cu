@@ -33,7 +33,7 @@ INLINE $T log1p_$T($T a) { return log1p(a); }
 INLINE $T sin_$T($T a) { return sin(a); }
 INLINE $T cos_$T($T a) { return cos(a); }
 INLINE $T tanh_$T($T a) { return tanh(a); }
-INLINE $T erf_$T($T a) { return erf(a); }
+INLINE $T erf_$T($T a) { return error_function(a); }
 INLINE $T pow_$T($T a, $T b) { return pow(a, b); }
 INLINE $T atan2_$T($T a, $T b) { return atan2(a, b); }
 INLINE $T copysign_$T($T a, $T b) { return copysign(a, b); }

@@ -55,8 +55,8 @@ Kernel elementwise(const Launch& launch, const Target& target) {
   return module.finish(emit.take_body(), usual_threads, workgroups);
 }
 
-// The launch that reduces `parts` partial results for each row and does the rest of `launch`'s work on rows.
-// `partial` says where the partial results of an instruction are, if it has any.
+}  // namespace
+
 Launch second_stage(const Launch& launch, std::int64_t parts,
                     const std::function<std::optional<Operand>(int)>& partial) {
   const kernel::Schedule schedule(launch);
@@ -85,6 +85,8 @@ Launch second_stage(const Launch& launch, std::int64_t parts,
   result.prune();
   return result;
 }
+
+namespace {
 
 Kernel unsplit(const Launch& launch, const Target& target) {
   RowLayout layout = choose_layout(launch, target);

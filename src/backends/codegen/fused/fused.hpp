@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "backends/codegen/module.hpp"
 
 namespace frit::codegen {
@@ -13,6 +15,11 @@ std::string results_type(DType dtype, int width);
 // Declares `fn finish(at, results...)`, which runs the program of a launch with an anchor op on `width` neighbouring
 // results from the row-major position `at`. Each has its `results_type`.
 void add_epilogue(Module& module, const kernel::Launch& launch, int width, std::span<const DType> results);
+
+// The launch that combines `parts` partial results for each row, and does the rest of `launch`'s work on rows.
+// `partial` says where the partial results of an instruction are, if it has any.
+kernel::Launch second_stage(const kernel::Launch& launch, std::int64_t parts,
+                            const std::function<std::optional<kernel::Operand>(int)>& partial);
 
 // The second kernel of split-K. It sums `parts` dense copies of an anchor op's result in the workspace, and
 // runs the program on that.

@@ -2,6 +2,8 @@
 #include "backends/codegen/heavy.hpp"
 #include "backends/codegen/matmul/gemv.hpp"
 #include "backends/codegen/matmul/problem.hpp"
+#include "backends/codegen/matmul/staged.hpp"
+#include "backends/codegen/nn/depthwise.hpp"
 
 namespace frit::codegen {
 namespace {
@@ -16,13 +18,16 @@ Kernels multiply(const Problem& problem, const kernel::Launch& launch, const Tar
 
 Kernels generate(const kernel::Matmul& op, const kernel::AnchorOp& anchor, const kernel::Launch& launch,
                  const Target& target) {
+  if (const auto staged = target.has_mma ? StagedProblem::of(launch) : std::nullopt)
+    return multiply_staged(*staged, target);
   if (is_gemv(op, anchor) && !target.long_positions) return generate_gemv(op, anchor, launch, target);
   return multiply(problem_of(op, anchor), launch, target);
 }
 
 Kernels generate(const kernel::GroupedMatmul& op, const kernel::AnchorOp& anchor, const kernel::Launch& launch,
                  const Target& target) {
-  return multiply(problem_of(op, anchor), launch, target);
+  const std::optional<StagedProblem> staged = target.has_mma ? StagedProblem::of(launch) : std::nullopt;
+  return staged ? multiply_staged(*staged, target) : multiply(problem_of(op, anchor), launch, target);
 }
 
 Kernels generate(const kernel::QuantizedMatmul& op, const kernel::AnchorOp& anchor, const kernel::Launch& launch,
@@ -37,6 +42,7 @@ Kernels generate(const kernel::QuantizedMatmul& op, const kernel::AnchorOp& anch
 
 Kernels generate(const kernel::Convolution& op, const kernel::AnchorOp& anchor, const kernel::Launch& launch,
                  const Target& target) {
+  if (std::optional<Kernels> depthwise = generate_depthwise(op, anchor, launch, target)) return std::move(*depthwise);
   const std::vector<Problem> phases = target.long_positions ? std::vector<Problem>() : phases_of(op, anchor, target);
   Kernels kernels;
   for (const Problem& phase : phases) {

@@ -296,6 +296,14 @@ Template describe_quantized(Module& module, const Problem& problem, int lanes) {
       .set("FOUR", 4);
 }
 
+void describe_groups(Module& module, Template& variables, const Sizes& sizes, const Operand* ends) {
+  variables.set("GROUPING", std::array{"", "rows", "sum"}[static_cast<std::size_t>(sizes.grouping)]);
+  if (ends == nullptr) return;
+  variables.set("GROUPS", module.size(sizes.groups))
+      .set("LOAD_END", module.loader(*ends, 1))
+      .set("ENDS", module.offset(ends->offset));
+}
+
 Results::Results(Module& module, const Problem& problem, const kernel::Launch& launch, const Target& target,
                  std::int64_t parts, int most_lanes)
     : launch_(launch), target_(target), dtype_(widened(problem.a.operand.dtype)), parts_(parts) {
@@ -320,12 +328,7 @@ Results::Results(Module& module, const Problem& problem, const kernel::Launch& l
       .set("LANES", lanes)
       .set("SUMS", results_type(dtype_, lanes))
       .set("STORE_PART", parts > 1 ? module.storer(partial, lanes) : "");
-  variables_.set("GROUPING", std::array{"", "rows", "sum"}[static_cast<std::size_t>(sizes.grouping)]);
-  if (sizes.grouping != Grouping::None) {
-    variables_.set("GROUPS", module.size(sizes.groups))
-        .set("LOAD_END", module.loader(problem.inputs[2], 1))
-        .set("ENDS", module.offset(problem.inputs[2].offset));
-  }
+  describe_groups(module, variables_, sizes, sizes.grouping == Grouping::None ? nullptr : &problem.inputs[2]);
   variables_.set("PHASE", problem.phase.has_value());
   if (const std::optional<Phase>& phase = problem.phase) {
     const Strides strides = kernel::channels_last_strides(phase->image);

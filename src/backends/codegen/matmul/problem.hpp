@@ -68,6 +68,9 @@ std::vector<Problem> phases_of(const kernel::Convolution& op, const kernel::Anch
 // The variables with which a kernel reads quantized weights, `lanes` of their rows at a time.
 Template describe_quantized(Module& module, const Problem& problem, int lanes);
 
+// Sets the variables with which place_tile.wgsl finds a tile's group, if there are `ends`.
+void describe_groups(Module& module, Template& variables, const Sizes& sizes, const kernel::Operand* ends);
+
 // Where a kernel's sums go: through the launch's program or, in `parts` for split-K, to the workspace.
 class Results {
  public:
