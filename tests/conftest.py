@@ -12,6 +12,8 @@ torch.set_num_threads(1)
 os.environ["FRIT_VULKAN_TUNING"] = os.environ["FRIT_WEBGPU_TUNING"] = "0"
 frit.set_vulkan_tuning(False)
 frit.set_webgpu_tuning(False)
+# Most kernels run once, so lavapipe would spend longer optimising them than running them.
+os.environ.setdefault("GALLIVM_PERF", "nopt")
 # A shell starts background jobs with Ctrl-C ignored, which the programs under test would inherit.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 

@@ -4,6 +4,7 @@ import argparse
 import hashlib
 import json
 import os
+import re
 import shlex
 import subprocess
 import sys
@@ -42,7 +43,7 @@ def clang_flags(command: str) -> list[str]:
     flags = [word for word in words[: words.index("-o")] if not word.startswith(("-f", "-O")) or word == "-fopenmp"]
     for at in reversed([at for at, word in enumerate(flags) if word == "-include"]):  # GCC's precompiled header.
         del flags[at : at + 2]
-    return [*flags, *library_flags(compiler), "-w"]
+    return [*flags, *library_flags(compiler), "-Wno-everything", "-Wreserved-identifier"]
 
 
 class PrecompiledHeaders:
@@ -89,6 +90,12 @@ def tidy_all(entries: list[dict[str, str]], cache: Path) -> bool:
         return all(list(pool.map(lambda entry: tidy(entry, cache, settings, precompiled), ours)))
 
 
+def have_no_typedef(sources: list[Path]) -> bool:
+    found = [path for path in sources if re.search(r"^\s*typedef\b", path.read_text(), re.MULTILINE)]
+    sys.stdout.writelines(f"{path.relative_to(ROOT)} has a typedef; write `using`\n" for path in found)
+    return not found
+
+
 def are_current(generated: dict[Path, str]) -> bool:
     stale = [path for path, contents in generated.items() if not path.exists() or path.read_text() != contents]
     sys.stdout.writelines(f"{path.relative_to(ROOT)} is out of date; run ./dev lint --fix\n" for path in stale)
@@ -116,6 +123,7 @@ def main() -> None:
     checks: dict[str, Callable[[], bool]] = {
         "clang-tidy": lambda: tidy_all(entries, arguments.cache),
         "includes": lambda: not wrong_includes,
+        "typedefs": lambda: have_no_typedef(sources),
         "clang-format": lambda: passes("clang-format", "--dry-run", "--Werror", *sources),
         "ruff format": lambda: passes("ruff", "format", "--check"),
         "ruff": lambda: passes("ruff", "check"),
