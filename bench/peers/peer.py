@@ -59,6 +59,7 @@ KERNELS: dict[str, Callable[..., Any]] = {
 # Adam's first steps follow the gradients' signs, so rounding shows in the later losses of a deep network.
 TOLERANCES = {"cnn": 2e-3, "gpt2": 1e-2, "resnet18": 5e-3, "resnet50": 2e-2, "attention-bf16": 1e-2, "normal": 2e-3}
 TOLERANCES |= {"gpt-varying-bf16": TOLERANCES["gpt2"], "matmul-bf16": 4e-3, "matmul-f16": 5e-4}
+TOLERANCES |= dict.fromkeys(["experts-masks", "experts-grouped"], TOLERANCES["gpt2"])
 
 
 def prepare_step(name: str, saved: dict[str, Any], compiled: bool) -> tuple[Any, Callable[[int], Any]]:

@@ -77,6 +77,46 @@ def lstm(library: Any) -> Any:
     return Model()
 
 
+def experts(library: Any, grouped: bool) -> Any:
+    """Two layers of eight gated experts, of which each token takes two. PyTorch always loops over masks."""
+    nn, functional, width, inner, count = library.nn, library.nn.functional, 512, 1024, 8
+
+    def gated(both: Any) -> Any:
+        gate, up = both.chunk(2, dim=-1)
+        return functional.silu(gate) * up
+
+    class Layer(nn.Module):  # type: ignore[misc,name-defined]
+        def __init__(self) -> None:
+            super().__init__()
+            self.norm, self.router = nn.LayerNorm(width), nn.Linear(width, count, bias=False)
+            self.up = nn.Parameter(library.randn(count, width, 2 * inner) * 0.02)
+            self.down = nn.Parameter(library.randn(count, inner, width) * 0.02)
+
+        def by_masks(self, x: Any, weights: Any, choices: Any) -> Any:
+            total = library.zeros_like(x)
+            for number, (up, down) in enumerate(zip(self.up, self.down, strict=True)):
+                mask = choices == number
+                rows, places = library.nonzero(mask) if library.__name__ == "frit" else library.where(mask)
+                results = gated(x[rows] @ up) @ down * weights[rows, places, None]
+                total.scatter_add_(0, rows[:, None].expand(-1, width), results)
+            return total
+
+        def by_groups(self, x: Any, weights: Any, choices: Any) -> Any:
+            order = library.argsort(choices.flatten())
+            sizes = functional.one_hot(choices.flatten(), count).sum(0)
+            hidden = gated(library.grouped_matmul(x[order // 2], self.up, sizes))
+            results = library.grouped_matmul(hidden, self.down, sizes)[library.argsort(order)]
+            return (results.view(-1, 2, width) * weights[:, :, None]).sum(1)
+
+        def forward(self, x: Any) -> Any:
+            normed = self.norm(x)
+            weights, choices = self.router(normed).float().softmax(-1).topk(2)
+            mix = self.by_groups if grouped and library.__name__ == "frit" else self.by_masks
+            return x + mix(normed, weights / weights.sum(-1, keepdim=True), choices)
+
+    return nn.Sequential(nn.Embedding(1024, width), nn.Flatten(0, 1), Layer(), Layer(), nn.Linear(width, 1024))
+
+
 def images(library: Any, batch: int, side: int, classes: int, *labels: int) -> tuple[Any, Any]:
     return library.randn(4, batch, 3, side, side), library.randint(0, classes, (4, batch, *labels))
 
@@ -99,6 +139,12 @@ VARYING = Workload(
     lambda library, _: words(library, 256, 8, 256),
     varies=True,
 )
+EXPERTS = Workload(
+    lambda library: experts(library, grouped=False),
+    lambda library, _: words(library, 1024, 8, 512),
+    warm_up=64,
+    mixed=True,
+)
 WORKLOADS = {
     "vit": Workload(vit, lambda library, on_cpu: images(library, 8 if on_cpu else 128, 224, 1000)),
     "unet": Workload(unet, lambda library, on_cpu: images(library, 4 if on_cpu else 32, 128, 21, 128, 128)),
@@ -106,6 +152,8 @@ WORKLOADS = {
     "gpt-varying": VARYING,
     "gpt-varying-later": replace(VARYING, warm_up=3 * 192),
     "gpt-varying-bf16": replace(VARYING, mixed=True),
+    "experts-masks": EXPERTS,
+    "experts-grouped": replace(EXPERTS, model=lambda library: experts(library, grouped=True)),
 }
 
 
