@@ -63,6 +63,22 @@ void PendingList::drop_dead() {
   std::erase(nodes_, NodeRef());
 }
 
+std::vector<Node*> PendingList::live_nodes() {
+  drop_dead();
+  std::vector<Node*> live(nodes_.size());
+  std::ranges::transform(nodes_, live.begin(), &NodeRef::get);
+  return live;
+}
+
+FlushVector<NodeRef> PendingList::take_claimed() {
+  FlushVector<NodeRef> taken;
+  for (NodeRef& node : nodes_) {
+    if (node->is(State::Claimed)) taken.push_back(std::exchange(node, {}));
+  }
+  std::erase(nodes_, NodeRef());
+  return taken;
+}
+
 FlushVector<NodeRef> PendingList::take() {
   drop_dead();
   unchecked_bytes_ = 0;

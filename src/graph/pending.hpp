@@ -42,16 +42,22 @@ class PendingList {
   void add(NodeRef node);
   // For a node that is not listed itself.
   void count_inputs(const Node& node);
+  // For a node that listed ones may read.
+  void count(Node& base);
   // Empties the list, and returns the nodes that are still pending and referenced.
   FlushVector<NodeRef> take();
+  // Those nodes, which stay listed.
+  std::vector<Node*> live_nodes();
+  // Removes the nodes that a trace has claimed.
+  FlushVector<NodeRef> take_claimed();
 
   void add_write(PendingWrite write);
   // In the order in which they were made.
+  [[nodiscard]] std::span<const PendingWrite> writes() const { return writes_; }
   std::vector<PendingWrite> take_writes() { return std::exchange(writes_, {}); }
 
  private:
   void drop_dead();
-  void count(Node& base);
 
   std::vector<NodeRef> nodes_;
   std::vector<PendingWrite> writes_;

@@ -9,6 +9,7 @@
 #include "core/brief_mutex.hpp"
 #include "core/interrupt.hpp"
 #include "core/os.hpp"
+#include "graph/lock.hpp"
 
 namespace frit::graph {
 namespace {
@@ -33,6 +34,9 @@ void change_claims(const Change& change) {
 }
 
 }  // namespace
+
+Lock::Lock() { graph_mutex.lock(); }
+Lock::~Lock() { graph_mutex.unlock(); }
 
 Trace::Trace(std::span<const NodeRef> roots, std::span<Node* const> released) {
   os::check_not_forked();

@@ -12,6 +12,7 @@
 #include "ops/recording/axes.hpp"
 #include "ops/recording/faults.hpp"
 #include "ops/runtime/host.hpp"
+#include "ops/runtime/host_values.hpp"
 
 namespace frit {
 namespace {
@@ -77,6 +78,7 @@ DLPackTensor exported_from(const Tensor& source, bool is_copy) {
   // Not every library respects the flag that it is read-only.
   if (kernel::DerivedCopies* const copies = kernel::backend(device).memory().derived())
     copies->exclude(base->buffer->block());
+  distrust_host_copy(*base);
   auto exported = std::make_unique<Export>(
       Export{.layout = layout_of(*node_of(source)), .buffer = base->buffer, .order = order_on(device)});
   graph::Layout& layout = exported->layout;

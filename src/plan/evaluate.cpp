@@ -80,6 +80,23 @@ bool undo_impossible(const Writes& writes) {
   return has_lost;
 }
 
+// The rest of the list must not need a further result of the trace's operations, which would run again, nor much that
+// would have stayed in registers. A variable's earlier value is kept until a whole flush, so it cannot be overwritten.
+bool can_go_first(const graph::Trace& trace, const graph::Node& target, std::span<const graph::PendingWrite> writes) {
+  constexpr std::int64_t most_stored_bytes = 32 << 20;
+  std::vector<const graph::Node*> replaced;
+  for (const graph::PendingWrite& write : writes) replaced.push_back(&write.before->base());
+  std::ranges::sort(replaced);
+  std::int64_t stored_bytes = 0;
+  for (const graph::Trace::Entry& entry : trace.entries()) {
+    if (entry.held && (entry.state == graph::State::Tuple || std::ranges::binary_search(replaced, entry.node)))
+      return false;
+    if (entry.held && entry.state == graph::State::Pending && entry.node != &target)
+      stored_bytes += entry.node->bytes();
+  }
+  return stored_bytes <= most_stored_bytes;
+}
+
 }  // namespace
 
 FlushGuard::FlushGuard() { ++flush_guards; }
@@ -98,6 +115,27 @@ void enqueue(const NodeRef& node) {
 void flush_if_due() {
   graph::PendingList& list = graph::PendingList::current();
   if (flush_guards == 0 && (settings().eager.load(std::memory_order_relaxed) || list.is_full())) evaluate({});
+}
+
+bool evaluate_ancestors(graph::Node& target) {
+  constexpr std::size_t longest_list = 4096;  // Each call walks over it.
+  graph::PendingList& list = graph::PendingList::current();
+  const std::vector<graph::Node*> listed = list.live_nodes();
+  if (std::max(listed.size(), list.writes().size()) > longest_list) return false;
+  const NodeRef root = NodeRef::share(&target);
+  graph::Trace trace({&root, 1}, listed);
+  if (!trace.has_work()) return true;
+  if (!can_go_first(trace, target, list.writes())) return false;
+  Roots roots = list.take_claimed();
+  roots.push_back(root);
+  try {
+    if (const std::exception_ptr interruption = execute(trace, roots, target.device))
+      std::rethrow_exception(interruption);
+  } catch (const OutOfMemory&) {
+    return false;
+  }
+  for (const NodeRef& node : roots) list.count(*node);
+  return true;
 }
 
 void evaluate(std::span<graph::Node* const> targets, const Released& released) {

@@ -24,6 +24,10 @@ struct Released {
 // only the targets are computed; the rest stays pending until it is read.
 void evaluate(std::span<graph::Node* const> targets, const Released& released = {});
 
+// Makes `target` ready, and leaves pending what it does not depend on. False, and nothing is computed, if that would
+// repeat work or store much more than a whole flush.
+bool evaluate_ancestors(graph::Node& target);
+
 // While one exists, recording does not flush the thread's list.
 class FlushGuard {
  public:

@@ -55,10 +55,11 @@ FRIT_API Tensor copied(const Tensor& x);
 FRIT_API Tensor sum_of_slices(const Shape& shape, const Shape& strides,
                               const std::vector<std::pair<Indices, Tensor>>& slices);
 
-// Remembers what a small integer tensor was uploaded from.
-FRIT_API void keep_host_copy(const Tensor& uploaded, std::span<const std::byte> bytes);
-// The value of `x` on the CPU, if a little integer arithmetic on such uploads gives it. Otherwise it is undefined.
+// The value of `x` on the CPU, if a little integer arithmetic on what the host has seen gives it. Otherwise it is
+// undefined.
 FRIT_API Tensor computed_on_host(const Tensor& x);
+// Starts the work that a read of `x` would, without waiting for it.
+FRIT_API void compute_for_reading(const Tensor& x);
 
 // While one lives, this thread records on the one pending list that all such threads share, and has it to itself. So a
 // backward pass on another thread joins its forward pass in one plan.

@@ -75,7 +75,7 @@ std::shared_ptr<const void> host_data_of(nb::handle source) {
     const Tensor known = detail::computed_on_host(value);
     if (!known.defined()) forget_conversions();
     const Waiting waiting;
-    if (!known.defined()) eval(value = contiguous(value));
+    if (!known.defined()) detail::compute_for_reading(value = contiguous(value));
     if (!known.defined()) raise_failed_assertion();
     if (known.defined()) value = known;
     return nb::object();
@@ -100,9 +100,7 @@ void bind_transfers(nb::module_& m) {
       const Handle to(target);
       const Handle from(source);
       if (to.numel() == 0) return nb::object();
-      const Tensor value = from_bytes(from.host_bytes(), from.shape, from.dtype, to.options());
-      detail::keep_host_copy(value, from.host_bytes());
-      to.write(value);
+      to.write(from_bytes(from.host_bytes(), from.shape, from.dtype, to.options()));
       return nb::object();
     });
   });

@@ -133,7 +133,10 @@ Index::Index(const Tensor& tensor) : item_(std::make_shared<const Tensor>(wrap(n
 Tensor ops::select_advanced(const Tensor& x, const Indices& indices) {
   const Indexing named("index");
   const Selection selection(x, indices);
-  return take(selection.joined(), selection.positions(), selection.axis());
+  const Tensor joined = selection.joined();
+  // With no view in between, the gradients of many lookups in `x` are added to one tensor.
+  const bool takes_rows = indices.size() == 1 && joined.ndim() == x.ndim();
+  return take(takes_rows ? x : joined, selection.positions(), selection.axis());
 }
 
 Tensor ops::assign_advanced(const Tensor& x, const Indices& indices, const Operand& value) {

@@ -11,6 +11,7 @@
 #include "ops/array/creation.hpp"
 #include "ops/recording/formula_op.hpp"
 #include "ops/recording/tracer.hpp"
+#include "ops/runtime/host_values.hpp"
 
 namespace frit {
 
@@ -27,7 +28,9 @@ Tensor ops::upload(const void* data, const Shape& shape, DType dtype, Device dev
   const std::int64_t bytes = numel(shape) * static_cast<std::int64_t>(item_size(dtype));
   kernel::BufferRef buffer = backend.memory().allocate(bytes);
   if (bytes > 0) backend.upload(buffer->block(), data, bytes);
-  return wrap(graph::make_ready(shape, dtype, device, std::move(buffer)));
+  graph::NodeRef node = graph::make_ready(shape, dtype, device, std::move(buffer));
+  keep_host_copy(*node, data);
+  return wrap(std::move(node));
 }
 
 namespace {

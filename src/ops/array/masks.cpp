@@ -1,4 +1,9 @@
+#include "autograd/capture.hpp"
+#include "ops/array/creation.hpp"
 #include "ops/array/indexed.hpp"
+#include "ops/recording/tracer.hpp"
+#include "ops/runtime/host.hpp"
+#include "ops/runtime/host_values.hpp"
 
 namespace frit {
 namespace {
@@ -9,14 +14,43 @@ void require_mask(std::string_view op, const Tensor& mask) {
   if (node_of(mask, op)->dtype != bool_) fail<DTypeError>(op, ": the mask is ", mask.dtype(), ", not bool");
 }
 
+// A recording of a function has to see the operations.
+bool suits_host(const Tensor& mask) {
+  return is_small_and_exact(*node_of(mask)) && autograd::Capture::current() == nullptr && !tracer::is_present();
+}
+
+// The coordinates in `shape` of the set elements. The host needs their number anyway, and it finds them sooner than a
+// plan for that number could be built.
+Tensors found_on_host(const Tensor& mask, const Shape& shape) {
+  const std::shared_ptr<const void> elements = fetched(mask).host_data();
+  const std::span set(static_cast<const std::uint8_t*>(elements.get()), mask.numel());
+  std::vector<std::int64_t> rest(set.size());
+  std::int64_t count = 0;
+  for (std::int64_t i = 0; i < std::ssize(set); ++i) {
+    rest[count] = i;
+    count += set[i] != 0 ? 1 : 0;
+  }
+  Tensors coordinates(shape.size());
+  std::vector<std::int64_t> along(count);
+  for (std::size_t axis = shape.size(); axis-- > 1;) {
+    for (std::int64_t i = 0; i < count; ++i) along[i] = std::exchange(rest[i], rest[i] / shape[axis]) % shape[axis];
+    coordinates[axis] = upload(along.data(), {count}, int64, mask.device());
+  }
+  coordinates[0] = upload(rest.data(), {count}, int64, mask.device());
+  return coordinates;
+}
+
 }  // namespace
 
 // Elements that are not set all write a zero to a spare place at the start.
 Tensor ops::flat_nonzero(const Tensor& mask) {
+  if (mask.numel() == 0) return zeros({0}, beside(mask, int64));
+  if (suits_host(mask)) return found_on_host(mask, {mask.numel()})[0];
   const Tensor set = flatten(mask);
-  if (set.numel() == 0) return zeros({0}, beside(mask, int64));
   const Tensor ranks = cumsum(set, 0, {.dtype = set.numel() <= INT32_MAX ? int32 : int64});
-  const auto count = ranks[-1].item<std::int64_t>();
+  const Tensor total = ranks[-1].to(int64);
+  computed_base(total, Flush::Ancestors);
+  const auto count = total.item<std::int64_t>();
   const Tensor positions = where(set, arange(set.numel(), beside(mask)), 0);
   return store_at(zeros({count + 1}, beside(mask, int64)), 0, where(set, ranks, 0), positions)[Slice{1}];
 }
@@ -24,7 +58,9 @@ Tensor ops::flat_nonzero(const Tensor& mask) {
 Tensors nonzero(const Tensor& x) {
   if (rank_of("nonzero", x) == 0)
     fail<ShapeError>("nonzero: a zero-rank tensor has no coordinates; reshape it to a vector");
-  Tensor rest = flat_nonzero(x.detach().to(bool_));
+  const Tensor mask = x.detach().to(bool_);
+  if (mask.numel() > 0 && suits_host(mask)) return found_on_host(mask, mask.shape());
+  Tensor rest = flat_nonzero(mask);
   Tensors coordinates(x.ndim());
   for (std::int64_t axis = x.ndim() - 1; axis > 0; --axis) {
     coordinates[axis] = rest % x.size(axis);

@@ -121,7 +121,8 @@ ValuesAndIndices topk(const Tensor& x, std::int64_t k, std::int64_t axis, const 
     require_real("topk", x);
     if (k < 0 || k > x.size(axis))
       fail<ValueError>("topk: axis ", axis, " of shape ", x.shape(), " does not have ", k, " elements");
-    const Tensor indices = transpose(first_in_order(transpose(x.detach(), axis, -1), k, options.largest), axis, -1);
+    const Tensor indices =
+        transpose(compact(first_in_order(transpose(x.detach(), axis, -1), k, options.largest)), axis, -1);
     return {picked(x, axis, indices), indices};
   });
 }

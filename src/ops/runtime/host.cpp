@@ -3,11 +3,12 @@
 #include "autograd/capture.hpp"
 #include "autograd/rerun.hpp"
 #include "graph/outcome.hpp"
+#include "ops/runtime/host_values.hpp"
 #include "plan/evaluate.hpp"
 
 namespace frit::ops {
 
-graph::NodeRef computed_base(const Tensor& tensor) {
+graph::NodeRef computed_base(const Tensor& tensor, Flush flush) {
   graph::Node* base = &node_of(tensor)->base();
   autograd::note_read(*base);
   if (autograd::Capture::varies(*base)) {
@@ -15,7 +16,11 @@ graph::NodeRef computed_base(const Tensor& tensor) {
                                    " that differs from call to call, as item, printing, nonzero, a mask, a move to "
                                    "another device and a CPU fallback do"));
   }
-  if (!base->is(graph::State::Ready)) plan::evaluate({&base, 1});
+  if (!base->is(graph::State::Ready)) {
+    // Such as `mask.any()` in a loop, which should not cut the loop's work into many plans.
+    const bool goes_alone = flush == Flush::Ancestors || is_nearly_computed(*base);
+    if (!goes_alone || !plan::evaluate_ancestors(*base)) plan::evaluate({&base, 1});
+  }
   return graph::NodeRef::share(base);
 }
 
