@@ -11,6 +11,7 @@
 #include "frit/optim.hpp"
 #include "frit/runtime.hpp"
 #include "graph/outcome.hpp"
+#include "graph/pending.hpp"
 #include "ops/recording/faults.hpp"
 #include "optim/state.hpp"
 #include "plan/evaluate.hpp"
@@ -239,6 +240,7 @@ void Optimizer::step_unless(const Tensor& skip) {
 void Optimizer::update_all(const Tensor& skip, const Tensors& witnesses) {
   const NoGrad guard;
   const Autocast off(std::nullopt);
+  graph::PendingList::current().expect_flush();
   Transaction transaction(skip, witnesses);
   for (const ParamGroup& group : groups_) {
     for (const Parameter& parameter : group.params) {

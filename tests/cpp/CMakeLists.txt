@@ -55,7 +55,7 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   frit_add_instrumented(
     frit_memory_tests
     SOURCES "$<FILTER:$<TARGET_OBJECTS:frit_tests>,EXCLUDE,/(llm|onnx|distributed)[a-z_]*\\.cpp|cmake_pch>"
-    PATTERN "autograd/[a-z_]*|graph/[a-z_]*|kernel/memory|plan/[a-z_]*|nn/module|ops/runtime/host|ops/recording/record"
+    PATTERN "autograd/[a-z_]*|graph/[a-z_]*|kernel/memory|plan/[a-z_]*|nn/module|ops/runtime/host[a-z_]*|ops/recording/record"
     FLAGS -Og -g1 -D_GLIBCXX_ASSERTIONS -fsanitize=address,undefined -fno-sanitize=vptr -fno-sanitize-recover=all)
   target_link_libraries(frit_memory_tests PRIVATE GTest::gtest_main)
   add_subdirectory(../fuzz fuzz)

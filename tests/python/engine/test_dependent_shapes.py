@@ -114,3 +114,14 @@ def test_a_mask_that_depends_on_a_bad_index_raises(dtype, device):
     for _ in range(2):
         with pytest.raises(IndexError, match="9"):
             frit.nonzero(found > 0)
+
+
+def test_lookups_of_rows_add_to_one_gradient(device):
+    x, rows = frit.zeros(1024, 64, requires_grad=True), frit.asarray([5, 5, 7])
+    total = sum((x[rows + i] * i).sum() for i in range(8))
+    frit.eval(total)
+    frit.reset_peak_bytes()
+    before = frit.stats().bytes_in_use
+    total.backward()
+    assert x.grad[5:9, 0].tolist() == [0, 2, 4, 7]
+    assert frit.stats().peak_bytes - before < 2 * 4 * 1024 * 64

@@ -286,3 +286,18 @@ def test_memory_is_flat(steps):
     train(steps)
     assert torch.frit.memory_allocated() <= before[0]
     assert psutil.Process().memory_info().rss < before[1] + (1 << 20)
+
+
+def test_a_loop_over_experts_waits_only_for_the_router(device):
+    def program(place):
+        x, router, experts = (torch.randn(shape).to(place).requires_grad_() for shape in ((24, 8), (8, 6), (6, 8, 8)))
+        with counting() as counts:
+            weights, choices = (x @ router).softmax(-1).topk(2)
+            masks, total = F.one_hot(choices, 6).permute(2, 1, 0), torch.zeros_like(x)
+            for (number,) in (masks.sum((1, 2)) > 0).nonzero():
+                places, rows = torch.where(masks[number])
+                total.index_add_(0, rows, (x[rows] @ experts[number]).tanh() * weights[rows, places, None])
+        assert counts.waits <= 2 or device.type == "cpu"
+        return total, torch.autograd.grad(total.square().sum(), (x, router, experts))
+
+    assert_as_on_cpu(program)
