@@ -27,10 +27,11 @@ class LruCache {
     return found->second->value;
   }
 
-  void insert(std::string_view key, std::shared_ptr<Value> value, std::size_t weight = 1) {
+  // Returns the key's value, which is an earlier one if there is one.
+  std::shared_ptr<Value> insert(std::string_view key, std::shared_ptr<Value> value, std::size_t weight = 1) {
     std::list<Entry> evicted;  // Destroyed after the lock is gone.
     const std::scoped_lock lock(mutex_);
-    if (index_.contains(key)) return;
+    if (const auto found = index_.find(key); found != index_.end()) return found->second->value;
     entries_.push_front({std::string(key), std::move(value), weight});
     index_.emplace(entries_.front().key, entries_.begin());
     weight_ += weight;
@@ -39,6 +40,7 @@ class LruCache {
       index_.erase(entries_.back().key);
       evicted.splice(evicted.end(), entries_, std::prev(entries_.end()));
     }
+    return entries_.front().value;
   }
 
  private:

@@ -90,13 +90,22 @@ int Launch::add(Code code, Operand operand, std::array<int, 3> args, Prim prim) 
 }
 
 void Launch::prune() {
-  std::vector<bool> needed(program.size());
+  SmallVector<bool, 256> needed(program.size(), false);
   for (std::size_t i = program.size(); i-- > 0;) {
     needed[i] = needed[i] || program[i].writes();
     for (const int arg : program[i].args) {
       if (needed[i] && arg >= 0) needed[arg] = true;
     }
   }
+  // Mostly there is nothing to remove, and the operands are in order.
+  bool is_pruned = true;
+  int next_operand = 0;
+  for (std::size_t i = 0; i < program.size() && is_pruned; ++i) {
+    const Instruction& each = program[i];
+    is_pruned =
+        needed[i] && (!each.has_operand() || (each.ref == next_operand++ && each.dtype == operands[each.ref].dtype));
+  }
+  if (is_pruned && next_operand == std::ssize(operands)) return;
   const std::vector<Instruction> old_program = std::exchange(program, {});
   std::vector<Operand> old_operands = std::exchange(operands, {});
   std::vector<int> moved_to(old_program.size());

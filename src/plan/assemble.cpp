@@ -1,7 +1,6 @@
 #include "plan/assemble.hpp"
 
 #include <algorithm>
-#include <unordered_map>
 
 #include "core/dtype.hpp"
 
@@ -56,8 +55,8 @@ class Assembler {
   int add(const Instruction& instruction) {
     const auto after_arguments = launch_.program.begin() + (std::ranges::max(instruction.args) + 1);
     const auto same = std::find_if(after_arguments, launch_.program.end(), [&](const Instruction& other) {
-      return other.args == instruction.args && other.ref == instruction.ref && other.code == instruction.code &&
-             other.prim == instruction.prim && other.dtype == instruction.dtype &&
+      return other.ref == instruction.ref && other.code == instruction.code && other.prim == instruction.prim &&
+             other.dtype == instruction.dtype && other.args == instruction.args &&
              other.literal.as<double>() == instruction.literal.as<double>();
     });
     return same != launch_.program.end() ? static_cast<int>(same - launch_.program.begin()) : launch_.add(instruction);
@@ -82,7 +81,9 @@ class Assembler {
     if (input.source == Value::Source::Param) return add({.code = Code::Param, .dtype = step.compute, .ref = input.id});
     if (input.source == Value::Source::Inline) return convert(evaluate(lowered_.inlined[input.id]), input.dtype);
     const bool stored = input.source == Value::Source::Storage;
-    if (stored && in_registers_.contains(input.id)) return in_registers_[input.id];
+    for (std::size_t i = stored ? in_registers_.size() : 0; i-- > 0;) {
+      if (in_registers_[i].first == input.id) return in_registers_[i].second;
+    }
     const Code computed = input.source == Value::Source::Inside ? Code::Inside : Code::Index;
     Operand wanted = operand(step, input);
     for (const int earlier : reads_) {
@@ -173,7 +174,7 @@ class Assembler {
 
   void define(const Step& step, const Value& output, int value) {
     value = convert(value, output.dtype);
-    if (!step.partial) in_registers_[output.id] = value;
+    if (!step.partial) in_registers_.push_back({output.id, value});
     const Storage& storage = lowered_.storages[output.id];
     const auto outside = [&](int reader) { return !std::ranges::binary_search(group_.steps, reader); };
     if (!step.partial && !storage.held && !storage.kept && std::ranges::none_of(storage.readers, outside)) return;
@@ -187,7 +188,7 @@ class Assembler {
   const Group& group_;
   kernel::Launch launch_;
   SmallVector<int, 16> reads_;
-  std::unordered_map<int, int> in_registers_;  // By storage.
+  SmallVector<std::pair<int, int>, 32> in_registers_;  // Storages, and the instructions that give them.
 };
 
 }  // namespace

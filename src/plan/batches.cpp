@@ -1,7 +1,6 @@
 #include "plan/batches.hpp"
 
 #include <algorithm>
-#include <unordered_map>
 
 namespace frit::plan {
 namespace {
@@ -53,18 +52,23 @@ void gather_casts(std::vector<Launch>& launches, const std::vector<Storage>& sto
 
 std::vector<kernel::Batch> form_batches(std::vector<Launch> launches) {
   constexpr std::ptrdiff_t most_open = 64;
+  struct Use {
+    int accessed = 0, written = 0;  // In which run that was last done.
+  };
   std::vector<kernel::Batch> batches;
-  std::ptrdiff_t open = 0;                 // The last batches, whose launches are all independent.
-  std::unordered_map<int, bool> accessed;  // Their storages, and whether each is written.
+  batches.reserve(launches.size());
+  std::ptrdiff_t open = 0;  // The last batches, whose launches are all independent.
+  std::vector<Use> uses;    // By storage.
+  int run = 1;              // Counts the runs of such batches.
   for (Launch& launch : launches) {
     bool independent = can_share(launch) && open < most_open;
     Launch::for_each_buffer(launch, [&](const Operand& operand, bool written) {
-      const auto found = accessed.find(operand.buffer);
-      independent = independent && (found == accessed.end() || (!written && !found->second));
+      if (operand.buffer >= std::ssize(uses)) uses.resize(2 * operand.buffer + 1);
+      independent = independent && (written ? uses[operand.buffer].accessed : uses[operand.buffer].written) != run;
     });
     if (!independent) {
       open = 0;
-      accessed.clear();
+      ++run;
     }
     auto batch = std::find_if(batches.end() - open, batches.end(),
                               [&](const kernel::Batch& other) { return same_program(other[0], launch); });
@@ -73,8 +77,10 @@ std::vector<kernel::Batch> form_batches(std::vector<Launch> launches) {
       open += can_share(launch) ? 1 : 0;
     }
     if (can_share(launch))
-      Launch::for_each_buffer(launch,
-                              [&](const Operand& operand, bool written) { accessed[operand.buffer] |= written; });
+      Launch::for_each_buffer(launch, [&](const Operand& operand, bool written) {
+        Use& use = uses[operand.buffer];
+        use = {run, written ? run : use.written};
+      });
     batch->push_back(std::move(launch));
   }
   return batches;

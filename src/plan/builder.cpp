@@ -98,6 +98,7 @@ Builder::Builder(const kernel::Capabilities& capabilities, std::span<const Scala
   if (may_assume) out_.known_params = params;
   out_.steps.reserve(nodes);
   out_.storages.reserve(nodes);
+  readers_.reserve(nodes);
 }
 
 Value Builder::param(int index) { return {.source = Source::Param, .id = index}; }
@@ -113,7 +114,10 @@ Value Builder::full(const Shape& shape, Scalar value, DType dtype) {
 
 Step Builder::formula_step(Step::Kind kind, const Formula& formula, DType compute, Values inputs) {
   Step step{.kind = kind, .formula = &formula, .compute = compute, .size = static_cast<int>(formula.terms().size())};
-  for (const Value& input : inputs) broadcast_into("plan", step.shape, input.shape);
+  for (const Value& input : inputs) {
+    if (step.shape.empty()) step.shape = input.shape;
+    if (!input.shape.empty()) broadcast_into("plan", step.shape, input.shape);
+  }
   for (Value& input : inputs) {
     input.strides = broadcast_strides(input.shape, input.strides, step.shape);
     input.shape = step.shape;

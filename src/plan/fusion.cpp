@@ -300,7 +300,7 @@ class Fuser {
   bool within_nodes_;
   std::vector<Candidate> groups_;
   std::vector<int> group_of_;
-  std::vector<std::vector<int>> users_;
+  std::vector<SmallVector<int, 4>> users_;
   std::vector<int> last_reader_;
   std::vector<bool> is_piece_;  // By storage: a step reads it as a piece of a larger whole.
   int last_heavy_ = -1;

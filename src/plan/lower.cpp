@@ -60,7 +60,8 @@ void finish_node(Builder& builder, const Trace::Entry& entry, Values& parts, boo
   const graph::Node& node = *entry.node;
   parts.resize(is_complex(node.dtype) ? 2 : 1);
   for (Value& value : parts) {
-    value = builder.cast(value, component(node.dtype));
+    if (value.dtype != component(node.dtype) || value.source == Value::Source::Param)
+      value = builder.cast(value, component(node.dtype));
     if (value.shape != node.shape) value = builder.reshape(value, node.shape);
     if (entry.held && parts.size() == 1) {
       value = builder.output(value);

@@ -45,6 +45,7 @@ struct Assumption {
 };
 
 struct Plan {
+  std::vector<std::int64_t> key;
   std::vector<Slot> slots;
   std::vector<Scalar> constants;
   std::unique_ptr<kernel::Executable> executable;
@@ -82,6 +83,17 @@ Key key_of(const Trace& trace, const Request& request) {
     key.append(trace.inputs(entry).begin(), trace.inputs(entry).end());
   }
   return key;
+}
+
+// A training step's key has tens of thousands of words, so four sums run side by side.
+std::uint64_t hash_of(const Key& key) {
+  const auto mixed = [](std::uint64_t hash, std::uint64_t word) {
+    hash = (hash ^ word) * 0x9e3779b97f4a7c15;
+    return hash ^ hash >> 29;
+  };
+  std::array<std::uint64_t, 4> sums{};
+  for (std::size_t i = 0; i < key.size(); ++i) sums[i % 4] = mixed(sums[i % 4], key[i]);
+  return std::accumulate(sums.begin(), sums.end(), std::uint64_t{key.size()}, mixed);
 }
 
 std::string name_of(const Trace& trace, const Steps& lowered, const Group& group) {
@@ -188,7 +200,8 @@ std::shared_ptr<Plan> build(const Trace& trace, const Request& request) {
   kernel::Backend& backend = kernel::backend(device);
   Draft drafted = draft(trace, backend.capabilities(), request);
   if (settings().dump) dump(device, drafted);
-  auto plan = std::make_shared<Plan>(std::move(drafted.slots), std::move(drafted.constants));
+  auto plan =
+      std::make_shared<Plan>(Plan{.slots = std::move(drafted.slots), .constants = std::move(drafted.constants)});
   for (const kernel::Batch& batch : drafted.batches) plan->kernels.push_back(label_of(batch));
   plan->dependencies = std::move(drafted.dependencies);
   plan->watchers = watchers_in(trace);
@@ -232,14 +245,16 @@ std::shared_ptr<Plan> build_expanded(const Trace& trace, Request request) {
 std::shared_ptr<Plan> find_or_build(const Trace& trace, const Request& request) {
   static auto* const cache = new LruCache<Plan>(cache_weight);  // Never destroyed: drivers may be gone by then.
   const Key words = key_of(trace, request);
-  const std::string_view key(reinterpret_cast<const char*>(words.data()), words.size() * sizeof(std::int64_t));
+  const std::uint64_t hash = hash_of(words);
+  const std::string_view key(reinterpret_cast<const char*>(&hash), sizeof hash);
   std::shared_ptr<Plan> plan = cache->find(key);
-  if (plan) return plan;
+  if (plan && std::equal(words.begin(), words.end(), plan->key.begin(), plan->key.end())) return plan;
   Timeline* const timeline = Timeline::current();
   const double start = timeline != nullptr ? timeline->now() : 0;
   plan = Expansion::is_needed(trace) ? build_expanded(trace, request) : build(trace, request);
   if (timeline != nullptr)
     timeline->spans.push_back({"build a plan", request.device, false, start, timeline->now() - start});
+  plan->key.assign(words.begin(), words.end());
   cache->insert(key, plan, plan_weight + std::max<std::size_t>(trace.entries().size(), plan->dependencies->size()));
   return plan;
 }

@@ -150,6 +150,7 @@ class Rewriter {
       : out_(lowered), old_(std::exchange(lowered.steps, {})), from_(std::move(from)), copies_(from_.size(), -1) {}
 
   void run() {
+    out_.steps.reserve(old_.size() + old_.size() / 4);
     for (std::size_t id = 0; id < from_.size(); ++id) writers_.push_back(out_.storages[id].writer);
     for (current_ = 0; current_ < std::ssize(old_); ++current_) {
       Step step = std::move(old_[current_]);

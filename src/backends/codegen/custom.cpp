@@ -30,9 +30,9 @@ Kernels generate(const kernel::Custom& op, const kernel::AnchorOp& anchor, const
   }
   for (int i = 0; i < std::ssize(op.scalars); ++i)
     body += text("  let ", source.scalars[i], " = ", module.param(op.first_scalar + i, op.scalars[i]), ";\n");
+  module.add_header(own.header + "\n");
   Kernel kernel = module.finish(text(body, target.dialect->custom_prologue, "{\n", own.body, "\n}\n"), op.group_size,
                                 ceil_div(op.threads, op.group_size));
-  kernel.header = own.header + "\n";
   kernel.is_users = true;
   return {.list = {std::move(kernel)}};
 }

@@ -38,13 +38,12 @@ Dispatches dispatch(const kernel::Batch& batch, Target target, const Generator& 
 }
 
 std::string code_key(const Kernel& kernel, std::size_t members) {
-  std::string key = text(members, " ", kernel.threads, " ", kernel.arguments.size(), " ", kernel.long_positions,
-                         kernel.uses_fault_log);
-  key.reserve(kernel.header.size() + kernel.functions.size() + kernel.body.size() + 32 * (kernel.buffers.size() + 1));
-  for (const Buffer& buffer : kernel.buffers)
-    key += text(" ", buffer.dtype, " ", buffer.lanes, " ", buffer.written,
-                buffer.combines ? info(*buffer.combines).name : "");
-  for (const std::string* part : {&kernel.header, &kernel.functions, &kernel.body}) key.append(1, '\0').append(*part);
+  std::string key = text(kernel.source->number, " ", members, " ", kernel.threads, " ", kernel.arguments.size(), " ",
+                         kernel.long_positions, kernel.uses_fault_log);
+  for (const Buffer& buffer : kernel.buffers) {
+    key += {static_cast<char>(buffer.dtype), static_cast<char>(buffer.lanes), static_cast<char>(buffer.written),
+            static_cast<char>(buffer.combines ? 1 + static_cast<int>(*buffer.combines) : 0)};
+  }
   return key;
 }
 

@@ -23,7 +23,7 @@ Kernels generate_any(const kernel::Launch& launch, const Target& target);
 Dispatches dispatch(const kernel::Batch& batch, Target target, const Generator& generate,
                     const std::function<std::size_t(const Kernel&)>& most_members);
 
-// All that a dialect's source depends on. It is far quicker to write than the source.
+// Stands for all that a dialect's source depends on, within this process. It is far quicker to write than the source.
 std::string code_key(const Kernel& kernel, std::size_t members);
 
 }  // namespace frit::codegen

@@ -62,7 +62,8 @@ std::uint64_t hash_of(const Launch& launch, const Target& target) {
 std::size_t bytes_of(const Entry& entry) {
   std::size_t bytes = sizeof(Entry) + entry.launch.operands.size() * sizeof(Operand) +
                       entry.launch.program.size() * sizeof(kernel::Instruction);
-  for (const Kernel& kernel : entry.kernels.list) bytes += kernel.functions.size() + kernel.body.size();
+  for (const Kernel& kernel : entry.kernels.list)
+    bytes += sizeof(Kernel) + kernel.buffers.size() * sizeof(Buffer) + kernel.arguments.size() * sizeof(Argument);
   return bytes;
 }
 

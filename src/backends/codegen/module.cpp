@@ -1,13 +1,30 @@
 #include "backends/codegen/module.hpp"
 
 #include <algorithm>
+#include <atomic>
 #include <bit>
 #include <cmath>
 
 #include "core/dtype.hpp"
+#include "core/lru_cache.hpp"
 #include "core/text.hpp"
 
 namespace frit::codegen {
+namespace {
+
+// Equal texts become one object, so that kernels are cheap to keep, copy and compare.
+std::shared_ptr<const Source> interned(Source source) {
+  constexpr std::size_t most_bytes = 64 << 20;
+  static auto* const known = new LruCache<const Source>(most_bytes);  // A thread may flush at exit.
+  static std::atomic<std::uint64_t> count = 0;
+  const std::string key =
+      text(source.header.size(), " ", source.functions.size(), " ", source.header, source.functions, source.body);
+  if (std::shared_ptr<const Source> found = known->find(key)) return found;
+  source.number = ++count;
+  return known->insert(key, std::make_shared<const Source>(std::move(source)), 2 * key.size());
+}
+
+}  // namespace
 
 std::int64_t largest_extent(const kernel::Launch& launch) {
   std::int64_t largest = numel(launch.domain);
@@ -33,7 +50,7 @@ std::uint32_t Argument::word(std::span<const Scalar> params) const {
 
 bool Kernel::has_same_code(const Kernel& other) const {
   return threads == other.threads && long_positions == other.long_positions &&
-         arguments.size() == other.arguments.size() && body == other.body && functions == other.functions &&
+         arguments.size() == other.arguments.size() && source == other.source &&
          std::ranges::equal(buffers, other.buffers, [](const Buffer& a, const Buffer& b) {
            return a.dtype == b.dtype && a.lanes == b.lanes && a.written == b.written && a.combines == b.combines;
          });
@@ -121,7 +138,8 @@ std::string Module::storer(const kernel::Operand& operand, int lanes, std::optio
 }
 
 Kernel Module::finish(std::string body, std::int64_t threads, std::int64_t workgroups) {
-  kernel_.body = std::move(body);
+  source_.body = std::move(body);
+  kernel_.source = interned(std::move(source_));
   kernel_.threads = threads;
   kernel_.workgroups = workgroups;
   return std::move(kernel_);

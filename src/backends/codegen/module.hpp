@@ -2,6 +2,7 @@
 
 #include <bit>
 #include <cstdint>
+#include <memory>
 #include <span>
 #include <string>
 #include <vector>
@@ -49,12 +50,18 @@ struct Argument {
   [[nodiscard]] std::uint32_t word(std::span<const Scalar> params) const;
 };
 
+// A kernel's text. Sizes are not in it, so many kernels share one.
+struct Source {
+  std::string header;  // A user's declarations, in the dialect's own language.
+  std::string functions;
+  std::string body;          // Sees `group` and `thread`.
+  std::uint64_t number = 0;  // No other text has it.
+};
+
 struct Kernel {
   std::vector<Buffer> buffers;
   std::vector<Argument> arguments;  // Argument N is `args.aN`.
-  std::string header;               // A user's declarations, in the dialect's own language.
-  std::string functions;
-  std::string body;  // Sees `group` and `thread`.
+  std::shared_ptr<const Source> source;
   std::int64_t threads = 0;
   std::int64_t workgroups = 0;
   std::int64_t row_cache_bytes = 0;
@@ -113,7 +120,8 @@ class Module {
   // The function that stores, or combines atomically, by position.
   std::string storer(const kernel::Operand& operand, int lanes, std::optional<kernel::Prim> combines = {});
 
-  void add(std::string_view declarations) { kernel_.functions += declarations; }
+  void add(std::string_view declarations) { source_.functions += declarations; }
+  void add_header(std::string_view declarations) { source_.header += declarations; }
   Kernel finish(std::string body, std::int64_t threads, std::int64_t workgroups);
 
  private:
@@ -123,6 +131,7 @@ class Module {
   std::size_t find_buffer(const kernel::Operand& operand, int lanes);
 
   Kernel kernel_;
+  Source source_;
   bool simplifies_floats_;
 };
 

@@ -95,17 +95,17 @@ std::string write_source(const Dispatch& dispatch) {
             .set("SUMMED", is_integer(buffer.dtype) ? text("Bits_", buffer.dtype) : text(type_name(buffer.dtype)))
             .expand("buffer.cu");
   }
-  const std::string primitives = primitives_for(functions + kernel.functions + kernel.body);
-  translate(kernel.functions, functions, shared);
+  const std::string primitives = primitives_for(functions + kernel.source->functions + kernel.source->body);
+  translate(kernel.source->functions, functions, shared);
   return Template()
       .set("INDEX", kernel.long_positions ? "u64" : "u32")
-      .set("PRELUDE", text(kernel.header, embedded_source("prelude.cu")))
+      .set("PRELUDE", text(kernel.source->header, embedded_source("prelude.cu")))
       .set("PRIMITIVES", primitives)
       .set("SHARED", shared)
       .set("BUFFERS", kernel.buffers.size())
       .set("FIELDS", kernel.arguments.size())
       .set("FUNCTIONS", functions)
-      .set("BODY", kernel.body)
+      .set("BODY", kernel.source->body)
       .set("MEMBERS", block_count(dispatch))
       .set("THREADS", kernel.threads)
       .expand("main.cu");

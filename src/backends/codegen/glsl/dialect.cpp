@@ -143,8 +143,8 @@ std::string shader_key(const Dispatch& dispatch, const Extensions& extensions) {
 
 std::string write_source(const Dispatch& dispatch, const Extensions& extensions) {
   const Kernel& kernel = dispatch[0];
-  const std::string own =
-      text(kernel.functions, kernel.header, "fn run(group: Index, thread: u32) {\n", kernel.body, "}\n");
+  const std::string own = text(kernel.source->functions, kernel.source->header, "fn run(group: Index, thread: u32) {\n",
+                               kernel.source->body, "}\n");
   const auto names = [&](std::string_view word) { return own.find(word) != std::string::npos; };
   std::string blocks;
   std::string accessors;

@@ -97,10 +97,10 @@ std::string write_source(const Dispatch& dispatch, const Features& features) {
                                  .set("FIELDS", fields)
                                  .set("MEMBERS", dispatch.size())
                                  .set("FAULT_BINDING", kernel.uses_fault_log ? bindings + 1 : 0)
-                                 .set("DECLARATIONS", declarations + kernel.functions + kernel.header)
+                                 .set("DECLARATIONS", declarations + kernel.source->functions + kernel.source->header)
                                  .set("THREADS", kernel.threads)
                                  .set("USES_SUBGROUPS", kernel.subgroup_size > 0)
-                                 .set("BODY", kernel.body)
+                                 .set("BODY", kernel.source->body)
                                  .expand("main.wgsl");
   const bool uses_f16 =
       std::ranges::any_of(kernel.buffers, [&](const Buffer& buffer) { return holds_f16(buffer, features); });
