@@ -40,6 +40,8 @@ LLAMA_ON_GPU = [f"llama-1b-{row}" for row in ("bf16-decode", "bf16-streams", "bf
 LLAMA = list(dict.fromkeys(LLAMA_ON_CPU + LLAMA_ON_GPU))
 NUMERICS = ["fft", "fft-2d", "fft-prime", "fft-rows", "cholesky", "solve", "svd", "cg", "spmm", "spmm-skewed"]
 NAMES += [*further_models.WORKLOADS, *ONNX, *LLAMA, *NUMERICS, "jpeg-loader", "data-parallel", "control-loop"]
+FLOAT8 = {"llama-fp8": "float8-tensor", "llama-fp8-rows": "float8-row"}
+NAMES += FLOAT8
 COLUMNS = f"{'':24}{'frit':>18}{'PyTorch':>18}{'ratio':>8}{'compiled':>18}{'ratio':>8}{'GB/s':>8}"
 
 
@@ -107,7 +109,20 @@ def measure_control_loop(shared_file: Path, with_peer: bool) -> dict[str, Any]:
     return with_ratio(row, "libtorch")
 
 
+def measure_float8(name: str, device: str) -> dict[str, Any]:
+    with contextlib.ExitStack() as running:
+        sides = []
+        for precision in (FLOAT8[name], "bfloat16"):
+            sides.append(Side(sys.executable, "-m", "runners.llama_fp8", "--serve", device, precision))
+            running.callback(sides[-1].stop)
+        blocks = [[side.time_block(0) for side in sides] for _ in range(9)]
+    ours, usual = (summary([block[i] for block in blocks]) for i in range(2))
+    return with_ratio({"frit": ours, "pytorch": usual}, "frit in bfloat16")
+
+
 def measure(name: str, device: str, peers: dict[str, Side], shared_file: Path) -> dict[str, Any]:
+    if name in FLOAT8:
+        return {"name": name} | measure_float8(name, device)
     if name == "data-parallel":
         return {"name": name} | measure_two_ranks(shared_file, bool(peers))
     if name == "control-loop":
@@ -183,6 +198,7 @@ def default_names(device: str) -> list[str]:
     by_kind = {"cpu": ("gpt2", "gpt-varying-later", *narrow), "webgpu": ("gpt2-python", *on_cpu, *narrow)}
     unsuited = by_kind.get(device.split(":")[0], on_cpu)
     names = [name for name in NAMES if name not in LLAMA or name in llama_rows(device)]
+    names = [name for name in names if name not in FLOAT8 or device.startswith("cuda")]
     return [name for name in names if not name.startswith(unsuited) and (name != "gpt2" or unsuited == on_cpu)]
 
 

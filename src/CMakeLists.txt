@@ -79,8 +79,8 @@ set_source_files_properties(backends/cpu/numerics/dense.cpp backends/cpu/numeric
 if(NOT MSVC)
   # Neither flag changes a result; they let loops with comparisons and square roots vectorise.
   target_compile_options(frit PRIVATE -fno-math-errno -fno-trapping-math)
-  # These only write formulas, once each, so they are optimised for size.
-  file(GLOB formula_writers CONFIGURE_DEPENDS special/*.cpp)
+  # These only write formulas, once each or once for a plan, so they are optimised for size.
+  file(GLOB formula_writers CONFIGURE_DEPENDS special/*.cpp ops/shortcuts/*.cpp)
   list(FILTER formula_writers EXCLUDE REGEX "/(gauss|hypergeometric|kummer|legendre)\\.cpp$")
   set_source_files_properties(${formula_writers} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>
                                                             SKIP_PRECOMPILE_HEADERS ON)

@@ -193,6 +193,8 @@ void bind_runtime(nb::module_& m) {
   m.def("set_webgpu_tuning", &set_webgpu_tuning);
   m.def("set_webgpu_default_limits", &set_webgpu_default_limits).def("reset_peak_bytes", &reset_peak_bytes);
   m.def("autocast_dtype", &autocast_dtype).def("set_autocast_dtype", &set_autocast_dtype, nb::arg().none());
+  m.def("autocast_float8", [] { return static_cast<int>(autocast_float8()); });
+  m.def("set_autocast_float8", [](std::uint8_t number) { set_autocast_float8(static_cast<Float8>(number)); });
   m.def("set_tf32", [](bool matmul, bool convolution) { set_tf32({matmul, convolution}); });
   m.def("set_kernel_cache", &set_kernel_cache).def("set_cuda_precompile", &set_cuda_precompile);
   m.def("set_python_path", &set_python_path);

@@ -3,7 +3,7 @@
 import contextlib
 import os
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from . import _core, _errors
 from ._arguments import DeviceLike
@@ -94,16 +94,25 @@ def enable_grad() -> contextlib._GeneratorContextManager[None]:
 
 
 @contextlib.contextmanager
-def autocast(dtype: DType | None, *, enabled: bool = True) -> Iterator[None]:
-    """A context or decorator in which this thread's products run in a 16-bit dtype, as PyTorch has it on CUDA."""
+def autocast(
+    dtype: DType | None, *, enabled: bool = True, float8: Literal["tensor", "row"] | None = None
+) -> Iterator[None]:
+    """A context or decorator in which this thread's products run in a 16-bit dtype, as PyTorch has it on CUDA.
+
+    With `float8`, linear layers multiply in 8-bit floats, with a scale for each tensor or for each row.
+    """
     if not isinstance(dtype, DType | None):
         raise _errors.DTypeError(f"autocast: needs frit.bfloat16 or frit.float16, not {dtype!r}")
-    before = _core.autocast_dtype()
+    if float8 not in (scales := (None, "tensor", "row")):
+        raise _errors.ValueError(f"autocast: float8 must be 'tensor', 'row' or None, not {float8!r}")
+    before, float8_before = _core.autocast_dtype(), _core.autocast_float8()
     _core.set_autocast_dtype(dtype if enabled else None)
+    _core.set_autocast_float8(scales.index(float8))
     try:
         yield
     finally:
         _core.set_autocast_dtype(before)
+        _core.set_autocast_float8(float8_before)
 
 
 def mixed_precision_dtype(device: DeviceLike) -> DType | None:

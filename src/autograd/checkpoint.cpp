@@ -44,7 +44,7 @@ struct Segment {
     for (const Tensor& input : inputs) later.push_back(input.defined() ? from_here_on(input) : input);
     std::size_t next = 0;
     const GradMode recording(true);
-    const Autocast precision(autocast);
+    const Autocast precision(autocast, float8);
     const DrawLog draws(keys, true);
     const SavedTensorHooks hooks([&](const Tensor& value) {
       if (next == saved.size() || saved[next].shape != value.shape() || saved[next].dtype != value.dtype()) refuse();
@@ -58,6 +58,7 @@ struct Segment {
   std::function<Tensors(const Tensors&)> function;
   Tensors inputs;
   std::optional<DType> autocast = autocast_dtype();
+  Float8 float8 = autocast_float8();
   std::shared_ptr<autograd::FirstRun> first_run = autograd::FirstRun::make();
   std::vector<RandomKey> keys;
   std::vector<Saved> saved;

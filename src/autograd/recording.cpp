@@ -215,7 +215,7 @@ struct Recording::State {
     Tensors again;
     {
       const GradMode mode(grad_mode);
-      const Autocast precision(autocast);
+      const Autocast precision(autocast, float8);
       const ops::DrawLog draws(call.keys, true);
       again =
           (*call.uncompiled)({own_inputs.begin(), own_inputs.begin() + static_cast<std::ptrdiff_t>(argument_count)});
@@ -244,6 +244,7 @@ struct Recording::State {
   Around around_backward;
   bool grad_mode = is_grad_enabled();
   std::optional<DType> autocast = autocast_dtype();
+  Float8 float8 = autocast_float8();
   std::size_t argument_count = 0;
   std::vector<Dependency> dependencies;
   std::vector<std::size_t> written;  // Among those.
@@ -263,11 +264,12 @@ bool Recording::is_possible() {
 
 std::string Recording::signature(const Tensors& arguments) {
   const std::optional<DType> autocast = autocast_dtype();
-  SmallVector<std::int64_t, 64> words{kernel::id_of(default_device()),
-                                      autocast ? static_cast<std::int64_t>(*autocast) : -1,
-                                      reinterpret_cast<std::intptr_t>(kernel::cross_compiler()),
-                                      int{is_grad_enabled()} | int{settings().deterministic} << 1 |
-                                          int{settings().tf32_matmul} << 2 | int{settings().tf32_convolution} << 3};
+  SmallVector<std::int64_t, 64> words{
+      kernel::id_of(default_device()),
+      autocast ? static_cast<std::int64_t>(*autocast) | static_cast<std::int64_t>(autocast_float8()) << 8 : -1,
+      reinterpret_cast<std::intptr_t>(kernel::cross_compiler()),
+      int{is_grad_enabled()} | int{settings().deterministic} << 1 | int{settings().tf32_matmul} << 2 |
+          int{settings().tf32_convolution} << 3};
   words.reserve(4 + 4 * arguments.size());
   for (const Tensor& argument : arguments) {
     if (!argument.defined()) {

@@ -5,6 +5,7 @@
 #include "core/dtype.hpp"
 #include "frit/detail/front_end.hpp"
 #include "frit/ops.hpp"
+#include "graph/layouts.hpp"
 #include "graph/outcome.hpp"
 #include "ops/array/strided.hpp"
 #include "ops/recording/record.hpp"
@@ -33,29 +34,6 @@ Layout layout_in(const Strided& view, std::int64_t elements) {
     fail<IndexError>("a view of shape ", view.shape, " reaches element ", last, " of a storage of ", elements);
   return {view.shape, view.strides, view.offset,
           view.offset != 0 || distinct_elements(view.shape, view.strides) < elements};
-}
-
-// The same elements as a layout over the base of `outer`, if no axis of `inner` straddles two of `outer`.
-std::optional<Layout> composed(Layout outer, const Layout& inner) {
-  Strides* const strides = &outer.strides;
-  coalesce(outer.shape, {&strides, 1});
-  const Strides steps = dense_strides(outer.shape);
-  Layout result{inner.shape, Strides(inner.shape.size(), 0), outer.offset, outer.partial || inner.partial};
-  Shape reach(steps.size(), 0);
-  for (std::size_t run = 0; run < steps.size(); ++run) {
-    reach[run] = inner.offset / steps[run] % outer.shape[run];
-    result.offset += reach[run] * outer.strides[run];
-  }
-  for (std::size_t axis = 0; axis < inner.shape.size(); ++axis) {
-    const std::int64_t stride = inner.strides[axis];
-    if (inner.shape[axis] <= 1 || stride == 0) continue;
-    const auto run = std::ranges::find_if(steps, [&](std::int64_t step) { return step <= stride; }) - steps.begin();
-    if (run == std::ssize(steps) || stride % steps[run] != 0) return std::nullopt;
-    reach[run] += stride / steps[run] * (inner.shape[axis] - 1);
-    if (reach[run] >= outer.shape[run]) return std::nullopt;
-    result.strides[axis] = stride / steps[run] * outer.strides[run];
-  }
-  return result;
 }
 
 // The axes from the outermost to the innermost, if the view then covers its elements densely.

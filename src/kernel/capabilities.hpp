@@ -51,6 +51,7 @@ struct AttentionSupport {
   bool splits_log_sums = true;                       // See `Attention::splits_log_sums`.
   bool needs_locality_as_mask = false;               // A window and packed sequences are to be written into the mask.
   std::int64_t padded_queries = 0, padded_keys = 0;  // Shorter operands are to be padded to these lengths.
+  bool lacks_tensor_cores = false;                   // Although matmuls may run on them.
 };
 
 struct FourierSupport {

@@ -4,6 +4,7 @@
 #include "core/dtype.hpp"
 #include "plan/operation.hpp"
 #include "plan/pairs.hpp"
+#include "plan/shortcuts.hpp"
 
 namespace frit::plan {
 namespace {
@@ -125,6 +126,8 @@ Steps lower(const Trace& trace, const graph::Dependencies& dependencies, const k
   std::vector<Values> values(trace.entries().size());
   std::vector<const Values*> inputs;
   CheckFinder finder(dependencies);
+  const Shortcuts shortcuts =
+      request.may_take_shortcuts && !deterministic ? find_shortcuts(trace, capabilities, request.params) : Shortcuts();
   int first_param = 0;
   for (int index = 0; index < std::ssize(values); finder.add(index++, builder.checks())) {
     const Trace::Entry& entry = trace.entries()[index];
@@ -137,8 +140,12 @@ Steps lower(const Trace& trace, const graph::Dependencies& dependencies, const k
     }
     inputs.clear();
     for (const int input : trace.inputs(entry)) inputs.push_back(&values[input]);
-    values[index] = entry.state == State::View ? lower_view(builder, node, *inputs[0], first_param)
-                                               : lower_call(builder, node, inputs, first_param);
+    if (const auto shortcut = shortcuts.by_entry.find(index); shortcut != shortcuts.by_entry.end()) {
+      values[index] = shortcut->second(builder, values);
+    } else {
+      values[index] = entry.state == State::View ? lower_view(builder, node, *inputs[0], first_param)
+                                                 : lower_call(builder, node, inputs, first_param);
+    }
     first_param += static_cast<int>(node.scalars.size());
     if (entry.state == State::Pending) finish_node(builder, entry, values[index], deterministic);
     // Without one of its results, an operation might get a kernel that sums in another order.
@@ -146,7 +153,9 @@ Steps lower(const Trace& trace, const graph::Dependencies& dependencies, const k
       for (const Value& part : values[index]) builder.keep(part);
     }
   }
-  return builder.finish();
+  Steps lowered = builder.finish();
+  lowered.assumed.insert(lowered.assumed.end(), shortcuts.assumed.begin(), shortcuts.assumed.end());
+  return lowered;
 }
 
 }  // namespace frit::plan

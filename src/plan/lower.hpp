@@ -12,6 +12,7 @@ struct Request {
   std::span<const Scalar> params;  // The scalars of the trace's nodes, in order.
   bool deterministic;
   bool may_assume_offsets;
+  bool may_take_shortcuts = true;
 };
 
 // Turns a trace's nodes into steps.

@@ -38,10 +38,10 @@ struct FaultWatcher {
   std::size_t param;        // Its first scalar.
 };
 
-// An offset that a plan was made for.
+// An offset or a number that a plan was made for.
 struct Assumption {
   int param;
-  std::int64_t value;
+  double value;
 };
 
 struct Plan {
@@ -64,7 +64,8 @@ using Params = graph::FlushVector<Scalar>;
 
 // Everything about a trace that a plan depends on. It is compared in full, so a hash collision does no harm.
 Key key_of(const Trace& trace, const Request& request) {
-  const int modes = (request.deterministic ? 1 : 0) | (request.may_assume_offsets ? 2 : 0);
+  const int modes =
+      (request.deterministic ? 1 : 0) | (request.may_assume_offsets ? 2 : 0) | (request.may_take_shortcuts ? 8 : 0);
   Key key{kernel::id_of(request.device), modes, kernel::backend(request.device).settings_key(),
           reinterpret_cast<std::intptr_t>(kernel::cross_compiler())};
   key.reserve(16 * trace.entries().size());
@@ -193,7 +194,7 @@ std::shared_ptr<Plan> build(const Trace& trace, const Request& request) {
   plan->dependencies = std::move(drafted.dependencies);
   plan->watchers = watchers_in(trace);
   for (const int param : drafted.assumed_params)
-    plan->assumptions.push_back({param, request.params[param].as<std::int64_t>()});
+    plan->assumptions.push_back({param, request.params[param].as<double>()});
   plan->harmless_batches =
       std::ranges::find_if(drafted.batches, [&](const auto& batch) { return overwrites_input(batch, plan->slots); }) -
       drafted.batches.begin();
@@ -245,12 +246,14 @@ std::shared_ptr<Plan> find_or_build(const Trace& trace, const Request& request) 
 }
 
 // The first plan for a trace may rely on its views' offsets. Runs with other offsets share a second, which does not.
+// Both may take shortcuts that rely on numbers, such as the scale of attention. Runs with yet others share a third.
 std::shared_ptr<Plan> choose_plan(const Trace& trace, Device device, Params& params) {
-  for (Request request{device, params, settings().deterministic, true};; request.may_assume_offsets = false) {
+  for (Request request{device, params, settings().deterministic, true};;
+       request.may_take_shortcuts = std::exchange(request.may_assume_offsets, false)) {
     std::shared_ptr<Plan> plan = find_or_build(trace, request);
     const auto hold = [&](const Params& given) {
       return std::ranges::all_of(plan->assumptions, [&](const Assumption& assumed) {
-        return given[assumed.param].as<std::int64_t>() == assumed.value;
+        return given[assumed.param].as<double>() == assumed.value;
       });
     };
     if (!plan->scalars) {

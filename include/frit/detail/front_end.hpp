@@ -55,6 +55,9 @@ FRIT_API Tensor copied(const Tensor& x);
 FRIT_API Tensor sum_of_slices(const Shape& shape, const Shape& strides,
                               const std::vector<std::pair<Indices, Tensor>>& slices);
 
+// The gradient by the input of a softmax, as the one operation that the planner recognises in attention.
+FRIT_API Tensor through_softmax(const Tensor& gradient, const Tensor& result, std::int64_t axis, DType dtype);
+
 // Remembers what a small integer tensor was uploaded from.
 FRIT_API void keep_host_copy(const Tensor& uploaded, std::span<const std::byte> bytes);
 // The value of `x` on the CPU, if a little integer arithmetic on such uploads gives it. Otherwise it is undefined.

@@ -1,4 +1,5 @@
 // Products, norms, losses, attention and recurrences. Their gradients come from frit's own tape.
+#include <frit/autocast.hpp>
 #include <frit/ops/recurrence.hpp>
 #include <frit/random.hpp>
 
@@ -80,6 +81,16 @@ void add_products(Table& table) {
   table.add("dot", [](const Tensor& a, const Tensor& b) { return product(a, b, 1, 1); });
   table.add("vdot", [](const Tensor& a, const Tensor& b) { return product(conj(a), b, 1, 1); });
   table.add("_int_mm", int_matmul);
+  table.add("_scaled_mm", [](const Tensor& a, const Tensor& b, const Tensor& scale_a, const Tensor& scale_b,
+                             const Tensor& bias, Ignored, std::optional<DType> dtype) {
+    require(a.ndim() == 2 && b.ndim() == 2 && scale_a.dtype() == float32 && scale_b.dtype() == float32);
+    const auto fitted = [](const Tensor& scale, const Shape& vector) {
+      require(scale.numel() == 1 || scale.shape() == vector);  // Scales for blocks are not served.
+      return scale.numel() == 1 ? reshape(scale, {}) : scale;
+    };
+    return scaled_matmul(a, b, fitted(scale_a, {a.size(0), 1}), fitted(scale_b, {1, b.size(1)}),
+                         {bias, dtype.value_or(a.dtype())});
+  });
   table.add("addmm", [](const Tensor& x, const Tensor& a, const Tensor& b, Scalar beta, Scalar alpha) {
     if (is_one(beta) && is_one(alpha) && a.ndim() == 2 && b.ndim() == 2 && x.shape() == Shape{b.size(1)})
       return linear_of(a, transpose(b), x);
@@ -184,8 +195,8 @@ void add_norms(Table& table) {
   table.add("_softmax", normalized_exponentials<softmax>);
   table.add("_log_softmax", normalized_exponentials<log_softmax>);
   table.add("_softmax_backward_data", [](const Tensor& gradient, const Tensor& y, Int dim, DType dtype) {
-    static const detail::Pointwise centred("softmax gradient", "g, y, mean", "y * (g - mean)");
-    return centred(gradient, y, sum_along(gradient.to(accumulated(y.dtype())) * y, dim)).to(dtype);
+    require(gradient.shape() == y.shape() && is_floating(y.dtype()) && is_floating(dtype));
+    return detail::through_softmax(gradient, y, dim, dtype);
   });
   table.add("_log_softmax_backward_data", [](const Tensor& gradient, const Tensor& y, Int dim, DType dtype) {
     static const detail::Pointwise centred("log_softmax gradient", "g, y, total", "g - exp(y) * total");
@@ -291,6 +302,13 @@ void add_taped(Table& table) {
           detail::recur({in[0], in[1], in[2], in[3], in[4], in[5], in[6], in[7]}, is_reversed,
                         {.has_gates = has_gates, .candidate = is_rectified ? Activation::Relu : Activation::Tanh});
       return c.defined() ? Tensors{output, h, c} : Tensors{output, h};
+    };
+    return Taped(layer, inputs).with_token();
+  });
+  table.add("frit::linear_in_float8", [](const Tensors& inputs, bool by_rows, DType dtype) {
+    const auto layer = [&](const Tensors& in) {
+      const Autocast precision(dtype == float16 ? float16 : bfloat16, by_rows ? Float8::PerRow : Float8::PerTensor);
+      return Tensors{linear(in[0], in[1], in[2]).to(dtype)};
     };
     return Taped(layer, inputs).with_token();
   });

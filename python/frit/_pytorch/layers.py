@@ -8,12 +8,14 @@ import torch
 from torch.autograd import forward_ad
 
 from .. import _core, _torch
+from .fallback import is_frit
 from .schemas import Overload, aten
 
 _definitions = torch.library.Library("frit", "DEF")
 for _schema in (
     "attention(Tensor?[] inputs, float p, bool is_causal, float? scale, bool shares_heads, bool learns_mask)",
     "cross_entropy(Tensor?[] inputs, int reduction, int ignored, float smoothing, ScalarType dtype)",
+    "linear_in_float8(Tensor?[] inputs, bool by_rows, ScalarType dtype)",
     "recurrence(Tensor?[] inputs, bool is_reversed, bool has_gates, bool is_rectified)",
     "gradients(Tensor token, Tensor?[] gradients, bool[] wanted, bool is_taped)",
 ):
@@ -145,6 +147,29 @@ def _is_transformed(x: Any) -> bool:
         or torch._C._are_functorch_transforms_active()
         or (torch._C._dispatch_keys(x).has(torch._C.DispatchKey.Python) and not hasattr(x, "on_frit"))
     )
+
+
+def _float8_linear(x: Any, weight: Any, bias: Any, by_rows: bool) -> Any:
+    place = x.device.type
+    is_recorded = is_frit(x.device) or hasattr(x, "on_frit")
+    if not is_recorded or _is_transformed(x) or x.dtype not in (torch.float32, torch.float16, torch.bfloat16):
+        return torch.nn.functional.linear(x, weight, bias)
+    dtype = torch.get_autocast_dtype(place) if torch.is_autocast_enabled(place) else x.dtype
+    return _taped(lambda inputs: _ops.linear_in_float8.default(inputs, by_rows, dtype), x, weight, bias)[0]
+
+
+# As an operation it stays whole in a graph of `torch.compile`.
+_definitions.define("float8_linear(Tensor x, Tensor weight, Tensor? bias, bool by_rows) -> Tensor")
+_definitions.impl("float8_linear", _float8_linear, "CompositeImplicitAutograd")
+
+
+class Float8Linear(torch.nn.Linear):  # type: ignore[misc]
+    """A linear layer whose three matmuls run in 8-bit floats."""
+
+    by_rows = False
+
+    def forward(self, x: Any) -> Any:
+        return torch.ops.frit.float8_linear(x, self.weight, self.bias, self.by_rows)
 
 
 def decomposition(op: Overload) -> Callable[..., Any]:

@@ -92,7 +92,8 @@ std::optional<kernel::ConvolutionSupport> Capabilities::convolution(const Convol
 // attention is mostly over images of one size, and is spared the copies.
 kernel::AttentionSupport Capabilities::attention(const kernel::Attention& op, DType dtype, bool deterministic) const {
   constexpr std::int64_t most_masked_keys = 4096;
-  if (deterministic || !has_cudnn_sizes(op, dtype) || op.softcap > 0) return {.needs_aligned_rows = true};
+  if (deterministic || !has_cudnn_sizes(op, dtype) || op.softcap > 0)
+    return {.needs_aligned_rows = true, .lacks_tensor_cores = true};
   // Our kernel skips the keys that no query of a tile sees, but only cuDNN's uses the tensor cores.
   if (op.is_local())
     return {.needs_aligned_rows = true, .needs_locality_as_mask = std::max(op.queries, op.keys) <= most_masked_keys};

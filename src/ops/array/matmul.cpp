@@ -3,6 +3,7 @@
 #include "core/settings.hpp"
 #include "frit/autocast.hpp"
 #include "ops/array/matmul.hpp"
+#include "ops/nn/float8.hpp"
 #include "ops/recording/autocast.hpp"
 #include "ops/recording/axes.hpp"
 #include "ops/recording/operation_with.hpp"
@@ -121,6 +122,12 @@ bool ops::is_column_major(const Tensor& matrix) {
   return strides[strides.size() - 2] == 1 && strides.back() != 1;
 }
 
+std::optional<MatmulForm> ops::matmul_form(const graph::Node& node) {
+  if (node.op != &matmul_op) return std::nullopt;
+  const auto attributes = decoded_attributes<MatmulAttributes>(node.attributes.begin());
+  return MatmulForm{attributes.tf32, attributes.transposes_right};
+}
+
 Tensor matmul(const Tensor& a, const Tensor& b) { return multiply_checked(a, b, settings().tf32_matmul); }
 
 Tensor ops::exact_matmul(const Tensor& a, const Tensor& b) {
@@ -172,6 +179,7 @@ Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias) {
     }
     const MatmulAttributes options{.transposes_right = true};
     if (!autocast_dtype()) return multiply_any(x, weight, bias, options);
+    if (suits_float8(x, weight)) return float8_linear(x, weight, bias);
     return multiply_any(autocast(linear_op, x), autocast(linear_op, weight), autocast(linear_op, bias), options);
   });
 }

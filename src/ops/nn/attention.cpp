@@ -301,6 +301,10 @@ Tensor fused_attention(std::array<Tensor, 3> operands, AttentionOptions given, c
 
 }  // namespace
 
+bool ops::is_attention(const graph::Node& node, bool gradient) {
+  return node.op == (gradient ? &attention_gradient : &attention_op);
+}
+
 Tensor ops::attention_weights(const Tensor& query, const Tensor& key, const AttentionOptions& options) {
   constexpr double lowest = -std::numeric_limits<double>::infinity();
   const Autocast off(std::nullopt);

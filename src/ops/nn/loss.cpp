@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "ops/nn/loss.hpp"
 #include "ops/nn/softmax.hpp"
 #include "ops/recording/autocast.hpp"
 #include "ops/recording/axes.hpp"
@@ -232,6 +233,10 @@ Tensor as_probabilities(const Tensor& x) {
 }
 
 }  // namespace
+
+bool ops::is_cross_entropy(const graph::Node& node, bool gradient) {
+  return node.op == (gradient ? &cross_entropy_gradient : &cross_entropy_op);
+}
 
 Tensor cross_entropy(const Tensor& logits, const Tensor& target, const CrossEntropyOptions& options) {
   const std::int64_t axis = class_axis("cross_entropy", logits);

@@ -2,6 +2,7 @@
 
 #include "autograd/tape.hpp"
 #include "core/dtype.hpp"
+#include "frit/detail/front_end.hpp"
 #include "frit/ops.hpp"
 #include "ops/recording/autocast.hpp"
 #include "ops/recording/operation_with.hpp"
@@ -76,6 +77,13 @@ Tensor over_axis(const OperationWith<OverAxes>& op, const OperationWith<OverAxes
 }
 
 }  // namespace
+
+bool ops::is_softmax_gradient(const graph::Node& node) { return node.op == &softmax_gradient; }
+
+Tensor detail::through_softmax(const Tensor& gradient, const Tensor& result, std::int64_t axis, DType dtype) {
+  const OverAxes over{axis_bit(normalize_axis("softmax", axis, std::max<std::size_t>(result.shape().size(), 1)))};
+  return Record(softmax_gradient, result.shape(), dtype, over).inputs({result, gradient}).submit();
+}
 
 Tensor softmax(const Tensor& x, std::int64_t axis) { return over_axis(softmax_op, softmax_gradient, x, axis); }
 Tensor log_softmax(const Tensor& x, std::int64_t axis) {

@@ -12,4 +12,7 @@ struct SoftmaxParts {
 
 SoftmaxParts softmax_parts(Builder& builder, const Value& x, AxisMask axes);
 
+// Its inputs are the result and the gradient of that.
+bool is_softmax_gradient(const graph::Node& node);
+
 }  // namespace frit::ops

@@ -6,6 +6,7 @@ namespace frit {
 namespace {
 
 thread_local std::optional<DType> thread_dtype;
+thread_local Float8 thread_float8 = Float8::Off;
 
 }  // namespace
 
@@ -16,6 +17,9 @@ void set_autocast_dtype(std::optional<DType> dtype) {
     fail<DTypeError>("autocast: casts to bfloat16 or float16, not ", *dtype);
   thread_dtype = dtype;
 }
+
+Float8 autocast_float8() { return thread_float8; }
+void set_autocast_float8(Float8 float8) { thread_float8 = float8; }
 
 DType ops::autocast(const Op& op, DType dtype) {
   if (!thread_dtype || !is_floating(dtype) || dtype == float64) return dtype;
