@@ -73,7 +73,7 @@ plan::Shortcut AlignedRows::for_matmul(TraceReader& reader, int entry) {
     return reader.origin(reader.region(input, reader.node(input).shape), node.dtype);
   };
   const Region a = factor(inputs[0]);
-  const bool transposes = matmul_form(node)->transposes_right;
+  const bool transposes = matmul_form(node).value_or(MatmulForm()).transposes_right;
   const Region b = transposes ? factor(inputs[1]).transposed() : factor(inputs[1]);
   const auto size = [](std::int64_t own, bool is_row) { return is_row && is_long_and_odd(own) ? aligned(own) : own; };
   const std::int64_t m = size(node.shape[0], a.layout.strides[0] == 1);

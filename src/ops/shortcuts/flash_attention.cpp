@@ -163,6 +163,9 @@ class FlashAttention::Passes {
     const Values outputs = builder.attention(op, inputs_);
     for (std::size_t i = 0; i < outputs.size(); ++i)
       results_[i] = unpadded(builder, outputs[i], i == Attention::Query ? spelled_.op.queries : spelled_.op.keys);
+    static const Formula scaled(Prim::Multiply);
+    for (Value& result : std::span(results_).first(static_cast<float>(spelled_.gradient_scale) == 1 ? 0 : 2))
+      result = builder.map(scaled, dtype, {result, builder.constant(spelled_.gradient_scale)});
     if (fills_) results_[Attention::Query] = for_used_queries(builder, results_[Attention::Query]);
   }
 
@@ -187,8 +190,9 @@ bool FlashAttention::replace(TraceReader& reader, int scores, plan::Shortcuts& s
   op.masked = !found->masking.empty();
   const kernel::AttentionSupport support = capabilities_.attention(op, found->dtype, false);
   constexpr std::int64_t fewest_queries_for_tiles = 16;
-  const bool has_fast_matmuls = capabilities_.multiplies_fast(found->dtype) ||
-                                (found->dtype == float32 && matmul_form(reader.node(scores))->tf32);
+  const bool has_fast_matmuls =
+      capabilities_.multiplies_fast(found->dtype) ||
+      (found->dtype == float32 && matmul_form(reader.node(scores)).value_or(MatmulForm()).tf32);
   if (support.lacks_tensor_cores && has_fast_matmuls && op.queries >= fewest_queries_for_tiles) return false;
   const auto passes = std::make_shared<Passes>(*found, support);
   for (const std::shared_ptr<Passes>& other : earlier_) passes->share_mask(*other);

@@ -118,8 +118,9 @@ class Matcher {
     if (root.prim == Prim::Tanh) return ScoreChange{Kind::Tanh, 0, {entry}};
     if ((root.prim == Prim::Add || root.prim == Prim::Subtract) && b.tensor)
       return ScoreChange{Kind::Add, root.prim == Prim::Add ? 1.0 : -1.0, *b.tensor, dtype};
-    if ((root.prim == Prim::Multiply || root.prim == Prim::Divide) && b.number > 0 && std::isnormal(*b.number))
-      return ScoreChange{Kind::Scale, root.prim == Prim::Multiply ? *b.number : 1 / *b.number, {}, dtype};
+    const double number = b.number.value_or(0);
+    if ((root.prim == Prim::Multiply || root.prim == Prim::Divide) && number > 0 && std::isnormal(number))
+      return ScoreChange{Kind::Scale, root.prim == Prim::Multiply ? number : 1 / number, {}, dtype};
     // g * (1 - y * y)
     if (root.prim != Prim::Multiply || !applies(root.args[1], Prim::Subtract)) return std::nullopt;
     const auto [one, square, unused] = terms[root.args[1]].args;
@@ -251,17 +252,19 @@ class Matcher {
 
   bool find_operands() {
     const std::optional<Region> query = for_queries(factor(scores_, 0));
-    if (!query || (uses_[Attention::Key] && for_queries(uses_[Attention::Key]->factor) != query)) return false;
+    const auto& [for_query, for_key, for_value] = uses_;
+    if (!query || (for_key && for_queries(for_key->factor) != query)) return false;
     found_.query = *query;
     found_.op.size = query->layout.shape.back();
     found_.op.value_size = values_.layout.shape.back();
-    if (softmax_gradient_ >= 0 || uses_[Attention::Value]) {
-      const std::optional<Use>& of_values = uses_[Attention::Value];
-      const auto incoming = for_queries(softmax_gradient_ >= 0 ? factor(weights_gradient_, 0) : of_values->factor);
-      if (!incoming || incoming->layout.shape.back() != found_.op.value_size ||
-          (of_values && for_queries(of_values->factor) != incoming))
-        return false;
-      found_.output_gradient = *incoming;
+    std::vector<Region> incoming;
+    if (softmax_gradient_ >= 0) incoming.push_back(factor(weights_gradient_, 0));
+    if (for_value) incoming.push_back(for_value->factor);
+    for (const Region& each : incoming) {
+      const std::optional<Region> gradient = for_queries(each);
+      if (!gradient || gradient->layout.shape.back() != found_.op.value_size) return false;
+      if (found_.output_gradient.entry >= 0 && *gradient != found_.output_gradient) return false;
+      found_.output_gradient = *gradient;
     }
     if (found_.op.size == 0 || found_.op.value_size == 0) return false;
     for (std::int64_t repeats = found_.op.key_heads; repeats > 0; --repeats) {
@@ -278,7 +281,8 @@ class Matcher {
     };
     const std::optional<Region> key = original(factor(scores_, 1).transposed());
     const std::optional<Region> value = original(values_);
-    if (!key || !value || (uses_[Attention::Query] && original(uses_[Attention::Query]->factor) != key) ||
+    const std::optional<Use>& for_query = uses_[Attention::Query];
+    if (!key || !value || (for_query && original(for_query->factor) != key) ||
         (softmax_gradient_ >= 0 && original(factor(weights_gradient_, 1).transposed()) != value))
       return false;
     for (std::size_t i = 0; i < uses_.size(); ++i) {
@@ -317,7 +321,8 @@ class Matcher {
         op.softcap = 1;
         tanh_ = each.other.entry;
         continue;
-      } else if (!(each.kind == Kind::Add || (each.selects() && each.number <= hidden_score)) || !fit(each)) {
+      } else if (const bool hides = each.selects() && each.number <= hidden_score;
+                 (!hides && each.kind != Kind::Add) || !fit(each)) {
         return false;
       }
       adds = adds || each.kind == Kind::Add;
@@ -325,7 +330,7 @@ class Matcher {
       found_.masking.push_back(each);
     }
     // With both, a finite filling could be a row's largest score although other keys are visible.
-    return !(adds && fills) && scale_of_masks >= least_scale_of_masks;
+    return (!adds || !fills) && scale_of_masks >= least_scale_of_masks;
   }
 
   // A hook or a custom derivative may have made it anything.
@@ -346,7 +351,8 @@ class Matcher {
         return false;
       }
     }
-    return next == selections.end() && tanh == tanh_ && std::abs(scale / found_.op.scale - 1) < 1e-14;
+    found_.gradient_scale = scale / found_.op.scale;
+    return next == selections.end() && tanh == tanh_ && std::isnormal(static_cast<float>(found_.gradient_scale));
   }
 
   TraceReader& reader_;

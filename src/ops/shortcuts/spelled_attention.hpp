@@ -36,6 +36,7 @@ struct SpelledAttention {
   DType dtype = float32;
   Region query, key, value, output_gradient;
   std::vector<ScoreChange> masking;  // From the first mask on.
+  double gradient_scale = 1;         // Of the query's and the key's. `baddbmm` scales them only after their matmuls.
   Product output;
   std::array<Product, 3> gradients;
 };

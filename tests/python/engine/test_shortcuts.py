@@ -98,8 +98,8 @@ def with_learned_mask(_, q, k, v, __):
 
 
 def with_changed_gradient(_, q, k, v, __):
-    scores = q @ k.transpose(2, 3)
-    scores.register_hook(lambda gradient: gradient * 2)
+    scores = q @ k.transpose(2, 3) / 4
+    scores.register_hook(lambda gradient: gradient.clamp(-0.1, 0.1))
     return scores.softmax(dim=-1) @ v
 
 
@@ -149,6 +149,15 @@ def test_a_plan_serves_only_its_own_scale():
     data = operands(22, 23)
     for scale in (0.25, 0.5, 0.125, 2.0, 0.25):
         checked_plans(lambda _, q, k, v, __, scale=scale: (q @ k.transpose(2, 3) * scale).softmax(dim=-1) @ v, data)
+
+
+def test_a_gradient_that_is_scaled_otherwise():
+    def doubled(_, q, k, v, __):
+        scores = q @ k.transpose(2, 3)
+        scores.register_hook(lambda gradient: gradient * 2)
+        return (scores / 3).softmax(dim=-1) @ v
+
+    assert len(attention_kernels(checked_plans(doubled, operands(17, 28)))) == 2
 
 
 def test_layers_share_their_mask():
