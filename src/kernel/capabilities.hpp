@@ -34,6 +34,8 @@ struct MatmulSupport {
   // The operations that follow join its kernel. Otherwise it is a library kernel, which writes `left.dtype`.
   bool fuses_epilogue = true;
   bool adds_bias = false;  // For a library kernel.
+  // Its epilogue may have side sums: over all leading axes of the result, or over the last one.
+  bool sums_columns = false, sums_rows = false;
 };
 
 struct ConvolutionSupport {
@@ -75,6 +77,9 @@ struct Features {
   int max_bindings = INT32_MAX;            // Per kernel.
   std::int64_t binding_bytes = INT64_MAX;  // A larger buffer takes one binding for each window of this size.
   std::int64_t max_points = INT64_MAX;     // Of a kernel's domain.
+
+  // A kernel that reduces rows up to this long can also sum its columns, as side sums. 0 if none can.
+  std::int64_t longest_side_sum_row = 4096;
 
   // Dtypes.
   bool has_float64 = true;

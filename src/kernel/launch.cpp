@@ -168,9 +168,9 @@ bool Schedule::is_sink(const Launch& launch, std::size_t instruction, int curren
 }
 
 std::string describe(const Launch& launch) {
-  static constexpr std::array<std::string_view, 15> code_names{
-      "literal", "param", "fault",   "index",   "inside", "load",     "anchor",     "load_at",
-      "",        "cast",  "bitcast", "reduce ", "store",  "store_at", "combine_at "};
+  static constexpr std::array<std::string_view, 16> code_names{
+      "literal", "param", "fault",   "index",   "inside", "load",     "anchor",      "load_at",
+      "",        "cast",  "bitcast", "reduce ", "store",  "store_at", "combine_at ", "side_sum"};
   static constexpr std::array anchor_names{"matmul",   "grouped matmul",  "quantized matmul", "convolution",
                                            "max_pool", "attention",       "paged attention",  "scan",
                                            "argsort",  "a user's kernel", "a routine"};

@@ -153,6 +153,9 @@ class Assembler {
                add({.code = Code::Reduce, .dtype = dtype, .prim = step.reduction, .args = {item, -1, -1}}));
         break;
       }
+      case Step::Kind::SideSum:
+        launch_.add(Code::SideSum, operand(step, output), {convert(evaluate(step), float32), -1, -1});
+        break;
       case Step::Kind::Gather: {
         const int index = evaluate(step);
         define(step, output,

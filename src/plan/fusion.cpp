@@ -4,6 +4,8 @@
 #include <bit>
 
 #include "core/dtype.hpp"
+#include "kernel/side_sums.hpp"
+#include "plan/side_sums.hpp"
 
 namespace frit::plan {
 namespace {
@@ -13,6 +15,7 @@ constexpr int max_kernel_size = 1536;
 // many bytes if that is more.
 constexpr std::int64_t most_displaced_storages = 4;
 constexpr std::int64_t negligible_bytes = 8 << 20;
+constexpr int most_side_sums = 4;  // Each takes a register for each of a thread's columns.
 
 // A kernel that goes over a row again after reducing it gives the whole row to one workgroup or thread.
 bool suits_row_kernel(const Domain& domain) {
@@ -39,7 +42,8 @@ class Fuser {
         group_of_(steps_.size(), -1),
         users_(steps_.size()),
         last_reader_(storages_.size(), -1),
-        is_piece_(storages_.size()) {
+        is_piece_(storages_.size()),
+        sums_(within_nodes ? SumRoles(steps_.size()) : find_side_sums(lowered, capabilities)) {
     for (const Step& step : steps_) {
       for (const Value& input : step.inputs) {
         if (input.source == Value::Source::Storage && input.limit > 0) is_piece_[input.id] = true;
@@ -49,11 +53,16 @@ class Fuser {
 
   std::vector<Group> run() {
     for (int index = 0; index < std::ssize(steps_); ++index) {
-      if (steps_[index].opens_phase) phase_ = index;
+      phase_of_.push_back(steps_[index].opens_phase || index == 0 ? index : phase_of_.back());
       if (steps_[index].outputs.empty()) continue;
       open_group(index);
-      for (const int partner : partners(index)) try_merge(group_of_[partner], group_of_[index]);
+      for (const int partner : partners(index)) {
+        if (!try_sum_in_epilogue(partner, index)) try_merge(group_of_[partner], group_of_[index]);
+      }
       if (steps_[index].kind == Step::Kind::Heavy) last_heavy_ = index;
+    }
+    for (int index = 0; index < std::ssize(steps_); ++index) {
+      if (steps_[index].kind == Step::Kind::SideSum) reduce_if_alone(index);
     }
     std::erase_if(groups_, [](const Candidate& group) { return group.steps.empty(); });
     std::ranges::sort(groups_, {}, &Candidate::position);
@@ -73,7 +82,10 @@ class Fuser {
     int most_bindings = 0;           // If nothing were shared or kept in registers.
     std::int64_t touched_bytes = 0;  // Likewise.
     std::int64_t largest_bytes = 0;
+    std::int64_t summed_columns = 0;  // If it has side sums over its leading axes, the length of their results.
+    int side_sums = 0;
     bool has_anchor = false;
+    EpilogueSums epilogue_sums;
     bool solitary = false;
   };
 
@@ -103,9 +115,9 @@ class Fuser {
     group.has_anchor = step.kind == Step::Kind::Heavy;
     const bool is_parallel = step.kind == Step::Kind::StoreAt || step.is_library_kernel;
     group.solitary = step.kind == Step::Kind::CombineAt || is_parallel;
-    for (std::size_t axis = 0; axis < step.shape.size() && !is_parallel; ++axis) {
-      if (step.outputs[0].strides[axis] == 0) group.domain.reduced |= axis_bit(axis);
-    }
+    if (!is_parallel) group.domain.reduced = reduced_axes(step);
+    if (!within_nodes_) group.epilogue_sums = epilogue_sums_of(step, capabilities_);
+    if (sums_[index].is_side_sum) make_side_sum(index);
     for (const std::vector<Value>* values : {&step.inputs, &step.outputs}) {
       for (const Value& value : *values) {
         if (value.source != Value::Source::Storage) continue;
@@ -116,6 +128,70 @@ class Fuser {
     }
     group_of_[index] = index;
     for_each_producer(index, [&](int producer) { users_[producer].push_back(index); });
+  }
+
+  void make_side_sum(int index) {
+    Candidate& group = groups_[index];
+    steps_[index].kind = Step::Kind::SideSum;
+    group.summed_columns = summed_columns(steps_[index]);
+    group.side_sums = 1;
+    group.domain.reduced = 0;
+  }
+
+  // False if it is no such case, or if the sum does not fit there.
+  bool try_sum_in_epilogue(int partner, int index) {
+    const EpilogueSums offered = groups_[group_of_[partner]].epilogue_sums;
+    Step& step = steps_[index];
+    if (offered.row_length == 0 || step.kind != Step::Kind::Reduce || groups_[index].steps.size() != 1) return false;
+    const bool sums_rows = offered.rows && is_plain_sum(step) && reduced_row_length(step) == offered.row_length;
+    if (!sums_rows && (!offered.columns || summed_columns(step) != offered.row_length)) return false;
+    const Candidate before = groups_[index];
+    make_side_sum(index);
+    if (try_merge(group_of_[partner], index)) return true;
+    step.kind = Step::Kind::Reduce;
+    groups_[index] = before;
+    return false;
+  }
+
+  // Side sums that have found nothing to run beside are their kernel's own reductions, which their readers can join.
+  void reduce_if_alone(int index) {
+    Candidate& group = groups_[group_of_[index]];
+    if (group.has_anchor || group.domain.reduced != 0) return;
+    const Step& first = steps_[index];
+    group.domain.reduced = kernel::summed_axes({.strides = group.domain.spread(first.shape, first.outputs[0].strides)});
+    group.summed_columns = group.side_sums = 0;
+    std::vector<int> readers;
+    for (const int step : group.steps) {
+      if (steps_[step].kind != Step::Kind::SideSum) continue;
+      steps_[step].kind = Step::Kind::Reduce;
+      readers.insert(readers.end(), users_[step].begin(), users_[step].end());
+    }
+    for (const int reader : readers) try_merge(group_of_[index], group_of_[reader]);
+  }
+
+  [[nodiscard]] bool side_sums_fit(const Candidate& early, const Candidate& late, const Domain& domain) const {
+    if (early.side_sums + late.side_sums > most_side_sums) return false;
+    const std::int64_t columns = std::max(early.summed_columns, late.summed_columns);
+    if (columns == 0) return true;
+    if (early.summed_columns > 0 && late.summed_columns > 0 && early.summed_columns != late.summed_columns)
+      return false;
+    if (early.has_anchor || late.has_anchor) {
+      const EpilogueSums& offered = (early.has_anchor ? early : late).epilogue_sums;
+      return offered.columns && offered.row_length == columns;
+    }
+    if (domain.reduced == 0) return true;
+    return are_last_axes(domain.reduced, domain.shape.size()) && domain.row_length() == columns &&
+           columns <= capabilities_.longest_side_sum_row;
+  }
+
+  // An epilogue would have to store what such a step makes, beside the value that it is made from. The kernel that
+  // reduces it only reads that value.
+  [[nodiscard]] bool forks_towards_a_reduction(int index, int partner) const {
+    if (!sums_[index].feeds_rows || !groups_[group_of_[partner]].has_anchor) return false;
+    return std::ranges::any_of(steps_[index].inputs, [&](const Value& input) {
+      if (input.writer < 0 || group_of_[input.writer] != group_of_[partner]) return false;
+      return std::ranges::any_of(storages_[input.id].readers, [&](int reader) { return reader != index; });
+    });
   }
 
   // Such a step waits for its reader. Another kernel might reduce other axes, and would then have to store it.
@@ -153,22 +229,26 @@ class Fuser {
       if (reader >= 0 && (groups_[group_of_[reader]].position > last_heavy_ || only_widens(reader)))
         found.push_back(reader);
     }
+    std::erase_if(found, [&](int partner) { return forks_towards_a_reduction(index, partner); });
     return found;
   }
 
-  void try_merge(int first, int second) {
-    if (first == second) return;
+  bool try_merge(int first, int second) {
+    if (first == second) return false;
     if (groups_[first].position > groups_[second].position) std::swap(first, second);
     const Candidate& early = groups_[first];
     const Candidate& late = groups_[second];
-    if (early.position < phase_ || early.solitary || late.solitary || early.size + late.size > max_kernel_size) return;
-    if (within_nodes_ && steps_[early.steps[0]].origin != steps_[late.steps[0]].origin) return;
+    if (early.position < phase_of_[late.position] || early.solitary || late.solitary ||
+        early.size + late.size > max_kernel_size)
+      return false;
+    if (within_nodes_ && steps_[early.steps[0]].origin != steps_[late.steps[0]].origin) return false;
     const std::optional<Domain> domain = join(early.domain, late.domain);
-    if (!domain || (early.has_anchor && late.has_anchor)) return;
-    if ((early.has_anchor || late.has_anchor) && domain->reduced != 0) return;
+    if (!domain || (early.has_anchor && late.has_anchor)) return false;
+    if ((early.has_anchor || late.has_anchor) && domain->reduced != 0) return false;
+    if (!side_sums_fit(early, late, *domain)) return false;
     const std::optional<int> position = common_position(first, second);
-    if (!position || !edges_fuse(first, second, *domain) || !bindings_fit(first, second, *domain)) return;
-    if (!memory_fits(first, second, *position == early.position)) return;
+    if (!position || !edges_fuse(first, second, *domain) || !bindings_fit(first, second, *domain)) return false;
+    if (!memory_fits(first, second, *position == early.position)) return false;
 
     if (early.steps.size() < late.steps.size()) std::swap(first, second);
     Candidate& merged = groups_[first];
@@ -182,7 +262,11 @@ class Fuser {
     merged.most_bindings += absorbed.most_bindings;
     merged.touched_bytes += absorbed.touched_bytes;
     merged.largest_bytes = std::max(merged.largest_bytes, absorbed.largest_bytes);
+    merged.summed_columns = std::max(merged.summed_columns, absorbed.summed_columns);
+    merged.side_sums += absorbed.side_sums;
     merged.has_anchor = merged.has_anchor || absorbed.has_anchor;
+    if (absorbed.has_anchor) merged.epilogue_sums = absorbed.epilogue_sums;
+    return true;
   }
 
   // Where both can run: the late group moves up if its inputs allow, or else the early one moves down.
@@ -198,7 +282,8 @@ class Fuser {
     }
     if (can_hoist) return early.position;
     // These read more than they write, so delaying them would keep large inputs alive.
-    if (early.has_anchor || (early.domain.reduced != 0 && early.position < last_heavy_)) return std::nullopt;
+    if (early.has_anchor || ((early.domain.reduced != 0 || early.side_sums > 0) && early.position < last_heavy_))
+      return std::nullopt;
     for (const int step : early.steps) {
       for (const int user : users_[step]) {
         if (group_of_[user] != first && groups_[group_of_[user]].position < late.position) return std::nullopt;
@@ -216,7 +301,8 @@ class Fuser {
         const Value& input = step.inputs[i];
         if (input.writer < 0 || group_of_[input.writer] != first) continue;
         const Step& producer = steps_[input.writer];
-        if (producer.partial || producer.closes_kernel || !step.reads_pointwise(i) || !input.offset.is_zero())
+        if (producer.kind == Step::Kind::SideSum || producer.partial || producer.closes_kernel ||
+            !step.reads_pointwise(i) || !input.offset.is_zero())
           return false;
         const Strides written = domain.spread(producer.shape, producer.outputs[0].strides);
         if (written != domain.spread(step.shape, input.strides)) return false;
@@ -271,7 +357,7 @@ class Fuser {
       for (const int index : groups_[group].steps) {
         const Step& step = steps_[index];
         needs_flag = needs_flag || step.kind == Step::Kind::Fault || step.checks_index();
-        if (step.kind == Step::Kind::Reduce || step.anchor)
+        if (step.kind == Step::Kind::Reduce || step.kind == Step::Kind::SideSum || step.anchor)
           workspace_dtypes |= 1U << static_cast<unsigned>(step.compute);
         for (std::size_t i = 0; i < step.inputs.size(); ++i) {
           const Value& input = step.inputs[i];
@@ -303,8 +389,9 @@ class Fuser {
   std::vector<std::vector<int>> users_;
   std::vector<int> last_reader_;
   std::vector<bool> is_piece_;  // By storage: a step reads it as a piece of a larger whole.
+  SumRoles sums_;
   int last_heavy_ = -1;
-  int phase_ = 0;  // Its first step.
+  std::vector<int> phase_of_;  // By step: the first step of its phase.
 };
 
 }  // namespace

@@ -17,6 +17,10 @@ bool can_overwrite(const Launch& launch, const Operand& source, const Operand& t
   if (source.dtype != target.dtype || source.bytes != target.bytes || source.limit > 0) return false;
   if (!target.offset.is_zero() || source.offset != target.offset || source.strides != target.strides) return false;
   if (launch.reduces() && target.strides.back() == 0 && kernel::Schedule(launch).passes > 1) return false;
+  const auto sums_into_it = [&](const Instruction& instruction) {
+    return instruction.code == Code::SideSum && &launch.operands[instruction.ref] == &target;
+  };
+  if (std::ranges::any_of(launch.program, sums_into_it)) return false;
   const auto reads_it = [&](const Operand& operand) { return operand.buffer == source.buffer; };
   if (launch.anchor && std::ranges::any_of(launch.anchor->inputs, reads_it)) return false;
   return std::ranges::count_if(launch.program, [&](const Instruction& instruction) {

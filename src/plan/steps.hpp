@@ -33,8 +33,9 @@ struct Storage {
   std::int64_t bytes = 0;
   int entry = -1;  // The trace's entry whose buffer this is: an input's if `is_input`, otherwise a result's.
   bool is_input = false;
-  bool held = false;  // Its contents are needed after the plan.
-  bool kept = false;  // It is computed and stored even if nothing reads it.
+  bool held = false;      // Its contents are needed after the plan.
+  bool kept = false;      // It is computed and stored even if nothing reads it.
+  bool is_joint = false;  // It holds several values side by side. The steps that write those need no order.
   int writer = -1;
   SmallVector<int, 4> readers;
 };
@@ -44,6 +45,7 @@ struct Step {
     Map,
     Bitcast,    // Of its one input, which has the dtype `compute`.
     Reduce,     // Of the formula's value, over the axes on which the output has stride 0.
+    SideSum,    // Such a sum, in a kernel that reduces other axes or has an anchor op. Only fusion makes these.
     Gather,     // The last input, at the index that the formula gives.
     StoreAt,    // Writes the last input to the output, at the index that the formula gives.
     CombineAt,  // Likewise, but combines it with what is there.

@@ -9,7 +9,8 @@ using kernel::Order;
 class CpuCapabilities final : public kernel::Capabilities {
  public:
   CpuCapabilities()
-      : Capabilities({.has_fast_float64 = true,
+      : Capabilities({.longest_side_sum_row = 65536,
+                      .has_fast_float64 = true,
                       .reads_narrow_floats = false,
                       .has_host_memory = true,
                       .is_synchronous = true,

@@ -234,7 +234,7 @@ std::string Emitter::expression(int index, Site& site, int lane) {
 }
 
 void Emitter::prepare_write(int instruction, Site& site) {
-  position(launch_.program[instruction].ref, site, 0);
+  if (launch_.program[instruction].code != Code::SideSum) position(launch_.program[instruction].ref, site, 0);
   for (int lane = 0; lane < lanes_of(instruction); ++lane) {
     for (const int arg : launch_.program[instruction].args) {
       if (arg >= 0) value(arg, site, lane);
@@ -244,6 +244,11 @@ void Emitter::prepare_write(int instruction, Site& site) {
 
 void Emitter::write(int index, Site& site, std::string_view shift) {
   const Instruction& instruction = launch_.program[index];
+  if (instruction.code == Code::SideSum) {
+    for (int lane = 0; lane < lanes_.width; ++lane)
+      site.summands[index].push_back(value(instruction.args[0], site, lane));
+    return;
+  }
   const Operand& target = launch_.operands[instruction.ref];
   const bool indexed = instruction.code != Code::Store;
   const bool combines = instruction.code == Code::CombineAt;

@@ -25,6 +25,7 @@ class Emitter {
     std::map<std::pair<int, int>, std::string> values;     // By instruction and lane.
     std::map<int, std::string> positions;                  // By operand.
     std::vector<std::vector<std::string>> anchor_results;  // By result and lane.
+    std::map<int, std::vector<std::string>> summands;      // What the site adds to each side sum, by lane.
   };
 
   Emitter(Module& module, const kernel::Launch& launch, Lanes lanes);
@@ -61,7 +62,7 @@ class Emitter {
   // Computes what a write needs. All of a site's reads must come before its first write.
   void prepare_write(int instruction, Site& site);
   void write(int instruction, Site& site, std::string_view shift = "");
-  // Runs a program without reductions at one site.
+  // Runs a program without reductions at one site. Side sums are left to the caller, in the site's `summands`.
   void run_at(Site& site);
 
   [[nodiscard]] const kernel::Schedule& schedule() const { return schedule_; }

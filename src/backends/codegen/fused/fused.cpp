@@ -6,6 +6,7 @@
 #include "backends/codegen/fused/emitter.hpp"
 #include "backends/codegen/fused/rows.hpp"
 #include "core/dtype.hpp"
+#include "kernel/side_sums.hpp"
 
 namespace frit::codegen {
 namespace {
@@ -146,9 +147,68 @@ Kernels ordered_scatter(const Launch& launch, const Target& target) {
   return result;
 }
 
+Kernels with_side_sums(const Launch& launch, const Target& target) {
+  Kernels result{.workspace_bytes = target.workspace_start};
+  if (const std::optional<RowLayout> layout = layout_for_side_sums(launch, target)) {
+    Launch first = launch;
+    std::map<int, Operand> partials;
+    for (int i = 0; i < std::ssize(launch.program); ++i) {
+      if (launch.program[i].code != Code::SideSum) continue;
+      first.operands[launch.program[i].ref] = partials[i] =
+          partial_side_sums(launch, i, layout->workgroups, target, result.workspace_bytes);
+    }
+    result.list = {row_kernel(first, *layout, target), finish_side_sums(launch, partials, layout->workgroups, target)};
+    return result;
+  }
+  const kernel::PlainLaunches plain = split_side_sums(launch, target.workspace_slot, target.workspace_start);
+  Target later = target;
+  later.workspace_start = result.workspace_bytes = plain.scratch_end;
+  for (const Launch& each : plain.list) {
+    Kernels kernels = generate_fused(each, later);
+    result.workspace_bytes = std::max(result.workspace_bytes, kernels.workspace_bytes);
+    std::ranges::move(kernels.list, std::back_inserter(result.list));
+  }
+  return result;
+}
+
 }  // namespace
 
+Operand partial_side_sums(const Launch& launch, int side_sum, std::int64_t parts, const Target& target,
+                          std::int64_t& workspace_end) {
+  const Shape shape = reduced_shape(launch.domain, summed_axes(launch.operands[launch.program[side_sum].ref]));
+  return kernel::scratch_floats(target.workspace_slot, workspace_end, parts * numel(shape),
+                                broadcast_strides(shape, dense_strides(shape), launch.domain));
+}
+
+// So little work is bound by latency. Many threads share it, and each makes all its loads at once.
+Kernel finish_side_sums(const Launch& launch, const std::map<int, Operand>& partials, std::int64_t parts,
+                        const Target& target) {
+  constexpr std::int64_t loads = 8;
+  const AxisMask summed = summed_axes(partials.begin()->second);
+  const auto kept_and = [&](const Shape& all, std::int64_t last) {
+    Shape kept;
+    for (std::size_t axis = 0; axis < all.size(); ++axis) {
+      if (!has_axis(summed, axis)) kept.push_back(all[axis]);
+    }
+    kept.push_back(last);
+    return kept;
+  };
+  Launch sums{.domain = kept_and(launch.domain, parts)};
+  sums.kept = sums.domain.size() - 1;
+  for (auto [side_sum, source] : partials) {
+    Operand result = launch.operands[launch.program[side_sum].ref];
+    source.strides = kept_and(source.strides, sums.rows());
+    result.strides = kept_and(result.strides, 0);
+    const int total = sums.add({.code = Code::Reduce, .args = {sums.add(Code::Load, std::move(source)), -1, -1}});
+    sums.add(Code::Store, std::move(result), {total, -1, -1});
+  }
+  RowLayout layout{.lanes = parts <= 4 * loads ? 4 : 32, .interleaved = true, .steps_at_once = loads};
+  if (parts <= layout.lanes * loads) layout.resident = loads;
+  return row_kernel(sums, layout, target);
+}
+
 Kernels generate_fused(const Launch& launch, const Target& target) {
+  if (launch.has(Code::SideSum)) return with_side_sums(launch, target);
   if (!launch.reduces()) return {.list = {elementwise(launch, target)}};
   if (needs_order(launch, target)) return ordered_scatter(launch, target);
   const RowLayout layout = choose_layout(launch, target);

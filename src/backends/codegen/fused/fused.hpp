@@ -1,11 +1,22 @@
 #pragma once
 
+#include <map>
+
 #include "backends/codegen/module.hpp"
 
 namespace frit::codegen {
 
 // The kernels for a launch without an anchor op.
 Kernels generate_fused(const kernel::Launch& launch, const Target& target);
+
+// Space at the end of the workspace for `parts` partial results of a side sum. Each is dense over the axes that are not
+// summed, and the operand addresses the first.
+kernel::Operand partial_side_sums(const kernel::Launch& launch, int side_sum, std::int64_t parts, const Target& target,
+                                  std::int64_t& workspace_end);
+
+// The kernel that adds those up, given by instruction, for side sums over the same axes.
+Kernel finish_side_sums(const kernel::Launch& launch, const std::map<int, kernel::Operand>& partials,
+                        std::int64_t parts, const Target& target);
 
 // A scalar, a vector of 4, or an array.
 std::string results_type(DType dtype, int width);

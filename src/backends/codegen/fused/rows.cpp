@@ -6,6 +6,7 @@
 
 #include "backends/codegen/fused/emitter.hpp"
 #include "backends/codegen/template.hpp"
+#include "kernel/side_sums.hpp"
 
 namespace frit::codegen {
 namespace {
@@ -63,7 +64,8 @@ class RowKernel {
               {layout.width, (layout.interleaved ? launch.kept : launch.domain.size()) - 1, layout.exclusive}) {}
 
   Kernel generate() {
-    place_thread();
+    if (layout_.workgroups > 0) begin_turns();
+    place_thread(layout_.workgroups > 0 ? "turn" : "group");
     if (layout_.cached >= 0) {
       const DType dtype = launch_.program[layout_.cached].dtype;
       module_.add(Template()
@@ -83,23 +85,29 @@ class RowKernel {
       // conditions.
       emit_.locate(sites[i], emit_.let(text("min(", at, ", ", length, " - ", layout_.piece(), "u)")), reduced_axes());
     }
+    if (layout_.workgroups > 0) load_ahead(sites);
     const std::string share =
         layout_.parts == 1 ? length : module_.size(round_up(ceil_div(launch_.row_length(), layout_.parts), stride));
     for (int pass = 0; pass < emit_.schedule().passes; ++pass) {
       begin_pass(pass);
-      for (std::size_t i = 0; i < sites.size(); ++i) feed(pass, sites[i], text("inside", i));
+      for (std::size_t i = 0; i < sites.size(); ++i) feed(pass, sites[i], text("inside", i), i);
       if (sites.empty()) loop_over_row(pass, length, share);
       for (const int sink : sinks(pass)) combine(sink);
     }
     write_rows();
+    if (layout_.workgroups > 0) end_turns();
     Kernel kernel = module_.finish(emit_.take_body(), layout_.threads,
-                                   ceil_div(launch_.rows(), layout_.rows_per_group()) * layout_.parts);
+                                   layout_.workgroups > 0 ? layout_.workgroups : turns() * layout_.parts);
     kernel.row_cache_bytes = layout_.cached_bytes;
     return kernel;
   }
 
  private:
   [[nodiscard]] Shape reduced_axes() const { return axis_range(launch_.kept, launch_.domain.size()); }
+  [[nodiscard]] std::int64_t turns() const { return ceil_div(launch_.rows(), layout_.rows_per_group()); }
+  static std::string column_sum(int side_sum, std::size_t step, int lane) {
+    return text("column", side_sum, "_", step, "_", lane);
+  }
   [[nodiscard]] std::string function(int reduce) const {
     return function_of(launch_.program[reduce].prim, launch_.program[reduce].dtype);
   }
@@ -112,15 +120,68 @@ class RowKernel {
     return found;
   }
 
+  // In each turn, a workgroup takes one row for each of its teams.
+  void begin_turns() {
+    for (int i = 0; i < std::ssize(launch_.program); ++i) {
+      for (std::int64_t step = 0; step < layout_.resident && launch_.program[i].code == Code::SideSum; ++step) {
+        for (int lane = 0; lane < layout_.width; ++lane) emit_.line("var ", column_sum(i, step, lane), " = 0.0f;");
+      }
+    }
+    emit_.line("for (var turn = group; turn < ", module_.size(turns()), "; turn += ", module_.size(layout_.workgroups),
+               ") {");
+  }
+
+  // Few rows are under way at a time, so none may wait for memory twice. The barrier also keeps this turn's reductions
+  // from overwriting what the last one's still read.
+  void load_ahead(std::vector<Site>& sites) {
+    for (int i = 0; i < std::ssize(launch_.program); ++i) {
+      const Instruction& load = launch_.program[i];
+      if (load.code != Code::Load || launch_.operands[load.ref].strides[launch_.kept - 1] == 0) continue;
+      for (Site& site : sites) {
+        for (int lane = 0; lane < layout_.width; ++lane) emit_.value(i, site, lane);
+      }
+    }
+    if (layout_.lanes > target_.subgroup_size) emit_.line("workgroupBarrier();");
+  }
+
+  void end_turns() {
+    emit_.line("}");
+    const std::int64_t columns = layout_.lanes * layout_.width;
+    const std::string length = module_.size(launch_.row_length());
+    std::string store;  // All partial sums lie in the workspace, so they share it.
+    for (int i = 0; i < std::ssize(launch_.program); ++i) {
+      if (launch_.program[i].code != Code::SideSum) continue;
+      const Operand& partial = launch_.operands[launch_.program[i].ref];
+      store = module_.storer(partial, 1);
+      const std::string start = emit_.let(text(module_.size(partial.offset.constant), " + group * ", length));
+      for (std::int64_t step = 0; step < layout_.resident; ++step) {
+        std::string sums;
+        for (int lane = 0; lane < layout_.width; ++lane) append_item(sums, column_sum(i, step, lane));
+        emit_.line("add_up_teams(thread, ", start, " + ", step * columns, "u, ", start, " + ", length, ", ", sums,
+                   ");");
+      }
+    }
+    std::string parameters;
+    for (int lane = 0; lane < layout_.width; ++lane) parameters += text(", sum", lane, ": f32");
+    module_.add(Template()
+                    .set("TEAMS", layout_.teams())
+                    .set("COLUMNS", columns)
+                    .set("WIDTH", layout_.width)
+                    .set("THREADS", layout_.threads)
+                    .set("PARAMETERS", parameters)
+                    .set("STORE", store)
+                    .expand("add_up_teams.wgsl"));
+  }
+
   // Threads past the last row repeat it without writing, since all must reach the barriers.
-  void place_thread() {
+  void place_thread(std::string_view turn) {
     const std::string parts = layout_.parts == 1 ? "1u" : module_.size(layout_.parts);
     const std::string rows = module_.size(launch_.rows());
     const std::int64_t fast = layout_.interleaved ? layout_.teams() : layout_.lanes;
     emit_.line("let part = group % ", parts, ";");
     emit_.line("let lane = thread ", layout_.interleaved ? "/ " : "% ", fast, "u;");
-    emit_.line("let row = (group / ", parts, " * ", layout_.teams(), "u + thread ", layout_.interleaved ? "% " : "/ ",
-               fast, "u) * ", layout_.rows_per_thread(), "u;");
+    emit_.line("let row = (", turn, " / ", parts, " * ", layout_.teams(), "u + thread ",
+               layout_.interleaved ? "% " : "/ ", fast, "u) * ", layout_.rows_per_thread(), "u;");
     emit_.line("let has_row = row < ", rows, ";");
     emit_.locate(emit_.row(), emit_.let(text("min(row, ", rows, " - ", layout_.rows_per_thread(), "u)")),
                  axis_range(0, launch_.kept));
@@ -193,7 +254,7 @@ class RowKernel {
     }
   }
 
-  void feed(int pass, Site& site, const std::string& inside) {
+  void feed(int pass, Site& site, const std::string& inside, std::size_t step = 0) {
     emit_.set_active(text("has_row & ", inside));
     std::vector<int> writes;
     for (const int sink : sinks(pass)) {
@@ -214,6 +275,10 @@ class RowKernel {
     if (writes.empty()) return;
     emit_.line("if (has_row & ", inside, ") {");
     for (const int write : writes) emit_.write(write, site);
+    for (const auto& [side_sum, terms] : site.summands) {
+      for (int lane = 0; lane < layout_.width; ++lane)
+        emit_.line(column_sum(side_sum, step, lane), " += ", terms[lane], ";");
+    }
     emit_.line("}");
   }
 
@@ -335,6 +400,38 @@ RowLayout choose_layout(const Launch& launch, const Target& target) {
   constexpr std::int64_t steps_at_once = 4;
   if (steps_at_once * layout.width * std::ssize(launch.program) <= 2 * most_unrolled_instructions)
     layout.steps_at_once = steps_at_once;
+  return layout;
+}
+
+std::optional<RowLayout> layout_for_side_sums(const Launch& launch, const Target& target) {
+  constexpr std::int64_t most_values = 96, other_registers = 32;  // Of a thread.
+  constexpr std::int64_t most_columns = 32;
+  constexpr std::int64_t multiprocessors = 128, registers_of_each = 65536;  // About those of a large GPU.
+  constexpr std::int64_t most_turns = 1024;                                 // Longer sums lose accuracy.
+  if (!launch.reduces() || launch.reduces_columns()) return std::nullopt;
+  std::int64_t values_per_column = 0;
+  for (const Instruction& instruction : launch.program) {
+    if (instruction.code != Code::Load && instruction.code != Code::SideSum) continue;
+    const Operand& operand = launch.operands[instruction.ref];
+    if (instruction.code == Code::SideSum && summed_axes(operand) != axis_bit(launch.kept) - 1) return std::nullopt;
+    values_per_column += operand.strides.back() != 0 ? 1 : 0;
+  }
+  RowLayout layout{.width = Emitter::width_for(launch, launch.domain.size() - 1)};
+  const std::int64_t pieces = launch.row_length() / layout.width;
+  const auto columns = [&] { return ceil_div(pieces, layout.lanes) * layout.width; };
+  layout.lanes = std::min<std::int64_t>(32, power_of_two_above(pieces));
+  while (layout.lanes < target.workgroup_threads &&
+         (columns() * values_per_column > most_values || 2 * columns() > most_columns))
+    layout.lanes *= 2;
+  if (columns() > most_columns || columns() * std::ssize(launch.program) > 4 * most_unrolled_instructions)
+    return std::nullopt;
+  layout.threads = std::max(layout.threads, layout.lanes);
+  layout.resident = columns() / layout.width;
+  // As many workgroups as run at once. If fewer fit than estimated, a power of two still makes equal waves.
+  const std::int64_t fitting = registers_of_each / (layout.threads * (columns() * values_per_column + other_registers));
+  const std::int64_t turns = ceil_div(launch.rows(), layout.teams());
+  const std::int64_t at_once = multiprocessors * power_of_two_above(fitting / 2 + 1);
+  layout.workgroups = ceil_div(turns, std::min(ceil_div(turns, at_once), most_turns));
   return layout;
 }
 

@@ -17,6 +17,8 @@ struct RowLayout {
   int cached = -1;                 // The load whose row stays in shared memory between passes.
   std::int64_t cached_bytes = 0;
   bool exclusive = false;  // A row's one thread combines with memory without atomics.
+  // For side sums, only so many workgroups start, and each loops over its share of the rows. Otherwise it is 0.
+  std::int64_t workgroups = 0;
 
   [[nodiscard]] int rows_per_thread() const { return interleaved ? width : 1; }
   [[nodiscard]] int piece() const { return interleaved ? 1 : width; }
@@ -26,7 +28,11 @@ struct RowLayout {
 
 RowLayout choose_layout(const kernel::Launch& launch, const Target& target);
 
-// With several parts, each adds its number to the positions of the rows' results.
+// For a launch with side sums of its columns, if a row's threads can keep those in registers.
+std::optional<RowLayout> layout_for_side_sums(const kernel::Launch& launch, const Target& target);
+
+// With several parts, each adds its number to the positions of the rows' results. The operand of a side sum gets one
+// dense row of partial sums from each workgroup.
 Kernel row_kernel(const kernel::Launch& launch, const RowLayout& layout, const Target& target);
 
 }  // namespace frit::codegen

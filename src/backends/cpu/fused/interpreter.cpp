@@ -32,6 +32,12 @@ std::byte* thread_scratch(std::size_t bytes) {
 
 std::int64_t totals_bytes(const TileProgram& program) { return 8 * program.tiling.step[program.tiling.kept_axis()]; }
 
+// One band's totals of one side sum, in the order of the reduced axes.
+double* side_totals(const TileProgram& program, const Bindings& bindings, std::int64_t band, const TileOp& sum) {
+  const std::int64_t number = band * std::ssize(program.side_sums) + static_cast<std::int64_t>(sum.offset);
+  return reinterpret_cast<double*>(bindings.workspace) + number * program.launch.row_length();
+}
+
 // One thread's walk over tiles.
 class Walker {
  public:
@@ -52,6 +58,13 @@ class Walker {
       for (const TileProgram::Pass& pass : program_.passes) run_pass(pass, 0, tiling_.serial_tiles);
       run(program_.after);
     }
+  }
+
+  void walk_band(std::int64_t band) {
+    band_ = band;
+    for (const int sum : program_.side_sums)
+      std::fill_n(side_totals(program_, bindings_, band, program_.ops[sum]), launch_.row_length(), 0);
+    walk(tiling_.parallel_tiles * band / tiling_.bands, tiling_.parallel_tiles * (band + 1) / tiling_.bands);
   }
 
   // Reduces one part of a tile of rows, and leaves its totals in the workspace.
@@ -210,6 +223,7 @@ class Walker {
       case Kind::Gather: gather(op, area, out); break;
       case Kind::StoreAt: store_at(op, area); break;
       case Kind::CombineAt: combine_at(op, area); break;
+      case Kind::SideSum: add_to_side_sum(op, area); break;
       case Kind::Check: check(op, area, reinterpret_cast<std::int64_t*>(out)); break;
       case Kind::Finish: program_.ops[op.in[0]].reducer.finish(out, own_register(op.in[0]), area.columns); break;
       case Kind::Accumulate: accumulate(op, area, out); break;
@@ -246,6 +260,13 @@ class Walker {
       tile.ahead = launch_.operands[instruction_of(source).ref].strides[axis] * tiling_.step[axis];
     }
     (tiling_.keeps_columns ? op.reducer.add_columns : op.reducer.add_rows)(totals, tile, identity_of(op));
+  }
+
+  void add_to_side_sum(const TileOp& op, Area area) const {
+    std::int64_t column = 0;
+    for (std::size_t axis = launch_.kept; axis < at_.size(); ++axis) column = column * launch_.domain[axis] + at_[axis];
+    op.reducer.add_columns(side_totals(program_, bindings_, band_, op) + column,
+                           {registers_[op.in[0]], area.rows, area.columns, 0}, 0);
   }
 
   std::byte* read(const TileOp& op, Area area, std::byte* out) const {
@@ -469,6 +490,7 @@ class Walker {
   std::byte* scratch_;
   SmallVector<std::byte*, 64> registers_;
   Shape at_;  // The current tile's first point.
+  std::int64_t band_ = 0;
 };
 
 std::int64_t copy_bytes(const Operand& target) { return round_up(target.bytes, sizeof(CacheLine)); }
@@ -501,10 +523,28 @@ void scatter_in_parts(const TileProgram& program, const Bindings& bindings, int 
   });
 }
 
+void finish_side_sum(const TileProgram& program, const Bindings& bindings, const TileOp& sum) {
+  const kernel::Launch& launch = program.launch;
+  const Operand& target = launch.operands[launch.program[sum.instruction].ref];
+  const std::int64_t length = launch.row_length();
+  double* const totals = side_totals(program, bindings, 0, sum);
+  for (std::int64_t band = 1; band < program.tiling.bands; ++band)
+    sum.reducer.merge(totals, side_totals(program, bindings, band, sum), length);
+  auto* const results = reinterpret_cast<float*>(bindings.address(target));
+  for (std::int64_t column = 0; column < length; ++column) {
+    std::int64_t position = 0;
+    std::int64_t rest = column;
+    for (std::size_t axis = launch.domain.size() - 1; axis > launch.kept; rest /= launch.domain[axis--])
+      position += rest % launch.domain[axis] * target.strides[axis];
+    results[position + rest * target.strides[launch.kept]] = static_cast<float>(totals[column]);
+  }
+}
+
 }  // namespace
 
 std::int64_t workspace_bytes(const TileProgram& program) {
   const Tiling& tiling = program.tiling;
+  if (!program.side_sums.empty()) return 8 * tiling.bands * std::ssize(program.side_sums) * program.launch.row_length();
   if (tiling.splits == 1) return 0;
   if (const Operand* target = scatter_target(program.launch)) return (tiling.splits - 1) * copy_bytes(*target);
   return tiling.parallel_tiles * tiling.splits * std::ssize(program.passes[0].totals) * totals_bytes(program);
@@ -515,6 +555,14 @@ std::int64_t work_of(const TileProgram& program) { return numel(program.launch.d
 void interpret(const TileProgram& program, const Bindings& bindings, int threads) {
   const Tiling& tiling = program.tiling;
   threads = threads_for(work_of(program), threads);
+  if (!program.side_sums.empty()) {
+    parallel_for(tiling.bands, threads, [&](std::int64_t begin, std::int64_t end) {
+      Walker walker(program, bindings);
+      for (std::int64_t band = begin; band < end; ++band) walker.walk_band(band);
+    });
+    for (const int sum : program.side_sums) finish_side_sum(program, bindings, program.ops[sum]);
+    return;
+  }
   if (const Instruction& write = program.launch.program.back(); write.code == Code::CombineAt && tiling.splits > 1) {
     with_wide_type(write.dtype, [&]<class T>(T) {
       scalar::with_reduction<T>(write.prim,

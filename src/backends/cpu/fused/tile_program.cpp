@@ -60,6 +60,7 @@ Tiling choose_tiling(const Launch& launch, const kernel::Schedule& schedule) {
     const std::int64_t kept_size = domain[launch.kept - 1];
     tiling.keeps_columns = launch.reduces_columns() ? kept_size >= std::min(block / 2, domain[last])
                                                     : domain[last] < 2 * block && kept_size > domain[last];
+    tiling.keeps_columns = tiling.keeps_columns && !launch.has(Code::SideSum);
     tiling.row_axis = launch.kept - 1;
     const bool revisits = passes > 1 && launch.kept == last;
     if (tiling.keeps_columns) {
@@ -91,8 +92,14 @@ Tiling choose_tiling(const Launch& launch, const kernel::Schedule& schedule) {
   for (std::size_t axis = 0; axis <= last; ++axis) {
     (axis < launch.kept ? tiling.parallel_tiles : tiling.serial_tiles) *= ceil_div(domain[axis], tiling.step[axis]);
   }
-  if (passes > 1) return tiling;
   constexpr std::int64_t enough_parts = 64;
+  if (launch.has(Code::SideSum)) {
+    constexpr std::int64_t least_rows = 16;  // They pay for a band's totals.
+    tiling.bands =
+        std::clamp<std::int64_t>(launch.rows() / least_rows, 1, std::min(enough_parts, tiling.parallel_tiles));
+    return tiling;
+  }
+  if (passes > 1) return tiling;
   const std::int64_t least_tiles_per_part = columns > budget ? 2 : 16;
   tiling.splits = std::clamp<std::int64_t>(tiling.serial_tiles / least_tiles_per_part, 1,
                                            ceil_div(enough_parts, tiling.parallel_tiles));
@@ -193,6 +200,15 @@ class Translator {
       if (!schedule_.is_sink(launch_, i, pass)) continue;
       const Instruction& instruction = launch_.program[i];
       for (std::size_t k = 0; k < 3 && instruction.args[k] >= 0; ++k) argument(instruction, k);
+      if (instruction.code == Code::SideSum) {
+        out_.side_sums.push_back(add({.kind = Kind::SideSum,
+                                      .level = Level::Element,
+                                      .in = {expanded(value(instruction.args[0])), -1, -1},
+                                      .instruction = i,
+                                      .reducer = reducer(kernel::Prim::Add, float32),
+                                      .offset = out_.side_sums.size()}));
+        continue;
+      }
       if (instruction.writes()) {
         writes.push_back(i);
         continue;

@@ -18,6 +18,7 @@ struct Tiling {
   std::int64_t parallel_tiles = 1;  // Over the kept axes.
   std::int64_t serial_tiles = 1;    // Over the reduced axes.
   std::int64_t splits = 1;          // Parts of a row that are reduced apart. Threads have no say, so sums repeat.
+  std::int64_t bands = 1;           // Likewise, runs of parallel tiles whose side sums are added up apart.
 
   [[nodiscard]] std::size_t kept_axis() const { return keeps_columns ? column_axis : row_axis; }
 };
@@ -52,6 +53,7 @@ struct TileOp {
     Write,
     StoreAt,
     CombineAt,
+    SideSum,
   };
   Kind kind = Kind::Map;
   kernel::Level level = kernel::Level::Uniform;  // A uniform register holds one block.
@@ -92,6 +94,7 @@ struct TileProgram {
   std::vector<int> setup;  // Once for each thread.
   std::vector<Pass> passes;
   std::vector<int> after;
+  std::vector<int> side_sums;  // Ops. Each has its place in this list as its `offset`.
   std::size_t scratch_bytes = 0;
 };
 
