@@ -56,8 +56,8 @@ enum class Code : std::uint8_t {
   Store,      // args[0] to operand `ref`.
   StoreAt,    // args[0] to operand `ref`, moved by the index args[1]. Points with one target store the same value.
   CombineAt,  // Combines args[0] by `prim` with operand `ref`, moved by the index args[1].
-  // Sums args[0] over the axes on which operand `ref` has stride 0, whichever axes the launch itself reduces. The
-  // operand is a whole buffer of float32. It is complete only when the launch ends, and no instruction reads it.
+  // Sums args[0] in float32 over the axes on which operand `ref` has stride 0, whichever axes the launch reduces. The
+  // operand is a whole buffer. It is complete only when the launch ends, and no instruction reads it.
   SideSum,
 };
 

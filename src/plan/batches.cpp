@@ -39,10 +39,11 @@ void gather_casts(std::vector<Launch>& launches, const std::vector<Storage>& sto
   for (auto launch = launches.begin(); launch != launches.end(); ++launch) {
     const Operand* const target =
         narrows_an_input(*launch, storages) ? &launch->operands[launch->program[1].ref] : nullptr;
-    const bool can_move = target != nullptr && !is_used[target->buffer];
+    const bool is_first = target != nullptr && !is_used[target->buffer];
+    const bool can_move = is_first || (target != nullptr && storages[target->buffer].is_joint);
     Launch::for_each_buffer(*launch, [&](const Operand& operand, bool) { is_used[operand.buffer] = true; });
     if (!can_move) continue;
-    bytes += target->bytes;
+    bytes += is_first ? target->bytes : 0;
     if (bytes > most_bytes) {
       bytes = target->bytes;
       after_gathered = launch;
@@ -51,7 +52,7 @@ void gather_casts(std::vector<Launch>& launches, const std::vector<Storage>& sto
   }
 }
 
-std::vector<kernel::Batch> form_batches(std::vector<Launch> launches) {
+std::vector<kernel::Batch> form_batches(std::vector<Launch> launches, const std::vector<Storage>& storages) {
   constexpr std::ptrdiff_t most_open = 64;
   std::vector<kernel::Batch> batches;
   std::ptrdiff_t open = 0;                 // The last batches, whose launches are all independent.
@@ -60,7 +61,8 @@ std::vector<kernel::Batch> form_batches(std::vector<Launch> launches) {
     bool independent = can_share(launch) && open < most_open;
     Launch::for_each_buffer(launch, [&](const Operand& operand, bool written) {
       const auto found = accessed.find(operand.buffer);
-      independent = independent && (found == accessed.end() || (!written && !found->second));
+      independent = independent && (found == accessed.end() || (!written && !found->second) ||
+                                    (written && found->second && storages[operand.buffer].is_joint));
     });
     if (!independent) {
       open = 0;

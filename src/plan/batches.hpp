@@ -12,6 +12,6 @@ void gather_casts(std::vector<kernel::Launch>& launches, const std::vector<Stora
 
 // Among neighbouring launches that do not depend on each other, puts those with the same program into one batch. An
 // optimizer's updates become one launch this way. The operands still name storages.
-std::vector<kernel::Batch> form_batches(std::vector<kernel::Launch> launches);
+std::vector<kernel::Batch> form_batches(std::vector<kernel::Launch> launches, const std::vector<Storage>& storages);
 
 }  // namespace frit::plan

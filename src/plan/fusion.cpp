@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <map>
 
 #include "core/dtype.hpp"
 #include "kernel/side_sums.hpp"
@@ -44,9 +45,19 @@ class Fuser {
         last_reader_(storages_.size(), -1),
         is_piece_(storages_.size()),
         sums_(within_nodes ? SumRoles(steps_.size()) : find_side_sums(lowered, capabilities)) {
-    for (const Step& step : steps_) {
+    std::map<int, std::vector<int>> joint_writers;
+    for (int index = 0; index < std::ssize(steps_); ++index) {
+      Step& step = steps_[index];
       for (const Value& input : step.inputs) {
-        if (input.source == Value::Source::Storage && input.limit > 0) is_piece_[input.id] = true;
+        if (input.source != Value::Source::Storage) continue;
+        if (input.limit > 0) is_piece_[input.id] = true;
+        if (!storages_[input.id].is_joint) continue;
+        for (const int writer : joint_writers[input.id]) {
+          if (writer != input.writer && std::ranges::count(step.after, writer) == 0) step.after.push_back(writer);
+        }
+      }
+      for (const Value& output : step.outputs) {
+        if (storages_[output.id].is_joint) joint_writers[output.id].push_back(index);
       }
     }
   }
@@ -211,6 +222,11 @@ class Fuser {
            item_size(step.inputs[0].dtype) < item_size(step.outputs[0].dtype);
   }
 
+  int& last_reader_of(const Value& input) {
+    if (!storages_[input.id].is_joint) return last_reader_[input.id];
+    return last_part_reader_.try_emplace({input.id, input.offset.constant}, -1).first->second;
+  }
+
   // The steps worth sharing a kernel with: those that feed this one, latest first, then recent readers of its inputs.
   // A piece is no reason: it is stored anyway, and what is made from it is mostly wanted beside its shifted copies.
   std::vector<int> partners(int index) {
@@ -225,7 +241,7 @@ class Fuser {
     for (const Value& input : step.inputs) {
       if (input.source != Value::Source::Storage || is_piece_[input.id] || std::ranges::count(input.strides, 0) > 0)
         continue;
-      const int reader = std::exchange(last_reader_[input.id], index);
+      const int reader = std::exchange(last_reader_of(input), index);
       if (reader >= 0 && (groups_[group_of_[reader]].position > last_heavy_ || only_widens(reader)))
         found.push_back(reader);
     }
@@ -388,6 +404,7 @@ class Fuser {
   std::vector<int> group_of_;
   std::vector<std::vector<int>> users_;
   std::vector<int> last_reader_;
+  std::map<std::pair<int, std::int64_t>, int> last_part_reader_;  // By joint storage and offset.
   std::vector<bool> is_piece_;  // By storage: a step reads it as a piece of a larger whole.
   SumRoles sums_;
   int last_heavy_ = -1;

@@ -19,6 +19,7 @@
 #include "plan/lower.hpp"
 #include "plan/pieces.hpp"
 #include "plan/recompute.hpp"
+#include "plan/siblings.hpp"
 #include "plan/slots.hpp"
 #include "plan/timeline.hpp"
 
@@ -124,6 +125,7 @@ Draft draft(const Trace& trace, const kernel::Capabilities& capabilities, const 
   Steps lowered = lower(trace, *dependencies, capabilities, request);
   dependencies->set_checks(std::move(lowered.checks));
   write_directly(lowered);
+  if (!deterministic) join_siblings(lowered, capabilities);
   if (!deterministic) read_pieces_in_place(lowered, capabilities);
   // A CPU has no arithmetic to spare while it waits for memory.
   if (!deterministic && !capabilities.has_host_memory) recompute(lowered);
@@ -135,7 +137,7 @@ Draft draft(const Trace& trace, const kernel::Capabilities& capabilities, const 
     launches[i].name = name_of(trace, lowered, groups[i]);
   });
   if (capabilities.has_costly_launches) gather_casts(launches, lowered.storages);
-  Draft result{.batches = form_batches(with_waits(std::move(launches))),
+  Draft result{.batches = form_batches(with_waits(std::move(launches)), lowered.storages),
                .constants = std::move(lowered.constants),
                .dependencies = std::move(dependencies),
                .assumed_params = std::move(lowered.assumed)};

@@ -131,7 +131,8 @@ class Chooser {
     if (!is_negligible && !is_kept_anyway && can_repeat(id)) return add_step_of(id, recipe);
     recipe.read.push_back(id);
     if (is_negligible) return true;
-    recipe.read_bytes += storage.bytes;
+    recipe.read_bytes +=
+        storage.is_joint ? numel(input.shape) * static_cast<std::int64_t>(item_size(input.dtype)) : storage.bytes;
     // A 16-bit input is still the smaller thing to keep.
     return recipe.read_bytes <= recipe.own_bytes && (is_kept_anyway || 2 * storage.bytes <= recipe.own_bytes);
   }

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <set>
 
+#include "plan/step_queries.hpp"
+
 namespace frit::plan {
 namespace {
 
@@ -38,7 +40,7 @@ AxisMask reduced_axes(const Step& step) {
 
 bool is_plain_sum(const Step& step) {
   return (step.kind == Step::Kind::Reduce || step.kind == Step::Kind::SideSum) && step.reduction == kernel::Prim::Add &&
-         step.outputs[0].dtype == float32;
+         step.compute == float32;
 }
 
 std::int64_t summed_columns(const Step& step) {
@@ -90,11 +92,9 @@ SumRoles find_side_sums(const Steps& lowered, const kernel::Capabilities& capabi
 }
 
 EpilogueSums epilogue_sums_of(const Step& step, const kernel::Capabilities& capabilities) {
-  const auto* const matmul = step.anchor ? std::get_if<kernel::Matmul>(&step.anchor->op) : nullptr;
+  const auto* const matmul = matmul_of(step);
   if (matmul == nullptr || step.is_library_kernel) return {};
-  const Value& right = step.inputs[1];
-  const std::optional<kernel::MatmulSupport> support =
-      capabilities.matmul(*matmul, {step.inputs[0].dtype, right.dtype, right.strides[right.strides.size() - 2] == 1});
+  const std::optional<kernel::MatmulSupport> support = support_for(*matmul, step, capabilities);
   if (!support || (!support->sums_columns && !support->sums_rows)) return {};
   return {.row_length = matmul->n, .columns = support->sums_columns, .rows = support->sums_rows};
 }

@@ -29,7 +29,7 @@ EpilogueSums epilogue_sums_of(const Step& step, const kernel::Capabilities& capa
 AxisMask reduced_axes(const Step& step);
 inline bool are_last_axes(AxisMask axes, std::size_t rank) { return (axes | (axes - 1)) == axis_bit(rank) - 1; }
 
-// Whether it is a sum in float32.
+// Whether it is a sum that accumulates in float32.
 bool is_plain_sum(const Step& step);
 // The length of the result of such a sum over leading axes, and of the rows of a reduction over the last axes. 0 for
 // any other step.

@@ -232,8 +232,62 @@ def random_graph(seed):
     return kept + [leaf.grad for leaf in leaves]
 
 
-@pytest.mark.parametrize("block", sampled(range(10), range(3), software_only=True))
-def test_random_graphs_fused_against_unfused(device, block, request):
+def random_layers(seed):
+    """Matmuls whose weights are computed, so that siblings can be joined, among norms and column sums."""
+    choose = random.Random(seed)
+    frit.manual_seed(seed)
+    rows, leaves, weights = choose.choice([16, 24, 35]), [], []
+
+    def leaf(*shape):
+        leaves.append(frit.randn(shape, requires_grad=True))
+        return leaves[-1]
+
+    def project(x, width=None):
+        shape = (width or choose.choice([8, 16, 24, 12]), x.shape[1])
+        tied = [weight for weight in weights if weight.shape == shape]
+        weights.append(choose.choice(tied) if tied and choose.random() < 0.2 else leaf(*shape) * 0.25)
+        if choose.random() < 0.2:
+            return x @ (leaf(*shape[::-1]) * 0.25)
+        return F.linear(x, weights[-1], choose.choice([None, leaf(shape[0]) * 0.5, leaf(shape[0])]))
+
+    def attend(x):
+        q, k, v = (project(x, 16).reshape(1, rows, 2, 8).transpose(1, 2) for _ in range(3))
+        if choose.random() < 0.5:
+            q = frit.concat([-q[..., 4:], q[..., :4]], -1) + q
+        return F.scaled_dot_product_attention(q, k, v).transpose(1, 2).reshape(rows, 16)
+
+    def siblings(x):
+        pool.extend(project(x) for _ in range(choose.randrange(1, 4)))
+        return frit.tanh(project(x))
+
+    layers = [
+        siblings,
+        attend,
+        lambda x: F.silu(project(x, 16)) * project(x, 16),
+        lambda x: project(x, 8) + project(frit.tanh(choose.choice(pool)), 8) + project(x * 0.5, 8),
+        lambda x: project(frit.sin(project(x, x.shape[1])) + x, 8) + project(x, 8),
+        lambda x: F.layer_norm(x + leaf(x.shape[1]), x.shape[1:], leaf(x.shape[1]), leaf(x.shape[1]), 0.1),
+        lambda x: leaf(x.shape[1]) * (x * frit.rsqrt((x * x).mean(1, True) + 0.1)),
+        lambda x: x - x.mean(0) + x.mean(1, True),
+        lambda x: frit.tanh(x[:, 4:]) if x.shape[1] > 8 else x.flatten().flip(0).reshape(x.shape),
+    ]
+    pool = [frit.tanh(leaf(rows, 16))]
+    for _ in range(choose.randrange(2, 9)):
+        pool.append(choose.choice(layers)(choose.choice(pool[-3:])))
+        if choose.random() < 0.05:
+            frit.eval(pool[-1])
+    kept = [choose.choice(pool), choose.choice(pool).sum(0)]
+    sum((x * x).mean() for x in pool[1::2] + pool[-1:]).backward()
+    pool.clear()
+    weights.clear()
+    return kept + [x.grad for x in leaves if x.grad is not None]
+
+
+@pytest.mark.parametrize(
+    ("random_graph", "block"),
+    sampled([(graph, block) for block in range(10) for graph in (random_graph, random_layers)], [0, 1, 2, 4], True),
+)
+def test_random_graphs_fused_against_unfused(device, random_graph, block, request):
     count = (30 if device.type == "cpu" else 3) * (20 if request.config.getoption("full") else 1)
     for seed in range(block * count, (block + 1) * count):
         fused = random_graph(seed)

@@ -61,6 +61,18 @@ def test_all_gradients_of_a_norm_are_one_kernel(device, default_limits, name, sh
         assert_close(found, expected)
 
 
+def test_the_bias_gradient_of_a_narrow_layer_is_a_side_sum(device):
+    x, shift, weight, bias, seed = tensors = operands((48, 40))
+    x, shift = x.bfloat16(), shift.bfloat16().requires_grad_()
+    ours = [to_frit(x), to_frit(shift, requires_grad=True), *on_device(tensors[2:])]
+    with logging() as messages:
+        F.layer_norm((ours[0] + ours[1]).float(), (40,), *ours[2:4]).backward(ours[4])
+        frit.eval(ours[1].grad)
+    assert messages[0].count("side_sum") == 1
+    torch.nn.functional.layer_norm((x + shift).double(), (40,), weight, bias).backward(seed)
+    assert_close(ours[1].grad, shift.grad.double())
+
+
 def test_sums_of_a_transposed_input_beside_an_overwritten_one(device):
     """The kernel's loops follow the result, along which the rows are not contiguous."""
     (x, *_, seed) = operands((40, 24))

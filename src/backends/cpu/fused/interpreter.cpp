@@ -523,21 +523,42 @@ void scatter_in_parts(const TileProgram& program, const Bindings& bindings, int 
   });
 }
 
-void finish_side_sum(const TileProgram& program, const Bindings& bindings, const TileOp& sum) {
+constexpr std::int64_t finished_columns = 8 * block;
+
+// Adds up the bands' totals of so many columns from `first`, and stores them.
+void finish_side_sum(const TileProgram& program, const Bindings& bindings, const TileOp& sum, std::int64_t first) {
   const kernel::Launch& launch = program.launch;
   const Operand& target = launch.operands[launch.program[sum.instruction].ref];
-  const std::int64_t length = launch.row_length();
-  double* const totals = side_totals(program, bindings, 0, sum);
+  const std::int64_t count = std::min(finished_columns, launch.row_length() - first);
+  double* const totals = side_totals(program, bindings, 0, sum) + first;
   for (std::int64_t band = 1; band < program.tiling.bands; ++band)
-    sum.reducer.merge(totals, side_totals(program, bindings, band, sum), length);
-  auto* const results = reinterpret_cast<float*>(bindings.address(target));
-  for (std::int64_t column = 0; column < length; ++column) {
+    sum.reducer.merge(totals, side_totals(program, bindings, band, sum) + first, count);
+  std::array<float, finished_columns> wide{}, packed{};
+  sum.reducer.finish(wide.data(), totals, count);
+  if (target.dtype != float32)
+    pack_function(target.dtype)({.out = packed.data(), .in = {wide.data()}, .mask = {SIZE_MAX}, .count = wide.size()});
+  const auto* const items = reinterpret_cast<const std::byte*>((target.dtype == float32 ? wide : packed).data());
+  const auto size = static_cast<std::int64_t>(item_size(target.dtype));
+  std::byte* const results = bindings.address(target);
+  for (std::int64_t i = 0; i < count; ++i) {
     std::int64_t position = 0;
-    std::int64_t rest = column;
+    std::int64_t rest = first + i;
     for (std::size_t axis = launch.domain.size() - 1; axis > launch.kept; rest /= launch.domain[axis--])
       position += rest % launch.domain[axis] * target.strides[axis];
-    results[position + rest * target.strides[launch.kept]] = static_cast<float>(totals[column]);
+    std::memcpy(results + (position + rest * target.strides[launch.kept]) * size, items + i * size, size);
   }
+}
+
+void walk_with_side_sums(const TileProgram& program, const Bindings& bindings, int threads) {
+  parallel_for(program.tiling.bands, threads, [&](std::int64_t begin, std::int64_t end) {
+    Walker walker(program, bindings);
+    for (std::int64_t band = begin; band < end; ++band) walker.walk_band(band);
+  });
+  const std::int64_t pieces = ceil_div(program.launch.row_length(), finished_columns);
+  parallel_for(pieces * std::ssize(program.side_sums), threads, [&](std::int64_t begin, std::int64_t end) {
+    for (std::int64_t i = begin; i < end; ++i)
+      finish_side_sum(program, bindings, program.ops[program.side_sums[i / pieces]], i % pieces * finished_columns);
+  });
 }
 
 }  // namespace
@@ -555,14 +576,7 @@ std::int64_t work_of(const TileProgram& program) { return numel(program.launch.d
 void interpret(const TileProgram& program, const Bindings& bindings, int threads) {
   const Tiling& tiling = program.tiling;
   threads = threads_for(work_of(program), threads);
-  if (!program.side_sums.empty()) {
-    parallel_for(tiling.bands, threads, [&](std::int64_t begin, std::int64_t end) {
-      Walker walker(program, bindings);
-      for (std::int64_t band = begin; band < end; ++band) walker.walk_band(band);
-    });
-    for (const int sum : program.side_sums) finish_side_sum(program, bindings, program.ops[sum]);
-    return;
-  }
+  if (!program.side_sums.empty()) return walk_with_side_sums(program, bindings, threads);
   if (const Instruction& write = program.launch.program.back(); write.code == Code::CombineAt && tiling.splits > 1) {
     with_wide_type(write.dtype, [&]<class T>(T) {
       scalar::with_reduction<T>(write.prim,

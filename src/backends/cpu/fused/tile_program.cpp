@@ -94,7 +94,7 @@ Tiling choose_tiling(const Launch& launch, const kernel::Schedule& schedule) {
   }
   constexpr std::int64_t enough_parts = 64;
   if (launch.has(Code::SideSum)) {
-    constexpr std::int64_t least_rows = 16;  // They pay for a band's totals.
+    constexpr std::int64_t least_rows = 8;  // They pay for a band's totals.
     tiling.bands =
         std::clamp<std::int64_t>(launch.rows() / least_rows, 1, std::min(enough_parts, tiling.parallel_tiles));
     return tiling;
