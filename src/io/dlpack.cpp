@@ -75,6 +75,7 @@ DLPackTensor exported_from(const Tensor& source, bool is_copy) {
   const Device device = source.device();
   const graph::Node* const base = &node_of(source)->base();
   // Not every library respects the flag that it is read-only.
+  base->buffer->take_copy();
   if (kernel::DerivedCopies* const copies = kernel::backend(device).memory().derived())
     copies->exclude(base->buffer->block());
   auto exported = std::make_unique<Export>(

@@ -28,7 +28,21 @@ std::int64_t size_class(std::int64_t bytes, unsigned sizes) {
 Buffer::Buffer(const void* memory, std::int64_t bytes, std::function<void()> release)
     : block_{.handle = const_cast<void*>(memory), .capacity = bytes}, release_(std::move(release)) {}
 
+void Buffer::keep_copy(NarrowCopy copy) {
+  const std::scoped_lock lock(pool_->copies_mutex_);
+  std::swap(pool_->copies_[this], copy);
+  has_copy_.store(true, std::memory_order_release);
+}
+
+NarrowCopy Buffer::remove_copy() {
+  const std::scoped_lock lock(pool_->copies_mutex_);
+  has_copy_.store(false, std::memory_order_release);
+  const auto entry = pool_->copies_.extract(this);
+  return entry ? std::move(entry.mapped()) : NarrowCopy();
+}
+
 Buffer::~Buffer() {
+  take_copy();
   if (pool_ != nullptr) pool_->give_back(block_);
   if (release_) release_();
 }
@@ -38,7 +52,13 @@ BufferRef MemoryPool::allocate_scratch(std::int64_t bytes) { return allocate(byt
 
 BufferRef MemoryPool::allocate(std::int64_t bytes, bool is_scratch) {
   os::check_not_forked();
-  const Block block = take(bytes, is_scratch);
+  Block block;
+  try {
+    block = take(bytes, is_scratch);
+  } catch (const OutOfMemory&) {
+    if (!drop_copies()) throw;
+    block = take(bytes, is_scratch);
+  }
   ++counters().allocations;
   counters().add_bytes(block.capacity);
   return BufferRef::make(block, *this);
@@ -163,7 +183,15 @@ void MemoryPool::set_limit(std::int64_t bytes) {
   shrink_cache(limit_ - in_use_);
 }
 
+bool MemoryPool::drop_copies() {
+  std::map<const Buffer*, NarrowCopy> dropped;  // Destroyed after the lock is gone.
+  const std::scoped_lock lock(copies_mutex_);
+  dropped.swap(copies_);
+  return !dropped.empty();
+}
+
 void MemoryPool::release_cache() {
+  drop_copies();
   if (derived() != nullptr) derived()->release_all();
   const std::scoped_lock lock(mutex_);
   shrink_cache(0);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <functional>
 #include <map>
@@ -9,6 +10,7 @@
 #include "core/brief_mutex.hpp"
 #include "frit/detail/ref.hpp"
 #include "frit/device.hpp"
+#include "frit/dtype.hpp"
 
 namespace frit::kernel {
 
@@ -37,7 +39,15 @@ class DerivedCopies {
   ~DerivedCopies() = default;
 };
 
+class Buffer;
 class MemoryPool;
+
+// Where a buffer's contents also lie, rounded to a narrow dtype.
+struct NarrowCopy {
+  detail::Ref<Buffer> buffer;
+  std::int64_t offset = 0;  // In elements.
+  DType dtype = float32;
+};
 
 // Shared ownership of a block.
 class Buffer final : public detail::Counted {
@@ -50,8 +60,17 @@ class Buffer final : public detail::Counted {
   [[nodiscard]] const Block& block() const { return block_; }
   [[nodiscard]] bool is_borrowed() const { return pool_ == nullptr; }
 
+  // The copy lives until it is taken, this buffer is freed, or the pool needs the memory. Whoever may change the
+  // contents has to take it first.
+  void keep_copy(NarrowCopy copy);
+  // Its buffer is null if there is none.
+  NarrowCopy take_copy() { return has_copy_.load(std::memory_order_acquire) ? remove_copy() : NarrowCopy(); }
+
  private:
+  NarrowCopy remove_copy();
+
   Block block_;
+  std::atomic<bool> has_copy_{false};
   MemoryPool* pool_ = nullptr;
   std::function<void()> release_;
 };
@@ -101,9 +120,13 @@ class MemoryPool {
   void add_surplus(std::int64_t bytes);
   void add_cached(std::int64_t bytes);
   void shrink_cache(std::int64_t bytes);
+  // False if there were none.
+  bool drop_copies();
 
   Device device_;
   Source source_;
+  BriefMutex copies_mutex_;
+  std::map<const Buffer*, NarrowCopy> copies_;
   BriefMutex mutex_;
   // By capacity, then id: a repeating plan gets the same blocks again, which keeps its GPU bindings valid.
   IdleBlocks idle_;

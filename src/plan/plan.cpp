@@ -17,6 +17,7 @@
 #include "plan/direct_writes.hpp"
 #include "plan/expansion.hpp"
 #include "plan/lower.hpp"
+#include "plan/narrow_weights.hpp"
 #include "plan/pieces.hpp"
 #include "plan/recompute.hpp"
 #include "plan/siblings.hpp"
@@ -58,6 +59,7 @@ struct Plan {
   // If it was made from an expanded trace. Its slots still name the entries of the trace that is run.
   std::optional<ScalarMap> scalars;
   graph::EntryMap entries;
+  std::unique_ptr<NarrowWeights> narrow_weights;
 };
 
 using Key = SmallVector<std::int64_t, 512>;
@@ -117,6 +119,7 @@ struct Draft {
   std::vector<Scalar> constants;
   std::shared_ptr<graph::Dependencies> dependencies;
   std::vector<int> assumed_params;
+  std::unique_ptr<NarrowWeights> narrow_weights;
 };
 
 Draft draft(const Trace& trace, const kernel::Capabilities& capabilities, const Request& request) {
@@ -129,6 +132,8 @@ Draft draft(const Trace& trace, const kernel::Capabilities& capabilities, const 
   if (!deterministic) read_pieces_in_place(lowered, capabilities);
   // A CPU has no arithmetic to spare while it waits for memory.
   if (!deterministic && !capabilities.has_host_memory) recompute(lowered);
+  // A CPU widens its weights again, or keeps packed copies of its own.
+  auto narrow_weights = deterministic || capabilities.has_host_memory ? nullptr : NarrowWeights::carry(lowered);
   const std::vector<Group> groups = fuse(lowered, capabilities, deterministic);
   std::vector<kernel::Launch> launches(groups.size());
   in_parallel(groups.size(), threads_for_plan(groups.size()), [&](std::size_t i) {
@@ -142,6 +147,8 @@ Draft draft(const Trace& trace, const kernel::Capabilities& capabilities, const 
                .dependencies = std::move(dependencies),
                .assumed_params = std::move(lowered.assumed)};
   result.slots = assign_slots(lowered.storages, result.batches, capabilities.divides_blocks);
+  if (narrow_weights) narrow_weights->find_slots(result.slots);
+  result.narrow_weights = std::move(narrow_weights);
   return result;
 }
 
@@ -193,6 +200,7 @@ std::shared_ptr<Plan> build(const Trace& trace, const Request& request) {
   auto plan = std::make_shared<Plan>(std::move(drafted.slots), std::move(drafted.constants));
   for (const kernel::Batch& batch : drafted.batches) plan->kernels.push_back(label_of(batch));
   plan->dependencies = std::move(drafted.dependencies);
+  plan->narrow_weights = std::move(drafted.narrow_weights);
   plan->watchers = watchers_in(trace);
   for (const int param : drafted.assumed_params)
     plan->assumptions.push_back({param, request.params[param].as<std::int64_t>()});
@@ -309,13 +317,14 @@ struct Execution {
         const kernel::BufferRef& input = trace.entries()[slot.input].node->buffer;
         buffers.push_back(slot.output >= 0 ? input : kernel::BufferRef());
         blocks.push_back(input->block());
-      } else if (slot.is_large && slot.output < 0) {
+      } else if (slot.is_narrow_copy || (slot.is_large && slot.output < 0)) {
         buffers.push_back({});
         blocks.push_back({});
       } else {
         add_new(slot.bytes);
       }
     }
+    take_narrow_copies(trace, backend.memory());
     const Packing& packing = plan->packing;
     for (const std::int64_t bytes : packing.arenas)
       buffers.push_back(bytes > 0 ? backend.memory().allocate_scratch(bytes) : kernel::BufferRef());
@@ -329,7 +338,19 @@ struct Execution {
     if (const auto checks = static_cast<int>(plan->dependencies->checks.size())) faults = backend.fault_log(checks);
   }
 
+  // Those that this plan has no use for are freed. It may overwrite their originals, or training may have ended.
+  void take_narrow_copies(const Trace& trace, kernel::MemoryPool& memory) {
+    if (plan->narrow_weights) lacks_narrow_weights = !plan->narrow_weights->take(trace, plan->slots, buffers, memory);
+    for (std::size_t i = 0; i < plan->slots.size(); ++i) {
+      const Slot& slot = plan->slots[i];
+      if (slot.input >= 0) trace.entries()[slot.input].node->buffer->take_copy();
+      if (slot.is_narrow_copy) blocks[i] = buffers[i]->block();
+    }
+  }
+
   void run_kernels() {
+    if (std::exchange(lacks_narrow_weights, false))
+      plan->narrow_weights->fill(kernel::backend(device), std::span(blocks).first(plan->slots.size()));
     run.slots = blocks;
     run.params = params;
     run.faults = faults.get();
@@ -341,6 +362,7 @@ struct Execution {
   }
 
   void publish(Trace& trace) {
+    if (plan->narrow_weights) plan->narrow_weights->attach(buffers);
     for (std::size_t i = 0; i < plan->slots.size(); ++i) {
       if (plan->slots[i].output >= 0) trace.entries()[plan->slots[i].output].node->buffer = std::move(buffers[i]);
     }
@@ -359,6 +381,7 @@ struct Execution {
   graph::FlushVector<kernel::Block> blocks;
   std::unique_ptr<kernel::FaultLog> faults;
   bool has_doubtful_input = false;
+  bool lacks_narrow_weights = false;
   kernel::Run run;
 };
 

@@ -13,6 +13,7 @@ from torch import nn
 from torch.nn.utils import rnn
 from torch.utils.checkpoint import checkpoint
 
+import frit
 from pytorch_support import assert_as_on_cpu, assert_same, counting, mlp, seeded, step
 
 
@@ -286,3 +287,34 @@ def test_memory_is_flat(steps):
     train(steps)
     assert torch.frit.memory_allocated() <= before[0]
     assert psutil.Process().memory_info().rss < before[1] + (1 << 20)
+
+
+def test_autocast_keeps_narrow_weights_fresh(device):
+    """Releasing the cache drops the 16-bit weights, so that the second run casts them in each step."""
+
+    class Attention(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.projections = nn.ModuleList(nn.Linear(16, 16) for _ in range(3))
+
+        @torch.autocast("frit", torch.bfloat16)
+        def forward(self, x):
+            x = x.tanh()
+            q, k, v = (layer(x).view(2, -1, 2, 8).transpose(1, 2) for layer in self.projections)
+            return F.scaled_dot_product_attention(q, k, v).float()
+
+    results, kernels = [], []
+    for between in (lambda: None, frit.release_cached_memory):
+        torch.manual_seed(0)
+        model, x = Attention().to("frit"), seeded(2, 128, 16).to("frit")
+        optimizer = torch.optim.AdamW(model.parameters(), lr=0.05)
+        for number in range(5):
+            if number == 3:
+                model.projections[1].weight.data.mul_(-2)
+            between()
+            with counting() as grown:
+                step(model, optimizer, x)
+            kernels += [grown.kernels_launched] * (number == 2)
+        results.append(list(model.parameters()))
+    assert kernels[1] == kernels[0] + (device.type != "cpu")
+    assert_same(*results, 0)
