@@ -86,6 +86,9 @@ struct Features {
   std::int64_t binding_bytes = INT64_MAX;  // A larger buffer takes one binding for each window of this size.
   std::int64_t max_points = INT64_MAX;     // Of a kernel's domain.
 
+  // A kernel that reduces rows up to this long can also sum its columns, as side sums. 0 if none can.
+  std::int64_t longest_side_sum_row = 4096;
+
   // Dtypes.
   bool has_float64 = true;
   bool has_fast_float64 = false;

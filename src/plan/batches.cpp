@@ -38,10 +38,11 @@ void gather_casts(std::vector<Launch>& launches, const std::vector<Storage>& sto
   for (auto launch = launches.begin(); launch != launches.end(); ++launch) {
     const Operand* const target =
         narrows_an_input(*launch, storages) ? &launch->operands[launch->program[1].ref] : nullptr;
-    const bool can_move = target != nullptr && !is_used[target->buffer];
+    const bool is_first = target != nullptr && !is_used[target->buffer];
+    const bool can_move = is_first || (target != nullptr && storages[target->buffer].is_joint);
     Launch::for_each_buffer(*launch, [&](const Operand& operand, bool) { is_used[operand.buffer] = true; });
     if (!can_move) continue;
-    bytes += target->bytes;
+    bytes += is_first ? target->bytes : 0;
     if (bytes > most_bytes) {
       bytes = target->bytes;
       after_gathered = launch;
@@ -50,7 +51,7 @@ void gather_casts(std::vector<Launch>& launches, const std::vector<Storage>& sto
   }
 }
 
-std::vector<kernel::Batch> form_batches(std::vector<Launch> launches) {
+std::vector<kernel::Batch> form_batches(std::vector<Launch> launches, const std::vector<Storage>& storages) {
   constexpr std::ptrdiff_t most_open = 64;
   struct Use {
     int accessed = 0, written = 0;  // In which run that was last done.
@@ -64,7 +65,9 @@ std::vector<kernel::Batch> form_batches(std::vector<Launch> launches) {
     bool independent = can_share(launch) && open < most_open;
     Launch::for_each_buffer(launch, [&](const Operand& operand, bool written) {
       if (operand.buffer >= std::ssize(uses)) uses.resize(2 * operand.buffer + 1);
-      independent = independent && (written ? uses[operand.buffer].accessed : uses[operand.buffer].written) != run;
+      const Use& use = uses[operand.buffer];
+      const bool fills_another_part = written && use.written == run && storages[operand.buffer].is_joint;
+      independent = independent && ((written ? use.accessed : use.written) != run || fills_another_part);
     });
     if (!independent) {
       open = 0;

@@ -2,8 +2,11 @@
 
 #include <algorithm>
 #include <bit>
+#include <map>
 
 #include "core/dtype.hpp"
+#include "kernel/side_sums.hpp"
+#include "plan/side_sums.hpp"
 
 namespace frit::plan {
 namespace {
@@ -13,6 +16,7 @@ constexpr int max_kernel_size = 1536;
 // many bytes if that is more.
 constexpr std::int64_t most_displaced_storages = 4;
 constexpr std::int64_t negligible_bytes = 8 << 20;
+constexpr int most_side_sums = 4;  // Each takes a register for each of a thread's columns.
 
 // A kernel that goes over a row again after reducing it gives the whole row to one workgroup or thread.
 bool suits_row_kernel(const Domain& domain) {
@@ -39,21 +43,35 @@ class Fuser {
         group_of_(steps_.size(), -1),
         users_(steps_.size()),
         last_reader_(storages_.size(), -1),
-        is_piece_(storages_.size()) {
-    for (const Step& step : steps_) {
+        is_piece_(storages_.size()),
+        sums_(within_nodes ? SumRoles(steps_.size()) : find_side_sums(lowered, capabilities)) {
+    std::map<int, std::vector<int>> joint_writers;
+    for (int index = 0; index < std::ssize(steps_); ++index) {
+      Step& step = steps_[index];
       for (const Value& input : step.inputs) {
-        if (input.source == Value::Source::Storage && input.limit > 0) is_piece_[input.id] = true;
+        if (input.source != Value::Source::Storage) continue;
+        if (input.limit > 0) is_piece_[input.id] = true;
+        if (!storages_[input.id].is_joint) continue;
+        for (const int writer : joint_writers[input.id]) {
+          if (writer != input.writer && std::ranges::count(step.after, writer) == 0) step.after.push_back(writer);
+        }
+      }
+      for (const Value& output : step.outputs) {
+        if (storages_[output.id].is_joint) joint_writers[output.id].push_back(index);
       }
     }
   }
 
   std::vector<Group> run() {
     for (int index = 0; index < std::ssize(steps_); ++index) {
-      if (steps_[index].opens_phase) phase_ = index;
+      phase_of_.push_back(steps_[index].opens_phase || index == 0 ? index : phase_of_.back());
       if (steps_[index].outputs.empty()) continue;
       open_group(index);
       for (const int partner : partners(index)) try_merge(group_of_[partner], group_of_[index]);
       if (steps_[index].kind == Step::Kind::Heavy) last_heavy_ = index;
+    }
+    for (int index = 0; index < std::ssize(steps_); ++index) {
+      if (steps_[index].kind == Step::Kind::SideSum) reduce_if_alone(index);
     }
     std::erase_if(groups_, [](const Candidate& group) { return group.steps.empty(); });
     std::ranges::sort(groups_, {}, &Candidate::position);
@@ -73,6 +91,8 @@ class Fuser {
     int most_bindings = 0;           // If nothing were shared or kept in registers.
     std::int64_t touched_bytes = 0;  // Likewise.
     std::int64_t largest_bytes = 0;
+    std::int64_t summed_columns = 0;  // If it has side sums over its leading axes, the length of their results.
+    int side_sums = 0;
     bool has_anchor = false;
     bool solitary = false;
   };
@@ -103,9 +123,8 @@ class Fuser {
     group.has_anchor = step.kind == Step::Kind::Heavy;
     const bool is_parallel = step.kind == Step::Kind::StoreAt || step.is_library_kernel;
     group.solitary = step.kind == Step::Kind::CombineAt || is_parallel;
-    for (std::size_t axis = 0; axis < step.shape.size() && !is_parallel; ++axis) {
-      if (step.outputs[0].strides[axis] == 0) group.domain.reduced |= axis_bit(axis);
-    }
+    if (!is_parallel) group.domain.reduced = reduced_axes(step);
+    if (sums_[index].is_side_sum) make_side_sum(index);
     for (const std::vector<Value>* values : {&step.inputs, &step.outputs}) {
       for (const Value& value : *values) {
         if (value.source != Value::Source::Storage) continue;
@@ -116,6 +135,52 @@ class Fuser {
     }
     group_of_[index] = index;
     for_each_producer(index, [&](int producer) { users_[producer].push_back(index); });
+  }
+
+  void make_side_sum(int index) {
+    Candidate& group = groups_[index];
+    steps_[index].kind = Step::Kind::SideSum;
+    group.summed_columns = summed_columns(steps_[index]);
+    group.side_sums = 1;
+    group.domain.reduced = 0;
+  }
+
+  // Side sums that have found nothing to run beside are their kernel's own reductions, which their readers can join.
+  void reduce_if_alone(int index) {
+    Candidate& group = groups_[group_of_[index]];
+    if (group.domain.reduced != 0) return;
+    const Step& first = steps_[index];
+    group.domain.reduced = kernel::summed_axes({.strides = group.domain.spread(first.shape, first.outputs[0].strides)});
+    group.summed_columns = group.side_sums = 0;
+    std::vector<int> readers;
+    for (const int step : group.steps) {
+      if (steps_[step].kind != Step::Kind::SideSum) continue;
+      steps_[step].kind = Step::Kind::Reduce;
+      readers.insert(readers.end(), users_[step].begin(), users_[step].end());
+    }
+    for (const int reader : readers) try_merge(group_of_[index], group_of_[reader]);
+  }
+
+  [[nodiscard]] bool side_sums_fit(const Candidate& early, const Candidate& late, const Domain& domain) const {
+    if (early.side_sums + late.side_sums > most_side_sums) return false;
+    const std::int64_t columns = std::max(early.summed_columns, late.summed_columns);
+    if (columns == 0) return true;
+    if (early.summed_columns > 0 && late.summed_columns > 0 && early.summed_columns != late.summed_columns)
+      return false;
+    if (early.has_anchor || late.has_anchor) return false;
+    if (domain.reduced == 0) return true;
+    return are_last_axes(domain.reduced, domain.shape.size()) && domain.row_length() == columns &&
+           columns <= capabilities_.longest_side_sum_row;
+  }
+
+  // An epilogue would have to store what such a step makes, beside the value that it is made from. The kernel that
+  // reduces it only reads that value.
+  [[nodiscard]] bool forks_towards_a_reduction(int index, int partner) const {
+    if (!sums_[index].feeds_rows || !groups_[group_of_[partner]].has_anchor) return false;
+    return std::ranges::any_of(steps_[index].inputs, [&](const Value& input) {
+      if (input.writer < 0 || group_of_[input.writer] != group_of_[partner]) return false;
+      return std::ranges::any_of(storages_[input.id].readers, [&](int reader) { return reader != index; });
+    });
   }
 
   // Such a step waits for its reader. Another kernel might reduce other axes, and would then have to store it.
@@ -135,6 +200,11 @@ class Fuser {
            item_size(step.inputs[0].dtype) < item_size(step.outputs[0].dtype);
   }
 
+  int& last_reader_of(const Value& input) {
+    if (!storages_[input.id].is_joint) return last_reader_[input.id];
+    return last_part_reader_.try_emplace({input.id, input.offset.constant}, -1).first->second;
+  }
+
   // The steps worth sharing a kernel with: those that feed this one, latest first, then recent readers of its inputs.
   // A piece is no reason: it is stored anyway, and what is made from it is mostly wanted beside its shifted copies.
   std::vector<int> partners(int index) {
@@ -149,10 +219,11 @@ class Fuser {
     for (const Value& input : step.inputs) {
       if (input.source != Value::Source::Storage || is_piece_[input.id] || std::ranges::count(input.strides, 0) > 0)
         continue;
-      const int reader = std::exchange(last_reader_[input.id], index);
+      const int reader = std::exchange(last_reader_of(input), index);
       if (reader >= 0 && (groups_[group_of_[reader]].position > last_heavy_ || only_widens(reader)))
         found.push_back(reader);
     }
+    std::erase_if(found, [&](int partner) { return forks_towards_a_reduction(index, partner); });
     return found;
   }
 
@@ -161,11 +232,14 @@ class Fuser {
     if (groups_[first].position > groups_[second].position) std::swap(first, second);
     const Candidate& early = groups_[first];
     const Candidate& late = groups_[second];
-    if (early.position < phase_ || early.solitary || late.solitary || early.size + late.size > max_kernel_size) return;
+    if (early.position < phase_of_[late.position] || early.solitary || late.solitary ||
+        early.size + late.size > max_kernel_size)
+      return;
     if (within_nodes_ && steps_[early.steps[0]].origin != steps_[late.steps[0]].origin) return;
     const std::optional<Domain> domain = join(early.domain, late.domain);
     if (!domain || (early.has_anchor && late.has_anchor)) return;
     if ((early.has_anchor || late.has_anchor) && domain->reduced != 0) return;
+    if (!side_sums_fit(early, late, *domain)) return;
     const std::optional<int> position = common_position(first, second);
     if (!position || !edges_fuse(first, second, *domain) || !bindings_fit(first, second, *domain)) return;
     if (!memory_fits(first, second, *position == early.position)) return;
@@ -182,6 +256,8 @@ class Fuser {
     merged.most_bindings += absorbed.most_bindings;
     merged.touched_bytes += absorbed.touched_bytes;
     merged.largest_bytes = std::max(merged.largest_bytes, absorbed.largest_bytes);
+    merged.summed_columns = std::max(merged.summed_columns, absorbed.summed_columns);
+    merged.side_sums += absorbed.side_sums;
     merged.has_anchor = merged.has_anchor || absorbed.has_anchor;
   }
 
@@ -198,7 +274,8 @@ class Fuser {
     }
     if (can_hoist) return early.position;
     // These read more than they write, so delaying them would keep large inputs alive.
-    if (early.has_anchor || (early.domain.reduced != 0 && early.position < last_heavy_)) return std::nullopt;
+    if (early.has_anchor || ((early.domain.reduced != 0 || early.side_sums > 0) && early.position < last_heavy_))
+      return std::nullopt;
     for (const int step : early.steps) {
       for (const int user : users_[step]) {
         if (group_of_[user] != first && groups_[group_of_[user]].position < late.position) return std::nullopt;
@@ -216,7 +293,8 @@ class Fuser {
         const Value& input = step.inputs[i];
         if (input.writer < 0 || group_of_[input.writer] != first) continue;
         const Step& producer = steps_[input.writer];
-        if (producer.partial || producer.closes_kernel || !step.reads_pointwise(i) || !input.offset.is_zero())
+        if (producer.kind == Step::Kind::SideSum || producer.partial || producer.closes_kernel ||
+            !step.reads_pointwise(i) || !input.offset.is_zero())
           return false;
         const Strides written = domain.spread(producer.shape, producer.outputs[0].strides);
         if (written != domain.spread(step.shape, input.strides)) return false;
@@ -271,7 +349,7 @@ class Fuser {
       for (const int index : groups_[group].steps) {
         const Step& step = steps_[index];
         needs_flag = needs_flag || step.kind == Step::Kind::Fault || step.checks_index();
-        if (step.kind == Step::Kind::Reduce || step.anchor)
+        if (step.kind == Step::Kind::Reduce || step.kind == Step::Kind::SideSum || step.anchor)
           workspace_dtypes |= 1U << static_cast<unsigned>(step.compute);
         for (std::size_t i = 0; i < step.inputs.size(); ++i) {
           const Value& input = step.inputs[i];
@@ -302,9 +380,11 @@ class Fuser {
   std::vector<int> group_of_;
   std::vector<SmallVector<int, 4>> users_;
   std::vector<int> last_reader_;
+  std::map<std::pair<int, std::int64_t>, int> last_part_reader_;  // By joint storage and offset.
   std::vector<bool> is_piece_;  // By storage: a step reads it as a piece of a larger whole.
+  SumRoles sums_;
   int last_heavy_ = -1;
-  int phase_ = 0;  // Its first step.
+  std::vector<int> phase_of_;  // By step: the first step of its phase.
 };
 
 }  // namespace

@@ -18,8 +18,10 @@
 #include "plan/epilogues.hpp"
 #include "plan/expansion.hpp"
 #include "plan/lower.hpp"
+#include "plan/narrow_weights.hpp"
 #include "plan/pieces.hpp"
 #include "plan/recompute.hpp"
+#include "plan/siblings.hpp"
 #include "plan/slots.hpp"
 #include "plan/timeline.hpp"
 
@@ -59,6 +61,7 @@ struct Plan {
   // If it was made from an expanded trace. Its slots still name the entries of the trace that is run.
   std::optional<ScalarMap> scalars;
   graph::EntryMap entries;
+  std::unique_ptr<NarrowWeights> narrow_weights;
 };
 
 using Key = SmallVector<std::int64_t, 512>;
@@ -130,6 +133,7 @@ struct Draft {
   std::vector<Scalar> constants;
   std::shared_ptr<graph::Dependencies> dependencies;
   std::vector<int> assumed_params;
+  std::unique_ptr<NarrowWeights> narrow_weights;
 };
 
 Draft draft(const Trace& trace, const kernel::Capabilities& capabilities, const Request& request) {
@@ -138,9 +142,12 @@ Draft draft(const Trace& trace, const kernel::Capabilities& capabilities, const 
   Steps lowered = lower(trace, *dependencies, capabilities, request);
   dependencies->set_checks(std::move(lowered.checks));
   write_directly(lowered);
+  if (!deterministic) join_siblings(lowered, capabilities);
   if (!deterministic) read_pieces_in_place(lowered, capabilities);
   // A CPU has no arithmetic to spare while it waits for memory.
   if (!deterministic && !capabilities.has_host_memory) recompute(lowered);
+  // A CPU widens its weights again, or keeps packed copies of its own.
+  auto narrow_weights = deterministic || capabilities.has_host_memory ? nullptr : NarrowWeights::carry(lowered);
   const std::vector<Group> groups = fuse(lowered, capabilities, deterministic);
   std::vector<kernel::Launch> launches(groups.size());
   in_parallel(groups.size(), threads_for_plan(groups.size()), [&](std::size_t i) {
@@ -150,11 +157,13 @@ Draft draft(const Trace& trace, const kernel::Capabilities& capabilities, const 
   });
   if (!deterministic) join_epilogues(launches, lowered, capabilities);
   if (capabilities.has_costly_launches) gather_casts(launches, lowered.storages);
-  Draft result{.batches = form_batches(with_waits(std::move(launches))),
+  Draft result{.batches = form_batches(with_waits(std::move(launches)), lowered.storages),
                .constants = std::move(lowered.constants),
                .dependencies = std::move(dependencies),
                .assumed_params = std::move(lowered.assumed)};
   result.slots = assign_slots(lowered.storages, result.batches, capabilities.divides_blocks);
+  if (narrow_weights) narrow_weights->find_slots(result.slots);
+  result.narrow_weights = std::move(narrow_weights);
   return result;
 }
 
@@ -207,6 +216,7 @@ std::shared_ptr<Plan> build(const Trace& trace, const Request& request) {
       std::make_shared<Plan>(Plan{.slots = std::move(drafted.slots), .constants = std::move(drafted.constants)});
   for (const kernel::Batch& batch : drafted.batches) plan->kernels.push_back(label_of(batch));
   plan->dependencies = std::move(drafted.dependencies);
+  plan->narrow_weights = std::move(drafted.narrow_weights);
   plan->watchers = watchers_in(trace);
   for (const int param : drafted.assumed_params)
     plan->assumptions.push_back({param, request.params[param].as<double>()});
@@ -327,13 +337,14 @@ struct Execution {
         const kernel::BufferRef& input = trace.entries()[slot.input].node->buffer;
         buffers.push_back(slot.output >= 0 ? input : kernel::BufferRef());
         blocks.push_back(input->block());
-      } else if (slot.is_large && slot.output < 0) {
+      } else if (slot.is_narrow_copy || (slot.is_large && slot.output < 0)) {
         buffers.push_back({});
         blocks.push_back({});
       } else {
         add_new(slot.bytes);
       }
     }
+    take_narrow_copies(trace, backend.memory());
     const Packing& packing = plan->packing;
     for (const std::int64_t bytes : packing.arenas)
       buffers.push_back(bytes > 0 ? backend.memory().allocate_scratch(bytes) : kernel::BufferRef());
@@ -347,7 +358,19 @@ struct Execution {
     if (const auto checks = static_cast<int>(plan->dependencies->checks.size())) faults = backend.fault_log(checks);
   }
 
+  // Those that this plan has no use for are freed. It may overwrite their originals, or training may have ended.
+  void take_narrow_copies(const Trace& trace, kernel::MemoryPool& memory) {
+    if (plan->narrow_weights) lacks_narrow_weights = !plan->narrow_weights->take(trace, plan->slots, buffers, memory);
+    for (std::size_t i = 0; i < plan->slots.size(); ++i) {
+      const Slot& slot = plan->slots[i];
+      if (slot.input >= 0) trace.entries()[slot.input].node->buffer->take_copy();
+      if (slot.is_narrow_copy) blocks[i] = buffers[i]->block();
+    }
+  }
+
   void run_kernels() {
+    if (std::exchange(lacks_narrow_weights, false))
+      plan->narrow_weights->fill(kernel::backend(device), std::span(blocks).first(plan->slots.size()));
     run.slots = blocks;
     run.params = params;
     run.faults = faults.get();
@@ -359,6 +382,7 @@ struct Execution {
   }
 
   void publish(Trace& trace) {
+    if (plan->narrow_weights) plan->narrow_weights->attach(buffers);
     for (std::size_t i = 0; i < plan->slots.size(); ++i) {
       if (plan->slots[i].output >= 0) trace.entries()[plan->slots[i].output].node->buffer = std::move(buffers[i]);
     }
@@ -377,6 +401,7 @@ struct Execution {
   graph::FlushVector<kernel::Block> blocks;
   std::unique_ptr<kernel::FaultLog> faults;
   bool has_doubtful_input = false;
+  bool lacks_narrow_weights = false;
   kernel::Run run;
 };
 

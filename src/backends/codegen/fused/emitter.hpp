@@ -25,6 +25,7 @@ class Emitter {
     std::map<std::pair<int, int>, std::string> values;     // By instruction and lane.
     std::map<int, std::string> positions;                  // By operand.
     std::vector<std::vector<std::string>> anchor_results;  // By result and lane.
+    std::map<int, std::vector<std::string>> summands;      // What the site adds to each side sum, by lane.
   };
 
   Emitter(Module& module, const kernel::Launch& launch, Lanes lanes);
