@@ -94,7 +94,8 @@ class Joiner {
     const Step& next = steps_[reader];
     const bool adds_bias =
         is_addition(next) && next.inputs[1].source == Source::Storage && next.inputs[1].strides[0] == 0;
-    const bool is_own = (adds_bias || is_copy(next)) && next.origin == step.origin && next.shape == step.shape &&
+    const bool rounds = is_copy(next) && is_floating(next.outputs[0].dtype);
+    const bool is_own = (adds_bias || rounds) && next.origin == step.origin && next.shape == step.shape &&
                         next.inputs[0].id == step.outputs[0].id && is_whole(next.inputs[0], storages_);
     return {index, is_own ? reader : index};
   }

@@ -10,10 +10,12 @@
 namespace frit::ops {
 namespace {
 
-bool is_long_and_odd(std::int64_t size) { return size >= 2048 && size % kernel::Offset::alignment != 0; }
+constexpr std::int64_t long_side = 2048;
 
-// Whole cache lines.
-std::int64_t aligned(std::int64_t size) { return round_up(size, 64); }
+bool is_odd(std::int64_t size) { return size % kernel::Offset::alignment != 0; }
+
+// Whole cache lines, where that adds little.
+std::int64_t aligned(std::int64_t size) { return round_up(size, size >= long_side ? 64 : kernel::Offset::alignment); }
 
 Value sliced(Value value, const Shape& shape) {
   value.shape = shape;
@@ -61,9 +63,12 @@ AlignedRows::AlignedRows(const kernel::Capabilities& capabilities)
 // With smaller sides, a copy would take longer than the matmul.
 bool AlignedRows::concerns(const graph::Node& node) const {
   constexpr std::int64_t least_side = 128;
+  constexpr double much_work = 1 << 30;
   if (!capabilities_.multiplies_fast(node.dtype) || node.shape.size() != 2 || !matmul_form(node)) return false;
   const std::array sides{node.shape[0], node.shape[1], node.inputs[0]->shape[1]};
-  return std::ranges::min(sides) >= least_side && std::ranges::any_of(sides, is_long_and_odd);
+  const bool is_large = static_cast<double>(numel(node.shape)) * static_cast<double>(sides[2]) >= much_work;
+  const auto needs_padding = [&](std::int64_t side) { return is_odd(side) && (is_large || side >= long_side); };
+  return std::ranges::min(sides) >= least_side && std::ranges::any_of(sides, needs_padding);
 }
 
 plan::Shortcut AlignedRows::for_matmul(TraceReader& reader, int entry) {
@@ -75,7 +80,7 @@ plan::Shortcut AlignedRows::for_matmul(TraceReader& reader, int entry) {
   const Region a = factor(inputs[0]);
   const bool transposes = matmul_form(node).value_or(MatmulForm()).transposes_right;
   const Region b = transposes ? factor(inputs[1]).transposed() : factor(inputs[1]);
-  const auto size = [](std::int64_t own, bool is_row) { return is_row && is_long_and_odd(own) ? aligned(own) : own; };
+  const auto size = [](std::int64_t own, bool is_row) { return is_row && is_odd(own) ? aligned(own) : own; };
   const std::int64_t m = size(node.shape[0], a.layout.strides[0] == 1);
   const std::int64_t k = size(a.layout.shape[1], a.layout.strides[1] == 1 || b.layout.strides[0] == 1);
   const std::int64_t n = size(node.shape[1], true);

@@ -7,8 +7,8 @@
 
 namespace frit::ops {
 
-// Tensor cores and vector loads need rows of whole vectors, which a vocabulary of 50,257 does not give. So a matmul
-// with such long rows is padded, and its cross-entropy and that gradient's matmuls work on the padded rows too.
+// Tensor cores and vector loads need rows of whole vectors, which a vocabulary of 50,257 does not give. So a large
+// matmul with such rows is padded, and its cross-entropy and that gradient's matmuls work on the padded rows too.
 class AlignedRows {
  public:
   explicit AlignedRows(const kernel::Capabilities& capabilities);

@@ -103,8 +103,8 @@ class FlashAttention::Passes {
     static const Formula levelled(Prim::Subtract);
     static const Formula checked("mask, top", "where(top == -inf, mask - top, mask)");
     static const Formula is_above("top, least", "top > least");
-    constexpr double swamping = -6e4;
     const Value joint = joint_mask(builder, values);
+    const double swamping = item_size(joint.dtype) == 2 ? -6e4 : -9e8;  // Sums from there on are 32 or more apart.
     const Value top = builder.reduce(Prim::Maximum, axis_bit(3), joint);
     const Formula& formula = keeps_level_ ? checked : adds_ ? levelled : selected;
     Mask result{builder.map(formula, keeps_level_ ? joint.dtype : spelled_.dtype, {joint, top}, top.dtype)};

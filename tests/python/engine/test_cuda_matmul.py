@@ -126,7 +126,7 @@ def test_timing_does_not_repeat_an_update(way):
 
 @pytest.mark.parametrize("is_transposed", [False, True] if CUDA.available else sampled([False, True], {0}))
 def test_odd_widths_get_aligned_rows(is_transposed):
-    x, w, seed = whole_numbers(3001, 319), whole_numbers(283, 319), whole_numbers(3001, 283)
+    x, w, seed = whole_numbers(12001, 319), whole_numbers(283, 319), whole_numbers(12001, 283)
     ours, incoming = [placed(each, is_transposed).requires_grad_() for each in (x, w)], placed(seed)
 
     def work():

@@ -10,7 +10,7 @@ import torch
 
 import frit
 from frit.nn import functional as F
-from support import assert_close, assert_equal, is_software
+from support import assert_close, assert_equal, is_software, to_frit
 
 INF, NAN = math.inf, math.nan
 
@@ -214,3 +214,15 @@ def test_header_that_disagrees_with_the_data(tmp_path):
 def test_long_products_are_split(device):
     a, b = torch.randn(40, 30000), torch.randn(30000, 36)
     assert_close(frit.relu(frit.asarray(a.numpy()) @ frit.asarray(b.numpy()) + 1), (a.double() @ b.double() + 1).relu())
+
+
+@pytest.mark.parametrize("shape", [(2, 516, 260), (1, 520, 511), (3, 301, 299)])
+def test_large_kernels_without_lanes_or_with_transposed_stores(device, shape):
+    x = torch.randint(-8, 9, shape).float()
+    ours = to_frit(x)
+    doubled = (ours * 2).to(frit.float16)
+    joined = frit.concat([ours[..., 1:], ours[..., :2]], axis=-1) + 1
+    results = doubled, doubled.to(frit.int8).mT.contiguous(), joined
+    frit.eval(*results)
+    for actual, expected in zip(results, [2 * x, 2 * x.mT, torch.cat([x[..., 1:], x[..., :2]], -1) + 1], strict=True):
+        assert_equal(actual.float(), expected)

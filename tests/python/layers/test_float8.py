@@ -81,6 +81,7 @@ def test_checkpoints_and_compiled_functions_keep_the_setting():
         return F.linear(F.linear(x, weight).tanh(), weight)
 
     x, weight = leaves((16, 32), (32, 32))
+    frit.set_deterministic(True)  # Otherwise a plan may join the two gradients of the weight, and round only once.
     compiled = frit.compile(network)
     for scales in ("tensor", None, "row"):
         found = []

@@ -98,8 +98,22 @@ INLINE u32 pack_float8(f32 a, u32 mantissa_bits, u32 bias, u32 top) {
   return (a != a ? 0x7fu : size) | (__float_as_uint(a) >> 24 & 0x80u);
 }
 
+#if __CUDA_ARCH__ >= 890
+INLINE u32 pack_float8_e4m3fn(f32 a) {
+  unsigned short bits;
+  asm("cvt.rn.satfinite.e4m3x2.f32 %0, %1, %2;" : "=h"(bits) : "f"(0.0f), "f"(a));
+  return bits;
+}
+// The instruction stops one short of infinity.
+INLINE u32 pack_float8_e5m2(f32 a) {
+  unsigned short bits;
+  asm("cvt.rn.satfinite.e5m2x2.f32 %0, %1, %2;" : "=h"(bits) : "f"(0.0f), "f"(a));
+  return bits + (fabsf(a) >= 61440.0f);
+}
+#else
 INLINE u32 pack_float8_e4m3fn(f32 a) { return pack_float8(a, 3, 7, 0x7e); }
 INLINE u32 pack_float8_e5m2(f32 a) { return pack_float8(a, 2, 15, 0x7c); }
+#endif
 INLINE u32 pack_float16(f32 a) { return pack_float16_pair(a, 0.0f); }
 INLINE u32 pack_bfloat16(f32 a) { return pack_bfloat16_pair(a, 0.0f); }
 INLINE u32 pack_float32(f32 a) { return __float_as_uint(a); }

@@ -271,6 +271,16 @@ void Emitter::write(int index, Site& site, std::string_view shift) {
   if (vector) line(store, "(", position(instruction.ref, site, 0), ", ", items, ");");
 }
 
+void Emitter::write_across(int index, std::span<Site> sites) {
+  const Instruction& instruction = launch_.program[index];
+  const std::string store = module_.storer(launch_.operands[instruction.ref], static_cast<int>(sites.size()));
+  for (int lane = 0; lane < lanes_of(index); ++lane) {
+    std::string items;
+    for (Site& site : sites) append_item(items, value(instruction.args[0], site, lane));
+    line(store, "(", position(instruction.ref, sites[0], lane), ", ", items, ");");
+  }
+}
+
 void Emitter::run_at(Site& site) {
   for (int i = 0; i < std::ssize(launch_.program); ++i) {
     if (launch_.program[i].writes()) prepare_write(i, site);

@@ -62,6 +62,8 @@ class Emitter {
   // Computes what a write needs. All of a site's reads must come before its first write.
   void prepare_write(int instruction, Site& site);
   void write(int instruction, Site& site, std::string_view shift = "");
+  // A store for sites that are neighbours in its operand, as one vector for each lane.
+  void write_across(int instruction, std::span<Site> sites);
   // Runs a program without reductions at one site.
   void run_at(Site& site);
 

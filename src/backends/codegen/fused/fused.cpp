@@ -3,60 +3,19 @@
 #include <algorithm>
 #include <functional>
 
+#include "backends/codegen/fused/elementwise.hpp"
 #include "backends/codegen/fused/emitter.hpp"
 #include "backends/codegen/fused/rows.hpp"
 #include "core/dtype.hpp"
 #include "kernel/side_sums.hpp"
 
 namespace frit::codegen {
-namespace {
 
 using kernel::Code;
 using kernel::Instruction;
 using kernel::Launch;
 using kernel::Level;
 using kernel::Operand;
-using Site = Emitter::Site;
-
-Kernel elementwise(const Launch& launch, const Target& target) {
-  Module module(target);
-  const std::size_t last = launch.domain.size() - 1;
-  const std::size_t across = launch.transposed_axis().value_or(last);
-  // Where arithmetic far outweighs the memory traffic, lanes would only multiply the time to compile.
-  const bool is_long = launch.program.size() > 256 + 32 * launch.operands.size();
-  const int width = is_long ? 1 : Emitter::width_for(launch, last, across == last ? target.vector_lanes : 4);
-  Emitter emit(module, launch, {width, last, true});
-  Site site;
-  std::int64_t workgroups = ceil_div(numel(launch.domain), usual_threads * width);
-  if (across != last && std::min(launch.domain[across], launch.domain[last]) >= 16) {
-    // Square tiles, in which 32 neighbouring threads cover whole memory sectors along both axes.
-    const std::int64_t side = width == 4 ? 32 : 16;
-    const std::int64_t warps_wide = side / width / 4;
-    const std::int64_t wide = ceil_div(launch.domain[last], side);
-    const std::int64_t high = ceil_div(launch.domain[across], side);
-    workgroups = numel(launch.domain) / launch.domain[last] / launch.domain[across] * wide * high;
-    const std::string tiles_wide = module.size(wide);
-    const std::string tiles_high = module.size(high);
-    const std::string band = emit.let(text("group / ", tiles_wide));
-    Shape others = axis_range(0, last);
-    others.erase(others.begin() + across);
-    emit.locate(site, emit.let(text(band, " / ", tiles_high)), others);
-    site.coordinates[last] = emit.let(text("group % ", tiles_wide, " * ", side, "u + (thread % 4u + thread / 32u % ",
-                                           warps_wide, "u * 4u) * ", width, "u"));
-    site.coordinates[across] = emit.let(
-        text(band, " % ", tiles_high, " * ", side, "u + thread / 4u % 8u + thread / ", 32 * warps_wide, "u * 8u"));
-    for (const std::size_t axis : {across, last})
-      emit.line("if (", site.coordinates[axis], " >= ", emit.extent(axis), ") { return; }");
-  } else {
-    const std::string at = emit.let(text("(group * ", usual_threads, "u + thread) * ", width, "u"));
-    emit.line("if (", at, " >= ", module.size(numel(launch.domain)), ") { return; }");
-    emit.locate(site, at, axis_range(0, last + 1));
-  }
-  emit.run_at(site);
-  return module.finish(emit.take_body(), usual_threads, workgroups);
-}
-
-}  // namespace
 
 Launch second_stage(const Launch& launch, std::int64_t parts,
                     const std::function<std::optional<Operand>(int)>& partial) {
@@ -211,7 +170,7 @@ Kernel finish_side_sums(const Launch& launch, const std::map<int, Operand>& part
 
 Kernels generate_fused(const Launch& launch, const Target& target) {
   if (launch.has(Code::SideSum)) return with_side_sums(launch, target);
-  if (!launch.reduces()) return {.list = {elementwise(launch, target)}};
+  if (!launch.reduces()) return {.list = {elementwise_kernel(launch, target)}};
   if (needs_order(launch, target)) return ordered_scatter(launch, target);
   const RowLayout layout = choose_layout(launch, target);
   if (layout.parts > 1) return split_rows(launch, layout, target);
@@ -225,7 +184,7 @@ std::string results_type(DType dtype, int width) {
 
 void add_epilogue(Module& module, const Launch& launch, int width, std::span<const DType> results) {
   Emitter emit(module, launch, {width, launch.domain.size() - 1});
-  Site site;
+  Emitter::Site site;
   std::string parameters = "at: Index";
   for (std::size_t i = 0; i < results.size(); ++i) {
     parameters += text(", result", i, ": ", results_type(results[i], width));
