@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <numeric>
 
+#include "plan/builder.hpp"
+#include "plan/step_queries.hpp"
+
 namespace frit::plan {
 namespace {
 
@@ -67,7 +70,33 @@ void redirect(Steps& lowered, int index) {
   lowered.steps[index].outputs = std::move(targets);
 }
 
+// Its rows stay whole, so that the scattered writes are still contiguous runs.
+bool only_rearranges_rows(const Steps& lowered, int index) {
+  constexpr std::int64_t least_row = 8;
+  const Step& copy = lowered.steps[index];
+  if (copy.kind != Step::Kind::Map || copy.formula != &kernel::Formula::copy() || copy.partial) return false;
+  const Value& source = copy.inputs[0];
+  if (source.writer < 0 || copy.shape.size() < 3 || copy.shape.back() < least_row || source.strides.back() != 1 ||
+      copy.outputs[0].strides.back() != 1)
+    return false;
+  const Step& map = lowered.steps[source.writer];
+  const Storage& result = lowered.storages[copy.outputs[0].id];
+  return map.kind == Step::Kind::Map && !map.partial && result.writer == index &&
+         std::ranges::all_of(result.readers, [&](int reader) { return lowered.steps[reader].anchor != nullptr; });
+}
+
 }  // namespace
+
+void reorder_copies(Steps& lowered) {
+  for (int index = 0; index < std::ssize(lowered.steps); ++index) {
+    if (!only_rearranges_rows(lowered, index)) continue;
+    Step& copy = lowered.steps[index];
+    const Shape order = memory_order(copy.inputs[0]);
+    if (!is_whole(permute(copy.inputs[0], order), lowered.storages)) continue;
+    copy.shape = permuted(copy.shape, order);
+    for (Value* const value : {copy.inputs.data(), copy.outputs.data()}) *value = permute(*value, order);
+  }
+}
 
 void write_directly(Steps& lowered) {
   for (int index = 0; index < std::ssize(lowered.steps); ++index) {

@@ -8,4 +8,8 @@ namespace frit::plan {
 // the kernel write them there itself.
 void write_directly(Steps& lowered);
 
+// Where a map's result is only copied into another order for a heavy step, as when attention's heads are merged, has
+// the copy go in the map's order. The two can then share a kernel.
+void reorder_copies(Steps& lowered);
+
 }  // namespace frit::plan

@@ -61,6 +61,16 @@ const Value& Joints::output_for(const Value& matrix) const {
   return *std::ranges::find(steps_[storages_[matrix.id].writer].outputs, matrix.id, &Value::id);
 }
 
+// In an order that its writer can follow. A map's own shape may lack the cut between the rows.
+Value Joints::as_written(const Value& matrix) const {
+  Value written = output_for(matrix);
+  written.writer = storages_[matrix.id].writer;
+  if (steps_[written.writer].anchor || !is_dense(written.shape, written.strides)) return written;
+  written.shape = {matrix.shape[1 - inner_axis(matrix)], matrix.shape[inner_axis(matrix)]};
+  written.strides = dense_strides(written.shape);
+  return written;
+}
+
 bool Joints::is_movable(const Value& matrix) const {
   const Storage& storage = storages_[matrix.id];
   if (storage.held || storage.kept || storage.is_joint || storage.writer < 0 || storage.readers.empty()) return false;
@@ -88,8 +98,7 @@ bool Joints::can_follow(const Value& a, const Value& b, std::size_t axis) const 
     if (!is_movable(matrix)) return false;
     const Step& writer = steps_[storages_[matrix.id].writer];
     // The copy that follows a map then shares its kernel, and takes the place of its store.
-    if (writer.kind == Step::Kind::Map)
-      return !writer.closes_kernel && is_dense(writer.shape, writer.outputs[0].strides);
+    if (writer.kind == Step::Kind::Map) return !writer.closes_kernel;
     const auto* const attention = writer.anchor ? std::get_if<kernel::Attention>(&writer.anchor->op) : nullptr;
     return attention != nullptr && attention->gradient;
   };
@@ -161,7 +170,7 @@ bool Joints::can_gather(Matrices parts, std::size_t axis) {
   std::vector<int> writers, readers;
   for (std::size_t part = 0; part < parts.size(); ++part) {
     const Storage& storage = storages_[parts[part].id];
-    if (steps_[storage.writer].anchor && !moved(output_for(parts[part]), placement_of(parts, part, axis))) return false;
+    if (!moved(as_written(parts[part]), placement_of(parts, part, axis))) return false;
     writers.push_back(storage.writer);
     readers.insert(readers.end(), storage.readers.begin(), storage.readers.end());
   }
@@ -227,13 +236,7 @@ Value Joints::gather(Matrices parts, std::size_t axis, std::vector<int>& writers
   for (std::size_t part = 0; part < parts.size(); ++part) {
     const int writer = storages_[parts[part].id].writer;
     const bool is_map = !steps_[writer].anchor;
-    Value source = parts[part];
-    if (!is_map) {
-      source = output_for(source);
-    } else if (inner_axis(source) == 0) {
-      source.shape = {source.shape[1], source.shape[0]};
-      source.strides = dense_strides(source.shape);
-    }
+    const Value source = as_written(parts[part]);
     Value target = *moved(source, placement_of(parts, part, axis));  // NOLINT(bugprone-unchecked-optional-access)
     target.id = whole.id;
     target.writer = -1;

@@ -55,6 +55,7 @@ class Joints {
   [[nodiscard]] std::optional<Value> moved(Value value, const Placement& placement) const;
   [[nodiscard]] bool takes_any_pitch(const Step& step, std::size_t input) const;
   [[nodiscard]] const Value& output_for(const Value& matrix) const;
+  [[nodiscard]] Value as_written(const Value& matrix) const;
   Value allocate(Matrices parts, std::size_t axis);
   void move_readers(Matrices parts, std::size_t axis, const Value& whole, std::span<const int> writers);
   int add_write(const Value& source, const Value& target, int beside);

@@ -77,9 +77,9 @@ bool suits_readers(const Steps& lowered, int id) {
   return is_stored;
 }
 
-// The copies used to end one by one during the backward pass, and now live beside all the gradients. That stays below
-// the peak if the forward pass leaves more behind than the copies and the gradients take.
-bool fits_below_peak(const Steps& lowered, const std::map<int, std::vector<Cast>>& casts) {
+// Copies that are kept live beside all the gradients, where others end one by one during the backward pass. That is a
+// small part of the peak only if the forward pass leaves more behind than the copies and the gradients take.
+bool are_affordable(const Steps& lowered, const std::map<int, std::vector<Cast>>& casts) {
   int turn = 0;
   std::int64_t copies = 0;
   for (const auto& [id, parts] : casts) {
@@ -113,7 +113,7 @@ std::unique_ptr<NarrowWeights> NarrowWeights::carry(Steps& lowered) {
     }
     return bytes != storages[entry.first].bytes || !suits_readers(lowered, entry.first);
   });
-  if (casts.empty() || !fits_below_peak(lowered, casts)) return nullptr;
+  if (casts.empty() || !are_affordable(lowered, casts)) return nullptr;
 
   auto carried = std::make_unique<NarrowWeights>();
   for (const auto& [id, parts] : casts) {

@@ -15,7 +15,7 @@ namespace frit::plan {
 // the buffer that it was made from, and any run that reads that buffer takes it away, so none can be stale.
 class NarrowWeights {
  public:
-  // Rewrites the steps. Null if there is nothing to gain, or if peak memory would grow.
+  // Rewrites the steps. Null if there is nothing to gain, or if the weights take most of the memory.
   static std::unique_ptr<NarrowWeights> carry(Steps& lowered);
 
   // Marks the copies' slots, once the storages have theirs.

@@ -128,6 +128,7 @@ Draft draft(const Trace& trace, const kernel::Capabilities& capabilities, const 
   Steps lowered = lower(trace, *dependencies, capabilities, request);
   dependencies->set_checks(std::move(lowered.checks));
   write_directly(lowered);
+  if (!deterministic) reorder_copies(lowered);
   if (!deterministic) join_siblings(lowered, capabilities);
   if (!deterministic) read_pieces_in_place(lowered, capabilities);
   // A CPU has no arithmetic to spare while it waits for memory.

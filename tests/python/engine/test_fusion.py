@@ -268,6 +268,7 @@ def random_layers(seed):
         lambda x: project(frit.sin(project(x, x.shape[1])) + x, 8) + project(x, 8),
         lambda x: F.layer_norm(x + leaf(x.shape[1]), x.shape[1:], leaf(x.shape[1]), leaf(x.shape[1]), 0.1),
         lambda x: leaf(x.shape[1]) * (x * frit.rsqrt((x * x).mean(1, True) + 0.1)),
+        lambda x: project(project(x, 16).reshape(rows, 2, 8).transpose(0, 1).tanh().transpose(0, 1).flatten(1)),
         lambda x: x - x.mean(0) + x.mean(1, True),
         lambda x: frit.tanh(x[:, 4:]) if x.shape[1] > 8 else x.flatten().flip(0).reshape(x.shape),
     ]

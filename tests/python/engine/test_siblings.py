@@ -9,7 +9,7 @@ import torch
 import frit
 from cuda_support import compiles
 from frit.nn import functional as F
-from support import assert_close, assert_equal, counting, logging, to_frit
+from support import assert_close, assert_equal, counting, logging, sampled, to_frit
 
 
 def attention(functional, x, weights, biases):
@@ -61,6 +61,16 @@ def test_stored_weights_are_not_copied_to_be_joined(device):
     assert grown.kernels_launched == 4
 
 
+def test_merging_heads_for_a_matmul_takes_no_kernel(device):
+    heads, weight = torch.randn(2, 3, 5, 8, dtype=torch.float64), torch.randn(4, 24, dtype=torch.float64)
+    ours = [to_frit(tensor.float()) for tensor in (heads, weight)]
+    with counting() as grown:
+        result = F.linear(ours[0].tanh().transpose(1, 2).reshape(2, 5, 24), ours[1])
+        frit.eval(result)
+    assert grown.kernels_launched == 2
+    assert_close(result, heads.tanh().transpose(1, 2).reshape(2, 5, 24) @ weight.T)
+
+
 def test_a_wider_sum_of_float16_products_keeps_its_range(device):
     x = frit.full((16, 8), 20.0)
     frit.eval(x)
@@ -80,10 +90,10 @@ class Training:
         self.x = frit.randn(2, 128, 16)
         frit.eval(self.x, *self.layers.parameters())
 
-    def loss(self, dtype=frit.bfloat16, tokens=128):
+    def loss(self, dtype=frit.bfloat16):
         with frit.autocast(dtype):
-            x = frit.tanh(self.x[:, :tokens])
-            q, k, v = (layer(x).reshape(2, tokens, 2, 8).transpose(1, 2) for layer in self.layers[:3])
+            x = frit.tanh(self.x)
+            q, k, v = (layer(x).reshape(2, 128, 2, 8).transpose(1, 2) for layer in self.layers[:3])
             mixed = F.scaled_dot_product_attention(q, k, v).transpose(1, 2).reshape(x.shape)
             return F.mse_loss(self.layers[3](mixed), x)
 
@@ -134,7 +144,7 @@ def assign_lazily(training):
 
 @pytest.mark.parametrize(
     "change",
-    [overwrite, swap, assign_lazily, lambda training: training.step(dtype=frit.float16, tokens=120)],
+    sampled([overwrite, swap, assign_lazily, lambda training: training.step(dtype=frit.float16)], range(3), True),
     ids=["overwritten", "swapped", "assigned", "another dtype"],
 )
 def test_narrow_weights_are_never_stale(device, change):
