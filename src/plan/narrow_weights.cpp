@@ -204,6 +204,7 @@ void NarrowWeights::fill(kernel::Backend& backend, std::span<const kernel::Block
       }
     }
     std::vector<kernel::Batch> batches;
+    batches.reserve(by_dtype.size());
     for (auto& [dtype, batch] : by_dtype) batches.push_back(std::move(batch));
     casts_ = backend.compile(std::move(batches), static_cast<int>(blocks.size()));
   });

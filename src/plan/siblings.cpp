@@ -310,13 +310,16 @@ class Joiner {
     const std::vector<Value> factors = operands(run, axis);
     std::vector<Value> results, biases;
     std::optional<Product> biased;
+    DType bias_dtype = float32;
     for (const Product& product : run) {
       results.push_back(result_of(product));
       const std::optional<Value> bias = bias_of(product);
       biases.push_back(bias.value_or(Value{.shape = {results.back().shape[1]}}));
-      if (bias && biased && bias->dtype != bias_of(*biased)->dtype) return;
-      if (bias && (storages_[bias->id].is_joint || std::ranges::count(factors, bias->id, &Value::id) > 0)) return;
-      if (bias) biased = product;
+      if (!bias) continue;
+      if (biased && bias->dtype != bias_dtype) return;
+      if (storages_[bias->id].is_joint || std::ranges::count(factors, bias->id, &Value::id) > 0) return;
+      biased = product;
+      bias_dtype = bias->dtype;
     }
     if (std::ranges::count(factors, operand(run[0], 1 - axis).id, &Value::id) > 0 ||
         !joints_.can_redirect(results, axis) || !joints_.can_gather(factors, axis) || are_chained(run))
@@ -327,7 +330,7 @@ class Joiner {
     std::vector<int> writers;
     const Value factor = joints_.gather(factors, axis, writers);
     if (biased) {
-      for (Value& bias : biases) bias.dtype = bias_of(kept)->dtype;
+      for (Value& bias : biases) bias.dtype = bias_dtype;
       const Value bias = joints_.concatenate(biases, kept.matmul, writers);
       steps_[kept.last].inputs.back() = bias;
     }

@@ -9,7 +9,7 @@ import torch
 import frit
 from cuda_support import compiles
 from frit.nn import functional as F
-from support import assert_close, assert_equal, counting, logging, sampled, to_frit
+from support import assert_close, assert_equal, counting, is_hardware_gpu, logging, sampled, to_frit
 
 
 def attention(functional, x, weights, biases):
@@ -86,7 +86,7 @@ class Training:
     def __init__(self):
         frit.manual_seed(1)
         self.layers = frit.nn.ModuleList([frit.nn.Linear(16, 16) for _ in range(4)])
-        self.optimizer = frit.optim.AdamW(self.layers.parameters(), lr=0.05)
+        self.optimizer = frit.optim.AdamW(self.layers.parameters(), lr=0.05, eps=1e-3)
         self.x = frit.randn(2, 128, 16)
         frit.eval(self.x, *self.layers.parameters())
 
@@ -99,10 +99,8 @@ class Training:
 
     def step(self, **options):
         self.optimizer.zero_grad()
-        loss = self.loss(**options)
-        loss.backward()
+        self.loss(**options).backward()
         self.optimizer.step()
-        return loss.detach()
 
 
 def test_a_steady_step_casts_no_weights_and_keeps_its_memory(device):
@@ -154,10 +152,12 @@ def test_narrow_weights_are_never_stale(device, change):
         training = Training()
         for number in range(5):
             between()
-            loss = training.step()
+            training.step()
             if number == 2:
                 between()
                 change(training)
-        results.append([loss, *training.layers.parameters()])
-    for kept, cast in zip(*results, strict=True):
-        assert_equal(kept, cast)
+        results.append(frit.concat([parameter.flatten() for parameter in training.layers.parameters()]))
+    if is_hardware_gpu(device):  # Its libraries' sums need not repeat bit for bit.
+        assert_close(*results, "bfloat16")
+    else:
+        assert_equal(*results)

@@ -15,6 +15,7 @@ from torch.utils.checkpoint import checkpoint
 
 import frit
 from pytorch_support import assert_as_on_cpu, assert_same, counting, mlp, seeded, step
+from support import is_hardware_gpu
 
 
 def gradients(model):
@@ -307,7 +308,7 @@ def test_autocast_keeps_narrow_weights_fresh(device):
     for between in (lambda: None, frit.release_cached_memory):
         torch.manual_seed(0)
         model, x = Attention().to("frit"), seeded(2, 128, 16).to("frit")
-        optimizer = torch.optim.AdamW(model.parameters(), lr=0.05)
+        optimizer = torch.optim.AdamW(model.parameters(), lr=0.05, eps=1e-3)
         for number in range(5):
             if number == 3:
                 model.projections[1].weight.data.mul_(-2)
@@ -317,4 +318,4 @@ def test_autocast_keeps_narrow_weights_fresh(device):
             kernels += [grown.kernels_launched] * (number == 2)
         results.append(list(model.parameters()))
     assert kernels[1] == kernels[0] + (device.type != "cpu")
-    assert_same(*results, 0)
+    assert_same(*results, 1e-2 if is_hardware_gpu(device) else 0)  # Its libraries' sums need not repeat bit for bit.

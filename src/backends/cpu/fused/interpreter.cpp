@@ -265,8 +265,8 @@ class Walker {
   void add_to_side_sum(const TileOp& op, Area area) const {
     std::int64_t column = 0;
     for (std::size_t axis = launch_.kept; axis < at_.size(); ++axis) column = column * launch_.domain[axis] + at_[axis];
-    op.reducer.add_columns(side_totals(program_, bindings_, band_, op) + column,
-                           {registers_[op.in[0]], area.rows, area.columns, 0}, 0);
+    (tiling_.keeps_columns ? op.reducer.add_rows : op.reducer.add_columns)(
+        side_totals(program_, bindings_, band_, op) + column, {registers_[op.in[0]], area.rows, area.columns, 0}, 0);
   }
 
   std::byte* read(const TileOp& op, Area area, std::byte* out) const {

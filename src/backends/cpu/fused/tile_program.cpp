@@ -60,7 +60,6 @@ Tiling choose_tiling(const Launch& launch, const kernel::Schedule& schedule) {
     const std::int64_t kept_size = domain[launch.kept - 1];
     tiling.keeps_columns = launch.reduces_columns() ? kept_size >= std::min(block / 2, domain[last])
                                                     : domain[last] < 2 * block && kept_size > domain[last];
-    tiling.keeps_columns = tiling.keeps_columns && !launch.has(Code::SideSum);
     tiling.row_axis = launch.kept - 1;
     const bool revisits = passes > 1 && launch.kept == last;
     if (tiling.keeps_columns) {
