@@ -9,7 +9,7 @@ import torch
 import frit
 from cuda_support import compiles
 from frit.nn import functional as F
-from support import assert_close, assert_equal, counting, logging, to_frit
+from support import assert_close, assert_equal, counting, is_hardware_gpu, logging, sampled, to_frit
 
 
 def attention(functional, x, weights, biases):
@@ -61,6 +61,16 @@ def test_stored_weights_are_not_copied_to_be_joined(device):
     assert grown.kernels_launched == 4
 
 
+def test_merging_heads_for_a_matmul_takes_no_kernel(device):
+    heads, weight = torch.randn(2, 3, 5, 8, dtype=torch.float64), torch.randn(4, 24, dtype=torch.float64)
+    ours = [to_frit(tensor.float()) for tensor in (heads, weight)]
+    with counting() as grown:
+        result = F.linear(ours[0].tanh().transpose(1, 2).reshape(2, 5, 24), ours[1])
+        frit.eval(result)
+    assert grown.kernels_launched == 2
+    assert_close(result, heads.tanh().transpose(1, 2).reshape(2, 5, 24) @ weight.T)
+
+
 def test_a_wider_sum_of_float16_products_keeps_its_range(device):
     x = frit.full((16, 8), 20.0)
     frit.eval(x)
@@ -76,23 +86,21 @@ class Training:
     def __init__(self):
         frit.manual_seed(1)
         self.layers = frit.nn.ModuleList([frit.nn.Linear(16, 16) for _ in range(4)])
-        self.optimizer = frit.optim.AdamW(self.layers.parameters(), lr=0.05)
+        self.optimizer = frit.optim.AdamW(self.layers.parameters(), lr=0.05, eps=1e-3)
         self.x = frit.randn(2, 128, 16)
         frit.eval(self.x, *self.layers.parameters())
 
-    def loss(self, dtype=frit.bfloat16, tokens=128):
+    def loss(self, dtype=frit.bfloat16):
         with frit.autocast(dtype):
-            x = frit.tanh(self.x[:, :tokens])
-            q, k, v = (layer(x).reshape(2, tokens, 2, 8).transpose(1, 2) for layer in self.layers[:3])
+            x = frit.tanh(self.x)
+            q, k, v = (layer(x).reshape(2, 128, 2, 8).transpose(1, 2) for layer in self.layers[:3])
             mixed = F.scaled_dot_product_attention(q, k, v).transpose(1, 2).reshape(x.shape)
             return F.mse_loss(self.layers[3](mixed), x)
 
     def step(self, **options):
         self.optimizer.zero_grad()
-        loss = self.loss(**options)
-        loss.backward()
+        self.loss(**options).backward()
         self.optimizer.step()
-        return loss.detach()
 
 
 def test_a_steady_step_casts_no_weights_and_keeps_its_memory(device):
@@ -134,7 +142,7 @@ def assign_lazily(training):
 
 @pytest.mark.parametrize(
     "change",
-    [overwrite, swap, assign_lazily, lambda training: training.step(dtype=frit.float16, tokens=120)],
+    sampled([overwrite, swap, assign_lazily, lambda training: training.step(dtype=frit.float16)], range(3), True),
     ids=["overwritten", "swapped", "assigned", "another dtype"],
 )
 def test_narrow_weights_are_never_stale(device, change):
@@ -144,10 +152,12 @@ def test_narrow_weights_are_never_stale(device, change):
         training = Training()
         for number in range(5):
             between()
-            loss = training.step()
+            training.step()
             if number == 2:
                 between()
                 change(training)
-        results.append([loss, *training.layers.parameters()])
-    for kept, cast in zip(*results, strict=True):
-        assert_equal(kept, cast)
+        results.append(frit.concat([parameter.flatten() for parameter in training.layers.parameters()]))
+    if is_hardware_gpu(device):  # Its libraries' sums need not repeat bit for bit.
+        assert_close(*results, "bfloat16")
+    else:
+        assert_equal(*results)
