@@ -65,7 +65,8 @@ def block(side: Side, steps: int) -> tuple[float, float]:
 
 def timed(side: Side, seconds: float) -> dict[str, Any]:
     block(side, 1)  # Meanwhile the work that the paused processes have queued drains.
-    estimate = block(side, 2)[0]
+    # After a pause, a GPU without a CUDA context takes a third of a second of work to reach its full clock.
+    estimate = block(side, max(round(seconds * 2 / 3 / block(side, 2)[0]), 1))[0]
     steps = max(round(seconds / BLOCKS / estimate), 1)
     before = counters(side)
     times, host_times = zip(*(block(side, steps) for _ in range(BLOCKS)), strict=True)

@@ -2,11 +2,9 @@
 #include <cublasLt.h>
 
 #include <algorithm>
-#include <bit>
 
 #include "backends/cuda/library_call.hpp"
 #include "core/dtype.hpp"
-#include "core/lru_cache.hpp"
 
 namespace frit::cuda {
 namespace {
@@ -20,7 +18,6 @@ struct Cublas {
   FRIT_FUNCTION(cublasLtCreate);
   FRIT_FUNCTION(cublasLtGetStatusString);
   FRIT_FUNCTION(cublasLtMatmul);
-  FRIT_FUNCTION(cublasLtMatmulAlgoCheck);
   FRIT_FUNCTION(cublasLtMatmulAlgoGetHeuristic);
   FRIT_FUNCTION(cublasLtMatmulDescInit_internal);
   FRIT_FUNCTION(cublasLtMatmulDescSetAttribute);
@@ -61,16 +58,9 @@ cudaDataType type_of(DType dtype) {
   }
 }
 
-// Sizes that differ by less than an eighth mostly share one, if the same powers of two up to 16 divide them.
-std::string size_class(std::int64_t size) {
-  const auto bits = static_cast<std::uint64_t>(size);
-  const int dropped = std::max(static_cast<int>(std::bit_width(bits)) - 4, 0);
-  return text(" ", size >> dropped << dropped, " ", std::countr_zero(bits | 16));
-}
-
 class MatmulCall final : public LibraryCall {
  public:
-  MatmulCall(Gpu& gpu, const kernel::Matmul& op, const kernel::AnchorOp& anchor, bool deterministic)
+  MatmulCall(Gpu& gpu, const kernel::Matmul& op, const kernel::AnchorOp& anchor)
       : handle_(handle_for(gpu)), op_(op), dtype_(anchor.inputs[0].dtype), has_bias_(anchor.inputs.size() % 2 == 1) {
     cublasComputeType_t compute = op.tf32 && dtype_ == float32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F;
     if (dtype_ == float64) compute = CUBLAS_COMPUTE_64F;
@@ -86,22 +76,12 @@ class MatmulCall final : public LibraryCall {
     lay_out(result_, anchor.outputs[0], op.m, op.n, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES);
     if (has_bias_) describe(CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_BIAS);
     if (op.scales != Scales::None) describe_scales();
-    for (const std::int64_t size : {numel(op.batch), op.m, op.n, op.k}) kind_ += size_class(size);
-    kind_ += text(" ", gpu.device(), op.tf32, has_bias_, static_cast<int>(op.scales));
-    // The heuristics take long, and where shapes change every step brings new problems.
-    static auto* const by_kind = new LruCache<Algorithms>(4096);
-    const std::shared_ptr<Algorithms> similar = deterministic || std::getenv("FRIT_NO_ADOPT") ? nullptr : by_kind->find(kind_);
-    if (!similar || !adopt(*similar)) find_algorithms();
-    if (!similar) by_kind->insert(kind_, std::make_shared<Algorithms>(algorithms_));
-    for (const cublasLtMatmulHeuristicResult_t& algorithm : algorithms_)
-      workspace_bytes_ = std::max(workspace_bytes_, static_cast<std::int64_t>(algorithm.workspaceSize));
+    find_algorithms();
   }
 
   [[nodiscard]] std::int64_t workspace_bytes() const override { return workspace_bytes_; }
 
  private:
-  using Algorithms = std::vector<cublasLtMatmulHeuristicResult_t>;
-
   template <class Value>
   void describe(cublasLtMatmulDescAttributes_t attribute, Value value) {
     check(cublas().cublasLtMatmulDescSetAttribute(&description_, attribute, static_cast<const void*>(&value),
@@ -148,7 +128,6 @@ class MatmulCall final : public LibraryCall {
                                                             : 1;
     const std::int64_t steps = batch_stride | pitch | start;
     prefer(alignment, static_cast<std::uint32_t>((steps & -steps) * item_size(matrix.dtype)));
-    kind_ += text(matrix.dtype, row_major, steps & -steps, batch_stride == 0 ? "," : " ");
     return row_major ? CUBLAS_OP_N : CUBLAS_OP_T;
   }
 
@@ -164,19 +143,8 @@ class MatmulCall final : public LibraryCall {
                                                   &preference_, most_algorithms, algorithms_.data(), &count));
     if (count == 0) check(CUBLAS_STATUS_NOT_SUPPORTED);
     algorithms_.resize(count);
-  }
-
-  // Takes a similar problem's algorithms, as far as cuBLASLt allows them here. False if it refuses the likeliest.
-  bool adopt(const Algorithms& similar) {
-    for (const cublasLtMatmulHeuristicResult_t& offered : similar) {
-      cublasLtMatmulHeuristicResult_t checked{};
-      const cublasStatus_t status = cublas().cublasLtMatmulAlgoCheck(handle_, &description_, &first_, &second_,
-                                                                     &result_, &result_, &offered.algo, &checked);
-      checked.algo = offered.algo;
-      if (status == CUBLAS_STATUS_SUCCESS && checked.state == CUBLAS_STATUS_SUCCESS) algorithms_.push_back(checked);
-      if (algorithms_.empty()) return false;
-    }
-    return true;
+    for (const cublasLtMatmulHeuristicResult_t& algorithm : algorithms_)
+      workspace_bytes_ = std::max(workspace_bytes_, static_cast<std::int64_t>(algorithm.workspaceSize));
   }
 
   [[nodiscard]] std::size_t algorithms() const override { return algorithms_.size(); }
@@ -207,8 +175,7 @@ class MatmulCall final : public LibraryCall {
   cublasLtMatmulDescOpaque_t description_{};
   cublasLtMatmulPreferenceOpaque_t preference_{};
   cublasLtMatrixLayoutOpaque_t first_{}, second_{}, result_{};
-  std::string kind_;  // All that the choice of algorithm depends on, with sizes rounded.
-  Algorithms algorithms_;
+  std::vector<cublasLtMatmulHeuristicResult_t> algorithms_;
   std::int64_t workspace_bytes_ = 0;
 };
 
@@ -216,9 +183,8 @@ class MatmulCall final : public LibraryCall {
 
 void require_cublas() { cublas(); }
 
-std::shared_ptr<LibraryCall> make_call(Gpu& gpu, const kernel::Matmul& op, const kernel::AnchorOp& anchor,
-                                       bool deterministic) {
-  return std::make_shared<MatmulCall>(gpu, op, anchor, deterministic);
+std::shared_ptr<LibraryCall> make_call(Gpu& gpu, const kernel::Matmul& op, const kernel::AnchorOp& anchor, bool) {
+  return std::make_shared<MatmulCall>(gpu, op, anchor);
 }
 
 }  // namespace frit::cuda

@@ -1,5 +1,7 @@
 """CUDA's own tensor-core matmul with the work that follows it. Without a GPU its plans are made and compiled."""
 
+import random
+
 import pytest
 import torch
 
@@ -138,6 +140,33 @@ def test_odd_widths_get_aligned_rows(is_transposed):
     passed = seed.float() * (y > 0)
     for actual, exact in zip(results, [y, passed @ w.float(), passed.T @ x.float()], strict=True):
         assert_equal(actual, exact.bfloat16().float())
+
+
+def random_epilogues(choose, leaves):
+    """Matmuls and exact work on their results, in a random order, of which a random part is kept."""
+    x, weights, pool = leaves[0], leaves[1:4], [leaves[4]]
+    steps = [
+        lambda a, b: F.linear(x, choose.choice(weights), choose.choice([None, leaves[4][0]])),
+        lambda a, b: F.linear(x.sign(), choose.choice(weights)) + a,
+        lambda a, b: a.relu(),
+        lambda a, b: a.sign() * b,
+        lambda a, b: frit.where(a > b, a, b[:1]),
+        lambda a, b: (a.float() - b.float().sign().sum(choose.randrange(2), True)).to(a.dtype),
+        lambda a, b: frit.concat([a[:, :40].relu() * a[:, 40:].sign(), b[:, 40:]], 1),
+        lambda a, b: a.flip(0) - b.reshape(-1, 8).amax(1, True).expand(-1, 8).reshape(a.shape),
+    ]
+    for _ in range(choose.randrange(3, 12)):
+        pool.append(choose.choices(steps, [3, 2, *[1] * 6])[0](pool[-1], choose.choice(pool)))
+    return [choose.choice([pool[-1], pool[-1].float().sum(0)]), *choose.sample(pool[1:], choose.randrange(3))]
+
+
+@pytest.mark.parametrize("seed", range(24) if CUDA.available else sampled(range(24), {0}))
+def test_random_graphs_joined_against_apart(seed):
+    leaves = [placed(whole_numbers(*shape)) for shape in [(300, 24), *[(80, 24)] * 3, (300, 80)]]
+    joined, _ = run(WAYS[seed % 2], lambda: random_epilogues(random.Random(seed), leaves))
+    frit.set_eager(True)
+    for actual, expected in zip(joined, random_epilogues(random.Random(seed), leaves), strict=True):
+        assert_equal(actual, expected)
 
 
 def test_an_unknown_way_is_refused():
