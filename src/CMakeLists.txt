@@ -79,11 +79,13 @@ set_source_files_properties(backends/cpu/numerics/dense.cpp backends/cpu/numeric
 if(NOT MSVC)
   # Neither flag changes a result; they let loops with comparisons and square roots vectorise.
   target_compile_options(frit PRIVATE -fno-math-errno -fno-trapping-math)
-  # These only write formulas, once each or once for a plan, so they are optimised for size.
-  file(GLOB formula_writers CONFIGURE_DEPENDS special/*.cpp ops/shortcuts/*.cpp)
-  list(FILTER formula_writers EXCLUDE REGEX "/(gauss|hypergeometric|kummer|legendre)\\.cpp$")
-  set_source_files_properties(${formula_writers} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>
-                                                            SKIP_PRECOMPILE_HEADERS ON)
+  # These write formulas or call operations, and have no loops over numbers, so they are optimised for size.
+  file(GLOB callers CONFIGURE_DEPENDS special/*.cpp ops/shortcuts/*.cpp linalg/*.cpp linalg/decompositions/*.cpp
+       random/continuous.cpp random/discrete.cpp random/sampler.cpp train/*.cpp nn/summary.cpp nn/init.cpp
+       sparse/solvers/gradient.cpp sparse/solvers/operator.cpp sparse/solvers/singular_values.cpp
+       sparse/solvers/eigenvalues.cpp optim/lr_scheduler.cpp)
+  list(FILTER callers EXCLUDE REGEX "/special/(gauss|hypergeometric|kummer|legendre)\\.cpp$")
+  set_source_files_properties(${callers} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-Os> SKIP_PRECOMPILE_HEADERS ON)
 endif()
 
 foreach(component IN LISTS frit_components)

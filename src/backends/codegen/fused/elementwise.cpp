@@ -75,7 +75,8 @@ class ElementwiseKernel {
     for (Site& site : sites) {
       const std::string at = text(first, " + ", std::ssize(is_inside) * usual_threads, "u");
       emit_.set_active(is_inside.emplace_back(is_inside.empty() ? "true" : emit_.let(text(at, " < ", points))));
-      emit_.locate(site, &site == sites.data() ? first : emit_.let(text("min(", at, ", ", points, " - 1u)")), axis_range(0, last_ + 1));
+      emit_.locate(site, &site == sites.data() ? first : emit_.let(text("min(", at, ", ", points, " - 1u)")),
+                   axis_range(0, last_ + 1));
       prepare(site);
     }
     for (int i = 0; i < count; ++i) {
@@ -101,10 +102,12 @@ class ElementwiseKernel {
     others.erase(others.begin() + across_);
     Site corner;
     emit_.locate(corner, emit_.let(text(band, " / ", tiles_high)), others);
-    corner.coordinates[last_] = emit_.let(text("group % ", tiles_wide, " * ", tile_width, "u + (thread % 4u + thread / 32u % ",
-                                               warps_wide, "u * 4u) * ", width_, "u"));
-    corner.coordinates[across_] = emit_.let(text(band, " % ", tiles_high, " * ", tile_height, "u + (thread / 4u % 8u + thread / ",
-                                                 32 * warps_wide, "u * 8u) * ", count, "u"));
+    corner.coordinates[last_] =
+        emit_.let(text("group % ", tiles_wide, " * ", tile_width, "u + (thread % 4u + thread / 32u % ", warps_wide,
+                       "u * 4u) * ", width_, "u"));
+    corner.coordinates[across_] =
+        emit_.let(text(band, " % ", tiles_high, " * ", tile_height, "u + (thread / 4u % 8u + thread / ",
+                       32 * warps_wide, "u * 8u) * ", count, "u"));
     for (const std::size_t axis : {across_, last_})
       emit_.line("if (", corner.coordinates[axis], " >= ", emit_.extent(axis), ") { return; }");
     std::vector<Site> sites(count, corner);

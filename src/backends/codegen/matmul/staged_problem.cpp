@@ -82,7 +82,8 @@ bool take(StagedProblem& problem, const kernel::Matmul& op, const kernel::Anchor
       launch.program.size() > longest_program || !std::ranges::all_of(launch.program, is_plain))
     return false;
   const Operand& result = anchor.outputs[0];
-  if (!result.offset.is_zero() || result.bytes != 2 * numel(op.result()) || !is_dense(op.result(), result.strides)) return false;
+  if (!result.offset.is_zero() || result.bytes != 2 * numel(op.result()) || !is_dense(op.result(), result.strides))
+    return false;
   problem.sizes = {.batch = numel(op.batch), .m = op.m, .n = op.n, .k = op.k};
   problem.depth = op.k;
   if (anchor.inputs.size() == 3) problem.bias = anchor.inputs[2];
