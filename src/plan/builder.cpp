@@ -17,6 +17,16 @@ constexpr int max_inline_size = 32;
 
 bool is_uniform(const Value& value) { return value.source == Source::Param || value.source == Source::Inline; }
 
+// The shape with its rows' padding, if it is dense but for a little of that.
+std::optional<Shape> padded_shape(const Value& value) {
+  constexpr std::int64_t most_padding = 64;
+  if (value.shape.size() < 2 || !value.offset.is_zero() || value.shape.back() <= most_padding) return std::nullopt;
+  Shape shape = value.shape;
+  const std::int64_t length = std::exchange(shape.back(), value.strides.end()[-2]);
+  const bool is_padded = shape.back() > length && shape.back() < length + most_padding && is_dense(shape, value.strides);
+  return is_padded ? std::optional(shape) : std::nullopt;
+}
+
 // A layout over the row-major order of `value`, as one over its storage, if no axis of the layout straddles two of its.
 std::optional<Value> compose(const Value& value, const Shape& shape, const Strides& strides, std::int64_t start) {
   Shape runs = value.shape;
@@ -183,9 +193,12 @@ Value Builder::cast(const Value& value, DType dtype) {
     const auto& [strides, narrow] = known->second;
     if (narrow.dtype == dtype && narrow.shape == value.shape && strides == value.strides) return narrow;
   }
-  const Value result = map(Formula::copy(), dtype, {value});
-  if (narrows_input) narrowed_inputs_[value.id] = {value.strides, result};
   const bool widens = value.source == Source::Storage && dtype == float32 && widened(value.dtype) == float32;
+  // Padded rows stay padded, so that readers can take the original instead.
+  const std::optional<Shape> padded = widens ? padded_shape(value) : std::nullopt;
+  const Value result = padded ? copy(value, dtype, value.strides) : map(Formula::copy(), dtype, {value});
+  if (padded) out_.storages[result.id].bytes = numel(*padded) * std::int64_t{sizeof(float)};
+  if (narrows_input) narrowed_inputs_[value.id] = {value.strides, result};
   if (widens && value.offset.is_zero() && same_layout(value.shape, value.strides, result.strides))
     narrow_originals_[result.id] = value;
   return result;

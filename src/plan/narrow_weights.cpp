@@ -91,7 +91,8 @@ bool are_affordable(const Steps& lowered, const std::map<int, std::vector<Cast>>
     if (!storage.is_input && storage.writer <= turn && !storage.readers.empty() && storage.readers[0] > turn)
       saved += storage.bytes;
   }
-  return saved >= 3 * copies;
+  // Beside far more of those, the casts take too little of the step to be worth megabytes.
+  return saved >= 3 * copies && (saved <= 24 * copies || copies <= 1 << 20);
 }
 
 }  // namespace

@@ -140,18 +140,29 @@ def test_attention_dropout_is_the_same_in_the_gradient(device, dtype):
         assert_close(mine, reference)
 
 
-def attend_as_on_cuda(*operands, **options):
+def attend_as_on_cuda(*operands, architecture=90, **options):
     """Records the work for CUDA on any device. It runs later, so nothing is compiled for that."""
     frit.synchronize()
-    frit.set_cuda_precompile(0 if operands[0].device.type == "cuda" else 90)
+    frit.set_cuda_precompile(0 if operands[0].device.type == "cuda" else architecture)
     result = F.scaled_dot_product_attention(*operands, **options)
     frit.set_cuda_precompile(0)
     return result
 
 
+def test_the_first_lengths_of_attention_are_not_padded():
+    def padded(length):
+        x = frit.randn(2, 2, length, 8).to(frit.bfloat16)
+        with frit.profile() as found:  # No other test has used up the lengths of this architecture.
+            frit.eval(attend_as_on_cuda(x, x, x, is_causal=True, architecture=86))
+        return 256 if "attention [2, 2, 256, 8]" in found.table() else length
+
+    found = [padded(length) for length in (136, 141, 144, 152, 160, 136)]
+    assert found == [136, 256, 144, 152, 256, 136]
+
+
 @pytest.mark.parametrize("kind", ["plain", "causal", "causal-longer", "masked", "additive-by-key", "dropout"])
 def test_attention_is_padded_if_it_is_causal_or_masked(device, kind):
-    lengths = [197, 131, 256, 21, 128, 1100] if device.type == "cuda" else [131, 21][: 1 + (device.type == "cpu")]
+    lengths = [197, 131, 256, 21, 128, 1101] if device.type == "cuda" else [131, 21][: 1 + (device.type == "cpu")]
     for queries in lengths:
         keys = {"plain": queries + 5, "causal-longer": queries - 4, "dropout": min(queries, 59)}.get(kind, queries)
         q, seed = torch.randn(2, 2, 4, queries, 64).bfloat16()
@@ -180,7 +191,7 @@ def test_attention_is_padded_if_it_is_causal_or_masked(device, kind):
         with frit.profile() as found:
             actual = attend_as_on_cuda(*ours, **options)
             frit.eval(actual)
-        padded = {21: 32, 131: 256, 197: 256, 1100: 1152}.get(queries, queries)
+        padded = {21: 32, 131: 256, 197: 256, 1101: 1152}.get(queries, queries)
         assert f"[2, 4, {queries if kind == 'plain' else padded}, 64]" in found.table()
         exact = [x.double().requires_grad_() for x in (q, k, v)]
         columns, rows = (x.repeat_interleave(2, 1) for x in exact[1:])
