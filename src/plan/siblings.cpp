@@ -18,9 +18,11 @@ using Source = Value::Source;
 constexpr int most_distance = 4;  // In heavy steps, from one sibling to the next.
 constexpr std::size_t most_siblings = 8;
 
+// Not of 8-bit numbers, since each such matmul has scales of its own.
 Matmul* plain_matmul(const Step& step) {
   auto* const op = matmul_of(step);
-  return op != nullptr && op->batch.empty() && std::min({op->m, op->n, op->k}) > 1 ? op : nullptr;
+  if (op == nullptr || item_size(step.inputs[0].dtype) == 1) return nullptr;
+  return op->batch.empty() && std::min({op->m, op->n, op->k}) > 1 ? op : nullptr;
 }
 
 bool is_copy(const Step& step) {

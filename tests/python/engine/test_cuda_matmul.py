@@ -169,6 +169,14 @@ def test_random_graphs_joined_against_apart(seed):
         assert_equal(actual, expected)
 
 
+def test_the_result_does_not_replace_what_the_epilogue_reads():
+    x, y, w, v = (whole_numbers(rows, 24) for rows in (304, 304, 80, 80))
+    first, second = (placed(x), placed(w)), (placed(y), placed(v))
+    (result,), is_own = run("fused-mma", lambda: [F.linear(*first).sign() * F.linear(*second)])
+    assert_equal(result, TF.linear(x.float(), w.float()).sign() * TF.linear(y.float(), v.float()))
+    assert is_own
+
+
 def test_an_unknown_way_is_refused():
     with pytest.raises(ValueError, match="'cutlass' is not fastest, cublas"):
         frit.set_cuda_matmul("cutlass")

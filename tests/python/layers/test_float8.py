@@ -106,6 +106,15 @@ def test_neighbouring_layers_share_their_converted_input():
     assert kernels[1] < kernels[0]
 
 
+@pytest.mark.parametrize("scales", sampled(["tensor", "row"], [], software_only=True))
+def test_neighbouring_layers_keep_their_own_scales(device, scales):
+    x, gate, up = torch.randn(64, 64).bfloat16().float(), torch.randn(128, 64), torch.randn(128, 64) * 100
+    shared = to_frit(x)
+    actual = layer(scales, shared, to_frit(gate)).float() * layer(scales, shared, to_frit(up))
+    expected = (rounded(x, scales) @ rounded(gate, scales).T) * (rounded(x, scales) @ rounded(up, scales).T)
+    assert np.linalg.norm(values(actual) - values(expected)) < 0.006 * expected.norm()
+
+
 @pytest.mark.sweep
 def test_compiles_for_cuda():
     def work():
