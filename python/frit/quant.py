@@ -94,7 +94,10 @@ def _raw(weight: QuantizedMatrix) -> _core.QuantizedMatrix:
 
 
 def quantize(weight: Tensor, bits: int = 8, group_size: int = 32) -> QuantizedMatrix:
-    """Rounds a matrix of finite floats to the nearest levels. A group has 32, 64, 96 or 128 elements."""
+    """Rounds a matrix of finite floats to the nearest levels. A group has 32, 64, 96 or 128 elements.
+
+    With 4 bits, each group gets the scale and zero point that a search finds to have the least error.
+    """
     return _matrix(_core.quantize(raw(weight), bits, group_size))
 
 

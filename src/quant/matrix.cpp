@@ -6,6 +6,7 @@
 #include "ops/recording/record.hpp"
 #include "ops/recording/tracer.hpp"
 #include "quant/layout.hpp"
+#include "quant/levels.hpp"
 
 namespace frit::quant {
 namespace {
@@ -54,14 +55,12 @@ QuantizedMatrix quantize_slice(const Tensor& weight, const Scheme& scheme) {
       reshape(pad(weight.to(float32), {{0, sizes.tiles() * tile - sizes.n}, {0, sizes.k - weight.size(1)}}),
               {sizes.tiles(), tile, sizes.groups(), sizes.group});
   const int top = (1 << scheme.bits) - 1;
-  const Tensor least = minimum(min(groups, -1, {.keepdims = true}), 0);
-  const Tensor most = maximum(max(groups, -1, {.keepdims = true}), 0);
-  // Each is divided first, since their difference could overflow.
-  const Tensor scales =
-      (sizes.has_zero_points() ? most / top - least / top : maximum(most, -least) / (top / 2)).to(bfloat16);
+  // With 8 bits the error is too small to be worth a search.
+  const Levels fitted = sizes.has_zero_points() ? fit_4_bit_levels(groups)
+                                                : Levels{max(abs(groups), -1, {.keepdims = true}) / (top / 2), {}};
+  const Tensor scales = fitted.scales.to(bfloat16);
   const Tensor step = where(scales == 0, 1, scales.to(float32));
-  const Tensor points =
-      sizes.has_zero_points() ? minimum(round(-least / step), top) : full_like(step, QuantizedMatmul::middle_code);
+  const Tensor points = sizes.has_zero_points() ? fitted.zero_points : full_like(step, QuantizedMatmul::middle_code);
   const Tensor levels = minimum(maximum(round(groups / step) + points, sizes.has_zero_points() ? 0 : 1), top).to(int32);
   const Tensor codes = sum(bitwise_left_shift(reshape(levels, {sizes.tiles(), tile, sizes.words(), sizes.per_word()}),
                                               shifts_of(scheme, weight.device())),

@@ -1,21 +1,39 @@
 """frit's quantization schemes, in plain PyTorch."""
 
+import gguf
 import torch
 
+import frit
 
-def fake_quantized(weight, bits, group=32):
-    """The matrix with each element moved to its level."""
-    groups = torch.nn.functional.pad(weight.float(), (0, -weight.shape[1] % group)).unflatten(1, (-1, group))
+
+def in_groups(weight, group):
+    return torch.nn.functional.pad(weight.float(), (0, -weight.shape[1] % group)).unflatten(1, (-1, group))
+
+
+def at_levels(groups, scale, zero):
+    return (((groups / scale.where(scale != 0, 1)).round() + zero).clamp(0, 15) - zero) * scale
+
+
+def fake_quantized(weight, bits, group=32, like=None):
+    """The matrix with each element moved to its level.
+
+    Rounding breaks the ties in the search for 4-bit levels, so those are taken from the matrix `like`, or from the CPU.
+    """
+    groups = in_groups(weight, group)
     if bits == 8:
         scale = (groups.abs().amax(-1, keepdim=True) / 127).bfloat16().float()
-        levels = (groups / scale.where(scale != 0, 1)).round().clamp(-127, 127)
+        values = (groups / scale.where(scale != 0, 1)).round().clamp(-127, 127) * scale
     else:
-        least, most = groups.amin(-1, keepdim=True).clamp(max=0), groups.amax(-1, keepdim=True).clamp(min=0)
-        scale = (most / 15 - least / 15).bfloat16().float()
-        step = scale.where(scale != 0, 1)
-        zero = (-least / step).round().clamp(max=15)
-        levels = ((groups / step).round() + zero).clamp(0, 15) - zero
-    return (levels * scale).flatten(1)[:, : weight.shape[1]]
+        like = like or frit.quant.quantize(frit.asarray(weight.detach().float().numpy(), device="cpu"), 4, group)
+        tiled = (torch.tensor(part.float().numpy()) for part in (like.scales, like.zero_points))
+        values = at_levels(groups, *(part.mT.flatten(0, 1)[: len(weight), :, None] for part in tiled))
+    return values.flatten(1)[:, : weight.shape[1]]
+
+
+def by_llama_cpp(weight, form):
+    """The matrix after Q4_0 or Q4_1, in llama.cpp's own Python implementation."""
+    kind = gguf.GGMLQuantizationType[form]
+    return torch.tensor(gguf.dequantize(gguf.quantize(weight.detach().contiguous().numpy(), kind), kind))
 
 
 def in_16_bits(x, group):

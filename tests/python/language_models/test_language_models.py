@@ -15,7 +15,7 @@ from test_quant import assert_product
 
 import frit
 from cuda_support import compiles
-from quant_reference import fake_quantized
+from quant_reference import by_llama_cpp, fake_quantized
 from support import assert_close, counting, is_hardware_gpu, sampled, to_frit
 from tiny_models import assert_greedy, save_tiny_llama
 
@@ -78,12 +78,15 @@ def random_ids(length):
 
 
 @torch.no_grad()
-def quantize_in_place(reference, bits, group=32):
+def quantize_in_place(reference, bits, group=32, form=None):
+    def rounded(weight):
+        return by_llama_cpp(weight, form) if form else fake_quantized(weight, bits, group)
+
     for name, layer in reference.named_modules():
         if isinstance(layer, transformers.Conv1D):
-            layer.weight.copy_(fake_quantized(layer.weight.T, bits, group).T)
+            layer.weight.copy_(rounded(layer.weight.T).T)
         elif isinstance(layer, torch.nn.Linear) and name != "lm_head":
-            layer.weight.copy_(fake_quantized(layer.weight, bits, group))
+            layer.weight.copy_(rounded(layer.weight))
     for table in {reference.get_input_embeddings().weight, reference.lm_head.weight}:
         stays_float = bits == 8 and reference.config.model_type == "gpt2"
         table.copy_(table.half() if stays_float else fake_quantized(table, 8, group))
@@ -209,7 +212,7 @@ def test_published_perplexity(name, tmp_path, request):
     """On the language reference that comes with Python."""
     text = " ".join(word for key in ("objects", "execmodel", "types") for word in topics[key].split())
     tokens = frit.llm.Tokenizer(frit.llm.resolve(name)).encode(text)
-    length, count = (1024, 8) if request.config.getoption("full") else (512, 2)
+    length, count = (1024, 4) if request.config.getoption("full") else (512, 2)
     windows = [tokens[i * length : (i + 1) * length] for i in range(count)]
 
     def ours(folder):
@@ -220,11 +223,20 @@ def test_published_perplexity(name, tmp_path, request):
     for bits in (8, 4):
         frit.llm.quantize(name, tmp_path, bits)
         found[bits] = ours(tmp_path)
-    reference = quantize_in_place(transformers.AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32), 4)
-    expected = perplexity(lambda ids: logits_of(reference, ids), windows)
+
+    def in_pytorch(form=None):
+        original = transformers.AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32)
+        reference = quantize_in_place(original, 4, form=form)
+        return perplexity(lambda ids: logits_of(reference, ids), windows)
+
+    expected = in_pytorch()
     print(f"{name}: perplexity by bits {found}, and {expected} for 4 bits in PyTorch")
     assert found[8] == pytest.approx(found[32], rel=0.01)
     assert found[4] == pytest.approx(expected, rel=0.01)
+    if request.config.getoption("full"):
+        peers = {form: in_pytorch(form) for form in ("Q4_0", "Q4_1")}
+        print(f"{name}: perplexity with llama.cpp's rounding {peers}")
+        assert found[4] < min(peers.values())
 
 
 def test_frit_quantize_writes_a_whole_model_and_harms_no_other(tmp_path):

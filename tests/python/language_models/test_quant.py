@@ -11,8 +11,8 @@ import torch
 import frit
 from cuda_support import compiles
 from frit import quant
-from quant_reference import fake_quantized, in_16_bits
-from support import assert_close, assert_equal, counting, to_frit
+from quant_reference import at_levels, by_llama_cpp, fake_quantized, in_16_bits, in_groups
+from support import assert_close, assert_equal, counting, sampled, to_frit
 
 # The CPU rounds each group of activations to 16 bits.
 ROUNDING = {"float32": 1e-4, "float16": 2e-3, "bfloat16": 1.6e-2}
@@ -21,7 +21,8 @@ ROUNDING = {"float32": 1e-4, "float16": 2e-3, "bfloat16": 1.6e-2}
 def quantized_pair(rows, columns, bits, group=32):
     """A matrix with rows of very different sizes, and its values in float64."""
     weight = torch.randn(rows, columns) * torch.rand(rows, 1).add(0.1)
-    return quant.quantize(to_frit(weight, device="cpu"), bits, group), fake_quantized(weight, bits, group).double()
+    matrix = quant.quantize(to_frit(weight, device="cpu"), bits, group)
+    return matrix, fake_quantized(weight, bits, group, matrix).double()
 
 
 def assert_product(actual, expected, dtype="float32"):
@@ -36,19 +37,53 @@ def test_values_follow_the_scheme(device, bits, group, shape):
     weight[0], weight[1], weight[2], weight[3] = 0, weight[1].abs(), weight[2] * 1e-20, weight[3] * 1e30
     matrix = quant.quantize(to_frit(weight), bits, group)
     assert (matrix.shape, matrix.bits, matrix.group_size, matrix.device) == (shape, bits, group, device)
-    assert_equal(quant.dequantize(matrix), fake_quantized(weight, bits, group))
+    expected = fake_quantized(weight, bits, group, matrix)
+    assert_equal(quant.dequantize(matrix), expected)
+    assert (
+        (expected - weight).double().norm(dim=1) <= (0.01 if bits == 8 else 0.13) * weight.double().norm(dim=1)
+    ).all()
     rows = torch.tensor([[shape[0] - 1, 0], [5, 5]])
-    assert_equal(quant.embedding(to_frit(rows), matrix), fake_quantized(weight, bits, group)[rows])
+    assert_equal(quant.embedding(to_frit(rows), matrix), expected[rows])
 
 
 @pytest.mark.parametrize("bits", [8, 4])
-def test_no_element_is_further_than_a_step_from_its_level(bits):
-    weight = frit.randn(300, 16_400)  # More than one slice.
+def test_a_matrix_of_several_slices(bits):
+    weight = frit.randn(300, 16_400)
     matrix = quant.quantize(weight, bits, 128)
-    error = (quant.dequantize(matrix) - weight).abs().max().item()
-    # Four bits clamp the last level, which the scale's rounding to bfloat16 moves by up to 15 / 256 of a step.
-    assert 0 < error <= (0.501 if bits == 8 else 0.5 + 15 / 256) * matrix.scales.float().max().item()
-    assert_equal(quant.dequantize(matrix), fake_quantized(torch.tensor(weight.numpy()), bits, 128))
+    error = quant.dequantize(matrix) - weight
+    if bits == 8:
+        assert 0 < error.abs().max().item() <= 0.501 * matrix.scales.float().max().item()
+    assert error.square().mean(1).max().item() < 0.01
+    assert_equal(quant.dequantize(matrix), fake_quantized(torch.tensor(weight.numpy()), bits, 128, matrix))
+
+
+@pytest.mark.parametrize("group", sampled([32, 128], {0}))
+def test_4_bit_levels_are_nearly_the_best_of_all(device, group):
+    weight = torch.randn(16, 512) * torch.randn(16, 512).mul(0.3).exp()  # Heavy tails, as in trained weights.
+    groups = in_groups(weight, group)
+    importance = (groups.square().mean(-1, keepdim=True) + groups.square()).sqrt()
+
+    def errors(values):
+        return (importance * (values - groups).square()).sum(-1)
+
+    found = quant.dequantize(quant.quantize(to_frit(weight), 4, group))
+    ours = errors(in_groups(torch.tensor(found.numpy()), group))
+    least, most = groups.aminmax(dim=-1, keepdim=True)
+    step, zeros = (most - least) / 15, torch.arange(16).reshape(-1, 1, 1, 1)
+    best = torch.stack([errors(at_levels(groups, step * f, zeros)).amin(0) for f in torch.linspace(0.7, 1.2, 51)])
+    assert ours.sum() < 1.02 * best.amin(0).sum()
+    assert ours.sum() < 0.95 * errors(at_levels(groups, step, (-least / step).round())).sum()
+
+
+def test_4_bits_lose_less_than_in_llama_cpp():
+    weight = torch.randn(64, 2048) * torch.randn(64, 2048).mul(0.3).exp()
+    ours = (fake_quantized(weight, 4) - weight).norm()
+    assert all(ours < (by_llama_cpp(weight, form) - weight).norm() for form in ("Q4_0", "Q4_1"))
+
+
+def test_weights_on_a_grid_stay_exact():
+    weight = ((torch.arange(32) % 16 - torch.arange(16)[:, None]) * 0.25).float()
+    assert_equal(quant.dequantize(quant.quantize(to_frit(weight), 4)), weight)
 
 
 PRODUCTS = [
@@ -135,7 +170,8 @@ def test_lora_trains_as_in_pytorch(device):
         "lora_A.weight",
         "lora_B.weight",
     ]
-    weight, bias = fake_quantized(torch.tensor(plain.weight.numpy()), 4).double(), torch.tensor(plain.bias.numpy())
+    weight = fake_quantized(torch.tensor(plain.weight.numpy()), 4, like=layer.base.weight).double()
+    bias = torch.tensor(plain.bias.numpy())
     down, up = (torch.tensor(f.weight.numpy()).double().requires_grad_() for f in (layer.lora_A, layer.lora_B))
     assert not up.any()
     ours, theirs = frit.optim.SGD(layer.parameters(), lr=0.5), torch.optim.SGD([down, up], lr=0.5)
