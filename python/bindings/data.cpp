@@ -4,9 +4,10 @@
 #include <frit/data/image_folder.hpp>
 #include <frit/data/records.hpp>
 #include <frit/inspect.hpp>
+#include <frit/ops/creation.hpp>
 #include <mutex>
 
-#include "worker_calls.hpp"
+#include "batches.hpp"
 
 using namespace frit;
 using namespace frit::data;
@@ -50,25 +51,46 @@ struct SharedWriter {
   std::mutex mutex;
 };
 
+template <class Result>
+std::function<Result()> python_call(nb::object function) {
+  return [held = WorkerObject(std::move(function))] {
+    Result result{};
+    held.use([&](nb::handle call) { result = nb::cast<Result>(call()); });
+    return result;
+  };
+}
+
+Batch call_collate(const WorkerObject& function, const std::vector<Example>& examples) {
+  Batch batch;
+  function.use([&](nb::handle collate) {
+    nb::list list;
+    for (const Example& example : examples) list.append(packed(example));
+    batch = unpacked<Batch>(collate(list));
+  });
+  return batch;
+}
+
 class PythonDataset final : public Dataset {
  public:
-  PythonDataset(nb::object size, nb::object get) : size_(std::move(size)), get_(std::move(get)) {}
+  PythonDataset(nb::object size, nb::object get, nb::object collate)
+      : size_(python_call<std::int64_t>(std::move(size))), get_(std::move(get)), collate_(std::move(collate)) {}
 
-  [[nodiscard]] std::int64_t size() const override {
-    std::int64_t count = 0;
-    size_.use([&](nb::handle size) { count = nb::cast<std::int64_t>(size()); });
-    return count;
-  }
+  [[nodiscard]] std::int64_t size() const override { return size_(); }
 
   [[nodiscard]] Example get(std::int64_t index) const override {
-    Pair example;
-    get_.use([&](nb::handle get) { example = nb::cast<Pair>(get(index)); });
-    return {example.first, example.second};
+    Example example;
+    get_.use([&](nb::handle get) { example = unpacked<Example>(get(index)); });
+    return example;
+  }
+
+  [[nodiscard]] Batch collate_extras(const std::vector<Example>& examples) const override {
+    return call_collate(collate_, examples);
   }
 
  private:
-  WorkerObject size_;
+  std::function<std::int64_t()> size_;
   WorkerObject get_;
+  WorkerObject collate_;
 };
 
 template <class Kind, class... Arguments>
@@ -126,7 +148,9 @@ void bind_datasets(nb::module_& m) {
             return Pair(example.input, example.target);
           },
           Waits());
-  m.def("python_dataset", [](const nb::object& size, const nb::object& get) { return make<PythonDataset>(size, get); });
+  m.def("python_dataset", [](const nb::object& size, const nb::object& get, const nb::object& collate) {
+    return make<PythonDataset>(size, get, collate);
+  });
   m.def("tensor_dataset",
         [](const Tensor& inputs, const Tensor& targets) { return make<TensorDataset>(inputs, targets); });
   m.def("subset", [](const AnyDataset& whole, const std::vector<std::int64_t>& indices) {
@@ -160,40 +184,76 @@ void bind_datasets(nb::module_& m) {
   });
 }
 
+void bind_samplers(nb::module_& m) {
+  nb::class_<Sampler>(m, "Sampler").def("draw", [](const Sampler& self) { return self.draw(); });
+  m.def("random_sampler", [](std::int64_t examples, bool replacement, std::int64_t count) -> Sampler {
+    return RandomSampler(examples, {replacement, count});
+  });
+  m.def("weighted_sampler", [](std::vector<double> weights, std::int64_t count, bool replacement) -> Sampler {
+    return WeightedRandomSampler(std::move(weights), count, replacement);
+  });
+  m.def(
+      "random_split",
+      [](std::int64_t examples, const std::vector<double>& lengths, std::optional<std::uint64_t> seed) {
+        const Tensor rows = zeros({examples, 0}, {.device = Device()});  // Only their number matters.
+        std::vector<IndexList> parts;
+        for (const Subset& part : random_split(TensorDataset(rows, rows), lengths, seed))
+          parts.push_back(part.indices());
+        return parts;
+      },
+      nb::arg(), nb::arg(), nb::arg().none());
+}
+
 void bind_loader(nb::module_& m) {
+  using Functions = std::optional<std::pair<nb::object, nb::object>>;  // A sampler's size and draw.
+  m.def(
+      "pad_sequence",
+      [](const std::vector<Tensor>& sequences, bool batch_first, Scalar value, bool left) {
+        return pad_sequence(sequences, {batch_first, value, left});
+      },
+      Waits());
   nb::class_<DataLoader>(m, "DataLoader")
       .def(
           "__init__",
           [](DataLoader* self, const AnyDataset& dataset, std::int64_t batch_size, bool shuffle, bool drop_last,
              std::optional<Device> device, std::optional<std::uint64_t> seed, int workers, int prefetch, int shards,
-             int shard) {
-            new (self) DataLoader(dataset.dataset,
-                                  {batch_size, shuffle, drop_last, device, seed, workers, prefetch, shards, shard});
+             int shard, const Functions& sampler, const Functions& batch_sampler, const nb::object& collate) {
+            DataLoaderOptions options{batch_size, shuffle, drop_last, device, seed, workers, prefetch, shards, shard};
+            if (sampler)
+              options.sampler = {python_call<std::int64_t>(sampler->first), python_call<IndexList>(sampler->second)};
+            if (batch_sampler) {
+              options.batch_sampler = {python_call<std::int64_t>(batch_sampler->first),
+                                       python_call<std::vector<IndexList>>(batch_sampler->second)};
+            }
+            if (!collate.is_none()) options.collate = std::bind_front(call_collate, WorkerObject(collate));
+            new (self) DataLoader(dataset.dataset, options);
           },
           nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none(), nb::arg(), nb::arg(),
-          nb::arg(), nb::arg())
+          nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none(), nb::arg().none())
       .def("size", &DataLoader::size)
       .def("state",
            [](const DataLoader& loader) {
              const LoaderState state = loader.state();
              return nb::make_tuple(state.seed, state.epoch, state.batch, state.order.batch_size, state.order.examples,
-                                   int{state.order.shuffle});
+                                   int{state.order.shuffle}, state.order.checksum);
            })
       .def("resume", [](DataLoader& loader, std::uint64_t seed, std::int64_t epoch, std::int64_t batch,
-                        std::int64_t batch_size, std::int64_t examples,
-                        int shuffle) { loader.resume({seed, epoch, batch, {batch_size, examples, shuffle != 0}}); });
+                        std::int64_t batch_size, std::int64_t examples, int shuffle, std::int64_t checksum) {
+        loader.resume({seed, epoch, batch, {batch_size, examples, shuffle != 0, checksum}});
+      });
   nb::class_<Epoch>(m, "Epoch")
       .def(nb::init<DataLoader&>())
       .def("close", &Epoch::close)
-      .def(
-          "next",
-          [](Epoch& epoch) -> std::optional<Pair> {
-            if (epoch.position == DataLoader::end()) return std::nullopt;
-            const Batch batch = *epoch.position;
-            ++epoch.position;
-            return Pair(batch.inputs, batch.targets);
-          },
-          Waits());
+      .def("next", [](Epoch& epoch) -> std::optional<nb::tuple> {
+        if (epoch.position == DataLoader::end()) return std::nullopt;
+        Batch batch;
+        {
+          const WithoutGil waiting;
+          batch = *epoch.position;
+          ++epoch.position;
+        }
+        return packed(batch);
+      });
 }
 
 void bind_files(nb::module_& m) {
@@ -243,6 +303,7 @@ void bind_data(nb::module_& parent) {
   bind_worker_calls();
   bind_transforms(m);
   bind_datasets(m);
+  bind_samplers(m);
   bind_loader(m);
   bind_files(m);
 }

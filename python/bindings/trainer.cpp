@@ -8,7 +8,7 @@
 #include <frit/tensorboard.hpp>
 #include <frit/trainer.hpp>
 
-#include "casters.hpp"
+#include "batches.hpp"
 
 using namespace frit;
 using data::DataLoader;
@@ -16,8 +16,8 @@ using std::filesystem::path;
 
 namespace {
 
-using Pair = std::pair<Tensor, Tensor>;
-using LossFunction = std::function<std::tuple<Tensor, StateDict, std::optional<double>>(std::optional<Pair>, bool)>;
+using LossFunction =
+    std::function<std::tuple<Tensor, StateDict, std::optional<double>>(std::optional<nb::tuple>, bool)>;
 using Reporter = std::function<void(bool, std::int64_t, std::int64_t, const Metrics&)>;
 
 void bind_options(nb::module_& m) {
@@ -78,9 +78,10 @@ void bind_trainer(nb::module_& m) {
           [](Trainer* self, nn::Module& model, optim::Optimizer& optimizer, const LossFunction& function,
              const TrainerOptions& options) {
             const auto loss = [function](nn::Module& shown, const data::Batch& batch) {
-              const auto pair =
-                  batch.inputs.defined() ? std::optional(Pair(batch.inputs, batch.targets)) : std::nullopt;
-              auto [value, metrics, weight] = function(pair, shown.training());
+              const nb::gil_scoped_acquire gil;
+              const bool is_batch = batch.inputs.defined() || batch.extra.has_value();
+              auto [value, metrics, weight] =
+                  function(is_batch ? std::optional(packed(batch)) : std::nullopt, shown.training());
               return BatchLoss{value, std::move(metrics), weight};
             };
             new (self) Trainer(model, optimizer, loss, options);

@@ -12,6 +12,8 @@ class WorkerObject {
 
   // Runs `work` under the GIL. What Python raises there is raised again in the thread that the exception reaches.
   void use(const std::function<void(nb::handle)>& work) const;
+  // For a thread that holds the GIL.
+  [[nodiscard]] nb::handle get() const { return object_.get(); }
 
  private:
   std::shared_ptr<PyObject> object_;

@@ -11,8 +11,9 @@ from ._arguments import choice
 from ._core import DType
 from ._handle import raw
 from ._io import PathLike
-from ._tensor import Tensor, wrap
+from ._tensor import Tensor
 from .data import DataLoader
+from .data._collate import Packed, unpacked
 from .nn._module import Module
 from .optim import Optimizer
 from .optim.lr_scheduler import LRScheduler, ReduceLROnPlateau
@@ -78,7 +79,7 @@ def _native_schedule(scheduler: LRScheduler | None) -> Any:
 class Trainer:
     """Trains `model` on `loss_fn(model, batch)`, which returns the loss, `(loss, metrics)` or a `BatchLoss`.
 
-    A batch is `(inputs, targets)`. docs/learning/training.md describes the options.
+    A batch is what the loader yields. docs/learning/training.md describes the options.
     """
 
     def __init__(
@@ -162,9 +163,9 @@ class Trainer:
         with self._optimizer._lent():
             yield
 
-    def _loss(self, batch: tuple[Any, Any] | None, is_training: bool) -> tuple[Any, dict[str, Any], float | None]:
+    def _loss(self, batch: Packed | None, is_training: bool) -> tuple[Any, dict[str, Any], float | None]:
         with self._optimizer._called_back(), contextlib.nullcontext() if is_training else _evaluation_mode(self._model):
-            result = self._loss_fn(self._model, batch and (wrap(batch[0]), wrap(batch[1])))
+            result = self._loss_fn(self._model, batch and unpacked(batch))
         self._show_variables()  # A module may have replaced a buffer.
         loss, metrics, weight = BatchLoss(*result) if isinstance(result, tuple) else BatchLoss(result)
         if not isinstance(metrics, Mapping) or not all(isinstance(name, str) for name in metrics):

@@ -3,36 +3,13 @@
 #include <exception>
 #include <mutex>
 
-#include "core/region.hpp"
-#include "frit/data.hpp"
+#include "data/schedule.hpp"
 #include "ops/runtime/host.hpp"
 
 namespace frit::data {
 
-// Which examples make up an epoch's batches.
-struct Schedule {
-  std::shared_ptr<const Dataset> dataset;
-  std::vector<std::int64_t> order;  // Empty for the dataset's own.
-  std::int64_t examples = 0;
-  std::int64_t batch_size = 1;
-  std::int64_t batches = 0;
-  std::uint64_t seed = 0;  // Of this epoch's examples.
-  Device device;
-  bool has_workers = false;
-  int num_shards = 1;
-  int shard = 0;
-
-  // The positions that this shard has of a batch. There is always one.
-  [[nodiscard]] Span positions(std::int64_t batch) const {
-    const std::int64_t first = batch * batch_size;
-    const Span own = even_share(std::min(batch_size, examples - first), shard, num_shards);
-    return own.size() > 0 ? Span{first + own.begin, first + own.end} : Span{first, first + 1};
-  }
-
-  [[nodiscard]] std::int64_t index_at(std::int64_t position) const {
-    return order.empty() ? position : order[position];
-  }
-};
+// The elements of `value` on the host, in row-major order.
+ops::HostView dense_view(const Tensor& value);
 
 // One batch in the making. Several threads may load its rows at once, and their order changes nothing, not even errors.
 class Assembly {
@@ -42,7 +19,7 @@ class Assembly {
   [[nodiscard]] std::int64_t rows() const { return std::ssize(errors_); }
   // False if it has failed.
   bool load(std::int64_t row) noexcept;
-  // Once every row up to the first failure is loaded: checks them, and copies the batch to its device.
+  // Once every row up to the first failure is loaded: joins them, and copies the batch to its device.
   void finish() noexcept;
   [[nodiscard]] Batch result() const;
 
@@ -72,9 +49,13 @@ class Assembly {
     std::optional<ops::Blank> stacked_;
   };
 
+  [[nodiscard]] bool is_kept(const Example& example) const { return schedule_.collate || example.extra.has_value(); }
+  Batch collated();
+
   const Schedule& schedule_;
   std::int64_t first_position_;
   std::vector<std::exception_ptr> errors_;
+  std::vector<Example> kept_;  // For a collate function. All others go straight into the columns.
   Column inputs_;
   Column targets_;
   Batch batch_;

@@ -19,6 +19,10 @@ std::uint64_t mix(std::uint64_t seed, std::uint64_t counter) {
   return scramble(scramble(seed) + (counter + 1) * 0x9E3779B97F4A7C15);
 }
 
+Batch Dataset::collate_extras(const std::vector<Example>& /*examples*/) const {
+  fail<ValueError>("DataLoader: examples with an extra cannot be stacked; give the loader a collate function");
+}
+
 Example TensorDataset::get(std::int64_t index) const {
   check_index("TensorDataset", index, size());
   return {inputs[index], targets[index]};
@@ -35,5 +39,7 @@ Example Subset::get(std::int64_t index) const {
   check_index("Subset", index, size());
   return dataset_->get(indices_[index]);
 }
+
+Batch Subset::collate_extras(const std::vector<Example>& examples) const { return dataset_->collate_extras(examples); }
 
 }  // namespace frit::data

@@ -1,38 +1,34 @@
 #include <algorithm>
 #include <atomic>
-#include <numeric>
-#include <random>
 
-#include "data/dataset.hpp"
+#include "data/order.hpp"
 #include "data/workers.hpp"
 #include "frit/ops/creation.hpp"
 #include "frit/ops/indexing.hpp"
 #include "frit/runtime.hpp"
 #include "kernel/backend.hpp"
-#include "random/generator.hpp"
 
 namespace frit::data {
 namespace {
 
 constexpr int max_workers = 1024;
 
-std::mt19937_64 engine_for(std::uint64_t a, std::uint64_t b) {
-  std::seed_seq seeds{a & 0xFFFFFFFF, a >> 32, b & 0xFFFFFFFF, b >> 32};
-  return std::mt19937_64(seeds);
+void check_samplers(const DataLoaderOptions& options) {
+  const auto is_half = [](const auto& sampler) { return !sampler.size != !sampler.draw; };
+  if (is_half(options.sampler) || is_half(options.batch_sampler))
+    fail<ValueError>("DataLoader: a sampler needs both size and draw");
+  if (options.sampler.draw && options.shuffle)
+    fail<ValueError>("DataLoader: a sampler sets the order, so shuffle cannot be given too");
+  if (options.batch_sampler.draw &&
+      (options.batch_size != 1 || options.shuffle || options.drop_last || options.sampler.draw)) {
+    fail<ValueError>(
+        "DataLoader: a batch sampler makes the batches, so batch_size, shuffle, drop_last and sampler "
+        "cannot be given too");
+  }
 }
 
-// std::shuffle differs between standard libraries, and a seed has to mean the same everywhere.
-std::vector<std::int64_t> shuffled(std::int64_t count, std::mt19937_64 engine) {
-  std::vector<std::int64_t> order(count);
-  std::iota(order.begin(), order.end(), 0);
-  for (std::size_t left = order.size(); left > 1; --left) std::swap(order[left - 1], order[engine() % left]);
-  return order;
-}
-
-std::int64_t count_batches(std::int64_t examples, const DataLoaderOptions& options) {
-  if (examples < 0) fail<ValueError>("DataLoader: the dataset's size is ", examples);
-  const bool has_rest = examples % options.batch_size != 0;
-  return examples / options.batch_size + (has_rest && !options.drop_last ? 1 : 0);
+std::int64_t examples_in_epoch(const Dataset& dataset, const DataLoaderOptions& options) {
+  return options.sampler.size ? options.sampler.size() : dataset.size();
 }
 
 // The tensors that batches are cut from whole, or null. Workers help such a dataset only with copies to a GPU.
@@ -41,45 +37,38 @@ const TensorDataset* tensors_to_cut(const Dataset& dataset, const DataLoaderOpti
   const bool uploads = tensors != nullptr && kernel::is_in_host_memory(tensors->inputs.device()) &&
                        kernel::is_in_host_memory(tensors->targets.device()) &&
                        !kernel::is_in_host_memory(options.device.value_or(Device()));
-  return uploads && options.num_workers > 0 ? nullptr : tensors;
+  return options.collate || (uploads && options.num_workers > 0) ? nullptr : tensors;
 }
 
 }  // namespace
 
 // How far the caller has come in one epoch.
 struct DataLoader::Progress {
-  explicit Progress(const LoaderState& start) : seed(start.seed), epoch(start.epoch), received(start.batch) {}
+  explicit Progress(const LoaderState& first) : start(first), received(first.batch) {}
 
-  std::uint64_t seed;
-  std::int64_t epoch;
+  LoaderState start;
   std::atomic<std::int64_t> received;
-  std::optional<std::int64_t> batches;  // Known once the epoch has begun.
+  std::shared_ptr<const Schedule> schedule;  // Once the epoch has begun.
 };
 
 class DataLoader::Epoch {
  public:
   Epoch(const DataLoader& loader, const LoaderState& start)
       : progress_(std::make_shared<Progress>(start)),
+        schedule_(std::make_shared<Schedule>(loader.dataset_, loader.options(), start)),
         tensors_(tensors_to_cut(loader.dataset(), loader.options())),
-        device_(loader.options().device),
         batch_(start.batch) {
     const DataLoaderOptions& options = loader.options();
-    const std::int64_t examples = loader.dataset().size();
-    schedule_ = std::make_shared<Schedule>(
-        Schedule{.dataset = loader.dataset_,
-                 .order = shuffled(options.shuffle ? examples : 0, engine_for(start.seed, start.epoch)),
-                 .examples = examples,
-                 .batch_size = options.batch_size,
-                 .batches = count_batches(examples, options),
-                 .seed = mix(start.seed, start.epoch),
-                 .device = device_.value_or(Device()),
-                 .has_workers = options.num_workers > 0,
-                 .num_shards = options.num_shards,
-                 .shard = options.shard});
-    progress_->batches = schedule_->batches;
+    if (batch_ > 0 && start.order.batch_size > 0 && start.order.checksum != schedule_->checksum) {
+      fail<ValueError>("DataLoader: cannot resume at batch ", batch_,
+                       ", since the order is not the one that the epoch "
+                       "began with. The sampler must be the same, and draw only from frit's random functions");
+    }
+    if (batch_ > 0 && is_over()) fail<ValueError>("DataLoader: cannot resume at batch ", batch_, " of ", batches());
+    progress_->schedule = schedule_;
     if (is_over()) return;
     if (tensors_ != nullptr) {
-      if (options.shuffle) order_ = asarray(schedule_->order, {.device = tensors_->inputs.device()});
+      if (!schedule_->order.empty()) order_ = asarray(schedule_->order, {.device = tensors_->inputs.device()});
     } else if (options.num_workers > 0) {
       eval();  // Else a worker computes what the dataset has pending, alone and at a moment that varies.
       workers_.emplace(schedule_, batch_, options.num_workers, options.prefetch);
@@ -87,7 +76,9 @@ class DataLoader::Epoch {
   }
 
   [[nodiscard]] std::shared_ptr<const Progress> progress() const { return progress_; }
-  [[nodiscard]] bool is_over() const { return batch_ >= schedule_->batches; }
+  [[nodiscard]] std::int64_t batches() const { return schedule_->batches; }
+  [[nodiscard]] bool is_over() const { return batch_ >= batches(); }
+  [[nodiscard]] std::int64_t examples() const { return is_over() ? 0 : schedule_->share(batch_).size(); }
 
   Batch current() {
     check_not_over();
@@ -122,7 +113,7 @@ class DataLoader::Epoch {
     const Slice rows{positions.begin, positions.end};
     const auto pick = [&](const Tensor& all) {
       const Tensor picked = order_.defined() ? take(all, order_[rows].to(all.device())) : all[rows];
-      return device_ ? picked.to(*device_) : picked;
+      return schedule_->device ? picked.to(*schedule_->device) : picked;
     };
     return {pick(tensors_->inputs), pick(tensors_->targets)};
   }
@@ -130,8 +121,7 @@ class DataLoader::Epoch {
   std::shared_ptr<Progress> progress_;
   std::shared_ptr<const Schedule> schedule_;
   const TensorDataset* tensors_;
-  Tensor order_;  // Beside `tensors_`, if they are shuffled.
-  std::optional<Device> device_;
+  Tensor order_;  // Beside `tensors_`, unless they are taken in order.
   std::int64_t batch_;
   std::unique_ptr<Assembly> current_;
   std::optional<Workers> workers_;
@@ -145,6 +135,9 @@ DataLoader::Iterator& DataLoader::Iterator::operator++() {
 }
 
 bool DataLoader::Iterator::operator==(std::default_sentinel_t) const { return !epoch_ || epoch_->is_over(); }
+
+std::int64_t DataLoader::Iterator::examples() const { return epoch_ ? epoch_->examples() : 0; }
+std::int64_t DataLoader::Iterator::batches() const { return epoch_ ? epoch_->batches() : 0; }
 
 DataLoader::DataLoader(std::shared_ptr<const Dataset> dataset, const DataLoaderOptions& options)
     : dataset_(std::move(dataset)), options_(options) {
@@ -163,18 +156,20 @@ DataLoader::DataLoader(std::shared_ptr<const Dataset> dataset, const DataLoaderO
     fail<ValueError>("DataLoader: num_workers ", options.num_workers, " is not between 0 and ", max_workers);
   if (options.shard < 0 || options.shard >= options.num_shards)
     fail<ValueError>("DataLoader: there is no shard ", options.shard, " among ", options.num_shards);
-  if (options.batch_size < options.num_shards)
+  check_samplers(options);
+  if (options.batch_size < options.num_shards && !options.batch_sampler.draw)
     fail<ValueError>("DataLoader: a batch of ", options.batch_size, " cannot be cut into ", options.num_shards,
                      " shards");
   LoaderState start{.seed = options.seed.value_or(0)};
-  if (!options.seed && (options.shuffle || tensors == nullptr)) {
-    const ops::RandomKey key = random::next_key();
-    start.seed = engine_for(key.seed, key.stream)();
-  }
+  if (!options.seed && (options.shuffle || tensors == nullptr || has_sampler(options) || options.collate))
+    start.seed = next_engine()();
   progress_ = std::make_shared<Progress>(start);
 }
 
-std::int64_t DataLoader::size() const { return count_batches(dataset_->size(), options_); }
+std::int64_t DataLoader::size() const {
+  if (options_.batch_sampler.size) return options_.batch_sampler.size();
+  return count_batches(examples_in_epoch(*dataset_, options_), options_.batch_size, options_.drop_last);
+}
 
 DataLoader DataLoader::shard(int number, int count) const {
   DataLoaderOptions options = options_;
@@ -185,11 +180,17 @@ DataLoader DataLoader::shard(int number, int count) const {
 }
 
 bool DataLoader::is_filler(std::int64_t batch) const {
-  return options_.shard > 0 && batch == size() - 1 && dataset_->size() - batch * options_.batch_size <= options_.shard;
+  if (const Schedule* schedule = progress_->schedule.get())
+    return batch >= 0 && batch < schedule->batches && schedule->share(batch).size() == 0;
+  if (options_.shard == 0) return false;
+  if (options_.batch_sampler.draw)
+    fail<ValueError>("DataLoader: a batch sampler's fillers are not known before begin()");
+  return batch == size() - 1 && examples_in_epoch(*dataset_, options_) - batch * options_.batch_size <= options_.shard;
 }
 
 DataLoader::Iterator DataLoader::begin() {
-  const LoaderState start = progress_->batches ? LoaderState{progress_->seed, progress_->epoch + 1, 0} : state();
+  LoaderState start = progress_->start;
+  if (progress_->schedule) start = {start.seed, start.epoch + 1, 0};
   Iterator first;
   first.epoch_ = std::make_shared<Epoch>(*this, start);
   progress_ = first.epoch_->progress();
@@ -198,9 +199,12 @@ DataLoader::Iterator DataLoader::begin() {
 
 LoaderState DataLoader::state() const {
   const std::int64_t received = progress_->received;
-  const LoaderState::Order order{options_.batch_size, dataset_->size(), options_.shuffle};
-  if (progress_->batches == received) return {progress_->seed, progress_->epoch + 1, 0, order};
-  return {progress_->seed, progress_->epoch, received, order};
+  const LoaderState& start = progress_->start;
+  const Schedule* const schedule = progress_->schedule.get();
+  LoaderState::Order order{options_.batch_size, dataset_->size(), options_.shuffle};
+  if (schedule != nullptr && schedule->batches == received) return {start.seed, start.epoch + 1, 0, order};
+  order.checksum = schedule != nullptr ? schedule->checksum : start.order.checksum;
+  return {start.seed, start.epoch, received, order};
 }
 
 void DataLoader::resume(const LoaderState& state) {
@@ -213,7 +217,7 @@ void DataLoader::resume(const LoaderState& state) {
     fail<ValueError>("DataLoader: cannot resume at batch ", state.batch, " of ", describe(state.order), " with ", own,
                      "; examples would be skipped or repeated. Finish the epoch as it began");
   }
-  if (state.batch < 0 || state.batch >= std::max<std::int64_t>(size(), 1)) {
+  if (state.batch < 0 || (!has_sampler(options_) && state.batch >= std::max<std::int64_t>(size(), 1))) {
     fail<ValueError>("DataLoader: cannot resume at batch ", state.batch, " of ", size(),
                      "; the dataset or the batch size may have changed");
   }

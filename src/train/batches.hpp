@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "core/text.hpp"
 #include "frit/data.hpp"
 
 namespace frit::train {
@@ -11,26 +12,27 @@ class Batches {
  public:
   struct Item {
     data::Batch batch;
-    bool is_filler = false;
+    std::int64_t examples = 1;  // 0 for a shard's filler.
   };
 
-  Batches(data::DataLoader* loader, const std::optional<data::LoaderState>& start, std::int64_t first)
-      : loader_(loader), number_(first) {
+  Batches(data::DataLoader* loader, const std::optional<data::LoaderState>& start, std::int64_t first) {
     if (loader == nullptr) return;
     if (start) loader->resume({start->seed, start->epoch, first, start->order});
     position_ = loader->begin();
+    if (position_->batches() != loader->size()) {
+      fail<ValueError>("Trainer: the sampler has drawn ", position_->batches(), " batches, but its length promises ",
+                       loader->size());
+    }
   }
 
   Item next() {
     if (!position_) return {};
-    Item item{**position_, loader_->is_filler(number_++)};
+    Item item{**position_, position_->examples()};
     ++*position_;
     return item;
   }
 
  private:
-  const data::DataLoader* loader_;
-  std::int64_t number_;
   std::optional<data::DataLoader::Iterator> position_;
 };
 

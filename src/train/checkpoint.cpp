@@ -71,8 +71,9 @@ StateDict position_state(const Position& position) {
   const auto add_loader = [&](const char* key, const std::optional<data::LoaderState>& loader) {
     if (!loader) return;
     state[key] = stored(std::vector{std::bit_cast<std::int64_t>(loader->seed), loader->epoch});
-    const auto& [batch_size, examples, shuffle] = loader->order;
+    const auto& [batch_size, examples, shuffle, checksum] = loader->order;
     state[text(key, "_order")] = stored(std::vector<std::int64_t>{batch_size, examples, shuffle ? 1 : 0});
+    if (checksum != 0) state[text(key, "_checksum")] = stored(checksum);
   };
   add_loader("training_loader", position.training);
   add_loader("validation_loader", position.validation);
@@ -90,8 +91,11 @@ Position read_position(StateDict state) {
     const std::string order_key = text(key, "_order");
     const auto order =
         state.contains(order_key) ? numbers<std::int64_t>(state, order_key, {3}) : std::vector<std::int64_t>(3);
-    return data::LoaderState{
-        .seed = std::bit_cast<std::uint64_t>(pair[0]), .epoch = pair[1], .order = {order[0], order[1], order[2] != 0}};
+    const std::string checksum_key = text(key, "_checksum");
+    const std::int64_t checksum = state.contains(checksum_key) ? numbers<std::int64_t>(state, checksum_key, {})[0] : 0;
+    return data::LoaderState{.seed = std::bit_cast<std::uint64_t>(pair[0]),
+                             .epoch = pair[1],
+                             .order = {order[0], order[1], order[2] != 0, checksum}};
   };
   Position position{.step = count(state, "step"),
                     .batch = count(state, "batch"),

@@ -42,11 +42,10 @@ void check_writable(const fs::path& path) {
   const io::ReplacedFile trial("Trainer", path);
 }
 
-double weight_of(const BatchLoss& result, const data::Batch& batch) {
+double weight_of(const BatchLoss& result, std::int64_t examples) {
   if (!result.loss.defined() || result.loss.numel() != 1 || !is_floating(result.loss.dtype()))
     fail<ValueError>("Trainer: the loss must be one floating-point number, the mean over the batch");
-  const bool has_examples = batch.inputs.defined() && batch.inputs.ndim() > 0;
-  const double weight = result.weight.value_or(has_examples ? static_cast<double>(batch.inputs.size(0)) : 1);
+  const double weight = result.weight.value_or(static_cast<double>(examples));
   if (!(weight > 0) || std::isinf(weight))
     fail<ValueError>("Trainer: a batch has the weight ", weight, ", which is not a positive number");
   return weight;
@@ -172,7 +171,7 @@ class Trainer::Loop {
       const ScopedValue scaler(train::active_scaler(), run_.scaler ? &*run_.scaler : nullptr);
       return loss_(item.batch);
     }();
-    const double weight = item.is_filler ? 0 : weight_of(result, item.batch);
+    const double weight = item.examples == 0 ? 0 : weight_of(result, item.examples);
     meter.add(result, weight);
     return {result.loss, weight};
   }
@@ -239,7 +238,10 @@ class Trainer::Loop {
     if (must_stop()) return false;
     ProgressBar bar(text("epoch ", position.epoch() + 1, "/", options_.epochs), position.batches,
                     {.unit = "batches", .initial = position.batch, .enabled = options_.progress && is_first_rank()});
+    if (loader != nullptr && loader->size() != position.batches)
+      fail<ValueError>("Trainer: the epochs so far had ", position.batches, " batches, not ", loader->size());
     Batches batches(loader, position.training, position.batch);
+    if (loader != nullptr && position.training) position.training->order = loader->state().order;
     while (true) {
       const std::int64_t count = std::min(options_.accumulate, position.batches - position.batch);
       const train::Meter before = position.unread;

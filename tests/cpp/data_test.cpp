@@ -1,7 +1,9 @@
 // These also run under ThreadSanitizer.
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <atomic>
+#include <cmath>
 #include <frit/data/image_folder.hpp>
 #include <frit/data/records.hpp>
 #include <frit/error.hpp>
@@ -116,6 +118,41 @@ TEST(Loader, AnExceptionReachesTheCallerAndTheEpochCanGoOn) {
     }
   }
   EXPECT_EQ(seen, "4 error 5 2 ");
+}
+
+TEST(Loader, CollatesRaggedExamplesInASamplersOrder) {
+  const Calls ragged(6, [](std::int64_t i) { return Example{full({i}, 1.0), {}, std::to_string(i)}; });
+  const auto collate = [](const std::vector<Example>& examples) {
+    std::vector<Tensor> sequences;
+    std::string names;
+    for (const Example& example : examples) {
+      sequences.push_back(example.input);
+      names += std::any_cast<std::string>(example.extra);
+    }
+    return Batch{pad_sequence(sequences, {.batch_first = true}), {}, names};
+  };
+  const auto epoch = [&](int workers) {
+    const BatchSampler sampler(SubsetRandomSampler({1, 2, 3, 4, 5}), 2);
+    DataLoader loader(ragged, {.seed = 1, .num_workers = workers, .batch_sampler = sampler, .collate = collate});
+    EXPECT_EQ(loader.size(), 3);
+    std::string seen;
+    for (const Batch& batch : loader) {
+      for (const float length : sum(batch.inputs, 1).to_vector<float>()) seen += std::to_string(std::lround(length));
+      EXPECT_TRUE(seen.ends_with(std::any_cast<std::string>(batch.extra)));
+    }
+    return seen;
+  };
+  EXPECT_TRUE(std::ranges::is_permutation(epoch(0), std::string("12345")));
+  EXPECT_EQ(epoch(3), epoch(0));
+  EXPECT_THROW(*DataLoader(ragged).begin(), ValueError);
+}
+
+TEST(Loader, SplitsAndSamplesInOrder) {
+  const std::vector<Subset> parts = random_split(Calls(10, numbered), {0.75, 0.25}, 1);
+  EXPECT_EQ(parts[0].size(), 8);
+  DataLoader loader(parts[1], {.batch_size = 2, .sampler = SequentialSampler(2)});
+  const auto [inputs, targets] = *loader.begin();
+  EXPECT_EQ(inputs.to_vector<std::int64_t>(), parts[1].indices());
 }
 
 TEST_F(DataFiles, RecordsFeedWorkers) {

@@ -3,7 +3,7 @@
 import functools
 import operator
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, Protocol, Self
 
@@ -12,6 +12,8 @@ from .._handle import raw
 from .._images import ImageMode, mode_number
 from .._io import PathLike
 from .._tensor import Tensor, wrap
+from ..random import Generator
+from ._collate import Packed, is_numeric
 from ._transforms import Transform, native_transform, raw_part
 
 _native = _core.data
@@ -24,8 +26,13 @@ class Examples(Protocol):
     def __getitem__(self, index: int, /) -> Any: ...
 
 
+def listed(values: Any) -> list[Any]:
+    """The items of an iterable. A tensor or an array is read at once."""
+    return list(values.tolist() if hasattr(values, "tolist") else values)
+
+
 class Dataset[Example]:
-    """A base for datasets. `__getitem__` returns `(input, target)`, as tensors, arrays or numbers.
+    """A base for datasets. `__getitem__` returns `(input, target)`, a dict, or an example of any other structure.
 
     A loader's workers call it from several threads. What it draws from frit's random functions there depends only on
     the loader's seed, the epoch and the example's position in it.
@@ -38,18 +45,25 @@ class Dataset[Example]:
         raise NotImplementedError(f"{type(self).__name__} must define __getitem__")
 
 
-class TensorDataset(Dataset[tuple[Tensor, Tensor]]):
-    """Examples along the first axis of two tensors. A loader cuts its batches on their device."""
+class TensorDataset(Dataset[tuple[Tensor, ...]]):
+    """Examples along the first axis of some tensors. Of two, a loader cuts whole batches on their device."""
 
-    def __init__(self, inputs: Tensor, targets: Tensor) -> None:
+    _more: tuple[Tensor, ...] = ()  # For subclasses that set the other two themselves.
+
+    def __init__(self, inputs: Tensor, targets: Tensor | None = None, *more: Tensor) -> None:
         self.inputs = inputs
-        self.targets = targets
+        self.targets: Any = targets
+        self._more = more
+
+    @property
+    def tensors(self) -> tuple[Tensor, ...]:
+        return tuple(tensor for tensor in (self.inputs, self.targets, *self._more) if tensor is not None)
 
     def __len__(self) -> int:
         return len(self.inputs)
 
-    def __getitem__(self, index: int) -> tuple[Tensor, Tensor]:
-        return self.inputs[index], self.targets[index]
+    def __getitem__(self, index: int) -> tuple[Tensor, ...]:
+        return tuple(tensor[index] for tensor in self.tensors)
 
 
 class Subset(Dataset[Any]):
@@ -57,13 +71,28 @@ class Subset(Dataset[Any]):
 
     def __init__(self, dataset: Examples, indices: Iterable[int] | Tensor) -> None:
         self.dataset = dataset
-        self.indices = [operator.index(i) for i in (indices.tolist() if isinstance(indices, Tensor) else indices)]
+        self.indices = [operator.index(i) for i in listed(indices)]
 
     def __len__(self) -> int:
         return len(self.indices)
 
     def __getitem__(self, index: int) -> Any:
         return self.dataset[self.indices[index]]
+
+
+def random_split(
+    dataset: Examples, lengths: Iterable[float], generator: Generator | None = None, *, seed: int | None = None
+) -> list[Subset]:
+    """Deals the examples out at random, by `generator`, `seed`, or else `manual_seed`.
+
+    The `lengths` are counts that add up to the dataset's size, or fractions that add up to 1.
+    """
+    if generator is not None:
+        if not isinstance(generator, Generator) or seed is not None:
+            raise _errors.ValueError("random_split: takes either a frit.random.Generator or a seed")
+        seed = int(generator.integers(2**62, device="cpu"))
+    parts = _native.random_split(len(dataset), listed(lengths), None if seed is None else seed % 2**64)
+    return [Subset(dataset, indices) for indices in parts]
 
 
 class _FromFiles(Dataset[tuple[Tensor, Tensor]]):
@@ -151,19 +180,24 @@ class RecordWriter:
             self.finish()
 
 
-def _load(dataset: Examples, index: int) -> tuple[Any, Any]:
+def _load(dataset: Examples, stacks_pairs: bool, index: int) -> Packed:
     try:
         example = dataset[index]
-        if not isinstance(example, tuple | list) or len(example) != 2:
-            raise _errors.DTypeError(f"DataLoader: an example must be a pair (input, target), not {example!r:.60}")
-        return raw_part(example[0]), raw_part(example[1])
+        if stacks_pairs and type(example) in (tuple, list) and len(example) == 2 and all(map(is_numeric, example)):
+            return raw_part(example[0]), raw_part(example[1])
+        return (example,)
     except Exception as error:
         error.add_note(f"while loading example {index} of {type(dataset).__name__}")
         raise
 
 
-def native_dataset(dataset: Examples) -> _core.data.Dataset:
-    """The extension's dataset. It calls back into Python only where the user's code has to run."""
+def native_dataset(
+    dataset: Examples, collate: Callable[[list[Packed]], Packed], stacks_pairs: bool
+) -> _core.data.Dataset:
+    """The extension's dataset. It calls back into Python only where the user's code has to run.
+
+    With `stacks_pairs`, the extension stacks pairs of tensors itself. All other examples go to `collate`.
+    """
 
     def inherits(base: type) -> bool:
         return all(getattr(type(dataset), name) is getattr(base, name) for name in ("__len__", "__getitem__"))
@@ -173,9 +207,14 @@ def native_dataset(dataset: Examples) -> _core.data.Dataset:
             f"DataLoader: a dataset needs __len__ and __getitem__; {type(dataset).__name__} lacks one"
         )
     if isinstance(dataset, TensorDataset) and inherits(TensorDataset):
-        return _native.tensor_dataset(raw(dataset.inputs), raw(dataset.targets))
+        if len(dataset.tensors) == 2:
+            return _native.tensor_dataset(*map(raw, dataset.tensors))
+        if len(sizes := {len(tensor) for tensor in dataset.tensors}) > 1:
+            raise _errors.ShapeError(f"DataLoader: the tensors differ in their number of examples: {sorted(sizes)}")
     if isinstance(dataset, Subset) and inherits(Subset):
-        return _native.subset(native_dataset(dataset.dataset), dataset.indices)
+        return _native.subset(native_dataset(dataset.dataset, collate, stacks_pairs), dataset.indices)
     if isinstance(dataset, _FromFiles) and inherits(_FromFiles):
         return dataset._dataset
-    return _native.python_dataset(functools.partial(len, dataset), functools.partial(_load, dataset))
+    return _native.python_dataset(
+        functools.partial(len, dataset), functools.partial(_load, dataset, stacks_pairs), collate
+    )

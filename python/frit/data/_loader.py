@@ -1,21 +1,24 @@
 """Batches."""
 
-from collections.abc import Iterator, Mapping
+import functools
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
 
-from .. import _core
+from .. import _core, _errors
 from .._arguments import DeviceLike
 from .._core import Device
-from .._tensor import Tensor, wrap
+from ._collate import Collate, collate_packed, default_collate, unpacked
 from ._datasets import Examples, native_dataset
+from ._samplers import Draws, native_sampler
 
-_ORDER = ("batch_size", "examples", "shuffle")
+_ORDER = ("batch_size", "examples", "shuffle", "checksum")
 
 
-def _batches(epoch: _core.data.Epoch) -> Iterator[tuple[Tensor, Tensor]]:
+def _batches(epoch: _core.data.Epoch) -> Iterator[Any]:
     try:
         # A dataset's StopIteration must not pass for the epoch's end, as it would with iter(epoch.next, None).
         while (batch := epoch.next()) is not None:
-            yield wrap(batch[0]), wrap(batch[1])
+            yield unpacked(batch)
     finally:
         epoch.close()  # A traceback may keep this frame, and with it the workers.
 
@@ -26,6 +29,9 @@ class DataLoader:
     `num_workers` threads stay at most `prefetch` batches ahead of the loop, and copy them to `device`. The batches
     follow from `seed`, or from `manual_seed`, whatever the number of workers. With `num_shards`, only the part
     numbered `shard` of each batch is loaded.
+
+    A `sampler` chooses each epoch's indices, and a `batch_sampler` each batch's. `collate_fn` makes a batch of a list
+    of examples, in place of `default_collate`.
     """
 
     def __init__(
@@ -33,7 +39,10 @@ class DataLoader:
         dataset: Examples,
         batch_size: int = 1,
         shuffle: bool = False,
+        sampler: Draws[int] | None = None,
+        batch_sampler: Draws[Iterable[int]] | None = None,
         *,
+        collate_fn: Collate | None = None,
         num_workers: int = 0,
         prefetch: int = 3,
         drop_last: bool = False,
@@ -42,12 +51,16 @@ class DataLoader:
         num_shards: int = 1,
         shard: int = 0,
     ) -> None:
+        if collate_fn is not None and not callable(collate_fn):
+            raise _errors.DTypeError(f"DataLoader: collate_fn must be a function, not {type(collate_fn).__name__}")
         self.dataset = dataset
+        self._samplers = sampler, batch_sampler
         self._batch_size = batch_size
         place = None if device is None else Device(device)
         seed = None if seed is None else seed % 2**64
+        collate = functools.partial(collate_packed, default_collate if collate_fn is None else collate_fn, place)
         self._loader = _core.data.DataLoader(
-            native_dataset(dataset),
+            native_dataset(dataset, collate, stacks_pairs=collate_fn is None),
             batch_size,
             shuffle,
             drop_last,
@@ -57,21 +70,35 @@ class DataLoader:
             prefetch,
             num_shards,
             shard,
+            native_sampler(sampler, of_batches=False),
+            native_sampler(batch_sampler, of_batches=True),
+            None if collate_fn is None else collate,
         )
 
     @property
     def batch_size(self) -> int:
+        if self.batch_sampler is not None:
+            raise AttributeError("DataLoader: with a batch sampler, it has no batch_size")
         return self._batch_size
+
+    @property
+    def sampler(self) -> Any:
+        return self._samplers[0]
+
+    @property
+    def batch_sampler(self) -> Any:
+        return self._samplers[1]
 
     def __len__(self) -> int:
         return int(self._loader.size())
 
-    def __iter__(self) -> Iterator[tuple[Tensor, Tensor]]:
+    def __iter__(self) -> Iterator[Any]:
         return _batches(_core.data.Epoch(self._loader))
 
     def state_dict(self) -> dict[str, int]:
         """The seed, the epoch, the first batch that the caller has not yet received, and what that is counted in."""
-        return dict(zip(("seed", "epoch", "batch", *_ORDER), self._loader.state(), strict=True))
+        state = dict(zip(("seed", "epoch", "batch", *_ORDER), self._loader.state(), strict=True))
+        return {key: value for key, value in state.items() if key != "checksum" or value != 0}
 
     def load_state_dict(self, state: Mapping[str, int]) -> None:
         """Makes the next loop go on exactly there, without loading the examples before it."""

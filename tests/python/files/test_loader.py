@@ -145,8 +145,7 @@ def test_the_first_exception_reaches_the_caller_after_the_batches_before_it(work
     [
         (lambda i: (np.zeros(2 + (i == 2)), 0), frit.ShapeError, r"inputs of examples 0 and 2 .* \[2\] and \[3\]"),
         (lambda i: (0, 0.5 if i else 1), frit.DTypeError, "targets of examples 0 and 1 are int64 and float32"),
-        (lambda i: {"x": 1}, frit.DTypeError, "must be a pair"),
-        (lambda i: (1, "cat"), frit.DTypeError, "while loading example 0 of Calls"),
+        (lambda i: (1, [2, "cat"]), frit.DTypeError, "while loading example 0 of Calls"),
         (lambda i: next(iter(())), RuntimeError, "StopIteration"),
     ],
 )

@@ -104,6 +104,10 @@ def test_published_tokenizer():
 def test_data():
     inputs, targets = next(iter(frit.data.DataLoader(example("data-1").Squares(), batch_size=4)))
     assert inputs.shape == (4, 3) and targets.tolist() == [0, 1, 4, 9]
+    reviews = [{"ids": [7] * (i + 1), "label": int(i == 0)} for i in range(10)]
+    run = example("data-2", reviews=reviews)
+    (batch,) = run.loader
+    assert batch["ids"].shape[0] == batch["labels"].shape[0] == 9 and len(run.validation) == 1
 
 
 def test_training():

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterable
 
-from .. import _core, _errors
-from .._elementwise import isfinite
-from .._handle import raw
-from .._tensor import Tensor, wrap
-from ._parameter import Parameter
+from ... import _core, _errors
+from ..._elementwise import isfinite
+from ..._handle import raw
+from ..._tensor import Tensor, wrap
+from .._parameter import Parameter
+from . import rnn
 
-__all__ = ["clip_grad_norm_"]
+__all__ = ["clip_grad_norm_", "rnn"]
 
 
 def _write_gradients(tensors: Iterable[Tensor], values: Iterable[_core.Tensor | None]) -> None:
