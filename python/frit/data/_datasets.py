@@ -45,25 +45,18 @@ class Dataset[Example]:
         raise NotImplementedError(f"{type(self).__name__} must define __getitem__")
 
 
-class TensorDataset(Dataset[tuple[Tensor, ...]]):
-    """Examples along the first axis of some tensors. Of two, a loader cuts whole batches on their device."""
+class TensorDataset(Dataset[tuple[Tensor, Tensor]]):
+    """Examples along the first axis of two tensors. A loader cuts its batches on their device."""
 
-    _more: tuple[Tensor, ...] = ()  # For subclasses that set the other two themselves.
-
-    def __init__(self, inputs: Tensor, targets: Tensor | None = None, *more: Tensor) -> None:
+    def __init__(self, inputs: Tensor, targets: Tensor) -> None:
         self.inputs = inputs
-        self.targets: Any = targets
-        self._more = more
-
-    @property
-    def tensors(self) -> tuple[Tensor, ...]:
-        return tuple(tensor for tensor in (self.inputs, self.targets, *self._more) if tensor is not None)
+        self.targets = targets
 
     def __len__(self) -> int:
         return len(self.inputs)
 
-    def __getitem__(self, index: int) -> tuple[Tensor, ...]:
-        return tuple(tensor[index] for tensor in self.tensors)
+    def __getitem__(self, index: int) -> tuple[Tensor, Tensor]:
+        return self.inputs[index], self.targets[index]
 
 
 class Subset(Dataset[Any]):
@@ -207,10 +200,7 @@ def native_dataset(
             f"DataLoader: a dataset needs __len__ and __getitem__; {type(dataset).__name__} lacks one"
         )
     if isinstance(dataset, TensorDataset) and inherits(TensorDataset):
-        if len(dataset.tensors) == 2:
-            return _native.tensor_dataset(*map(raw, dataset.tensors))
-        if len(sizes := {len(tensor) for tensor in dataset.tensors}) > 1:
-            raise _errors.ShapeError(f"DataLoader: the tensors differ in their number of examples: {sorted(sizes)}")
+        return _native.tensor_dataset(raw(dataset.inputs), raw(dataset.targets))
     if isinstance(dataset, Subset) and inherits(Subset):
         return _native.subset(native_dataset(dataset.dataset, collate, stacks_pairs), dataset.indices)
     if isinstance(dataset, _FromFiles) and inherits(_FromFiles):

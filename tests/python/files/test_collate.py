@@ -63,15 +63,6 @@ def test_containers_keep_their_types_and_tensors_reach_the_device(device):
     assert box.corner.device == box.label.device == note.pitch.device == device
 
 
-def test_tensor_datasets_of_any_number_of_tensors():
-    for count in (1, 3):
-        tensors = [torch.randn(5, *[2] * rank) for rank in range(count)]
-        expected = torch.utils.data.DataLoader(torch.utils.data.TensorDataset(*tensors), 2)
-        assert plain(list(DataLoader(TensorDataset(*map(to_frit, tensors)), 2))) == plain(list(expected))
-    with pytest.raises(frit.ShapeError, match=r"number of examples: \[2, 3\]"):
-        DataLoader(TensorDataset(frit.ones(2), frit.ones(2), frit.ones(3)))
-
-
 @pytest.mark.parametrize("as_pair", [False, True])
 def test_a_collate_function_runs_on_the_workers_and_repeats(device, as_pair):
     threads = set()
