@@ -815,7 +815,7 @@ class Trainer:
         self,
         arg0: Module,
         arg1: Optimizer,
-        arg2: Callable[[tuple[Tensor, Tensor] | None, bool], tuple[Tensor, Mapping[str, Tensor], float | None]],
+        arg2: Callable[[tuple | None, bool], tuple[Tensor, Mapping[str, Tensor], float | None]],
         arg3: TrainerOptions,
         /,
     ) -> None: ...
