@@ -3,24 +3,22 @@
 #include <cstdio>
 #include <frit/settings.hpp>
 
-void ModelArguments::add_to(CLI::App& command) {
-  command.add_option("MODEL", name_, "A folder, or a Hugging Face repository such as openai-community/gpt2")
-      ->required();
+void ModelArguments::add_to(CLI::App& command, const std::string& example, const std::string& dtype_help) {
+  command.add_option("MODEL", name_, "A folder, or a Hugging Face repository such as " + example)->required();
   command.add_option("--device", device_, "cpu, cuda[:N], vulkan[:N] or webgpu[:N]; by default the best one present");
-  command.add_option("--dtype", dtype_, "By default that of the stored weights with tensor cores, else float32")
-      ->check(CLI::IsMember({"float32", "float16", "bfloat16"}));
+  command.add_option("--dtype", dtype_, dtype_help)->check(CLI::IsMember({"float32", "float16", "bfloat16"}));
   command.add_option("--revision", revision_, "The repository's branch, tag or commit")->capture_default_str();
   command.add_option("--threads", threads_, "CPU threads; by default one for each core")->check(CLI::Range(0, 4096));
 }
 
-frit::llm::Model ModelArguments::load() const {
+frit::llm::LoadOptions ModelArguments::apply() const {
   frit::set_num_threads(threads_);
   frit::llm::LoadOptions options{.device = device_.empty() ? frit::best_device() : frit::Device(device_),
                                  .download = {.revision = revision_}};
   for (const frit::DType dtype : {frit::float32, frit::float16, frit::bfloat16}) {
     if (to_string(dtype) == dtype_) options.dtype = dtype;
   }
-  return frit::llm::load(name_, options);
+  return options;
 }
 
 void add_generate_options(CLI::App& command, frit::llm::GenerateOptions& options) {

@@ -5,14 +5,20 @@
 
 void add_generate(CLI::App& app);
 void add_chat(CLI::App& app);
+void add_embed(CLI::App& app);
+void add_classify(CLI::App& app);
 void add_quantize(CLI::App& app);
 void add_serve(CLI::App& app);
 
 // The arguments that name a model and say where it runs.
 class ModelArguments {
  public:
-  void add_to(CLI::App& command);
-  [[nodiscard]] frit::llm::Model load() const;
+  void add_to(CLI::App& command, const std::string& example = "openai-community/gpt2",
+              const std::string& dtype_help = "By default that of the stored weights with tensor cores, else float32");
+  [[nodiscard]] const std::string& name() const { return name_; }
+  // Sets the number of threads, and returns the other arguments.
+  [[nodiscard]] frit::llm::LoadOptions apply() const;
+  [[nodiscard]] frit::llm::Model load() const { return frit::llm::load(name_, apply()); }
 
  private:
   std::string name_;

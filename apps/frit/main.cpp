@@ -70,6 +70,8 @@ int main(int argc, char** argv) try {
 #ifdef FRIT_HAS_LLM
   add_generate(app);
   add_chat(app);
+  add_embed(app);
+  add_classify(app);
   add_quantize(app);
 #endif
 #ifdef FRIT_HAS_SERVE

@@ -148,6 +148,7 @@ void bind_modules(nb::module_& m) {
       .def_ro("parameters", &ModuleOutline::parameters)
       .def_ro("buffers", &ModuleOutline::buffers)
       .def_ro("children", &ModuleOutline::children);
+  m.def("outline_of", Outliner::of);  // For the components, whose models hold these layers.
   bind_basic_layers(m);
   bind_norms(m);
 }

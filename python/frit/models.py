@@ -5,10 +5,15 @@ from typing import ClassVar
 from . import _core, nn
 from ._arguments import DeviceLike, options
 from ._core import DType
+from ._models import Model, ModelOutput, load
 from ._tensor import Tensor
+from ._text_models import Classifier, Embedder, Prediction
 from .nn._native import NativeLayer, NativeModule
 
-__all__ = ["BasicBlock", "Bottleneck", "ResNet", "resnet"]
+__all__ = [
+    "BasicBlock", "Bottleneck", "Classifier", "Embedder", "Model", "ModelOutput", "Prediction", "ResNet",
+    "load", "resnet",
+]  # fmt: skip
 
 
 class _Block(NativeLayer):

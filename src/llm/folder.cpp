@@ -31,11 +31,11 @@ std::set<std::string> shards_in(const fs::path& index) {
 }
 
 // All the files of the commit that `folder` is named after.
-void fetch_commit(const std::string& repository, const fs::path& folder, hub::DownloadOptions options) {
+void fetch_commit(const std::string& repository, const fs::path& folder, hub::DownloadOptions options,
+                  const Preparation& prepare) {
   const bool shows_progress = std::exchange(options.progress, false);  // Only the weights take long.
-  read_network_config(folder);  // A model that cannot run is refused before its weights are fetched.
   options.revision = utf8_name(folder.filename());
-  const auto fetch_if_present = [&](const char* name) {
+  const auto fetch_if_present = [&](const std::string& name) {
     try {
       hub::download(repository, name, options);
       return true;
@@ -43,13 +43,14 @@ void fetch_commit(const std::string& repository, const fs::path& folder, hub::Do
       return false;
     }
   };
+  prepare(folder, fetch_if_present);
   // The weights come last, so a cache that has them lacks none of the others.
   for (const char* name : small_files) fetch_if_present(name);
   options.progress = shows_progress;
   for (const std::string whole : {"model.safetensors", "pytorch_model.bin"}) {
-    if (fetch_if_present(whole.c_str())) return;
+    if (fetch_if_present(whole)) return;
     const std::string index = whole + ".index.json";
-    if (!fetch_if_present(index.c_str())) continue;
+    if (!fetch_if_present(index)) continue;
     for (const std::string& shard : shards_in(folder / index)) hub::download(repository, shard, options);
     return;
   }
@@ -58,20 +59,21 @@ void fetch_commit(const std::string& repository, const fs::path& folder, hub::Do
 }
 
 // The cache moves on to a new commit only once it has all of it.
-fs::path fetch(const std::string& repository, const hub::DownloadOptions& options) {
+fs::path fetch(const std::string& repository, const hub::DownloadOptions& options, const Preparation& prepare) {
   hub::DownloadOptions first = options;
   first.progress = false;
-  first.on_found = [&](const fs::path& config) { fetch_commit(repository, config.parent_path(), options); };
+  first.on_found = [&](const fs::path& config) { fetch_commit(repository, config.parent_path(), options, prepare); };
   return hub::download(repository, "config.json", first).parent_path();
 }
 
 // The commit that the cache has, after an update has failed.
-fs::path fetch_cached(const std::string& repository, const hub::DownloadOptions& options) {
+fs::path fetch_cached(const std::string& repository, const hub::DownloadOptions& options, const Preparation& prepare) {
   hub::DownloadOptions offline = options;
   offline.local_files_only = true;
-  fs::path folder = fetch(repository, offline);
+  fs::path folder = fetch(repository, offline, prepare);
   try {
-    fetch_commit(repository, folder, options);  // It asks only for files that are neither there nor known to be absent.
+    // It asks only for files that are neither there nor known to be absent.
+    fetch_commit(repository, folder, options, prepare);
   } catch (const hub::ServerError&) {
     throw;
   } catch (const FileError&) {
@@ -134,6 +136,10 @@ Tokens read_end_tokens(const fs::path& folder) {
 }
 
 fs::path resolve(const std::string& name, const hub::DownloadOptions& options) {
+  return resolve(name, options, [](const fs::path& folder, const FetchIfPresent&) { read_network_config(folder); });
+}
+
+fs::path resolve(const std::string& name, const hub::DownloadOptions& options, const Preparation& prepare) {
   fs::path path = utf8_path(name);
   std::error_code ignored;
   if (fs::is_directory(path, ignored)) {
@@ -147,10 +153,10 @@ fs::path resolve(const std::string& name, const hub::DownloadOptions& options) {
                               name.find_first_of("\\~ ") != std::string::npos || std::ranges::count(name, '/') > 1;
   if (is_only_a_path) fail<FileError>("load: there is no folder ", quoted_path(path));
   try {
-    return fetch(name, options);
+    return fetch(name, options, prepare);
   } catch (const FileError& error) {
     try {
-      return fetch_cached(name, options);
+      return fetch_cached(name, options, prepare);
     } catch (const FileError&) {
       fail<FileError>("load: ", quoted_path(path), " is not a folder, and fetching it failed: ", error.what());
     }

@@ -2,9 +2,11 @@
 
 #include <array>
 #include <filesystem>
+#include <functional>
 #include <nlohmann/json_fwd.hpp>
 #include <string>
 
+#include "frit/hub.hpp"
 #include "frit/llm/tokenizer.hpp"
 
 // The small files of a model's folder. Failures raise `FileError`.
@@ -20,6 +22,14 @@ std::string quoted_path(const std::filesystem::path& path);
 bool is_file(const std::filesystem::path& path);
 std::string read_text_file(const std::filesystem::path& path);
 nlohmann::json read_json_object(const std::filesystem::path& path);
+
+// False if the repository has no such file.
+using FetchIfPresent = std::function<bool(const std::string& name)>;
+// Runs when a download has only config.json. It refuses a model that cannot run, and fetches any other small files.
+using Preparation = std::function<void(const std::filesystem::path& folder, const FetchIfPresent& fetch)>;
+
+// The public `resolve`, for any kind of model.
+std::filesystem::path resolve(const std::string& name, const hub::DownloadOptions& options, const Preparation& prepare);
 
 // From generation_config.json, or else from config.json.
 Tokens read_end_tokens(const std::filesystem::path& folder);

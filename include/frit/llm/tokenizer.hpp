@@ -87,6 +87,7 @@ class FRIT_LLM_API Tokenizer {
 
  private:
   friend class DecodeStream;
+  friend struct UnpaddedRows;
   struct Parts;
   std::shared_ptr<const Parts> parts_;
 };

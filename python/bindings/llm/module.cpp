@@ -10,6 +10,7 @@
 #include <frit/llm.hpp>
 
 #include "../waiting.hpp"
+#include "shared.hpp"
 
 namespace nb = nanobind;
 using namespace frit;
@@ -17,35 +18,12 @@ using namespace frit::llm;
 
 namespace {
 
-// Text comes as bytes, so that the library is the one to refuse a lone surrogate.
-using Texts = std::vector<nb::bytes>;
 using Turns = std::vector<std::pair<nb::bytes, nb::bytes>>;
-
-std::string string_of(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
-
-std::vector<std::string> strings_of(const Texts& texts) {
-  std::vector<std::string> strings;
-  strings.reserve(texts.size());
-  for (const nb::bytes& text : texts) strings.push_back(string_of(text));
-  return strings;
-}
 
 std::vector<Message> messages_of(const Turns& turns) {
   std::vector<Message> messages;
   for (const auto& [role, content] : turns) messages.push_back({string_of(role), string_of(content)});
   return messages;
-}
-
-void notice_ctrl_c() {
-  const nb::gil_scoped_acquire running;
-  if (PyErr_CheckSignals() != 0) throw nb::python_error();
-}
-
-hub::DownloadOptions download_options(const std::string& revision, bool offline, bool progress) {
-  return {.revision = revision,
-          .local_files_only = offline,
-          .progress = progress,
-          .on_progress = [](std::int64_t, std::int64_t) { notice_ctrl_c(); }};
 }
 
 // `report` is None or a callable, and outlives the result.
@@ -212,4 +190,5 @@ NB_MODULE(_llm, m) {
   bind_tokenizer(m);
   bind_options(m);
   bind_model(m);
+  bind_published_models(m);
 }

@@ -7,14 +7,14 @@ from typing import Any, ClassVar
 from .. import _core
 from .._handle import raw
 from .._tensor import Tensor, wrap
-from ._containers import Sequential
+from ._containers import ModuleList, Sequential
 from ._module import Module
 from ._parameter import Buffer, Cell, Parameter, adopt, as_buffer
 
 # The extension calls the last five.
 __all__ = ["Layer", "NativeLayer", "NativeModule", "Tensor", "buffer_of", "parameter_of", "raw", "wrap"]
 
-_CLASSES: dict[str, type[Module]] = {"Sequential": Sequential}
+_CLASSES: dict[str, type[Module]] = {"ModuleList": ModuleList, "Sequential": Sequential}
 
 
 def parameter_of(member: Tensor) -> _core.Variable:

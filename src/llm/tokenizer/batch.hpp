@@ -15,6 +15,14 @@ bool truncate(std::span<Tokens> texts, std::int64_t room, Truncation strategy, S
 std::vector<Encoding> encode_rows(std::size_t rows, std::size_t bytes,
                                   const std::function<Encoding(std::size_t)>& encode);
 
+// The rows of `Tokenizer::encode_batch` before they are padded.
+struct UnpaddedRows {
+  UnpaddedRows(const Tokenizer& tokenizer, const std::vector<std::string>& texts, const BatchOptions& options);
+
+  std::vector<Encoding> rows;
+  std::optional<std::int64_t> limit;
+};
+
 TokenBatch padded(std::span<const Encoding> rows, std::int64_t length, Token pad_id, Side side, Device device);
 
 }  // namespace frit::llm

@@ -123,7 +123,9 @@ Tokens Tokenizer::encode(std::string_view text, const EncodeOptions& options) co
   return parts_->file.post_processor({&ids, 1}, options.add_special_tokens).ids;
 }
 
-TokenBatch Tokenizer::encode_batch(const std::vector<std::string>& texts, const BatchOptions& options) const {
+UnpaddedRows::UnpaddedRows(const Tokenizer& tokenizer, const std::vector<std::string>& texts,
+                           const BatchOptions& options) {
+  const Tokenizer::Parts& parts = *tokenizer.parts_;
   const std::vector<std::string>& pairs = options.text_pairs;
   if (!pairs.empty() && pairs.size() != texts.size())
     fail<ValueError>("encode_batch: there are ", texts.size(), " texts, but ", pairs.size(), " second texts");
@@ -134,10 +136,10 @@ TokenBatch Tokenizer::encode_batch(const std::vector<std::string>& texts, const 
                      options.pad_to_multiple_of);
   const bool uses_models_limit =
       !options.max_length && (options.truncation != Truncation::Off || options.pad_to_max_length);
-  const std::optional<std::int64_t> limit = uses_models_limit ? model_max_length() : options.max_length;
+  limit = uses_models_limit ? tokenizer.model_max_length() : options.max_length;
   if (options.pad_to_max_length && !limit)
     fail<ValueError>("encode_batch: the tokenizer has no model_max_length, so padding to it needs max_length");
-  const PostProcessor& post_processor = parts_->file.post_processor;
+  const PostProcessor& post_processor = parts.file.post_processor;
   const std::size_t count = pairs.empty() ? 1 : 2;
   const std::int64_t added = options.add_special_tokens ? post_processor.special_tokens(count) : 0;
   if (limit && (*limit <= added || *limit > INT32_MAX))
@@ -146,22 +148,26 @@ TokenBatch Tokenizer::encode_batch(const std::vector<std::string>& texts, const 
   std::size_t bytes = 0;
   for (std::size_t row = 0; row < texts.size(); ++row)
     bytes += texts[row].size() + (count == 2 ? pairs[row].size() : 0);
-  const std::vector<Encoding> rows = encode_rows(texts.size(), bytes, [&](std::size_t row) {
+  rows = encode_rows(texts.size(), bytes, [&](std::size_t row) {
     std::array<Tokens, 2> ids;
     for (std::size_t i = 0; i < count; ++i) {
       const std::string& given = (i == 0 ? texts : pairs)[row];
       check_text(text("encode_batch: ", i == 0 ? "text " : "second text ", row), given);
-      ids[i] = parts_->encode(given, options.split_special_tokens);
+      ids[i] = parts.encode(given, options.split_special_tokens);
     }
     const std::span used(ids.data(), count);
     if (limit && !truncate(used, *limit - added, options.truncation,
-                           options.truncation_side.value_or(parts_->config.truncation_side)))
+                           options.truncation_side.value_or(parts.config.truncation_side)))
       fail<ValueError>(
           "encode_batch: row ", row, " has ", std::ssize(ids[0]) + std::ssize(ids[1]) + added,
           " tokens, and max_length is ", *limit,
           options.truncation == Truncation::Off ? "; turn on truncation" : "; the text that may be cut is too short");
     return post_processor(used, options.add_special_tokens);
   });
+}
+
+TokenBatch Tokenizer::encode_batch(const std::vector<std::string>& texts, const BatchOptions& options) const {
+  const auto [rows, limit] = UnpaddedRows(*this, texts, options);
   std::int64_t length = options.pad_to_max_length ? limit.value_or(0) : 0;
   for (const Encoding& row : rows) length = std::max(length, std::ssize(row.ids));
   length = round_up(length, options.pad_to_multiple_of);

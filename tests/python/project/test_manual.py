@@ -101,6 +101,13 @@ def test_published_tokenizer():
     assert run.batch["token_type_ids"].tolist() == [[0, 0, 0, 0, 0, 1, 1, 1], [0, 0, 0, 1, 1, 1, 0, 0]]
 
 
+def test_published_encoder():
+    same, near, far = example("encoders-1").similarities.tolist()
+    assert same == pytest.approx(1, abs=1e-5) and near > 0.5 > far
+    run = example("encoders-2")
+    assert run.output.logits.shape == (2, 2) and all(p.grad is not None for p in run.model.parameters())
+
+
 def test_data():
     inputs, targets = next(iter(frit.data.DataLoader(example("data-1").Squares(), batch_size=4)))
     assert inputs.shape == (4, 3) and targets.tolist() == [0, 1, 4, 9]

@@ -1,0 +1,140 @@
+"""Published models as modules. They are written in C++, and their state is in their attributes, as any module's is."""
+
+from __future__ import annotations
+
+import collections
+import functools
+import json
+import os
+from typing import Any
+
+from . import _errors
+from ._arguments import DeviceLike
+from ._components import native_llm
+from ._core import Device, DType
+from ._io import PathLike
+from ._tensor import Tensor
+from .nn._native import NativeModule
+
+
+class ModelOutput(tuple[Tensor, ...]):
+    """A named tuple of the results that a model has, with transformers' names. The other attributes are None."""
+
+    loss: Any = None
+    logits: Any = None
+    start_logits: Any = None
+    end_logits: Any = None
+    last_hidden_state: Any = None
+    pooler_output: Any = None
+    _fields: tuple[str, ...] = ()
+
+    def __getitem__(self, key: Any) -> Any:
+        if not isinstance(key, str):
+            return super().__getitem__(key)
+        if key not in self._fields:
+            raise KeyError(key)
+        return getattr(self, key)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _output, (dict(zip(self._fields, self, strict=True)),)
+
+
+@functools.cache
+def _output_class(fields: tuple[str, ...]) -> Any:
+    named = collections.namedtuple("ModelOutput", fields)  # type: ignore[misc]  # noqa: PYI024
+    return type("ModelOutput", (named, ModelOutput), {})
+
+
+def _output(tensors: dict[str, Tensor]) -> ModelOutput:
+    output: ModelOutput = _output_class(tuple(tensors))(**tensors)
+    return output
+
+
+def _given(inputs: dict[str, Tensor | None]) -> dict[str, Tensor]:
+    return {name: value for name, value in inputs.items() if value is not None}
+
+
+class Group(NativeModule):
+    """Holds some of a block's layers, so that they have transformers' names. The block calls them itself."""
+
+    def _refuse_hook(self, hook: object) -> Any:
+        raise _errors.ValueError("this module only holds layers, and is never called; hook one of them, or its parent")
+
+    register_forward_hook = register_forward_pre_hook = _refuse_hook
+
+
+class Block(NativeModule):
+    """A part of a model, such as its embeddings or one layer."""
+
+    def forward(self, input: Tensor, attention_mask: Tensor | None = None, **inputs: Tensor | None) -> Tensor:
+        return native_llm.run_block(self, input, _given({"attention_mask": attention_mask, **inputs}))
+
+
+class Model(NativeModule):
+    """The base of the classes that `load` returns, which have the names that they have in transformers."""
+
+    max_length: int
+    _twins: native_llm.Twins
+
+    @property
+    def config(self) -> dict[str, Any]:
+        """A copy of config.json, with the changes that `load` made."""
+        return dict(json.loads(self._twins.config()))
+
+    def forward(
+        self, input_ids: Tensor | None = None, attention_mask: Tensor | None = None, **inputs: Tensor | None
+    ) -> ModelOutput:
+        """Also takes `token_type_ids` and `position_ids`, and for a loss `labels`, or `start_positions` and
+        `end_positions`."""
+        given = _given({"input_ids": input_ids, "attention_mask": attention_mask, **inputs})
+        return _output(native_llm.run_model(self, given))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _empty_model, (type(self).__name__,), self.__getstate__()
+
+
+@functools.cache
+def model_class(architecture: str) -> type[Model]:
+    return type(architecture, (Model,), {"__module__": "frit.models"})
+
+
+def _empty_model(architecture: str) -> Model:
+    kind = model_class(architecture)
+    return kind.__new__(kind)
+
+
+def native_options(
+    device: DeviceLike | None, dtype: DType | None, revision: str, local_files_only: bool, progress: bool
+) -> native_llm.ModelOptions:
+    options = native_llm.ModelOptions(revision, local_files_only, progress)
+    if device is not None:
+        options.device = Device(device)
+    if dtype is not None:
+        options.dtype = dtype
+    return options
+
+
+def load(
+    name: PathLike,
+    device: DeviceLike | None = None,
+    dtype: DType | None = None,
+    *,
+    architecture: str | None = None,
+    num_labels: int | None = None,
+    revision: str = "main",
+    local_files_only: bool = False,
+    progress: bool = True,
+) -> Model:
+    """Loads the model that config.json names, in evaluation mode, from a folder or a repository.
+
+    With another `architecture` or `num_labels` than the stored one, a head that the files lack gets random weights.
+    """
+    options = native_options(device, dtype, revision, local_files_only, progress)
+    if architecture is not None:
+        options.architecture = architecture
+    if num_labels is not None:
+        options.num_labels = num_labels
+    outline = native_llm.load_model(os.fsdecode(name), options)
+    model = _empty_model(outline.kind)
+    model._take(outline)
+    return model.eval()

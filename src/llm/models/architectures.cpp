@@ -1,0 +1,73 @@
+#include "llm/models/architectures.hpp"
+
+#include <array>
+
+#include "core/control_characters.hpp"
+#include "core/text.hpp"
+#include "frit/ops/elementwise.hpp"
+#include "frit/ops/functional.hpp"
+
+namespace frit::models {
+namespace {
+
+constexpr std::array families{&bert, &roberta, &xlm_roberta, &distilbert, &mpnet};
+
+}  // namespace
+
+Architecture find_architecture(const std::string& name, const Config& config) {
+  const std::string model_type = config.string("model_type");
+  const Family* own = nullptr;
+  std::string known;
+  for (const Family* family : families) {
+    const bool is_own = family->model_type == model_type;
+    for (const std::string_view task : family->tasks) {
+      const Architecture candidate{family, task};
+      if (name == candidate.name() || (is_own && name == text("AutoModel", task == base_task ? "" : task)))
+        return candidate;
+    }
+    if (is_own) own = family;
+    known += text(known.empty() ? "" : ", ", family->model_type);
+  }
+  const std::string refusal = text("load: frit does not have the architecture '", without_controls(name), "'");
+  if (own == nullptr)
+    fail<FileError>(refusal, " of the model_type '", without_controls(model_type), "'; frit.models has ", known);
+  known.clear();
+  for (const std::string_view task : own->tasks) known += text(known.empty() ? "" : ", ", own->name, task);
+  fail<FileError>(refusal, "; these weights can be loaded with `architecture` set to one of ", known);
+}
+
+std::unique_ptr<Model> build(const Config& config) {
+  for (const char* name : {"auto_map", "quantization_config", "pruned_heads"}) config.refuse_if_set(name);
+  const auto [family, task] = find_architecture(config.architecture(), config);
+  return family->build(config, *family, task);
+}
+
+Activation activation_at(const Config& config, const char* name, std::string_view otherwise) {
+  const std::string chosen = config.string(name, otherwise);
+  if (chosen == "gelu") return [](const Tensor& x) { return gelu(x); };
+  if (chosen == "gelu_new" || chosen == "gelu_fast" || chosen == "gelu_pytorch_tanh")
+    return [](const Tensor& x) { return gelu(x, {Approximate::Tanh}); };
+  if (chosen == "relu") return relu;
+  if (chosen == "silu" || chosen == "swish") return silu;
+  config.refuse(name);
+}
+
+Tensor Block::operator()(const Tensor& x, const Inputs& inputs) {
+  return call_with_hooks([this](const Tensor& value, const Inputs& given) { return forward(value, given); }, x, inputs);
+}
+
+Tensor Stack::forward(const Tensor& x, const Inputs& inputs) {
+  Tensor hidden = x;
+  for (const std::unique_ptr<Block>& block : blocks) hidden = (*block)(hidden, inputs);
+  return hidden;
+}
+
+void Stack::visit_members(nn::MemberVisitor& visitor) {
+  for (std::size_t i = 0; i < blocks.size(); ++i) visitor.visit(std::to_string(i), *blocks[i]);
+}
+
+Output Model::operator()(const Inputs& inputs) {
+  return call_with_hooks([this](const Inputs& given) { return forward(given); }, inputs);
+}
+
+}  // namespace frit::models

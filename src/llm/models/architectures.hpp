@@ -1,0 +1,42 @@
+#pragma once
+
+#include <span>
+
+#include "frit/models/model.hpp"
+#include "llm/models/config.hpp"
+
+// The architectures that frit has. To add one, define its `Family` in a file of its own, and list it in
+// architectures.cpp. Its constructor reads the config, and refuses the settings that it does not implement.
+namespace frit::models {
+
+// The classes of transformers that share a base model. A class's name is the family's name followed by a task.
+struct Family {
+  std::string_view name;                    // "Bert".
+  std::string_view model_type;              // As config.json has it.
+  std::string_view base;                    // The name of the base model inside one with a head.
+  std::span<const std::string_view> tasks;  // "Model", "ForSequenceClassification" and so on.
+  std::unique_ptr<Model> (*build)(const Config& config, const Family& family, std::string_view task);
+};
+
+inline constexpr std::string_view base_task = "Model";
+
+extern const Family bert, roberta, xlm_roberta, distilbert, mpnet;
+
+struct Architecture {
+  const Family* family;
+  std::string_view task;
+
+  [[nodiscard]] std::string name() const { return std::string(family->name).append(task); }
+};
+
+// Finds a class by its name. The names of transformers' "AutoModel" classes go by the config's `model_type`.
+Architecture find_architecture(const std::string& name, const Config& config);
+
+// The model that the config names. Its random weights are pending, so they cost nothing if they are replaced at once.
+std::unique_ptr<Model> build(const Config& config);
+
+// The function that a setting such as `hidden_act` names.
+using Activation = Tensor (*)(const Tensor&);
+Activation activation_at(const Config& config, const char* name, std::string_view otherwise);
+
+}  // namespace frit::models

@@ -1,0 +1,23 @@
+#pragma once
+
+#include "frit/models/model.hpp"
+#include "llm/models/config.hpp"
+
+// The two steps of `load`, for those that read more of the folder.
+namespace frit::models {
+
+// Downloads what the cache lacks, with sentence-transformers' files if the repository has them.
+std::filesystem::path folder_of(const std::string& name, const LoadOptions& options);
+
+std::unique_ptr<Model> load_folder(const std::filesystem::path& folder, const LoadOptions& options);
+
+// An entry of sentence-transformers' modules.json.
+struct SentenceModule {
+  std::string type;  // "Pooling" for that class of sentence-transformers, and the whole name for a foreign one.
+  std::string path;
+};
+
+// There are none if there is no such file.
+std::vector<SentenceModule> read_sentence_modules(const std::filesystem::path& folder);
+
+}  // namespace frit::models
