@@ -6,14 +6,15 @@ import collections
 import functools
 import json
 import os
+import warnings
 from typing import Any
 
-from . import _errors
 from ._arguments import DeviceLike
 from ._components import native_llm
 from ._core import Device, DType
 from ._io import PathLike
 from ._tensor import Tensor
+from .nn._module import Hook, HookHandle
 from .nn._native import NativeModule
 
 
@@ -57,10 +58,11 @@ def _given(inputs: dict[str, Tensor | None]) -> dict[str, Tensor]:
 class Group(NativeModule):
     """Holds some of a block's layers, so that they have transformers' names. The block calls them itself."""
 
-    def _refuse_hook(self, hook: object) -> Any:
-        raise _errors.ValueError("this module only holds layers, and is never called; hook one of them, or its parent")
+    def _warn_of_hook(self, hook: Hook) -> HookHandle:
+        warnings.warn("this module only holds layers, and is never called; hook one of them", stacklevel=2)
+        return HookHandle({}, hook)
 
-    register_forward_hook = register_forward_pre_hook = _refuse_hook
+    register_forward_hook = register_forward_pre_hook = _warn_of_hook
 
 
 class Block(NativeModule):

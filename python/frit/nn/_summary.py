@@ -67,7 +67,7 @@ def _output_shapes(model: Module, args: tuple[Any, ...], kwargs: dict[str, Any])
         for module in model.modules():
             values = [(buffer, buffer._value) for buffer in module.buffers(recurse=False)]
             undo.callback(_put_back, module, dict(vars(module)), values)
-            undo.callback(module.register_forward_hook(note).remove)
+            undo.callback(Module.register_forward_hook(module, note).remove)  # A holder of layers would warn.
             module.training = False  # Not through `eval`, which a user's class may extend with lasting effects.
         _core.rehearse(call)
     return shapes

@@ -139,6 +139,8 @@ def test_a_model_is_an_ordinary_module(tmp_path):
     model = frit.models.load(tmp_path)
     for twin in (copy.deepcopy(model), pickle.loads(pickle.dumps(model))):
         assert_same_results(twin, reference, batch())
+    shapes = {layer.name: layer.output_shape for layer in nn.summary(model, **moved(batch())).layers}
+    assert shapes["bert.encoder.layer.1.intermediate.dense"] == (3, 7, 24)
     compiled = frit.compile(model)
     assert_same_results(compiled, reference, batch())
 
@@ -152,7 +154,7 @@ def test_a_model_is_an_ordinary_module(tmp_path):
     assert_same_gradients(model, reference, batch())
     assert_close(*seen)
     assert_same_results(compiled, reference, batch())
-    with pytest.raises(frit.ValueError, match="never called"):
+    with pytest.warns(UserWarning, match="never called"):
         model.bert.encoder.register_forward_hook(print)
 
     for module in model.train().modules():
