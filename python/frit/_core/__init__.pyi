@@ -1052,6 +1052,8 @@ class ModuleOutline:
     @property
     def children(self) -> list[ModuleOutline]: ...
 
+def outline_of(arg: Module, /) -> ModuleOutline: ...
+
 class Sequential:
     pass
 
