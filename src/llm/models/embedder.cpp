@@ -4,6 +4,7 @@
 #include "core/text.hpp"
 #include "core/utf8.hpp"
 #include "frit/ops.hpp"
+#include "hub/cache.hpp"
 #include "llm/folder.hpp"
 #include "llm/models/load.hpp"
 #include "llm/models/text_batches.hpp"
@@ -114,6 +115,15 @@ struct Recipe {
   bool normalizes = false;
 };
 
+// Another program may have filled the cache without this file, and a guess at the pooling would give wrong embeddings.
+void check_modules_are_known(const std::string& name, const fs::path& folder) {
+  if (folder == utf8_path(name) || llm::is_file(folder / "modules.json")) return;
+  const hub::RepositoryCache cache(folder.parent_path().parent_path().parent_path(), name);
+  if (!cache.is_absent(utf8_name(folder.filename()), "modules.json"))
+    fail<FileError>("Embedder: the cache does not show whether ", name,
+                    " has a modules.json, which names its pooling; load it once with the Hub in reach");
+}
+
 }  // namespace
 
 struct Embedder::Parts {
@@ -133,7 +143,9 @@ Embedder::Embedder(const std::string& name, const LoadOptions& options) {
     fail<ValueError>("Embedder: it always loads the base model, so it takes neither architecture nor num_labels");
   LoadOptions of_base = options;
   of_base.architecture = "AutoModel";
-  parts_ = std::make_shared<const Parts>(folder_of(name, of_base), of_base);
+  const fs::path folder = folder_of(name, of_base);
+  check_modules_are_known(name, folder);
+  parts_ = std::make_shared<const Parts>(folder, of_base);
 }
 
 std::int64_t Embedder::dimension() const { return parts_->dimension; }

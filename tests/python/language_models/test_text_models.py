@@ -80,6 +80,20 @@ def test_a_list_of_poolings_and_a_default_prompt_from_the_hub(tmp_path, monkeypa
     assert_close(embedder.embed("a b"), pooled(reference, tokenizer, ["q a b"], ["lasttoken", "cls_token"]))
 
 
+def test_a_cache_that_hides_the_pooling_is_refused(monkeypatch, tmp_path):
+    folder = tmp_path / "source"
+    reference, tokenizer = save_encoder(folder, "BertModel"), save_tokenizer(folder)
+    files = {path.name: path.read_bytes() for path in folder.iterdir()}
+    with mock_hub(monkeypatch, tmp_path / "home", "some/model", files):
+        for name in files:  # As transformers leaves it.
+            frit.hub.download("some/model", name)
+        with pytest.raises(frit.FileError, match=r"modules\.json"):
+            frit.models.Embedder("some/model", local_files_only=True)
+        frit.models.Embedder("some/model")
+        embedder = frit.models.Embedder("some/model", local_files_only=True)
+    assert_close(embedder.embed("a b"), pooled(reference, tokenizer, ["a b"]))
+
+
 def test_refusals(tmp_path):
     save_encoder(tmp_path, "BertModel")
     save_tokenizer(tmp_path)
