@@ -23,7 +23,8 @@ std::optional<Shape> padded_shape(const Value& value) {
   if (value.shape.size() < 2 || !value.offset.is_zero() || value.shape.back() <= most_padding) return std::nullopt;
   Shape shape = value.shape;
   const std::int64_t length = std::exchange(shape.back(), value.strides.end()[-2]);
-  const bool is_padded = shape.back() > length && shape.back() < length + most_padding && is_dense(shape, value.strides);
+  const bool is_padded =
+      shape.back() > length && shape.back() < length + most_padding && is_dense(shape, value.strides);
   return is_padded ? std::optional(shape) : std::nullopt;
 }
 

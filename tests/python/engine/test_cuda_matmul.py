@@ -172,8 +172,8 @@ def test_random_graphs_joined_against_apart(seed):
 def test_the_result_does_not_replace_what_the_epilogue_reads():
     x, y, w, v = (whole_numbers(rows, 24) for rows in (304, 304, 80, 80))
     first, second = (placed(x), placed(w)), (placed(y), placed(v))
-    (result,), is_own = run("fused-mma", lambda: [F.linear(*first).sign() * F.linear(*second)])
-    assert_equal(result, TF.linear(x.float(), w.float()).sign() * TF.linear(y.float(), v.float()))
+    (result,), is_own = run("fused-mma", lambda: [frit.maximum(F.linear(*first), F.linear(*second))])
+    assert_equal(result, torch.maximum(TF.linear(x.float(), w.float()), TF.linear(y.float(), v.float())))
     assert is_own
 
 
