@@ -24,6 +24,11 @@ struct FRIT_HUB_API MissingFile : FileError {
   using FileError::FileError;
 };
 
+/// Offline, the cache has neither the file nor a note that the repository lacks it.
+struct FRIT_HUB_API NotCached : MissingFile {
+  using MissingFile::MissingFile;
+};
+
 /// The Hub kept answering with an error of its own (5xx or 429), which says nothing about the file.
 struct FRIT_HUB_API ServerError : FileError {
   using FileError::FileError;

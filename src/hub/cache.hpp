@@ -9,7 +9,6 @@
 #include <vector>
 
 #include "core/os_files.hpp"
-#include "frit/export.hpp"
 
 namespace frit::hub {
 
@@ -18,7 +17,7 @@ bool is_hash(std::string_view name, std::size_t digits);
 
 // One repository in Hugging Face's cache. `blobs/ETAG` has a file's bytes, `snapshots/COMMIT/NAME` links to them, and
 // `refs/BRANCH` names a commit. Failures raise `std::system_error`.
-class FRIT_API RepositoryCache {
+class RepositoryCache {
  public:
   RepositoryCache(const std::filesystem::path& cache, const std::string& repo_id);
 

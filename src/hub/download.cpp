@@ -120,8 +120,8 @@ class Download {
     if (is_pinned && cache.is_absent(options_.revision, filename_))
       refuse<MissingFile>("the repository has no such file");
     if (is_offline)
-      refuse<MissingFile>("it is not in the cache, and ",
-                          options_.local_files_only ? "local_files_only" : "HF_HUB_OFFLINE", " forbids fetching it");
+      refuse<NotCached>("it is not in the cache, and ",
+                        options_.local_files_only ? "local_files_only" : "HF_HUB_OFFLINE", " forbids fetching it");
     const Client client(endpoint_of(options_), token_of(options_));
     RemoteFile remote;
     for (int failures = 1; remote.commit.empty(); ++failures) {

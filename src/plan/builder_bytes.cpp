@@ -1,6 +1,5 @@
 // Matmuls of 8-bit numbers. A device without a kernel for them multiplies 16-bit floats, which hold them exactly.
 #include <algorithm>
-#include <array>
 
 #include "core/dtype.hpp"
 #include "plan/builder.hpp"
@@ -52,16 +51,17 @@ Value Builder::scaled_matmul(const Value& a, const Value& b, const Values& scale
   if (!support) return finish(exact_matmul(a, b));
   Values inputs = byte_factors(a, b);
   const Shape shape = op.result();
-  const std::array vectors{along(scales[0], shape, 0), along(scales[1], shape, 1)};
+  const std::optional<Value> by_row = along(scales[0], shape, 0);
+  const std::optional<Value> by_column = along(scales[1], shape, 1);
   const bool are_numbers = numel(scales[0].shape) == 1 && numel(scales[1].shape) == 1;
   const Scales needed = are_numbers ? Scales::Numbers : Scales::Vectors;
-  if (!vectors[0] || !vectors[1] || needed > support->most_scales || (dtype != float16 && dtype != bfloat16) ||
+  if (!by_row || !by_column || needed > support->most_scales || (dtype != float16 && dtype != bfloat16) ||
       (bias && (bias->dtype != dtype || bias->shape != Shape{op.n})))
     return finish(library_kernel(op, std::move(inputs), {allocate(shape, float32)})[0]);
   op.scales = needed;
   if (bias) inputs.push_back(dense_and_aligned(*bias, dtype));
-  for (std::size_t i = 0; i < 2; ++i)
-    inputs.push_back(dense_and_aligned(are_numbers ? scales[i] : *vectors[i], float32));
+  inputs.push_back(dense_and_aligned(are_numbers ? scales[0] : *by_row, float32));
+  inputs.push_back(dense_and_aligned(are_numbers ? scales[1] : *by_column, float32));
   return library_kernel(op, std::move(inputs), {allocate(shape, dtype)})[0];
 }
 

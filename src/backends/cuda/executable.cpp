@@ -21,7 +21,7 @@ class CudaExecutable final : public kernel::Executable {
       for (std::unique_ptr<Command>& command : stage.commands) steps_.push_back({std::move(command)});
       steps_.back().ends_batch = true;
       has_choices_ = has_choices_ || stage.has_costly_choice;
-      if (stage.joined) joined_.push_back(std::move(*stage.joined));
+      if (auto joined = std::move(stage.joined)) joined_.push_back(std::move(*joined));
     }
     for (const kernel::Batch& batch : batches) {
       for (const kernel::Launch& launch : batch) work_ += estimated_work(launch);

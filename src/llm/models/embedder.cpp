@@ -4,7 +4,6 @@
 #include "core/text.hpp"
 #include "core/utf8.hpp"
 #include "frit/ops.hpp"
-#include "hub/cache.hpp"
 #include "llm/folder.hpp"
 #include "llm/models/load.hpp"
 #include "llm/models/text_batches.hpp"
@@ -116,12 +115,18 @@ struct Recipe {
 };
 
 // Another program may have filled the cache without this file, and a guess at the pooling would give wrong embeddings.
-void check_modules_are_known(const std::string& name, const fs::path& folder) {
-  if (folder == utf8_path(name) || llm::is_file(folder / "modules.json")) return;
-  const hub::RepositoryCache cache(folder.parent_path().parent_path().parent_path(), name);
-  if (!cache.is_absent(utf8_name(folder.filename()), "modules.json"))
+void check_modules_are_known(const std::string& name, const fs::path& folder, hub::DownloadOptions options) {
+  if (folder == utf8_path(name)) return;
+  options.revision = utf8_name(folder.filename());
+  options.local_files_only = true;
+  try {
+    hub::download(name, "modules.json", options);
+  } catch (const hub::NotCached&) {
     fail<FileError>("Embedder: the cache does not show whether ", name,
                     " has a modules.json, which names its pooling; load it once with the Hub in reach");
+  } catch (const hub::MissingFile&) {
+    return;  // It is known to have none.
+  }
 }
 
 }  // namespace
@@ -144,7 +149,7 @@ Embedder::Embedder(const std::string& name, const LoadOptions& options) {
   LoadOptions of_base = options;
   of_base.architecture = "AutoModel";
   const fs::path folder = folder_of(name, of_base);
-  check_modules_are_known(name, folder);
+  check_modules_are_known(name, folder, options.download);
   parts_ = std::make_shared<const Parts>(folder, of_base);
 }
 
