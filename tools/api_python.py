@@ -27,7 +27,7 @@ class Verbatim(str):
 def is_internal(base: type) -> bool:
     """Whether a base class is no promise itself, so that its members count as those of its subclasses."""
     is_hidden = base.__name__.startswith("_") and base.__module__.startswith("frit")
-    return is_hidden or base.__module__ in ("frit.nn._native", "frit.nn._function_layer")
+    return is_hidden or base.__module__ in ("frit.nn._layer", "frit.nn._native", "frit.nn._function_layer")
 
 
 def default_of(parameter: inspect.Parameter) -> Any:

@@ -65,14 +65,26 @@ class Group(NativeModule):
     register_forward_hook = register_forward_pre_hook = _warn_of_hook
 
 
-class Block(NativeModule):
+class _Callable(NativeModule):
+    def _run(self, first: Tensor | None, others: dict[str, Tensor]) -> Any:
+        raise NotImplementedError
+
+    def forward(
+        self, input_ids: Tensor | None = None, attention_mask: Tensor | None = None, **inputs: Tensor | None
+    ) -> Any:
+        """A model also takes `token_type_ids` and `position_ids`, and for a loss `labels`, or `start_positions` and
+        `end_positions`. A layer takes hidden states in place of `input_ids`."""
+        return self._run(input_ids, _given({"attention_mask": attention_mask, **inputs}))
+
+
+class Block(_Callable):
     """A part of a model, such as its embeddings or one layer."""
 
-    def forward(self, input: Tensor, attention_mask: Tensor | None = None, **inputs: Tensor | None) -> Tensor:
-        return native_llm.run_block(self, input, _given({"attention_mask": attention_mask, **inputs}))
+    def _run(self, first: Any, others: dict[str, Tensor]) -> Tensor:
+        return native_llm.run_block(self, first, others)
 
 
-class Model(NativeModule):
+class Model(_Callable):
     """The base of the classes that `load` returns, which have the names that they have in transformers."""
 
     max_length: int
@@ -83,13 +95,8 @@ class Model(NativeModule):
         """A copy of config.json, with the changes that `load` made."""
         return dict(json.loads(self._twins.config()))
 
-    def forward(
-        self, input_ids: Tensor | None = None, attention_mask: Tensor | None = None, **inputs: Tensor | None
-    ) -> ModelOutput:
-        """Also takes `token_type_ids` and `position_ids`, and for a loss `labels`, or `start_positions` and
-        `end_positions`."""
-        given = _given({"input_ids": input_ids, "attention_mask": attention_mask, **inputs})
-        return _output(native_llm.run_model(self, given))
+    def _run(self, first: Tensor | None, others: dict[str, Tensor]) -> ModelOutput:
+        return _output(native_llm.run_model(self, _given({"input_ids": first, **others})))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _empty_model, (type(self).__name__,), self.__getstate__()

@@ -7,6 +7,7 @@ from collections.abc import ItemsView, Iterable, Iterator, KeysView, Mapping, Va
 from typing import Any, Self
 
 from .. import _errors
+from ._layer import Layer
 from ._module import Module
 
 type _NamedModules = Mapping[str, Module] | ModuleDict | Iterable[tuple[str, Module]]
@@ -160,7 +161,7 @@ class ModuleDict(_Container):
         self._remove_all()
 
 
-class Sequential(_Row):
+class Sequential(_Row, Layer):
     """Layers that run one after the other, named "0", "1" and so on, or by a dict's keys."""
 
     def __init__(self, *layers: Module | Mapping[str, Module]) -> None:
@@ -174,7 +175,7 @@ class Sequential(_Row):
             Sequential(dict(self._members(Module)[index])) if isinstance(index, slice) else super().__getitem__(index)
         )
 
-    def forward(self, input: Any) -> Any:
+    def _compute(self, input: Any) -> Any:
         for layer in self:
             input = layer(input)
         return input

@@ -8,6 +8,7 @@ from .. import _core
 from .._handle import raw
 from .._tensor import Tensor, wrap
 from ._containers import ModuleList, Sequential
+from ._layer import Layer
 from ._module import Module
 from ._parameter import Buffer, Cell, Parameter, adopt, as_buffer
 
@@ -54,16 +55,6 @@ class NativeModule(Module):
     def _take(self, outline: _core.ModuleOutline) -> None:
         """Gets its settings, parameters, buffers and children from a C++ module that has just been constructed."""
         _fill(self, outline)
-
-
-class Layer(Module):
-    """A module with one input."""
-
-    def _compute(self, input: Tensor) -> Any:
-        raise NotImplementedError
-
-    def forward(self, input: Tensor) -> Any:
-        return self._compute(input)
 
 
 class NativeLayer(NativeModule, Layer):
