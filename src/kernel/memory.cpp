@@ -12,13 +12,14 @@
 namespace frit::kernel {
 namespace {
 
-// Freed blocks wait for a request of their size class, up to twice the peak. When changing shapes keep pushing blocks
+// Freed blocks wait for a request of up to an eighth less, up to twice the peak. When changing shapes keep pushing blocks
 // out, new ones get powers of two and serve requests down to a quarter of their size. That surplus counts as cached.
 constexpr std::int64_t cache_allowance = 64 << 20;
 constexpr std::int64_t most_surplus = 512 << 20;
 
-// With eight sizes for each power of two, similar requests share blocks and waste at most an eighth.
-std::int64_t size_class(std::int64_t bytes, unsigned sizes) {
+// With so many sizes for each power of two, a block is hardly larger than its tensor.
+std::int64_t size_class(std::int64_t bytes) {
+  constexpr unsigned sizes = 256;
   const auto step = static_cast<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(bytes)) / sizes);
   return round_up(std::max<std::int64_t>(bytes, 1), std::max(step, smallest_block));
 }
@@ -100,12 +101,13 @@ Block MemoryPool::make_block(std::int64_t capacity) {
 
 Block MemoryPool::take(std::int64_t bytes, bool is_scratch) {
   check_size(bytes);
-  const std::int64_t capacity = std::min(size_class(bytes, is_scratch ? 256 : 8), source_.largest_block);
+  const std::int64_t capacity = std::min(size_class(bytes), source_.largest_block);
   const std::scoped_lock lock(mutex_);
   Block block;
   if (in_use_ + capacity <= limit_) {
     const auto found = idle_.lower_bound({capacity, 0});
-    const std::int64_t surplus = is_scratch && limit_ == source_.capacity ? 3 * capacity : allowed_surplus(capacity);
+    const std::int64_t surplus =
+        is_scratch && limit_ == source_.capacity ? 3 * capacity : std::max(capacity / 8, allowed_surplus(capacity));
     if (found != idle_.end() && found->first.first - capacity <= surplus) {
       block = found->second.block;
       add_cached(-block.capacity);

@@ -32,6 +32,34 @@ void coalesce_axes(Step& step) {
   coalesce(step.shape, layouts);
 }
 
+// A weight can be updated in place only after the last anchor op that reads it. So the element-wise work that leads to
+// the update must not move up into an earlier one, such as the matmul that makes the weight's gradient.
+void keep_updates_after_readers(Steps& lowered) {
+  constexpr std::int64_t least_bytes = 256 << 10;
+  std::vector<Step>& steps = lowered.steps;
+  std::vector<int> last_anchor(lowered.storages.size(), -1);
+  std::vector<int> bound(steps.size(), -1);  // For element-wise steps.
+  for (int index = 0; index < std::ssize(steps); ++index) {
+    const Step& step = steps[index];
+    for (const Value& input : step.inputs) {
+      if (input.source != Value::Source::Storage || step.outputs.empty()) continue;
+      if (step.kind == Step::Kind::Map && input.writer >= 0) bound[index] = std::max(bound[index], bound[input.writer]);
+      const Storage& storage = lowered.storages[input.id];
+      if (!storage.is_input || storage.held || storage.bytes < least_bytes) continue;
+      if (step.kind == Step::Kind::Heavy) last_anchor[input.id] = index;
+      if (step.kind == Step::Kind::Map) bound[index] = std::max(bound[index], last_anchor[input.id]);
+    }
+  }
+  for (auto index = std::ssize(steps); index-- > 0;) {
+    if (bound[index] < 0) continue;
+    steps[index].earliest = std::max(steps[index].earliest, bound[index]);
+    for (const Value& input : steps[index].inputs) {
+      if (input.writer > bound[index] && steps[input.writer].kind == Step::Kind::Map)
+        bound[input.writer] = std::max(bound[input.writer], bound[index]);
+    }
+  }
+}
+
 class Fuser {
  public:
   Fuser(Steps& lowered, const kernel::Capabilities& capabilities, bool within_nodes)
@@ -390,6 +418,7 @@ class Fuser {
 }  // namespace
 
 std::vector<Group> fuse(Steps& lowered, const kernel::Capabilities& capabilities, bool within_nodes) {
+  keep_updates_after_readers(lowered);
   return Fuser(lowered, capabilities, within_nodes).run();
 }
 

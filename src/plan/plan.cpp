@@ -145,8 +145,7 @@ Draft draft(const Trace& trace, const kernel::Capabilities& capabilities, const 
   if (!deterministic) reorder_copies(lowered);
   if (!deterministic) join_siblings(lowered, capabilities);
   if (!deterministic) read_pieces_in_place(lowered, capabilities);
-  // A CPU has no arithmetic to spare while it waits for memory.
-  if (!deterministic && !capabilities.has_host_memory) recompute(lowered);
+  if (!deterministic) recompute(lowered);
   // A CPU widens its weights again, or keeps packed copies of its own.
   auto narrow_weights = deterministic || capabilities.has_host_memory ? nullptr : NarrowWeights::carry(lowered);
   const std::vector<Group> groups = fuse(lowered, capabilities, deterministic);

@@ -60,7 +60,7 @@ def test_a_large_value_leaves_room_for_several_small_ones(device):
     assert growth_of_peak(lambda: frit.eval(total())) < (17 if device.type == "webgpu" else 10) * MIB
 
 
-def test_a_gpu_recomputes_a_cheap_activation(device):
+def test_a_cheap_activation_is_recomputed(device):
     x, weights = ready(8192, 32), [(ready(32, 32) / 6).requires_grad_() for _ in range(12)]
     frit.eval(*weights)
 
@@ -71,8 +71,21 @@ def test_a_gpu_recomputes_a_cheap_activation(device):
             y = y * frit.sigmoid(1.7 * y)
         frit.eval(*frit.grad(y.sum(), weights))
 
-    kept = 3 if device.type == "cpu" else 2  # Of each layer's values.
-    assert growth_of_peak(work) < (12 * kept + 7) * MIB
+    assert growth_of_peak(work) < (12 * 2 + 7) * MIB  # Two of each layer's three values are kept.
+
+
+def test_a_weight_is_updated_in_place_if_it_is_read_after_its_gradient_is_made(device):
+    x, gradient, weight, moment = ready(8, 512), ready(8, 512), ready(512, 512), ready(512, 512)
+    expected = weight.numpy() - np.tanh(moment.numpy() + x.numpy().T @ gradient.numpy())
+
+    def step():
+        made, passed_on = x.T @ gradient, gradient @ weight.T
+        moment.add_(made)
+        weight.sub_(moment.tanh())
+        frit.eval(made, passed_on, weight, moment)
+
+    assert growth_of_peak(step) < 1.9 * MIB  # The weight's gradient and the matmuls' scratch, but no second weight.
+    assert_close(weight, expected, least_scale=10)
 
 
 def test_a_maximum_finds_its_element_after_a_long_wait(device):

@@ -38,6 +38,7 @@ CASES = [
     conv("conv_transpose2d", (4, 7, 5), (4, 1, 2, 3), 4, stride=(1, 2), padding=(3, 0), groups=4),
     conv("conv_transpose2d", (4, 7, 5), (4, 3, 2, 6), 6, stride=(2, 3), padding=(3, 0), output_padding=1, groups=2),
     conv("conv2d", (6, 40, 41), (12, 1, 3, 3), 12, padding=1, groups=6),
+    conv("conv2d", (330, 9, 7), (330, 1, 5, 7), 330, stride=(1, 2), padding=(3, 5), dilation=(2, 1), groups=330),
     conv("conv2d", (3, 9, 11), (4, 3, 2, 2), 4, stride=2),
     # PyTorch's own gradient takes no output padding beyond the stride, which only a dilation allows.
     Case(

@@ -1,6 +1,7 @@
 #include "backends/cpu/heavy.hpp"
 #include "backends/cpu/matmul/onednn.hpp"
 #include "backends/cpu/matmul/weighted_sums.hpp"
+#include "backends/cpu/nn/depthwise_gradient.hpp"
 #include "backends/cpu/threads.hpp"
 
 namespace frit::cpu {
@@ -111,6 +112,8 @@ std::unique_ptr<HeavyKernel> make_heavy(const Convolution& op, const kernel::Anc
                             .weight_pitch = {taps, op.input[1] * taps}};
     if (std::unique_ptr<HeavyKernel> own = make_weighted_sums(sums, threads)) return own;
   }
+  const bool is_depthwise = op.groups > 1 && op.groups == op.input[1] && op.groups == op.output[1];
+  if (op.pass == Pass::WeightGradient && is_depthwise) return make_depthwise_gradient(op, threads);
   return translating_errors("conv2d", [&] { return std::make_unique<ConvolutionKernel>(op, threads); });
 }
 
