@@ -1,6 +1,7 @@
 import gc
 import os
 import signal
+import zlib
 
 import pytest
 import torch
@@ -51,7 +52,18 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize("device", metafunc.config.devices, indirect=True)
 
 
+def is_left_to_a_hardware_gpu(item):
+    """A software GPU runs no published weights. As WebGPU, whose kernels are Vulkan's, it runs a third of the tests."""
+    device = item.callspec.params.get("device") if hasattr(item, "callspec") else None
+    if device not in item.config.sampled_devices:
+        return False
+    is_sampled = device.startswith("webgpu") and not {"case", "default_limits"} & set(item.fixturenames)
+    return "published" in item.name or (is_sampled and zlib.crc32(item.nodeid.encode()) % 3 != 0)
+
+
 def is_left_to_the_sweeps(item):
+    if is_left_to_a_hardware_gpu(item):
+        return True
     marker = item.get_closest_marker("sweep")
     if marker is None or not marker.kwargs.get("software_only"):
         return marker is not None
@@ -64,7 +76,7 @@ def pytest_collection_modifyitems(config, items):
         items[:] = [item for item in items if "device" in item.fixturenames]
     if not (config.getoption("full") or config.getoption("cover")):
         items[:] = [item for item in items if not is_left_to_the_sweeps(item)]
-        if has_default_limits() and config.sampled_devices:  # The run without them has had every test.
+        if has_default_limits() and config.sampled_devices:  # This is the second run of these tests.
             items[:] = [item for i, item in enumerate(items) if i % 6 == 0 or "default_limits" in item.fixturenames]
     items[:] = items[part - 1 :: parts]
 
