@@ -35,30 +35,6 @@ struct Entry {
   Kernels kernels;
 };
 
-// It only has to tell most launches apart, since an entry is compared in full.
-std::uint64_t hash_of(const Launch& launch, const Target& target) {
-  std::uint64_t hash = 0;
-  const auto mix = [&](auto value) {
-    hash = (std::rotl(hash, 5) ^ static_cast<std::uint64_t>(value)) * 0x9e3779b97f4a7c15;
-  };
-  mix(target.workgroup_threads);
-  mix(target.workspace_start);
-  for (const std::int64_t size : launch.domain) mix(size);
-  for (const kernel::Instruction& instruction : launch.program) {
-    mix(instruction.code);
-    mix(instruction.prim);
-    mix(instruction.ref);
-  }
-  Launch::for_each_buffer(launch, [&](const Operand& operand, bool) {
-    mix(operand.buffer);
-    mix(operand.dtype);
-    mix(operand.bytes);
-    mix(operand.offset.constant);
-    for (const std::int64_t stride : operand.strides) mix(stride);
-  });
-  return hash;
-}
-
 std::size_t bytes_of(const Entry& entry) {
   std::size_t bytes = sizeof(Entry) + entry.launch.operands.size() * sizeof(Operand) +
                       entry.launch.program.size() * sizeof(kernel::Instruction);
@@ -74,6 +50,36 @@ bool has_own_scalars(const Launch& launch) {
 }
 
 }  // namespace
+
+std::uint64_t hash_of(const Launch& launch, const Target& target) {
+  std::uint64_t hash = 0;
+  const auto mix = [&](auto value) {
+    hash = (std::rotl(hash, 5) ^ static_cast<std::uint64_t>(value)) * 0x9e3779b97f4a7c15;
+  };
+  mix(target.workgroup_threads);
+  mix(target.workspace_start);
+  mix(target.long_positions);
+  mix(launch.kept);
+  for (const std::int64_t size : launch.domain) mix(size);
+  for (const kernel::Instruction& instruction : launch.program) {
+    mix(instruction.code);
+    mix(instruction.prim);
+    mix(instruction.ref);
+    mix(instruction.dtype);
+    mix(instruction.args[0] + 1024 * instruction.args[1]);
+    mix(std::bit_cast<std::uint64_t>(instruction.literal.as<double>()));
+  }
+  Launch::for_each_buffer(launch, [&](const Operand& operand, bool) {
+    mix(operand.buffer);
+    mix(operand.dtype);
+    mix(operand.bytes);
+    mix(operand.offset.constant);
+    mix(2 * operand.offset.param + int{operand.offset.param_aligned});
+    mix(operand.limit);
+    for (const std::int64_t stride : operand.strides) mix(stride);
+  });
+  return hash;
+}
 
 Kernels generate_once(const Launch& launch, const Target& target, const Generator& generate) {
   constexpr std::size_t most_bytes = 16 << 20;

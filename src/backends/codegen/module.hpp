@@ -114,6 +114,7 @@ class Module {
   // Whether the compiler may rewrite arithmetic in ways that change its result.
   [[nodiscard]] bool simplifies_floats() const { return simplifies_floats_; }
 
+  [[nodiscard]] std::size_t arguments() const { return kernel_.arguments.size(); }
   // An `Index`.
   std::string size(std::int64_t value) { return offset_argument({.constant = value}); }
   std::string offset(const kernel::Offset& offset);

@@ -12,6 +12,7 @@ using kernel::Code;
 using kernel::Instruction;
 using kernel::Level;
 using kernel::Operand;
+using enum SizeSource::Kind;
 
 // Keys of the argument cache that are not an operand's or an axis's number.
 constexpr int domain_key = -1;
@@ -81,9 +82,16 @@ std::string Emitter::let(std::string_view expression) {
   return name;
 }
 
+std::string Emitter::size(const SizeSource& source) {
+  const std::size_t first = module_.arguments();
+  std::string name = module_.size(source.kind == Derived ? 0 : source.in(launch_, {}));
+  sizes_.push_back({first, module_.arguments(), source});
+  return name;
+}
+
 std::string Emitter::extent(std::size_t axis) {
   std::string& name = arguments_[{domain_key, axis}];
-  if (name.empty()) name = module_.size(launch_.domain[axis]);
+  if (name.empty()) name = size({Extent, 0, axis});
   return name;
 }
 
@@ -101,14 +109,20 @@ std::string Emitter::stride(int operand, std::size_t axis) {
   std::string& name = arguments_[{operand, axis}];
   if (!name.empty()) return name;
   const Operand& of = launch_.operands[operand];
-  if (axis == offset_key) return name = module_.offset(of.offset);
-  const std::int64_t value = axis == step_key ? of.step : of.strides[axis];
-  return name = value == 0 || value == 1 ? text(value, "u") : module_.size(value);
+  if (axis == offset_key) {
+    const std::size_t first = module_.arguments();
+    name = module_.offset(of.offset);
+    sizes_.push_back({first, module_.arguments(), {Offset, operand}});
+    return name;
+  }
+  const SizeSource source{axis == step_key ? Step : Stride, operand, axis};
+  const std::int64_t value = source.in(launch_, {});
+  return name = value == 0 || value == 1 ? text(value, "u") : size(source);
 }
 
-std::string Emitter::limit(int operand, std::int64_t value) {
-  std::string& name = arguments_[{operand, limit_key}];
-  if (name.empty()) name = module_.size(value);
+std::string Emitter::limit(const SizeSource& source) {
+  std::string& name = arguments_[{source.index, limit_key}];
+  if (name.empty()) name = size(source);
   return name;
 }
 
@@ -119,7 +133,7 @@ std::string Emitter::inside(int instruction, Site& site, int lane) {
   const bool is_shared =
       operand.strides[lanes_.axis] == 0 || (moves_vectors(instruction) && operand.limit % lanes_.width == 0);
   if (lane > 0 && is_shared) return value(instruction, site, 0);
-  return text("i32((", position(ref, site, lane), ") < (", limit(ref, operand.limit), "))");
+  return text("i32((", position(ref, site, lane), ") < (", limit({Limit, ref}), "))");
 }
 
 // Positions are unsigned, and wrap around correctly for negative strides.
@@ -168,7 +182,7 @@ std::string Emitter::load(int instruction, Site& site, int lane) {
   if (lane > 0 && operand.strides[lanes_.axis] == 0) return value(instruction, site, 0);
   const auto access = [&](int width, int first_lane) {
     std::string at = position(ref, site, first_lane);
-    if (operand.limit > 0) at = text("min(", at, ", ", limit(ref, (operand.limit - 1) / width * width), ")");
+    if (operand.limit > 0) at = text("min(", at, ", ", limit({LastVector, ref, static_cast<std::size_t>(width)}), ")");
     return text(module_.loader(operand, width), "(", at, ")");
   };
   if (!moves_vectors(instruction)) return access(1, lane);

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "backends/codegen/module.hpp"
+#include "backends/codegen/fused/any_size.hpp"
 #include "core/text.hpp"
 
 namespace frit::codegen {
@@ -51,6 +51,10 @@ class Emitter {
   // Appends the coordinates along `axes` of the point with the row-major number `flat`.
   void locate(Site& site, std::string flat, const Shape& axes);
   std::string extent(std::size_t axis);
+  // An argument for a size. In a kernel for any size, none may be made in another way.
+  std::string size(const SizeSource& source);
+  std::string derived(int number) { return size({SizeSource::Kind::Derived, number}); }
+  AnySizeKernel finish(std::int64_t threads) { return {module_.finish(take_body(), threads, 0), std::move(sizes_)}; }
 
   // Holds what is the same along a row.
   Site& row() { return row_; }
@@ -77,7 +81,7 @@ class Emitter {
   std::string operand_of(const kernel::Instruction& user, int position, Site& site, int lane);
   [[nodiscard]] bool moves_vectors(int instruction) const;
   std::string stride(int operand, std::size_t axis);
-  std::string limit(int operand, std::int64_t value);
+  std::string limit(const SizeSource& source);
   std::string inside(int instruction, Site& site, int lane);
   std::string position(int operand, Site& site, int lane);
   std::string expression(int instruction, Site& site, int lane);
@@ -91,6 +95,7 @@ class Emitter {
   Lanes lanes_;
   Site row_;
   std::map<std::pair<int, std::size_t>, std::string> arguments_;  // By operand and axis.
+  std::vector<SizeArgument> sizes_;
   std::string body_;
   int names_ = 0;
 };

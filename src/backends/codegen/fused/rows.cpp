@@ -53,6 +53,10 @@ void cache_row(const Launch& launch, const Target& target, RowLayout& layout) {
   if (2 * bytes > target.row_cache_bytes) layout.threads = layout.lanes = 2 * target.workgroup_threads;
 }
 
+// What a row kernel takes as arguments, besides its operands' sizes.
+enum Derived : std::uint8_t { Rows, RowLength, Share, Parts, Turns, Workgroups };
+
+// Its launch has no sizes, and its layout says only whether there are several parts and turns.
 class RowKernel {
  public:
   RowKernel(const Launch& launch, const RowLayout& layout, const Target& target)
@@ -63,7 +67,7 @@ class RowKernel {
         emit_(module_, launch,
               {layout.width, (layout.interleaved ? launch.kept : launch.domain.size()) - 1, layout.exclusive}) {}
 
-  Kernel generate() {
+  AnySizeKernel generate() {
     if (layout_.workgroups > 0) begin_turns();
     place_thread(layout_.workgroups > 0 ? "turn" : "group");
     if (layout_.cached >= 0) {
@@ -75,7 +79,7 @@ class RowKernel {
                       .expand("row_cache.cu"));
     }
     const std::int64_t stride = layout_.lanes * layout_.piece();
-    const std::string length = module_.size(launch_.row_length());
+    const std::string length = emit_.derived(RowLength);
     std::vector<Site> sites(layout_.resident, emit_.row());
     for (std::size_t i = 0; i < sites.size(); ++i) {
       const std::string at =
@@ -86,8 +90,7 @@ class RowKernel {
       emit_.locate(sites[i], emit_.let(text("min(", at, ", ", length, " - ", layout_.piece(), "u)")), reduced_axes());
     }
     if (layout_.workgroups > 0) load_ahead(sites);
-    const std::string share =
-        layout_.parts == 1 ? length : module_.size(round_up(ceil_div(launch_.row_length(), layout_.parts), stride));
+    const std::string share = layout_.parts == 1 ? length : emit_.derived(Share);
     for (int pass = 0; pass < emit_.schedule().passes; ++pass) {
       begin_pass(pass);
       for (std::size_t i = 0; i < sites.size(); ++i) feed(pass, sites[i], text("inside", i), i);
@@ -96,15 +99,11 @@ class RowKernel {
     }
     write_rows();
     if (layout_.workgroups > 0) end_turns();
-    Kernel kernel = module_.finish(emit_.take_body(), layout_.threads,
-                                   layout_.workgroups > 0 ? layout_.workgroups : turns() * layout_.parts);
-    kernel.row_cache_bytes = layout_.cached_bytes;
-    return kernel;
+    return emit_.finish(layout_.threads);
   }
 
  private:
   [[nodiscard]] Shape reduced_axes() const { return axis_range(launch_.kept, launch_.domain.size()); }
-  [[nodiscard]] std::int64_t turns() const { return ceil_div(launch_.rows(), layout_.rows_per_group()); }
   static std::string column_sum(int side_sum, std::size_t step, int lane) {
     return text("column", side_sum, "_", step, "_", lane);
   }
@@ -127,8 +126,7 @@ class RowKernel {
         for (int lane = 0; lane < layout_.width; ++lane) emit_.line("var ", column_sum(i, step, lane), " = 0.0f;");
       }
     }
-    emit_.line("for (var turn = group; turn < ", module_.size(turns()), "; turn += ", module_.size(layout_.workgroups),
-               ") {");
+    emit_.line("for (var turn = group; turn < ", emit_.derived(Turns), "; turn += ", emit_.derived(Workgroups), ") {");
   }
 
   // Few rows are under way at a time, so none may wait for memory twice. The barrier also keeps this turn's reductions
@@ -147,13 +145,14 @@ class RowKernel {
   void end_turns() {
     emit_.line("}");
     const std::int64_t columns = layout_.lanes * layout_.width;
-    const std::string length = module_.size(launch_.row_length());
+    const std::string length = emit_.derived(RowLength);
     std::string store;  // All partial sums lie in the workspace, so they share it.
     for (int i = 0; i < std::ssize(launch_.program); ++i) {
       if (launch_.program[i].code != Code::SideSum) continue;
       const Operand& partial = launch_.operands[launch_.program[i].ref];
       store = module_.storer(partial, 1);
-      const std::string start = emit_.let(text(module_.size(partial.offset.constant), " + group * ", length));
+      const std::string start =
+          emit_.let(text(emit_.size({SizeSource::Kind::Offset, launch_.program[i].ref}), " + group * ", length));
       for (std::int64_t step = 0; step < layout_.resident; ++step) {
         std::string sums;
         for (int lane = 0; lane < layout_.width; ++lane) append_item(sums, column_sum(i, step, lane));
@@ -175,8 +174,8 @@ class RowKernel {
 
   // Threads past the last row repeat it without writing, since all must reach the barriers.
   void place_thread(std::string_view turn) {
-    const std::string parts = layout_.parts == 1 ? "1u" : module_.size(layout_.parts);
-    const std::string rows = module_.size(launch_.rows());
+    const std::string parts = layout_.parts == 1 ? "1u" : emit_.derived(Parts);
+    const std::string rows = emit_.derived(Rows);
     const std::int64_t fast = layout_.interleaved ? layout_.teams() : layout_.lanes;
     emit_.line("let part = group % ", parts, ";");
     emit_.line("let lane = thread ", layout_.interleaved ? "/ " : "% ", fast, "u;");
@@ -436,7 +435,21 @@ std::optional<RowLayout> layout_for_side_sums(const Launch& launch, const Target
 }
 
 Kernel row_kernel(const Launch& launch, const RowLayout& layout, const Target& target) {
-  return RowKernel(launch, layout, target).generate();
+  RowLayout plain = layout;
+  plain.parts = std::min<std::int64_t>(layout.parts, 2);
+  plain.workgroups = std::min<std::int64_t>(layout.workgroups, 1);
+  plain.cached_bytes = 0;
+  const Shape choices{plain.threads,       plain.lanes, plain.interleaved, plain.width,     plain.resident,
+                      plain.steps_at_once, plain.parts, plain.cached,      plain.exclusive, plain.workgroups};
+  const std::int64_t length = launch.row_length();
+  const std::int64_t turns = ceil_div(launch.rows(), layout.rows_per_group());
+  const std::int64_t share = round_up(ceil_div(length, layout.parts), layout.lanes * layout.piece());
+  const std::array derived{launch.rows(), length, share, layout.parts, turns, layout.workgroups};
+  Kernel kernel = with_sizes(launch, target, choices, derived,
+                             [&](const Launch& erased) { return RowKernel(erased, plain, target).generate(); });
+  kernel.workgroups = layout.workgroups > 0 ? layout.workgroups : turns * layout.parts;
+  kernel.row_cache_bytes = layout.cached_bytes;
+  return kernel;
 }
 
 }  // namespace frit::codegen
