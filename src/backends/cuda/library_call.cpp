@@ -34,7 +34,9 @@ std::string key_of(const auto&) { return {}; }
 
 void LibraryCall::tune(Gpu& gpu, Addresses addresses) {
   constexpr double worthwhile = 0.98;
-  if (std::exchange(tuned_, true) || algorithms() == 1) return;
+  if (std::exchange(tuned_, true)) return;
+  find_more_algorithms();
+  if (algorithms() == 1) return;
   double least = std::numeric_limits<double>::infinity();
   for (std::size_t algorithm = 0; algorithm < algorithms(); ++algorithm) {
     try {

@@ -30,6 +30,8 @@ class LibraryCall {
 
  private:
   [[nodiscard]] virtual std::size_t algorithms() const = 0;
+  // Before tuning, for a call that has so far made do with one.
+  virtual void find_more_algorithms() {}
   virtual void enqueue(std::size_t algorithm, Addresses addresses, CUstream stream) = 0;
 
   std::size_t chosen_ = 0;

@@ -2,9 +2,12 @@
 #include <cublasLt.h>
 
 #include <algorithm>
+#include <bit>
+#include <numeric>
 
 #include "backends/cuda/library_call.hpp"
 #include "core/dtype.hpp"
+#include "core/lru_cache.hpp"
 
 namespace frit::cuda {
 namespace {
@@ -18,6 +21,7 @@ struct Cublas {
   FRIT_FUNCTION(cublasLtCreate);
   FRIT_FUNCTION(cublasLtGetStatusString);
   FRIT_FUNCTION(cublasLtMatmul);
+  FRIT_FUNCTION(cublasLtMatmulAlgoCheck);
   FRIT_FUNCTION(cublasLtMatmulAlgoGetHeuristic);
   FRIT_FUNCTION(cublasLtMatmulDescInit_internal);
   FRIT_FUNCTION(cublasLtMatmulDescSetAttribute);
@@ -58,9 +62,23 @@ cudaDataType type_of(DType dtype) {
   }
 }
 
+constexpr std::int64_t most_workspace_bytes = 32 << 20;
+
+// Sizes with the same number differ by less than half.
+std::int64_t size_class(std::int64_t size) {
+  const int bits = std::bit_width(static_cast<std::uint64_t>(size));
+  return bits < 2 ? size : 2 * bits + (size >> (bits - 2));
+}
+
+// What the heuristics have said of a problem.
+struct Advice {
+  cublasLtMatmulAlgo_t best;
+  std::int64_t workspace_bytes;
+};
+
 class MatmulCall final : public LibraryCall {
  public:
-  MatmulCall(Gpu& gpu, const kernel::Matmul& op, const kernel::AnchorOp& anchor)
+  MatmulCall(Gpu& gpu, const kernel::Matmul& op, const kernel::AnchorOp& anchor, bool deterministic)
       : handle_(handle_for(gpu)), op_(op), dtype_(anchor.inputs[0].dtype), has_bias_(anchor.inputs.size() % 2 == 1) {
     cublasComputeType_t compute = op.tf32 && dtype_ == float32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F;
     if (dtype_ == float64) compute = CUBLAS_COMPUTE_64F;
@@ -76,7 +94,17 @@ class MatmulCall final : public LibraryCall {
     lay_out(result_, anchor.outputs[0], op.m, op.n, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES);
     if (has_bias_) describe(CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_BIAS);
     if (op.scales != Scales::None) describe_scales();
-    find_algorithms();
+    // The parts of a split sum must not be rounded to 16 bits.
+    if (item_size(dtype_) <= 2)
+      prefer(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, std::uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE});
+    kind_ += text(gpu.device().index(), " ", op.tf32, has_bias_, static_cast<int>(op.scales));
+    for (const std::int64_t size : {numel(op.batch), op.m, op.n, op.k}) kind_ += text(" ", size_class(size));
+    // The heuristics take longer than most matmuls. So a new size uses a similar one's algorithm, until it is tuned.
+    static auto* const advice = new LruCache<Advice>(4096);
+    if (const auto similar = advice->find(kind_); similar && !deterministic && borrow(*similar)) return;
+    find_algorithms(most_workspace_bytes);
+    if (algorithms_.empty()) check(CUBLAS_STATUS_NOT_SUPPORTED);
+    advice->insert(kind_, std::make_shared<Advice>(algorithms_[0].algo, workspace_bytes_));
   }
 
   [[nodiscard]] std::int64_t workspace_bytes() const override { return workspace_bytes_; }
@@ -128,23 +156,40 @@ class MatmulCall final : public LibraryCall {
                                                             : 1;
     const std::int64_t steps = batch_stride | pitch | start;
     prefer(alignment, static_cast<std::uint32_t>((steps & -steps) * item_size(matrix.dtype)));
+    kind_ += text(matrix.dtype, row_major, steps & -steps, " ", std::gcd(inner, 16));
     return row_major ? CUBLAS_OP_N : CUBLAS_OP_T;
   }
 
-  void find_algorithms() {
-    constexpr int most_algorithms = 8;
-    prefer(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, std::uint64_t{32} << 20);
-    // The parts of a split sum must not be rounded to 16 bits.
-    if (item_size(dtype_) <= 2)
-      prefer(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, std::uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE});
+  bool borrow(const Advice& similar) {
+    cublasLtMatmulHeuristicResult_t checked{};
+    if (cublas().cublasLtMatmulAlgoCheck(handle_, &description_, &first_, &second_, &result_, &result_, &similar.best,
+                                         &checked) != CUBLAS_STATUS_SUCCESS)
+      return false;
+    checked.algo = similar.best;
+    algorithms_ = {checked};
+    workspace_bytes_ = std::max(static_cast<std::int64_t>(checked.workspaceSize),
+                                std::min(2 * similar.workspace_bytes, most_workspace_bytes));
+    return is_borrowed_ = true;
+  }
+
+  // Appends them.
+  void find_algorithms(std::int64_t workspace_limit) {
+    prefer(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, static_cast<std::uint64_t>(workspace_limit));
+    std::array<cublasLtMatmulHeuristicResult_t, 8> found{};
     int count = 0;
-    algorithms_.resize(most_algorithms);
-    check(cublas().cublasLtMatmulAlgoGetHeuristic(handle_, &description_, &first_, &second_, &result_, &result_,
-                                                  &preference_, most_algorithms, algorithms_.data(), &count));
-    if (count == 0) check(CUBLAS_STATUS_NOT_SUPPORTED);
-    algorithms_.resize(count);
-    for (const cublasLtMatmulHeuristicResult_t& algorithm : algorithms_)
+    const cublasStatus_t status =
+        cublas().cublasLtMatmulAlgoGetHeuristic(handle_, &description_, &first_, &second_, &result_, &result_,
+                                                &preference_, found.size(), found.data(), &count);
+    if (status != CUBLAS_STATUS_NOT_SUPPORTED) check(status);
+    for (const cublasLtMatmulHeuristicResult_t& algorithm : std::span(found).first(count)) {
+      algorithms_.push_back(algorithm);
       workspace_bytes_ = std::max(workspace_bytes_, static_cast<std::int64_t>(algorithm.workspaceSize));
+    }
+  }
+
+  // Plans have their workspace by now, so it cannot grow.
+  void find_more_algorithms() override {
+    if (std::exchange(is_borrowed_, false)) find_algorithms(workspace_bytes_);
   }
 
   [[nodiscard]] std::size_t algorithms() const override { return algorithms_.size(); }
@@ -177,14 +222,17 @@ class MatmulCall final : public LibraryCall {
   cublasLtMatrixLayoutOpaque_t first_{}, second_{}, result_{};
   std::vector<cublasLtMatmulHeuristicResult_t> algorithms_;
   std::int64_t workspace_bytes_ = 0;
+  std::string kind_;  // Similar problems have the same.
+  bool is_borrowed_ = false;
 };
 
 }  // namespace
 
 void require_cublas() { cublas(); }
 
-std::shared_ptr<LibraryCall> make_call(Gpu& gpu, const kernel::Matmul& op, const kernel::AnchorOp& anchor, bool) {
-  return std::make_shared<MatmulCall>(gpu, op, anchor);
+std::shared_ptr<LibraryCall> make_call(Gpu& gpu, const kernel::Matmul& op, const kernel::AnchorOp& anchor,
+                                       bool deterministic) {
+  return std::make_shared<MatmulCall>(gpu, op, anchor, deterministic);
 }
 
 }  // namespace frit::cuda
