@@ -12,8 +12,6 @@ namespace {
 
 constexpr int first_copy_entry = 1 << 30;  // No trace is that long.
 
-bool is_copy(const Step& step) { return step.kind == Step::Kind::Map && step.formula == &kernel::Formula::copy(); }
-
 // A step that narrows a whole weight into a storage, or into a contiguous part of a joint one.
 struct Cast {
   int weight;  // A storage.

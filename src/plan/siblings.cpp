@@ -25,9 +25,9 @@ Matmul* plain_matmul(const Step& step) {
   return op->batch.empty() && std::min({op->m, op->n, op->k}) > 1 ? op : nullptr;
 }
 
-bool is_copy(const Step& step) {
-  return step.kind == Step::Kind::Map && step.formula == &Formula::copy() && !step.partial && step.after.empty() &&
-         !step.closes_kernel;
+// One that nothing ties to its place.
+bool is_free_copy(const Step& step) {
+  return is_copy(step) && !step.partial && step.after.empty() && !step.closes_kernel;
 }
 
 bool is_addition(const Step& step) {
@@ -96,7 +96,7 @@ class Joiner {
     const Step& next = steps_[reader];
     const bool adds_bias =
         is_addition(next) && next.inputs[1].source == Source::Storage && next.inputs[1].strides[0] == 0;
-    const bool rounds = is_copy(next) && is_floating(next.outputs[0].dtype);
+    const bool rounds = is_free_copy(next) && is_floating(next.outputs[0].dtype);
     const bool is_own = (adds_bias || rounds) && next.origin == step.origin && next.shape == step.shape &&
                         next.inputs[0].id == step.outputs[0].id && is_whole(next.inputs[0], storages_);
     return {index, is_own ? reader : index};
@@ -107,7 +107,7 @@ class Joiner {
     return std::ranges::any_of(storages_[id].readers, [&](int reader) {
       const Step& step = steps_[reader];
       return plain_matmul(step) != nullptr ||
-             (may_convert && !step.outputs.empty() && is_copy(step) && feeds_matmul(step.outputs[0].id, false));
+             (may_convert && !step.outputs.empty() && is_free_copy(step) && feeds_matmul(step.outputs[0].id, false));
     });
   }
 
@@ -116,7 +116,7 @@ class Joiner {
     std::vector<int> latest(storages_.size(), -1);  // By the storage that is converted.
     for (int index = 0; index < count_; ++index) {
       const Step& step = steps_[index];
-      if (!is_copy(step) || step.inputs[0].source != Source::Storage) continue;
+      if (!is_free_copy(step) || step.inputs[0].source != Source::Storage) continue;
       const Value& result = step.outputs[0];
       Storage& storage = storages_[result.id];
       if (storage.writer != index || !feeds_matmul(result.id)) continue;
@@ -145,7 +145,7 @@ class Joiner {
     std::vector<int> sums(storages_.size(), -1);
     for (int index = count_; index-- > 0;) {
       const Step& step = steps_[index];
-      if (!is_copy(step) && !is_addition(step)) continue;
+      if (!is_free_copy(step) && !is_addition(step)) continue;
       const Value& sum = step.outputs[0];
       if (storages_[sum.id].writer != index || !is_whole(sum, storages_)) continue;
       for (const Value& term : step.inputs) {
@@ -255,7 +255,7 @@ class Joiner {
 
   void leave_sum(int term) {
     int reader = only_reader(term);
-    for (; is_copy(steps_[reader]) || steps_[reader].inputs.size() == 1; reader = only_reader(term)) {
+    for (; is_free_copy(steps_[reader]) || steps_[reader].inputs.size() == 1; reader = only_reader(term)) {
       term = steps_[reader].outputs[0].id;
       joints_.remove(reader);
     }

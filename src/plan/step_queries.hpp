@@ -12,6 +12,11 @@ inline bool is_whole(const Value& value, const std::vector<Storage>& storages) {
          numel(value.shape) * static_cast<std::int64_t>(item_size(value.dtype)) == storages[value.id].bytes;
 }
 
+// It may convert, too.
+inline bool is_copy(const Step& step) {
+  return step.kind == Step::Kind::Map && step.formula == &kernel::Formula::copy();
+}
+
 // Null for any other step.
 inline kernel::Matmul* matmul_of(const Step& step) {
   return step.anchor ? std::get_if<kernel::Matmul>(&step.anchor->op) : nullptr;

@@ -9,7 +9,7 @@ import pytest
 import frit
 from frit import nn
 from frit.nn import functional as F
-from support import assert_close, assert_equal, cnn, counting, logging, sampled, train_step
+from support import assert_close, assert_equal, assert_fused_equals_unfused, cnn, counting, logging, sampled, train_step
 
 
 def inputs(*shapes, **options):
@@ -290,12 +290,4 @@ def random_layers(seed):
 )
 def test_random_graphs_fused_against_unfused(device, random_graph, block, request):
     count = (30 if device.type == "cpu" else 3) * (20 if request.config.getoption("full") else 1)
-    for seed in range(block * count, (block + 1) * count):
-        fused = random_graph(seed)
-        frit.eval(*fused)
-        frit.set_eager(True)
-        frit.set_default_device("cpu")
-        for actual, expected in zip(fused, random_graph(seed), strict=True):
-            np.testing.assert_allclose(actual.numpy(), expected.numpy(), rtol=1e-3, atol=1e-4, err_msg=f"seed {seed}")
-        frit.set_default_device(device)
-        frit.set_eager(False)
+    assert_fused_equals_unfused(random_graph, range(block * count, (block + 1) * count), device)

@@ -10,7 +10,7 @@ import torch
 import frit
 from attention_spellings import SPELLINGS, attention_kernels, largest_buffer, nanogpt, plans_in, repeat_kv
 from cuda_support import passes_as_planned_for_cuda
-from support import assert_close, logging, sampled, to_frit, values
+from support import assert_close, assert_fused_equals_unfused, logging, sampled, to_frit, values
 
 F = frit.nn.functional
 
@@ -260,15 +260,7 @@ def random_attention(seed):
 @pytest.mark.parametrize("block", sampled(range(2), [], software_only=True))
 def test_random_attention_fused_against_unfused(device, block, request):
     count = (60 if device.type == "cpu" else 5) * (20 if request.config.getoption("full") else 1)
-    for seed in range(block * count, (block + 1) * count):
-        fused = random_attention(seed)
-        frit.eval(*fused)
-        frit.set_eager(True)
-        frit.set_default_device("cpu")
-        for actual, expected in zip(fused, random_attention(seed), strict=True):
-            np.testing.assert_allclose(actual.numpy(), expected.numpy(), rtol=1e-3, atol=1e-4, err_msg=f"seed {seed}")
-        frit.set_default_device(device)
-        frit.set_eager(False)
+    assert_fused_equals_unfused(random_attention, range(block * count, (block + 1) * count), device)
 
 
 HEADS = {

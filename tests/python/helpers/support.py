@@ -147,3 +147,15 @@ def assert_takes_the_same_arguments(ours, theirs):
             assert (list(own)[place], own[wanted.name].kind) == (wanted.name, wanted.kind)
         else:
             assert list(own.values())[place].kind <= wanted.VAR_POSITIONAL
+
+
+def assert_fused_equals_unfused(make_graph, seeds, device):
+    """Compares each seed's results on the device with those of the CPU, one operation at a time."""
+    for seed in seeds:
+        frit.eval(*(fused := make_graph(seed)))
+        frit.set_eager(True)
+        frit.set_default_device("cpu")
+        for actual, expected in zip(fused, make_graph(seed), strict=True):
+            np.testing.assert_allclose(actual.numpy(), expected.numpy(), rtol=1e-3, atol=1e-4, err_msg=f"seed {seed}")
+        frit.set_default_device(device)
+        frit.set_eager(False)
