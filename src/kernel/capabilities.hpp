@@ -53,6 +53,7 @@ struct ConvolutionSupport {
   // with stride 1, one over the flipped filters.
   bool splits_stride_phases = false;
   bool flips_filters = false;
+  bool prefers_matmul = false;  // For 1 x 1 filters, since only a matmul can get an epilogue.
 };
 
 struct AttentionSupport {

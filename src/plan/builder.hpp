@@ -93,6 +93,8 @@ class Builder {
 
   // The results of these may be wide, and still to be rounded. A bias is added before that.
   Value matmul(const Value& a, const Value& b, const std::optional<Value>& bias, bool tf32);
+  // The factors and any bias, if `value` is all that a library's 16-bit matmul has made, with its columns along `axis`.
+  [[nodiscard]] std::optional<Values> factors_of(const Value& value, std::size_t axis) const;
   // Of 8-bit floats, with the sums times both scales and plus the bias, all of which broadcast.
   Value scaled_matmul(const Value& a, const Value& b, const Values& scales, const std::optional<Value>& bias,
                       DType dtype);

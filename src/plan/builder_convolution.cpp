@@ -96,6 +96,22 @@ Value patch_embedding(Builder& builder, const Convolution& conv, const Value& a,
   return permute(builder.reshape(product, {made[0], made[2], made[3], made[1]}), {0, 3, 1, 2});
 }
 
+bool is_pointwise(const Convolution& conv) {
+  constexpr kernel::Window::Pair one{1, 1};
+  return conv.pass != Convolution::Pass::WeightGradient && conv.groups == 1 && conv.input[1] % 8 == 0 &&
+         conv.output[1] % 8 == 0 && conv.window == kernel::Window{one, one, conv.window.dilation, {}, {}};
+}
+
+// A matmul whose rows are the pixels of a channels-last image.
+Value pointwise(Builder& builder, const Convolution& conv, const Value& image, const Value& weight) {
+  const Shape& made = conv.result();
+  const Value rows = builder.reshape(permute(image, {0, 2, 3, 1}), {numel(made) / made[1], image.shape[1]});
+  Value filters = builder.reshape(weight, {conv.weight[0], conv.weight[1]});
+  if (conv.pass == Convolution::Pass::Forward) filters = permute(filters, {1, 0});
+  const Value product = builder.matmul(rows, filters, {}, conv.tf32);
+  return permute(builder.reshape(product, {made[0], made[2], made[3], made[1]}), {0, 3, 1, 2});
+}
+
 // What one side has more of than the other becomes part of the image. Returns where the old image starts in the new.
 kernel::Window::Pair make_padding_symmetric(Convolution& conv) {
   kernel::Window& window = conv.window;
@@ -121,6 +137,7 @@ Value Builder::convolution(const Convolution& conv, const Value& a, const Value&
       may_have_kernel ? capabilities_.convolution(conv, a.dtype, std::max(bytes_of(a), bytes_of(b))) : std::nullopt;
   if (!support) return convolution_by_reduction(conv, a, b);
   if (is_patch_embedding(conv)) return patch_embedding(*this, conv, a, b);
+  if (support->prefers_matmul && is_pointwise(conv)) return pointwise(*this, conv, conformed(a, support->image), b);
   if (support->splits_stride_phases && splits_by_stride(conv)) return gradient_by_stride(*this, conv, a, b);
   return convolution_kernel(conv, *support, a, b);
 }

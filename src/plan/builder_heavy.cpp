@@ -124,6 +124,19 @@ Value Builder::matmul(const Value& a, const Value& b, const std::optional<Value>
   return adds_bias ? result : biased(result);
 }
 
+std::optional<Values> Builder::factors_of(const Value& value, std::size_t axis) const {
+  if (value.source != Value::Source::Storage || out_.storages[value.id].writer < 0) return std::nullopt;
+  const Step& step = out_.steps[out_.storages[value.id].writer];
+  const auto* const op = step.is_library_kernel ? std::get_if<kernel::Matmul>(&step.anchor->op) : nullptr;
+  if (op == nullptr || !op->batch.empty() || item_size(step.inputs[0].dtype) != 2) return std::nullopt;
+  const auto is_unchanged = [&](const Value& input) { return out_.storages[input.id].writer == input.writer; };
+  const bool is_whole =
+      value.offset.is_zero() && numel(value.shape) == op->m * op->n && value.shape[axis] == op->n &&
+      value.strides[axis] == 1 &&
+      std::ranges::count_if(value.strides, [&](std::int64_t stride) { return stride % op->n != 0; }) == 1;
+  return is_whole && std::ranges::all_of(step.inputs, is_unchanged) ? std::optional(step.inputs) : std::nullopt;
+}
+
 Value Builder::dense_and_aligned(const Value& value, DType dtype) {
   return conformed(value, {dtype, Order::Dense, true});
 }

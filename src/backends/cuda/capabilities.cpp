@@ -108,7 +108,8 @@ std::optional<kernel::ConvolutionSupport> Capabilities::convolution(const Convol
                                     .fuses_epilogue = false,
                                     .needs_symmetric_padding = true,
                                     .splits_stride_phases = !has_tensor_cores && op.groups == 1,
-                                    .flips_filters = !has_tensor_cores};
+                                    .flips_filters = !has_tensor_cores,
+                                    .prefers_matmul = item_size(dtype) == 2 && architecture_ >= ampere};
 }
 
 // cuDNN takes 0.1 s to build its kernels for each new shape, and its attention refuses dynamic shapes. Causal and

@@ -21,6 +21,21 @@ AxisMask all_but_channels(const Shape& shape) { return (axis_bit(shape.size()) -
 
 enum Statistic : std::uint8_t { Result, Mean, Scale, ReciprocalDeviation, BatchMean, BatchVariance };
 
+// A matmul's mean is that of its left factor, times the right one. A guess from those is known before the matmul has
+// run, so the statistics can be summed in its epilogue.
+Value guess_mean(Builder& builder, const Value& x, DType wide) {
+  static const Formula product(Prim::Multiply);
+  static const Formula sum(Prim::Add);
+  const AxisMask axes = all_but_channels(x.shape);
+  const std::optional<Values> factors = builder.factors_of(x, 1);
+  if (!factors || (*factors)[0].shape[1] > 2 * x.shape[1]) return rough_mean(builder, x, axes, wide);
+  const Value left = for_later_kernels(builder, rough_mean(builder, (*factors)[0], axis_bit(0), wide));
+  Value guess = builder.reduce(Prim::Add, axis_bit(0), product, wide, {permute(left, {1, 0}), (*factors)[1]});
+  if (factors->size() > 2) guess = builder.map(sum, wide, {guess, factors->back()});
+  // It is rounded as x is, so that it equals a constant channel.
+  return for_later_kernels(builder, builder.reshape(builder.cast(guess, x.dtype), reduced_shape(x.shape, axes)));
+}
+
 // x, weight, bias -> each `Statistic`.
 Values lower_forward(Builder& builder, const Call& call) {
   static const Formula difference(Prim::Subtract);
@@ -35,7 +50,7 @@ Values lower_forward(Builder& builder, const Call& call) {
   const DType wide = widened(call.dtype);
   const AxisMask axes = all_but_channels(x.shape);
   const Value count = builder.constant(extent(x.shape, axes));
-  const Value guess = rough_mean(builder, x, axes, wide);
+  const Value guess = guess_mean(builder, x, wide);
   const Value total = builder.reduce(Prim::Add, axes, difference, wide, {x, guess});
   const Value squares = builder.reduce(Prim::Add, axes, squared, wide, {x, guess});
   const Value batch_mean = builder.map(corrected, wide, {guess, total, count});

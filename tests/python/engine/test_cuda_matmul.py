@@ -7,7 +7,7 @@ import torch
 
 import frit
 from cuda_support import CUDA, HAS_COMPILER
-from support import assert_equal, logging, sampled, to_frit
+from support import assert_close, assert_equal, logging, sampled, to_frit
 
 F, TF = frit.nn.functional, torch.nn.functional
 DEVICE = "cuda" if CUDA.available else "cpu"
@@ -140,6 +140,30 @@ def test_odd_widths_get_aligned_rows(is_transposed):
     passed = seed.float() * (y > 0)
     for actual, exact in zip(results, [y, passed @ w.float(), passed.T @ x.float()], strict=True):
         assert_equal(actual, exact.bfloat16().float())
+
+
+@pytest.mark.parametrize("way", WAYS if CUDA.available else WAYS[:1])
+@pytest.mark.parametrize("is_image", [False, True] if CUDA.available else sampled([False, True], {0}))
+def test_a_batch_norms_statistics_are_summed_in_the_epilogue(is_image, way):
+    x, w, bias = whole_numbers(4096, 24) + 3, whole_numbers(72, 24), 50 * whole_numbers(72)
+    w[5] = 0  # A constant channel.
+    ours = placed(x), placed(w), placed(bias)
+    mean, variance = placed(torch.zeros(72)), placed(torch.ones(72))
+
+    def work():
+        if is_image:
+            y = F.conv2d(ours[0].reshape(4, 32, 32, 24).permute(0, 3, 1, 2), ours[1].reshape(72, 24, 1, 1))
+        else:
+            y = F.linear(*ours)
+        normed = F.batch_norm(y, mean, variance, training=True, momentum=1.0)
+        return [frit.moveaxis(normed, 1, -1).reshape(4096, 72), mean]
+
+    (result, _), is_own = run(way, work)
+    y = TF.linear(x.float(), w.float(), None if is_image else bias.float()).bfloat16().double()
+    assert_close(mean, y.mean(0))
+    assert_close(variance, y.var(0))
+    assert_close(result, TF.batch_norm(y, None, None, training=True))
+    assert is_own
 
 
 def random_epilogues(choose, leaves):
