@@ -5,17 +5,20 @@ from __future__ import annotations
 import collections
 import functools
 import json
+import operator
 import os
 import warnings
 from typing import Any
 
+from . import quant
 from ._arguments import DeviceLike
 from ._components import native_llm
 from ._core import Device, DType
 from ._io import PathLike
 from ._tensor import Tensor
+from .nn._containers import ModuleList
 from .nn._module import Hook, HookHandle
-from .nn._native import NativeModule
+from .nn._native import NativeLayer, NativeModule
 
 
 class ModelOutput(tuple[Tensor, ...]):
@@ -84,6 +87,16 @@ class Block(_Callable):
         return native_llm.run_block(self, first, others)
 
 
+class QuantizedEmbedding(NativeLayer):
+    """A frozen table of quantized vectors, looked up by index."""
+
+    table: quant.QuantizedLinear
+    dtype: DType
+
+    def _compute(self, input: Tensor) -> Tensor:
+        return quant.embedding(input, self.table.weight).to(self.dtype)
+
+
 class Model(_Callable):
     """The base of the classes that `load` returns, which have the names that they have in transformers."""
 
@@ -94,6 +107,12 @@ class Model(_Callable):
     def config(self) -> dict[str, Any]:
         """A copy of config.json, with the changes that `load` made."""
         return dict(json.loads(self._twins.config()))
+
+    def set_gradient_checkpointing(self, on: bool) -> None:
+        """Has each layer keep only its input, and run again in the backward pass."""
+        for module in self.modules():
+            if isinstance(module, ModuleList):
+                vars(module)["_checkpoints"] = bool(on)
 
     def _run(self, first: Tensor | None, others: dict[str, Tensor]) -> ModelOutput:
         return _output(native_llm.run_model(self, _given({"input_ids": first, **others})))
@@ -130,6 +149,8 @@ def load(
     *,
     architecture: str | None = None,
     num_labels: int | None = None,
+    bits: int | None = None,
+    group_size: int = 32,
     revision: str = "main",
     local_files_only: bool = False,
     progress: bool = True,
@@ -137,13 +158,19 @@ def load(
     """Loads the model that config.json names, in evaluation mode, from a folder or a repository.
 
     With another `architecture` or `num_labels` than the stored one, a head that the files lack gets random weights.
+    With `bits`, the linear layers in a decoder's blocks are quantized and frozen.
     """
     options = native_options(device, dtype, revision, local_files_only, progress)
     if architecture is not None:
         options.architecture = architecture
     if num_labels is not None:
         options.num_labels = num_labels
+    if bits is not None:
+        options.quantize(bits, group_size)
     outline = native_llm.load_model(os.fsdecode(name), options)
     model = _empty_model(outline.kind)
     model._take(outline)
+    for name, first in vars(model).pop("_ties").items():
+        holder, _, member = name.rpartition(".")
+        setattr(operator.attrgetter(holder)(model), member, operator.attrgetter(first)(model))
     return model.eval()

@@ -9,7 +9,7 @@
 #include "core/text.hpp"
 #include "core/utf8.hpp"
 #include "frit/llm/model.hpp"
-#include "llm/network/network_config.hpp"
+#include "llm/models/decoders/load.hpp"
 
 namespace frit::llm {
 namespace {
@@ -120,7 +120,11 @@ Tokens read_end_tokens(const fs::path& folder) {
     nlohmann::json config = read_json_object(path);
     if (path.filename() == "config.json" && !config.contains("eos_token_id")) {  // The defaults of transformers.
       if (config["model_type"] == "gpt2") return {50256};
-      if (config["model_type"] == "llama") return {2};
+      for (const char* type : {"llama", "mistral", "mixtral"}) {
+        if (config["model_type"] == type) return {2};
+      }
+      if (config["model_type"] == "gemma2" || config["model_type"] == "gemma3_text") return {1};
+      if (config["model_type"] == "phi3") return {32000};
     }
     const nlohmann::json& given = config["eos_token_id"];
     if (given.is_null()) continue;
@@ -136,7 +140,8 @@ Tokens read_end_tokens(const fs::path& folder) {
 }
 
 fs::path resolve(const std::string& name, const hub::DownloadOptions& options) {
-  return resolve(name, options, [](const fs::path& folder, const FetchIfPresent&) { read_network_config(folder); });
+  return resolve(name, options,
+                 [](const fs::path& folder, const FetchIfPresent&) { models::read_serving_layout(folder); });
 }
 
 fs::path resolve(const std::string& name, const hub::DownloadOptions& options, const Preparation& prepare) {

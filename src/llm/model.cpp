@@ -98,7 +98,8 @@ Tensor Model::logits(const Tokens& ids) const {
   const std::int64_t most = SchedulerOptions().prefill_chunk;
   Tensors rows;
   for (std::int64_t start = 0; start < length; start += most) {
-    const Chunk chunk{std::span(ids).subspan(start, std::min(most, length - start)), start, pages, Chunk::Logits::All};
+    const Chunk chunk{std::span(ids).subspan(start, std::min(most, length - start)), start, pages, Chunk::Logits::All,
+                      length};
     rows.push_back(decoder.step(cache, {&chunk, 1}));
     eval(rows.back());
   }

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "frit/llm/model.hpp"
-#include "llm/network/decoder.hpp"
+#include "llm/generation/decoder.hpp"
 
 namespace frit::llm {
 

@@ -23,7 +23,7 @@ FRIT_LLM_API std::filesystem::path resolve(const std::string& name, const hub::D
 
 class Model;
 
-/// Loads a GPT-2, Llama or Qwen2 model from a folder, or from a repository such as "openai-community/gpt2".
+/// Loads any decoder of `frit::models` from a folder, a GGUF file, or a repository such as "openai-community/gpt2".
 FRIT_LLM_API Model load(const std::string& name, const LoadOptions& options = {});
 
 /// A language model. Copies share the weights, and any number of threads may use one.

@@ -8,6 +8,11 @@
 #include "frit/hub.hpp"
 #include "frit/llm/export.hpp"
 #include "frit/nn/module.hpp"
+#include "frit/quant.hpp"
+
+namespace frit::detail {
+struct LayerContext;
+}
 
 namespace frit::models {
 
@@ -16,10 +21,12 @@ struct Inputs {
   Tensor input_ids = {};       ///< [batch, length].
   Tensor attention_mask = {};  ///< [batch, length]: 1 for a token, and 0 for padding.
   Tensor token_type_ids = {};  ///< Models without token types ignore them.
+  /// Without an `attention_mask`, a decoder starts a new sequence wherever they do not go up by one.
   Tensor position_ids = {};
   Tensor labels = {};  ///< With them, or with the next two, the result has a `loss`.
   Tensor start_positions = {};
   Tensor end_positions = {};
+  std::shared_ptr<const detail::LayerContext> context = {};  ///< What a decoder passes to its layers.
 };
 
 /// A model's results, with transformers' names. Those that the model does not have stay undefined.
@@ -47,6 +54,7 @@ class FRIT_LLM_API Stack final : public Block {
   void visit_members(nn::MemberVisitor& visitor) override;
 
   std::vector<std::unique_ptr<Block>> blocks;
+  bool gradient_checkpointing = false;
 };
 
 /// A published architecture, with the parameter names that it has in transformers.
@@ -54,6 +62,9 @@ class FRIT_LLM_API Model : public nn::Module {
  public:
   Output operator()(const Inputs& inputs);
   virtual Output forward(const Inputs& inputs) = 0;
+
+  /// Has each layer keep only its input, and run again in the backward pass.
+  void set_gradient_checkpointing(bool on);
 
   /// The name of its class in transformers, such as "BertForSequenceClassification".
   [[nodiscard]] const std::string& architecture() const { return architecture_; }
@@ -79,6 +90,8 @@ struct LoadOptions {
   std::optional<std::string> architecture = {};
   std::optional<std::int64_t> num_labels = {};  ///< Another number than the stored one makes a new output layer.
   hub::DownloadOptions download = {};
+  /// Quantizes and freezes the linear layers in a decoder's blocks, one at a time as they are read.
+  std::optional<quant::Scheme> quantization = {};
 };
 
 /// Loads the model that config.json names, in evaluation mode, from a folder or from a repository such as

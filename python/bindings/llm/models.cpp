@@ -1,5 +1,6 @@
 // `frit.models`. No architecture has a binding of its own: a model becomes a tree of Python modules, and each call of a
 // model or block in that tree borrows a C++ twin without weights, whose children call the Python children.
+#include <frit/models/layers.hpp>
 #include <frit/models/text.hpp>
 #include <frit/nn/layers.hpp>
 
@@ -30,6 +31,11 @@ constexpr Field<Output> output_fields[]{{"loss", &Output::loss},
                                         {"pooler_output", &Output::pooler_output}};
 
 using NamedTensors = nb::typed<nb::dict, std::string, TensorHandle>;
+
+// A decoder's `Inputs::context` on its way through Python's layers.
+struct LayerContext {
+  decltype(Inputs::context) pointer;
+};
 
 // Whether it is written for this component, and is no layer of `nn`.
 bool is_part(nn::Module& module) {
@@ -106,6 +112,12 @@ ModuleOutline& holder_of(ModuleOutline& outline, std::string_view& name) {
 }
 
 ModuleOutline outline_of(nn::Module& module, const std::string& path, const nb::object& twins) {
+  if (auto* const embedding = dynamic_cast<QuantizedEmbedding*>(&module)) {
+    ModuleOutline outline{.kind = "QuantizedEmbedding"};
+    outline.settings["dtype"] = embedding->dtype;
+    outline.children.emplace_back(outline_of(embedding->table, path, twins)).name = "table";
+    return outline;
+  }
   if (!is_part(module)) {
     const nb::object layer = nb::cast(&module, nb::rv_policy::reference);
     return nb::cast<ModuleOutline>(nb::module_::import_("frit._core").attr("outline_of")(layer));
@@ -134,6 +146,19 @@ ModuleOutline outline_of(nn::Module& module, const std::string& path, const nb::
   };
   module.visit_members(members);
   return outline;
+}
+
+// Gives each variable that has an earlier name the entry (its name, that name).
+void find_ties(const ModuleOutline& outline, const std::string& path, NamedParameters& seen, nb::dict& ties) {
+  for (const ModuleOutline::Variables* variables : {&outline.parameters, &outline.buffers}) {
+    for (const auto& [name, variable] : *variables) {
+      if (!variable) continue;
+      const auto first = std::ranges::find_if(seen, [&](const auto& earlier) { return earlier.second.is(*variable); });
+      if (first != seen.end()) ties[(path + name).c_str()] = first->first;
+      seen.emplace_back(path + name, *variable);
+    }
+  }
+  for (const ModuleOutline& child : outline.children) find_ties(child, path + child.name + ".", seen, ties);
 }
 
 // One call of a twin on behalf of the Python module `self`.
@@ -167,6 +192,10 @@ class PartCall final : nn::MemberVisitor {
     Inputs inputs;
     for (const auto [key, value] : named) {
       const auto name = nb::cast<std::string>(key);
+      if (nb::isinstance<LayerContext>(value)) {
+        inputs.context = nb::cast<LayerContext>(value).pointer;
+        continue;
+      }
       const auto* const field = std::ranges::find(input_fields, name, &Field<Inputs>::first);
       if (field == std::end(input_fields)) throw nb::type_error(("the model has no argument '" + name + "'").c_str());
       inputs.*field->second = tensor_of(nb::borrow(value));
@@ -208,10 +237,14 @@ class PartCall final : nn::MemberVisitor {
       dropout->p = nb::cast<double>(nb::getattr(member, "p", nb::float_(0)));
       Access::training(child) = nb::cast<bool>(nb::bool_(member.attr("training")));
     }
-    if (!is_part(child)) return holder.visit(name, child);
+    if (auto* const experts = dynamic_cast<quant::QuantizedLinear*>(&child))  // They too are read, and not called.
+      *experts = quant::QuantizedLinear(nb::cast<quant::QuantizedMatrix>(member.attr("weight").attr("_value")));
+    if (!is_part(child) || dynamic_cast<SimpleBlock*>(&child) != nullptr) return holder.visit(name, child);
     const bool is_stack = dynamic_cast<Stack*>(&child) != nullptr;
     Access::delegate(child) = [this, member, is_stack](std::span<const AnyReference> arguments, AnyReference result) {
-      const nb::dict named = dict_of(*arguments.back().as<Inputs>(), input_fields);
+      const Inputs& inputs = *arguments.back().as<Inputs>();
+      const nb::dict named = dict_of(inputs, input_fields);
+      if (inputs.context) named["context"] = LayerContext{inputs.context};
       if (auto* const output = result.as<std::optional<Output>>()) {
         const nb::object found = member(**named);
         Output& fields = output->emplace();
@@ -219,7 +252,10 @@ class PartCall final : nn::MemberVisitor {
         return;
       }
       nb::object x = call_.output(*arguments.front().as<Tensor>());
-      for (const nb::handle block : is_stack ? nb::tuple(member) : nb::make_tuple(member)) x = block(x, **named);
+      const bool checkpoints = nb::cast<bool>(nb::getattr(member, "_checkpoints", nb::bool_(false)));
+      for (const nb::handle block : is_stack ? nb::tuple(member) : nb::make_tuple(member))
+        x = checkpoints ? nb::module_::import_("frit.autograd").attr("checkpoint")(block, x, **named)
+                        : block(x, **named);
       *result.as<std::optional<Tensor>>() = tensor_of(x);
     };
   }
@@ -255,7 +291,10 @@ void bind_published_models(nb::module_& m) {
       .def_rw("device", &Options::device)
       .def_rw("dtype", &Options::dtype)
       .def_rw("architecture", &Options::architecture)
-      .def_rw("num_labels", &Options::num_labels);
+      .def_rw("num_labels", &Options::num_labels)
+      .def("quantize",
+           [](Options& self, std::int64_t bits, std::int64_t group_size) { self.quantization = {bits, group_size}; });
+  const nb::class_<LayerContext> opaque(m, "LayerContext");
   nb::class_<Twins>(m, "Twins")
       .def(nb::init<std::string>())
       .def("config", &Twins::config)
@@ -267,7 +306,12 @@ void bind_published_models(nb::module_& m) {
       const Waiting waiting;
       return models::load(name, options);
     }();
-    return outline_of(*model, "", nb::type<Twins>()(model->config()));
+    ModuleOutline outline = outline_of(*model, "", nb::type<Twins>()(model->config()));
+    NamedParameters seen;
+    nb::dict ties;
+    find_ties(outline, "", seen, ties);
+    outline.settings["_ties"] = ties;
+    return outline;
   });
   m.def("run_block", [](nb::handle self, const TensorHandle& x, const NamedTensors& named) {
     return PartCall(self).run_block(x, named);

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "frit/error.hpp"
-#include "llm/network/decoder.hpp"
+#include "llm/generation/decoder.hpp"
 
 namespace frit::llm {
 

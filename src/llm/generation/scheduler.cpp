@@ -202,7 +202,7 @@ class Scheduler::State {
       if (request.scheduled == 0) continue;
       const bool is_last = request.scheduled == request.uncached();
       chunks.push_back({std::span(request.tokens).subspan(request.cached, request.scheduled), request.cached,
-                        request.pages, is_last ? Chunk::Logits::Last : Chunk::Logits::None});
+                        request.pages, is_last ? Chunk::Logits::Last : Chunk::Logits::None, request.length()});
       if (is_last) rows.push_back(&request);
       counters_.prompt_tokens += std::clamp<std::int64_t>(request.prompt_length - request.cached, 0, request.scheduled);
       request.cached += request.scheduled;
@@ -245,6 +245,7 @@ class Scheduler::State {
 
   void append(Request& request, Token token) {
     request.tokens.push_back(token);
+    if (parts_.decoder.outdates_cache(request.length())) request.cached = 0;
     ++counters_.generated_tokens;
     Update update{request.number, token};
     const bool is_end = std::ranges::count(request.end_tokens, token) > 0;

@@ -4,13 +4,22 @@
 
 #include "core/control_characters.hpp"
 #include "core/text.hpp"
+#include "frit/autograd.hpp"
 #include "frit/ops/elementwise.hpp"
 #include "frit/ops/functional.hpp"
 
 namespace frit::models {
 namespace {
 
-constexpr std::array families{&bert, &roberta, &xlm_roberta, &distilbert, &mpnet};
+constexpr std::array families{&bert,    &roberta, &xlm_roberta, &distilbert, &mpnet,  &gpt2,   &llama, &mistral,
+                              &mixtral, &qwen2,   &qwen3,       &qwen3_moe,  &gemma2, &gemma3, &phi3};
+
+// The class of transformers that picks a family's class for this task.
+std::string auto_class(std::string_view task) {
+  return text("AutoModel", task == "LMHeadModel"                      ? "ForCausalLM"
+                           : task == base_task || task == "TextModel" ? ""
+                                                                      : task);
+}
 
 }  // namespace
 
@@ -22,8 +31,7 @@ Architecture find_architecture(const std::string& name, const Config& config) {
     const bool is_own = family->model_type == model_type;
     for (const std::string_view task : family->tasks) {
       const Architecture candidate{family, task};
-      if (name == candidate.name() || (is_own && name == text("AutoModel", task == base_task ? "" : task)))
-        return candidate;
+      if (name == candidate.name() || (is_own && name == auto_class(task))) return candidate;
     }
     if (is_own) own = family;
     known += text(known.empty() ? "" : ", ", family->model_type);
@@ -37,8 +45,11 @@ Architecture find_architecture(const std::string& name, const Config& config) {
 }
 
 std::unique_ptr<Model> build(const Config& config) {
-  for (const char* name : {"auto_map", "quantization_config", "pruned_heads"}) config.refuse_if_set(name);
   const auto [family, task] = find_architecture(config.architecture(), config);
+  // Published decoders such as Phi-3 still name code of their own, which transformers no longer uses.
+  if (family->decoder_layout == nullptr) {
+    for (const char* name : {"auto_map", "quantization_config", "pruned_heads"}) config.refuse_if_set(name);
+  }
   return family->build(config, *family, task);
 }
 
@@ -52,18 +63,40 @@ Activation activation_at(const Config& config, const char* name, std::string_vie
   config.refuse(name);
 }
 
+const Family& find_decoder(const Config& config) {
+  std::string known;
+  for (const Family* family : families) {
+    if (family->decoder_layout == nullptr) continue;
+    if (family->model_type == config.string("model_type")) return *family;
+    known += text(known.empty() ? "" : ", ", family->model_type);
+  }
+  config.refuse("model_type", "frit generates with " + known);
+}
+
 Tensor Block::operator()(const Tensor& x, const Inputs& inputs) {
   return call_with_hooks([this](const Tensor& value, const Inputs& given) { return forward(value, given); }, x, inputs);
 }
 
 Tensor Stack::forward(const Tensor& x, const Inputs& inputs) {
   Tensor hidden = x;
-  for (const std::unique_ptr<Block>& block : blocks) hidden = (*block)(hidden, inputs);
+  for (const std::unique_ptr<Block>& block : blocks) {
+    if (gradient_checkpointing) {
+      hidden = checkpoint([own = block.get(), inputs](const Tensor& value) { return (*own)(value, inputs); }, hidden);
+    } else {
+      hidden = (*block)(hidden, inputs);
+    }
+  }
   return hidden;
 }
 
 void Stack::visit_members(nn::MemberVisitor& visitor) {
   for (std::size_t i = 0; i < blocks.size(); ++i) visitor.visit(std::to_string(i), *blocks[i]);
+}
+
+void Model::set_gradient_checkpointing(bool on) {
+  apply([on](nn::Module& module) {
+    if (auto* const stack = dynamic_cast<Stack*>(&module)) stack->gradient_checkpointing = on;
+  });
 }
 
 Output Model::operator()(const Inputs& inputs) {

@@ -9,6 +9,8 @@
 // architectures.cpp. Its constructor reads the config, and refuses the settings that it does not implement.
 namespace frit::models {
 
+struct DecoderLayout;
+
 // The classes of transformers that share a base model. A class's name is the family's name followed by a task.
 struct Family {
   std::string_view name;                    // "Bert".
@@ -16,10 +18,12 @@ struct Family {
   std::string_view base;                    // The name of the base model inside one with a head.
   std::span<const std::string_view> tasks;  // "Model", "ForSequenceClassification" and so on.
   std::unique_ptr<Model> (*build)(const Config& config, const Family& family, std::string_view task);
+  DecoderLayout (*decoder_layout)(const Config& config) = nullptr;  // Only decoders have one.
 };
 
 inline constexpr std::string_view base_task = "Model";
 
+extern const Family gpt2, llama, mistral, mixtral, qwen2, qwen3, qwen3_moe, gemma2, gemma3, phi3;
 extern const Family bert, roberta, xlm_roberta, distilbert, mpnet;
 
 struct Architecture {
@@ -34,6 +38,9 @@ Architecture find_architecture(const std::string& name, const Config& config);
 
 // The model that the config names. Its random weights are pending, so they cost nothing if they are replaced at once.
 std::unique_ptr<Model> build(const Config& config);
+
+// By the config's `model_type`. Raises unless that is a decoder's.
+const Family& find_decoder(const Config& config);
 
 // The function that a setting such as `hidden_act` names.
 using Activation = Tensor (*)(const Tensor&);

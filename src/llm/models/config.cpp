@@ -33,6 +33,17 @@ Config Config::if_present(const std::filesystem::path& path) {
 
 bool Config::has(const char* name) const { return !member(*settings_, name).is_null(); }
 
+bool Config::empty() const { return settings_->empty(); }
+
+bool Config::contains(const char* name) const { return settings_->contains(name); }
+
+double Config::positive(const char* name, double otherwise) const {
+  const Json& value = member(*settings_, name);
+  const double found = value.is_number() ? value.get<double>() : otherwise;
+  if ((!value.is_null() && !value.is_number()) || found <= 0) refuse(name, "it must be a number above 0");
+  return found;
+}
+
 std::int64_t Config::integer(const char* name, std::int64_t otherwise, std::int64_t least, std::int64_t most) const {
   const Json& value = member(*settings_, name);
   const std::int64_t found = value.is_number_integer() ? value.get<std::int64_t>() : otherwise;
@@ -72,6 +83,30 @@ std::vector<std::string> Config::strings(const char* name) const {
   return found;
 }
 
+std::vector<std::int64_t> Config::integers(const char* name, std::vector<std::int64_t> otherwise, std::int64_t least,
+                                           std::int64_t most) const {
+  if (!has(name)) return otherwise;
+  std::vector<std::int64_t> found;
+  for (const Json& item : member(*settings_, name)) {
+    if (!item.is_number_integer() || item < least || item > most)
+      refuse(name, text("it must hold whole numbers from ", least, " to ", most));
+    found.push_back(item.get<std::int64_t>());
+  }
+  return found;
+}
+
+std::vector<double> Config::numbers(const char* name, std::vector<double> otherwise) const {
+  if (!has(name)) return otherwise;
+  std::vector<double> found;
+  for (const Json& item : member(*settings_, name)) {
+    if (!item.is_number()) refuse(name, "it must be a list of numbers");
+    found.push_back(item.get<double>());
+  }
+  return found;
+}
+
+bool Config::is_part(const char* name) const { return member(*settings_, name).is_object(); }
+
 Config Config::part(const char* name) const {
   const Json& value = member(*settings_, name);
   if (!value.is_null() && !value.is_object()) refuse(name, "it must be a JSON object");
@@ -109,6 +144,10 @@ Config Config::with(const Json& changes) const {
   changed.update(changes);
   return {std::move(changed), source_};
 }
+
+Config Config::overlaid(const Config& changes) const { return changes.empty() ? *this : with(*changes.settings_); }
+
+Config Config::with_flag(const char* name, bool value) const { return with(Json{{name, value}}); }
 
 std::string Config::json() const { return settings_->dump(); }
 

@@ -19,7 +19,11 @@ class Config {
   // Has no settings if there is no such file.
   static Config if_present(const std::filesystem::path& path);
 
+  [[nodiscard]] bool empty() const;
   [[nodiscard]] bool has(const char* name) const;
+  // Even if it is null.
+  [[nodiscard]] bool contains(const char* name) const;
+  [[nodiscard]] double positive(const char* name, double otherwise) const;
   [[nodiscard]] std::int64_t integer(const char* name, std::int64_t otherwise, std::int64_t least = 1,
                                      std::int64_t most = INT32_MAX) const;
   // From 0 to 1, as probabilities and epsilons are.
@@ -28,6 +32,11 @@ class Config {
   [[nodiscard]] std::string string(const char* name, std::string_view otherwise = "") const;
   // A lone string is a list of one.
   [[nodiscard]] std::vector<std::string> strings(const char* name) const;
+  // So is a lone number.
+  [[nodiscard]] std::vector<std::int64_t> integers(const char* name, std::vector<std::int64_t> otherwise,
+                                                   std::int64_t least = 1, std::int64_t most = INT32_MAX) const;
+  [[nodiscard]] std::vector<double> numbers(const char* name, std::vector<double> otherwise) const;
+  [[nodiscard]] bool is_part(const char* name) const;
   // The settings inside a setting.
   [[nodiscard]] Config part(const char* name) const;
 
@@ -42,6 +51,8 @@ class Config {
 
   // A copy with these settings changed.
   [[nodiscard]] Config with(const nlohmann::json& changes) const;
+  [[nodiscard]] Config overlaid(const Config& changes) const;
+  [[nodiscard]] Config with_flag(const char* name, bool value) const;
   [[nodiscard]] std::string json() const;
 
  private:

@@ -11,6 +11,7 @@
 #include "frit/runtime.hpp"
 #include "llm/folder.hpp"
 #include "llm/models/architectures.hpp"
+#include "llm/models/decoders/load.hpp"
 
 namespace frit::models {
 namespace {
@@ -150,8 +151,11 @@ fs::path folder_of(const std::string& name, const LoadOptions& options) {
 std::unique_ptr<Model> load_folder(const fs::path& folder, const LoadOptions& options) {
   const Config stored(folder / "config.json");
   Config config = with_options(stored, options);
-  build(config);  // A model that cannot run is refused before its weights are read.
   const Architecture architecture = find_architecture(config.architecture(), config);
+  if (architecture.family->decoder_layout != nullptr) return load_decoder(folder, config, architecture, options);
+  if (options.quantization)
+    fail<ValueError>("load: only decoders can be quantized, and ", architecture.name(), " is none");
+  build(config);  // A model that cannot run is refused before its weights are read.
   const bool replaces_head =
       !stored.architecture().ends_with(architecture.task) || config.labels().size() != stored.labels().size();
   WeightLoader loader(folder, architecture, replaces_head, options);

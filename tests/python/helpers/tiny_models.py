@@ -100,6 +100,6 @@ TIE = 1e-3
 def assert_greedy(reference, prompt, generated, tie=TIE):
     """Each token has the highest of transformers' logits, or one within `tie` of that."""
     with torch.no_grad():
-        logits = reference(torch.tensor([[*prompt, *generated]])).logits[0, len(prompt) - 1 : -1]
+        logits = reference(torch.tensor([[*prompt, *generated[:-1]]])).logits[0, len(prompt) - 1 :]
     shortfall = logits.max(1).values - logits[range(len(generated)), generated]
     assert generated and shortfall.max() <= tie

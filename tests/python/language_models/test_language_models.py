@@ -265,13 +265,13 @@ def test_frit_quantize_writes_a_whole_model_and_harms_no_other(tmp_path):
 @pytest.mark.parametrize(
     ("changes", "reason"),
     [
-        ({"model_type": "bert"}, "model_type 'bert' is not supported"),
-        ({"rope_parameters": {"rope_type": "yarn"}}, "rotary scaling 'yarn'"),
+        ({"model_type": "bert"}, 'model_type is "bert"; frit generates with gpt2, llama'),
+        ({"rope_parameters": {"rope_type": "dynamic"}}, 'rope_type is "dynamic"'),
         ({"quantization_config": {"bits": 4}}, "another library has quantized"),
-        ({"hidden_size": "32"}, "hidden_size must be a whole number"),
+        ({"hidden_size": "32"}, "hidden_size is .*must be a whole number"),
         ({"intermediate_size": 65}, r"gate_proj\.weight has shape \[64, 32\], and config\.json asks for \[65, 32\]"),
-        ({"num_hidden_layers": 1 << 24}, r"the weights lack model\.layers\.2\."),
-        ({"num_key_value_heads": 3}, "does not divide"),
+        ({"num_hidden_layers": 1 << 10}, r"the weights lack model\.layers\.2\."),
+        ({"num_key_value_heads": 3}, "must divide"),
     ],
 )
 def test_a_configuration_that_does_not_fit_is_named(tmp_path, changes, reason):

@@ -26,9 +26,10 @@ struct Chunk {
   std::int64_t position = 0;            // Of the first token. The cache holds all before it.
   std::span<const std::int32_t> pages;  // The sequence's, in order; enough for all of its tokens so far and these.
   Logits logits = Logits::Last;
+  std::int64_t sequence_length = 0;  // With the tokens that are known to come after these.
 };
 
-// A language model's network. Any thread may run it, each with a cache of its own.
+// Runs a decoder of `models` over a paged cache. Any thread may run it, each with a cache of its own.
 class Decoder {
  public:
   // Reads config.json and the weights, quantized or not. Without `dtype` it computes in float32 without tensor cores,
@@ -39,6 +40,8 @@ class Decoder {
   [[nodiscard]] std::int64_t vocabulary() const;
   [[nodiscard]] std::int64_t context() const;
   [[nodiscard]] std::int64_t bytes_per_page() const;
+  // Whether a sequence that has just grown to this length must be computed again, as LongRoPE needs once.
+  [[nodiscard]] bool outdates_cache(std::int64_t length) const;
 
   // Makes room for `pages` pages in all, and keeps what is there.
   void grow(KeyValueCache& cache, std::int64_t pages) const;
