@@ -4,7 +4,8 @@
 #include <frit/settings.hpp>
 
 void ModelArguments::add_to(CLI::App& command, const std::string& example, const std::string& dtype_help) {
-  command.add_option("MODEL", name_, "A folder, or a Hugging Face repository such as " + example)->required();
+  command.add_option("MODEL", name_, "A folder, a GGUF file, or a Hugging Face repository such as " + example)
+      ->required();
   command.add_option("--device", device_, "cpu, cuda[:N], vulkan[:N] or webgpu[:N]; by default the best one present");
   command.add_option("--dtype", dtype_, dtype_help)->check(CLI::IsMember({"float32", "float16", "bfloat16"}));
   command.add_option("--revision", revision_, "The repository's branch, tag or commit")->capture_default_str();

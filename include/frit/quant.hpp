@@ -12,9 +12,18 @@
 // Matrices of weights in 8 or 4 bits. Each group of neighbours in a row has a scale, and with 4 bits a zero point.
 namespace frit::quant {
 
+/// `quantize` makes the first. The others hold the weights of GGUF files, as docs/models/gguf.md describes.
+enum class Format : std::uint8_t {
+  Frit,
+  Symmetric,  ///< Q4_0, Q5_0 and Q8_0.
+  Offset,     ///< Q4_1 and Q5_1.
+  KQuant,     ///< Q4_K, Q5_K and Q6_K.
+};
+
 struct Scheme {
-  std::int64_t bits = 8;         ///< 8 or 4.
-  std::int64_t group_size = 32;  ///< 32, 64, 96 or 128.
+  std::int64_t bits = 8;         ///< 8 or 4 in frit's format.
+  std::int64_t group_size = 32;  ///< 32, 64, 96 or 128 in frit's format.
+  Format format = Format::Frit;
 
   friend bool operator==(const Scheme&, const Scheme&) = default;
 };
@@ -22,7 +31,7 @@ struct Scheme {
 /// A matrix [rows, columns] whose elements are (code - zero point) * scale. docs/models/quantization.md has the layout.
 class FRIT_API QuantizedMatrix {
  public:
-  /// Checks that the parts fit the shape and the scheme. `zero_points` is undefined for 8 bits.
+  /// Checks that the parts fit the shape and the scheme. `zero_points` is only for 4 bits in frit's format.
   QuantizedMatrix(const Shape& shape, const Scheme& scheme, Tensor codes, Tensor scales, Tensor zero_points = {});
 
   [[nodiscard]] const Shape& shape() const { return shape_; }

@@ -109,6 +109,10 @@ struct frit::detail::Binding<QuantizedLinear> {
         .setting("in_features", [](QuantizedLinear& layer) -> auto& { return layer.shape_[1]; })
         .setting("bits", [](QuantizedLinear& layer) -> auto& { return layer.scheme_.bits; })
         .setting("group_size", [](QuantizedLinear& layer) -> auto& { return layer.scheme_.group_size; })
+        .fact("_format", [](QuantizedLinear& layer) { return static_cast<int>(layer.scheme_.format); })
+        .before_call([](QuantizedLinear& layer, ModuleCall& call) {
+          layer.scheme_.format = static_cast<quant::Format>(nb::cast<int>(call.attribute("_format")));
+        })
         .method("weight", [](QuantizedLinear& layer, ModuleCall&) { return layer.weight(); })
         .forward();
   }

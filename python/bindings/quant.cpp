@@ -11,6 +11,7 @@ using std::filesystem::path;
 
 void bind_quant(nb::module_& m) {
   nb::class_<QuantizedMatrix>(m, "QuantizedMatrix")
+      .def("format", [](const QuantizedMatrix& self) { return static_cast<int>(self.scheme().format); })
       .def("shape", &QuantizedMatrix::shape)
       .def("scheme",
            [](const QuantizedMatrix& self) { return std::pair(self.scheme().bits, self.scheme().group_size); })
@@ -21,10 +22,11 @@ void bind_quant(nb::module_& m) {
   m.def(
       "quantized_matrix",
       [](const Shape& shape, std::int64_t bits, std::int64_t group_size, const Tensor& codes, const Tensor& scales,
-         const MaybeTensor& zero_points) {
-        return QuantizedMatrix(shape, {bits, group_size}, codes, scales, or_undefined(zero_points));
+         const MaybeTensor& zero_points, int format) {
+        return QuantizedMatrix(shape, {bits, group_size, static_cast<quant::Format>(format)}, codes, scales,
+                               or_undefined(zero_points));
       },
-      nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none());
+      nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg());
   m.def(
       "quantize",
       [](const Tensor& weight, std::int64_t bits, std::int64_t group_size) {

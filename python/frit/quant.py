@@ -19,9 +19,14 @@ __all__ = [
     "load_weights", "quantize", "save_weights",
 ]  # fmt: skip
 
+_FORMATS = ("frit", "symmetric", "offset", "k_quant")
+
 
 class QuantizedMatrix:
-    """A matrix whose elements are (code - zero point) * scale. `quantize` makes one."""
+    """A matrix whose elements are (code - zero point) * scale. `quantize` makes one.
+
+    The weights of GGUF files have another `format`: "symmetric", "offset" or "k_quant".
+    """
 
     def __init__(
         self,
@@ -32,9 +37,13 @@ class QuantizedMatrix:
         *,
         bits: int = 8,
         group_size: int = 32,
+        format: str = "frit",
     ) -> None:
+        if format not in _FORMATS:
+            raise _errors.ValueError(f"QuantizedMatrix: the format must be one of {_FORMATS}, not {format!r}")
         points = None if zero_points is None else raw(zero_points)
-        self._value = _core.quantized_matrix(shape, bits, group_size, raw(codes), raw(scales), points)
+        number = _FORMATS.index(format)
+        self._value = _core.quantized_matrix(shape, bits, group_size, raw(codes), raw(scales), points, number)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -47,6 +56,10 @@ class QuantizedMatrix:
     @property
     def group_size(self) -> int:
         return int(self._value.scheme()[1])
+
+    @property
+    def format(self) -> str:
+        return _FORMATS[self._value.format()]
 
     @property
     def codes(self) -> Tensor:
@@ -69,16 +82,17 @@ class QuantizedMatrix:
         return _matrix(self._value.to(Device(device)))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _from_parts, (self.shape, self.codes, self.scales, self.zero_points, self.bits, self.group_size)
+        parts = self.codes, self.scales, self.zero_points
+        return _from_parts, (self.shape, *parts, self.bits, self.group_size, self.format)
 
     def __repr__(self) -> str:
         return f"QuantizedMatrix(shape={self.shape}, bits={self.bits}, group_size={self.group_size})"
 
 
 def _from_parts(
-    shape: tuple[int, ...], codes: Tensor, scales: Tensor, zero_points: Tensor | None, bits: int, group_size: int
+    shape: tuple[int, ...], codes: Tensor, scales: Tensor, zero_points: Tensor | None, bits: int, group_size: int, format: str = "frit",
 ) -> QuantizedMatrix:
-    return QuantizedMatrix(shape, codes, scales, zero_points, bits=bits, group_size=group_size)
+    return QuantizedMatrix(shape, codes, scales, zero_points, bits=bits, group_size=group_size, format=format)
 
 
 def _matrix(value: _core.QuantizedMatrix) -> QuantizedMatrix:
@@ -125,6 +139,7 @@ class QuantizedLinear(NativeLayer):
     """A linear layer whose weight is quantized. Weight and bias are frozen."""
 
     _native = _core.QuantizedLinear
+    _format = 0
     in_features: int
     out_features: int
     bits: int

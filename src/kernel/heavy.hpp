@@ -40,19 +40,28 @@ struct GroupedMatmul {
   friend bool operator==(const GroupedMatmul&, const GroupedMatmul&) = default;
 };
 
-// Dense inputs x [m, k], codes, scales and, with 4 bits, zero points; result [m, n]. The weights lie in tiles of 16
-// rows, as docs/models/quantization.md describes, and k is a multiple of the group.
+// Dense inputs x [m, k], codes, scales and perhaps zero points; result [m, n]. The weights lie in tiles of 16 rows, as
+// docs/models/quantization.md and gguf.md describe, and k is a multiple of the group.
 struct QuantizedMatmul {
   enum Input : std::uint8_t { Activations, Codes, Scales, ZeroPoints };
+  enum class Format : std::uint8_t { Frit, Symmetric, Offset, KQuant };  // As `quant::Format`.
   static constexpr std::int64_t tile = 16;
-  static constexpr int middle_code = 128;  // The zero point of 8-bit codes.
+  static constexpr std::int64_t block = 256, block_words = 5;  // A K-quant's weights, and the words of their scales.
 
   std::int64_t m = 0, n = 0, k = 0, bits = 0, group = 0;
+  Format format = Format::Frit;
 
-  [[nodiscard]] bool has_zero_points() const { return bits == 4; }
-  [[nodiscard]] std::int64_t per_word() const { return 32 / bits; }
-  [[nodiscard]] std::int64_t words() const { return k / per_word(); }
+  [[nodiscard]] bool has_zero_points() const { return format == Format::Frit && bits == 4; }
+  [[nodiscard]] bool has_offsets() const { return format == Format::Offset || (format == Format::KQuant && bits < 6); }
+  [[nodiscard]] bool packs_scales() const { return format >= Format::Offset; }
+  // The zero point, if none is stored.
+  [[nodiscard]] int middle_code() const { return has_offsets() ? 0 : 1 << (bits - 1); }
+  // Codes of 5 and 6 bits are multiplied as bytes.
+  [[nodiscard]] std::int64_t wide_bits() const { return bits == 4 ? 4 : 8; }
+  [[nodiscard]] std::int64_t per_word() const { return 32 / wide_bits(); }
+  [[nodiscard]] std::int64_t words() const { return k / 32 * bits; }
   [[nodiscard]] std::int64_t groups() const { return k / group; }
+  [[nodiscard]] std::int64_t scales() const { return format == Format::KQuant ? k / block * block_words : groups(); }
   [[nodiscard]] std::int64_t tiles() const { return ceil_div(n, tile); }
   friend bool operator==(const QuantizedMatmul&, const QuantizedMatmul&) = default;
 };
@@ -132,6 +141,8 @@ struct PagedAttention {
 
   std::int64_t tokens = 0, heads = 0, key_heads = 0, size = 0;  // The size is a multiple of 4.
   double scale = 1;
+  std::int64_t window = 0;  // If it is set, a token sees only so many keys, of which its own is the last.
+  double softcap = 0;
 
   [[nodiscard]] std::int64_t sharing() const { return heads / key_heads; }
   friend bool operator==(const PagedAttention&, const PagedAttention&) = default;

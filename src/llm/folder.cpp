@@ -9,6 +9,7 @@
 #include "core/text.hpp"
 #include "core/utf8.hpp"
 #include "frit/llm/model.hpp"
+#include "llm/gguf/small_files.hpp"
 #include "llm/models/decoders/load.hpp"
 
 namespace frit::llm {
@@ -17,6 +18,21 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::uintmax_t largest_file = 256 << 20;
+
+bool is_in_gguf(const fs::path& path) {
+  const fs::path name = path.filename();
+  return (name == "config.json" || name == "generation_config.json" || name == "tokenizer.json" ||
+          name == "tokenizer_config.json") &&
+         gguf::is_gguf(path.parent_path());
+}
+
+nlohmann::json read_from_gguf(const fs::path& path) {
+  const fs::path name = path.filename();
+  std::vector<gguf::File> parts = gguf::open_parts(path.parent_path());
+  if (name == "config.json") return gguf::model_config(parts);
+  if (name == "generation_config.json") return gguf::generation_config(parts.front());
+  return name == "tokenizer.json" ? gguf::tokenizer(parts.front()) : gguf::tokenizer_config(parts.front());
+}
 
 std::set<std::string> shards_in(const fs::path& index) {
   const nlohmann::json contents = read_json_object(index);
@@ -88,7 +104,7 @@ std::string quoted_path(const fs::path& path) { return text("'", without_control
 
 bool is_file(const fs::path& path) {
   std::error_code ignored;
-  return fs::is_regular_file(path, ignored);
+  return fs::is_regular_file(path, ignored) || is_in_gguf(path);
 }
 
 std::string read_text_file(const fs::path& path) {
@@ -104,6 +120,7 @@ std::string read_text_file(const fs::path& path) {
 }
 
 nlohmann::json read_json_object(const fs::path& path) {
+  if (is_in_gguf(path)) return read_from_gguf(path);
   try {
     nlohmann::json contents = nlohmann::json::parse(read_text_file(path));
     if (!contents.is_object()) fail<FileError>(quoted_path(path), " must hold a JSON object");
@@ -152,11 +169,15 @@ fs::path resolve(const std::string& name, const hub::DownloadOptions& options, c
       fail<FileError>("load: the folder ", quoted_path(path), " has no config.json, so it holds no model");
     return path;
   }
+  if (gguf::is_gguf(path)) return path;
   if (fs::exists(path, ignored))
-    fail<FileError>("load: ", quoted_path(path), " is a file; name the folder with config.json and the weights");
-  const bool is_only_a_path = name.empty() || name.starts_with('.') || name.ends_with('/') || path.has_root_path() ||
-                              name.find_first_of("\\~ ") != std::string::npos || std::ranges::count(name, '/') > 1;
-  if (is_only_a_path) fail<FileError>("load: there is no folder ", quoted_path(path));
+    fail<FileError>("load: ", quoted_path(path),
+                    " is a file, but no GGUF file; name the folder with config.json and the weights");
+  const bool is_only_a_path = name.empty() || name.ends_with(".gguf") || name.starts_with('.') || name.ends_with('/') ||
+                              path.has_root_path() || name.find_first_of("\\~ ") != std::string::npos ||
+                              std::ranges::count(name, '/') > 1;
+  if (is_only_a_path)
+    fail<FileError>("load: there is no ", name.ends_with(".gguf") ? "file " : "folder ", quoted_path(path));
   try {
     return fetch(name, options, prepare);
   } catch (const FileError& error) {

@@ -19,6 +19,7 @@ inline constexpr std::array small_files{"config.json",           "generation_con
 // The path in quotes, fit for a message.
 std::string quoted_path(const std::filesystem::path& path);
 
+// For `is_file` and `read_json_object`, a GGUF file is a folder with the first four of `small_files`.
 bool is_file(const std::filesystem::path& path);
 std::string read_text_file(const std::filesystem::path& path);
 nlohmann::json read_json_object(const std::filesystem::path& path);

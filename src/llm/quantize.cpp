@@ -79,6 +79,7 @@ void quantize(const std::string& name, const fs::path& target, const QuantizeOpt
   if (scheme.bits != 8 && scheme.bits != 4) fail<ValueError>("quantization takes 8 or 4 bits, not ", scheme.bits);
   check_target(target);
   const fs::path source = resolve(name, options.download);
+  if (is_file(source)) fail<ValueError>(quoted_path(source), " is a GGUF file; start from the original folder");
   const models::DecoderLayout layout = models::read_serving_layout(source);
   const quant::Weights weights = quantized(models::read_stored_weights(source, layout, true), layout, scheme);
   try {

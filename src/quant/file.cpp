@@ -35,6 +35,8 @@ void save_weights(const Weights& weights, const std::filesystem::path& path) {
   StateDict tensors = weights.plain;
   Metadata metadata{{std::string(version_key), std::string(version)}};
   for (const auto& [name, matrix] : weights.quantized) {
+    if (matrix.scheme().format != Format::Frit)
+      fail<ValueError>("save_weights: ", without_controls(name), " has a format of GGUF");
     metadata[text(matrix_prefix, name)] =
         text(matrix.shape()[0], " ", matrix.shape()[1], " ", matrix.scheme().bits, " ", matrix.scheme().group_size);
     for (const auto& [suffix, part] : {std::pair(".codes", matrix.codes()), std::pair(".scales", matrix.scales()),

@@ -2,7 +2,7 @@
 
 #include "core/text.hpp"
 #include "frit/ops/creation.hpp"
-#include "frit/quant.hpp"
+#include "quant/layout.hpp"
 
 namespace frit::quant {
 namespace {
@@ -28,7 +28,7 @@ QuantizedLinear::QuantizedLinear(const nn::Linear& layer, const Scheme& scheme)
 
 // `to` may have converted the scales along with a model's other floats.
 QuantizedMatrix QuantizedLinear::weight() const {
-  return {shape_, scheme_, codes, scales.value().to(bfloat16), zero_points};
+  return {shape_, scheme_, codes, scales.value().to(dtype_of_scales(scheme_)), zero_points};
 }
 
 Tensor QuantizedLinear::forward(const Tensor& x) const { return linear(x, weight(), bias); }

@@ -12,7 +12,7 @@ namespace {
 using namespace ops;
 
 struct PackingAttributes {
-  std::int64_t bits, group_size;
+  std::int64_t bits, group_size, format;
 };
 
 // The inputs are x [m, k], the matrix's parts and perhaps a bias.
@@ -24,7 +24,8 @@ constexpr OperationWith<PackingAttributes> quantized_matmul_op{
                                        .n = call.shape[1],
                                        .k = call.inputs[0].shape[1],
                                        .bits = attributes.bits,
-                                       .group = attributes.group_size};
+                                       .group = attributes.group_size,
+                                       .format = static_cast<kernel::QuantizedMatmul::Format>(attributes.format)};
       const std::ptrdiff_t operands = op.has_zero_points() ? 4 : 3;
       const Value product = builder.quantized_matmul(op, {call.inputs.begin(), call.inputs.begin() + operands});
       return {std::ssize(call.inputs) > operands ? builder.map(sum, call.dtype, {product, call.inputs.back()})
@@ -64,8 +65,9 @@ Tensor linear(const Tensor& x, const QuantizedMatrix& weight, const Tensor& bias
   return decomposed_in_traces(expanded, [&] {
     const Tensor rows = reshape(autocast(quantized_matmul_op, x), {-1, sizes[1]});
     const std::int64_t missing = sizes_of(sizes, weight.scheme()).k - sizes[1];
-    Record record(quantized_matmul_op, {rows.size(0), sizes[0]}, rows.dtype(),
-                  {weight.scheme().bits, weight.scheme().group_size});
+    Record record(
+        quantized_matmul_op, {rows.size(0), sizes[0]}, rows.dtype(),
+        {weight.scheme().bits, weight.scheme().group_size, static_cast<std::int64_t>(weight.scheme().format)});
     record.input(missing == 0 ? rows : pad(rows.detach(), {{0, 0}, {0, missing}}))
         .inputs({weight.codes(), weight.scales()});
     if (weight.zero_points().defined()) record.input(weight.zero_points());

@@ -15,6 +15,15 @@ frit_add_instrumented(
 list(TRANSFORM CMAKE_CXX_IMPLICIT_LINK_DIRECTORIES PREPEND -L OUTPUT_VARIABLE library_folders)
 target_link_options(frit_fuzz PRIVATE --ld-path=${CMAKE_LINKER} ${library_folders})
 
+if(FRIT_BUILD_LLM)
+  set(llm ${PROJECT_SOURCE_DIR}/src/llm)
+  target_sources(frit_fuzz PRIVATE gguf.cpp ${llm}/gguf/file.cpp ${llm}/gguf/model_config.cpp ${llm}/gguf/tensors.cpp
+                                   ${llm}/gguf/tokenizer.cpp ${llm}/tokenizer/utf8.cpp)
+  target_compile_definitions(frit_fuzz PRIVATE FRIT_HAS_LLM)
+  find_package(utf8proc CONFIG REQUIRED)
+  target_link_libraries(frit_fuzz PRIVATE utf8proc::utf8proc)
+endif()
+
 if(FRIT_BUILD_ONNX)
   get_target_property(importer frit_onnx SOURCES)
   list(FILTER importer INCLUDE REGEX "/onnx/(importer|operators)/[a-z_]*\\.cpp$")

@@ -14,6 +14,7 @@
 
 using namespace frit;
 
+void read_gguf(const std::filesystem::path& path);
 void read_onnx(const std::filesystem::path& path);
 
 namespace {
@@ -63,6 +64,9 @@ const std::map<std::string_view, void (*)(const Path&)> readers{
     {"idx", [](const Path& path) { touch(read_idx(path)); }},
     {"rrec", read_records},
     {"mtx", [](const Path& path) { touch(sparse::read_matrix_market(path).values()); }},
+#ifdef FRIT_HAS_LLM
+    {"gguf", read_gguf},
+#endif
 #ifdef FRIT_HAS_ONNX
     {"onnx", read_onnx},
 #endif

@@ -27,6 +27,7 @@ WORDS = {
     "rrec": [],
     "inspect": [],
     "mtx": ["array", "pattern", "complex", "integer", "symmetric", "skew-symmetric", "hermitian", "D+", "nan", "%"],
+    "gguf": ["gpt2", "gemma2", "gemma3", "yarn", "rope.scaling.", "split.count", "general.alignment", "expert_count"],
     "onnx": ["location", "offset", "length", "../", "axis", "axes", "SAME_UPPER", "Identity", "Constant", "Shape"],
 }
 MATRICES = {
@@ -52,6 +53,31 @@ def write_pytorch_seeds(folder):
             target.writestr(zipfile.ZipInfo(f"a/{name}"), source.read(f"archive/{name}"))
 
 
+def write_gguf_seeds(folder):
+    """Each type of tensor, in a model's header or in a tokenizer's."""
+    import gguf
+
+    for number, name in enumerate(["F16", "Q4_0", "Q4_1", "Q5_0", "Q5_1", "Q8_0", "Q4_K", "Q5_K", "Q6_K"]):
+        writer, kind = gguf.GGUFWriter(folder / name, "llama"), gguf.GGMLQuantizationType[name]
+        if number % 2:
+            writer.add_tokenizer_model("llama" if number < 4 else "gpt2")
+            writer.add_tokenizer_pre("qwen2")
+            writer.add_token_list(["a", "b", "ab", "<s>"])
+            writer.add_token_scores([0.0, 0.0, -1.0, 0.0])
+            writer.add_token_types([1, 1, 1, 3])
+            writer.add_token_merges(["a b"])
+            writer.add_bos_token_id(3)
+        else:
+            for size in ("context_length", "embedding_length", "block_count", "head_count", "feed_forward_length"):
+                getattr(writer, f"add_{size}")(2)
+            writer.add_tensor("rope_freqs.weight", np.ones(1, "f4"))
+        writer.add_tensor("token_embd.weight", np.ones((2, gguf.GGML_QUANT_SIZES[kind][1]), "u1"), raw_dtype=kind)
+        writer.write_header_to_file()
+        writer.write_kv_data_to_file()
+        writer.write_tensors_to_file()
+        writer.close()
+
+
 def write_seeds(root):
     tensors = {"a": frit.arange(6.0).reshape(2, 3), "b": frit.asarray(True), "c": frit.zeros(0, 2, dtype=frit.int16)}
     frit.save(tensors, root / "safetensors/plain")
@@ -70,6 +96,7 @@ def write_seeds(root):
             writer.append(tensor, 1)
     for seed in [*root.glob("*/*"), *(Path(__file__).parents[1] / "cpp/images").iterdir()]:
         (root / "inspect" / f"{seed.parent.name}-{seed.name}").write_bytes(seed.read_bytes())
+    write_gguf_seeds(root / "gguf")
     for name, text in MATRICES.items():
         (root / "mtx" / name).write_text(f"%%MatrixMarket matrix {text}")
 

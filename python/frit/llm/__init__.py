@@ -1,4 +1,4 @@
-"""Language models: GPT-2, Llama and Qwen2, from a Hugging Face folder or repository."""
+"""Language models: Llama, Qwen, Gemma and others, from a Hugging Face folder or repository, or a GGUF file."""
 
 from ._generation import GenerateOptions, Update
 from ._model import Model, load, quantize, resolve

@@ -80,7 +80,7 @@ def load(
     local_files_only: bool = False,
     progress: bool = True,
 ) -> Model:
-    """Loads a model from a folder, or from a repository such as "openai-community/gpt2".
+    """Loads a model from a folder, a GGUF file, or a repository such as "openai-community/gpt2".
 
     Unless told otherwise, it computes in the dtype of the stored weights with tensor cores, and else in float32.
     """

@@ -29,7 +29,7 @@ def _chosen[Choice: enum.Enum](choices: type[Choice], name: str, value: str) -> 
 
 
 class Tokenizer:
-    """A BPE, WordPiece or Unigram tokenizer, from a model's folder or from a tokenizer.json alone."""
+    """A BPE, WordPiece or Unigram tokenizer, from a model's folder, a GGUF file or a tokenizer.json alone."""
 
     _native: native_llm.Tokenizer
 

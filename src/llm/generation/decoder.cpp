@@ -33,8 +33,8 @@ class PagedStep final : public models::AttentionCache {
 
   Tensor attend(std::size_t layer, const Tensor& query, const Tensor& key, const Tensor& value,
                 const AttentionOptions& options) override {
-    if (options.window || options.softcap) fail<ValueError>("sliding windows and soft caps cannot be served");
-    return ops::paged_attention(query, key, value, block_table_, options.scale.value_or(1), cache_.layers[2 * layer],
+    const ops::PagedScores scores{options.scale.value_or(1), options.window.value_or(0), options.softcap.value_or(0)};
+    return ops::paged_attention(query, key, value, block_table_, scores, cache_.layers[2 * layer],
                                 cache_.layers[2 * layer + 1]);
   }
 

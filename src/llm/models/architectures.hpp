@@ -23,7 +23,7 @@ struct Family {
 
 inline constexpr std::string_view base_task = "Model";
 
-extern const Family gpt2, llama, mistral, mixtral, qwen2, qwen3, qwen3_moe, gemma2, gemma3, phi3;
+extern const Family gpt2, llama, mistral, mixtral, qwen2, qwen3, qwen3_moe, gemma2, gemma3, gemma3_with_images, phi3;
 extern const Family bert, roberta, xlm_roberta, distilbert, mpnet;
 
 struct Architecture {

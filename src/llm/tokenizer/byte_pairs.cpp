@@ -102,7 +102,7 @@ BytePairs::BytePairs(const Json& model, const Vocabulary& vocabulary, bool is_by
     if (!is_off(member(model, name))) refuse("setting", name);
   }
   read_letters(model, vocabulary);
-  read_merges(list_at(model, "merges"), vocabulary);
+  read_merges(model, vocabulary);
 }
 
 Token BytePairs::Alphabet::find(char32_t letter) const {
@@ -146,9 +146,17 @@ void BytePairs::read_letters(const Json& model, const Vocabulary& vocabulary) {
   if (!is_complete) unknown_ = vocabulary.id_of(string_at(model, "unk_token"));
 }
 
-void BytePairs::read_merges(const Json& merges, const Vocabulary& vocabulary) {
+void BytePairs::read_merges(const Json& model, const Vocabulary& vocabulary) {
+  const Json& merges = list_at(model, "merges");
+  // Those that come from SentencePiece's scores may tie.
+  const Json& ranks = member(model, "merge_ranks");
+  const auto rank_at = [&](std::int32_t place) {
+    return ranks.is_array() && place < std::ssize(ranks) && ranks[place].is_number_integer()
+               ? ranks[place].get<std::int32_t>()
+               : place;
+  };
   merges_.reserve(merges.size());
-  std::int32_t rank = 0;
+  std::int32_t place = 0;
   for (const Json& merge : merges) {
     std::string_view left;
     std::string_view right;
@@ -162,7 +170,8 @@ void BytePairs::read_merges(const Json& merges, const Vocabulary& vocabulary) {
       left = both.substr(0, both.find(' '));
       right = both.substr(left.size() + 1);
     }
-    merges_[key(vocabulary.id_of(left), vocabulary.id_of(right))] = {rank++, vocabulary.id_of(text(left, right))};
+    merges_[key(vocabulary.id_of(left), vocabulary.id_of(right))] = {rank_at(place++),
+                                                                     vocabulary.id_of(text(left, right))};
   }
 }
 

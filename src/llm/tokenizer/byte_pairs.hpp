@@ -33,7 +33,7 @@ class BytePairs {
 
   [[nodiscard]] char32_t next_letter(std::string_view word, std::size_t& position) const;
   void read_letters(const nlohmann::json& model, const Vocabulary& vocabulary);
-  void read_merges(const nlohmann::json& merges, const Vocabulary& vocabulary);
+  void read_merges(const nlohmann::json& model, const Vocabulary& vocabulary);
 
   bool is_byte_level_;
   Alphabet letters_;

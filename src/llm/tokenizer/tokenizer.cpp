@@ -7,6 +7,7 @@
 #include "core/text.hpp"
 #include "frit/settings.hpp"
 #include "llm/folder.hpp"
+#include "llm/gguf/file.hpp"
 #include "llm/templates/jinja.hpp"
 #include "llm/tokenizer/added_tokens.hpp"
 #include "llm/tokenizer/batch.hpp"
@@ -99,7 +100,7 @@ struct Tokenizer::Parts {
 
 Tokenizer::Tokenizer(const std::filesystem::path& path) {
   std::error_code ignored;
-  const bool is_folder = std::filesystem::is_directory(path, ignored);
+  const bool is_folder = std::filesystem::is_directory(path, ignored) || gguf::is_gguf(path);
   TokenizerConfig config = is_folder ? read_tokenizer_config(path) : TokenizerConfig();
   std::filesystem::path file = is_folder ? path / "tokenizer.json" : path;
   if (config.is_bert && !is_file(file)) file = path / "vocab.txt";

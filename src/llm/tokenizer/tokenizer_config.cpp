@@ -5,6 +5,7 @@
 #include <charconv>
 
 #include "llm/folder.hpp"
+#include "llm/gguf/file.hpp"
 #include "llm/json_fields.hpp"
 
 namespace frit::llm {
@@ -70,7 +71,7 @@ class Reader {
   explicit Reader(const fs::path& folder)
       : folder_(folder),
         settings_(read_if_present(folder / config_file)),
-        model_(read_if_present(folder / "config.json")),
+        model_(gguf::is_gguf(folder) ? Json::object() : read_if_present(folder / "config.json")),
         kind_(kind_of(settings_, model_)) {}
 
   TokenizerConfig read() && {

@@ -32,13 +32,9 @@ Value written(Builder& builder, const Value& cache, const Value& fresh, const Va
   return result;
 }
 
-struct PagedAttributes {
-  double scale;
-};
-
 // The inputs are query, key, value, block_table, keys and values.
-constexpr OperationWith<PagedAttributes> paged_attention_op{
-    {.name = "paged_attention"}, [](Builder& builder, const Call& call, const PagedAttributes& attributes) -> Values {
+constexpr OperationWith<PagedScores> paged_attention_op{
+    {.name = "paged_attention"}, [](Builder& builder, const Call& call, const PagedScores& attributes) -> Values {
       const Value& query = call.inputs[0];
       const Value& block_table = call.inputs[3];
       const Value keys = written(builder, call.inputs[4], call.inputs[1], block_table, KeyStart);
@@ -47,7 +43,9 @@ constexpr OperationWith<PagedAttributes> paged_attention_op{
                               .heads = query.shape[1],
                               .key_heads = call.inputs[1].shape[1],
                               .size = query.shape[2],
-                              .scale = attributes.scale};
+                              .scale = attributes.scale,
+                              .window = attributes.window,
+                              .softcap = attributes.softcap};
       return {builder.paged_attention(op, {query, keys, values, block_table}), keys, values};
     }};
 
@@ -98,10 +96,10 @@ Tensor make_block_table(const PagedLayout& layout, std::span<const PagedRun> run
 }
 
 Tensor paged_attention(const Tensor& query, const Tensor& key, const Tensor& value, const Tensor& block_table,
-                       double scale, Tensor& keys, Tensor& values) {
+                       const PagedScores& scores, Tensor& keys, Tensor& values) {
   if (autograd::is_recorded({query, key, value})) fail<AutogradError>("paged_attention: there is no gradient");
   std::vector<Tensor> results =
-      Record(paged_attention_op, query.shape(), query.dtype(), {scale})
+      Record(paged_attention_op, query.shape(), query.dtype(), scores)
           .inputs({query, key, value, block_table, keys, values})
           .submit_tuple(
               {{query.shape(), query.dtype()}, {keys.shape(), keys.dtype()}, {values.shape(), values.dtype()}});

@@ -22,6 +22,13 @@ struct PagedRun {
   std::span<const std::int32_t> pages;
 };
 
+// As in `AttentionOptions`, with 0 for none.
+struct PagedScores {
+  double scale;
+  std::int64_t window;
+  double softcap;
+};
+
 // Keys or values with room for `pages`, which start as `old` if that is defined.
 FRIT_API Tensor grow_pages(const PagedLayout& layout, const Tensor& old, std::int64_t pages, Device device);
 
@@ -33,6 +40,6 @@ FRIT_API Tensor make_block_table(const PagedLayout& layout, std::span<const Page
 // Writes key and value [tokens, key heads, size] to the cache, in place if nothing else holds it, and returns what each
 // query [tokens, heads, size] makes of its sequence up to itself. There is no gradient.
 FRIT_API Tensor paged_attention(const Tensor& query, const Tensor& key, const Tensor& value, const Tensor& block_table,
-                                double scale, Tensor& keys, Tensor& values);
+                                const PagedScores& scores, Tensor& keys, Tensor& values);
 
 }  // namespace frit::ops

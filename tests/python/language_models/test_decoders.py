@@ -4,12 +4,15 @@ import copy
 import pickle
 
 import numpy as np
+import onnxruntime
 import pytest
 import safetensors.torch
 import torch
+import transformers
 
 import frit
 from frit import nn
+from cuda_support import compiles
 from quant_reference import fake_quantized
 from support import assert_close, assert_equal, counting, sampled, to_frit
 from tiny_decoders import DECODERS, save_decoder
@@ -183,6 +186,46 @@ def test_a_training_step_is_one_plan(device, tmp_path, family):
             losses[-1].backward()
             optimizer.step()
     assert (step.plans_run, step.plans_built, step.cpu_fallbacks) == (1, 0, 0) and losses[-1].item() < losses[0].item()
+
+
+def test_the_text_model_of_a_gemma_with_images(tmp_path):
+    text = save_decoder("gemma3_text", tmp_path / "text").config
+    vision = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1}
+    reference = transformers.Gemma3ForConditionalGeneration(transformers.Gemma3Config(text_config=text, vision_config=vision))
+    reference.eval().save_pretrained(tmp_path)
+    ids = padded()["input_ids"][:1]
+    model = frit.models.load(tmp_path, architecture="Gemma3ForCausalLM")
+    for logits in (model(to_frit(ids)).logits[0], frit.llm.load(tmp_path).logits(ids[0].tolist())):
+        assert_close(logits, reference(ids).logits[0], least_scale=5)
+
+
+@pytest.mark.parametrize("family", sampled(DECODERS, {5, 8}))
+def test_export(tmp_path, family):
+    reference, model = save_decoder(family, tmp_path), frit.models.load(tmp_path)
+    ids = padded()["input_ids"]
+    frit.onnx.export(lambda x: model(x).logits, (to_frit(ids + 1),), tmp_path / "model.onnx")
+    session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
+    (logits,) = session.run(None, {session.get_inputs()[0].name: ids.numpy()})
+    assert_close(frit.asarray(logits), reference(ids).logits, least_scale=5)
+
+
+@pytest.mark.parametrize("family", sampled(["gemma2", "gemma3_text", "mixtral"], set(), software_only=True))
+def test_generation_in_16_bits(device, tmp_path, family):
+    """Heads of 32 and long prompts take the tensor cores' kernel."""
+    reference, ids = save_decoder(family, tmp_path, head_dim=32, initializer_range=0.1), padded(150)["input_ids"][:1]
+    with torch.no_grad():
+        exact = reference(ids).logits[0]
+        theirs = reference.half()(ids).logits[0]
+    ours = torch.tensor(frit.llm.load(tmp_path, dtype=frit.float16).logits(ids[0].tolist()).numpy())
+    # By the median, since rounding may change a token's experts.
+    assert 0 < (ours - exact).norm(dim=1).median() < 1.5 * (theirs - exact).norm(dim=1).median()
+    assert family == "mixtral" or (ours - exact).abs().max() < 3 * (theirs - exact).abs().max()
+
+
+def test_cuda_kernels_compile(tmp_path):
+    save_decoder("gemma2", tmp_path, head_dim=32, num_hidden_layers=1)
+    model = frit.llm.load(tmp_path, dtype=frit.bfloat16)
+    compiles(lambda: [model.logits([5] * 64)])
 
 
 def test_loading_draws_no_random_numbers(tmp_path):

@@ -108,6 +108,10 @@ def test_published_encoder():
     assert run.output.logits.shape == (2, 2) and all(p.grad is not None for p in run.model.parameters())
 
 
+def test_published_decoder():
+    assert all(p.grad is not None for p in example("decoders-1").model.parameters())
+
+
 def test_data():
     inputs, targets = next(iter(frit.data.DataLoader(example("data-1").Squares(), batch_size=4)))
     assert inputs.shape == (4, 3) and targets.tolist() == [0, 1, 4, 9]

@@ -28,8 +28,15 @@ INLINE void attend(Index group, u32 thread) const {
   }
 
   f32 sums[size / 8][4] = {}, tops[2] = {-1e30f, -1e30f}, totals[2] = {};
-  Index next_page = $LOAD_BLOCK_TABLE($BLOCK_TABLE + table);
-  for (u32 start = 0; start < longest; start += 32) {
+#if WINDOW
+  // A row that sees nothing of the first page adds up nonsense there, which its first real score multiplies by 0.
+  const u32 window = $WINDOW, shortest = longest < 16 ? 1 : longest - 15;
+  const u32 first_page = (shortest - min(shortest, window)) / 32;
+#else
+  constexpr u32 first_page = 0;
+#end
+  Index next_page = $LOAD_BLOCK_TABLE($BLOCK_TABLE + table + first_page);
+  for (u32 start = first_page * 32; start < longest; start += 32) {
     const Index page = (next_page * $KEY_HEADS + head / ($HEADS / $KEY_HEADS)) * size * 32;
     next_page = $LOAD_BLOCK_TABLE($BLOCK_TABLE + table + min(start + 32, longest - 1) / 32);
     // What lies past the last key is another sequence's, and might not be finite, so the last key is read in its place.
@@ -55,7 +62,15 @@ INLINE void attend(Index group, u32 thread) const {
       f32 own[8], top = tops[r];
 #pragma unroll
       for (u32 j = 0; j < 8; ++j) {
-        own[j] = start + along * 8 + j < lengths[r] ? scores[j % 4][2 * r + j / 4] * $SCALE : -1e30f;
+        const u32 key = start + along * 8 + j;
+        own[j] = scores[j % 4][2 * r + j / 4] * $SCALE;
+#if CAP
+        own[j] = tanhf(own[j] / $CAP) * $CAP;
+#end
+#if WINDOW
+        if (key + window < lengths[r]) own[j] = -1e30f;
+#end
+        if (key >= lengths[r]) own[j] = -1e30f;
         top = fmaxf(top, own[j]);
       }
       top = fmaxf(top, __shfl_xor_sync(all, top, 1));

@@ -10,6 +10,22 @@ INLINE u32 pair_of(u32 word, u32 pair, f32 origin) const {
   return pack_${DTYPE}_pair(from_bits(word & $MASK | 0x4b000000u) - origin, from_bits(word >> 16 & $MASK | 0x4b000000u) - origin);
 }
 
+// Adds a unit of two rows of weights times x, each row with its factor.
+template <u32 pieces>
+INLINE void add_scaled(f32 (&totals)[$FRAGMENTS][4], const u32 (&weights)[2][4], const u32 (&x)[$FRAGMENTS][pieces][4], f32 first, f32 second) const {
+#pragma unroll
+  for (u32 f = 0; f < $FRAGMENTS; ++f) {
+    f32 sums[4] = {};
+#pragma unroll
+    for (u32 i = 0; i < 2 * pieces; ++i) {
+      const u32 (&piece)[4] = x[f][pieces - 1 - i / 2];
+      add_product(sums, weights[i % 2], piece[i % 2 * 2], piece[i % 2 * 2 + 1]);
+    }
+#pragma unroll
+    for (u32 i = 0; i < 4; ++i) totals[f][i] = fma(sums[i], i < 2 ? first : second, totals[f][i]);
+  }
+}
+
 INLINE void multiply(Index group, u32 thread) const {
   constexpr u32 words = $WORDS_IN_UNIT / 4, pairs = $PER_WORD / 2, pieces = $WIDE ? 3 : 1;
   const u32 warp = thread / 32, across = thread % 32 / 4, along = thread % 4;
@@ -42,8 +58,10 @@ INLINE void multiply(Index group, u32 thread) const {
 #pragma unroll
     for (u32 t = 0; t < $TILES; ++t) {
       const Index tile = min(first_tile + t, ($N - 1) / 16);
-      const Index in_groups = (tile * $GROUPS + unit / $UNITS_IN_GROUP) * 16 + across * 2;
-      const auto scales = $LOAD_SCALES($SCALES + in_groups);
+      const Index in_groups = (tile * $GROUPS + unit * $GROUPS_IN_UNIT / $UNITS_IN_GROUP) * 16 + across * 2;
+#for g GROUPS_IN_UNIT
+      const auto scales$g = $LOAD_SCALES($SCALES + in_groups + $g * 16);
+#end
 #if LOAD_POINTS
       const f32 origins[2] = {from_bits(0x4b000000u | $LOAD_POINTS($POINTS + in_groups)), from_bits(0x4b000000u | $LOAD_POINTS($POINTS + in_groups + 1))};
 #else
@@ -59,17 +77,24 @@ INLINE void multiply(Index group, u32 thread) const {
           weights[pair / 2][pair % 2 * 2 + i % 2] = pair_of(codes[i % 2], i / 2, origins[i % 2]);
         }
       }
+#if GROUPS_IN_UNIT == 2
+      // Half of the threads hold each group's steps. The others give zeros.
+#for g GROUPS_IN_UNIT
+      {
+        u32 own[2][4];
 #pragma unroll
-      for (u32 f = 0; f < $FRAGMENTS; ++f) {
-        f32 sums[4] = {};
-#pragma unroll
-        for (u32 i = 0; i < 2 * pieces; ++i) {
-          const u32 (&piece)[4] = x[f][pieces - 1 - i / 2];
-          add_product(sums, weights[i % 2], piece[i % 2 * 2], piece[i % 2 * 2 + 1]);
-        }
-#pragma unroll
-        for (u32 i = 0; i < 4; ++i) totals[t][f][i] = fma(sums[i], counts ? scales[i / 2] : 0.0f, totals[t][f][i]);
+        for (u32 i = 0; i < 8; ++i) own[i / 4][i % 4] = along / 2 == $g ? weights[i / 4][i % 4] : 0;
+        add_scaled(totals[t], own, x, counts ? scales$g[0] : 0.0f, counts ? scales$g[1] : 0.0f);
       }
+#end
+#else
+      add_scaled(totals[t], weights, x, counts ? scales0[0] : 0.0f, counts ? scales0[1] : 0.0f);
+#end
+#if OFFSETS
+      const auto offsets = offsets_at(in_groups);
+      const u32 one = pack_${DTYPE}_pair(1.0f, 1.0f), ones[2][4] = {{one, one, one, one}, {one, one, one, one}};
+      add_scaled(totals[t], ones, x, counts ? offsets[0] : 0.0f, counts ? offsets[1] : 0.0f);
+#end
     }
   }
 

@@ -276,24 +276,46 @@ std::vector<Problem> phases_of(const Convolution& op, const kernel::AnchorOp& an
   return problems;
 }
 
-Template describe_quantized(Module& module, const Problem& problem, int lanes) {
+Template describe_quantized(Module& module, const kernel::QuantizedMatmul& op, std::span<const Operand> inputs,
+                            int lanes) {
   using kernel::QuantizedMatmul;
-  const QuantizedMatmul& op = *problem.quantized;
-  Template factor;
-  const auto read = [&](std::string_view name, std::size_t input) {
-    const bool exists = input < problem.inputs.size();
-    factor.set(text("LOAD_", name), exists ? module.loader(problem.inputs[input], lanes) : "")
-        .set(name, exists ? module.offset(problem.inputs[input].offset) : "");
+  Template weights;
+  const auto read = [&](std::string_view name, std::size_t input, int count) {
+    const bool exists = input < inputs.size();
+    weights.set(text("LOAD_", name), exists ? module.loader(inputs[input], count) : "")
+        .set(name, exists ? module.offset(inputs[input].offset) : "");
   };
-  read("CODES", QuantizedMatmul::Codes);
-  read("SCALES", QuantizedMatmul::Scales);
-  read("POINTS", QuantizedMatmul::ZeroPoints);
-  return factor.set("BITS", op.bits)
+  read("CODES", QuantizedMatmul::Codes, lanes);
+  read("SCALES", QuantizedMatmul::Scales, lanes);
+  read("POINTS", QuantizedMatmul::ZeroPoints, lanes == 2 ? 1 : lanes);
+  const std::int64_t high_bits = op.bits % 4;
+  if (high_bits > 0 || op.packs_scales()) {
+    Template formats = weights;
+    for (int lane = 0; lane < 4; ++lane) formats.set(text("L", lane), lanes == 1 ? "" : text("[", lane % lanes, "]"));
+    module.add(formats.set("HIGH_BITS", high_bits)
+                   .set("HIGH_MASK", (1 << high_bits) - 1)
+                   .set("PACKS_SCALES", op.packs_scales())
+                   .set("GROUPS_IN_BLOCK",
+                        op.format == QuantizedMatmul::Format::KQuant ? QuantizedMatmul::block / op.group : 0)
+                   .set("INTEGERS", lanes == 1 ? "i32" : "vec4<i32>")
+                   .set("FLOATS", lanes == 1 ? "f32" : "vec4<f32>")
+                   .set("PICK", lanes == 1 ? ".x" : "")
+                   .expand("quantized_formats.wgsl"));
+  }
+  if (high_bits > 0) weights.set("LOAD_CODES", "codes_at").set("CODES", "0u");
+  if (op.packs_scales()) weights.set("LOAD_SCALES", "scales_at").set("SCALES", "0u");
+  return weights.set("BITS", op.wide_bits())
       .set("GROUP", op.group)
-      .set("MIDDLE_CODE", QuantizedMatmul::middle_code)
-      .set("K", module.size(op.k))
-      .set("COUNT", module.size(op.tiles() * QuantizedMatmul::tile))
+      .set("OFFSETS", op.has_offsets())
+      .set("MIDDLE_CODE", op.middle_code())
       .set("FOUR", 4);
+}
+
+Template describe_quantized(Module& module, const Problem& problem, int lanes) {
+  const kernel::QuantizedMatmul& op = *problem.quantized;
+  return describe_quantized(module, op, problem.inputs, lanes)
+      .set("K", module.size(op.k))
+      .set("COUNT", module.size(op.tiles() * kernel::QuantizedMatmul::tile));
 }
 
 void describe_groups(Module& module, Template& variables, const Sizes& sizes, const Operand* ends) {

@@ -67,6 +67,9 @@ std::vector<Problem> phases_of(const kernel::Convolution& op, const kernel::Anch
 
 // The variables with which a kernel reads quantized weights, `lanes` of their rows at a time.
 Template describe_quantized(Module& module, const Problem& problem, int lanes);
+// Only how to read the weights, which it declares if need be.
+Template describe_quantized(Module& module, const kernel::QuantizedMatmul& op, std::span<const kernel::Operand> inputs,
+                            int lanes);
 
 // Sets the variables with which place_tile.wgsl finds a tile's group, if there are `ends`.
 void describe_groups(Module& module, Template& variables, const Sizes& sizes, const kernel::Operand* ends);

@@ -2,6 +2,7 @@
 
 #include "backends/codegen/fused/fused.hpp"
 #include "backends/codegen/matmul/gemv.hpp"
+#include "backends/codegen/matmul/problem.hpp"
 #include "backends/codegen/template.hpp"
 
 namespace frit::codegen {
@@ -14,32 +15,17 @@ constexpr std::int64_t unit = 32;  // Steps of the sum that a thread or a warp t
 
 // What both kernels know. Each thread takes `lanes` neighbouring rows of the weights.
 Template describe(Module& module, const QuantizedMatmul& op, const kernel::AnchorOp& anchor, int lanes) {
-  const Operand& codes = anchor.inputs[QuantizedMatmul::Codes];
-  const Operand& scales = anchor.inputs[QuantizedMatmul::Scales];
-  Template kernel;
-  kernel.set("M", module.size(op.m))
+  return describe_quantized(module, op, anchor.inputs, lanes)
+      .set("M", module.size(op.m))
       .set("N", module.size(op.n))
       .set("UNITS", module.size(op.k / unit))
-      .set("UNITS_IN_GROUP", op.group / unit)
+      .set("UNITS_IN_GROUP", ceil_div(op.group, unit))
+      .set("GROUPS_IN_UNIT", ceil_div(unit, op.group))
       .set("GROUPS", module.size(op.groups()))
-      .set("BITS", op.bits)
-      .set("MASK", (1 << op.bits) - 1)
+      .set("MASK", (1 << op.wide_bits()) - 1)
       .set("PER_WORD", op.per_word())
       .set("WORDS_IN_UNIT", unit / op.per_word())
-      .set("X", module.offset(anchor.inputs[QuantizedMatmul::Activations].offset))
-      .set("CODES", module.offset(codes.offset))
-      .set("LOAD_CODES", module.loader(codes, lanes))
-      .set("SCALES", module.offset(scales.offset))
-      .set("LOAD_SCALES", module.loader(scales, lanes))
-      .set("MIDDLE_CODE", QuantizedMatmul::middle_code)
-      .set("LOAD_POINTS", "")
-      .set("TWO", 2)
-      .set("FOUR", 4);
-  if (op.has_zero_points()) {
-    const Operand& points = anchor.inputs[QuantizedMatmul::ZeroPoints];
-    kernel.set("POINTS", module.offset(points.offset)).set("LOAD_POINTS", module.loader(points, lanes == 4 ? 4 : 1));
-  }
-  return kernel;
+      .set("X", module.offset(anchor.inputs[QuantizedMatmul::Activations].offset));
 }
 
 Kernel on_tensor_cores(Module& module, const QuantizedMatmul& op, const kernel::AnchorOp& anchor) {
@@ -87,7 +73,7 @@ Kernels generate_quantized_rows(const QuantizedMatmul& op, const kernel::AnchorO
   Module module(target);
   add_epilogue(module, launch, 1, std::array{float32});
   // For one row, packing 4-bit codes into fragments takes longer than multiplying them.
-  const bool by_fragments = target.has_mma && (op.m > 1 || op.bits == 8);
+  const bool by_fragments = target.has_mma && (op.m > 1 || op.bits > 4);
   return {.list = {by_fragments ? on_tensor_cores(module, op, anchor) : by_rows(module, op, anchor)}};
 }
 

@@ -1,5 +1,5 @@
 // A workgroup multiplies ROWS rows of x by one tile of quantized weights. Each thread takes four of the tile's rows and
-// every 64th unit of 32 steps, which lies within one group.
+// every 64th unit of 32 steps, which lies within one group or has two.
 var<workgroup> shares: array<vec4<f32>, 256 * $ROWS>;
 
 // A code in the mantissa of 2^23 is a float without a conversion.
@@ -19,8 +19,8 @@ fn multiply(group: Index, thread: u32) {
   var total$r = vec4<f32>(0.0f);
 #end
   for (var unit = Index(thread / 4u); unit < $UNITS; unit += 64u) {
-    let in_groups = (tile * $GROUPS + unit / ${UNITS_IN_GROUP}u) * 16u + quad;
-    let scales = $LOAD_SCALES($SCALES + in_groups);
+    let in_groups = (tile * $GROUPS + unit * ${GROUPS_IN_UNIT}u / ${UNITS_IN_GROUP}u) * 16u + quad;
+    var scales = $LOAD_SCALES($SCALES + in_groups);
 #if LOAD_POINTS
     let points = $LOAD_POINTS($POINTS + in_groups);
     let origin = vec4<f32>(f32(-8388608 - points[0]), f32(-8388608 - points[1]), f32(-8388608 - points[2]), f32(-8388608 - points[3]));
@@ -33,12 +33,27 @@ fn multiply(group: Index, thread: u32) {
 #end
 #for r ROWS
     var sum$r = vec4<f32>(0.0f);
+#if OFFSETS
+    var inputs$r = 0.0f;
+#end
 #end
 #for w WORDS_IN_UNIT
+#if GROUPS_IN_UNIT == 2
+#if w == 4
+#for r ROWS
+    total$r = fma(sum$r, vec4<f32>(scales[0], scales[1], scales[2], scales[3]), total$r);
+    sum$r = vec4<f32>(0.0f);
+#end
+    scales = $LOAD_SCALES($SCALES + in_groups + 16u);
+#end
+#end
 #for q QUADS_IN_WORD
     {
 #for r ROWS
       let x$r = $LOAD_X(row$r + unit * 32u + ${w}u * ${PER_WORD}u + ${q}u * 4u);
+#if OFFSETS
+      inputs$r += (x$r[0] + x$r[1]) + (x$r[2] + x$r[3]);
+#end
 #end
 #for i FOUR
       let weights$i = weights_at(words$w, ${q}u * 4u + ${i}u, origin);
@@ -51,6 +66,12 @@ fn multiply(group: Index, thread: u32) {
 #end
 #for r ROWS
     total$r = fma(sum$r, vec4<f32>(scales[0], scales[1], scales[2], scales[3]), total$r);
+#end
+#if OFFSETS
+    let offsets = offsets_at(in_groups);
+#for r ROWS
+    total$r = fma(offsets, vec4<f32>(inputs$r), total$r);
+#end
 #end
   }
 

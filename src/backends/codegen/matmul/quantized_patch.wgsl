@@ -23,9 +23,16 @@ fn patch_b(origins: Origins, step: u32, end: u32) -> mat4x4<f32> {
   let origin = vec4($MIDDLE_CODE);
 #end
   let words = vec4(codes[0], codes[1], codes[2], codes[3]) >> vec4(k % (32u / ${BITS}u) / 2u * ${BITS}u);
+#if OFFSETS
+  let offsets = offsets_at(in_groups);
+#end
 #for j FOUR
   let levels$j = (words >> vec4(${j}u % 2u * 16u + ${j}u / 2u * ${BITS}u)) & vec4((1i << ${BITS}u) - 1i);
+#if OFFSETS
+  let line$j = fma(vec4<f32>(levels$j), scales, offsets);
+#else
   let line$j = vec4<f32>(levels$j - origin) * vec4(scales[0], scales[1], scales[2], scales[3]);
+#end
 #end
   return mat4x4(line0, line1, line2, line3);
 }

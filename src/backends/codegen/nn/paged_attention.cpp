@@ -39,6 +39,8 @@ Template describe(Module& module, const PagedAttention& op, const kernel::Anchor
   read("KEYS", PagedAttention::Keys, 1);
   read("VALUES", PagedAttention::Values, 4);
   read("BLOCK_TABLE", PagedAttention::BlockTable, 1);
+  kernel.set("WINDOW", op.window > 0 ? module.size(op.window) : "")
+      .set("CAP", op.softcap > 0 ? module.constant(op.softcap, float32) : "");
   return kernel.set("TOKENS", module.size(op.tokens))
       .set("HEADS", module.size(op.heads))
       .set("KEY_HEADS", module.size(op.key_heads))

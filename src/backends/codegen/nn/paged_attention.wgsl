@@ -24,12 +24,18 @@ fn attend(group: Index, thread: u32) {
 #end
   let table = $BLOCK_TABLE + Index($LOAD_BLOCK_TABLE($BLOCK_TABLE + token));
   let length = u32($LOAD_BLOCK_TABLE($BLOCK_TABLE + $TOKENS + token));
+#if WINDOW
+  let hidden = length - min(length, u32($WINDOW));
+#else
+  let hidden = 0u;
+#end
+  let first_page = hidden / 32u + part;
   let quad = thread % ${QUADS}u;
   let first_key = thread / ${QUADS}u * ${SHARE}u % 32u;
   for (var i = thread; i < ${ROWS}u * ${QUADS}u; i += 128u) {
     queries[i] = as_vector($LOAD_QUERY($QUERY + first_row * ${SIZE}u + i * 4u)) * $SCALE;
   }
-  var next_page = $LOAD_BLOCK_TABLE(table + min(part, (length - 1u) / 32u));
+  var next_page = $LOAD_BLOCK_TABLE(table + min(first_page, (length - 1u) / 32u));
   workgroupBarrier();
 // In the softmax, a thread has one key of every fourth row.
 #for t TURNS
@@ -41,7 +47,7 @@ fn attend(group: Index, thread: u32) {
   var sum$r = vec4<f32>(0.0f);
 #end
 
-  for (var start = part * 32u; start < length; start += ${PARTS}u * 32u) {
+  for (var start = first_page * 32u; start < length; start += ${PARTS}u * 32u) {
     let page = (Index(next_page) * $KEY_HEADS + key_head) * ${SIZE}u * 32u;
     next_page = $LOAD_BLOCK_TABLE(table + min(start + ${PARTS}u * 32u, length - 1u) / 32u);
 #for s STEPS
@@ -64,8 +70,12 @@ fn attend(group: Index, thread: u32) {
 #for t TURNS
     if (cell$t < ${ROWS}u * 32u) {
       let at = cell$t / 32u * 128u + thread % 32u;
-      let score = (quarters[at] + quarters[at + 32u]) + (quarters[at + 64u] + quarters[at + 96u]);
-      scores[cell$t] = select(lowest, score, start + thread % 32u < length);
+      var score = (quarters[at] + quarters[at + 32u]) + (quarters[at + 64u] + quarters[at + 96u]);
+#if CAP
+      score = tanh_f32(score / $CAP) * $CAP;
+#end
+      let key = start + thread % 32u;
+      scores[cell$t] = select(lowest, score, (key >= hidden) & (key < length));
     }
 #end
     workgroupBarrier();

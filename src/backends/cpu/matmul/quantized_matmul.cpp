@@ -36,6 +36,7 @@ constexpr std::int64_t strip_rows = vectors == 1 ? 12 : (HWY_ARCH_X86 ? 10 : 20)
 struct Group {
   float scale;
   std::int32_t negated_sum;  // Times a zero point, it corrects a sum over unsigned codes.
+  float negated_total;       // The same times the scale, for the offsets.
 };
 
 struct Activations {
@@ -62,7 +63,9 @@ void round_row(const QuantizedMatmul& op, const float* x, Activations row) {
       sum = hn::Sub(sum, levels);
       hn::StoreU(hn::DemoteTo(shorts, levels), shorts, row.levels + k);
     }
-    *row.groups++ = {range / top_level + range * 0, hn::ReduceSum(words, sum)};
+    const float scale = range / top_level + range * 0;
+    const std::int32_t negated_sum = hn::ReduceSum(words, sum);
+    *row.groups++ = {scale, negated_sum, scale * static_cast<float>(negated_sum)};
   }
 }
 
@@ -71,11 +74,59 @@ struct Strip {
   const QuantizedMatmul& op;
   Activations x;
   const std::int32_t* codes;
-  const hwy::bfloat16_t* scales;
+  const std::byte* scales;
   const std::uint8_t* zero_points;
   float* result;
   std::int64_t columns;
 };
+
+using Format = QuantizedMatmul::Format;
+
+// The scales of a group for the rows from `lane`, or with `kind` 1 its offsets.
+HWY_INLINE hn::Vec<Floats> factors_of(const Strip& strip, Format format, std::int64_t group, std::int64_t lane,
+                                      int kind) {
+  const Floats floats;
+  const Words words;
+  const hn::Rebind<hwy::float16_t, Floats> halves;
+  const std::int64_t at = group * tile + lane;
+  if (format == Format::Frit) {
+    const hn::Rebind<hwy::bfloat16_t, Floats> narrow;
+    return hn::PromoteTo(floats, hn::LoadU(narrow, reinterpret_cast<const hwy::bfloat16_t*>(strip.scales) + at));
+  }
+  if (format == Format::Symmetric)
+    return hn::PromoteTo(floats, hn::LoadU(halves, reinterpret_cast<const hwy::float16_t*>(strip.scales) + at));
+  const auto* packed = reinterpret_cast<const std::int32_t*>(strip.scales) + at;
+  auto factors = hn::Set(floats, 1);
+  if (format == Format::KQuant) {
+    const std::int64_t block = strip.op.group == 16 ? group >> 4 : group >> 3;
+    const int byte = static_cast<int>(strip.op.group == 16 ? group & 15 : group & 7) + 8 * kind;
+    packed += (block * QuantizedMatmul::block_words - group) * tile;
+    const auto bytes = hn::LoadU(words, packed + (1 + (byte >> 2)) * tile);
+    factors = hn::ConvertTo(floats, hn::ShiftRight<24>(hn::ShiftLeftSame(bytes, 24 - 8 * (byte & 3))));
+  }
+  const auto half = hn::BitCast(hn::RebindToUnsigned<Words>(), hn::ShiftRightSame(hn::LoadU(words, packed), 16 * kind));
+  return hn::Mul(hn::PromoteTo(floats, hn::BitCast(halves, hn::TruncateTo(hn::Rebind<std::uint16_t, Floats>(), half))),
+                 factors);
+}
+
+// Turns 32 steps of codes with 5 or 6 bits into bytes.
+template <int high_bits>
+HWY_INLINE void widen(const std::int32_t* packed, std::int32_t* bytes) {
+  const Words words;
+  const auto low_mask = hn::Set(words, 0x0f0f0f0f);
+  const auto high_mask = hn::Set(words, 0x10101010 * ((1 << high_bits) - 1));
+  HWY_UNROLL(1)
+  for (std::int64_t lane = 0; lane < tile; lane += lanes) {
+    HWY_UNROLL(8)
+    for (int word = 0; word < 8; ++word) {
+      const auto low = hn::ShiftRightSame(hn::LoadU(words, packed + word / 2 * tile + lane), word % 2 * 4);
+      const auto high = hn::LoadU(words, packed + (4 + word * high_bits / 8) * tile + lane);
+      const int shift = word * high_bits % 8 - 4;
+      const auto top = shift < 0 ? hn::ShiftLeftSame(high, -shift) : hn::ShiftRightSame(high, shift);
+      hn::StoreU(hn::OrAnd(hn::And(low, low_mask), top, high_mask), words, bytes + word * tile + lane);
+    }
+  }
+}
 
 template <int bits>
 HWY_INLINE auto pair_of_codes(hn::Vec<Words> word, int pair) {
@@ -97,6 +148,7 @@ HWY_INLINE void accumulate(hn::Vec<Words>& sum, Shorts a, Shorts b) {
 #endif
 }
 
+// `bits` is 8 for codes of 5 and 6 bits too.
 template <int bits, std::int64_t rows>
 HWY_NOINLINE void multiply_strip(const Strip& strip) {
   constexpr int pairs = 16 / bits;
@@ -108,21 +160,34 @@ HWY_NOINLINE void multiply_strip(const Strip& strip) {
   const std::int64_t groups = strip.op.groups();
   const std::int64_t group_size = strip.op.group;
   const std::int32_t* codes = strip.codes;
+  const std::int32_t* packed = strip.codes;
   const std::int16_t* levels = strip.x.levels;
+  const Format format = strip.op.format;
+  const std::int64_t stored_bits = strip.op.bits;
+  const bool has_offsets = strip.op.has_offsets();
+  const int middle_code = strip.op.middle_code();
+  HWY_ALIGN std::array<std::int32_t, 8 * tile> bytes;
   std::array<hn::Vec<Floats>, rows * vectors> totals;
   for (auto& total : totals) total = hn::Zero(floats);
   for (std::int64_t group = 0; group < groups; ++group) {
+    if (bits == 8 && stored_bits != 8 && group * group_size % 32 == 0) {
+      for (std::int64_t word = 0; word < stored_bits; ++word) hwy::Prefetch(packed + (words_ahead + word) * tile);
+      stored_bits == 5 ? widen<1>(packed, bytes.data()) : widen<2>(packed, bytes.data());
+      packed += stored_bits * tile;
+      codes = bytes.data();
+    }
+    std::array<hn::Vec<Words>, vectors> points;
+    HWY_UNROLL(4)
+    for (std::int64_t v = 0; v < vectors; ++v) {
+      const hn::Rebind<std::uint8_t, Words> small;
+      points[v] = bits == 4 && format == Format::Frit
+                      ? hn::PromoteTo(words, hn::LoadU(small, strip.zero_points + group * tile + v * lanes))
+                      : hn::Set(words, middle_code);
+    }
     std::array<hn::Vec<Words>, rows * vectors> sums;
     HWY_UNROLL(20)
-    for (std::int64_t i = 0; i < rows * vectors; ++i) {
-      const auto correction = hn::Set(words, strip.x.groups[i / vectors * groups + group].negated_sum);
-      if constexpr (bits == 8) {
-        sums[i] = hn::Mul(correction, hn::Set(words, QuantizedMatmul::middle_code));
-      } else {
-        const std::uint8_t* points = strip.zero_points + group * tile + i % vectors * lanes;
-        sums[i] = hn::Mul(correction, hn::PromoteTo(words, hn::LoadU(hn::Rebind<std::uint8_t, Words>(), points)));
-      }
-    }
+    for (std::int64_t i = 0; i < rows * vectors; ++i)
+      sums[i] = hn::Mul(hn::Set(words, strip.x.groups[i / vectors * groups + group].negated_sum), points[i % vectors]);
     for (const std::int16_t* const end = levels + group_size; levels < end; levels += 2 * pairs, codes += tile) {
       hwy::Prefetch(codes + words_ahead * tile);
       HWY_UNROLL(4)
@@ -140,12 +205,26 @@ HWY_NOINLINE void multiply_strip(const Strip& strip) {
         }
       }
     }
-    HWY_UNROLL(20)
-    for (std::int64_t i = 0; i < rows * vectors; ++i) {
-      const hwy::bfloat16_t* scales = strip.scales + group * tile + i % vectors * lanes;
-      const auto scale = hn::PromoteTo(floats, hn::LoadU(hn::Rebind<hwy::bfloat16_t, Floats>(), scales));
-      totals[i] = hn::MulAdd(hn::Mul(hn::ConvertTo(floats, sums[i]), scale),
-                             hn::Set(floats, strip.x.groups[i / vectors * groups + group].scale), totals[i]);
+    HWY_UNROLL(4)
+    for (std::int64_t v = 0; v < vectors; ++v) {
+      const auto scale = factors_of(strip, format, group, v * lanes, 0);
+      HWY_UNROLL(12)
+      for (std::int64_t row = 0; row < rows; ++row) {
+        const std::int64_t i = row * vectors + v;
+        totals[i] = hn::MulAdd(hn::Mul(hn::ConvertTo(floats, sums[i]), scale),
+                               hn::Set(floats, strip.x.groups[row * groups + group].scale), totals[i]);
+      }
+    }
+    if (!has_offsets) continue;
+    HWY_UNROLL(4)
+    for (std::int64_t v = 0; v < vectors; ++v) {
+      const auto offset =
+          factors_of(strip, format == Format::KQuant ? Format::KQuant : Format::Offset, group, v * lanes, 1);
+      HWY_UNROLL(12)
+      for (std::int64_t row = 0; row < rows; ++row) {
+        const auto negated_total = hn::Set(floats, strip.x.groups[row * groups + group].negated_total);
+        totals[row * vectors + v] = hn::NegMulAdd(offset, negated_total, totals[row * vectors + v]);
+      }
     }
   }
   for (std::int64_t i = 0; i < rows * vectors; ++i) {
@@ -197,11 +276,11 @@ void multiply_quantized(const QuantizedMatmul& op, const HeavyArgs& args, int th
             op,
             row_at(row),
             reinterpret_cast<const std::int32_t*>(args.inputs[QuantizedMatmul::Codes]) + column * op.words(),
-            reinterpret_cast<const hwy::bfloat16_t*>(args.inputs[QuantizedMatmul::Scales]) + column * op.groups(),
+            args.inputs[QuantizedMatmul::Scales] + column * op.scales() * (op.packs_scales() ? 4 : 2),
             points == nullptr ? nullptr : reinterpret_cast<const std::uint8_t*>(points) + column * op.groups(),
             reinterpret_cast<float*>(args.results[0]) + row * op.n + column,
             op.n - column};
-        (op.bits == 8 ? multiply_rows<8> : multiply_rows<4>)(strip, std::min(band, op.m - row));
+        (op.bits == 4 ? multiply_rows<4> : multiply_rows<8>)(strip, std::min(band, op.m - row));
       }
     }
   });
@@ -223,7 +302,7 @@ class QuantizedMatmulKernel final : public HeavyKernel {
       : op_(op), threads_(threads_for(op.m * op.n * op.k, threads)) {}
 
   [[nodiscard]] std::int64_t workspace_bytes() const override {
-    return round_up(op_.m * (2 * op_.k + 8 * op_.groups()), 64);
+    return round_up(op_.m * (2 * op_.k + 12 * op_.groups()), 64);
   }
   void run(const HeavyArgs& args) const override { HWY_DYNAMIC_DISPATCH(multiply_quantized)(op_, args, threads_); }
 

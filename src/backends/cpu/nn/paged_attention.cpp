@@ -121,13 +121,14 @@ class Block {
     std::fill_n(sums_, rows_ * size, 0.0F);
     std::fill_n(tops_, rows_, hwy::LowestValue<float>());
     std::fill_n(totals_, rows_, 0.0F);
-    for (std::int64_t start = 0; start < longest; start += span_keys) {
+    for (std::int64_t start = first_key_of(0) / page_size * page_size; start < longest; start += span_keys) {
       const std::int64_t keys = std::min(span_keys, longest - start);
       for (std::int64_t key = 0; key < keys; key += page_size) {
         const float* page = input(PagedAttention::Keys) + page_of(start + key);
         multiply({queries_, size, page, size, page_size, scores_ + key, span_keys, false}, rows_);
       }
-      for (std::int64_t row = 0; row < rows_; ++row) weigh(row, keys, length_of(row) - start);
+      for (std::int64_t row = 0; row < rows_; ++row)
+        weigh(row, keys, first_key_of(row) - start, length_of(row) - start);
       for (std::int64_t key = 0; key < keys; key += page_size) {
         const float* page = input(PagedAttention::Values) + page_of(start + key);
         multiply({scores_ + key, span_keys, page, std::min(page_size, keys - key), size, sums_, size, true}, rows_);
@@ -147,6 +148,9 @@ class Block {
   [[nodiscard]] std::int64_t length_of(std::int64_t row) const {
     return block_table_[op_.tokens + first_ + row / op_.sharing()];
   }
+  [[nodiscard]] std::int64_t first_key_of(std::int64_t row) const {
+    return op_.window > 0 ? std::max<std::int64_t>(length_of(row) - op_.window, 0) : 0;
+  }
   [[nodiscard]] std::int64_t position_of(std::int64_t row) const {
     const std::int64_t sharing = op_.sharing();
     return ((first_ + row / sharing) * op_.heads + key_head_ * sharing + row % sharing) * op_.size;
@@ -155,11 +159,17 @@ class Block {
     return (block_table_[block_table_[first_] + key / page_size] * op_.key_heads + key_head_) * page_size * op_.size;
   }
 
-  // Turns a row's scores into weights, of which only the first `visible` are not zero.
-  void weigh(std::int64_t row, std::int64_t keys, std::int64_t visible) {
+  // Turns a row's scores into weights, of which only those from `hidden` up to `visible` are not zero.
+  void weigh(std::int64_t row, std::int64_t keys, std::int64_t hidden, std::int64_t visible) {
     const Floats d;
     float* scores = scores_ + row * span_keys;
     const std::int64_t end = round_up(keys, lanes);
+    if (op_.softcap > 0) {
+      const auto cap = hn::Set(d, static_cast<float>(op_.softcap));
+      for (std::int64_t key = 0; key < end; key += lanes)
+        hn::StoreU(hn::Mul(math::tanh(hn::Div(hn::LoadU(d, scores + key), cap)), cap), d, scores + key);
+    }
+    std::fill_n(scores, std::clamp<std::int64_t>(hidden, 0, end), -std::numeric_limits<float>::infinity());
     std::fill(scores + std::clamp<std::int64_t>(visible, 0, end), scores + end,
               -std::numeric_limits<float>::infinity());
     auto top = hn::Set(d, tops_[row]);

@@ -44,11 +44,14 @@ DecoderLayout gemma2_layout(const Config& config) {
   return layout;
 }
 
-DecoderLayout gemma3_layout(const Config& config) {
+DecoderLayout gemma3_layout(const Config& whole) {
+  const Config config = whole.has("text_config") ? whole.part("text_config") : whole;
+  config.refuse_if_set("use_bidirectional_attention");
   config.refuse_if_set("attn_logit_softcapping");
   DecoderLayout layout = gemma_layout(config, 262208, 131072, 0, config.integer("sliding_window_pattern", 6));
   layout.logit_cap = number_or_none(config, "final_logit_softcapping", {});
   layout.norms_heads = true;
+  layout.has_image_encoder = whole.has("text_config");
   const Config sections = config.part("rope_parameters");
   sections.refuse_if_set("rope_type");
   const Config full = sections.part("full_attention").overlaid(config.part("rope_scaling"));
@@ -63,5 +66,6 @@ DecoderLayout gemma3_layout(const Config& config) {
 
 const Family gemma2 = decoder_family("Gemma2", "gemma2", gemma2_layout);
 const Family gemma3 = decoder_family("Gemma3", "gemma3_text", gemma3_layout, "model", gemma3_tasks);
+const Family gemma3_with_images = decoder_family("Gemma3", "gemma3", gemma3_layout, "model", gemma3_tasks);
 
 }  // namespace frit::models

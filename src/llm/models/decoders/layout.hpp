@@ -54,6 +54,7 @@ struct DecoderLayout {
   bool scales_embedding = false;  // By the square root of the width.
   bool ties_head = false;         // Unless the weights have a head that differs from the embedding.
   bool stores_transposed = false;
+  bool has_image_encoder = false;  // In its files. It is left out.
   struct Biases {
     bool query_key_value = false, attention_output = false, mlp = false;
   } biases = {};

@@ -41,11 +41,7 @@ std::unique_ptr<Model> fill(const Config& stored_config, const Family& family, s
 }
 
 // Float16 never stands in for bfloat16, whose range some models need.
-DType natural_dtype(const StoredWeights& stored, const DecoderLayout& layout, Device place) {
-  const auto found = stored.makers.find(text(layout.base, ".", layout.names.final_norm, ".weight"));
-  if (found == stored.makers.end()) return float32;
-  const Weight sample = found->second();
-  const DType dtype = std::holds_alternative<Tensor>(sample) ? std::get<Tensor>(sample).dtype() : float32;
+DType natural_dtype(DType dtype, Device place) {
   const kernel::Capabilities& device = kernel::capabilities(place);
   return (dtype == float16 || dtype == bfloat16) && (device.multiplies_fast(dtype) || !device.mixes_matmul_dtypes)
              ? dtype
@@ -93,7 +89,7 @@ ServedModel load_for_serving(const fs::path& folder, Device device, std::optiona
   const Config config(folder / "config.json");
   const Family& family = find_decoder(config);
   StoredWeights stored = weights_for(device, folder, layout);
-  const DType chosen = dtype ? *dtype : natural_dtype(stored, layout, device);
+  const DType chosen = dtype ? *dtype : natural_dtype(stored.dtype, device);
   std::unique_ptr<Model> model = fill(config, family, family.tasks.back(), layout, std::move(stored),
                                       {.device = device, .dtype = chosen, .is_for_serving = true});
   model->set_requires_grad(false);

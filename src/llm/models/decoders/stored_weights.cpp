@@ -6,6 +6,7 @@
 #include "core/text.hpp"
 #include "frit/ops/reduction.hpp"
 #include "llm/folder.hpp"
+#include "llm/gguf/weights.hpp"
 
 namespace frit::models {
 namespace {
@@ -24,6 +25,19 @@ std::string usual_name(std::string name) {
     if (const std::size_t at = name.find(older); at != std::string::npos) name.replace(at, older.size(), usual);
   }
   return name;
+}
+
+// Keeps only the language model, under the names that it has on its own.
+template <class ByName>
+void drop_image_encoder(ByName& weights) {
+  for (auto& [stored_name, weight] : std::exchange(weights, {})) {
+    std::string_view name = stored_name;
+    for (const std::string_view prefix : {"model.", "language_model.", "model."}) {
+      if (name.starts_with(prefix)) name.remove_prefix(prefix.size());
+    }
+    if (name.starts_with("vision_tower.") || name.starts_with("multi_modal_projector.")) continue;
+    weights.emplace(name, std::move(weight));
+  }
 }
 
 class Collector {
@@ -49,10 +63,12 @@ class Collector {
   StoredWeights finish() {
     if (layout_.ties_head) drop_tied_head();
     StoredWeights stored{source_};
+    const std::string final_norm = text(layout_.base, ".", layout_.names.final_norm, ".weight");
     for (const auto& [name, weight] : weights_) {
       stored.makers.emplace(name, [kept = weight] { return kept; });
-      if (!std::holds_alternative<Tensor>(weight) && name.find(".experts.") != std::string::npos)
-        stored.has_quantized_experts = true;
+      const auto* const tensor = std::get_if<Tensor>(&weight);
+      stored.has_quantized_experts |= tensor == nullptr && name.find(".experts.") != std::string::npos;
+      if (tensor != nullptr && name == final_norm) stored.dtype = tensor->dtype();
     }
     return stored;
   }
@@ -90,7 +106,12 @@ class Collector {
 }  // namespace
 
 StoredWeights read_stored_weights(const std::filesystem::path& path, const DecoderLayout& layout, bool mmap) {
-  const quant::Weights files = quant::load_weights(path, {.device = Device(), .mmap = mmap});
+  if (llm::is_file(path)) return llm::gguf::read_weights(path, layout);
+  quant::Weights files = quant::load_weights(path, {.device = Device(), .mmap = mmap});
+  if (layout.has_image_encoder) {
+    drop_image_encoder(files.plain);
+    drop_image_encoder(files.quantized);
+  }
   const std::string base = text(layout.base, ".");
   const bool has_base =
       std::ranges::any_of(files.plain, [&](const auto& entry) { return entry.first.starts_with(base); });

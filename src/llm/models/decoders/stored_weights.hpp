@@ -16,10 +16,11 @@ struct StoredWeights {
   std::string source;  // For messages.
   std::map<std::string, std::function<Weight()>> makers = {};
   bool has_quantized_experts = false;
+  DType dtype = float32;  // What the model was made to compute in.
 };
 
-// With `mmap` the tensors are the files' own pages. A stored head that only repeats a tied embedding is left out. One
-// that differs from it stays, as in transformers.
+// From a folder or a GGUF file. With `mmap` the tensors are the files' own pages. A stored head that only repeats a
+// tied embedding is left out. One that differs from it stays, as in transformers.
 StoredWeights read_stored_weights(const std::filesystem::path& path, const DecoderLayout& layout, bool mmap);
 
 // Whether each expert's matrices are whole tiles, so that they can be stacked once they are quantized.
