@@ -103,7 +103,8 @@ def quantize_blocks(reference, bits):
 @pytest.mark.parametrize(("family", "bits"), sampled([("gpt2", 8), ("mixtral", 4)], set(), software_only=True))
 def test_frozen_quantized_weights(device, tmp_path, family, bits):
     reference = quantize_blocks(save_decoder(family, tmp_path), bits)
-    assert_same_step(frit.models.load(tmp_path, bits=bits), reference, padded(9), is_quantized=True)
+    model = frit.models.load(tmp_path, "cpu", bits=bits).to(device)  # Devices may break a tie between scales differently.
+    assert_same_step(model, reference, padded(9), is_quantized=True)
 
 
 @pytest.mark.parametrize("family", sampled(["llama", "gemma3_text", "phi3", "qwen3_moe"], set(), software_only=True))

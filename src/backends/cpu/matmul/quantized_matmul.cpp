@@ -82,31 +82,47 @@ struct Strip {
 
 using Format = QuantizedMatmul::Format;
 
-// The scales of a group for the rows from `lane`, or with `kind` 1 its offsets.
-HWY_INLINE hn::Vec<Floats> factors_of(const Strip& strip, Format format, std::int64_t group, std::int64_t lane,
-                                      int kind) {
+// A strip's present 256 steps of one of GGUF's formats, in the form that the loop over them takes.
+struct Decoded {
+  HWY_ALIGN std::array<float, 16 * tile> scales;
+  HWY_ALIGN std::array<float, strip_rows * tile> offset_totals;  // Of all steps so far.
+  HWY_ALIGN std::array<std::int32_t, 64 * tile> bytes;           // For codes of 5 or 6 bits.
+};
+
+// The float16 numbers in the low or the high half of some words.
+HWY_INLINE hn::Vec<Floats> half_in(const std::int32_t* words, int half) {
+  const auto bits =
+      hn::ShiftRightSame(hn::BitCast(hn::RebindToUnsigned<Words>(), hn::LoadU(Words(), words)), 16 * half);
+  const auto narrow = hn::TruncateTo(hn::Rebind<std::uint16_t, Floats>(), bits);
+  return hn::PromoteTo(Floats(), hn::BitCast(hn::Rebind<hwy::float16_t, Floats>(), narrow));
+}
+
+// Writes the scales of `count` groups, or with `kind` 1 their offsets.
+HWY_NOINLINE void decode_factors(const Strip& strip, std::int64_t block, std::int64_t count, int kind, float* factors) {
   const Floats floats;
-  const Words words;
-  const hn::Rebind<hwy::float16_t, Floats> halves;
-  const std::int64_t at = group * tile + lane;
-  if (format == Format::Frit) {
-    const hn::Rebind<hwy::bfloat16_t, Floats> narrow;
-    return hn::PromoteTo(floats, hn::LoadU(narrow, reinterpret_cast<const hwy::bfloat16_t*>(strip.scales) + at));
+  const auto* words = reinterpret_cast<const std::int32_t*>(strip.scales);
+  if (strip.op.format == Format::KQuant) {
+    words += block * QuantizedMatmul::block_words * tile;
+    HWY_UNROLL(1)
+    for (std::int64_t lane = 0; lane < tile; lane += lanes) {
+      const auto common = half_in(words + lane, kind);
+      for (std::int64_t group = 0; group < count; group += 4) {
+        auto bytes = hn::LoadU(Words(), words + (1 + 2 * kind + group / 4) * tile + lane);
+        for (std::int64_t i = 3; i >= 0; --i, bytes = hn::ShiftLeft<8>(bytes))
+          hn::Store(hn::Mul(hn::ConvertTo(floats, hn::ShiftRight<24>(bytes)), common), floats,
+                    factors + (group + i) * tile + lane);
+      }
+    }
+    return;
   }
-  if (format == Format::Symmetric)
-    return hn::PromoteTo(floats, hn::LoadU(halves, reinterpret_cast<const hwy::float16_t*>(strip.scales) + at));
-  const auto* packed = reinterpret_cast<const std::int32_t*>(strip.scales) + at;
-  auto factors = hn::Set(floats, 1);
-  if (format == Format::KQuant) {
-    const std::int64_t block = strip.op.group == 16 ? group >> 4 : group >> 3;
-    const int byte = static_cast<int>(strip.op.group == 16 ? group & 15 : group & 7) + 8 * kind;
-    packed += (block * QuantizedMatmul::block_words - group) * tile;
-    const auto bytes = hn::LoadU(words, packed + (1 + (byte >> 2)) * tile);
-    factors = hn::ConvertTo(floats, hn::ShiftRight<24>(hn::ShiftLeftSame(bytes, 24 - 8 * (byte & 3))));
+  const auto* halves = reinterpret_cast<const hwy::float16_t*>(strip.scales) + block * 8 * tile;
+  const bool is_packed = strip.op.format == Format::Offset;
+  HWY_UNROLL(1)
+  for (std::int64_t i = 0; i < count * tile; i += lanes) {
+    hn::Store(is_packed ? half_in(words + block * 8 * tile + i, kind)
+                        : hn::PromoteTo(floats, hn::LoadU(hn::Rebind<hwy::float16_t, Floats>(), halves + i)),
+              floats, factors + i);
   }
-  const auto half = hn::BitCast(hn::RebindToUnsigned<Words>(), hn::ShiftRightSame(hn::LoadU(words, packed), 16 * kind));
-  return hn::Mul(hn::PromoteTo(floats, hn::BitCast(halves, hn::TruncateTo(hn::Rebind<std::uint16_t, Floats>(), half))),
-                 factors);
 }
 
 // Turns 32 steps of codes with 5 or 6 bits into bytes.
@@ -126,6 +142,38 @@ HWY_INLINE void widen(const std::int32_t* packed, std::int32_t* bytes) {
       hn::StoreU(hn::OrAnd(hn::And(low, low_mask), top, high_mask), words, bytes + word * tile + lane);
     }
   }
+}
+
+// Returns the number of groups in the block.
+HWY_NOINLINE std::int64_t decode(const Strip& strip, std::int64_t block, std::int64_t rows, Decoded& decoded) {
+  constexpr std::int64_t words_ahead = 64;
+  const QuantizedMatmul& op = strip.op;
+  const std::int64_t first_unit = 8 * block, all_units = op.k / 32,
+                     units = std::min<std::int64_t>(8, all_units - first_unit);
+  if (op.has_offsets()) {  // A group then is a unit.
+    const Floats floats;
+    decode_factors(strip, block, units, 1, decoded.scales.data());
+    HWY_UNROLL(1)
+    for (std::int64_t i = 0; i < rows * tile; i += lanes) {
+      const Group* groups = strip.x.groups + i / tile * all_units + first_unit;
+      auto total = block == 0 ? hn::Zero(floats) : hn::Load(floats, &decoded.offset_totals[i]);
+      for (std::int64_t unit = 0; unit < units; ++unit)
+        total = hn::NegMulAdd(hn::Load(floats, &decoded.scales[unit * tile + i % tile]),
+                              hn::Set(floats, groups[unit].negated_total), total);
+      hn::Store(total, floats, &decoded.offset_totals[i]);
+    }
+  }
+  const std::int64_t groups = op.group == 16 ? 2 * units : units;
+  decode_factors(strip, block, groups, 0, decoded.scales.data());
+  if (op.bits == op.wide_bits()) return groups;
+  HWY_UNROLL(1)
+  for (std::int64_t unit = 0; unit < units; ++unit) {
+    const std::int32_t* packed = strip.codes + (first_unit + unit) * op.bits * tile;
+    for (std::int64_t word = 0; word < 6; ++word) hwy::Prefetch(packed + (words_ahead + word) * tile);
+    op.bits == 5 ? widen<1>(packed, &decoded.bytes[unit * 8 * tile])
+                 : widen<2>(packed, &decoded.bytes[unit * 8 * tile]);
+  }
+  return groups;
 }
 
 template <int bits>
@@ -148,6 +196,23 @@ HWY_INLINE void accumulate(hn::Vec<Words>& sum, Shorts a, Shorts b) {
 #endif
 }
 
+HWY_NOINLINE void finish_strip(const Strip& strip, std::int64_t rows, const float* totals, const Decoded& decoded) {
+  const Floats floats;
+  const bool has_offsets = strip.op.has_offsets();
+  HWY_UNROLL(1)
+  for (std::int64_t i = 0; i < rows * tile; i += lanes) {
+    auto total = hn::Load(floats, totals + i);
+    if (has_offsets) total = hn::Add(total, hn::Load(floats, &decoded.offset_totals[i]));
+    float* target = strip.result + i / tile * strip.op.n + i % tile;
+    const std::int64_t count = strip.columns - i % tile;
+    if (count >= lanes) {
+      hn::StoreU(total, floats, target);
+    } else if (count > 0) {
+      hn::StoreN(total, floats, target, count);
+    }
+  }
+}
+
 // `bits` is 8 for codes of 5 and 6 bits too.
 template <int bits, std::int64_t rows>
 HWY_NOINLINE void multiply_strip(const Strip& strip) {
@@ -160,27 +225,25 @@ HWY_NOINLINE void multiply_strip(const Strip& strip) {
   const std::int64_t groups = strip.op.groups();
   const std::int64_t group_size = strip.op.group;
   const std::int32_t* codes = strip.codes;
-  const std::int32_t* packed = strip.codes;
   const std::int16_t* levels = strip.x.levels;
-  const Format format = strip.op.format;
-  const std::int64_t stored_bits = strip.op.bits;
-  const bool has_offsets = strip.op.has_offsets();
+  const bool is_own = strip.op.format == Format::Frit;
   const int middle_code = strip.op.middle_code();
-  HWY_ALIGN std::array<std::int32_t, 8 * tile> bytes;
+  Decoded decoded;
+  const float *scales = nullptr, *last_scales = nullptr;
+  std::int64_t block = 0;
   std::array<hn::Vec<Floats>, rows * vectors> totals;
   for (auto& total : totals) total = hn::Zero(floats);
   for (std::int64_t group = 0; group < groups; ++group) {
-    if (bits == 8 && stored_bits != 8 && group * group_size % 32 == 0) {
-      for (std::int64_t word = 0; word < stored_bits; ++word) hwy::Prefetch(packed + (words_ahead + word) * tile);
-      stored_bits == 5 ? widen<1>(packed, bytes.data()) : widen<2>(packed, bytes.data());
-      packed += stored_bits * tile;
-      codes = bytes.data();
+    if (!is_own && scales == last_scales) {
+      scales = decoded.scales.data();
+      last_scales = scales + decode(strip, block++, rows, decoded) * tile;
+      if (strip.op.bits != bits) codes = decoded.bytes.data();
     }
     std::array<hn::Vec<Words>, vectors> points;
     HWY_UNROLL(4)
     for (std::int64_t v = 0; v < vectors; ++v) {
       const hn::Rebind<std::uint8_t, Words> small;
-      points[v] = bits == 4 && format == Format::Frit
+      points[v] = bits == 4 && is_own
                       ? hn::PromoteTo(words, hn::LoadU(small, strip.zero_points + group * tile + v * lanes))
                       : hn::Set(words, middle_code);
     }
@@ -207,7 +270,9 @@ HWY_NOINLINE void multiply_strip(const Strip& strip) {
     }
     HWY_UNROLL(4)
     for (std::int64_t v = 0; v < vectors; ++v) {
-      const auto scale = factors_of(strip, format, group, v * lanes, 0);
+      const auto* own = reinterpret_cast<const hwy::bfloat16_t*>(strip.scales) + group * tile + v * lanes;
+      const auto scale = is_own ? hn::PromoteTo(floats, hn::LoadU(hn::Rebind<hwy::bfloat16_t, Floats>(), own))
+                                : hn::Load(floats, scales + v * lanes);
       HWY_UNROLL(12)
       for (std::int64_t row = 0; row < rows; ++row) {
         const std::int64_t i = row * vectors + v;
@@ -215,27 +280,12 @@ HWY_NOINLINE void multiply_strip(const Strip& strip) {
                                hn::Set(floats, strip.x.groups[row * groups + group].scale), totals[i]);
       }
     }
-    if (!has_offsets) continue;
-    HWY_UNROLL(4)
-    for (std::int64_t v = 0; v < vectors; ++v) {
-      const auto offset =
-          factors_of(strip, format == Format::KQuant ? Format::KQuant : Format::Offset, group, v * lanes, 1);
-      HWY_UNROLL(12)
-      for (std::int64_t row = 0; row < rows; ++row) {
-        const auto negated_total = hn::Set(floats, strip.x.groups[row * groups + group].negated_total);
-        totals[row * vectors + v] = hn::NegMulAdd(offset, negated_total, totals[row * vectors + v]);
-      }
-    }
+    if (!is_own) scales += tile;
   }
-  for (std::int64_t i = 0; i < rows * vectors; ++i) {
-    float* target = strip.result + i / vectors * strip.op.n + i % vectors * lanes;
-    const std::int64_t count = strip.columns - i % vectors * lanes;
-    if (count >= lanes) {
-      hn::StoreU(totals[i], floats, target);
-    } else if (count > 0) {
-      hn::StoreN(totals[i], floats, target, count);
-    }
-  }
+  HWY_ALIGN std::array<float, rows * tile> results;
+  HWY_UNROLL(20)
+  for (std::int64_t i = 0; i < rows * vectors; ++i) hn::Store(totals[i], floats, &results[i * lanes]);
+  finish_strip(strip, rows, results.data(), decoded);
 }
 
 template <int bits, std::int64_t rows = strip_rows>
