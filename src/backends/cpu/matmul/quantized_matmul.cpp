@@ -229,58 +229,57 @@ HWY_NOINLINE void multiply_strip(const Strip& strip) {
   const bool is_own = strip.op.format == Format::Frit;
   const int middle_code = strip.op.middle_code();
   Decoded decoded;
-  const float *scales = nullptr, *last_scales = nullptr;
-  std::int64_t block = 0;
   std::array<hn::Vec<Floats>, rows * vectors> totals;
   for (auto& total : totals) total = hn::Zero(floats);
-  for (std::int64_t group = 0; group < groups; ++group) {
-    if (!is_own && scales == last_scales) {
-      scales = decoded.scales.data();
-      last_scales = scales + decode(strip, block++, rows, decoded) * tile;
-      if (strip.op.bits != bits) codes = decoded.bytes.data();
-    }
-    std::array<hn::Vec<Words>, vectors> points;
-    HWY_UNROLL(4)
-    for (std::int64_t v = 0; v < vectors; ++v) {
-      const hn::Rebind<std::uint8_t, Words> small;
-      points[v] = bits == 4 && is_own
-                      ? hn::PromoteTo(words, hn::LoadU(small, strip.zero_points + group * tile + v * lanes))
-                      : hn::Set(words, middle_code);
-    }
-    std::array<hn::Vec<Words>, rows * vectors> sums;
-    HWY_UNROLL(20)
-    for (std::int64_t i = 0; i < rows * vectors; ++i)
-      sums[i] = hn::Mul(hn::Set(words, strip.x.groups[i / vectors * groups + group].negated_sum), points[i % vectors]);
-    for (const std::int16_t* const end = levels + group_size; levels < end; levels += 2 * pairs, codes += tile) {
-      hwy::Prefetch(codes + words_ahead * tile);
+  // In frit's own format, all groups are one block. No call comes between them, so the totals stay in registers.
+  for (std::int64_t group = 0, block = 0; group < groups; ++block) {
+    const std::int64_t last = is_own ? groups : group + decode(strip, block, rows, decoded);
+    if (strip.op.bits != bits) codes = decoded.bytes.data();
+    for (const float* scales = decoded.scales.data(); group < last; ++group) {
+      std::array<hn::Vec<Words>, vectors> points;
       HWY_UNROLL(4)
-      for (int pair = 0; pair < pairs; ++pair) {
-        HWY_UNROLL(12)
-        for (std::int64_t row = 0; row < rows; ++row) {
-          std::int32_t two = 0;
-          std::memcpy(&two, levels + row * pitch + 2 * pair, sizeof(two));
-          const auto factors = hn::BitCast(shorts, hn::Set(words, two));
-          HWY_UNROLL(4)
-          for (std::int64_t v = 0; v < vectors; ++v) {
-            const auto weights = pair_of_codes<bits>(hn::LoadU(words, codes + v * lanes), pair);
-            accumulate(sums[row * vectors + v], factors, weights);
+      for (std::int64_t v = 0; v < vectors; ++v) {
+        const hn::Rebind<std::uint8_t, Words> small;
+        points[v] = bits == 4 && is_own
+                        ? hn::PromoteTo(words, hn::LoadU(small, strip.zero_points + group * tile + v * lanes))
+                        : hn::Set(words, middle_code);
+      }
+      std::array<hn::Vec<Words>, rows * vectors> sums;
+      HWY_UNROLL(20)
+      for (std::int64_t i = 0; i < rows * vectors; ++i)
+        sums[i] =
+            hn::Mul(hn::Set(words, strip.x.groups[i / vectors * groups + group].negated_sum), points[i % vectors]);
+      for (const std::int16_t* const end = levels + group_size; levels < end; levels += 2 * pairs, codes += tile) {
+        hwy::Prefetch(codes + words_ahead * tile);
+        HWY_UNROLL(4)
+        for (int pair = 0; pair < pairs; ++pair) {
+          HWY_UNROLL(12)
+          for (std::int64_t row = 0; row < rows; ++row) {
+            std::int32_t two = 0;
+            std::memcpy(&two, levels + row * pitch + 2 * pair, sizeof(two));
+            const auto factors = hn::BitCast(shorts, hn::Set(words, two));
+            HWY_UNROLL(4)
+            for (std::int64_t v = 0; v < vectors; ++v) {
+              const auto weights = pair_of_codes<bits>(hn::LoadU(words, codes + v * lanes), pair);
+              accumulate(sums[row * vectors + v], factors, weights);
+            }
           }
         }
       }
-    }
-    HWY_UNROLL(4)
-    for (std::int64_t v = 0; v < vectors; ++v) {
-      const auto* own = reinterpret_cast<const hwy::bfloat16_t*>(strip.scales) + group * tile + v * lanes;
-      const auto scale = is_own ? hn::PromoteTo(floats, hn::LoadU(hn::Rebind<hwy::bfloat16_t, Floats>(), own))
-                                : hn::Load(floats, scales + v * lanes);
-      HWY_UNROLL(12)
-      for (std::int64_t row = 0; row < rows; ++row) {
-        const std::int64_t i = row * vectors + v;
-        totals[i] = hn::MulAdd(hn::Mul(hn::ConvertTo(floats, sums[i]), scale),
-                               hn::Set(floats, strip.x.groups[row * groups + group].scale), totals[i]);
+      HWY_UNROLL(4)
+      for (std::int64_t v = 0; v < vectors; ++v) {
+        const auto* own = reinterpret_cast<const hwy::bfloat16_t*>(strip.scales) + group * tile + v * lanes;
+        const auto scale = is_own ? hn::PromoteTo(floats, hn::LoadU(hn::Rebind<hwy::bfloat16_t, Floats>(), own))
+                                  : hn::Load(floats, scales + v * lanes);
+        HWY_UNROLL(12)
+        for (std::int64_t row = 0; row < rows; ++row) {
+          const std::int64_t i = row * vectors + v;
+          totals[i] = hn::MulAdd(hn::Mul(hn::ConvertTo(floats, sums[i]), scale),
+                                 hn::Set(floats, strip.x.groups[row * groups + group].scale), totals[i]);
+        }
       }
+      if (!is_own) scales += tile;
     }
-    if (!is_own) scales += tile;
   }
   HWY_ALIGN std::array<float, rows * tile> results;
   HWY_UNROLL(20)
