@@ -213,8 +213,9 @@ HWY_NOINLINE void finish_strip(const Strip& strip, std::int64_t rows, const floa
   }
 }
 
-// `bits` is 8 for codes of 5 and 6 bits too.
-template <int bits, std::int64_t rows>
+// `bits` is 8 for codes of 5 and 6 bits too. One row has little work for each group, so it has a second copy for frit's
+// own format, without the branches.
+template <int bits, std::int64_t rows, bool is_surely_own = false>
 HWY_NOINLINE void multiply_strip(const Strip& strip) {
   constexpr int pairs = 16 / bits;
   constexpr std::int64_t words_ahead = 64;
@@ -226,15 +227,15 @@ HWY_NOINLINE void multiply_strip(const Strip& strip) {
   const std::int64_t group_size = strip.op.group;
   const std::int32_t* codes = strip.codes;
   const std::int16_t* levels = strip.x.levels;
-  const bool is_own = strip.op.format == Format::Frit;
-  const int middle_code = strip.op.middle_code();
+  const bool is_own = is_surely_own || (rows > 1 && strip.op.format == Format::Frit);
+  const int middle_code = is_surely_own ? 128 : strip.op.middle_code();
   Decoded decoded;
   std::array<hn::Vec<Floats>, rows * vectors> totals;
   for (auto& total : totals) total = hn::Zero(floats);
   // In frit's own format, all groups are one block. No call comes between them, so the totals stay in registers.
   for (std::int64_t group = 0, block = 0; group < groups; ++block) {
     const std::int64_t last = is_own ? groups : group + decode(strip, block, rows, decoded);
-    if (strip.op.bits != bits) codes = decoded.bytes.data();
+    if (!is_own && strip.op.bits != bits) codes = decoded.bytes.data();
     for (const float* scales = decoded.scales.data(); group < last; ++group) {
       std::array<hn::Vec<Words>, vectors> points;
       HWY_UNROLL(4)
@@ -290,7 +291,7 @@ HWY_NOINLINE void multiply_strip(const Strip& strip) {
 template <int bits, std::int64_t rows = strip_rows>
 void multiply_rows(Strip strip, std::int64_t count) {
   for (; count >= rows; count -= rows) {
-    multiply_strip<bits, rows>(strip);
+    (strip.op.format == Format::Frit ? multiply_strip<bits, rows, rows == 1> : multiply_strip<bits, rows>)(strip);
     strip.x.levels += rows * strip.op.k;
     strip.x.groups += rows * strip.op.groups();
     strip.result += rows * strip.op.n;
