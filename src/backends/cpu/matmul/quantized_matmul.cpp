@@ -36,6 +36,7 @@ constexpr std::int64_t strip_rows = vectors == 1 ? 12 : (HWY_ARCH_X86 ? 10 : 20)
 struct Group {
   float scale;
   std::int32_t negated_sum;  // Times a zero point, it corrects a sum over unsigned codes.
+  float negated_total;       // The same times the scale, for the offsets.
 };
 
 struct Activations {
@@ -62,7 +63,9 @@ void round_row(const QuantizedMatmul& op, const float* x, Activations row) {
       sum = hn::Sub(sum, levels);
       hn::StoreU(hn::DemoteTo(shorts, levels), shorts, row.levels + k);
     }
-    *row.groups++ = {range / top_level + range * 0, hn::ReduceSum(words, sum)};
+    const float scale = range / top_level + range * 0;
+    const std::int32_t negated_sum = hn::ReduceSum(words, sum);
+    *row.groups++ = {scale, negated_sum, scale * static_cast<float>(negated_sum)};
   }
 }
 
@@ -71,11 +74,107 @@ struct Strip {
   const QuantizedMatmul& op;
   Activations x;
   const std::int32_t* codes;
-  const hwy::bfloat16_t* scales;
+  const std::byte* scales;
   const std::uint8_t* zero_points;
   float* result;
   std::int64_t columns;
 };
+
+using Format = QuantizedMatmul::Format;
+
+// A strip's present 256 steps of one of GGUF's formats, in the form that the loop over them takes.
+struct Decoded {
+  HWY_ALIGN std::array<float, 16 * tile> scales;
+  HWY_ALIGN std::array<float, strip_rows * tile> offset_totals;  // Of all steps so far.
+  HWY_ALIGN std::array<std::int32_t, 64 * tile> bytes;           // For codes of 5 or 6 bits.
+};
+
+// The float16 numbers in the low or the high half of some words.
+HWY_INLINE hn::Vec<Floats> half_in(const std::int32_t* words, int half) {
+  const auto bits =
+      hn::ShiftRightSame(hn::BitCast(hn::RebindToUnsigned<Words>(), hn::LoadU(Words(), words)), 16 * half);
+  const auto narrow = hn::TruncateTo(hn::Rebind<std::uint16_t, Floats>(), bits);
+  return hn::PromoteTo(Floats(), hn::BitCast(hn::Rebind<hwy::float16_t, Floats>(), narrow));
+}
+
+// Writes the scales of `count` groups, or with `kind` 1 their offsets.
+HWY_NOINLINE void decode_factors(const Strip& strip, std::int64_t block, std::int64_t count, int kind, float* factors) {
+  const Floats floats;
+  const auto* words = reinterpret_cast<const std::int32_t*>(strip.scales);
+  if (strip.op.format == Format::KQuant) {
+    words += block * QuantizedMatmul::block_words * tile;
+    HWY_UNROLL(1)
+    for (std::int64_t lane = 0; lane < tile; lane += lanes) {
+      const auto common = half_in(words + lane, kind);
+      for (std::int64_t group = 0; group < count; group += 4) {
+        auto bytes = hn::LoadU(Words(), words + (1 + 2 * kind + group / 4) * tile + lane);
+        for (std::int64_t i = 3; i >= 0; --i, bytes = hn::ShiftLeft<8>(bytes))
+          hn::Store(hn::Mul(hn::ConvertTo(floats, hn::ShiftRight<24>(bytes)), common), floats,
+                    factors + (group + i) * tile + lane);
+      }
+    }
+    return;
+  }
+  const auto* halves = reinterpret_cast<const hwy::float16_t*>(strip.scales) + block * 8 * tile;
+  const bool is_packed = strip.op.format == Format::Offset;
+  HWY_UNROLL(1)
+  for (std::int64_t i = 0; i < count * tile; i += lanes) {
+    hn::Store(is_packed ? half_in(words + block * 8 * tile + i, kind)
+                        : hn::PromoteTo(floats, hn::LoadU(hn::Rebind<hwy::float16_t, Floats>(), halves + i)),
+              floats, factors + i);
+  }
+}
+
+// Turns 32 steps of codes with 5 or 6 bits into bytes.
+template <int high_bits>
+HWY_INLINE void widen(const std::int32_t* packed, std::int32_t* bytes) {
+  const Words words;
+  const auto low_mask = hn::Set(words, 0x0f0f0f0f);
+  const auto high_mask = hn::Set(words, 0x10101010 * ((1 << high_bits) - 1));
+  HWY_UNROLL(1)
+  for (std::int64_t lane = 0; lane < tile; lane += lanes) {
+    HWY_UNROLL(8)
+    for (int word = 0; word < 8; ++word) {
+      const auto low = hn::ShiftRightSame(hn::LoadU(words, packed + word / 2 * tile + lane), word % 2 * 4);
+      const auto high = hn::LoadU(words, packed + (4 + word * high_bits / 8) * tile + lane);
+      const int shift = word * high_bits % 8 - 4;
+      const auto top = shift < 0 ? hn::ShiftLeftSame(high, -shift) : hn::ShiftRightSame(high, shift);
+      hn::StoreU(hn::OrAnd(hn::And(low, low_mask), top, high_mask), words, bytes + word * tile + lane);
+    }
+  }
+}
+
+// Returns the number of groups in the block.
+HWY_NOINLINE std::int64_t decode(const Strip& strip, std::int64_t block, std::int64_t rows, Decoded& decoded) {
+  constexpr std::int64_t words_ahead = 64;
+  const QuantizedMatmul& op = strip.op;
+  const std::int64_t first_unit = 8 * block, all_units = op.k / 32,
+                     units = std::min<std::int64_t>(8, all_units - first_unit);
+  if (op.has_offsets()) {  // A group then is a unit.
+    const Floats floats;
+    decode_factors(strip, block, units, 1, decoded.scales.data());
+    HWY_UNROLL(1)
+    for (std::int64_t i = 0; i < rows * tile; i += lanes) {
+      const Group* groups = strip.x.groups + i / tile * all_units + first_unit;
+      auto total = block == 0 ? hn::Zero(floats) : hn::Load(floats, &decoded.offset_totals[i]);
+      for (std::int64_t unit = 0; unit < units; ++unit)
+        total = hn::NegMulAdd(hn::Load(floats, &decoded.scales[unit * tile + i % tile]),
+                              hn::Set(floats, groups[unit].negated_total), total);
+      hn::Store(total, floats, &decoded.offset_totals[i]);
+    }
+  }
+  const std::int64_t groups = op.group == 16 ? 2 * units : units;
+  decode_factors(strip, block, groups, 0, decoded.scales.data());
+  if (op.bits == op.wide_bits()) return groups;
+  HWY_UNROLL(1)
+  for (std::int64_t unit = 0; unit < units; ++unit) {
+    const std::int32_t* packed = strip.codes + (first_unit + unit) * op.bits * tile;
+    for (std::int64_t word = 0; word < 6; ++word) hwy::Prefetch(packed + (words_ahead + word) * tile);
+    op.bits == 5 ? widen<1>(packed, &decoded.bytes[unit * 8 * tile])
+                 : widen<2>(packed, &decoded.bytes[unit * 8 * tile]);
+  }
+  return groups;
+}
 
 template <int bits>
 HWY_INLINE auto pair_of_codes(hn::Vec<Words> word, int pair) {
@@ -97,7 +196,26 @@ HWY_INLINE void accumulate(hn::Vec<Words>& sum, Shorts a, Shorts b) {
 #endif
 }
 
-template <int bits, std::int64_t rows>
+HWY_NOINLINE void finish_strip(const Strip& strip, std::int64_t rows, const float* totals, const Decoded& decoded) {
+  const Floats floats;
+  const bool has_offsets = strip.op.has_offsets();
+  HWY_UNROLL(1)
+  for (std::int64_t i = 0; i < rows * tile; i += lanes) {
+    auto total = hn::Load(floats, totals + i);
+    if (has_offsets) total = hn::Add(total, hn::Load(floats, &decoded.offset_totals[i]));
+    float* target = strip.result + i / tile * strip.op.n + i % tile;
+    const std::int64_t count = strip.columns - i % tile;
+    if (count >= lanes) {
+      hn::StoreU(total, floats, target);
+    } else if (count > 0) {
+      hn::StoreN(total, floats, target, count);
+    }
+  }
+}
+
+// `bits` is 8 for codes of 5 and 6 bits too. One row has little work for each group, so it has a second copy for frit's
+// own format, without the branches.
+template <int bits, std::int64_t rows, bool is_surely_own = false>
 HWY_NOINLINE void multiply_strip(const Strip& strip) {
   constexpr int pairs = 16 / bits;
   constexpr std::int64_t words_ahead = 64;
@@ -109,60 +227,71 @@ HWY_NOINLINE void multiply_strip(const Strip& strip) {
   const std::int64_t group_size = strip.op.group;
   const std::int32_t* codes = strip.codes;
   const std::int16_t* levels = strip.x.levels;
+  const bool is_own = is_surely_own || (rows > 1 && strip.op.format == Format::Frit);
+  const int middle_code = is_surely_own ? 128 : strip.op.middle_code();
+  Decoded decoded;
   std::array<hn::Vec<Floats>, rows * vectors> totals;
   for (auto& total : totals) total = hn::Zero(floats);
-  for (std::int64_t group = 0; group < groups; ++group) {
-    std::array<hn::Vec<Words>, rows * vectors> sums;
-    HWY_UNROLL(20)
-    for (std::int64_t i = 0; i < rows * vectors; ++i) {
-      const auto correction = hn::Set(words, strip.x.groups[i / vectors * groups + group].negated_sum);
-      if constexpr (bits == 8) {
-        sums[i] = hn::Mul(correction, hn::Set(words, QuantizedMatmul::middle_code));
-      } else {
-        const std::uint8_t* points = strip.zero_points + group * tile + i % vectors * lanes;
-        sums[i] = hn::Mul(correction, hn::PromoteTo(words, hn::LoadU(hn::Rebind<std::uint8_t, Words>(), points)));
-      }
-    }
-    for (const std::int16_t* const end = levels + group_size; levels < end; levels += 2 * pairs, codes += tile) {
-      hwy::Prefetch(codes + words_ahead * tile);
+  // In frit's own format, all groups are one block. No call comes between them, so the totals stay in registers.
+  for (std::int64_t group = 0, block = 0; group < groups; ++block) {
+    const std::int64_t last = is_own ? groups : group + decode(strip, block, rows, decoded);
+    if (!is_own && strip.op.bits != bits) codes = decoded.bytes.data();
+    for (const float* scales = decoded.scales.data(); group < last; ++group) {
+      std::array<hn::Vec<Words>, vectors> points;
       HWY_UNROLL(4)
-      for (int pair = 0; pair < pairs; ++pair) {
-        HWY_UNROLL(12)
-        for (std::int64_t row = 0; row < rows; ++row) {
-          std::int32_t two = 0;
-          std::memcpy(&two, levels + row * pitch + 2 * pair, sizeof(two));
-          const auto factors = hn::BitCast(shorts, hn::Set(words, two));
-          HWY_UNROLL(4)
-          for (std::int64_t v = 0; v < vectors; ++v) {
-            const auto weights = pair_of_codes<bits>(hn::LoadU(words, codes + v * lanes), pair);
-            accumulate(sums[row * vectors + v], factors, weights);
+      for (std::int64_t v = 0; v < vectors; ++v) {
+        const hn::Rebind<std::uint8_t, Words> small;
+        points[v] = bits == 4 && is_own
+                        ? hn::PromoteTo(words, hn::LoadU(small, strip.zero_points + group * tile + v * lanes))
+                        : hn::Set(words, middle_code);
+      }
+      std::array<hn::Vec<Words>, rows * vectors> sums;
+      HWY_UNROLL(20)
+      for (std::int64_t i = 0; i < rows * vectors; ++i)
+        sums[i] =
+            hn::Mul(hn::Set(words, strip.x.groups[i / vectors * groups + group].negated_sum), points[i % vectors]);
+      for (const std::int16_t* const end = levels + group_size; levels < end; levels += 2 * pairs, codes += tile) {
+        hwy::Prefetch(codes + words_ahead * tile);
+        HWY_UNROLL(4)
+        for (int pair = 0; pair < pairs; ++pair) {
+          HWY_UNROLL(12)
+          for (std::int64_t row = 0; row < rows; ++row) {
+            std::int32_t two = 0;
+            std::memcpy(&two, levels + row * pitch + 2 * pair, sizeof(two));
+            const auto factors = hn::BitCast(shorts, hn::Set(words, two));
+            HWY_UNROLL(4)
+            for (std::int64_t v = 0; v < vectors; ++v) {
+              const auto weights = pair_of_codes<bits>(hn::LoadU(words, codes + v * lanes), pair);
+              accumulate(sums[row * vectors + v], factors, weights);
+            }
           }
         }
       }
-    }
-    HWY_UNROLL(20)
-    for (std::int64_t i = 0; i < rows * vectors; ++i) {
-      const hwy::bfloat16_t* scales = strip.scales + group * tile + i % vectors * lanes;
-      const auto scale = hn::PromoteTo(floats, hn::LoadU(hn::Rebind<hwy::bfloat16_t, Floats>(), scales));
-      totals[i] = hn::MulAdd(hn::Mul(hn::ConvertTo(floats, sums[i]), scale),
-                             hn::Set(floats, strip.x.groups[i / vectors * groups + group].scale), totals[i]);
-    }
-  }
-  for (std::int64_t i = 0; i < rows * vectors; ++i) {
-    float* target = strip.result + i / vectors * strip.op.n + i % vectors * lanes;
-    const std::int64_t count = strip.columns - i % vectors * lanes;
-    if (count >= lanes) {
-      hn::StoreU(totals[i], floats, target);
-    } else if (count > 0) {
-      hn::StoreN(totals[i], floats, target, count);
+      HWY_UNROLL(4)
+      for (std::int64_t v = 0; v < vectors; ++v) {
+        const auto* own = reinterpret_cast<const hwy::bfloat16_t*>(strip.scales) + group * tile + v * lanes;
+        const auto scale = is_own ? hn::PromoteTo(floats, hn::LoadU(hn::Rebind<hwy::bfloat16_t, Floats>(), own))
+                                  : hn::Load(floats, scales + v * lanes);
+        HWY_UNROLL(12)
+        for (std::int64_t row = 0; row < rows; ++row) {
+          const std::int64_t i = row * vectors + v;
+          totals[i] = hn::MulAdd(hn::Mul(hn::ConvertTo(floats, sums[i]), scale),
+                                 hn::Set(floats, strip.x.groups[row * groups + group].scale), totals[i]);
+        }
+      }
+      if (!is_own) scales += tile;
     }
   }
+  HWY_ALIGN std::array<float, rows * tile> results;
+  HWY_UNROLL(20)
+  for (std::int64_t i = 0; i < rows * vectors; ++i) hn::Store(totals[i], floats, &results[i * lanes]);
+  finish_strip(strip, rows, results.data(), decoded);
 }
 
 template <int bits, std::int64_t rows = strip_rows>
 void multiply_rows(Strip strip, std::int64_t count) {
   for (; count >= rows; count -= rows) {
-    multiply_strip<bits, rows>(strip);
+    (strip.op.format == Format::Frit ? multiply_strip<bits, rows, rows == 1> : multiply_strip<bits, rows>)(strip);
     strip.x.levels += rows * strip.op.k;
     strip.x.groups += rows * strip.op.groups();
     strip.result += rows * strip.op.n;
@@ -197,11 +326,11 @@ void multiply_quantized(const QuantizedMatmul& op, const HeavyArgs& args, int th
             op,
             row_at(row),
             reinterpret_cast<const std::int32_t*>(args.inputs[QuantizedMatmul::Codes]) + column * op.words(),
-            reinterpret_cast<const hwy::bfloat16_t*>(args.inputs[QuantizedMatmul::Scales]) + column * op.groups(),
+            args.inputs[QuantizedMatmul::Scales] + column * op.scales() * (op.packs_scales() ? 4 : 2),
             points == nullptr ? nullptr : reinterpret_cast<const std::uint8_t*>(points) + column * op.groups(),
             reinterpret_cast<float*>(args.results[0]) + row * op.n + column,
             op.n - column};
-        (op.bits == 8 ? multiply_rows<8> : multiply_rows<4>)(strip, std::min(band, op.m - row));
+        (op.bits == 4 ? multiply_rows<4> : multiply_rows<8>)(strip, std::min(band, op.m - row));
       }
     }
   });
@@ -223,7 +352,7 @@ class QuantizedMatmulKernel final : public HeavyKernel {
       : op_(op), threads_(threads_for(op.m * op.n * op.k, threads)) {}
 
   [[nodiscard]] std::int64_t workspace_bytes() const override {
-    return round_up(op_.m * (2 * op_.k + 8 * op_.groups()), 64);
+    return round_up(op_.m * (2 * op_.k + 12 * op_.groups()), 64);
   }
   void run(const HeavyArgs& args) const override { HWY_DYNAMIC_DISPATCH(multiply_quantized)(op_, args, threads_); }
 
