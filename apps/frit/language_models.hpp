@@ -8,6 +8,7 @@ void add_chat(CLI::App& app);
 void add_embed(CLI::App& app);
 void add_classify(CLI::App& app);
 void add_quantize(CLI::App& app);
+void add_finetune(CLI::App& app);
 void add_serve(CLI::App& app);
 
 // The arguments that name a model and say where it runs.

@@ -73,6 +73,7 @@ int main(int argc, char** argv) try {
   add_embed(app);
   add_classify(app);
   add_quantize(app);
+  add_finetune(app);
 #endif
 #ifdef FRIT_HAS_SERVE
   add_serve(app);

@@ -5,12 +5,14 @@ from typing import ClassVar
 from . import _core, nn
 from ._arguments import DeviceLike, options
 from ._core import DType
+from ._finetune import Adapter, FinetunePlan, finetune
 from ._models import Model, ModelOutput, load
 from ._tensor import Tensor
 from ._text_models import Classifier, Embedder, Prediction
 from .nn._native import NativeLayer, NativeModule
 
 __all__ = [
+    "Adapter", "FinetunePlan", "finetune",
     "BasicBlock", "Bottleneck", "Classifier", "Embedder", "Model", "ModelOutput", "Prediction", "ResNet",
     "load", "resnet",
 ]  # fmt: skip

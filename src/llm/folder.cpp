@@ -114,6 +114,28 @@ nlohmann::json read_json_object(const fs::path& path) {
   }
 }
 
+void write_json(const fs::path& path, const nlohmann::json& contents) {
+  std::error_code error;
+  fs::create_directories(path.parent_path(), error);
+  if (error) fail<FileError>("cannot make the folder ", quoted_path(path.parent_path()), ": ", error.message());
+  const std::string written = contents.dump(2, ' ', false, nlohmann::json::error_handler_t::replace);
+  if (!(std::ofstream(path, std::ios::binary) << written << '\n' << std::flush))
+    fail<FileError>("cannot write ", quoted_path(path));
+}
+
+void copy_small_file(const fs::path& source, const fs::path& target, const std::string& name) {
+  const fs::path from = source / utf8_path(name), to = target / utf8_path(name);
+  try {
+    fs::remove(to);  // A link must not be written through.
+    if (!is_file(from)) return;
+    fs::create_directories(to.parent_path());
+    fs::copy_file(from, to);
+    fs::permissions(to, fs::perms::owner_write, fs::perm_options::add);
+  } catch (const fs::filesystem_error& error) {
+    fail<FileError>("cannot write ", quoted_path(to), ": ", error.code().message());
+  }
+}
+
 Tokens read_end_tokens(const fs::path& folder) {
   for (const fs::path& path : {folder / "generation_config.json", folder / "config.json"}) {
     if (!is_file(path)) continue;

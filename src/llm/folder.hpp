@@ -22,6 +22,10 @@ std::string quoted_path(const std::filesystem::path& path);
 bool is_file(const std::filesystem::path& path);
 std::string read_text_file(const std::filesystem::path& path);
 nlohmann::json read_json_object(const std::filesystem::path& path);
+// Makes the file's folder if need be.
+void write_json(const std::filesystem::path& path, const nlohmann::json& contents);
+// Replaces the file of that name in `target`, or removes it if `source` has none.
+void copy_small_file(const std::filesystem::path& source, const std::filesystem::path& target, const std::string& name);
 
 // False if the repository has no such file.
 using FetchIfPresent = std::function<bool(const std::string& name)>;
