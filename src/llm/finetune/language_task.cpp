@@ -2,6 +2,7 @@
 
 #include "core/shape.hpp"
 #include "frit/ops/creation.hpp"
+#include "frit/ops/elementwise.hpp"
 #include "frit/ops/functional.hpp"
 #include "llm/finetune/packing.hpp"
 #include "llm/finetune/records.hpp"

@@ -1,8 +1,7 @@
 #pragma once
 
 #include "frit/models/finetune.hpp"
-#include "llm/models/load.hpp"
-#include "llm/models/peft.hpp"
+#include "llm/models/model_files.hpp"
 
 namespace frit::models {
 
@@ -26,7 +25,9 @@ class Subject {
 
  private:
   const FinetuneOptions& options_;
+  std::string name_;
   ModelFiles files_;
+  std::string architecture_;
   bool is_language_model_;
   std::int64_t max_length_;
   std::unique_ptr<Model> model_;

@@ -3,14 +3,13 @@
 #include "core/text.hpp"
 #include "frit/ops/elementwise.hpp"
 #include "frit/ops/functional.hpp"
-#include "llm/models/load.hpp"
 #include "llm/models/text_batches.hpp"
 
 namespace frit::models {
 namespace {
 
-Config classifier_config(const std::filesystem::path& folder) {
-  Config config(folder / "config.json");
+Config classifier_config(const ModelFiles& files) {
+  Config config = files.config();
   if (!config.architecture().ends_with("ForSequenceClassification"))
     config.refuse("architectures", "classifying texts needs a model that was trained for sequence classification");
   return config;
@@ -19,8 +18,8 @@ Config classifier_config(const std::filesystem::path& folder) {
 }  // namespace
 
 struct Classifier::Parts {
-  Parts(const std::filesystem::path& folder, const Config& config, const LoadOptions& options)
-      : labels(config.labels()), problem(config.string("problem_type")), batches(folder, options, {}) {}
+  Parts(const ModelFiles& files, const Config& config, const LoadOptions& options)
+      : labels(config.labels()), problem(config.string("problem_type")), batches(files, options, {}) {}
 
   std::vector<std::string> labels;
   std::string problem;
@@ -30,8 +29,8 @@ struct Classifier::Parts {
 Classifier::Classifier(const std::string& name, const LoadOptions& options) {
   if (options.architecture || options.num_labels)
     fail<ValueError>("Classifier: it needs the stored head, so it takes neither architecture nor num_labels");
-  const std::filesystem::path folder = folder_of(name, options);
-  parts_ = std::make_shared<const Parts>(folder, classifier_config(folder), options);
+  const ModelFiles files(name, options);
+  parts_ = std::make_shared<const Parts>(files, classifier_config(files), options);
 }
 
 const std::vector<std::string>& Classifier::labels() const { return parts_->labels; }

@@ -132,8 +132,8 @@ void check_modules_are_known(const std::string& name, const fs::path& folder, hu
 }  // namespace
 
 struct Embedder::Parts {
-  Parts(const fs::path& folder, const LoadOptions& options)
-      : recipe(folder), batches(folder, options, recipe.max_length) {
+  Parts(const ModelFiles& files, const LoadOptions& options)
+      : recipe(llm::is_file(files.tokenizer / "modules.json") ? files.tokenizer : files.base), batches(files, options, recipe.max_length) {
     const Tensor token = zeros({1, 1}, {int64, options.device});
     dimension = batches.model()({token}).last_hidden_state.size(-1) * std::ssize(recipe.poolings);  // It never runs.
   }
@@ -148,9 +148,9 @@ Embedder::Embedder(const std::string& name, const LoadOptions& options) {
     fail<ValueError>("Embedder: it always loads the base model, so it takes neither architecture nor num_labels");
   LoadOptions of_base = options;
   of_base.architecture = "AutoModel";
-  const fs::path folder = folder_of(name, of_base);
-  check_modules_are_known(name, folder, options.download);
-  parts_ = std::make_shared<const Parts>(folder, of_base);
+  const ModelFiles files(name, of_base);
+  check_modules_are_known(files.base_name, files.base, files.download);
+  parts_ = std::make_shared<const Parts>(files, of_base);
 }
 
 std::int64_t Embedder::dimension() const { return parts_->dimension; }

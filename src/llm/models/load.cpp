@@ -17,19 +17,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// The stored config, with the full name of the class to build and its number of labels.
-Config with_options(const Config& stored, const LoadOptions& options) {
-  const std::string name = options.architecture.value_or(stored.architecture());
-  nlohmann::json changes;
-  changes["architectures"].push_back(find_architecture(name.empty() ? "AutoModel" : name, stored).name());
-  if (options.num_labels && *options.num_labels != std::ssize(stored.labels())) {
-    if (*options.num_labels < 1) fail<ValueError>("load: num_labels must be at least 1, not ", *options.num_labels);
-    changes["num_labels"] = *options.num_labels;
-    changes["id2label"] = changes["label2id"] = changes["problem_type"] = nullptr;
-  }
-  return stored.with(changes);
-}
-
 // Gives a model its stored weights, in place of the pending random ones.
 class WeightLoader final : nn::MemberVisitor {
  public:
@@ -116,6 +103,25 @@ class WeightLoader final : nn::MemberVisitor {
 
 }  // namespace
 
+Config with_options(const Config& stored, const LoadOptions& options, const std::vector<std::string>& labels) {
+  const std::string name = options.architecture.value_or(stored.architecture());
+  nlohmann::json changes;
+  changes["architectures"].push_back(find_architecture(name.empty() ? "AutoModel" : name, stored).name());
+  if (options.num_labels && *options.num_labels != std::ssize(stored.labels())) {
+    if (*options.num_labels < 1) fail<ValueError>("load: num_labels must be at least 1, not ", *options.num_labels);
+    changes["num_labels"] = *options.num_labels;
+    changes["id2label"] = changes["label2id"] = changes["problem_type"] = nullptr;
+  }
+  if (!labels.empty()) {
+    changes["num_labels"] = labels.size();
+    changes["id2label"] = changes["label2id"] = nullptr;
+    for (std::size_t i = 0; i < labels.size(); ++i) changes["label2id"][labels[i]] = i;
+    for (std::size_t i = 0; i < labels.size(); ++i) changes["id2label"][text(i)] = labels[i];
+    if (labels != stored.labels()) changes["problem_type"] = nullptr;
+  }
+  return stored.with(changes);
+}
+
 std::vector<SentenceModule> read_sentence_modules(const fs::path& folder) {
   const fs::path path = folder / "modules.json";
   if (!llm::is_file(path)) return {};
@@ -147,9 +153,10 @@ fs::path folder_of(const std::string& name, const LoadOptions& options) {
   });
 }
 
-std::unique_ptr<Model> load_folder(const fs::path& folder, const LoadOptions& options) {
+std::unique_ptr<Model> load_folder(const fs::path& folder, const LoadOptions& options,
+                                   const std::vector<std::string>& labels) {
   const Config stored(folder / "config.json");
-  Config config = with_options(stored, options);
+  Config config = with_options(stored, options, labels);
   build(config);  // A model that cannot run is refused before its weights are read.
   const Architecture architecture = find_architecture(config.architecture(), config);
   const bool replaces_head =
@@ -160,10 +167,6 @@ std::unique_ptr<Model> load_folder(const fs::path& folder, const LoadOptions& op
   loader.fill(*model, config.fraction("initializer_range", 0.02));
   model->eval();
   return model;
-}
-
-std::unique_ptr<Model> load(const std::string& name, const LoadOptions& options) {
-  return load_folder(folder_of(name, options), options);
 }
 
 }  // namespace frit::models

@@ -9,7 +9,11 @@ namespace frit::models {
 // Downloads what the cache lacks, with sentence-transformers' files if the repository has them.
 std::filesystem::path folder_of(const std::string& name, const LoadOptions& options);
 
-std::unique_ptr<Model> load_folder(const std::filesystem::path& folder, const LoadOptions& options);
+// The stored config, with the full name of the class to build and its labels.
+Config with_options(const Config& stored, const LoadOptions& options, const std::vector<std::string>& labels = {});
+
+std::unique_ptr<Model> load_folder(const std::filesystem::path& folder, const LoadOptions& options,
+                                   const std::vector<std::string>& labels = {});
 
 // An entry of sentence-transformers' modules.json.
 struct SentenceModule {

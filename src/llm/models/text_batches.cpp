@@ -9,7 +9,6 @@
 #include "frit/ops/creation.hpp"
 #include "frit/runtime.hpp"
 #include "kernel/backend.hpp"
-#include "llm/models/load.hpp"
 #include "llm/tokenizer/batch.hpp"
 
 namespace frit::models {
@@ -52,10 +51,10 @@ std::vector<Batch> batches_of(const std::vector<std::int64_t>& lengths, std::int
 
 }  // namespace
 
-TextBatches::TextBatches(const std::filesystem::path& folder, const LoadOptions& options,
+TextBatches::TextBatches(const ModelFiles& files, const LoadOptions& options,
                          std::optional<std::int64_t> max_length)
-    : tokenizer_(folder),
-      model_(load_folder(folder, options)),
+    : tokenizer_(files.tokenizer),
+      model_(files.load(options)),
       device_(options.device.value_or(default_device())),
       max_length_(
           std::min(max_length.value_or(tokenizer_.model_max_length().value_or(INT32_MAX)), model_->max_length())) {}

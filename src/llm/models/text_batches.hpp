@@ -2,6 +2,7 @@
 
 #include "frit/llm/tokenizer.hpp"
 #include "frit/models/text.hpp"
+#include "llm/models/model_files.hpp"
 
 namespace frit::models {
 
@@ -13,7 +14,7 @@ class TextBatches {
   using Finish = std::function<Tensor(const Output& output, const Tensor& mask)>;
 
   // Without `max_length`, the tokenizer's limit counts. The model's always does.
-  TextBatches(const std::filesystem::path& folder, const LoadOptions& options, std::optional<std::int64_t> max_length);
+  TextBatches(const ModelFiles& files, const LoadOptions& options, std::optional<std::int64_t> max_length);
 
   [[nodiscard]] Model& model() const { return *model_; }
   [[nodiscard]] std::int64_t max_length() const { return max_length_; }

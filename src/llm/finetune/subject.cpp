@@ -1,0 +1,79 @@
+#include "llm/finetune/subject.hpp"
+
+#include "core/utf8.hpp"
+#include "frit/io.hpp"
+#include "llm/folder.hpp"
+#include "llm/json_fields.hpp"
+#include "llm/models/architectures.hpp"
+
+namespace frit::models {
+namespace {
+
+constexpr std::string_view classifies = "ForSequenceClassification";
+
+// The family's class that predicts the next token, or else the one that classifies texts.
+Architecture class_to_train(const Config& config) {
+  const Family* const family = find_architecture("AutoModel", config).family;
+  for (const std::string_view task : family->tasks) {
+    if (task_type_of(task) == "CAUSAL_LM") return {family, task};
+  }
+  if (std::ranges::count(family->tasks, classifies) == 0)
+    config.refuse("model_type", "finetune trains language models such as Llama, and text encoders such as BERT");
+  return {family, classifies};
+}
+
+}  // namespace
+
+Subject::Subject(const std::string& name, const FinetuneOptions& options)
+    : options_(options), name_(name), files_(name, {.architecture = "AutoModel", .download = options.download}) {
+  const Config config = files_.config();
+  const Architecture architecture = class_to_train(config);
+  architecture_ = architecture.name();
+  is_language_model_ = architecture.task != classifies;
+  max_length_ = build(config.with({{"architectures", llm::Json::array({architecture_})}}))->max_length();
+  if (!is_language_model_ && options.bits) fail<ValueError>("finetune: bits is for language models, not for encoders");
+  if (files_.adapter && !options.full && config.architecture() != architecture_)
+    fail<ValueError>("finetune: the adapter is for ", config.architecture(), ", not for ", architecture_);
+}
+
+std::vector<std::string> Subject::known_labels() const {
+  const Config config = files_.config();
+  return config.architecture() == architecture_ ? config.labels() : std::vector<std::string>();
+}
+
+void Subject::load(const std::vector<std::string>& labels, Device device, DType dtype) {
+  // Weights that are trained stay in float32, and autocast narrows them.
+  const LoadOptions how{.device = device, .dtype = options_.full ? float32 : dtype, .architecture = architecture_};
+  if (options_.full) {
+    model_ = files_.load(how, labels);
+  } else if (files_.adapter) {
+    if (!is_language_model_ && labels != known_labels())
+      fail<ValueError>("finetune: the data has labels that the adapter does not have; start from its base model");
+    model_ = files_.load_base(how, labels);
+    adapter_.emplace(Adapter::load(*model_, utf8_path(name_)));
+  } else {
+    model_ = files_.load_base(how, labels);
+    adapter_.emplace(*model_, options_.lora);
+  }
+}
+
+void Subject::set_gradient_checkpointing(bool) {}
+
+void Subject::save(const std::filesystem::path& out) const {
+  if (!adapter_ || files_.tokenizer != files_.base) {
+    for (const std::string name : llm::small_files) {
+      if (!name.ends_with("config.json") || name == "tokenizer_config.json") llm::copy_small_file(files_.tokenizer, out, name);
+    }
+    llm::copy_small_file(files_.tokenizer, out, "vocab.txt");
+  }
+  const std::string& revision = files_.download.revision;
+  if (adapter_) return adapter_->save(out, files_.base_name, revision == "main" ? std::nullopt : std::optional(revision));
+  llm::copy_small_file(files_.base, out, "generation_config.json");
+  llm::Json config = llm::Json::parse(model_->config());
+  config.erase("torch_dtype");
+  config["dtype"] = "float32";
+  llm::write_json(out / "config.json", config);
+  save_sharded(state_dict(model_->named_parameters()), out, {.metadata = {{"format", "pt"}}});
+}
+
+}  // namespace frit::models
