@@ -15,7 +15,7 @@ from typing import Any
 
 import zoo.command
 from runners import control_loop, data_parallel
-from workloads import further_models
+from workloads import finetuning, further_models
 
 HERE = Path(__file__).parent
 KERNELS = [
@@ -41,7 +41,7 @@ LLAMA = list(dict.fromkeys(LLAMA_ON_CPU + LLAMA_ON_GPU))
 NUMERICS = ["fft", "fft-2d", "fft-prime", "fft-rows", "cholesky", "solve", "svd", "cg", "spmm", "spmm-skewed"]
 NAMES += [*further_models.WORKLOADS, *ONNX, *LLAMA, *NUMERICS, "jpeg-loader", "data-parallel", "control-loop"]
 FLOAT8 = {"llama-fp8": "float8-tensor", "llama-fp8-rows": "float8-row"}
-NAMES += FLOAT8
+NAMES += [*FLOAT8, *finetuning.WORK]
 COLUMNS = f"{'':24}{'frit':>18}{'PyTorch':>18}{'ratio':>8}{'compiled':>18}{'ratio':>8}{'GB/s':>8}"
 
 
@@ -136,6 +136,9 @@ def measure(name: str, device: str, peers: dict[str, Side], shared_file: Path) -
         with contextlib.redirect_stdout(sys.stderr):  # Only these rows need PyTorch in this process.
             importlib.import_module(f"peers.{kind}_peer").prepare(name, str(shared_file), device)
         command = [f"frit_{kind}_bench"]
+    if name in finetuning.WORK:
+        importlib.import_module("peers.finetuning_peer").prepare(name, str(shared_file))
+        command = [sys.executable, "-m", "runners.finetuning"]
     ours = Side(*command, device, name, shared_file)
     try:
         return take_turns(name, device, ours, peers, shared_file)
@@ -146,7 +149,7 @@ def measure(name: str, device: str, peers: dict[str, Side], shared_file: Path) -
 def take_turns(name: str, device: str, ours: Side, peers: dict[str, Side], shared_file: Path) -> dict[str, Any]:
     sides = {"frit": ours}
     for label, peer in peers.items():
-        if name not in UNPAIRED and (label == "pytorch" or name in STEPS[:3]):
+        if name not in (*UNPAIRED, "lora-8b-int4") and (label == "pytorch" or name in STEPS[:3]):
             peer.send(f"{name.removesuffix('-python')} {shared_file}")
             sides[label], peer.facts = peer, json.loads(peer.receive())
     # The sides take turns, so that a change in the machine's load hits both. Idle OpenMP threads spin for 0.2 s.
@@ -173,9 +176,12 @@ def describe(row: dict[str, Any]) -> str:
     line = (line + (f"{row['bytes_per_second'] / 1e9:8.0f}" if "bytes_per_second" in row else "")).rstrip()
     if (library := row.get("pytorch", {}).get("library", "PyTorch")) != "PyTorch":
         line += f"  against {library}"
-    if row["name"] in LLAMA:
+    if row["name"] in (*LLAMA, *finetuning.WORK):
         rates = (f"{1 / row[side]['median']:.1f}" for side in ("frit", "pytorch") if side in row)
         line += f"\n  tokens per second: {' against '.join(rates)}"
+    if row["name"] in finetuning.WORK:
+        peaks = (f"{row[side]['peak_bytes'] / 1e9:.2f} GB" for side in ("frit", "pytorch") if side in row)
+        line += f"\n  peak memory: {' against '.join(peaks)}"
     if "tail" in row["frit"]:
         tails = (f"{row[side]['tail'] * 1e6:.1f} us" for side in ("frit", "pytorch") if side in row)
         line += f"\n  99.9th percentile: {' against '.join(tails)}"
@@ -198,6 +204,8 @@ def default_names(device: str) -> list[str]:
     by_kind = {"cpu": ("gpt2", "gpt-varying-later", *narrow), "webgpu": ("gpt2-python", *on_cpu, *narrow)}
     unsuited = by_kind.get(device.split(":")[0], on_cpu)
     names = [name for name in NAMES if name not in LLAMA or name in llama_rows(device)]
+    own_lora = "lora-135m" if device == "cpu" else "lora-1b"
+    names = [name for name in names if name not in finetuning.WORK or name == own_lora]
     names = [name for name in names if name not in FLOAT8 or device.startswith("cuda")]
     return [name for name in names if not name.startswith(unsuited) and (name != "gpt2" or unsuited == on_cpu)]
 

@@ -46,6 +46,8 @@ void show_plan(const FinetunePlan& plan) {
   using std::to_string;
   show(to_string(plan.examples) + " examples in " + to_string(plan.rows) + " rows of " + to_string(plan.row_length) +
        " tokens, and " + to_string(plan.validation_examples) + " for validation\n");
+  for (const std::string& label : plan.labels)
+    show((&label == &plan.labels.front() ? "labels: " : ", ") + label + (&label == &plan.labels.back() ? "\n" : ""));
   if (plan.cut_examples > 0)
     show(to_string(plan.cut_examples) + " examples are longer than --max-length and lose their end; the first is on line " +
          to_string(plan.first_cut_line) + "\n");

@@ -103,6 +103,7 @@ class FinetunePlan(NamedTuple):
     trained_parameters: int
     steps: int
     resumes: bool
+    labels: list[str]
 
 
 def _reporter(callback: Callback | None) -> Callable[[int, int, dict[str, float]], None]:

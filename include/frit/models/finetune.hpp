@@ -24,6 +24,7 @@ struct FinetunePlan {
   std::int64_t trained_parameters = 0;
   std::int64_t steps = 0;
   bool resumes = false;  ///< It goes on from a checkpoint.
+  std::vector<std::string> labels = {};  ///< A classifier's, in the order of its outputs.
 };
 
 struct FinetuneOptions {

@@ -118,7 +118,7 @@ void bind_finetuning(nb::module_& m) {
       const nb::gil_scoped_acquire running;
       on_start(nb::make_tuple(plan.examples, plan.validation_examples, plan.cut_examples, plan.first_cut_line, plan.rows,
                               plan.row_length, plan.batch_size, plan.micro_batch_size, plan.gradient_checkpointing,
-                              plan.trained_parameters, plan.steps, plan.resumes));
+                              plan.trained_parameters, plan.steps, plan.resumes, plan.labels));
     };
     options.on_log = reporting_to(on_log);
     options.on_epoch = reporting_to(on_epoch);

@@ -21,7 +21,7 @@ class ClassificationTask final : public Task {
     const FinetuneOptions& options = source.options;
     LabelledTexts data = read_labelled_texts(source.data, field_name(options.text_column),
                                              field_name(options.label_column), known_labels);
-    labels = std::move(data.labels);
+    plan.labels = std::move(data.labels);
     const auto encode = [&](std::int64_t limit) {
       const llm::BatchOptions settings{
           .truncation = llm::Truncation::LongestFirst, .max_length = limit, .split_special_tokens = true};

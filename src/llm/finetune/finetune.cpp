@@ -105,7 +105,7 @@ class Run {
         task_(read_task(subject_, data, options)),
         plan_(task_->plan) {
     manual_seed(options.seed);
-    subject_.load(task_->labels, device_, dtype_);
+    subject_.load(plan_.labels, device_, dtype_);
     if (options.parallelize) options.parallelize(subject_.trained());
     trained_ = subject_.trained().parameters();
     if (const auto placement = autograd::placement_of(trained_[0])) world_ = placement->world;

@@ -48,8 +48,9 @@ std::string read_lines(const fs::path& path) {
   std::string_view rest = contents;
   for (std::int64_t number = 1; !rest.empty(); ++number) {
     const std::string_view line = take_line(rest);
-    if (!is_utf8(line) || line.find('\0') != std::string_view::npos)
-      refuse_line(path, number, "it is not UTF-8 text; save the file as UTF-8");
+    if (!is_utf8(line)) refuse_line(path, number, "it is not UTF-8; save the file as UTF-8");
+    if (line.find('\0') != std::string_view::npos)
+      refuse_line(path, number, "it has a NUL character, which UTF-8 text does not");
   }
   return contents;
 }

@@ -22,7 +22,6 @@ class Task {
   FinetunePlan plan;  // Its figures on the data.
   std::int64_t validation_rows = 0;
   std::int64_t longest_row = 0;
-  std::vector<std::string> labels;
 };
 
 struct TaskSource {

@@ -143,12 +143,19 @@ def test_a_table_reads_as_people_save_it(bert, tmp_path, contents):
         ("a,", "it has no label"),
         (",no", "its text is empty"),
         ("a,Yes", "'Yes' is spelled 'yes' on an earlier line"),
+        ("a,no.", "'no.' is spelled 'no'"),
         ("a,0.25", "is a fraction"),
     ],
 )
 def test_a_bad_row_is_named(bert, tmp_path, row, message):
     (tmp_path / "a.csv").write_text(f"{CSV}{row}\nh,no\n")
     with pytest.raises(frit.FileError, match=f"a.csv', line 6: .*{message}"):
+        frit.models.finetune(bert, tmp_path / "a.csv", tmp_path / "out")
+
+
+def test_a_word_among_numbers_is_a_missing_label(bert, tmp_path):
+    (tmp_path / "a.csv").write_text("text,label\na,0\nb,n/a\nc,1\n")
+    with pytest.raises(frit.FileError, match="line 3: its label is 'n/a', and most are numbers"):
         frit.models.finetune(bert, tmp_path / "a.csv", tmp_path / "out")
 
 

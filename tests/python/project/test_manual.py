@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose
 
 import frit
 import ranks_manual
+from finetune_support import chats, write_lines
 from frit import nn
 from manual_support import PAGES, ROOT, blocks, example
 from ranks_support import passes
@@ -106,6 +107,14 @@ def test_published_encoder():
     assert same == pytest.approx(1, abs=1e-5) and near > 0.5 > far
     run = example("encoders-2")
     assert run.output.logits.shape == (2, 2) and all(p.grad is not None for p in run.model.parameters())
+
+
+def test_fine_tuning():
+    save_tiny_llama(Path("llama"))
+    write_lines(Path("chats.jsonl"), chats(8))
+    assert example("fine-tuning-1", name="llama").result.steps == 1
+    run = example("fine-tuning-2", name="llama", ids=frit.asarray([[5, 6, 7]]))
+    close(frit.models.load("adapter")(run.ids).logits, run.model(run.ids).logits)
 
 
 def test_data():
