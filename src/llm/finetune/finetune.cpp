@@ -146,7 +146,7 @@ class Run {
   BatchLoss loss_of(std::span<const std::int64_t> rows, std::int64_t size, bool training) {
     Model& model = subject_.model();
     if (model.training() != training) model.train(training);
-    return task_->loss(model, rows, size, device_);
+    return task_->loss(model, trained_, rows, size);
   }
 
   void finish_plan() {

@@ -54,8 +54,8 @@ class LanguageTask final : public Task {
   }
 
   // Only the positions that predict a target go through the head.
-  [[nodiscard]] BatchLoss loss(Model& model, std::span<const std::int64_t> rows, std::int64_t size,
-                               Device device) const override {
+  [[nodiscard]] BatchLoss loss(Model& model, const std::vector<Parameter>& trained, std::span<const std::int64_t> rows, std::int64_t size) const override {
+    const Device device = trained[0].device();
     const std::int64_t length = plan.row_length;
     std::vector<std::int64_t> ids(size * length), positions(size * length), places, targets;
     for (std::int64_t row = 0; row < size; ++row) {
@@ -79,7 +79,7 @@ class LanguageTask final : public Task {
     const TensorOptions place{.device = device};
     const Inputs inputs{.input_ids = asarray(ids, {size, length}, place),
                         .position_ids = is_packed_ ? asarray(positions, {size, length}, place) : Tensor()};
-    return {.loss = summed_token_loss(model, inputs, asarray(places, place), asarray(targets, place)) / count,
+    return {.loss = summed_token_loss(model, trained, inputs, asarray(places, place), asarray(targets, place)) / count,
             .weight = count};
   }
 
