@@ -8,6 +8,7 @@
 #include "kernel/backend.hpp"
 #include "llm/folder.hpp"
 #include "llm/model_parts.hpp"
+#include "llm/models/model_files.hpp"
 
 namespace frit::llm {
 
@@ -21,11 +22,12 @@ void check_tokens(const char* operation, const Tokens& ids, const Decoder& decod
 }
 
 Model load(const std::string& name, const LoadOptions& options) {
-  const std::filesystem::path folder = resolve(name, options.download);
-  Model::Parts parts{name, Decoder(folder, options.device.value_or(default_device()), options.dtype),
+  const models::ModelFiles files(name, options.download);
+  const std::filesystem::path& folder = files.base;
+  Model::Parts parts{name, Decoder(folder, options.device.value_or(default_device()), options.dtype, files.stored_adapter()),
                      read_end_tokens(folder)};
   try {
-    parts.tokenizer.emplace(folder);
+    parts.tokenizer.emplace(files.tokenizer);
   } catch (const FileError& error) {
     parts.why_no_tokenizer = error.what();
   }

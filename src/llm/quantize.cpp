@@ -6,6 +6,8 @@
 #include "frit/ops/manipulation.hpp"
 #include "llm/folder.hpp"
 #include "llm/models/decoders/load.hpp"
+#include "llm/models/merge.hpp"
+#include "llm/models/model_files.hpp"
 
 namespace frit::llm {
 namespace {
@@ -78,19 +80,16 @@ void quantize(const std::string& name, const fs::path& target, const QuantizeOpt
   const quant::Scheme& scheme = options.scheme;
   if (scheme.bits != 8 && scheme.bits != 4) fail<ValueError>("quantization takes 8 or 4 bits, not ", scheme.bits);
   check_target(target);
-  const fs::path source = resolve(name, options.download);
+  const models::ModelFiles files(name, options.download);
+  const fs::path& source = files.base;
   const models::DecoderLayout layout = models::read_serving_layout(source);
-  const quant::Weights weights = quantized(models::read_stored_weights(source, layout, true), layout, scheme);
+  models::StoredWeights stored = models::read_stored_weights(source, layout, true);
+  if (files.adapter) models::merge(*files.adapter, layout, Device(), stored);
+  const quant::Weights weights = quantized(stored, layout, scheme);
   try {
     fs::create_directories(target);
     quant::save_weights(weights, target / weights_file);
-    for (const char* file : small_files) {
-      // An earlier model's file must not stay, and a link to it must not be written through.
-      fs::remove(target / file);
-      if (!fs::exists(source / file)) continue;
-      fs::copy_file(source / file, target / file);
-      fs::permissions(target / file, fs::perms::owner_write, fs::perm_options::add);
-    }
+    files.copy_small_files(target);
   } catch (const fs::filesystem_error& error) {
     fail<FileError>("cannot write to ", target.string(), ": ", error.code().message());
   }

@@ -5,6 +5,7 @@
 
 #include <frit/nn/summary.hpp>
 #include <frit/models/finetune.hpp>
+#include <frit/ops/creation.hpp>
 #include <future>
 
 #include "../casters.hpp"
@@ -35,9 +36,17 @@ class Twin final : nn::MemberVisitor {
   void visit(std::string_view name, Parameter& parameter) override {
     if (!parameter.defined()) return;
     const auto found = variables_.find(prefix_ + std::string(name));
-    if (found == variables_.end())
-      throw ValueError("Adapter: the model has been changed, and has no " + prefix_ + std::string(name));
-    parameter = found->second;
+    if (found != variables_.end()) {
+      parameter = found->second;
+      return;
+    }
+    // Of a quantized weight, an adapter needs only the shape and the device, and to see that it is no float.
+    for (const char* codes : {"codes", "table.codes"}) {
+      if (!variables_.contains(prefix_ + codes)) continue;
+      parameter = Parameter(zeros(parameter.shape(), {int32, variables_.at(prefix_ + codes).device()}), false);
+      return;
+    }
+    throw ValueError("Adapter: the model has been changed, and has no " + prefix_ + std::string(name));
   }
   void visit(std::string_view name, nn::Buffer& buffer) override { visit(name, static_cast<Parameter&>(buffer)); }
   void visit(std::string_view name, nn::Module& child) override {

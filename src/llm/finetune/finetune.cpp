@@ -108,6 +108,7 @@ class Run {
     subject_.load(plan_.labels, device_, dtype_);
     if (options.parallelize) options.parallelize(subject_.trained());
     trained_ = subject_.trained().parameters();
+    std::erase_if(trained_, [](const Parameter& variable) { return !variable.requires_grad(); });
     if (const auto placement = autograd::placement_of(trained_[0])) world_ = placement->world;
     finish_plan();
   }
@@ -162,12 +163,12 @@ class Run {
       request.micro_batch_size = own_rows / parts;
     }
     const MemoryFit fit = fit_to_memory(request, [&](const MemoryFit& trial) {
-      subject_.set_gradient_checkpointing(trial.gradient_checkpointing);
+      subject_.model().set_gradient_checkpointing(trial.gradient_checkpointing);
       const GradMode gradients(true);
       const Autocast precision(narrow_dtype());
       return loss_of({&task_->longest_row, 1}, trial.micro_batch_size, true).loss;
     });
-    subject_.set_gradient_checkpointing(fit.gradient_checkpointing);
+    subject_.model().set_gradient_checkpointing(fit.gradient_checkpointing);
     manual_seed(options_.seed + 1);  // However many trials have drawn numbers.
     plan_.micro_batch_size = fit.micro_batch_size;
     plan_.gradient_checkpointing = fit.gradient_checkpointing;

@@ -29,6 +29,7 @@ Subject::Subject(const std::string& name, const FinetuneOptions& options)
   const Config config = files_.config();
   const Architecture architecture = class_to_train(config);
   architecture_ = architecture.name();
+  config.refuse_if_set("output_router_logits");
   is_language_model_ = architecture.task != classifies;
   max_length_ = build(config.with({{"architectures", llm::Json::array({architecture_})}}))->max_length();
   if (!is_language_model_ && options.bits) fail<ValueError>("finetune: bits is for language models, not for encoders");
@@ -43,9 +44,12 @@ std::vector<std::string> Subject::known_labels() const {
 
 void Subject::load(const std::vector<std::string>& labels, Device device, DType dtype) {
   // Weights that are trained stay in float32, and autocast narrows them.
-  const LoadOptions how{.device = device, .dtype = options_.full ? float32 : dtype, .architecture = architecture_};
+  LoadOptions how{.device = device, .dtype = options_.full ? float32 : dtype, .architecture = architecture_};
+  if (options_.bits) how.quantization = quant::Scheme{*options_.bits};
   if (options_.full) {
     model_ = files_.load(how, labels);
+    if (std::ranges::any_of(model_->named_buffers(), [](const auto& named) { return named.first.ends_with(".codes"); }))
+      fail<ValueError>("finetune: quantized weights are frozen, so full needs the original model");
   } else if (files_.adapter) {
     if (!is_language_model_ && labels != known_labels())
       fail<ValueError>("finetune: the data has labels that the adapter does not have; start from its base model");
@@ -57,18 +61,13 @@ void Subject::load(const std::vector<std::string>& labels, Device device, DType 
   }
 }
 
-void Subject::set_gradient_checkpointing(bool) {}
-
 void Subject::save(const std::filesystem::path& out) const {
-  if (!adapter_ || files_.tokenizer != files_.base) {
-    for (const std::string name : llm::small_files) {
-      if (!name.ends_with("config.json") || name == "tokenizer_config.json") llm::copy_small_file(files_.tokenizer, out, name);
-    }
-    llm::copy_small_file(files_.tokenizer, out, "vocab.txt");
+  if (!adapter_ || files_.tokenizer != files_.base) files_.copy_small_files(out);
+  if (adapter_) {
+    std::filesystem::remove(out / "config.json");  // With it, transformers would look for a whole model here.
+    const std::string& revision = files_.download.revision;
+    return adapter_->save(out, files_.base_name, revision == "main" ? std::nullopt : std::optional(revision));
   }
-  const std::string& revision = files_.download.revision;
-  if (adapter_) return adapter_->save(out, files_.base_name, revision == "main" ? std::nullopt : std::optional(revision));
-  llm::copy_small_file(files_.base, out, "generation_config.json");
   llm::Json config = llm::Json::parse(model_->config());
   config.erase("torch_dtype");
   config["dtype"] = "float32";

@@ -20,7 +20,6 @@ class Subject {
   void load(const std::vector<std::string>& labels, Device device, DType dtype);
   [[nodiscard]] Model& model() { return *model_; }
   [[nodiscard]] nn::Module& trained() { return adapter_ ? static_cast<nn::Module&>(*adapter_) : *model_; }
-  void set_gradient_checkpointing(bool on);
   void save(const std::filesystem::path& out) const;
 
  private:

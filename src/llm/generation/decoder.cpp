@@ -46,8 +46,8 @@ class PagedStep final : public models::AttentionCache {
 }  // namespace
 
 struct Decoder::Network {
-  Network(const std::filesystem::path& folder, Device place, std::optional<DType> dtype)
-      : served(models::load_for_serving(folder, place, dtype)),
+  Network(const std::filesystem::path& folder, Device place, std::optional<DType> dtype, const models::StoredAdapter* adapter)
+      : served(models::load_for_serving(folder, place, dtype, adapter)),
         config(served.model->base().layout()),
         layout{config.key_heads, config.head_size,
                kernel::capabilities(place).reads_narrow_floats ? served.dtype : float32},
@@ -84,8 +84,8 @@ struct Decoder::Network {
   std::vector<std::int64_t> short_lengths;
 };
 
-Decoder::Decoder(const std::filesystem::path& folder, Device device, std::optional<DType> dtype)
-    : network_(std::make_shared<Network>(folder, device, dtype)) {}
+Decoder::Decoder(const std::filesystem::path& folder, Device device, std::optional<DType> dtype, const models::StoredAdapter* adapter)
+    : network_(std::make_shared<Network>(folder, device, dtype, adapter)) {}
 
 Device Decoder::device() const { return network_->device; }
 std::int64_t Decoder::vocabulary() const { return network_->config.vocabulary; }

@@ -8,6 +8,10 @@
 
 #include "frit/tensor.hpp"
 
+namespace frit::models {
+struct StoredAdapter;
+}
+
 namespace frit::llm {
 
 // The keys and values of every sequence in flight, in pages that the caller hands out.
@@ -34,7 +38,7 @@ class Decoder {
  public:
   // Reads config.json and the weights, quantized or not. Without `dtype` it computes in float32 without tensor cores,
   // and with them in the stored dtype.
-  Decoder(const std::filesystem::path& folder, Device device, std::optional<DType> dtype);
+  Decoder(const std::filesystem::path& folder, Device device, std::optional<DType> dtype, const models::StoredAdapter* adapter);
 
   [[nodiscard]] Device device() const;
   [[nodiscard]] std::int64_t vocabulary() const;

@@ -3,8 +3,8 @@
 #include <cmath>
 #include <set>
 
+#include "frit/models/layers.hpp"
 #include "frit/ops/creation.hpp"
-#include "frit/quant.hpp"
 #include "llm/json_fields.hpp"
 #include "llm/models/architectures.hpp"
 #include "llm/models/peft.hpp"
@@ -14,6 +14,11 @@ namespace frit::models {
 namespace {
 
 using llm::Json;
+
+bool is_named(const std::string& path, const std::string& name) { return ("." + path).ends_with("." + name); }
+bool is_inside(const std::string& path, const std::string& name) {
+  return text(".", path, ".").find(text(".", name, ".")) != std::string::npos;
+}
 
 struct LinearLayer {
   nn::Module* module;
@@ -35,8 +40,12 @@ class LinearLayers final : nn::MemberVisitor {
   void visit(std::string_view, nn::Buffer&) override {}
   void visit(std::string_view name, nn::Module& child) override {
     const std::string path = text(prefix_, name);
+    // In transformers, neither these nor a router are linear layers.
+    if (dynamic_cast<QuantizedEmbedding*>(&child) != nullptr || is_inside(path, "experts") || is_named(path, "mlp.gate")) return;
     if (const auto* const plain = dynamic_cast<nn::Linear*>(&child)) {
       found_[path] = {&child, plain->weight.shape()[1], plain->weight.shape()[0], plain->weight.device()};
+    } else if (const auto* const turned = dynamic_cast<Conv1D*>(&child)) {
+      found_[path] = {&child, turned->weight.shape()[0], turned->weight.shape()[1], turned->weight.device()};
     } else if (const auto* const packed = dynamic_cast<quant::QuantizedLinear*>(&child)) {
       const quant::QuantizedMatrix weight = packed->weight();
       found_[path] = {&child, weight.shape()[1], weight.shape()[0], weight.device()};
@@ -49,11 +58,6 @@ class LinearLayers final : nn::MemberVisitor {
   std::string prefix_;
   std::map<std::string, LinearLayer> found_;
 };
-
-bool is_named(const std::string& path, const std::string& name) { return ("." + path).ends_with("." + name); }
-bool is_inside(const std::string& path, const std::string& name) {
-  return text(".", path, ".").find(text(".", name, ".")) != std::string::npos;
-}
 
 template <class Names>
 bool matches_any(bool (*matches)(const std::string&, const std::string&), const std::string& path, const Names& names) {
@@ -153,6 +157,7 @@ Adapter::Adapter(Model& model, const LoraOptions& options) : labels_(labels_of(m
                 {"lora_alpha", alpha == std::round(alpha) && alpha < 1e9 ? Json(std::llround(alpha)) : Json(alpha)},
                 {"lora_dropout", options.dropout},
                 {"bias", "none"},
+                {"fan_in_fan_out", config_of(model).string("model_type") == "gpt2"},
                 {"inference_mode", true},
                 {"target_modules", targets},
                 {"modules_to_save", whole.empty() ? Json() : Json(whole)}};
@@ -190,7 +195,15 @@ Adapter Adapter::load(Model& model, const std::filesystem::path& folder) {
     if (found == adapter.saved_.end() || found->second.shape() != value.shape()) refuse(name);
   }
   adapter.attach(model);
-  for (const auto& [name, variable] : adapter.saved_) variable.assign(stored.whole.at(name));
+  const std::vector<std::string> trained_whole = stored.config.strings("modules_to_save");
+  for (const auto& [name, variable] : adapter.saved_) {
+    variable.assign(stored.whole.at(name));
+    // PEFT also stores the embeddings, untrained, if it has adapted the head.
+    if (!name.ends_with(".bias") && std::ranges::none_of(trained_whole, [&](const std::string& module) {
+          return name.find(module + ".") != std::string::npos;
+        }))
+      variable.set_requires_grad(false);
+  }
   return adapter;
 }
 

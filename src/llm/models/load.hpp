@@ -6,6 +6,8 @@
 // The two steps of `load`, for those that read more of the folder.
 namespace frit::models {
 
+struct StoredAdapter;
+
 // Downloads what the cache lacks, with sentence-transformers' files if the repository has them.
 std::filesystem::path folder_of(const std::string& name, const LoadOptions& options);
 
@@ -13,7 +15,7 @@ std::filesystem::path folder_of(const std::string& name, const LoadOptions& opti
 Config with_options(const Config& stored, const LoadOptions& options, const std::vector<std::string>& labels = {});
 
 std::unique_ptr<Model> load_folder(const std::filesystem::path& folder, const LoadOptions& options,
-                                   const std::vector<std::string>& labels = {});
+                                   const std::vector<std::string>& labels = {}, const StoredAdapter* decoder_adapter = nullptr);
 
 // An entry of sentence-transformers' modules.json.
 struct SentenceModule {

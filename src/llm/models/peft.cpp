@@ -16,6 +16,7 @@ using llm::Json;
 using llm::member;
 
 constexpr std::string_view key_prefix = "base_model.model.";
+constexpr std::string_view wrapped = ".base_layer";  // Comes before the parameters that an adapted layer had itself.
 
 // These are followed, or have no bearing on a stored adapter's results. Any other must be off.
 constexpr auto known_settings = std::to_array<std::string_view>(
@@ -33,6 +34,7 @@ constexpr auto tasks = std::to_array<Task>({{"CAUSAL_LM", "ForCausalLM"},
                                             {"SEQ_CLS", "ForSequenceClassification"},
                                             {"TOKEN_CLS", "ForTokenClassification"},
                                             {"QUESTION_ANS", "ForQuestionAnswering"},
+                                            {"SEQ_2_SEQ_LM", "ForConditionalGeneration"},
                                             {"FEATURE_EXTRACTION", "Model"}});
 
 bool remove_suffix(std::string& name, std::string_view suffix) {
@@ -54,7 +56,9 @@ std::vector<std::string> labels_in(const fs::path& weights) {
 }  // namespace
 
 bool is_adapter(const fs::path& folder) {
-  return llm::is_file(folder / adapter_config_file) && !llm::is_file(folder / "config.json");
+  constexpr std::array own_weights{"model.safetensors", "model.safetensors.index.json", "pytorch_model.bin",
+                                   "pytorch_model.bin.index.json"};
+  return llm::is_file(folder / adapter_config_file) && std::ranges::none_of(own_weights, [&](const char* name) { return llm::is_file(folder / name); });
 }
 
 std::string lasting_name(const std::string& model) {
@@ -79,10 +83,8 @@ Config read_adapter_config(const fs::path& folder) {
 }
 
 double lora_scaling(const Config& config, std::int64_t rank) {
-  const Json alpha = member(Json::parse(config.json()), "lora_alpha");
-  if (!alpha.is_null() && !alpha.is_number()) config.refuse("lora_alpha", "it must be a number");
   const auto size = static_cast<double>(rank);
-  return (alpha.is_null() ? 8 : alpha.get<double>()) / (config.flag("use_rslora") ? std::sqrt(size) : size);
+  return config.positive("lora_alpha", 8) / (config.flag("use_rslora") ? std::sqrt(size) : size);
 }
 
 std::string task_type_of(std::string_view architecture) {
@@ -93,6 +95,7 @@ std::string task_type_of(std::string_view architecture) {
 std::string architecture_for(const Config& config) {
   const auto found = std::ranges::find(tasks, config.string("task_type"), &Task::task_type);
   if (found == tasks.end()) return config.part("auto_mapping").string("base_model_class");
+  if (found->task_type == "SEQ_2_SEQ_LM") return "";  // The stored class is the only one.
   return text("AutoModel", found->ending == "Model" ? "" : found->ending);
 }
 
@@ -111,7 +114,6 @@ StoredAdapter::StoredAdapter(const fs::path& folder) : config(read_adapter_confi
     } else if (name.find(".lora_") != std::string::npos) {
       fail<FileError>(source, " has ", without_controls(name), "; frit implements LoRA only for linear layers");
     } else {
-      constexpr std::string_view wrapped = ".base_layer";
       if (const std::size_t at = name.find(wrapped); at != std::string::npos) name.erase(at, wrapped.size());
       whole[name] = tensor;
     }
@@ -124,12 +126,18 @@ StoredAdapter::StoredAdapter(const fs::path& folder) : config(read_adapter_confi
       fail<FileError>(source, ": ", without_controls(layer), " needs two matrices of one rank, lora_A and lora_B");
   }
   labels = labels_in(weights);
+  if (const Config model = Config::if_present(folder / "config.json"); labels.empty() && model.has("id2label"))
+    labels = model.labels();
 }
 
 void write_adapter(const fs::path& folder, const Config& config, const StateDict& tensors,
                    const std::vector<std::string>& labels) {
   StateDict keyed;
-  for (const auto& [name, tensor] : tensors) keyed[text(key_prefix, name)] = tensor;
+  for (const auto& [name, tensor] : tensors) {
+    const std::string layer = name.substr(0, name.rfind('.'));
+    const bool is_wrapped = tensors.contains(layer + ".lora_A.weight");
+    keyed[text(key_prefix, layer, is_wrapped ? wrapped : "", name.substr(layer.size()))] = tensor;
+  }
   Metadata metadata{{"format", "pt"}};
   if (!labels.empty()) metadata["labels"] = Json(labels).dump();
   llm::write_json(folder / adapter_config_file, Json::parse(config.json()));

@@ -13,7 +13,7 @@ namespace frit::models {
 inline constexpr const char* adapter_config_file = "adapter_config.json";
 inline constexpr const char* adapter_weights_file = "adapter_model.safetensors";
 
-// As in transformers, a folder that also has a model of its own is not one.
+// A folder that also has weights of its own is not one.
 bool is_adapter(const std::filesystem::path& folder);
 
 // A folder's absolute path, or a repository's name as it is.

@@ -5,6 +5,7 @@
 #include "frit/runtime.hpp"
 #include "kernel/backend.hpp"
 #include "llm/folder.hpp"
+#include "llm/models/merge.hpp"
 
 namespace frit::models {
 namespace {
@@ -76,17 +77,19 @@ DecoderLayout read_serving_layout(const fs::path& folder) {
 }
 
 std::unique_ptr<Model> load_decoder(const fs::path& folder, const Config& config, Architecture architecture,
-                                    const LoadOptions& options) {
+                                    const LoadOptions& options, const StoredAdapter* adapter) {
   if (options.num_labels) fail<ValueError>("load: ", architecture.name(), " has no labels, so it takes no num_labels");
   if (!is_floating(options.dtype) || item_size(options.dtype) == 1)
     fail<DTypeError>("load: a model computes in a float of 16 bits or more, not in ", options.dtype);
   const DecoderLayout layout = read_layout(config, *architecture.family);
   const Device device = options.device.value_or(default_device());
-  return fill(config, *architecture.family, architecture.task, layout, weights_for(device, folder, layout),
+  StoredWeights stored = weights_for(device, folder, layout);
+  if (adapter != nullptr) merge(*adapter, layout, device, stored);
+  return fill(config, *architecture.family, architecture.task, layout, std::move(stored),
               {device, options.dtype, options.quantization});
 }
 
-ServedModel load_for_serving(const fs::path& folder, Device device, std::optional<DType> dtype) {
+ServedModel load_for_serving(const fs::path& folder, Device device, std::optional<DType> dtype, const StoredAdapter* adapter) {
   if (dtype && dtype != float32 && dtype != float16 && dtype != bfloat16)
     fail<DTypeError>("a language model computes in float32, float16 or bfloat16, not ", *dtype);
   const DecoderLayout layout = read_serving_layout(folder);
@@ -94,6 +97,7 @@ ServedModel load_for_serving(const fs::path& folder, Device device, std::optiona
   const Family& family = find_decoder(config);
   StoredWeights stored = weights_for(device, folder, layout);
   const DType chosen = dtype ? *dtype : natural_dtype(stored, layout, device);
+  if (adapter != nullptr) merge(*adapter, layout, device, stored);
   std::unique_ptr<Model> model = fill(config, family, family.tasks.back(), layout, std::move(stored),
                                       {.device = device, .dtype = chosen, .is_for_serving = true});
   model->set_requires_grad(false);

@@ -4,12 +4,14 @@
 
 namespace frit::models {
 
+struct StoredAdapter;
+
 // Raises unless config.json describes a decoder that can generate.
 DecoderLayout read_serving_layout(const std::filesystem::path& folder);
 
 // The model that `config` names, for training.
 std::unique_ptr<Model> load_decoder(const std::filesystem::path& folder, const Config& config,
-                                    Architecture architecture, const LoadOptions& options);
+                                    Architecture architecture, const LoadOptions& options, const StoredAdapter* adapter);
 
 struct ServedModel {
   std::unique_ptr<CausalModel> model;
@@ -17,6 +19,6 @@ struct ServedModel {
 };
 
 // Without `dtype` the model computes in float32 without tensor cores, and with them in the stored dtype.
-ServedModel load_for_serving(const std::filesystem::path& folder, Device device, std::optional<DType> dtype);
+ServedModel load_for_serving(const std::filesystem::path& folder, Device device, std::optional<DType> dtype, const StoredAdapter* adapter);
 
 }  // namespace frit::models
