@@ -5,6 +5,7 @@
 #include "frit/ops/creation.hpp"
 #include "frit/ops/elementwise.hpp"
 #include "frit/runtime.hpp"
+#include "frit/settings.hpp"
 #include "kernel/backend.hpp"
 
 namespace frit::models {
@@ -12,8 +13,9 @@ namespace {
 
 // From the fastest to the leanest. Accumulating costs less than computing each layer twice.
 std::vector<MemoryFit> candidates_for(const FitRequest& request) {
-  // More tokens at a time than these make no device faster.
-  const std::int64_t enough = kernel::capabilities(request.trained[0].device()).has_costly_launches ? 8192 : 1024;
+  // More tokens at a time than these gain little speed.
+  const bool is_wide = kernel::capabilities(request.trained[0].device()).has_costly_launches;
+  const std::int64_t enough = is_wide ? 8192 : std::max(512, 128 * num_threads());
   std::vector<MemoryFit> candidates;
   for (const bool checkpoints : {false, true}) {
     if (request.gradient_checkpointing.value_or(checkpoints) != checkpoints) continue;
@@ -53,6 +55,7 @@ MemoryFit fit_to_memory(const FitRequest& request, const std::function<Tensor(co
   if (candidates.size() == 1) return candidates[0];
   for (const MemoryFit& fit : candidates) {
     const Tensor fails = full({}, !fits(request, fit, trial_loss), {bool_, Device()});
+    release_cached_memory();  // A step's plan has other sizes.
     if (!(request.world != nullptr ? request.world->max(fails) : fails).item<bool>()) return fit;
   }
   const MemoryFit& last = candidates.back();

@@ -5,6 +5,7 @@
 #include "llm/folder.hpp"
 #include "llm/json_fields.hpp"
 #include "llm/models/architectures.hpp"
+#include "ops/runtime/derived_copies.hpp"
 
 namespace frit::models {
 namespace {
@@ -58,6 +59,10 @@ void Subject::load(const std::vector<std::string>& labels, Device device, DType 
   } else {
     model_ = files_.load_base(how, labels);
     adapter_.emplace(*model_, options_.lora);
+  }
+  // Packed for the forward and for the backward pass, frozen weights would take three times their size to save 5 %.
+  for (const Parameter& weight : model_->parameters()) {
+    if (!weight.requires_grad()) ops::keep_no_derived_copies(weight);
   }
 }
 

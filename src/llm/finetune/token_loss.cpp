@@ -26,25 +26,27 @@ Tensor summed_token_loss(Model& model, const std::vector<Parameter>& trained, co
   const bool learns = is_grad_enabled();
   Tensors sources{Tensor()};  // A slice, and then the parameters.
   sources.insert(sources.end(), trained.begin(), trained.end());
-  Tensors gradients(sources.size()), of_slices;
+  Tensors gradients(sources.size());
+  // A slice's gradient takes its place here. So each slice waits for the last, and the planner cannot join them.
+  Tensor work = states.detach();
   Tensor total;
   const std::int64_t step = rows_in_a_slice(causal.base().layout().vocabulary, states.device());
   for (std::int64_t first = 0; first < states.size(0); first += step) {
     const Slice rows{first, std::min(first + step, states.size(0))};
-    sources[0] = Parameter(states.detach()[rows], learns);
+    sources[0] = Parameter(work[rows], learns);
     const Tensor loss = cross_entropy(causal.logits_of(sources[0]), targets[rows], {.reduction = Reduction::Sum});
     total = total.defined() ? total + loss.detach() : loss.detach();
     if (!learns) continue;
     const Autocast off(std::nullopt);
     const Tensors found = grad({loss}, sources, {.allow_unused = true});
-    of_slices.push_back(found[0]);
+    work.set({rows}, found[0]);
     for (std::size_t i = 1; i < found.size(); ++i) {
       if (found[i].defined()) gradients[i] = gradients[i].defined() ? gradients[i] + found[i] : found[i];
     }
   }
   if (!learns) return total;
 
-  Tensors used{states}, known{concat(of_slices)};
+  Tensors used{states}, known{work};
   for (std::size_t i = 1; i < sources.size(); ++i) {
     if (!gradients[i].defined()) continue;
     used.push_back(sources[i]);

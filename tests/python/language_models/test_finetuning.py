@@ -119,7 +119,7 @@ def test_the_last_examples_are_held_out(llama, data, tmp_path):
 def test_later_steps_build_no_plans(llama, data, tmp_path):
     built = []
     frit.models.finetune(
-        llama, data, tmp_path, batch_size=3, validation=0, log_every=1,
+        llama, data, tmp_path, batch_size=2, validation=0, log_every=1,
         on_log=lambda _: built.append(frit.stats().plans_built),
     )  # fmt: skip
     epoch = len(built) // 3
