@@ -35,7 +35,8 @@ constexpr OperationWith<PackingAttributes> quantized_matmul_op{
 Tensor times_matrix(const Tensor& gradient, const QuantizedMatrix& weight) {
   const Autocast off(std::nullopt);
   const std::int64_t rows = weight.shape()[0];
-  const std::int64_t step = rows_at_a_time(weight.shape());
+  // Each slice passes over the sum once more, so with many inputs a slice may be as large as that sum.
+  const std::int64_t step = std::max(rows_at_a_time(weight.shape()), 2 * gradient.size(0) / tile * tile);
   Tensor total;
   for (std::int64_t first = 0; first < rows; first += step) {
     const std::int64_t end = std::min(first + step, rows);
