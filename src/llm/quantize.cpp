@@ -82,6 +82,7 @@ void quantize(const std::string& name, const fs::path& target, const QuantizeOpt
   check_target(target);
   const models::ModelFiles files(name, options.download);
   const fs::path& source = files.base;
+  if (is_file(source)) fail<ValueError>(quoted_path(source), " is a GGUF file; start from the original folder");
   const models::DecoderLayout layout = models::read_serving_layout(source);
   models::StoredWeights stored = models::read_stored_weights(source, layout, true);
   if (files.adapter) models::merge(*files.adapter, layout, Device(), stored);

@@ -109,6 +109,10 @@ def test_published_encoder():
     assert run.output.logits.shape == (2, 2) and all(p.grad is not None for p in run.model.parameters())
 
 
+def test_published_decoder():
+    assert all(p.grad is not None for p in example("decoders-1").model.parameters())
+
+
 def test_fine_tuning():
     save_tiny_llama(Path("llama"))
     write_lines(Path("chats.jsonl"), chats(8))
