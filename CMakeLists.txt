@@ -7,7 +7,7 @@ option(FRIT_VULKAN "Build the Vulkan back end, which needs glslang and Vulkan Me
 option(FRIT_WEBGPU "Build the WebGPU back end, which needs wgpu-native" ON)
 option(FRIT_BUILD_DISTRIBUTED "Build frit::distributed, which needs MPI" ${PROJECT_IS_TOP_LEVEL})
 option(FRIT_BUILD_HUB "Build frit::hub, which needs libcurl and OpenSSL" ${PROJECT_IS_TOP_LEVEL})
-option(FRIT_BUILD_LLM "Build frit::llm, which needs frit::hub, PCRE2 and utf8proc" ${FRIT_BUILD_HUB})
+option(FRIT_BUILD_LLM "Build frit::llm, which needs frit::hub, PCRE2, utf8proc, libsndfile and soxr" ${FRIT_BUILD_HUB})
 option(FRIT_BUILD_SERVE "Build frit::serve, which needs frit::llm and cpp-httplib" ${FRIT_BUILD_LLM})
 option(FRIT_BUILD_ONNX "Build frit::onnx, which needs protobuf" ${PROJECT_IS_TOP_LEVEL})
 option(FRIT_BUILD_PROGRAMS "Build the frit program" ${PROJECT_IS_TOP_LEVEL})

@@ -2,12 +2,12 @@
 
 function(frit_find_missing_header result)
   set(headers boost/random/sobol.hpp dlpack/dlpack.h hwy/auto_tune.h jpeglib.h miniz/miniz.h nlohmann/json.hpp png.h
-              zlib.h oneapi/dnnl/dnnl_graph.h openblas_config.h signature_of_eigen3_matrix_library)
+              webp/demux.h zlib.h oneapi/dnnl/dnnl_graph.h openblas_config.h signature_of_eigen3_matrix_library)
   set(FRIT_VULKAN_headers vulkan/vulkan_core.h vk_mem_alloc.h glslang/Public/ShaderLang.h)
   set(FRIT_WEBGPU_headers wgpu.h)
   set(FRIT_BUILD_DISTRIBUTED_headers mpi.h)
   set(FRIT_BUILD_HUB_headers curl/curl.h openssl/evp.h)
-  set(FRIT_BUILD_LLM_headers pcre2.h utf8proc.h)
+  set(FRIT_BUILD_LLM_headers pcre2.h sndfile.h soxr.h utf8proc.h)
   set(FRIT_BUILD_SERVE_headers httplib.h)
   set(FRIT_BUILD_ONNX_headers google/protobuf/message_lite.h)
   set(FRIT_BUILD_PROGRAMS_headers CLI/CLI.hpp)

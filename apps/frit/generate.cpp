@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <frit/models/text_to_text.hpp>
 #include <iostream>
 
 #include "language_models.hpp"
@@ -18,12 +19,16 @@ struct Arguments {
 
 void generate(Arguments& arguments) {
   if (arguments.prompt == "-") arguments.prompt.assign(std::istreambuf_iterator<char>(std::cin), {});
+  GenerateOptions& options = arguments.options;
+  options.is_chat = arguments.is_chat;
+  if (arguments.model.kind() == frit::models::Kind::TextToText) {
+    const frit::models::TextToText t5(arguments.model.name(), arguments.model.for_models());
+    return show(t5.generate({arguments.prompt}, options).front() + "\n");
+  }
   const Model model = arguments.model.load();
   const Tokens ids = arguments.is_chat ? model.tokenizer().apply_chat_template({{"user", arguments.prompt}},
                                                                                {.add_generation_prompt = true})
                                        : model.tokenizer().encode(arguments.prompt);
-  GenerateOptions& options = arguments.options;
-  options.is_chat = arguments.is_chat;
   if (!options.max_new_tokens)
     options.max_new_tokens = std::clamp<std::int64_t>(model.context_length() - std::ssize(ids), 1, default_tokens);
   model.generate(ids, options, {.on_update = [](const Update& update) { show(update.text); }});

@@ -21,6 +21,11 @@ frit::llm::LoadOptions ModelArguments::apply() const {
   return options;
 }
 
+frit::models::LoadOptions ModelArguments::for_models() const {
+  const frit::llm::LoadOptions options = apply();
+  return {.device = options.device, .dtype = options.dtype.value_or(frit::float32), .download = options.download};
+}
+
 void add_generate_options(CLI::App& command, frit::llm::GenerateOptions& options) {
   const auto add = [&](const char* name, auto& value, const char* help) {
     command.add_option(name, value, help)->capture_default_str();

@@ -2,9 +2,11 @@
 
 #include <CLI/CLI.hpp>
 #include <frit/llm.hpp>
+#include <frit/models/model.hpp>
 
 void add_generate(CLI::App& app);
 void add_chat(CLI::App& app);
+void add_transcribe(CLI::App& app);
 void add_embed(CLI::App& app);
 void add_classify(CLI::App& app);
 void add_quantize(CLI::App& app);
@@ -18,6 +20,9 @@ class ModelArguments {
   [[nodiscard]] const std::string& name() const { return name_; }
   // Sets the number of threads, and returns the other arguments.
   [[nodiscard]] frit::llm::LoadOptions apply() const;
+  // The same for `frit::models`, whose default is float32.
+  [[nodiscard]] frit::models::LoadOptions for_models() const;
+  [[nodiscard]] frit::models::Kind kind() const { return frit::models::kind_of(name_, {.revision = revision_}); }
   [[nodiscard]] frit::llm::Model load() const { return frit::llm::load(name_, apply()); }
 
  private:

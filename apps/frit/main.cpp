@@ -59,7 +59,7 @@ int main(int argc, char** argv) try {
   std::string file;
   app.add_subcommand("inspect", "Describe a file of weights, arrays or records, an image or a model")
       ->callback([&] { std::fputs(inspect(file).c_str(), stdout); })
-      ->add_option("FILE", file, "safetensors, their index or folder, pt, npy, npz, IDX, rrec, JPEG, PNG or ONNX")
+      ->add_option("FILE", file, "safetensors, their index or folder, pt, npy, npz, IDX, rrec, JPEG, PNG, WebP or ONNX")
       ->required();
   Merge merge;
   CLI::App* const merging = app.add_subcommand("merge", "Join a checkpoint's pieces into one safetensors file");
@@ -70,6 +70,7 @@ int main(int argc, char** argv) try {
 #ifdef FRIT_HAS_LLM
   add_generate(app);
   add_chat(app);
+  add_transcribe(app);
   add_embed(app);
   add_classify(app);
   add_quantize(app);

@@ -17,7 +17,7 @@ struct ReadImageOptions {
   bool apply_exif_orientation = true;  ///< Turns a photo upright.
 };
 
-/// Reads a JPEG or PNG file, whatever its name, as uint8 `[channels, height, width]` on the CPU.
+/// Reads a JPEG, PNG or WebP file, whatever its name, as uint8 `[channels, height, width]` on the CPU.
 FRIT_API Tensor read_image(const std::filesystem::path& path, const ReadImageOptions& options = {});
 
 }  // namespace frit

@@ -17,7 +17,7 @@ def mode_number(mode: ImageMode) -> int:
 
 
 def read_image(path: PathLike, mode: ImageMode = "RGB", apply_exif_orientation: bool = True) -> Tensor:
-    """Reads a JPEG or PNG file, whatever its name, as uint8 `[channels, height, width]` on the CPU."""
+    """Reads a JPEG, PNG or WebP file, whatever its name, as uint8 `[channels, height, width]` on the CPU."""
     return wrap(_core.data.read_image(path, mode_number(mode), apply_exif_orientation))
 
 

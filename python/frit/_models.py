@@ -27,6 +27,11 @@ class ModelOutput(tuple[Tensor, ...]):
     end_logits: Any = None
     last_hidden_state: Any = None
     pooler_output: Any = None
+    encoder_last_hidden_state: Any = None
+    logits_per_image: Any = None
+    logits_per_text: Any = None
+    text_embeds: Any = None
+    image_embeds: Any = None
     _fields: tuple[str, ...] = ()
 
     def __getitem__(self, key: Any) -> Any:
@@ -51,12 +56,18 @@ def _output(tensors: dict[str, Tensor]) -> ModelOutput:
     return output
 
 
-def _given(inputs: dict[str, Tensor | None]) -> dict[str, Tensor]:
+def _given(inputs: dict[str, Any]) -> dict[str, Tensor]:
     return {name: value for name, value in inputs.items() if value is not None}
 
 
 class Group(NativeModule):
     """Holds some of a block's layers, so that they have transformers' names. The block calls them itself."""
+
+    def __getitem__(self, number: int) -> Any:
+        """The member that a list has at this place in transformers."""
+        if not hasattr(self, str(number)):
+            raise IndexError(number)
+        return getattr(self, str(number))
 
     def _warn_of_hook(self, hook: Hook) -> HookHandle:
         warnings.warn("this module only holds layers, and is never called; hook one of them", stacklevel=2)
@@ -70,10 +81,10 @@ class _Callable(NativeModule):
         raise NotImplementedError
 
     def forward(
-        self, input_ids: Tensor | None = None, attention_mask: Tensor | None = None, **inputs: Tensor | None
+        self, input_ids: Tensor | None = None, attention_mask: Tensor | None = None, **inputs: Tensor | bool | None
     ) -> Any:
-        """A model also takes `token_type_ids` and `position_ids`, and for a loss `labels`, or `start_positions` and
-        `end_positions`. A layer takes hidden states in place of `input_ids`."""
+        """A model takes its other tensors by transformers' names, such as `token_type_ids` or `labels`. In place of
+        `input_ids`, one of images or speech takes its `main_input_name`, and a layer takes hidden states."""
         return self._run(input_ids, _given({"attention_mask": attention_mask, **inputs}))
 
 
@@ -88,6 +99,7 @@ class Model(_Callable):
     """The base of the classes that `load` returns, which have the names that they have in transformers."""
 
     max_length: int
+    main_input_name = "input_ids"
     _twins: native_llm.Twins
 
     @property
@@ -96,7 +108,7 @@ class Model(_Callable):
         return dict(json.loads(self._twins.config()))
 
     def _run(self, first: Tensor | None, others: dict[str, Tensor]) -> ModelOutput:
-        return _output(native_llm.run_model(self, _given({"input_ids": first, **others})))
+        return _output(native_llm.run_model(self, _given({self.main_input_name: first, **others})))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _empty_model, (type(self).__name__,), self.__getstate__()

@@ -1,10 +1,10 @@
-"""From texts to embeddings and labels."""
+"""From texts to embeddings, labels and other texts."""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import NamedTuple, Unpack
 
 from . import _errors
 from ._arguments import DeviceLike
@@ -13,16 +13,18 @@ from ._core import DType
 from ._io import PathLike
 from ._models import native_options
 from ._tensor import Tensor, wrap
+from .llm import _generation
 from .llm._native import utf8
 
 type Texts = str | Iterable[str]
 
 
+def encoded(texts: Texts) -> list[bytes]:
+    return [utf8(text) for text in ([texts] if isinstance(texts, str) else texts)]
+
+
 def _rows(texts: Texts, text_pairs: Texts | None = None) -> tuple[list[bytes], list[bytes]]:
-    firsts, seconds = (
-        [utf8(text) for text in ([given] if isinstance(given, str) else given)]
-        for given in (texts, () if text_pairs is None else text_pairs)
-    )
+    firsts, seconds = encoded(texts), encoded(() if text_pairs is None else text_pairs)
     if text_pairs is not None and len(seconds) != len(firsts):
         raise _errors.ValueError(f"there are {len(firsts)} texts, but {len(seconds)} second texts")
     return firsts, seconds
@@ -81,3 +83,24 @@ class Classifier:
     def classify(self, texts: Texts, text_pairs: Texts | None = None) -> list[Prediction]:
         """Each text's label with the highest score."""
         return [Prediction(found.label, found.score) for found in self._native.classify(*_rows(texts, text_pairs))]
+
+
+class TextToText:
+    """A T5 model with its tokenizer."""
+
+    def __init__(
+        self,
+        name: PathLike,
+        device: DeviceLike | None = None,
+        dtype: DType | None = None,
+        *,
+        revision: str = "main",
+        local_files_only: bool = False,
+        progress: bool = True,
+    ) -> None:
+        options = native_options(device, dtype, revision, local_files_only, progress)
+        self._native = native_llm.TextToText(os.fsdecode(name), options)
+
+    def generate(self, prompts: Texts, **options: Unpack[_generation.GenerateOptions]) -> list[str]:
+        """The text that each prompt leads to, by default of at most 256 tokens. A lone string is a list of one."""
+        return self._native.generate(encoded(prompts), _generation.native_options(options))

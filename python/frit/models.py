@@ -5,14 +5,17 @@ from typing import ClassVar
 from . import _core, nn
 from ._arguments import DeviceLike, options
 from ._core import DType
+from ._image_models import ImageClassifier, ImageEmbedder, ImageProcessor
 from ._models import Model, ModelOutput, load
+from ._speech import Segment, Transcriber, Transcript, read_audio
 from ._tensor import Tensor
-from ._text_models import Classifier, Embedder, Prediction
+from ._text_models import Classifier, Embedder, Prediction, TextToText
 from .nn._native import NativeLayer, NativeModule
 
 __all__ = [
-    "BasicBlock", "Bottleneck", "Classifier", "Embedder", "Model", "ModelOutput", "Prediction", "ResNet",
-    "load", "resnet",
+    "BasicBlock", "Bottleneck", "Classifier", "Embedder", "ImageClassifier", "ImageEmbedder", "ImageProcessor",
+    "Model", "ModelOutput", "Prediction", "ResNet", "Segment", "TextToText", "Transcriber", "Transcript",
+    "load", "read_audio", "resnet",
 ]  # fmt: skip
 
 

@@ -16,9 +16,9 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::array<std::string_view, 5> image_extensions{".jpg", ".jpeg", ".jpe", ".jfif", ".png"};
-constexpr std::array<std::string_view, 9> other_image_extensions{".avif", ".bmp", ".gif",  ".heic", ".heif",
-                                                                 ".ppm",  ".tif", ".tiff", ".webp"};
+constexpr std::array<std::string_view, 6> image_extensions{".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp"};
+constexpr std::array<std::string_view, 8> other_image_extensions{".avif", ".bmp", ".gif",  ".heic", ".heif",
+                                                                 ".ppm",  ".tif", ".tiff"};
 // What file managers, archivers and file servers add, besides names that start with a dot.
 constexpr std::array<std::string_view, 6> stray_folders{"__MACOSX",     "__pycache__", "@eaDir",
                                                         "$RECYCLE.BIN", "lost+found",  "System Volume Information"};
@@ -55,7 +55,7 @@ class Finder {
   [[nodiscard]] std::string left_out() const {
     if (unreadable_.empty()) return {};
     return text("left out ", unreadable_.size(), unreadable_.size() == 1 ? " image" : " images",
-                " in formats other than JPEG and PNG, such as ", io::quoted(unreadable_[0]));
+                " in formats other than JPEG, PNG and WebP, such as ", io::quoted(unreadable_[0]));
   }
 
  private:
@@ -82,7 +82,7 @@ class Finder {
     if ((!named_otherwise && !extension.empty()) || !entry.is_regular_file()) return false;
     io::InputFile file("ImageFolder", entry.path());
     const std::string start = io::read_signature(file);
-    if (io::is_jpeg(start) || io::is_png(start)) return true;
+    if (io::is_image(start)) return true;
     if (named_otherwise) unreadable_.push_back(entry.path());
     return false;
   }
@@ -113,11 +113,11 @@ std::vector<ImageFolder::Sample> find_samples(const fs::path& root, std::vector<
       classes.push_back(name);
     }
     std::vector<fs::path> images = finder.images_under(entry.path());
-    if (images.empty() && !given) refuse(entry.path(), "this class has no JPEG or PNG file");
+    if (images.empty() && !given) refuse(entry.path(), "this class has no JPEG, PNG or WebP file");
     if (!images.empty() && !labels.contains(name)) refuse(entry.path(), "it is not one of the given classes");
     for (fs::path& path : images) samples.push_back({std::move(path), labels.at(name)});
   }
-  if (samples.empty()) refuse(root, "it needs one folder for each class, with JPEG or PNG files in it");
+  if (samples.empty()) refuse(root, "it needs one folder for each class, with JPEG, PNG or WebP files in it");
   if (const std::string left_out = finder.left_out(); !left_out.empty()) log_message("ImageFolder: " + left_out);
   return samples;
 }

@@ -14,7 +14,6 @@ std::string_view other_format(std::string_view start) {
   const auto has = [&](std::size_t at, std::string_view mark) {
     return start.size() >= at && start.substr(at).starts_with(mark);
   };
-  if (has(0, "RIFF") && has(8, "WEBP")) return "WebP";
   if (has(4, "ftyp")) return "HEIC, AVIF or video";
   if (has(0, "GIF8")) return "GIF";
   if (has(0, "BM")) return "BMP";
@@ -87,13 +86,12 @@ Tensor read_image(const std::filesystem::path& path, const ReadImageOptions& opt
   std::string bytes = io::read_signature(file);
   if (bytes.empty()) file.refuse("the file is empty");
   if (const std::string_view format = other_format(bytes); !format.empty())
-    file.refuse("it is a ", format, " file; convert it to JPEG or PNG");
-  if (!io::is_jpeg(bytes) && !io::is_png(bytes)) file.refuse("it is not a JPEG or PNG image");
+    file.refuse("it is a ", format, " file; convert it to JPEG, PNG or WebP");
+  if (!io::is_image(bytes)) file.refuse("it is not a JPEG, PNG or WebP image");
   bytes.resize(file.size());
   file.read(bytes.data(), file.size());
 
-  const std::unique_ptr<io::ImageDecoder> decoder =
-      io::is_jpeg(bytes) ? io::jpeg_decoder(file, bytes) : io::png_decoder(file, bytes);
+  const std::unique_ptr<io::ImageDecoder> decoder = io::image_decoder(file, bytes);
   const io::ImageHeader header = decoder->read_header();
   if (header.height * header.width > max_image_pixels)
     file.refuse("it has ", header.width, " x ", header.height, " pixels; the most is ", max_image_pixels);

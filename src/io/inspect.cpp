@@ -104,7 +104,7 @@ std::string describe_records(const fs::path& path) {
 std::string describe_image(const io::InputFile& file, const fs::path& path) {
   const os::MappedFile mapping(text(op, ": ", io::quoted(path), ": "), path);
   const std::string_view bytes(reinterpret_cast<const char*>(mapping.bytes().data()), mapping.bytes().size());
-  const io::ImageHeader header = (io::is_jpeg(bytes) ? io::jpeg_decoder : io::png_decoder)(file, bytes)->read_header();
+  const io::ImageHeader header = io::image_decoder(file, bytes)->read_header();
   std::string lines = text(header.kind, ": ", header.width, " x ", header.height, " pixels\n");
   if (header.orientation == 1) return lines;
   const bool turned = header.orientation > 4;
@@ -127,12 +127,12 @@ std::string describe(const fs::path& path) {
     return describe_pytorch_file(path);
   if (start.starts_with("PK")) return "NumPy archive\n" + tensor_table(io::describe_npz(file));
   if (start.starts_with(io::record_magic)) return describe_records(path);
-  if (io::is_jpeg(start) || io::is_png(start)) return describe_image(file, path);
+  if (io::is_image(start)) return describe_image(file, path);
   if (is_idx || is_gzip) return array_line(is_gzip ? "IDX array, gzip" : "IDX array", io::describe_idx(file));
   if (path.extension() == ".safetensors") return describe_safetensors(path);  // It says best what is wrong.
   file.refuse(
-      "it is none of the formats that frit reads: safetensors and their index, PyTorch's, npy, npz, IDX, rrec, JPEG "
-      "and PNG");
+      "it is none of the formats that frit reads: safetensors and their index, PyTorch's, npy, npz, IDX, rrec, JPEG, "
+      "PNG and WebP");
 }
 
 }  // namespace

@@ -18,7 +18,7 @@ struct ImageFolderOptions {
   std::vector<std::string> classes = {};
 };
 
-/// The JPEG and PNG files under `root`, which has one folder for each class. Inputs are as from `read_image`, and
+/// The JPEG, PNG and WebP files under `root`, which has one folder for each class. Inputs are as from `read_image`, and
 /// targets are int64 labels.
 class FRIT_API ImageFolder final : public Dataset {
  public:

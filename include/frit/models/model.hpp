@@ -20,6 +20,13 @@ struct Inputs {
   Tensor labels = {};  ///< With them, or with the next two, the result has a `loss`.
   Tensor start_positions = {};
   Tensor end_positions = {};
+  Tensor pixel_values = {};       ///< [batch, channels, height, width].
+  Tensor input_features = {};     ///< [batch, mel bins, frames].
+  Tensor decoder_input_ids = {};  ///< By default the `labels`, one place later.
+  Tensor decoder_attention_mask = {};
+  Tensor encoder_hidden_states = {};  ///< With the next, what the decoder of T5 or Whisper attends to.
+  Tensor encoder_attention_mask = {};
+  bool return_loss = false;  ///< For CLIP, whose texts and images then are pairs.
 };
 
 /// A model's results, with transformers' names. Those that the model does not have stay undefined.
@@ -30,6 +37,11 @@ struct Output {
   Tensor end_logits = {};
   Tensor last_hidden_state = {};
   Tensor pooler_output = {};
+  Tensor encoder_last_hidden_state = {};
+  Tensor logits_per_image = {};
+  Tensor logits_per_text = {};
+  Tensor text_embeds = {};
+  Tensor image_embeds = {};
 };
 
 /// A part of a model, such as its embeddings or one layer. A member's name may have dots, as in
@@ -61,6 +73,8 @@ class FRIT_LLM_API Model : public nn::Module {
   [[nodiscard]] const std::string& config() const { return config_; }
   /// The most tokens that a row may have.
   [[nodiscard]] virtual std::int64_t max_length() const = 0;
+  /// The argument that Python's first positional one stands for.
+  [[nodiscard]] virtual std::string_view main_input_name() const { return "input_ids"; }
 
  protected:
   Model(std::string architecture, std::string config)
@@ -84,6 +98,12 @@ struct LoadOptions {
 /// Loads the model that config.json names, in evaluation mode, from a folder or from a repository such as
 /// "dslim/bert-base-NER". An unknown architecture or setting, and a missing or unexpected tensor, raise `FileError`.
 FRIT_LLM_API std::unique_ptr<Model> load(const std::string& name, const LoadOptions& options = {});
+
+/// What a model takes. `TextToText` is T5, and `Image` includes CLIP.
+enum class Kind : std::uint8_t { Text, TextToText, Image, Speech };
+
+/// Reads only config.json. A model that frit cannot find or does not know counts as `Text`.
+FRIT_LLM_API Kind kind_of(const std::string& name, const hub::DownloadOptions& options = {});
 
 }  // namespace frit::models
 

@@ -21,13 +21,24 @@ constexpr Field<Inputs> input_fields[]{{"input_ids", &Inputs::input_ids},
                                        {"position_ids", &Inputs::position_ids},
                                        {"labels", &Inputs::labels},
                                        {"start_positions", &Inputs::start_positions},
-                                       {"end_positions", &Inputs::end_positions}};
+                                       {"end_positions", &Inputs::end_positions},
+{"pixel_values", &Inputs::pixel_values},
+{"input_features", &Inputs::input_features},
+{"decoder_input_ids", &Inputs::decoder_input_ids},
+{"decoder_attention_mask", &Inputs::decoder_attention_mask},
+{"encoder_hidden_states", &Inputs::encoder_hidden_states},
+{"encoder_attention_mask", &Inputs::encoder_attention_mask}};
 constexpr Field<Output> output_fields[]{{"loss", &Output::loss},
                                         {"logits", &Output::logits},
                                         {"start_logits", &Output::start_logits},
                                         {"end_logits", &Output::end_logits},
                                         {"last_hidden_state", &Output::last_hidden_state},
-                                        {"pooler_output", &Output::pooler_output}};
+                                        {"pooler_output", &Output::pooler_output},
+{"encoder_last_hidden_state", &Output::encoder_last_hidden_state},
+{"logits_per_image", &Output::logits_per_image},
+{"logits_per_text", &Output::logits_per_text},
+{"text_embeds", &Output::text_embeds},
+{"image_embeds", &Output::image_embeds}};
 
 using NamedTensors = nb::typed<nb::dict, std::string, TensorHandle>;
 
@@ -114,6 +125,7 @@ ModuleOutline outline_of(nn::Module& module, const std::string& path, const nb::
   if (const auto* const model = dynamic_cast<Model*>(&module)) {
     outline.kind = model->architecture();
     outline.settings["max_length"] = model->max_length();
+    outline.settings["main_input_name"] = std::string(model->main_input_name());
     nb::module_::import_("frit._models").attr("model_class")(outline.kind);  // It registers the class.
   }
   if (outline.kind != "ModuleList") {
@@ -167,6 +179,10 @@ class PartCall final : nn::MemberVisitor {
     Inputs inputs;
     for (const auto [key, value] : named) {
       const auto name = nb::cast<std::string>(key);
+      if (name == "return_loss") {
+ inputs.return_loss = nb::cast<bool>(nb::bool_(value));
+ continue;
+ }
       const auto* const field = std::ranges::find(input_fields, name, &Field<Inputs>::first);
       if (field == std::end(input_fields)) throw nb::type_error(("the model has no argument '" + name + "'").c_str());
       inputs.*field->second = tensor_of(nb::borrow(value));

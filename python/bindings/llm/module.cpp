@@ -191,4 +191,5 @@ NB_MODULE(_llm, m) {
   bind_options(m);
   bind_model(m);
   bind_published_models(m);
+  bind_media_models(m);
 }

@@ -30,3 +30,4 @@ inline frit::hub::DownloadOptions download_options(const std::string& revision, 
 }
 
 void bind_published_models(nanobind::module_& m);
+void bind_media_models(nanobind::module_& m);

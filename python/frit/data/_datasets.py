@@ -106,7 +106,7 @@ class _FromFiles(Dataset[tuple[Tensor, Tensor]]):
 
 
 class ImageFolder(_FromFiles):
-    """The JPEG and PNG files under `root`, which has one folder for each class, with int64 labels.
+    """The JPEG, PNG and WebP files under `root`, which has one folder for each class, with int64 labels.
 
     With the `classes` of a training set, a validation set gets the same labels even if it lacks some of them.
     """

@@ -1,5 +1,6 @@
 #include "llm/models/architectures.hpp"
 
+#include <algorithm>
 #include <array>
 
 #include "core/control_characters.hpp"
@@ -10,7 +11,7 @@
 namespace frit::models {
 namespace {
 
-constexpr std::array families{&bert, &roberta, &xlm_roberta, &distilbert, &mpnet};
+constexpr std::array families{&bert, &roberta, &xlm_roberta, &distilbert, &mpnet, &vit, &dinov2, &clip_family, &resnet_family, &t5, &whisper};
 
 }  // namespace
 
@@ -36,10 +37,30 @@ Architecture find_architecture(const std::string& name, const Config& config) {
   fail<FileError>(refusal, "; these weights can be loaded with `architecture` set to one of ", known);
 }
 
+const Family* find_family(const Config& config) {
+  const auto found = std::ranges::find(families, config.string("model_type"), &Family::model_type);
+  return found != families.end() ? *found : nullptr;
+}
+
+const Family& require_kind(const Config& config, Kind kind) {
+  const Family& family = *find_architecture("AutoModel", config).family;
+  constexpr std::array uses{"it is a model of texts", "it is for TextToText and `frit generate`",
+                            "it is for ImageEmbedder and ImageClassifier",
+                            "it is for Transcriber and `frit transcribe`"};
+  if (family.kind != kind) config.refuse("model_type", uses.at(static_cast<std::size_t>(family.kind)));
+  return family;
+}
+
 std::unique_ptr<Model> build(const Config& config) {
   for (const char* name : {"auto_map", "quantization_config", "pruned_heads"}) config.refuse_if_set(name);
   const auto [family, task] = find_architecture(config.architecture(), config);
   return family->build(config, *family, task);
+}
+
+std::int64_t heads_at(const Config& config, const char* name, std::int64_t otherwise, std::int64_t width) {
+  const std::int64_t heads = config.integer(name, otherwise);
+  if (width % heads != 0) config.refuse(name, "it must divide the hidden size");
+  return heads;
 }
 
 Activation activation_at(const Config& config, const char* name, std::string_view otherwise) {
@@ -47,6 +68,7 @@ Activation activation_at(const Config& config, const char* name, std::string_vie
   if (chosen == "gelu") return [](const Tensor& x) { return gelu(x); };
   if (chosen == "gelu_new" || chosen == "gelu_fast" || chosen == "gelu_pytorch_tanh")
     return [](const Tensor& x) { return gelu(x, {Approximate::Tanh}); };
+  if (chosen == "quick_gelu") return [](const Tensor& x) { return x * sigmoid(x * 1.702); };
   if (chosen == "relu") return relu;
   if (chosen == "silu" || chosen == "swish") return silu;
   config.refuse(name);

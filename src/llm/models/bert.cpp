@@ -6,12 +6,6 @@ namespace {
 
 constexpr std::int64_t most_layers = 1024;
 
-std::int64_t heads_at(const Config& config, const char* name, std::int64_t width) {
-  const std::int64_t heads = config.integer(name, 12);
-  if (width % heads != 0) config.refuse(name, "it must divide the hidden size");
-  return heads;
-}
-
 EncoderLayout bert_layout(const Config& config, std::int64_t default_vocabulary, std::int64_t default_padding) {
   const std::int64_t vocabulary = config.integer("vocab_size", default_vocabulary);
   const std::int64_t width = config.integer("hidden_size", 768);
@@ -20,7 +14,7 @@ EncoderLayout bert_layout(const Config& config, std::int64_t default_vocabulary,
   return {.vocabulary = vocabulary,
           .width = width,
           .layers = config.integer("num_hidden_layers", 12, 0, most_layers),
-          .heads = heads_at(config, "num_attention_heads", width),
+          .heads = heads_at(config, "num_attention_heads", 12, width),
           .feed_forward = config.integer("intermediate_size", 3072),
           .positions = config.integer("max_position_embeddings", 512),
           .token_types = config.integer("type_vocab_size", 2),
@@ -65,7 +59,7 @@ EncoderLayout distilbert_layout(const Config& config) {
   return {.vocabulary = vocabulary,
           .width = width,
           .layers = config.integer("n_layers", 6, 0, most_layers),
-          .heads = heads_at(config, "n_heads", width),
+          .heads = heads_at(config, "n_heads", 12, width),
           .feed_forward = config.integer("hidden_dim", 3072),
           .positions = config.integer("max_position_embeddings", 512),
           .padding_id = config.integer("pad_token_id", 0, 0, vocabulary - 1),

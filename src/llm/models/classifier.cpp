@@ -1,8 +1,6 @@
-#include <algorithm>
-
 #include "core/text.hpp"
-#include "frit/ops/elementwise.hpp"
-#include "frit/ops/functional.hpp"
+#include "llm/models/architectures.hpp"
+#include "llm/models/label_loss.hpp"
 #include "llm/models/load.hpp"
 #include "llm/models/text_batches.hpp"
 
@@ -11,6 +9,7 @@ namespace {
 
 Config classifier_config(const std::filesystem::path& folder) {
   Config config(folder / "config.json");
+  require_kind(config, Kind::Text);
   if (!config.architecture().ends_with("ForSequenceClassification"))
     config.refuse("architectures", "classifying texts needs a model that was trained for sequence classification");
   return config;
@@ -20,10 +19,10 @@ Config classifier_config(const std::filesystem::path& folder) {
 
 struct Classifier::Parts {
   Parts(const std::filesystem::path& folder, const Config& config, const LoadOptions& options)
-      : labels(config.labels()), problem(config.string("problem_type")), batches(folder, options, {}) {}
+      : labels(config.labels()), problem(config), batches(folder, options, {}) {}
 
   std::vector<std::string> labels;
-  std::string problem;
+  LabelProblem problem;
   TextBatches batches;
 };
 
@@ -39,20 +38,12 @@ std::int64_t Classifier::max_length() const { return parts_->batches.max_length(
 
 Tensor Classifier::scores(const std::vector<std::string>& texts, const TextOptions& options) const {
   return parts_->batches.run(texts, options, std::ssize(labels()), [&](const Output& output, const Tensor&) {
-    Tensor logits = output.logits.to(float32);
-    if (parts_->problem == "regression") return logits;
-    return parts_->problem == "multi_label_classification" || labels().size() == 1 ? sigmoid(logits) : softmax(logits);
+    return parts_->problem.scores(output.logits);
   });
 }
 
 std::vector<Prediction> Classifier::classify(const std::vector<std::string>& texts, const TextOptions& options) const {
-  const std::vector<float> all = scores(texts, options).to_vector<float>();
-  std::vector<Prediction> predictions;
-  for (auto row = all.begin(); row != all.end(); row += std::ssize(labels())) {
-    const auto best = std::max_element(row, row + std::ssize(labels()));
-    predictions.push_back({labels()[best - row], *best});
-  }
-  return predictions;
+  return best_of(scores(texts, options), labels());
 }
 
 }  // namespace frit::models

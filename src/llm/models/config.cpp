@@ -72,6 +72,30 @@ std::vector<std::string> Config::strings(const char* name) const {
   return found;
 }
 
+std::vector<std::int64_t> Config::integers(const char* name, std::vector<std::int64_t> otherwise, std::int64_t least,
+                                           std::int64_t most) const {
+  if (!has(name)) return otherwise;
+  std::vector<std::int64_t> found;
+  for (const Json& item : member(*settings_, name)) {
+    if (!item.is_number_integer() || item < least || item > most)
+      refuse(name, text("it must hold whole numbers from ", least, " to ", most));
+    found.push_back(item.get<std::int64_t>());
+  }
+  return found;
+}
+
+std::vector<double> Config::numbers(const char* name, std::vector<double> otherwise) const {
+  if (!has(name)) return otherwise;
+  std::vector<double> found;
+  for (const Json& item : member(*settings_, name)) {
+    if (!item.is_number()) refuse(name, "it must be a list of numbers");
+    found.push_back(item.get<double>());
+  }
+  return found;
+}
+
+bool Config::is_part(const char* name) const { return member(*settings_, name).is_object(); }
+
 Config Config::part(const char* name) const {
   const Json& value = member(*settings_, name);
   if (!value.is_null() && !value.is_object()) refuse(name, "it must be a JSON object");

@@ -28,6 +28,11 @@ class Config {
   [[nodiscard]] std::string string(const char* name, std::string_view otherwise = "") const;
   // A lone string is a list of one.
   [[nodiscard]] std::vector<std::string> strings(const char* name) const;
+  // So is a lone number.
+  [[nodiscard]] std::vector<std::int64_t> integers(const char* name, std::vector<std::int64_t> otherwise,
+                                                   std::int64_t least = 1, std::int64_t most = INT32_MAX) const;
+  [[nodiscard]] std::vector<double> numbers(const char* name, std::vector<double> otherwise) const;
+  [[nodiscard]] bool is_part(const char* name) const;
   // The settings inside a setting.
   [[nodiscard]] Config part(const char* name) const;
 

@@ -5,6 +5,7 @@
 #include "core/utf8.hpp"
 #include "frit/ops.hpp"
 #include "llm/folder.hpp"
+#include "llm/models/architectures.hpp"
 #include "llm/models/load.hpp"
 #include "llm/models/text_batches.hpp"
 #include "llm/tokenizer/unicode.hpp"
@@ -149,6 +150,7 @@ Embedder::Embedder(const std::string& name, const LoadOptions& options) {
   LoadOptions of_base = options;
   of_base.architecture = "AutoModel";
   const fs::path folder = folder_of(name, of_base);
+  require_kind(Config(folder / "config.json"), Kind::Text);
   check_modules_are_known(name, folder, options.download);
   parts_ = std::make_shared<const Parts>(folder, of_base);
 }

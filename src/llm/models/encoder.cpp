@@ -7,6 +7,7 @@
 #include "frit/ops/attention.hpp"
 #include "frit/ops/creation.hpp"
 #include "frit/ops/reduction.hpp"
+#include "llm/models/relative_buckets.hpp"
 
 namespace frit::models {
 namespace {
@@ -112,17 +113,6 @@ class Layer final : public Block {
   std::optional<nn::Dropout> attention_dropout_;
 };
 
-// MPNet's bucket for each query and key. Each direction has one for each distance below 8, and then one for each
-// factor of sqrt(2). Comparing squares keeps the edges exact on every device.
-Tensor relative_buckets_of(std::int64_t length, Device device) {
-  const Tensor positions = arange(length, {int32, device});
-  const Tensor offsets = positions - expand_dims(positions, 1);
-  const Tensor distances = minimum(abs(offsets), 128);
-  Tensor buckets = minimum(distances, 8) + (offsets > 0).to(int32) * (relative_buckets / 2);
-  for (int edge = 128; edge <= 8192; edge *= 2) buckets += (distances * distances >= edge).to(int32);
-  return buckets.to(int64);
-}
-
 }  // namespace
 
 Encoder::Encoder(const Config& config, const Family& family, const EncoderLayout& layout)
@@ -171,7 +161,8 @@ Output Encoder::forward(const Inputs& inputs) {
   Tensor mask;
   if (inputs.attention_mask.defined()) mask = reshape(inputs.attention_mask != 0, {ids.size(0), 1, 1, ids.size(1)});
   if (relative_bias_) {
-    const Tensor by_head = (*relative_bias_)(relative_buckets_of(ids.size(1), ids.device()));
+    const RelativeBuckets buckets(relative_buckets, 128, true);
+    const Tensor by_head = (*relative_bias_)(buckets(0, ids.size(1), ids.size(1), ids.device()));
     const Tensor bias = transpose(transpose(by_head, 0, 2), 1, 2);
     mask = mask.defined() ? where(mask, bias, -std::numeric_limits<double>::infinity()) : bias;
   }

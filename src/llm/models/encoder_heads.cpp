@@ -1,6 +1,6 @@
 #include "core/text.hpp"
-#include "frit/ops/loss.hpp"
 #include "llm/models/encoder.hpp"
+#include "llm/models/label_loss.hpp"
 
 namespace frit::models {
 namespace {
@@ -42,20 +42,13 @@ class Head : public Model {
   std::optional<nn::Dropout> dropout_;
 };
 
-// The mean over all axes but the last, which has the classes.
-Tensor class_loss(const Tensor& logits, const Tensor& labels, std::int64_t ignored = -100) {
-  return cross_entropy(reshape(logits, {-1, logits.size(-1)}), reshape(labels, {-1}), {.ignore_index = ignored});
-}
-
 class SequenceClassifier final : public Head {
  public:
   SequenceClassifier(const Config& config, const Family& family, const EncoderLayout& layout)
       : Head(config, family, layout, std::ssize(config.labels()), layout.sequence_head_dropout),
         summary_(layout.summary),
-        problem_(config.string("problem_type")) {
+        problem_(config) {
     if (summary_ != Summary::Pooler) dense_.emplace(layout.width, layout.width);
-    if (!problem_.empty() && problem_ != regression && problem_ != single_label && problem_ != multi_label)
-      config.refuse("problem_type");
   }
 
   void visit_members(nn::MemberVisitor& visitor) override {
@@ -73,27 +66,12 @@ class SequenceClassifier final : public Head {
       x = summary_ == Summary::Tanh ? tanh((*dense_)(drop(x))) : relu((*dense_)(x));
     }
     const Tensor logits = output_(drop(x));
-    return {.loss = inputs.labels.defined() ? loss_of(logits, inputs.labels) : Tensor(), .logits = logits};
+    return {.loss = problem_.loss(logits, inputs.labels), .logits = logits};
   }
 
  private:
-  static constexpr std::string_view regression = "regression", single_label = "single_label_classification",
-                                    multi_label = "multi_label_classification";
-
-  // Without a `problem_type`, the labels decide, as in transformers.
-  [[nodiscard]] Tensor loss_of(const Tensor& logits, const Tensor& labels) const {
-    const bool has_one_output = logits.size(-1) == 1;
-    std::string_view problem = problem_;
-    if (problem.empty())
-      problem = has_one_output ? regression : is_floating(labels.dtype()) ? multi_label : single_label;
-    if (problem == single_label) return class_loss(logits, labels);
-    const Tensor targets = (has_one_output ? reshape(labels, {-1, 1}) : labels);
-    const Tensor numbers = is_floating(targets.dtype()) ? targets : targets.to(float32);
-    return problem == regression ? mse_loss(logits, numbers) : binary_cross_entropy_with_logits(logits, numbers);
-  }
-
   Summary summary_;
-  std::string problem_;
+  LabelProblem problem_;
   std::optional<nn::Linear> dense_;
 };
 

@@ -4,6 +4,7 @@
 
 #include "core/control_characters.hpp"
 #include "core/text.hpp"
+#include "core/utf8.hpp"
 #include "frit/io.hpp"
 #include "frit/ops/creation.hpp"
 #include "frit/ops/elementwise.hpp"
@@ -34,9 +35,10 @@ Config with_options(const Config& stored, const LoadOptions& options) {
 class WeightLoader final : nn::MemberVisitor {
  public:
   // With `replaces_head`, the tensors outside the base model need not match.
-  WeightLoader(const fs::path& folder, Architecture architecture, bool replaces_head, const LoadOptions& options)
+  WeightLoader(const fs::path& folder, const Config& config, Architecture architecture, bool replaces_head,
+               const LoadOptions& options)
       : source_(llm::quoted_path(folder)),
-        base_(text(architecture.family->base, ".")),
+        base_(architecture.family->base.empty() ? "" : text(architecture.family->base, ".")),
         path_(architecture.task == base_task ? base_ : ""),
         replaces_head_(replaces_head),
         place_{options.dtype, options.device.value_or(default_device())} {
@@ -44,9 +46,16 @@ class WeightLoader final : nn::MemberVisitor {
       fail<DTypeError>("load: a model computes in a float of 16 bits or more, not in ", options.dtype);
     StateDict stored = frit::load(folder, Device());
     const bool has_head = std::ranges::any_of(stored, [&](const auto& entry) { return in_base(entry.first); });
+    if (!has_head) {
+      for (const auto& [name, value] : std::exchange(stored, {})) stored[base_ + name] = value;
+    }
+    if (architecture.family->adapt != nullptr) architecture.family->adapt(stored, config);
     while (!stored.empty()) {
-      auto entry = stored.extract(stored.begin());
-      add((has_head ? "" : base_) + entry.key(), entry.mapped());
+      const auto entry = stored.extract(stored.begin());
+      const std::string name = add(entry.key(), entry.mapped());
+      std::erase_if(stored, [&](const auto& other) {
+        return !name.empty() && other.second.is(entry.mapped()) && weights_.emplace(other.first, weights_[name]).second;
+      });
     }
   }
 
@@ -69,18 +78,21 @@ class WeightLoader final : nn::MemberVisitor {
     return replaces_head_ && (!in_base(name) || is_pooler(name));
   }
 
-  void add(std::string name, const Tensor& value) {
+  // Returns the name that it is kept under, if it is kept.
+  std::string add(std::string name, const Tensor& value) {
     // Older versions of transformers saved these constants, and gave a norm's parameters TensorFlow's names.
-    if (name.ends_with("embeddings.position_ids") || name.ends_with("embeddings.token_type_ids")) return;
+    if (name.ends_with("embeddings.position_ids") || name.ends_with("embeddings.token_type_ids")) return {};
     if (name.ends_with("LayerNorm.gamma")) name.replace(name.rfind('.'), std::string::npos, ".weight");
     if (name.ends_with("LayerNorm.beta")) name.replace(name.rfind('.'), std::string::npos, ".bias");
-    if (!is_floating(value.dtype()) || item_size(value.dtype()) == 1)
+    const bool is_count = name.ends_with(".num_batches_tracked");
+    if (!is_count && (!is_floating(value.dtype()) || item_size(value.dtype()) == 1))
       fail<FileError>(source_, ": ", without_controls(name), " is ", value.dtype(), ", not a float of 16 bits or more");
     // It is computed now, since a flush after the model is built would also compute the random weights.
-    const Tensor placed = value.to(place_.dtype.value_or(float32)).to(place_.device.value_or(Device()));
+    const Tensor placed = value.to(is_count ? int64 : place_.dtype.value_or(float32)).to(place_.device.value_or(Device()));
     eval({placed});
     if (!weights_.emplace(name, placed).second)
       fail<FileError>(source_, ": the weights have ", without_controls(name), " twice, under an old and a new name");
+    return name;
   }
 
   Tensor take(std::string_view member, const Shape& shape) {
@@ -93,7 +105,11 @@ class WeightLoader final : nn::MemberVisitor {
   }
 
   void visit(std::string_view name, Parameter& parameter) override {
-    if (parameter.defined()) parameter = Parameter(take(name, parameter.shape()));
+    if (!parameter.defined()) return;
+    const Tensor value = take(name, parameter.shape());
+    const auto tied = std::ranges::find_if(made_, [&](const auto& earlier) { return earlier.first.is(value); });
+    parameter = tied != made_.end() ? tied->second : Parameter(value, parameter.requires_grad());
+    made_.emplace_back(value, parameter);
   }
   void visit(std::string_view name, nn::Buffer& buffer) override {
     if (buffer.defined()) buffer = nn::Buffer(take(name, buffer.shape()));
@@ -112,6 +128,7 @@ class WeightLoader final : nn::MemberVisitor {
   TensorOptions place_;
   double deviation_ = 0;
   StateDict weights_;
+  std::vector<std::pair<Tensor, Parameter>> made_;
 };
 
 }  // namespace
@@ -134,9 +151,18 @@ std::vector<SentenceModule> read_sentence_modules(const fs::path& folder) {
   return modules;
 }
 
+Config read_preprocessor_config(const fs::path& folder, const char* part) {
+  const Config processor = Config::if_present(folder / "processor_config.json");
+  return processor.has(part) ? processor.part(part) : Config(folder / "preprocessor_config.json");
+}
+
 fs::path folder_of(const std::string& name, const LoadOptions& options) {
   return llm::resolve(name, options.download, [&](const fs::path& folder, const llm::FetchIfPresent& fetch) {
     build(with_options(Config(folder / "config.json"), options));
+    if (const Kind kind = kind_of(utf8_name(folder)); kind == Kind::Image || kind == Kind::Speech) {
+      fetch("preprocessor_config.json");
+      fetch("processor_config.json");
+    }
     fetch("vocab.txt");
     if (!fetch("modules.json")) return;
     fetch("sentence_bert_config.json");
@@ -154,7 +180,7 @@ std::unique_ptr<Model> load_folder(const fs::path& folder, const LoadOptions& op
   const Architecture architecture = find_architecture(config.architecture(), config);
   const bool replaces_head =
       !stored.architecture().ends_with(architecture.task) || config.labels().size() != stored.labels().size();
-  WeightLoader loader(folder, architecture, replaces_head, options);
+  WeightLoader loader(folder, config, architecture, replaces_head, options);
   if (architecture.task == base_task && !loader.has_pooler()) config = config.with({{"add_pooling_layer", false}});
   std::unique_ptr<Model> model = build(config);
   loader.fill(*model, config.fraction("initializer_range", 0.02));

@@ -11,6 +11,9 @@ std::filesystem::path folder_of(const std::string& name, const LoadOptions& opti
 
 std::unique_ptr<Model> load_folder(const std::filesystem::path& folder, const LoadOptions& options);
 
+// preprocessor_config.json, or the `part` of processor_config.json that newer files have in its place.
+Config read_preprocessor_config(const std::filesystem::path& folder, const char* part);
+
 // An entry of sentence-transformers' modules.json.
 struct SentenceModule {
   std::string type;  // "Pooling" for that class of sentence-transformers, and the whole name for a foreign one.

@@ -73,6 +73,12 @@ def as_ycck(jpeg):
     return jpeg[:at] + b"\2" + jpeg[at + 1 :]
 
 
+def animated_webp():
+    from PIL import Image
+
+    return encoded("WEBP", save_all=True, append_images=[Image.fromarray(pixels(seed=1))])
+
+
 VARIANTS = {
     **{f"jpeg-{mode}": lambda mode=mode: encoded("JPEG", mode) for mode in ("L", "RGB", "CMYK")},
     **{f"jpeg-sampling-{n}": lambda n=n: encoded("JPEG", subsampling=n) for n in (0, 1)},
@@ -94,6 +100,10 @@ VARIANTS = {
     "png-interlaced": interlaced_png,
     "png-exif": lambda: encoded("PNG", exif=exif(6)),
     "png-late-exif": lambda: png(53, 37, 8, 2, pixels(), after=chunk(b"eXIf", exif(7, ">"))),
+    **{f"webp-{mode}": lambda mode=mode: encoded("WEBP", mode) for mode in ("RGB", "RGBA")},
+    "webp-lossless": lambda: encoded("WEBP", "RGBA", lossless=True),
+    "webp-exif": lambda: encoded("WEBP", exif=exif(6)),
+    "webp-animated": animated_webp,
 }
 
 
@@ -147,8 +157,9 @@ def with_many_scans(jpeg):
     ("contents", "message"),
     [
         (lambda: b"", "empty"),
-        (lambda: b"<html>Not found</html>", "not a JPEG or PNG"),
-        (lambda: encoded("WEBP"), "WebP"),
+        (lambda: b"<html>Not found</html>", "not a JPEG, PNG or WebP"),
+        (lambda: encoded("GIF"), "GIF"),
+        (lambda: encoded("WEBP")[:-40], "WebP is damaged or truncated"),
         (lambda: with_size(encoded("JPEG"), 60000), "60000 x 60000 pixels; the most is 268435456"),
         (lambda: with_size(encoded("JPEG"), 16000), "too little data"),
         (lambda: with_size(encoded("JPEG"), 100), "damaged or truncated"),
@@ -198,7 +209,7 @@ def test_folder_errors_and_given_classes(tmp_path):
     fill(tmp_path, {"dog/a.jpg": encoded("JPEG"), "emu/notes.txt": b""})
     assert data.ImageFolder(tmp_path, classes=["cat", "dog"]).targets == (1,)
     for root, options, message in [
-        (tmp_path, {}, "emu': this class has no JPEG or PNG"),
+        (tmp_path, {}, "emu': this class has no JPEG, PNG or WebP"),
         (tmp_path, {"classes": ["cat"]}, "dog': it is not one of the given classes"),
         (tmp_path / "dog", {}, "one folder for each class"),
         (tmp_path / "missing", {}, "missing': No such file"),
