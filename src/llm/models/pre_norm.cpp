@@ -7,7 +7,9 @@
 #include "frit/nn/normalization.hpp"
 #include "frit/ops/attention.hpp"
 #include "frit/ops/creation.hpp"
+#include "frit/ops/matmul.hpp"
 #include "frit/ops/reduction.hpp"
+#include "kernel/backend.hpp"
 
 namespace frit::models {
 namespace {
@@ -22,6 +24,15 @@ nn::AnyLayer norm_for(const PreNormLayout& layout) {
 Tensor masked(const Tensor& scores, const Tensor& mask) {
   if (!mask.defined()) return scores;
   return mask.dtype() == bool_ ? where(mask, scores, lowest) : scores + mask;
+}
+
+// Float32 [..., 1, rows], of a vector [..., 1, size] and each of `rows`. The kernels of attention, and a GPU's for
+// batched matmuls, work on tiles of many queries, so a step does not use them.
+Tensor dot_products(const Tensor& vector, const Tensor& rows) {
+  const Tensor left = vector.to(float32), right = rows.to(float32);
+  if (kernel::capabilities(rows.device()).has_costly_launches || rows.dtype() != float32)
+    return expand_dims(sum(left * right, -1), 2);
+  return matmul(left, transpose(right));
 }
 
 // One of a layer's attention branches, with its norm.
@@ -81,12 +92,11 @@ class Attention {
     return transpose(reshape(all, {all.size(0), all.size(1), all.size(2) / head_size_, head_size_}), 1, 2);
   }
 
-  // The kernels of attention and of batched matmuls work on tiles of many queries. For one query, sums are faster.
   [[nodiscard]] Tensor scores_of(const Tensor& query, const DecoderCache::Attended& cached) const {
-    return expand_dims(sum(query.to(float32) * cached.keys.to(float32), -1), 2) * scale_;
+    return dot_products(query, cached.keys) * scale_;
   }
   Tensor mix(const Tensor& scores, const DecoderCache::Attended& cached) {
-    const Tensor mixed = sum(softmax(scores) * cached.values.to(float32), -1);
+    const Tensor mixed = dot_products(softmax(scores), cached.values);
     return output_(reshape(mixed.to(cached.values.dtype()), {scores.size(0), 1, -1}));
   }
 
