@@ -156,6 +156,6 @@ std::unique_ptr<Model> build_clip(const Config& config, const Family& /*family*/
 
 }  // namespace
 
-const Family clip_family{"CLIP", "clip", "", clip_tasks, build_clip, Kind::Image};
+const Family clip_family{"CLIP", "clip", "", clip_tasks, build_clip, nullptr, Kind::Image};
 
 }  // namespace frit::models

@@ -19,7 +19,11 @@ class Config {
   // Has no settings if there is no such file.
   static Config if_present(const std::filesystem::path& path);
 
+  [[nodiscard]] bool empty() const;
   [[nodiscard]] bool has(const char* name) const;
+  // Even if it is null.
+  [[nodiscard]] bool contains(const char* name) const;
+  [[nodiscard]] double positive(const char* name, double otherwise) const;
   [[nodiscard]] std::int64_t integer(const char* name, std::int64_t otherwise, std::int64_t least = 1,
                                      std::int64_t most = INT32_MAX) const;
   // From 0 to 1, as probabilities and epsilons are.
@@ -47,6 +51,8 @@ class Config {
 
   // A copy with these settings changed.
   [[nodiscard]] Config with(const nlohmann::json& changes) const;
+  [[nodiscard]] Config overlaid(const Config& changes) const;
+  [[nodiscard]] Config with_flag(const char* name, bool value) const;
   [[nodiscard]] std::string json() const;
 
  private:

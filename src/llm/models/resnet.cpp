@@ -87,6 +87,6 @@ std::unique_ptr<Model> build_resnet(const Config& config, const Family& family, 
 
 }  // namespace
 
-const Family resnet_family{"ResNet", "resnet", "resnet", image_tasks, build_resnet, Kind::Image};
+const Family resnet_family{"ResNet", "resnet", "resnet", image_tasks, build_resnet, nullptr, Kind::Image};
 
 }  // namespace frit::models

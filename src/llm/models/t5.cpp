@@ -122,6 +122,6 @@ void adapt_t5(StateDict& stored, const Config& config) {
 
 }  // namespace
 
-const Family t5{"T5", "t5", "", encoder_decoder_tasks, build_t5, Kind::TextToText, adapt_t5};
+const Family t5{"T5", "t5", "", encoder_decoder_tasks, build_t5, nullptr, Kind::TextToText, adapt_t5};
 
 }  // namespace frit::models

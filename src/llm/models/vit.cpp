@@ -129,7 +129,7 @@ void adapt_dinov2(StateDict& stored, const Config& /*config*/) {
 
 }  // namespace
 
-const Family vit{"ViT", "vit", "vit", image_tasks, build_vit, Kind::Image, adapt_vit};
-const Family dinov2{"Dinov2", "dinov2", "dinov2", image_tasks, build_dinov2, Kind::Image, adapt_dinov2};
+const Family vit{"ViT", "vit", "vit", image_tasks, build_vit, nullptr, Kind::Image, adapt_vit};
+const Family dinov2{"Dinov2", "dinov2", "dinov2", image_tasks, build_dinov2, nullptr, Kind::Image, adapt_dinov2};
 
 }  // namespace frit::models
