@@ -15,7 +15,7 @@ from typing import Any
 
 import zoo.command
 from runners import control_loop, data_parallel
-from workloads import further_models
+from workloads import further_models, pipelines
 
 HERE = Path(__file__).parent
 KERNELS = [
@@ -42,6 +42,7 @@ NUMERICS = ["fft", "fft-2d", "fft-prime", "fft-rows", "cholesky", "solve", "svd"
 NAMES += [*further_models.WORKLOADS, *ONNX, *LLAMA, *NUMERICS, "jpeg-loader", "data-parallel", "control-loop"]
 FLOAT8 = {"llama-fp8": "float8-tensor", "llama-fp8-rows": "float8-row"}
 NAMES += FLOAT8
+NAMES += pipelines.NAMES
 COLUMNS = f"{'':24}{'frit':>18}{'PyTorch':>18}{'ratio':>8}{'compiled':>18}{'ratio':>8}{'GB/s':>8}"
 
 
@@ -131,6 +132,9 @@ def measure(name: str, device: str, peers: dict[str, Side], shared_file: Path) -
     command = [sys.executable, "-m", "runners.python_step"] if in_python else ["frit_bench"]
     command = [sys.executable, "-m", "runners.jpeg_loader"] if name == "jpeg-loader" else command
     command = [sys.executable, "-m", "runners.numerics"] if name in NUMERICS else command
+    if name in pipelines.NAMES:
+        pipelines.prepare(name, str(shared_file))
+        command = [sys.executable, "-m", "runners.pipelines"]
     if name in ONNX + LLAMA:
         kind = "onnx" if name in ONNX else "llm"
         with contextlib.redirect_stdout(sys.stderr):  # Only these rows need PyTorch in this process.
@@ -151,7 +155,8 @@ def take_turns(name: str, device: str, ours: Side, peers: dict[str, Side], share
             sides[label], peer.facts = peer, json.loads(peer.receive())
     # The sides take turns, so that a change in the machine's load hits both. Idle OpenMP threads spin for 0.2 s.
     pause = 0.22 if device == "cpu" else 0
-    blocks = [[side.time_block(pause) for side in sides.values()] for _ in range(9)]
+    count = 3 if device == "cpu" and name in pipelines.NAMES else 9  # These take many seconds.
+    blocks = [[side.time_block(pause) for side in sides.values()] for _ in range(count)]
     row: dict[str, Any] = {"name": name}
     for i, (label, side) in enumerate(sides.items()):
         side.send("done")
@@ -195,7 +200,7 @@ def default_names(device: str) -> list[str]:
     """GPT-2 would take minutes for a step on the CPU, and 16-bit products gain only with tensor cores."""
     narrow = ("resnet50", "attention-bf16", "gpt-varying-bf16", "experts", "matmul-bf16", "matmul-f16")
     on_cpu = ("jpeg-loader", "data-parallel", "control-loop")
-    by_kind = {"cpu": ("gpt2", "gpt-varying-later", *narrow), "webgpu": ("gpt2-python", *on_cpu, *narrow)}
+    by_kind = {"cpu": ("gpt2", "gpt-varying-later", "whisper-small", *narrow), "webgpu": ("gpt2-python", *on_cpu, *narrow)}
     unsuited = by_kind.get(device.split(":")[0], on_cpu)
     names = [name for name in NAMES if name not in LLAMA or name in llama_rows(device)]
     names = [name for name in names if name not in FLOAT8 or device.startswith("cuda")]

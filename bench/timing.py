@@ -28,3 +28,12 @@ def serve_blocks(
         calls = max(int(min(max(16 * seconds, 0.05), 0.3) / seconds / multiple), 1) * multiple
         seconds_for(calls // 4 + 1)  # The other side has run in between.
         print(seconds := seconds_for(calls), flush=True)
+
+
+def serve_calls(call: Callable[[], object], greeting: str = "{}") -> None:
+    """The same for a long call that has run once, and that waits for its own result. A block is one call."""
+    print(greeting, flush=True)
+    while sys.stdin.readline() == "\n":
+        start = time.perf_counter()
+        call()
+        print(time.perf_counter() - start, flush=True)

@@ -67,6 +67,10 @@ def prepare(name: str, path: str, device: str) -> None:
     save_file(draw_inputs(name, int(name.rsplit("-", 1)[1])), path)
     if device == "cpu" and "minilm" in name and copy_published(f"{path}.onnx"):
         return
+    export(name, path, {0: "batch"})
+
+
+def export(name: str, path: str, dynamic_axes: dict[int, str]) -> None:
     examples = draw_inputs(name, 2)
     with warnings.catch_warnings(action="ignore"):
         torch.onnx.export(
@@ -75,20 +79,25 @@ def prepare(name: str, path: str, device: str) -> None:
             f"{path}.onnx",
             input_names=list(examples),
             output_names=["output"],
-            dynamic_axes={key: {0: "batch"} for key in [*examples, "output"]},
+            dynamic_axes=dict.fromkeys([*examples, "output"], dynamic_axes),
             opset_version=17,
             dynamo=False,
         )
 
 
-def by_onnxruntime(path: str, inputs: dict[str, Any]) -> tuple[Callable[[int], Any], dict[str, str]]:
+def open_session(path: str) -> tuple[Any, dict[str, str]]:
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = int(os.environ.get("OMP_NUM_THREADS", len(os.sched_getaffinity(0))))
     session = onnxruntime.InferenceSession(f"{path}.onnx", options, providers=["CPUExecutionProvider"])
+    return session, {"library": "ONNX Runtime", "version": onnxruntime.__version__}
+
+
+def by_onnxruntime(path: str, inputs: dict[str, Any]) -> tuple[Callable[[int], Any], dict[str, str]]:
+    session, facts = open_session(path)
     arrays = {key: value.numpy() for key, value in inputs.items()}
-    return lambda _: session.run(None, arrays)[0], {"library": "ONNX Runtime", "version": onnxruntime.__version__}
+    return lambda _: session.run(None, arrays)[0], facts
 
 
 def by_pytorch(name: str, inputs: dict[str, Any], device: str) -> tuple[Callable[[int], Any], dict[str, str]]:

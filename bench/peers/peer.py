@@ -10,9 +10,9 @@ import torch
 from safetensors.torch import load_file
 from torch.nn import functional as F
 
-from peers import llm_peer, numerics_peer, onnx_peer
+from peers import llm_peer, numerics_peer, onnx_peer, pipelines_peer
 from timing import serve_blocks
-from workloads import further_models, models
+from workloads import further_models, models, pipelines
 
 
 def attention_gradients(query: Any, key: Any, value: Any, incoming: Any) -> Any:
@@ -99,6 +99,9 @@ def serve(name: str, path: str, device: str, compiled: bool) -> None:
     if name.startswith(("onnx-", "llama-")):
         with torch.inference_mode():
             (onnx_peer if name.startswith("onnx-") else llm_peer).serve(name, path, device)
+        return
+    if name in pipelines.NAMES:
+        pipelines_peer.serve(name, path, device)
         return
     if name in numerics_peer.SCIPY:
         numerics_peer.serve(name, path, device)

@@ -7,6 +7,7 @@
 #include "frit/nn/normalization.hpp"
 #include "frit/ops/attention.hpp"
 #include "frit/ops/creation.hpp"
+#include "frit/ops/indexing.hpp"
 #include "frit/ops/matmul.hpp"
 #include "frit/ops/reduction.hpp"
 #include "kernel/backend.hpp"
@@ -72,9 +73,12 @@ class Attention {
       past = {zeros({key.size(0), key.size(1), cache.capacity, head_size_}, place),
               zeros({key.size(0), key.size(1), head_size_, cache.capacity}, place)};
     }
-    const Slice now{cache.position, cache.position + 1};
-    past.keys.set({ellipsis, now, Slice{}}, key);
-    past.values.set({ellipsis, now}, transpose(value));
+    // A slice's alignment would be part of the plan's key.
+    const auto write = [&](Tensor& all, std::int64_t axis, const Tensor& one) {
+      all = scatter(all, axis, full(one.shape(), cache.position, {int64, x.device()}), one);
+    };
+    write(past.keys, 2, key);
+    write(past.values, 3, transpose(value));
     const Tensor is_written = arange(cache.capacity, {int32, x.device()}) <= cache.position;
     return mix(masked(masked(scores_of(query, past), mask), is_written), past);
   }
@@ -96,7 +100,9 @@ class Attention {
     return dot_products(query, cached.keys) * scale_;
   }
   Tensor mix(const Tensor& scores, const DecoderCache::Attended& cached) {
-    const Tensor mixed = dot_products(softmax(scores), cached.values);
+    // With `softmax`, the planner would recognise attention, and use its kernel.
+    const Tensor weights = exp(scores - max(scores, -1, {.keepdims = true}));
+    const Tensor mixed = dot_products(weights, cached.values) / sum(weights, -1, {.keepdims = true});
     return output_(reshape(mixed.to(cached.values.dtype()), {scores.size(0), 1, -1}));
   }
 

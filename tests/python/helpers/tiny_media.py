@@ -87,7 +87,7 @@ def assert_matches(model, reference, inputs, device="cpu", precision=None):
     for name, value in theirs.items():
         assert_close(ours[name], value, precision)
     for results in (ours, theirs.values()):
-        sum((value * value.cos()).mean() for value in results).backward()
+        sum((value * value).mean() for value in results).backward()
     expected = {name: parameter.grad for name, parameter in reference.named_parameters()}
     actual = {name: parameter.grad for name, parameter in model.named_parameters()}
     assert actual.keys() == expected.keys() and model.state_dict().keys() == reference.state_dict().keys()

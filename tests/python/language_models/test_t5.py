@@ -69,7 +69,7 @@ def test_generation(device, tmp_path):
     assert model.generate(PROMPTS, max_new_tokens=12) == expected
     with counting() as grown:
         model.generate(PROMPTS, max_new_tokens=12, ignore_eos=True)
-    assert grown.plans_run == 12 and grown.plans_built <= 2 and grown.cpu_fallbacks == 0
+    assert grown.plans_run == 12 and grown.plans_built == 2 and grown.cpu_fallbacks == 0
 
 
 def test_options_and_the_command(tmp_path):

@@ -30,13 +30,18 @@ def tones(seconds, seed=0):
 
 
 def reference_segments(model, extractor, samples, **options):
-    """transformers' times and text tokens, less what it finds in the padding after a short sound."""
+    """transformers' times and text tokens, less those of the windows that start in the padding after a short sound."""
     padding = "max_length" if len(samples) < extractor.n_samples else "longest"
     features = extractor(samples, sampling_rate=16000, return_tensors="pt", truncation=False, padding=padding)
     found = model.generate(features.input_features, return_segments=True, **{"task": "transcribe"} | options)
     end, seconds = model.generation_config.eos_token_id, len(samples) / 16000
-    rows = [(one["start"], one["end"], [x for x in one["tokens"].tolist() if x < end]) for one in found["segments"][0]]
-    return [(round(float(a), 2), round(min(float(b), seconds), 2), ids) for a, b, ids in rows if ids and a < seconds]
+    rows, heard = [], 0.0
+    for one in (segments := found["segments"][0]):
+        if one["idxs"][0] == segments[0]["idxs"][0] and heard > seconds - 0.01:
+            break
+        heard, ids = float(one["end"]), [x for x in one["tokens"].tolist() if x < end]
+        rows.append((round(min(float(one["start"]), seconds), 2), round(min(heard, seconds), 2), ids))
+    return [row for row in rows if row[2]]
 
 
 def segments_of(transcript):
@@ -105,7 +110,7 @@ def test_each_step_is_one_cached_plan(tmp_path):
         with counting() as grown:
             transcriber.transcribe(samples, max_new_tokens=tokens)
         counts.append(grown)
-    assert counts[2].plans_run - counts[1].plans_run == 16 and counts[2].plans_built <= 2
+    assert counts[2].plans_run - counts[1].plans_run == 16 and counts[2].plans_built == 1
 
 
 def test_languages_translation_and_weights_that_float16_holds(tmp_path):

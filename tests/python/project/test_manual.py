@@ -108,6 +108,18 @@ def test_published_encoder():
     assert run.output.logits.shape == (2, 2) and all(p.grad is not None for p in run.model.parameters())
 
 
+@pytest.mark.sweep
+def test_published_image_model():
+    shutil.copy(HARNESS.parent / "images/turned.jpg", "photo.jpg")
+    run = example("images-1")
+    assert run.best.label in run.classifier.labels and run.embeddings.shape == (1, 2048)
+
+
+def test_published_whisper():
+    shutil.copy(ROOT / "tests/python/language_models/speech.ogg", ".")
+    assert re.match(r"1\n00:00:00,000 --> .*home before dark", example("speech-1").subtitles, re.S)
+
+
 def test_data():
     inputs, targets = next(iter(frit.data.DataLoader(example("data-1").Squares(), batch_size=4)))
     assert inputs.shape == (4, 3) and targets.tolist() == [0, 1, 4, 9]
