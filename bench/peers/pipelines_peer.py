@@ -21,7 +21,6 @@ def by_transformers(folder: Path, saved: dict[str, Any], device: str, dtype: Any
     """It gets frit's windows as one batch."""
     import transformers
 
-    transformers.logging.set_verbosity_error()
     model = transformers.WhisperForConditionalGeneration.from_pretrained(folder, dtype=dtype).to(device)
     extractor = transformers.WhisperFeatureExtractor.from_pretrained(folder)
     windows = np.split(pipelines.minute_of_sound(), saved["starts"][1:].tolist())
@@ -72,6 +71,10 @@ def by_onnxruntime(folder: Path, texts: list[str]) -> Peer:
 
 
 def serve(name: str, path: str, device: str) -> None:
+    import transformers
+
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
     saved, folder = load_file(path), pipelines.folder_beside(path, name)
     dtype = torch.float16 if saved["narrow"] else torch.float32
     if name in pipelines.WHISPERS:

@@ -92,7 +92,9 @@ def save_minilm(folder: Path) -> None:
 
 def prepare(name: str, shared_file: str) -> None:
     import torch
+    import transformers
 
+    transformers.logging.disable_progress_bar()
     torch.manual_seed(0)
     folder = folder_beside(shared_file, name)
     save_whisper(folder, *WHISPERS[name]) if name in WHISPERS else save_minilm(folder)

@@ -214,5 +214,6 @@ def test_published_models(device, name):
     for samples in (clip, long):
         found = transcriber.transcribe(frit.asarray(samples), timestamps=True, sequential=True)
         assert segments_of(found) == reference_segments(model, extractor, samples, return_timestamps=True)
+    model.model.encoder.embed_positions.requires_grad_(False)  # As its class has it; `from_pretrained` thaws it.
     inputs = {"input_features": features, "labels": labels}
     assert_matches(frit.models.load(name, device=device), model, inputs, device, "float16")
