@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "frit/autocast.hpp"
 #include "frit/fft.hpp"
 #include "frit/ops.hpp"
 #include "frit/runtime.hpp"
@@ -51,6 +52,7 @@ LogMel::LogMel(const Config& config, Device device)
 }
 
 Tensor LogMel::operator()(std::span<const float> samples) const {
+  const Autocast off(std::nullopt);
   const std::int64_t length = std::max(std::ssize(samples), window_frames * hop), frames = length / hop;
   // A window at a time, so that one plan serves any length in bounded memory.
   Tensors windows;

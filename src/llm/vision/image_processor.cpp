@@ -6,6 +6,7 @@
 #include "frit/image.hpp"
 #include "frit/models/vision.hpp"
 #include "frit/ops/manipulation.hpp"
+#include "llm/models/architectures.hpp"
 #include "llm/models/load.hpp"
 
 namespace frit::models {
@@ -107,7 +108,9 @@ struct ImageProcessor::Steps {
 
 ImageProcessor::ImageProcessor(const std::string& name, const hub::DownloadOptions& options) {
   const std::filesystem::path folder = folder_of(name, {.architecture = "AutoModel", .download = options});
-  const Config model(folder / "config.json"), config = read_preprocessor_config(folder, "image_processor");
+  const Config model(folder / "config.json");
+  require_kind(model, Kind::Image);
+  const Config config = read_preprocessor_config(folder, "image_processor");
   const std::int64_t channels = model.integer("num_channels", 3);
   const Style style = style_in(config, model.string("model_type"));
   for (const char* setting : {"do_pad", "use_square_size"}) config.refuse_if_set(setting);

@@ -43,6 +43,12 @@ def test_results_and_gradients(device, tmp_path, architecture, settings, inputs)
     assert_matches(frit.models.load(tmp_path, device=device), reference, SOURCE | inputs, device)
 
 
+def test_checkpointing_keeps_the_gradients_of_the_encoder_and_the_bias(tmp_path):
+    reference, model = save_model(tmp_path, GENERATOR), frit.models.load(tmp_path)
+    model.set_gradient_checkpointing(True)
+    assert_matches(model, reference, SOURCE | LABELS)
+
+
 @pytest.mark.parametrize(("buckets", "distance"), [(32, 128), (10, 37)])
 def test_every_relative_distance(tmp_path, buckets, distance):
     settings = {"relative_attention_num_buckets": buckets, "relative_attention_max_distance": distance}

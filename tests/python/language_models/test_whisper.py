@@ -127,6 +127,18 @@ def test_languages_translation_and_weights_that_float16_holds(tmp_path):
     assert transcriber.transcribe(frit.zeros(0)).text == ""
 
 
+def test_a_model_for_english_alone(tmp_path):
+    model, extractor = save_whisper(tmp_path)
+    model.generation_config.is_multilingual = False
+    del model.generation_config.lang_to_id, model.generation_config.task_to_id
+    model.generation_config.save_pretrained(tmp_path)
+    transcriber, samples = Transcriber(tmp_path), tones(1)
+    found = transcriber.transcribe(frit.asarray(samples), timestamps=True)
+    assert segments_of(found) == spoken(reference_segments(model, extractor, samples, task=None, return_timestamps=True))
+    with pytest.raises(frit.ValueError, match="only English"):
+        transcriber.transcribe(frit.asarray(samples), language="de")
+
+
 @pytest.mark.parametrize(("rate", "dtype"), [(44100, np.int16), (8000, np.float32), (16000, np.int32)])
 def test_audio_is_mixed_and_resampled(tmp_path, rate, dtype):
     def wave(rate, hertz):
