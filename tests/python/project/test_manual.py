@@ -108,6 +108,10 @@ def test_published_encoder():
     assert run.output.logits.shape == (2, 2) and all(p.grad is not None for p in run.model.parameters())
 
 
+def test_published_decoder():
+    assert all(p.grad is not None for p in example("decoders-1").model.parameters())
+
+
 @pytest.mark.sweep
 def test_published_image_model():
     shutil.copy(HARNESS.parent / "images/turned.jpg", "photo.jpg")
