@@ -6,4 +6,7 @@
 #include "frit/models/layers.hpp"
 #include "frit/models/model.hpp"
 #include "frit/models/resnet.hpp"
+#include "frit/models/speech.hpp"
 #include "frit/models/text.hpp"
+#include "frit/models/text_to_text.hpp"
+#include "frit/models/vision.hpp"

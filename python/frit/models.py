@@ -6,15 +6,17 @@ from . import _core, nn
 from ._arguments import DeviceLike, options
 from ._core import DType
 from ._finetune import Adapter, FinetunePlan, finetune
+from ._image_models import ImageClassifier, ImageEmbedder, ImageProcessor
 from ._models import Model, ModelOutput, load
+from ._speech import Segment, Transcriber, Transcript, read_audio
 from ._tensor import Tensor
-from ._text_models import Classifier, Embedder, Prediction
+from ._text_models import Classifier, Embedder, Prediction, TextToText
 from .nn._native import NativeLayer, NativeModule
 
 __all__ = [
-    "Adapter", "FinetunePlan", "finetune",
-    "BasicBlock", "Bottleneck", "Classifier", "Embedder", "Model", "ModelOutput", "Prediction", "ResNet",
-    "load", "resnet",
+    "Adapter", "BasicBlock", "Bottleneck", "Classifier", "Embedder", "FinetunePlan", "ImageClassifier", "ImageEmbedder",
+    "ImageProcessor", "Model", "ModelOutput", "Prediction", "ResNet", "Segment", "TextToText", "Transcriber",
+    "Transcript", "finetune", "load", "read_audio", "resnet",
 ]  # fmt: skip
 
 

@@ -192,4 +192,5 @@ NB_MODULE(_llm, m) {
   bind_model(m);
   bind_published_models(m);
   bind_finetuning(m);
+  bind_media_models(m);
 }

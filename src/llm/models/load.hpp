@@ -17,6 +17,9 @@ Config with_options(const Config& stored, const LoadOptions& options, const std:
 std::unique_ptr<Model> load_folder(const std::filesystem::path& folder, const LoadOptions& options,
                                    const std::vector<std::string>& labels = {}, const StoredAdapter* decoder_adapter = nullptr);
 
+// preprocessor_config.json, or the `part` of processor_config.json that newer files have in its place.
+Config read_preprocessor_config(const std::filesystem::path& folder, const char* part);
+
 // An entry of sentence-transformers' modules.json.
 struct SentenceModule {
   std::string type;  // "Pooling" for that class of sentence-transformers, and the whole name for a foreign one.
