@@ -71,7 +71,7 @@ class Rendering {
         }
         break;
       case Kind::Print: output_ += to_text(operand(children[0])); break;
-      case Kind::For: loop(children[0].children, to_list(operand(children[1])), children[2]); break;
+      case Kind::For: loop(children[0].children, to_list(operand(children[1])), children[2], children[3]); break;
       case Kind::Set: set(children[0], evaluate(children[1])); break;
       default: return statement.kind;
     }
@@ -79,14 +79,24 @@ class Rendering {
   }
 
   // Each round has a scope of its own, so what it sets is gone in the next.
-  void loop(const std::vector<Node>& variables, const List& items, const Node& body) {
+  void open_scope(const std::vector<Node>& variables, const Value& item) {
+    const List values = variables.size() == 1 ? List{item} : to_list(item);
+    if (values.size() != variables.size()) unsupported("a loop with the wrong number of variables");
+    spend(2 * work_of_a_member);
+    Dict& scope = scopes_.emplace_back();
+    for (std::size_t i = 0; i < values.size(); ++i) assign(scope, variables[i].name, values[i]);
+  }
+
+  void loop(const std::vector<Node>& variables, const List& offered, const Node& condition, const Node& body) {
+    List items;
+    for (const Value& item : offered) {
+      open_scope(variables, item);
+      if (is_true(evaluate(condition))) items.push_back(item);
+      scopes_.pop_back();
+    }
     for (std::int64_t index = 0; index < std::ssize(items); ++index) {
-      const List values = variables.size() == 1 ? List{items[index]} : to_list(items[index]);
-      if (values.size() != variables.size()) unsupported("a loop with the wrong number of variables");
-      spend(4 * work_of_a_member);
-      Dict scope{{"loop", loop_variable(items, index)}};
-      for (std::size_t i = 0; i < values.size(); ++i) assign(scope, variables[i].name, values[i]);
-      scopes_.push_back(std::move(scope));
+      open_scope(variables, items[index]);
+      scopes_.back().emplace_back("loop", loop_variable(items, index));
       const Kind jump = run(body);
       scopes_.pop_back();
       if (jump == Kind::Break) break;

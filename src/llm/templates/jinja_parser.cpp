@@ -212,6 +212,7 @@ class Parser {
     while (take(","));
     expect("in");
     Node whole = node(Kind::For, "", std::move(variables), disjunction());
+    adopt(whole, take("if") ? expression() : constant(Value(true)));
     adopt(whole, closed_body("endfor"));
     return whole;
   }

@@ -10,7 +10,7 @@ struct Node {
     Block,      // statements
     Print,      // value
     If,         // condition, block, condition, block, ...
-    For,        // a list of variables, items, block
+    For,        // a list of variables, items, a condition on each, block
     Set,        // a variable or an attribute, value
     Break,      //
     Continue,   //

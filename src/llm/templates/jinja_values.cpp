@@ -276,6 +276,17 @@ Value apply_filter(std::string_view name, const Value& value, const List& argume
   if (name == "default" && (count == 1 || count == 2))
     return value.is<Undefined>() || (count == 2 && is_true(arguments[1]) && !is_true(value)) ? arguments[0] : value;
   if (name == "join" && count <= 1) return joined(to_list(value), count == 1 ? to_text(arguments[0]) : Text());
+  if ((name == "selectattr" || name == "rejectattr") && count >= 1) {
+    List items = to_list(value);
+    std::erase_if(items, [&](const Value& item) {
+      const Value member = item_of(item, arguments[0]);
+      const bool passes =
+          count == 1 ? is_true(member)
+                     : apply_test(text_in(arguments[1]).bytes(), member, List(arguments.begin() + 2, arguments.end()));
+      return passes == (name == "rejectattr");
+    });
+    return items;
+  }
   if (count == 0) {
     if (name == "length" && value.is<Text>())
       return Value(std::int64_t{std::ranges::count_if(value.as<Text>()->bytes(), starts_character)});

@@ -57,6 +57,10 @@ TEMPLATES = {
     {%- if turn.content is mapping or turn.content is iterable %}{{ turn.content | tojson }}{% endif %}
 {%- endfor %}
 """,
+    "mistral": "{% set asked = messages | selectattr('role', 'equalto', 'user') | list %}"
+    "{% for turn in messages if turn.role != 'system' %}{{ loop.index }}{{ turn == asked[-1] }}{{ loop.last }}"
+    "{% for key, value in turn.items() if key != 'role' %}[INST]{{ value }}{% endfor %}{% endfor %}"
+    "{{ messages | rejectattr('content') | list | length }}",
     "white space": "  {% if true %}  \r\n a \n\t{# note #}\n b {%+ if 1 +%}\n{{ 1 }}\n  {{ 2 -}} \n {%- endif -%} \n"
     "c {% endif %}\n  {%+ set x = 1 %}{ {#- -#} }\n\n",
     "scopes": "{% set n = 0 %}{% set s = namespace(n=0) %}{% for m in messages[::-1] %}{{ n }}{% set n = n + 1 %}"

@@ -204,7 +204,7 @@ def test_the_text_model_of_a_gemma_with_images(tmp_path):
 def test_export(tmp_path, family):
     reference, model = save_decoder(family, tmp_path), frit.models.load(tmp_path)
     ids = padded()["input_ids"]
-    frit.onnx.export(lambda x: model(x).logits, (to_frit(ids + 1),), tmp_path / "model.onnx")
+    frit.onnx.export(lambda x: model(x).logits, (to_frit(ids + 1),), tmp_path / "model.onnx", dynamic_batch=not hasattr(reference, "num_experts"))
     session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
     (logits,) = session.run(None, {session.get_inputs()[0].name: ids.numpy()})
     assert_close(frit.asarray(logits), reference(ids).logits, least_scale=5)

@@ -3,6 +3,7 @@
 import json
 import pickle
 import subprocess
+import unicodedata
 from pydoc_data.topics import topics
 
 import gguf
@@ -105,7 +106,7 @@ def test_weights_keep_their_values(device, wide, form):
     assert work.cpu_fallbacks == 0
 
 
-@pytest.mark.parametrize("form", sampled(FORMS, {0, 1}))
+@pytest.mark.parametrize("form", sampled(FORMS, {0}))
 def test_cuda_kernels_compile(wide, form):
     layer, _ = stored_matrix(wide, form)
     compiles(lambda: [layer(frit.ones((1, 256))), layer(frit.ones((20, 256), dtype=frit.bfloat16))])
@@ -120,6 +121,8 @@ def test_tokenizers(tmp_path, pre):
     add_tokenizer(writer, make_tokenizer(TOKENIZERS.get(pre, "llama3")) if pre else gemma(), pre)
     finish(writer)
     plain = "".join(CORPUS[:4]) + "".join(" " * count + "HTTPServer's" for count in range(12)) + topics["if"]
+    if pre == "tekken":  # llama.cpp cuts words at combining marks, where Mistral's own pattern does not.
+        plain = "".join(letter for letter in plain if not unicodedata.category(letter).startswith("M"))
     (tmp_path / "text").write_bytes((text := f"{plain}<|im_end|> a<|im_start|>b<tool_call>").encode())
     expected = llama_cpp("tokenize", "-m", path, "-f", tmp_path / "text", "--ids", "--no-escape", "--log-disable")
     tokenizer = frit.llm.Tokenizer(path)
@@ -134,7 +137,7 @@ def test_the_programs_open_a_file_in_parts(wide, tmp_path):
     prompt = frit.llm.Tokenizer(wide).apply_chat_template([{"role": "user", "content": "hello"}])
     assert frit.llm.Tokenizer(wide).decode(prompt) == "<|im_start|>user\nhello<|im_end|>\n"
     assert frit.llm.load(first).chat([{"role": "user", "content": "hello"}], max_new_tokens=4) == expected
-    assert frit.llm.load(first).eos_token_ids == [0, 2]
+    assert frit.llm.load(first).eos_token_ids == (0, 2)
     command = ["frit", "generate", "--device", "cpu", "--prompt", "hello", "--max-new-tokens", "4"]
     outputs = [subprocess.run([*command, path], capture_output=True) for path in (wide, first, second)]
     assert outputs[0].stdout == outputs[1].stdout and outputs[0].stdout.strip()

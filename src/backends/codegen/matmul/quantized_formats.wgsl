@@ -39,8 +39,7 @@ fn factors_at(at: Index, kind: u32) -> $FLOATS {
   let factors = vec4<f32>(1.0f);
 #end
   let shift = kind * 16u;
-  let result = vec4<f32>(half_in(halves$L0, shift), half_in(halves$L1, shift), half_in(halves$L2, shift), half_in(halves$L3, shift)) * factors;
-  return result$PICK;
+  return vec4<f32>(half_in(halves$L0, shift) * factors.x, half_in(halves$L1, shift) * factors.y, half_in(halves$L2, shift) * factors.z, half_in(halves$L3, shift) * factors.w)$PICK;
 }
 
 fn scales_at(at: Index) -> $FLOATS { return factors_at(at, 0u); }
