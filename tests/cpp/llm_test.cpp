@@ -5,6 +5,7 @@
 
 #include <frit/io.hpp>
 #include <frit/llm.hpp>
+#include <frit/models/finetune.hpp>
 #include <frit/ops.hpp>
 #include <frit/random.hpp>
 #include <frit/runtime.hpp>
@@ -19,8 +20,8 @@ using namespace frit::llm;
 namespace {
 
 // A Llama of one layer, whose tokens are the end token, a space, the letters, and "ab".
-Model tiny_model() {
-  const auto folder = std::filesystem::temp_directory_path() / ("frit-llm-" + std::to_string(getpid()));
+std::filesystem::path tiny_folder() {
+  auto folder = std::filesystem::temp_directory_path() / ("frit-llm-" + std::to_string(getpid()));
   std::filesystem::create_directories(folder);
   std::ofstream(folder / "config.json") << R"({"model_type": "llama", "vocab_size": 29, "hidden_size": 16,
       "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 1, "max_position_embeddings": 100000,
@@ -41,6 +42,11 @@ Model tiny_model() {
        {"self_attn.q", "self_attn.k", "self_attn.v", "self_attn.o", "mlp.gate", "mlp.up", "mlp.down"})
     weights["model.layers.0." + name + "_proj.weight"] = randn({16, 16}) * 0.4;
   save(weights, folder / "model.safetensors");
+  return folder;
+}
+
+Model tiny_model() {
+  const std::filesystem::path folder = tiny_folder();
   Model model = llm::load(folder.string());
   std::filesystem::remove_all(folder);
   return model;
@@ -74,6 +80,17 @@ class Client {
 
 const std::string endless = R"({"prompt": "a", "max_tokens": 99999, "ignore_eos": true, "stream": true})";
 const GenerateOptions forty{.max_new_tokens = 40, .ignore_eos = true};
+
+TEST(Finetune, AnAdapterLearnsACompletion) {
+  const std::filesystem::path folder = tiny_folder();
+  std::ofstream(folder / "data.jsonl") << R"({"prompt": "x", "completion": "yz"})";
+  const FitResult result =
+      models::finetune(folder.string(), folder / "data.jsonl", folder / "out", {.epochs = 60, .lr = 0.02});
+  const Model tuned = llm::load((folder / "out").string());
+  std::filesystem::remove_all(folder);
+  EXPECT_EQ(result.steps, 60);
+  EXPECT_EQ(tuned.generate({25}, {.max_new_tokens = 5, .temperature = 0}), (Tokens{26, 27, 0}));
+}
 
 TEST(LanguageModel, TokenizesTextAndChats) {
   const Tokenizer tokenizer = tiny_model().tokenizer();

@@ -129,7 +129,15 @@ class Run {
     trainer.emplace(subject_.trained(), optimizer, loss, trainer_options(schedule));
     data::DataLoader training = loader(0, plan_.rows, options_.shuffle);
     data::DataLoader validation = loader(plan_.rows, task_->validation_rows, false);
-    FitResult result = task_->validation_rows > 0 ? trainer->fit(training, validation) : trainer->fit(training);
+    FitResult result;
+    try {
+      result = task_->validation_rows > 0 ? trainer->fit(training, validation) : trainer->fit(training);
+    } catch (const Error&) {
+      throw;
+    } catch (...) {  // The caller's own, such as Python's KeyboardInterrupt. One rank cannot save alone.
+      if (!world_) trainer->save_checkpoint(folder_.checkpoint());
+      throw;
+    }
     if (result.interrupted || rank() != 0) return result;
     subject_.save(out_);
     folder_.finish();

@@ -34,6 +34,8 @@ Subject::Subject(const std::string& name, const FinetuneOptions& options)
   is_language_model_ = architecture.task != classifies;
   max_length_ = build(config.with({{"architectures", llm::Json::array({architecture_})}}))->max_length();
   if (!is_language_model_ && options.bits) fail<ValueError>("finetune: bits is for language models, not for encoders");
+  if (options.full && llm::is_file(files_.base))
+    fail<ValueError>("finetune: over a GGUF file it trains only an adapter; full needs the original folder");
   if (files_.adapter && !options.full && config.architecture() != architecture_)
     fail<ValueError>("finetune: the adapter is for ", config.architecture(), ", not for ", architecture_);
 }
@@ -67,12 +69,12 @@ void Subject::load(const std::vector<std::string>& labels, Device device, DType 
 }
 
 void Subject::save(const std::filesystem::path& out) const {
-  if (!adapter_ || files_.tokenizer != files_.base) files_.copy_small_files(out);
   if (adapter_) {
-    std::filesystem::remove(out / "config.json");  // With it, transformers would look for a whole model here.
+    if (files_.tokenizer != files_.base) files_.copy_tokenizer(out);
     const std::string& revision = files_.download.revision;
     return adapter_->save(out, files_.base_name, revision == "main" ? std::nullopt : std::optional(revision));
   }
+  files_.copy_small_files(out);
   llm::Json config = llm::Json::parse(model_->config());
   config.erase("torch_dtype");
   config["dtype"] = "float32";

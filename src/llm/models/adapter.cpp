@@ -139,8 +139,11 @@ Adapter::Adapter(Model& model, const LoraOptions& options) : labels_(labels_of(m
   std::map<std::string, LinearLayer> layers = LinearLayers::of(model);
   std::erase_if(layers, [&](const auto& layer) { return matches_any(is_inside, layer.first, whole); });
   std::set<std::string> targets;
+  // PEFT would take the names of a dense MLP's layers to mean the experts too.
+  const bool has_experts = std::ranges::any_of(detail::all_variables(model),
+                                               [](const auto& named) { return is_inside(named.first, "experts"); });
   for (const auto& [path, layer] : layers) {
-    if (path != "lm_head") targets.insert(path.substr(path.rfind('.') + 1));
+    if (path != "lm_head" && !(has_experts && is_inside(path, "mlp"))) targets.insert(path.substr(path.rfind('.') + 1));
   }
   for (const std::string& name : options.target_modules) {
     if (std::ranges::any_of(layers, [&](const auto& layer) { return is_named(layer.first, name); })) continue;

@@ -11,6 +11,9 @@
 namespace frit::models {
 namespace {
 
+// The small files that are not the tokenizer's.
+constexpr std::array<std::string_view, 2> own_files{"config.json", "generation_config.json"};
+
 // An adapter for a classifier holds its output layer, and its rows are the labels.
 std::optional<std::int64_t> label_count(const StoredAdapter& adapter) {
   for (const char* name : {"classifier.out_proj.weight", "classifier.weight", "score.weight"}) {
@@ -57,12 +60,16 @@ void ModelFiles::find(const std::function<std::filesystem::path()>& find_base) {
   tokenizer = llm::is_file(folder / "tokenizer.json") ? folder : base;
 }
 
-void ModelFiles::copy_small_files(const std::filesystem::path& target) const {
-  for (const std::string name : llm::small_files) {
-    const bool is_models = name == "config.json" || name == "generation_config.json";
-    llm::copy_small_file(is_models ? base : tokenizer, target, name);
+void ModelFiles::copy_tokenizer(const std::filesystem::path& target) const {
+  for (const char* name : llm::small_files) {
+    if (std::ranges::count(own_files, name) == 0) llm::copy_small_file(tokenizer, target, name);
   }
   llm::copy_small_file(tokenizer, target, "vocab.txt");
+}
+
+void ModelFiles::copy_small_files(const std::filesystem::path& target) const {
+  copy_tokenizer(target);
+  for (const std::string_view name : own_files) llm::copy_small_file(base, target, std::string(name));
 }
 
 Config ModelFiles::config() const {

@@ -23,6 +23,7 @@ struct ModelFiles {
   // The adapter is merged into the weights, so it costs no time.
   [[nodiscard]] std::unique_ptr<Model> load(const LoadOptions& options, const Labels& labels = {}) const;
   [[nodiscard]] std::unique_ptr<Model> load_base(LoadOptions options, const Labels& labels) const;
+  void copy_tokenizer(const std::filesystem::path& target) const;
   // For a model that is made of these, copies all that is not weights.
   void copy_small_files(const std::filesystem::path& target) const;
 

@@ -64,7 +64,7 @@ bool is_adapter(const fs::path& folder) {
 std::string lasting_name(const std::string& model) {
   std::error_code ignored;
   const fs::path path = utf8_path(model);
-  return fs::is_directory(path, ignored) ? utf8_name(fs::weakly_canonical(fs::absolute(path))) : model;
+  return fs::exists(path, ignored) ? utf8_name(fs::weakly_canonical(fs::absolute(path))) : model;
 }
 
 Config read_adapter_config(const fs::path& folder) {
@@ -106,6 +106,8 @@ StoredAdapter::StoredAdapter(const fs::path& folder) : config(read_adapter_confi
   for (const auto& [key, tensor] : frit::load(weights, Device())) {
     if (!key.starts_with(key_prefix) || !is_floating(tensor.dtype()))
       fail<FileError>(source, ": ", without_controls(key), " is not a tensor of a PEFT adapter");
+    // With `bias`, PEFT stores those of `modules_to_save` twice more.
+    if (key.ends_with(".modules_to_save.bias") || key.ends_with(".original_module.bias")) continue;
     std::string name = key.substr(key_prefix.size());
     if (remove_suffix(name, ".lora_A.weight")) {
       factors[name].down = tensor;

@@ -16,7 +16,7 @@ inline constexpr const char* adapter_weights_file = "adapter_model.safetensors";
 // A folder that also has weights of its own is not one.
 bool is_adapter(const std::filesystem::path& folder);
 
-// A folder's absolute path, or a repository's name as it is.
+// The absolute path of a folder or file, or a repository's name as it is.
 std::string lasting_name(const std::string& model);
 
 // Refuses the settings that frit does not implement.

@@ -103,6 +103,29 @@ def test_gradients_are_those_of_peft(llama, tmp_path, device):
     assert [name for name, parameter in model.named_parameters() if parameter.requires_grad] == ["model.norm.weight"]
 
 
+def test_a_quantized_model_takes_an_adapter(llama, tmp_path):
+    frit.llm.quantize(llama, tmp_path / "base", bits=4)
+    model = frit.models.load(tmp_path / "base")
+    with pytest.raises(frit.ValueError, match="is quantized, so it cannot be trained"):
+        frit.models.Adapter(model, modules_to_save="lm_head")
+    adapter, before = frit.models.Adapter(model), logits_of(model)
+    optimizer = frit.optim.AdamW(adapter.parameters(), lr=0.01)
+    model(frit.asarray(IDS), labels=frit.asarray(IDS)).loss.backward()
+    optimizer.step()
+    adapter.save(tmp_path / "adapter", tmp_path / "base")
+    assert abs(logits_of(model) - before).max() > 0.1
+    np.testing.assert_allclose(logits_of(frit.models.load(tmp_path / "adapter")).numpy(), logits_of(model).numpy(), atol=2e-3)
+
+
+def test_trained_biases_go_back_to_peft(bert, tmp_path):
+    settings = {"task_type": "SEQ_CLS", "bias": "all"}
+    theirs = peft_adapter(bert, tmp_path / "first", CLASSIFIER, settings)
+    model = frit.models.load(bert, architecture="AutoModelForSequenceClassification")
+    frit.models.Adapter.load(model, tmp_path / "first").save(tmp_path / "second", bert)
+    again = peft.AutoPeftModelForSequenceClassification.from_pretrained(tmp_path / "second")
+    torch.testing.assert_close(logits_of(again), logits_of(theirs))
+
+
 def test_dropout_follows_the_models_mode(llama):
     model = frit.models.load(llama)
     before = logits_of(model).numpy()

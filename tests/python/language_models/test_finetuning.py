@@ -5,6 +5,7 @@ import random
 import signal
 import subprocess
 import sys
+import urllib.request
 
 import numpy as np
 import peft
@@ -13,10 +14,12 @@ import tiny_encoders
 import torch
 import transformers
 from finetune_support import batches_of, chat_tokens, chats, losses_of, reference_losses, token_loss, write_lines
+from gguf_files import write_gguf
 from ranks_support import launch
 from safetensors.torch import load_file
 from support import counting
-from tiny_models import assert_greedy, save_tiny_llama
+from tiny_decoders import DECODERS, save_decoder
+from tiny_models import assert_greedy, save_tiny_llama, save_tokenizer
 
 import frit
 
@@ -63,6 +66,34 @@ def test_lora_follows_peft(llama, data, tmp_path, device):
     reloaded = peft.AutoPeftModelForCausalLM.from_pretrained(tmp_path / "out")
     assert token_loss(reloaded, batches[0]).item() == pytest.approx(token_loss(theirs, batches[0]).item(), rel=1e-3)
     assert {path.name for path in (tmp_path / "out").iterdir()} == {"adapter_config.json", "adapter_model.safetensors"}
+
+
+@pytest.mark.parametrize("family", DECODERS)
+def test_each_familys_adapter_trains_and_opens_as_in_peft(tmp_path, family):
+    base, start, out = (tmp_path / name for name in ("base", "start", "out"))
+    calm = {"attn_pdrop": 0, "embd_pdrop": 0, "resid_pdrop": 0} if family == "gpt2" else {}
+    save_decoder(family, base, vocab_size=610, **calm)
+    save_tokenizer(base)
+    frit.models.Adapter(frit.models.load(base), rank=2).save(start, base)
+    theirs = peft.AutoPeftModelForCausalLM.from_pretrained(start, is_trainable=True, attn_implementation="eager")
+    texts = ["the quick fox", "a lazy dog", "you are helpful and quick"] * 4
+    sequences = [([*frit.llm.Tokenizer(base).encode(text), 2],) * 2 for text in texts]
+    data = write_lines(tmp_path / "text.jsonl", [{"text": text} for text in texts])
+    ours = losses_of(start, data, out, max_length=16, batch_size=2, lr=1e-2)
+    np.testing.assert_allclose(ours, reference_losses(theirs, batches_of(sequences, 16, 2), 1e-2), rtol=1e-3)
+    ids = sequences[2][0]
+    expected = theirs(torch.tensor([ids])).logits[0].detach()
+    np.testing.assert_allclose(frit.llm.load(out).logits(ids).numpy(), expected, atol=5e-3)
+    np.testing.assert_allclose(frit.models.load(out)(frit.asarray([ids])).logits[0].numpy(), expected, atol=5e-3)
+
+
+def test_an_adapter_trains_over_a_gguf_file(data, tmp_path):
+    model = save_decoder("llama", tmp_path / "base", vocab_size=610)
+    file = write_gguf(model, save_tokenizer(tmp_path / "base"), tmp_path / "model.gguf")
+    expected = losses_of(tmp_path / "base", data, tmp_path / "plain", lr=1e-2, batch_size=4)
+    assert losses_of(file, data, tmp_path / "out", lr=1e-2, batch_size=4) == pytest.approx(expected, rel=1e-3)
+    ours, plain = (frit.llm.load(tmp_path / name).logits([5, 6, 7]).numpy() for name in ("out", "plain"))
+    np.testing.assert_allclose(ours, plain, atol=1e-2)
 
 
 @pytest.mark.sweep
@@ -136,7 +167,7 @@ def test_a_run_fits_the_memory_that_it_has(llama, tmp_path):
         frit.set_memory_limit("cpu", limit and before + int(limit))
         frit.reset_peak_bytes()
         try:
-            losses = losses_of(llama, data, tmp_path / name, max_length=256, on_start=plans.append, lr=1e-2, **options)
+            losses = losses_of(llama, data, tmp_path / name, max_length=128, on_start=plans.append, lr=1e-2, **options)
         finally:
             frit.set_memory_limit("cpu", 0)
         return (plans[0].micro_batch_size, plans[0].gradient_checkpointing), losses, frit.stats().peak_bytes - before
@@ -147,8 +178,33 @@ def test_a_run_fits_the_memory_that_it_has(llama, tmp_path):
     assert fit[0] < 4 and losses == pytest.approx(expected, rel=1e-4)
     _, losses, _ = run("recomputed", batch_size=4, gradient_checkpointing=True)
     assert losses == pytest.approx(expected, rel=1e-4)
-    with pytest.raises(frit.OutOfMemory, match="1 x 256 tokens, even with gradient checkpointing"):
+    with pytest.raises(frit.OutOfMemory, match="1 x 128 tokens, even with gradient checkpointing"):
         run("none", 0.2 * peak)
+
+
+def peak_of(folder, **sizes):
+    """The bytes that a step over 4 bits takes beyond what it keeps, for one row of 1024 tokens."""
+    config = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "vocab_size": 1000} | sizes
+    CAUSAL.from_config(transformers.LlamaConfig(**config, num_attention_heads=2)).save_pretrained(folder)
+    save_tokenizer(folder)
+    data = write_lines(folder / "text.jsonl", [{"prompt": "a", "completion": " fox" * 2000}])
+    options = {"bits": 4, "rank": 1, "max_length": 1024, "gradient_checkpointing": True}
+    kept = []
+    losses_of(
+        folder, data, folder / "out", **options,
+        on_start=lambda _: frit.reset_peak_bytes(), on_epoch=lambda _: kept.append(frit.stats().bytes_in_use),
+    )  # fmt: skip
+    return frit.stats().peak_bytes - kept[0]
+
+
+def test_the_logits_are_never_held_whole(tmp_path):
+    assert peak_of(tmp_path, vocab_size=65536) < 0.3 * 4 * 1024 * 65536
+
+
+def test_a_further_layer_keeps_only_its_input(tmp_path):
+    sizes = {"hidden_size": 128, "intermediate_size": 2048}
+    few, many = (peak_of(tmp_path / str(layers), num_hidden_layers=layers, **sizes) for layers in (2, 5))
+    assert (many - few) / 3 < 1.5 * 4 * 1024 * 128  # Each of its large matrices is twice that input.
 
 
 def test_an_interrupted_run_goes_on(llama, data, tmp_path):
@@ -163,6 +219,13 @@ def test_an_interrupted_run_goes_on(llama, data, tmp_path):
         frit.models.finetune(llama, data, out, **options | {"lr": 0.5})
     with pytest.raises(frit.ValueError, match="whose data's checksum"):
         frit.models.finetune(llama, write_lines(tmp_path / "other.jsonl", CHATS[1:]), out, **options)
+
+    def interrupt(report):
+        steps.append(report)
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        frit.models.finetune(llama, data, out, on_log=interrupt, **options)
     second = frit.models.finetune(llama, data, out, on_log=steps.append, **options)
     assert [report.step for report in steps] == list(range(1, whole.steps + 1))
     assert second.history[-1] == pytest.approx(whole.history[-1])
@@ -187,6 +250,12 @@ def test_a_result_answers_as_it_has_learnt(llama, tmp_path):
     subprocess.run(["frit", "finetune", llama, "--data", data, "--out", out, *options], check=True, capture_output=True)
     chat = ["frit", "chat", out, "--temperature", "0", "--device", "cpu"]
     assert subprocess.check_output(chat, input="hello\n", text=True).strip() == "the lazy dog"
+    with frit.serve.Server(frit.llm.load(out), port=0) as server:
+        body = json.dumps({"messages": record["messages"][:1], "temperature": 0}).encode()
+        asked = urllib.request.Request(f"http://127.0.0.1:{server.port}/v1/chat/completions", body, {"Content-Type": "application/json"})
+        assert json.load(urllib.request.urlopen(asked))["choices"][0]["message"]["content"] == "the lazy dog"
+    subprocess.run(["frit", "quantize", out, tmp_path / "small"], check=True)
+    assert frit.llm.load(tmp_path / "small").chat(record["messages"][:1], temperature=0) == "the lazy dog"
     generated = frit.llm.load(out).generate([5, 6], max_new_tokens=4, temperature=0, ignore_eos=True)
     assert_greedy(peft.AutoPeftModelForCausalLM.from_pretrained(out), [5, 6], generated)
 
