@@ -39,7 +39,7 @@ ImageBatches::ImageBatches(const std::filesystem::path& folder, const LoadOption
     : processor_(utf8_name(folder)), device_(options.device.value_or(default_device())), dtype_(options.dtype) {
   const Config config(folder / "config.json");
   if (is_clip(config)) {
-    texts_.emplace(folder, options, std::nullopt);
+    texts_.emplace(ModelFiles(utf8_name(folder), options), options, std::nullopt);
     text_width_ = config.integer("projection_dim", 512);
   } else {
     model_ = load_folder(folder, options);
