@@ -100,7 +100,8 @@ def test_gradients_are_those_of_peft(llama, tmp_path, device):
     assert dict(adapter.named_parameters()).keys() == expected.keys()
     for name, parameter in adapter.named_parameters():
         assert_close(parameter.grad, expected[name], least_scale=10 * float(expected[name].abs().max()))
-    assert [name for name, parameter in model.named_parameters() if parameter.requires_grad] == ["model.norm.weight"]
+    trained = {name for name, parameter in model.named_parameters() if parameter.requires_grad}
+    assert "model.norm.weight" in trained and trained == {name for name in expected if "lora_" not in name}
 
 
 def test_a_quantized_model_takes_an_adapter(llama, tmp_path):
