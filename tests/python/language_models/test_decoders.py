@@ -11,8 +11,8 @@ import torch
 import transformers
 
 import frit
-from frit import nn
 from cuda_support import compiles
+from frit import nn
 from quant_reference import fake_quantized
 from support import assert_close, assert_equal, counting, sampled, to_frit
 from tiny_decoders import DECODERS, save_decoder
@@ -103,7 +103,9 @@ def quantize_blocks(reference, bits):
 @pytest.mark.parametrize(("family", "bits"), sampled([("gpt2", 8), ("mixtral", 4)], set(), software_only=True))
 def test_frozen_quantized_weights(device, tmp_path, family, bits):
     reference = quantize_blocks(save_decoder(family, tmp_path), bits)
-    model = frit.models.load(tmp_path, "cpu", bits=bits).to(device)  # Devices may break a tie between scales differently.
+    model = frit.models.load(tmp_path, "cpu", bits=bits).to(
+        device
+    )  # Devices may break a tie between scales differently.
     assert_same_step(model, reference, padded(9), is_quantized=True)
 
 
@@ -192,7 +194,9 @@ def test_a_training_step_is_one_plan(device, tmp_path, family):
 def test_the_text_model_of_a_gemma_with_images(tmp_path):
     text = save_decoder("gemma3_text", tmp_path / "text").config
     vision = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1}
-    reference = transformers.Gemma3ForConditionalGeneration(transformers.Gemma3Config(text_config=text, vision_config=vision))
+    reference = transformers.Gemma3ForConditionalGeneration(
+        transformers.Gemma3Config(text_config=text, vision_config=vision)
+    )
     reference.eval().save_pretrained(tmp_path)
     ids = padded()["input_ids"][:1]
     model = frit.models.load(tmp_path, architecture="Gemma3ForCausalLM")
@@ -204,7 +208,12 @@ def test_the_text_model_of_a_gemma_with_images(tmp_path):
 def test_export(tmp_path, family):
     reference, model = save_decoder(family, tmp_path), frit.models.load(tmp_path)
     ids = padded()["input_ids"]
-    frit.onnx.export(lambda x: model(x).logits, (to_frit(ids + 1),), tmp_path / "model.onnx", dynamic_batch=not hasattr(reference, "num_experts"))
+    frit.onnx.export(
+        lambda x: model(x).logits,
+        (to_frit(ids + 1),),
+        tmp_path / "model.onnx",
+        dynamic_batch=not hasattr(reference, "num_experts"),
+    )
     session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
     (logits,) = session.run(None, {session.get_inputs()[0].name: ids.numpy()})
     assert_close(frit.asarray(logits), reference(ids).logits, least_scale=5)
