@@ -49,7 +49,8 @@ void show_plan(const FinetunePlan& plan) {
   for (const std::string& label : plan.labels)
     show((&label == &plan.labels.front() ? "labels: " : ", ") + label + (&label == &plan.labels.back() ? "\n" : ""));
   if (plan.cut_examples > 0)
-    show(to_string(plan.cut_examples) + " examples are longer than --max-length and lose their end; the first is on line " +
+    show(to_string(plan.cut_examples) +
+         " examples are longer than --max-length and lose their end; the first is on line " +
          to_string(plan.first_cut_line) + "\n");
   show("training " + to_string(plan.trained_parameters) + " parameters: " + to_string(plan.steps) + " steps of " +
        to_string(plan.batch_size) + " rows, " + to_string(plan.micro_batch_size) + " at a time" +
@@ -91,9 +92,12 @@ void finetune(const Arguments& arguments, bool names_device) {
   };
   if (speaks) {
     options.on_log = [](const auto& report) { show_metrics("step " + std::to_string(report.step), report.metrics); };
-    options.on_epoch = [](const auto& report) { show_metrics("epoch " + std::to_string(report.epoch), report.metrics); };
+    options.on_epoch = [](const auto& report) {
+      show_metrics("epoch " + std::to_string(report.epoch), report.metrics);
+    };
   }
-  const bool is_done = !frit::models::finetune(arguments.model.name(), arguments.data, arguments.out, options).interrupted;
+  const bool is_done =
+      !frit::models::finetune(arguments.model.name(), arguments.data, arguments.out, options).interrupted;
   if (speaks) show(is_done ? "saved to " + arguments.out.string() + "\n" : "stopped; repeat the command to go on\n");
   if (!is_done) throw CLI::RuntimeError(interrupted_status);
 }
@@ -109,14 +113,16 @@ void add_finetune(CLI::App& app) {
   };
   arguments->model.add_to(command, "HuggingFaceTB/SmolLM2-135M-Instruct",
                           "To compute in; by default 16 bits with tensor cores, else float32");
-  command.add_option("--data", arguments->data, "JSON Lines of messages, prompt and completion, or text; or a CSV file")
+  command
+      .add_option("--data", arguments->data, "JSON Lines of messages, prompt and completion, or text; or a CSV file")
       ->required();
   command.add_option("--out", arguments->out, "A new or empty folder, or that of a run to go on with")->required();
   CLI::Option* const full = command.add_flag("--full", options.full, "Train all weights, in place of a LoRA adapter");
   full->excludes(
       command.add_option("--bits", options.bits, "Hold the frozen weights quantized")->check(CLI::IsMember({4, 8})),
       add("--rank", options.lora.rank, "The adapter's rank"),
-      command.add_option("--alpha", options.lora.alpha, "The adapter's scale times its rank; by default twice the rank"),
+      command.add_option("--alpha", options.lora.alpha,
+                         "The adapter's scale times its rank; by default twice the rank"),
       add("--dropout", options.lora.dropout, "Of the adapter's input"),
       command.add_option("--target-modules", options.lora.target_modules, "Such as q_proj,v_proj; by default all")
           ->delimiter(',')
@@ -127,13 +133,15 @@ void add_finetune(CLI::App& app) {
   add("--epochs", options.epochs, "Passes over the data");
   command.add_option("--lr", options.lr, "The peak learning rate; by default 2e-4, or with --full 2e-5");
   add("--batch-size", options.batch_size, "Rows in a step, over all ranks");
-  command.add_option("--max-length", options.max_length, "Tokens in a row; by default the longest example's, up to 2048");
+  command.add_option("--max-length", options.max_length,
+                     "Tokens in a row; by default the longest example's, up to 2048");
   add("--validation", options.validation, "The share of the examples to hold out");
   command.add_flag("!--no-shuffle", options.shuffle, "Keep the file's order, and hold out its last examples");
   add("--seed", options.seed, "Of the split, the order and new weights");
   command.add_option("--text-column", options.text_column, "By default 'text'");
   command.add_option("--label-column", options.label_column, "By default 'label'");
-  command.add_option("--memory", arguments->gigabytes, "The most GB of the device to use")->check(CLI::Range(1e-6, 1e6));
+  command.add_option("--memory", arguments->gigabytes, "The most GB of the device to use")
+      ->check(CLI::Range(1e-6, 1e6));
   command.add_option("--micro-batch-size", options.micro_batch_size, "Rows at a time; by default as many as fit");
   command.add_flag("--gradient-checkpointing,!--no-gradient-checkpointing", options.gradient_checkpointing,
                    "By default only if one row does not fit without it");

@@ -83,7 +83,9 @@ def serve(name: str, path: str, device: str) -> None:
         sys.exit(f"{name}: frit's first loss is {found}, and that of transformers {expected}")
     train(work.warm_up - 1)
     peak = torch.cuda.max_memory_allocated() if on_gpu else resident_bytes("VmHWM") - at_start
-    print(json.dumps({"library": "transformers with PEFT", "version": peft.__version__, "peak_bytes": peak}), flush=True)
+    print(
+        json.dumps({"library": "transformers with PEFT", "version": peft.__version__, "peak_bytes": peak}), flush=True
+    )
     while sys.stdin.readline() == "\n":
         started = time.perf_counter()
         train(work.block)

@@ -12,9 +12,19 @@ from ._text_models import Classifier, Embedder, Prediction
 from .nn._native import NativeLayer, NativeModule
 
 __all__ = [
-    "Adapter", "FinetunePlan", "finetune",
-    "BasicBlock", "Bottleneck", "Classifier", "Embedder", "Model", "ModelOutput", "Prediction", "ResNet",
-    "load", "resnet",
+    "Adapter",
+    "BasicBlock",
+    "Bottleneck",
+    "Classifier",
+    "Embedder",
+    "FinetunePlan",
+    "Model",
+    "ModelOutput",
+    "Prediction",
+    "ResNet",
+    "finetune",
+    "load",
+    "resnet",
 ]  # fmt: skip
 
 

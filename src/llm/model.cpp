@@ -24,7 +24,8 @@ void check_tokens(const char* operation, const Tokens& ids, const Decoder& decod
 Model load(const std::string& name, const LoadOptions& options) {
   const models::ModelFiles files(name, options.download);
   const std::filesystem::path& folder = files.base;
-  Model::Parts parts{name, Decoder(folder, options.device.value_or(default_device()), options.dtype, files.stored_adapter()),
+  Model::Parts parts{name,
+                     Decoder(folder, options.device.value_or(default_device()), options.dtype, files.stored_adapter()),
                      read_end_tokens(folder)};
   try {
     parts.tokenizer.emplace(files.tokenizer);

@@ -23,7 +23,7 @@ struct FinetunePlan {
   bool gradient_checkpointing = false;
   std::int64_t trained_parameters = 0;
   std::int64_t steps = 0;
-  bool resumes = false;  ///< It goes on from a checkpoint.
+  bool resumes = false;                  ///< It goes on from a checkpoint.
   std::vector<std::string> labels = {};  ///< A classifier's, in the order of its outputs.
 };
 

@@ -3,8 +3,8 @@
 #include <nanobind/stl/function.h>
 #include <nanobind/stl/map.h>
 
-#include <frit/nn/summary.hpp>
 #include <frit/models/finetune.hpp>
+#include <frit/nn/summary.hpp>
 #include <frit/ops/creation.hpp>
 #include <future>
 
@@ -63,8 +63,8 @@ void bind_adapter(nb::module_& m) {
   using Names = std::vector<std::string>;
   using Variables = std::map<std::string, Parameter>;
   nb::class_<LoraOptions>(m, "LoraOptions")
-      .def(nb::init<std::int64_t, std::optional<double>, double, Names, Names>(), nb::arg(), nb::arg().none(), nb::arg(),
-           nb::arg(), nb::arg());
+      .def(nb::init<std::int64_t, std::optional<double>, double, Names, Names>(), nb::arg(), nb::arg().none(),
+           nb::arg(), nb::arg(), nb::arg());
   nb::class_<Adapter>(m, "Adapter")
       .def("__init__",
            [](Adapter* self, const std::string& config, Variables variables, const LoraOptions& options) {
@@ -125,9 +125,10 @@ void bind_finetuning(nb::module_& m) {
                        const std::function<void(NamedParameters)>& parallelize) {
     options.on_start = [&](const FinetunePlan& plan) {
       const nb::gil_scoped_acquire running;
-      on_start(nb::make_tuple(plan.examples, plan.validation_examples, plan.cut_examples, plan.first_cut_line, plan.rows,
-                              plan.row_length, plan.batch_size, plan.micro_batch_size, plan.gradient_checkpointing,
-                              plan.trained_parameters, plan.steps, plan.resumes, plan.labels));
+      on_start(nb::make_tuple(plan.examples, plan.validation_examples, plan.cut_examples, plan.first_cut_line,
+                              plan.rows, plan.row_length, plan.batch_size, plan.micro_batch_size,
+                              plan.gradient_checkpointing, plan.trained_parameters, plan.steps, plan.resumes,
+                              plan.labels));
     };
     options.on_log = reporting_to(on_log);
     options.on_epoch = reporting_to(on_epoch);

@@ -49,7 +49,8 @@ class ClassificationTask final : public Task {
   }
 
   // A batch is padded to a power of two, so a run has few shapes.
-  [[nodiscard]] BatchLoss loss(Model& model, const std::vector<Parameter>& trained, std::span<const std::int64_t> rows, std::int64_t size) const override {
+  [[nodiscard]] BatchLoss loss(Model& model, const std::vector<Parameter>& trained, std::span<const std::int64_t> rows,
+                               std::int64_t size) const override {
     const Device device = trained[0].device();
     std::vector<llm::Encoding> batch(size, rows_[rows[0]]);
     std::vector<std::int64_t> classes(size, CrossEntropyOptions().ignore_index);

@@ -18,7 +18,8 @@ std::vector<std::string> CsvReader::next_row() {
 
 std::string CsvReader::next_cell() {
   const std::size_t start = rest_.find_first_not_of(' ');
-  if (start == std::string_view::npos || rest_[start] != '"') return std::string(take_until(std::string{delimiter_, '\n'}));
+  if (start == std::string_view::npos || rest_[start] != '"')
+    return std::string(take_until(std::string{delimiter_, '\n'}));
   rest_.remove_prefix(start + 1);
   std::string cell;
   while (true) {

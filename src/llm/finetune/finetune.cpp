@@ -229,7 +229,8 @@ class Run {
 
 }  // namespace
 
-FitResult finetune(const std::string& model, const fs::path& data, const fs::path& out, const FinetuneOptions& options) {
+FitResult finetune(const std::string& model, const fs::path& data, const fs::path& out,
+                   const FinetuneOptions& options) {
   check(options);
   return Run(model, data, out, options).train();
 }

@@ -50,13 +50,15 @@ void check_numbers(const std::filesystem::path& path, const std::vector<std::str
   const auto is_word = [](const std::string& label) { return !number_in(label) && !number_in(label.substr(0, 1)); };
   const auto word = std::ranges::find_if(given, is_word);
   if (word != given.end() && 2 * std::ranges::count_if(given, is_word) < std::ssize(given))
-    refuse_line(path, lines[word - given.begin()],
-                text("its label is ", llm::shown(*word), ", and most are numbers; give it one too, or remove the line"));
+    refuse_line(
+        path, lines[word - given.begin()],
+        text("its label is ", llm::shown(*word), ", and most are numbers; give it one too, or remove the line"));
 }
 
 // Without a name, it is one of the usual ones, or the only field beside the label.
 const Json& text_of(const Json& record, const std::string& text_field, const std::string& label_field) {
-  for (const std::string& name : text_field.empty() ? std::vector<std::string>{"text", "sentence"} : std::vector{text_field}) {
+  for (const std::string& name :
+       text_field.empty() ? std::vector<std::string>{"text", "sentence"} : std::vector{text_field}) {
     if (record.contains(name)) return record[name];
   }
   if (!text_field.empty() || record.size() != 2)

@@ -54,13 +54,15 @@ class LanguageTask final : public Task {
   }
 
   // Only the positions that predict a target go through the head.
-  [[nodiscard]] BatchLoss loss(Model& model, const std::vector<Parameter>& trained, std::span<const std::int64_t> rows, std::int64_t size) const override {
+  [[nodiscard]] BatchLoss loss(Model& model, const std::vector<Parameter>& trained, std::span<const std::int64_t> rows,
+                               std::int64_t size) const override {
     const Device device = trained[0].device();
     const std::int64_t length = plan.row_length;
     std::vector<std::int64_t> ids(size * length), positions(size * length), places, targets;
     for (std::int64_t row = 0; row < size; ++row) {
       std::int64_t at = row * length;
-      for (const Sequence& sequence : row < std::ssize(rows) ? std::span(rows_[rows[row]]) : std::span<const Sequence>()) {
+      for (const Sequence& sequence :
+           row < std::ssize(rows) ? std::span(rows_[rows[row]]) : std::span<const Sequence>()) {
         for (std::int64_t i = 0; i < std::ssize(sequence.ids); ++i, ++at) {
           ids[at] = sequence.ids[i];
           positions[at] = i;

@@ -39,7 +39,8 @@ std::string from_utf16(const fs::path& path, std::string_view bytes, bool is_big
 // UTF-8 whose lines end in \n.
 std::string read_lines(const fs::path& path) {
   std::string bytes = llm::read_text_file(path);
-  if (bytes.starts_with("\xff\xfe") || bytes.starts_with("\xfe\xff")) bytes = from_utf16(path, bytes, bytes[0] == '\xfe');
+  if (bytes.starts_with("\xff\xfe") || bytes.starts_with("\xfe\xff"))
+    bytes = from_utf16(path, bytes, bytes[0] == '\xfe');
   std::string contents;
   contents.reserve(bytes.size());
   for (std::size_t i = 0; i < bytes.size(); ++i) {
@@ -61,7 +62,8 @@ Json json_record(std::string_view line) {
     parsed = Json::parse(line);
   } catch (const Json::exception& error) {
     std::string_view reason = error.what();
-    if (const std::size_t column = reason.find("column"); column != std::string_view::npos) reason.remove_prefix(column);
+    if (const std::size_t column = reason.find("column"); column != std::string_view::npos)
+      reason.remove_prefix(column);
     std::string start(reason.substr(0, std::min<std::size_t>(reason.find("; last read"), 160)));
     fail<ValueError>("it is not a whole JSON object (", without_controls(llm::take_characters(start)),
                      "); each line must hold one, unless the file's name ends in .csv or .tsv");
@@ -69,7 +71,8 @@ Json json_record(std::string_view line) {
   if (!parsed.is_object()) fail<ValueError>("it is a JSON ", parsed.type_name(), ", and each line must be one object");
   Json record = Json::object();
   for (const auto& [key, value] : parsed.items()) {
-    if (!record.emplace(field_name(key), std::move(value)).second) fail<ValueError>("it has ", llm::shown(key), " twice");
+    if (!record.emplace(field_name(key), std::move(value)).second)
+      fail<ValueError>("it has ", llm::shown(key), " twice");
   }
   return record;
 }
@@ -125,8 +128,8 @@ void read_table(std::string_view rest, std::int64_t& line, const std::vector<std
       if (i < header.size() && !header[i].empty()) {
         record[header[i]] = std::move(cells[i]);
       } else if (i > 0 && !is_blank(cells[i])) {  // pandas gives its index, which comes first, no name.
-        fail<ValueError>("cell ", i + 1, " has no column in the header; put a text with ",
-                         llm::shown({&delimiter, 1}), " in double quotes");
+        fail<ValueError>("cell ", i + 1, " has no column in the header; put a text with ", llm::shown({&delimiter, 1}),
+                         " in double quotes");
       }
     }
     visit(record, line);

@@ -166,8 +166,9 @@ std::vector<TokenizedExample> read_sequences(const std::filesystem::path& path, 
                                              std::int64_t max_length) {
   std::vector<Example> examples;
   const auto key_fields = text_field.empty() ? std::vector<std::string>{"prompt", "text"} : std::vector{text_field};
-  read_records(path, key_fields,
-               [&](const Json& record, std::int64_t line) { examples.push_back(example_of(record, line, text_field)); });
+  read_records(path, key_fields, [&](const Json& record, std::int64_t line) {
+    examples.push_back(example_of(record, line, text_field));
+  });
   const Encoder encode(tokenizer, end_tokens, max_length);
   std::vector<TokenizedExample> tokenized(examples.size());
   llm::encode_rows(examples.size(), std::filesystem::file_size(path), [&](std::size_t i) {

@@ -16,7 +16,8 @@ class Task {
   virtual ~Task() = default;
 
   // Fills the batch up to `size` rows, so that a short one has the usual shape.
-  [[nodiscard]] virtual BatchLoss loss(Model& model, const std::vector<Parameter>& trained, std::span<const std::int64_t> rows, std::int64_t size) const = 0;
+  [[nodiscard]] virtual BatchLoss loss(Model& model, const std::vector<Parameter>& trained,
+                                       std::span<const std::int64_t> rows, std::int64_t size) const = 0;
 
   FinetunePlan plan;  // Its figures on the data.
   std::int64_t validation_rows = 0;

@@ -18,11 +18,12 @@ std::int64_t rows_in_a_slice(std::int64_t vocabulary, Device device) {
 }  // namespace
 
 // The gradients of a slice are found right after its loss, so its logits are neither kept nor computed twice.
-Tensor summed_token_loss(Model& model, const std::vector<Parameter>& trained, const Inputs& inputs, const Tensor& places,
-                         const Tensor& targets) {
+Tensor summed_token_loss(Model& model, const std::vector<Parameter>& trained, const Inputs& inputs,
+                         const Tensor& places, const Tensor& targets) {
   auto& causal = dynamic_cast<CausalModel&>(model);
   const Tensor last_states = causal.base()(inputs).last_hidden_state;
-  const Tensor states = embedding(places, flatten(last_states.to(autocast_dtype().value_or(last_states.dtype())), 0, 1));
+  const Tensor states =
+      embedding(places, flatten(last_states.to(autocast_dtype().value_or(last_states.dtype())), 0, 1));
   const bool learns = is_grad_enabled();
   Tensors sources{Tensor()};  // A slice, and then the parameters.
   sources.insert(sources.end(), trained.begin(), trained.end());

@@ -46,7 +46,8 @@ class PagedStep final : public models::AttentionCache {
 }  // namespace
 
 struct Decoder::Network {
-  Network(const std::filesystem::path& folder, Device place, std::optional<DType> dtype, const models::StoredAdapter* adapter)
+  Network(const std::filesystem::path& folder, Device place, std::optional<DType> dtype,
+          const models::StoredAdapter* adapter)
       : served(models::load_for_serving(folder, place, dtype, adapter)),
         config(served.model->base().layout()),
         layout{config.key_heads, config.head_size,
@@ -84,7 +85,8 @@ struct Decoder::Network {
   std::vector<std::int64_t> short_lengths;
 };
 
-Decoder::Decoder(const std::filesystem::path& folder, Device device, std::optional<DType> dtype, const models::StoredAdapter* adapter)
+Decoder::Decoder(const std::filesystem::path& folder, Device device, std::optional<DType> dtype,
+                 const models::StoredAdapter* adapter)
     : network_(std::make_shared<Network>(folder, device, dtype, adapter)) {}
 
 Device Decoder::device() const { return network_->device; }

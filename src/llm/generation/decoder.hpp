@@ -38,7 +38,8 @@ class Decoder {
  public:
   // Reads config.json and the weights, quantized or not. Without `dtype` it computes in float32 without tensor cores,
   // and with them in the stored dtype.
-  Decoder(const std::filesystem::path& folder, Device device, std::optional<DType> dtype, const models::StoredAdapter* adapter);
+  Decoder(const std::filesystem::path& folder, Device device, std::optional<DType> dtype,
+          const models::StoredAdapter* adapter);
 
   [[nodiscard]] Device device() const;
   [[nodiscard]] std::int64_t vocabulary() const;

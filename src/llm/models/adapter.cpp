@@ -41,7 +41,9 @@ class LinearLayers final : nn::MemberVisitor {
   void visit(std::string_view name, nn::Module& child) override {
     const std::string path = text(prefix_, name);
     // In transformers, neither these nor a router are linear layers.
-    if (dynamic_cast<QuantizedEmbedding*>(&child) != nullptr || is_inside(path, "experts") || is_named(path, "mlp.gate")) return;
+    if (dynamic_cast<QuantizedEmbedding*>(&child) != nullptr || is_inside(path, "experts") ||
+        is_named(path, "mlp.gate"))
+      return;
     if (const auto* const plain = dynamic_cast<nn::Linear*>(&child)) {
       found_[path] = {&child, plain->weight.shape()[1], plain->weight.shape()[0], plain->weight.device()};
     } else if (const auto* const turned = dynamic_cast<Conv1D*>(&child)) {
@@ -122,7 +124,8 @@ struct Adapter::Factors {
 };
 
 Adapter::Adapter(Model& model, const LoraOptions& options) : labels_(labels_of(model)) {
-  if (options.rank < 1 || options.rank > 4096) fail<ValueError>("Adapter: rank must be from 1 to 4096, not ", options.rank);
+  if (options.rank < 1 || options.rank > 4096)
+    fail<ValueError>("Adapter: rank must be from 1 to 4096, not ", options.rank);
   const double alpha = options.alpha.value_or(2 * options.rank);
   if (!std::isfinite(alpha) || alpha <= 0) fail<ValueError>("Adapter: alpha must be a positive number, not ", alpha);
   if (std::isnan(options.dropout) || options.dropout < 0 || options.dropout >= 1)

@@ -133,7 +133,8 @@ void check_modules_are_known(const std::string& name, const fs::path& folder, hu
 
 struct Embedder::Parts {
   Parts(const ModelFiles& files, const LoadOptions& options)
-      : recipe(llm::is_file(files.tokenizer / "modules.json") ? files.tokenizer : files.base), batches(files, options, recipe.max_length) {
+      : recipe(llm::is_file(files.tokenizer / "modules.json") ? files.tokenizer : files.base),
+        batches(files, options, recipe.max_length) {
     const Tensor token = zeros({1, 1}, {int64, options.device});
     dimension = batches.model()({token}).last_hidden_state.size(-1) * std::ssize(recipe.poolings);  // It never runs.
   }

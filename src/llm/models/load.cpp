@@ -159,7 +159,8 @@ std::unique_ptr<Model> load_folder(const fs::path& folder, const LoadOptions& op
   const Config stored(folder / "config.json");
   Config config = with_options(stored, options, labels);
   const Architecture architecture = find_architecture(config.architecture(), config);
-  if (architecture.family->decoder_layout != nullptr) return load_decoder(folder, config, architecture, options, decoder_adapter);
+  if (architecture.family->decoder_layout != nullptr)
+    return load_decoder(folder, config, architecture, options, decoder_adapter);
   if (options.quantization)
     fail<ValueError>("load: only decoders can be quantized, and ", architecture.name(), " is none");
   build(config);  // A model that cannot run is refused before its weights are read.

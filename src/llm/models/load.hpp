@@ -15,7 +15,8 @@ std::filesystem::path folder_of(const std::string& name, const LoadOptions& opti
 Config with_options(const Config& stored, const LoadOptions& options, const std::vector<std::string>& labels = {});
 
 std::unique_ptr<Model> load_folder(const std::filesystem::path& folder, const LoadOptions& options,
-                                   const std::vector<std::string>& labels = {}, const StoredAdapter* decoder_adapter = nullptr);
+                                   const std::vector<std::string>& labels = {},
+                                   const StoredAdapter* decoder_adapter = nullptr);
 
 // An entry of sentence-transformers' modules.json.
 struct SentenceModule {

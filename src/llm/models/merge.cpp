@@ -97,7 +97,8 @@ void merge(const StoredAdapter& adapter, const Config& trained, const Config& st
     eval(*weight);
   }
 
-  const bool files_have_head = stored.architecture().ends_with(of_model.task) && stored.labels().size() == own.labels().size();
+  const bool files_have_head =
+      stored.architecture().ends_with(of_model.task) && stored.labels().size() == own.labels().size();
   if (!has_same_head || files_have_head) return;
   for (const auto& [name, variable] : variables) {
     if (!name.starts_with(base) && !adapter.whole.contains(name))

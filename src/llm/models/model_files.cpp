@@ -34,7 +34,8 @@ ModelFiles::ModelFiles(const std::string& name, const LoadOptions& options)
     return folder_of(base_name, of_base);
   });
   if (llm::is_file(base / adapter_config_file))
-    fail<FileError>(llm::quoted_path(base), " has both weights and an adapter; move the adapter to a folder of its own");
+    fail<FileError>(llm::quoted_path(base),
+                    " has both weights and an adapter; move the adapter to a folder of its own");
 }
 
 ModelFiles::ModelFiles(const std::string& name, const hub::DownloadOptions& options)

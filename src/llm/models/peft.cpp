@@ -19,12 +19,29 @@ constexpr std::string_view key_prefix = "base_model.model.";
 constexpr std::string_view wrapped = ".base_layer";  // Comes before the parameters that an adapted layer had itself.
 
 // These are followed, or have no bearing on a stored adapter's results. Any other must be off.
-constexpr auto known_settings = std::to_array<std::string_view>(
-    {"peft_type",      "peft_version",     "task_type",       "auto_mapping",    "base_model_name_or_path",
-     "revision",       "inference_mode",   "r",               "rank_pattern",    "lora_alpha",
-     "lora_dropout",   "use_rslora",       "target_modules",  "exclude_modules", "layers_to_transform",
-     "layers_pattern", "modules_to_save",  "bias",            "fan_in_fan_out",  "init_lora_weights",
-     "megatron_core",  "qalora_group_size", "eva_config"});
+constexpr auto known_settings = std::to_array<std::string_view>({"peft_type",
+                                                                 "peft_version",
+                                                                 "task_type",
+                                                                 "auto_mapping",
+                                                                 "base_model_name_or_path",
+                                                                 "revision",
+                                                                 "inference_mode",
+                                                                 "r",
+                                                                 "rank_pattern",
+                                                                 "lora_alpha",
+                                                                 "lora_dropout",
+                                                                 "use_rslora",
+                                                                 "target_modules",
+                                                                 "exclude_modules",
+                                                                 "layers_to_transform",
+                                                                 "layers_pattern",
+                                                                 "modules_to_save",
+                                                                 "bias",
+                                                                 "fan_in_fan_out",
+                                                                 "init_lora_weights",
+                                                                 "megatron_core",
+                                                                 "qalora_group_size",
+                                                                 "eva_config"});
 
 struct Task {
   std::string_view task_type, ending;
@@ -58,7 +75,8 @@ std::vector<std::string> labels_in(const fs::path& weights) {
 bool is_adapter(const fs::path& folder) {
   constexpr std::array own_weights{"model.safetensors", "model.safetensors.index.json", "pytorch_model.bin",
                                    "pytorch_model.bin.index.json"};
-  return llm::is_file(folder / adapter_config_file) && std::ranges::none_of(own_weights, [&](const char* name) { return llm::is_file(folder / name); });
+  return llm::is_file(folder / adapter_config_file) &&
+         std::ranges::none_of(own_weights, [&](const char* name) { return llm::is_file(folder / name); });
 }
 
 std::string lasting_name(const std::string& model) {

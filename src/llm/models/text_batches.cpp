@@ -51,8 +51,7 @@ std::vector<Batch> batches_of(const std::vector<std::int64_t>& lengths, std::int
 
 }  // namespace
 
-TextBatches::TextBatches(const ModelFiles& files, const LoadOptions& options,
-                         std::optional<std::int64_t> max_length)
+TextBatches::TextBatches(const ModelFiles& files, const LoadOptions& options, std::optional<std::int64_t> max_length)
     : tokenizer_(files.tokenizer),
       model_(files.load(options)),
       device_(options.device.value_or(default_device())),

@@ -7,11 +7,27 @@ import torch
 
 import frit
 
-WORDS = "the quick brown fox doesn't jump over a lazy dog's back and you are helpful".split()
+SENTENCE = "the quick brown fox doesn't jump over a lazy dog's back and you are helpful"
+    "the",
+    "quick",
+    "brown",
+    "fox",
+    "doesn't",
+    "jump",
+    "over",
+    "a",
+    "lazy",
+    "dog's",
+    "back",
+    "and",
+    "you",
+    "are",
+    "helpful",
+]
 
 
 def sentence(draw, most=12):
-    return " ".join(draw.choices(WORDS, k=draw.randint(2, most)))
+    return " ".join(draw.choices(SENTENCE.split(), k=draw.randint(2, most)))
 
 
 def chats(count, most=12):

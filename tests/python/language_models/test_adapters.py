@@ -9,11 +9,11 @@ import pytest
 import torch
 import transformers
 from safetensors.torch import load_file, save_file
+
+import frit
 from support import assert_close
 from tiny_encoders import save_encoder, save_modules, save_tokenizer
 from tiny_models import assert_greedy, save_tiny_llama
-
-import frit
 
 IDS = [[0, 7, 9, 12, 5, 2], [0, 21, 4, 4, 29, 2]]
 CLASSIFIER = transformers.AutoModelForSequenceClassification
@@ -114,7 +114,9 @@ def test_a_quantized_model_takes_an_adapter(llama, tmp_path):
     optimizer.step()
     adapter.save(tmp_path / "adapter", tmp_path / "base")
     assert abs(logits_of(model) - before).max() > 0.1
-    np.testing.assert_allclose(logits_of(frit.models.load(tmp_path / "adapter")).numpy(), logits_of(model).numpy(), atol=2e-3)
+    np.testing.assert_allclose(
+        logits_of(frit.models.load(tmp_path / "adapter")).numpy(), logits_of(model).numpy(), atol=2e-3
+    )
 
 
 def test_trained_biases_go_back_to_peft(bert, tmp_path):

@@ -10,18 +10,18 @@ import urllib.request
 import numpy as np
 import peft
 import pytest
-import tiny_encoders
 import torch
 import transformers
+from safetensors.torch import load_file
+
+import frit
+import tiny_encoders
 from finetune_support import batches_of, chat_tokens, chats, losses_of, reference_losses, token_loss, write_lines
 from gguf_files import write_gguf
 from ranks_support import launch
-from safetensors.torch import load_file
 from support import counting
 from tiny_decoders import DECODERS, save_decoder
 from tiny_models import assert_greedy, save_tiny_llama, save_tokenizer
-
-import frit
 
 CAUSAL = transformers.AutoModelForCausalLM
 CHATS = chats(24)
@@ -252,7 +252,9 @@ def test_a_result_answers_as_it_has_learnt(llama, tmp_path):
     assert subprocess.check_output(chat, input="hello\n", text=True).strip() == "the lazy dog"
     with frit.serve.Server(frit.llm.load(out), port=0) as server:
         body = json.dumps({"messages": record["messages"][:1], "temperature": 0}).encode()
-        asked = urllib.request.Request(f"http://127.0.0.1:{server.port}/v1/chat/completions", body, {"Content-Type": "application/json"})
+        asked = urllib.request.Request(
+            f"http://127.0.0.1:{server.port}/v1/chat/completions", body, {"Content-Type": "application/json"}
+        )
         assert json.load(urllib.request.urlopen(asked))["choices"][0]["message"]["content"] == "the lazy dog"
     subprocess.run(["frit", "quantize", out, tmp_path / "small"], check=True)
     assert frit.llm.load(tmp_path / "small").chat(record["messages"][:1], temperature=0) == "the lazy dog"
@@ -266,7 +268,9 @@ def test_two_ranks_train_as_one_does(llama, data, tmp_path, interface):
     alone = frit.models.finetune(llama, data, tmp_path / "one", **options)
     if interface == "python":
         names = ", ".join(repr(str(path)) for path in (llama, data, tmp_path / "two"))
-        done = launch(2, sys.executable, "-c", f"import frit; frit.models.finetune({names}, data_parallel=True, **{options})")
+        done = launch(
+            2, sys.executable, "-c", f"import frit; frit.models.finetune({names}, data_parallel=True, **{options})"
+        )
     else:
         flags = [f"--{name.replace('_', '-')}={value}" for name, value in options.items()]
         done = launch(2, "frit", "finetune", llama, "--data", data, "--out", tmp_path / "two", "--device=cpu", *flags)
@@ -301,7 +305,9 @@ def test_a_classifier_follows_transformers(tmp_path, device, full):
         ids, mask = (torch.tensor([getattr(row, name) for row in encoded]) for name in ("ids", "attention_mask"))
         return model(input_ids=ids, attention_mask=mask, labels=torch.tensor([label for _, label in batch]))
 
-    ours = losses_of(base if full else start, tmp_path / "data.csv", out, full=full, batch_size=4, lr=1e-2, device=device)
+    ours = losses_of(
+        base if full else start, tmp_path / "data.csv", out, full=full, batch_size=4, lr=1e-2, device=device
+    )
     batches = [rows[i : i + 4] for i in range(0, 14, 4)]
     np.testing.assert_allclose(ours, reference_losses(theirs, batches, 1e-2, lambda *a: run(*a).loss), rtol=1e-3)
     classifier = frit.models.Classifier(out)

@@ -3,12 +3,12 @@
 import json
 
 import pytest
-import tiny_encoders
 import transformers
-from finetune_support import chat_tokens, chats, losses_of, token_loss, write_lines
-from tiny_models import CHATML, save_tiny_llama, save_tokenizer
 
 import frit
+import tiny_encoders
+from finetune_support import chat_tokens, chats, losses_of, token_loss, write_lines
+from tiny_models import CHATML, save_tiny_llama, save_tokenizer
 
 USER, ANSWER = {"role": "user", "content": "hello there"}, {"role": "assistant", "content": "the lazy dog"}
 GOOD = json.dumps({"messages": [USER, ANSWER]})
@@ -88,7 +88,9 @@ def test_a_template_that_rewrites_earlier_turns(tmp_path):
     thinking = "('so ' if loop.last and m.role == 'assistant' else '') + m.content"
     save_tokenizer(tmp_path, template=CHATML.replace("m.content", thinking))
     tokenizer, messages = transformers.AutoTokenizer.from_pretrained(tmp_path), [USER, ANSWER, USER, ANSWER]
-    prompts = [tokenizer.apply_chat_template(messages[:n], add_generation_prompt=True, return_dict=False) for n in (1, 3)]
+    prompts = [
+        tokenizer.apply_chat_template(messages[:n], add_generation_prompt=True, return_dict=False) for n in (1, 3)
+    ]
     sequences = [answered(prompt, [*llama.encode("so the lazy dog"), 2]) for prompt in prompts]
     llama.assert_reads(write_lines(tmp_path / "a.jsonl", [{"messages": messages}]), sequences)
 

@@ -85,7 +85,8 @@ std::unique_ptr<Model> load_decoder(const fs::path& folder, const Config& config
               {device, options.dtype, options.quantization});
 }
 
-ServedModel load_for_serving(const fs::path& folder, Device device, std::optional<DType> dtype, const StoredAdapter* adapter) {
+ServedModel load_for_serving(const fs::path& folder, Device device, std::optional<DType> dtype,
+                             const StoredAdapter* adapter) {
   if (dtype && dtype != float32 && dtype != float16 && dtype != bfloat16)
     fail<DTypeError>("a language model computes in float32, float16 or bfloat16, not ", *dtype);
   const DecoderLayout layout = read_serving_layout(folder);
