@@ -8,22 +8,6 @@ import torch
 import frit
 
 SENTENCE = "the quick brown fox doesn't jump over a lazy dog's back and you are helpful"
-    "the",
-    "quick",
-    "brown",
-    "fox",
-    "doesn't",
-    "jump",
-    "over",
-    "a",
-    "lazy",
-    "dog's",
-    "back",
-    "and",
-    "you",
-    "are",
-    "helpful",
-]
 
 
 def sentence(draw, most=12):

@@ -85,6 +85,7 @@ def test_a_classifiers_adapter_goes_both_ways(tmp_path, family):
     assert_close(logits_of(frit.models.load(second)), logits_of(theirs), least_scale=3)
 
 
+@pytest.mark.sweep(software_only=True)
 def test_gradients_are_those_of_peft(llama, tmp_path, device):
     settings = {"task_type": "CAUSAL_LM", "target_modules": "all-linear", "modules_to_save": ["norm"], "r": 4}
     theirs = peft_adapter(llama, tmp_path, transformers.AutoModelForCausalLM, settings)

@@ -286,6 +286,7 @@ def test_only_the_module_for_ranks_links_mpi():
     assert "libfrit_llm" in libraries and "libmpi" not in libraries
 
 
+@pytest.mark.sweep(software_only=True)
 @pytest.mark.parametrize("full", [False, True])
 def test_a_classifier_follows_transformers(tmp_path, device, full):
     base, start, out = (tmp_path / name for name in ("base", "start", "out"))
