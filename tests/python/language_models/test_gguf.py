@@ -3,6 +3,7 @@
 import json
 import pickle
 import subprocess
+import unicodedata
 from pydoc_data.topics import topics
 
 import gguf
@@ -65,9 +66,11 @@ def test_each_architecture(device, tmp_path, family):
     np.testing.assert_allclose(logits[0, -1].detach().numpy(), expected, rtol=0, atol=tolerance)
 
 
-@pytest.mark.parametrize("form", sampled(["Q4_K_M", "Q5_K_M", "Q8_0", "Q4_0", "F16", "BF16"], set(), software_only=True))
+@pytest.mark.parametrize(
+    "form", sampled(["Q4_K_M", "Q5_K_M", "Q8_0", "Q4_0", "F16", "BF16"], set(), software_only=True)
+)
 def test_each_kind_of_file(device, wide, form):
-    """llama.cpp rounds the inputs of its quantized matmuls to 8 bits, so the close reference has the weights as floats."""
+    """llama.cpp rounds the inputs of its quantized matmuls to 8 bits, so the close reference has float weights."""
     path = requantized(wide, form)
     _, exact = assert_logits(path, requantized(path, "F32"), 1e-3)
     assert abs(last_logits(path, PROMPT)[1] - exact).max() < 0.1
@@ -105,7 +108,7 @@ def test_weights_keep_their_values(device, wide, form):
     assert work.cpu_fallbacks == 0
 
 
-@pytest.mark.parametrize("form", sampled(FORMS, {0, 1}))
+@pytest.mark.parametrize("form", sampled(FORMS, {0}))
 def test_cuda_kernels_compile(wide, form):
     layer, _ = stored_matrix(wide, form)
     compiles(lambda: [layer(frit.ones((1, 256))), layer(frit.ones((20, 256), dtype=frit.bfloat16))])
@@ -120,6 +123,8 @@ def test_tokenizers(tmp_path, pre):
     add_tokenizer(writer, make_tokenizer(TOKENIZERS.get(pre, "llama3")) if pre else gemma(), pre)
     finish(writer)
     plain = "".join(CORPUS[:4]) + "".join(" " * count + "HTTPServer's" for count in range(12)) + topics["if"]
+    if pre == "tekken":  # llama.cpp cuts words at combining marks, where Mistral's own pattern does not.
+        plain = "".join(letter for letter in plain if not unicodedata.category(letter).startswith("M"))
     (tmp_path / "text").write_bytes((text := f"{plain}<|im_end|> a<|im_start|>b<tool_call>").encode())
     expected = llama_cpp("tokenize", "-m", path, "-f", tmp_path / "text", "--ids", "--no-escape", "--log-disable")
     tokenizer = frit.llm.Tokenizer(path)
@@ -134,7 +139,7 @@ def test_the_programs_open_a_file_in_parts(wide, tmp_path):
     prompt = frit.llm.Tokenizer(wide).apply_chat_template([{"role": "user", "content": "hello"}])
     assert frit.llm.Tokenizer(wide).decode(prompt) == "<|im_start|>user\nhello<|im_end|>\n"
     assert frit.llm.load(first).chat([{"role": "user", "content": "hello"}], max_new_tokens=4) == expected
-    assert frit.llm.load(first).eos_token_ids == [0, 2]
+    assert frit.llm.load(first).eos_token_ids == (0, 2)
     command = ["frit", "generate", "--device", "cpu", "--prompt", "hello", "--max-new-tokens", "4"]
     outputs = [subprocess.run([*command, path], capture_output=True) for path in (wide, first, second)]
     assert outputs[0].stdout == outputs[1].stdout and outputs[0].stdout.strip()
