@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, NoReturn, Self
 
 from . import _core, _errors
@@ -106,10 +106,10 @@ class FinetunePlan(NamedTuple):
     labels: list[str]
 
 
-def _reporter(callback: Callback | None) -> Callable[[int, int, dict[str, float]], None]:
-    def report(epoch: int, step: int, metrics: dict[str, float]) -> None:
+def _reporter(callback: Callback | None) -> Callable[[int, int, Mapping[str, float]], None]:
+    def report(epoch: int, step: int, metrics: Mapping[str, float]) -> None:
         if callback is not None:
-            callback(TrainingReport(epoch, step, metrics))
+            callback(TrainingReport(epoch, step, dict(metrics)))
 
     return report
 
@@ -171,7 +171,7 @@ def finetune(
     def stops() -> bool:
         return should_stop is not None and bool(should_stop())
 
-    def parallelize(trained: list[tuple[str, _core.Variable]]) -> None:
+    def parallelize(trained: Sequence[tuple[str, _core.Variable]]) -> None:
         if data_parallel:
             from . import distributed  # It loads MPI.
 

@@ -36,7 +36,8 @@ void add_messages(Example& example, const Json& messages, bool has_answers) {
   for (const Json& message : messages) {
     for (const char* name : {"tool_calls", "function_call", "reasoning_content"}) {
       const Json& value = member(message, name);
-      if (!value.empty() && value != "") fail<ValueError>("a message has ", name, "; frit does not train on that");
+      if (value.is_string() ? !llm::string_in(value, name).empty() : !value.empty())
+        fail<ValueError>("a message has ", name, "; frit does not train on that");
     }
     const std::string role = field_name(llm::string_in(member(message, "role"), "a message's role"));
     if (role != "system" && role != "user" && role != "assistant")

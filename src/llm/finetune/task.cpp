@@ -13,6 +13,7 @@ class Numbers final : public data::Dataset {
   [[nodiscard]] data::Example get(std::int64_t index) const override { return {{}, {}, first_ + index}; }
   [[nodiscard]] data::Batch collate_extras(const std::vector<data::Example>& examples) const override {
     std::vector<std::int64_t> numbers;
+    numbers.reserve(examples.size());
     for (const data::Example& example : examples) numbers.push_back(std::any_cast<std::int64_t>(example.extra));
     return {{}, {}, std::move(numbers)};
   }
