@@ -36,7 +36,8 @@ void add_messages(Example& example, const Json& messages, bool has_answers) {
   for (const Json& message : messages) {
     for (const char* name : {"tool_calls", "function_call", "reasoning_content"}) {
       const Json& value = member(message, name);
-      if (!value.empty() && value != "") fail<ValueError>("a message has ", name, "; frit does not train on that");
+      if (value.is_string() ? !llm::string_in(value, name).empty() : !value.empty())
+        fail<ValueError>("a message has ", name, "; frit does not train on that");
     }
     const std::string role = field_name(llm::string_in(member(message, "role"), "a message's role"));
     if (role != "system" && role != "user" && role != "assistant")
@@ -166,8 +167,9 @@ std::vector<TokenizedExample> read_sequences(const std::filesystem::path& path, 
                                              std::int64_t max_length) {
   std::vector<Example> examples;
   const auto key_fields = text_field.empty() ? std::vector<std::string>{"prompt", "text"} : std::vector{text_field};
-  read_records(path, key_fields,
-               [&](const Json& record, std::int64_t line) { examples.push_back(example_of(record, line, text_field)); });
+  read_records(path, key_fields, [&](const Json& record, std::int64_t line) {
+    examples.push_back(example_of(record, line, text_field));
+  });
   const Encoder encode(tokenizer, end_tokens, max_length);
   std::vector<TokenizedExample> tokenized(examples.size());
   llm::encode_rows(examples.size(), std::filesystem::file_size(path), [&](std::size_t i) {

@@ -15,7 +15,8 @@ std::filesystem::path folder_of(const std::string& name, const LoadOptions& opti
 Config with_options(const Config& stored, const LoadOptions& options, const std::vector<std::string>& labels = {});
 
 std::unique_ptr<Model> load_folder(const std::filesystem::path& folder, const LoadOptions& options,
-                                   const std::vector<std::string>& labels = {}, const StoredAdapter* decoder_adapter = nullptr);
+                                   const std::vector<std::string>& labels = {},
+                                   const StoredAdapter* decoder_adapter = nullptr);
 
 // preprocessor_config.json, or the `part` of processor_config.json that newer files have in its place.
 Config read_preprocessor_config(const std::filesystem::path& folder, const char* part);

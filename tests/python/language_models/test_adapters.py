@@ -9,11 +9,11 @@ import pytest
 import torch
 import transformers
 from safetensors.torch import load_file, save_file
+
+import frit
 from support import assert_close
 from tiny_encoders import save_encoder, save_modules, save_tokenizer
 from tiny_models import assert_greedy, save_tiny_llama
-
-import frit
 
 IDS = [[0, 7, 9, 12, 5, 2], [0, 21, 4, 4, 29, 2]]
 CLASSIFIER = transformers.AutoModelForSequenceClassification
@@ -85,6 +85,7 @@ def test_a_classifiers_adapter_goes_both_ways(tmp_path, family):
     assert_close(logits_of(frit.models.load(second)), logits_of(theirs), least_scale=3)
 
 
+@pytest.mark.sweep(software_only=True)
 def test_gradients_are_those_of_peft(llama, tmp_path, device):
     settings = {"task_type": "CAUSAL_LM", "target_modules": "all-linear", "modules_to_save": ["norm"], "r": 4}
     theirs = peft_adapter(llama, tmp_path, transformers.AutoModelForCausalLM, settings)
@@ -115,7 +116,9 @@ def test_a_quantized_model_takes_an_adapter(llama, tmp_path):
     optimizer.step()
     adapter.save(tmp_path / "adapter", tmp_path / "base")
     assert abs(logits_of(model) - before).max() > 0.1
-    np.testing.assert_allclose(logits_of(frit.models.load(tmp_path / "adapter")).numpy(), logits_of(model).numpy(), atol=2e-3)
+    np.testing.assert_allclose(
+        logits_of(frit.models.load(tmp_path / "adapter")).numpy(), logits_of(model).numpy(), atol=2e-3
+    )
 
 
 def test_trained_biases_go_back_to_peft(bert, tmp_path):
