@@ -200,7 +200,10 @@ def default_names(device: str) -> list[str]:
     """GPT-2 would take minutes for a step on the CPU, and 16-bit products gain only with tensor cores."""
     narrow = ("resnet50", "attention-bf16", "gpt-varying-bf16", "experts", "matmul-bf16", "matmul-f16")
     on_cpu = ("jpeg-loader", "data-parallel", "control-loop")
-    by_kind = {"cpu": ("gpt2", "gpt-varying-later", "whisper-small", *narrow), "webgpu": ("gpt2-python", *on_cpu, *narrow)}
+    by_kind = {
+        "cpu": ("gpt2", "gpt-varying-later", "whisper-small", *narrow),
+        "webgpu": ("gpt2-python", *on_cpu, *narrow),
+    }
     unsuited = by_kind.get(device.split(":")[0], on_cpu)
     names = [name for name in NAMES if name not in LLAMA or name in llama_rows(device)]
     names = [name for name in names if name not in FLOAT8 or device.startswith("cuda")]

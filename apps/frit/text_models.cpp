@@ -14,7 +14,8 @@ using namespace frit::models;
 struct Arguments {
   void add_to(CLI::App& command, const std::string& example) {
     model.add_to(command, example, "By default float32");
-    CLI::Option* const given = command.add_option("INPUT", texts, "Texts, or image files for a model of images; by default standard input's lines");
+    CLI::Option* const given = command.add_option(
+        "INPUT", texts, "Texts, or image files for a model of images; by default standard input's lines");
     command.add_option("-f,--file", file, "A UTF-8 file with an input on each line")
         ->check(CLI::ExistingFile)
         ->excludes(given);
@@ -78,15 +79,15 @@ void embed(const Arguments& arguments) {
 }
 
 void classify(const Arguments& arguments) {
-  for (const auto& [label, score] : predictions_of(arguments))
-    show(label + "\t" + std::to_string(score) + "\n");
+  for (const auto& [label, score] : predictions_of(arguments)) show(label + "\t" + std::to_string(score) + "\n");
 }
 
 }  // namespace
 
 void add_embed(CLI::App& app) {
   const auto arguments = std::make_shared<Arguments>();
-  CLI::App& command = *app.add_subcommand("embed", "Print each text's or image's embedding as a JSON list, one to a line");
+  CLI::App& command =
+      *app.add_subcommand("embed", "Print each text's or image's embedding as a JSON list, one to a line");
   arguments->add_to(command, "sentence-transformers/all-MiniLM-L6-v2");
   command.add_option("-o,--output", arguments->output, "Write a .npy file of [inputs, dimension] instead");
   command.add_flag("--text", arguments->are_texts, "For CLIP: the inputs are texts");

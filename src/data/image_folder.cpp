@@ -17,8 +17,8 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::array<std::string_view, 6> image_extensions{".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp"};
-constexpr std::array<std::string_view, 8> other_image_extensions{".avif", ".bmp", ".gif",  ".heic", ".heif",
-                                                                 ".ppm",  ".tif", ".tiff"};
+constexpr std::array<std::string_view, 8> other_image_extensions{".avif", ".bmp", ".gif", ".heic",
+                                                                 ".heif", ".ppm", ".tif", ".tiff"};
 // What file managers, archivers and file servers add, besides names that start with a dot.
 constexpr std::array<std::string_view, 6> stray_folders{"__MACOSX",     "__pycache__", "@eaDir",
                                                         "$RECYCLE.BIN", "lost+found",  "System Volume Information"};

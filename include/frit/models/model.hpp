@@ -32,7 +32,7 @@ struct Inputs {
   Tensor decoder_attention_mask = {};
   Tensor encoder_hidden_states = {};  ///< With the next, what the decoder of T5 or Whisper attends to.
   Tensor encoder_attention_mask = {};
-  bool return_loss = false;  ///< For CLIP, whose texts and images then are pairs.
+  bool return_loss = false;                                  ///< For CLIP, whose texts and images then are pairs.
   std::shared_ptr<const detail::LayerContext> context = {};  ///< What a decoder passes to its layers.
 };
 

@@ -51,7 +51,7 @@ class FRIT_LLM_API ImageEmbedder {
 };
 
 struct ZeroShotOptions {
-  std::vector<std::string> candidate_labels = {};                ///< CLIP needs them, and other models take none.
+  std::vector<std::string> candidate_labels = {};              ///< CLIP needs them, and other models take none.
   std::string hypothesis_template = "This is a photo of {}.";  ///< The text for a label, which replaces the braces.
 };
 

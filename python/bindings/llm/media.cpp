@@ -41,15 +41,16 @@ void bind_vision(nb::module_& m) {
         return embedder.embed_texts(strings, {notice_ctrl_c});
       });
   nb::class_<ImageClassifier>(m, "ImageClassifier")
-      .def("__init__",
-           [](ImageClassifier* self, const std::string& name, const models::LoadOptions& options, const Texts& labels,
-              const std::optional<nb::bytes>& hypothesis) {
-             ZeroShotOptions zero_shot{strings_of(labels)};
-             if (hypothesis) zero_shot.hypothesis_template = string_of(*hypothesis);
-             const Waiting waiting;
-             new (self) ImageClassifier(name, options, zero_shot);
-           },
-           nb::arg("name"), nb::arg("options"), nb::arg("labels"), nb::arg("hypothesis").none())
+      .def(
+          "__init__",
+          [](ImageClassifier* self, const std::string& name, const models::LoadOptions& options, const Texts& labels,
+             const std::optional<nb::bytes>& hypothesis) {
+            ZeroShotOptions zero_shot{strings_of(labels)};
+            if (hypothesis) zero_shot.hypothesis_template = string_of(*hypothesis);
+            const Waiting waiting;
+            new (self) ImageClassifier(name, options, zero_shot);
+          },
+          nb::arg("name"), nb::arg("options"), nb::arg("labels"), nb::arg("hypothesis").none())
       .def("labels", &ImageClassifier::labels)
       .def("scores", over_images(&ImageClassifier::scores))
       .def("classify", over_images(&ImageClassifier::classify));

@@ -23,23 +23,23 @@ constexpr Field<Inputs> input_fields[]{{"input_ids", &Inputs::input_ids},
                                        {"labels", &Inputs::labels},
                                        {"start_positions", &Inputs::start_positions},
                                        {"end_positions", &Inputs::end_positions},
-{"pixel_values", &Inputs::pixel_values},
-{"input_features", &Inputs::input_features},
-{"decoder_input_ids", &Inputs::decoder_input_ids},
-{"decoder_attention_mask", &Inputs::decoder_attention_mask},
-{"encoder_hidden_states", &Inputs::encoder_hidden_states},
-{"encoder_attention_mask", &Inputs::encoder_attention_mask}};
+                                       {"pixel_values", &Inputs::pixel_values},
+                                       {"input_features", &Inputs::input_features},
+                                       {"decoder_input_ids", &Inputs::decoder_input_ids},
+                                       {"decoder_attention_mask", &Inputs::decoder_attention_mask},
+                                       {"encoder_hidden_states", &Inputs::encoder_hidden_states},
+                                       {"encoder_attention_mask", &Inputs::encoder_attention_mask}};
 constexpr Field<Output> output_fields[]{{"loss", &Output::loss},
                                         {"logits", &Output::logits},
                                         {"start_logits", &Output::start_logits},
                                         {"end_logits", &Output::end_logits},
                                         {"last_hidden_state", &Output::last_hidden_state},
                                         {"pooler_output", &Output::pooler_output},
-{"encoder_last_hidden_state", &Output::encoder_last_hidden_state},
-{"logits_per_image", &Output::logits_per_image},
-{"logits_per_text", &Output::logits_per_text},
-{"text_embeds", &Output::text_embeds},
-{"image_embeds", &Output::image_embeds}};
+                                        {"encoder_last_hidden_state", &Output::encoder_last_hidden_state},
+                                        {"logits_per_image", &Output::logits_per_image},
+                                        {"logits_per_text", &Output::logits_per_text},
+                                        {"text_embeds", &Output::text_embeds},
+                                        {"image_embeds", &Output::image_embeds}};
 
 using NamedTensors = nb::typed<nb::dict, std::string, TensorHandle>;
 
@@ -205,9 +205,9 @@ class PartCall final : nn::MemberVisitor {
     for (const auto [key, value] : named) {
       const auto name = nb::cast<std::string>(key);
       if (name == "return_loss") {
- inputs.return_loss = nb::cast<bool>(nb::bool_(value));
- continue;
- }
+        inputs.return_loss = nb::cast<bool>(nb::bool_(value));
+        continue;
+      }
       if (nb::isinstance<LayerContext>(value)) {
         inputs.context = nb::cast<LayerContext>(value).pointer;
         continue;

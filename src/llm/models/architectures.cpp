@@ -12,9 +12,11 @@
 namespace frit::models {
 namespace {
 
-constexpr std::array families{
-    &bert,      &roberta, &xlm_roberta, &distilbert,         &mpnet, &gpt2, &llama, &mistral, &mixtral, &qwen2, &qwen3,
-    &qwen3_moe, &gemma2,  &gemma3,      &gemma3_with_images, &phi3, &vit, &dinov2, &clip_family, &resnet_family, &t5, &whisper};
+constexpr std::array families{&bert,  &roberta,   &xlm_roberta, &distilbert,  &mpnet,
+                              &gpt2,  &llama,     &mistral,     &mixtral,     &qwen2,
+                              &qwen3, &qwen3_moe, &gemma2,      &gemma3,      &gemma3_with_images,
+                              &phi3,  &vit,       &dinov2,      &clip_family, &resnet_family,
+                              &t5,    &whisper};
 
 // The class of transformers that picks a family's class for this task.
 std::string auto_class(std::string_view task) {

@@ -102,7 +102,8 @@ std::vector<llm::Tokens> decode(EncoderDecoder& model, const Inputs& encoded, co
   if (std::ranges::count(all, failed) > 0)
     fail<Error>("the model's logits are not finite; its weights may be damaged, or its dtype too narrow");
   std::vector<llm::Tokens> results;
-  for (auto row = all.begin(); row != all.end(); row += most) results.emplace_back(row, std::find(row, row + most, ended));
+  for (auto row = all.begin(); row != all.end(); row += most)
+    results.emplace_back(row, std::find(row, row + most, ended));
   return results;
 }
 

@@ -5,7 +5,8 @@ namespace frit::models {
 namespace {
 
 std::filesystem::path config_of(const std::string& name, const hub::DownloadOptions& options) {
-  if (std::error_code ignored; std::filesystem::exists(utf8_path(name), ignored)) return utf8_path(name) / "config.json";
+  if (std::error_code ignored; std::filesystem::exists(utf8_path(name), ignored))
+    return utf8_path(name) / "config.json";
   hub::DownloadOptions quiet = options;
   quiet.progress = false;
   // The cache is asked first, since it must not move on to a commit whose weights it lacks.

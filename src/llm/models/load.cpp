@@ -89,7 +89,8 @@ class WeightLoader final : nn::MemberVisitor {
     if (!is_count && (!is_floating(value.dtype()) || item_size(value.dtype()) == 1))
       fail<FileError>(source_, ": ", without_controls(name), " is ", value.dtype(), ", not a float of 16 bits or more");
     // It is computed now, since a flush after the model is built would also compute the random weights.
-    const Tensor placed = value.to(is_count ? int64 : place_.dtype.value_or(float32)).to(place_.device.value_or(Device()));
+    const Tensor placed =
+        value.to(is_count ? int64 : place_.dtype.value_or(float32)).to(place_.device.value_or(Device()));
     eval({placed});
     if (!weights_.emplace(name, placed).second)
       fail<FileError>(source_, ": the weights have ", without_controls(name), " twice, under an old and a new name");

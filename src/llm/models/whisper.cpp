@@ -141,6 +141,7 @@ void adapt_whisper(StateDict& stored, const Config& config) {
 
 }  // namespace
 
-const Family whisper{"Whisper", "whisper", "model", encoder_decoder_tasks, build_whisper, nullptr, Kind::Speech, adapt_whisper};
+const Family whisper{"Whisper",     "whisper", "model",      encoder_decoder_tasks,
+                     build_whisper, nullptr,   Kind::Speech, adapt_whisper};
 
 }  // namespace frit::models

@@ -28,7 +28,8 @@ class Resampler {
   // An empty block ends the sound.
   void add(std::span<const float> block, std::vector<float>& samples) {
     if (!soxr_) return void(samples.insert(samples.end(), block.begin(), block.end()));
-    const auto room = static_cast<std::size_t>(static_cast<double>(block.size()) * ratio_ + soxr_delay(soxr_.get())) + 2;
+    const auto room =
+        static_cast<std::size_t>(static_cast<double>(block.size()) * ratio_ + soxr_delay(soxr_.get())) + 2;
     const std::size_t before = samples.size();
     samples.resize(before + room);
     std::size_t made = 0;

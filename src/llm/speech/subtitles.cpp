@@ -20,7 +20,8 @@ std::string clock_time(double seconds) {
 // An empty line would end a subtitle, and an arrow would start one.
 std::string as_one_line(std::string words) {
   std::ranges::replace_if(words, [](char letter) { return letter == '\n' || letter == '\r'; }, ' ');
-  for (std::size_t at = words.find("-->"); at != std::string::npos; at = words.find("-->", at)) words.insert(at + 2, " ");
+  for (std::size_t at = words.find("-->"); at != std::string::npos; at = words.find("-->", at))
+    words.insert(at + 2, " ");
   return words;
 }
 

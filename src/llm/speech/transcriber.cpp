@@ -167,7 +167,8 @@ Transcript Transcriber::transcribe(const Tensor& samples, const TranscribeOption
   }
   llm::Tokens words;
   for (const Clip& clip : clips) {
-    for (const Segment& segment : clip.segments) words.insert(words.end(), segment.tokens.begin(), segment.tokens.end());
+    for (const Segment& segment : clip.segments)
+      words.insert(words.end(), segment.tokens.begin(), segment.tokens.end());
     transcript.segments.insert(transcript.segments.end(), clip.segments.begin(), clip.segments.end());
   }
   transcript.text = parts.text_of(words);

@@ -57,7 +57,8 @@ Tensor ImageBatches::run(const std::vector<Image>& images, const ImageOptions& o
   };
   for (std::size_t first = 0; first < images.size(); first += rows) {
     if (options.on_batch) options.on_batch();
-    const Tensors pixels = processed(processor_, std::span(images).subspan(first, std::min(rows, images.size() - first)));
+    const Tensors pixels =
+        processed(processor_, std::span(images).subspan(first, std::min(rows, images.size() - first)));
     read();
     // A processor that does not crop gives images of several shapes.
     for (auto begin = pixels.begin(), end = begin; begin != pixels.end(); begin = end) {

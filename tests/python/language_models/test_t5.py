@@ -27,7 +27,10 @@ def save_flan(folder):
     """Its output layer is its own. Returns a function that generates as transformers does."""
     reference = save_model(folder, GENERATOR, 0.4, **FLAN)
     reference.lm_head.weight = torch.nn.Parameter(torch.randn_like(reference.lm_head.weight))
-    save_file(load_file(folder / "model.safetensors") | {"lm_head.weight": reference.lm_head.weight.data}, folder / "model.safetensors")
+    save_file(
+        load_file(folder / "model.safetensors") | {"lm_head.weight": reference.lm_head.weight.data},
+        folder / "model.safetensors",
+    )
     tokenizer = save_tokenizer(folder)
 
     def generate(prompt, **options):
@@ -104,7 +107,10 @@ def test_refusals(tmp_path):
         frit.models.TextToText(tmp_path).generate("a")
     del weights["lm_head.weight"]
     save_file(weights, tmp_path / "model.safetensors")
-    for changes, message in [({"tie_word_embeddings": False}, r"lack lm_head\.weight"), ({"dense_act_fn": "mish"}, "mish")]:
+    for changes, message in [
+        ({"tie_word_embeddings": False}, r"lack lm_head\.weight"),
+        ({"dense_act_fn": "mish"}, "mish"),
+    ]:
         change_config(tmp_path, **changes)
         with pytest.raises(frit.FileError, match=message):
             frit.models.load(tmp_path)

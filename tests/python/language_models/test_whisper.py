@@ -134,7 +134,9 @@ def test_a_model_for_english_alone(tmp_path):
     model.generation_config.save_pretrained(tmp_path)
     transcriber, samples = Transcriber(tmp_path), tones(1)
     found = transcriber.transcribe(frit.asarray(samples), timestamps=True)
-    assert segments_of(found) == spoken(reference_segments(model, extractor, samples, task=None, return_timestamps=True))
+    assert segments_of(found) == spoken(
+        reference_segments(model, extractor, samples, task=None, return_timestamps=True)
+    )
     with pytest.raises(frit.ValueError, match="only English"):
         transcriber.transcribe(frit.asarray(samples), language="de")
 
