@@ -90,7 +90,13 @@ class QuantizedMatrix:
 
 
 def _from_parts(
-    shape: tuple[int, ...], codes: Tensor, scales: Tensor, zero_points: Tensor | None, bits: int, group_size: int, format: str = "frit",
+    shape: tuple[int, ...],
+    codes: Tensor,
+    scales: Tensor,
+    zero_points: Tensor | None,
+    bits: int,
+    group_size: int,
+    format: str = "frit",
 ) -> QuantizedMatrix:
     return QuantizedMatrix(shape, codes, scales, zero_points, bits=bits, group_size=group_size, format=format)
 

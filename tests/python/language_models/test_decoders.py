@@ -11,8 +11,8 @@ import torch
 import transformers
 
 import frit
-from frit import nn
 from cuda_support import compiles
+from frit import nn
 from quant_reference import fake_quantized
 from support import assert_close, assert_equal, counting, sampled, to_frit
 from tiny_decoders import DECODERS, save_decoder
@@ -191,7 +191,9 @@ def test_a_training_step_is_one_plan(device, tmp_path, family):
 def test_the_text_model_of_a_gemma_with_images(tmp_path):
     text = save_decoder("gemma3_text", tmp_path / "text").config
     vision = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1}
-    reference = transformers.Gemma3ForConditionalGeneration(transformers.Gemma3Config(text_config=text, vision_config=vision))
+    reference = transformers.Gemma3ForConditionalGeneration(
+        transformers.Gemma3Config(text_config=text, vision_config=vision)
+    )
     reference.eval().save_pretrained(tmp_path)
     ids = padded()["input_ids"][:1]
     model = frit.models.load(tmp_path, architecture="Gemma3ForCausalLM")

@@ -65,7 +65,9 @@ def test_each_architecture(device, tmp_path, family):
     np.testing.assert_allclose(logits[0, -1].detach().numpy(), expected, rtol=0, atol=tolerance)
 
 
-@pytest.mark.parametrize("form", sampled(["Q4_K_M", "Q5_K_M", "Q8_0", "Q4_0", "F16", "BF16"], set(), software_only=True))
+@pytest.mark.parametrize(
+    "form", sampled(["Q4_K_M", "Q5_K_M", "Q8_0", "Q4_0", "F16", "BF16"], set(), software_only=True)
+)
 def test_each_kind_of_file(device, wide, form):
     """llama.cpp rounds the inputs of its quantized matmuls to 8 bits, so the close reference has the weights as floats."""
     path = requantized(wide, form)
