@@ -9,10 +9,12 @@ set_target_properties(frit_demo PROPERTIES OUTPUT_NAME train_cnn RUNTIME_OUTPUT_
 if(FRIT_BUILD_DISTRIBUTED)
   target_compile_definitions(train_cnn PRIVATE FRIT_HAS_DISTRIBUTED)
   target_link_libraries(train_cnn PRIVATE frit::distributed)
+endif()
 
+if(FRIT_BUILD_DISTRIBUTED AND FRIT_BUILD_LLM)
   add_executable(train_gpt train_gpt.cpp)
   target_compile_definitions(train_gpt PRIVATE FRIT_HAS_DISTRIBUTED FRIT_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
-  target_link_libraries(train_gpt PRIVATE frit::distributed frit_command_line)
+  target_link_libraries(train_gpt PRIVATE frit::distributed frit::llm frit_command_line)
 endif()
 
 if(FRIT_BUILD_HUB)

@@ -1,8 +1,10 @@
-// GPT-2, with its output layer tied to its token embedding.
+// frit's GPT-2 with new weights, taken apart into the pieces that several ranks can share.
 #pragma once
 
 #include <cmath>
 #include <frit/frit.hpp>
+#include <frit/models/layers.hpp>
+#include <map>
 
 namespace gpt {
 
@@ -15,14 +17,13 @@ struct Config {
 inline constexpr Config small{.layers = 4, .width = 256, .heads = 4, .vocabulary = 256, .context = 128, .batch = 16};
 inline constexpr Config gpt2{.layers = 12, .width = 768, .heads = 12, .vocabulary = 50304, .context = 1024, .batch = 8};
 
-// What a block does with its layers.
-template <class Layers>
-Tensor transform(Layers& block, Tensor x) {
-  const Tensor packed = reshape(block.qkv(block.norm1(x)), {x.size(0), x.size(1), 3, -1, block.head_size});
-  const Tensor parts = permute_dims(packed, {2, 0, 3, 1, 4});
-  const Tensor attended = scaled_dot_product_attention(parts[0], parts[1], parts[2], {.is_causal = true});
-  x = x + block.mix(flatten(transpose(attended, 1, 2), 2));
-  return x + block.down(gelu(block.up(block.norm2(x)), {.approximate = Approximate::Tanh}));
+inline std::string as_json(const Config& config) {
+  const auto setting = [](const std::string& name, std::int64_t value) {
+    return ", \"" + name + "\": " + std::to_string(value);
+  };
+  return R"({"model_type": "gpt2", "architectures": ["GPT2Model"], "embd_pdrop": 0, "attn_pdrop": 0, "resid_pdrop": 0)" +
+         setting("n_layer", config.layers) + setting("n_embd", config.width) + setting("n_head", config.heads) +
+         setting("vocab_size", config.vocabulary) + setting("n_positions", config.context) + "}";
 }
 
 // Of logits [batch, length, vocabulary].
@@ -30,48 +31,74 @@ inline Tensor loss_of(const Tensor& logits, const Tensor& successors) {
   return cross_entropy(flatten(logits, 0, 1), flatten(successors));
 }
 
-struct Block : nn::Module {
-  explicit Block(const Config& config) : width(config.width), head_size(config.width / config.heads) {}
+template <class Layer>
+Layer& as(nn::Module& layer) {
+  return dynamic_cast<Layer&>(layer);
+}
 
-  std::int64_t width, head_size;
-  nn::LayerNorm norm1{width};
-  nn::Linear qkv{width, 3 * width};
-  nn::Linear mix{width, width};
-  nn::LayerNorm norm2{width};
-  nn::Linear up{width, 4 * width};
-  nn::Linear down{4 * width, width};
+// One of the model's blocks, with its layers at hand. Assigning to a layer replaces it there.
+struct Block : nn::Module {
+  Block(models::Block& given, const std::map<std::string, nn::AnyLayer*>& layers, const std::string& path)
+      : whole(given),
+        norm1(*layers.at(path + "ln_1")),
+        qkv(*layers.at(path + "attn.c_attn")),
+        mix(*layers.at(path + "attn.c_proj")),
+        norm2(*layers.at(path + "ln_2")),
+        up(*layers.at(path + "mlp.c_fc")),
+        down(*layers.at(path + "mlp.c_proj")) {}
+
+  models::Block& whole;
+  nn::AnyLayer &norm1, &qkv, &mix, &norm2, &up, &down;
   FRIT_MEMBERS(norm1, qkv, mix, norm2, up, down)
 
-  Tensor forward(const Tensor& x) { return transform(*this, x); }
+  Tensor forward(const Tensor& x) { return whole(x, {}); }
 };
 
 struct Model : nn::Module {
-  explicit Model(const Config& config)
-      : tokens(config.vocabulary, config.width),
-        positions(config.context, config.width),
-        blocks(config.layers, config),
-        norm(config.width) {
-    for (const auto& [name, parameter] : named_parameters()) {
+  explicit Model(const Config& config) : whole(models::create(as_json(config))) {
+    models::for_each_layer(*whole, [&](const std::string& name, nn::AnyLayer& layer) {
+      layers[name] = &layer;
+      // Tensor parallelism splits an `nn::Linear`, and GPT-2's own linear layers are its transpose.
+      if (name.find(".c_") == std::string::npos) return;
+      const Shape sizes = as<models::Conv1D>(layer).weight.shape();
+      nn::Linear linear(sizes[0], sizes[1]);
       // The layers that add to the residual stream start smaller, so that their sum does not grow with the depth.
-      const bool adds = name.ends_with("mix.weight") || name.ends_with("down.weight");
-      if (parameter.shape().size() == 2)
-        nn::init::normal(parameter, 0, adds ? 0.02 / std::sqrt(2.0 * static_cast<double>(config.layers)) : 0.02);
-      if (name.ends_with("bias")) nn::init::constant(parameter, 0);
-    }
+      const double depth = name.ends_with("c_proj") ? 2.0 * static_cast<double>(config.layers) : 1;
+      nn::init::normal(linear.weight, 0, 0.02 / std::sqrt(depth));
+      nn::init::constant(linear.bias, 0);
+      layer = std::move(linear);
+    });
+    whole->apply([&](nn::Module& module) {
+      const auto* const stack = dynamic_cast<models::Stack*>(&module);
+      for (std::size_t i = 0; stack != nullptr && i < stack->blocks.size(); ++i)
+        blocks.append(Block(*stack->blocks[i], layers, "h." + std::to_string(i) + "."));
+    });
   }
 
-  nn::Embedding tokens;
-  nn::Embedding positions;
+  std::shared_ptr<models::Model> whole;
+  std::map<std::string, nn::AnyLayer*> layers;
   nn::ModuleList<Block> blocks;
-  nn::LayerNorm norm;
-  FRIT_MEMBERS(tokens, positions, blocks, norm)
+
+  nn::Embedding& tokens() { return as<nn::Embedding>(*layers.at("wte")); }
+  nn::Embedding& positions() { return as<nn::Embedding>(*layers.at("wpe")); }
+  nn::LayerNorm& norm() { return as<nn::LayerNorm>(*layers.at("ln_f")); }
+  void visit_members(nn::MemberVisitor& visitor) override {
+    visitor.visit_all("tokens, positions, blocks, norm", tokens(), positions(), blocks, norm());
+  }
+  FRIT_CALLABLE
 
   // From tokens [batch, length] to the logits of each one's successor.
   Tensor forward(const Tensor& input) {
-    Tensor x = tokens(input) + positions(arange(input.size(1), {.device = input.device()}));
+    Tensor x = embed(input);
     for (Block& block : blocks) x = block(x);
-    return linear(norm(x), tokens.weight);
+    return predict(x);
   }
+
+  // The first and the last stage of a pipeline. The output layer is tied to the token embedding.
+  Tensor embed(const Tensor& input) {
+    return tokens()(input) + positions()(arange(input.size(1), {.device = input.device()}));
+  }
+  Tensor predict(const Tensor& x) { return linear(norm()(x), tokens().weight); }
 };
 
 }  // namespace gpt

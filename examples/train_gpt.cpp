@@ -55,7 +55,7 @@ std::optional<StateDict> train(const gpt::Config& config, const Tensor& bytes, c
   const distributed::Mesh mesh(job.mesh);
   if (mesh.data.size() > config.batch)
     throw ValueError("the batch has fewer windows than there are data-parallel ranks");
-  gpt::ParallelModel model(gpt::Model(config), mesh);
+  gpt::ParallelModel model(config, mesh);
   const distributed::Pipeline pipeline(model, model.stage(), mesh.pipeline, job.pipeline);
   if (job.shard) {
     distributed::fully_shard(model, mesh.data);

@@ -86,7 +86,7 @@ if(NOT MSVC)
        random/continuous.cpp random/discrete.cpp random/sampler.cpp train/*.cpp nn/summary.cpp nn/init.cpp
        sparse/solvers/gradient.cpp sparse/solvers/operator.cpp sparse/solvers/singular_values.cpp
        sparse/solvers/eigenvalues.cpp optim/lr_scheduler.cpp quant/file.cpp quant/levels.cpp quant/matrix.cpp
-       data/dataset.cpp data/image_folder.cpp data/loader.cpp data/pad_sequence.cpp data/samplers.cpp data/schedule.cpp
+       io/pieces.cpp io/shards.cpp io/nested.cpp data/dataset.cpp data/image_folder.cpp data/loader.cpp data/pad_sequence.cpp data/samplers.cpp data/schedule.cpp
        quant/layers.cpp backends/codegen/matmul/problem.cpp backends/codegen/matmul/quantized_matmul.cpp
        backends/codegen/nn/paged_attention.cpp)
   list(FILTER callers EXCLUDE REGEX "/special/(gauss|hypergeometric|kummer|legendre)\\.cpp$")

@@ -87,7 +87,7 @@ def cnn(nn: Any) -> Any:
 
 
 def gpt(library: Any, config: Gpt) -> Any:
-    """The model of examples/gpt.hpp. It returns one row of logits for each token."""
+    """GPT-2 with the keys of examples/gpt.hpp. It returns one row of logits for each token."""
     nn, functional, width = library.nn, library.nn.functional, config.width
 
     class Block(nn.Module):  # type: ignore[misc,name-defined]

@@ -8,6 +8,7 @@ import json
 import operator
 import os
 import warnings
+from collections.abc import Mapping
 from typing import Any
 
 from . import quant
@@ -179,10 +180,18 @@ def load(
         options.num_labels = num_labels
     if bits is not None:
         options.quantize(bits, group_size)
-    outline = native_llm.load_model(os.fsdecode(name), options)
+    return _mirrored(native_llm.load_model(os.fsdecode(name), options)).eval()
+
+
+def create(config: Mapping[str, Any]) -> Model:
+    """A model with random weights on the default device, in training mode, for the contents of a config.json."""
+    return _mirrored(native_llm.create_model(json.dumps(dict(config))))
+
+
+def _mirrored(outline: Any) -> Model:
     model = _empty_model(outline.kind)
     model._take(outline)
     for name, first in vars(model).pop("_ties").items():
         holder, _, member = name.rpartition(".")
         setattr(operator.attrgetter(holder)(model), member, operator.attrgetter(first)(model))
-    return model.eval()
+    return model

@@ -20,9 +20,9 @@ class OnnxExport : public testing::Test {
 
 TEST_F(OnnxExport, AModelComesBackAtAnotherBatchSize) {
   gpt::Model net({.layers = 1, .width = 16, .heads = 2, .vocabulary = 11, .context = 5});
-  net.norm.eval();
+  net.norm().eval();
   onnx::export_model(net, zeros({1, 5}, {int64}), path, {.input_names = {"tokens"}, .output_names = {"logits"}});
-  EXPECT_TRUE(net.training() && net.tokens.training() && !net.norm.training());
+  EXPECT_TRUE(net.training() && net.tokens().training() && !net.norm().training());
   const onnx::Model loaded = onnx::load(path);
   EXPECT_EQ(to_string(loaded.outputs()[0]), "float32 [batch, 5, 11]");
   const Tensor tokens = randint(0, 11, {4, 5});

@@ -112,6 +112,9 @@ struct LoadOptions {
 /// "dslim/bert-base-NER". An unknown architecture or setting, and a missing or unexpected tensor, raise `FileError`.
 FRIT_LLM_API std::unique_ptr<Model> load(const std::string& name, const LoadOptions& options = {});
 
+/// A model with random weights on the default device, in training mode, for the text of a config.json.
+FRIT_LLM_API std::unique_ptr<Model> create(const std::string& config);
+
 /// What a model takes. `TextToText` is T5, and `Image` includes CLIP.
 enum class Kind : std::uint8_t { Text, TextToText, Image, Speech };
 
@@ -119,10 +122,3 @@ enum class Kind : std::uint8_t { Text, TextToText, Image, Speech };
 FRIT_LLM_API Kind kind_of(const std::string& name, const hub::DownloadOptions& options = {});
 
 }  // namespace frit::models
-
-namespace frit::detail {
-
-// A model like the one whose `config()` is given, without its weights.
-FRIT_LLM_API std::unique_ptr<models::Model> rebuild_model(const std::string& config);
-
-}  // namespace frit::detail

@@ -24,7 +24,7 @@ class Twin final : nn::MemberVisitor {
     std::unique_ptr<Model> model;
     // On a thread of its own, so that the caller's random sequence sees nothing of it.
     std::async(std::launch::async, frit::detail::rehearse, [&] {
-      model = frit::detail::rebuild_model(config);
+      model = models::create(config);
       model->visit_members(twin);
     }).get();
     return model;

@@ -81,7 +81,7 @@ class Twins {
       // On a thread of its own, so that the caller's trace, checkpoint and random sequence see nothing of it.
       std::async(std::launch::async, frit::detail::rehearse, [this] {
         Emptier emptier(true);
-        models_.emplace_back(frit::detail::rebuild_model(config_))->visit_members(emptier);
+        models_.emplace_back(models::create(config_))->visit_members(emptier);
       }).get();
       add("", *models_.back());
       if (idle.empty()) throw ValueError("the model has no part '" + path + "'");
@@ -317,18 +317,22 @@ void bind_published_models(nb::module_& m) {
       .def("__reduce__", [](const Twins& twins) -> nb::tuple {
         return nb::make_tuple(nb::type<Twins>(), nb::make_tuple(twins.config()));
       });
-  m.def("load_model", [](const std::string& name, const Options& options) {
-    const std::unique_ptr<Model> model = [&] {
-      const Waiting waiting;
-      return models::load(name, options);
-    }();
-    ModuleOutline outline = outline_of(*model, "", nb::type<Twins>()(model->config()));
+  static constexpr auto with_ties = [](Model& model) {
+    ModuleOutline outline = outline_of(model, "", nb::type<Twins>()(model.config()));
     NamedParameters seen;
     nb::dict ties;
     find_ties(outline, "", seen, ties);
     outline.settings["_ties"] = ties;
     return outline;
+  };
+  m.def("load_model", [](const std::string& name, const Options& options) {
+    const std::unique_ptr<Model> model = [&] {
+      const Waiting waiting;
+      return models::load(name, options);
+    }();
+    return with_ties(*model);
   });
+  m.def("create_model", [](const std::string& config) { return with_ties(*models::create(config)); });
   m.def("run_block", [](nb::handle self, const TensorHandle& x, const NamedTensors& named) {
     return PartCall(self).run_block(x, named);
   });

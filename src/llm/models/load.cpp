@@ -201,8 +201,10 @@ std::unique_ptr<Model> load_folder(const fs::path& folder, const LoadOptions& op
   return model;
 }
 
-}  // namespace frit::models
-
-std::unique_ptr<frit::models::Model> frit::detail::rebuild_model(const std::string& config) {
-  return models::build(models::Config(nlohmann::json::parse(config), "config.json"));
+std::unique_ptr<Model> create(const std::string& config) {
+  const nlohmann::json parsed = nlohmann::json::parse(config, nullptr, false);
+  if (!parsed.is_object()) fail<ValueError>("create: the config is not a JSON object");
+  return build(Config(parsed, "config.json"));
 }
+
+}  // namespace frit::models

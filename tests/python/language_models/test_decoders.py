@@ -1,6 +1,7 @@
 """The decoders of `frit.models`, against transformers."""
 
 import copy
+import json
 import pickle
 
 import numpy as np
@@ -245,3 +246,13 @@ def test_loading_draws_no_random_numbers(tmp_path):
     frit.manual_seed(1)
     frit.llm.load(tmp_path)
     assert_equal(frit.rand(3), expected)
+
+
+def test_a_created_model_has_random_weights_and_transformers_keys(tmp_path):
+    reference = save_decoder("llama", tmp_path, tie_word_embeddings=True)
+    model = frit.models.create(json.loads((tmp_path / "config.json").read_text()))
+    assert model.training and model.lm_head.weight is model.model.embed_tokens.weight
+    assert model.state_dict().keys() == reference.state_dict().keys()
+    assert frit.std(model.lm_head.weight).item() == pytest.approx(reference.config.initializer_range, rel=0.1)
+    with pytest.raises(frit.Error, match="mamba"):
+        frit.models.create({"model_type": "mamba"})

@@ -24,7 +24,7 @@ class Projecting : public Block, public Layers {
       projections_.emplace_back(add(projection.name, std::move(layer)), projection.outputs);
   }
 
-  // One result for each size.
+  // One result for each size. A layer that several ranks have split gives the same share of each.
   Tensors project(const Tensor& x) {
     Tensors results;
     for (const auto& [layer, outputs] : projections_) {
@@ -32,6 +32,7 @@ class Projecting : public Block, public Layers {
       for (std::int64_t cut = sizes_[results.size()]; cut < outputs; cut += sizes_[results.size() + cuts.size()])
         cuts.push_back(cut);
       const Tensor all = (*layer)(x);
+      for (std::int64_t& cut : cuts) cut = cut * all.size(-1) / outputs;
       for (Tensor& part : cuts.empty() ? Tensors{all} : split_at(all, cuts, -1)) results.push_back(std::move(part));
     }
     return results;
@@ -52,6 +53,7 @@ class Attention final : public Projecting {
         number_(number),
         own_(layout.layers[number]),
         head_size_(layout.head_size),
+        has_rotary_(!layout.rotaries.empty()),
         score_cap_(layout.score_cap),
         output_(add(layout.names.attention_output,
                     source.linear(text(path, layout.names.attention_output), layout.heads * layout.head_size,
@@ -69,8 +71,10 @@ class Attention final : public Projecting {
   }
 
   Tensor forward(const Tensor& x, const Inputs& inputs) override {
-    if (!inputs.context) fail<ValueError>("a decoder's layer needs the `context` that its model passes to it");
-    const detail::LayerContext& context = *inputs.context;
+    static const detail::LayerContext plain;
+    if (!inputs.context && has_rotary_)
+      fail<ValueError>("a decoder's layer needs the `context` that its model passes to it");
+    const detail::LayerContext& context = inputs.context ? *inputs.context : plain;
     Tensors parts = project(x);
     for (Tensor& part : parts) {
       Shape shape = part.shape();
@@ -105,6 +109,7 @@ class Attention final : public Projecting {
   std::size_t number_;
   LayerLayout own_;
   std::int64_t head_size_;
+  bool has_rotary_;
   std::optional<double> score_cap_;
   nn::AnyLayer *output_, *query_norm_ = nullptr, *key_norm_ = nullptr;
   std::optional<nn::Dropout> dropout_;
