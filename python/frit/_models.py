@@ -170,7 +170,7 @@ def load(
     outline = native_llm.load_model(os.fsdecode(name), options)
     model = _empty_model(outline.kind)
     model._take(outline)
-    for name, first in vars(model).pop("_ties").items():
-        holder, _, member = name.rpartition(".")
+    for tied, first in vars(model).pop("_ties").items():
+        holder, _, member = tied.rpartition(".")
         setattr(operator.attrgetter(holder)(model), member, operator.attrgetter(first)(model))
     return model.eval()

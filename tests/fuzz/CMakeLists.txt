@@ -16,12 +16,9 @@ list(TRANSFORM CMAKE_CXX_IMPLICIT_LINK_DIRECTORIES PREPEND -L OUTPUT_VARIABLE li
 target_link_options(frit_fuzz PRIVATE --ld-path=${CMAKE_LINKER} ${library_folders})
 
 if(FRIT_BUILD_LLM)
-  set(llm ${PROJECT_SOURCE_DIR}/src/llm)
-  target_sources(frit_fuzz PRIVATE gguf.cpp ${llm}/gguf/file.cpp ${llm}/gguf/model_config.cpp ${llm}/gguf/tensors.cpp
-                                   ${llm}/gguf/tokenizer.cpp ${llm}/tokenizer/utf8.cpp)
+  frit_instrument_component(frit_fuzz frit_llm "gguf/file|gguf/model_config|gguf/tensors|gguf/tokenizer|gguf/weights")
+  target_sources(frit_fuzz PRIVATE gguf.cpp)
   target_compile_definitions(frit_fuzz PRIVATE FRIT_HAS_LLM)
-  find_package(utf8proc CONFIG REQUIRED)
-  target_link_libraries(frit_fuzz PRIVATE utf8proc::utf8proc)
 endif()
 
 if(FRIT_BUILD_ONNX)
