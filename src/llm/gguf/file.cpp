@@ -125,7 +125,8 @@ void File::read_tensor_entry() {
   TensorEntry entry;
   for (std::int64_t elements = 1; entry.shape.size() < rank;) {
     const auto size = read<std::int64_t>();
-    if (size < 1 || size > longest_axis || (elements *= size) > most_elements) damaged(" is empty or too large");
+    if (size < 1 || size > longest_axis || elements * size > most_elements) damaged(" is empty or too large");
+    elements *= size;
     entry.shape.insert(entry.shape.begin(), size);
   }
   entry.type = read<std::uint32_t>();

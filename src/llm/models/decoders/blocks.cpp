@@ -17,6 +17,7 @@ class Projecting : public Block, public Layers {
              const std::string& path, LayerSource& source)
       : sizes_(std::move(sizes)) {
     std::vector<LayerSource::Projection> wanted;
+    wanted.reserve(names.size());
     for (std::size_t i = 0; i < names.size(); ++i)
       wanted.push_back(
           {std::string(names[i]), names.size() == 1 ? std::reduce(sizes_.begin(), sizes_.end()) : sizes_[i]});

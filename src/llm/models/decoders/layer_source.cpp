@@ -207,6 +207,7 @@ Weight LayerSource::experts(const std::string& path, const std::vector<std::stri
                             std::int64_t outputs) {
   const Shape shape{layout_.experts.count, std::ssize(names) * outputs, inputs};
   if (!stored_) return take(path, shape);
+  const std::string source = stored_->source;
   Tensors floats;
   std::vector<QuantizedMatrix> matrices;
   for (std::int64_t expert = 0; expert < layout_.experts.count; ++expert) {
@@ -219,7 +220,7 @@ Weight LayerSource::experts(const std::string& path, const std::vector<std::stri
       const Weight weight = placed(quantized_if_asked(take(name, {outputs, inputs})), false);
       const auto* const matrix = std::get_if<QuantizedMatrix>(&weight);
       if (matrix == nullptr || (!matrices.empty() && matrix->scheme() != matrices.front().scheme()))
-        fail<FileError>(stored_->source, ": ", name, " is not quantized like the other experts");
+        fail<FileError>(source, ": ", name, " is not quantized like the other experts");
       matrices.push_back(*matrix);
     }
   }
