@@ -191,7 +191,7 @@ def create(config: Mapping[str, Any]) -> Model:
 def _mirrored(outline: Any) -> Model:
     model = _empty_model(outline.kind)
     model._take(outline)
-    for name, first in vars(model).pop("_ties").items():
-        holder, _, member = name.rpartition(".")
+    for tied, first in vars(model).pop("_ties").items():
+        holder, _, member = tied.rpartition(".")
         setattr(operator.attrgetter(holder)(model), member, operator.attrgetter(first)(model))
     return model
