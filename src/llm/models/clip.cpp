@@ -123,7 +123,7 @@ class Clip final : public Model {
     const bool has_texts = inputs.input_ids.defined(), has_images = inputs.pixel_values.defined();
     if (!has_texts && !has_images) fail<ValueError>(architecture(), " needs input_ids, pixel_values or both");
     if (inputs.labels.defined()) fail<ValueError>(architecture(), " takes return_loss, not labels");
-    if (inputs.return_loss && !(has_texts && has_images && inputs.input_ids.size(0) == inputs.pixel_values.size(0)))
+    if (inputs.return_loss && (!has_texts || !has_images || inputs.input_ids.size(0) != inputs.pixel_values.size(0)))
       fail<ValueError>(architecture(), ": the loss needs one text for each image");
     Output output;
     if (has_images)

@@ -28,6 +28,7 @@ auto chooser(const llm::GenerateOptions& options, llm::Token start, std::int64_t
     if (samplers.front().is_argmax()) return argmax(logits, -1);
     const std::vector<float> all = logits.to_vector<float>();
     std::vector<std::int64_t> chosen;
+    chosen.reserve(samplers.size());
     for (llm::Sampler& sampler : samplers)
       chosen.push_back(sampler.choose(std::span(all).subspan(chosen.size() * logits.size(1), logits.size(1)), scratch));
     return asarray(chosen, {.device = logits.device()});

@@ -9,7 +9,8 @@ namespace frit::models {
 namespace {
 
 std::string clock_time(double seconds) {
-  if (!(seconds >= 0 && seconds < 1e9)) fail<ValueError>("to_srt: a segment has the time ", seconds);
+  if (std::isnan(seconds) || seconds < 0 || seconds >= 1e9)
+    fail<ValueError>("to_srt: a segment has the time ", seconds);
   const long long millis = std::llround(seconds * 1000);
   std::array<char, 64> digits{};
   std::snprintf(digits.data(), digits.size(), "%02lld:%02lld:%02lld,%03lld", millis / 3600000, millis / 60000 % 60,
