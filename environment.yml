@@ -26,6 +26,9 @@ dependencies:
   - miniz >=3,<4
   - libjpeg-turbo >=3,<4
   - libpng >=1.6,<2
+  - libwebp-base >=1.3,<2
+  - libsndfile >=1.2,<2
+  - soxr >=0.1.3
   - libcurl >=8,<9
   - openssl >=3,<4
   - libprotobuf >=6
