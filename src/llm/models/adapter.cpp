@@ -8,7 +8,7 @@
 #include "llm/json_fields.hpp"
 #include "llm/models/architectures.hpp"
 #include "llm/models/peft.hpp"
-#include "nn/module_access.hpp"
+#include "llm/models/variables.hpp"
 
 namespace frit::models {
 namespace {
@@ -80,8 +80,8 @@ std::set<std::string> head_of(const Model& model, const Config& config) {
 }
 
 // PEFT would train a copy of a tied weight, and frit both of its uses.
-NamedParameters parameters_named(const Model& model, const std::function<bool(const std::string&)>& is_wanted) {
-  const NamedParameters all = detail::all_variables(model);
+NamedParameters parameters_named(Model& model, const std::function<bool(const std::string&)>& is_wanted) {
+  const NamedParameters all = Variables::of(model);
   NamedParameters found;
   for (const auto& [name, variable] : all) {
     if (!is_wanted(name)) continue;
@@ -143,8 +143,8 @@ Adapter::Adapter(Model& model, const LoraOptions& options) : labels_(labels_of(m
   std::erase_if(layers, [&](const auto& layer) { return matches_any(is_inside, layer.first, whole); });
   std::set<std::string> targets;
   // PEFT would take the names of a dense MLP's layers to mean the experts too.
-  const bool has_experts = std::ranges::any_of(detail::all_variables(model),
-                                               [](const auto& named) { return is_inside(named.first, "experts"); });
+  const bool has_experts =
+      std::ranges::any_of(Variables::of(model), [](const auto& named) { return is_inside(named.first, "experts"); });
   for (const auto& [path, layer] : layers) {
     if (path != "lm_head" && !(has_experts && is_inside(path, "mlp"))) targets.insert(path.substr(path.rfind('.') + 1));
   }

@@ -7,7 +7,7 @@
 #include "frit/runtime.hpp"
 #include "llm/json_fields.hpp"
 #include "llm/models/decoders/stored_weights.hpp"
-#include "nn/module_access.hpp"
+#include "llm/models/variables.hpp"
 
 namespace frit::models {
 namespace {
@@ -73,7 +73,7 @@ void merge(const StoredAdapter& adapter, const Config& trained, const Config& st
   };
   const bool has_same_head = of_model.task == of_adapter.task && own.labels().size() == trained.labels().size();
   std::map<std::string, Parameter> variables;
-  for (const auto& [name, variable] : detail::all_variables(model)) variables[full_name(of_model, name)] = variable;
+  for (const auto& [name, variable] : Variables::of(model)) variables[full_name(of_model, name)] = variable;
 
   // Null for a part of a head that the model does not have.
   const auto place_of = [&](const std::string& stored_name, const Shape& shape) -> Parameter* {
