@@ -12,8 +12,9 @@
 namespace frit::kernel {
 namespace {
 
-// Freed blocks wait for a request of up to an eighth less, up to twice the peak. When changing shapes keep pushing blocks
-// out, new ones get powers of two and serve requests down to a quarter of their size. That surplus counts as cached.
+// Freed blocks wait for a request of up to an eighth less, up to twice the peak. When changing shapes keep pushing
+// blocks out, new ones get powers of two and serve requests down to a quarter of their size. That surplus counts as
+// cached.
 constexpr std::int64_t cache_allowance = 64 << 20;
 constexpr std::int64_t most_surplus = 512 << 20;
 

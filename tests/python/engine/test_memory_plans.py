@@ -8,7 +8,7 @@ import torch
 
 import frit
 from frit.nn import functional as F
-from support import assert_close
+from support import assert_close, logging
 
 MIB = 1 << 20
 
@@ -78,13 +78,13 @@ def test_a_weight_is_updated_in_place_if_it_is_read_after_its_gradient_is_made(d
     x, gradient, weight, moment = ready(8, 512), ready(8, 512), ready(512, 512), ready(512, 512)
     expected = weight.numpy() - np.tanh(moment.numpy() + x.numpy().T @ gradient.numpy())
 
-    def step():
+    with logging() as messages:
         made, passed_on = x.T @ gradient, gradient @ weight.T
         moment.add_(made)
         weight.sub_(moment.tanh())
         frit.eval(made, passed_on, weight, moment)
 
-    assert growth_of_peak(step) < 1.9 * MIB  # The weight's gradient and the matmuls' scratch, but no second weight.
+    assert "".join(messages).count(f"{MIB} bytes, input, output") == 2
     assert_close(weight, expected, least_scale=10)
 
 

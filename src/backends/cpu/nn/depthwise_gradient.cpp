@@ -33,7 +33,8 @@ void add_products(const float* left, std::int64_t left_pitch, const float* right
       const float* const b = right + x * right_pitch + c;
       for (int i = 0; i < 4; ++i) row[i] = hn::MulAdd(hn::LoadU(d, a + i * lanes), hn::LoadU(d, b + i * lanes), row[i]);
     }
-    for (int i = 0; i < 4; ++i) hn::StoreU(hn::Add(row[i], hn::LoadU(d, sums + c + i * lanes)), d, sums + c + i * lanes);
+    for (int i = 0; i < 4; ++i)
+      hn::StoreU(hn::Add(row[i], hn::LoadU(d, sums + c + i * lanes)), d, sums + c + i * lanes);
   }
   for (; c < channels; c += lanes) {
     const auto count = static_cast<std::size_t>(channels - c);
