@@ -77,7 +77,7 @@ def pytest_collection_modifyitems(config, items):
     if not (config.getoption("full") or config.getoption("cover")):
         items[:] = [item for item in items if not is_left_to_the_sweeps(item)]
         if has_default_limits() and config.sampled_devices:  # This is the second run of these tests.
-            items[:] = [item for i, item in enumerate(items) if i % 6 == 0 or "default_limits" in item.fixturenames]
+            items[:] = [item for i, item in enumerate(items) if i % 8 == 0 or "default_limits" in item.fixturenames]
     items[:] = items[part - 1 :: parts]
 
 
