@@ -4,11 +4,10 @@ target_compile_definitions(frit_program PRIVATE FRIT_VERSION="${PROJECT_VERSION}
 target_link_libraries(frit_program PRIVATE frit::frit frit_command_line)
 frit_precompile_headers(frit_program <CLI/CLI.hpp>)
 if(FRIT_BUILD_LLM)
-  target_sources(frit_program PRIVATE chat.cpp generate.cpp language_models.cpp quantize.cpp text_models.cpp)
-  target_sources(frit_program PRIVATE transcribe.cpp)
+  target_sources(frit_program PRIVATE chat.cpp finetune.cpp generate.cpp language_models.cpp quantize.cpp text_models.cpp
+                                      transcribe.cpp)
   target_compile_definitions(frit_program PRIVATE FRIT_HAS_LLM)
   target_link_libraries(frit_program PRIVATE frit::llm)
-  target_sources(frit_program PRIVATE finetune.cpp)
 endif()
 if(FRIT_BUILD_LLM AND FRIT_BUILD_DISTRIBUTED)
   # The program opens it under mpirun, and finds it beside frit's libraries.
