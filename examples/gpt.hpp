@@ -54,8 +54,8 @@ struct Block : nn::Module {
   Tensor forward(const Tensor& x) { return whole(x, {}); }
 };
 
-struct Model : nn::Module {
-  explicit Model(const Config& config) : whole(models::create(as_json(config))) {
+struct Pieces : nn::Module {
+  explicit Pieces(const Config& config) : whole(models::create(as_json(config))) {
     models::for_each_layer(*whole, [&](const std::string& name, nn::AnyLayer& layer) {
       layers[name] = &layer;
       // Tensor parallelism splits an `nn::Linear`, and GPT-2's own linear layers are its transpose.
@@ -85,6 +85,16 @@ struct Model : nn::Module {
   void visit_members(nn::MemberVisitor& visitor) override {
     visitor.visit_all("tokens, positions, blocks, norm", tokens(), positions(), blocks, norm());
   }
+
+  // The first and the last stage of a pipeline. The output layer is tied to the token embedding.
+  Tensor embed(const Tensor& input) {
+    return tokens()(input) + positions()(arange(input.size(1), {.device = input.device()}));
+  }
+  Tensor predict(const Tensor& x) { return linear(norm()(x), tokens().weight); }
+};
+
+struct Model : Pieces {
+  using Pieces::Pieces;
   FRIT_CALLABLE
 
   // From tokens [batch, length] to the logits of each one's successor.
@@ -93,12 +103,6 @@ struct Model : nn::Module {
     for (Block& block : blocks) x = block(x);
     return predict(x);
   }
-
-  // The first and the last stage of a pipeline. The output layer is tied to the token embedding.
-  Tensor embed(const Tensor& input) {
-    return tokens()(input) + positions()(arange(input.size(1), {.device = input.device()}));
-  }
-  Tensor predict(const Tensor& x) { return linear(norm()(x), tokens().weight); }
 };
 
 }  // namespace gpt

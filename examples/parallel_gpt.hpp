@@ -17,9 +17,9 @@ inline void split(Block& block, std::int64_t head_size, const distributed::Group
 }
 
 // This rank's stage: some of the blocks, with the embeddings before the first and the output layer after the last.
-struct ParallelModel : Model {
+struct ParallelModel : Pieces {
   ParallelModel(const Config& config, const distributed::Mesh& mesh)
-      : Model(config), is_first(mesh.pipeline.rank() == 0), is_last(mesh.pipeline.rank() + 1 == mesh.pipeline.size()) {
+      : Pieces(config), is_first(mesh.pipeline.rank() == 0), is_last(mesh.pipeline.rank() + 1 == mesh.pipeline.size()) {
     for (Block& block : blocks) split(block, config.width / config.heads, mesh.tensor);
     const Slice own = mesh.pipeline.share_of(std::ssize(blocks));
     own_blocks = std::span(blocks.begin() + own.start.value_or(0), blocks.begin() + own.stop.value_or(0));
