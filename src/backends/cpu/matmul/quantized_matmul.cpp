@@ -196,13 +196,12 @@ HWY_INLINE void accumulate(hn::Vec<Words>& sum, Shorts a, Shorts b) {
 #endif
 }
 
-HWY_NOINLINE void finish_strip(const Strip& strip, std::int64_t rows, const float* totals, const Decoded& decoded) {
+HWY_NOINLINE void finish_strip(const Strip& strip, std::int64_t rows, const float* totals, const float* offsets) {
   const Floats floats;
-  const bool has_offsets = strip.op.has_offsets();
   HWY_UNROLL(1)
   for (std::int64_t i = 0; i < rows * tile; i += lanes) {
     auto total = hn::Load(floats, totals + i);
-    if (has_offsets) total = hn::Add(total, hn::Load(floats, &decoded.offset_totals[i]));
+    if (offsets != nullptr) total = hn::Add(total, hn::Load(floats, offsets + i));
     float* target = strip.result + i / tile * strip.op.n + i % tile;
     const std::int64_t count = strip.columns - i % tile;
     if (count >= lanes) {
@@ -285,7 +284,7 @@ HWY_NOINLINE void multiply_strip(const Strip& strip) {
   HWY_ALIGN std::array<float, rows * tile> results;
   HWY_UNROLL(20)
   for (std::int64_t i = 0; i < rows * vectors; ++i) hn::Store(totals[i], floats, &results[i * lanes]);
-  finish_strip(strip, rows, results.data(), decoded);
+  finish_strip(strip, rows, results.data(), !is_own && strip.op.has_offsets() ? decoded.offset_totals.data() : nullptr);
 }
 
 template <int bits, std::int64_t rows = strip_rows>
