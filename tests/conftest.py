@@ -70,12 +70,22 @@ def is_left_to_the_sweeps(item):
     return item.callspec.params["device"] in item.config.sampled_devices
 
 
+def without_vulkan_twins(items, config):
+    """What lavapipe runs as WebGPU it need not run as Vulkan too, but for the table and the back ends' own kernels."""
+    if not {"vulkan", "webgpu"} <= set(config.sampled_devices):
+        return items
+    own = ("test_tensor_cores.py", "test_tuning.py", "test_replay.py")
+    shared = (item for item in items if "case" not in item.fixturenames and item.path.name not in own)
+    twins = {item.nodeid.replace("[webgpu", "[vulkan") for item in shared if "[webgpu" in item.nodeid}
+    return [item for item in items if item.nodeid not in twins]
+
+
 def pytest_collection_modifyitems(config, items):
     part, parts = map(int, config.getoption("shard").split("/"))
     if config.getoption("device"):
         items[:] = [item for item in items if "device" in item.fixturenames]
     if not (config.getoption("full") or config.getoption("cover")):
-        items[:] = [item for item in items if not is_left_to_the_sweeps(item)]
+        items[:] = without_vulkan_twins([item for item in items if not is_left_to_the_sweeps(item)], config)
         if has_default_limits() and config.sampled_devices:  # This is the second run of these tests.
             items[:] = [item for i, item in enumerate(items) if i % 8 == 0 or "default_limits" in item.fixturenames]
     items[:] = items[part - 1 :: parts]

@@ -87,6 +87,7 @@ def test_remembered_speeds_choose_the_tile_but_not_in_deterministic_mode(entry):
     assert run(entry.parent, statement, FRIT_DETERMINISTIC="1") == "[128, 256]"
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("first_entry", ["vulkan"], indirect=True)
 def test_each_tile_of_cooperative_matrices_is_checked_and_one_that_was_wrong_is_never_used(entry):
     assert run(entry.parent, "source_of(1024, 1024, 1024, np.float16); print(measured())") == "1"

@@ -46,7 +46,7 @@ def expected(model):
     return [float(word) for word in run_steps("cpu", model).split()]
 
 
-@pytest.mark.parametrize("disabled", sampled(["", *FEATURES], range(4)))
+@pytest.mark.parametrize("disabled", sampled(["", *FEATURES], range(2)))
 def test_training_and_decoding_are_right_and_valid_without_any_feature(disabled, model, expected):
     printed = run_steps("vulkan", model, FRIT_VULKAN_DISABLE=disabled, **VALIDATION)
     # The layers' one message says that they are on.

@@ -69,9 +69,7 @@ def test_greedy_and_sampling_requests_share_steps(tiny, device):
     assert scheduler.stats().steps == 5 and results[0] != results[1]
 
 
-@pytest.mark.parametrize(
-    "name", sampled(["openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M-Instruct"], (), software_only=True)
-)
+@pytest.mark.parametrize("name", sampled(["openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M-Instruct"], {1}))
 def test_published_greedy_text(name, device):
     from transformers import AutoModelForCausalLM, AutoTokenizer
 

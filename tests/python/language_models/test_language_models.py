@@ -103,7 +103,7 @@ def test_seeded_logits_and_greedy_tokens(family, device, tmp_path):
         assert_greedy(reference.cpu(), ids[:250], model.generate(ids[:250], max_new_tokens=10, ignore_eos=True))
 
 
-@pytest.mark.parametrize("name", sampled(PUBLISHED, {0}, software_only=True))
+@pytest.mark.parametrize("name", sampled(PUBLISHED, {1}))
 def test_published_logits(name, device, request):
     reference = transformers.AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32)
     model = frit.llm.load(name, dtype=frit.float32)
@@ -207,7 +207,7 @@ def perplexity(logits_for, windows):
     return math.exp(sum(losses) / len(losses))
 
 
-@pytest.mark.parametrize("name", sampled(PUBLISHED, {0}))
+@pytest.mark.parametrize("name", sampled(PUBLISHED, ()))
 def test_published_perplexity(name, tmp_path, request):
     """On the language reference that comes with Python."""
     text = " ".join(word for key in ("objects", "execmodel", "types") for word in topics[key].split())
