@@ -11,6 +11,7 @@
 #include "core/os.hpp"
 #include "core/settings.hpp"
 #include "core/text.hpp"
+#include "core/stable_hash.hpp"
 #include "core/utf8.hpp"
 
 namespace frit::disk_cache {
@@ -22,10 +23,9 @@ constexpr std::string_view extension = ".kernel";
 constexpr std::size_t digest_length = 16;
 constexpr std::uintmax_t most_bytes = 256 << 20;
 
-// FNV-1a, in hexadecimal.
+// In hexadecimal.
 std::string digest(std::string_view bytes) {
-  std::uint64_t hash = 0xcbf29ce484222325;
-  for (const char byte : bytes) hash = (hash ^ static_cast<unsigned char>(byte)) * 0x100000001b3;
+  std::uint64_t hash = stable_hash(bytes);
   std::string digits;
   for (; digits.size() < digest_length; hash >>= 4) digits += "0123456789abcdef"[hash & 15];
   return digits;

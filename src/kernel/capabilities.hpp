@@ -90,6 +90,9 @@ struct Features {
   // A kernel that reduces rows up to this long can also sum its columns, as side sums. 0 if none can.
   std::int64_t longest_side_sum_row = 4096;
 
+  // From so many rows of 16-bit floats on, quantized weights are better dequantized for a plain matmul.
+  std::int64_t rows_to_dequantize = INT64_MAX;
+
   // Dtypes.
   bool has_float64 = true;
   bool has_fast_float64 = false;
@@ -104,6 +107,7 @@ struct Features {
   bool is_synchronous = false;       // A plan has finished when `run` returns, so reading a result costs no wait.
   bool runs_host_functions = false;  // Users' kernels and factorizations are plain functions, which may throw.
   bool has_costly_launches = true;   // Starting a small kernel takes longer than its work.
+  bool mixes_small_launches = false;  // One kernel can run small launches with different programs.
   bool keeps_channels_last = true;   // What follows a channels-last image is to keep that layout.
 
   FourierSupport fourier = {};
@@ -131,6 +135,8 @@ class Capabilities : public Features {
   }
   // Whether it could run a library kernel and the program that reads its output as one kernel. See `AnchorOp`.
   [[nodiscard]] virtual bool can_join(const Launch& /*joined*/) const { return false; }
+  // Whether a matmul's kernel can compute its own first input. See `Launch::prologue`.
+  [[nodiscard]] virtual bool takes_prologue(const Launch& /*matmul*/) const { return false; }
   [[nodiscard]] virtual AttentionSupport attention(const Attention& /*op*/, DType /*dtype*/,
                                                    bool /*deterministic*/) const {
     return {};

@@ -41,7 +41,8 @@ struct GroupedMatmul {
 };
 
 // Dense inputs x [m, k], codes, scales and perhaps zero points; result [m, n]. The weights lie in tiles of 16 rows, as
-// docs/models/quantization.md and gguf.md describe, and k is a multiple of the group.
+// docs/models/quantization.md and gguf.md describe, and k is a multiple of the group. With m = 0 it is a library kernel
+// that ignores x, and dequantizes the weights to [n, k].
 struct QuantizedMatmul {
   enum Input : std::uint8_t { Activations, Codes, Scales, ZeroPoints };
   enum class Format : std::uint8_t { Frit, Symmetric, Offset, KQuant };  // As `quant::Format`.
@@ -138,11 +139,13 @@ struct PagedAttention {
   enum Input : std::uint8_t { Query, Keys, Values, BlockTable };
   static constexpr std::int64_t page_size = 32;
   static constexpr std::int64_t largest_size = 256;
+  static constexpr std::int64_t few_keys = 1024;
 
   std::int64_t tokens = 0, heads = 0, key_heads = 0, size = 0;  // The size is a multiple of 4.
   double scale = 1;
   std::int64_t window = 0;  // If it is set, a token sees only so many keys, of which its own is the last.
   double softcap = 0;
+  bool is_short = false;  // No token has more than `few_keys`. Only the speed depends on it.
 
   [[nodiscard]] std::int64_t sharing() const { return heads / key_heads; }
   friend bool operator==(const PagedAttention&, const PagedAttention&) = default;

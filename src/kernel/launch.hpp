@@ -99,6 +99,9 @@ struct Launch {
   std::vector<Operand> operands;
   std::vector<Instruction> program;
   std::optional<AnchorOp> anchor;
+  // None, or the launch whose one store would make the anchor op's first input. That input then has no buffer: each
+  // workgroup computes it for itself.
+  std::vector<Launch> prologue;
   bool deterministic = false;
   // It is a copy that later launches write to, and is dropped if its source dies there. So it keeps its place.
   bool is_updated_in_part = false;
@@ -117,8 +120,13 @@ struct Launch {
   // Calls `visit(operand, written)` for every access to a buffer.
   template <class Self, class Visit>
   static void for_each_buffer(Self& launch, Visit visit) {
+    for (auto& first : launch.prologue) {
+      for (const Instruction& instruction : first.program) {
+        if (instruction.touches_buffer() && !instruction.writes()) visit(first.operands[instruction.ref], false);
+      }
+    }
     if (launch.anchor) {
-      for (auto& input : launch.anchor->inputs) visit(input, false);
+      for (auto& input : std::span(launch.anchor->inputs).subspan(launch.prologue.size())) visit(input, false);
       for (auto& output : launch.anchor->outputs) visit(output, true);
     }
     for (const Instruction& instruction : launch.program) {
@@ -152,8 +160,14 @@ inline constexpr std::int64_t largest_stand_in = 256 << 10;
 bool can_be_timed(const Launch& launch);
 
 // Launches that start as one: a single launch, or several without anchor ops that run the same program on different
-// data and do not depend on each other.
+// data and do not depend on each other. Where `Features::mixes_small_launches` is set, small ones may differ.
 using Batch = std::vector<Launch>;
+
+// Apart from their operands and literals.
+bool have_same_program(const Launch& a, const Launch& b);
+
+// Whether it is element-wise, and takes less time than its start.
+bool is_small(const Launch& launch);
 
 // How often an instruction's value changes.
 enum class Level : std::uint8_t { Uniform, Row, Element };

@@ -130,11 +130,11 @@ std::optional<Values> Builder::factors_of(const Value& value, std::size_t axis) 
   const auto* const op = step.is_library_kernel ? std::get_if<kernel::Matmul>(&step.anchor->op) : nullptr;
   if (op == nullptr || !op->batch.empty() || item_size(step.inputs[0].dtype) != 2) return std::nullopt;
   const auto is_unchanged = [&](const Value& input) { return out_.storages[input.id].writer == input.writer; };
-  const bool is_whole =
+  const bool is_all_of_it =
       value.offset.is_zero() && numel(value.shape) == op->m * op->n && value.shape[axis] == op->n &&
       value.strides[axis] == 1 &&
       std::ranges::count_if(value.strides, [&](std::int64_t stride) { return stride % op->n != 0; }) == 1;
-  return is_whole && std::ranges::all_of(step.inputs, is_unchanged) ? std::optional(step.inputs) : std::nullopt;
+  return is_all_of_it && std::ranges::all_of(step.inputs, is_unchanged) ? std::optional(step.inputs) : std::nullopt;
 }
 
 Value Builder::dense_and_aligned(const Value& value, DType dtype) {
@@ -153,6 +153,15 @@ Value Builder::grouped_matmul(const kernel::GroupedMatmul& op, Values inputs) {
 Value Builder::quantized_matmul(const kernel::QuantizedMatmul& op, Values inputs) {
   inputs[0] = dense_and_aligned(inputs[0], readable(inputs[0].dtype));
   for (Value& weights : std::span(inputs).subspan(1)) weights = dense_and_aligned(weights, weights.dtype);
+  const Value x = inputs[0];
+  constexpr std::int64_t most_dequantized = 1 << 27;  // Weights. More, as in a large model's head, take too much memory.
+  if (op.m >= capabilities_.rows_to_dequantize && capabilities_.multiplies_fast(x.dtype) &&
+      op.n * op.k <= most_dequantized) {
+    kernel::QuantizedMatmul weights_alone = op;
+    weights_alone.m = 0;
+    const Value weights = library_kernel(weights_alone, std::move(inputs), {allocate({op.n, op.k}, x.dtype)})[0];
+    return matmul(x, permute(weights, {1, 0}), std::nullopt, false);
+  }
   const Shape shape{op.m, op.n};
   return heavy({.op = op, .shape = shape, .strides = dense_strides(shape)}, std::move(inputs), std::array{float32})[0];
 }

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "plan/launch_order.hpp"
+
 namespace frit::plan {
 namespace {
 
@@ -9,23 +11,6 @@ using kernel::Launch;
 using kernel::Operand;
 
 constexpr std::ptrdiff_t farthest = 8;  // Launches between the two. Moving one further would hold memory for long.
-
-bool uses(const Launch& launch, int storage, bool only_writes) {
-  bool found = false;
-  Launch::for_each_buffer(launch, [&](const Operand& operand, bool written) {
-    found = found || (operand.buffer == storage && (written || !only_writes));
-  });
-  return found;
-}
-
-bool can_pass(const Launch& moved, std::span<const Launch> others) {
-  bool is_free = true;
-  Launch::for_each_buffer(moved, [&](const Operand& operand, bool written) {
-    is_free = is_free &&
-              std::ranges::none_of(others, [&](const Launch& other) { return uses(other, operand.buffer, !written); });
-  });
-  return is_free;
-}
 
 // Such a kernel, as an optimizer's, writes over its inputs. Joined, it would need memory for a second copy.
 bool updates_state(const Launch& launch, const std::vector<Storage>& storages) {

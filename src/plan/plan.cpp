@@ -20,6 +20,7 @@
 #include "plan/lower.hpp"
 #include "plan/narrow_weights.hpp"
 #include "plan/pieces.hpp"
+#include "plan/prologues.hpp"
 #include "plan/recompute.hpp"
 #include "plan/siblings.hpp"
 #include "plan/slots.hpp"
@@ -156,12 +157,14 @@ Draft draft(const Trace& trace, const kernel::Capabilities& capabilities, const 
     launches[i].name = name_of(trace, lowered, groups[i]);
   });
   if (!deterministic) join_epilogues(launches, lowered, capabilities);
+  join_prologues(launches, lowered.storages, capabilities);
   if (capabilities.has_costly_launches) gather_casts(launches, lowered.storages);
   Draft result{.batches = form_batches(with_waits(std::move(launches)), lowered.storages),
                .constants = std::move(lowered.constants),
                .dependencies = std::move(dependencies),
                .assumed_params = std::move(lowered.assumed)};
   result.slots = assign_slots(lowered.storages, result.batches, capabilities.divides_blocks);
+  if (capabilities.mixes_small_launches) mix_small_launches(result.batches);
   if (narrow_weights) narrow_weights->find_slots(result.slots);
   result.narrow_weights = std::move(narrow_weights);
   return result;

@@ -23,6 +23,7 @@ bool can_overwrite(const Launch& launch, const Operand& source, const Operand& t
   if (std::ranges::any_of(launch.program, sums_into_it)) return false;
   const auto reads_it = [&](const Operand& operand) { return operand.buffer == source.buffer; };
   if (launch.anchor && std::ranges::any_of(launch.anchor->inputs, reads_it)) return false;
+  if (!launch.prologue.empty() && std::ranges::any_of(launch.prologue[0].operands, reads_it)) return false;
   // A library writes its result before the program reads anything.
   const auto is_target = [&](const Operand& output) { return output.buffer == target.buffer; };
   if (launch.anchor && std::ranges::any_of(launch.anchor->outputs, is_target)) return false;

@@ -17,6 +17,8 @@ Kernels generate_any(const kernel::Launch& launch, const Target& target) {
 
 Dispatches dispatch(const kernel::Batch& batch, Target target, const Generator& generate,
                     const std::function<std::size_t(const Kernel&)>& most_members) {
+  const auto differs = [&](const kernel::Launch& launch) { return !kernel::have_same_program(launch, batch[0]); };
+  if (std::ranges::any_of(batch, differs)) return {.list = {{mixed_kernel(batch, target)}}};
   std::vector<std::vector<Dispatch>> stages;  // Of every launch's first kernel, its second, and so on.
   for (const kernel::Launch& launch : batch) {
     target.long_positions = largest_extent(launch) > most_short_positions;
@@ -39,7 +41,7 @@ Dispatches dispatch(const kernel::Batch& batch, Target target, const Generator& 
 
 std::string code_key(const Kernel& kernel, std::size_t members) {
   std::string key = text(kernel.source->number, " ", members, " ", kernel.threads, " ", kernel.arguments.size(), " ",
-                         kernel.long_positions, kernel.uses_fault_log);
+                         kernel.long_positions, kernel.uses_fault_log, kernel.starts_early);
   for (const Buffer& buffer : kernel.buffers) {
     key += {static_cast<char>(buffer.dtype), static_cast<char>(buffer.lanes), static_cast<char>(buffer.written),
             static_cast<char>(buffer.combines ? 1 + static_cast<int>(*buffer.combines) : 0)};

@@ -91,11 +91,15 @@ Kernels generate_once(const Launch& launch, const Target& target, const Generato
   Numbering params;
   slots.renumber(wanted.target.workspace_slot);
   Launch::for_each_buffer(wanted.launch, [&](Operand& operand, bool) { slots.renumber(operand.buffer); });
-  for (kernel::Instruction& instruction : wanted.launch.program) {
-    if (instruction.code == kernel::Code::Param || instruction.code == kernel::Code::Fault)
-      params.renumber(instruction.ref);
-  }
-  for (Operand& operand : wanted.launch.operands) params.renumber(operand.offset.param);
+  const auto renumber_params = [&](Launch& part) {
+    for (kernel::Instruction& instruction : part.program) {
+      if (instruction.code == kernel::Code::Param || instruction.code == kernel::Code::Fault)
+        params.renumber(instruction.ref);
+    }
+    for (Operand& operand : part.operands) params.renumber(operand.offset.param);
+  };
+  renumber_params(wanted.launch);
+  std::ranges::for_each(wanted.launch.prologue, renumber_params);
   if (std::optional<kernel::AnchorOp>& anchor = wanted.launch.anchor) {
     for (Operand& operand : anchor->inputs) params.renumber(operand.offset.param);
     for (Operand& operand : anchor->outputs) params.renumber(operand.offset.param);

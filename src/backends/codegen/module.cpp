@@ -137,6 +137,10 @@ std::string Module::storer(const kernel::Operand& operand, int lanes, std::optio
   return text("store", index);
 }
 
+void Module::read_early(const kernel::Operand& operand) {
+  for (Buffer& buffer : kernel_.buffers) buffer.is_read_early |= buffer.slot == operand.buffer;
+}
+
 std::string Module::tensor_map(const kernel::Operand& operand, std::array<std::int64_t, 3> sizes,
                                std::array<std::int64_t, 2> strides) {
   kernel_.tensor_maps.push_back({find_buffer(operand, 1), kernel_.arguments.size(), sizes, strides});

@@ -39,6 +39,7 @@ struct Buffer {
   std::int64_t bytes;
   bool written = false;
   std::optional<kernel::Prim> combines;  // A store combines atomically with what is there.
+  bool is_read_early = false;            // Before the kernel calls `await_inputs`.
 };
 
 // One 32-bit argument of a kernel. Sizes, strides and scalars all travel as these, so they do not change the source.
@@ -81,6 +82,7 @@ struct Kernel {
   bool is_users = false;
   bool uses_fault_log = false, writes_fault_log = false;
   bool long_positions = false;
+  bool starts_early = false;  // On CUDA, while the kernel before it still runs.
 
   // Whether they differ only in their slots, arguments and workgroups.
   [[nodiscard]] bool has_same_code(const Kernel& other) const;
@@ -132,6 +134,9 @@ class Module {
   std::string loader(const kernel::Operand& operand, int lanes);
   // The function that stores, or combines atomically, by position.
   std::string storer(const kernel::Operand& operand, int lanes, std::optional<kernel::Prim> combines = {});
+
+  // The kernel loads from `operand`, and only then calls `await_inputs()`, ahead of any other access to memory.
+  void read_early(const kernel::Operand& operand);
 
   // The start of the buffer, on CUDA.
   std::string address(const kernel::Operand& operand) { return text("args.buffers[", find_buffer(operand, 1), "]"); }

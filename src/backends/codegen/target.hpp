@@ -33,6 +33,7 @@ struct Target {
   Matrices matrices = {};
   bool has_varying_subgroups = false;  // Then that size is the least, and a shader has its own in `subgroup_size`.
   bool has_mma = false;                // CUDA's instruction for 16 x 8 x 16 tensor-core products.
+  bool has_byte_products = false;      // `dot_bytes` adds four products of signed bytes in one instruction.
   bool has_wgmma = false;              // Hopper's, for 64 rows, with its copy engine and clusters.
   int processors = 0;                  // CUDA's multiprocessors.
   bool has_long_positions = false;     // Buffers can be addressed with 64 bits.

@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "backends/codegen/cuda/dialect.hpp"
+#include "backends/codegen/matmul/single_row.hpp"
 #include "backends/codegen/matmul/staged.hpp"
 #include "backends/codegen/support.hpp"
 #include "backends/cuda/attention_defects.hpp"
@@ -41,9 +42,11 @@ std::int64_t padded_length(std::int64_t length) {
 Capabilities::Capabilities(int architecture, std::size_t cudnn_version)
     : kernel::Capabilities(
           {.max_bindings = 256,
+           .rows_to_dequantize = getenv("K_ROWS") ? atoi(getenv("K_ROWS")) : 96,  // KNOB
            .multiplies_float16 = true,
            .multiplies_bfloat16 = architecture >= ampere,
            .mixes_matmul_dtypes = false,
+           .mixes_small_launches = !getenv("K_NOMIX"),  // KNOB
            .fourier = {.most_axes = 3, .takes_any_length = true, .has_two_batch_axes = false, .needs_real_ends = true},
            .factorizations = {.has_upper_cholesky = false,
                               .scales_input = false,
@@ -60,6 +63,7 @@ DType Capabilities::library_dtype(DType dtype) const {
 std::optional<kernel::MatmulSupport> Capabilities::matmul(const kernel::Matmul& op,
                                                           const kernel::MatmulOperands& operands) const {
   constexpr std::int64_t largest_batch = 65535;
+  if (auto own = codegen::single_row_support(op, operands, target_for(architecture_, 0))) return own;
   if (codegen::is_better_as_reduction(op, max_points) || numel(op.batch) > largest_batch) return std::nullopt;
   const kernel::OperandFormat format{library_dtype(operands.left), Order::StridedBatch};
   return kernel::MatmulSupport{.left = format,
@@ -86,6 +90,10 @@ bool Capabilities::can_join(const kernel::Launch& joined) const {
   const CudaMatmul way = settings().cuda_matmul;
   return architecture_ >= ampere && way != CudaMatmul::Cublas &&
          (way != CudaMatmul::Fastest || numel(joined.domain) >= fewest_results) && codegen::StagedProblem::of(joined);
+}
+
+bool Capabilities::takes_prologue(const kernel::Launch& matmul) const {
+  return codegen::is_single_row(matmul, target_for(architecture_, 0)) && !(getenv("K_NOPRO") && (matmul.prologue.empty() || atoi(getenv("K_NOPRO")) == 1 + matmul.prologue[0].reduces()) && !matmul.prologue.empty());  // KNOB
 }
 
 std::optional<kernel::ConvolutionSupport> Capabilities::convolution(const Convolution& op, DType dtype,
@@ -164,6 +172,7 @@ codegen::Target target_for(int architecture, int processors) {
           .vector_lanes = 8,
           .thread_registers = 255,
           .has_mma = architecture >= ampere,
+          .has_byte_products = architecture >= 61,
           .has_wgmma = architecture == hopper && settings().cuda_matmul != CudaMatmul::FusedMma,
           .processors = processors,
           .has_long_positions = true,

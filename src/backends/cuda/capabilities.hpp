@@ -23,6 +23,7 @@ class Capabilities final : public kernel::Capabilities {
   [[nodiscard]] std::optional<kernel::ByteMatmulSupport> byte_matmul(const kernel::Matmul& op, DType left,
                                                                      DType right) const override;
   [[nodiscard]] bool can_join(const kernel::Launch& joined) const override;
+  [[nodiscard]] bool takes_prologue(const kernel::Launch& matmul) const override;
   [[nodiscard]] bool can_run(const kernel::Custom::Source& source) const override;
 
  private:

@@ -12,8 +12,9 @@ namespace {
 
 class KernelCommand final : public Command {
  public:
-  KernelCommand(std::shared_ptr<Function> function, const codegen::Dispatch& dispatch)
-      : function_(std::move(function)), threads_(static_cast<unsigned>(dispatch[0].threads)), maps_(dispatch[0]) {
+  KernelCommand(std::shared_ptr<Function> function, const codegen::Dispatch& dispatch, bool overlaps)
+      : function_(std::move(function)), threads_(static_cast<unsigned>(dispatch[0].threads)), maps_(dispatch[0]),
+        overlaps_(overlaps && driver().add_edges != nullptr) {
     const std::int64_t block = codegen::cuda::block_bytes(dispatch[0]);
     const std::int64_t words = codegen::cuda::first_word_offset(dispatch[0]);
     parameter_.resize(block * codegen::cuda::block_count(dispatch), std::byte{0xff});
@@ -57,7 +58,14 @@ class KernelCommand final : public Command {
   CUgraphNode add_to(CUgraph graph, std::span<const CUgraphNode> after) override {
     CUgraphNode node = nullptr;
     const CUDA_KERNEL_NODE_PARAMS launch = as_node();
-    check(driver().cuGraphAddKernelNode(&node, graph, after.data(), after.size(), &launch), "making a graph");
+    CUgraphNodeType before = CU_GRAPH_NODE_TYPE_EMPTY;
+    if (overlaps_ && after.size() == 1) check(driver().cuGraphNodeGetType(after[0], &before), "making a graph");
+    const bool overlaps = before == CU_GRAPH_NODE_TYPE_KERNEL;
+    check(driver().cuGraphAddKernelNode(&node, graph, after.data(), overlaps ? 0 : after.size(), &launch),
+          "making a graph");
+    // A `CUgraphEdgeData` for programmatic dependent launch: the port that it comes from, and its type.
+    constexpr std::array<unsigned char, 8> programmatic{1, 0, 1};
+    if (overlaps) check(driver().add_edges(graph, after.data(), &node, programmatic.data(), 1), "making a graph");
     return node;
   }
 
@@ -88,6 +96,7 @@ class KernelCommand final : public Command {
   std::shared_ptr<Function> function_;
   unsigned threads_;
   TensorMaps maps_;
+  bool overlaps_;
   unsigned workgroups_ = 0;
   unsigned shared_bytes_ = 0;
   std::vector<std::byte> parameter_;
@@ -179,8 +188,9 @@ Function::~Function() {
   driver().cuModuleUnload(module_);
 }
 
-std::unique_ptr<Command> kernel_command(std::shared_ptr<Function> function, const codegen::Dispatch& dispatch) {
-  return std::make_unique<KernelCommand>(std::move(function), dispatch);
+std::unique_ptr<Command> kernel_command(std::shared_ptr<Function> function, const codegen::Dispatch& dispatch,
+                                        bool overlaps) {
+  return std::make_unique<KernelCommand>(std::move(function), dispatch, overlaps);
 }
 
 std::unique_ptr<Command> library_command(Gpu& gpu, std::shared_ptr<LibraryCall> call, const kernel::Launch& launch,

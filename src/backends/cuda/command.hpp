@@ -63,7 +63,9 @@ class Command {
   virtual bool patch(CUgraphExec graph, CUgraphNode node) = 0;
 };
 
-std::unique_ptr<Command> kernel_command(std::shared_ptr<Function> function, const codegen::Dispatch& dispatch);
+// In a graph, one that `overlaps` starts while the kernel before it still runs.
+std::unique_ptr<Command> kernel_command(std::shared_ptr<Function> function, const codegen::Dispatch& dispatch,
+                                        bool overlaps = false);
 // The library's own workspace starts `workspace_offset` bytes into the run's.
 std::unique_ptr<Command> library_command(Gpu& gpu, std::shared_ptr<LibraryCall> call, const kernel::Launch& launch,
                                          std::int64_t workspace_offset = 0);

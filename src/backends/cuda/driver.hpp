@@ -53,6 +53,10 @@ struct Driver {
   FRIT_FUNCTION(cuGraphCreate);
   FRIT_FUNCTION(cuGraphDestroy);
   FRIT_FUNCTION(cuGraphAddKernelNode);
+  FRIT_FUNCTION(cuGraphNodeGetType);
+  // It came with CUDA 12.3, so neither the headers nor the driver need have it.
+  using AddEdges = CUresult(CUgraph, const CUgraphNode* from, const CUgraphNode* to, const void* kinds, std::size_t);
+  AddEdges* add_edges = reinterpret_cast<AddEdges*>(library.find_if_present("cuGraphAddDependencies_v2"));
   FRIT_FUNCTION(cuGraphAddChildGraphNode);
   FRIT_FUNCTION(cuGraphAddEventRecordNode);
   FRIT_FUNCTION(cuGraphInstantiateWithFlags);

@@ -1,7 +1,7 @@
 // A plan's first two runs start its commands one by one, as does the one that tunes the libraries' calls. Otherwise it
 // is a graph. Before each replay, the nodes whose addresses or scalars have changed are patched, so a replay is never
 // stale. The graph is one chain: kernels that overlap take each other's cache and multiprocessors, and a GPT-2 step
-// measures 6% slower. Programmatic dependent launch would gain 1%, but ptxas moves read-only loads above its wait.
+// measures 6% slower.
 #include "backends/cuda/executable.hpp"
 
 #include <algorithm>

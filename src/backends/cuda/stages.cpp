@@ -1,5 +1,6 @@
 #include "backends/cuda/stages.hpp"
 
+#include <ranges>
 #include <unordered_map>
 
 #include "backends/codegen/cuda/dialect.hpp"
@@ -68,6 +69,43 @@ std::shared_ptr<LibraryCall> call_for(Context& context, const Launch& launch) {
   context.calls.insert(key, std::make_shared<std::shared_ptr<LibraryCall>>(call));
   return call;
 }
+
+// A decoding step is a chain of short kernels, so on Hopper each starts while the one before it still runs, and waits
+// only before it reads what that writes. A training step would gain 1%, and lose the read-only path for its loads.
+class Overlap {
+ public:
+  Overlap(const std::vector<kernel::Batch>& batches, int slots, int architecture) : is_written_(slots + 1) {
+    constexpr int hopper = 90;
+    const auto decodes = [](const kernel::Batch& batch) {
+      const std::optional<kernel::AnchorOp>& anchor = batch[0].anchor;
+      return anchor && (std::holds_alternative<kernel::PagedAttention>(anchor->op) || !batch[0].prologue.empty());
+    };
+    is_used_ = architecture >= hopper && std::ranges::any_of(batches, decodes) && !getenv("K_NOPDL");  // KNOB
+    if (!is_used_) return;
+    for (const Launch& launch : std::views::join(batches)) {
+      Launch::for_each_buffer(launch, [&](const kernel::Operand& operand, bool written) {
+        if (written) is_written_[operand.buffer] = true;
+      });
+    }
+  }
+
+  void mark(std::vector<codegen::Dispatch>& dispatches) const {
+    for (codegen::Kernel& kernel : std::views::join(dispatches))
+      kernel.starts_early = is_used_ && kernel.tensor_maps.empty();
+  }
+
+  // Several earlier kernels may still run, so what it reads early must not change in the whole plan.
+  [[nodiscard]] bool allows(const codegen::Dispatch& dispatch) const {
+    const auto could_be_stale = [&](const codegen::Buffer& buffer) {
+      return buffer.is_read_early && is_written_[buffer.slot];
+    };
+    return dispatch[0].starts_early && std::ranges::none_of(dispatch[0].buffers, could_be_stale);
+  }
+
+ private:
+  std::vector<bool> is_written_;  // By slot.
+  bool is_used_;
+};
 
 struct Wanted {
   const codegen::Dispatch* dispatch;
@@ -167,6 +205,7 @@ std::vector<Stage> compile_stages(Context& context, const std::vector<kernel::Ba
   };
   std::vector<Stage> stages(batches.size());
   std::vector<Code> codes(batches.size());
+  const Overlap overlap(batches, slots, context.gpu.architecture());
   const auto prepare = [&](std::size_t i) {
     const std::optional<SplitLaunch> split =
         runs_in_turn(batches[i][0]) ? std::optional(in_turn(batches[i][0])) : std::nullopt;
@@ -184,6 +223,7 @@ std::vector<Stage> compile_stages(Context& context, const std::vector<kernel::Ba
         split ? dispatches_for({split->epilogue}, slots, context.gpu) : dispatches_for(batches[i], slots, context.gpu);
     stages[i].workspace_bytes = std::max(stages[i].workspace_bytes, generated.workspace_bytes);
     codes[i].dispatches = std::move(generated.list);
+    overlap.mark(codes[i].dispatches);
     for (const codegen::Dispatch& dispatch : codes[i].dispatches)
       codes[i].keys.push_back(code_key(dispatch[0], codegen::cuda::block_count(dispatch)));
   };
@@ -202,8 +242,10 @@ std::vector<Stage> compile_stages(Context& context, const std::vector<kernel::Ba
   load(context, functions);
   const Gpu::Lock lock(context.gpu);
   for (std::size_t i = 0; i < codes.size(); ++i) {
-    for (std::size_t j = 0; j < codes[i].dispatches.size(); ++j)
-      stages[i].commands.push_back(kernel_command(codes[i].functions[j]->function, codes[i].dispatches[j]));
+    for (std::size_t j = 0; j < codes[i].dispatches.size(); ++j) {
+      const codegen::Dispatch& dispatch = codes[i].dispatches[j];
+      stages[i].commands.push_back(kernel_command(codes[i].functions[j]->function, dispatch, overlap.allows(dispatch)));
+    }
     add_choice(context, stages[i], batches[i][0], slots);
   }
   return stages;
@@ -219,9 +261,11 @@ void load_joined(Context& context, const std::vector<Launch>& joined, int slots)
 void precompile(const std::vector<kernel::Batch>& batches, int slots, int architecture) {
   constexpr int usual_processors = 132;
   std::vector<std::string> sources;
+  const Overlap overlap(batches, slots, architecture);
   const auto add = [&](const kernel::Batch& batch) {
-    for (const codegen::Dispatch& dispatch : dispatches_for(batch, slots, architecture, usual_processors).list)
-      sources.push_back(codegen::cuda::write_source(dispatch));
+    std::vector<codegen::Dispatch> dispatches = dispatches_for(batch, slots, architecture, usual_processors).list;
+    overlap.mark(dispatches);
+    for (const codegen::Dispatch& dispatch : dispatches) sources.push_back(codegen::cuda::write_source(dispatch));
   };
   for (const kernel::Batch& batch : batches) {
     add(batch);

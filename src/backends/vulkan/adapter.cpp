@@ -33,6 +33,7 @@ class Inquiry {
     if (add(VK_EXT_SHADER_ATOMIC_FLOAT_EXTENSION_NAME)) link(features, float_atomics);
     if (add(VK_KHR_COOPERATIVE_MATRIX_EXTENSION_NAME)) link(features, matrices);
     if (add(VK_KHR_SHADER_BFLOAT16_EXTENSION_NAME)) link(features, bfloat16);
+    if (add(VK_KHR_SHADER_INTEGER_DOT_PRODUCT_EXTENSION_NAME)) link(features, dot_products);
     if (add(VK_KHR_MAINTENANCE_4_EXTENSION_NAME)) link(properties, buffer_limits);
     has_memory_budget = add(VK_EXT_MEMORY_BUDGET_EXTENSION_NAME);
     api().vkGetPhysicalDeviceFeatures2(adapter, &features);
@@ -54,6 +55,8 @@ class Inquiry {
   VkPhysicalDeviceCooperativeMatrixFeaturesKHR matrices{
       VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_COOPERATIVE_MATRIX_FEATURES_KHR};
   VkPhysicalDeviceShaderBfloat16FeaturesKHR bfloat16{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_BFLOAT16_FEATURES_KHR};
+  VkPhysicalDeviceShaderIntegerDotProductFeatures dot_products{
+      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_INTEGER_DOT_PRODUCT_FEATURES};
   VkPhysicalDeviceProperties2 properties{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2};
   VkPhysicalDeviceVulkan11Properties properties11{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_1_PROPERTIES};
   // NOLINTNEXTLINE(bugprone-invalid-enum-default-initialization): the driver fills it in.
@@ -147,6 +150,7 @@ codegen::glsl::Extensions extensions_of(const Inquiry& has, const Switches& on) 
   chosen.converts_float16 = chosen.float16 && modes.shaderRoundingModeRTEFloat16 != 0 &&
                             modes.shaderDenormPreserveFloat16 != 0 && modes.shaderSignedZeroInfNanPreserveFloat16 != 0;
   chosen.converts_bfloat16 = chosen.bfloat16;
+  chosen.byte_products = on.allows("int8") && has.dot_products.shaderIntegerDotProduct != 0;
   chosen.loads_for_idle_threads = has.properties12.driverID == VK_DRIVER_ID_MESA_LLVMPIPE;
   return chosen;
 }
@@ -238,6 +242,7 @@ void keep_only(const Features& features, Inquiry& wanted) {
                           .pNext = wanted.float_atomics.pNext,
                           .shaderBufferFloat32AtomicAdd = flag(used.float32_atomics),
                           .shaderBufferFloat64AtomicAdd = flag(used.float64_atomics)};
+  wanted.dot_products.shaderIntegerDotProduct = flag(used.byte_products);
   wanted.matrices.cooperativeMatrix = has_matrices;
   wanted.matrices.cooperativeMatrixRobustBufferAccess = VK_FALSE;
 }

@@ -15,7 +15,7 @@ class GpuBackend final : public kernel::Backend {
  public:
   GpuBackend(Device device, const Adapter& adapter)
       : context_(device, adapter),
-        capabilities_(context_.gpu.features),
+        capabilities_(context_.gpu.features, profile_of(context_.gpu).target),
         memory_(device, memory_source()),
         transfers_(context_.queue, context_.allocator),
         tuner_({*this, std::bind_front(&GpuBackend::compile_trial, this)}, device, context_.gpu.identity()) {}

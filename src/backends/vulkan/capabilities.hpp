@@ -1,5 +1,6 @@
 #pragma once
 
+#include "backends/codegen/matmul/single_row.hpp"
 #include "backends/codegen/support.hpp"
 #include "backends/vulkan/adapter.hpp"
 
@@ -9,18 +10,22 @@ namespace frit::vulkan {
 // bindings.
 class Capabilities final : public kernel::Capabilities {
  public:
-  explicit Capabilities(const vulkan::Features& features)
+  Capabilities(const vulkan::Features& features, const codegen::Target& target)
       : kernel::Capabilities(
             {.max_bindings = 256,
              .max_points = features.extensions.int64 ? INT64_MAX : codegen::most_short_positions,
+             .rows_to_dequantize = getenv("K_ROWS") ? atoi(getenv("K_ROWS")) : 256,  // KNOB
              .has_float64 = features.extensions.float64,
              .multiplies_float16 = features.matrices.has_float16,
              .multiplies_bfloat16 = features.matrices.has_bfloat16,
+             .mixes_small_launches = !getenv("K_NOMIX"),  // KNOB
              .keeps_channels_last = features.matrices.m > 0,
-             .factorizations = {.has_eigh = false, .has_svd = false, .has_eig = false, .has_upper_cholesky = false}}) {}
+             .factorizations = {.has_eigh = false, .has_svd = false, .has_eig = false, .has_upper_cholesky = false}}),
+        target_(target) {}
 
   [[nodiscard]] std::optional<kernel::MatmulSupport> matmul(const kernel::Matmul& op,
                                                             const kernel::MatmulOperands& operands) const override {
+    if (auto own = codegen::single_row_support(op, operands, target_)) return own;
     if (codegen::is_better_as_reduction(op, max_points)) return std::nullopt;
     return codegen::matmul_support(operands);
   }
@@ -42,7 +47,14 @@ class Capabilities final : public kernel::Capabilities {
     return {.needs_aligned_rows = multiplies_fast(dtype) && op.size % 8 == 0 && op.value_size % 8 == 0};
   }
 
+  [[nodiscard]] bool takes_prologue(const kernel::Launch& matmul) const override {
+    return codegen::is_single_row(matmul, target_);
+  }
+
   [[nodiscard]] bool can_run(const kernel::Custom::Source& source) const override { return !source.wgsl.body.empty(); }
+
+ private:
+  codegen::Target target_;
 };
 
 }  // namespace frit::vulkan

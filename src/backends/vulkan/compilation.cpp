@@ -17,6 +17,7 @@ Profile profile_of(const Gpu& gpu) {
            .subgroup_size = features.subgroup_size,
            .vector_lanes = 8,
            .matrices = features.matrices,
+           .has_byte_products = features.extensions.byte_products,
            .has_long_positions = features.extensions.int64,
            .has_64_bit_atomics = features.extensions.int64_atomics,
            .is_software = gpu.adapter.is_software()},

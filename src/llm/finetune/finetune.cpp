@@ -42,20 +42,13 @@ void check(const FinetuneOptions& options) {
     fail<DTypeError>("finetune: it computes in float32, bfloat16 or float16, not in ", *options.dtype);
 }
 
-// FNV-1a, which is the same on every system.
-std::uint64_t checksum_of(const fs::path& data) {
-  std::uint64_t sum = 0xcbf29ce484222325;
-  for (const char byte : llm::read_text_file(data)) sum = (sum ^ static_cast<unsigned char>(byte)) * 0x100000001b3;
-  return sum;
-}
-
 double peak_rate(const FinetuneOptions& options) { return options.lr.value_or(options.full ? 2e-5 : 2e-4); }
 
 // What a run must share with the one that it goes on from.
 Json settings_of(const std::string& model, const fs::path& data, const FinetuneOptions& options) {
   const LoraOptions& lora = options.lora;
   return {{"model", model},
-          {"data's checksum", checksum_of(data)},
+          {"data's checksum", stable_hash(llm::read_text_file(data))},
           {"rank", lora.rank},
           {"alpha", lora.alpha.value_or(2 * lora.rank)},
           {"dropout", lora.dropout},

@@ -29,11 +29,11 @@ std::int64_t padded(std::int64_t count, Device device) {
 // The cache as one step's tokens see it.
 class PagedStep final : public models::AttentionCache {
  public:
-  PagedStep(KeyValueCache& cache, Tensor block_table) : cache_(cache), block_table_(std::move(block_table)) {}
+  PagedStep(KeyValueCache& cache, Tensor block_table, bool is_short) : cache_(cache), block_table_(std::move(block_table)), is_short_(is_short) {}
 
   Tensor attend(std::size_t layer, const Tensor& query, const Tensor& key, const Tensor& value,
                 const AttentionOptions& options) override {
-    const ops::PagedScores scores{options.scale.value_or(1), options.window.value_or(0), options.softcap.value_or(0)};
+    const ops::PagedScores scores{options.scale.value_or(1), options.window.value_or(0), options.softcap.value_or(0), is_short_};
     return ops::paged_attention(query, key, value, block_table_, scores, cache_.layers[2 * layer],
                                 cache_.layers[2 * layer + 1]);
   }
@@ -41,6 +41,7 @@ class PagedStep final : public models::AttentionCache {
  private:
   KeyValueCache& cache_;
   Tensor block_table_;
+  bool is_short_;
 };
 
 }  // namespace
@@ -152,7 +153,7 @@ Tensor Decoder::step(KeyValueCache& cache, std::span<const Chunk> chunks) const 
     ids.resize(3 * tokens);
   }
 
-  Tensor result = network_->run(asarray(ids, {std::ssize(ids) / tokens, tokens}, here), {cache, block_table});
+  Tensor result = network_->run(asarray(ids, {std::ssize(ids) / tokens, tokens}, here), {cache, block_table, ops::are_short(runs)});
   if (!wants_all) {
     // The layers are a plan of their own, or there would be a large one for each number of rows.
     eval(result);

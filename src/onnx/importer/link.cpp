@@ -124,7 +124,7 @@ class Linker {
       step.op = find_operator(node.full_op());
       step.opset = static_cast<int>(opset_of(source_, scope.opsets, node.domain));
       for (const auto& [name, attribute] : attributes) {
-        step.settings.push_back({key_of(name), attribute->graph ? nullptr : attribute, step.bodies.size()});
+        step.settings.push_back({stable_hash(name), attribute->graph ? nullptr : attribute, step.bodies.size()});
         if (!attribute->graph) continue;
         Scope inner{&scope, scope.opsets, scope.arguments};
         step.bodies.push_back(link_graph(*attribute->graph, inner));

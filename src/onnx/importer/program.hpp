@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "core/shape.hpp"
+#include "core/stable_hash.hpp"
 #include "onnx/importer/source.hpp"
 #include "onnx/importer/value.hpp"
 
@@ -17,15 +18,9 @@ using Slot = std::int32_t;
 using Slots = std::vector<Slot>;
 inline constexpr Slot no_slot = -1;  // An optional input or output that is left out.
 
-constexpr std::uint64_t key_of(std::string_view name) {
-  std::uint64_t hash = 0xcbf29ce484222325;
-  for (const char letter : name) hash = (hash ^ static_cast<unsigned char>(letter)) * 0x100000001b3;
-  return hash;
-}
-
 // An attribute's name, which the compiler turns into a number.
 struct Key {
-  consteval Key(const char* spelled) : name(spelled), hash(key_of(spelled)) {}
+  consteval Key(const char* spelled) : name(spelled), hash(stable_hash(spelled)) {}
 
   const char* name;
   std::uint64_t hash;

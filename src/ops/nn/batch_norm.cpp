@@ -22,7 +22,7 @@ AxisMask all_but_channels(const Shape& shape) { return (axis_bit(shape.size()) -
 enum Statistic : std::uint8_t { Result, Mean, Scale, ReciprocalDeviation, BatchMean, BatchVariance };
 
 // A matmul's mean is that of its left factor, times the right one. A guess from those is known before the matmul has
-// run, so the statistics can be summed in its epilogue.
+// run, so the statistics can be summed in its epilogue. A far wider left factor costs more to read than that saves.
 Value guess_mean(Builder& builder, const Value& x, DType wide) {
   static const Formula product(Prim::Multiply);
   static const Formula sum(Prim::Add);

@@ -22,13 +22,14 @@ enum Column : std::uint8_t { FirstPage, Length, KeyStart, ValueStart, Columns };
 // `cache` with each token's [key heads, size] written from the position in its `column` of the block table.
 Value written(Builder& builder, const Value& cache, const Value& fresh, const Value& block_table, Column column) {
   const Value result = builder.clone_to_update(cache);
-  const std::int64_t size = fresh.shape[2];
+  const std::int64_t half = fresh.shape[2] / 2;
+  const std::int64_t step = column == KeyStart ? page_size : 1;
+  const Shape halves{fresh.shape[0], fresh.shape[1], 2, half};  // As the rotary embedding has it, so that the two fuse.
   Value target = result;
-  target.shape = {numel(cache.shape), fresh.shape[1], size};
-  target.strides = {1, page_size * size, column == KeyStart ? page_size : 1};
-  builder.scatter(target, 0,
-                  builder.strided(block_table, fresh.shape, {1, 0, 0}, {.constant = column * fresh.shape[0]}), fresh,
-                  std::nullopt);
+  target.shape = {numel(cache.shape), fresh.shape[1], 2, half};
+  target.strides = {1, page_size * 2 * half, step * half, step};
+  builder.scatter(target, 0, builder.strided(block_table, halves, {1, 0, 0, 0}, {.constant = column * fresh.shape[0]}),
+                  builder.reshape(fresh, halves), std::nullopt);
   return result;
 }
 
@@ -45,11 +46,17 @@ constexpr OperationWith<PagedScores> paged_attention_op{
                               .size = query.shape[2],
                               .scale = attributes.scale,
                               .window = attributes.window,
-                              .softcap = attributes.softcap};
+                              .softcap = attributes.softcap,
+                              .is_short = attributes.is_short};
       return {builder.paged_attention(op, {query, keys, values, block_table}), keys, values};
     }};
 
 }  // namespace
+
+bool are_short(std::span<const PagedRun> runs) {
+  return std::ranges::all_of(runs,
+                             [](const PagedRun& run) { return run.position + run.tokens <= PagedAttention::few_keys; });
+}
 
 Tensor grow_pages(const PagedLayout& layout, const Tensor& old, std::int64_t pages, Device device) {
   if (layout.size % 4 != 0 || layout.size > PagedAttention::largest_size) {

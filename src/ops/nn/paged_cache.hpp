@@ -27,7 +27,11 @@ struct PagedScores {
   double scale;
   std::int64_t window;
   double softcap;
+  bool is_short;  // See `are_short`.
 };
+
+// Whether all sequences are so short that a step is faster with fewer kernels.
+FRIT_API bool are_short(std::span<const PagedRun> runs);
 
 // Keys or values with room for `pages`, which start as `old` if that is defined.
 FRIT_API Tensor grow_pages(const PagedLayout& layout, const Tensor& old, std::int64_t pages, Device device);

@@ -1,4 +1,6 @@
 // The frame of every kernel. Its functions are members, so that they see the arguments.
+constexpr bool starts_early = $STARTS_EARLY;
+constexpr bool late_trigger = $LATE;  // KNOB
 $PRELUDE
 using Index = $INDEX;
 $PRIMITIVES
@@ -65,6 +67,13 @@ extern "C" __global__ void $ATTRIBUTES run(const __grid_constant__ Members membe
 }
 #else
 extern "C" __global__ void $ATTRIBUTES run(const __grid_constant__ Members members) {
+#if STARTS_EARLY
+  if (!late_trigger) asm volatile("griddepcontrol.launch_dependents;");
+#if READS_EARLY
+#else
+  await_inputs();
+#end
+#end
   u32 member = 0;
 #pragma unroll
   for (u32 step = $MEMBERS / 2; step > 0; step /= 2) member += members.of[member + step].first <= blockIdx.x ? step : 0;

@@ -54,6 +54,17 @@ INLINE void workgroupBarrier() { __syncthreads(); }
 template <class T>
 INLINE T subgroupShuffleXor(T own, u32 mask) { return __shfl_xor_sync(~0u, own, mask); }
 
+INLINE i32 dot_bytes(i32 a, i32 b, i32 sum) {
+  asm("dp4a.s32.s32 %0, %1, %2, %0;" : "+r"(sum) : "r"(a), "r"(b));
+  return sum;
+}
+
+// Waits for the kernel before this one to end. See `Kernel::starts_early`.
+INLINE void await_inputs() {
+  if constexpr (starts_early) asm volatile("griddepcontrol.wait;" ::: "memory");
+  if constexpr (starts_early && late_trigger) asm volatile("griddepcontrol.launch_dependents;");  // KNOB
+}
+
 template <class T>
 using atomic = T;
 INLINE u32 atomicLoad(const u32* cell) { return *cell; }
@@ -180,10 +191,11 @@ FORMAT(bfloat16, f32, unsigned short, u32, pack_bfloat16_pair(a[0], a[1]))
 FORMAT(float32, f32, u32, u32, pack_float32(a[0]))
 FORMAT(float64, f64, u64, u64, pack_float64(a[0]))
 
-// What the kernel does not write may be read early, and through the read-only path.
+// What the kernel does not write may be read early, and through the read-only path. But ptxas would move such a load
+// above `await_inputs`.
 template <bool written, class T>
 INLINE T fetch(const T* from) {
-  if constexpr (written) return *from; else return __ldg(from);
+  if constexpr (written || starts_early) return *from; else return __ldg(from);
 }
 
 template <int bytes> struct WidestAccess { using Type = uint4; };

@@ -53,6 +53,15 @@ void cache_row(const Launch& launch, const Target& target, RowLayout& layout) {
   if (2 * bytes > target.row_cache_bytes) layout.threads = layout.lanes = 2 * target.workgroup_threads;
 }
 
+Template describe_combine(const Launch& launch, int sink, const RowLayout& layout) {
+  const Instruction& reduce = launch.program[sink];
+  return Template()
+      .set("NAME", sink)
+      .set("TYPE", type_name(reduce.dtype))
+      .set("FUNCTION", function_of(reduce.prim, reduce.dtype))
+      .set("THREADS", layout.threads);
+}
+
 // What a row kernel takes as arguments, besides its operands' sizes.
 enum Derived : std::uint8_t { Rows, RowLength, Share, Parts, Turns, Workgroups };
 
@@ -284,31 +293,18 @@ class RowKernel {
   void combine(int sink) {
     if (launch_.program[sink].code != Code::Reduce || layout_.lanes == 1) return;
     if (layout_.rows_per_thread() > 1 && layout_.lanes <= 8) return gather_in_first_lane(sink);
-    Template source;
-    source.set("NAME", sink)
-        .set("TYPE", type_name(launch_.program[sink].dtype))
-        .set("FUNCTION", function(sink))
-        .set("THREADS", layout_.threads);
-    module_.add(target_.subgroup_size > 0 && !layout_.interleaved ? in_subgroups(source) : in_workgroup_memory(source));
+    if (target_.subgroup_size > 0 && !layout_.interleaved) {
+      declare_subgroup_combine(module_, launch_, sink, layout_, target_);
+    } else {
+      module_.add(in_workgroup_memory(describe_combine(launch_, sink, layout_)));
+    }
     for (int row = 0; row < layout_.rows_per_thread(); ++row) {
       if (row > 0) emit_.line("workgroupBarrier();");
       emit_.line(Emitter::total(sink, row), " = combine", sink, "(", Emitter::total(sink, row), ", thread, lane);");
     }
   }
 
-  std::string in_subgroups(Template& source) {
-    const std::int64_t least = target_.subgroup_size;
-    const std::int64_t most = target_.has_varying_subgroups ? Target::largest_subgroup : least;
-    module_.use_subgroups(target_.subgroup_size);
-    return source.set("SIZE", target_.has_varying_subgroups ? "subgroup_size" : text(least, "u"))
-        .set("LEAST", least)
-        .set("LANES", layout_.lanes)
-        .set("ROUNDS", std::countr_zero(static_cast<std::uint64_t>(std::min(layout_.lanes, most))))
-        .set("SPANS", layout_.lanes > least)
-        .expand("combine_subgroups.wgsl");
-  }
-
-  std::string in_workgroup_memory(Template& source) const {
+  [[nodiscard]] std::string in_workgroup_memory(Template source) const {
     const std::int64_t team =
         layout_.lanes <= 8 ? layout_.lanes
                            : std::int64_t{1} << (std::countr_zero(static_cast<std::uint64_t>(layout_.lanes)) / 2 - 1);
@@ -361,6 +357,20 @@ class RowKernel {
 };
 
 }  // namespace
+
+void declare_subgroup_combine(Module& module, const Launch& launch, int sink, const RowLayout& layout,
+                              const Target& target) {
+  const std::int64_t least = target.subgroup_size;
+  const std::int64_t most = target.has_varying_subgroups ? Target::largest_subgroup : least;
+  module.use_subgroups(target.subgroup_size);
+  module.add(describe_combine(launch, sink, layout)
+                 .set("SIZE", target.has_varying_subgroups ? "subgroup_size" : text(least, "u"))
+                 .set("LEAST", least)
+                 .set("LANES", layout.lanes)
+                 .set("ROUNDS", std::countr_zero(static_cast<std::uint64_t>(std::min(layout.lanes, most))))
+                 .set("SPANS", layout.lanes > least)
+                 .expand("combine_subgroups.wgsl"));
+}
 
 RowLayout choose_layout(const Launch& launch, const Target& target) {
   constexpr std::int64_t pieces_per_lane = 4;

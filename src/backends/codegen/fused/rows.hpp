@@ -31,6 +31,11 @@ RowLayout choose_layout(const kernel::Launch& launch, const Target& target);
 // For a launch with side sums of its columns, if a row's threads can keep those in registers.
 std::optional<RowLayout> layout_for_side_sums(const kernel::Launch& launch, const Target& target);
 
+// Declares `combineSINK(own, thread, lane)`, which joins the totals that `lanes` neighbouring threads of a workgroup
+// have for a reduction. The target has subgroups.
+void declare_subgroup_combine(Module& module, const kernel::Launch& launch, int sink, const RowLayout& layout,
+                              const Target& target);
+
 // With several parts, each adds its number to the positions of the rows' results. The operand of a side sum gets one
 // dense row of partial sums from each workgroup.
 Kernel row_kernel(const kernel::Launch& launch, const RowLayout& layout, const Target& target);

@@ -175,6 +175,7 @@ std::string write_source(const Dispatch& dispatch, const Extensions& extensions)
   const auto uses = [&](std::string_view word) { return code.find(word) != std::string::npos; };
   return frame.set("THREADS", kernel.threads)
              .set("USES_MATRICES", uses("coopmat"))
+             .set("USES_BYTE_PRODUCTS", uses("dotPacked4x8EXT"))
              .set("USES_BFLOAT16", uses("bfloat16_t") || uses("bf16vec"))
              .set("ROUNDS_FLOAT16",
                   extensions.converts_float16 && (uses(" f16vec2") || uses("Float2x16") || uses("coopmat < float16_t")))

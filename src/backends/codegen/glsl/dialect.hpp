@@ -17,6 +17,7 @@ struct Extensions {
   bool float16 = false, bfloat16 = false;
   bool converts_float16 = false, converts_bfloat16 = false;  // The device's own conversions round to nearest even.
   bool int64_atomics = false, float32_atomics = false, float64_atomics = false;
+  bool byte_products = false;
   bool loads_for_idle_threads = false;  // A defect of lavapipe.
 };
 

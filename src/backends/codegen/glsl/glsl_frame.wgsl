@@ -49,6 +49,11 @@ fn main() {
 
 @glsl fn wide_product(a: u32, b: u32) -> vec2<u32> { uvec2 both; umulExtended(a, b, both.y, both.x); return both; }
 
+@glsl fn dot_bytes(a: i32, b: i32, sum: i32) -> i32 { return sum + dotPacked4x8EXT(a, b); }
+
+// A dispatch starts only after those that it depends on.
+fn await_inputs() {}
+
 // A zero that the compiler cannot see.
 fn unknown_zero() -> u32 { return args.first >> 31u; }
 

@@ -13,6 +13,9 @@
 #extension GL_EXT_bfloat16 : require
 #extension GL_EXT_shader_explicit_arithmetic_types_int16 : require
 #end
+#if USES_BYTE_PRODUCTS
+#extension GL_EXT_integer_dot_product : require
+#end
 #if USES_MATRICES
 #extension GL_KHR_cooperative_matrix : require
 #extension GL_KHR_memory_scope_semantics : require

@@ -12,4 +12,6 @@ Kernels generate_gemv(const kernel::Matmul& op, const kernel::AnchorOp& anchor, 
 Kernels generate_quantized_rows(const kernel::QuantizedMatmul& op, const kernel::AnchorOp& anchor,
                                 const kernel::Launch& launch, const Target& target);
 
+Kernels generate_dequantize(const kernel::QuantizedMatmul& op, const kernel::AnchorOp& anchor, const Target& target);
+
 }  // namespace frit::codegen

@@ -2,6 +2,7 @@
 #include "backends/codegen/heavy.hpp"
 #include "backends/codegen/matmul/gemv.hpp"
 #include "backends/codegen/matmul/problem.hpp"
+#include "backends/codegen/matmul/single_row.hpp"
 #include "backends/codegen/matmul/staged.hpp"
 #include "backends/codegen/nn/depthwise.hpp"
 
@@ -18,6 +19,7 @@ Kernels multiply(const Problem& problem, const kernel::Launch& launch, const Tar
 
 Kernels generate(const kernel::Matmul& op, const kernel::AnchorOp& anchor, const kernel::Launch& launch,
                  const Target& target) {
+  if (is_single_row(launch, target)) return generate_single_row(launch, target);
   if (const auto staged = target.has_mma ? StagedProblem::of(launch) : std::nullopt)
     return multiply_staged(*staged, target);
   if (is_gemv(op, anchor) && !target.long_positions) return generate_gemv(op, anchor, launch, target);
@@ -32,6 +34,8 @@ Kernels generate(const kernel::GroupedMatmul& op, const kernel::AnchorOp& anchor
 
 Kernels generate(const kernel::QuantizedMatmul& op, const kernel::AnchorOp& anchor, const kernel::Launch& launch,
                  const Target& target) {
+  if (!anchor.outputs.empty()) return generate_dequantize(op, anchor, target);
+  if (is_single_row(launch, target)) return generate_single_row(launch, target);
   const std::int64_t few_rows = target.matrices.takes(anchor.inputs[0].dtype) ? 8 : 16;
   const Problem problem = problem_of(op, anchor);
   if (op.m <= few_rows || target.long_positions || !suits_tiles(problem.sizes, target) ||

@@ -68,6 +68,22 @@ Kernel by_rows(Module& module, const QuantizedMatmul& op, const kernel::AnchorOp
 
 }  // namespace
 
+Kernels generate_dequantize(const QuantizedMatmul& op, const kernel::AnchorOp& anchor, const Target& target) {
+  const std::int64_t strips = ceil_div(op.k, 2 * usual_threads);
+  Module module(target);
+  module.add(describe_quantized(module, op, anchor.inputs, 4)
+                 .set("N", module.size(op.n))
+                 .set("K", module.size(op.k))
+                 .set("STRIPS", module.size(strips))
+                 .set("MASK", (1 << op.wide_bits()) - 1)
+                 .set("PER_WORD", op.per_word())
+                 .set("EIGHT", 8)
+                 .set("STORE", module.storer(anchor.outputs[0], 8))
+                 .set("RESULT", module.offset(anchor.outputs[0].offset))
+                 .expand("dequantize.wgsl"));
+  return {.list = {module.finish("  dequantize(group, thread);\n", usual_threads, strips * op.tiles())}};
+}
+
 Kernels generate_quantized_rows(const QuantizedMatmul& op, const kernel::AnchorOp& anchor, const kernel::Launch& launch,
                                 const Target& target) {
   Module module(target);

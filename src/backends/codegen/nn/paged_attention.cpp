@@ -26,13 +26,13 @@ std::int64_t rows_for(const PagedAttention& op, const Target& target) {
   return rows;
 }
 
-// With `as_pairs`, narrow floats are read four at a time, as two words.
+// Unless `words` is 0, narrow floats are read in pairs, so many at a time.
 Template describe(Module& module, const PagedAttention& op, const kernel::AnchorOp& anchor, const Operand& written,
-                  bool as_pairs) {
+                  int words) {
   Template kernel;
   const auto read = [&](std::string_view name, std::size_t input, int lanes) {
     Operand operand = anchor.inputs[input];
-    if (as_pairs && is_floating(operand.dtype)) std::tie(operand.dtype, lanes) = std::pair(int32, 2);
+    if (words > 0 && is_floating(operand.dtype)) std::tie(operand.dtype, lanes) = std::pair(int32, words);
     kernel.set(text("LOAD_", name), module.loader(operand, lanes)).set(name, module.offset(operand.offset));
   };
   read("QUERY", PagedAttention::Query, 4);
@@ -74,40 +74,108 @@ Kernel by_tiles(const PagedAttention& op, const kernel::AnchorOp& anchor, const 
   const DType dtype = anchor.outputs[0].dtype;
   Module module(target);
   module.add(Template().set("DTYPE", dtype).expand("tensor_cores.cu"));
-  module.add(describe(module, op, anchor, anchor.outputs[0], true).set("DTYPE", dtype).expand("paged_tiles.cu"));
+  module.add(describe(module, op, anchor, anchor.outputs[0], 2).set("DTYPE", dtype).expand("paged_tiles.cu"));
   return module.finish("  attend(group, thread);\n", threads, ceil_div(op.tokens / 16 * op.heads, threads / 32));
+}
+
+// How the work is shared out. A workgroup takes `rows` query heads of one token, and one of `parts` of its keys.
+struct Shares {
+  std::int64_t rows, parts, threads;
+
+  [[nodiscard]] std::int64_t workgroups(const PagedAttention& op) const { return op.tokens * op.heads / rows * parts; }
+};
+
+std::int64_t knob(const char* name, std::int64_t usual) { return getenv(name) ? atoll(getenv(name)) : usual; }  // KNOB
+
+std::int64_t parts_for(std::int64_t workgroups, std::int64_t enough, const Target& target) {
+  return power_of_two_within(std::clamp<std::int64_t>(enough / workgroups, 1, target.is_software ? 4 : 32));
+}
+
+bool has_teams(const PagedAttention& op, const kernel::AnchorOp& anchor, const Target& target) {
+  return item_size(anchor.inputs[PagedAttention::Keys].dtype) == 2 && op.size >= 32 &&
+         op.size == power_of_two_within(op.size) && op.size / 8 <= target.subgroup_size &&
+         !target.has_varying_subgroups && !target.long_positions && op.tokens <= knob("K_TEAMS", 1 << 30);
+}
+
+// Short sequences are not worth a second kernel. They get more workgroups by sharing fewer keys among the heads.
+Shares shares_for_teams(const PagedAttention& op, const Target& target) {
+  constexpr std::int64_t enough_workgroups = 128;
+  const std::int64_t busy_threads = knob("K_ABUSY", 1 << 15);
+  std::int64_t rows = std::min<std::int64_t>(op.sharing(), knob("K_AROWS", 4));
+  while (op.sharing() % rows != 0 || (op.is_short && rows > 1 && op.tokens * op.heads / rows < enough_workgroups))
+    --rows;
+  const std::int64_t workgroups = op.tokens * op.heads / rows;
+  const std::int64_t parts = op.is_short ? 1 : parts_for(workgroups, 2 * enough_workgroups, target);
+  const std::int64_t subgroups = std::min({rows > 2 ? std::int64_t{8} : knob("K_SUBGROUPS", 16), target.workgroup_threads / target.subgroup_size,
+                                           target.workgroup_bytes / (4 * rows * (op.size + 2)),
+                                           ceil_div(busy_threads, workgroups * parts * target.subgroup_size)});
+  return {rows, parts, power_of_two_within(subgroups) * target.subgroup_size};
+}
+
+Kernel by_teams(const PagedAttention& op, const kernel::AnchorOp& anchor, const Shares& shares, const Operand& written,
+                bool leaves_tiles, const Target& target) {
+  const std::int64_t lanes = op.size / 8;
+  const auto rounds = [](std::int64_t count) { return std::countr_zero(static_cast<std::uint64_t>(count)); };
+  Module module(target);
+  module.use_subgroups(target.subgroup_size);
+  module.add(describe(module, op, anchor, written, 4)
+                 .set("DTYPE", anchor.inputs[PagedAttention::Keys].dtype)
+                 .set("QUADS", op.size / 4)
+                 .set("ROWS", shares.rows)
+                 .set("PARTS", shares.parts)
+                 .set("LANES", lanes)
+                 .set("ROUND", shares.threads / lanes * 8)
+                 .set("SUBGROUP", target.subgroup_size)
+                 .set("SUBGROUPS", shares.threads / target.subgroup_size)
+                 .set("LANE_ROUNDS", rounds(lanes))
+                 .set("TEAM_ROUNDS", rounds(target.subgroup_size / lanes))
+                 .set("FOUR", 4)
+                 .set("EIGHT", 8)
+                 .set("LEAVES_TILES", leaves_tiles)
+                 .expand("paged_teams.wgsl"));
+  module.read_early(anchor.inputs[PagedAttention::BlockTable]);
+  return module.finish("  attend(group, thread);\n", shares.threads, shares.workgroups(op));
+}
+
+Shares shares_for_pages(const PagedAttention& op, const Target& target) {
+  constexpr std::int64_t enough_workgroups = 1024;
+  const std::int64_t rows = rows_for(op, target);
+  return {rows, parts_for(op.tokens * op.heads / rows, enough_workgroups, target), threads};
+}
+
+Kernel by_pages(const PagedAttention& op, const kernel::AnchorOp& anchor, const Shares& shares, const Operand& written,
+                bool leaves_tiles, const Target& target) {
+  constexpr std::int64_t page = PagedAttention::page_size;
+  const std::int64_t quads = op.size / 4;
+  const std::int64_t slices = std::min(power_of_two_within(threads / quads), page);
+  Module module(target);
+  module.add(describe(module, op, anchor, written, 0)
+                 .set("QUADS", quads)
+                 .set("STEPS", ceil_div(quads, 4))
+                 .set("ROWS", shares.rows)
+                 .set("TURNS", ceil_div(shares.rows, 4))
+                 .set("PARTS", shares.parts)
+                 .set("SLICES", slices)
+                 .set("SHARE", page / slices)
+                 .set("PAGE", page)
+                 .set("LEAVES_TILES", leaves_tiles)
+                 .expand("paged_attention.wgsl"));
+  return module.finish("  attend(group, thread);\n", threads, shares.workgroups(op));
 }
 
 }  // namespace
 
 Kernels generate(const PagedAttention& op, const kernel::AnchorOp& anchor, const kernel::Launch&,
                  const Target& target) {
-  constexpr std::int64_t enough_workgroups = 1024;
-  constexpr std::int64_t page = PagedAttention::page_size;
-  const std::int64_t most_parts = target.is_software ? 4 : 32;
-  const std::int64_t rows = rows_for(op, target);
-  const std::int64_t quads = op.size / 4;
-  const std::int64_t workgroups = op.tokens * op.heads / rows;
-  const std::int64_t parts =
-      power_of_two_within(std::clamp<std::int64_t>(enough_workgroups / workgroups, 1, most_parts));
-  const std::int64_t slices = std::min(power_of_two_within(threads / quads), page);
+  const bool uses_teams = has_teams(op, anchor, target);
+  const Shares shares = uses_teams ? shares_for_teams(op, target) : shares_for_pages(op, target);
+  const std::int64_t parts = shares.parts;
   const bool leaves_tiles = has_tiles(op, anchor.outputs[0].dtype, target);
   // Each part of a row leaves its sum, and then its largest score and its total weight.
   Kernels kernels{.workspace_bytes = parts > 1 ? round_up(4 * op.tokens * op.heads * parts * (op.size + 4), 32) : 0};
   const Operand partial{.buffer = target.workspace_slot, .bytes = kernels.workspace_bytes};
-  Module module(target);
-  module.add(describe(module, op, anchor, parts > 1 ? partial : anchor.outputs[0], false)
-                 .set("QUADS", quads)
-                 .set("STEPS", ceil_div(quads, 4))
-                 .set("ROWS", rows)
-                 .set("TURNS", ceil_div(rows, 4))
-                 .set("PARTS", parts)
-                 .set("SLICES", slices)
-                 .set("SHARE", page / slices)
-                 .set("PAGE", page)
-                 .set("LEAVES_TILES", leaves_tiles)
-                 .expand("paged_attention.wgsl"));
-  kernels.list.push_back(module.finish("  attend(group, thread);\n", threads, workgroups * parts));
+  kernels.list.push_back((uses_teams ? by_teams : by_pages)(op, anchor, shares, parts > 1 ? partial : anchor.outputs[0],
+                                                            leaves_tiles, target));
   if (parts > 1) kernels.list.push_back(join_parts(op, partial, parts, anchor.outputs[0], target));
   // Last, since what has been joined for its tokens means nothing.
   if (leaves_tiles) kernels.list.push_back(by_tiles(op, anchor, target));
