@@ -10,6 +10,8 @@
 
 namespace frit::llm {
 
+class CompiledGrammar;
+
 /// What a generated text must match. At each step, the tokens that cannot continue a match are masked.
 /// Copies are cheap, and any number of threads may use one. Equal grammars of one tokenizer share their cached masks.
 class FRIT_LLM_API Grammar {
@@ -35,12 +37,19 @@ class FRIT_LLM_API Grammar {
   /// `part`, from `least` to `most` times; by default without limit.
   static Grammar repeat(const Grammar& part, std::int64_t least = 0, std::optional<std::int64_t> most = {});
 
+  /// Whether it was made for the same tokens as `tokenizer` has.
+  [[nodiscard]] bool is_for(const Tokenizer& tokenizer) const;
+  /// Whether `ids`, without an end token, are a whole match.
+  [[nodiscard]] bool matches(const Tokens& ids) const;
+
  private:
   friend class GrammarMatcher;
-  struct Parts;
-  explicit Grammar(std::shared_ptr<const Parts> parts) : parts_(std::move(parts)) {}
+  struct Maker;
+  Grammar(Tokenizer tokenizer, std::shared_ptr<const CompiledGrammar> compiled)
+      : tokenizer_(std::move(tokenizer)), compiled_(std::move(compiled)) {}
 
-  std::shared_ptr<const Parts> parts_;
+  Tokenizer tokenizer_;
+  std::shared_ptr<const CompiledGrammar> compiled_;
 };
 
 }  // namespace frit::llm

@@ -8,7 +8,12 @@
 
 namespace frit::llm {
 
+namespace grammar {
+class Automaton;
+}
+
 // One request's position in a grammar. A copy is cheap, and goes on from the same position.
+// Its members raise `ValueError` if the grammar turns out too ambiguous to follow.
 class GrammarMatcher {
  public:
   // The `end_tokens` are allowed wherever the match is complete. `vocabulary` is the number of the model's logits.
@@ -23,8 +28,10 @@ class GrammarMatcher {
   [[nodiscard]] bool is_finished();
 
  private:
-  struct Position;
-  std::shared_ptr<const Position> position_;
+  [[nodiscard]] bool has_text(Token token) const;
+
+  std::shared_ptr<grammar::Automaton> automaton_;
+  std::uint32_t state_;
   Tokens end_tokens_;
   std::int64_t vocabulary_;
 };
