@@ -16,10 +16,24 @@ namespace frit::llm {
 using Token = std::int32_t;
 using Tokens = std::vector<Token>;
 
-struct Message {
-  std::string role;  ///< "system", "user" or "assistant".
-  std::string content;
+struct ToolCall {
+  std::string name;
+  std::string arguments = "{}";  ///< A JSON object.
+  std::string id = {};
 };
+
+struct Message {
+  std::string role;  ///< "system", "user", "assistant" or "tool".
+  std::string content;
+  std::vector<ToolCall> tool_calls = {};
+  std::string tool_call_id = {};  ///< The call that a tool's message answers.
+  std::string name = {};          ///< Of that tool, or of the speaker.
+  std::optional<std::string> reasoning = {};
+  bool has_content = true;  ///< False for null content, which a message with only tool calls has.
+};
+
+/// Reads a JSON list of messages, as OpenAI's API or transformers takes them.
+FRIT_LLM_API std::vector<Message> parse_messages(std::string_view json);
 
 struct EncodeOptions {
   bool add_special_tokens = true;     ///< Adds what the model expects around a text, such as Llama's first token.
@@ -59,6 +73,9 @@ struct DecodeOptions {
 
 struct ChatTemplateOptions {
   bool add_generation_prompt = false;  ///< Ends with the start of the assistant's turn.
+  /// Each is JSON: `{"type": "function", "function": {"name": ..., "description": ..., "parameters": ...}}`.
+  std::vector<std::string> tools = {};
+  std::string template_arguments = {};  ///< A JSON object of further variables, such as `enable_thinking`.
 };
 
 /// A BPE, WordPiece or Unigram tokenizer. Copies are cheap, and any number of threads may use one.
@@ -81,11 +98,15 @@ class FRIT_LLM_API Tokenizer {
   [[nodiscard]] TokenBatch encode_batch(const std::vector<std::string>& texts, const BatchOptions& options = {}) const;
   /// The text of `ids`, with U+FFFD for bytes that are not UTF-8. The ids that pad a model's vocabulary have no text.
   [[nodiscard]] std::string decode(const Tokens& ids, const DecodeOptions& options = {}) const;
-  /// The tokens of a conversation, by the model's chat template. Special-token text inside a message stays text.
+  /// The bytes that a token stands for inside a text. They need not be whole characters.
+  [[nodiscard]] std::string token_bytes(Token id) const;
+  /// The tokens of a conversation, as transformers makes them with the model's chat template. Special-token text inside
+  /// a message or a tool stays text. `ChatFormat` also gives tools to a model whose template ignores them.
   [[nodiscard]] Tokens apply_chat_template(const std::vector<Message>& messages,
                                            const ChatTemplateOptions& options = {}) const;
 
  private:
+  friend class ChatTemplate;
   friend class DecodeStream;
   friend struct UnpaddedRows;
   struct Parts;
