@@ -26,7 +26,7 @@ Model load(const std::string& name, const LoadOptions& options) {
   const std::filesystem::path& folder = files.base;
   Model::Parts parts{name,
                      Decoder(folder, options.device.value_or(default_device()), options.dtype, files.stored_adapter()),
-                     read_end_tokens(folder)};
+                     read_end_tokens(folder), SamplingDefaults(folder)};
   try {
     parts.tokenizer.emplace(files.tokenizer);
   } catch (const FileError& error) {
@@ -40,6 +40,12 @@ Device Model::device() const { return parts_->decoder.device(); }
 std::int64_t Model::vocab_size() const { return parts_->decoder.vocabulary(); }
 std::int64_t Model::context_length() const { return parts_->decoder.context(); }
 const Tokens& Model::eos_token_ids() const { return parts_->end_tokens; }
+
+GenerateOptions Model::generation_defaults(const GenerateOptions& otherwise) const {
+  return parts_->sampling_defaults.over(otherwise);
+}
+
+std::vector<std::string> Model::adapter_names() const { return {}; }
 
 const Tokenizer& Model::tokenizer() const {
   const std::optional<Tokenizer>& tokenizer = parts_->tokenizer;

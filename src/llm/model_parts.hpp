@@ -2,6 +2,7 @@
 
 #include "frit/llm/model.hpp"
 #include "llm/generation/decoder.hpp"
+#include "llm/generation/sampling_defaults.hpp"
 
 namespace frit::llm {
 
@@ -9,6 +10,7 @@ struct Model::Parts {
   std::string name;
   Decoder decoder;
   Tokens end_tokens;
+  SamplingDefaults sampling_defaults;
   std::optional<Tokenizer> tokenizer = {};
   std::string why_no_tokenizer = {};
 };

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -16,12 +17,12 @@ struct LoadOptions {
   std::optional<Device> device = {};  ///< By default `default_device()`.
   std::optional<DType> dtype = {};    ///< By default that of the stored weights with tensor cores, else float32.
   hub::DownloadOptions download = {};
+  /// The folders of LoRA adapters, by the names that `GenerateOptions::adapter` takes. They share the model's weights.
+  std::map<std::string, std::filesystem::path> adapters = {};
 };
 
 /// The folder that has a model's files: `name` itself, or the repository of that name once it is in the Hub's cache.
 FRIT_LLM_API std::filesystem::path resolve(const std::string& name, const hub::DownloadOptions& options = {});
-
-class Model;
 
 /// Loads any decoder of `frit::models` from a folder, a GGUF file, or a repository such as "openai-community/gpt2".
 FRIT_LLM_API Model load(const std::string& name, const LoadOptions& options = {});
@@ -41,6 +42,10 @@ class FRIT_LLM_API Model {
   [[nodiscard]] const Tokens& eos_token_ids() const;
   /// Raises `FileError`, with the reason, if the model has no tokenizer that frit can read.
   [[nodiscard]] const Tokenizer& tokenizer() const;
+  /// `otherwise`, with the sampling settings that the model's generation_config.json has.
+  [[nodiscard]] GenerateOptions generation_defaults(const GenerateOptions& otherwise = {}) const;
+  /// Those of `LoadOptions::adapters`, in order.
+  [[nodiscard]] std::vector<std::string> adapter_names() const;
 
   /// Continues `prompt`, and returns the new tokens, with the end token if one came.
   Tokens generate(const Tokens& prompt, const GenerateOptions& options = {}, const Callbacks& callbacks = {}) const;

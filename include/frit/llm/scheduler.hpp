@@ -16,6 +16,10 @@ struct SchedulerStats {
   std::int64_t prompt_tokens = 0;  ///< Prefilled so far.
   std::int64_t generated_tokens = 0;
   std::int64_t preemptions = 0;  ///< Times that a request gave up its part of a full cache, to compute it again later.
+  std::int64_t cached_tokens = 0;     ///< Tokens of prompts that came from the prefix cache, and were not prefilled.
+  std::int64_t cache_bytes_kept = 0;  ///< The part of the cache that only the prefix cache holds.
+  std::int64_t drafted_tokens = 0;    ///< The guesses of speculative decoding.
+  std::int64_t accepted_tokens = 0;   ///< The guesses that were right.
 };
 
 /// Continuous batching: requests join and leave between any two steps. One thread at a time may use it.
