@@ -16,8 +16,11 @@ list(TRANSFORM CMAKE_CXX_IMPLICIT_LINK_DIRECTORIES PREPEND -L OUTPUT_VARIABLE li
 target_link_options(frit_fuzz PRIVATE --ld-path=${CMAKE_LINKER} ${library_folders})
 
 if(FRIT_BUILD_LLM)
-  frit_instrument_component(frit_fuzz frit_llm "gguf/file|gguf/model_config|gguf/tensors|gguf/tokenizer|gguf/weights")
-  target_sources(frit_fuzz PRIVATE gguf.cpp)
+  set(grammar automaton characters derivatives expressions numbers regex schema schema_containers schema_document schema_scalars)
+  list(JOIN grammar "|grammar/" grammar)
+  frit_instrument_component(frit_fuzz frit_llm
+                            "gguf/file|gguf/model_config|gguf/tensors|gguf/tokenizer|gguf/weights|grammar/${grammar}")
+  target_sources(frit_fuzz PRIVATE gguf.cpp schema.cpp)
   target_compile_definitions(frit_fuzz PRIVATE FRIT_HAS_LLM)
 endif()
 

@@ -15,6 +15,7 @@
 using namespace frit;
 
 void read_gguf(const std::filesystem::path& path);
+void read_schema(const std::filesystem::path& path);
 void read_onnx(const std::filesystem::path& path);
 
 namespace {
@@ -66,6 +67,7 @@ const std::map<std::string_view, void (*)(const Path&)> readers{
     {"mtx", [](const Path& path) { touch(sparse::read_matrix_market(path).values()); }},
 #ifdef FRIT_HAS_LLM
     {"gguf", read_gguf},
+    {"schema", read_schema},
 #endif
 #ifdef FRIT_HAS_ONNX
     {"onnx", read_onnx},

@@ -108,6 +108,7 @@ class FRIT_LLM_API Tokenizer {
  private:
   friend class ChatTemplate;
   friend class DecodeStream;
+  friend class GrammarCache;
   friend struct UnpaddedRows;
   struct Parts;
   std::shared_ptr<const Parts> parts_;

@@ -188,6 +188,7 @@ void bind_model(nb::module_& m) {
 NB_MODULE(_llm, m) {
   wait_for_threads_at_exit();
   bind_tokenizer(m);
+  bind_grammar(m);
   bind_options(m);
   bind_model(m);
   bind_published_models(m);

@@ -30,5 +30,6 @@ inline frit::hub::DownloadOptions download_options(const std::string& revision, 
 }
 
 void bind_finetuning(nanobind::module_& m);
+void bind_grammar(nanobind::module_& m);
 void bind_published_models(nanobind::module_& m);
 void bind_media_models(nanobind::module_& m);

@@ -2,11 +2,13 @@
 
 #include <algorithm>
 
+#include "llm/tokenizer/tokenizer_file.hpp"
 #include "llm/tokenizer/utf8.hpp"
 
 namespace frit::llm::grammar {
 namespace {
 
+constexpr const char* metaspace = "\xe2\x96\x81";
 // Longer tokens are never allowed.
 constexpr std::size_t longest_token = 1024;
 
@@ -47,13 +49,15 @@ TokenTrie trie_of(std::vector<std::pair<std::string_view, Token>> tokens) {
 
 }  // namespace
 
-TokenTable::TokenTable(std::vector<std::string> token_texts, std::map<std::string, Token> special, bool drops_first_space)
-    : texts(std::move(token_texts)),
-      special(std::move(special)),
-      drops_first_space(drops_first_space),
+TokenTable::TokenTable(const TokenizerFile& file)
+    : texts(file.spellings.size()),
+      drops_first_space(file.decoder.stripped_spaces() > 0 || file.decoder.bytes_of_token(metaspace, true).empty()),
       plain_by_length{Mask((texts.size() + 31) / 32)} {
-  for (const std::string& text : texts) {
-    if (text.size() == 1) alphabet.set(static_cast<unsigned char>(text[0]));
+  for (Token token = 0; token < std::ssize(texts); ++token) {
+    const auto& [spelling, is_special] = file.spellings[token];
+    if (spelling && is_special) special.emplace(*spelling, token);
+    if (spelling && !is_special) texts[token] = file.decoder.bytes_of_token(*spelling, false);
+    if (texts[token].size() == 1) alphabet.set(static_cast<unsigned char>(texts[token][0]));
   }
   std::vector<std::pair<std::string_view, Token>> plain_list;
   std::vector<std::pair<std::string_view, Token>> other_list;

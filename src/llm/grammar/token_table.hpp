@@ -7,6 +7,10 @@
 #include "frit/llm/tokenizer.hpp"
 #include "llm/grammar/expressions.hpp"
 
+namespace frit::llm {
+struct TokenizerFile;
+}
+
 namespace frit::llm::grammar {
 
 // A bit for each token.
@@ -26,13 +30,12 @@ using TokenTrie = std::vector<TrieNode>;
 // A tokenizer's tokens, arranged for computing masks. A plain token has whole characters, and none that JSON escapes.
 // Nearly all are plain, and inside a string they are allowed without a look at their bytes.
 struct TokenTable {
-  // `texts` is empty for a token that adds no text.
-  TokenTable(std::vector<std::string> texts, std::map<std::string, Token> special, bool drops_first_space);
+  explicit TokenTable(const TokenizerFile& file);
 
   // The plain tokens of at most so many characters.
   [[nodiscard]] const Mask& plain_tokens(std::uint32_t characters) const;
 
-  std::vector<std::string> texts;
+  std::vector<std::string> texts;  // Empty for a token that is never allowed as text.
   std::map<std::string, Token> special;  // By spelling.
   bool drops_first_space;
   ByteSet alphabet;  // The bytes that are tokens. A grammar uses no others, so that every match can be spelled.

@@ -8,6 +8,7 @@
 #include "frit/settings.hpp"
 #include "llm/folder.hpp"
 #include "llm/gguf/file.hpp"
+#include "llm/grammar/cache.hpp"
 #include "llm/templates/jinja.hpp"
 #include "llm/tokenizer/added_tokens.hpp"
 #include "llm/tokenizer/batch.hpp"
@@ -91,6 +92,8 @@ struct Tokenizer::Parts {
   TokenizerFile file;
   std::optional<Token> end_token;
   Token pad_token = 0;
+  mutable std::once_flag has_grammars;
+  mutable std::unique_ptr<GrammarCache> grammars;
   AddedTokens raw_tokens;
   AddedTokens normalized_tokens;
   AddedTokens chat_tokens;  // Every special token is found before normalizing, while it is known who wrote each byte.
@@ -213,6 +216,12 @@ Tokens Tokenizer::apply_chat_template(const std::vector<Message>& messages, cons
       },
       [&](std::string_view raw) { parts_->encode_raw(raw, raw.data() == rendered.bytes().data(), false, ids); });
   return ids;
+}
+
+GrammarCache& GrammarCache::of(const Tokenizer& tokenizer) {
+  const Tokenizer::Parts& parts = *tokenizer.parts_;
+  std::call_once(parts.has_grammars, [&] { parts.grammars = std::make_unique<GrammarCache>(grammar::TokenTable(parts.file)); });
+  return *parts.grammars;
 }
 
 DecodeStream::DecodeStream(Tokenizer tokenizer, const DecodeOptions& options)
