@@ -40,6 +40,11 @@ class Work:
         return cls(size, form, 32 if kind == "streams" else 1, 1, 32 if device == "cpu" else 128)
 
     @property
+    def sampling(self) -> dict[str, float]:
+        """The larger model samples as clients do. llama-bench, the smaller one's peer, chooses no tokens."""
+        return {"temperature": 1.0, "top_p": 0.95} if self.size == "1b" else {"temperature": 0.0, "top_p": 1.0}
+
+    @property
     def counted(self) -> int:
         return self.streams * max(self.prompt, self.new_tokens)
 
@@ -73,7 +78,8 @@ def prepare(name: str, path: str, device: str) -> None:
     torch.manual_seed(1)
     prompts, sample = (torch.randint(1000, 40000, shape).int() for shape in [(work.streams, work.prompt), (5,)])
     counts = {"new_tokens": torch.tensor(work.new_tokens), "counted": torch.tensor(float(work.counted))}
-    save_file({"prompts": prompts, "sample": sample, **counts}, path)
+    sampling = {name: torch.tensor(value) for name, value in work.sampling.items()}
+    save_file({"prompts": prompts, "sample": sample, **counts, **sampling}, path)
 
 
 def in_transformers(folder: Path, device: str) -> Any:
@@ -141,6 +147,8 @@ def by_transformers(model: Any, work: Work, prompts: Any) -> tuple[Callable[[], 
     def time_block() -> float:
         start = time.perf_counter()
         options = {"max_new_tokens": work.new_tokens, "do_sample": False, "eos_token_id": None, "pad_token_id": 0}
+        if work.sampling["temperature"] > 0:
+            options |= {"do_sample": True, "top_k": 0, **work.sampling}
         model.generate(prompts, attention_mask=torch.ones_like(prompts), **options).cpu()
         return (time.perf_counter() - start) / work.counted
 

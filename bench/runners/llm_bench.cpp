@@ -17,7 +17,10 @@ int main(int argc, char** argv) try {
   std::vector<llm::Tokens> prompts;
   for (const Tensor& prompt : unstack(saved.at("prompts"))) prompts.push_back(prompt.to_vector<llm::Token>());
   const auto counted = saved.at("counted").item<double>();
-  const llm::GenerateOptions options{.max_new_tokens = saved.at("new_tokens").item<std::int64_t>(), .ignore_eos = true};
+  const llm::GenerateOptions options{.max_new_tokens = saved.at("new_tokens").item<std::int64_t>(),
+                                     .temperature = saved.at("temperature").item<double>(),
+                                     .top_p = saved.at("top_p").item<double>(),
+                                     .ignore_eos = true};
   saved["result"] = model.logits(saved.at("sample").to_vector<llm::Token>());
   save(saved, file);
 

@@ -46,6 +46,18 @@ class Executable {
   virtual std::vector<double> run_timed(const Run& run) = 0;
 };
 
+// A small copy to the host that has been started. It may be dropped unread.
+class Download {
+ public:
+  Download() = default;
+  Download(const Download&) = delete;
+  Download& operator=(const Download&) = delete;
+  virtual ~Download() = default;
+
+  // Waits for the copy, and not for work that was started after it. It is called once at most.
+  virtual void read(void* target) = 0;
+};
+
 class Backend {
  public:
   Backend() = default;
@@ -65,6 +77,8 @@ class Backend {
   virtual void upload(const Block& target, const void* source, std::int64_t bytes) = 0;
   // Waits for the work that was started before.
   virtual void download(void* target, const Block& source, std::int64_t offset, std::int64_t bytes) = 0;
+  // Of the block's first bytes, a multiple of 4. Null if the back end runs nothing in the background.
+  virtual std::unique_ptr<Download> start_download(const Block& /*source*/, std::int64_t /*bytes*/) { return nullptr; }
   // `slots` is the number of slots that the launches name; the workspace comes after them.
   virtual std::unique_ptr<Executable> compile(std::vector<Batch> batches, int slots) = 0;
   virtual void synchronize() = 0;

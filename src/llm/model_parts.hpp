@@ -6,7 +6,10 @@
 
 namespace frit::llm {
 
-struct Model::Parts {
+struct ModelParts {
+  // Raises if there is none.
+  [[nodiscard]] const Tokenizer& needed_tokenizer() const;
+
   std::string name;
   Decoder decoder;
   Tokens end_tokens;
@@ -15,11 +18,9 @@ struct Model::Parts {
   std::string why_no_tokenizer = {};
 };
 
+struct Model::Parts : ModelParts {};
+
 // Raises unless there is at least one token, and the network knows them all.
 void check_tokens(const char* operation, const Tokens& ids, const Decoder& decoder);
-
-inline std::int64_t pages_for(std::int64_t tokens) {
-  return (tokens + KeyValueCache::page_size - 1) / KeyValueCache::page_size;
-}
 
 }  // namespace frit::llm

@@ -47,14 +47,16 @@ class FRIT_LLM_API Model {
   /// Those of `LoadOptions::adapters`, in order.
   [[nodiscard]] std::vector<std::string> adapter_names() const;
 
-  /// Continues `prompt`, and returns the new tokens, with the end token if one came.
-  Tokens generate(const Tokens& prompt, const GenerateOptions& options = {}, const Callbacks& callbacks = {}) const;
+  /// Continues `prompt`, and returns the new tokens, with the end token if one came. The model keeps the keys and values
+  /// of its last call, for a next one that continues it.
+  Tokens generate(const Tokens& prompt, const GenerateOptions& options = {}, const Callbacks& callbacks = {},
+                  const SchedulerOptions& scheduling = {}) const;
   /// `generate` for each prompt, with continuous batching.
   std::vector<Tokens> generate_batch(const std::vector<Tokens>& prompts, const GenerateOptions& options = {},
                                      const Callbacks& callbacks = {}, const SchedulerOptions& scheduling = {}) const;
   /// The assistant's answer to a conversation.
   std::string chat(const std::vector<Message>& messages, const GenerateOptions& options = {},
-                   const Callbacks& callbacks = {}) const;
+                   const Callbacks& callbacks = {}, const SchedulerOptions& scheduling = {}) const;
   /// The float32 logits of the token after each of `ids`, as [length, vocab_size] on the model's device.
   [[nodiscard]] Tensor logits(const Tokens& ids) const;
 
@@ -62,9 +64,11 @@ class FRIT_LLM_API Model {
   friend class Scheduler;
   friend FRIT_LLM_API Model load(const std::string& name, const LoadOptions& options);
   struct Parts;
-  explicit Model(std::shared_ptr<const Parts> parts) : parts_(std::move(parts)) {}
+  struct LastCall;
+  explicit Model(std::shared_ptr<const Parts> parts);
 
   std::shared_ptr<const Parts> parts_;
+  std::shared_ptr<LastCall> last_call_;
 };
 
 }  // namespace frit::llm

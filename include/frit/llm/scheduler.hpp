@@ -40,13 +40,17 @@ class FRIT_LLM_API Scheduler {
   /// Drops a request at whatever stage, with no further update. False if it has ended already.
   bool cancel(std::int64_t request);
   /// Runs the model once: a token for each request that is past its prompt, and a chunk of the others' prompts.
+  /// Speculative decoding may give a request several tokens, each in an update of its own.
   std::vector<Update> step();
   /// Whether every request has ended.
   [[nodiscard]] bool idle() const;
   [[nodiscard]] SchedulerStats stats() const;
 
  private:
+  friend class Model;
   class State;
+  Scheduler(const Model& model, const SchedulerOptions& options, bool grows_to_keep);
+
   std::unique_ptr<State> state_;
 };
 

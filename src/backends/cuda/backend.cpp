@@ -7,6 +7,7 @@
 #include "backends/cuda/copy_stream.hpp"
 #include "backends/cuda/cudnn.hpp"
 #include "backends/cuda/executable.hpp"
+#include "backends/cuda/downloads.hpp"
 #include "backends/cuda/side_stream.hpp"
 #include "core/interrupt.hpp"
 #include "core/settings.hpp"
@@ -60,6 +61,10 @@ class CudaBackend final : public kernel::Backend,
     await_long_work();
     const Gpu::Lock lock(gpu_);
     gpu_.download(target, static_cast<const std::byte*>(source.handle) + offset, bytes);
+  }
+
+  std::unique_ptr<kernel::Download> start_download(const kernel::Block& source, std::int64_t bytes) override {
+    return downloads_.start(source.handle, bytes);
   }
 
   std::unique_ptr<kernel::Executable> compile(std::vector<kernel::Batch> batches, int slots) override {
@@ -128,6 +133,7 @@ class CudaBackend final : public kernel::Backend,
   Gpu& gpu_;
   Capabilities capabilities_{gpu_.architecture(), cudnn::version()};
   kernel::MemoryPool memory_;
+  Downloads downloads_{gpu_};
   std::mutex copy_stream_mutex_;
   std::optional<CopyStream> copy_stream_;  // Made on first use.
 };

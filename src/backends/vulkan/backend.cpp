@@ -3,6 +3,7 @@
 #include "backends/codegen/tuning/conversions.hpp"
 #include "backends/codegen/tuning/tuner.hpp"
 #include "backends/vulkan/capabilities.hpp"
+#include "backends/vulkan/downloads.hpp"
 #include "backends/vulkan/survey.hpp"
 #include "backends/vulkan/transfers.hpp"
 #include "core/interrupt.hpp"
@@ -36,6 +37,10 @@ class GpuBackend final : public kernel::Backend {
     await_long_work();
     if (bytes > 0)
       transfers_.download(static_cast<std::byte*>(target), Allocation::of(source), source.offset + offset, bytes);
+  }
+
+  std::unique_ptr<kernel::Download> start_download(const kernel::Block& source, std::int64_t bytes) override {
+    return downloads_.start(source, bytes);
   }
 
   std::unique_ptr<kernel::Executable> compile(std::vector<kernel::Batch> batches, int slots) override {
@@ -110,6 +115,7 @@ class GpuBackend final : public kernel::Backend {
   Capabilities capabilities_;
   kernel::MemoryPool memory_;
   Transfers transfers_;
+  Downloads downloads_{context_.queue, context_.allocator};
   codegen::Tuner tuner_;
   std::mutex survey_mutex_;
   std::optional<Profile> surveyed_;

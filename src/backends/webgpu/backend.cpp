@@ -6,6 +6,7 @@
 #include "backends/codegen/tuning/conversions.hpp"
 #include "backends/codegen/tuning/tuner.hpp"
 #include "backends/webgpu/executable.hpp"
+#include "backends/webgpu/downloads.hpp"
 #include "core/interrupt.hpp"
 #include "core/settings.hpp"
 #include "core/text.hpp"
@@ -53,6 +54,10 @@ class GpuBackend final : public kernel::Backend {
                 });
       done += count;
     }
+  }
+
+  std::unique_ptr<kernel::Download> start_download(const kernel::Block& source, std::int64_t bytes) override {
+    return webgpu::start_download(gpu_, buffer_of(source), bytes);
   }
 
   std::unique_ptr<kernel::Executable> compile(std::vector<kernel::Batch> batches, int slots) override {

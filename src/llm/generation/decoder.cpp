@@ -4,9 +4,8 @@
 #include <bit>
 
 #include "core/text.hpp"
-#include "frit/autocast.hpp"
-#include "frit/autograd.hpp"
 #include "frit/ops/creation.hpp"
+#include "frit/ops/elementwise.hpp"
 #include "frit/ops/indexing.hpp"
 #include "frit/runtime.hpp"
 #include "kernel/backend.hpp"
@@ -24,6 +23,28 @@ std::int64_t padded(std::int64_t count, Device device) {
   const int kept = kernel::capabilities(device).has_costly_launches ? 2 : 4;
   const int dropped = std::max(static_cast<int>(std::bit_width(static_cast<std::uint64_t>(count))) - kept, 0);
   return (((count - 1) >> dropped) + 1) << dropped;
+}
+
+// The ids as a computed tensor, so that the layers have one plan wherever they come from. While the same requests keep
+// decoding, that is `unread` itself.
+Tensor input_ids(Tokens ids, std::int64_t rows, const Tensor& unread, Device device) {
+  const bool has_unread = std::ranges::min(ids) < 0;
+  bool is_unread = has_unread && unread.numel() == rows;
+  for (std::int64_t row = 0; row < std::ssize(ids); ++row) is_unread = is_unread && ids[row] == Chunk::unread_token(row);
+  if (is_unread) return unread;
+  ids.resize(rows);
+  Tensor result = asarray(ids, {.device = device});
+  if (!has_unread) return result;
+  result = where(result < 0, take(unread, maximum(-1 - result, 0)), result);
+  eval(result);
+  return result;
+}
+
+// Undefined if no row has an adapter, which leaves the plan that of the base model.
+Tensor adapter_numbers(std::vector<std::int32_t> adapters, std::int64_t rows, Device device) {
+  if (std::ranges::max(adapters) == 0) return {};
+  adapters.resize(rows);
+  return asarray(adapters, {.device = device});
 }
 
 // The cache as one step's tokens see it.
@@ -47,8 +68,8 @@ class PagedStep final : public models::AttentionCache {
 
 struct Decoder::Network {
   Network(const std::filesystem::path& folder, Device place, std::optional<DType> dtype,
-          const models::StoredAdapter* adapter)
-      : served(models::load_for_serving(folder, place, dtype, adapter)),
+          const models::StoredAdapter* merged, const AdapterFolders& adapters)
+      : served(models::load_for_serving(folder, place, dtype, merged)),
         config(served.model->base().layout()),
         layout{config.key_heads, config.head_size,
                kernel::capabilities(place).reads_narrow_floats ? served.dtype : float32},
@@ -58,19 +79,21 @@ struct Decoder::Network {
       if (rotary.short_length) short_lengths.push_back(*rotary.short_length);
     }
     eval(frequencies);
+    add_adapters(served, adapters, device);
+    for (const auto& [name, its_folder] : adapters) adapter_names.push_back(name);
   }
 
-  // The last layer's result for each token. The rows of `inputs` are the ids, the positions and, for LongRoPE, the
-  // lengths of the sequences.
-  [[nodiscard]] Tensor run(const Tensor& inputs, PagedStep step) const {
+  // The last layer's result for each token. The rows of `inputs` are the positions and, for LongRoPE, the lengths of
+  // the sequences.
+  [[nodiscard]] Tensor run(const Tensor& ids, const Tensor& inputs, PagedStep step) const {
     auto context = std::make_shared<detail::LayerContext>();
     context->cache = &step;
     context->dtype = served.dtype;
-    const Tensor positions = inputs[1];
-    const Tensor lengths = short_lengths.empty() ? Tensor() : inputs[2];
+    const Tensor positions = inputs[0];
+    const Tensor lengths = short_lengths.empty() ? Tensor() : inputs[1];
     for (std::size_t i = 0; i < frequencies.size(); ++i)
       context->rotations.push_back(config.rotaries[i].at(positions, lengths, frequencies[i]));
-    return served.model->base().run_layers(inputs[0], positions, std::move(context));
+    return served.model->base().run_layers(ids, positions, std::move(context));
   }
 
   [[nodiscard]] Tensor logits(const Tensor& x) const {
@@ -83,21 +106,26 @@ struct Decoder::Network {
   Device device;
   Tensors frequencies;  // Of each rotary embedding.
   std::vector<std::int64_t> short_lengths;
+  std::vector<std::string> adapter_names;
 };
 
 Decoder::Decoder(const std::filesystem::path& folder, Device device, std::optional<DType> dtype,
-                 const models::StoredAdapter* adapter)
-    : network_(std::make_shared<Network>(folder, device, dtype, adapter)) {}
+                 const models::StoredAdapter* merged, const AdapterFolders& adapters)
+    : network_(std::make_shared<Network>(folder, device, dtype, merged, adapters)) {}
 
 Device Decoder::device() const { return network_->device; }
 std::int64_t Decoder::vocabulary() const { return network_->config.vocabulary; }
 std::int64_t Decoder::context() const { return network_->config.context; }
+const std::vector<std::string>& Decoder::adapter_names() const { return network_->adapter_names; }
 
-bool Decoder::outdates_cache(std::int64_t length) const {
-  return std::ranges::count(network_->short_lengths, length - 1) > 0;
+std::int32_t Decoder::cache_variant(std::int32_t adapter, std::int64_t length) const {
+  const std::vector<std::int64_t>& limits = network_->short_lengths;
+  const std::int64_t passed = std::ranges::count_if(limits, [&](std::int64_t limit) { return length > limit; });
+  return static_cast<std::int32_t>(adapter * (std::ssize(limits) + 1) + passed);
 }
 
-std::int64_t Decoder::bytes_per_page() const {
+std::int64_t Decoder::bytes_per_page(std::int64_t bits) const {
+  if (bits != 0) fail<ValueError>("Scheduler: cache_bits is not implemented");
   const ops::PagedLayout& layout = network_->layout;
   return 2 * std::ssize(network_->config.layers) * layout.key_heads * KeyValueCache::page_size * layout.size *
          static_cast<std::int64_t>(item_size(layout.dtype));
@@ -116,53 +144,48 @@ void Decoder::grow(KeyValueCache& cache, std::int64_t pages) const {
   cache.pages = pages;
 }
 
-Tensor Decoder::step(KeyValueCache& cache, std::span<const Chunk> chunks) const {
-  const Autocast off(std::nullopt);
-  const NoGrad untaped;
-  std::vector<std::int32_t> ids;
-  std::vector<std::int32_t> positions;
-  std::vector<std::int32_t> lengths;
-  std::vector<std::int32_t> wanted;
+States Decoder::run(KeyValueCache& cache, std::span<const Chunk> chunks, const Tensor& unread) const {
+  States states;
+  Tokens ids;
+  std::vector<std::int32_t> positions, lengths;
   std::vector<ops::PagedRun> runs;
   for (const Chunk& chunk : chunks) {
     const std::int64_t end = chunk.position + std::ssize(chunk.tokens);
     if (end > context()) fail<ValueError>(end, " tokens do not fit the model's context of ", context());
     runs.push_back({chunk.position, std::ssize(chunk.tokens), chunk.pages});
-    for (std::int64_t position = chunk.position; position < end; ++position) {
-      const std::int32_t id = chunk.tokens[position - chunk.position];
-      if (id < 0 || id >= vocabulary()) fail<IndexError>("the token ", id, " is not among the model's ", vocabulary());
-      if (chunk.logits == Chunk::Logits::All || (chunk.logits == Chunk::Logits::Last && position + 1 == end))
-        wanted.push_back(static_cast<std::int32_t>(ids.size()));
-      ids.push_back(id);
+    ids.insert(ids.end(), chunk.tokens.begin(), chunk.tokens.end());
+    for (std::int64_t position = chunk.position; position < end; ++position)
       positions.push_back(static_cast<std::int32_t>(position));
-      lengths.push_back(static_cast<std::int32_t>(chunk.sequence_length));
-    }
+    lengths.resize(ids.size(), static_cast<std::int32_t>(chunk.sequence_length));
+    states.adapters.resize(ids.size(), chunk.adapter);
   }
-  const std::int64_t rows = std::ssize(wanted);
-  const TensorOptions here{.device = device()};
-  if (ids.empty()) return zeros({0, vocabulary()}, here);
-  const bool wants_all = wanted.size() == ids.size();
-  const std::int64_t tokens = padded(std::ssize(ids), device());
-  const Tensor block_table = ops::make_block_table(network_->layout, runs, tokens, cache.pages, device());
-  ids.resize(tokens);
-  ids.insert(ids.end(), positions.begin(), positions.end());
-  ids.resize(2 * tokens);
+  const std::int64_t rows = padded(std::ssize(ids), device());
+  const Tensor block_table = ops::make_block_table(network_->layout, runs, rows, cache.pages, device());
+  positions.resize(rows);
   if (!network_->short_lengths.empty()) {
-    ids.insert(ids.end(), lengths.begin(), lengths.end());
-    ids.resize(3 * tokens);
+    positions.insert(positions.end(), lengths.begin(), lengths.end());
+    positions.resize(2 * rows);
   }
+  const Tensor inputs = asarray(positions, {std::ssize(positions) / rows, rows}, {.device = device()});
+  // An unread token is -1 if its logits were not finite. Its request ends, but the others go on.
+  const Tensor valid_ids = maximum(input_ids(std::move(ids), rows, unread, device()), 0);
+  const AdapterScope scope(adapter_numbers(states.adapters, rows, device()));
+  states.values = network_->run(valid_ids, inputs, {cache, block_table});
+  return states;
+}
 
-  Tensor result = network_->run(asarray(ids, {std::ssize(ids) / tokens, tokens}, here), {cache, block_table});
-  if (!wants_all) {
+Tensor Decoder::logits(const States& states, std::vector<std::int32_t> rows) const {
+  std::vector<std::int32_t> adapters(rows.size());
+  std::ranges::transform(rows, adapters.begin(), [&](std::int32_t row) { return states.adapters[row]; });
+  Tensor chosen = states.values;
+  if (rows.size() < states.adapters.size()) {
     // The layers are a plan of their own, or there would be a large one for each number of rows.
-    eval(result);
-    if (rows == 0) return zeros({0, vocabulary()}, here);
-    wanted.resize(padded(rows, device()));
-    result = take(result, asarray(wanted, here));
+    eval(chosen);
+    rows.resize(padded(std::ssize(rows), device()));
+    chosen = take(chosen, asarray(rows, {.device = device()}));
   }
-  result = network_->logits(result);
-  eval(result);
-  return result[Slice{0, rows}];
+  const AdapterScope scope(adapter_numbers(std::move(adapters), chosen.size(0), device()));
+  return network_->logits(chosen);
 }
 
 }  // namespace frit::llm

@@ -1,68 +1,61 @@
 #pragma once
 
-#include <algorithm>
-#include <bit>
+#include <functional>
 #include <vector>
 
-#include "frit/error.hpp"
 #include "llm/generation/decoder.hpp"
+#include "llm/generation/prefix_tree.hpp"
 
 namespace frit::llm {
+
+// One sequence's part of a key/value cache.
+struct PageTable {
+  std::vector<std::int32_t> pages;
+  std::int64_t computed = 0;  // The tokens whose keys and values are in `pages`, once the started steps have run.
+  std::int64_t shared = 0;    // The first pages, which are full and which others may hold too.
+  std::int32_t variant = 0;   // See `Decoder::cache_variant`.
+};
+
+// What becomes of the pages of a sequence that has ended.
+enum class Keeping : std::uint8_t {
+  Nothing,
+  WhatFits,    // They stay until their memory is needed.
+  UpToLimit,  // The cache grows, rather than evict them.
+};
 
 // Hands out the pages of a key/value cache, which grows on demand up to a limit.
 class PagePool {
  public:
-  using Pages = std::vector<std::int32_t>;
-
-  PagePool(const Decoder& decoder, std::int64_t limit) : decoder_(decoder), limit_(limit) {}
+  PagePool(Decoder decoder, std::int64_t bits, std::int64_t limit, Keeping keeping);
 
   [[nodiscard]] KeyValueCache& cache() { return cache_; }
-  [[nodiscard]] std::int64_t size() const { return size_; }
-  [[nodiscard]] std::int64_t used() const { return size_ - std::ssize(free_); }
+  [[nodiscard]] std::int64_t size() const { return cache_.pages; }
+  [[nodiscard]] std::int64_t bytes_per_page() const { return decoder_.bytes_per_page(cache_.bits); }
+  [[nodiscard]] std::int64_t kept() const { return tree_.unheld(); }
+  [[nodiscard]] std::int64_t used() const { return size() - std::ssize(free_) - kept(); }
 
-  // Brings `pages` up to `count`, unless that passes the limit or the device is full. If the cache has to grow, it
-  // tries for `expected` pages in all.
-  bool extend(Pages& pages, std::int64_t count, std::int64_t expected) {
-    const std::int64_t needed = used() + count - std::ssize(pages);
-    if (needed > limit_) return false;
-    if (needed > size_) {
-      // Each size has plans of its own, so there are few sizes.
-      const auto ample = static_cast<std::int64_t>(std::bit_ceil<std::uint64_t>(std::max(needed, expected)));
-      if (!grow(std::min(ample, limit_)) && !grow(needed)) return false;
-    }
-    for (; std::ssize(pages) < count; free_.pop_back()) pages.push_back(free_.back());
-    return true;
-  }
-
-  void release(Pages& pages) {
-    free_.insert(free_.end(), pages.rbegin(), pages.rend());
-    pages.clear();
-  }
-
-  // No page may be in use.
-  void clear() {
-    cache_ = {};
-    free_.clear();
-    size_ = 0;
-  }
+  // A table with as much of the start of `tokens` as the cache has.
+  PageTable open(std::int32_t variant, std::span<const Token> tokens);
+  // Makes room for so many tokens in all, unless that passes the limit or the device is full. If the cache has to grow,
+  // it tries for `expected` pages in use.
+  bool extend(PageTable& table, std::int64_t tokens, const std::function<std::int64_t()>& expected);
+  // Lets others find the table's full pages. Of `tokens`, only those that have been computed count.
+  void share(PageTable& table, std::span<const Token> tokens);
+  void release(PageTable& table, std::span<const Token> tokens);
+  // Gives up the memory, and whatever a failed step has left in it. No page may be in use.
+  void clear();
 
  private:
-  bool grow(std::int64_t size) {
-    try {
-      decoder_.grow(cache_, size);
-    } catch (const OutOfMemory&) {
-      return false;
-    }
-    for (std::int64_t page = size - 1; page >= size_; --page) free_.push_back(static_cast<std::int32_t>(page));
-    size_ = size;
-    return true;
-  }
+  [[nodiscard]] static PrefixTree::Page last_shared(const PageTable& table);
+  bool grow(std::int64_t pages);
+  void grow_to_keep();
 
-  const Decoder& decoder_;
+  Decoder decoder_;
   std::int64_t limit_;
+  Keeping keeping_;
   KeyValueCache cache_;
-  std::int64_t size_ = 0;
-  Pages free_;
+  std::vector<std::int32_t> free_;
+  PrefixTree tree_;
 };
 
 }  // namespace frit::llm

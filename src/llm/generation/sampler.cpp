@@ -1,32 +1,26 @@
 #include "llm/generation/sampler.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
+#include <cstring>
 #include <limits>
-#include <numeric>
+#include <random>
 
 #include "core/text.hpp"
+#include "frit/ops/creation.hpp"
+#include "frit/ops/elementwise.hpp"
+#include "frit/ops/indexing.hpp"
+#include "frit/ops/manipulation.hpp"
 
 namespace frit::llm {
 namespace {
 
 constexpr double largest_float = std::numeric_limits<float>::max();
+constexpr double infinity = std::numeric_limits<double>::infinity();
+constexpr std::int64_t word_bits = 32;
 
-// The lowest of the fewest highest weights whose sum reaches `wanted`. Each round halves what is left.
-float nucleus_floor(std::span<float> weights, double wanted) {
-  while (weights.size() > 1) {
-    const std::size_t half = weights.size() / 2;
-    std::ranges::nth_element(weights, weights.begin() + half, std::greater());
-    const double upper = std::accumulate(weights.begin(), weights.begin() + half, 0.0);
-    if (upper >= wanted) {
-      weights = weights.first(half);
-    } else {
-      wanted -= upper;
-      weights = weights.subspan(half);
-    }
-  }
-  return weights.front();
-}
+float bounded(double value) { return static_cast<float>(std::clamp(value, -largest_float, largest_float)); }
 
 std::uint64_t seed_of(const GenerateOptions& options) {
   if (options.seed || options.temperature == 0) return options.seed.value_or(0);
@@ -36,89 +30,117 @@ std::uint64_t seed_of(const GenerateOptions& options) {
 
 }  // namespace
 
-void Sampler::check(const GenerateOptions& options) {
+void Sampler::check(const GenerateOptions& options, std::int64_t vocabulary) {
   const auto require = [](bool holds, const char* name, double value, const char* rule) {
     if (!holds || !std::isfinite(value)) fail<ValueError>("generate: ", name, " must be ", rule, ", not ", value);
   };
   require(options.temperature >= 0, "temperature", options.temperature, "0 or more");
   require(options.top_k >= 0, "top_k", static_cast<double>(options.top_k), "0 or more");
   require(options.top_p >= 0 && options.top_p <= 1, "top_p", options.top_p, "from 0 to 1");
+  require(options.min_p >= 0 && options.min_p <= 1, "min_p", options.min_p, "from 0 to 1");
   require(options.repetition_penalty > 0, "repetition_penalty", options.repetition_penalty, "above 0");
   require(true, "presence_penalty", options.presence_penalty, "finite");
   require(true, "frequency_penalty", options.frequency_penalty, "finite");
+  for (const auto [token, bias] : options.logit_bias) {
+    if (token < 0 || token >= vocabulary)
+      fail<ValueError>("generate: logit_bias has token ", token, ", outside the vocabulary, 0 to ", vocabulary - 1);
+    if (bias != -infinity) require(true, "a logit_bias", bias, "finite or -inf");
+  }
 }
 
-Sampler::Sampler(const GenerateOptions& options, const Tokens& prompt)
-    : temperature_(options.temperature),
-      top_k_(options.top_k),
-      top_p_(options.top_p),
-      repetition_(options.repetition_penalty),
+Sampler::Sampler(const GenerateOptions& options, const Tokens& prompt, const Tokens& end_tokens,
+                 std::int64_t vocabulary)
+    : settings_{options.temperature, options.top_k, options.top_p, options.min_p, seed_of(options)},
+      repetition_(bounded(std::clamp(options.repetition_penalty, 1e-30, 1e30))),
       presence_(options.presence_penalty),
-      frequency_(options.frequency_penalty),
-      generator_(seed_of(options)) {
-  if (repetition_ == 1) return;
-  for (const Token id : prompt) times_generated_.emplace(id, 0);
+      frequency_(options.frequency_penalty) {
+  for (const auto [token, bias] : options.logit_bias) edit_of(token).bias = bounded(bias);
+  if (repetition_ != 1) {
+    for (const Token token : prompt) edit_of(token).repetition = repetition_;
+  }
+  if (!options.grammar) return;
+  matcher_.emplace(*options.grammar, end_tokens, vocabulary);
+  mask_.resize((vocabulary + word_bits - 1) / word_bits);
+  update_mask();
 }
 
-Token Sampler::choose(std::span<const float> logits, Scratch& scratch) {
-  std::vector<float>& scores = scratch.scores;
-  scores.assign(logits.begin(), logits.end());
-  const auto bounded = [](double value) { return std::clamp(value, -largest_float, largest_float); };
-  for (const auto [id, times] : times_generated_) {
-    double score = bounded(scores[id] > 0 ? scores[id] / repetition_ : scores[id] * repetition_);
-    if (times > 0) score -= presence_ + frequency_ * static_cast<double>(times);
-    scores[id] = static_cast<float>(bounded(score));
-  }
-  float highest = scores.front();
-  bool has_nan = false;
-  for (const float score : scores) {
-    highest = std::max(highest, score);
-    has_nan |= std::isnan(score);
-  }
-  if (has_nan || !std::isfinite(highest))
-    fail<Error>("generate: the model's logits are not finite; its weights may be damaged, or its dtype too narrow");
-  const Token chosen = temperature_ == 0 ? static_cast<Token>(std::ranges::find(scores, highest) - scores.begin())
-                                         : draw(scratch, highest);
-  if (has_penalties()) ++times_generated_[chosen];
-  return chosen;
+ops::Sampling Sampler::settings_at(std::int64_t position) const {
+  ops::Sampling settings = settings_;
+  settings.counter = position;
+  return settings;
 }
 
-// The filters only zero weights, and the draw walks them in the order of ids, so a seed's tokens do not depend on how
-// a standard library partitions.
-Token Sampler::draw(Scratch& scratch, float highest) {
-  auto& [weights, candidates] = scratch;
-  float lowest = -std::numeric_limits<float>::infinity();
-  if (top_k_ > 0 && top_k_ < std::ssize(weights)) {
-    candidates = weights;
-    std::ranges::nth_element(candidates, candidates.begin() + top_k_ - 1, std::greater());
-    lowest = candidates[top_k_ - 1];
+void Sampler::accept(Token token) {
+  if (has_penalties()) {
+    Edit& edit = edit_of(token);
+    edit.repetition = repetition_;
+    edit.penalty = bounded(presence_ + frequency_ * ++edit.times);
   }
-  const auto sharpness = static_cast<float>(std::clamp(1 / temperature_, 1 / largest_float, largest_float));
-  double total = 0;
-  for (float& weight : weights) {
-    weight = weight < lowest ? 0 : std::exp((weight - highest) * sharpness);
-    total += weight;
-  }
-  if (top_p_ < 1) {
-    // Together, the weights below this cannot make up the part that is cut off.
-    const auto negligible = static_cast<float>(0.5 * (1 - top_p_) * total / static_cast<double>(weights.size()));
-    candidates.clear();
-    std::ranges::copy_if(weights, std::back_inserter(candidates), [&](float weight) { return weight >= negligible; });
-    const float floor = nucleus_floor(candidates, top_p_ * total);
-    total = 0;
-    for (float& weight : weights) {
-      if (weight < floor) weight = 0;
-      total += weight;
+  if (!matcher_) return;
+  if (!matcher_->accept(token)) fail<Error>("generate: the grammar does not allow token ", token);
+  update_mask();
+}
+
+Sampler::Edit& Sampler::edit_of(Token token) {
+  const auto [place, is_new] = places_.try_emplace(token, edits_.size());
+  return is_new ? edits_.emplace_back(Edit{token}) : edits_[place->second];
+}
+
+void Sampler::update_mask() {
+  if (!matcher_) return;
+  is_finished_ = matcher_->is_finished();
+  if (!is_finished_) matcher_->fill_mask(mask_);
+}
+
+// Only the logits that change are listed. The list is filled up with its first entry, to one of a few lengths.
+Tensor Sampler::edited(const Tensor& logits, std::span<const Draw> draws) {
+  std::int64_t count = 0, length = 256;
+  for (const Draw& draw : draws) count += std::ssize(draw.sampler->edits_);
+  if (count == 0) return logits;
+  while (length < count) length *= 4;
+  constexpr std::int64_t fields = 5;
+  std::vector<std::int32_t> words(fields * length);
+  std::int64_t entry = 0;
+  for (std::int32_t row = 0; row < std::ssize(draws); ++row) {
+    for (const Edit& edit : draws[row].sampler->edits_) {
+      const auto bits = [](float value) { return std::bit_cast<std::int32_t>(value); };
+      const std::array values{row, edit.token, bits(edit.bias), bits(edit.repetition), bits(edit.penalty)};
+      for (std::int64_t field = 0; field < fields; ++field) words[field * length + entry] = values[field];
+      ++entry;
     }
   }
-  const double point = static_cast<double>(generator_() >> 11) * 0x1p-53 * total;
-  double sum = 0;
-  Token chosen = 0;
-  for (Token id = 0; id < std::ssize(weights) && sum <= point; ++id) {
-    if (weights[id] > 0) chosen = id;
-    sum += weights[id];
+  for (auto field = words.begin(); field != words.end(); field += length) std::fill(field + count, field + length, *field);
+  const Tensor list = asarray(words, {fields, length}, {.device = logits.device()});
+  const Tensor places = list[0].to(int64) * logits.size(1) + list[1];
+  const auto finite = [](const Tensor& x) { return clip(x, -largest_float, largest_float); };
+  const Tensor biased = take(flatten(logits), places) + bitcast(list[2], float32);
+  const Tensor repetition = bitcast(list[3], float32);
+  const Tensor scaled = finite(where(biased > 0, biased / repetition, biased * repetition));
+  return put(logits, places, finite(scaled - bitcast(list[4], float32)));
+}
+
+Tensor Sampler::masked(const Tensor& logits, std::span<const Draw> draws) {
+  const std::int64_t rows = logits.size(0), vocabulary = logits.size(1);
+  const std::int64_t width = (vocabulary + word_bits - 1) / word_bits;
+  std::vector<std::int32_t> words;
+  for (std::int64_t row = 0; row < std::ssize(draws); ++row) {
+    const std::vector<std::uint32_t>& mask = draws[row].sampler->mask_;
+    if (mask.empty()) continue;
+    words.resize(rows * width, -1);
+    std::memcpy(&words[row * width], mask.data(), std::span(mask).size_bytes());
   }
-  return chosen;
+  if (words.empty()) return logits;
+  const TensorOptions here{int32, logits.device()};
+  const Tensor bits = bitwise_right_shift(asarray(words, {rows, width, 1}, here), arange(word_bits, here)) & 1;
+  return where(flatten(bits != 0, 1)[{Slice{}, Slice{0, vocabulary}}], logits, -infinity);
+}
+
+Tensor Sampler::choose(Tensor logits, std::span<const Draw> draws) {
+  std::vector<ops::Sampling> settings(logits.size(0), {.temperature = 0});
+  for (std::size_t row = 0; row < draws.size(); ++row)
+    settings[row] = draws[row].sampler->settings_at(draws[row].position);
+  logits = masked(edited(logits, draws), draws);
+  return ops::sample_tokens(logits, ops::pack_sampling(settings, logits.device()));
 }
 
 }  // namespace frit::llm

@@ -1,43 +1,66 @@
 #pragma once
 
-#include <random>
 #include <span>
 #include <unordered_map>
 #include <vector>
 
 #include "frit/llm/generation.hpp"
+#include "frit/tensor.hpp"
+#include "llm/grammar/matcher.hpp"
+#include "ops/nn/sampling.hpp"
 
 namespace frit::llm {
 
-// Chooses the tokens of one request, each in time that is linear in the vocabulary.
+// What the choice of one request's tokens depends on. The device makes the choice.
 class Sampler {
  public:
-  // Buffers that all samplers of a thread can share.
-  struct Scratch {
-    std::vector<float> scores;
-    std::vector<float> candidates;
+  // One token to choose. The seed and the position alone decide the random numbers.
+  struct Draw {
+    const Sampler* sampler;
+    std::int64_t position;
   };
 
-  static void check(const GenerateOptions& options);
+  static void check(const GenerateOptions& options, std::int64_t vocabulary);
 
-  Sampler(const GenerateOptions& options, const Tokens& prompt);
+  // The int32 token for each row of float32 `logits`, lazily, or -1 if the row is not finite. Rows past the draws are
+  // padding.
+  static Tensor choose(Tensor logits, std::span<const Draw> draws);
 
-  // Whether it takes the highest logit as it is, which the device can find.
-  [[nodiscard]] bool is_argmax() const { return temperature_ == 0 && !has_penalties(); }
-  Token choose(std::span<const float> logits, Scratch& scratch);
+  Sampler(const GenerateOptions& options, const Tokens& prompt, const Tokens& end_tokens, std::int64_t vocabulary);
+
+  // Whether it takes the model's logits as they are.
+  [[nodiscard]] bool is_plain() const { return edits_.empty() && !needs_history(); }
+  // Whether a draw must wait until every token before it has been accepted.
+  [[nodiscard]] bool needs_history() const { return has_penalties() || matcher_; }
+  // Whether the grammar allows no more text.
+  [[nodiscard]] bool is_finished() const { return is_finished_; }
+  [[nodiscard]] ops::Sampling settings_at(std::int64_t position) const;
+
+  void accept(Token token);
 
  private:
-  [[nodiscard]] bool has_penalties() const { return repetition_ != 1 || presence_ != 0 || frequency_ != 0; }
-  Token draw(Scratch& scratch, float highest);
+  // What is done to one token's logit, in this order.
+  struct Edit {
+    Token token;
+    float bias = 0, repetition = 1, penalty = 0;
+    std::int32_t times = 0;  // That it was generated.
+  };
 
-  double temperature_;
-  std::int64_t top_k_;
-  double top_p_;
-  double repetition_;
-  double presence_;
-  double frequency_;
-  std::mt19937_64 generator_;
-  std::unordered_map<Token, std::int64_t> times_generated_;  // The prompt's tokens start at 0.
+  static Tensor edited(const Tensor& logits, std::span<const Draw> draws);
+  static Tensor masked(const Tensor& logits, std::span<const Draw> draws);
+
+  [[nodiscard]] bool has_penalties() const { return repetition_ != 1 || presence_ != 0 || frequency_ != 0; }
+  Edit& edit_of(Token token);
+  void update_mask();
+
+  ops::Sampling settings_;
+  float repetition_;
+  double presence_, frequency_;
+  std::vector<Edit> edits_;
+  std::unordered_map<Token, std::size_t> places_;  // In `edits_`.
+  std::optional<GrammarMatcher> matcher_;
+  std::vector<std::uint32_t> mask_;  // Of the next token.
+  bool is_finished_ = false;
 };
 
 }  // namespace frit::llm

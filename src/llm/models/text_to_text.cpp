@@ -20,18 +20,21 @@ namespace {
 // The relative bias has a number for each head and each pair of tokens.
 constexpr std::int64_t most_tokens = 4096, default_tokens = 256, most_rows = 32;
 
-// Chooses on the device unless the options need the logits on the host.
-auto chooser(const llm::GenerateOptions& options, llm::Token start, std::int64_t rows) {
+// The host reads the tokens at once only if penalties need them.
+auto chooser(const llm::GenerateOptions& options, llm::Token start, std::int64_t rows, std::int64_t vocabulary) {
   std::vector<llm::Sampler> samplers;
-  while (std::ssize(samplers) < rows) samplers.emplace_back(options, llm::Tokens{start});
-  return [samplers, scratch = llm::Sampler::Scratch()](const Tensor& logits, std::int64_t /*step*/) mutable {
-    if (samplers.front().is_argmax()) return argmax(logits, -1);
-    const std::vector<float> all = logits.to_vector<float>();
-    std::vector<std::int64_t> chosen;
-    chosen.reserve(samplers.size());
-    for (llm::Sampler& sampler : samplers)
-      chosen.push_back(sampler.choose(std::span(all).subspan(chosen.size() * logits.size(1), logits.size(1)), scratch));
-    return asarray(chosen, {.device = logits.device()});
+  while (std::ssize(samplers) < rows) samplers.emplace_back(options, llm::Tokens{start}, llm::Tokens(), vocabulary);
+  return [samplers](const Tensor& logits, std::int64_t step) mutable {
+    std::vector<llm::Sampler::Draw> draws;
+    draws.reserve(samplers.size());
+    for (const llm::Sampler& sampler : samplers) draws.push_back({&sampler, step});
+    // `decode` reports the rows that are not finite.
+    const Tensor chosen = maximum(llm::Sampler::choose(logits.to(float32), draws), 0);
+    if (samplers.front().needs_history()) {
+      const llm::Tokens tokens = chosen.to_vector<llm::Token>();
+      for (std::size_t row = 0; row < tokens.size(); ++row) samplers[row].accept(tokens[row]);
+    }
+    return chosen.to(int64);
   };
 }
 
@@ -61,7 +64,9 @@ std::vector<std::string> TextToText::generate(const std::vector<std::string>& pr
                                               const llm::GenerateOptions& options,
                                               const std::function<void()>& on_step) const {
   const auto& [model, tokenizer, end_tokens, device] = *parts_;
-  llm::Sampler::check(options);
+  llm::Sampler::check(options, tokenizer.vocab_size());
+  if (options.logprobs || options.prompt_logprobs || options.grammar || !options.adapter.empty())
+    fail<ValueError>("generate: ", model->architecture(), " takes no logprobs, grammar or adapter");
   const std::int64_t most = options.max_new_tokens.value_or(default_tokens);
   if (most < 1 || most > most_tokens)
     fail<ValueError>("generate: max_new_tokens must be from 1 to ", most_tokens, ", not ", most);
@@ -86,7 +91,7 @@ std::vector<std::string> TextToText::generate(const std::vector<std::string>& pr
     const llm::TokenBatch padded = llm::padded(batch, length, tokenizer.pad_token_id(), llm::Side::Right, device);
     const Inputs encoded = model->encode({padded.input_ids, padded.attention_mask});
     const Decoding decoding{
-        {start}, most, options.ignore_eos ? llm::Tokens() : end_tokens, chooser(options, start, rows), on_step};
+        {start}, most, options.ignore_eos ? llm::Tokens() : end_tokens, chooser(options, start, rows, tokenizer.vocab_size()), on_step};
     for (const llm::Tokens& tokens : decode(*model, encoded, decoding)) {
       texts[left.front()] = before_stops(tokenizer.decode(tokens, {.skip_special_tokens = true}), options.stop);
       left = left.subspan(1);

@@ -67,7 +67,10 @@ Tensor grow_pages(const PagedLayout& layout, const Tensor& old, std::int64_t pag
 
 Tensor make_block_table(const PagedLayout& layout, std::span<const PagedRun> runs, std::int64_t tokens,
                         std::int64_t pages, Device device) {
-  std::vector<std::int32_t> block_table(Columns * tokens + pages + 1);
+  std::int64_t listed = 0, room = std::max<std::int64_t>(pages, 1);
+  for (const PagedRun& run : runs) listed += std::ssize(run.pages);
+  while (room < listed) room *= 4;
+  std::vector<std::int32_t> block_table(Columns * tokens + room + 1);
   std::int64_t token = 0;
   std::int64_t table = Columns * tokens;
   const auto add = [&](std::int64_t position) {

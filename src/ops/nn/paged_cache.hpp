@@ -16,7 +16,7 @@ struct PagedLayout {
   DType dtype = float32;
 };
 
-// Consecutive tokens of one sequence, which holds `pages` alone.
+// Consecutive tokens of one sequence, which holds the pages that they go to alone. It may share the earlier ones.
 struct PagedRun {
   std::int64_t position = 0, tokens = 0;
   std::span<const std::int32_t> pages;
@@ -33,7 +33,7 @@ struct PagedScores {
 FRIT_API Tensor grow_pages(const PagedLayout& layout, const Tensor& old, std::int64_t pages, Device device);
 
 // Tells the device where the tokens of `runs` belong, and then as many more as make `tokens`. Its shape depends only on
-// `tokens` and `pages`.
+// `tokens` and `pages`, unless the runs share so many pages that they list more than there are.
 FRIT_API Tensor make_block_table(const PagedLayout& layout, std::span<const PagedRun> runs, std::int64_t tokens,
                                  std::int64_t pages, Device device);
 
