@@ -1,5 +1,7 @@
 #include "backends/codegen/routines.hpp"
 
+#include "kernel/routines/sampling.hpp"
+
 namespace frit::codegen {
 
 Kernels generate(const kernel::Routine& op, const kernel::AnchorOp& anchor, const kernel::Launch& launch,
@@ -9,6 +11,7 @@ Kernels generate(const kernel::Routine& op, const kernel::AnchorOp& anchor, cons
     return generate_fourier(op, anchor, target);
   }
   if (op.family == kernel::Routine::Family::Sparse) return generate_sparse(op, anchor, target);
+  if (op.family == kernel::sampling_family) return generate_sampling(op, anchor, target);
   return generate_dense(op, anchor, target);
 }
 

@@ -8,5 +8,6 @@ namespace frit::codegen {
 Kernels generate_fourier(const kernel::Routine& op, const kernel::AnchorOp& anchor, const Target& target);
 Kernels generate_dense(const kernel::Routine& op, const kernel::AnchorOp& anchor, const Target& target);
 Kernels generate_sparse(const kernel::Routine& op, const kernel::AnchorOp& anchor, const Target& target);
+Kernels generate_sampling(const kernel::Routine& op, const kernel::AnchorOp& anchor, const Target& target);
 
 }  // namespace frit::codegen

@@ -70,6 +70,9 @@ fn put$NAME(i: u32, word: $WORD, kept: u32) {
 #end
 
 #if SUMS_WORDS
+#if BITS == 32
+fn load$NAME(i: u32) -> $TYPE { return unpack_$DTYPE(word$NAME(i)); }
+#end
 fn store$NAME(i: u32, a: $TYPE) {
 #if BITS == 64
   let carry = u32(put$NAME(2u * i, a.x) + a.x < a.x);
