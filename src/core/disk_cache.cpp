@@ -10,8 +10,8 @@
 
 #include "core/os.hpp"
 #include "core/settings.hpp"
-#include "core/text.hpp"
 #include "core/stable_hash.hpp"
+#include "core/text.hpp"
 #include "core/utf8.hpp"
 
 namespace frit::disk_cache {

@@ -102,13 +102,13 @@ struct Features {
   bool mixes_matmul_dtypes = true;  // A float32 matmul reads 16-bit weights as they are.
 
   // Execution.
-  bool has_host_memory = false;      // The host can address its blocks.
-  bool divides_blocks = true;        // A kernel can use parts of one block as buffers of their own.
-  bool is_synchronous = false;       // A plan has finished when `run` returns, so reading a result costs no wait.
-  bool runs_host_functions = false;  // Users' kernels and factorizations are plain functions, which may throw.
-  bool has_costly_launches = true;   // Starting a small kernel takes longer than its work.
+  bool has_host_memory = false;       // The host can address its blocks.
+  bool divides_blocks = true;         // A kernel can use parts of one block as buffers of their own.
+  bool is_synchronous = false;        // A plan has finished when `run` returns, so reading a result costs no wait.
+  bool runs_host_functions = false;   // Users' kernels and factorizations are plain functions, which may throw.
+  bool has_costly_launches = true;    // Starting a small kernel takes longer than its work.
   bool mixes_small_launches = false;  // One kernel can run small launches with different programs.
-  bool keeps_channels_last = true;   // What follows a channels-last image is to keep that layout.
+  bool keeps_channels_last = true;    // What follows a channels-last image is to keep that layout.
 
   FourierSupport fourier = {};
   FactorizationSupport factorizations = {};

@@ -109,9 +109,9 @@ const Tokenizer& Model::tokenizer() const { return parts_->needed_tokenizer(); }
 
 Tokens Model::generate(const Tokens& prompt, const GenerateOptions& options, const Callbacks& callbacks,
                        const SchedulerOptions& scheduling) const {
-  const LastCall::Settings settings{scheduling.prefill_chunk, scheduling.cache_bits, scheduling.draft_tokens,
-                                    scheduling.prefix_cache,
-                                    scheduling.draft_model ? scheduling.draft_model->parts_->decoder.identity() : nullptr};
+  const LastCall::Settings settings{
+      scheduling.prefill_chunk, scheduling.cache_bits, scheduling.draft_tokens, scheduling.prefix_cache,
+      scheduling.draft_model ? scheduling.draft_model->parts_->decoder.identity() : nullptr};
   std::unique_ptr<LastCall::Kept> kept = last_call_->exchange(nullptr);
   if (!kept || kept->settings != settings || !continues(prompt, kept->prompt)) {
     kept.reset();

@@ -154,7 +154,8 @@ Value Builder::quantized_matmul(const kernel::QuantizedMatmul& op, Values inputs
   inputs[0] = dense_and_aligned(inputs[0], readable(inputs[0].dtype));
   for (Value& weights : std::span(inputs).subspan(1)) weights = dense_and_aligned(weights, weights.dtype);
   const Value x = inputs[0];
-  constexpr std::int64_t most_dequantized = 1 << 27;  // Weights. More, as in a large model's head, take too much memory.
+  constexpr std::int64_t most_dequantized = 1
+                                            << 27;  // Weights. More, as in a large model's head, take too much memory.
   if (op.m >= capabilities_.rows_to_dequantize && capabilities_.multiplies_fast(x.dtype) &&
       op.n * op.k <= most_dequantized) {
     kernel::QuantizedMatmul weights_alone = op;

@@ -18,8 +18,9 @@ inline bool uses(const kernel::Launch& launch, int storage, bool only_writes) {
 inline bool can_pass(const kernel::Launch& moved, std::span<const kernel::Launch> others) {
   bool is_free = true;
   kernel::Launch::for_each_buffer(moved, [&](const kernel::Operand& operand, bool written) {
-    is_free = is_free &&
-              std::ranges::none_of(others, [&](const kernel::Launch& other) { return uses(other, operand.buffer, !written); });
+    is_free = is_free && std::ranges::none_of(others, [&](const kernel::Launch& other) {
+                return uses(other, operand.buffer, !written);
+              });
   });
   return is_free;
 }

@@ -47,8 +47,8 @@ class FRIT_LLM_API Model {
   /// Those of `LoadOptions::adapters`, in order.
   [[nodiscard]] std::vector<std::string> adapter_names() const;
 
-  /// Continues `prompt`, and returns the new tokens, with the end token if one came. The model keeps the keys and values
-  /// of its last call, for a next one that continues it.
+  /// Continues `prompt`, and returns the new tokens, with the end token if one came. The model keeps the keys and
+  /// values of its last call, for a next one that continues it.
   Tokens generate(const Tokens& prompt, const GenerateOptions& options = {}, const Callbacks& callbacks = {},
                   const SchedulerOptions& scheduling = {}) const;
   /// `generate` for each prompt, with continuous batching.

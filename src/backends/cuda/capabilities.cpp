@@ -93,7 +93,10 @@ bool Capabilities::can_join(const kernel::Launch& joined) const {
 }
 
 bool Capabilities::takes_prologue(const kernel::Launch& matmul) const {
-  return codegen::is_single_row(matmul, target_for(architecture_, 0)) && !(getenv("K_NOPRO") && (matmul.prologue.empty() || atoi(getenv("K_NOPRO")) == 1 + matmul.prologue[0].reduces()) && !matmul.prologue.empty());  // KNOB
+  return codegen::is_single_row(matmul, target_for(architecture_, 0)) &&
+         !(getenv("K_NOPRO") &&
+           (matmul.prologue.empty() || atoi(getenv("K_NOPRO")) == 1 + matmul.prologue[0].reduces()) &&
+           !matmul.prologue.empty());  // KNOB
 }
 
 std::optional<kernel::ConvolutionSupport> Capabilities::convolution(const Convolution& op, DType dtype,

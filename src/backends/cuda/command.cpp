@@ -13,7 +13,9 @@ namespace {
 class KernelCommand final : public Command {
  public:
   KernelCommand(std::shared_ptr<Function> function, const codegen::Dispatch& dispatch, bool overlaps)
-      : function_(std::move(function)), threads_(static_cast<unsigned>(dispatch[0].threads)), maps_(dispatch[0]),
+      : function_(std::move(function)),
+        threads_(static_cast<unsigned>(dispatch[0].threads)),
+        maps_(dispatch[0]),
         overlaps_(overlaps && driver().add_edges != nullptr) {
     const std::int64_t block = codegen::cuda::block_bytes(dispatch[0]);
     const std::int64_t words = codegen::cuda::first_word_offset(dispatch[0]);

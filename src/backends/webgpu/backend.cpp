@@ -5,8 +5,8 @@
 
 #include "backends/codegen/tuning/conversions.hpp"
 #include "backends/codegen/tuning/tuner.hpp"
-#include "backends/webgpu/executable.hpp"
 #include "backends/webgpu/downloads.hpp"
+#include "backends/webgpu/executable.hpp"
 #include "core/interrupt.hpp"
 #include "core/settings.hpp"
 #include "core/text.hpp"

@@ -30,7 +30,8 @@ std::int64_t padded(std::int64_t count, Device device) {
 Tensor input_ids(Tokens ids, std::int64_t rows, const Tensor& unread, Device device) {
   const bool has_unread = std::ranges::min(ids) < 0;
   bool is_unread = has_unread && unread.numel() == rows;
-  for (std::int64_t row = 0; row < std::ssize(ids); ++row) is_unread = is_unread && ids[row] == Chunk::unread_token(row);
+  for (std::int64_t row = 0; row < std::ssize(ids); ++row)
+    is_unread = is_unread && ids[row] == Chunk::unread_token(row);
   if (is_unread) return unread;
   ids.resize(rows);
   Tensor result = asarray(ids, {.device = device});
@@ -50,11 +51,13 @@ Tensor adapter_numbers(std::vector<std::int32_t> adapters, std::int64_t rows, De
 // The cache as one step's tokens see it.
 class PagedStep final : public models::AttentionCache {
  public:
-  PagedStep(KeyValueCache& cache, Tensor block_table, bool is_short) : cache_(cache), block_table_(std::move(block_table)), is_short_(is_short) {}
+  PagedStep(KeyValueCache& cache, Tensor block_table, bool is_short)
+      : cache_(cache), block_table_(std::move(block_table)), is_short_(is_short) {}
 
   Tensor attend(std::size_t layer, const Tensor& query, const Tensor& key, const Tensor& value,
                 const AttentionOptions& options) override {
-    const ops::PagedScores scores{options.scale.value_or(1), options.window.value_or(0), options.softcap.value_or(0), is_short_};
+    const ops::PagedScores scores{options.scale.value_or(1), options.window.value_or(0), options.softcap.value_or(0),
+                                  is_short_};
     return ops::paged_attention(query, key, value, block_table_, scores, cache_.layers[2 * layer],
                                 cache_.layers[2 * layer + 1]);
   }

@@ -43,7 +43,7 @@ struct Chunk {
 
 // What the last layer makes of a step's tokens.
 struct States {
-  Tensor values;  // A row for each token, and then some as padding.
+  Tensor values;                       // A row for each token, and then some as padding.
   std::vector<std::int32_t> adapters;  // Of each token.
 };
 

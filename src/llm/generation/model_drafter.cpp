@@ -84,8 +84,8 @@ class ModelDrafter final : public Drafter {
     return rows;
   }
 
-  // Each step takes its tokens from the one before on the device, and the host reads them all at the end. The draws have
-  // the random numbers of the main model's, so that the two agree as often as they can.
+  // Each step takes its tokens from the one before on the device, and the host reads them all at the end. The draws
+  // have the random numbers of the main model's, so that the two agree as often as they can.
   void guess(std::vector<Row> rows) {
     std::vector<std::pair<std::vector<Row>, ops::LaterRead>> steps;
     for (std::int64_t made = 0; !rows.empty(); ++made) {

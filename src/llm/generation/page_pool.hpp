@@ -19,7 +19,7 @@ struct PageTable {
 // What becomes of the pages of a sequence that has ended.
 enum class Keeping : std::uint8_t {
   Nothing,
-  WhatFits,    // They stay until their memory is needed.
+  WhatFits,   // They stay until their memory is needed.
   UpToLimit,  // The cache grows, rather than evict them.
 };
 

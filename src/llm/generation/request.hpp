@@ -62,10 +62,10 @@ class Request {
   Sampler sampler;
 
   PageTable table;
-  std::int64_t cached_tokens = -1;  // Until it first runs.
-  std::int64_t unread = 0;          // Tokens that started steps will choose.
-  std::int64_t row = 0;             // Of the last of those, among its step's.
-  std::int64_t scored;              // The prompt's tokens whose logits have been used, or will not be.
+  std::int64_t cached_tokens = -1;     // Until it first runs.
+  std::int64_t unread = 0;             // Tokens that started steps will choose.
+  std::int64_t row = 0;                // Of the last of those, among its step's.
+  std::int64_t scored;                 // The prompt's tokens whose logits have been used, or will not be.
   std::vector<TokenLogprob> logprobs;  // For the next update.
   DraftRecord drafts;
   bool has_ended = false;

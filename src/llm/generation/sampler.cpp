@@ -109,7 +109,8 @@ Tensor Sampler::edited(const Tensor& logits, std::span<const Draw> draws) {
       ++entry;
     }
   }
-  for (auto field = words.begin(); field != words.end(); field += length) std::fill(field + count, field + length, *field);
+  for (auto field = words.begin(); field != words.end(); field += length)
+    std::fill(field + count, field + length, *field);
   const Tensor list = asarray(words, {fields, length}, {.device = logits.device()});
   const Tensor places = list[0].to(int64) * logits.size(1) + list[1];
   const auto finite = [](const Tensor& x) { return clip(x, -largest_float, largest_float); };

@@ -34,7 +34,8 @@ Step::Step(const Decoder& decoder, KeyValueCache& cache, std::vector<Work> work,
   std::vector<Chunk> chunks;
   chunks.reserve(work_.size());
   for (const Work& each : work_) chunks.push_back(chunk_of(each));
-  States states = decoder.run(cache, chunks, previous != nullptr && previous->tokens_ ? previous->tokens_->tensor() : Tensor());
+  States states =
+      decoder.run(cache, chunks, previous != nullptr && previous->tokens_ ? previous->tokens_->tensor() : Tensor());
 
   std::vector<std::int32_t> rows;
   std::int64_t end_row = 0;
@@ -63,7 +64,7 @@ Step::Step(const Decoder& decoder, KeyValueCache& cache, std::vector<Work> work,
   if (!rows.empty()) logits_ = decoder.logits(states, std::move(rows));
   states = {};  // What is held would be stored.
   // All else is a small plan of its own, so that the large one has only two forms.
-  is_plain && logits_.defined() ? choose() : eval();
+  is_plain&& logits_.defined() ? choose() : eval();
 }
 
 // `first_row` is where the sequence's first token would be among the step's.

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-
 namespace frit::llm::grammar {
 namespace {
 
@@ -26,7 +25,8 @@ Automaton::Automaton(std::shared_ptr<const TokenTable> table, const Expressions&
 }
 
 void Automaton::count_memory() {
-  memory_ = expressions_.memory() + sizeof(State) * (transitions_.size() + masks_.size() * table_->plain_tokens(0).size());
+  memory_ =
+      expressions_.memory() + sizeof(State) * (transitions_.size() + masks_.size() * table_->plain_tokens(0).size());
 }
 
 bool Automaton::is_full() const { return memory_ > base_memory_ + most_cached_bytes; }

@@ -22,7 +22,8 @@ class Automaton {
 
   [[nodiscard]] const TokenTable& table() const { return *table_; }
   State after(State state, Token token);
-  // Copies as many words of the mask as `into` has room for, clears the others, and tells whether the match is complete.
+  // Copies as many words of the mask as `into` has room for, clears the others, and tells whether the match is
+  // complete.
   bool fill_mask(State state, std::span<std::uint32_t> into);
   bool is_complete(State state);
   bool can_go_on(State state);

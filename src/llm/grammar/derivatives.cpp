@@ -62,32 +62,23 @@ Expression Expressions::derive(Expression from, Derivation& by) {
   Expression result = never;
   switch (node.kind) {
     case Kind::Never:
-    case Kind::Empty:
-      return never;
-    case Kind::Bytes:
-      return empty;
-    case Kind::Token:
-      return node.a == by.symbol ? empty : never;
+    case Kind::Empty: return never;
+    case Kind::Bytes: return empty;
+    case Kind::Token: return node.a == by.symbol ? empty : never;
     case Kind::Remainder:
       by.alike &= ByteSet().set(by.symbol);
       return intern(Kind::Remainder, node.a, (node.b * 10 + by.symbol - '0') % node.a);
     case Kind::Sequence:
-    case Kind::Choice:
-      result = derive_list(from, by);
-      break;
+    case Kind::Choice: result = derive_list(from, by); break;
     case Kind::Repeat:
       result = derive(node.a, by);
       result = join(result, repeat(node.a, node.b - (node.b > 0 ? 1 : 0), node.c - (node.c < unbounded ? 1 : 0)));
       break;
     case Kind::Both:
-    case Kind::Without:
-      result = if_live(derive_combined(from, by));
-      break;
+    case Kind::Without: result = if_live(derive_combined(from, by)); break;
     case Kind::Group:
     case Kind::Character:
-    case Kind::Rule:
-      result = derive(node.a, by);
-      break;
+    case Kind::Rule: result = derive(node.a, by); break;
   }
   nodes_[from].derivation = by.number;
   nodes_[from].derivative = result;

@@ -71,21 +71,14 @@ void Expressions::summarize(Node& node) const {
   switch (node.kind) {
     case Kind::Never:
     case Kind::Empty:
-    case Kind::Bytes:
-      return;
-    case Kind::Token:
-      node.starts_with_token = true;
-      return set(false, 1);
-    case Kind::Remainder:
-      node.first = ByteSet(0x3ff) << '0';
-      return set(node.b == 0, node.b == 0 ? 0 : 1);
+    case Kind::Bytes: return;
+    case Kind::Token: node.starts_with_token = true; return set(false, 1);
+    case Kind::Remainder: node.first = ByteSet(0x3ff) << '0'; return set(node.b == 0, node.b == 0 ? 0 : 1);
     case Kind::Sequence:
       if (a.shortest == unbounded || b.shortest == unbounded) return;
       if (a.is_nullable) start_as(b);
       return set(a.is_nullable && b.is_nullable, capped(std::uint64_t{a.shortest} + b.shortest));
-    case Kind::Choice:
-      start_as(b);
-      return set(a.is_nullable || b.is_nullable, std::min(a.shortest, b.shortest));
+    case Kind::Choice: start_as(b); return set(a.is_nullable || b.is_nullable, std::min(a.shortest, b.shortest));
     case Kind::Repeat:
       if (node.b > 0 && a.shortest == unbounded) return;
       return set(node.b == 0 || a.is_nullable, capped(std::uint64_t{a.shortest} * node.b));
@@ -93,12 +86,10 @@ void Expressions::summarize(Node& node) const {
       set(a.is_nullable && b.is_nullable, std::max(a.shortest, b.shortest));
       node.first &= b.first;
       return;
-    case Kind::Without:
-      return set(a.is_nullable && !b.is_nullable, a.shortest);
+    case Kind::Without: return set(a.is_nullable && !b.is_nullable, a.shortest);
     case Kind::Group:
     case Kind::Character:
-    case Kind::Rule:
-      return set(a.is_nullable, a.shortest);
+    case Kind::Rule: return set(a.is_nullable, a.shortest);
   }
 }
 

@@ -41,8 +41,8 @@ std::map<std::string, std::string> all_formats() {
   const std::string domain = text("(", label, R"(\.){1,3}[a-zA-Z]{2,24})");
   const std::string letter = R"(([a-zA-Z0-9._~!$&'()*+,;=:@/-]|%[0-9a-fA-F]{2}))";
   const std::string path = text(letter, R"(*(\?()", letter, R"(|\?)*)?(#()", letter, R"(|\?)*)?)");
-  const std::string uri =
-      text("[a-z][a-z0-9+.-]{0,15}://(", domain, "|localhost|", octet, R"((\.)", octet, R"(){3})(:[1-9]\d{0,3})?(/)", path, ")?");
+  const std::string uri = text("[a-z][a-z0-9+.-]{0,15}://(", domain, "|localhost|", octet, R"((\.)", octet,
+                               R"(){3})(:[1-9]\d{0,3})?(/)", path, ")?");
   std::map<std::string, std::string> formats{
       {"date", date()},
       {"time", time},
@@ -56,7 +56,8 @@ std::map<std::string, std::string> all_formats() {
       {"url", uri},
       {"uri-reference", text(uri, "|/([a-zA-Z0-9._~-]", path, ")?")},
       {"uuid", uuid("[0-9a-fA-F]", "[0-9a-fA-F]")}};
-  for (const char* version : {"1", "3", "4", "5", "6", "7", "8"}) formats[text("uuid", version)] = uuid(version, "[89abAB]");
+  for (const char* version : {"1", "3", "4", "5", "6", "7", "8"})
+    formats[text("uuid", version)] = uuid(version, "[89abAB]");
   for (auto& [name, pattern] : formats) pattern = text("^(", pattern, ")$");
   for (const char* name : {"binary", "password", "path"}) formats[name] = "";
   return formats;

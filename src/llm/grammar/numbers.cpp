@@ -28,8 +28,8 @@ Expression below(Expressions& all, const Decimal& limit, bool or_equal) {
   const Expression digit = all.range('0', '9');
   const Expression point = all.literal(".");
   const auto less_or_same = [&](char value, Expression after_less, Expression after_same) {
-    return all.choice({all.sequence({all.range('0', value - 1), after_less}),
-                       all.sequence({all.range(value, value), after_same})});
+    return all.choice(
+        {all.sequence({all.range('0', value - 1), after_less}), all.sequence({all.range(value, value), after_same})});
   };
   Expression rest = or_equal ? all.repeat(all.literal("0")) : never;
   for (const char value : std::views::reverse(limit.fraction))
@@ -65,7 +65,8 @@ Expression magnitudes(Expressions& all, const NumberRules& rules) {
     return all.sequence({all.literal("."), all.repeat(digit, 1, std::min(most, rules.most_decimals))});
   };
   if (rules.bounds.empty()) {
-    const Expression exponent = all.sequence({all.one_of("eE"), all.optional(all.one_of("+-")), all.repeat(digit, 1, 2)});
+    const Expression exponent =
+        all.sequence({all.one_of("eE"), all.optional(all.one_of("+-")), all.repeat(digit, 1, 2)});
     return all.sequence({integers, all.optional(decimals(integer_digits)),
                          rules.most_decimals == unbounded ? all.optional(exponent) : empty});
   }

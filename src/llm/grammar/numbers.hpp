@@ -15,7 +15,7 @@ struct Bound {
 
 struct NumberRules {
   std::vector<Bound> bounds;
-  std::vector<std::uint32_t> divisors;     // With any, there are no decimals.
+  std::vector<std::uint32_t> divisors;      // With any, there are no decimals.
   std::uint32_t most_decimals = unbounded;  // 0 for integers.
 };
 

@@ -199,12 +199,14 @@ Expression SchemaCompiler::listed(const Schemas& schemas, Types types) {
       choices.push_back(all_.literal(spelling));
   }
   const Expression result = all_.choice(choices);
-  return result != never ? result : impossible(*schemas.back(), "no value of 'enum' or 'const' fits the other keywords");
+  return result != never ? result
+                         : impossible(*schemas.back(), "no value of 'enum' or 'const' fits the other keywords");
 }
 
 bool SchemaCompiler::obeys(const Schemas& schemas, const Schema& constant) {
   if (constant.is_structured())
-    document_.refuse(constant, "an array or object in 'enum' or 'const' cannot be combined with keywords for its parts");
+    document_.refuse(constant,
+                     "an array or object in 'enum' or 'const' cannot be combined with keywords for its parts");
   all_.spend(32 * schemas.size());
   return constant.is_string() ? all_.matches(string(schemas), constant.dump())
                               : all_.matches(number(schemas, false), decimal(constant));

@@ -20,9 +20,10 @@ constexpr int most_references = 32;
 constexpr std::size_t most_visits = 200'000;
 
 constexpr auto annotations = std::to_array<std::string_view>(
-    {"$comment", "$defs", "$schema", "contentEncoding", "contentMediaType", "contentSchema", "default", "definitions",
-     "deprecated", "description", "discriminator", "enumDescriptions", "enumNames", "example", "examples",
-     "markdownDescription", "nullable", "propertyOrdering", "readOnly", "title", "writeOnly"});
+    {"$comment",  "$defs",       "$schema",    "contentEncoding",     "contentMediaType", "contentSchema",
+     "default",   "definitions", "deprecated", "description",         "discriminator",    "enumDescriptions",
+     "enumNames", "example",     "examples",   "markdownDescription", "nullable",         "propertyOrdering",
+     "readOnly",  "title",       "writeOnly"});
 
 struct Form {
   const char* name;
@@ -78,7 +79,8 @@ Schema parse(std::string_view source) try {
     if (event == Event::object_start) members[depth + 1] = 0;
     if (event == Event::key && ++members[depth] > most_members)
       fail<ValueError>("an object in it has more than ", most_members, " members");
-    if ((event == Event::value || event == Event::object_start || event == Event::array_start) && ++values > most_values)
+    if ((event == Event::value || event == Event::object_start || event == Event::array_start) &&
+        ++values > most_values)
       fail<ValueError>("it has more than ", most_values, " values");
     return true;
   });

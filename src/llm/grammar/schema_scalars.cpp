@@ -50,8 +50,9 @@ Expression SchemaCompiler::string(const Schemas& schemas) {
 std::string SchemaCompiler::decimal(const Schema& number) {
   if (number.is_number_integer()) return number.dump();
   std::array<char, 400> digits{};
-  return {digits.data(),
-          std::to_chars(digits.data(), digits.data() + digits.size(), number.get<double>(), std::chars_format::fixed).ptr};
+  return {
+      digits.data(),
+      std::to_chars(digits.data(), digits.data() + digits.size(), number.get<double>(), std::chars_format::fixed).ptr};
 }
 
 Expression SchemaCompiler::number(const Schemas& schemas, bool is_integer) {
@@ -64,7 +65,8 @@ Expression SchemaCompiler::number(const Schemas& schemas, bool is_integer) {
       // In draft 4 the second is a flag for the first.
       const bool is_flagged = exclusive != nullptr && exclusive->is_boolean() && exclusive->get<bool>();
       if (inclusive != nullptr) rules.bounds.push_back({decimal(*inclusive), is_upper, !is_flagged});
-      if (exclusive != nullptr && exclusive->is_number()) rules.bounds.push_back({decimal(*exclusive), is_upper, false});
+      if (exclusive != nullptr && exclusive->is_number())
+        rules.bounds.push_back({decimal(*exclusive), is_upper, false});
     }
   }
   for (const Schema* format : keywords(schemas, "format")) {

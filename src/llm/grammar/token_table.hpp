@@ -35,7 +35,7 @@ struct TokenTable {
   // The plain tokens of at most so many characters.
   [[nodiscard]] const Mask& plain_tokens(std::uint32_t characters) const;
 
-  std::vector<std::string> texts;  // Empty for a token that is never allowed as text.
+  std::vector<std::string> texts;        // Empty for a token that is never allowed as text.
   std::map<std::string, Token> special;  // By spelling.
   bool drops_first_space;
   ByteSet alphabet;  // The bytes that are tokens. A grammar uses no others, so that every match can be spelled.

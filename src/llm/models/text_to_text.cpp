@@ -90,8 +90,11 @@ std::vector<std::string> TextToText::generate(const std::vector<std::string>& pr
     for (const std::size_t prompt : left.first(rows)) batch.push_back(encodings[prompt]);
     const llm::TokenBatch padded = llm::padded(batch, length, tokenizer.pad_token_id(), llm::Side::Right, device);
     const Inputs encoded = model->encode({padded.input_ids, padded.attention_mask});
-    const Decoding decoding{
-        {start}, most, options.ignore_eos ? llm::Tokens() : end_tokens, chooser(options, start, rows, tokenizer.vocab_size()), on_step};
+    const Decoding decoding{{start},
+                            most,
+                            options.ignore_eos ? llm::Tokens() : end_tokens,
+                            chooser(options, start, rows, tokenizer.vocab_size()),
+                            on_step};
     for (const llm::Tokens& tokens : decode(*model, encoded, decoding)) {
       texts[left.front()] = before_stops(tokenizer.decode(tokens, {.skip_special_tokens = true}), options.stop);
       left = left.subspan(1);

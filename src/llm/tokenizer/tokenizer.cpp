@@ -220,7 +220,8 @@ Tokens Tokenizer::apply_chat_template(const std::vector<Message>& messages, cons
 
 GrammarCache& GrammarCache::of(const Tokenizer& tokenizer) {
   const Tokenizer::Parts& parts = *tokenizer.parts_;
-  std::call_once(parts.has_grammars, [&] { parts.grammars = std::make_unique<GrammarCache>(grammar::TokenTable(parts.file)); });
+  std::call_once(parts.has_grammars,
+                 [&] { parts.grammars = std::make_unique<GrammarCache>(grammar::TokenTable(parts.file)); });
   return *parts.grammars;
 }
 

@@ -26,7 +26,8 @@ std::int64_t capacity_for(std::int64_t k) { return round_up(k, 1024); }
 bool takes_row(DType dtype, std::int64_t k, const Target& target) {
   constexpr std::int64_t other_bytes = 4096;
   return item_size(dtype) == 2 && k % prologue_lanes == 0 && target.subgroup_size > 0 &&
-         !target.has_varying_subgroups && capacity_for(k) * 9 / 4 + other_bytes <= target.workgroup_bytes && !knob("K_OLD", 0);
+         !target.has_varying_subgroups && capacity_for(k) * 9 / 4 + other_bytes <= target.workgroup_bytes &&
+         !knob("K_OLD", 0);
 }
 
 bool takes_sizes(const Matmul& op, DType left, DType right, const Target& target) {
@@ -117,7 +118,8 @@ Kernels generate_single_row(const Launch& launch, const Target& target) {
       std::max(lanes, teams * lanes >= 96 * most_threads ? most_threads : std::min(usual_threads, most_threads));
   // A thread has 128 bytes of weights under way.
   const std::int64_t most_turns = knob("K_TURNS", 2) / (codes != nullptr && codes->wide_bits() == 8 ? 2 : 1);
-  const std::int64_t turns = std::clamp<std::int64_t>(ceil_div(quads * pieces, lanes), 1, std::max<std::int64_t>(most_turns, 1));
+  const std::int64_t turns =
+      std::clamp<std::int64_t>(ceil_div(quads * pieces, lanes), 1, std::max<std::int64_t>(most_turns, 1));
 
   Module module(target);
   module.use_subgroups(target.subgroup_size);

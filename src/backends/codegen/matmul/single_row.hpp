@@ -7,8 +7,8 @@
 namespace frit::codegen {
 
 // For the planner, before it has laid out the operands.
-std::optional<kernel::MatmulSupport> single_row_support(const kernel::Matmul& op, const kernel::MatmulOperands& operands,
-                                                        const Target& target);
+std::optional<kernel::MatmulSupport> single_row_support(const kernel::Matmul& op,
+                                                        const kernel::MatmulOperands& operands, const Target& target);
 
 // Whether the kernel takes the launch, with its prologue if it has one.
 bool is_single_row(const kernel::Launch& launch, const Target& target);

@@ -106,9 +106,10 @@ Shares shares_for_teams(const PagedAttention& op, const Target& target) {
     --rows;
   const std::int64_t workgroups = op.tokens * op.heads / rows;
   const std::int64_t parts = op.is_short ? 1 : parts_for(workgroups, 2 * enough_workgroups, target);
-  const std::int64_t subgroups = std::min({rows > 2 ? std::int64_t{8} : knob("K_SUBGROUPS", 16), target.workgroup_threads / target.subgroup_size,
-                                           target.workgroup_bytes / (4 * rows * (op.size + 2)),
-                                           ceil_div(busy_threads, workgroups * parts * target.subgroup_size)});
+  const std::int64_t subgroups =
+      std::min({rows > 2 ? std::int64_t{8} : knob("K_SUBGROUPS", 16), target.workgroup_threads / target.subgroup_size,
+                target.workgroup_bytes / (4 * rows * (op.size + 2)),
+                ceil_div(busy_threads, workgroups * parts * target.subgroup_size)});
   return {rows, parts, power_of_two_within(subgroups) * target.subgroup_size};
 }
 
