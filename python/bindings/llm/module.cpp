@@ -2,6 +2,7 @@
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/function.h>
+#include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
@@ -104,12 +105,37 @@ void bind_options(nb::module_& m) {
       .def_rw("seed", &GenerateOptions::seed)
       .def_rw("stop", &GenerateOptions::stop)
       .def_rw("ignore_eos", &GenerateOptions::ignore_eos)
-      .def_rw("is_chat", &GenerateOptions::is_chat);
-  nb::class_<SchedulerOptions>(m, "SchedulerOptions").def(nb::init<std::int64_t, std::int64_t, std::int64_t>());
+      .def_rw("is_chat", &GenerateOptions::is_chat)
+      .def_rw("min_p", &GenerateOptions::min_p)
+      .def_rw("logit_bias", &GenerateOptions::logit_bias)
+      .def_rw("logprobs", &GenerateOptions::logprobs)
+      .def_rw("prompt_logprobs", &GenerateOptions::prompt_logprobs)
+      .def_rw("grammar", &GenerateOptions::grammar)
+      .def_rw("adapter", &GenerateOptions::adapter);
+  nb::class_<SchedulerOptions>(m, "SchedulerOptions")
+      .def(nb::init<>())
+      .def_rw("max_batch", &SchedulerOptions::max_batch)
+      .def_rw("prefill_chunk", &SchedulerOptions::prefill_chunk)
+      .def_rw("max_cache_bytes", &SchedulerOptions::max_cache_bytes)
+      .def_rw("prefix_cache", &SchedulerOptions::prefix_cache)
+      .def_rw("cache_bits", &SchedulerOptions::cache_bits)
+      .def_rw("draft_tokens", &SchedulerOptions::draft_tokens)
+      .def_prop_rw(
+          "draft_model",
+          [](const SchedulerOptions& options) {
+            return options.draft_model ? std::optional(*options.draft_model) : std::nullopt;
+          },
+          [](SchedulerOptions& options, const Model& model) { options.draft_model = std::make_shared<Model>(model); });
+  nb::class_<TokenLogprob>(m, "TokenLogprob")
+      .def_ro("token", &TokenLogprob::token)
+      .def_ro("logprob", &TokenLogprob::logprob)
+      .def_ro("top", &TokenLogprob::top);
   nb::class_<Update>(m, "Update")
       .def_ro("request", &Update::request)
       .def_ro("token", &Update::token)
       .def_ro("text", &Update::text)
+      .def_ro("logprobs", &Update::logprobs)
+      .def_ro("cached_tokens", &Update::cached_tokens)
       .def("finish_reason",
            [](const Update& update) -> std::optional<int> {
              return update.finish_reason ? std::optional(static_cast<int>(*update.finish_reason)) : std::nullopt;
@@ -129,9 +155,10 @@ void bind_model(nb::module_& m) {
   m.def(
       "load",
       [](const std::string& name, std::optional<Device> device, std::optional<DType> dtype, const std::string& revision,
-         bool offline,
-         bool progress) { return load(name, {device, dtype, download_options(revision, offline, progress)}); },
-      nb::arg(), nb::arg().none(), nb::arg().none(), nb::arg(), nb::arg(), nb::arg(), Waits());
+         bool offline, bool progress, const std::map<std::string, std::filesystem::path>& adapters) {
+        return load(name, {device, dtype, download_options(revision, offline, progress), adapters});
+      },
+      nb::arg(), nb::arg().none(), nb::arg().none(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), Waits());
   m.def(
       "quantize",
       [](const std::string& name, const std::filesystem::path& target, std::int64_t bits, std::int64_t group_size,
@@ -146,13 +173,16 @@ void bind_model(nb::module_& m) {
       .def("context_length", &Model::context_length)
       .def("eos_token_ids", &Model::eos_token_ids)
       .def("tokenizer", &Model::tokenizer, nb::rv_policy::copy)
+      .def("generation_defaults", &Model::generation_defaults)
+      .def("adapter_names", &Model::adapter_names)
       .def("logits", &Model::logits, Waits())
       .def(
           "generate",
-          [](const Model& model, const Tokens& ids, const GenerateOptions& options, nb::handle report) {
-            return model.generate(ids, options, callbacks_of(report));
+          [](const Model& model, const Tokens& ids, const GenerateOptions& options, nb::handle report,
+             const SchedulerOptions& scheduling) {
+            return model.generate(ids, options, callbacks_of(report), scheduling);
           },
-          nb::arg(), nb::arg(), nb::arg().none(), Waits())
+          nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), Waits())
       .def(
           "generate_batch",
           [](const Model& model, const std::vector<Tokens>& prompts, const GenerateOptions& options, nb::handle report,
@@ -162,12 +192,13 @@ void bind_model(nb::module_& m) {
           nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), Waits())
       .def(
           "chat",
-          [](const Model& model, const Turns& turns, const GenerateOptions& options, nb::handle report) {
+          [](const Model& model, const Turns& turns, const GenerateOptions& options, nb::handle report,
+             const SchedulerOptions& scheduling) {
             const std::vector<Message> messages = messages_of(turns);
             const Waiting waiting;
-            return model.chat(messages, options, callbacks_of(report));
+            return model.chat(messages, options, callbacks_of(report), scheduling);
           },
-          nb::arg(), nb::arg(), nb::arg().none());
+          nb::arg(), nb::arg(), nb::arg().none(), nb::arg());
   nb::class_<Scheduler>(m, "Scheduler")
       .def(nb::init<const Model&, const SchedulerOptions&>())
       .def("context_length", &Scheduler::context_length)
@@ -179,7 +210,8 @@ void bind_model(nb::module_& m) {
       .def("stats", [](const Scheduler& scheduler) {
         const SchedulerStats stats = scheduler.stats();
         return nb::make_tuple(stats.running, stats.waiting, stats.cache_bytes, stats.cache_bytes_used, stats.steps,
-                              stats.prompt_tokens, stats.generated_tokens, stats.preemptions);
+                              stats.prompt_tokens, stats.generated_tokens, stats.preemptions, stats.cached_tokens,
+                              stats.cache_bytes_kept, stats.drafted_tokens, stats.accepted_tokens);
       });
 }
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Unpack
 
@@ -12,7 +12,7 @@ from .._components import native_llm
 from .._core import Device, DType
 from .._io import PathLike
 from .._tensor import Tensor, wrap
-from ._generation import GenerateOptions, OnUpdate, native_options, reporter
+from ._generation import CallOptions, GenerateOptions, OnUpdate, native_call, native_options, reporter
 from ._native import Ids, Messages, tokens, turns
 from ._tokenizer import Tokenizer
 
@@ -27,6 +27,7 @@ class Model:
         self.vocab_size: int = model.vocab_size()
         self.context_length: int = model.context_length()
         self.eos_token_ids: tuple[int, ...] = tuple(model.eos_token_ids())
+        self.adapter_names: tuple[str, ...] = tuple(model.adapter_names())
 
     def __repr__(self) -> str:
         return f"<frit.llm.Model {self.name!r} on {self.device}>"
@@ -38,9 +39,22 @@ class Model:
         tokenizer._native = self._native.tokenizer()
         return tokenizer
 
-    def generate(self, ids: Ids, *, on_update: OnUpdate | None = None, **options: Unpack[GenerateOptions]) -> list[int]:
+    def generation_defaults(self, **otherwise: Unpack[GenerateOptions]) -> GenerateOptions:
+        """`otherwise`, with the sampling settings that the model's generation_config.json has."""
+        found = self._native.generation_defaults(native_options(otherwise))
+        return {
+            **otherwise,
+            "temperature": found.temperature,
+            "top_k": found.top_k,
+            "top_p": found.top_p,
+            "min_p": found.min_p,
+            "repetition_penalty": found.repetition_penalty,
+        }
+
+    def generate(self, ids: Ids, *, on_update: OnUpdate | None = None, **options: Unpack[CallOptions]) -> list[int]:
         """Continues `ids`, and returns the new ids, with the end token if one came."""
-        return list(self._native.generate(tokens(ids), native_options(options), reporter(on_update)))
+        choosing, scheduling = native_call(options)
+        return list(self._native.generate(tokens(ids), choosing, reporter(on_update), scheduling))
 
     def generate_batch(
         self,
@@ -50,16 +64,19 @@ class Model:
         max_batch: int = 32,
         prefill_chunk: int = 512,
         max_cache_bytes: int = 4 << 30,
-        **options: Unpack[GenerateOptions],
+        **options: Unpack[CallOptions],
     ) -> list[list[int]]:
         """`generate` for each prompt, with continuous batching."""
-        scheduling = native_llm.SchedulerOptions(max_batch, prefill_chunk, max_cache_bytes)
+        choosing, scheduling = native_call(
+            options, max_batch=max_batch, prefill_chunk=prefill_chunk, max_cache_bytes=max_cache_bytes
+        )
         lists = [tokens(ids) for ids in prompts]
-        return list(self._native.generate_batch(lists, native_options(options), reporter(on_update), scheduling))
+        return list(self._native.generate_batch(lists, choosing, reporter(on_update), scheduling))
 
-    def chat(self, messages: Messages, *, on_update: OnUpdate | None = None, **options: Unpack[GenerateOptions]) -> str:
+    def chat(self, messages: Messages, *, on_update: OnUpdate | None = None, **options: Unpack[CallOptions]) -> str:
         """The assistant's answer to messages such as `{"role": "user", "content": "Hello"}`."""
-        return str(self._native.chat(turns(messages), native_options(options), reporter(on_update)))
+        choosing, scheduling = native_call(options)
+        return str(self._native.chat(turns(messages), choosing, reporter(on_update), scheduling))
 
     def logits(self, ids: Ids) -> Tensor:
         """The float32 logits of the token after each of `ids`, as `[length, vocab_size]` on the model's device."""
@@ -79,13 +96,16 @@ def load(
     revision: str = "main",
     local_files_only: bool = False,
     progress: bool = True,
+    adapters: Mapping[str, PathLike] | None = None,
 ) -> Model:
     """Loads a model from a folder, a GGUF file, or a repository such as "openai-community/gpt2".
 
     Unless told otherwise, it computes in the dtype of the stored weights with tensor cores, and else in float32.
+    `adapters` has the folders of LoRA adapters, by the names that the option `adapter` takes.
     """
     chosen = None if device is None else Device(device)
-    return Model(native_llm.load(os.fsdecode(name), chosen, dtype, revision, local_files_only, progress))
+    folders = {key: Path(folder) for key, folder in (adapters or {}).items()}
+    return Model(native_llm.load(os.fsdecode(name), chosen, dtype, revision, local_files_only, progress, folders))
 
 
 def quantize(

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Unpack
 
 from .._components import native_llm
-from ._generation import GenerateOptions, Update, native_options, update_of
+from ._generation import EngineOptions, GenerateOptions, Update, assign, check_keywords, native_options, update_of
 from ._model import Model
 from ._native import Ids, tokens
 
@@ -20,16 +20,27 @@ class SchedulerStats:
     prompt_tokens: int
     generated_tokens: int
     preemptions: int
+    cached_tokens: int = 0
+    cache_bytes_kept: int = 0
+    drafted_tokens: int = 0
+    accepted_tokens: int = 0
 
 
 class Scheduler:
     """Runs many requests at once. They join and leave between any two steps."""
 
     def __init__(
-        self, model: Model, *, max_batch: int = 32, prefill_chunk: int = 512, max_cache_bytes: int = 4 << 30
+        self,
+        model: Model,
+        *,
+        max_batch: int = 32,
+        prefill_chunk: int = 512,
+        max_cache_bytes: int = 4 << 30,
+        **options: Unpack[EngineOptions],
     ) -> None:
-        options = native_llm.SchedulerOptions(max_batch, prefill_chunk, max_cache_bytes)
-        self._native = native_llm.Scheduler(model._native, options)
+        check_keywords(options, EngineOptions.__annotations__)
+        sizes = {"max_batch": max_batch, "prefill_chunk": prefill_chunk, "max_cache_bytes": max_cache_bytes}
+        self._native = native_llm.Scheduler(model._native, assign(native_llm.SchedulerOptions(), {**options, **sizes}))
         self._lock = threading.Lock()  # A step releases the GIL.
         self.context_length: int = self._native.context_length()
 

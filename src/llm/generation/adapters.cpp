@@ -7,6 +7,7 @@
 #include "frit/ops/creation.hpp"
 #include "frit/ops/elementwise.hpp"
 #include "frit/ops/manipulation.hpp"
+#include "frit/ops/reduction.hpp"
 #include "frit/runtime.hpp"
 #include "llm/folder.hpp"
 #include "llm/models/decoders/load.hpp"
@@ -118,6 +119,10 @@ void add_adapters(models::ServedModel& served, const AdapterFolders& folders, De
       factors.downs.push_back(pair.down.to(float32));
       factors.ups.push_back(
           pad(pair.up.to(float32) * models::lora_scaling(adapter.config, rank), {{place.first_output, after}, {0, 0}}));
+      // The other rows multiply these by 0, so they would become NaN too.
+      if (!all(isfinite(factors.ups.back().to(served.dtype))).item<bool>())
+        fail<FileError>(adapter.source, " has weights for ", without_controls(name), " that are not finite in ",
+                        served.dtype);
       factors.owners.insert(factors.owners.end(), rank, number);
     }
   }

@@ -18,8 +18,8 @@ class Logprobs {
  private:
   std::int64_t alternatives_;
   ops::LaterRead read_;
-  std::vector<std::int32_t>
-      words_;  // In each row the bits of the token's and the alternatives' floats, then their ids.
+  // In each row the bits of the token's and the alternatives' floats, then their ids.
+  std::vector<std::int32_t> words_;
 };
 
 }  // namespace frit::llm

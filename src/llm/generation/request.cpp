@@ -47,8 +47,11 @@ void Request::check(const ModelParts& model, const Tokens& prompt, const Generat
   if (const std::int64_t count = options.logprobs.value_or(0); count < 0 || count > Logprobs::most_alternatives)
     fail<ValueError>("generate: logprobs must be from 0 to ", Logprobs::most_alternatives, ", not ", count);
   adapter_number(model, options.adapter);
+  if (!options.grammar) return;
+  if (!options.grammar->is_for(model.needed_tokenizer()))
+    fail<ValueError>("generate: the grammar was made for another tokenizer than the model's");
   // The first mask is made here, where a grammar's failure concerns only its caller.
-  if (options.grammar) static_cast<void>(Sampler(options, {}, end_tokens_of(model, options), decoder.vocabulary()));
+  static_cast<void>(Sampler(options, {}, end_tokens_of(model, options), decoder.vocabulary()));
 }
 
 Request::Request(const ModelParts& model, std::int64_t given_number, Tokens prompt, const GenerateOptions& options,

@@ -64,7 +64,11 @@ Step::Step(const Decoder& decoder, KeyValueCache& cache, std::vector<Work> work,
   if (!rows.empty()) logits_ = decoder.logits(states, std::move(rows));
   states = {};  // What is held would be stored.
   // All else is a small plan of its own, so that the large one has only two forms.
-  is_plain&& logits_.defined() ? choose() : eval();
+  if (is_plain && logits_.defined()) {
+    choose();
+  } else {
+    eval();
+  }
 }
 
 // `first_row` is where the sequence's first token would be among the step's.
