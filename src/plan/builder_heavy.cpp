@@ -209,7 +209,8 @@ Values Builder::attention(const kernel::Attention& op, Values inputs) {
 
 Value Builder::paged_attention(const kernel::PagedAttention& op, Values inputs) {
   Value& query = inputs[kernel::PagedAttention::Query];
-  query = dense_and_aligned(query, inputs[kernel::PagedAttention::Keys].dtype);
+  const DType cached = inputs[kernel::PagedAttention::Keys].dtype;
+  query = dense_and_aligned(query, is_floating(cached) ? cached : readable(query.dtype));
   const Value result = allocate(query.shape, query.dtype);
   return library_kernel(op, std::move(inputs), {result})[0];
 }

@@ -6,6 +6,7 @@
 #include "autograd/tape.hpp"
 #include "frit/ops/creation.hpp"
 #include "frit/ops/manipulation.hpp"
+#include "kernel/quantized_cache.hpp"
 #include "ops/recording/operation_with.hpp"
 
 namespace frit::ops {
@@ -19,16 +20,51 @@ static_assert(page_size == PagedAttention::page_size);
 // The block table holds this for each token, one kind after the other, and then the sequences' pages.
 enum Column : std::uint8_t { FirstPage, Length, KeyStart, ValueStart, Columns };
 
+DType stored_dtype(const PagedLayout& layout) { return layout.is_quantized ? int32 : layout.dtype; }
+
+// The elements that one token takes in one head.
+std::int64_t stored_size(const PagedLayout& layout) {
+  return layout.is_quantized ? kernel::quantized_cache::words(layout.size) : layout.size;
+}
+
+// The words of codes, and with the same shape their scale's word. What is not finite gets an infinite scale.
+std::pair<Value, Value> quantized(Builder& builder, const Value& fresh) {
+  static_assert(kernel::quantized_cache::scale_steps == 256);
+  static const kernel::Formula largest("a, b, c, d", "maximum(maximum(abs(a), abs(b)), maximum(abs(c), abs(d)))");
+  static const kernel::Formula steps_of("m", "where(m < 1e38, ceil(log2(maximum(m, 1e-30) / 127) * 256), 65536)");
+  static const kernel::Formula code_of("x, e", "round(x * exp(e * -0.0027076061740622863))");
+  static const kernel::Formula joined("a, b, c, d", "(a & 255) + (b & 255) * 256 + (c & 255) * 65536 + d * 16777216");
+  const Shape shape{fresh.shape[0], fresh.shape[1], fresh.shape[2] / 4};
+  Values four;
+  for (std::int64_t i = 0; i < 4; ++i)
+    four.push_back(builder.strided(fresh, shape, {shape[1] * shape[2] * 4, shape[2] * 4, 4}, {.constant = i}));
+  const Value range = broadcast(builder.reduce(kernel::Prim::Maximum, axis_bit(2), largest, float32, four), shape);
+  const Value steps = builder.map(steps_of, float32, {range});
+  for (Value& x : four) x = builder.map(code_of, int32, {x, steps}, float32);
+  return {builder.map(joined, int32, four), builder.cast(steps, int32)};
+}
+
 // `cache` with each token's [key heads, size] written from the position in its `column` of the block table.
 Value written(Builder& builder, const Value& cache, const Value& fresh, const Value& block_table, Column column) {
   const Value result = builder.clone_to_update(cache);
-  const std::int64_t size = fresh.shape[2];
-  Value target = result;
-  target.shape = {numel(cache.shape), fresh.shape[1], size};
-  target.strides = {1, page_size * size, column == KeyStart ? page_size : 1};
-  builder.scatter(target, 0,
-                  builder.strided(block_table, fresh.shape, {1, 0, 0}, {.constant = column * fresh.shape[0]}), fresh,
-                  std::nullopt);
+  const std::int64_t head = cache.shape[1] / fresh.shape[1];
+  const std::int64_t step = column == KeyStart ? page_size : 1;
+  const auto write = [&](const Value& source, std::int64_t first, std::int64_t stride) {
+    Value target = result;
+    target.shape = {numel(cache.shape), source.shape[1], source.shape[2]};
+    target.strides = {1, head, stride};
+    target.offset.constant += first;
+    builder.scatter(target, 0,
+                    builder.strided(block_table, source.shape, {1, 0, 0}, {.constant = column * source.shape[0]}),
+                    source, std::nullopt);
+  };
+  if (cache.dtype == int32) {
+    const auto [codes, scale] = quantized(builder, fresh);
+    write(codes, 0, step);
+    write(scale, codes.shape[2] * step, 0);
+  } else {
+    write(fresh, 0, step);
+  }
   return result;
 }
 
@@ -51,18 +87,24 @@ constexpr OperationWith<PagedScores> paged_attention_op{
 
 }  // namespace
 
+std::int64_t page_bytes(const PagedLayout& layout) {
+  return layout.key_heads * page_size * stored_size(layout) *
+         static_cast<std::int64_t>(item_size(stored_dtype(layout)));
+}
+
 Tensor grow_pages(const PagedLayout& layout, const Tensor& old, std::int64_t pages, Device device) {
   if (layout.size % 4 != 0 || layout.size > PagedAttention::largest_size) {
     fail<ValueError>("attention heads of size ", layout.size,
                      " are not supported; the size must be a multiple of 4 up to ", PagedAttention::largest_size);
   }
-  const std::int64_t page = layout.key_heads * page_size * layout.size;
+  const std::int64_t page = layout.key_heads * page_size * stored_size(layout);
+  const TensorOptions stored{stored_dtype(layout), device};
   if (pages >= INT32_MAX / page)
     fail<OutOfMemory>("a cache of ", pages * page_size, " tokens has more than 2^31 elements in a layer");
-  if (!kernel::capabilities(device).reads_narrow_floats && layout.dtype != float32)
+  if (!kernel::capabilities(device).reads_narrow_floats && !layout.is_quantized && layout.dtype != float32)
     fail<DTypeError>("a cache on ", device, " holds float32, not ", layout.dtype);
-  if (!old.defined()) return contiguous(zeros({pages + 1, page}, {layout.dtype, device}));
-  return old.size(0) > pages ? old : concat({old, zeros({pages + 1 - old.size(0), page}, {layout.dtype, device})});
+  if (!old.defined()) return contiguous(zeros({pages + 1, page}, stored));
+  return old.size(0) > pages ? old : concat({old, zeros({pages + 1 - old.size(0), page}, stored)});
 }
 
 Tensor make_block_table(const PagedLayout& layout, std::span<const PagedRun> runs, std::int64_t tokens,
@@ -70,10 +112,11 @@ Tensor make_block_table(const PagedLayout& layout, std::span<const PagedRun> run
   std::vector<std::int32_t> block_table(Columns * tokens + pages + 1);
   std::int64_t token = 0;
   std::int64_t table = Columns * tokens;
+  const std::int64_t size = stored_size(layout);
   const auto add = [&](std::int64_t position) {
-    const std::int64_t start = block_table[table + position / page_size] * layout.key_heads * page_size * layout.size;
+    const std::int64_t start = block_table[table + position / page_size] * layout.key_heads * page_size * size;
     const std::int64_t slot = position % page_size;
-    const std::array row{table, position + 1, start + slot, start + slot * layout.size};
+    const std::array row{table, position + 1, start + slot, start + slot * size};
     for (int column = 0; column < Columns; ++column)
       block_table[column * tokens + token] = static_cast<std::int32_t>(row[column]);
     ++token;

@@ -14,7 +14,11 @@ struct PagedLayout {
 
   std::int64_t key_heads = 0, size = 0;
   DType dtype = float32;
+  bool is_quantized = false;  // To int8, with a scale for each token and head. The dtype is then not used.
 };
+
+// Of one layer's keys, or its values.
+FRIT_API std::int64_t page_bytes(const PagedLayout& layout);
 
 // Consecutive tokens of one sequence, which holds `pages` alone.
 struct PagedRun {

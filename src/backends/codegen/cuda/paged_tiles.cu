@@ -4,6 +4,13 @@
 // The i-th of the four narrow floats in each of `a` and `b`.
 INLINE u32 pair_at(array<i32, 2> a, array<i32, 2> b, u32 i) const { return __byte_perm(a[i / 2], b[i / 2], i % 2 ? 0x7632 : 0x5410); }
 
+#if QUANTIZED
+INLINE array<i32, 2> narrowed(i32 codes, i32 scale) const {
+  const vec4<f32> four = dequantized(codes, scale);
+  return {{i32(pack_${DTYPE}_pair(four.x, four.y)), i32(pack_${DTYPE}_pair(four.z, four.w))}};
+}
+#end
+
 INLINE void attend(Index group, u32 thread) const {
   constexpr u32 size = $SIZE, all = 0xffffffffu;
   const u32 across = thread % 32 / 4, along = thread % 4;
@@ -37,23 +44,37 @@ INLINE void attend(Index group, u32 thread) const {
 #end
   Index next_page = $LOAD_BLOCK_TABLE($BLOCK_TABLE + table + first_page);
   for (u32 start = first_page * 32; start < longest; start += 32) {
-    const Index page = (next_page * $KEY_HEADS + head / ($HEADS / $KEY_HEADS)) * size * 32;
+    const Index page = (next_page * $KEY_HEADS + head / ($HEADS / $KEY_HEADS)) * $STORED * 32;
     next_page = $LOAD_BLOCK_TABLE($BLOCK_TABLE + table + min(start + 32, longest - 1) / 32);
     // What lies past the last key is another sequence's, and might not be finite, so the last key is read in its place.
     array<i32, 2> values[size / 32][8];
 #pragma unroll
     for (u32 i = 0; i < size / 4; ++i) {
       const u32 key = min(along * 8 + i % 8, longest - start - 1);
+#if QUANTIZED
+      const Index at = $VALUES + page + key * $STORED;
+      values[i / 8][i % 8] = narrowed($LOAD_VALUES(at + i / 8 * 8 + across), $LOAD_VALUES(at + size / 4));
+#else
       values[i / 8][i % 8] = $LOAD_VALUES(($VALUES + page + key * size + i / 8 * 32 + across * 4) / 2);
+#end
     }
     f32 scores[4][4] = {};  // For row r, the key `8 * along + j` is at [j % 4][2 * r + j / 4].
 #pragma unroll
     for (u32 step = 0; step < size / 16; ++step) {
+#if QUANTIZED
+#pragma unroll
+      for (u32 i = 0; i < 4; ++i) {
+        const Index at = $KEYS + page + across * 4 + i;
+        const auto key = narrowed($LOAD_KEYS(at + (step * 4 + along) * 32), $LOAD_KEYS(at + size / 4 * 32));
+        add_product(scores[i], queries[step], key[0], key[1]);
+      }
+#else
       array<i32, 2> keys[4];
 #pragma unroll
       for (u32 d = 0; d < 4; ++d) keys[d] = $LOAD_KEYS(($KEYS + page + (step * 16 + along * 4 + d) * 32 + across * 4) / 2);
 #pragma unroll
       for (u32 i = 0; i < 4; ++i) add_product(scores[i], queries[step], pair_at(keys[0], keys[1], i), pair_at(keys[2], keys[3], i));
+#end
     }
 
     u32 weights[2][4];

@@ -5,6 +5,7 @@
 
 #include "backends/codegen/heavy.hpp"
 #include "backends/codegen/template.hpp"
+#include "kernel/quantized_cache.hpp"
 
 namespace frit::codegen {
 namespace {
@@ -36,8 +37,12 @@ Template describe(Module& module, const PagedAttention& op, const kernel::Anchor
     kernel.set(text("LOAD_", name), module.loader(operand, lanes)).set(name, module.offset(operand.offset));
   };
   read("QUERY", PagedAttention::Query, 4);
+  const bool is_quantized = anchor.inputs[PagedAttention::Keys].dtype == int32;
   read("KEYS", PagedAttention::Keys, 1);
-  read("VALUES", PagedAttention::Values, 4);
+  read("VALUES", PagedAttention::Values, is_quantized ? 1 : 4);
+  kernel.set("QUANTIZED", is_quantized).set("STORED", is_quantized ? kernel::quantized_cache::words(op.size) : op.size);
+  if (is_quantized)
+    module.add(Template().set("STEPS", kernel::quantized_cache::scale_steps).expand("paged_quantized.wgsl"));
   read("BLOCK_TABLE", PagedAttention::BlockTable, 1);
   kernel.set("WINDOW", op.window > 0 ? module.size(op.window) : "")
       .set("CAP", op.softcap > 0 ? module.constant(op.softcap, float32) : "");

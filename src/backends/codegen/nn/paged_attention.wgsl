@@ -48,16 +48,26 @@ fn attend(group: Index, thread: u32) {
 #end
 
   for (var start = first_page * 32u; start < length; start += ${PARTS}u * 32u) {
-    let page = (Index(next_page) * $KEY_HEADS + key_head) * ${SIZE}u * 32u;
+    let page = (Index(next_page) * $KEY_HEADS + key_head) * ${STORED}u * 32u;
     next_page = $LOAD_BLOCK_TABLE(table + min(start + ${PARTS}u * 32u, length - 1u) / 32u);
 #for s STEPS
     let quad$s = min(thread / 32u + ${s}u * 4u, ${QUADS}u - 1u);
+#if QUANTIZED
+    let at$s = $KEYS + page + thread % 32u;
+    let key$s = dequantized($LOAD_KEYS(at$s + quad$s * 32u), $LOAD_KEYS(at$s + ${QUADS}u * 32u));
+#else
     let at$s = $KEYS + page + quad$s * 128u + thread % 32u;
     let key$s = vec4<f32>($LOAD_KEYS(at$s), $LOAD_KEYS(at$s + 32u), $LOAD_KEYS(at$s + 64u), $LOAD_KEYS(at$s + 96u));
 #end
+#end
 // What lies past the last key is another sequence's, and might not be finite, so the last key is read in its place.
 #for j SHARE
-    let value$j = as_vector($LOAD_VALUES($VALUES + page + min(first_key + ${j}u, length - start - 1u) * ${SIZE}u + quad * 4u));
+    let value_at$j = $VALUES + page + min(first_key + ${j}u, length - start - 1u) * ${STORED}u;
+#if QUANTIZED
+    let value$j = dequantized($LOAD_VALUES(value_at$j + quad), $LOAD_VALUES(value_at$j + ${QUADS}u));
+#else
+    let value$j = as_vector($LOAD_VALUES(value_at$j + quad * 4u));
+#end
 #end
 #for r ROWS
     var score$r = vec4<f32>(0.0f);

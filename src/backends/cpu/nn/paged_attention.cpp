@@ -3,10 +3,12 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <numbers>
 
 #include "backends/cpu/heavy.hpp"
 #include "backends/cpu/targets.hpp"
 #include "backends/cpu/threads.hpp"
+#include "kernel/quantized_cache.hpp"
 
 #ifndef FRIT_PAGED_ATTENTION_SIZES
 #define FRIT_PAGED_ATTENTION_SIZES
@@ -20,9 +22,10 @@ std::int64_t block_tokens(const kernel::PagedAttention& op) {
   return std::min(op.tokens, ceil_div(wanted_rows, op.sharing()));
 }
 
-// For each row of a block: its query, sum and scores, its largest score and its total weight.
+// A dequantized page, and for each row of a block: its query, sum and scores, its largest score and its total weight.
 std::int64_t scratch_floats(const kernel::PagedAttention& op) {
-  return round_up(block_tokens(op) * op.sharing() * (2 * op.size + span_keys + 2), 16);
+  return kernel::PagedAttention::page_size * op.size +
+         round_up(block_tokens(op) * op.sharing() * (2 * op.size + span_keys + 2), 16);
 }
 
 }  // namespace
@@ -45,6 +48,7 @@ namespace hn = hwy::HWY_NAMESPACE;
 using kernel::PagedAttention;
 
 using Floats = hn::CappedTag<float, 16>;
+using Words = hn::RebindToSigned<Floats>;
 constexpr std::int64_t lanes = hn::MaxLanes(Floats());
 constexpr std::int64_t page_size = PagedAttention::page_size;
 
@@ -94,17 +98,57 @@ void multiply(SmallMatmul matmul, std::int64_t count) {
   if constexpr (rows > 1) multiply<(rows + 1) / 2>(matmul, count);
 }
 
+HWY_INLINE hn::Vec<Floats> scales_of(hn::Vec<Words> steps) {
+  constexpr auto step = static_cast<float>(std::numbers::ln2 / kernel::quantized_cache::scale_steps);
+  return math::exp(hn::Mul(hn::ConvertTo(Floats(), steps), hn::Set(Floats(), step)));
+}
+
+void dequantize_keys(const std::int32_t* page, std::int64_t size, float* keys) {
+  for (std::int64_t key = 0; key < page_size; key += lanes) {
+    const auto scales = scales_of(hn::LoadU(Words(), page + size / 4 * page_size + key));
+    for (std::int64_t i = 0; i < size; i += 4) {
+      auto codes = hn::LoadU(Words(), page + i / 4 * page_size + key);
+      HWY_UNROLL(4)
+      for (std::int64_t j = 3; j >= 0; --j, codes = hn::ShiftLeft<8>(codes)) {
+        hn::StoreU(hn::Mul(hn::ConvertTo(Floats(), hn::ShiftRight<24>(codes)), scales), Floats(),
+                   keys + (i + j) * page_size + key);
+      }
+    }
+  }
+}
+
+void dequantize_values(const std::int32_t* page, std::int64_t size, float* values) {
+  const auto words = static_cast<std::int32_t>(kernel::quantized_cache::words(size));
+  const auto starts = hn::Mul(hn::Iota(Words(), 0), hn::Set(Words(), words));
+  std::array<float, page_size> scales;
+  for (std::int64_t key = 0; key < page_size; key += lanes)
+    hn::StoreU(scales_of(hn::GatherIndex(Words(), page + key * words + size / 4, starts)), Floats(), &scales[key]);
+  for (std::int64_t key = 0; key < page_size; ++key) {
+    const auto* codes = reinterpret_cast<const std::int8_t*>(page + key * words);
+    std::int64_t i = 0;
+    for (; i + lanes <= size; i += lanes) {
+      const auto wide = hn::PromoteTo(Words(), hn::LoadU(hn::Rebind<std::int8_t, Words>(), codes + i));
+      hn::StoreU(hn::Mul(hn::ConvertTo(Floats(), wide), hn::Set(Floats(), scales[key])), Floats(),
+                 values + key * size + i);
+    }
+    HWY_UNROLL(1)
+    for (; i < size; ++i) values[key * size + i] = static_cast<float>(codes[i]) * scales[key];
+  }
+}
+
 class Block {
  public:
-  Block(const PagedAttention& op, const HeavyArgs& args, float* scratch, std::int64_t first, std::int64_t end,
-        std::int64_t key_head)
+  Block(const PagedAttention& op, bool is_quantized, const HeavyArgs& args, float* scratch, std::int64_t first,
+        std::int64_t end, std::int64_t key_head)
       : op_(op),
+        is_quantized_(is_quantized),
         args_(args),
         block_table_(reinterpret_cast<const std::int32_t*>(args.inputs[PagedAttention::BlockTable])),
         first_(first),
         key_head_(key_head),
         rows_((end - first) * op.sharing()),
-        scores_(scratch),
+        page_(scratch),
+        scores_(page_ + page_size * op.size),
         queries_(scores_ + rows_ * span_keys),
         sums_(queries_ + rows_ * op.size),
         tops_(sums_ + rows_ * op.size),
@@ -124,13 +168,13 @@ class Block {
     for (std::int64_t start = first_key_of(0) / page_size * page_size; start < longest; start += span_keys) {
       const std::int64_t keys = std::min(span_keys, longest - start);
       for (std::int64_t key = 0; key < keys; key += page_size) {
-        const float* page = input(PagedAttention::Keys) + page_of(start + key);
+        const float* page = page_of(PagedAttention::Keys, start + key);
         multiply({queries_, size, page, size, page_size, scores_ + key, span_keys, false}, rows_);
       }
       for (std::int64_t row = 0; row < rows_; ++row)
         weigh(row, keys, first_key_of(row) - start, length_of(row) - start);
       for (std::int64_t key = 0; key < keys; key += page_size) {
-        const float* page = input(PagedAttention::Values) + page_of(start + key);
+        const float* page = page_of(PagedAttention::Values, start + key);
         multiply({scores_ + key, span_keys, page, std::min(page_size, keys - key), size, sums_, size, true}, rows_);
       }
     }
@@ -155,8 +199,13 @@ class Block {
     const std::int64_t sharing = op_.sharing();
     return ((first_ + row / sharing) * op_.heads + key_head_ * sharing + row % sharing) * op_.size;
   }
-  [[nodiscard]] std::int64_t page_of(std::int64_t key) const {
-    return (block_table_[block_table_[first_] + key / page_size] * op_.key_heads + key_head_) * page_size * op_.size;
+  [[nodiscard]] const float* page_of(std::size_t which, std::int64_t key) const {
+    const std::int64_t head = block_table_[block_table_[first_] + key / page_size] * op_.key_heads + key_head_;
+    if (!is_quantized_) return input(which) + head * page_size * op_.size;
+    const auto* words = reinterpret_cast<const std::int32_t*>(args_.inputs[which]);
+    (which == PagedAttention::Keys ? dequantize_keys : dequantize_values)(
+        words + head * page_size * kernel::quantized_cache::words(op_.size), op_.size, page_);
+    return page_;
   }
 
   // Turns a row's scores into weights, of which only those from `hidden` up to `visible` are not zero.
@@ -189,14 +238,15 @@ class Block {
   }
 
   const PagedAttention& op_;
+  bool is_quantized_;
   const HeavyArgs& args_;
   const std::int32_t* block_table_;
   std::int64_t first_, key_head_, rows_;
-  float *scores_, *queries_, *sums_, *tops_, *totals_;
+  float *page_, *scores_, *queries_, *sums_, *tops_, *totals_;
 };
 
 // Blocks differ in length, so threads take them as they get free, the later and longer ones first.
-void attend_to_pages(const PagedAttention& op, const HeavyArgs& args, int threads) {
+void attend_to_pages(const PagedAttention& op, bool is_quantized, const HeavyArgs& args, int threads) {
   const auto* starts = reinterpret_cast<const std::int32_t*>(args.inputs[PagedAttention::BlockTable]);
   const std::int64_t most = block_tokens(op);
   const auto opens_block = [&](std::int64_t token) { return token % most == 0 || starts[token] != starts[token - 1]; };
@@ -208,7 +258,7 @@ void attend_to_pages(const PagedAttention& op, const HeavyArgs& args, int thread
       if (!opens_block(first)) continue;
       std::int64_t end = first + 1;
       while (end < op.tokens && !opens_block(end)) ++end;
-      Block(op, args, scratch, first, end, item % op.key_heads).attend();
+      Block(op, is_quantized, args, scratch, first, end, item % op.key_heads).attend();
     }
   });
 }
@@ -226,21 +276,27 @@ HWY_EXPORT(attend_to_pages);
 class PagedAttentionKernel final : public HeavyKernel {
  public:
   // The lengths are not known yet, so the work is that of a usual one.
-  PagedAttentionKernel(const kernel::PagedAttention& op, int threads)
-      : op_(op), threads_(threads_for(op.tokens * op.heads * op.size * 2 * span_keys, threads)) {}
+  PagedAttentionKernel(const kernel::PagedAttention& op, bool is_quantized, int threads)
+      : op_(op),
+        is_quantized_(is_quantized),
+        threads_(threads_for(op.tokens * op.heads * op.size * 2 * span_keys, threads)) {}
 
   [[nodiscard]] std::int64_t workspace_bytes() const override { return 4 * scratch_floats(op_) * threads_; }
-  void run(const HeavyArgs& args) const override { HWY_DYNAMIC_DISPATCH(attend_to_pages)(op_, args, threads_); }
+  void run(const HeavyArgs& args) const override {
+    HWY_DYNAMIC_DISPATCH(attend_to_pages)(op_, is_quantized_, args, threads_);
+  }
 
  private:
   kernel::PagedAttention op_;
+  bool is_quantized_;
   int threads_;
 };
 
 }  // namespace
 
-std::unique_ptr<HeavyKernel> make_heavy(const kernel::PagedAttention& op, const kernel::AnchorOp&, int threads) {
-  return std::make_unique<PagedAttentionKernel>(op, threads);
+std::unique_ptr<HeavyKernel> make_heavy(const kernel::PagedAttention& op, const kernel::AnchorOp& anchor, int threads) {
+  return std::make_unique<PagedAttentionKernel>(op, anchor.inputs[kernel::PagedAttention::Keys].dtype == int32,
+                                                threads);
 }
 
 }  // namespace frit::cpu
