@@ -34,8 +34,8 @@ NB_MODULE(frit_internals, m) {
     return ops::make_block_table(layout, runs, tokens, pages, device);
   });
   m.def("paged_attention", [](const Tensor& query, const Tensor& key, const Tensor& value, const Tensor& block_table,
-                              double scale, Tensor keys, Tensor values) {
-    Tensor result = ops::paged_attention(query, key, value, block_table, {scale, 0, 0}, keys, values);
+                              double scale, bool is_short, Tensor keys, Tensor values) {
+    Tensor result = ops::paged_attention(query, key, value, block_table, {scale, 0, 0, is_short}, keys, values);
     return std::tuple(result, keys, values);
   });
 }

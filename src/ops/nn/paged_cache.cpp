@@ -47,23 +47,29 @@ std::pair<Value, Value> quantized(Builder& builder, const Value& fresh) {
 // `cache` with each token's [key heads, size] written from the position in its `column` of the block table.
 Value written(Builder& builder, const Value& cache, const Value& fresh, const Value& block_table, Column column) {
   const Value result = builder.clone_to_update(cache);
-  const std::int64_t head = cache.shape[1] / fresh.shape[1];
   const std::int64_t step = column == KeyStart ? page_size : 1;
-  const auto write = [&](const Value& source, std::int64_t first, std::int64_t stride) {
+  // `strides` are those in the cache of the axes after the head's.
+  const auto write = [&](const Value& source, std::int64_t first, std::initializer_list<std::int64_t> strides) {
     Value target = result;
-    target.shape = {numel(cache.shape), source.shape[1], source.shape[2]};
-    target.strides = {1, head, stride};
+    target.shape = source.shape;
+    target.shape[0] = numel(cache.shape);
+    target.strides = {1, cache.shape[1] / fresh.shape[1]};
     target.offset.constant += first;
-    builder.scatter(target, 0,
-                    builder.strided(block_table, source.shape, {1, 0, 0}, {.constant = column * source.shape[0]}),
-                    source, std::nullopt);
+    Strides by_token{1, 0};
+    for (const std::int64_t stride : strides) {
+      target.strides.push_back(stride);
+      by_token.push_back(0);
+    }
+    const Value starts = builder.strided(block_table, source.shape, by_token, {.constant = column * fresh.shape[0]});
+    builder.scatter(target, 0, starts, source, std::nullopt);
   };
   if (cache.dtype == int32) {
     const auto [codes, scale] = quantized(builder, fresh);
-    write(codes, 0, step);
-    write(scale, codes.shape[2] * step, 0);
+    write(codes, 0, {step});
+    write(scale, codes.shape[2] * step, {0});
   } else {
-    write(fresh, 0, step);
+    const std::int64_t half = fresh.shape[2] / 2;  // As the rotary embedding has it, so that the two fuse.
+    write(builder.reshape(fresh, {fresh.shape[0], fresh.shape[1], 2, half}), 0, {step * half, step});
   }
   return result;
 }
@@ -81,7 +87,8 @@ constexpr OperationWith<PagedScores> paged_attention_op{
                               .size = query.shape[2],
                               .scale = attributes.scale,
                               .window = attributes.window,
-                              .softcap = attributes.softcap};
+                              .softcap = attributes.softcap,
+                              .is_short = attributes.is_short};
       return {builder.paged_attention(op, {query, keys, values, block_table}), keys, values};
     }};
 
@@ -90,6 +97,11 @@ constexpr OperationWith<PagedScores> paged_attention_op{
 std::int64_t page_bytes(const PagedLayout& layout) {
   return layout.key_heads * page_size * stored_size(layout) *
          static_cast<std::int64_t>(item_size(stored_dtype(layout)));
+}
+
+bool are_short(std::span<const PagedRun> runs) {
+  return std::ranges::all_of(runs,
+                             [](const PagedRun& run) { return run.position + run.tokens <= PagedAttention::few_keys; });
 }
 
 Tensor grow_pages(const PagedLayout& layout, const Tensor& old, std::int64_t pages, Device device) {
@@ -109,7 +121,10 @@ Tensor grow_pages(const PagedLayout& layout, const Tensor& old, std::int64_t pag
 
 Tensor make_block_table(const PagedLayout& layout, std::span<const PagedRun> runs, std::int64_t tokens,
                         std::int64_t pages, Device device) {
-  std::vector<std::int32_t> block_table(Columns * tokens + pages + 1);
+  std::int64_t listed = 0, room = std::max<std::int64_t>(pages, 1);
+  for (const PagedRun& run : runs) listed += std::ssize(run.pages);
+  while (room < listed) room *= 4;
+  std::vector<std::int32_t> block_table(Columns * tokens + room + 1);
   std::int64_t token = 0;
   std::int64_t table = Columns * tokens;
   const std::int64_t size = stored_size(layout);

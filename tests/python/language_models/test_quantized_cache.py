@@ -35,7 +35,8 @@ def in_steps(operands, expected):
         *fresh, part = (torch.cat([x[i, at : at + count] for i, at, count in runs]) for x in [*operands, expected])
         placed = [(at, count, PAGES[i]) for i, at, count in runs]
         table = frit_internals.make_block_table(layout, placed, len(part), pages, device)
-        result, *cache = frit_internals.paged_attention(*(to_frit(x)._value for x in fresh), table, size**-0.5, *cache)
+        inputs, is_short = (to_frit(x)._value for x in fresh), runs != STEPS[1]
+        result, *cache = frit_internals.paged_attention(*inputs, table, size**-0.5, is_short, *cache)
         yield torch.from_numpy(wrap(result).to(frit.float32).numpy()).double(), part
 
 
