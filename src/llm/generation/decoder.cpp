@@ -75,8 +75,6 @@ struct Decoder::Network {
           const models::StoredAdapter* merged, const AdapterFolders& adapters)
       : served(models::load_for_serving(folder, place, dtype, merged)),
         config(served.model->base().layout()),
-        layout{config.key_heads, config.head_size,
-               kernel::capabilities(place).reads_narrow_floats ? served.dtype : float32},
         device(place) {
     for (const models::Rotary& rotary : config.rotaries) {
       frequencies.push_back(rotary.table(device));
@@ -85,6 +83,11 @@ struct Decoder::Network {
     eval(frequencies);
     add_adapters(served, adapters, device);
     for (const auto& [name, its_folder] : adapters) adapter_names.push_back(name);
+  }
+
+  [[nodiscard]] ops::PagedLayout layout(std::int64_t bits) const {
+    return {config.key_heads, config.head_size,
+            kernel::capabilities(device).reads_narrow_floats ? served.dtype : float32, bits == 8};
   }
 
   // The last layer's result for each token. The rows of `inputs` are the positions and, for LongRoPE, the lengths of
@@ -106,7 +109,6 @@ struct Decoder::Network {
 
   models::ServedModel served;
   const models::DecoderLayout& config;
-  ops::PagedLayout layout;
   Device device;
   Tensors frequencies;  // Of each rotary embedding.
   std::vector<std::int64_t> short_lengths;
@@ -129,10 +131,7 @@ std::int32_t Decoder::cache_variant(std::int32_t adapter, std::int64_t length) c
 }
 
 std::int64_t Decoder::bytes_per_page(std::int64_t bits) const {
-  if (bits != 0) fail<ValueError>("Scheduler: cache_bits is not implemented");
-  const ops::PagedLayout& layout = network_->layout;
-  return 2 * std::ssize(network_->config.layers) * layout.key_heads * KeyValueCache::page_size * layout.size *
-         static_cast<std::int64_t>(item_size(layout.dtype));
+  return 2 * std::ssize(network_->config.layers) * ops::page_bytes(network_->layout(bits));
 }
 
 // A layer at a time, so that the old cache and the new one are never both whole. After out-of-memory some layers are
@@ -141,7 +140,7 @@ void Decoder::grow(KeyValueCache& cache, std::int64_t pages) const {
   if (pages <= cache.pages) return;
   cache.layers.resize(2 * network_->config.layers.size());
   for (Tensor& layer : cache.layers) {
-    const Tensor grown = ops::grow_pages(network_->layout, layer, pages, device());
+    const Tensor grown = ops::grow_pages(network_->layout(cache.bits), layer, pages, device());
     eval(grown);
     layer = grown;
   }
@@ -164,7 +163,7 @@ States Decoder::run(KeyValueCache& cache, std::span<const Chunk> chunks, const T
     states.adapters.resize(ids.size(), chunk.adapter);
   }
   const std::int64_t rows = padded(std::ssize(ids), device());
-  const Tensor block_table = ops::make_block_table(network_->layout, runs, rows, cache.pages, device());
+  const Tensor block_table = ops::make_block_table(network_->layout(cache.bits), runs, rows, cache.pages, device());
   positions.resize(rows);
   if (!network_->short_lengths.empty()) {
     positions.insert(positions.end(), lengths.begin(), lengths.end());

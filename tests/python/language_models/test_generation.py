@@ -1,18 +1,16 @@
 """Finding a model, sampling, the scheduler, and `frit generate` and `frit chat`."""
 
 import json
-import random
 import shutil
 import subprocess
-from collections import Counter
 from types import SimpleNamespace
 
 import pytest
 import torch
-from scipy.stats import chisquare
 
 import frit
 from frit.llm import Scheduler
+from generation_support import prompts_of
 from hub_mock import mock_hub
 from support import run_python, sampled
 from tiny_models import assert_greedy, save_tiny_llama
@@ -31,11 +29,6 @@ def tiny(tmp_path_factory):
 @pytest.fixture
 def folder(tiny, tmp_path):
     return shutil.copytree(tiny.folder, tmp_path / "copy")
-
-
-def prompts_of(*lengths):
-    generator = random.Random(0)
-    return [[generator.randrange(3, 400) for _ in range(length)] for length in lengths]
 
 
 def reference_logits(tiny, ids):
@@ -128,38 +121,6 @@ def test_a_long_prompt_holds_up_no_one(tiny):
     assert [[update.request for update in scheduler.step()] for _ in range(10)] == [[short]] * 10
     assert scheduler.stats().prompt_tokens == 160
     assert scheduler.cancel(long) and not scheduler.cancel(long) and scheduler.stats().cache_bytes_used == PAGE_BYTES
-
-
-@pytest.mark.parametrize(
-    "options",
-    [
-        {"temperature": 0.7},
-        {"temperature": 1.5, "top_k": 5},
-        {"temperature": 1.0, "top_p": 0.6},
-        {"temperature": 2.0, "top_k": 20, "top_p": 0.5, "repetition_penalty": 1.5},
-    ],
-    ids=str,
-)
-def test_draws_follow_the_distribution_of_transformers(tiny, options):
-    import transformers as hf
-
-    ids, scores = torch.tensor([PROMPT]), reference_logits(tiny, PROMPT)[None].double()
-    for processor in [
-        hf.RepetitionPenaltyLogitsProcessor(options.get("repetition_penalty", 1.0)),
-        hf.TemperatureLogitsWarper(options["temperature"]),
-        hf.TopKLogitsWarper(options.get("top_k", 10_000)),
-        hf.TopPLogitsWarper(options.get("top_p", 1.0)),
-    ]:
-        scores = processor(ids, scores)
-    expected, scheduler, counts = 4000 * scores[0].softmax(0), Scheduler(tiny.model), Counter()
-    for seed in range(4000):
-        scheduler.add(PROMPT, max_new_tokens=1, seed=seed, **options)
-    while not scheduler.idle():
-        counts.update(update.token for update in scheduler.step())
-    seen, common = torch.tensor([counts[id] for id in range(len(expected))]).double(), expected >= 10
-    assert seen[expected == 0].sum() == 0 and seen[common].min() > 0
-    pooled = [[*values[common].tolist(), values[~common].sum().item() + 1] for values in (seen, expected)]
-    assert chisquare(*pooled).pvalue > 1e-3
 
 
 @pytest.mark.parametrize(("repetition", "presence", "frequency"), [(1.8, 0, 0), (1, -2, 0), (0.7, 0.5, -0.4)])
