@@ -17,17 +17,17 @@ from workloads import pipelines
 type Peer = tuple[Callable[[], Any], dict[str, str]]
 
 
-def by_transformers(folder: Path, saved: dict[str, Any], device: str, dtype: Any) -> Peer:
+def by_transformers(folder: Path, saved: dict[str, Any], device: str) -> Peer:
     """It gets frit's windows as one batch."""
     import transformers
 
-    model = transformers.WhisperForConditionalGeneration.from_pretrained(folder, dtype=dtype).to(device)
+    model = transformers.WhisperForConditionalGeneration.from_pretrained(folder).to(device)
     extractor = transformers.WhisperFeatureExtractor.from_pretrained(folder)
     windows = np.split(pipelines.minute_of_sound(), saved["starts"][1:].tolist())
 
     def features() -> Any:
         made = extractor(windows, sampling_rate=pipelines.SAMPLE_RATE, return_tensors="pt", device=device)
-        return made.input_features.to(device, dtype)
+        return made.input_features.to(device)
 
     def call() -> Any:
         return model.generate(features(), task="transcribe", max_new_tokens=pipelines.TOKENS_PER_WINDOW).tolist()
@@ -37,15 +37,15 @@ def by_transformers(folder: Path, saved: dict[str, Any], device: str, dtype: Any
     prompt = tokens.new_tensor([50258, model.detect_language(inputs[:1]).item(), 50359, 50363]).expand(len(tokens), -1)
     logits = model(inputs, decoder_input_ids=torch.cat([prompt, tokens], 1)).logits[:, 3:-1, :50257].float()
     shortfall = float((logits.amax(-1) - logits.gather(-1, tokens[..., None])[..., 0]).max() / logits.std())
-    if np.shape(call()) != tokens.shape or not shortfall < (1e-3 if dtype == torch.float32 else 5e-2):
+    if np.shape(call()) != tokens.shape or not shortfall < 1e-3:
         sys.exit(f"frit's tokens differ from transformers': one falls short by {shortfall:.2g} deviations")
     return call, {"library": "transformers", "version": transformers.__version__}
 
 
-def by_sentence_transformers(folder: Path, texts: list[str], dtype: Any) -> Peer:
+def by_sentence_transformers(folder: Path, texts: list[str]) -> Peer:
     import sentence_transformers
 
-    model = sentence_transformers.SentenceTransformer(str(folder), device="cuda").to(dtype)
+    model = sentence_transformers.SentenceTransformer(str(folder), device="cuda")
     facts = {"library": "sentence-transformers", "version": sentence_transformers.__version__}
     return lambda: model.encode(texts, batch_size=256), facts  # Its default of 32 leaves a GPU idle.
 
@@ -76,14 +76,13 @@ def serve(name: str, path: str, device: str) -> None:
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     saved, folder = load_file(path), pipelines.folder_beside(path, name)
-    dtype = torch.float16 if saved["narrow"] else torch.float32
     if name in pipelines.WHISPERS:
         with torch.inference_mode():
-            call, facts = by_transformers(folder, saved, device, dtype)
+            call, facts = by_transformers(folder, saved, device)
             return serve_calls(call, json.dumps(facts))
     texts = pipelines.sentences()
-    call, facts = by_onnxruntime(folder, texts) if device == "cpu" else by_sentence_transformers(folder, texts, dtype)
+    call, facts = by_onnxruntime(folder, texts) if device == "cpu" else by_sentence_transformers(folder, texts)
     error = float((saved["result"] - torch.as_tensor(call())).norm(dim=1).max())
-    if not error < (1e-4 if dtype == torch.float32 else 1e-2):
+    if not error < 1e-4:
         sys.exit(f"{name}: an embedding of frit's differs from {facts['library']}'s by {error:.2g}")
     return serve_calls(call, json.dumps(facts))

@@ -10,10 +10,8 @@ from workloads import pipelines
 
 def main(device: str, name: str, path: str) -> None:
     folder = pipelines.folder_beside(path, name)
-    narrow = device.startswith(("cuda", "vulkan"))
-    dtype = frit.float16 if narrow else frit.float32
     if name in pipelines.WHISPERS:
-        transcriber, samples = frit.models.Transcriber(folder, device, dtype), pipelines.minute_of_sound()
+        transcriber, samples = frit.models.Transcriber(folder, device), pipelines.minute_of_sound()
 
         def call() -> Any:
             return transcriber.transcribe(frit.asarray(samples), max_new_tokens=pipelines.TOKENS_PER_WINDOW)
@@ -22,13 +20,13 @@ def main(device: str, name: str, path: str) -> None:
         starts = [round(segment.start * pipelines.SAMPLE_RATE) for segment in segments]
         results = {"starts": frit.asarray(starts), "result": frit.asarray([segment.tokens for segment in segments])}
     else:
-        embedder, texts = frit.models.Embedder(folder, device, dtype), pipelines.sentences()
+        embedder, texts = frit.models.Embedder(folder, device), pipelines.sentences()
 
         def call() -> Any:
             return embedder.embed(texts)
 
         results = {"result": call()}
-    frit.save(results | {"narrow": frit.asarray(narrow)}, path)
+    frit.save(results, path)
     serve_calls(call)
 
 

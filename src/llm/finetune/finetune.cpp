@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "core/stable_hash.hpp"
 #include "frit/autocast.hpp"
 #include "frit/autograd.hpp"
 #include "frit/random.hpp"

@@ -32,7 +32,7 @@ class AdaptedLayer final : public models::SimpleBlock {
     down_ = contiguous(pad(concat(factors.downs, 0), {{0, filler}, {0, 0}}).to(dtype)).to(device);
     up_ = contiguous(pad(concat(factors.ups, 1), {{0, 0}, {0, filler}}).to(dtype)).to(device);
     owners_ = asarray(factors.owners, {.device = device});
-    eval(down_, up_);
+    frit::eval(down_, up_);
   }
 
   void visit_members(nn::MemberVisitor& visitor) override {

@@ -191,7 +191,8 @@ Tokens Tokenizer::apply_chat_template(const std::vector<Message>& messages, cons
   if (!chat_template) fail<ValueError>("chat: ", parts_->why_no_chat);
   if (messages.empty()) fail<ValueError>("chat: there must be at least one message");
   jinja::List turns;
-  for (const auto& [role, content] : messages) {
+  for (const Message& message : messages) {
+    const std::string &role = message.role, &content = message.content;
     check_utf8("chat: a role", role);
     check_utf8("chat: a message", content);
     turns.emplace_back(jinja::Dict{{"role", jinja::Text(role, true)}, {"content", jinja::Text(content, true)}});
