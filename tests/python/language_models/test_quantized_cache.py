@@ -37,7 +37,7 @@ def in_steps(operands, expected):
         table = frit_internals.make_block_table(layout, placed, len(part), pages, device)
         inputs, is_short = (to_frit(x)._value for x in fresh), runs != STEPS[1]
         result, *cache = frit_internals.paged_attention(*inputs, table, size**-0.5, is_short, *cache)
-        yield torch.from_numpy(wrap(result).to(frit.float32).numpy()).double(), part
+        yield torch.tensor(wrap(result).to(frit.float32).numpy()).double(), part
 
 
 def operands_of(size, dtype):

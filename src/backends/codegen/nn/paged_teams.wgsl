@@ -99,8 +99,8 @@ fn attend(group: u32, thread: u32) {
     high$r = plus_neighbour(high$r, 1u << ${s}u);
 #end
 #if QUANTIZED
-    low$r = low$r * low_scales;
-    high$r = high$r * high_scales;
+    low$r = fma(low$r, low_scales, vec4<f32>(0.0f));
+    high$r = fma(high$r, high_scales, vec4<f32>(0.0f));
 #end
     var highest$r = top$r;
 #for i FOUR
