@@ -56,7 +56,7 @@ std::optional<Step> Batch::start_step(const Step* unread, std::vector<Update>& u
   std::vector<Work> work = share_out_tokens();
   if (work.empty()) return std::nullopt;
   if (drafter_ && unread == nullptr) add_drafts(work);
-  for (const auto& [request, tokens, draft] : work)
+  for (const auto& [request, tokens, draft, samplers] : work)
     counters_.prompt_tokens += std::clamp<std::int64_t>(request->prompt_length - request->table.computed, 0, tokens);
   std::optional<Step> step(std::in_place, decoder_, pool_.cache(), std::move(work), unread);
   ++counters_.steps;
@@ -200,9 +200,8 @@ std::vector<Work> Batch::share_out_tokens() const {
   return work;
 }
 
-// Penalties and grammars depend on each token before, so their requests get no drafts.
 std::int64_t Batch::draft_allowance(const Request& request) const {
-  if (!drafter_ || request.sampler.needs_history()) return 0;
+  if (!drafter_) return 0;
   const std::int64_t most =
       std::min(request.drafts.allowance(request.length(), draft_tokens_), request.final_length - request.length() - 1);
   return most > 0 && variant_of(request, most) == variant_of(request) ? most : 0;
@@ -217,6 +216,7 @@ void Batch::add_drafts(std::vector<Work>& work) {
       wishes.push_back({&each, most});
   }
   drafter_->draft(wishes);
+  for (const Drafter::Wish& wish : wishes) wish.work->prepare_draft();
 }
 
 }  // namespace frit::llm

@@ -113,18 +113,17 @@ class ModelDrafter final : public Drafter {
   Tensor run(const std::vector<Row>& rows, const Tensor& unread) {
     std::vector<Chunk> chunks;
     std::vector<std::int32_t> last_rows;
-    std::vector<ops::Sampling> settings;
+    std::vector<Sampler::Draw> draws;
     std::int32_t end = 0;
     for (const auto& [wish, sequence, chunk] : rows) {
       chunks.push_back(chunk);
       end += static_cast<std::int32_t>(chunk.tokens.size());
       last_rows.push_back(end - 1);
       sequence->table.computed += std::ssize(chunk.tokens);
-      settings.push_back(wish.work->request->sampler.settings_at(sequence->table.computed));
+      draws.push_back({&wish.work->request->sampler, sequence->table.computed});
     }
     const Tensor logits = decoder_.logits(decoder_.run(pool_.cache(), chunks, unread), std::move(last_rows));
-    settings.resize(logits.size(0), {.temperature = 0});
-    return ops::sample_tokens(logits, ops::pack_sampling(settings, logits.device()));
+    return Sampler::guess(logits, draws);
   }
 
   Decoder decoder_;

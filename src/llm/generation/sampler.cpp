@@ -64,12 +64,6 @@ Sampler::Sampler(const GenerateOptions& options, const Tokens& prompt, const Tok
   update_mask();
 }
 
-ops::Sampling Sampler::settings_at(std::int64_t position) const {
-  ops::Sampling settings = settings_;
-  settings.counter = position;
-  return settings;
-}
-
 void Sampler::accept(Token token) {
   if (has_penalties()) {
     Edit& edit = edit_of(token);
@@ -79,6 +73,17 @@ void Sampler::accept(Token token) {
   if (!matcher_) return;
   if (!matcher_->accept(token)) fail<Error>("generate: the grammar does not allow token ", token);
   update_mask();
+}
+
+std::optional<Sampler> Sampler::after(Token token) const {
+  if (matcher_ && (mask_[token / word_bits] >> token % word_bits & 1) == 0) return std::nullopt;
+  Sampler next = *this;
+  try {
+    next.accept(token);
+  } catch (const ValueError&) {
+    return std::nullopt;  // The grammar's failure counts only if the token is really chosen.
+  }
+  return next.is_finished_ ? std::nullopt : std::optional(std::move(next));
 }
 
 Sampler::Edit& Sampler::edit_of(Token token) {
@@ -94,8 +99,9 @@ void Sampler::update_mask() {
 
 // Only the logits that change are listed. The list is filled up with its first entry, to one of a few lengths.
 Tensor Sampler::edited(const Tensor& logits, std::span<const Draw> draws) {
+  const auto has_logit = [vocabulary = logits.size(1)](const Edit& edit) { return edit.token < vocabulary; };
   std::int64_t count = 0, length = 256;
-  for (const Draw& draw : draws) count += std::ssize(draw.sampler->edits_);
+  for (const Draw& draw : draws) count += std::ranges::count_if(draw.sampler->edits_, has_logit);
   if (count == 0) return logits;
   while (length < count) length *= 4;
   constexpr std::int64_t fields = 5;
@@ -103,6 +109,7 @@ Tensor Sampler::edited(const Tensor& logits, std::span<const Draw> draws) {
   std::int64_t entry = 0;
   for (std::int32_t row = 0; row < std::ssize(draws); ++row) {
     for (const Edit& edit : draws[row].sampler->edits_) {
+      if (!has_logit(edit)) continue;
       const auto bits = [](float value) { return std::bit_cast<std::int32_t>(value); };
       const std::array values{row, edit.token, bits(edit.bias), bits(edit.repetition), bits(edit.penalty)};
       for (std::int64_t field = 0; field < fields; ++field) words[field * length + entry] = values[field];
@@ -136,12 +143,19 @@ Tensor Sampler::masked(const Tensor& logits, std::span<const Draw> draws) {
   return where(flatten(bits != 0, 1)[{Slice{}, Slice{0, vocabulary}}], logits, -infinity);
 }
 
-Tensor Sampler::choose(Tensor logits, std::span<const Draw> draws) {
+Tensor Sampler::drawn(const Tensor& logits, std::span<const Draw> draws) {
   std::vector<ops::Sampling> settings(logits.size(0), {.temperature = 0});
-  for (std::size_t row = 0; row < draws.size(); ++row)
-    settings[row] = draws[row].sampler->settings_at(draws[row].position);
-  logits = masked(edited(logits, draws), draws);
+  for (std::size_t row = 0; row < draws.size(); ++row) {
+    settings[row] = draws[row].sampler->settings_;
+    settings[row].counter = draws[row].position;
+  }
   return ops::sample_tokens(logits, ops::pack_sampling(settings, logits.device()));
 }
+
+Tensor Sampler::choose(const Tensor& logits, std::span<const Draw> draws) {
+  return drawn(masked(edited(logits, draws), draws), draws);
+}
+
+Tensor Sampler::guess(const Tensor& logits, std::span<const Draw> draws) { return drawn(edited(logits, draws), draws); }
 
 }  // namespace frit::llm

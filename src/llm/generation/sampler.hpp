@@ -24,7 +24,9 @@ class Sampler {
 
   // The int32 token for each row of float32 `logits`, lazily, or -1 if the row is not finite. Rows past the draws are
   // padding.
-  static Tensor choose(Tensor logits, std::span<const Draw> draws);
+  static Tensor choose(const Tensor& logits, std::span<const Draw> draws);
+  // The same for a draft model, which may have fewer logits. It knows no grammar, and only the penalties so far.
+  static Tensor guess(const Tensor& logits, std::span<const Draw> draws);
 
   Sampler(const GenerateOptions& options, const Tokens& prompt, const Tokens& end_tokens, std::int64_t vocabulary);
 
@@ -34,9 +36,10 @@ class Sampler {
   [[nodiscard]] bool needs_history() const { return has_penalties() || matcher_; }
   // Whether the grammar allows no more text.
   [[nodiscard]] bool is_finished() const { return is_finished_; }
-  [[nodiscard]] ops::Sampling settings_at(std::int64_t position) const;
 
   void accept(Token token);
+  // The sampler as it would be after `token`, unless the grammar forbids that or ends with it.
+  [[nodiscard]] std::optional<Sampler> after(Token token) const;
 
  private:
   // What is done to one token's logit, in this order.
@@ -48,6 +51,7 @@ class Sampler {
 
   static Tensor edited(const Tensor& logits, std::span<const Draw> draws);
   static Tensor masked(const Tensor& logits, std::span<const Draw> draws);
+  static Tensor drawn(const Tensor& logits, std::span<const Draw> draws);
 
   [[nodiscard]] bool has_penalties() const { return repetition_ != 1 || presence_ != 0 || frequency_ != 0; }
   Edit& edit_of(Token token);

@@ -29,6 +29,17 @@ Chunk chunk_of(const Work& work) {
 
 }  // namespace
 
+void Work::prepare_draft() {
+  draft.erase(std::ranges::find_first_of(draft, request->end_tokens), draft.end());
+  if (!request->sampler.needs_history()) return;
+  for (const Token token : draft) {
+    std::optional<Sampler> next = (samplers.empty() ? request->sampler : samplers.back()).after(token);
+    if (!next) break;
+    samplers.push_back(std::move(*next));
+  }
+  draft.resize(samplers.size());
+}
+
 Step::Step(const Decoder& decoder, KeyValueCache& cache, std::vector<Work> work, const Step* previous)
     : work_(std::move(work)) {
   std::vector<Chunk> chunks;
@@ -54,7 +65,8 @@ Step::Step(const Decoder& decoder, KeyValueCache& cache, std::vector<Work> work,
     request.row = std::ssize(rows);
     for (std::int64_t i = 0; i < row_counts_.back(); ++i) {
       rows.push_back(static_cast<std::int32_t>(end_row - 1 + i));
-      draws_.push_back({&request.sampler, request.length() + i});
+      draws_.push_back(
+          {i == 0 || each.samplers.empty() ? &request.sampler : &each.samplers[i - 1], request.length() + i});
     }
     ++request.unread;
     end_row += std::ssize(each.draft);

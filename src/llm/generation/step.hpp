@@ -11,8 +11,12 @@ namespace frit::llm {
 // A request's share of one step.
 struct Work {
   std::shared_ptr<Request> request;
-  std::int64_t tokens = 0;  // Of its own.
-  Tokens draft = {};        // Guesses at those that follow.
+  std::int64_t tokens = 0;             // Of its own.
+  Tokens draft = {};                   // Guesses at those that follow.
+  std::vector<Sampler> samplers = {};  // After each guess, if they depend on it.
+
+  // Cuts the draft where the text could not go on, and makes the samplers.
+  void prepare_draft();
 };
 
 // One run of the model, from its start on the device until the host has read its tokens.

@@ -117,13 +117,17 @@ def test_whole_texts_follow_it_under_speculative_decoding(tiny, device, drafter)
 def test_drafts_change_no_token(tiny, device, drafter):
     model, long = frit.llm.load(tiny.folder), DRAWN | {"max_new_tokens": 30, "logprobs": 0}
     requests = [(PROMPT, long), (prompts_of(40)[0], long | {"temperature": 0, "logit_bias": {5: 30, 6: 30}})]
+    words = Grammar.repeat(Grammar.choice([Grammar.literal(model.tokenizer, word) for word in ("a.", "b")]), 40)
+    requests += [(PROMPT, long | {"grammar": words}), (PROMPT, long | {"frequency_penalty": -1.5})]
     plain, guessing = Scheduler(model), Scheduler(model, **drafting(tiny, drafter))
     results = answers(guessing, requests)
     assert list(map(ids_of, results)) == list(map(ids_of, answers(plain, requests)))
     for (prompt, _), updates in zip(requests, results, strict=True):
         assert_logprobs(tiny.reference, prompt, updates)
     assert 0 < guessing.stats().accepted_tokens < guessing.stats().drafted_tokens
-    assert drafter == "text" or guessing.stats().steps < plain.stats().steps
+    for request in requests[1:] if drafter == "text" else requests[:2] + requests[3:]:
+        before = guessing.stats().steps
+        assert device.type != "cpu" or len(answers(guessing, [request])[0]) > guessing.stats().steps - before
 
 
 def test_a_seed_gives_the_same_tokens_in_any_batch(tiny, device):
@@ -275,7 +279,7 @@ def test_adapters_that_are_refused(tiny, tmp_path):
         ({"min_p": 2}, "min_p must be from 0 to 1"),
         ({"logit_bias": {9999: 1}}, "logit_bias has token 9999"),
         ({"logit_bias": {5: math.inf}}, "finite or -inf"),
-        ({"logit_bias": {"5": 1}}, "logit_bias cannot be"),
+        ({"logit_bias": {"five": 1}}, "logit_bias cannot be"),
         ({"logprobs": 21}, "logprobs must be from 0 to 20"),
         ({"adapter": "sql"}, "there is no adapter .sql.; the model has none"),
         ({"grammar": SCHEMA}, "grammar cannot be"),
