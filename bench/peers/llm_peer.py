@@ -37,6 +37,8 @@ class Work:
         _, size, form, kind = name.split("-")
         if kind == "prefill":
             return cls(size, form, 1, 256 if device == "cpu" else 512, 1)
+        if kind == "long":
+            return cls(size, form, 1, 8000, 128)
         return cls(size, form, 32 if kind == "streams" else 1, 1, 32 if device == "cpu" else 128)
 
     @property
@@ -45,14 +47,26 @@ class Work:
         return {"temperature": 1.0, "top_p": 0.95} if self.size == "1b" else {"temperature": 0.0, "top_p": 1.0}
 
     @property
+    def skips_prompt(self) -> bool:
+        """Decoding after a prompt counts from the first token."""
+        return self.prompt > 1 and self.new_tokens > 1
+
+    @property
     def counted(self) -> int:
-        return self.streams * max(self.prompt, self.new_tokens)
+        return self.new_tokens - 1 if self.skips_prompt else self.streams * max(self.prompt, self.new_tokens)
+
+    @property
+    def cache_bytes(self) -> int:
+        """Of the 16-bit keys and values that a token reads, on average."""
+        _, width, _, layers, heads, key_heads = SIZES[self.size]
+        return (self.prompt + self.new_tokens // 2) * layers * 2 * key_heads * (width // heads) * 2
 
 
 def write_seeded(size: str, folder: Path) -> None:
     from transformers import LlamaConfig, LlamaForCausalLM
 
-    config = LlamaConfig(**dict(zip(SIZE_NAMES, SIZES[size], strict=True)), tie_word_embeddings=True)
+    sizes = dict(zip(SIZE_NAMES, SIZES[size], strict=True))
+    config = LlamaConfig(**sizes, max_position_embeddings=8192, tie_word_embeddings=True)
     with torch.device("meta"):
         shapes = {name: value.shape for name, value in LlamaForCausalLM(config).named_parameters()}
     torch.manual_seed(0)
@@ -144,13 +158,16 @@ def by_llama_cpp(work: Work, scratch: Path) -> tuple[Callable[[], float], dict[s
 def by_transformers(model: Any, work: Work, prompts: Any) -> tuple[Callable[[], float], dict[str, str]]:
     import transformers
 
-    def time_block() -> float:
+    def seconds_for(new_tokens: int) -> float:
         start = time.perf_counter()
-        options = {"max_new_tokens": work.new_tokens, "do_sample": False, "eos_token_id": None, "pad_token_id": 0}
+        options = {"max_new_tokens": new_tokens, "do_sample": False, "eos_token_id": None, "pad_token_id": 0}
         if work.sampling["temperature"] > 0:
             options |= {"do_sample": True, "top_k": 0, **work.sampling}
         model.generate(prompts, attention_mask=torch.ones_like(prompts), **options).cpu()
-        return (time.perf_counter() - start) / work.counted
+        return time.perf_counter() - start
+
+    def time_block() -> float:
+        return (seconds_for(work.new_tokens) - (seconds_for(1) if work.skips_prompt else 0)) / work.counted
 
     time_block()
     return time_block, {"library": "transformers", "version": transformers.__version__}

@@ -24,9 +24,23 @@ int main(int argc, char** argv) try {
   saved["result"] = model.logits(saved.at("sample").to_vector<llm::Token>());
   save(saved, file);
 
-  const Workload generate = [&](std::int64_t) { model.generate_batch(prompts, options); };
+  // Decoding after a prompt counts from the first token.
+  const bool skips_prompt = prompts.front().size() > 1 && options.max_new_tokens > 1;
+  std::optional<std::chrono::steady_clock::time_point> first_token;
+  const auto note = [&](const llm::Update&) {
+    if (!first_token) first_token = std::chrono::steady_clock::now();
+  };
+  const Workload generate = [&](std::int64_t) {
+    first_token.reset();
+    model.generate_batch(prompts, options, {.on_update = note}, {.prefix_cache = false});
+  };
+  const auto time_block = [&] {
+    const double whole = seconds_for(generate, 1);
+    const auto now = std::chrono::steady_clock::now();
+    return (skips_prompt ? std::chrono::duration<double>(now - first_token.value_or(now)).count() : whole) / counted;
+  };
   seconds_for(generate, 2);
-  serve([&] { return seconds_for(generate, 1) / counted; }, generate);
+  serve(time_block, generate);
 } catch (const std::exception& error) {
   std::fprintf(stderr, "frit_llm_bench: %s\n", error.what());
   return 1;

@@ -25,7 +25,7 @@ Batch::Batch(const Decoder& decoder, const SchedulerOptions& options, std::int64
       prefill_chunk_(options.prefill_chunk),
       draft_tokens_(options.draft_tokens),
       shares_prefixes_(keeping != Keeping::Nothing),
-      pool_(decoder, options.cache_bits, page_limit, keeping),
+      pool_(decoder, options, page_limit, keeping),
       drafter_(std::move(drafter)) {}
 
 SchedulerStats Batch::stats() const {

@@ -13,7 +13,7 @@ class ModelDrafter final : public Drafter {
       : decoder_(decoder),
         vocabulary_(vocabulary),
         prefill_chunk_(options.prefill_chunk),
-        pool_(decoder, options.cache_bits, page_limit, keeping) {}
+        pool_(decoder, options, page_limit, keeping) {}
 
   [[nodiscard]] bool is_promising(const Request& request) const override {
     return request.length() < decoder_.context();

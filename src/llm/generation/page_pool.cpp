@@ -30,8 +30,12 @@ bool has_room_for(std::int64_t bytes, Device device) {
 
 }  // namespace
 
-PagePool::PagePool(Decoder decoder, std::int64_t bits, std::int64_t limit, Keeping keeping)
-    : decoder_(std::move(decoder)), limit_(limit), keeping_(keeping), cache_{.bits = bits} {}
+PagePool::PagePool(Decoder decoder, const SchedulerOptions& options, std::int64_t limit, Keeping keeping)
+    : decoder_(std::move(decoder)),
+      limit_(limit),
+      bytes_kept_freely_(options.max_cache_bytes / 8),
+      keeping_(keeping),
+      cache_{.bits = options.cache_bits} {}
 
 PrefixTree::Page PagePool::last_shared(const PageTable& table) {
   return table.shared == 0 ? PrefixTree::root(table.variant) : table.pages[table.shared - 1];
@@ -41,7 +45,10 @@ PageTable PagePool::open(std::int32_t variant, std::span<const Token> tokens) {
   PageTable table{.variant = variant};
   for (; std::ssize(tokens) >= page_size; tokens = tokens.subspan(page_size)) {
     const std::optional<std::int32_t> page = tree_.hold(last_shared(table), tokens.first(page_size));
-    if (!page) break;
+    if (!page) {
+      has_missed_evicted_page_ |= tree_.remembers(last_shared(table), tokens.first(page_size));
+      break;
+    }
     table.pages.push_back(*page);
     ++table.shared;
   }
@@ -64,8 +71,8 @@ bool PagePool::extend(PageTable& table, std::int64_t tokens, const std::function
     const auto ample = static_cast<std::int64_t>(std::bit_ceil<std::uint64_t>(std::max(needed, expected())));
     if (!grow(std::min(ample, limit_)) && !grow(needed)) return false;
   }
-  if (missing > std::ssize(free_) && keeping_ == Keeping::UpToLimit && size() < limit_) grow_to_keep();
-  while (missing > std::ssize(free_)) free_.push_back(tree_.evict());
+  if (missing > std::ssize(free_) && should_grow_to_keep()) grow_to_keep();
+  while (missing > std::ssize(free_)) free_.push_back(tree_.evict(limit_ - size()));
   for (std::int64_t i = 0; i < missing; ++i, free_.pop_back()) table.pages.push_back(free_.back());
   return true;
 }
@@ -114,7 +121,14 @@ bool PagePool::grow(std::int64_t pages) {
     return false;
   }
   for (std::int64_t page = pages - 1; page >= before; --page) free_.push_back(static_cast<std::int32_t>(page));
+  has_missed_evicted_page_ = false;
   return true;
+}
+
+// Past a modest size, only once a larger cache would have served a prompt. So traffic that never repeats takes no more.
+bool PagePool::should_grow_to_keep() const {
+  return keeping_ == Keeping::UpToLimit && size() < limit_ &&
+         (has_missed_evicted_page_ || 2 * size() * bytes_per_page() <= bytes_kept_freely_);
 }
 
 // Kept pages must not take the memory that steps need, so the device has to have twice the room.

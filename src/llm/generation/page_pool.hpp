@@ -3,6 +3,7 @@
 #include <functional>
 #include <vector>
 
+#include "frit/llm/generation.hpp"
 #include "llm/generation/decoder.hpp"
 #include "llm/generation/prefix_tree.hpp"
 
@@ -20,13 +21,13 @@ struct PageTable {
 enum class Keeping : std::uint8_t {
   Nothing,
   WhatFits,   // They stay until their memory is needed.
-  UpToLimit,  // The cache grows, rather than evict them.
+  UpToLimit,  // The cache also grows to keep them, as far as that proves useful.
 };
 
 // Hands out the pages of a key/value cache, which grows on demand up to a limit.
 class PagePool {
  public:
-  PagePool(Decoder decoder, std::int64_t bits, std::int64_t limit, Keeping keeping);
+  PagePool(Decoder decoder, const SchedulerOptions& options, std::int64_t limit, Keeping keeping);
 
   [[nodiscard]] KeyValueCache& cache() { return cache_; }
   [[nodiscard]] std::int64_t size() const { return cache_.pages; }
@@ -48,11 +49,14 @@ class PagePool {
  private:
   [[nodiscard]] static PrefixTree::Page last_shared(const PageTable& table);
   bool grow(std::int64_t pages);
+  [[nodiscard]] bool should_grow_to_keep() const;
   void grow_to_keep();
 
   Decoder decoder_;
   std::int64_t limit_;
+  std::int64_t bytes_kept_freely_;
   Keeping keeping_;
+  bool has_missed_evicted_page_ = false;  // Since the cache last grew.
   KeyValueCache cache_;
   std::vector<std::int32_t> free_;
   PrefixTree tree_;

@@ -1,6 +1,7 @@
 #include "llm/generation/prefix_tree.hpp"
 
 #include <algorithm>
+#include <string_view>
 
 namespace frit::llm {
 
@@ -13,7 +14,8 @@ std::optional<PrefixTree::Page> PrefixTree::hold(Page parent, std::span<const To
 }
 
 void PrefixTree::add(Page parent, std::span<const Token> tokens, Page page) {
-  nodes_.emplace(page, Node{children_.emplace(Key{parent, {tokens.begin(), tokens.end()}}, page).first});
+  nodes_.emplace(
+      page, Node{children_.emplace(Key{parent, {tokens.begin(), tokens.end()}}, page).first, hash_of(parent, tokens)});
 }
 
 void PrefixTree::release(Page page) {
@@ -38,10 +40,23 @@ std::optional<PrefixTree::Part> PrefixTree::take_partial(Page parent, std::span<
   return best;
 }
 
-PrefixTree::Page PrefixTree::evict() {
+PrefixTree::Page PrefixTree::evict(std::int64_t remembered) {
   const Page page = unheld_.front();
+  evicted_.insert(eviction_order_.emplace_back(nodes_.at(page).hash));
+  for (; std::ssize(eviction_order_) > remembered; eviction_order_.pop_front())
+    evicted_.erase(evicted_.find(eviction_order_.front()));
   remove(page);
   return page;
+}
+
+bool PrefixTree::remembers(Page parent, std::span<const Token> tokens) const {
+  return evicted_.contains(hash_of(parent, tokens));
+}
+
+std::size_t PrefixTree::hash_of(Page parent, std::span<const Token> tokens) const {
+  const std::size_t before = parent < 0 ? static_cast<std::size_t>(parent) : nodes_.at(parent).hash;
+  return 31 * before +
+         std::hash<std::string_view>()({reinterpret_cast<const char*>(tokens.data()), tokens.size_bytes()});
 }
 
 void PrefixTree::remove(Page page) {

@@ -37,6 +37,7 @@ void Work::prepare_draft() {
     if (!next) break;
     samplers.push_back(std::move(*next));
   }
+  if (samplers.empty() && !draft.empty()) request->drafts.note(std::ssize(draft), 0, request->length());
   draft.resize(samplers.size());
 }
 

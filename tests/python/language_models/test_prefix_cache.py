@@ -54,10 +54,19 @@ def test_a_page_is_shared_only_after_the_same_pages(tiny):
 
 def test_the_pages_that_were_used_longest_ago_go_first(tiny):
     scheduler, (first, second, third) = Scheduler(tiny.model, max_cache_bytes=7 * PAGE_BYTES), prompts_of(70, 70, 70)
+    cached(scheduler, tiny.reference, *prompts_of(200, seed=1))  # This grows the cache to its limit.
     found = [cached(scheduler, tiny.reference, prompt)[0] for prompt in (first, second, first, third, first, second)]
     assert found == [0, 0, 69, 0, 69, 32]
     stats = scheduler.stats()
     assert (stats.cache_bytes, stats.cache_bytes_used, stats.cache_bytes_kept) == (7 * PAGE_BYTES, 0, 7 * PAGE_BYTES)
+
+
+def test_the_cache_grows_only_for_prompts_that_come_again(tiny):
+    scheduler, prompts = Scheduler(tiny.model, max_cache_bytes=64 * PAGE_BYTES), prompts_of(*[70] * 30)
+    assert not any(cached(scheduler, tiny.reference, prompt)[0] for prompt in prompts)
+    assert scheduler.stats().cache_bytes == 8 * PAGE_BYTES
+    rounds = [[cached(scheduler, tiny.reference, prompt)[0] for prompt in prompts[-8:]] for _ in range(3)]
+    assert rounds[0][0] == 0 and rounds[2] == [69] * 8 and scheduler.stats().cache_bytes == 32 * PAGE_BYTES
 
 
 @pytest.mark.parametrize(("seed", "draft_tokens"), sampled([(seed, seed % 2 * 3) for seed in range(12)], {0, 1}))
