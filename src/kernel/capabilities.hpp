@@ -92,6 +92,8 @@ struct Features {
 
   // From so many rows of 16-bit floats on, quantized weights are better dequantized for a plain matmul.
   std::int64_t rows_to_dequantize = INT64_MAX;
+  // The largest head for which paged attention `can_append`.
+  std::int64_t largest_appended_head = 0;
 
   // Dtypes.
   bool has_float64 = true;
@@ -102,13 +104,12 @@ struct Features {
   bool mixes_matmul_dtypes = true;  // A float32 matmul reads 16-bit weights as they are.
 
   // Execution.
-  bool has_host_memory = false;       // The host can address its blocks.
-  bool divides_blocks = true;         // A kernel can use parts of one block as buffers of their own.
-  bool is_synchronous = false;        // A plan has finished when `run` returns, so reading a result costs no wait.
-  bool runs_host_functions = false;   // Users' kernels and factorizations are plain functions, which may throw.
-  bool has_costly_launches = true;    // Starting a small kernel takes longer than its work.
-  bool mixes_small_launches = false;  // One kernel can run small launches with different programs.
-  bool keeps_channels_last = true;    // What follows a channels-last image is to keep that layout.
+  bool has_host_memory = false;      // The host can address its blocks.
+  bool divides_blocks = true;        // A kernel can use parts of one block as buffers of their own.
+  bool is_synchronous = false;       // A plan has finished when `run` returns, so reading a result costs no wait.
+  bool runs_host_functions = false;  // Users' kernels and factorizations are plain functions, which may throw.
+  bool has_costly_launches = true;   // Starting a small kernel takes longer than its work.
+  bool keeps_channels_last = true;   // What follows a channels-last image is to keep that layout.
 
   FourierSupport fourier = {};
   FactorizationSupport factorizations = {};

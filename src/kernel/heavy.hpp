@@ -135,8 +135,12 @@ struct Attention {
 // Each token attends to the first keys of its sequence, which lie in pages. Query and result are dense
 // [tokens, heads, size], keys [pages, key heads, size, page size] and values [pages, key heads, page size, size]. The
 // int32 block table holds where each token's list of pages starts in it, then each token's number of keys.
+//
+// It may also append: each token's last key and value are then inputs, which it writes to the pages, and which no other
+// token reads. With dense float32 cosines and sines [tokens, size / 2], it first turns the halves of that key and of
+// the query. These three have aligned rows, one for each token, and the keys and values follow the result as outputs.
 struct PagedAttention {
-  enum Input : std::uint8_t { Query, Keys, Values, BlockTable };
+  enum Input : std::uint8_t { Query, Keys, Values, BlockTable, NewKey, NewValue, Cosines, Sines };
   static constexpr std::int64_t page_size = 32;
   static constexpr std::int64_t largest_size = 256;
   static constexpr std::int64_t few_keys = 1024;
@@ -148,6 +152,10 @@ struct PagedAttention {
   bool is_short = false;  // No token has more than `few_keys`. Only the speed depends on it.
 
   [[nodiscard]] std::int64_t sharing() const { return heads / key_heads; }
+  // Given 16-bit floats throughout. See `Features::largest_appended_head`.
+  [[nodiscard]] static bool can_append(std::int64_t size, std::int64_t largest) {
+    return size >= 32 && size <= largest && (size & (size - 1)) == 0;
+  }
   friend bool operator==(const PagedAttention&, const PagedAttention&) = default;
 };
 

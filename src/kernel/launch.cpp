@@ -176,22 +176,6 @@ bool Schedule::is_sink(const Launch& launch, std::size_t instruction, int curren
   return launch.program[instruction].writes() && level[instruction] == Level::Element && current + 1 == passes;
 }
 
-bool have_same_program(const Launch& a, const Launch& b) {
-  return a.reduces() == b.reduces() &&
-         std::ranges::equal(a.program, b.program, [](const Instruction& x, const Instruction& y) {
-           return x.code == y.code && x.dtype == y.dtype && x.prim == y.prim && x.args == y.args;
-         });
-}
-
-bool is_small(const Launch& launch) {
-  constexpr std::int64_t most_points = 1 << 17;
-  constexpr std::int64_t most_bytes = INT32_MAX;  // Its positions fit 32 bits.
-  bool is_near = true;
-  Launch::for_each_buffer(launch, [&](const Operand& operand, bool) { is_near &= operand.bytes <= most_bytes; });
-  return is_near && !launch.anchor && !launch.reduces() && !launch.has(Code::SideSum) &&
-         numel(launch.domain) <= most_points;
-}
-
 std::string describe(const Launch& launch) {
   static constexpr std::array<std::string_view, 16> code_names{
       "literal", "param", "fault",   "index",   "inside", "load",     "anchor",      "load_at",

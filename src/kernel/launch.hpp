@@ -160,14 +160,8 @@ inline constexpr std::int64_t largest_stand_in = 256 << 10;
 bool can_be_timed(const Launch& launch);
 
 // Launches that start as one: a single launch, or several without anchor ops that run the same program on different
-// data and do not depend on each other. Where `Features::mixes_small_launches` is set, small ones may differ.
+// data and do not depend on each other.
 using Batch = std::vector<Launch>;
-
-// Apart from their operands and literals.
-bool have_same_program(const Launch& a, const Launch& b);
-
-// Whether it is element-wise, and takes less time than its start.
-bool is_small(const Launch& launch);
 
 // How often an instruction's value changes.
 enum class Level : std::uint8_t { Uniform, Row, Element };

@@ -2,17 +2,23 @@
 
 #include <algorithm>
 
-#include "plan/launch_order.hpp"
-
 namespace frit::plan {
 namespace {
 
+using kernel::Instruction;
 using kernel::Launch;
 using kernel::Operand;
 
 // The fault log is a dependency that no operand shows.
 bool can_share(const Launch& launch) {
   return !launch.anchor && !launch.checks_index() && !launch.has(kernel::Code::Fault) && !launch.is_updated_in_part;
+}
+
+bool same_program(const Launch& a, const Launch& b) {
+  return a.reduces() == b.reduces() &&
+         std::ranges::equal(a.program, b.program, [](const Instruction& x, const Instruction& y) {
+           return x.code == y.code && x.dtype == y.dtype && x.prim == y.prim && x.args == y.args;
+         });
 }
 
 bool narrows_an_input(const Launch& launch, const std::vector<Storage>& storages) {
@@ -68,7 +74,7 @@ std::vector<kernel::Batch> form_batches(std::vector<Launch> launches, const std:
       ++run;
     }
     auto batch = std::find_if(batches.end() - open, batches.end(),
-                              [&](const kernel::Batch& other) { return have_same_program(other[0], launch); });
+                              [&](const kernel::Batch& other) { return same_program(other[0], launch); });
     if (batch == batches.end()) {
       batch = batches.emplace(batch);
       open += can_share(launch) ? 1 : 0;
@@ -81,24 +87,6 @@ std::vector<kernel::Batch> form_batches(std::vector<Launch> launches, const std:
     batch->push_back(std::move(launch));
   }
   return batches;
-}
-
-void mix_small_launches(std::vector<kernel::Batch>& batches) {
-  constexpr std::size_t most_mixed = 8;
-  const auto can_mix = [](const Launch& launch) { return is_small(launch) && !launch.has(kernel::Code::Fault); };
-  for (auto batch = batches.begin(); batch != batches.end(); ++batch) {
-    const std::optional<kernel::AnchorOp>& anchor = batch->front().anchor;
-    if (!anchor || !std::holds_alternative<kernel::PagedAttention>(anchor->op)) continue;
-    for (; batch - batches.begin() >= 2; batch = batches.erase(batch - 1)) {
-      kernel::Batch& first = batch[-2];
-      kernel::Batch& second = batch[-1];
-      if (first.size() + second.size() > most_mixed || !std::ranges::all_of(first, can_mix) ||
-          !std::ranges::all_of(second, can_mix) ||
-          !std::ranges::all_of(second, [&](const Launch& launch) { return can_pass(launch, first); }))
-        break;
-      std::ranges::move(second, std::back_inserter(first));
-    }
-  }
 }
 
 }  // namespace frit::plan

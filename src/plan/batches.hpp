@@ -14,8 +14,4 @@ void gather_casts(std::vector<kernel::Launch>& launches, const std::vector<Stora
 // optimizer's updates become one launch this way. The operands still name storages.
 std::vector<kernel::Batch> form_batches(std::vector<kernel::Launch> launches, const std::vector<Storage>& storages);
 
-// In a decoding step, each kernel's start counts. This makes one batch of the small launches before paged attention,
-// which turn the queries and keys and write the cache. Elsewhere each mixture would be one more kernel to compile.
-void mix_small_launches(std::vector<kernel::Batch>& batches);
-
 }  // namespace frit::plan

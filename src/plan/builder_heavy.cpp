@@ -154,8 +154,8 @@ Value Builder::quantized_matmul(const kernel::QuantizedMatmul& op, Values inputs
   inputs[0] = dense_and_aligned(inputs[0], readable(inputs[0].dtype));
   for (Value& weights : std::span(inputs).subspan(1)) weights = dense_and_aligned(weights, weights.dtype);
   const Value x = inputs[0];
-  constexpr std::int64_t most_dequantized = 1
-                                            << 27;  // Weights. More, as in a large model's head, take too much memory.
+  // More weights, as in a large model's head, would take too much memory.
+  constexpr std::int64_t most_dequantized = 1 << 27;
   if (op.m >= capabilities_.rows_to_dequantize && capabilities_.multiplies_fast(x.dtype) &&
       op.n * op.k <= most_dequantized) {
     kernel::QuantizedMatmul weights_alone = op;
@@ -218,11 +218,26 @@ Values Builder::attention(const kernel::Attention& op, Values inputs) {
 }
 
 Value Builder::paged_attention(const kernel::PagedAttention& op, Values inputs) {
-  Value& query = inputs[kernel::PagedAttention::Query];
-  const DType cached = inputs[kernel::PagedAttention::Keys].dtype;
-  query = dense_and_aligned(query, is_floating(cached) ? cached : readable(query.dtype));
-  const Value result = allocate(query.shape, query.dtype);
-  return library_kernel(op, std::move(inputs), {result})[0];
+  using Paged = kernel::PagedAttention;
+  const DType dtype =
+      is_floating(inputs[Paged::Keys].dtype) ? inputs[Paged::Keys].dtype : readable(inputs[Paged::Query].dtype);
+  Values outputs{allocate(inputs[Paged::Query].shape, dtype)};
+  if (inputs.size() > Paged::NewKey) {
+    // They are usually columns of one projection's result, and are read there.
+    for (Value* const heads : {&inputs[Paged::Query], &inputs[Paged::NewKey], &inputs[Paged::NewValue]}) {
+      const Strides rows{op.tokens > 1 && heads->source == Value::Source::Storage ? heads->strides[0] : 0, op.size, 1};
+      const bool fits = heads->source == Value::Source::Storage && heads->dtype == dtype &&
+                        heads->offset.is_aligned(8) && rows[0] >= 0 && rows[0] % 8 == 0 &&
+                        same_layout(heads->shape, heads->strides, rows);
+      *heads = fits ? stored_as(*heads, dtype, rows) : dense_and_aligned(*heads, dtype);
+    }
+    for (std::size_t i = Paged::Cosines; i < inputs.size(); ++i) inputs[i] = dense_and_aligned(inputs[i], float32);
+    outputs.push_back(inputs[Paged::Keys]);
+    outputs.push_back(inputs[Paged::Values]);
+  } else {
+    inputs[Paged::Query] = dense_and_aligned(inputs[Paged::Query], dtype);
+  }
+  return library_kernel(op, std::move(inputs), std::move(outputs))[0];
 }
 
 Value Builder::scan(Prim prim, std::size_t axis, const Value& value, DType dtype) {

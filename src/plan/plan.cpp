@@ -164,7 +164,6 @@ Draft draft(const Trace& trace, const kernel::Capabilities& capabilities, const 
                .dependencies = std::move(dependencies),
                .assumed_params = std::move(lowered.assumed)};
   result.slots = assign_slots(lowered.storages, result.batches, capabilities.divides_blocks);
-  if (capabilities.mixes_small_launches) mix_small_launches(result.batches);
   if (narrow_weights) narrow_weights->find_slots(result.slots);
   result.narrow_weights = std::move(narrow_weights);
   return result;

@@ -17,8 +17,6 @@ Kernels generate_any(const kernel::Launch& launch, const Target& target) {
 
 Dispatches dispatch(const kernel::Batch& batch, Target target, const Generator& generate,
                     const std::function<std::size_t(const Kernel&)>& most_members) {
-  const auto differs = [&](const kernel::Launch& launch) { return !kernel::have_same_program(launch, batch[0]); };
-  if (std::ranges::any_of(batch, differs)) return {.list = {{mixed_kernel(batch, target)}}};
   std::vector<std::vector<Dispatch>> stages;  // Of every launch's first kernel, its second, and so on.
   for (const kernel::Launch& launch : batch) {
     target.long_positions = largest_extent(launch) > most_short_positions;

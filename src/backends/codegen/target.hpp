@@ -48,6 +48,9 @@ struct Target {
   std::int64_t workspace_start = 0;  // In bytes.
   bool long_positions = false;       // They take 64 bits.
 
+  // In paged attention, a team of threads within one subgroup takes a head, and each thread eight elements of it.
+  [[nodiscard]] std::int64_t largest_team_head() const { return has_varying_subgroups ? 0 : 8 * subgroup_size; }
+
   friend bool operator==(const Target&, const Target&) = default;
 };
 

@@ -42,11 +42,11 @@ std::int64_t padded_length(std::int64_t length) {
 Capabilities::Capabilities(int architecture, std::size_t cudnn_version)
     : kernel::Capabilities(
           {.max_bindings = 256,
-           .rows_to_dequantize = getenv("K_ROWS") ? atoi(getenv("K_ROWS")) : 96,  // KNOB
+           .rows_to_dequantize = getenv("K_ROWS") ? atoi(getenv("K_ROWS")) : 96,                   // KNOB
+           .largest_appended_head = getenv("K_NOAPP") ? 0 : kernel::PagedAttention::largest_size,  // KNOB
            .multiplies_float16 = true,
            .multiplies_bfloat16 = architecture >= ampere,
            .mixes_matmul_dtypes = false,
-           .mixes_small_launches = !getenv("K_NOMIX"),  // KNOB
            .fourier = {.most_axes = 3, .takes_any_length = true, .has_two_batch_axes = false, .needs_real_ends = true},
            .factorizations = {.has_upper_cholesky = false,
                               .scales_input = false,

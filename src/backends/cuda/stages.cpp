@@ -74,7 +74,7 @@ std::shared_ptr<LibraryCall> call_for(Context& context, const Launch& launch) {
 // only before it reads what that writes. A training step would gain 1%, and lose the read-only path for its loads.
 class Overlap {
  public:
-  Overlap(const std::vector<kernel::Batch>& batches, int slots, int architecture) : is_written_(slots + 1) {
+  Overlap(const std::vector<kernel::Batch>& batches, int slots, int architecture) : writes_(slots + 1) {
     constexpr int hopper = 90;
     const auto decodes = [](const kernel::Batch& batch) {
       const std::optional<kernel::AnchorOp>& anchor = batch[0].anchor;
@@ -83,9 +83,8 @@ class Overlap {
     is_used_ = architecture >= hopper && std::ranges::any_of(batches, decodes) && !getenv("K_NOPDL");  // KNOB
     if (!is_used_) return;
     for (const Launch& launch : std::views::join(batches)) {
-      Launch::for_each_buffer(launch, [&](const kernel::Operand& operand, bool written) {
-        if (written) is_written_[operand.buffer] = true;
-      });
+      Launch::for_each_buffer(
+          launch, [&](const kernel::Operand& operand, bool written) { writes_[operand.buffer] += written ? 1 : 0; });
     }
   }
 
@@ -94,16 +93,18 @@ class Overlap {
       kernel.starts_early = is_used_ && kernel.tensor_maps.empty();
   }
 
-  // Several earlier kernels may still run, so what it reads early must not change in the whole plan.
+  // Several earlier kernels may still run, so what it reads early must be written by no other in the plan.
   [[nodiscard]] bool allows(const codegen::Dispatch& dispatch) const {
     const auto could_be_stale = [&](const codegen::Buffer& buffer) {
-      return buffer.is_read_early && is_written_[buffer.slot];
+      const auto writes_it = [&](const codegen::Buffer& own) { return own.slot == buffer.slot && own.written; };
+      return buffer.is_read_early &&
+             writes_[buffer.slot] > (std::ranges::any_of(dispatch[0].buffers, writes_it) ? 1 : 0);
     };
     return dispatch[0].starts_early && std::ranges::none_of(dispatch[0].buffers, could_be_stale);
   }
 
  private:
-  std::vector<bool> is_written_;  // By slot.
+  std::vector<int> writes_;  // By slot.
   bool is_used_;
 };
 

@@ -14,11 +14,11 @@ class Capabilities final : public kernel::Capabilities {
       : kernel::Capabilities(
             {.max_bindings = 256,
              .max_points = features.extensions.int64 ? INT64_MAX : codegen::most_short_positions,
-             .rows_to_dequantize = getenv("K_ROWS") ? atoi(getenv("K_ROWS")) : 256,  // KNOB
+             .rows_to_dequantize = getenv("K_ROWS") ? atoi(getenv("K_ROWS")) : 256,        // KNOB
+             .largest_appended_head = getenv("K_NOAPP") ? 0 : target.largest_team_head(),  // KNOB
              .has_float64 = features.extensions.float64,
              .multiplies_float16 = features.matrices.has_float16,
              .multiplies_bfloat16 = features.matrices.has_bfloat16,
-             .mixes_small_launches = !getenv("K_NOMIX"),  // KNOB
              .keeps_channels_last = features.matrices.m > 0,
              .factorizations = {.has_eigh = false, .has_svd = false, .has_eig = false, .has_upper_cholesky = false}}),
         target_(target) {}

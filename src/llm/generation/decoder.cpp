@@ -51,21 +51,26 @@ Tensor adapter_numbers(std::vector<std::int32_t> adapters, std::int64_t rows, De
 // The cache as one step's tokens see it.
 class PagedStep final : public models::AttentionCache {
  public:
-  PagedStep(KeyValueCache& cache, Tensor block_table, bool is_short)
-      : cache_(cache), block_table_(std::move(block_table)), is_short_(is_short) {}
+  PagedStep(KeyValueCache& cache, Tensor block_table, bool is_short, bool appends)
+      : cache_(cache), block_table_(std::move(block_table)), is_short_(is_short), appends_(appends) {}
+
+  [[nodiscard]] bool appends() const { return appends_; }
+  // Has attention apply the next layer's rotary embedding, which the layer then leaves out.
+  void add_rotation(Tensors cosines_and_sines) { rotations_.push_back(std::move(cosines_and_sines)); }
 
   Tensor attend(std::size_t layer, const Tensor& query, const Tensor& key, const Tensor& value,
                 const AttentionOptions& options) override {
     const ops::PagedScores scores{options.scale.value_or(1), options.window.value_or(0), options.softcap.value_or(0),
-                                  is_short_};
+                                  is_short_, appends_};
     return ops::paged_attention(query, key, value, block_table_, scores, cache_.layers[2 * layer],
-                                cache_.layers[2 * layer + 1]);
+                                cache_.layers[2 * layer + 1], rotations_.empty() ? Tensors() : rotations_[layer]);
   }
 
  private:
   KeyValueCache& cache_;
   Tensor block_table_;
-  bool is_short_;
+  std::vector<Tensors> rotations_;
+  bool is_short_, appends_;
 };
 
 }  // namespace
@@ -95,8 +100,16 @@ struct Decoder::Network {
     context->dtype = served.dtype;
     const Tensor positions = inputs[0];
     const Tensor lengths = short_lengths.empty() ? Tensor() : inputs[1];
-    for (std::size_t i = 0; i < frequencies.size(); ++i)
-      context->rotations.push_back(config.rotaries[i].at(positions, lengths, frequencies[i]));
+    const auto turns_all = [&](const models::Rotary& rotary) { return 2 * rotary.pairs() == config.head_size; };
+    if (step.appends() && !frequencies.empty() && std::ranges::all_of(config.rotaries, turns_all)) {
+      std::vector<Tensors> turns;
+      for (std::size_t i = 0; i < frequencies.size(); ++i)
+        turns.push_back(config.rotaries[i].cosines_and_sines(positions, lengths, frequencies[i]));
+      for (const models::LayerLayout& layer : config.layers) step.add_rotation(turns[layer.rotary]);
+    } else {
+      for (std::size_t i = 0; i < frequencies.size(); ++i)
+        context->rotations.push_back(config.rotaries[i].at(positions, lengths, frequencies[i]));
+    }
     return served.model->base().run_layers(ids, positions, std::move(context));
   }
 
@@ -174,7 +187,8 @@ States Decoder::run(KeyValueCache& cache, std::span<const Chunk> chunks, const T
   // An unread token is -1 if its logits were not finite. Its request ends, but the others go on.
   const Tensor valid_ids = maximum(input_ids(std::move(ids), rows, unread, device()), 0);
   const AdapterScope scope(adapter_numbers(states.adapters, rows, device()));
-  states.values = network_->run(valid_ids, inputs, {cache, block_table, ops::are_short(runs)});
+  const bool appends = ops::can_append(network_->layout, runs, device());
+  states.values = network_->run(valid_ids, inputs, {cache, block_table, ops::are_short(runs), appends});
   return states;
 }
 

@@ -44,43 +44,42 @@ std::pair<Value, Value> quantized(Builder& builder, const Value& fresh) {
   return {builder.map(joined, int32, four), builder.cast(steps, int32)};
 }
 
-// `cache` with each token's [key heads, size] written from the position in its `column` of the block table.
-Value written(Builder& builder, const Value& cache, const Value& fresh, const Value& block_table, Column column) {
-  const Value result = builder.clone_to_update(cache);
+// Writes each token's [key heads, size] from the position in its `column` of the block table.
+void write_pages(Builder& builder, const Value& cache, const Value& fresh, const Value& block_table, Column column) {
   const std::int64_t step = column == KeyStart ? page_size : 1;
-  // `strides` are those in the cache of the axes after the head's.
-  const auto write = [&](const Value& source, std::int64_t first, std::initializer_list<std::int64_t> strides) {
-    Value target = result;
+  const auto write = [&](const Value& source, std::int64_t first, std::int64_t stride) {
+    Value target = cache;
     target.shape = source.shape;
     target.shape[0] = numel(cache.shape);
-    target.strides = {1, cache.shape[1] / fresh.shape[1]};
+    target.strides = {1, cache.shape[1] / fresh.shape[1], stride};
     target.offset.constant += first;
-    Strides by_token{1, 0};
-    for (const std::int64_t stride : strides) {
-      target.strides.push_back(stride);
-      by_token.push_back(0);
-    }
-    const Value starts = builder.strided(block_table, source.shape, by_token, {.constant = column * fresh.shape[0]});
+    const Value starts = builder.strided(block_table, source.shape, {1, 0, 0}, {.constant = column * fresh.shape[0]});
     builder.scatter(target, 0, starts, source, std::nullopt);
   };
   if (cache.dtype == int32) {
     const auto [codes, scale] = quantized(builder, fresh);
-    write(codes, 0, {step});
-    write(scale, codes.shape[2] * step, {0});
+    write(codes, 0, step);
+    write(scale, codes.shape[2] * step, 0);
   } else {
-    const std::int64_t half = fresh.shape[2] / 2;  // As the rotary embedding has it, so that the two fuse.
-    write(builder.reshape(fresh, {fresh.shape[0], fresh.shape[1], 2, half}), 0, {step * half, step});
+    write(fresh, 0, step);
   }
-  return result;
 }
 
-// The inputs are query, key, value, block_table, keys and values.
+// The inputs are query, key, value, block_table, keys and values, and maybe cosines and sines.
 constexpr OperationWith<PagedScores> paged_attention_op{
     {.name = "paged_attention"}, [](Builder& builder, const Call& call, const PagedScores& attributes) -> Values {
       const Value& query = call.inputs[0];
       const Value& block_table = call.inputs[3];
-      const Value keys = written(builder, call.inputs[4], call.inputs[1], block_table, KeyStart);
-      const Value values = written(builder, call.inputs[5], call.inputs[2], block_table, ValueStart);
+      const Value keys = builder.clone_to_update(call.inputs[4]);
+      const Value values = builder.clone_to_update(call.inputs[5]);
+      Values inputs{query, keys, values, block_table};
+      if (attributes.appends) {
+        inputs.insert(inputs.end(), call.inputs.begin() + 1, call.inputs.begin() + 3);
+        inputs.insert(inputs.end(), call.inputs.begin() + 6, call.inputs.end());
+      } else {
+        write_pages(builder, keys, call.inputs[1], block_table, KeyStart);
+        write_pages(builder, values, call.inputs[2], block_table, ValueStart);
+      }
       const PagedAttention op{.tokens = query.shape[0],
                               .heads = query.shape[1],
                               .key_heads = call.inputs[1].shape[1],
@@ -89,7 +88,7 @@ constexpr OperationWith<PagedScores> paged_attention_op{
                               .window = attributes.window,
                               .softcap = attributes.softcap,
                               .is_short = attributes.is_short};
-      return {builder.paged_attention(op, {query, keys, values, block_table}), keys, values};
+      return {builder.paged_attention(op, std::move(inputs)), keys, values};
     }};
 
 }  // namespace
@@ -102,6 +101,24 @@ std::int64_t page_bytes(const PagedLayout& layout) {
 bool are_short(std::span<const PagedRun> runs) {
   return std::ranges::all_of(runs,
                              [](const PagedRun& run) { return run.position + run.tokens <= PagedAttention::few_keys; });
+}
+
+bool can_append(const PagedLayout& layout, std::span<const PagedRun> runs, Device device) {
+  if (layout.is_quantized || item_size(layout.dtype) != 2 ||
+      !PagedAttention::can_append(layout.size, kernel::capabilities(device).largest_appended_head))
+    return false;
+  std::vector<std::int32_t> written;
+  for (const PagedRun& run : runs) {
+    if (run.tokens != 1) return false;
+    written.push_back(run.pages[run.position / page_size]);
+  }
+  std::ranges::sort(written);
+  // A run may go on where another ends in this same step.
+  const auto follows_another = [&](const PagedRun& run) {
+    return run.position > 0 && run.position % page_size == 0 &&
+           std::ranges::binary_search(written, run.pages[run.position / page_size - 1]);
+  };
+  return std::ranges::adjacent_find(written) == written.end() && std::ranges::none_of(runs, follows_another);
 }
 
 Tensor grow_pages(const PagedLayout& layout, const Tensor& old, std::int64_t pages, Device device) {
@@ -154,13 +171,14 @@ Tensor make_block_table(const PagedLayout& layout, std::span<const PagedRun> run
 }
 
 Tensor paged_attention(const Tensor& query, const Tensor& key, const Tensor& value, const Tensor& block_table,
-                       const PagedScores& scores, Tensor& keys, Tensor& values) {
+                       const PagedScores& scores, Tensor& keys, Tensor& values, const Tensors& rotation) {
   if (autograd::is_recorded({query, key, value})) fail<AutogradError>("paged_attention: there is no gradient");
-  std::vector<Tensor> results =
-      Record(paged_attention_op, query.shape(), query.dtype(), scores)
-          .inputs({query, key, value, block_table, keys, values})
-          .submit_tuple(
-              {{query.shape(), query.dtype()}, {keys.shape(), keys.dtype()}, {values.shape(), values.dtype()}});
+  if (!rotation.empty() && !scores.appends) fail<ValueError>("paged_attention: only a step that appends can rotate");
+  Record record(paged_attention_op, query.shape(), query.dtype(), scores);
+  record.inputs({query, key, value, block_table, keys, values});
+  for (const Tensor& table : rotation) record.input(table);
+  std::vector<Tensor> results = record.submit_tuple(
+      {{query.shape(), query.dtype()}, {keys.shape(), keys.dtype()}, {values.shape(), values.dtype()}});
   keys = std::move(results[1]);
   values = std::move(results[2]);
   return results[0];

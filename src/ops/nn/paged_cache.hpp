@@ -31,11 +31,16 @@ struct PagedScores {
   double scale;
   std::int64_t window;
   double softcap;
-  bool is_short;  // See `are_short`.
+  bool is_short;         // See `are_short`.
+  bool appends = false;  // See `can_append`.
 };
 
 // Whether all sequences are so short that a step is faster with fewer kernels.
 FRIT_API bool are_short(std::span<const PagedRun> runs);
+
+// Whether one kernel can turn the queries and keys, write the cache and attend. Each run must be a single token for
+// that. `make_block_table` has accepted the runs.
+FRIT_API bool can_append(const PagedLayout& layout, std::span<const PagedRun> runs, Device device);
 
 // Keys or values with room for `pages`, which start as `old` if that is defined.
 FRIT_API Tensor grow_pages(const PagedLayout& layout, const Tensor& old, std::int64_t pages, Device device);
@@ -46,8 +51,9 @@ FRIT_API Tensor make_block_table(const PagedLayout& layout, std::span<const Page
                                  std::int64_t pages, Device device);
 
 // Writes key and value [tokens, key heads, size] to the cache, in place if nothing else holds it, and returns what each
-// query [tokens, heads, size] makes of its sequence up to itself. There is no gradient.
+// query [tokens, heads, size] makes of its sequence up to itself. There is no gradient. A step that appends may have a
+// `rotation`: the cosines and sines, size / 2 for each token, that first turn the halves of query and key.
 FRIT_API Tensor paged_attention(const Tensor& query, const Tensor& key, const Tensor& value, const Tensor& block_table,
-                                const PagedScores& scores, Tensor& keys, Tensor& values);
+                                const PagedScores& scores, Tensor& keys, Tensor& values, const Tensors& rotation = {});
 
 }  // namespace frit::ops

@@ -182,8 +182,7 @@ std::string results_type(DType dtype, int width) {
   return width == 4 ? text("vec4<", type_name(dtype), ">") : text("array<", type_name(dtype), ", ", width, ">");
 }
 
-void add_epilogue(Module& module, const Launch& launch, int width, std::span<const DType> results,
-                  std::string_view name) {
+void add_epilogue(Module& module, const Launch& launch, int width, std::span<const DType> results) {
   Emitter emit(module, launch, {width, launch.domain.size() - 1});
   Emitter::Site site;
   std::string parameters = "at: Index";
@@ -195,23 +194,7 @@ void add_epilogue(Module& module, const Launch& launch, int width, std::span<con
   }
   emit.locate(site, "at", axis_range(0, launch.domain.size()));
   emit.run_at(site);
-  module.add(text("fn ", name, "(", parameters, ") {\n", emit.take_body(), "}\n"));
-}
-
-Kernel mixed_kernel(const kernel::Batch& batch, const Target& target) {
-  constexpr std::int64_t threads = 128;
-  Module module(target);
-  std::string body;
-  std::int64_t workgroups = 0;
-  for (std::size_t i = 0; i < batch.size(); ++i) {
-    const std::int64_t points = numel(batch[i].domain);
-    add_epilogue(module, batch[i], 1, {}, text("launch", i));
-    // Before a launch's first point, the position wraps around to beyond its last.
-    body += text("  let at", i, " = group * ", threads, "u + thread - ", module.size(workgroups * threads), ";\n");
-    body += text("  if (at", i, " < ", module.size(points), ") { launch", i, "(at", i, "); }\n");
-    workgroups += ceil_div(points, threads);
-  }
-  return module.finish(std::move(body), threads, workgroups);
+  module.add(text("fn finish(", parameters, ") {\n", emit.take_body(), "}\n"));
 }
 
 Kernel finish_split_k(const Launch& launch, DType dtype, std::int64_t parts, const Target& target) {

@@ -24,11 +24,7 @@ std::string results_type(DType dtype, int width);
 
 // Declares `fn finish(at, results...)`, which runs the program of a launch with an anchor op on `width` neighbouring
 // results from the row-major position `at`. Each has its `results_type`.
-void add_epilogue(Module& module, const kernel::Launch& launch, int width, std::span<const DType> results,
-                  std::string_view name = "finish");
-
-// One kernel for launches that are all `is_small`.
-Kernel mixed_kernel(const kernel::Batch& batch, const Target& target);
+void add_epilogue(Module& module, const kernel::Launch& launch, int width, std::span<const DType> results);
 
 // The launch that combines `parts` partial results for each row, and does the rest of `launch`'s work on rows.
 // `partial` says where the partial results of an instruction are, if it has any.

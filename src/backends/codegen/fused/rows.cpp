@@ -377,6 +377,7 @@ RowLayout choose_layout(const Launch& launch, const Target& target) {
   constexpr std::int64_t most_resident = 8;
   constexpr std::int64_t enough_workgroups = 1024;
   constexpr std::int64_t many_columns = 128;
+  constexpr std::int64_t few_rows = 64;
   constexpr std::int64_t many_points = 1 << 20;
   constexpr std::int64_t short_loop = 32;
   constexpr std::int64_t long_loop = 1024;  // Longer sums lose accuracy.
@@ -394,7 +395,10 @@ RowLayout choose_layout(const Launch& launch, const Target& target) {
   const std::int64_t most_lanes =
       layout.threads /
       (layout.interleaved ? std::min<std::int64_t>(32, power_of_two_above(launch.rows() / layout.width)) : 1);
-  layout.lanes = std::min(most_lanes, power_of_two_above(ceil_div(pieces, pieces_per_lane)));
+  // A few long rows, as in a decoding step, leave most of the device idle. So each gets all the threads that it can
+  // use.
+  const bool is_spread = passes > 1 && !layout.interleaved && launch.rows() <= few_rows && pieces >= usual_threads;
+  layout.lanes = std::min(most_lanes, power_of_two_above(ceil_div(pieces, is_spread ? 1 : pieces_per_lane)));
   const std::int64_t steps = ceil_div(pieces, layout.lanes);
   if (steps <= (passes > 1 ? most_resident : pieces_per_lane) &&
       steps * layout.width * std::ssize(launch.program) <= most_unrolled_instructions) {

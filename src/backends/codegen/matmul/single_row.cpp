@@ -116,8 +116,9 @@ Kernels generate_single_row(const Launch& launch, const Target& target) {
   while (lanes < most_threads && 2 * teams * lanes <= busy_threads && 2 * lanes <= quads * pieces) lanes *= 2;
   const std::int64_t threads =
       std::max(lanes, teams * lanes >= 96 * most_threads ? most_threads : std::min(usual_threads, most_threads));
-  // A thread has 128 bytes of weights under way.
-  const std::int64_t most_turns = knob("K_TURNS", 2) / (codes != nullptr && codes->wide_bits() == 8 ? 2 : 1);
+  // A thread has 128 or 256 bytes of weights under way.
+  const std::int64_t most_turns =
+      knob("K_TURNS", target.thread_registers > 128 ? 4 : 2) / (codes != nullptr && codes->wide_bits() == 8 ? 2 : 1);
   const std::int64_t turns =
       std::clamp<std::int64_t>(ceil_div(quads * pieces, lanes), 1, std::max<std::int64_t>(most_turns, 1));
 

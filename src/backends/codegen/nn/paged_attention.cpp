@@ -96,10 +96,12 @@ std::int64_t parts_for(std::int64_t workgroups, std::int64_t enough, const Targe
   return power_of_two_within(std::clamp<std::int64_t>(enough / workgroups, 1, target.is_software ? 4 : 32));
 }
 
+bool appends(const kernel::AnchorOp& anchor) { return anchor.inputs.size() > PagedAttention::NewKey; }
+
 bool has_teams(const PagedAttention& op, const kernel::AnchorOp& anchor, const Target& target) {
-  return item_size(anchor.inputs[PagedAttention::Query].dtype) == 2 && op.size >= 32 &&
-         op.size == power_of_two_within(op.size) && op.size / 8 <= target.subgroup_size &&
-         !target.has_varying_subgroups && !target.long_positions && op.tokens <= knob("K_TEAMS", 1 << 30);
+  return appends(anchor) ||
+         (item_size(anchor.inputs[PagedAttention::Query].dtype) == 2 && !target.long_positions &&
+          PagedAttention::can_append(op.size, target.largest_team_head()) && op.tokens <= knob("K_TEAMS", 1 << 30));
 }
 
 // Short sequences are not worth a second kernel. They get more workgroups by sharing fewer keys among the heads.
@@ -124,8 +126,32 @@ Kernel by_teams(const PagedAttention& op, const kernel::AnchorOp& anchor, const 
   const auto rounds = [](std::int64_t count) { return std::countr_zero(static_cast<std::uint64_t>(count)); };
   Module module(target);
   module.use_subgroups(target.subgroup_size);
-  module.add(describe(module, op, anchor, written, 4)
-                 .set("DTYPE", anchor.inputs[PagedAttention::Query].dtype)
+  Template kernel = describe(module, op, anchor, written, 4);
+  const auto read = [&](std::string_view name, Operand operand) {
+    if (item_size(operand.dtype) == 2) operand.dtype = int32;
+    kernel.set(text("LOAD_", name), module.loader(operand, 4)).set(name, module.offset(operand.offset));
+  };
+  const auto pitch = [&](std::size_t input) {
+    return module.size(op.tokens > 1 ? anchor.inputs[input].strides[0] : 0);
+  };
+  const bool turns = anchor.inputs.size() > PagedAttention::Cosines;
+  kernel.set("QUERY_PITCH", pitch(PagedAttention::Query)).set("APPENDS", appends(anchor)).set("TURNS", turns);
+  module.read_early(anchor.inputs[PagedAttention::BlockTable]);
+  if (appends(anchor)) {
+    for (const std::size_t pages : {PagedAttention::Keys, PagedAttention::Values})
+      module.read_early(anchor.inputs[pages]);
+    read("NEW_KEY", anchor.inputs[PagedAttention::NewKey]);
+    read("NEW_VALUE", anchor.inputs[PagedAttention::NewValue]);
+    kernel.set("KEY_PITCH", pitch(PagedAttention::NewKey))
+        .set("VALUE_PITCH", pitch(PagedAttention::NewValue))
+        .set("STORE_KEY", module.storer(anchor.outputs[1], 1))
+        .set("STORE_VALUE", module.storer(anchor.outputs[2], 4));
+  }
+  if (turns) {
+    read("COSINES", anchor.inputs[PagedAttention::Cosines]);
+    read("SINES", anchor.inputs[PagedAttention::Sines]);
+  }
+  module.add(kernel.set("DTYPE", anchor.inputs[PagedAttention::Query].dtype)
                  .set("QUADS", op.size / 4)
                  .set("ROWS", shares.rows)
                  .set("PARTS", shares.parts)
@@ -139,7 +165,6 @@ Kernel by_teams(const PagedAttention& op, const kernel::AnchorOp& anchor, const 
                  .set("EIGHT", 8)
                  .set("LEAVES_TILES", leaves_tiles)
                  .expand("paged_teams.wgsl"));
-  module.read_early(anchor.inputs[PagedAttention::BlockTable]);
   return module.finish("  attend(group, thread);\n", shares.threads, shares.workgroups(op));
 }
 
@@ -176,7 +201,7 @@ Kernels generate(const PagedAttention& op, const kernel::AnchorOp& anchor, const
   const bool uses_teams = has_teams(op, anchor, target);
   const Shares shares = uses_teams ? shares_for_teams(op, target) : shares_for_pages(op, target);
   const std::int64_t parts = shares.parts;
-  const bool leaves_tiles = has_tiles(op, anchor.outputs[0].dtype, target);
+  const bool leaves_tiles = !appends(anchor) && has_tiles(op, anchor.outputs[0].dtype, target);
   // Each part of a row leaves its sum, and then its largest score and its total weight.
   Kernels kernels{.workspace_bytes = parts > 1 ? round_up(4 * op.tokens * op.heads * parts * (op.size + 4), 32) : 0};
   const Operand partial{.buffer = target.workspace_slot, .bytes = kernels.workspace_bytes};

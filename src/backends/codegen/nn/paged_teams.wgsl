@@ -9,9 +9,13 @@ fn four_of(first: i32, second: i32) -> vec4<f32> {
   return vec4<f32>(unpack_$DTYPE(u32(first)), unpack_$DTYPE(u32(first) >> 16u), unpack_$DTYPE(u32(second)), unpack_$DTYPE(u32(second) >> 16u));
 }
 
-fn plus_neighbour(own: vec4<f32>, mask: u32) -> vec4<f32> {
-  return own + vec4<f32>(subgroupShuffleXor(own.x, mask), subgroupShuffleXor(own.y, mask), subgroupShuffleXor(own.z, mask), subgroupShuffleXor(own.w, mask));
+fn times(four: array<f32, 4>, factor: f32) -> vec4<f32> { return vec4<f32>(four[0], four[1], four[2], four[3]) * factor; }
+
+fn of_neighbour(own: vec4<f32>, mask: u32) -> vec4<f32> {
+  return vec4<f32>(subgroupShuffleXor(own.x, mask), subgroupShuffleXor(own.y, mask), subgroupShuffleXor(own.z, mask), subgroupShuffleXor(own.w, mask));
 }
+
+fn plus_neighbour(own: vec4<f32>, mask: u32) -> vec4<f32> { return own + of_neighbour(own, mask); }
 
 fn score_of(product: f32, key: u32, hidden: u32, length: u32) -> f32 {
 #if CAP
@@ -22,40 +26,65 @@ fn score_of(product: f32, key: u32, hidden: u32, length: u32) -> f32 {
   return select(-1e30f, score, (key >= hidden) & (key < length));
 }
 
+fn rounded(x: vec4<f32>) -> vec4<f32> { return four_of(i32(pack_${DTYPE}_pair(x.x, x.y)), i32(pack_${DTYPE}_pair(x.z, x.w))); }
+
+#if TURNS
+// The rotary embedding. The partners are in the other half of the team.
+fn turned(x: vec4<f32>, cosines: vec4<f32>, signed_sines: vec4<f32>) -> vec4<f32> {
+  return rounded(fma(x, cosines, fma(of_neighbour(x, ${LANES}u / 2u), signed_sines, vec4<f32>(0.0f))));
+}
+#end
+
 fn attend(group: u32, thread: u32) {
   let part = group % ${PARTS}u;
   let first_row = group / ${PARTS}u * ${ROWS}u;
   let token = first_row / $HEADS;
-  let key_head = first_row % $HEADS / ($HEADS / $KEY_HEADS);
+  let first_head = first_row % $HEADS;
+  let key_head = first_head / ($HEADS / $KEY_HEADS);
   let lane = thread % ${LANES}u;
   let table = $BLOCK_TABLE + u32($LOAD_BLOCK_TABLE($BLOCK_TABLE + token));
-  let length = u32($LOAD_BLOCK_TABLE($BLOCK_TABLE + $TOKENS + token));
+  let position = u32($LOAD_BLOCK_TABLE($BLOCK_TABLE + $TOKENS + token)) - 1u;
+#if APPENDS
+  let length = position;  // Of what is in the pages.
+  let own_page = (u32($LOAD_BLOCK_TABLE(table + position / 32u)) * $KEY_HEADS + key_head) * ${SIZE}u * 32u;
+#else
+  let length = position + 1u;
+#end
+  let last = max(length, 1u) - 1u;
 #if WINDOW
-  let hidden = length - min(length, $WINDOW);
+  let hidden = position + 1u - min(position + 1u, $WINDOW);
 #else
   let hidden = 0u;
 #end
   let ahead = thread % ${SUBGROUP}u / ${LANES}u * 8u;  // Of its subgroup's first key.
   var start = hidden / 32u * 32u + part * ${ROUND}u + thread / ${LANES}u * 8u;
-  var next_page = $LOAD_BLOCK_TABLE(table + min(start, length - 1u) / 32u);
-  await_inputs();
+  var next_page = $LOAD_BLOCK_TABLE(table + min(start, last) / 32u);
 #if LEAVES_TILES
   let tile = token / 16u * 16u;
   if (tile + 15u < $TOKENS) {
-    if ($LOAD_BLOCK_TABLE($BLOCK_TABLE + tile) == $LOAD_BLOCK_TABLE($BLOCK_TABLE + tile + 15u)) { return; }
+    if ($LOAD_BLOCK_TABLE($BLOCK_TABLE + tile) == $LOAD_BLOCK_TABLE($BLOCK_TABLE + tile + 15u)) {
+      await_inputs();
+      return;
+    }
   }
 #end
+#if APPENDS
+#else
+  await_inputs();
+#end
 #for r ROWS
-  let query$r = $LOAD_QUERY(($QUERY + (first_row + ${r}u) * ${SIZE}u) / 2u + lane * 4u);
+  var low_query$r = vec4<f32>(0.0f);
+  var high_query$r = vec4<f32>(0.0f);
   var top$r = -1e30f;
   var total$r = 0.0f;
   var low_sum$r = vec4<f32>(0.0f);
   var high_sum$r = vec4<f32>(0.0f);
 #end
 
-  for (; start - ahead < length; start += ${PARTS}u * ${ROUND}u) {
+// The first keys are on their way before the queries are read.
+  for (var turn = 0u; (turn == 0u) | (start - ahead < length); turn += 1u) {
     let page = (u32(next_page) * $KEY_HEADS + key_head) * ${STORED}u * 32u;
-    next_page = $LOAD_BLOCK_TABLE(table + min(start + ${PARTS}u * ${ROUND}u, length - 1u) / 32u);
+    next_page = $LOAD_BLOCK_TABLE(table + min(start + ${PARTS}u * ${ROUND}u, last) / 32u);
 #if QUANTIZED
     let keys_at = $KEYS + page + start % 32u;
     let low_scales = scales_of($LOAD_KEYS(keys_at + ${QUADS}u * 32u));
@@ -63,7 +92,7 @@ fn attend(group: u32, thread: u32) {
 #for i EIGHT
     let low_keys$i = codes_at($LOAD_KEYS(keys_at + (lane * 2u + ${i}u / 4u) * 32u), ${i}u % 4u);
     let high_keys$i = codes_at($LOAD_KEYS(keys_at + (lane * 2u + ${i}u / 4u) * 32u + 4u), ${i}u % 4u);
-    let value_at$i = $VALUES + page + min(start + ${i}u, length - 1u) % 32u * ${STORED}u;
+    let value_at$i = $VALUES + page + min(start + ${i}u, last) % 32u * ${STORED}u;
     let low_value$i = dequantized($LOAD_VALUES(value_at$i + lane * 2u), $LOAD_VALUES(value_at$i + ${QUADS}u));
     let high_value$i = dequantized($LOAD_VALUES(value_at$i + lane * 2u + 1u), $LOAD_VALUES(value_at$i + ${QUADS}u));
 #end
@@ -73,8 +102,68 @@ fn attend(group: u32, thread: u32) {
 #end
 // What lies past the last key is another sequence's, and might not be finite, so the last key is read in its place.
 #for i EIGHT
-    let value$i = $LOAD_VALUES(($VALUES + page + min(start + ${i}u, length - 1u) % 32u * ${SIZE}u) / 2u + lane * 4u);
+    let value$i = $LOAD_VALUES(($VALUES + page + min(start + ${i}u, last) % 32u * ${SIZE}u) / 2u + lane * 4u);
 #end
+#end
+    if (turn == 0u) {
+#if APPENDS
+      await_inputs();
+      let key = $LOAD_NEW_KEY(($NEW_KEY + token * $KEY_PITCH + key_head * ${SIZE}u) / 2u + lane * 4u);
+      let value = $LOAD_NEW_VALUE(($NEW_VALUE + token * $VALUE_PITCH + key_head * ${SIZE}u) / 2u + lane * 4u);
+      var low_key = four_of(key[0], key[1]);
+      var high_key = four_of(key[2], key[3]);
+#end
+#for r ROWS
+      let query$r = $LOAD_QUERY(($QUERY + token * $QUERY_PITCH + (first_head + ${r}u) * ${SIZE}u) / 2u + lane * 4u);
+      low_query$r = four_of(query$r[0], query$r[1]);
+      high_query$r = four_of(query$r[2], query$r[3]);
+#end
+#if TURNS
+      let pair = token * ${SIZE}u / 2u + lane % (${LANES}u / 2u) * 8u;
+      let direction = select(1.0f, -1.0f, lane < ${LANES}u / 2u);
+      let low_cosines = times($LOAD_COSINES($COSINES + pair), 1.0f);
+      let high_cosines = times($LOAD_COSINES($COSINES + pair + 4u), 1.0f);
+      let low_sines = times($LOAD_SINES($SINES + pair), direction);
+      let high_sines = times($LOAD_SINES($SINES + pair + 4u), direction);
+      low_key = turned(low_key, low_cosines, low_sines);
+      high_key = turned(high_key, high_cosines, high_sines);
+#for r ROWS
+      low_query$r = turned(low_query$r, low_cosines, low_sines);
+      high_query$r = turned(high_query$r, high_cosines, high_sines);
+#end
+#end
+#if APPENDS
+// One team starts with the new key. Of those that share it, the first writes it to the page.
+      let takes_it = (part == 0u) & (thread < ${LANES}u);
+      let low_value = four_of(value[0], value[1]);
+      let high_value = four_of(value[2], value[3]);
+#for r ROWS
+      let products$r = fma(low_query$r, low_key, fma(high_query$r, high_key, vec4<f32>(0.0f)));
+      var product$r = (products$r.x + products$r.y) + (products$r.z + products$r.w);
+#for s LANE_ROUNDS
+      product$r += subgroupShuffleXor(product$r, 1u << ${s}u);
+#end
+      if (takes_it) {
+        top$r = score_of(product$r, 0u, 0u, 1u);
+        total$r = 1.0f;
+        low_sum$r = low_value;
+        high_sum$r = high_value;
+      }
+#end
+      if (takes_it & (first_head % ($HEADS / $KEY_HEADS) == 0u)) {
+#for i FOUR
+        $STORE_KEY($KEYS + own_page + (lane * 8u + ${i}u) * 32u + position % 32u, low_key[$i]);
+        $STORE_KEY($KEYS + own_page + (lane * 8u + 4u + ${i}u) * 32u + position % 32u, high_key[$i]);
+#end
+        let at = $VALUES + own_page + position % 32u * ${SIZE}u + lane * 8u;
+        $STORE_VALUE(at, low_value.x, low_value.y, low_value.z, low_value.w);
+        $STORE_VALUE(at + 4u, high_value.x, high_value.y, high_value.z, high_value.w);
+      }
+#end
+      if (start - ahead >= length) { break; }
+    }
+#if QUANTIZED
+#else
 #for i EIGHT
     let low_keys$i = four_of(keys$i[0], keys$i[1]);
     let high_keys$i = four_of(keys$i[2], keys$i[3]);
@@ -88,7 +177,7 @@ fn attend(group: u32, thread: u32) {
 #end
 #for i EIGHT
 #for r ROWS
-    let element${i}_$r = vec4<f32>(unpack_$DTYPE(u32(query$r[$i / 2]) >> (${i}u % 2u * 16u)));
+    let element${i}_$r = vec4<f32>(select(low_query$r[$i % 4], high_query$r[$i % 4], $i >= 4));
     low$r = fma(element${i}_$r, low_keys$i, low$r);
     high$r = fma(element${i}_$r, high_keys$i, high$r);
 #end
@@ -122,6 +211,7 @@ fn attend(group: u32, thread: u32) {
     high_sum$r = fma(vec4<f32>(weight${i}_$r), high_value$i, high_sum$r);
 #end
 #end
+    start += ${PARTS}u * ${ROUND}u;
   }
 
 #for r ROWS

@@ -83,7 +83,7 @@ void scale_as_longrope(Rotary& rotary, const Scaling& scaling) {
 
 Tensor Rotary::table(Device device) const { return asarray(frequencies, {.device = device}); }
 
-detail::Rotation Rotary::at(const Tensor& positions, const Tensor& lengths, const Tensor& table) const {
+Tensors Rotary::cosines_and_sines(const Tensor& positions, const Tensor& lengths, const Tensor& table) const {
   const auto by_head = [](const Tensor& x) { return expand_dims(expand_dims(x, -1), -1); };
   Tensor chosen = table;
   if (short_length) {
@@ -93,7 +93,12 @@ detail::Rotation Rotary::at(const Tensor& positions, const Tensor& lengths, cons
   const Tensor angles = by_head(positions) * chosen;
   const auto scaled = [&](const Tensor& x) { return magnitude == 1 ? x : x * magnitude; };
   const Tensor cosines = scaled(cos(angles));
-  return {cosines, scaled(sin(angles)), false};
+  return {cosines, scaled(sin(angles))};
+}
+
+detail::Rotation Rotary::at(const Tensor& positions, const Tensor& lengths, const Tensor& table) const {
+  const Tensors both = cosines_and_sines(positions, lengths, table);
+  return {both[0], both[1], false};
 }
 
 Config rope_section(const Config& config) {

@@ -14,9 +14,12 @@ struct Rotary {
   std::optional<std::int64_t> short_length = {};
   double magnitude = 1;  // Of the cosines and sines.
 
+  [[nodiscard]] std::int64_t pairs() const { return std::ssize(frequencies) / (short_length ? 2 : 1); }
   [[nodiscard]] Tensor table(Device device) const;
   // Turns [..., heads, size] at the positions [...]. Only LongRoPE reads `lengths`, those of the tokens' sequences.
   [[nodiscard]] detail::Rotation at(const Tensor& positions, const Tensor& lengths, const Tensor& table) const;
+  // What it turns by, as [..., 1, pairs].
+  [[nodiscard]] Tensors cosines_and_sines(const Tensor& positions, const Tensor& lengths, const Tensor& table) const;
 };
 
 struct RotaryDefaults {
