@@ -1,15 +1,14 @@
 #pragma once
 
-#include <atomic>
-
 #include "frit/serve.hpp"
 #include "serve/access.hpp"
 #include "serve/engine.hpp"
 #include "serve/http.hpp"
+#include "serve/requests.hpp"
 
 namespace frit::serve {
 
-// The routes, and the JSON of their replies.
+// The routes.
 class Api final : public Service {
  public:
   Api(llm::Model model, Engine& engine, const ServerOptions& options);
@@ -29,7 +28,7 @@ class Api final : public Service {
   const std::string api_key_;
   const Access access_;
   const std::int64_t started_;
-  std::atomic<std::uint64_t> next_id_;
+  const RequestReader requests_;
 };
 
 }  // namespace frit::serve

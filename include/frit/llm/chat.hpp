@@ -78,6 +78,8 @@ class FRIT_LLM_API ChatFormat {
 
   /// Raises `ValueError` for messages that the template refuses, and for a schema that cannot be enforced.
   [[nodiscard]] ChatPrompt prepare(const std::vector<Message>& messages, const ChatOptions& options = {}) const;
+  /// `Grammar::json_schema`, through the cache.
+  [[nodiscard]] Grammar json_schema(const std::string& schema) const;
 
  private:
   struct Parts;

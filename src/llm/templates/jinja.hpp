@@ -30,6 +30,10 @@ class Text {
     part.marks_ = marks_.substr(start, count);
     return part;
   }
+  void append(std::string_view bytes, bool is_foreign = false) {
+    bytes_ += bytes;
+    marks_.append(bytes.size(), static_cast<char>(is_foreign));
+  }
   Text& operator+=(const Text& other) {
     bytes_ += other.bytes_;
     marks_ += other.marks_;
@@ -42,16 +46,40 @@ class Text {
 };
 
 class Value;
+struct Node;
 using List = std::vector<Value>;
 using Dict = std::vector<std::pair<std::string, Value>>;
 struct Undefined {};
 struct None {};
+struct Real {
+  double value;
+  std::shared_ptr<const std::string> digits = {};  // Of an integer in JSON that is too large for 64 bits.
+};
+// A global function, or a method with its object.
 struct Function {
   std::string_view name;
+  std::shared_ptr<const Value> object = {};
+};
+// It sees the variables of the scope in which it was defined.
+struct Macro {
+  const Node* definition;
+  std::size_t scope;
+  std::int64_t scope_serial;
 };
 // What `namespace()` returns. The rendering owns its members, so cycles leak nothing.
 struct Namespace {
   Dict* members;
+};
+
+// The Python types that share a representation here, but behave differently.
+enum class Flavor : std::uint8_t {
+  Plain,
+  Markup,  // A string that escapes the HTML in what is added to it.
+  Tuple,
+  Range,
+  View,         // A dict's keys, values or items.
+  Generator,    // What `map` and `select` give: it is always true, has no length, and can be read once.
+  ForeignKeys,  // A dict with keys from a message.
 };
 
 class Value {
@@ -60,11 +88,13 @@ class Value {
   Value(None none) : held_(none) {}
   explicit Value(bool truth) : held_(truth) {}
   explicit Value(std::int64_t number) : held_(number) {}
-  Value(Function function) : held_(function) {}
+  Value(Real number) : held_(std::move(number)) {}
+  Value(Macro macro) : held_(macro) {}
   Value(Namespace space) : held_(space) {}
-  Value(Text text);
-  Value(List items);
-  Value(Dict members);
+  Value(Function function);
+  Value(Text text, Flavor flavor = Flavor::Plain);
+  Value(List items, Flavor flavor = Flavor::Plain);
+  Value(Dict members, Flavor flavor = Flavor::Plain);
 
   // Null if it holds another type.
   template <class T>
@@ -82,18 +112,29 @@ class Value {
   }
   // Its bytes and items at all levels, which bounds the work of any one operation on it.
   [[nodiscard]] std::int64_t weight() const { return weight_; }
+  [[nodiscard]] Flavor flavor() const { return flavor_; }
+  // Whether it is a generator that has been read. It is one afterwards.
+  [[nodiscard]] bool use_up() const { return is_used_up_ && std::exchange(*is_used_up_, true); }
 
  private:
   void count(const Value& item);
 
-  std::variant<Undefined, None, bool, std::int64_t, Function, Namespace, std::shared_ptr<const Text>,
+  std::variant<Undefined, None, bool, std::int64_t, Real, Function, Macro, Namespace, std::shared_ptr<const Text>,
                std::shared_ptr<const List>, std::shared_ptr<const Dict>>
       held_;
   std::int64_t weight_ = 1;
+  std::shared_ptr<bool> is_used_up_;
   int depth_ = 0;
+  Flavor flavor_ = Flavor::Plain;
 };
 
-struct Node;
+const Value* find(const Dict& members, std::string_view name);
+void assign(Dict& members, std::string_view name, Value value);
+
+// All of its text is foreign. `what` names it in errors.
+Value from_json(std::string_view what, std::string_view json);
+// As Python's `json.dumps` writes it, with characters beyond ASCII as they are.
+Text to_json(const Value& value);
 
 class Template {
  public:

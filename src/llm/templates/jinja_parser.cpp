@@ -1,8 +1,10 @@
 #include <algorithm>
-#include <charconv>
+#include <span>
 
 #include "core/text.hpp"
+#include "llm/templates/jinja_literals.hpp"
 #include "llm/templates/jinja_tree.hpp"
+#include "llm/templates/jinja_values.hpp"
 #include "llm/tokenizer/utf8.hpp"
 
 namespace frit::llm::jinja {
@@ -14,6 +16,7 @@ using Words = std::initializer_list<std::string_view>;
 constexpr std::size_t longest_source = 1 << 20;
 constexpr int deepest_nesting = 40;
 constexpr int tallest_tree = 150;
+constexpr int deepest_chained = 8;
 constexpr std::string_view name_letters = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_0123456789";
 
 bool is_digit(char letter) { return letter >= '0' && letter <= '9'; }
@@ -115,6 +118,18 @@ class Parser {
     skip_after_tag(end);
   }
 
+  // With the white space that the tag takes from it removed.
+  [[nodiscard]] std::string_view text_before_tag(std::size_t start, std::size_t tag) const {
+    const std::string_view literal = source_.substr(start, tag - start);
+    const char sign = tag + 2 < source_.size() ? source_[tag + 2] : '\0';
+    const std::size_t visible = skip_spaces_back(literal, literal.size(), Spaces::Python);
+    if (sign == '-') return literal.substr(0, visible);
+    if (tag == source_.size() || sign == '+' || source_[tag + 1] == '{') return literal;
+    const std::size_t line = literal.rfind('\n') + 1;
+    const bool is_indentation = line >= visible && (line > 0 || start == 0 || source_[start - 1] == '\n');
+    return is_indentation ? literal.substr(0, line) : literal;
+  }
+
   // Adds the text before the next tag, and opens that. Returns its second character, or 0 at the end.
   char text_up_to_tag(Node& parent) {
     std::size_t tag = position_;
@@ -122,20 +137,12 @@ class Parser {
            source_.substr(tag + 1, 1).find_first_of("{%#") != 0)
       ++tag;
     tag = std::min(tag, source_.size());
-    const char kind = tag < source_.size() ? source_[tag + 1] : '\0';
-    const char sign = tag + 2 < source_.size() ? source_[tag + 2] : '\0';
-    std::string_view literal = source_.substr(position_, tag - position_);
-    const std::size_t visible = skip_spaces_back(literal, literal.size(), Spaces::Python);
-    if (sign == '-') {
-      literal = literal.substr(0, visible);
-    } else if (sign != '+' && (kind == '%' || kind == '#')) {  // Such a tag loses its indentation.
-      const std::size_t line = literal.rfind('\n') + 1;
-      if (line >= visible && (line > 0 || position_ == 0 || source_[position_ - 1] == '\n'))
-        literal = literal.substr(0, line);
-    }
+    const std::string_view literal = text_before_tag(position_, tag);
     if (!literal.empty()) adopt(parent, node(Kind::Print, "", constant(Text(literal))));
-    position_ = std::min(tag + (sign == '-' || sign == '+' ? 3 : 2), source_.size());
-    return kind;
+    position_ = tag;
+    if (tag == source_.size()) return 0;
+    position_ += source_.substr(tag + 2, 1).find_first_of("+-") == 0 ? 3 : 2;
+    return source_[tag + 1];
   }
 
   void comment() {
@@ -154,7 +161,7 @@ class Parser {
       if (tag == '#') {
         comment();
       } else if (tag == '{') {
-        adopt(statements, node(Kind::Print, "", expression()));
+        adopt(statements, node(Kind::Print, "", expressions()));
         end_tag({"}}", "-}}"});
       } else if (std::ranges::count(ends, peek()) > 0) {
         return statements;
@@ -168,6 +175,7 @@ class Parser {
   }
 
   Node body(Words ends) {
+    take(":");
     end_tag();
     return block(ends);
   }
@@ -178,18 +186,105 @@ class Parser {
     return statements;
   }
 
+  // A body that `break` and `continue` cannot leave.
+  Node function_body(std::string_view end) {
+    const int loops = std::exchange(loops_, 0);
+    Node statements = closed_body(end);
+    loops_ = loops;
+    return statements;
+  }
+
   Node statement() {
     const std::string_view word = name();
     if (word == "if") return branches();
     if (word == "for") return loop();
-    if (word == "break") return {Kind::Break};
-    if (word == "continue") return {Kind::Continue};
-    if (word == "generation") return closed_body("endgeneration");
-    if (word != "set") unsupported(text("the tag '", word, "'"));
-    Node target = node(Kind::Variable, name());
-    if (take(".")) target = node(Kind::Attribute, name(), std::move(target));
-    expect("=");
-    return node(Kind::Set, "", std::move(target), expression());
+    if (word == "set") return assignment();
+    if (word == "macro") return with_body(parameters(name()), "endmacro");
+    if (word == "call") return call_block();
+    if (word == "with") return with_block();
+    if (word == "raw") return raw_block();
+    if (word == "generation") return node(Kind::Scope, "", function_body("endgeneration"));
+    if (word == "filter") return node(Kind::Print, "", filtered_block(true, "endfilter"));
+    if (word != "break" && word != "continue") unsupported(text("the tag '", word, "'"));
+    if (loops_ == 0) unsupported("'break' or 'continue' outside a loop");
+    return {word == "break" ? Kind::Break : Kind::Continue};
+  }
+
+  Node targets() {
+    const Nesting nesting(depth_);
+    Node all{Kind::Tuple};
+    do {
+      const bool is_nested = take("(");
+      adopt(all, is_nested ? targets() : node(Kind::Variable, name()));
+      if (is_nested) expect(")");
+    } while (take(","));
+    return all.children.size() == 1 ? std::move(all.children[0]) : std::move(all);
+  }
+
+  Node assignment() {
+    Node target = targets();
+    if (target.kind == Kind::Variable && take(".")) target = node(Kind::Attribute, name(), std::move(target));
+    return node(Kind::Set, "", std::move(target), take("=") ? expressions() : filtered_block(take("|"), "endset"));
+  }
+
+  // The filters come before the body that they apply to.
+  Node filtered_block(bool has_filter, std::string_view end) {
+    std::vector<Node> filters;
+    for (; has_filter; has_filter = take("|")) filters.push_back(filter(constant({})));
+    Node value = node(Kind::Capture, "", function_body(end));
+    for (Node& given : filters) {
+      value = node(Kind::Filter, given.name, std::move(value));
+      for (Node& argument : std::span(given.children).subspan(1)) adopt(value, std::move(argument));
+    }
+    return value;
+  }
+
+  Node parameters(std::string_view macro_name) {
+    Node definition = node(Kind::Macro, macro_name, constant({}));
+    if (take("(")) arguments(definition);
+    for (const Node& parameter : std::span(definition.children).subspan(1)) {
+      if (parameter.kind != Kind::Variable && parameter.kind != Kind::Keyword) stumble();
+    }
+    return definition;
+  }
+
+  Node with_body(Node definition, std::string_view end) {
+    ++macros_;
+    definition.children[0] = function_body(end);
+    --macros_;
+    definition.height = std::max(definition.height, definition.children[0].height + 1);
+    return definition;
+  }
+
+  Node call_block() {
+    Node caller = parameters("caller");
+    Node call = expression();
+    if (call.kind != Kind::Call) stumble();
+    adopt(call, node(Kind::Keyword, "caller", node(Kind::Variable, "caller")));
+    return node(Kind::Scope, "", with_body(std::move(caller), "endcall"), node(Kind::Print, "", std::move(call)));
+  }
+
+  // All of its values are worked out before any of its variables is set.
+  Node with_block() {
+    Node variables{Kind::Tuple};
+    Node values{Kind::Tuple};
+    for (bool has_more = is_at_name(); has_more; has_more = take(",")) {
+      adopt(variables, node(Kind::Variable, name()));
+      expect("=");
+      adopt(values, expression());
+    }
+    return node(Kind::Scope, "", node(Kind::Set, "", std::move(variables), std::move(values)), closed_body("endwith"));
+  }
+
+  Node raw_block() {
+    if (take_any({"%}", "-%}"}).starts_with('-')) position_ = skip_spaces(source_, position_, Spaces::Python);
+    const std::size_t start = position_;
+    for (std::size_t tag = start; (tag = source_.find("{%", tag)) != std::string_view::npos; ++tag) {
+      position_ = tag + (source_.substr(tag + 2, 1).find_first_of("+-") == 0 ? 3 : 2);
+      if (!take("endraw")) continue;
+      return node(Kind::Print, "", constant(Text(text_before_tag(start, tag))));
+    }
+    stumble();
   }
 
   Node branches() {
@@ -207,15 +302,29 @@ class Parser {
   }
 
   Node loop() {
-    Node variables{Kind::List};
-    do adopt(variables, node(Kind::Variable, name()));
-    while (take(","));
+    Node whole = node(Kind::For, "", targets());
     expect("in");
-    Node whole = node(Kind::For, "", std::move(variables), disjunction());
+    adopt(whole, tuple_or_one(&Parser::disjunction));
     adopt(whole, take("if") ? expression() : constant(Value(true)));
-    adopt(whole, closed_body("endfor"));
+    if (take("recursive")) unsupported("a recursive loop");
+    ++loops_;
+    adopt(whole, body({"else", "endfor"}));
+    --loops_;
+    adopt(whole, take("else") ? node(Kind::Scope, "", body({"endfor"})) : Node{Kind::Block});
+    expect("endfor");
     return whole;
   }
+
+  // Commas make a tuple.
+  Node tuple_or_one(Node (Parser::*item)()) {
+    Node first = (this->*item)();
+    if (peek() != ",") return first;
+    Node tuple = node(Kind::Tuple, "", std::move(first));
+    while (take(",") && peek() != ")" && !peek().ends_with('}')) adopt(tuple, (this->*item)());
+    return tuple;
+  }
+
+  Node expressions() { return tuple_or_one(&Parser::expression); }
 
   Node expression() {
     const Nesting nesting(depth_);
@@ -244,34 +353,61 @@ class Parser {
     return node(Kind::Operator, "not", negation());
   }
 
+  // `a < b < c` is `a < b and b < c`.
   Node comparison() {
     Node left = sum();
-    const std::string_view sign = take_any({"==", "!=", "<", ">", "<=", ">=", "in", "not"});
-    if (sign.empty()) return left;
-    if (sign != "not") return node(Kind::Operator, sign, std::move(left), sum());
-    expect("in");
-    return node(Kind::Operator, "not", node(Kind::Operator, "in", std::move(left), sum()));
+    std::optional<Node> all;
+    for (std::string_view sign; !(sign = take_any({"==", "!=", "<", ">", "<=", ">=", "in", "not"})).empty();) {
+      if (sign == "not") expect("in");
+      Node link = node(Kind::Operator, sign == "not" ? "in" : sign, std::move(left), sum());
+      left = {Kind::Constant};
+      if (std::ranges::count(Words{"==", "!=", "<", ">", "<=", ">=", "in", "not"}, peek()) > 0) {
+        // Chains inside chains would double the tree at each level.
+        if (link.children[1].height > deepest_chained) unsupported("such a chain of comparisons");
+        left = link.children[1];
+      }
+      if (sign == "not") link = node(Kind::Operator, "not", std::move(link));
+      all = all ? node(Kind::Operator, "and", std::move(*all), std::move(link)) : std::move(link);
+    }
+    return all ? std::move(*all) : std::move(left);
   }
 
   Node sum() { return chain({"+", "-"}, &Parser::concatenation); }
   Node concatenation() { return chain({"~"}, &Parser::product); }
-  Node product() { return chain({"*", "/", "//", "%"}, &Parser::filtered); }
+  Node product() { return chain({"*", "/", "//", "%"}, &Parser::power); }
+  Node power() { return chain({"**"}, &Parser::filtered); }
+
+  Node with_sign() {
+    const std::string_view sign = take_any({"-", "+"});
+    if (sign.empty()) return selected();
+    const Nesting nesting(depth_);
+    return node(Kind::Operator, sign, with_sign());
+  }
+
+  Node filter(Node value) {
+    Node applied = node(Kind::Filter, name(), std::move(value));
+    if (take("(")) arguments(applied);
+    return applied;
+  }
+
+  Node test(Node value) {
+    const bool is_negated = take("not");
+    Node applied = node(Kind::Test, name(), std::move(value));
+    const std::string_view next = peek();
+    if (take("(")) {
+      arguments(applied);
+    } else if (!next.empty() && next != "else" && next != "or" && next != "and" &&
+               (name_letters.find(next[0]) != std::string_view::npos || next.find_first_of("'\"[{") == 0)) {
+      adopt(applied, selected());  // One argument needs no parentheses.
+    }
+    return is_negated ? node(Kind::Operator, "not", std::move(applied)) : std::move(applied);
+  }
 
   Node filtered() {
-    Node value = take("-") ? node(Kind::Operator, "-", constant(Value(std::int64_t{0})), selected()) : selected();
-    while (true) {
-      if (take("|")) {
-        value = node(Kind::Filter, name(), std::move(value));
-        if (take("(")) arguments(value);
-      } else if (take("is")) {
-        const bool is_negated = take("not");
-        value = node(Kind::Test, name(), std::move(value));
-        if (take("(")) arguments(value);
-        if (is_negated) value = node(Kind::Operator, "not", std::move(value));
-      } else {
-        return value;
-      }
-    }
+    Node value = with_sign();
+    for (std::string_view sign; !(sign = take_any({"|", "is"})).empty();)
+      value = sign == "|" ? filter(std::move(value)) : test(std::move(value));
+    return value;
   }
 
   template <class ReadItem>
@@ -284,7 +420,8 @@ class Parser {
 
   void arguments(Node& call) {
     items(")", [&] {
-      Node argument = expression();
+      const std::string_view stars = take_any({"*", "**"});
+      Node argument = stars.empty() ? expression() : node(Kind::Unpack, stars, expression());
       if (argument.kind == Kind::Variable && take("=")) argument = node(Kind::Keyword, argument.name, expression());
       adopt(call, std::move(argument));
     });
@@ -294,7 +431,8 @@ class Parser {
     Node value = primary();
     while (true) {
       if (take(".")) {
-        value = node(Kind::Attribute, name(), std::move(value));
+        value = is_at_name() ? node(Kind::Attribute, name(), std::move(value))
+                             : node(Kind::Item, "", std::move(value), number(peek()));
       } else if (take("[")) {
         value = subscript(std::move(value));
       } else if (take("(")) {
@@ -321,10 +459,11 @@ class Parser {
     if (!take_any({"true", "True"}).empty()) return constant(Value(true));
     if (!take_any({"false", "False"}).empty()) return constant(Value(false));
     if (!take_any({"none", "None"}).empty()) return constant(None());
+    if (macros_ > 0 && (peek() == "varargs" || peek() == "kwargs")) unsupported("a macro with variable arguments");
     if (is_at_name()) return node(Kind::Variable, name());
     if (peek() == "'" || peek() == "\"") return constant(Text(strings()));
     if (take("(")) {
-      Node inner = expression();
+      Node inner = peek() == ")" ? Node{Kind::Tuple} : expressions();
       expect(")");
       return inner;
     }
@@ -334,12 +473,15 @@ class Parser {
       return list;
     }
     if (take("{")) return dict();
-    const std::string_view digits = peek();
-    std::int32_t number = 0;
-    const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), number);
-    if (error != std::errc() || end != digits.data() + digits.size()) stumble();
-    position_ += digits.size();
-    return constant(Value(std::int64_t{number}));
+    return number(rest());
+  }
+
+  Node number(std::string_view from) {
+    const std::size_t size = from.size();
+    std::optional<Value> value = take_number(from);
+    if (!value) stumble();
+    position_ += size - from.size();
+    return constant(std::move(*value));
   }
 
   Node dict() {
@@ -356,16 +498,13 @@ class Parser {
 
   // Strings that follow each other are one.
   std::string strings() {
-    constexpr std::string_view escapes = "nrt\\'\"";
-    constexpr std::string_view meanings = "\n\r\t\\'\"";
     std::string joined;
-    for (std::string_view quote; !(quote = take_any({"'", "\""})).empty(); ++position_) {
-      for (; !rest().starts_with(quote); ++position_) {
-        if (rest().size() < 2) stumble();
-        const bool is_escape = rest()[0] == '\\';
-        if (is_escape && escapes.find(rest()[1]) == std::string_view::npos) stumble();
-        joined += is_escape ? meanings[escapes.find(source_[++position_])] : rest()[0];
-      }
+    while (peek() == "'" || peek() == "\"") {
+      std::string_view from = rest();
+      const std::optional<std::string> piece = take_string(from);
+      if (!piece) stumble();
+      joined += *piece;
+      position_ = source_.size() - from.size();
     }
     return joined;
   }
@@ -374,6 +513,8 @@ class Parser {
   std::size_t position_ = 0;
   int depth_ = 0;
   int open_braces_ = 0;
+  int loops_ = 0;
+  int macros_ = 0;
 };
 
 }  // namespace

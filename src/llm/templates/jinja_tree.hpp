@@ -10,13 +10,17 @@ struct Node {
     Block,      // statements
     Print,      // value
     If,         // condition, block, condition, block, ...
-    For,        // a list of variables, items, a condition on each, block
-    Set,        // a variable or an attribute, value
+    For,        // target, items, a condition on each, block, block for no items
+    Set,        // target (a variable, an attribute, or a tuple of targets), value
+    Scope,      // statements with variables of their own
+    Capture,    // a block, whose text is the value
+    Macro,      // its name; block, parameters (variables or keywords)
     Break,      //
     Continue,   //
     Constant,   //
     Variable,   // its name
     List,       // items
+    Tuple,      // items
     Dict,       // key, value, key, value, ...
     Choice,     // condition, value if true, value if false
     Operator,   // its spelling; one or two operands
@@ -25,6 +29,7 @@ struct Node {
     Slice,      // object, start, stop, step
     Call,       // function, arguments
     Keyword,    // an argument's name; its value
+    Unpack,     // "*" or "**"; a value that holds arguments
     Filter,     // its name; value, arguments
     Test,       // its name; value, arguments
   };
@@ -37,21 +42,5 @@ struct Node {
 };
 
 Node parse(std::string_view source);
-
-// Raises the error for a template that needs `what`.
-[[noreturn]] void unsupported(std::string_view what);
-
-// Operations on values, which behave as Python's do.
-bool is_true(const Value& value);
-Text to_text(const Value& value);
-List to_list(const Value& value);
-const Value* find(const Dict& members, std::string_view name);
-Value item_of(const Value& object, const Value& key);
-Value slice_of(const Value& object, const Value& start, const Value& stop, const Value& step);
-Value apply_operator(std::string_view spelling, const Value& left, const Value& right);
-Value apply_filter(std::string_view name, const Value& value, const List& arguments);
-bool apply_test(std::string_view name, const Value& value, const List& arguments);
-Value call_method(std::string_view name, const Value& object, const List& arguments);
-Value call_function(std::string_view name, const List& arguments);
 
 }  // namespace frit::llm::jinja
