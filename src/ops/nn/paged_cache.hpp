@@ -16,7 +16,7 @@ struct PagedLayout {
   DType dtype = float32;
 };
 
-// Consecutive tokens of one sequence, which holds `pages` alone.
+// Consecutive tokens of one sequence, which holds the pages that they go to alone. It may share the earlier ones.
 struct PagedRun {
   std::int64_t position = 0, tokens = 0;
   std::span<const std::int32_t> pages;
@@ -27,13 +27,17 @@ struct PagedScores {
   double scale;
   std::int64_t window;
   double softcap;
+  bool is_short;  // See `are_short`.
 };
+
+// Whether all sequences are so short that a step is faster with fewer kernels.
+FRIT_API bool are_short(std::span<const PagedRun> runs);
 
 // Keys or values with room for `pages`, which start as `old` if that is defined.
 FRIT_API Tensor grow_pages(const PagedLayout& layout, const Tensor& old, std::int64_t pages, Device device);
 
 // Tells the device where the tokens of `runs` belong, and then as many more as make `tokens`. Its shape depends only on
-// `tokens` and `pages`.
+// `tokens` and `pages`, unless the runs share so many pages that they list more than there are.
 FRIT_API Tensor make_block_table(const PagedLayout& layout, std::span<const PagedRun> runs, std::int64_t tokens,
                                  std::int64_t pages, Device device);
 
