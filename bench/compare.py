@@ -233,7 +233,12 @@ def main() -> None:
     if "zoo" in (words := sys.argv[1:]):
         words.remove("zoo")
         return zoo.command.main(words)
-    parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__, epilog="See also `zoo --help`.")
+    if "serve" in words:
+        words.remove("serve")
+        importlib.import_module("serve").main(words)  # It needs PyTorch in this process.
+        return None
+    epilog = "See also `zoo --help` and `serve --help`."
+    parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__, epilog=epilog)
     parser.add_argument(
         "names",
         nargs="*",
