@@ -3,10 +3,13 @@
 #include <chrono>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "frit/llm/model.hpp"
+#include "frit/models/speech.hpp"
+#include "frit/models/text.hpp"
 
 #if !defined(_WIN32)
 #define FRIT_SERVE_API FRIT_API
@@ -18,6 +21,13 @@
 
 // An HTTP server with OpenAI's API. This is a component of its own: link the CMake target `frit::serve`.
 namespace frit::serve {
+
+/// At least one is needed. The first that is given is the main one, which `model_name` names.
+struct Models {
+  std::optional<llm::Model> language = {};
+  std::optional<models::Embedder> embedder = {};        ///< For /v1/embeddings.
+  std::optional<models::Transcriber> transcriber = {};  ///< For /v1/audio.
+};
 
 struct ServerOptions {
   std::string host = "127.0.0.1";
@@ -33,6 +43,7 @@ struct ServerOptions {
   std::vector<std::string> allowed_hosts = {};
   /// The origins, such as "https://example.org", whose web pages may use the server. "*" allows all.
   std::vector<std::string> allowed_origins = {};
+  std::int64_t max_audio_bytes = 25 << 20;  ///< The limit of a body that holds a recording.
 };
 
 /// Serves a model on threads of its own. From its start on, the process ignores SIGPIPE.
@@ -40,6 +51,7 @@ class FRIT_SERVE_API Server {
  public:
   /// Listens by the time that it returns.
   explicit Server(const llm::Model& model, const ServerOptions& options = {});
+  explicit Server(const Models& models, const ServerOptions& options = {});
   Server(const Server&) = delete;
   Server& operator=(const Server&) = delete;
   ~Server();

@@ -19,6 +19,11 @@ def read_audio(path: PathLike, sample_rate: int = 16000) -> Tensor:
     return wrap(native_llm.read_audio(path, sample_rate))
 
 
+def decode_audio(data: bytes, sample_rate: int = 16000, max_seconds: float | None = None) -> Tensor:
+    """`read_audio` for a file's contents. A sound that is longer than `max_seconds` raises `FileError`."""
+    return wrap(native_llm.decode_audio(data, sample_rate, max_seconds))
+
+
 class Segment(NamedTuple):
     """Its times are in seconds."""
 
@@ -37,6 +42,10 @@ class Transcript(NamedTuple):
         """The segments as SubRip subtitles."""
         return native_llm.to_srt([native_llm.Segment(*segment) for segment in self.segments])
 
+    def to_vtt(self) -> str:
+        """The segments as WebVTT subtitles."""
+        return native_llm.to_vtt([native_llm.Segment(*segment) for segment in self.segments])
+
 
 class Transcriber:
     """A Whisper model with its tokenizer. A sound is a file, or floats [samples] at `sample_rate`."""
@@ -53,6 +62,7 @@ class Transcriber:
     ) -> None:
         options = native_options(device, dtype, revision, local_files_only, progress)
         self._native = native_llm.Transcriber(os.fsdecode(name), options)
+        self.name: str = self._native.name()
         self.sample_rate: int = self._native.sample_rate()
 
     def _samples(self, sound: PathLike | Tensor) -> Tensor:

@@ -14,7 +14,7 @@ from ._io import PathLike
 from ._models import native_options
 from ._tensor import Tensor, wrap
 from .llm import _generation
-from .llm._native import utf8
+from .llm._native import Ids, tokens, utf8
 
 type Texts = str | Iterable[str]
 
@@ -45,12 +45,21 @@ class Embedder:
     ) -> None:
         options = native_options(device, dtype, revision, local_files_only, progress)
         self._native = native_llm.Embedder(os.fsdecode(name), options)
+        self.name: str = self._native.name()
         self.dimension: int = self._native.dimension()
         self.max_length: int = self._native.max_length()
 
     def embed(self, texts: Texts, text_pairs: Texts | None = None) -> Tensor:
         """Float32 [texts, dimension], on the CPU. A lone string is a list of one."""
         return wrap(self._native.embed(*_rows(texts, text_pairs)))
+
+    def tokenize(self, texts: Texts) -> list[list[int]]:
+        """The tokens that `embed` gives the model for each text, with the special ones."""
+        return self._native.tokenize(encoded(texts))
+
+    def embed_tokens(self, rows: Iterable[Ids]) -> Tensor:
+        """`embed` for such rows, which have from 1 to `max_length` tokens."""
+        return wrap(self._native.embed_tokens([tokens(row) for row in rows]))
 
 
 class Prediction(NamedTuple):

@@ -8,7 +8,7 @@ from ._core import DType
 from ._finetune import Adapter, FinetunePlan, finetune
 from ._image_models import ImageClassifier, ImageEmbedder, ImageProcessor
 from ._models import Model, ModelOutput, create, load
-from ._speech import Segment, Transcriber, Transcript, read_audio
+from ._speech import Segment, Transcriber, Transcript, decode_audio, read_audio
 from ._tensor import Tensor
 from ._text_models import Classifier, Embedder, Prediction, TextToText
 from .nn._native import NativeLayer, NativeModule
@@ -16,7 +16,7 @@ from .nn._native import NativeLayer, NativeModule
 __all__ = [
     "Adapter", "BasicBlock", "Bottleneck", "Classifier", "Embedder", "FinetunePlan", "ImageClassifier", "ImageEmbedder",
     "ImageProcessor", "Model", "ModelOutput", "Prediction", "ResNet", "Segment", "TextToText", "Transcriber",
-    "Transcript", "create", "finetune", "load", "read_audio", "resnet",
+    "Transcript", "create", "decode_audio", "finetune", "load", "read_audio", "resnet",
 ]  # fmt: skip
 
 

@@ -4,18 +4,21 @@ import weakref
 from collections.abc import Iterable
 from typing import Self
 
+from . import _errors
 from ._components import native_llm, native_serve
 from .llm import Model
+from .models import Embedder, Transcriber
 
 __all__ = ["Server"]
 
 
 class Server:
-    """Serves a model on threads of its own, until `stop` or the end of a `with` block. Port 0 takes a free one."""
+    """Serves a model on threads of its own, until `stop` or the end of a `with` block. Port 0 takes a free one.
+    An `embedder` and a `transcriber` may be served beside it."""
 
     def __init__(
         self,
-        model: Model,
+        model: Model | Embedder | Transcriber,
         *,
         host: str = "127.0.0.1",
         port: int = 8000,
@@ -29,12 +32,21 @@ class Server:
         drain_timeout: float = 30.0,
         allowed_hosts: str | Iterable[str] = (),
         allowed_origins: str | Iterable[str] = (),
+        max_audio_bytes: int = 25 << 20,
+        embedder: Embedder | None = None,
+        transcriber: Transcriber | None = None,
     ) -> None:
+        models = native_serve.Models()
+        for each in filter(None, (model, embedder, transcriber)):
+            role = "language" if isinstance(each, Model) else "embedder" if isinstance(each, Embedder) else "transcriber"
+            if getattr(models, role) is not None:
+                raise _errors.ValueError(f"serve: there can be only one {type(each).__name__}")
+            setattr(models, role, each._native)
         scheduling = native_llm.SchedulerOptions(max_batch, prefill_chunk, max_cache_bytes)
         limits = max_queue, max_body_bytes, round(1000 * drain_timeout)
         allowed = [[names] if isinstance(names, str) else list(names) for names in (allowed_hosts, allowed_origins)]
         server = native_serve.Server(
-            model._native, host, port, api_key or "", model_name or "", scheduling, *limits, *allowed
+            models, host, port, api_key or "", model_name or "", scheduling, *limits, *allowed, max_audio_bytes
         )
         self.port: int = server.port()
         self.url: str = server.url()

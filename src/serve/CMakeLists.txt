@@ -5,6 +5,8 @@ find_path(FRIT_HTTPLIB_INCLUDE_DIR httplib.h REQUIRED)
 add_library(frit_serve SHARED access.cpp api.cpp engine.cpp http.cpp metrics.cpp requests.cpp server.cpp
                               ../core/text.cpp)
 target_sources(frit_serve PRIVATE chat_request.cpp completions.cpp fields.cpp generation.cpp logprobs.cpp replies.cpp)
+target_sources(frit_serve PRIVATE admission.cpp embeddings.cpp responses.cpp responses_request.cpp transcriptions.cpp
+                                  worker.cpp)
 add_library(frit::serve ALIAS frit_serve)
 target_compile_definitions(frit_serve PRIVATE FRIT_BUILDING_SERVE)
 target_include_directories(frit_serve PRIVATE ..)

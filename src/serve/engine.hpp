@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "frit/llm/scheduler.hpp"
+#include "serve/admission.hpp"
 #include "serve/metrics.hpp"
 
 namespace frit::serve {
@@ -34,25 +35,22 @@ class Engine {
     ~Ticket();
 
     // The updates since the last call, where `request` is the place among the sequences. It may return none.
+    // Those of fast steps come a few at a time.
     std::vector<llm::Update> wait(std::chrono::milliseconds timeout);
 
    private:
     Engine& engine_;
+    Admission::Pass pass_;
     std::shared_ptr<Job> job_;
   };
 
-  Engine(const llm::Model& model, const llm::SchedulerOptions& options, std::int64_t max_queue);
+  Engine(const llm::Model& model, const llm::SchedulerOptions& options, std::int64_t max_queue, Admission& admission);
   Engine(const Engine&) = delete;
   Engine& operator=(const Engine&) = delete;
   ~Engine();
 
   [[nodiscard]] std::int64_t context_length() const { return scheduler_.context_length(); }
-  // Raises `Refusal` once it drains, or has lost its device.
-  void check_health() const;
   [[nodiscard]] Metrics metrics() const;
-  void count_response(int status);
-  // Takes no more tickets, and waits for those that are out. Past the timeout, their sequences end with an error.
-  void drain(std::chrono::milliseconds timeout);
 
  private:
   struct Place {
@@ -63,19 +61,16 @@ class Engine {
 
   void work();
   void take_requests();
-  void deliver(llm::Update update);
+  void deliver(llm::Update update, std::chrono::steady_clock::time_point now);
 
   llm::Scheduler scheduler_;  // The worker's alone, but for the members that any thread may call.
   const std::int64_t capacity_;
+  Admission& admission_;
 
   mutable std::mutex mutex_;
   std::condition_variable has_work_;
-  std::condition_variable has_no_tickets_;
   std::vector<Place> arrivals_;
   std::unordered_map<std::int64_t, Place> scheduled_;  // By the scheduler's number.
-  std::int64_t tickets_ = 0;
-  std::string why_closed_;
-  bool is_past_deadline_ = false;
   bool is_stopping_ = false;
   Metrics metrics_;
   std::thread worker_;

@@ -8,9 +8,6 @@
 namespace frit::serve {
 namespace {
 
-constexpr std::chrono::milliseconds time_between_looks_at_the_client{50};
-constexpr int client_left = 499;  // As in nginx. Only the metrics see it.
-
 std::int64_t prompt_tokens_of(const Order& order) {
   std::int64_t tokens = 0;
   for (const Sequence& sequence : order.sequences) tokens += std::ssize(sequence.prompt);
@@ -43,7 +40,7 @@ std::vector<Event> Generation::wait_for_end(const IsConnected& is_connected) {
   std::vector<Event> events;
   while (!is_finished()) {
     std::ranges::move(next_events(), std::back_inserter(events));
-    if (!is_finished() && !is_connected()) throw Refusal(client_left, "the client closed the connection");
+    if (!is_finished() && !is_connected()) throw client_left();
   }
   return events;
 }

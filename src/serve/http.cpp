@@ -20,6 +20,7 @@ using Outcome = httplib::Server::HandlerResponse;
 
 // So much of a body past the limit is read and dropped, since many clients see no reply until they have sent it all.
 constexpr std::int64_t most_dropped_bytes = 128 << 20;
+constexpr std::size_t most_form_fields = 64;
 // Longer than the 5 seconds for which common clients keep an idle connection, so that it is they who close it.
 constexpr std::chrono::seconds idle_timeout{10};
 constexpr std::chrono::seconds silence_timeout{10};
@@ -143,28 +144,41 @@ void fill(httplib::Response& response, Reply reply) {
 
 }  // namespace
 
+std::string base64(const std::string& bytes) { return httplib::detail::base64_encode(bytes); }
+
 struct Listener::State {
-  [[nodiscard]] Reply too_large() const {
-    return service.refuse(413, text("the body is larger than the limit of ", max_body_bytes, " bytes"));
+  [[nodiscard]] Reply too_large(const httplib::Request& request) const {
+    const std::int64_t limit = service.body_rules(request.path).max_bytes;
+    return service.refuse(413, text("the body is larger than the limit of ", limit, " bytes"));
   }
 
   [[nodiscard]] std::optional<Reply> screen(const httplib::Request& request) const {
     if (std::optional<Reply> reply = service.screen(head_of(request))) return reply;
-    if (std::cmp_greater(request.get_header_value_u64("Content-Length"), max_body_bytes)) return too_large();
-    if (request.is_multipart_form_data() || request.get_header_value("Content-Encoding", "identity") != "identity")
-      return service.refuse(415, "the body must be JSON, neither a form nor compressed");
-    return std::nullopt;
+    const auto [max_bytes, is_form] = service.body_rules(request.path);
+    if (std::cmp_greater(request.get_header_value_u64("Content-Length"), max_bytes)) return too_large(request);
+    if (request.is_multipart_form_data() == is_form && request.get_header_value("Content-Encoding", "identity") == "identity")
+      return std::nullopt;
+    return service.refuse(415, is_form ? "the body must be multipart/form-data, and not compressed"
+                                       : "the body must be JSON, neither a form nor compressed");
   }
 
   [[nodiscard]] Reply answer(const httplib::Request& request, const httplib::ContentReader& read) const {
-    std::string body;
+    const BodyRules rules = service.body_rules(request.path);
+    Body body;
     std::int64_t size = 0;
-    const bool is_whole = read([&](const char* bytes, std::size_t count) {
+    const auto append = [&](const char* bytes, std::size_t count) {
       size += static_cast<std::int64_t>(count);
-      if (size <= max_body_bytes) body.append(bytes, count);
+      if (size <= rules.max_bytes) (body.form.empty() ? body.bytes : body.form.back().content).append(bytes, count);
       return true;
-    });
-    if (size > max_body_bytes) return too_large();
+    };
+    const auto add_field = [&](const httplib::FormData& field) {
+      body.form.push_back({field.name, {}});
+      return body.form.size() <= most_form_fields;
+    };
+    const bool is_whole = rules.is_form ? read(add_field, append) : read(append);
+    if (size > rules.max_bytes) return too_large(request);
+    if (!is_whole && rules.is_form)
+      return service.refuse(400, text("the form is malformed or cut short, or has over ", most_form_fields, " fields"));
     if (!is_whole) return service.refuse(400, "the body did not arrive whole");
     return service.answer(head_of(request), body, [&] { return !request.is_connection_closed(); });
   }
@@ -178,10 +192,10 @@ struct Listener::State {
     });
     server.Post(".*", [this](const httplib::Request& request, httplib::Response& response,
                              const httplib::ContentReader& read) { fill(response, answer(request, read)); });
-    server.set_error_handler([this](const httplib::Request&, httplib::Response& response) {
+    server.set_error_handler([this](const httplib::Request& request, httplib::Response& response) {
       if (!response.body.empty()) return Outcome::Unhandled;
       const std::string reason = text("the HTTP request was not accepted: ", httplib::status_message(response.status));
-      fill(response, response.status == 413 ? too_large() : service.refuse(response.status, reason));
+      fill(response, response.status == 413 ? too_large(request) : service.refuse(response.status, reason));
       return Outcome::Handled;
     });
     server.set_post_routing_handler([this](const httplib::Request& request, httplib::Response& response) {
@@ -191,7 +205,6 @@ struct Listener::State {
   }
 
   Service& service;
-  std::int64_t max_body_bytes;
   HttpServer server = {};
   int port = 0;
   std::thread acceptor = {};
@@ -199,7 +212,7 @@ struct Listener::State {
 
 Listener::Listener(Service& service, const std::string& host, int port, std::int64_t max_connections,
                    std::int64_t max_body_bytes)
-    : state_(new State{service, max_body_bytes}) {
+    : state_(new State{service}) {
   httplib::Server& server = state_->server;
   server.new_task_queue = [max_connections] { return new ConnectionThreads(max_connections); };
   // The default, SO_REUSEPORT, would let a second server take half of this one's clients.

@@ -30,6 +30,21 @@ struct Head {
 
 using Headers = std::vector<std::pair<std::string, std::string>>;
 
+struct FormField {
+  std::string name;
+  std::string content;
+};
+
+struct Body {
+  std::string bytes;
+  std::vector<FormField> form;  // In their place, for multipart/form-data.
+};
+
+struct BodyRules {
+  std::int64_t max_bytes;
+  bool is_form;
+};
+
 struct Reply {
   int status = 200;
   std::string body = {};
@@ -43,7 +58,8 @@ class Service {
  public:
   // The reply, if the head alone settles it. Only a POST may be left open.
   virtual std::optional<Reply> screen(const Head& head) = 0;
-  virtual Reply answer(const Head& head, std::string_view body, const IsConnected& is_connected) = 0;
+  [[nodiscard]] virtual BodyRules body_rules(const std::string& path) const = 0;
+  virtual Reply answer(const Head& head, const Body& body, const IsConnected& is_connected) = 0;
   virtual Reply refuse(int status, const std::string& reason) = 0;
   // What every reply to this request carries.
   virtual Headers common_headers(const Head& head) = 0;
@@ -53,9 +69,12 @@ class Service {
   ~Service() = default;
 };
 
+std::string base64(const std::string& bytes);
+
 // Gives each connection a thread. Those beyond `max_connections` wait for one.
 class Listener {
  public:
+  // No path's rules allow more than `max_body_bytes`.
   Listener(Service& service, const std::string& host, int port, std::int64_t max_connections,
            std::int64_t max_body_bytes);
   Listener(const Listener&) = delete;

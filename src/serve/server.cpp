@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <mutex>
 
 #include "core/text.hpp"
 #include "frit/serve.hpp"
@@ -19,6 +20,7 @@ ServerOptions checked(ServerOptions options) {
   require("port", options.port, 0, 65535);
   require("max_queue", options.max_queue, 0, 1 << 16);
   require("max_body_bytes", options.max_body_bytes, 1, 1 << 30);
+  require("max_audio_bytes", options.max_audio_bytes, 1, 1 << 30);
   require("drain_timeout, in milliseconds,", options.drain_timeout.count(), 0, 86'400'000);
   if (options.host.empty()) fail<ValueError>("serve: the host is empty; name an address, such as 127.0.0.1");
   if (!std::ranges::all_of(options.api_key, [](char letter) { return letter > ' ' && letter <= '~'; }))
@@ -30,12 +32,11 @@ ServerOptions checked(ServerOptions options) {
 
 class Server::State {
  public:
-  State(const llm::Model& model, const ServerOptions& options)
+  State(const Models& models, const ServerOptions& options)
       : options_(options),
-        engine_(model, options.scheduling, options.max_queue),
-        api_(model, engine_, options),
+        api_(models, admission_, options),
         listener_(api_, options.host, options.port,
-                  options.scheduling.max_batch + options.max_queue + spare_connections, options.max_body_bytes) {}
+                  options.scheduling.max_batch + options.max_queue + spare_connections, std::max(options.max_body_bytes, options.max_audio_bytes)) {}
 
   [[nodiscard]] int port() const { return listener_.port(); }
   [[nodiscard]] const std::string& host() const { return options_.host; }
@@ -44,21 +45,24 @@ class Server::State {
   void stop() {
     std::call_once(stopped_, [&] {
       const auto deadline = std::chrono::steady_clock::now() + options_.drain_timeout;
-      engine_.drain(options_.drain_timeout);
+      admission_.drain(options_.drain_timeout);
       listener_.close(std::max(deadline, std::chrono::steady_clock::now() + time_for_last_replies));
     });
   }
 
  private:
   const ServerOptions options_;
-  Engine engine_;
+  Admission admission_;
   Api api_;
   Listener listener_;
   std::once_flag stopped_;
 };
 
 Server::Server(const llm::Model& model, const ServerOptions& options)
-    : state_(std::make_unique<State>(model, checked(options))) {}
+    : Server(Models{.language = model}, options) {}
+
+Server::Server(const Models& models, const ServerOptions& options)
+    : state_(std::make_unique<State>(models, checked(options))) {}
 
 Server::~Server() { stop(); }
 

@@ -49,7 +49,7 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   if(FRIT_BUILD_SERVE)
     target_sources(frit_race_tests PRIVATE llm_test.cpp)
     frit_instrument_component(frit_race_tests frit_llm "generation/scheduler|tokenizer/tokenizer|tokenizer/pattern|model")
-    frit_instrument_component(frit_race_tests frit_serve "api|completions|generation|engine|http|server")
+    frit_instrument_component(frit_race_tests frit_serve "admission|api|completions|generation|engine|http|server")
   endif()
   # The engine, which manages memory and lifetimes by hand. The `sanitize` preset instruments all the rest too.
   frit_add_instrumented(

@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "frit/llm/tokenizer.hpp"
@@ -16,6 +17,10 @@ namespace frit::models {
 /// Reads WAV, FLAC, Ogg, MP3 or another format of libsndfile, whatever the file's name, as float32 [samples] on the
 /// CPU. The channels are averaged, and the sound is resampled to `sample_rate`. "-" is standard input.
 FRIT_LLM_API Tensor read_audio(const std::filesystem::path& path, std::int64_t sample_rate = 16000);
+
+/// `read_audio` for a file's contents. A sound that is longer than `max_seconds` raises `FileError`.
+FRIT_LLM_API Tensor decode_audio(std::string_view bytes, std::int64_t sample_rate = 16000,
+                                 std::optional<double> max_seconds = {});
 
 struct Segment {
   double start;  ///< In seconds.
@@ -32,6 +37,8 @@ struct Transcript {
 
 /// The segments as SubRip subtitles.
 FRIT_LLM_API std::string to_srt(const std::vector<Segment>& segments);
+/// The segments as WebVTT subtitles.
+FRIT_LLM_API std::string to_vtt(const std::vector<Segment>& segments);
 
 struct TranscribeOptions {
   std::string language = {};  ///< A code such as "de", or a name such as "German". By default it is detected.
@@ -51,6 +58,8 @@ class FRIT_LLM_API Transcriber {
  public:
   explicit Transcriber(const std::string& name, const LoadOptions& options = {});
 
+  /// As it was given.
+  [[nodiscard]] const std::string& name() const;
   /// The samples per second that the model takes.
   [[nodiscard]] std::int64_t sample_rate() const;
   /// Transcribes floats [samples] at `sample_rate()`, of any length, by taking the likeliest token at each step.

@@ -58,6 +58,14 @@ void bind_vision(nb::module_& m) {
 
 void bind_speech(nb::module_& m) {
   m.def("read_audio", read_audio, Waits());
+  m.def(
+      "decode_audio",
+      [](const nb::bytes& bytes, std::int64_t sample_rate, std::optional<double> max_seconds) {
+        const std::string_view contents(bytes.c_str(), bytes.size());
+        const Waiting waiting;
+        return decode_audio(contents, sample_rate, max_seconds);
+      },
+      nb::arg(), nb::arg(), nb::arg().none());
   nb::class_<Segment>(m, "Segment")
       .def(nb::init<double, double, std::string, llm::Tokens>())
       .def_ro("start", &Segment::start)
@@ -65,6 +73,7 @@ void bind_speech(nb::module_& m) {
       .def_ro("text", &Segment::text)
       .def_ro("tokens", &Segment::tokens);
   m.def("to_srt", to_srt);
+  m.def("to_vtt", to_vtt);
   nb::class_<Transcript>(m, "Transcript")
       .def_ro("text", &Transcript::text)
       .def_ro("language", &Transcript::language)
@@ -75,6 +84,7 @@ void bind_speech(nb::module_& m) {
       .def_rw("progress", &TranscribeOptions::progress);
   nb::class_<Transcriber>(m, "Transcriber")
       .def(nb::init<const std::string&, const models::LoadOptions&>(), Waits())
+      .def("name", &Transcriber::name)
       .def("sample_rate", &Transcriber::sample_rate)
       .def("features", &Transcriber::features, Waits())
       .def("transcribe", [](const Transcriber& transcriber, const Tensor& samples, TranscribeOptions options) {

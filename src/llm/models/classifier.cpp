@@ -37,7 +37,8 @@ const std::vector<std::string>& Classifier::labels() const { return parts_->labe
 std::int64_t Classifier::max_length() const { return parts_->batches.max_length(); }
 
 Tensor Classifier::scores(const std::vector<std::string>& texts, const TextOptions& options) const {
-  return parts_->batches.run(texts, options, std::ssize(labels()), [&](const Output& output, const Tensor&) {
+  const std::vector<llm::Encoding> rows = parts_->batches.encode(texts, options.text_pairs);
+  return parts_->batches.run(rows, options.on_batch, std::ssize(labels()), [&](const Output& output, const Tensor&) {
     return parts_->problem.scores(output.logits);
   });
 }

@@ -133,13 +133,23 @@ void check_modules_are_known(const std::string& name, const fs::path& folder, hu
 }  // namespace
 
 struct Embedder::Parts {
-  Parts(const ModelFiles& files, const LoadOptions& options)
-      : recipe(llm::is_file(files.tokenizer / "modules.json") ? files.tokenizer : files.base),
+  Parts(std::string given_name, const ModelFiles& files, const LoadOptions& options)
+      : name(std::move(given_name)), recipe(llm::is_file(files.tokenizer / "modules.json") ? files.tokenizer : files.base),
         batches(files, options, recipe.max_length) {
     const Tensor token = zeros({1, 1}, {int64, options.device});
     dimension = batches.model()({token}).last_hidden_state.size(-1) * std::ssize(recipe.poolings);  // It never runs.
   }
 
+  [[nodiscard]] std::vector<llm::Encoding> encode(const std::vector<std::string>& texts, const std::vector<std::string>& pairs) const {
+    return batches.encode(recipe.prepared(texts, recipe.prompt), recipe.prepared(pairs, ""));
+  }
+
+  [[nodiscard]] Tensor run(const std::vector<llm::Encoding>& rows, const TextOptions& options) const {
+    return batches.run(rows, options.on_batch, dimension,
+                       [&](const Output& output, const Tensor& mask) { return recipe.finish(output, mask); });
+  }
+
+  std::string name;
   Recipe recipe;
   TextBatches batches;
   std::int64_t dimension;
@@ -153,17 +163,37 @@ Embedder::Embedder(const std::string& name, const LoadOptions& options) {
   const ModelFiles files(name, of_base);
   require_kind(files.config(), Kind::Text);
   check_modules_are_known(files.base_name, files.base, files.download);
-  parts_ = std::make_shared<const Parts>(files, of_base);
+  parts_ = std::make_shared<const Parts>(name, files, of_base);
 }
 
+const std::string& Embedder::name() const { return parts_->name; }
 std::int64_t Embedder::dimension() const { return parts_->dimension; }
 std::int64_t Embedder::max_length() const { return parts_->batches.max_length(); }
 
 Tensor Embedder::embed(const std::vector<std::string>& texts, const TextOptions& options) const {
-  const Recipe& recipe = parts_->recipe;
-  return parts_->batches.run(recipe.prepared(texts, recipe.prompt),
-                             {recipe.prepared(options.text_pairs, ""), options.on_batch}, dimension(),
-                             [&](const Output& output, const Tensor& mask) { return recipe.finish(output, mask); });
+  return parts_->run(parts_->encode(texts, options.text_pairs), options);
+}
+
+std::vector<llm::Tokens> Embedder::tokenize(const std::vector<std::string>& texts) const {
+  std::vector<llm::Tokens> rows;
+  for (llm::Encoding& row : parts_->encode(texts, {})) rows.push_back(std::move(row.ids));
+  return rows;
+}
+
+Tensor Embedder::embed_tokens(const std::vector<llm::Tokens>& rows, const TextOptions& options) const {
+  if (!options.text_pairs.empty()) fail<ValueError>("embed_tokens: rows of tokens take no text_pairs");
+  const std::int64_t vocabulary = parts_->batches.tokenizer().vocab_size();
+  std::vector<llm::Encoding> encodings;
+  for (const llm::Tokens& ids : rows) {
+    if (ids.empty() || std::ssize(ids) > max_length())
+      fail<ValueError>("embed_tokens: row ", encodings.size(), " has ", ids.size(), " tokens, but the model takes from 1 to ", max_length());
+    for (const llm::Token id : ids) {
+      if (id < 0 || id >= vocabulary)
+        fail<ValueError>("embed_tokens: row ", encodings.size(), " has token ", id, ", but this model's are from 0 to ", vocabulary - 1);
+    }
+    encodings.push_back({ids, {}});
+  }
+  return parts_->run(encodings, options);
 }
 
 }  // namespace frit::models

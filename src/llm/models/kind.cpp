@@ -1,4 +1,5 @@
 #include "core/utf8.hpp"
+#include "frit/models/text.hpp"
 #include "llm/models/architectures.hpp"
 
 namespace frit::models {
@@ -19,13 +20,22 @@ std::filesystem::path config_of(const std::string& name, const hub::DownloadOpti
   }
 }
 
+const Family* family_of(const std::string& name, const hub::DownloadOptions& options) try {
+  return find_family(Config(config_of(name, options)));
+} catch (const Error&) {
+  return nullptr;  // Loading it says what is wrong.
+}
+
 }  // namespace
 
-Kind kind_of(const std::string& name, const hub::DownloadOptions& options) try {
-  const Family* const family = find_family(Config(config_of(name, options)));
+Kind kind_of(const std::string& name, const hub::DownloadOptions& options) {
+  const Family* const family = family_of(name, options);
   return family != nullptr ? family->kind : Kind::Text;
-} catch (const Error&) {
-  return Kind::Text;  // Loading it says what is wrong.
+}
+
+bool is_text_encoder(const std::string& name, const hub::DownloadOptions& options) {
+  const Family* const family = family_of(name, options);
+  return family != nullptr && family->kind == Kind::Text && family->decoder_layout == nullptr;
 }
 
 }  // namespace frit::models

@@ -58,13 +58,14 @@ TextBatches::TextBatches(const ModelFiles& files, const LoadOptions& options, st
       max_length_(
           std::min(max_length.value_or(tokenizer_.model_max_length().value_or(INT32_MAX)), model_->max_length())) {}
 
-Tensor TextBatches::run(const std::vector<std::string>& texts, const TextOptions& options, std::int64_t width,
-                        const Finish& finish) const {
-  const std::vector<llm::Encoding> encodings =
-      llm::UnpaddedRows(
-          tokenizer_, texts,
-          {.text_pairs = options.text_pairs, .truncation = llm::Truncation::LongestFirst, .max_length = max_length_})
-          .rows;
+std::vector<llm::Encoding> TextBatches::encode(const std::vector<std::string>& texts,
+                                               const std::vector<std::string>& pairs) const {
+  const llm::BatchOptions options{.text_pairs = pairs, .truncation = llm::Truncation::LongestFirst, .max_length = max_length_};
+  return llm::UnpaddedRows(tokenizer_, texts, options).rows;
+}
+
+Tensor TextBatches::run(const std::vector<llm::Encoding>& encodings, const std::function<void()>& on_batch,
+                        std::int64_t width, const Finish& finish) const {
   const std::int64_t count = std::ssize(encodings);
   std::vector<std::int64_t> order(count), lengths(count);
   std::iota(order.begin(), order.end(), 0);
@@ -84,7 +85,7 @@ Tensor TextBatches::run(const std::vector<std::string>& texts, const TextOptions
   };
   const NoGrad no_grad;
   for (const Batch& batch : batches_of(lengths, max_length_, device_)) {
-    if (options.on_batch) options.on_batch();
+    if (on_batch) on_batch();
     std::vector<llm::Encoding> rows(batch.rows);
     for (std::int64_t row = 0; row < batch.rows; ++row)
       rows[row] = encodings[order[std::min(batch.first + row, count - 1)]];

@@ -3,6 +3,7 @@
 #include "frit/llm/tokenizer.hpp"
 #include "frit/models/text.hpp"
 #include "llm/models/model_files.hpp"
+#include "llm/tokenizer/post_processor.hpp"
 
 namespace frit::models {
 
@@ -18,9 +19,12 @@ class TextBatches {
 
   [[nodiscard]] Model& model() const { return *model_; }
   [[nodiscard]] std::int64_t max_length() const { return max_length_; }
+  [[nodiscard]] const llm::Tokenizer& tokenizer() const { return tokenizer_; }
+  [[nodiscard]] std::vector<llm::Encoding> encode(const std::vector<std::string>& texts,
+                                                  const std::vector<std::string>& pairs) const;
   // Float32 [texts, width] on the CPU, in the order of the texts.
-  [[nodiscard]] Tensor run(const std::vector<std::string>& texts, const TextOptions& options, std::int64_t width,
-                           const Finish& finish) const;
+  [[nodiscard]] Tensor run(const std::vector<llm::Encoding>& encodings, const std::function<void()>& on_batch,
+                           std::int64_t width, const Finish& finish) const;
 
  private:
   llm::Tokenizer tokenizer_;

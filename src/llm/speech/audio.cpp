@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 #include <numeric>
 
 #include "core/text.hpp"
@@ -47,16 +48,40 @@ class Resampler {
   std::unique_ptr<soxr, decltype(&soxr_delete)> soxr_{nullptr, soxr_delete};
 };
 
-}  // namespace
+// Bytes in memory, which libsndfile reads as a file.
+struct MemoryFile {
+  static MemoryFile& of(void* self) { return *static_cast<MemoryFile*>(self); }
+  static sf_count_t length(void* self) { return std::ssize(of(self).bytes); }
+  static sf_count_t tell(void* self) { return of(self).position; }
 
-Tensor read_audio(const std::filesystem::path& path, std::int64_t sample_rate) {
+  static sf_count_t seek(sf_count_t offset, int whence, void* self) {
+    const sf_count_t from = whence == SEEK_SET ? 0 : whence == SEEK_CUR ? tell(self) : length(self);
+    if (offset < -from || offset > SF_COUNT_MAX - from) return -1;
+    return of(self).position = from + offset;
+  }
+
+  static sf_count_t read(void* into, sf_count_t count, void* self) {
+    count = std::min(count, length(self) - tell(self));
+    if (count <= 0) return 0;
+    std::memcpy(into, &of(self).bytes[tell(self)], count);
+    of(self).position += count;
+    return count;
+  }
+
+  std::string_view bytes;
+  sf_count_t position = 0;
+};
+
+// `source` starts the messages of errors.
+Tensor read_samples(const std::function<SNDFILE*(SF_INFO*)>& open, const std::string& source, std::int64_t sample_rate,
+                    std::optional<double> max_seconds) {
   if (sample_rate < least_rate || sample_rate > most_rate)
-    fail<ValueError>("read_audio: the sample rate must be from ", least_rate, " to ", most_rate, ", not ", sample_rate);
+    fail<ValueError>(source, ": the sample rate must be from ", least_rate, " to ", most_rate, ", not ", sample_rate);
   const auto refuse = [&](const auto&... reason) {
-    fail<FileError>("read_audio: ", llm::quoted_path(path), ": ", reason...);
+    fail<FileError>(source, ": ", reason...);
   };
   SF_INFO info{};
-  const std::unique_ptr<SNDFILE, decltype(&sf_close)> file(sf_open(path.string().c_str(), SFM_READ, &info), sf_close);
+  const std::unique_ptr<SNDFILE, decltype(&sf_close)> file(open(&info), sf_close);
   if (!file && sf_error(nullptr) == SF_ERR_UNRECOGNISED_FORMAT)
     refuse("it is not WAV, FLAC, Ogg, MP3 or AIFF; convert other formats, such as M4A and video, to one of these");
   if (!file) refuse(sf_strerror(nullptr));
@@ -75,9 +100,25 @@ Tensor read_audio(const std::filesystem::path& path, std::int64_t sample_rate) {
       if (!std::isfinite(block[i])) refuse("it has a sample that is not finite");
     }
     resampler.add(std::span(block).first(frames), *samples);
+    if (max_seconds && static_cast<double>(samples->size()) > *max_seconds * static_cast<double>(sample_rate))
+      refuse("it is longer than ", *max_seconds, " seconds");
   }
   if (samples->empty()) return zeros({0}, {float32, Device()});
   return borrow(std::as_bytes(std::span(*samples)), {std::ssize(*samples)}, float32, [samples] {});
+}
+
+}  // namespace
+
+Tensor read_audio(const std::filesystem::path& path, std::int64_t sample_rate) {
+  const auto open = [&](SF_INFO* info) { return sf_open(path.string().c_str(), SFM_READ, info); };
+  return read_samples(open, text("read_audio: ", llm::quoted_path(path)), sample_rate, {});
+}
+
+Tensor decode_audio(std::string_view bytes, std::int64_t sample_rate, std::optional<double> max_seconds) {
+  MemoryFile file{bytes};
+  SF_VIRTUAL_IO access{MemoryFile::length, MemoryFile::seek, MemoryFile::read, nullptr, MemoryFile::tell};
+  const auto open = [&](SF_INFO* info) { return sf_open_virtual(&access, SFM_READ, info, &file); };
+  return read_samples(open, "decode_audio", sample_rate, max_seconds);
 }
 
 }  // namespace frit::models

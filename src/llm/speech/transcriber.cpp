@@ -63,8 +63,8 @@ struct Clip {
 }  // namespace
 
 struct Transcriber::Parts {
-  Parts(const std::filesystem::path& folder, const LoadOptions& options)
-      : device(options.device.value_or(default_device())),
+  Parts(std::string given_name, const std::filesystem::path& folder, const LoadOptions& options)
+      : name(std::move(given_name)), device(options.device.value_or(default_device())),
         model(load_generator("Transcriber", folder, Kind::Speech, options)),
         tokenizer(folder),
         tokens(folder, tokenizer, *model),
@@ -104,6 +104,7 @@ struct Transcriber::Parts {
     if (clip.is_done) clip.features = {};
   }
 
+  std::string name;
   Device device;
   std::shared_ptr<EncoderDecoder> model;
   llm::Tokenizer tokenizer;
@@ -112,8 +113,9 @@ struct Transcriber::Parts {
 };
 
 Transcriber::Transcriber(const std::string& name, const LoadOptions& options)
-    : parts_(std::make_shared<const Parts>(folder_of(name, options), options)) {}
+    : parts_(std::make_shared<const Parts>(name, folder_of(name, options), options)) {}
 
+const std::string& Transcriber::name() const { return parts_->name; }
 std::int64_t Transcriber::sample_rate() const { return parts_->log_mel.sample_rate; }
 
 Tensor Transcriber::features(const Tensor& samples) const {
