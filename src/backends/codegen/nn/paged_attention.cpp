@@ -5,6 +5,7 @@
 
 #include "backends/codegen/heavy.hpp"
 #include "backends/codegen/template.hpp"
+#include "kernel/quantized_cache.hpp"
 
 namespace frit::codegen {
 namespace {
@@ -36,8 +37,12 @@ Template describe(Module& module, const PagedAttention& op, const kernel::Anchor
     kernel.set(text("LOAD_", name), module.loader(operand, lanes)).set(name, module.offset(operand.offset));
   };
   read("QUERY", PagedAttention::Query, 4);
-  read("KEYS", PagedAttention::Keys, 1);
-  read("VALUES", PagedAttention::Values, 4);
+  const bool is_quantized = anchor.inputs[PagedAttention::Keys].dtype == int32;
+  read("KEYS", PagedAttention::Keys, words == 4 ? 4 : 1);
+  read("VALUES", PagedAttention::Values, is_quantized ? 1 : 4);
+  kernel.set("QUANTIZED", is_quantized).set("STORED", is_quantized ? kernel::quantized_cache::words(op.size) : op.size);
+  if (is_quantized)
+    module.add(Template().set("STEPS", kernel::quantized_cache::scale_steps).expand("paged_quantized.wgsl"));
   read("BLOCK_TABLE", PagedAttention::BlockTable, 1);
   kernel.set("WINDOW", op.window > 0 ? module.size(op.window) : "")
       .set("CAP", op.softcap > 0 ? module.constant(op.softcap, float32) : "");
@@ -92,7 +97,7 @@ std::int64_t parts_for(std::int64_t workgroups, std::int64_t enough, const Targe
 }
 
 bool has_teams(const PagedAttention& op, const kernel::AnchorOp& anchor, const Target& target) {
-  return item_size(anchor.inputs[PagedAttention::Keys].dtype) == 2 && op.size >= 32 &&
+  return item_size(anchor.inputs[PagedAttention::Query].dtype) == 2 && op.size >= 32 &&
          op.size == power_of_two_within(op.size) && op.size / 8 <= target.subgroup_size &&
          !target.has_varying_subgroups && !target.long_positions && op.tokens <= knob("K_TEAMS", 1 << 30);
 }
@@ -120,7 +125,7 @@ Kernel by_teams(const PagedAttention& op, const kernel::AnchorOp& anchor, const 
   Module module(target);
   module.use_subgroups(target.subgroup_size);
   module.add(describe(module, op, anchor, written, 4)
-                 .set("DTYPE", anchor.inputs[PagedAttention::Keys].dtype)
+                 .set("DTYPE", anchor.inputs[PagedAttention::Query].dtype)
                  .set("QUADS", op.size / 4)
                  .set("ROWS", shares.rows)
                  .set("PARTS", shares.parts)

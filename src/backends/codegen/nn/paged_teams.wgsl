@@ -1,4 +1,4 @@
-// Paged attention over 16-bit floats, with no barrier until the end. A workgroup takes ROWS query heads of one token, and
+// Paged attention for 16-bit queries, with no barrier until the end. A workgroup takes ROWS query heads of one token, and
 // every PARTS-th round of its keys. In a round, a team of LANES threads takes eight keys, and keeps a running softmax of
 // its own. A thread has eight neighbouring elements of each head. Scores are in base 2.
 var<workgroup> sums: array<vec4<f32>, $SUBGROUPS * $ROWS * $QUADS>;
@@ -54,14 +54,33 @@ fn attend(group: u32, thread: u32) {
 #end
 
   for (; start - ahead < length; start += ${PARTS}u * ${ROUND}u) {
-    let page = (u32(next_page) * $KEY_HEADS + key_head) * ${SIZE}u * 32u;
+    let page = (u32(next_page) * $KEY_HEADS + key_head) * ${STORED}u * 32u;
     next_page = $LOAD_BLOCK_TABLE(table + min(start + ${PARTS}u * ${ROUND}u, length - 1u) / 32u);
+#if QUANTIZED
+    let keys_at = $KEYS + page + start % 32u;
+    let low_scales = scales_of($LOAD_KEYS(keys_at + ${QUADS}u * 32u));
+    let high_scales = scales_of($LOAD_KEYS(keys_at + ${QUADS}u * 32u + 4u));
+#for i EIGHT
+    let low_keys$i = codes_at($LOAD_KEYS(keys_at + (lane * 2u + ${i}u / 4u) * 32u), ${i}u % 4u);
+    let high_keys$i = codes_at($LOAD_KEYS(keys_at + (lane * 2u + ${i}u / 4u) * 32u + 4u), ${i}u % 4u);
+    let value_at$i = $VALUES + page + min(start + ${i}u, length - 1u) % 32u * ${STORED}u;
+    let low_value$i = dequantized($LOAD_VALUES(value_at$i + lane * 2u), $LOAD_VALUES(value_at$i + ${QUADS}u));
+    let high_value$i = dequantized($LOAD_VALUES(value_at$i + lane * 2u + 1u), $LOAD_VALUES(value_at$i + ${QUADS}u));
+#end
+#else
 #for i EIGHT
     let keys$i = $LOAD_KEYS(($KEYS + page + (lane * 8u + ${i}u) * 32u + start % 32u) / 2u);
 #end
 // What lies past the last key is another sequence's, and might not be finite, so the last key is read in its place.
 #for i EIGHT
     let value$i = $LOAD_VALUES(($VALUES + page + min(start + ${i}u, length - 1u) % 32u * ${SIZE}u) / 2u + lane * 4u);
+#end
+#for i EIGHT
+    let low_keys$i = four_of(keys$i[0], keys$i[1]);
+    let high_keys$i = four_of(keys$i[2], keys$i[3]);
+    let low_value$i = four_of(value$i[0], value$i[1]);
+    let high_value$i = four_of(value$i[2], value$i[3]);
+#end
 #end
 #for r ROWS
     var low$r = vec4<f32>(0.0f);
@@ -70,14 +89,18 @@ fn attend(group: u32, thread: u32) {
 #for i EIGHT
 #for r ROWS
     let element${i}_$r = vec4<f32>(unpack_$DTYPE(u32(query$r[$i / 2]) >> (${i}u % 2u * 16u)));
-    low$r = fma(element${i}_$r, four_of(keys$i[0], keys$i[1]), low$r);
-    high$r = fma(element${i}_$r, four_of(keys$i[2], keys$i[3]), high$r);
+    low$r = fma(element${i}_$r, low_keys$i, low$r);
+    high$r = fma(element${i}_$r, high_keys$i, high$r);
 #end
 #end
 #for r ROWS
 #for s LANE_ROUNDS
     low$r = plus_neighbour(low$r, 1u << ${s}u);
     high$r = plus_neighbour(high$r, 1u << ${s}u);
+#end
+#if QUANTIZED
+    low$r = low$r * low_scales;
+    high$r = high$r * high_scales;
 #end
     var highest$r = top$r;
 #for i FOUR
@@ -95,8 +118,8 @@ fn attend(group: u32, thread: u32) {
 #for r ROWS
     let weight${i}_$r = exp2(select(low$r[$i % 4], high$r[$i % 4], $i >= 4) - top$r);
     total$r += weight${i}_$r;
-    low_sum$r = fma(vec4<f32>(weight${i}_$r), four_of(value$i[0], value$i[1]), low_sum$r);
-    high_sum$r = fma(vec4<f32>(weight${i}_$r), four_of(value$i[2], value$i[3]), high_sum$r);
+    low_sum$r = fma(vec4<f32>(weight${i}_$r), low_value$i, low_sum$r);
+    high_sum$r = fma(vec4<f32>(weight${i}_$r), high_value$i, high_sum$r);
 #end
 #end
   }
