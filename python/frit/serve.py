@@ -2,11 +2,12 @@
 
 import weakref
 from collections.abc import Iterable
-from typing import Self
+from typing import Self, Unpack
 
 from . import _errors
-from ._components import native_llm, native_serve
+from ._components import native_serve
 from .llm import Model
+from .llm._generation import EngineOptions, native_scheduling
 from .models import Embedder, Transcriber
 
 __all__ = ["Server"]
@@ -35,14 +36,17 @@ class Server:
         max_audio_bytes: int = 25 << 20,
         embedder: Embedder | None = None,
         transcriber: Transcriber | None = None,
+        **options: Unpack[EngineOptions],
     ) -> None:
         models = native_serve.Models()
         for each in filter(None, (model, embedder, transcriber)):
-            role = "language" if isinstance(each, Model) else "embedder" if isinstance(each, Embedder) else "transcriber"
+            role = (
+                "language" if isinstance(each, Model) else "embedder" if isinstance(each, Embedder) else "transcriber"
+            )
             if getattr(models, role) is not None:
                 raise _errors.ValueError(f"serve: there can be only one {type(each).__name__}")
             setattr(models, role, each._native)
-        scheduling = native_llm.SchedulerOptions(max_batch, prefill_chunk, max_cache_bytes)
+        scheduling = native_scheduling(options, max_batch, prefill_chunk, max_cache_bytes)
         limits = max_queue, max_body_bytes, round(1000 * drain_timeout)
         allowed = [[names] if isinstance(names, str) else list(names) for names in (allowed_hosts, allowed_origins)]
         server = native_serve.Server(

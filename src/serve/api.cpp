@@ -11,12 +11,15 @@ namespace frit::serve {
 namespace {
 
 bool is_language_route(const std::string& path) {
-  return path == "/v1/completions" || path == "/v1/chat/completions" || path == "/v1/responses" || path == "/v1/generate";
+  return path == "/v1/completions" || path == "/v1/chat/completions" || path == "/v1/responses" ||
+         path == "/v1/generate";
 }
 
 bool is_embedding_route(const std::string& path) { return path == "/v1/embeddings"; }
 
-bool is_audio_route(const std::string& path) { return path == "/v1/audio/transcriptions" || path == "/v1/audio/translations"; }
+bool is_audio_route(const std::string& path) {
+  return path == "/v1/audio/transcriptions" || path == "/v1/audio/translations";
+}
 
 // Its time does not tell how much of the key was right.
 bool bears(std::string_view authorization, const std::string& key) {
@@ -44,11 +47,14 @@ Api::Api(const Models& models, Admission& admission, const ServerOptions& option
     : options_(options), access_(options), started_(unix_time()), admission_(admission) {
   if (!models.language && !models.embedder && !models.transcriber) fail<ValueError>("serve: there is no model");
   std::string main_name = options.model_name;
-  const auto name_of = [&](const auto& model) { return main_name.empty() ? model.name() : std::exchange(main_name, {}); };
+  const auto name_of = [&](const auto& model) {
+    return main_name.empty() ? model.name() : std::exchange(main_name, {});
+  };
   const auto start = [&]<class Model>(const std::optional<Model>& model, std::unique_ptr<Pipeline<Model>>& pipeline) {
     if (model) pipeline.reset(new Pipeline<Model>{*model, name_of(*model), {admission, options.max_queue}});
   };
-  if (models.language) language_ = std::make_unique<Language>(*models.language, name_of(*models.language), admission, options);
+  if (models.language)
+    language_ = std::make_unique<Language>(*models.language, name_of(*models.language), admission, options);
   start(models.embedder, embedder_);
   start(models.transcriber, transcriber_);
 }
@@ -63,7 +69,7 @@ BodyRules Api::body_rules(const std::string& path) const {
 }
 
 void Api::require_model_for(const std::string& path) const {
-  const char* const missing = is_language_route(path) && !language_     ? "language model"
+  const char* const missing = is_language_route(path) && !language_    ? "language model"
                               : is_embedding_route(path) && !embedder_ ? "embedding model; --embedding-model adds one"
                               : is_audio_route(path) && !transcriber_  ? "speech model; --transcription-model adds one"
                                                                        : nullptr;
@@ -141,9 +147,11 @@ Reply Api::describe_models(const std::string& path) const {
 Reply Api::answer(const Head& head, const Body& body, const IsConnected& is_connected) try {
   const std::string& path = head.path;
   if (is_audio_route(path))
-    return transcribe(transcriber_->model, transcriber_->worker, body.form, path.ends_with("translations"), is_connected);
+    return transcribe(transcriber_->model, transcriber_->worker, body.form, path.ends_with("translations"),
+                      is_connected);
   const Json request = parse_body(body.bytes);
-  if (is_embedding_route(path)) return embed(embedder_->model, embedder_->name, embedder_->worker, request, is_connected);
+  if (is_embedding_route(path))
+    return embed(embedder_->model, embedder_->name, embedder_->worker, request, is_connected);
   return generate(path, request, is_connected);
 } catch (const std::exception&) {
   return reply_for(refusal_for(std::current_exception()));

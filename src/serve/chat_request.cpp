@@ -64,7 +64,8 @@ std::string read_response_schema(const Json& request) {
   const Json& type = field(format, "type");
   if (format.is_null() || type == "text") return {};
   if (type == "json_object") return R"({"type":"object"})";
-  if (type != "json_schema") refuse_field("response_format", "must have the type 'text', 'json_object' or 'json_schema'");
+  if (type != "json_schema")
+    refuse_field("response_format", "must have the type 'text', 'json_object' or 'json_schema'");
   const Json& schema = field(field(format, "json_schema"), "schema");
   if (schema.is_null()) refuse_field("response_format", "must have a 'json_schema' with a 'schema'");
   return schema.dump();

@@ -45,7 +45,8 @@ class Completion {
 
   static Reply reply(const std::shared_ptr<Completion>& completion, const IsConnected& is_connected) {
     if (!completion->streams_) return {200, spelled(completion->whole(is_connected))};
-    return event_stream([completion](const Send& send, const IsConnected& is_there) { completion->stream(send, is_there); });
+    return event_stream(
+        [completion](const Send& send, const IsConnected& is_there) { completion->stream(send, is_there); });
   }
 
  protected:
@@ -241,7 +242,8 @@ Reply complete_text(Engine& engine, const llm::Model& model, Order order, const 
     if (options.logprobs)
       choice.logprobs.emplace(model.tokenizer(), order.echoes ? std::optional(prompt.front()) : std::nullopt);
   }
-  return Completion::reply(std::make_shared<TextCompletion>(engine, std::move(order), std::move(choices)), is_connected);
+  return Completion::reply(std::make_shared<TextCompletion>(engine, std::move(order), std::move(choices)),
+                           is_connected);
 }
 
 Reply generate_ids(Engine& engine, Order order, const IsConnected& is_connected) {

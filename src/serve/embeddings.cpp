@@ -13,7 +13,9 @@ namespace {
 constexpr std::size_t most_inputs = 2048;
 
 std::vector<llm::Tokens> read_rows(const Json& input, const models::Embedder& embedder) {
-  const auto refuse_input = [] { refuse_field("input", "must be a string, a list of token ids, or a list of one of those"); };
+  const auto refuse_input = [] {
+    refuse_field("input", "must be a string, a list of token ids, or a list of one of those");
+  };
   if (input.is_string()) return embedder.tokenize({input.get<std::string>()});
   if (!input.is_array() || input.empty()) refuse_input();
   if (input.front().is_number()) return read_rows(Json::array({input}), embedder);
@@ -65,7 +67,8 @@ Reply embed(const models::Embedder& embedder, const std::string& name, Worker& w
   std::int64_t tokens = 0;
   for (std::int64_t index = 0; index < std::ssize(rows); ++index) {
     body += text(index == 0 ? "" : ",", R"({"object":"embedding","index":)", index, R"(,"embedding":)");
-    (encoding == "base64" ? append_base64 : append_floats)(body, std::span(values).subspan(index * dimension, dimension));
+    (encoding == "base64" ? append_base64 : append_floats)(body,
+                                                           std::span(values).subspan(index * dimension, dimension));
     body += '}';
     tokens += std::ssize(rows[index]);
   }

@@ -59,8 +59,12 @@ std::vector<llm::Update> Engine::Ticket::wait(std::chrono::milliseconds timeout)
   return std::exchange(job.updates, {});
 }
 
-Engine::Engine(const llm::Model& model, const llm::SchedulerOptions& options, std::int64_t max_queue, Admission& admission)
-    : scheduler_(model, options), capacity_(options.max_batch + max_queue), admission_(admission), worker_([this, threads = num_threads()] {
+Engine::Engine(const llm::Model& model, const llm::SchedulerOptions& options, std::int64_t max_queue,
+               Admission& admission)
+    : scheduler_(model, options),
+      capacity_(options.max_batch + max_queue),
+      admission_(admission),
+      worker_([this, threads = num_threads()] {
         set_num_threads(threads);
         work();
       }) {}

@@ -47,7 +47,8 @@ std::vector<Event> Generation::wait_for_end(const IsConnected& is_connected) {
 
 Event Generation::event_of(llm::Update& update) {
   Event event{.choice = update.request, .token = update.token, .logprobs = std::move(update.logprobs)};
-  if (update.finish_reason) event.finish = update.finish_reason == llm::FinishReason::Stop ? Finish::Stop : Finish::Length;
+  if (update.finish_reason)
+    event.finish = update.finish_reason == llm::FinishReason::Stop ? Finish::Stop : Finish::Length;
   if (parsers_.empty()) {
     if (!update.text.empty()) event.deltas.push_back({.text = std::move(update.text)});
     return event;

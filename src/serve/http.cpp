@@ -156,7 +156,8 @@ struct Listener::State {
     if (std::optional<Reply> reply = service.screen(head_of(request))) return reply;
     const auto [max_bytes, is_form] = service.body_rules(request.path);
     if (std::cmp_greater(request.get_header_value_u64("Content-Length"), max_bytes)) return too_large(request);
-    if (request.is_multipart_form_data() == is_form && request.get_header_value("Content-Encoding", "identity") == "identity")
+    if (request.is_multipart_form_data() == is_form &&
+        request.get_header_value("Content-Encoding", "identity") == "identity")
       return std::nullopt;
     return service.refuse(415, is_form ? "the body must be multipart/form-data, and not compressed"
                                        : "the body must be JSON, neither a form nor compressed");

@@ -36,9 +36,11 @@ Json empty_response(const Json& request, const Order& order) {
                 {"tools", Json::array()},
                 {"metadata", Json::object()}};
   response["text"]["format"]["type"] = "text";
-  for (const char* name : {"error", "incomplete_details", "usage", "previous_response_id", "instructions", "max_output_tokens", "reasoning"})
+  for (const char* name : {"error", "incomplete_details", "usage", "previous_response_id", "instructions",
+                           "max_output_tokens", "reasoning"})
     response[name] = nullptr;
-  for (const char* name : {"parallel_tool_calls", "tool_choice", "tools", "metadata", "text", "instructions", "max_output_tokens", "reasoning"}) {
+  for (const char* name : {"parallel_tool_calls", "tool_choice", "tools", "metadata", "text", "instructions",
+                           "max_output_tokens", "reasoning"}) {
     if (!field(request, name).is_null()) response[name] = field(request, name);
   }
   return response;
@@ -55,7 +57,9 @@ Json json_of(const Usage& usage) {
 // The output item that is being generated: reasoning, a message, or a call, whose kind is `Arguments`.
 struct Item {
   [[nodiscard]] const char* event_name() const {
-    return kind == Kind::Reasoning ? "reasoning_text" : kind == Kind::Content ? "output_text" : "function_call_arguments";
+    return kind == Kind::Reasoning ? "reasoning_text"
+           : kind == Kind::Content ? "output_text"
+                                   : "function_call_arguments";
   }
 
   [[nodiscard]] Json part() const {
@@ -133,7 +137,8 @@ class Response {
         open_item({.kind = Kind::Arguments, .id = new_id("fc_"), .call_id = delta.call_id, .function = delta.text});
         continue;
       }
-      if (!item_ || item_->kind != delta.kind) open_item({delta.kind, new_id(delta.kind == Kind::Content ? "msg_" : "rs_")});
+      if (!item_ || item_->kind != delta.kind)
+        open_item({delta.kind, new_id(delta.kind == Kind::Content ? "msg_" : "rs_")});
       extend(*item_, delta.text);
     }
     if (!event.deltas.empty()) held_logprobs_.clear();
@@ -147,7 +152,8 @@ class Response {
     close_item("completed");
     const std::size_t index = response_["output"].size();
     const bool has_part = item.kind != Kind::Arguments;
-    item.place = text(R"(,"item_id":")", item.id, R"(","output_index":)", index, has_part ? R"(,"content_index":0)" : "");
+    item.place =
+        text(R"(,"item_id":")", item.id, R"(","output_index":)", index, has_part ? R"(,"content_index":0)" : "");
     write("output_item.added", {{"output_index", index}, {"item", item.whole("in_progress")}});
     if (has_part) write("content_part.added", {{"part", item.part()}}, item.place);
     item_ = std::move(item);

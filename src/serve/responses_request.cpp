@@ -48,7 +48,9 @@ class Conversation {
       if (const Json& content = field(item, "content"); !content.empty())
         start_turn()["reasoning_content"] = text_of(content);
     } else {
-      refuse_field("input", "may have only items of the types 'message', 'function_call', 'function_call_output' and 'reasoning'");
+      refuse_field(
+          "input",
+          "may have only items of the types 'message', 'function_call', 'function_call_output' and 'reasoning'");
     }
   }
 

@@ -36,7 +36,8 @@ class Server::State {
       : options_(options),
         api_(models, admission_, options),
         listener_(api_, options.host, options.port,
-                  options.scheduling.max_batch + options.max_queue + spare_connections, std::max(options.max_body_bytes, options.max_audio_bytes)) {}
+                  options.scheduling.max_batch + options.max_queue + spare_connections,
+                  std::max(options.max_body_bytes, options.max_audio_bytes)) {}
 
   [[nodiscard]] int port() const { return listener_.port(); }
   [[nodiscard]] const std::string& host() const { return options_.host; }
@@ -58,8 +59,7 @@ class Server::State {
   std::once_flag stopped_;
 };
 
-Server::Server(const llm::Model& model, const ServerOptions& options)
-    : Server(Models{.language = model}, options) {}
+Server::Server(const llm::Model& model, const ServerOptions& options) : Server(Models{.language = model}, options) {}
 
 Server::Server(const Models& models, const ServerOptions& options)
     : state_(std::make_unique<State>(models, checked(options))) {}

@@ -345,14 +345,18 @@ void bind_published_models(nb::module_& m) {
       .def("max_length", &Embedder::max_length)
       .def("name", &Embedder::name)
       .def("embed", over_texts(&Embedder::embed))
-      .def("tokenize", [](const Embedder& embedder, const Texts& texts) {
-        const std::vector<std::string> strings = strings_of(texts);
-        const Waiting waiting;
-        return embedder.tokenize(strings);
-      })
-      .def("embed_tokens", [](const Embedder& embedder, const std::vector<llm::Tokens>& rows) {
-        return embedder.embed_tokens(rows, {.on_batch = notice_ctrl_c});
-      }, Waits());
+      .def("tokenize",
+           [](const Embedder& embedder, const Texts& texts) {
+             const std::vector<std::string> strings = strings_of(texts);
+             const Waiting waiting;
+             return embedder.tokenize(strings);
+           })
+      .def(
+          "embed_tokens",
+          [](const Embedder& embedder, const std::vector<llm::Tokens>& rows) {
+            return embedder.embed_tokens(rows, {.on_batch = notice_ctrl_c});
+          },
+          Waits());
   nb::class_<Prediction>(m, "Prediction").def_ro("label", &Prediction::label).def_ro("score", &Prediction::score);
   nb::class_<Classifier>(m, "Classifier")
       .def(nb::init<const std::string&, const Options&>(), Waits())

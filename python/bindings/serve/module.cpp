@@ -28,7 +28,7 @@ void bind_server(nb::module_& m) {
              std::int64_t max_body_bytes, std::int64_t drain_milliseconds, const std::vector<std::string>& hosts,
              const std::vector<std::string>& origins, std::int64_t max_audio_bytes) {
             new (self) Server(models, {host, port, key, name, scheduling, max_queue, max_body_bytes,
-                                      std::chrono::milliseconds(drain_milliseconds), hosts, origins, max_audio_bytes});
+                                       std::chrono::milliseconds(drain_milliseconds), hosts, origins, max_audio_bytes});
           },
           Waits())
       .def("port", &Server::port)

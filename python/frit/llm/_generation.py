@@ -98,6 +98,14 @@ def native_options(options: GenerateOptions) -> native_llm.GenerateOptions:
     return assign(native_llm.GenerateOptions(), options)
 
 
+def native_scheduling(
+    options: EngineOptions, max_batch: int, prefill_chunk: int, max_cache_bytes: int
+) -> native_llm.SchedulerOptions:
+    check_keywords(options, EngineOptions.__annotations__)
+    sizes = {"max_batch": max_batch, "prefill_chunk": prefill_chunk, "max_cache_bytes": max_cache_bytes}
+    return assign(native_llm.SchedulerOptions(), {**options, **sizes})
+
+
 def native_call(options: CallOptions, **sizes: int) -> tuple[native_llm.GenerateOptions, native_llm.SchedulerOptions]:
     check_keywords(options, CallOptions.__annotations__)
     return assign(native_llm.GenerateOptions(), options), assign(native_llm.SchedulerOptions(), {**options, **sizes})

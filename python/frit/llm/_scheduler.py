@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Unpack
 
 from .._components import native_llm
-from ._generation import EngineOptions, GenerateOptions, Update, assign, check_keywords, native_options, update_of
+from ._generation import EngineOptions, GenerateOptions, Update, native_options, native_scheduling, update_of
 from ._model import Model
 from ._native import Ids, tokens
 
@@ -38,9 +38,8 @@ class Scheduler:
         max_cache_bytes: int = 4 << 30,
         **options: Unpack[EngineOptions],
     ) -> None:
-        check_keywords(options, EngineOptions.__annotations__)
-        sizes = {"max_batch": max_batch, "prefill_chunk": prefill_chunk, "max_cache_bytes": max_cache_bytes}
-        self._native = native_llm.Scheduler(model._native, assign(native_llm.SchedulerOptions(), {**options, **sizes}))
+        scheduling = native_scheduling(options, max_batch, prefill_chunk, max_cache_bytes)
+        self._native = native_llm.Scheduler(model._native, scheduling)
         self._lock = threading.Lock()  # A step releases the GIL.
         self.context_length: int = self._native.context_length()
 

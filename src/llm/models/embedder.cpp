@@ -134,13 +134,15 @@ void check_modules_are_known(const std::string& name, const fs::path& folder, hu
 
 struct Embedder::Parts {
   Parts(std::string given_name, const ModelFiles& files, const LoadOptions& options)
-      : name(std::move(given_name)), recipe(llm::is_file(files.tokenizer / "modules.json") ? files.tokenizer : files.base),
+      : name(std::move(given_name)),
+        recipe(llm::is_file(files.tokenizer / "modules.json") ? files.tokenizer : files.base),
         batches(files, options, recipe.max_length) {
     const Tensor token = zeros({1, 1}, {int64, options.device});
     dimension = batches.model()({token}).last_hidden_state.size(-1) * std::ssize(recipe.poolings);  // It never runs.
   }
 
-  [[nodiscard]] std::vector<llm::Encoding> encode(const std::vector<std::string>& texts, const std::vector<std::string>& pairs) const {
+  [[nodiscard]] std::vector<llm::Encoding> encode(const std::vector<std::string>& texts,
+                                                  const std::vector<std::string>& pairs) const {
     return batches.encode(recipe.prepared(texts, recipe.prompt), recipe.prepared(pairs, ""));
   }
 
@@ -186,10 +188,12 @@ Tensor Embedder::embed_tokens(const std::vector<llm::Tokens>& rows, const TextOp
   std::vector<llm::Encoding> encodings;
   for (const llm::Tokens& ids : rows) {
     if (ids.empty() || std::ssize(ids) > max_length())
-      fail<ValueError>("embed_tokens: row ", encodings.size(), " has ", ids.size(), " tokens, but the model takes from 1 to ", max_length());
+      fail<ValueError>("embed_tokens: row ", encodings.size(), " has ", ids.size(),
+                       " tokens, but the model takes from 1 to ", max_length());
     for (const llm::Token id : ids) {
       if (id < 0 || id >= vocabulary)
-        fail<ValueError>("embed_tokens: row ", encodings.size(), " has token ", id, ", but this model's are from 0 to ", vocabulary - 1);
+        fail<ValueError>("embed_tokens: row ", encodings.size(), " has token ", id, ", but this model's are from 0 to ",
+                         vocabulary - 1);
     }
     encodings.push_back({ids, {}});
   }

@@ -60,7 +60,8 @@ TextBatches::TextBatches(const ModelFiles& files, const LoadOptions& options, st
 
 std::vector<llm::Encoding> TextBatches::encode(const std::vector<std::string>& texts,
                                                const std::vector<std::string>& pairs) const {
-  const llm::BatchOptions options{.text_pairs = pairs, .truncation = llm::Truncation::LongestFirst, .max_length = max_length_};
+  const llm::BatchOptions options{
+      .text_pairs = pairs, .truncation = llm::Truncation::LongestFirst, .max_length = max_length_};
   return llm::UnpaddedRows(tokenizer_, texts, options).rows;
 }
 

@@ -77,9 +77,7 @@ Tensor read_samples(const std::function<SNDFILE*(SF_INFO*)>& open, const std::st
                     std::optional<double> max_seconds) {
   if (sample_rate < least_rate || sample_rate > most_rate)
     fail<ValueError>(source, ": the sample rate must be from ", least_rate, " to ", most_rate, ", not ", sample_rate);
-  const auto refuse = [&](const auto&... reason) {
-    fail<FileError>(source, ": ", reason...);
-  };
+  const auto refuse = [&](const auto&... reason) { fail<FileError>(source, ": ", reason...); };
   SF_INFO info{};
   const std::unique_ptr<SNDFILE, decltype(&sf_close)> file(open(&info), sf_close);
   if (!file && sf_error(nullptr) == SF_ERR_UNRECOGNISED_FORMAT)

@@ -42,8 +42,7 @@ std::string without_markup(std::string_view words) {
 std::string to_srt(const std::vector<Segment>& segments) {
   std::string subtitles;
   for (std::size_t number = 0; const Segment& segment : segments) {
-    subtitles += text(++number, "\n", time_range(segment, ','), "\n",
-                      as_one_line(segment.text), "\n\n");
+    subtitles += text(++number, "\n", time_range(segment, ','), "\n", as_one_line(segment.text), "\n\n");
   }
   return subtitles;
 }

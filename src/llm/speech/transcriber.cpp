@@ -64,7 +64,8 @@ struct Clip {
 
 struct Transcriber::Parts {
   Parts(std::string given_name, const std::filesystem::path& folder, const LoadOptions& options)
-      : name(std::move(given_name)), device(options.device.value_or(default_device())),
+      : name(std::move(given_name)),
+        device(options.device.value_or(default_device())),
         model(load_generator("Transcriber", folder, Kind::Speech, options)),
         tokenizer(folder),
         tokens(folder, tokenizer, *model),

@@ -74,7 +74,7 @@ Tensor ImageBatches::run(const std::vector<Image>& images, const ImageOptions& o
 
 Tensor ImageBatches::embed_texts(const std::vector<std::string>& texts, const ImageOptions& options) const {
   if (!texts_) fail<ValueError>(model().architecture(), " takes no texts; only CLIP takes both images and texts");
-  return texts_->run(texts, {.on_batch = options.on_batch}, text_width_,
+  return texts_->run(texts_->encode(texts, {}), options.on_batch, text_width_,
                      [](const Output& output, const Tensor&) { return output.text_embeds.to(float32); });
 }
 
