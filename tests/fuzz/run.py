@@ -4,6 +4,7 @@ import argparse
 import gzip
 import io
 import itertools
+import json
 import os
 import struct
 import subprocess
@@ -28,6 +29,23 @@ WORDS = {
     "inspect": [],
     "mtx": ["array", "pattern", "complex", "integer", "symmetric", "skew-symmetric", "hermitian", "D+", "nan", "%"],
     "gguf": ["gpt2", "gemma2", "gemma3", "yarn", "rope.scaling.", "split.count", "general.alignment", "expert_count"],
+    "schema": [
+        *("anyOf", "oneOf", "allOf", "$ref", "#/$defs/a", "const", "patternProperties", "propertyNames", "maxLength"),
+        *(
+            "multipleOf",
+            "minProperties",
+            "object",
+            "number",
+            "true",
+            "null",
+            "{}",
+            "[]",
+            "1e300",
+            "(?=",
+            "(?!",
+            "{2,9}",
+        ),
+    ],
     "onnx": ["location", "offset", "length", "../", "axis", "axes", "SAME_UPPER", "Identity", "Constant", "Shape"],
 }
 MATRICES = {
@@ -101,9 +119,18 @@ def write_seeds(root):
         (root / "mtx" / name).write_text(f"%%MatrixMarket matrix {text}")
 
 
+def write_schema_seeds(folder):
+    from schema_cases import SCHEMAS
+    from tiny_models import save_tokenizer
+
+    save_tokenizer(folder.parent)
+    for number, schema in enumerate(SCHEMAS.values()):
+        if len(text := json.dumps(schema, separators=(",", ":"))) < 400:
+            (folder / str(number)).write_text(text)
+
+
 def write_onnx_seeds(folder):
     """ONNX's own node tests, with their small inputs as constants too, and models that have all that those lack."""
-    sys.path.append(str(Path(__file__).parents[1] / "python/helpers"))
     import onnx
 
     from onnx_node_cases import as_array, counted_cases
@@ -129,7 +156,8 @@ def fuzz(reader, root, arguments):
     words = root / f"{reader}.words"
     words.write_text("".join(f'"{word}"\n' for word in WORDS[reader] + LARGE_NUMBERS))
     command = [BUILD / "release/bin/frit_fuzz", f"--reader={reader}", f"--input={root / reader}.input", root / reader]
-    command += [f"-seed={arguments.seed}", f"-runs={arguments.runs}", f"-dict={words}", "-reload=0"]
+    runs = arguments.runs // 4 if reader == "schema" else arguments.runs  # Each one also generates an answer.
+    command += [f"-seed={arguments.seed}", f"-runs={runs}", f"-dict={words}", "-reload=0"]
     # A small file cannot justify a large allocation, even at deflate's best ratio.
     # Sparse tensors and matrices, and a model's tables of positions, have limits of their own.
     most = 260 if reader in ("onnx", "mtx") else 16
@@ -161,7 +189,9 @@ def main():
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor() as pool:
         for reader in WORDS:
             Path(folder, reader).mkdir()
+        sys.path.append(str(Path(__file__).parents[1] / "python/helpers"))
         write_seeds(Path(folder))
+        write_schema_seeds(Path(folder, "schema"))
         if "onnx" in (arguments.readers or WORDS):
             write_onnx_seeds(Path(folder, "onnx"))
         passed = list(pool.map(lambda reader: fuzz(reader, Path(folder), arguments), arguments.readers or WORDS))

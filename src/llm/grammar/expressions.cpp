@@ -1,12 +1,15 @@
 #include "llm/grammar/expressions.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <ranges>
 
 #include "core/text.hpp"
 
 namespace frit::llm::grammar {
 namespace {
+
+constexpr std::uint32_t least_rounded_count = 1024;
 
 std::uint32_t capped(std::uint64_t length) {
   return static_cast<std::uint32_t>(std::min<std::uint64_t>(length, unbounded - 1));
@@ -237,6 +240,13 @@ Expression Expressions::within(Expression of, std::uint32_t horizon) {
   const Node whole = nodes_[of];
   if (whole.kind != Kind::Sequence) return of;
   const Node head = nodes_[whole.a];
+  if (head.kind == Kind::Both) {
+    const Node length = nodes_[head.b];
+    if (length.kind != Kind::Repeat || length.c == unbounded || length.c < std::max(4 * horizon, least_rounded_count))
+      return of;
+    const Expression rounded = both(head.a, repeat(length.a, length.b, std::bit_floor(length.c)));
+    return rounded == never ? of : join(rounded, whole.b);
+  }
   if (head.kind != Kind::Repeat || head.c <= horizon || (head.c == unbounded && head.b <= horizon)) return of;
   return join(repeat(head.a, std::min(head.b, horizon)), whole.b);
 }

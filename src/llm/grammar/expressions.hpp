@@ -62,7 +62,8 @@ class Expressions {
   [[nodiscard]] bool can_go_on(Expression of) const { return nodes_[of].first.any() || nodes_[of].starts_with_token; }
   // If `of` is known to start with any plain text of up to some length, and with no longer one: that length.
   [[nodiscard]] std::optional<std::uint32_t> plain_run(Expression of) const;
-  // An expression with the same first `horizon` bytes, which does not count a leading repeat beyond them.
+  // An expression with the same first `horizon` bytes, which does not count a leading repeat beyond them. A far limit
+  // on a pattern's length is rounded down, which loses only the bytes that commit to a match of over half of it.
   Expression within(Expression of, std::uint32_t horizon);
   [[nodiscard]] const std::vector<std::int32_t>& tokens() const { return tokens_; }
   [[nodiscard]] std::size_t size() const { return nodes_.size(); }

@@ -58,8 +58,11 @@ std::map<std::string, std::string> all_formats() {
       {"uuid", uuid("[0-9a-fA-F]", "[0-9a-fA-F]")}};
   for (const char* version : {"1", "3", "4", "5", "6", "7", "8"})
     formats[text("uuid", version)] = uuid(version, "[89abAB]");
+  formats["ipvanyaddress"] = text(formats["ipv4"], "|", formats["ipv6"]);
+  for (const char* name : {"base64", "byte"})
+    formats[name] = "([A-Za-z0-9+/]{4})*([A-Za-z0-9+/][AQgw]==|[A-Za-z0-9+/]{2}[AEIMQUYcgkosw048]=)?";
   for (auto& [name, pattern] : formats) pattern = text("^(", pattern, ")$");
-  for (const char* name : {"binary", "password", "path"}) formats[name] = "";
+  for (const char* name : {"binary", "directory-path", "file-path", "password", "path"}) formats[name] = "";
   return formats;
 }
 

@@ -19,11 +19,10 @@ constexpr int most_members = 1'000;
 constexpr int most_references = 32;
 constexpr std::size_t most_visits = 200'000;
 
-constexpr auto annotations = std::to_array<std::string_view>(
-    {"$comment",  "$defs",       "$schema",    "contentEncoding",     "contentMediaType", "contentSchema",
-     "default",   "definitions", "deprecated", "description",         "discriminator",    "enumDescriptions",
-     "enumNames", "example",     "examples",   "markdownDescription", "nullable",         "propertyOrdering",
-     "readOnly",  "title",       "writeOnly"});
+// Of any draft. A name that no draft has constrains nothing, as the standard says.
+constexpr auto unsupported = std::to_array<std::string_view>(
+    {"$dynamicRef", "$recursiveRef", "contains", "dependencies", "dependentRequired", "dependentSchemas", "disallow",
+     "divisibleBy", "extends", "if", "unevaluatedItems", "unevaluatedProperties"});
 
 struct Form {
   const char* name;
@@ -144,12 +143,12 @@ void SchemaDocument::refuse(const Schema& part, const std::string& reason) const
 bool SchemaDocument::check_keywords(const Schema& schema) const {
   bool constrains = false;
   for (const auto& [name, value] : schema.get_ref<const Schema::object_t&>()) {
-    if (name.starts_with("x-") || std::ranges::count(annotations, name) > 0) continue;
-    if ((name == "$id" || name == "id") && &schema == &root_) continue;
-    const Form* const form = form_of(name);
-    // zod writes `"not": {}` for a value that cannot be.
-    if (form == nullptr || (name == "not" && value != Schema::object()))
+    // zod writes `"not": {}` for a value that cannot be. An inner `$id` would change what references mean.
+    if (std::ranges::count(unsupported, name) > 0 || (name == "not" && value != Schema::object()) ||
+        (name == "$id" && &schema != &root_ && !(value.is_string() && value.get<std::string>().starts_with('#'))))
       refuse(schema, text("the keyword '", name, "' is not supported"));
+    const Form* const form = form_of(name);
+    if (form == nullptr) continue;
     if (!form->fits(value)) refuse(schema, text("'", name, "' must be ", form->name));
     constrains |= name != "$ref" && name != "allOf";
   }
@@ -175,6 +174,14 @@ void SchemaDocument::expand(const Schema& schema, Schemas& into, int depth) {
   if (visits_ > most_visits) fail<ValueError>("it is too large once its references and alternatives are expanded");
   if (std::ranges::count(into, &schema) > 0) return;
   if (schema.is_boolean() ? !schema.get<bool>() : check_keywords(schema)) into.push_back(&schema);
+  // Pydantic leaves a tag with a default out of `required`, though the alternatives differ only by it.
+  const Schema* const discriminator = keyword(schema, "discriminator");
+  const Schema* const tag = discriminator != nullptr ? keyword(*discriminator, "propertyName") : nullptr;
+  if (tag != nullptr && tag->is_string()) {
+    const auto [entry, is_new] = required_tags_.try_emplace(tag);
+    if (is_new) entry->second["required"].push_back(*tag);
+    expand(entry->second, into, depth + 1);
+  }
   if (const Schema* reference = keyword(schema, "$ref")) expand(resolve(*reference), into, depth + 1);
   if (const Schema* parts = keyword(schema, "allOf")) {
     for (const Schema& part : *parts) expand(part, into, depth + 1);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <nlohmann/json.hpp>
 #include <string>
 #include <vector>
@@ -34,6 +35,7 @@ class SchemaDocument {
   [[nodiscard]] const Schema& resolve(const Schema& reference) const;
 
   Schema root_;
+  std::map<const Schema*, Schema> required_tags_;  // For each discriminator.
   std::size_t visits_ = 0;
 };
 

@@ -34,8 +34,10 @@ Expression SchemaCompiler::string(const Schemas& schemas) {
   std::vector<Expression> rules;
   for (const Schema* pattern : keywords(schemas, "pattern"))
     rules.push_back(matching(*pattern, pattern->get_ref<const std::string&>()));
+  const bool has_pattern = !rules.empty();
   for (const Schema* format : keywords(schemas, "format")) {
     const std::optional<std::string> pattern = pattern_of_format(format->get_ref<const std::string&>());
+    if (!pattern && has_pattern) continue;  // zod spells out each format of its own.
     if (!pattern) document_.refuse(*format, text("the format ", format->dump(), " is not supported"));
     if (!pattern->empty()) rules.push_back(matching(*format, *pattern));
   }
