@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 #include <random>
 
+#include "frit/error.hpp"
 #include "llm/grammar/matcher.hpp"
 
 using namespace frit::llm;

@@ -1,5 +1,6 @@
 """Runs every example of the manual as it stands there, and checks what it leaves."""
 
+import json
 import re
 import shutil
 import subprocess
@@ -210,6 +211,11 @@ def test_quantization():
 def test_published_language_model(capsys):
     run = example("language-models-1")
     assert 0 < len(run.ids) <= 40 and capsys.readouterr().out.startswith(run.model.tokenizer.decode(run.ids))
+
+
+def test_published_model_with_a_grammar():
+    model = frit.llm.load("HuggingFaceTB/SmolLM2-135M-Instruct", device="cpu")
+    assert json.loads(example("grammars-1", model=model).answer)["age"] >= 0
 
 
 def test_serving(tmp_path, capsys):
