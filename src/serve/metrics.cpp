@@ -34,9 +34,13 @@ std::string exposition(const Metrics& metrics) {
   number("frit_preemptions_total", scheduler.preemptions, "Times that a request gave way in a full cache.");
   number("frit_steps_total", scheduler.steps, "Runs of the model.");
   number("frit_prompt_tokens_total", scheduler.prompt_tokens, "Tokens prefilled.");
+  number("frit_cached_tokens_total", scheduler.cached_tokens, "Tokens of prompts that the prefix cache had.");
+  number("frit_drafted_tokens_total", scheduler.drafted_tokens, "Guesses of speculative decoding.");
+  number("frit_accepted_tokens_total", scheduler.accepted_tokens, "Guesses that were right.");
   number("frit_generated_tokens_total", scheduler.generated_tokens, "Tokens generated.");
   number("frit_cache_bytes", scheduler.cache_bytes, "The size of the key/value cache.");
   number("frit_cache_used_bytes", scheduler.cache_bytes_used, "The part of the cache that requests hold.");
+  number("frit_cache_kept_bytes", scheduler.cache_bytes_kept, "The part that only the prefix cache holds.");
   number("frit_tensor_bytes", stats().bytes_in_use, "The memory of all tensors.");
   declare("frit_http_responses_total", "counter", "Responses by status.");
   for (const auto& [status, count] : metrics.responses)

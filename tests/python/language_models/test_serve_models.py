@@ -1,7 +1,6 @@
 """The server's embeddings, transcriptions and choice of models, as clients see them."""
 
 import io
-import json
 import re
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
@@ -94,6 +93,7 @@ def test_bad_embedding_requests_are_told_why(tiny):
         assert status == 400 and reason in reply["error"]["message"]
 
 
+@pytest.mark.filterwarnings("ignore:deprecated")  # OpenAI is retiring its translations.
 def test_transcriptions_in_each_format(tiny):
     sound, audio = wav_of(2.5, 8000), tiny.client.audio
     request = {"model": "any", "file": ("sound.wav", sound)}
@@ -143,6 +143,7 @@ def test_sounds_in_memory_and_webvtt():
     assert subtitles == "WEBVTT\n\n00:00:00.500 --> 01:01:01.000\n&lt;b> &amp;  -- >\n\n"
 
 
+@pytest.mark.sweep
 def test_a_long_transcription_fills_the_queue_until_its_client_leaves(tiny):
     def upload(seconds):
         head = b'--b\r\nContent-Disposition: form-data; name="file"; filename="a"\r\n\r\n'
@@ -150,8 +151,9 @@ def test_a_long_transcription_fills_the_queue_until_its_client_leaves(tiny):
         return server.port, "/v1/audio/transcriptions", body, {"Content-Type": "multipart/form-data; boundary=b"}
 
     with Server(tiny.transcriber, port=0, max_queue=0) as server:
-        long = send(*upload(3000))
-        wait_until(lambda: frit.stats().bytes_in_use and ask(*upload(0.1))[0] == 503)
+        plans, long = frit.stats().plans_run, send(*upload(3000))
+        wait_until(lambda: frit.stats().plans_run > plans)
+        assert ask(*upload(0.1))[1]["error"]["code"] == "queue_full"
         long.close()
         wait_until(lambda: metrics(server.port).get('http_responses_total{code="499"}') == 1)
         assert ask(*upload(0.1))[0] == 200
