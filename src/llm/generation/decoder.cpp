@@ -152,10 +152,13 @@ std::int64_t Decoder::bytes_per_page(std::int64_t bits) const {
 void Decoder::grow(KeyValueCache& cache, std::int64_t pages) const {
   if (pages <= cache.pages) return;
   cache.layers.resize(2 * network_->config.layers.size());
-  for (Tensor& layer : cache.layers) {
-    const Tensor grown = ops::grow_pages(network_->layout(cache.bits), layer, pages, device());
+  const std::size_t at_once = cache.pages == 0 ? cache.layers.size() : 1;  // A new cache has no old one beside it.
+  for (auto first = cache.layers.begin(); first != cache.layers.end(); first += at_once) {
+    Tensors grown;
+    for (const Tensor& layer : std::span(first, at_once))
+      grown.push_back(ops::grow_pages(network_->layout(cache.bits), layer, pages, device()));
     eval(grown);
-    layer = grown;
+    std::ranges::move(grown, first);
   }
   cache.pages = pages;
 }
@@ -186,7 +189,7 @@ States Decoder::run(KeyValueCache& cache, std::span<const Chunk> chunks, const T
   // An unread token is -1 if its logits were not finite. Its request ends, but the others go on.
   const Tensor valid_ids = maximum(input_ids(std::move(ids), rows, unread, device()), 0);
   const AdapterScope scope(adapter_numbers(states.adapters, rows, device()));
-  const bool appends = ops::can_append(network_->layout, runs, device());
+  const bool appends = ops::can_append(network_->layout(cache.bits), runs, device());
   states.values = network_->run(valid_ids, inputs, {cache, block_table, ops::are_short(runs), appends});
   return states;
 }

@@ -21,8 +21,8 @@ fn keep(at: Index, inside: bool, x0: f32, x1: f32, x2: f32, x3: f32, x4: f32, x5
 #if GROUPS_IN_UNIT == 1
   top = max(top, subgroupShuffleXor(top, 2u));
 #end
-// The high byte of 32,639 is still 127 once the low one is signed.
-  let scale = unpack_$DTYPE(top) * (1.0f / 32639.0f);
+// Two signed bytes hold up to 32,639. The margin is for a compiler that drops the rounding of the elements, but not of `top`.
+  let scale = unpack_$DTYPE(top) * (1.0f / 32000.0f);
   let inverse = 1.0f / max(scale, 2e-38f);
 #for i FOUR
   let even$i = nearest_integer(unpack_$DTYPE(pairs[$i]), inverse);

@@ -137,7 +137,7 @@ Kernels generate_single_row(const Launch& launch, const Target& target) {
       .set("SUBGROUP", target.subgroup_size)
       .set("ROUNDS", std::countr_zero(static_cast<std::uint64_t>(target.subgroup_size / quads)))
       .set("SHARES", lanes / target.subgroup_size)
-      .set("TWO", 2)
+      .set("PFIRST", knob("K_PFIRST", 0) != 0)  // KNOB
       .set("FOUR", 4);
   module.add(variables.expand(codes != nullptr ? "row_as_bytes.wgsl" : "row_as_floats.wgsl"));
   add_prologue(module, row_maker(launch, anchor.inputs[0], k), threads,

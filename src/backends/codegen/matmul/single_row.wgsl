@@ -15,6 +15,10 @@ fn multiply(group: u32, thread: u32) {
 #end
 #end
   var total = vec4<f32>(0.0f);
+#if PFIRST
+  await_inputs();
+  prologue(thread);
+#end
   for (var start = 0u; start < $PIECES; start += ${TURNS}u * ${LANES}u / ${QUADS}u) {
 #for t TURNS
     let wanted$t = start + (${t}u * ${LANES}u + lane) / ${QUADS}u;
@@ -39,8 +43,11 @@ fn multiply(group: u32, thread: u32) {
 #end
 #end
     if (start == 0u) {
+#if PFIRST
+#else
       await_inputs();
       prologue(thread);
+#end
       workgroupBarrier();
     }
 #for t TURNS

@@ -81,8 +81,8 @@ fn attend(group: u32, thread: u32) {
   var high_sum$r = vec4<f32>(0.0f);
 #end
 
-// The first keys are on their way before the queries are read.
-  for (var turn = 0u; (turn == 0u) | (start - ahead < length); turn += 1u) {
+// The first keys are on their way before the queries are read. The first subgroup starts even if it has none.
+  for (var turn = 0u; ((turn == 0u) & (thread < ${SUBGROUP}u)) | (start - ahead < length); turn += 1u) {
     let page = (u32(next_page) * $KEY_HEADS + key_head) * ${STORED}u * 32u;
     next_page = $LOAD_BLOCK_TABLE(table + min(start + ${PARTS}u * ${ROUND}u, last) / 32u);
 #if QUANTIZED
