@@ -13,8 +13,6 @@ void Transfers::copy(const Allocation& target, std::int64_t to, const Allocation
                      std::int64_t bytes) {
   const VkBufferCopy region{static_cast<VkDeviceSize>(from), static_cast<VkDeviceSize>(to),
                             static_cast<VkDeviceSize>(bytes)};
-  static const bool none = getenv("K_NOBAR");  // KNOB
-  if (!none) // KNOB
   add_barrier(queue_.commands(), Barrier::All);
   api().vkCmdCopyBuffer(queue_.commands(), source.buffer, target.buffer, 1, &region);
   if (target.mapped != nullptr) add_barrier(queue_.commands(), Barrier::Host);

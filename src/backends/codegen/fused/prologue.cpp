@@ -5,8 +5,8 @@
 
 namespace frit::codegen {
 
-void add_prologue(Module& module, const kernel::Launch& launch, std::int64_t threads, std::int64_t steps,
-                  const Target& target) {
+Prologue write_prologue(Module& module, const kernel::Launch& launch, std::int64_t threads, std::int64_t steps,
+                        const Target& target) {
   Emitter emit(module, launch, {prologue_lanes, launch.domain.size() - 1});
   const kernel::Schedule& schedule = emit.schedule();
   const auto count = static_cast<int>(launch.program.size());
@@ -18,12 +18,12 @@ void add_prologue(Module& module, const kernel::Launch& launch, std::int64_t thr
     emit.line("let inside", step, " = at", step, " < ", length, ";");
     emit.locate(sites[step], emit.let(text("min(at", step, ", ", length, " - ", prologue_lanes, "u)")),
                 axis_range(launch.reduces() ? launch.kept : 0, launch.domain.size()));
-    // No compiler moves a load above a reduction's barrier.
     for (int i = 0; i < count; ++i) {
       for (int lane = 0; lane < prologue_lanes && launch.program[i].code == kernel::Code::Load; ++lane)
         emit.value(i, sites[step], lane);
     }
   }
+  std::string loads = emit.take_body();
   for (int pass = 0; pass < schedule.passes; ++pass) {
     emit.compute_shared(pass);
     for (int sink = 0; sink < count; ++sink) {
@@ -49,7 +49,7 @@ void add_prologue(Module& module, const kernel::Launch& launch, std::int64_t thr
       append_item(items, emit.value(launch.program.back().args[0], sites[step], lane));
     emit.line("keep(at", step, ", inside", step, ", ", items, ");");
   }
-  module.add(text("fn prologue(thread: u32) {\n", emit.take_body(), "}\n"));
+  return {std::move(loads), emit.take_body()};
 }
 
 }  // namespace frit::codegen

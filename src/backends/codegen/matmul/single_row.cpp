@@ -137,11 +137,14 @@ Kernels generate_single_row(const Launch& launch, const Target& target) {
       .set("SUBGROUP", target.subgroup_size)
       .set("ROUNDS", std::countr_zero(static_cast<std::uint64_t>(target.subgroup_size / quads)))
       .set("SHARES", lanes / target.subgroup_size)
-      .set("PFIRST", knob("K_PFIRST", 0) != 0)  // KNOB
       .set("FOUR", 4);
   module.add(variables.expand(codes != nullptr ? "row_as_bytes.wgsl" : "row_as_floats.wgsl"));
-  add_prologue(module, row_maker(launch, anchor.inputs[0], k), threads,
-               ceil_div(capacity_for(k), threads * prologue_lanes), target);
+  const Prologue prologue = write_prologue(module, row_maker(launch, anchor.inputs[0], k), threads,
+                                           ceil_div(capacity_for(k), threads * prologue_lanes), target);
+  variables.set("ROW_LOADS", prologue.loads)
+      .set("ROW_REST", prologue.rest)
+      .set("OVERLAPS", target.has_wgmma)
+      .set("PFIRST", knob("K_PFIRST", 0) != 0);
   add_epilogue(module, launch, 1, std::array{float32});
   module.add(variables.expand("single_row.wgsl"));
   return {.list = {module.finish("  multiply(group, thread);\n", threads, ceil_div(teams * lanes, threads))}};

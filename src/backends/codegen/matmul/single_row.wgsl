@@ -15,9 +15,14 @@ fn multiply(group: u32, thread: u32) {
 #end
 #end
   var total = vec4<f32>(0.0f);
-#if PFIRST
+// The row would arrive after the weights if it were asked for later. But where kernels overlap, it is not ready yet.
+#if OVERLAPS
+#else
   await_inputs();
-  prologue(thread);
+$ROW_LOADS
+#if PFIRST
+$ROW_REST
+#end
 #end
   for (var start = 0u; start < $PIECES; start += ${TURNS}u * ${LANES}u / ${QUADS}u) {
 #for t TURNS
@@ -43,10 +48,13 @@ fn multiply(group: u32, thread: u32) {
 #end
 #end
     if (start == 0u) {
+#if OVERLAPS
+      await_inputs();
+$ROW_LOADS
+#end
 #if PFIRST
 #else
-      await_inputs();
-      prologue(thread);
+$ROW_REST
 #end
       workgroupBarrier();
     }

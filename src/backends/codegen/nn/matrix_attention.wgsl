@@ -244,7 +244,11 @@ fn take_blocks(tile: Place, other_head: u32) {
   var place = tile;
   let thread = tile.thread;
 #if LOCAL
+#if PAGED
+  let begin = first_neighbour(tile.batch, tile.corner.x, true) / ${BLOCK}u * ${BLOCK}u;
+#else
   let begin = first_neighbour(tile.batch, tile.corner.x, $OWNS_QUERIES);
+#end
   let end = end_of_neighbours(tile.batch, tile.corner.x + ${OWN}u - 1u, $OWNS_QUERIES);
   let top_row = tile.corner.x + subgroup_row();
   let last_row = top_row + ${ROWS}u * ${HIGH}u - 1u;

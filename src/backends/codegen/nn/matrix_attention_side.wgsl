@@ -2,6 +2,11 @@
 // stay in registers, and the other rows pass through workgroup memory. Rows past the edge repeat the last one,
 // and get no weight.
 const line$I = ${PITCH}u - 1u;
+#if TRANSPOSED
+const other_line$I = ${BLOCK}u / 8u;
+#else
+const other_line$I = line$I;
+#end
 const steps$I = line$I * 8u / ${DEEP}u;
 const columns$I = line$I * 8u / ${WIDE}u;
 const turns$I = (${BLOCK}u * line$I + ${THREADS}u - 1u) / ${THREADS}u;
@@ -10,8 +15,14 @@ var<private> fetched$I: array<vec4<u32>, turns$I>;
 fn prefetch$I(batch: u32, head: u32, first: u32, thread: u32) {
   @unroll for (var turn = 0u; turn < turns$I; turn++) {
     let item = thread + turn * ${THREADS}u;
+#if TRANSPOSED
+    let row = min(first, other_rows() - 1u);
+    let column = min(item, ${BLOCK}u * line$I - 1u) * 8u;
+#else
+    let row = min(first + item / line$I, other_rows() - 1u);
     let column = item % line$I * 8u;
-    let at = $OTHER_START + min(first + item / line$I, other_rows() - 1u) * $OTHER_PITCH + column;
+#end
+    let at = $OTHER_AT + column;
     fetched$I[turn] = vec4(0u);
     if ((line$I * 8u == ${SIZE}u) | (column < ${SIZE}u)) { fetched$I[turn] = as_words($OTHER_ACCESS(at / 2u)); }
   }
@@ -20,7 +31,7 @@ fn prefetch$I(batch: u32, head: u32, first: u32, thread: u32) {
 fn keep$I(stage: u32, thread: u32) {
   @unroll for (var turn = 0u; turn < turns$I; turn++) {
     let item = thread + turn * ${THREADS}u;
-    if (((turn + 1u) * ${THREADS}u <= ${BLOCK}u * line$I) | (item < ${BLOCK}u * line$I)) { tiles[stage + ${START}u + item + item / line$I] = fetched$I[turn]; }
+    if (((turn + 1u) * ${THREADS}u <= ${BLOCK}u * line$I) | (item < ${BLOCK}u * line$I)) { tiles[stage + ${START}u + item + item / other_line$I] = fetched$I[turn]; }
   }
 }
 
@@ -34,7 +45,7 @@ fn load_own$I(batch: u32, head: u32, first: u32, thread: u32) {
     let row = min(first + item / line$I, own_rows() - 1u);
     let column = item % line$I * 8u;
     var words = vec4(0u);
-    if ((line$I * 8u == ${SIZE}u) | (column < ${SIZE}u)) { words = as_words($OWN_ACCESS(($OWN_START + row * $OWN_PITCH + column) / 2u)); }
+    if ((line$I * 8u == ${SIZE}u) | (column < ${SIZE}u)) { words = as_words($OWN_ACCESS(($OWN_AT + column) / 2u)); }
     tiles[item + item / line$I] = words;
   }
   workgroupBarrier();
@@ -49,7 +60,11 @@ fn multiply$I(stage: u32, first: u32) {
   @unroll for (var i = 0u; i < ${ROWS}u * chunk_columns; i++) { products$I[i] = Sums(); }
   @unroll for (var k = 0u; k < steps$I; k++) {
     @unroll for (var j = 0u; j < chunk_columns; j++) {
+#if TRANSPOSED
+      let other = right0(stage + k * ${DEEP}u * (other_line$I + 1u) + (first + j * ${WIDE}u) / 8u, other_line$I + 1u);
+#else
       let other = right1(stage + ${START}u + (first + j * ${WIDE}u) * ${PITCH}u + k * ${DEEP}u / 8u, ${PITCH}u);
+#end
       @unroll for (var i = 0u; i < ${ROWS}u; i++) {
         products$I[i * chunk_columns + j] = multiply_add(own$I[i * steps$I + k], other, products$I[i * chunk_columns + j]);
       }
@@ -111,7 +126,7 @@ fn write_result$I(batch: u32, head: u32, first: u32, factor: f32, thread: u32) {
       if ((item < ${HIGH}u * per_row) & (row < own_rows()) & (column < ${SIZE}u)) {
         let low = floats_at(strip + item / per_row * pitch + item % per_row * 2u) * factor;
         let high = floats_at(strip + item / per_row * pitch + item % per_row * 2u + 1u) * factor;
-        $RESULT_ACCESS($RESULT_START + row * $RESULT_PITCH + column, low.x, low.y, low.z, low.w, high.x, high.y, high.z, high.w);
+        $RESULT_ACCESS($RESULT_AT + column, low.x, low.y, low.z, low.w, high.x, high.y, high.z, high.w);
       }
     }
     subgroup_barrier();

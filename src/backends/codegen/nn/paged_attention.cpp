@@ -4,7 +4,7 @@
 #include <bit>
 
 #include "backends/codegen/heavy.hpp"
-#include "backends/codegen/template.hpp"
+#include "backends/codegen/nn/matrix_attention.hpp"
 #include "kernel/quantized_cache.hpp"
 
 namespace frit::codegen {
@@ -70,9 +70,9 @@ Kernel join_parts(const PagedAttention& op, const Operand& partial, std::int64_t
   return module.finish("  join(group, thread);\n", threads, ceil_div(quads, threads));
 }
 
-bool has_tiles(const PagedAttention& op, DType dtype, const Target& target) {
+bool suits_tiles(const PagedAttention& op) {
   constexpr std::int64_t few_tokens = 32;
-  return target.has_mma && item_size(dtype) == 2 && op.size % 32 == 0 && op.size <= 128 && op.tokens > few_tokens;
+  return op.size % 32 == 0 && op.size <= 128 && op.tokens > few_tokens;
 }
 
 Kernel by_tiles(const PagedAttention& op, const kernel::AnchorOp& anchor, const Target& target) {
@@ -83,14 +83,69 @@ Kernel by_tiles(const PagedAttention& op, const kernel::AnchorOp& anchor, const 
   return module.finish("  attend(group, thread);\n", threads, ceil_div(op.tokens / 16 * op.heads, threads / 32));
 }
 
+// The query heads that share a workgroup's keys are as many as fit.
+std::optional<AttentionLayout> matrix_layout(const PagedAttention& op, DType cached, const Target& target) {
+  const Matrices& matrices = target.matrices;
+  const int unit = std::max(matrices.n, matrices.k);
+  if (!matrices.takes(cached) || !matrices.layout.is_known || !suits_tiles(op) || 16 % matrices.m != 0 ||
+      PagedAttention::page_size % unit != 0)
+    return std::nullopt;
+  const auto block = static_cast<int>(PagedAttention::page_size / unit);
+  for (int group = 8; group > 0; --group) {
+    const AttentionTile tile{group, 16 / matrices.m, block, target.is_software ? 1 : block, 2};
+    const AttentionLayout layout(tile, {op.size, op.size}, true, target);
+    if (op.sharing() % group == 0 && layout.fits(target)) return layout;
+  }
+  return std::nullopt;
+}
+
+Kernel by_matrices(const PagedAttention& op, const kernel::AnchorOp& anchor, const AttentionLayout& layout,
+                   const Target& target) {
+  const int group = layout.tile.subgroups;
+  const std::int64_t matrices = op.tokens / 16 * op.heads / group;
+  const Operand& result = anchor.outputs[0];
+  Module module(target);
+  module.add(describe(module, op, anchor, result, 4).set("GROUP", group).expand("paged_matrices.wgsl"));
+  Template source = describe_matrix_attention(module, layout, result.dtype, target);
+  const auto rows = [&](std::string_view name, const Operand* operand, std::string_view at) {
+    source.set(text("HAS_", name), operand != nullptr);
+    if (operand == nullptr) return;
+    source.set(text(name, "_AT"), text(module.offset(operand->offset), " + ", at))
+        .set(text(name, "_ACCESS"),
+             operand == &result ? module.storer(result, narrow_lanes) : bits_loader(module, *operand, true));
+  };
+  rows("OWN", &anchor.inputs[PagedAttention::Query], "query_at(head, row)");
+  rows("OTHER", &anchor.inputs[PagedAttention::Keys], "page_at(head, row)");
+  rows("RESULT", nullptr, "");
+  add_attention_side(module, source, layout, 0);
+  rows("OWN", nullptr, "");
+  rows("OTHER", &anchor.inputs[PagedAttention::Values], text("page_at(head, row) + row % 32u * ", fixed(op.size)));
+  rows("RESULT", &result, "query_at(head, row)");
+  add_attention_side(module, source, layout, 1);
+  for (const char* const absent : {"MASKED", "DROPOUT", "SPLITS"}) source.set(absent, false);
+  const std::string heads = module.word(op.heads / group);
+  module.add(source.set("PASS", "forward")
+                 .set("LOCAL", true)
+                 .set("OWNS_QUERIES", "true")
+                 .set("LOWEST", "-1e30f")
+                 .set("STORE_LOG_SUM", "ignore_log_sum")
+                 .set("QUERIES", fixed(layout.own))
+                 .set("KEYS", "longest")
+                 .set("TILES", fixed(1))
+                 .set("HEADS", heads)
+                 .set("SHARING", module.word(op.sharing() / group))
+                 .set("MATRICES", module.word(matrices))
+                 .expand("matrix_attention.wgsl"));
+  return module.finish(text("  if (open_tile(u32(group) / ", heads, ")) { attend(u32(group), thread); }\n"),
+                       layout.threads, matrices);
+}
+
 // How the work is shared out. A workgroup takes `rows` query heads of one token, and one of `parts` of its keys.
 struct Shares {
   std::int64_t rows, parts, threads;
 
   [[nodiscard]] std::int64_t workgroups(const PagedAttention& op) const { return op.tokens * op.heads / rows * parts; }
 };
-
-std::int64_t knob(const char* name, std::int64_t usual) { return getenv(name) ? atoll(getenv(name)) : usual; }  // KNOB
 
 std::int64_t parts_for(std::int64_t workgroups, std::int64_t enough, const Target& target) {
   return power_of_two_within(std::clamp<std::int64_t>(enough / workgroups, 1, target.is_software ? 4 : 32));
@@ -99,22 +154,21 @@ std::int64_t parts_for(std::int64_t workgroups, std::int64_t enough, const Targe
 bool appends(const kernel::AnchorOp& anchor) { return anchor.inputs.size() > PagedAttention::NewKey; }
 
 bool has_teams(const PagedAttention& op, const kernel::AnchorOp& anchor, const Target& target) {
-  return appends(anchor) ||
-         (item_size(anchor.inputs[PagedAttention::Query].dtype) == 2 && !target.long_positions &&
-          PagedAttention::can_append(op.size, target.largest_team_head()) && op.tokens <= knob("K_TEAMS", 1 << 30));
+  return appends(anchor) || (item_size(anchor.inputs[PagedAttention::Query].dtype) == 2 && !target.long_positions &&
+                             PagedAttention::can_append(op.size, target.largest_team_head()));
 }
 
 // Short sequences are not worth a second kernel. They get more workgroups by sharing fewer keys among the heads.
 Shares shares_for_teams(const PagedAttention& op, const Target& target) {
   constexpr std::int64_t enough_workgroups = 128;
-  const std::int64_t busy_threads = knob("K_ABUSY", 1 << 15);
-  std::int64_t rows = std::min<std::int64_t>(op.sharing(), knob("K_AROWS", 4));
+  constexpr std::int64_t busy_threads = 1 << 15;
+  std::int64_t rows = std::min<std::int64_t>(op.sharing(), 4);
   while (op.sharing() % rows != 0 || (op.is_short && rows > 1 && op.tokens * op.heads / rows < enough_workgroups))
     --rows;
   const std::int64_t workgroups = op.tokens * op.heads / rows;
   const std::int64_t parts = op.is_short ? 1 : parts_for(workgroups, 2 * enough_workgroups, target);
   const std::int64_t subgroups =
-      std::min({rows > 2 ? std::int64_t{8} : knob("K_SUBGROUPS", 16), target.workgroup_threads / target.subgroup_size,
+      std::min({std::int64_t{rows > 2 ? 8 : 16}, target.workgroup_threads / target.subgroup_size,
                 target.workgroup_bytes / (4 * rows * (op.size + 2)),
                 ceil_div(busy_threads, workgroups * parts * target.subgroup_size)});
   return {rows, parts, power_of_two_within(subgroups) * target.subgroup_size};
@@ -201,7 +255,9 @@ Kernels generate(const PagedAttention& op, const kernel::AnchorOp& anchor, const
   const bool uses_teams = has_teams(op, anchor, target);
   const Shares shares = uses_teams ? shares_for_teams(op, target) : shares_for_pages(op, target);
   const std::int64_t parts = shares.parts;
-  const bool leaves_tiles = !appends(anchor) && has_tiles(op, anchor.outputs[0].dtype, target);
+  const bool uses_mma = target.has_mma && item_size(anchor.outputs[0].dtype) == 2 && suits_tiles(op);
+  const auto matrices = matrix_layout(op, anchor.inputs[PagedAttention::Keys].dtype, target);
+  const bool leaves_tiles = !appends(anchor) && (uses_mma || matrices);
   // Each part of a row leaves its sum, and then its largest score and its total weight.
   Kernels kernels{.workspace_bytes = parts > 1 ? round_up(4 * op.tokens * op.heads * parts * (op.size + 4), 32) : 0};
   const Operand partial{.buffer = target.workspace_slot, .bytes = kernels.workspace_bytes};
@@ -209,7 +265,8 @@ Kernels generate(const PagedAttention& op, const kernel::AnchorOp& anchor, const
                                                             leaves_tiles, target));
   if (parts > 1) kernels.list.push_back(join_parts(op, partial, parts, anchor.outputs[0], target));
   // Last, since what has been joined for its tokens means nothing.
-  if (leaves_tiles) kernels.list.push_back(by_tiles(op, anchor, target));
+  if (leaves_tiles)
+    kernels.list.push_back(matrices ? by_matrices(op, anchor, *matrices, target) : by_tiles(op, anchor, target));
   return kernels;
 }
 
