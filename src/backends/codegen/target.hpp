@@ -35,7 +35,8 @@ struct Target {
   bool has_mma = false;                // CUDA's instruction for 16 x 8 x 16 tensor-core products.
   bool has_byte_products = false;      // `dot_bytes` adds four products of signed bytes in one instruction.
   bool has_wgmma = false;              // Hopper's, for 64 rows, with its copy engine and clusters.
-  int processors = 0;                  // CUDA's multiprocessors.
+  bool overlaps_kernels = false;  // A kernel can start before the one before it has ended. See `Kernel::starts_early`.
+  int processors = 0;             // CUDA's multiprocessors.
   bool has_long_positions = false;     // Buffers can be addressed with 64 bits.
   bool has_64_bit_atomics = false;     // Otherwise only sums work on them, word by word.
   bool has_one_barrier = false;        // The workgroup's barrier also orders its writes to buffers.

@@ -42,8 +42,8 @@ std::int64_t padded_length(std::int64_t length) {
 Capabilities::Capabilities(int architecture, std::size_t cudnn_version)
     : kernel::Capabilities(
           {.max_bindings = 256,
-           .rows_to_dequantize = getenv("K_ROWS") ? atoi(getenv("K_ROWS")) : 96,                   // KNOB
-           .largest_appended_head = getenv("K_NOAPP") ? 0 : kernel::PagedAttention::largest_size,  // KNOB
+           .rows_to_dequantize = 96,
+           .largest_appended_head = kernel::PagedAttention::largest_size,
            .multiplies_float16 = true,
            .multiplies_bfloat16 = architecture >= ampere,
            .mixes_matmul_dtypes = false,
@@ -93,10 +93,7 @@ bool Capabilities::can_join(const kernel::Launch& joined) const {
 }
 
 bool Capabilities::takes_prologue(const kernel::Launch& matmul) const {
-  return codegen::is_single_row(matmul, target_for(architecture_, 0)) &&
-         !(getenv("K_NOPRO") &&
-           (matmul.prologue.empty() || atoi(getenv("K_NOPRO")) == 1 + matmul.prologue[0].reduces()) &&
-           !matmul.prologue.empty());  // KNOB
+  return codegen::is_single_row(matmul, target_for(architecture_, 0));
 }
 
 std::optional<kernel::ConvolutionSupport> Capabilities::convolution(const Convolution& op, DType dtype,
@@ -177,6 +174,7 @@ codegen::Target target_for(int architecture, int processors) {
           .has_mma = architecture >= ampere,
           .has_byte_products = architecture >= 61,
           .has_wgmma = architecture == hopper && settings().cuda_matmul != CudaMatmul::FusedMma,
+          .overlaps_kernels = architecture >= hopper,
           .processors = processors,
           .has_long_positions = true,
           .has_64_bit_atomics = true,

@@ -75,12 +75,11 @@ std::shared_ptr<LibraryCall> call_for(Context& context, const Launch& launch) {
 class Overlap {
  public:
   Overlap(const std::vector<kernel::Batch>& batches, int slots, int architecture) : writes_(slots + 1) {
-    constexpr int hopper = 90;
     const auto decodes = [](const kernel::Batch& batch) {
       const std::optional<kernel::AnchorOp>& anchor = batch[0].anchor;
       return anchor && (std::holds_alternative<kernel::PagedAttention>(anchor->op) || !batch[0].prologue.empty());
     };
-    is_used_ = architecture >= hopper && std::ranges::any_of(batches, decodes) && !getenv("K_NOPDL");  // KNOB
+    is_used_ = target_for(architecture, 0).overlaps_kernels && std::ranges::any_of(batches, decodes);
     if (!is_used_) return;
     for (const Launch& launch : std::views::join(batches)) {
       Launch::for_each_buffer(

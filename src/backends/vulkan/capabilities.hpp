@@ -14,8 +14,8 @@ class Capabilities final : public kernel::Capabilities {
       : kernel::Capabilities(
             {.max_bindings = 256,
              .max_points = features.extensions.int64 ? INT64_MAX : codegen::most_short_positions,
-             .rows_to_dequantize = getenv("K_ROWS") ? atoi(getenv("K_ROWS")) : 256,        // KNOB
-             .largest_appended_head = getenv("K_NOAPP") ? 0 : target.largest_team_head(),  // KNOB
+             .rows_to_dequantize = 256,
+             .largest_appended_head = target.largest_team_head(),
              .has_float64 = features.extensions.float64,
              .multiplies_float16 = features.matrices.has_float16,
              .multiplies_bfloat16 = features.matrices.has_bfloat16,

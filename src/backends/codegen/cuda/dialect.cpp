@@ -110,7 +110,6 @@ std::string write_source(const Dispatch& dispatch) {
       .set("ATTRIBUTES",
            kernel.attributes.empty() ? text("__launch_bounds__(", kernel.threads, ")") : kernel.attributes)
       .set("STARTS_EARLY", kernel.starts_early)
-      .set("LATE", getenv("K_LATE") != nullptr)  // KNOB
       .set("READS_EARLY", std::ranges::any_of(kernel.buffers, &Buffer::is_read_early))
       .set("MAPS", kernel.tensor_maps.size())
       .expand("main.cu");

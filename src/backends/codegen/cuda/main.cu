@@ -1,6 +1,5 @@
 // The frame of every kernel. Its functions are members, so that they see the arguments.
 constexpr bool starts_early = $STARTS_EARLY;
-constexpr bool late_trigger = $LATE;  // KNOB
 $PRELUDE
 using Index = $INDEX;
 $PRIMITIVES
@@ -68,7 +67,7 @@ extern "C" __global__ void $ATTRIBUTES run(const __grid_constant__ Members membe
 #else
 extern "C" __global__ void $ATTRIBUTES run(const __grid_constant__ Members members) {
 #if STARTS_EARLY
-  if (!late_trigger) asm volatile("griddepcontrol.launch_dependents;");
+  asm volatile("griddepcontrol.launch_dependents;");
 #if READS_EARLY
 #else
   await_inputs();

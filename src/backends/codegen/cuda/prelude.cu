@@ -62,7 +62,6 @@ INLINE i32 dot_bytes(i32 a, i32 b, i32 sum) {
 // Waits for the kernel before this one to end. See `Kernel::starts_early`.
 INLINE void await_inputs() {
   if constexpr (starts_early) asm volatile("griddepcontrol.wait;" ::: "memory");
-  if constexpr (starts_early && late_trigger) asm volatile("griddepcontrol.launch_dependents;");  // KNOB
 }
 
 template <class T>

@@ -377,7 +377,7 @@ RowLayout choose_layout(const Launch& launch, const Target& target) {
   constexpr std::int64_t most_resident = 8;
   constexpr std::int64_t enough_workgroups = 1024;
   constexpr std::int64_t many_columns = 128;
-  constexpr std::int64_t few_rows = 64;
+  constexpr std::int64_t few_rows = 512;
   constexpr std::int64_t many_points = 1 << 20;
   constexpr std::int64_t short_loop = 32;
   constexpr std::int64_t long_loop = 1024;  // Longer sums lose accuracy.
@@ -395,8 +395,8 @@ RowLayout choose_layout(const Launch& launch, const Target& target) {
   const std::int64_t most_lanes =
       layout.threads /
       (layout.interleaved ? std::min<std::int64_t>(32, power_of_two_above(launch.rows() / layout.width)) : 1);
-  // A few long rows, as in a decoding step, leave most of the device idle. So each gets all the threads that it can
-  // use.
+  // A few hundred long rows, as in a step of serving, leave most of the device idle. So each gets all the threads that
+  // it can use.
   const bool is_spread = passes > 1 && !layout.interleaved && launch.rows() <= few_rows && pieces >= usual_threads;
   layout.lanes = std::min(most_lanes, power_of_two_above(ceil_div(pieces, is_spread ? 1 : pieces_per_lane)));
   const std::int64_t steps = ceil_div(pieces, layout.lanes);

@@ -1,7 +1,7 @@
 #include "backends/codegen/matmul/single_row.hpp"
 
 #include <algorithm>
-#include <cstdlib>
+#include <bit>
 
 #include "backends/codegen/fused/fused.hpp"
 #include "backends/codegen/fused/prologue.hpp"
@@ -18,16 +18,13 @@ using kernel::QuantizedMatmul;
 
 constexpr std::int64_t unit = 32;  // Of quantized weights: the steps of the sum that a thread takes at a time.
 
-std::int64_t knob(const char* name, std::int64_t usual) { return getenv(name) ? atoll(getenv(name)) : usual; }  // KNOB
-
 // Kernels are compiled for a few lengths.
 std::int64_t capacity_for(std::int64_t k) { return round_up(k, 1024); }
 
 bool takes_row(DType dtype, std::int64_t k, const Target& target) {
   constexpr std::int64_t other_bytes = 4096;
   return item_size(dtype) == 2 && k % prologue_lanes == 0 && target.subgroup_size > 0 &&
-         !target.has_varying_subgroups && capacity_for(k) * 9 / 4 + other_bytes <= target.workgroup_bytes &&
-         !knob("K_OLD", 0);
+         !target.has_varying_subgroups && capacity_for(k) * 9 / 4 + other_bytes <= target.workgroup_bytes;
 }
 
 bool takes_sizes(const Matmul& op, DType left, DType right, const Target& target) {
@@ -110,17 +107,18 @@ Kernels generate_single_row(const Launch& launch, const Target& target) {
   const std::int64_t quads = codes != nullptr ? QuantizedMatmul::tile / 4 : 1;
   const std::int64_t pieces = k / (codes != nullptr ? unit : prologue_lanes);
   const std::int64_t teams = ceil_div(n, 4 * quads);
-  const std::int64_t busy_threads = knob("K_BUSY", 1 << 16);
-  const std::int64_t most_threads = std::min<std::int64_t>(knob("K_THREADS", 512), target.workgroup_threads);
+  // Where kernels overlap, a few threads ask for most of their weights before the row is ready, and leave room for the
+  // next kernel. Elsewhere more threads with less each are sooner done.
+  const bool is_wide = !target.overlaps_kernels && codes == nullptr;
+  const std::int64_t busy_threads = is_wide ? 1 << 17 : 1 << 16;
+  const std::int64_t most_threads = std::min<std::int64_t>(is_wide ? 1024 : 512, target.workgroup_threads);
+  const std::int64_t bytes_under_way = target.overlaps_kernels ? 256 : is_wide ? 64 : 128;  // For each thread.
+  const std::int64_t turn_bytes = codes != nullptr && codes->wide_bits() == 8 ? 128 : 64;
   std::int64_t lanes = std::max(32, target.subgroup_size);
   while (lanes < most_threads && 2 * teams * lanes <= busy_threads && 2 * lanes <= quads * pieces) lanes *= 2;
   const std::int64_t threads =
       std::max(lanes, teams * lanes >= 96 * most_threads ? most_threads : std::min(usual_threads, most_threads));
-  // A thread has 128 or 256 bytes of weights under way.
-  const std::int64_t most_turns =
-      knob("K_TURNS", target.thread_registers > 128 ? 4 : 2) / (codes != nullptr && codes->wide_bits() == 8 ? 2 : 1);
-  const std::int64_t turns =
-      std::clamp<std::int64_t>(ceil_div(quads * pieces, lanes), 1, std::max<std::int64_t>(most_turns, 1));
+  const std::int64_t turns = std::min(ceil_div(quads * pieces, lanes), bytes_under_way / turn_bytes);
 
   Module module(target);
   module.use_subgroups(target.subgroup_size);
@@ -141,10 +139,7 @@ Kernels generate_single_row(const Launch& launch, const Target& target) {
   module.add(variables.expand(codes != nullptr ? "row_as_bytes.wgsl" : "row_as_floats.wgsl"));
   const Prologue prologue = write_prologue(module, row_maker(launch, anchor.inputs[0], k), threads,
                                            ceil_div(capacity_for(k), threads * prologue_lanes), target);
-  variables.set("ROW_LOADS", prologue.loads)
-      .set("ROW_REST", prologue.rest)
-      .set("OVERLAPS", target.has_wgmma)
-      .set("PFIRST", knob("K_PFIRST", 0) != 0);
+  variables.set("ROW_LOADS", prologue.loads).set("ROW_REST", prologue.rest).set("OVERLAPS", target.overlaps_kernels);
   add_epilogue(module, launch, 1, std::array{float32});
   module.add(variables.expand("single_row.wgsl"));
   return {.list = {module.finish("  multiply(group, thread);\n", threads, ceil_div(teams * lanes, threads))}};

@@ -20,9 +20,6 @@ fn multiply(group: u32, thread: u32) {
 #else
   await_inputs();
 $ROW_LOADS
-#if PFIRST
-$ROW_REST
-#end
 #end
   for (var start = 0u; start < $PIECES; start += ${TURNS}u * ${LANES}u / ${QUADS}u) {
 #for t TURNS
@@ -52,10 +49,7 @@ $ROW_REST
       await_inputs();
 $ROW_LOADS
 #end
-#if PFIRST
-#else
 $ROW_REST
-#end
       workgroupBarrier();
     }
 #for t TURNS

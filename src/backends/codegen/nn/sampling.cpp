@@ -12,10 +12,9 @@ Kernels generate_sampling(const kernel::Routine& op, const kernel::AnchorOp& anc
   static_assert(SamplingRow::deepest == 4 * usual_threads);
   constexpr std::int64_t many_rows = 8, row_notes = 8, tile_notes = 6;
   const std::int64_t rows = op.shapes[0][0], size = op.shapes[0][1];
-  const std::int64_t items = size <= usual_threads ? 1
-                             : rows < many_rows || target.is_software
-                                 ? (getenv("K_ITEMS") ? atoi(getenv("K_ITEMS")) : 8)
-                                 : 16 /* KNOB */;
+  // Fewer rows get shorter tiles, and so enough workgroups.
+  const std::int64_t usual_items = target.is_software ? 8 : rows >= many_rows ? 16 : rows > 1 ? 4 : 2;
+  const std::int64_t items = size <= usual_threads ? 1 : usual_items;
   const std::int64_t tile = items * usual_threads, tiles = ceil_div(size, tile);
   // A row's words: three for each bin, its own notes, those of its tiles, and their lists of doubtful tokens.
   const std::int64_t lists = 3 * SamplingRow::deepest + row_notes + tile_notes * tiles;
