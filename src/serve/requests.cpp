@@ -174,7 +174,7 @@ Order RequestReader::completion(const Json& request) const {
   options.max_new_tokens = read_token_limit(request);
   if (field(request, "logprobs") != Json(false)) options.logprobs = whole(request, "logprobs", 0, most_alternatives);
   if (const std::string schema = read_response_schema(request); !schema.empty())
-    options.grammar = format().json_schema(schema);
+    options.grammar = llm::Grammar::json_schema(model_.tokenizer(), schema);
   Order order = start_order(request, options);
   order.echoes = flag(request, "echo");
   options.prompt_logprobs = order.echoes && options.logprobs;

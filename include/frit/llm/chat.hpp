@@ -71,15 +71,13 @@ struct ChatPrompt {
 
 /// How a model is given tools, and how it writes calls and reasoning, as found from its chat template. If the template
 /// has no format that frit can parse, the tools are described in the system message instead.
-/// Copies share a bounded cache of grammars, and any number of threads may use one.
+/// Copies are cheap, and any number of threads may use one.
 class FRIT_LLM_API ChatFormat {
  public:
   explicit ChatFormat(const Tokenizer& tokenizer);
 
   /// Raises `ValueError` for messages that the template refuses, and for a schema that cannot be enforced.
   [[nodiscard]] ChatPrompt prepare(const std::vector<Message>& messages, const ChatOptions& options = {}) const;
-  /// `Grammar::json_schema`, through the cache.
-  [[nodiscard]] Grammar json_schema(const std::string& schema) const;
 
  private:
   struct Parts;

@@ -29,6 +29,8 @@ class FRIT_LLM_API Grammar {
   static Grammar any_text(const Tokenizer& tokenizer);
   /// Any text up to and including the first `marker`. The marker may be the spelling of a special token.
   static Grammar text_until(const Tokenizer& tokenizer, std::string_view marker);
+  /// Any text without `marker`. With `only_at_start`, any that does not start with it, white space aside.
+  static Grammar text_without(const Tokenizer& tokenizer, std::string_view marker, bool only_at_start = false);
 
   /// Each part in turn. There must be at least one, and all must have the same tokenizer.
   static Grammar sequence(const std::vector<Grammar>& parts);

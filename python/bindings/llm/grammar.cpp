@@ -28,6 +28,10 @@ void bind_grammar(nb::module_& m) {
       .def_static("json_schema", from_text(Grammar::json_schema))
       .def_static("literal", from_text(Grammar::literal))
       .def_static("text_until", from_text(Grammar::text_until))
+      .def_static("text_without",
+                  [](const Tokenizer& tokenizer, const nb::bytes& marker, bool only_at_start) {
+                    return Grammar::text_without(tokenizer, string_of(marker), only_at_start);
+                  })
       .def_static("json_object", &Grammar::json_object, Waits())
       .def_static("token", &Grammar::token, Waits())
       .def_static("any_text", &Grammar::any_text, Waits())

@@ -18,13 +18,9 @@ using namespace frit::llm;
 
 namespace {
 
-using Turns = std::vector<std::pair<nb::bytes, nb::bytes>>;
+using Turns = nb::bytes;  // JSON.
 
-std::vector<Message> messages_of(const Turns& turns) {
-  std::vector<Message> messages;
-  for (const auto& [role, content] : turns) messages.push_back({string_of(role), string_of(content)});
-  return messages;
-}
+std::vector<Message> messages_of(const Turns& turns) { return parse_messages(string_of(turns)); }
 
 // `report` is None or a callable, and outlives the result.
 Callbacks callbacks_of(nb::handle report) {
@@ -79,10 +75,15 @@ void bind_tokenizer(nb::module_& m) {
             return tokenizer.decode(ids, {skips, continues});
           },
           Waits())
-      .def("apply_chat_template", [](const Tokenizer& tokenizer, const Turns& turns, bool adds) {
+      .def("token_bytes", [](const Tokenizer& tokenizer, Token id) {
+        const std::string bytes = tokenizer.token_bytes(id);
+        return nb::bytes(bytes.data(), bytes.size());
+      })
+      .def("apply_chat_template", [](const Tokenizer& tokenizer, const Turns& turns, bool adds, const Texts& tools, const nb::bytes& arguments) {
+        const ChatTemplateOptions options{adds, strings_of(tools), string_of(arguments)};
         const std::vector<Message> messages = messages_of(turns);
         const Waiting waiting;
-        return tokenizer.apply_chat_template(messages, {adds});
+        return tokenizer.apply_chat_template(messages, options);
       });
   nb::class_<DecodeStream>(m, "DecodeStream")
       .def("__init__", [](DecodeStream* self, const Tokenizer& tokenizer, bool skips,
@@ -191,6 +192,7 @@ NB_MODULE(_llm, m) {
   bind_grammar(m);
   bind_options(m);
   bind_model(m);
+  bind_chat(m);
   bind_published_models(m);
   bind_finetuning(m);
   bind_media_models(m);

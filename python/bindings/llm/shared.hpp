@@ -29,6 +29,7 @@ inline frit::hub::DownloadOptions download_options(const std::string& revision, 
           .on_progress = [](std::int64_t, std::int64_t) { notice_ctrl_c(); }};
 }
 
+void bind_chat(nanobind::module_& m);
 void bind_finetuning(nanobind::module_& m);
 void bind_grammar(nanobind::module_& m);
 void bind_published_models(nanobind::module_& m);

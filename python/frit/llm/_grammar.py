@@ -67,6 +67,11 @@ class Grammar:
         return Grammar(native_llm.Grammar.text_until(tokenizer._native, utf8(marker)))
 
     @staticmethod
+    def text_without(tokenizer: Tokenizer, marker: str, *, only_at_start: bool = False) -> Grammar:
+        """Any text without `marker`. With `only_at_start`, any that does not start with it, white space aside."""
+        return Grammar(native_llm.Grammar.text_without(tokenizer._native, utf8(marker), only_at_start))
+
+    @staticmethod
     def sequence(parts: Iterable[Grammar]) -> Grammar:
         """Each part in turn. There must be at least one, and all must have the same tokenizer."""
         return Grammar(native_llm.Grammar.sequence([part._native for part in parts]))

@@ -1,5 +1,6 @@
 """Arguments as the extension module takes them."""
 
+import json
 import operator
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -11,7 +12,10 @@ from .. import _errors
 from .._tensor import Tensor
 
 type Ids = Iterable[int] | NDArray[np.integer] | Tensor
-type Messages = Iterable[Mapping[str, str]]
+type Messages = Iterable[Mapping[str, Any]]
+type Tools = Iterable[Mapping[str, Any]]
+
+_MESSAGE_KEYS = ("role", "content", "tool_calls", "tool_call_id", "name", "reasoning_content", "thinking", "reasoning")
 
 
 def token(value: int) -> int:
@@ -37,9 +41,22 @@ def utf8(text: str) -> bytes:
     return text.encode(errors="surrogatepass")
 
 
-def turns(messages: Messages) -> list[tuple[bytes, bytes]]:
+def json_text(value: object) -> bytes:
+    def plain(other: object) -> dict[Any, Any]:
+        if not isinstance(other, Mapping):
+            raise TypeError(f"it holds a {type(other).__name__}")
+        return dict(other)
+
+    try:
+        return utf8(json.dumps(value, ensure_ascii=False, default=plain))
+    except (TypeError, ValueError, RecursionError) as error:
+        raise _errors.ValueError(f"chat: a message, a tool or an argument is not JSON: {error}") from None
+
+
+def turns(messages: Messages) -> bytes:
     given = list(messages)
     for message in given:
-        if not isinstance(message, Mapping) or set(message) != {"role", "content"}:
-            raise _errors.ValueError(f"a message is a dict of just 'role' and 'content', not {message!r:.60}")
-    return [(utf8(message["role"]), utf8(message["content"])) for message in given]
+        # A template might read another key, and would not get it.
+        if not isinstance(message, Mapping) or any(message[key] for key in message if key not in _MESSAGE_KEYS):
+            raise _errors.ValueError(f"a message is a dict of {', '.join(_MESSAGE_KEYS[:6])}, not {message!r:.60}")
+    return json_text(given)

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Iterable
-from typing import Literal
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal
 
 from .. import _errors
 from .._arguments import DeviceLike
@@ -12,7 +12,7 @@ from .._components import native_llm
 from .._core import Device
 from .._io import PathLike
 from .._tensor import Tensor, wrap
-from ._native import Ids, Messages, token, tokens, turns, utf8
+from ._native import Ids, Messages, Tools, json_text, token, tokens, turns, utf8
 
 type Texts = str | Iterable[str]
 type Side = Literal["left", "right"]
@@ -100,9 +100,24 @@ class Tokenizer:
         """The text of `ids`, with U+FFFD for bytes that are not UTF-8. A continuation keeps its first space."""
         return str(self._native.decode(tokens(ids), skip_special_tokens, is_continuation))
 
-    def apply_chat_template(self, messages: Messages, *, add_generation_prompt: bool = False) -> list[int]:
-        """The tokens of a conversation. Special-token text inside a message stays text."""
-        return list(self._native.apply_chat_template(turns(messages), add_generation_prompt))
+    def token_bytes(self, id: int) -> bytes:
+        """The bytes that a token stands for inside a text. They need not be whole characters."""
+        return bytes(self._native.token_bytes(token(id)))
+
+    def apply_chat_template(
+        self,
+        messages: Messages,
+        *,
+        add_generation_prompt: bool = False,
+        tools: Tools | None = None,
+        template_arguments: Mapping[str, Any] | None = None,
+    ) -> list[int]:
+        """The tokens of a conversation, as transformers makes them. Special-token text in a message or tool stays text.
+
+        `template_arguments` are further variables for the template, such as `enable_thinking`.
+        """
+        definitions, arguments = [json_text(tool) for tool in tools or ()], json_text(template_arguments or {})
+        return list(self._native.apply_chat_template(turns(messages), add_generation_prompt, definitions, arguments))
 
 
 class DecodeStream:

@@ -87,6 +87,16 @@ Grammar Grammar::text_until(const Tokenizer& tokenizer, std::string_view marker)
   });
 }
 
+Grammar Grammar::text_without(const Tokenizer& tokenizer, std::string_view marker, bool only_at_start) {
+  if (marker.empty()) fail<ValueError>("Grammar::text_without: the marker must not be empty");
+  check_utf8("Grammar::text_without: the marker", marker);
+  return Maker::leaf(tokenizer, text(only_at_start ? "after " : "without ", marker), [&](Expressions& all) {
+    const Expression bytes = all.repeat(all.range(0, 255));
+    const Expression before = only_at_start ? all.repeat(all.range(0, ' ')) : bytes;
+    return all.without(text_of(all), all.sequence({before, all.literal(marker), bytes}));
+  });
+}
+
 Grammar Grammar::sequence(const std::vector<Grammar>& parts) {
   return Maker::composite("sequence", parts, "", [](Expressions& all, const auto& each) { return all.sequence(each); });
 }

@@ -9,7 +9,7 @@
 #include "llm/folder.hpp"
 #include "llm/gguf/file.hpp"
 #include "llm/grammar/cache.hpp"
-#include "llm/templates/jinja.hpp"
+#include "llm/templates/chat_template.hpp"
 #include "llm/tokenizer/added_tokens.hpp"
 #include "llm/tokenizer/batch.hpp"
 #include "llm/tokenizer/tokenizer_file.hpp"
@@ -52,14 +52,6 @@ struct Tokenizer::Parts {
     return found == file.added.end() ? std::nullopt : std::optional(found->id);
   }
 
-  void compile_chat_template(const std::filesystem::path& folder) {
-    try {
-      if (const std::optional<std::string> source = read_chat_template(folder)) chat_template.emplace(*source);
-    } catch (const Error& error) {
-      why_no_chat = error.what();
-    }
-  }
-
   void encode_words(std::string_view plain, bool is_start, bool has_special_tokens, Tokens& ids) const {
     const Words words = file.pre_tokenizer(plain, is_start);
     if (const auto* const pairs = std::get_if<BytePairs>(&file.model)) return pairs->encode(words.list, ids);
@@ -97,8 +89,7 @@ struct Tokenizer::Parts {
   AddedTokens raw_tokens;
   AddedTokens normalized_tokens;
   AddedTokens chat_tokens;  // Every special token is found before normalizing, while it is known who wrote each byte.
-  std::optional<jinja::Template> chat_template;
-  std::string why_no_chat = "the model has no chat template, so it can only continue a text";
+  ChatTemplate chat_template;
 };
 
 Tokenizer::Tokenizer(const std::filesystem::path& path) {
@@ -109,7 +100,7 @@ Tokenizer::Tokenizer(const std::filesystem::path& path) {
   if (config.is_bert && !is_file(file)) file = path / "vocab.txt";
   if (is_folder && !is_file(file)) fail<FileError>(quoted_path(path), " has no tokenizer.json");
   auto parts = std::make_shared<Parts>(file, std::move(config));
-  if (is_folder) parts->compile_chat_template(path);
+  if (is_folder) parts->chat_template = ChatTemplate(path, parts->config.named_tokens);
   parts_ = std::move(parts);
 }
 
@@ -186,36 +177,36 @@ std::string Tokenizer::decode(const Tokens& ids, const DecodeOptions& options) c
   return decoded + stream.finish();
 }
 
+std::string Tokenizer::token_bytes(Token id) const {
+  if (id < 0) fail<ValueError>("token_bytes: ", id, " is not a token");
+  if (id >= vocab_size()) return {};
+  const std::optional<std::string>& spelling = parts_->file.spellings[id].token;
+  return spelling ? parts_->file.decoder.bytes_of_token(*spelling, false) : "";
+}
+
 Tokens Tokenizer::apply_chat_template(const std::vector<Message>& messages, const ChatTemplateOptions& options) const {
-  const std::optional<jinja::Template>& chat_template = parts_->chat_template;
-  if (!chat_template) fail<ValueError>("chat: ", parts_->why_no_chat);
-  if (messages.empty()) fail<ValueError>("chat: there must be at least one message");
-  jinja::List turns;
-  for (const auto& [role, content] : messages) {
-    check_utf8("chat: a role", role);
-    check_utf8("chat: a message", content);
-    turns.emplace_back(jinja::Dict{{"role", jinja::Text(role, true)}, {"content", jinja::Text(content, true)}});
-  }
-  jinja::Dict variables{{"messages", std::move(turns)},
-                        {"add_generation_prompt", jinja::Value(options.add_generation_prompt)},
-                        {"tools", jinja::None()},
-                        {"documents", jinja::None()}};
-  for (const auto& [name, content] : parts_->config.named_tokens) variables.emplace_back(name, jinja::Text(content));
-  jinja::Text rendered;
-  try {
-    rendered = chat_template->render(std::move(variables));
-  } catch (const ValueError& error) {
-    fail<ValueError>("chat: ", error.what());
-  }
+  return ChatTemplate::encode(*this, parts_->chat_template.render(messages, options));
+}
+
+const ChatTemplate& ChatTemplate::of(const Tokenizer& tokenizer) { return tokenizer.parts_->chat_template; }
+
+Tokens ChatTemplate::encode(const Tokenizer& tokenizer, const jinja::Text& rendered) {
+  const Tokenizer::Parts& parts = *tokenizer.parts_;
   Tokens ids;
-  parts_->chat_tokens.split(
+  parts.chat_tokens.split(
       rendered.bytes(), ids,
       [&](const AddedToken& token, std::size_t start) {
         return !token.is_special ||
-               !(parts_->config.splits_special_tokens || rendered.has_foreign(start, token.content.size()));
+               !(parts.config.splits_special_tokens || rendered.has_foreign(start, token.content.size()));
       },
-      [&](std::string_view raw) { parts_->encode_raw(raw, raw.data() == rendered.bytes().data(), false, ids); });
+      [&](std::string_view raw) { parts.encode_raw(raw, raw.data() == rendered.bytes().data(), false, ids); });
   return ids;
+}
+
+const AddedToken* ChatTemplate::added_token(const Tokenizer& tokenizer, std::string_view spelling) {
+  const std::vector<AddedToken>& added = tokenizer.parts_->file.added;
+  const auto found = std::ranges::find(added, spelling, &AddedToken::content);
+  return found == added.end() ? nullptr : &*found;
 }
 
 GrammarCache& GrammarCache::of(const Tokenizer& tokenizer) {

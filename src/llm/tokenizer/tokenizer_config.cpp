@@ -196,13 +196,16 @@ TokenizerConfig read_tokenizer_config(const fs::path& folder) {
   }
 }
 
-std::optional<std::string> read_chat_template(const fs::path& folder) {
-  if (is_file(folder / "chat_template.jinja")) return read_text_file(folder / "chat_template.jinja");
+std::optional<std::string> read_chat_template(const fs::path& folder, const std::string& name) {
+  const fs::path main_file = folder / "chat_template.jinja";
+  const fs::path file = name == "default" ? main_file : folder / "additional_chat_templates" / (name + ".jinja");
+  if (is_file(file)) return read_text_file(file);
+  if (is_file(main_file)) return std::nullopt;
   const Json config = read_if_present(folder / config_file);
   const Json& templates = member(config, "chat_template");
-  if (templates.is_string()) return templates.get<std::string>();
+  if (templates.is_string() && name == "default") return templates.get<std::string>();
   for (const Json& named : templates) {
-    if (member(named, "name") == "default") return string_at(named, "template");
+    if (member(named, "name") == name) return string_at(named, "template");
   }
   return std::nullopt;
 }

@@ -46,6 +46,7 @@ struct TokenizerConfig {
 // Reads them in the order of transformers' `AutoTokenizer`.
 TokenizerConfig read_tokenizer_config(const std::filesystem::path& folder);
 
-std::optional<std::string> read_chat_template(const std::filesystem::path& folder);
+// `name` is "default", or that of a further template.
+std::optional<std::string> read_chat_template(const std::filesystem::path& folder, const std::string& name);
 
 }  // namespace frit::llm
