@@ -48,8 +48,9 @@ void bind_chat(nb::module_& m) {
   nb::class_<ChatOptions>(m, "ChatOptions")
       .def("__init__", [](ChatOptions* self, const Texts& tools, int choice, const nb::bytes& required, bool parallel,
                           const nb::bytes& schema, const nb::bytes& arguments) {
-        new (self) ChatOptions{strings_of(tools), static_cast<ToolChoice>(choice), string_of(required), parallel,
-                               string_of(schema), string_of(arguments)};
+        new (self) ChatOptions{strings_of(tools),   static_cast<ToolChoice>(choice),
+                               string_of(required), parallel,
+                               string_of(schema),   string_of(arguments)};
       });
   nb::class_<ChatFormat>(m, "ChatFormat")
       .def(nb::init<const Tokenizer&>(), Waits())

@@ -75,11 +75,13 @@ void bind_tokenizer(nb::module_& m) {
             return tokenizer.decode(ids, {skips, continues});
           },
           Waits())
-      .def("token_bytes", [](const Tokenizer& tokenizer, Token id) {
-        const std::string bytes = tokenizer.token_bytes(id);
-        return nb::bytes(bytes.data(), bytes.size());
-      })
-      .def("apply_chat_template", [](const Tokenizer& tokenizer, const Turns& turns, bool adds, const Texts& tools, const nb::bytes& arguments) {
+      .def("token_bytes",
+           [](const Tokenizer& tokenizer, Token id) {
+             const std::string bytes = tokenizer.token_bytes(id);
+             return nb::bytes(bytes.data(), bytes.size());
+           })
+      .def("apply_chat_template", [](const Tokenizer& tokenizer, const Turns& turns, bool adds, const Texts& tools,
+                                     const nb::bytes& arguments) {
         const ChatTemplateOptions options{adds, strings_of(tools), string_of(arguments)};
         const std::vector<Message> messages = messages_of(turns);
         const Waiting waiting;

@@ -33,7 +33,8 @@ std::string schema_of(const std::string& name, const Value* parameters) {
 Tool read_tool(const std::string& json) {
   const Value definition = json_object("chat: a tool", json);
   const Value* const function = json_member(definition, "function");
-  if (function == nullptr) fail<ValueError>("chat: a tool must have the type 'function', and a 'function' with a 'name'");
+  if (function == nullptr)
+    fail<ValueError>("chat: a tool must have the type 'function', and a 'function' with a 'name'");
   const std::string name = string_member(*function, "name").value_or("");
   if (!is_plain_name(name))
     fail<ValueError>("chat: a function needs a name of up to ", longest_name,

@@ -62,7 +62,8 @@ Dict variables_of(const std::vector<Message>& messages, const ChatTemplateOption
   if (options.template_arguments.empty()) return variables;
   const Value further = json_object("'template_arguments'", options.template_arguments);
   for (const auto& [name, value] : variables) {
-    if (jinja::find(*further.as<Dict>(), name) != nullptr) fail<ValueError>("'template_arguments' cannot set '", name, "'");
+    if (jinja::find(*further.as<Dict>(), name) != nullptr)
+      fail<ValueError>("'template_arguments' cannot set '", name, "'");
   }
   variables.insert(variables.end(), further.as<Dict>()->begin(), further.as<Dict>()->end());
   return variables;

@@ -58,7 +58,9 @@ void append_python_string(Text& out, const Text& whole) {
     if (code == '\\' || code == static_cast<char32_t>(quote)) return {'\\', static_cast<char>(code)};
     if (code == '\n' || code == '\r' || code == '\t') return code == '\n' ? "\\n" : code == '\r' ? "\\r" : "\\t";
     if (is_printable(code)) return {};
-    return code < 0x100 ? hex_escape('x', code, 2) : code < 0x10000 ? hex_escape('u', code, 4) : hex_escape('U', code, 8);
+    return code < 0x100     ? hex_escape('x', code, 2)
+           : code < 0x10000 ? hex_escape('u', code, 4)
+                            : hex_escape('U', code, 8);
   });
   out.append({&quote, 1});
 }
@@ -102,7 +104,8 @@ void append_json(Text& out, const Value& value, const JsonStyle& style, int dept
   if (value.is<bool>()) return out.append(is_true(value) ? "true" : "false");
   if (value.is<None>()) return out.append("null");
   if (as_real(value)) return append_repr(out, value);
-  if (!value.is<Dict>() && !is_list_or_tuple(value)) invalid("it gives 'tojson' a missing value, or one that is no JSON");
+  if (!value.is<Dict>() && !is_list_or_tuple(value))
+    invalid("it gives 'tojson' a missing value, or one that is no JSON");
   List items = value.is<Dict>() ? items_of(value) : to_list(value);
   if (value.is<Dict>() && style.sorts_keys)
     std::ranges::sort(items, [](const Value& a, const Value& b) { return std::is_lt(compare(a, b)); });
