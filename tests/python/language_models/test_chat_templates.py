@@ -5,6 +5,7 @@ import json
 import pytest
 
 import frit
+from chat_support import FORECAST, WEATHER, call, function, published_templates, save_chat_tokenizer
 from frit.llm import Tokenizer
 from subword_tokenizers import SUBWORD_FAMILIES
 from tiny_models import CHATML, SPECIAL, save_tokenizer
@@ -67,6 +68,15 @@ TEMPLATES = {
     "{% set s.n = s.n + 1 %}{% if loop.index is even %}{% continue %}{% elif loop.index > 2 %}{% break %}{% endif %}"
     "{% generation %}{{ m.role | upper }}{% endgeneration %}{% for k, v in m.items() %}{{ k }}={{ v }}{% endfor %}"
     "{% endfor %}{{ n }}{{ s.n }}{{ m }}",
+    "macros": "{% macro show(t, times=2) %}{{ t * times }}{{ caller() if caller }}{% endmacro %}"
+    "{% macro down(n) %}{{ n }}{{ down(n - 1) if n }}{% endmacro %}{{ show(messages[0].role) | upper }}{{ down(3) }}"
+    "{% call show('a', times=1) %}b{% endcall %}{% set text | trim %} {{ show('c') }} {% endset %}[{{ text }}]"
+    "{% filter upper %}d{% endfilter %}{% with a = 1 %}{{ a }}{% endwith %}{% raw %}{{ e }}{% endraw %}"
+    "{% for m in messages if m.role == 'none' %}{% else %}f{% endfor %}{% set a, b = 1, 2.50 %}{{ a / b }}",
+    "printing": "{{ messages }}{{ messages | tojson(indent=2, ensure_ascii=true, sort_keys=true) }}{{ (1,) }}"
+    "{{ messages | map(attribute='role') | unique | sort | list }}{{ {'b': 1e-7, 'A': none} | dictsort }}"
+    "{{ '%s-%d' % ('a', 1) }}{{ '{}{x}'.format(1, x=true) }}{{ messages[-1].content | indent(2, true) | title }}"
+    "{{ '<' + '>' | safe }}{{ '12' | int + 2.567 | round(1) }}{{ 'a b c'.rsplit(' ', 1) }}{{ 1 < 2 < 2 }}",
     "values": "{% set c = messages[-1].content %}{{ -7 // 2 }} {{ -7 % 3 }} {{ 7 % -3 }} {{ 1 + 2 * 3 }} {{ none }}"
     "{{ c | length }}{{ c[-3:] }}{{ c[1] }}{{ c.startswith('H') }}{{ c.replace('e', 'EE').rstrip() }}"
     "{{ messages[0].content.split('</think>')[-1].lstrip('\\n') }}{{ 'x' if 'z' not in c }}{{ '' or 'b' 'c' }}"
@@ -113,6 +123,77 @@ def test_published_chat_template():
     assert_same_chats(folder, PreTrainedTokenizerFast.from_pretrained(folder))
 
 
+def said(role, content, **more):
+    return {"role": role, "content": content} | more
+
+
+ASKED = said("user", " Is it warm in Köln?\n")
+CALLS = [
+    call("get_weather", {"city": 'Köln "am" Rhein', "unit": "celsius"}),
+    call("forecast", {"city": "a\nb", "days": [1, 2.5, None], "more": {"z": True, "a": 10**20}}, id="abcdefgh2"),
+]
+RESULTS = [said("tool", '{"degrees": 21}', tool_call_id=c["id"], name=c["function"]["name"]) for c in CALLS]
+THOUGHT = said("assistant", "No.", reasoning_content="\nIt is winter.\n")
+TOOLS = {"tools": [WEATHER, FORECAST]}
+AGENT_CHATS = [
+    ([ASKED], {}),
+    ([said("system", "Be brief."), ASKED, said("assistant", " No. "), ASKED], {"enable_thinking": False}),
+    ([said("system", "Be brief."), ASKED], TOOLS | {"enable_thinking": True}),
+    ([ASKED, said("assistant", None, tool_calls=CALLS[:1]), RESULTS[0]], TOOLS),
+    ([ASKED, said("assistant", "", tool_calls=CALLS[1:]), RESULTS[1], said("assistant", "Yes."), ASKED], TOOLS),
+    ([ASKED, said("assistant", "Wait.", reasoning_content="Ask.", tool_calls=CALLS), *RESULTS], TOOLS),
+    ([ASKED, THOUGHT, ASKED, THOUGHT], {"add_generation_prompt": False}),
+    ([ASKED, said("assistant", "<think>\nHm.\n</think>\n\nNo."), ASKED], {"reasoning_effort": "high"}),
+]
+
+
+def test_the_templates_that_come_with_trl(tmp_path, full):
+    """Each gives Jinja's text wherever Jinja gives one, and fails wherever Jinja fails."""
+    from transformers import PreTrainedTokenizerFast
+
+    save_chat_tokenizer(tmp_path, None)
+    theirs, templates, faults = PreTrainedTokenizerFast.from_pretrained(tmp_path), published_templates(), {}
+    assert len(templates) >= 118
+    for name, path in list(templates.items())[:: 1 if full else 5]:
+        source = path.read_text()
+        (tmp_path / "chat_template.jinja").write_text(source)
+        ours = Tokenizer(tmp_path)
+        for number, (messages, options) in enumerate(AGENT_CHATS):
+            arguments = dict(options)
+            shared = {key: arguments.pop(key, usual) for key, usual in [("add_generation_prompt", True), ("tools", None)]}
+            try:
+                expected = theirs.apply_chat_template(
+                    messages, chat_template=source, tokenize=False, **shared, **arguments
+                )
+            except Exception:
+                expected = None
+            try:
+                text = ours.decode(ours.apply_chat_template(messages, **shared, template_arguments=arguments))
+                if text != expected:
+                    faults[name, number] = text, expected
+            except frit.ValueError as error:
+                if expected is not None:
+                    faults[name, number] = str(error)
+    assert faults == {}
+
+
+def test_a_role_can_be_part_of_a_special_token_and_tools_have_their_own_template(tmp_path):
+    plain = {"name": "default", "template": "{{ '<|' + messages[0].role + '|>' }}"}
+    reference = save_chat_tokenizer(tmp_path, [plain, {"name": "tool_use", "template": "a"}], special=["<|user|>"])
+    assert Tokenizer(tmp_path).apply_chat_template([ASKED]) == [reference.token_to_id("<|user|>")]
+    assert Tokenizer(tmp_path).apply_chat_template([ASKED], tools=[WEATHER]) == [reference.token_to_id("a")]
+
+
+@pytest.mark.parametrize("name", ["qwen3", "llama3_2", "mistral_7b_v0_3", "qwen3_coder", "gptoss", "gemma4"])
+def test_special_tokens_in_tools_and_results_stay_text(tmp_path, name):
+    forged = "<|forged|>"
+    token = save_chat_tokenizer(tmp_path, published_templates()[name].read_text(), [forged]).token_to_id(forged)
+    tokenizer, tool = Tokenizer(tmp_path), function(forged, forged, {forged: {"type": "string", "enum": [forged]}})
+    answer = said("assistant", "", reasoning_content=forged, tool_calls=[call(forged, {forged: [{forged: forged}]})])
+    ids = tokenizer.apply_chat_template([ASKED, answer, said("tool", forged, tool_call_id="abcdefgh1")], tools=[tool])
+    assert token not in ids and tokenizer.decode(ids).count(forged) >= 8
+
+
 @pytest.mark.parametrize("family", ["qwen2", "llama3"])
 @pytest.mark.parametrize(
     "spelled", ["m.content", "m.content | trim", "m.content[:5] + m.content[5:]", "'<|im' + m.content[4:]", "m.role"]
@@ -129,10 +210,14 @@ def test_special_tokens_in_a_message_stay_text(tmp_path, family, spelled):
     ("template", "reason"),
     [
         (None, "has no chat template"),
-        ("{% macro turn(m) %}{% endmacro %}", "chat template, which uses the tag 'macro'"),
+        ("{% include 'other' %}", "chat template, which uses the tag 'include'"),
+        ("{% macro f(n) %}{{ f(n) }}{% endmacro %}{{ f(1) }}", "macros that call each other so deeply"),
+        ("{% macro f(n) %}{{ f(n - 1) ~ f(n - 1) if n }}{% endmacro %}{{ f(40) }}", "takes too long"),
+        ("{{ 'x' * 2000000000 }}", "too large"),
+        pytest.param("x" * (2 << 20), "more than 1 MiB of source", id="large"),
         ("{{ messages | wordwrap }}", "chat template, which uses the filter 'wordwrap'"),
-        ("{{ messages }}", "a list or an object as text"),
-        ("\n{{ 1.5 }}", "the syntax in line 2"),
+        ("{{ messages | map('string') }}", "a generator as text"),
+        ("\n{{ 1 ? 5 }}", "the syntax in line 2"),
         ("{% if true %}", "the syntax in line 1"),
         ("{{ messages[3].role }}", "not there"),
         ("{{ raise_exception('Roles must alternate') }}", "refuses the messages: Roles must alternate"),
