@@ -175,7 +175,8 @@ class Rendering {
       if (jump == Kind::Break) break;
     }
     // Jinja filters between the rounds, and how far ahead depends on what the body asks of `loop`.
-    if (reads_namespace && namespace_writes_ != writes) unsupported("a loop's filter on a namespace that the loop sets");
+    if (reads_namespace && namespace_writes_ != writes)
+      unsupported("a loop's filter on a namespace that the loop sets");
     return has_completed;
   }
 

@@ -100,8 +100,16 @@ std::optional<bool> test_type(std::string_view name, const Value& value) {
 
 std::optional<bool> test_against(std::string_view name, const Value& value, const Value& other) {
   using Names = std::pair<std::string_view, std::string_view>;
-  for (const auto& [word, sign] : {Names{"equalto", "=="}, {"eq", "=="}, {"ne", "!="}, {"in", "in"}, {"lt", "<"},
-                                   {"lessthan", "<"}, {"le", "<="}, {"gt", ">"}, {"greaterthan", ">"}, {"ge", ">="}}) {
+  for (const auto& [word, sign] : {Names{"equalto", "=="},
+                                   {"eq", "=="},
+                                   {"ne", "!="},
+                                   {"in", "in"},
+                                   {"lt", "<"},
+                                   {"lessthan", "<"},
+                                   {"le", "<="},
+                                   {"gt", ">"},
+                                   {"greaterthan", ">"},
+                                   {"ge", ">="}}) {
     if (name == word || name == sign) return is_true(apply_operator(sign, value, other));
   }
   if (name == "divisibleby") return !is_true(apply_operator("%", integer(integer_in(value)), other));

@@ -21,12 +21,13 @@ constexpr auto dict_methods = std::to_array<std::string_view>({"items", "keys", 
 constexpr auto barred_methods = std::to_array<std::string_view>({"pop", "popitem", "update", "clear", "setdefault"});
 constexpr auto list_methods = std::to_array<std::string_view>({"index", "count", "copy"});
 constexpr auto string_methods = std::to_array<std::string_view>(
-    {"capitalize", "casefold",  "center",     "count",       "encode",       "endswith",     "expandtabs",   "find",
-     "format",     "format_map", "index",     "isalnum",     "isalpha",      "isascii",      "isdecimal",    "isdigit",
-     "isidentifier", "islower", "isnumeric",  "isprintable", "isspace",      "istitle",      "isupper",      "join",
-     "ljust",      "lower",     "lstrip",     "maketrans",   "partition",    "removeprefix", "removesuffix", "replace",
-     "rfind",      "rindex",    "rjust",      "rpartition",  "rsplit",       "rstrip",       "split",        "splitlines",
-     "startswith", "strip",     "swapcase",   "title",       "translate",    "upper",        "zfill"});
+    {"capitalize", "casefold",     "center",       "count",   "encode",     "endswith",    "expandtabs",
+     "find",       "format",       "format_map",   "index",   "isalnum",    "isalpha",     "isascii",
+     "isdecimal",  "isdigit",      "isidentifier", "islower", "isnumeric",  "isprintable", "isspace",
+     "istitle",    "isupper",      "join",         "ljust",   "lower",      "lstrip",      "maketrans",
+     "partition",  "removeprefix", "removesuffix", "replace", "rfind",      "rindex",      "rjust",
+     "rpartition", "rsplit",       "rstrip",       "split",   "splitlines", "startswith",  "strip",
+     "swapcase",   "title",        "translate",    "upper",   "zfill"});
 
 Value method_of(const Value& object, std::string_view name) {
   std::span<const std::string_view> names;
@@ -44,7 +45,8 @@ const Value* member_of(const Value& object, std::string_view name) {
 }
 
 bool has_positions(const Value& value) {
-  return value.is<Text>() || (value.is<List>() && value.flavor() != Flavor::View && value.flavor() != Flavor::Generator);
+  return value.is<Text>() ||
+         (value.is<List>() && value.flavor() != Flavor::View && value.flavor() != Flavor::Generator);
 }
 
 bool are_equal_dicts(const Dict& a, const Dict& b) {
