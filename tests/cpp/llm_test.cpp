@@ -100,6 +100,18 @@ TEST(LanguageModel, TokenizesTextAndChats) {
   EXPECT_THROW(static_cast<void>(tokenizer.encode("a\xed\xa0\x80")), ValueError);
 }
 
+TEST(LanguageModel, ParsesToolCallsAsTheyCome) {
+  const std::vector<Message> messages = parse_messages(R"([{"role": "user", "content": "a"}])");
+  const ChatOptions options{.tools = {R"({"type": "function", "function": {"name": "f"}})"}};
+  AnswerParser parser = ChatFormat(tiny_model().tokenizer()).prepare(messages, options).parser;
+  EXPECT_TRUE(parser.step("<tool_").empty());
+  EXPECT_EQ(parser.step(R"(call>{"name": "f", "arguments": {"a)").size(), 2U);
+  EXPECT_EQ(parser.step(R"(": 1}}</tool_call>)").at(0).text, R"(": 1})");
+  EXPECT_TRUE(parser.finish().empty());
+  EXPECT_EQ(parser.message().tool_calls.at(0).arguments, R"({"a": 1})");
+  EXPECT_FALSE(parser.message().has_content);
+}
+
 TEST(LanguageModel, EncodesPaddedPairs) {
   const Tokenizer tokenizer = tiny_model().tokenizer();
   const BatchOptions options{.text_pairs = {"def", "e"}, .truncation = Truncation::LongestFirst, .max_length = 4};

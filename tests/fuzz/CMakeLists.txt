@@ -18,9 +18,12 @@ target_link_options(frit_fuzz PRIVATE --ld-path=${CMAKE_LINKER} ${library_folder
 if(FRIT_BUILD_LLM)
   set(grammar automaton characters derivatives expressions numbers regex schema schema_containers schema_document schema_scalars)
   list(JOIN grammar "|grammar/" grammar)
+  set(jinja filters functions literals operators parser printing strings values)
+  list(JOIN jinja "|templates/jinja_" jinja)
+  set(jinja "templates/jinja|templates/jinja_${jinja}")
   frit_instrument_component(frit_fuzz frit_llm
-                            "gguf/file|gguf/model_config|gguf/tensors|gguf/tokenizer|gguf/weights|grammar/${grammar}")
-  target_sources(frit_fuzz PRIVATE gguf.cpp schema.cpp)
+                            "gguf/file|gguf/model_config|gguf/tensors|gguf/tokenizer|gguf/weights|grammar/${grammar}|${jinja}")
+  target_sources(frit_fuzz PRIVATE chat_template.cpp gguf.cpp schema.cpp)
   target_compile_definitions(frit_fuzz PRIVATE FRIT_HAS_LLM)
 endif()
 

@@ -16,6 +16,7 @@ using namespace frit;
 
 void read_gguf(const std::filesystem::path& path);
 void read_schema(const std::filesystem::path& path);
+void read_chat_template(const std::filesystem::path& path);
 void read_onnx(const std::filesystem::path& path);
 
 namespace {
@@ -68,6 +69,7 @@ const std::map<std::string_view, void (*)(const Path&)> readers{
 #ifdef FRIT_HAS_LLM
     {"gguf", read_gguf},
     {"schema", read_schema},
+    {"template", read_chat_template},
 #endif
 #ifdef FRIT_HAS_ONNX
     {"onnx", read_onnx},

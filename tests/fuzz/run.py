@@ -46,6 +46,7 @@ WORDS = {
             "{2,9}",
         ),
     ],
+    "template": ["{%", "%}", "{{", "}}", "[::-1]", "**", "//", " is not ", "|tojson", "|map(", ".split(", "loop."],
     "onnx": ["location", "offset", "length", "../", "axis", "axes", "SAME_UPPER", "Identity", "Constant", "Shape"],
 }
 MATRICES = {
@@ -129,6 +130,13 @@ def write_schema_seeds(folder):
             (folder / str(number)).write_text(text)
 
 
+def write_template_seeds(folder):
+    from template_cases import TEMPLATES
+
+    for number, source in enumerate(TEMPLATES.values()):
+        (folder / str(number)).write_text(source)
+
+
 def write_onnx_seeds(folder):
     """ONNX's own node tests, with their small inputs as constants too, and models that have all that those lack."""
     import onnx
@@ -159,8 +167,8 @@ def fuzz(reader, root, arguments):
     runs = arguments.runs // 4 if reader == "schema" else arguments.runs  # Each one also generates an answer.
     command += [f"-seed={arguments.seed}", f"-runs={runs}", f"-dict={words}", "-reload=0"]
     # A small file cannot justify a large allocation, even at deflate's best ratio.
-    # Sparse tensors and matrices, and a model's tables of positions, have limits of their own.
-    most = 260 if reader in ("onnx", "mtx") else 16
+    # Sparse tensors and matrices, a model's tables of positions, and a template's values have limits of their own.
+    most = 260 if reader in ("onnx", "mtx", "template") else 16
     command += [
         "-max_len=1024",
         "-len_control=0",
@@ -192,6 +200,7 @@ def main():
         sys.path.append(str(Path(__file__).parents[1] / "python/helpers"))
         write_seeds(Path(folder))
         write_schema_seeds(Path(folder, "schema"))
+        write_template_seeds(Path(folder, "template"))
         if "onnx" in (arguments.readers or WORDS):
             write_onnx_seeds(Path(folder, "onnx"))
         passed = list(pool.map(lambda reader: fuzz(reader, Path(folder), arguments), arguments.readers or WORDS))

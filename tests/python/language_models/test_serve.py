@@ -96,14 +96,16 @@ def test_the_openai_client(tiny):
         openai.types.chat.ChatCompletion.model_validate(reply.to_dict())
         assert (reply.choices[0].message.content, reply.choices[0].finish_reason) == (expected, "length")
         length = len(tokenizer.apply_chat_template(MESSAGES, add_generation_prompt=True))
-        assert reply.usage.to_dict() == {"prompt_tokens": length, "completion_tokens": 12, "total_tokens": length + 12}
+        counts = {"prompt_tokens": length, "completion_tokens": 12, "total_tokens": length + 12}
+        assert reply.usage.to_dict() == counts | {"prompt_tokens_details": {"cached_tokens": 0}}
 
         *chunks, last = client.chat.completions.create(**request, stream=True, stream_options={"include_usage": True})
         for chunk in [*chunks, last]:
             openai.types.chat.ChatCompletionChunk.model_validate(chunk.to_dict())
         assert "".join(chunk.choices[0].delta.content or "" for chunk in chunks) == expected
         assert [chunk.choices[0].finish_reason for chunk in chunks] == [None] * (len(chunks) - 1) + ["length"]
-        assert (chunks[0].choices[0].delta.role, last.choices, last.usage) == ("assistant", [], reply.usage)
+        assert (chunks[0].choices[0].delta.role, last.choices) == ("assistant", [])
+        assert counts.items() < last.usage.to_dict().items()
 
         request = {"model": "some/tiny", "prompt": "The quick", "temperature": 0}
         text = tokenizer.decode(model.generate(tokenizer.encode("The quick"), max_new_tokens=16))
@@ -178,12 +180,12 @@ BAD_REQUESTS = [
     ("/v1/completions", {"prompt": "a", "temperature": "hot"}, 400, "'temperature' must be"),
     ("/v1/completions", {"prompt": "a", "stop": [1]}, 400, "'stop' must be"),
     ("/v1/completions", {"prompt": "a", "stream": 1}, 400, "'stream' must be"),
-    ("/v1/completions", {"prompt": "a", "logprobs": 0}, 400, "'logprobs' is not supported"),
+    ("/v1/completions", {"prompt": "a", "logprobs": 21}, 400, "'logprobs' must be"),
     ("/v1/chat/completions", {"messages": []}, 400, "at least one message"),
     ("/v1/chat/completions", {"messages": ["hello"]}, 400, "the role"),
     ("/v1/chat/completions", {"messages": [{"role": "user"}], "stream": True}, 400, "a content"),
     ("/v1/chat/completions", {"messages": [{"role": "user", "content": [{"type": "image_url"}]}]}, 400, "type 'text'"),
-    ("/v1/chat/completions", {"messages": MESSAGES, "tools": [{}]}, 400, "'tools' is not supported"),
+    ("/v1/chat/completions", {"messages": MESSAGES, "tools": [{}]}, 400, "'tools' must each have"),
     ("/v1/generate", {"token_ids": []}, 400, "at least one token"),
     ("/v1/generate", {"token_ids": [5, 2**32 + 5]}, 400, "item 1"),
     ("/v1/generate", {"token_ids": [1.5]}, 400, "item 0"),

@@ -216,6 +216,7 @@ def test_published_language_model(capsys):
 def test_published_model_with_a_grammar():
     model = frit.llm.load("HuggingFaceTB/SmolLM2-135M-Instruct", device="cpu")
     assert json.loads(example("grammars-1", model=model).answer)["age"] >= 0
+    assert "city" in json.loads(example("chat-1", model=model).call["function"]["arguments"])
 
 
 def test_serving(tmp_path, capsys):
