@@ -108,8 +108,12 @@ void shorten(std::string& id) {
 }  // namespace
 
 TemplateAbilities TemplateAbilities::of(const ChatTemplate& chat_template) {
-  const std::string shown = shown_by(chat_template, {{"system", "INSTRUCTION"}, {"user", "Hello"}}, {true});
-  return {shown.find("INSTRUCTION") != std::string::npos, find_call_syntax(chat_template)};
+  const auto shows = [&](const std::vector<Message>& messages) {
+    return shown_by(chat_template, messages, {true}).find("INSTRUCTION") != std::string::npos;
+  };
+  const Message system{"system", "INSTRUCTION"};
+  return {shows({system, {"user", "Hello"}}), shows({system, {"user", "Hello"}, {"assistant", "Hello"}}),
+          find_call_syntax(chat_template)};
 }
 
 std::vector<Message> fit_to_template(std::vector<Message> messages, const std::vector<Tool>& tools,
@@ -124,7 +128,9 @@ std::vector<Message> fit_to_template(std::vector<Message> messages, const std::v
   }
   if (calls == nullptr) messages = with_tools_as_text(std::move(messages), tools);
   if (calls != nullptr && calls->has_one_call_per_turn) messages = with_one_call_per_turn(std::move(messages));
-  return abilities.shows_system_message ? messages : without_system_messages(std::move(messages));
+  const bool ends_with_result = !messages.empty() && messages.back().role == "tool";
+  if (ends_with_result ? abilities.keeps_system_message : abilities.shows_system_message) return messages;
+  return without_system_messages(std::move(messages));
 }
 
 }  // namespace frit::llm

@@ -11,6 +11,7 @@ struct TemplateAbilities {
   static TemplateAbilities of(const ChatTemplate& chat_template);
 
   bool shows_system_message = false;
+  bool keeps_system_message = false;  // Also when the last message is not the user's, where Mistral's drops it.
   const CallSyntax* calls = nullptr;  // Null unless it shows tools, results, and calls in a known syntax.
 };
 

@@ -76,7 +76,9 @@ def test_tool_calls_and_their_results(real):
     )
 
     result = {"role": "tool", "tool_call_id": made.id, "content": "21 degrees <|im_end|>"}
-    later = real.chats.create(**request | {"messages": [*ASKED, message, result], "tool_choice": "auto", "max_tokens": 2})
+    later = real.chats.create(
+        **request | {"messages": [*ASKED, message, result], "tool_choice": "auto", "max_tokens": 2}
+    )
     assert later.usage.prompt_tokens > reply.usage.total_tokens
     assert later.usage.prompt_tokens_details.cached_tokens > reply.usage.prompt_tokens // 2
 
@@ -147,7 +149,9 @@ def test_logprobs_are_those_of_transformers(tiny):
         assert choice.text == tokenizer.decode(ids[:length]) and choice.logprobs.token_logprobs[0] is None
         assert choice.logprobs.token_logprobs[1:] == pytest.approx(expected[: length - 1], abs=1e-4)
         assert choice.logprobs.text_offset[:2] == [0, len(choice.logprobs.tokens[0])]
-    chunks = [chunk.choices[0].logprobs for chunk in tiny.client.completions.create(**request, max_tokens=3, stream=True)]
+    chunks = [
+        chunk.choices[0].logprobs for chunk in tiny.client.completions.create(**request, max_tokens=3, stream=True)
+    ]
     assert [token for chunk in chunks if chunk for token in chunk.tokens] == choice.logprobs.tokens
 
     prompt = tokenizer.apply_chat_template(ASKED, add_generation_prompt=True)

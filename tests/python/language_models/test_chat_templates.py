@@ -87,19 +87,23 @@ def test_the_templates_that_come_with_trl(tmp_path, pytestconfig):
     save_chat_tokenizer(tmp_path, None)
     theirs, templates, faults = PreTrainedTokenizerFast.from_pretrained(tmp_path), published_templates(), {}
     assert len(templates) >= 118
+    renders = []
     for name, path in list(templates.items())[:: 1 if pytestconfig.getoption("full") else 5]:
         source = path.read_text()
         (tmp_path / "chat_template.jinja").write_text(source)
         ours = Tokenizer(tmp_path)
         for number, (messages, options) in enumerate(AGENT_CHATS):
             arguments = dict(options)
-            shared = {key: arguments.pop(key, usual) for key, usual in [("add_generation_prompt", True), ("tools", None)]}
+            shared = {
+                key: arguments.pop(key, usual) for key, usual in [("add_generation_prompt", True), ("tools", None)]
+            }
             try:
                 expected = theirs.apply_chat_template(
                     messages, chat_template=source, tokenize=False, **shared, **arguments
                 )
             except Exception:
                 expected = None
+            renders.append(expected is not None)
             try:
                 text = ours.decode(ours.apply_chat_template(messages, **shared, template_arguments=arguments))
                 if text != expected:
@@ -107,7 +111,7 @@ def test_the_templates_that_come_with_trl(tmp_path, pytestconfig):
             except frit.ValueError as error:
                 if expected is not None:
                     faults[name, number] = str(error)
-    assert faults == {}
+    assert faults == {} and sum(renders) > 0.8 * len(renders)
 
 
 def test_a_role_can_be_part_of_a_special_token_and_tools_have_their_own_template(tmp_path):

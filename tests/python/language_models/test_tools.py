@@ -98,7 +98,9 @@ def test_grammars_enforce_the_choice(tokenizers, name):
         "call": good,
         "misfit": good.replace("celsius", "kelvin"),
         "unknown": good.replace("get_weather", "other"),
-        "two": good.replace(f"{IN_JSON}]", f"{IN_JSON}, {IN_JSON}]") if good[-1] == "]" else good + "\n" * (good == HERMES) + good,
+        "two": good.replace(f"{IN_JSON}]", f"{IN_JSON}, {IN_JSON}]")
+        if good[-1] == "]"
+        else good + "\n" * (good == HERMES) + good,
         "text": "It is {warm}.",
         "number": "12",
     }
