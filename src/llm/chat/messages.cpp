@@ -36,7 +36,7 @@ ToolCall call_of(const Value& given) {
 
 Message message_of(const Value& given) {
   const std::optional<std::string> role = string_member(given, "role");
-  if (!role) fail<ValueError>("chat: a message must be an object with a 'role' and a 'content'");
+  if (!role) fail<ValueError>("chat: a message must be an object with 'role' and 'content'");
   if (json_member(given, "function_call") != nullptr)
     fail<ValueError>("chat: 'function_call' is not supported; use 'tool_calls'");
   const Value* const content = json_member(given, "content");
@@ -46,7 +46,7 @@ Message message_of(const Value& given) {
                   .name = string_member(given, "name").value_or(""),
                   .has_content = content != nullptr};
   if (!message.has_content && message.role != "assistant")
-    fail<ValueError>("chat: only the assistant's messages may lack a 'content'");
+    fail<ValueError>("chat: a message needs 'role' and 'content'; only the assistant's may lack a content");
   for (const char* name : {"reasoning_content", "thinking", "reasoning"}) {
     if (!message.reasoning) message.reasoning = string_member(given, name);
   }

@@ -39,17 +39,18 @@ std::int64_t work_of_filter(std::string_view name, const Value& value, const Arg
 
 Value loop_variable(const List& items, std::int64_t index) {
   const std::int64_t length = std::ssize(items);
-  return Dict{{"index0", Value(index)},
-              {"last", Value(index == length - 1)},
-              {"first", Value(index == 0)},
-              {"index", Value(index + 1)},
-              {"length", Value(length)},
-              {"revindex", Value(length - index)},
-              {"revindex0", Value(length - index - 1)},
-              {"depth", integer(1)},
-              {"depth0", integer(0)},
-              {"previtem", index > 0 ? items[index - 1] : Value()},
-              {"nextitem", index + 1 < length ? items[index + 1] : Value()}};
+  Dict members{{"index0", Value(index)},
+               {"last", Value(index == length - 1)},
+               {"first", Value(index == 0)},
+               {"index", Value(index + 1)},
+               {"length", Value(length)},
+               {"revindex", Value(length - index)},
+               {"revindex0", Value(length - index - 1)},
+               {"depth", integer(1)},
+               {"depth0", integer(0)},
+               {"previtem", index > 0 ? items[index - 1] : Value()},
+               {"nextitem", index + 1 < length ? items[index + 1] : Value()}};
+  return {std::move(members), Flavor::Loop};
 }
 
 // An error ends the rendering, so nothing here is restored after one.

@@ -80,6 +80,7 @@ enum class Flavor : std::uint8_t {
   View,         // A dict's keys, values or items.
   Generator,    // What `map` and `select` give: it is always true, has no length, and can be read once.
   ForeignKeys,  // A dict with keys from a message.
+  Loop,         // The variable `loop`, which has attributes, but is no dict.
 };
 
 class Value {

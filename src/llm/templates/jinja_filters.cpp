@@ -164,7 +164,8 @@ std::optional<Value> filter_number(std::string_view name, const Value& value, co
     if (std::abs(*number) > 9e15) unsupported("arithmetic on numbers so large");
     return integer(static_cast<std::int64_t>(*number));
   }
-  if (name == "abs") return apply_sign(std::is_lt(compare(value, integer(0))) ? "-" : "+", value);
+  if (name == "abs" && arguments.positional.empty())
+    return apply_sign(std::is_lt(compare(value, integer(0))) ? "-" : "+", value);
   if (name != "round") return std::nullopt;
   const std::int64_t places = integer_in(arguments.bind(name, {{"precision", integer(0)}})[0]);
   if (places < 0 || places > 100) unsupported("rounding to so many places");
@@ -183,6 +184,7 @@ std::optional<Value> filter_text(std::string_view name, const Value& value, cons
     return call_string_method(name == "trim" ? "strip" : name, as_string(value), arguments);
   if (name == "replace") {
     const List given = arguments.bind(name, {{"old", {}}, {"new", {}}, {"count", integer(-1)}});
+    if (arguments.positional.size() + arguments.named.size() < 2) invalid("'replace' needs two strings");
     return method(name, to_text(value), {to_text(given[0]), to_text(given[1]), given[2]});
   }
   if (name == "tojson")

@@ -84,6 +84,7 @@ std::optional<bool> test_type(std::string_view name, const Value& value) {
   if (name == "defined" || name == "undefined") return value.is<Undefined>() == (name == "undefined");
   if (name == "true" || name == "false") return value.is<bool>() && is_true(value) == (name == "true");
   if (name == "none") return value.is<None>();
+  if (value.flavor() == Flavor::Loop) return std::nullopt;
   if (name == "string") return value.is<Text>();
   if (name == "mapping") return value.is<Dict>();
   if (name == "boolean") return value.is<bool>();

@@ -12,7 +12,7 @@ constexpr double largest_integer = 9e15;
 
 bool contains(const Value& whole, const Value& part) {
   if (whole.is<Text>()) return find_text(whole.as<Text>()->bytes(), text_in(part).bytes()) != std::string::npos;
-  if (const Dict* const members = whole.as<Dict>()) {
+  if (const Dict* const members = whole.as<Dict>(); members != nullptr && whole.flavor() != Flavor::Loop) {
     if (part.is<Dict>() || (part.is<List>() && part.flavor() == Flavor::Plain)) invalid("it uses a list as a key");
     return part.is<Text>() && find(*members, part.as<Text>()->bytes()) != nullptr;
   }

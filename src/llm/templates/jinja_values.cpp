@@ -29,9 +29,16 @@ constexpr auto string_methods = std::to_array<std::string_view>(
      "rpartition", "rsplit",       "rstrip",       "split",   "splitlines", "startswith",  "strip",
      "swapcase",   "title",        "translate",    "upper",   "zfill"});
 
+constexpr auto number_attributes = std::to_array<std::string_view>({"real", "imag", "numerator", "denominator"});
+
+void check_is_no_loop(const Value& value) {
+  if (value.flavor() == Flavor::Loop) unsupported("the items of the variable 'loop'");
+}
+
 Value method_of(const Value& object, std::string_view name) {
   std::span<const std::string_view> names;
-  if (object.is<Dict>()) names = dict_methods;
+  if (as_real(object) && std::ranges::count(number_attributes, name) > 0) unsupported("an attribute of a number");
+  if (object.is<Dict>() && object.flavor() != Flavor::Loop) names = dict_methods;
   if (object.is<List>()) names = list_methods;
   if (object.is<Text>()) names = string_methods;
   const auto found = std::ranges::find(names, name);
@@ -192,6 +199,7 @@ std::partial_ordering compare(const Value& a, const Value& b) {
 }
 
 std::int64_t length_of(const Value& value) {
+  check_is_no_loop(value);
   if (value.is<Text>()) return std::ranges::count_if(value.as<Text>()->bytes(), starts_character);
   if (value.is<Dict>()) return std::ssize(*value.as<Dict>());
   if (value.is<List>() && value.flavor() != Flavor::Generator) return std::ssize(*value.as<List>());
@@ -200,6 +208,7 @@ std::int64_t length_of(const Value& value) {
 }
 
 List to_list(const Value& value) {
+  check_is_no_loop(value);
   if (value.use_up()) unsupported("the result of a filter such as 'map' twice, without 'list'");
   if (value.is<List>()) return *value.as<List>();
   List items;
@@ -219,6 +228,7 @@ List to_list(const Value& value) {
 }
 
 List items_of(const Value& dict) {
+  check_is_no_loop(dict);
   if (!dict.is<Dict>()) invalid("it has another value in the place of a dict");
   List items;
   for (const auto& [name, value] : *dict.as<Dict>())

@@ -3,11 +3,13 @@
 import copy
 import json
 
+import jsonschema
 import pytest
 
 import frit
 from chat_support import FORECAST, WEATHER, call, function, published_templates, save_chat_tokenizer
 from frit.llm import ChatFormat, ChatOptions, Tokenizer
+from tiny_models import save_tiny_llama
 
 ASKED = [{"role": "user", "content": "Is it warm?"}]
 TOOLS = [WEATHER, FORECAST]
@@ -154,7 +156,7 @@ def test_every_part_of_a_conversation_reaches_the_model(tokenizers, name):
         (ASKED, {"tools": TOOLS, "required_tool": "other"}, "not among the tools"),
         (ASKED, {"tool_choice": "required"}, "there are no tools"),
         (ASKED, {"template_arguments": {"messages": []}}, "cannot set 'messages'"),
-        ([{"role": "user", "content": None}], {}, "only the assistant's messages may lack"),
+        ([{"role": "user", "content": None}], {}, "only the assistant's may lack"),
         ([{"role": "user", "content": [{"type": "image_url"}]}], {}, "only parts of type 'text'"),
         ([{"role": "assistant", "tool_calls": [call("f", "{")]}], {}, "'arguments' is not valid JSON"),
     ],
@@ -162,3 +164,17 @@ def test_every_part_of_a_conversation_reaches_the_model(tokenizers, name):
 def test_bad_input_is_refused(tokenizers, messages, options, reason):
     with pytest.raises(frit.ValueError, match=reason):
         ChatFormat(tokenizers["qwen3"]).prepare(messages, ChatOptions(**options))
+
+
+@pytest.mark.parametrize("name", ["qwen3", "llama3_2", "mistral_7b_v0_3", "mistral_medium_3_5"])
+def test_a_random_model_makes_calls_that_fit(tmp_path, name):
+    save_tiny_llama(tmp_path, context=4096)
+    save_chat_tokenizer(tmp_path, published_templates()[name].read_text(), ["[TOOL_CALLS]", "[ARGS]"])
+    model = frit.llm.load(tmp_path, device="cpu")
+    chat = ChatOptions(tools=TOOLS, tool_choice="required", template_arguments={"enable_thinking": False})
+    for seed in range(10):
+        answer = frit.llm.respond(model, ASKED, chat, temperature=2, seed=seed)
+        assert answer["content"] is None and answer["tool_calls"]
+        for made in answer["tool_calls"]:
+            (tool,) = (tool["function"] for tool in TOOLS if tool["function"]["name"] == made["function"]["name"])
+            jsonschema.validate(json.loads(made["function"]["arguments"]), tool["parameters"])
