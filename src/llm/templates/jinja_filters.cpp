@@ -24,7 +24,8 @@ Value member_at(Value item, const Value& path) {
   for (const Value& name : to_list(method("split", path, {Text(".")}))) {
     const std::string& bytes = text_in(name).bytes();
     std::int64_t index = 0;
-    const bool is_index = std::from_chars(bytes.data(), bytes.data() + bytes.size(), index).ptr == bytes.data() + bytes.size();
+    const bool is_index =
+        std::from_chars(bytes.data(), bytes.data() + bytes.size(), index).ptr == bytes.data() + bytes.size();
     item = item_of(item, is_index && !bytes.empty() && index >= 0 ? integer(index) : name);
   }
   return item;
@@ -74,7 +75,8 @@ Value selected(std::string_view name, const Value& value, const Arguments& argum
   List items = items_if_any(value);
   std::erase_if(items, [&](const Value& item) {
     const Value subject = test == 1 ? member_at(item, given[0]) : item;
-    const bool passes = given.size() == test ? is_true(subject) : apply_test(text_in(given[test]).bytes(), subject, rest);
+    const bool passes =
+        given.size() == test ? is_true(subject) : apply_test(text_in(given[test]).bytes(), subject, rest);
     return passes == name.starts_with("reject");
   });
   return {std::move(items), Flavor::Generator};
@@ -162,7 +164,8 @@ std::optional<Value> filter_number(std::string_view name, const Value& value, co
     if (std::abs(*number) > 9e15) unsupported("arithmetic on numbers so large");
     return integer(static_cast<std::int64_t>(*number));
   }
-  if (name == "abs") return apply_sign(std::is_lt(compare(value, integer(0))) ? "-" : "+", value);
+  if (name == "abs" && arguments.positional.empty())
+    return apply_sign(std::is_lt(compare(value, integer(0))) ? "-" : "+", value);
   if (name != "round") return std::nullopt;
   const std::int64_t places = integer_in(arguments.bind(name, {{"precision", integer(0)}})[0]);
   if (places < 0 || places > 100) unsupported("rounding to so many places");
@@ -171,7 +174,8 @@ std::optional<Value> filter_number(std::string_view name, const Value& value, co
   double rounded = value.as<Real>()->value;
   char* const start = digits.data();
   const int precision = static_cast<int>(places);
-  std::from_chars(start, std::to_chars(start, start + digits.size(), rounded, std::chars_format::fixed, precision).ptr, rounded);
+  std::from_chars(start, std::to_chars(start, start + digits.size(), rounded, std::chars_format::fixed, precision).ptr,
+                  rounded);
   return Real{rounded};
 }
 
@@ -180,11 +184,15 @@ std::optional<Value> filter_text(std::string_view name, const Value& value, cons
     return call_string_method(name == "trim" ? "strip" : name, as_string(value), arguments);
   if (name == "replace") {
     const List given = arguments.bind(name, {{"old", {}}, {"new", {}}, {"count", integer(-1)}});
+    if (arguments.positional.size() + arguments.named.size() < 2) invalid("'replace' needs two strings");
     return method(name, to_text(value), {to_text(given[0]), to_text(given[1]), given[2]});
   }
   if (name == "tojson")
-    return json_of(value, arguments.bind(name, {{"ensure_ascii", {}}, {"indent", None()}, {"separators", None()}, {"sort_keys", {}}}));
-  if (name == "indent") return indented(value, arguments.bind(name, {{"width", integer(4)}, {"first", {}}, {"blank", {}}}));
+    return json_of(
+        value,
+        arguments.bind(name, {{"ensure_ascii", {}}, {"indent", None()}, {"separators", None()}, {"sort_keys", {}}}));
+  if (name == "indent")
+    return indented(value, arguments.bind(name, {{"width", integer(4)}, {"first", {}}, {"blank", {}}}));
   if (name == "format" && arguments.named.empty())
     return apply_operator("%", as_string(value), Value(arguments.positional, Flavor::Tuple));
   if (!arguments.positional.empty() || !arguments.named.empty()) return std::nullopt;

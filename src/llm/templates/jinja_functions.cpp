@@ -84,6 +84,7 @@ std::optional<bool> test_type(std::string_view name, const Value& value) {
   if (name == "defined" || name == "undefined") return value.is<Undefined>() == (name == "undefined");
   if (name == "true" || name == "false") return value.is<bool>() && is_true(value) == (name == "true");
   if (name == "none") return value.is<None>();
+  if (value.flavor() == Flavor::Loop) return std::nullopt;
   if (name == "string") return value.is<Text>();
   if (name == "mapping") return value.is<Dict>();
   if (name == "boolean") return value.is<bool>();
@@ -100,8 +101,16 @@ std::optional<bool> test_type(std::string_view name, const Value& value) {
 
 std::optional<bool> test_against(std::string_view name, const Value& value, const Value& other) {
   using Names = std::pair<std::string_view, std::string_view>;
-  for (const auto& [word, sign] : {Names{"equalto", "=="}, {"eq", "=="}, {"ne", "!="}, {"in", "in"}, {"lt", "<"},
-                                   {"lessthan", "<"}, {"le", "<="}, {"gt", ">"}, {"greaterthan", ">"}, {"ge", ">="}}) {
+  for (const auto& [word, sign] : {Names{"equalto", "=="},
+                                   {"eq", "=="},
+                                   {"ne", "!="},
+                                   {"in", "in"},
+                                   {"lt", "<"},
+                                   {"lessthan", "<"},
+                                   {"le", "<="},
+                                   {"gt", ">"},
+                                   {"greaterthan", ">"},
+                                   {"ge", ">="}}) {
     if (name == word || name == sign) return is_true(apply_operator(sign, value, other));
   }
   if (name == "divisibleby") return !is_true(apply_operator("%", integer(integer_in(value)), other));

@@ -48,7 +48,8 @@ List split_at_spaces(const Text& whole, std::int64_t most) {
   List parts;
   for (std::size_t start = 0, end = 0; (start = skip_spaces(bytes, end, Spaces::Python)) < bytes.size();) {
     end = std::ssize(parts) == most ? bytes.size() : start;
-    for (std::size_t next = end; end < bytes.size() && !is_space(next_character(bytes, next), Spaces::Python);) end = next;
+    for (std::size_t next = end; end < bytes.size() && !is_space(next_character(bytes, next), Spaces::Python);)
+      end = next;
     add_part(parts, whole.part(start, end - start));
   }
   return parts;
@@ -140,9 +141,10 @@ Text brace_formatted(const Text& format, const Arguments& arguments) {
 }
 
 bool has_affix(std::string_view whole, const Value& affixes, bool at_start) {
-  return std::ranges::any_of(affixes.flavor() == Flavor::Tuple ? to_list(affixes) : List{affixes}, [&](const Value& affix) {
-    return at_start ? whole.starts_with(text_in(affix).bytes()) : whole.ends_with(text_in(affix).bytes());
-  });
+  return std::ranges::any_of(
+      affixes.flavor() == Flavor::Tuple ? to_list(affixes) : List{affixes}, [&](const Value& affix) {
+        return at_start ? whole.starts_with(text_in(affix).bytes()) : whole.ends_with(text_in(affix).bytes());
+      });
 }
 
 // The methods that take one string.
@@ -158,7 +160,8 @@ std::optional<Value> search(std::string_view name, const Text& whole, const Text
   const bool is_found = sides.size() == 2;
   if (name == "index" && !is_found) invalid("it looks for a string that is not there");
   if (name != "partition") return integer(is_found ? length_of(sides[0]) : -1);
-  if (is_found) return Value(List{sides[0], whole.part(text_in(sides[0]).size(), part.size()), sides[1]}, Flavor::Tuple);
+  if (is_found)
+    return Value(List{sides[0], whole.part(text_in(sides[0]).size(), part.size()), sides[1]}, Flavor::Tuple);
   return Value(is_from_right ? List{Text(), Text(), whole} : List{whole, Text(), Text()}, Flavor::Tuple);
 }
 
@@ -212,7 +215,8 @@ Value call_string_method(std::string_view name, const Value& object, const Argum
   if (name == "split" || name == "rsplit") {
     const List given = arguments.bind(name, {{"sep", None()}, {"maxsplit", integer(-1)}});
     const std::int64_t most = integer_in(given[1]);
-    if (!given[0].is<None>()) return (name == "split" ? split : split_from_right)(whole, text_in(given[0]).bytes(), most);
+    if (!given[0].is<None>())
+      return (name == "split" ? split : split_from_right)(whole, text_in(given[0]).bytes(), most);
     if (name == "split" || most < 0) return split_at_spaces(whole, most);
   }
   if (name == "replace") {
