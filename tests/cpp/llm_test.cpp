@@ -123,6 +123,29 @@ TEST(LanguageModel, RequestsThatGiveWayEndAsTheyWouldAlone) {
   }
 }
 
+TEST(LanguageModel, DraftsAndCachedTurnsChangeNoToken) {
+  const Model model = tiny_model();
+  const GenerateOptions options{
+      .max_new_tokens = 40, .temperature = 1, .presence_penalty = -0.5, .seed = 1, .ignore_eos = true, .logprobs = 2};
+  for (const auto& draft : {std::shared_ptr<Model>(), std::make_shared<Model>(model)}) {
+    Scheduler scheduler(model, {.max_cache_bytes = 6 * 4096, .draft_tokens = 3, .draft_model = draft});
+    Tokens text{4, 5};
+    for (int turn = 0; turn < 3; ++turn) {
+      const Tokens expected = model.generate(text, options, {}, {.prefix_cache = false});
+      const std::int64_t number = scheduler.add(text, options);
+      scheduler.add(Tokens(40, turn), options);
+      while (!scheduler.idle()) {
+        for (const Update& update : scheduler.step()) {
+          if (update.request == number) text.push_back(update.logprobs.at(0).token);
+        }
+      }
+      EXPECT_EQ(Tokens(text.end() - 40, text.end()), expected);
+    }
+    EXPECT_GT(scheduler.stats().cached_tokens, 0);
+    EXPECT_GT(scheduler.stats().accepted_tokens, 0);
+  }
+}
+
 TEST(LanguageModel, TheSchedulerOutlivesAFullDevice) {
   const Model model = tiny_model();
   Scheduler scheduler(model);
