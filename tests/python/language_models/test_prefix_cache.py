@@ -1,4 +1,4 @@
-"""The prefix cache and the 8-bit cache, as requests see them. The reference is transformers, which has no cache here."""
+"""The prefix cache and the 8-bit cache, as requests see them, against transformers on the whole text."""
 
 import random
 from types import SimpleNamespace
