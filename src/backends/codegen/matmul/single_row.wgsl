@@ -15,6 +15,15 @@ fn multiply(group: u32, thread: u32) {
 #end
 #end
   var total = vec4<f32>(0.0f);
+// The row would arrive after the weights if it were asked for later. But where kernels overlap, it is not ready yet.
+#if OVERLAPS
+#else
+  await_inputs();
+$ROW_LOADS
+#if PFIRST
+$ROW_REST
+#end
+#end
   for (var start = 0u; start < $PIECES; start += ${TURNS}u * ${LANES}u / ${QUADS}u) {
 #for t TURNS
     let wanted$t = start + (${t}u * ${LANES}u + lane) / ${QUADS}u;
@@ -39,8 +48,14 @@ fn multiply(group: u32, thread: u32) {
 #end
 #end
     if (start == 0u) {
+#if OVERLAPS
       await_inputs();
-      prologue(thread);
+$ROW_LOADS
+#end
+#if PFIRST
+#else
+$ROW_REST
+#end
       workgroupBarrier();
     }
 #for t TURNS
