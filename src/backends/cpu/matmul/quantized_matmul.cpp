@@ -4,10 +4,10 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
-#include <bit>
 #include <cstring>
 
 #include "backends/cpu/heavy.hpp"
+#include "backends/cpu/matmul/quantized_panels.hpp"
 #include "backends/cpu/targets.hpp"
 #include "backends/cpu/threads.hpp"
 
@@ -18,69 +18,25 @@
 #include <hwy/cache_control.h>
 #include <hwy/highway.h>
 
+#include "backends/cpu/matmul/quantized-inl.hpp"
+
 HWY_BEFORE_NAMESPACE();
 namespace frit::cpu::HWY_NAMESPACE {
 namespace {
 
-namespace hn = hwy::HWY_NAMESPACE;
-using kernel::QuantizedMatmul;
+using namespace quantized;
 
-constexpr std::int64_t tile = QuantizedMatmul::tile;
-using Floats = hn::CappedTag<float, tile>;
-using Words = hn::RebindToSigned<Floats>;
-constexpr std::int64_t lanes = hn::MaxLanes(Floats());
-constexpr std::int64_t vectors = tile / lanes;
 // As many rows as leave a few registers beside their sums.
 constexpr std::int64_t strip_rows = vectors == 1 ? 12 : (HWY_ARCH_X86 ? 10 : 20) / vectors;
-
-struct Group {
-  float scale;
-  std::int32_t negated_sum;  // Times a zero point, it corrects a sum over unsigned codes.
-  float negated_total;       // The same times the scale, for the offsets.
-};
-
-struct Activations {
-  std::int16_t* levels;
-  Group* groups;
-};
-
-// A group with a NaN or an infinity gets a scale that makes its products NaN.
-void round_row(const QuantizedMatmul& op, const float* x, Activations row) {
-  constexpr float top_level = 32767;
-  constexpr float least_range = 1e-30F;
-  const Floats floats;
-  const Words words;
-  const hn::Rebind<std::int16_t, Floats> shorts;
-  for (std::int64_t first = 0; first < op.k; first += op.group) {
-    auto largest = hn::Set(words, std::bit_cast<std::int32_t>(least_range));
-    for (std::int64_t k = first; k < first + op.group; k += lanes)
-      largest = hn::Max(largest, hn::BitCast(words, hn::Abs(hn::LoadU(floats, x + k))));
-    const auto range = std::bit_cast<float>(hn::ReduceMax(words, largest));
-    const auto factor = hn::Set(floats, top_level / range);
-    auto sum = hn::Zero(words);
-    for (std::int64_t k = first; k < first + op.group; k += lanes) {
-      const auto levels = hn::NearestInt(hn::Mul(hn::LoadU(floats, x + k), factor));
-      sum = hn::Sub(sum, levels);
-      hn::StoreU(hn::DemoteTo(shorts, levels), shorts, row.levels + k);
-    }
-    const float scale = range / top_level + range * 0;
-    const std::int32_t negated_sum = hn::ReduceSum(words, sum);
-    *row.groups++ = {scale, negated_sum, scale * static_cast<float>(negated_sum)};
-  }
-}
 
 // The product of a few rows with one tile of the weights.
 struct Strip {
   const QuantizedMatmul& op;
   Activations x;
-  const std::int32_t* codes;
-  const std::byte* scales;
-  const std::uint8_t* zero_points;
+  Tile weights;
   float* result;
   std::int64_t columns;
 };
-
-using Format = QuantizedMatmul::Format;
 
 // A strip's present 256 steps of one of GGUF's formats, in the form that the loop over them takes.
 struct Decoded {
@@ -88,61 +44,6 @@ struct Decoded {
   HWY_ALIGN std::array<float, strip_rows * tile> offset_totals;  // Of all steps so far.
   HWY_ALIGN std::array<std::int32_t, 64 * tile> bytes;           // For codes of 5 or 6 bits.
 };
-
-// The float16 numbers in the low or the high half of some words.
-HWY_INLINE hn::Vec<Floats> half_in(const std::int32_t* words, int half) {
-  const auto bits =
-      hn::ShiftRightSame(hn::BitCast(hn::RebindToUnsigned<Words>(), hn::LoadU(Words(), words)), 16 * half);
-  const auto narrow = hn::TruncateTo(hn::Rebind<std::uint16_t, Floats>(), bits);
-  return hn::PromoteTo(Floats(), hn::BitCast(hn::Rebind<hwy::float16_t, Floats>(), narrow));
-}
-
-// Writes the scales of `count` groups, or with `kind` 1 their offsets.
-HWY_NOINLINE void decode_factors(const Strip& strip, std::int64_t block, std::int64_t count, int kind, float* factors) {
-  const Floats floats;
-  const auto* words = reinterpret_cast<const std::int32_t*>(strip.scales);
-  if (strip.op.format == Format::KQuant) {
-    words += block * QuantizedMatmul::block_words * tile;
-    HWY_UNROLL(1)
-    for (std::int64_t lane = 0; lane < tile; lane += lanes) {
-      const auto common = half_in(words + lane, kind);
-      for (std::int64_t group = 0; group < count; group += 4) {
-        auto bytes = hn::LoadU(Words(), words + (1 + 2 * kind + group / 4) * tile + lane);
-        for (std::int64_t i = 3; i >= 0; --i, bytes = hn::ShiftLeft<8>(bytes))
-          hn::Store(hn::Mul(hn::ConvertTo(floats, hn::ShiftRight<24>(bytes)), common), floats,
-                    factors + (group + i) * tile + lane);
-      }
-    }
-    return;
-  }
-  const auto* halves = reinterpret_cast<const hwy::float16_t*>(strip.scales) + block * 8 * tile;
-  const bool is_packed = strip.op.format == Format::Offset;
-  HWY_UNROLL(1)
-  for (std::int64_t i = 0; i < count * tile; i += lanes) {
-    hn::Store(is_packed ? half_in(words + block * 8 * tile + i, kind)
-                        : hn::PromoteTo(floats, hn::LoadU(hn::Rebind<hwy::float16_t, Floats>(), halves + i)),
-              floats, factors + i);
-  }
-}
-
-// Turns 32 steps of codes with 5 or 6 bits into bytes.
-template <int high_bits>
-HWY_INLINE void widen(const std::int32_t* packed, std::int32_t* bytes) {
-  const Words words;
-  const auto low_mask = hn::Set(words, 0x0f0f0f0f);
-  const auto high_mask = hn::Set(words, 0x10101010 * ((1 << high_bits) - 1));
-  HWY_UNROLL(1)
-  for (std::int64_t lane = 0; lane < tile; lane += lanes) {
-    HWY_UNROLL(8)
-    for (int word = 0; word < 8; ++word) {
-      const auto low = hn::ShiftRightSame(hn::LoadU(words, packed + word / 2 * tile + lane), word % 2 * 4);
-      const auto high = hn::LoadU(words, packed + (4 + word * high_bits / 8) * tile + lane);
-      const int shift = word * high_bits % 8 - 4;
-      const auto top = shift < 0 ? hn::ShiftLeftSame(high, -shift) : hn::ShiftRightSame(high, shift);
-      hn::StoreU(hn::OrAnd(hn::And(low, low_mask), top, high_mask), words, bytes + word * tile + lane);
-    }
-  }
-}
 
 // Returns the number of groups in the block.
 HWY_NOINLINE std::int64_t decode(const Strip& strip, std::int64_t block, std::int64_t rows, Decoded& decoded) {
@@ -152,7 +53,7 @@ HWY_NOINLINE std::int64_t decode(const Strip& strip, std::int64_t block, std::in
                      units = std::min<std::int64_t>(8, all_units - first_unit);
   if (op.has_offsets()) {  // A group then is a unit.
     const Floats floats;
-    decode_factors(strip, block, units, 1, decoded.scales.data());
+    decode_factors(op, strip.weights.scales, block, units, 1, decoded.scales.data());
     HWY_UNROLL(1)
     for (std::int64_t i = 0; i < rows * tile; i += lanes) {
       const Group* groups = strip.x.groups + i / tile * all_units + first_unit;
@@ -164,36 +65,16 @@ HWY_NOINLINE std::int64_t decode(const Strip& strip, std::int64_t block, std::in
     }
   }
   const std::int64_t groups = op.group == 16 ? 2 * units : units;
-  decode_factors(strip, block, groups, 0, decoded.scales.data());
+  decode_factors(op, strip.weights.scales, block, groups, 0, decoded.scales.data());
   if (op.bits == op.wide_bits()) return groups;
   HWY_UNROLL(1)
   for (std::int64_t unit = 0; unit < units; ++unit) {
-    const std::int32_t* packed = strip.codes + (first_unit + unit) * op.bits * tile;
+    const std::int32_t* packed = strip.weights.codes + (first_unit + unit) * op.bits * tile;
     for (std::int64_t word = 0; word < 6; ++word) hwy::Prefetch(packed + (words_ahead + word) * tile);
     op.bits == 5 ? widen<1>(packed, &decoded.bytes[unit * 8 * tile])
                  : widen<2>(packed, &decoded.bytes[unit * 8 * tile]);
   }
   return groups;
-}
-
-template <int bits>
-HWY_INLINE auto pair_of_codes(hn::Vec<Words> word, int pair) {
-  const hn::Repartition<std::uint16_t, Words> halves;
-  const auto shifted =
-      pair == 0 ? hn::BitCast(halves, word) : hn::ShiftRightSame(hn::BitCast(halves, word), pair * bits);
-  const auto codes = (pair + 1) * bits == 16 ? shifted : hn::And(shifted, hn::Set(halves, (1 << bits) - 1));
-  return hn::BitCast(hn::Repartition<std::int16_t, Words>(), codes);
-}
-
-template <class Shorts>
-HWY_INLINE void accumulate(hn::Vec<Words>& sum, Shorts a, Shorts b) {
-#if HWY_ARCH_X86 && HWY_COMPILER_GCC
-  auto unused = sum;
-  sum = hn::ReorderWidenMulAccumulate(Words(), a, b, sum, unused);
-  asm("" : "+v"(sum.raw));  // Or the compiler regroups the sums, and runs out of registers.
-#else
-  sum = hn::Add(sum, hn::WidenMulPairwiseAdd(Words(), a, b));
-#endif
 }
 
 HWY_NOINLINE void finish_strip(const Strip& strip, std::int64_t rows, const float* totals, const float* offsets) {
@@ -202,13 +83,7 @@ HWY_NOINLINE void finish_strip(const Strip& strip, std::int64_t rows, const floa
   for (std::int64_t i = 0; i < rows * tile; i += lanes) {
     auto total = hn::Load(floats, totals + i);
     if (offsets != nullptr) total = hn::Add(total, hn::Load(floats, offsets + i));
-    float* target = strip.result + i / tile * strip.op.n + i % tile;
-    const std::int64_t count = strip.columns - i % tile;
-    if (count >= lanes) {
-      hn::StoreU(total, floats, target);
-    } else if (count > 0) {
-      hn::StoreN(total, floats, target, count);
-    }
+    store_columns(total, strip.result + i / tile * strip.op.n + i % tile, strip.columns - i % tile);
   }
 }
 
@@ -224,7 +99,7 @@ HWY_NOINLINE void multiply_strip(const Strip& strip) {
   const std::int64_t pitch = strip.op.k;
   const std::int64_t groups = strip.op.groups();
   const std::int64_t group_size = strip.op.group;
-  const std::int32_t* codes = strip.codes;
+  const std::int32_t* codes = strip.weights.codes;
   const std::int16_t* levels = strip.x.levels;
   const bool is_own = is_surely_own || (rows > 1 && strip.op.format == Format::Frit);
   const int middle_code = is_surely_own ? 128 : strip.op.middle_code();
@@ -239,10 +114,8 @@ HWY_NOINLINE void multiply_strip(const Strip& strip) {
       std::array<hn::Vec<Words>, vectors> points;
       HWY_UNROLL(4)
       for (std::int64_t v = 0; v < vectors; ++v) {
-        const hn::Rebind<std::uint8_t, Words> small;
-        points[v] = bits == 4 && is_own
-                        ? hn::PromoteTo(words, hn::LoadU(small, strip.zero_points + group * tile + v * lanes))
-                        : hn::Set(words, middle_code);
+        points[v] =
+            bits == 4 && is_own ? strip.weights.zero_points_at(group * tile + v * lanes) : hn::Set(words, middle_code);
       }
       std::array<hn::Vec<Words>, rows * vectors> sums;
       HWY_UNROLL(20)
@@ -268,9 +141,8 @@ HWY_NOINLINE void multiply_strip(const Strip& strip) {
       }
       HWY_UNROLL(4)
       for (std::int64_t v = 0; v < vectors; ++v) {
-        const auto* own = reinterpret_cast<const hwy::bfloat16_t*>(strip.scales) + group * tile + v * lanes;
-        const auto scale = is_own ? hn::PromoteTo(floats, hn::LoadU(hn::Rebind<hwy::bfloat16_t, Floats>(), own))
-                                  : hn::Load(floats, scales + v * lanes);
+        const auto scale =
+            is_own ? strip.weights.scales_at(group * tile + v * lanes) : hn::Load(floats, scales + v * lanes);
         HWY_UNROLL(12)
         for (std::int64_t row = 0; row < rows; ++row) {
           const std::int64_t i = row * vectors + v;
@@ -320,15 +192,8 @@ void multiply_quantized(const QuantizedMatmul& op, const HeavyArgs& args, int th
       for (std::int64_t item = first; item < std::min(first + run, items); ++item) {
         const std::int64_t row = item / op.tiles() * band;
         const std::int64_t column = item % op.tiles() * tile;
-        const std::byte* points = args.inputs[QuantizedMatmul::ZeroPoints];
-        const Strip strip{
-            op,
-            row_at(row),
-            reinterpret_cast<const std::int32_t*>(args.inputs[QuantizedMatmul::Codes]) + column * op.words(),
-            args.inputs[QuantizedMatmul::Scales] + column * op.scales() * (op.packs_scales() ? 4 : 2),
-            points == nullptr ? nullptr : reinterpret_cast<const std::uint8_t*>(points) + column * op.groups(),
-            reinterpret_cast<float*>(args.results[0]) + row * op.n + column,
-            op.n - column};
+        float* result = reinterpret_cast<float*>(args.results[0]) + row * op.n + column;
+        const Strip strip{op, row_at(row), Tile(op, args, column), result, op.n - column};
         (op.bits == 4 ? multiply_rows<4> : multiply_rows<8>)(strip, std::min(band, op.m - row));
       }
     }
@@ -363,6 +228,8 @@ class QuantizedMatmulKernel final : public HeavyKernel {
 }  // namespace
 
 std::unique_ptr<HeavyKernel> make_heavy(const kernel::QuantizedMatmul& op, const kernel::AnchorOp&, int threads) {
+  constexpr std::int64_t rows_worth_unpacking = 16;
+  if (op.m >= rows_worth_unpacking && op.group >= 32) return make_quantized_panels(op, threads);
   return std::make_unique<QuantizedMatmulKernel>(op, threads);
 }
 
