@@ -90,7 +90,7 @@ class Kernel {
       if (places_[result].slot >= 0 || (!is_read && result > 0)) continue;
       places_[result].workspace_offset = workspace_bytes_;
       workspace_bytes_ +=
-          round_up(numel(anchor.shape) * static_cast<std::int64_t>(item_size(anchor.inputs[0].dtype)), 4096);
+          round_up(numel(anchor.shape) * static_cast<std::int64_t>(item_size(widened(anchor.inputs[0].dtype))), 4096);
     }
     launch.prune();
   }

@@ -1,4 +1,5 @@
 #include "backends/cpu/backend.hpp"
+#include "backends/cpu/matmul/bfloat16_matmul.hpp"
 #include "core/dtype.hpp"
 
 namespace frit::cpu {
@@ -18,14 +19,18 @@ class CpuCapabilities final : public kernel::Capabilities {
                       .has_costly_launches = false,
                       .walks_sparse_rows = true}) {}
 
-  // A linear layer's 16-bit weights are widened in registers. All else is widened beforehand.
+  // A linear layer's 16-bit weights are widened in registers, or meet many bfloat16 rows as they are. All else is
+  // widened beforehand.
   [[nodiscard]] std::optional<kernel::MatmulSupport> matmul(const kernel::Matmul& op,
                                                             const kernel::MatmulOperands& operands) const override {
-    constexpr std::int64_t least_depth = 128;
+    constexpr std::int64_t least_depth = 128, many_rows = 32;
     const DType wide = widened(operands.left);
     if (item_size(operands.right) == 2 && operands.is_right_contiguous_along_k && numel(op.batch) == 1 &&
-        op.k >= least_depth)
+        op.k >= least_depth) {
+      if (operands.left == bfloat16 && operands.right == bfloat16 && op.m >= many_rows && has_bfloat16_instructions())
+        return kernel::MatmulSupport{.left = {bfloat16, Order::Dense}, .right = {bfloat16, Order::Matrix}};
       return kernel::MatmulSupport{.left = {wide, Order::Dense}, .right = {operands.right}};
+    }
     return kernel::MatmulSupport{.left = {wide, Order::Matrix}, .right = {wide, Order::Matrix}};
   }
 

@@ -3,6 +3,7 @@
 #include <atomic>
 
 #include "backends/cpu/heavy.hpp"
+#include "backends/cpu/matmul/bfloat16_matmul.hpp"
 #include "backends/cpu/matmul/dot_products.hpp"
 #include "backends/cpu/matmul/gemm.hpp"
 #include "backends/cpu/matmul/weighted_sums.hpp"
@@ -81,6 +82,7 @@ class MatmulKernel final : public HeavyKernel {
 
 std::unique_ptr<HeavyKernel> make_heavy(const kernel::Matmul& op, const kernel::AnchorOp& anchor, int threads) {
   constexpr std::int64_t least_dot_depth = 16;
+  if (anchor.inputs[0].dtype == bfloat16) return make_bfloat16_matmul(op, anchor, threads);
   const Pitch rows = plain_pitch(anchor.inputs[0].strides, op.m, op.k);
   const bool is_layer = anchor.inputs[0].dtype == float32 && numel(op.batch) == 1 && rows.column == 1;
   const bool is_one_row = is_layer && op.m == 1 && anchor.inputs[1].strides[op.batch.size()] == 1;
