@@ -28,6 +28,7 @@ using namespace quantized;
 
 // As many rows as leave a few registers beside their sums.
 constexpr std::int64_t strip_rows = vectors == 1 ? 12 : (HWY_ARCH_X86 ? 10 : 20) / vectors;
+constexpr std::int64_t words_ahead = 128;  // How far along the rows their codes are prefetched.
 
 // The product of a few rows with one tile of the weights.
 struct Strip {
@@ -47,7 +48,6 @@ struct Decoded {
 
 // Returns the number of groups in the block.
 HWY_NOINLINE std::int64_t decode(const Strip& strip, std::int64_t block, std::int64_t rows, Decoded& decoded) {
-  constexpr std::int64_t words_ahead = 64;
   const QuantizedMatmul& op = strip.op;
   const std::int64_t first_unit = 8 * block, all_units = op.k / 32,
                      units = std::min<std::int64_t>(8, all_units - first_unit);
@@ -92,7 +92,6 @@ HWY_NOINLINE void finish_strip(const Strip& strip, std::int64_t rows, const floa
 template <int bits, std::int64_t rows, bool is_surely_own = false>
 HWY_NOINLINE void multiply_strip(const Strip& strip) {
   constexpr int pairs = 16 / bits;
-  constexpr std::int64_t words_ahead = 64;
   const Floats floats;
   const Words words;
   const hn::Repartition<std::int16_t, Words> shorts;

@@ -36,6 +36,7 @@ std::int64_t scratch_floats(const kernel::PagedAttention& op) {
 #define HWY_TARGET_INCLUDE "backends/cpu/nn/paged_attention.cpp"
 #include <hwy/foreach_target.h>
 // Highway itself has to come after foreach_target.h.
+#include <hwy/cache_control.h>
 #include <hwy/highway.h>
 
 #include "backends/cpu/fused/vector_math-inl.hpp"
@@ -46,11 +47,13 @@ namespace {
 
 namespace hn = hwy::HWY_NAMESPACE;
 using kernel::PagedAttention;
+using enum PagedAttention::Input;
 
 using Floats = hn::CappedTag<float, 16>;
 using Words = hn::RebindToSigned<Floats>;
 constexpr std::int64_t lanes = hn::MaxLanes(Floats());
 constexpr std::int64_t page_size = PagedAttention::page_size;
+constexpr std::int64_t line = 16;  // The words in a line of the processor's cache.
 
 // c (+)= a b, for a dense b [depth, columns].
 struct SmallMatmul {
@@ -61,6 +64,7 @@ struct SmallMatmul {
   float* c;
   std::int64_t c_pitch;
   bool accumulates;
+  const float* upcoming;  // The next b, which a few rows prefetch since they wait for memory.
 };
 
 template <std::int64_t rows, std::int64_t vectors, class D>
@@ -75,6 +79,10 @@ HWY_INLINE void multiply_patch(D d, const SmallMatmul& matmul, std::int64_t colu
     sums[i] = matmul.accumulates ? hn::LoadU(d, target(i)) : hn::Zero(d);
   const float* b = matmul.b + column;
   for (std::int64_t k = 0; k < matmul.depth; ++k, b += matmul.columns) {
+    if constexpr (rows <= 4) {
+      HWY_UNROLL(4)
+      for (std::int64_t i = 0; i < vectors * width; i += line) hwy::Prefetch(matmul.upcoming + (b - matmul.b) + i);
+    }
     HWY_UNROLL(12)
     for (std::int64_t i = 0; i < rows * vectors; ++i) {
       sums[i] = hn::MulAdd(hn::Set(d, matmul.a[i / vectors * matmul.a_pitch + k]),
@@ -95,7 +103,17 @@ void multiply(SmallMatmul matmul, std::int64_t count) {
     const hn::CappedTag<float, 4> few;
     for (; column < matmul.columns; column += hn::MaxLanes(few)) multiply_patch<rows, 1>(few, matmul, column);
   }
-  if constexpr (rows > 1) multiply<(rows + 1) / 2>(matmul, count);
+  if constexpr (rows > 1) multiply<rows == 6 ? 4 : rows / 2>(matmul, count);
+}
+
+// `size` is a multiple of 4.
+HWY_INLINE void scale_row(const float* from, float factor, std::int64_t size, float* to) {
+  const hn::CappedTag<float, 4> few;
+  std::int64_t i = 0;
+  for (; i + lanes <= size; i += lanes)
+    hn::StoreU(hn::Mul(hn::LoadU(Floats(), from + i), hn::Set(Floats(), factor)), Floats(), to + i);
+  for (; i < size; i += hn::MaxLanes(few))
+    hn::StoreU(hn::Mul(hn::LoadU(few, from + i), hn::Set(few, factor)), few, to + i);
 }
 
 HWY_INLINE hn::Vec<Floats> scales_of(hn::Vec<Words> steps) {
@@ -143,7 +161,7 @@ class Block {
       : op_(op),
         is_quantized_(is_quantized),
         args_(args),
-        block_table_(reinterpret_cast<const std::int32_t*>(args.inputs[PagedAttention::BlockTable])),
+        block_table_(reinterpret_cast<const std::int32_t*>(args.inputs[BlockTable])),
         first_(first),
         key_head_(key_head),
         rows_((end - first) * op.sharing()),
@@ -158,8 +176,8 @@ class Block {
     const std::int64_t size = op_.size;
     std::int64_t longest = 0;
     for (std::int64_t row = 0; row < rows_; ++row) {
-      const float* query = input(PagedAttention::Query) + position_of(row);
-      for (std::int64_t i = 0; i < size; ++i) queries_[row * size + i] = query[i] * static_cast<float>(op_.scale);
+      const float* query = input(Query) + position_of(row);
+      scale_row(query, static_cast<float>(op_.scale), size, queries_ + row * size);
       longest = std::max(longest, length_of(row));
     }
     std::fill_n(sums_, rows_ * size, 0.0F);
@@ -168,20 +186,23 @@ class Block {
     for (std::int64_t start = first_key_of(0) / page_size * page_size; start < longest; start += span_keys) {
       const std::int64_t keys = std::min(span_keys, longest - start);
       for (std::int64_t key = 0; key < keys; key += page_size) {
-        const float* page = page_of(PagedAttention::Keys, start + key);
-        multiply({queries_, size, page, size, page_size, scores_ + key, span_keys, false}, rows_);
+        const float* next = key + page_size < keys ? stored(Keys, start + key + page_size) : stored(Values, start);
+        const auto [page, upcoming] = read(Keys, start + key, next);
+        multiply({queries_, size, page, size, page_size, scores_ + key, span_keys, false, upcoming}, rows_);
       }
       for (std::int64_t row = 0; row < rows_; ++row)
         weigh(row, keys, first_key_of(row) - start, length_of(row) - start);
       for (std::int64_t key = 0; key < keys; key += page_size) {
-        const float* page = page_of(PagedAttention::Values, start + key);
-        multiply({scores_ + key, span_keys, page, std::min(page_size, keys - key), size, sums_, size, true}, rows_);
+        const float* next =
+            stored(key + page_size < keys ? Values : Keys, std::min(start + key + page_size, longest - 1));
+        const auto [page, upcoming] = read(Values, start + key, next);
+        multiply({scores_ + key, span_keys, page, std::min(page_size, keys - key), size, sums_, size, true, upcoming},
+                 rows_);
       }
     }
     for (std::int64_t row = 0; row < rows_; ++row) {
       float* result = reinterpret_cast<float*>(args_.results[0]) + position_of(row);
-      const float share = 1 / totals_[row];
-      for (std::int64_t i = 0; i < size; ++i) result[i] = sums_[row * size + i] * share;
+      scale_row(sums_ + row * size, 1 / totals_[row], size, result);
     }
   }
 
@@ -199,13 +220,21 @@ class Block {
     const std::int64_t sharing = op_.sharing();
     return ((first_ + row / sharing) * op_.heads + key_head_ * sharing + row % sharing) * op_.size;
   }
-  [[nodiscard]] const float* page_of(std::size_t which, std::int64_t key) const {
+  [[nodiscard]] std::int64_t page_words() const {
+    return page_size * (is_quantized_ ? kernel::quantized_cache::words(op_.size) : op_.size);
+  }
+  // The page that has `key`.
+  [[nodiscard]] const float* stored(std::size_t which, std::int64_t key) const {
     const std::int64_t head = block_table_[block_table_[first_] + key / page_size] * op_.key_heads + key_head_;
-    if (!is_quantized_) return input(which) + head * page_size * op_.size;
-    const auto* words = reinterpret_cast<const std::int32_t*>(args_.inputs[which]);
-    (which == PagedAttention::Keys ? dequantize_keys : dequantize_values)(
-        words + head * page_size * kernel::quantized_cache::words(op_.size), op_.size, page_);
-    return page_;
+    return input(which) + head * page_words();
+  }
+  // That page in floats, and what to prefetch while it is multiplied.
+  [[nodiscard]] std::array<const float*, 2> read(std::size_t which, std::int64_t key, const float* next) const {
+    if (!is_quantized_) return {stored(which, key), next};
+    for (std::int64_t i = 0; i < page_words(); i += line) hwy::Prefetch(next + i);
+    const auto* words = reinterpret_cast<const std::int32_t*>(stored(which, key));
+    (which == Keys ? dequantize_keys : dequantize_values)(words, op_.size, page_);
+    return {page_, page_};
   }
 
   // Turns a row's scores into weights, of which only those from `hidden` up to `visible` are not zero.
@@ -234,7 +263,7 @@ class Block {
     tops_[row] = hn::GetLane(top);
     totals_[row] = totals_[row] * kept + hn::ReduceSum(d, total);
     float* sums = sums_ + row * op_.size;
-    for (std::int64_t i = 0; i < op_.size; ++i) sums[i] *= kept;
+    scale_row(sums, kept, op_.size, sums);
   }
 
   const PagedAttention& op_;
