@@ -51,21 +51,26 @@ Tensor adapter_numbers(std::vector<std::int32_t> adapters, std::int64_t rows, De
 // The cache as one step's tokens see it.
 class PagedStep final : public models::AttentionCache {
  public:
-  PagedStep(KeyValueCache& cache, Tensor block_table, bool is_short)
-      : cache_(cache), block_table_(std::move(block_table)), is_short_(is_short) {}
+  PagedStep(KeyValueCache& cache, Tensor block_table, bool is_short, bool appends)
+      : cache_(cache), block_table_(std::move(block_table)), is_short_(is_short), appends_(appends) {}
+
+  [[nodiscard]] bool appends() const { return appends_; }
+  // Has attention apply the next layer's rotary embedding, which the layer then leaves out.
+  void add_rotation(Tensors cosines_and_sines) { rotations_.push_back(std::move(cosines_and_sines)); }
 
   Tensor attend(std::size_t layer, const Tensor& query, const Tensor& key, const Tensor& value,
                 const AttentionOptions& options) override {
     const ops::PagedScores scores{options.scale.value_or(1), options.window.value_or(0), options.softcap.value_or(0),
-                                  is_short_};
+                                  is_short_, appends_};
     return ops::paged_attention(query, key, value, block_table_, scores, cache_.layers[2 * layer],
-                                cache_.layers[2 * layer + 1]);
+                                cache_.layers[2 * layer + 1], rotations_.empty() ? Tensors() : rotations_[layer]);
   }
 
  private:
   KeyValueCache& cache_;
   Tensor block_table_;
-  bool is_short_;
+  std::vector<Tensors> rotations_;
+  bool is_short_, appends_;
 };
 
 }  // namespace
@@ -75,8 +80,6 @@ struct Decoder::Network {
           const models::StoredAdapter* merged, const AdapterFolders& adapters)
       : served(models::load_for_serving(folder, place, dtype, merged)),
         config(served.model->base().layout()),
-        layout{config.key_heads, config.head_size,
-               kernel::capabilities(place).reads_narrow_floats ? served.dtype : float32},
         device(place) {
     for (const models::Rotary& rotary : config.rotaries) {
       frequencies.push_back(rotary.table(device));
@@ -87,6 +90,11 @@ struct Decoder::Network {
     for (const auto& [name, its_folder] : adapters) adapter_names.push_back(name);
   }
 
+  [[nodiscard]] ops::PagedLayout layout(std::int64_t bits) const {
+    return {config.key_heads, config.head_size,
+            kernel::capabilities(device).reads_narrow_floats ? served.dtype : float32, bits == 8};
+  }
+
   // The last layer's result for each token. The rows of `inputs` are the positions and, for LongRoPE, the lengths of
   // the sequences.
   [[nodiscard]] Tensor run(const Tensor& ids, const Tensor& inputs, PagedStep step) const {
@@ -95,8 +103,16 @@ struct Decoder::Network {
     context->dtype = served.dtype;
     const Tensor positions = inputs[0];
     const Tensor lengths = short_lengths.empty() ? Tensor() : inputs[1];
-    for (std::size_t i = 0; i < frequencies.size(); ++i)
-      context->rotations.push_back(config.rotaries[i].at(positions, lengths, frequencies[i]));
+    const auto turns_all = [&](const models::Rotary& rotary) { return 2 * rotary.pairs() == config.head_size; };
+    if (step.appends() && !frequencies.empty() && std::ranges::all_of(config.rotaries, turns_all)) {
+      std::vector<Tensors> turns;
+      for (std::size_t i = 0; i < frequencies.size(); ++i)
+        turns.push_back(config.rotaries[i].cosines_and_sines(positions, lengths, frequencies[i]));
+      for (const models::LayerLayout& layer : config.layers) step.add_rotation(turns[layer.rotary]);
+    } else {
+      for (std::size_t i = 0; i < frequencies.size(); ++i)
+        context->rotations.push_back(config.rotaries[i].at(positions, lengths, frequencies[i]));
+    }
     return served.model->base().run_layers(ids, positions, std::move(context));
   }
 
@@ -106,7 +122,6 @@ struct Decoder::Network {
 
   models::ServedModel served;
   const models::DecoderLayout& config;
-  ops::PagedLayout layout;
   Device device;
   Tensors frequencies;  // Of each rotary embedding.
   std::vector<std::int64_t> short_lengths;
@@ -129,10 +144,7 @@ std::int32_t Decoder::cache_variant(std::int32_t adapter, std::int64_t length) c
 }
 
 std::int64_t Decoder::bytes_per_page(std::int64_t bits) const {
-  if (bits != 0) fail<ValueError>("Scheduler: cache_bits is not implemented");
-  const ops::PagedLayout& layout = network_->layout;
-  return 2 * std::ssize(network_->config.layers) * layout.key_heads * KeyValueCache::page_size * layout.size *
-         static_cast<std::int64_t>(item_size(layout.dtype));
+  return 2 * std::ssize(network_->config.layers) * ops::page_bytes(network_->layout(bits));
 }
 
 // A layer at a time, so that the old cache and the new one are never both whole. After out-of-memory some layers are
@@ -140,10 +152,13 @@ std::int64_t Decoder::bytes_per_page(std::int64_t bits) const {
 void Decoder::grow(KeyValueCache& cache, std::int64_t pages) const {
   if (pages <= cache.pages) return;
   cache.layers.resize(2 * network_->config.layers.size());
-  for (Tensor& layer : cache.layers) {
-    const Tensor grown = ops::grow_pages(network_->layout, layer, pages, device());
+  const std::size_t at_once = cache.pages == 0 ? cache.layers.size() : 1;  // A new cache has no old one beside it.
+  for (auto first = cache.layers.begin(); first != cache.layers.end(); first += at_once) {
+    Tensors grown;
+    for (const Tensor& layer : std::span(first, at_once))
+      grown.push_back(ops::grow_pages(network_->layout(cache.bits), layer, pages, device()));
     eval(grown);
-    layer = grown;
+    std::ranges::move(grown, first);
   }
   cache.pages = pages;
 }
@@ -164,7 +179,7 @@ States Decoder::run(KeyValueCache& cache, std::span<const Chunk> chunks, const T
     states.adapters.resize(ids.size(), chunk.adapter);
   }
   const std::int64_t rows = padded(std::ssize(ids), device());
-  const Tensor block_table = ops::make_block_table(network_->layout, runs, rows, cache.pages, device());
+  const Tensor block_table = ops::make_block_table(network_->layout(cache.bits), runs, rows, cache.pages, device());
   positions.resize(rows);
   if (!network_->short_lengths.empty()) {
     positions.insert(positions.end(), lengths.begin(), lengths.end());
@@ -174,7 +189,8 @@ States Decoder::run(KeyValueCache& cache, std::span<const Chunk> chunks, const T
   // An unread token is -1 if its logits were not finite. Its request ends, but the others go on.
   const Tensor valid_ids = maximum(input_ids(std::move(ids), rows, unread, device()), 0);
   const AdapterScope scope(adapter_numbers(states.adapters, rows, device()));
-  states.values = network_->run(valid_ids, inputs, {cache, block_table, ops::are_short(runs)});
+  const bool appends = ops::can_append(network_->layout(cache.bits), runs, device());
+  states.values = network_->run(valid_ids, inputs, {cache, block_table, ops::are_short(runs), appends});
   return states;
 }
 
