@@ -36,6 +36,7 @@ NAMES = [*STEPS, *(f"{name}-python" for name in STEPS), *KERNELS, *ARRAYS, *UNPA
 ONNX = [f"onnx-{model}-{batch}" for model in ("resnet50", "minilm") for batch in (1, 32)]
 QUANTIZED = [f"{form}-{kind}" for form in ("int8", "int4") for kind in ("decode", "prefill")]
 LLAMA_ON_CPU = [f"llama-{size}-{row}" for size in ("135m", "1b") for row in QUANTIZED]
+LLAMA_ON_CPU += ["llama-1b-bf16-decode", "llama-1b-bf16-prefill"]
 LLAMA_ON_GPU = [f"llama-1b-{row}" for row in ("bf16-decode", "bf16-long", "bf16-streams", "bf16-prefill", *QUANTIZED)]
 LLAMA = list(dict.fromkeys(LLAMA_ON_CPU + LLAMA_ON_GPU))
 NUMERICS = ["fft", "fft-2d", "fft-prime", "fft-rows", "cholesky", "solve", "svd", "cg", "spmm", "spmm-skewed"]

@@ -19,7 +19,7 @@ SIZE_NAMES = (
     *("num_attention_heads", "num_key_value_heads"),
 )
 SIZES = {"135m": (49152, 576, 1536, 30, 9, 3), "1b": (128256, 2048, 8192, 16, 32, 8)}
-GGUF_TYPES = {"int8": "Q8_0", "int4": "Q4_0"}
+GGUF_TYPES = {"bf16": "BF16", "int8": "Q8_0", "int4": "Q4_0"}
 
 
 @dataclasses.dataclass
@@ -178,7 +178,7 @@ def serve(name: str, path: str, device: str) -> None:
     model = in_transformers(Path(f"{path}.model"), device)
     expected = model(saved["sample"][None].to(device)).logits[0].float().cpu()
     error = float((saved["result"] - expected).norm() / expected.norm())
-    if not error < (1e-3 if device == "cpu" else 5e-2):
+    if not error < (1e-3 if device == "cpu" and work.form != "bf16" else 5e-2):
         sys.exit(f"{name}: frit's logits differ from transformers' by {error:.2g}")
     if device == "cpu":
         del model

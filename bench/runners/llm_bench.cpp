@@ -11,8 +11,9 @@ int main(int argc, char** argv) try {
   if (argc != 4) throw ValueError("usage: frit_llm_bench DEVICE NAME FILE");
   const Device device(argv[1]);
   const std::string file = argv[3];
-  const llm::Model model =
-      llm::load(file + ".model", {.device = device, .dtype = device.is_cpu() ? float32 : bfloat16});
+  const bool is_quantized = std::string_view(argv[2]).find("-bf16-") == std::string_view::npos;
+  const DType dtype = device.is_cpu() && is_quantized ? float32 : bfloat16;
+  const llm::Model model = llm::load(file + ".model", {.device = device, .dtype = dtype});
   StateDict saved = load(file);
   std::vector<llm::Tokens> prompts;
   for (const Tensor& prompt : unstack(saved.at("prompts"))) prompts.push_back(prompt.to_vector<llm::Token>());

@@ -183,6 +183,17 @@ def test_float32_rows_meet_16_bit_weights_without_a_wide_copy(device, m, n, k, d
     assert result.dtype == frit.float32 and (m > 1 or grown.peak_bytes < 2 * n * k)
 
 
+@pytest.mark.parametrize(("m", "n", "k"), [(32, 1, 128), (45, 70, 131), (130, 300, 1000)])
+def test_many_bfloat16_rows_meet_bfloat16_weights_on_the_cpu(m, n, k):
+    x, weight, bias = (torch.randn(shape).bfloat16() for shape in [(k, m), (n + 1, k + 3), (n,)])
+    rows, weights, biases = (to_frit(each, device="cpu") for each in (x, weight, bias))
+    for view in (lambda w: w[1:, 3:], lambda w: w[:1, :k].expand(n, k)):
+        expected = x.T.double() @ view(weight).double().T + bias.double()
+        result = frit.nn.functional.linear(rows.T, view(weights), biases)
+        assert_product(result, expected, "bfloat16")
+        assert_product(frit.nn.functional.linear(rows.T, view(weights), biases).sum(1), expected.sum(1), "bfloat16")
+
+
 def test_stored_16_bit_weights_take_no_more_memory_in_float32(device, tmp_path):
     save_seeded("llama3", tmp_path).bfloat16().save_pretrained(tmp_path)
     reference, ids = transformers.AutoModelForCausalLM.from_pretrained(tmp_path, dtype=torch.float32), random_ids(20)

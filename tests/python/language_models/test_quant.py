@@ -118,9 +118,19 @@ def test_views_batches_and_empty_inputs(device):
     assert quant.linear(frit.zeros((0, 64)), matrix).numpy().shape == (0, 20)
 
 
-def test_extreme_inputs_stay_in_their_rows(device):
+@pytest.mark.parametrize(("group", "k"), [(32, 64), (96, 576)])
+def test_the_largest_codes_and_inputs_overflow_nothing_on_the_cpu(group, k):
+    weight, x = torch.randn(50, k).sign(), torch.randn(101, k).sign()
+    weight[0], weight[1], x[0], x[1] = 1, -1, 1, -1
+    matrix = quant.quantize(to_frit(weight, device="cpu"), 8, group)
+    assert_product(quant.linear(to_frit(x, device="cpu"), matrix), x.double() @ fake_quantized(weight, 8).double().T)
+
+
+@pytest.mark.parametrize("rows", [6, 99])
+def test_extreme_inputs_stay_in_their_rows(device, rows):
     matrix, exact = quantized_pair(16, 64, 8)
-    x = torch.randn(6, 64) * torch.tensor([1, 1, 0, 1e-20, 1e30, 1])[:, None]
+    x = torch.randn(rows, 64)
+    x[2:5] *= torch.tensor([0, 1e-20, 1e30])[:, None]
     x[0, 3], x[1, 40] = float("nan"), float("inf")
     result = quant.linear(to_frit(x), matrix.to(device))
     assert not np.isfinite(result[:2].numpy()).any()

@@ -227,8 +227,7 @@ class QuantizedMatmulKernel final : public HeavyKernel {
 }  // namespace
 
 std::unique_ptr<HeavyKernel> make_heavy(const kernel::QuantizedMatmul& op, const kernel::AnchorOp&, int threads) {
-  constexpr std::int64_t rows_worth_unpacking = 16;
-  if (op.m >= rows_worth_unpacking && op.group >= 32) return make_quantized_panels(op, threads);
+  if (std::unique_ptr<HeavyKernel> for_many_rows = make_quantized_panels(op, threads)) return for_many_rows;
   return std::make_unique<QuantizedMatmulKernel>(op, threads);
 }
 
