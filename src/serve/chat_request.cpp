@@ -10,7 +10,7 @@ void read_tool_choice(const Json& choice, llm::ChatOptions& options) {
     options.tool_choice = llm::ToolChoice::None;
   } else if (choice == "required") {
     options.tool_choice = llm::ToolChoice::Required;
-  } else if (field(choice, "type") == "function" && name.is_string() && name != "") {
+  } else if (field(choice, "type") == "function" && name.is_string() && name != Json("")) {
     options.required_tool = name.get<std::string>();
   } else {
     refuse_field("tool_choice", R"(must be 'none', 'auto', 'required' or {"type": "function", "function": {"name"}})");

@@ -45,7 +45,7 @@ class GrammarWriter {
 
   [[nodiscard]] Grammar body() const {
     if (syntax_.calls == nullptr) return Grammar::json_schema(tokenizer_, options_.response_schema);
-    const Grammar only_calls = Grammar::sequence({blanks(), calls()});
+    Grammar only_calls = Grammar::sequence({blanks(), calls()});
     if (requires_call()) return only_calls;
     if (syntax_.has_schema)
       return Grammar::choice({Grammar::json_schema(tokenizer_, options_.response_schema), only_calls});

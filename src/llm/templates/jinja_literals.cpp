@@ -41,7 +41,7 @@ std::optional<Value> take_number(std::string_view& source) {
   if (!has_digit_at(source, 0)) return std::nullopt;
   const char* const last = source.data() + source.size();
   std::int64_t integer = 0;
-  const auto [end, error] = std::from_chars(source.data(), last, integer);
+  const auto [end, error] = std::from_chars(source.data(), source.data() + source.size(), integer);
   const std::size_t length = end - source.data();
   const bool has_fraction = end != last && *end == '.' && has_digit_at(source, length + 1);
   if (!has_fraction && (end == last || (*end != 'e' && *end != 'E'))) {
@@ -49,7 +49,7 @@ std::optional<Value> take_number(std::string_view& source) {
     return error == std::errc() ? std::optional(Value(integer)) : std::nullopt;
   }
   double real = 0;
-  const auto [real_end, real_error] = std::from_chars(source.data(), last, real);
+  const auto [real_end, real_error] = std::from_chars(source.data(), source.data() + source.size(), real);
   source.remove_prefix(real_end - source.data());
   return real_error == std::errc() ? std::optional<Value>(Real{real}) : std::nullopt;
 }

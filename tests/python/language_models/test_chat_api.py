@@ -194,3 +194,11 @@ def test_sampling_settings_and_adapters(tiny):
 def test_what_cannot_be_done_is_refused(tiny, fields, reason):
     status, reply = ask(tiny.port, "/v1/chat/completions", REQUEST | fields)
     assert status == 400 and reason in reply["error"]["message"]
+
+
+def test_an_unsupported_template_is_refused_by_name(tmp_path):
+    save_tiny_llama(tmp_path)
+    (tmp_path / "chat_template.jinja").write_text("{% include 'other' %}")
+    with Server(frit.llm.load(tmp_path, device="cpu"), port=0) as server:
+        status, reply = ask(server.port, "/v1/chat/completions", REQUEST | {"tools": [WEATHER]})
+    assert status == 400 and "the tag 'include'" in reply["error"]["message"]

@@ -72,7 +72,9 @@ def test_the_cache_grows_only_for_prompts_that_come_again(tiny):
 @pytest.mark.parametrize(("seed", "draft_tokens"), sampled([(seed, seed % 2 * 3) for seed in range(12)], {0, 1}))
 def test_requests_that_come_go_and_give_way(tiny, device, seed, draft_tokens):
     generator, model = random.Random(seed), frit.llm.load(tiny.folder)
-    scheduler = Scheduler(model, max_batch=3, prefill_chunk=24, max_cache_bytes=4 * PAGE_BYTES, draft_tokens=draft_tokens)
+    scheduler = Scheduler(
+        model, max_batch=3, prefill_chunk=24, max_cache_bytes=4 * PAGE_BYTES, draft_tokens=draft_tokens
+    )
     texts, prompts, updates, cancelled = prompts_of(70, 70, seed=seed), {}, {}, {}
     for _ in range(60 if device.type == "cpu" else 14):
         prompt = generator.choice(texts)[: generator.choice([28, 31, 32, 33, 60, 64])] + [7, 8] * generator.randrange(3)

@@ -226,7 +226,10 @@ def test_a_request_that_fails_leaves_the_others_alone(tiny, tmp_path, device):
     bad = [([399] * 30, good[1]), (PROMPT, DRAWN | {"logit_bias": {399: 100}})]
     scheduler = Scheduler(frit.llm.load(tmp_path), prefix_cache=False, max_batch=3)
     results = answers(scheduler, [*bad, good, good, good])
-    assert [(ids_of(updates), updates[-1].finish_reason) for updates in results[:2]] == [([], "error"), ([399], "error")]
+    assert [(ids_of(updates), updates[-1].finish_reason) for updates in results[:2]] == [
+        ([], "error"),
+        ([399], "error"),
+    ]
     assert "logits are not finite" in str(results[0][-1].error)
     for updates in results[2:]:
         assert ids_of(updates) == tiny.model.generate(PROMPT, **DRAWN)
