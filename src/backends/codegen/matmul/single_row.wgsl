@@ -15,9 +15,11 @@ fn multiply(group: u32, thread: u32) {
 #end
 #end
   var total = vec4<f32>(0.0f);
-#if PFIRST
+// The row would arrive after the weights if it were asked for later. But where kernels overlap, it is not ready yet.
+#if OVERLAPS
+#else
   await_inputs();
-  prologue(thread);
+$ROW_LOADS
 #end
   for (var start = 0u; start < $PIECES; start += ${TURNS}u * ${LANES}u / ${QUADS}u) {
 #for t TURNS
@@ -43,11 +45,11 @@ fn multiply(group: u32, thread: u32) {
 #end
 #end
     if (start == 0u) {
-#if PFIRST
-#else
+#if OVERLAPS
       await_inputs();
-      prologue(thread);
+$ROW_LOADS
 #end
+$ROW_REST
       workgroupBarrier();
     }
 #for t TURNS
