@@ -37,4 +37,7 @@ dependencies:
       - timm>=1.0.20
       - expecttest>=0.3  # PyTorch's table of operations imports it.
       - openai>=2
+      - langchain-openai>=1
+      - jsonschema>=4.18
       - gguf>=0.17
+      - trl>=1.21,<1.22  # Only for its published chat templates, which change with each release.
