@@ -212,12 +212,14 @@ def test_the_programs_adapters_cache_and_drafts(tiny, tmp_path):
         assert ask(port, "/v1/models")[1]["data"][0]["max_model_len"] > 2 * (32 << 10) / 256  # Bytes in float32.
 
 
-def test_memory_stays_flat_under_64_clients(tiny):
-    """Each round has new prompts for the prefix cache, and new schemas would fill a cache of their own."""
+@pytest.mark.parametrize("count", [1000, pytest.param(10_000, marks=pytest.mark.sweep)])
+def test_memory_stays_flat_under_64_clients(tiny, monkeypatch, count):
+    """Each prompt is new to the prefix cache. With one arena, malloc's own growth for each thread hides no leak."""
+    monkeypatch.setenv("MALLOC_ARENA_MAX", "1")
     schema = {"type": "json_schema", "schema": {"type": "array", "items": {"type": "integer"}}}
 
     def client(number):
-        words = " ".join(map(str, range(number, number + 4 + number % 7)))
+        words = " ".join(map(str, range(number, number + 2)))
         limits = {"max_tokens": 8, "max_output_tokens": 8, "stream": number % 2 == 0}
         path, request = [
             ("/v1/chat/completions", {"messages": [{"role": "user", "content": words}]}),
@@ -235,9 +237,13 @@ def test_memory_stays_flat_under_64_clients(tiny):
         status = Path(f"/proc/{process.pid}/status").read_text()
         return int(re.search(r"RssAnon:\s*(\d+) kB", status)[1]), metrics(port)["cache_bytes"]
 
-    with program(tiny.llama, "--embedding-model", tiny.bert, "--max-cache-bytes", "512KiB") as (process, port):
-        figures = [memory_after(range(start, start + 1500)) for start in range(1000, 10000, 1500)]
-    print("KiB resident:", figures)
+    limits = ["--max-batch", "4", "--prefill-chunk", "16", "--max-cache-bytes", "128KiB"]  # So there are few plans.
+    with program(tiny.llama, "--embedding-model", tiny.bert, *limits) as (process, port):
+        (resident, cache), (resident_later, cache_later) = (
+            memory_after(range(count * i, count * (i + 1))) for i in (1, 2)
+        )
+    print("KiB resident:", resident, resident_later)
+    assert cache_later == cache and resident_later - resident < 2000
 
 
 @pytest.mark.sweep

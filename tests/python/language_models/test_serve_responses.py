@@ -140,7 +140,7 @@ def test_formats_and_required_calls(seeded):
 def langchain_of(client, **options):
     from langchain_openai import ChatOpenAI
 
-    return ChatOpenAI(base_url=str(client.base_url), api_key="unused", use_responses_api=True, **options)
+    return ChatOpenAI(model="any", base_url=str(client.base_url), api_key="unused", use_responses_api=True, **options)
 
 
 def test_langchain(scripted, seeded):
