@@ -91,6 +91,7 @@ struct AnswerCallbacks {
 
 /// The assistant's next message, with its reasoning and its tool calls apart from its content.
 FRIT_LLM_API Message respond(const Model& model, const std::vector<Message>& messages, const ChatOptions& chat = {},
-                             const GenerateOptions& options = {}, const AnswerCallbacks& callbacks = {});
+                             const GenerateOptions& options = {}, const AnswerCallbacks& callbacks = {},
+                             const SchedulerOptions& scheduling = {});
 
 }  // namespace frit::llm

@@ -61,13 +61,13 @@ void bind_chat(nb::module_& m) {
         return std::tuple(std::move(prompt.tokens), std::move(prompt.grammar), std::move(prompt.parser));
       });
   m.def("respond", [](const Model& model, const nb::bytes& turns, const ChatOptions& chat,
-                      const GenerateOptions& options, const nb::callable& report) {
+                      const GenerateOptions& options, const SchedulerOptions& scheduling, const nb::callable& report) {
     const std::vector<Message> messages = parse_messages(string_of(turns));
     const auto on_delta = [&report](const AnswerDelta& delta) {
       const nb::gil_scoped_acquire running;
       report(AnswerDelta(delta));
     };
     const Waiting waiting;
-    return respond(model, messages, chat, options, {on_delta, notice_ctrl_c});
+    return respond(model, messages, chat, options, {on_delta, notice_ctrl_c}, scheduling);
   });
 }

@@ -8,7 +8,7 @@ from typing import Any, Literal, Unpack
 
 from .. import _errors
 from .._components import native_llm
-from ._generation import GenerateOptions, native_options
+from ._generation import CallOptions, native_call
 from ._grammar import Grammar, JsonSchema, schema_text
 from ._model import Model
 from ._native import Messages, Tools, json_text, token, turns, utf8
@@ -124,7 +124,7 @@ def respond(
     chat: ChatOptions | None = None,
     *,
     on_delta: Callable[[AnswerDelta], object] | None = None,
-    **options: Unpack[GenerateOptions],
+    **options: Unpack[CallOptions],
 ) -> dict[str, Any]:
     """The assistant's next message, as OpenAI's API has it: `content`, and any `reasoning_content` or `tool_calls`."""
 
@@ -132,5 +132,5 @@ def respond(
         if on_delta is not None:
             on_delta(_delta(delta))
 
-    answer = native_llm.respond(model._native, turns(messages), _native_options(chat), native_options(options), report)
+    answer = native_llm.respond(model._native, turns(messages), _native_options(chat), *native_call(options), report)
     return _message(answer)

@@ -46,7 +46,7 @@ class EngineOptions(TypedDict, total=False):
 
 
 class CallOptions(GenerateOptions, EngineOptions, total=False):
-    """The keywords of a model's `generate`, `generate_batch` and `chat`."""
+    """The keywords of a model's `generate`, `generate_batch` and `chat`, and of `respond`."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -82,7 +82,7 @@ ChatPrompt ChatFormat::prepare(const std::vector<Message>& messages, const ChatO
 }
 
 Message respond(const Model& model, const std::vector<Message>& messages, const ChatOptions& chat,
-                const GenerateOptions& options, const AnswerCallbacks& callbacks) {
+                const GenerateOptions& options, const AnswerCallbacks& callbacks, const SchedulerOptions& scheduling) {
   ChatPrompt prompt = ChatFormat(model.tokenizer()).prepare(messages, chat);
   if (prompt.grammar && options.grammar)
     fail<ValueError>("respond: the tools or the schema need a grammar of their own, so the options cannot have one");
@@ -93,7 +93,7 @@ Message respond(const Model& model, const std::vector<Message>& messages, const 
     if (callbacks.on_delta) std::ranges::for_each(deltas, std::cref(callbacks.on_delta));
   };
   const auto parse = [&](const Update& update) { report(prompt.parser.step(update.text, update.token)); };
-  model.generate(prompt.tokens, of_chat, {parse, callbacks.on_step});
+  model.generate(prompt.tokens, of_chat, {parse, callbacks.on_step}, scheduling);
   report(prompt.parser.finish());
   return prompt.parser.message();
 }

@@ -294,6 +294,8 @@ def test_adapters_that_are_refused(tiny, tmp_path):
 def test_bad_options(tiny, options, reason):
     with pytest.raises(frit.ValueError, match=reason):
         tiny.model.generate(PROMPT, **options)
+    with pytest.raises(frit.ValueError, match=reason):
+        frit.llm.respond(tiny.model, [{"role": "user", "content": "hi"}], **options)
 
 
 def test_what_belongs_to_another_vocabulary(tiny, tmp_path):
