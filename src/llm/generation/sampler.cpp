@@ -24,8 +24,9 @@ float bounded(double value) { return static_cast<float>(std::clamp(value, -large
 
 std::uint64_t seed_of(const GenerateOptions& options) {
   if (options.seed || options.temperature == 0) return options.seed.value_or(0);
-  std::random_device source;
-  return std::uint64_t{source()} << 32 | source();
+  // In a virtual machine, opening the system's source takes as long as a tenth of a step.
+  thread_local std::mt19937_64 seeds(std::uint64_t{std::random_device()()} << 32 | std::random_device()());
+  return seeds();
 }
 
 }  // namespace
@@ -130,7 +131,8 @@ Tensor Sampler::edited(const Tensor& logits, std::span<const Draw> draws) {
 Tensor Sampler::masked(const Tensor& logits, std::span<const Draw> draws) {
   const std::int64_t rows = logits.size(0), vocabulary = logits.size(1);
   const std::int64_t width = (vocabulary + word_bits - 1) / word_bits;
-  std::vector<std::int32_t> words;
+  thread_local std::vector<std::int32_t> words;  // New memory would cost a page fault for each 4 KiB.
+  words.clear();
   for (std::int64_t row = 0; row < std::ssize(draws); ++row) {
     const std::vector<std::uint32_t>& mask = draws[row].sampler->mask_;
     if (mask.empty()) continue;

@@ -78,22 +78,27 @@ def test_an_extreme_row_times_quantized_weights(device):
         assert_close(result, row[None].double() @ weight.T)
 
 
-@pytest.mark.parametrize(
-    ("family", "head_dim", "length"),
-    sampled([("llama", 64, 70), ("gemma2", 32, 45), ("mistral", 128, 1020), ("llama", 64, 2100)], {0}, True),
-)
-def test_decoding_in_16_bits(device, tmp_path, family, head_dim, length):
+PARTIAL_ROTARY = {"rope_parameters": {"rope_type": "default", "partial_rotary_factor": 0.5, "rope_theta": 100.0}}
+DECODINGS = [
+    ("llama", {"head_dim": 64}, 70), ("gemma2", {"head_dim": 32}, 45), ("mistral", {"head_dim": 128}, 1020),
+    ("llama", {"head_dim": 64}, 2140), ("gemma2", {"head_dim": 64}, 1100), ("gemma3_text", {"head_dim": 32}, 45),
+    ("qwen3", {"head_dim": 64, "num_attention_heads": 6}, 60), ("gpt2", {"n_embd": 128}, 60), ("phi3", PARTIAL_ROTARY, 60),
+]  # fmt: skip
+
+
+@pytest.mark.parametrize(("family", "settings", "length"), sampled(DECODINGS, {0}, software_only=True))
+def test_decoding_in_16_bits(device, tmp_path, family, settings, length):
     """The longer prompts pass the length from which several workgroups share a sequence's keys."""
     sizes = {"hidden_size": 128, "intermediate_size": 256, "max_position_embeddings": 4096, "initializer_range": 0.06}
-    reference = save_decoder(family, tmp_path, head_dim=head_dim, **sizes)
+    reference = save_decoder(family, tmp_path, **sizes | settings)
     model = frit.llm.load(tmp_path, dtype=frit.float16)
     prompts = [torch.randint(4, 300, (size,)).tolist() for size in (length, 1, 33)]
     assert_greedy(reference, prompts[0], model.generate(prompts[0], max_new_tokens=12, ignore_eos=True), tie=0.01)
     for prompt, ids in zip(prompts, model.generate_batch(prompts, max_new_tokens=8, ignore_eos=True), strict=True):
         assert_greedy(reference, prompt, ids, tie=0.01)
     with torch.no_grad():
-        expected = reference(torch.tensor([prompts[2][:30]])).logits[0]
-    np.testing.assert_allclose(model.logits(prompts[2][:30]).numpy(), expected, rtol=0, atol=0.01)
+        expected = reference(torch.tensor([prompts[0]])).logits[0]
+    np.testing.assert_allclose(model.logits(prompts[0]).numpy(), expected, rtol=0, atol=0.01)
 
 
 @pytest.mark.parametrize("bits", [16, 4])

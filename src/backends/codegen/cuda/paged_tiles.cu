@@ -1,5 +1,5 @@
-// Paged attention on the tensor cores, for 16 neighbouring tokens of one sequence. A warp takes one head, a page at a
-// time. The order of keys and of elements is free, so each thread reads four neighbours straight from the cache.
+// Paged attention on the tensor cores, for 16 neighbouring tokens of one sequence. A warp takes one head, and every
+// PARTS-th page. The order of keys and of elements is free, so each thread reads four neighbours straight from the cache.
 
 // The i-th of the four narrow floats in each of `a` and `b`.
 INLINE u32 pair_at(array<i32, 2> a, array<i32, 2> b, u32 i) const { return __byte_perm(a[i / 2], b[i / 2], i % 2 ? 0x7632 : 0x5410); }
@@ -14,7 +14,8 @@ INLINE array<i32, 2> narrowed(i32 codes, i32 scale) const {
 INLINE void attend(Index group, u32 thread) const {
   constexpr u32 size = $SIZE, all = 0xffffffffu;
   const u32 across = thread % 32 / 4, along = thread % 4;
-  const Index item = group * 4 + thread / 32, head = item % $HEADS;
+  const u32 part = (group * 4 + thread / 32) % $PARTS;
+  const Index item = (group * 4 + thread / 32) / $PARTS, head = item % $HEADS;
   if (item / $HEADS >= $TOKENS / 16) return;
   const Index first = ($TOKENS / 16 - 1 - item / $HEADS) * 16;  // The longest start first.
   const Index table = $LOAD_BLOCK_TABLE($BLOCK_TABLE + first);
@@ -42,10 +43,10 @@ INLINE void attend(Index group, u32 thread) const {
 #else
   constexpr u32 first_page = 0;
 #end
-  Index next_page = $LOAD_BLOCK_TABLE($BLOCK_TABLE + table + first_page);
-  for (u32 start = first_page * 32; start < longest; start += 32) {
+  Index next_page = $LOAD_BLOCK_TABLE($BLOCK_TABLE + table + min(first_page + part, (longest - 1) / 32));
+  for (u32 start = (first_page + part) * 32; start < longest; start += 32 * $PARTS) {
     const Index page = (next_page * $KEY_HEADS + head / ($HEADS / $KEY_HEADS)) * $STORED * 32;
-    next_page = $LOAD_BLOCK_TABLE($BLOCK_TABLE + table + min(start + 32, longest - 1) / 32);
+    next_page = $LOAD_BLOCK_TABLE($BLOCK_TABLE + table + min(start + 32 * $PARTS, longest - 1) / 32);
     // What lies past the last key is another sequence's, and might not be finite, so the last key is read in its place.
     array<i32, 2> values[size / 32][8];
 #pragma unroll
@@ -118,11 +119,19 @@ INLINE void attend(Index group, u32 thread) const {
 #pragma unroll
   for (u32 r = 0; r < 2; ++r) {
     totals[r] += __shfl_xor_sync(all, totals[r], 1);
-    const f32 share = 1 / (totals[r] + __shfl_xor_sync(all, totals[r], 2));
+    totals[r] += __shfl_xor_sync(all, totals[r], 2);
+#if PARTS == 1
+    const f32 share = 1 / totals[r];
+    const Index row = $RESULT + rows[r];
+#else
+    constexpr f32 share = 1;
+    const Index row = (rows[r] / size * $PARTS + part) * (size + 4);
+    if (along == 0) $STORE(row + size, tops[r], totals[r], 0.0f, 0.0f);
+#end
 #pragma unroll
     for (u32 i = 0; i < size / 16; ++i) {
       const u32 tile = i / 2 * 4, at = 2 * r + i % 2;
-      $STORE($RESULT + rows[r] + i / 2 * 32 + along * 8 + i % 2 * 4, sums[tile][at] * share, sums[tile + 1][at] * share,
+      $STORE(row + i / 2 * 32 + along * 8 + i % 2 * 4, sums[tile][at] * share, sums[tile + 1][at] * share,
              sums[tile + 2][at] * share, sums[tile + 3][at] * share);
     }
   }

@@ -75,12 +75,14 @@ bool suits_tiles(const PagedAttention& op) {
   return op.size % 32 == 0 && op.size <= 128 && op.tokens > few_tokens;
 }
 
-Kernel by_tiles(const PagedAttention& op, const kernel::AnchorOp& anchor, const Target& target) {
+Kernel by_tiles(const PagedAttention& op, const kernel::AnchorOp& anchor, const Operand& written, std::int64_t parts,
+                const Target& target) {
   const DType dtype = anchor.outputs[0].dtype;
   Module module(target);
   module.add(Template().set("DTYPE", dtype).expand("tensor_cores.cu"));
-  module.add(describe(module, op, anchor, anchor.outputs[0], 2).set("DTYPE", dtype).expand("paged_tiles.cu"));
-  return module.finish("  attend(group, thread);\n", threads, ceil_div(op.tokens / 16 * op.heads, threads / 32));
+  module.add(describe(module, op, anchor, written, 2).set("DTYPE", dtype).set("PARTS", parts).expand("paged_tiles.cu"));
+  return module.finish("  attend(group, thread);\n", threads,
+                       ceil_div(op.tokens / 16 * op.heads * parts, threads / 32));
 }
 
 // The query heads that share a workgroup's keys are as many as fit.
@@ -159,14 +161,16 @@ bool has_teams(const PagedAttention& op, const kernel::AnchorOp& anchor, const T
 }
 
 // Short sequences are not worth a second kernel. They get more workgroups by sharing fewer keys among the heads.
-Shares shares_for_teams(const PagedAttention& op, const Target& target) {
+Shares shares_for_teams(const PagedAttention& op, bool leaves_tiles, const Target& target) {
   constexpr std::int64_t enough_workgroups = 128;
   constexpr std::int64_t busy_threads = 1 << 15;
   std::int64_t rows = std::min<std::int64_t>(op.sharing(), 4);
   while (op.sharing() % rows != 0 || (op.is_short && rows > 1 && op.tokens * op.heads / rows < enough_workgroups))
     --rows;
+  // Of a prompt, only the few tokens past the last whole tile are left.
   const std::int64_t workgroups = op.tokens * op.heads / rows;
-  const std::int64_t parts = op.is_short ? 1 : parts_for(workgroups, 2 * enough_workgroups, target);
+  const std::int64_t busy = leaves_tiles ? ceil_div(workgroups, 32) : workgroups;
+  const std::int64_t parts = op.is_short ? 1 : parts_for(busy, 2 * enough_workgroups, target);
   const std::int64_t subgroups =
       std::min({std::int64_t{rows > 2 ? 8 : 16}, target.workgroup_threads / target.subgroup_size,
                 target.workgroup_bytes / (4 * rows * (op.size + 2)),
@@ -252,21 +256,22 @@ Kernel by_pages(const PagedAttention& op, const kernel::AnchorOp& anchor, const 
 
 Kernels generate(const PagedAttention& op, const kernel::AnchorOp& anchor, const kernel::Launch&,
                  const Target& target) {
-  const bool uses_teams = has_teams(op, anchor, target);
-  const Shares shares = uses_teams ? shares_for_teams(op, target) : shares_for_pages(op, target);
+  const bool uses_mma =
+      !appends(anchor) && target.has_mma && item_size(anchor.outputs[0].dtype) == 2 && suits_tiles(op);
+  const auto matrices =
+      appends(anchor) ? std::nullopt : matrix_layout(op, anchor.inputs[PagedAttention::Keys].dtype, target);
+  const bool uses_teams = has_teams(op, anchor, target), leaves_tiles = uses_mma || matrices;
+  const Shares shares = uses_teams ? shares_for_teams(op, leaves_tiles, target) : shares_for_pages(op, target);
   const std::int64_t parts = shares.parts;
-  const bool uses_mma = target.has_mma && item_size(anchor.outputs[0].dtype) == 2 && suits_tiles(op);
-  const auto matrices = matrix_layout(op, anchor.inputs[PagedAttention::Keys].dtype, target);
-  const bool leaves_tiles = !appends(anchor) && (uses_mma || matrices);
   // Each part of a row leaves its sum, and then its largest score and its total weight.
   Kernels kernels{.workspace_bytes = parts > 1 ? round_up(4 * op.tokens * op.heads * parts * (op.size + 4), 32) : 0};
   const Operand partial{.buffer = target.workspace_slot, .bytes = kernels.workspace_bytes};
-  kernels.list.push_back((uses_teams ? by_teams : by_pages)(op, anchor, shares, parts > 1 ? partial : anchor.outputs[0],
-                                                            leaves_tiles, target));
+  const Operand& written = parts > 1 ? partial : anchor.outputs[0];
+  kernels.list.push_back((uses_teams ? by_teams : by_pages)(op, anchor, shares, written, leaves_tiles, target));
+  if (uses_mma) kernels.list.push_back(by_tiles(op, anchor, written, parts, target));
   if (parts > 1) kernels.list.push_back(join_parts(op, partial, parts, anchor.outputs[0], target));
-  // Last, since what has been joined for its tokens means nothing.
-  if (leaves_tiles)
-    kernels.list.push_back(matrices ? by_matrices(op, anchor, *matrices, target) : by_tiles(op, anchor, target));
+  // Last, since it has no parts, and what has been joined for its tokens means nothing.
+  if (matrices) kernels.list.push_back(by_matrices(op, anchor, *matrices, target));
   return kernels;
 }
 
