@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "core/lru_cache.hpp"
 #include "core/shape.hpp"
 #include "core/text.hpp"
 #include "frit/settings.hpp"
@@ -71,6 +72,21 @@ struct Tokenizer::Parts {
         });
   }
 
+  // Each turn of a chat brings all earlier messages again.
+  void encode_in_chat(std::string_view raw, bool is_start, Tokens& ids) const {
+    constexpr std::size_t shortest = 64, longest = 256 << 10;
+    if (raw.size() < shortest || raw.size() > longest) return encode_raw(raw, is_start, false, ids);
+    const std::string key = text(is_start ? "^" : " ", raw);
+    std::shared_ptr<const Tokens> known = recent_messages.find(key);
+    if (!known) {
+      Tokens own;
+      encode_raw(raw, is_start, false, own);
+      const std::size_t bytes = key.size() + std::span(own).size_bytes();
+      known = recent_messages.insert(key, std::make_shared<const Tokens>(std::move(own)), bytes);
+    }
+    ids.insert(ids.end(), known->begin(), known->end());
+  }
+
   [[nodiscard]] Tokens encode(std::string_view text, bool splits_special_tokens) const {
     const bool finds_special = !splits_special_tokens && !config.splits_special_tokens;
     Tokens ids;
@@ -90,6 +106,7 @@ struct Tokenizer::Parts {
   AddedTokens normalized_tokens;
   AddedTokens chat_tokens;  // Every special token is found before normalizing, while it is known who wrote each byte.
   ChatTemplate chat_template;
+  mutable LruCache<const Tokens> recent_messages{4 << 20};  // By their bytes.
 };
 
 Tokenizer::Tokenizer(const std::filesystem::path& path) {
@@ -199,7 +216,7 @@ Tokens ChatTemplate::encode(const Tokenizer& tokenizer, const jinja::Text& rende
         return !token.is_special ||
                !(parts.config.splits_special_tokens || rendered.has_foreign(start, token.content.size()));
       },
-      [&](std::string_view raw) { parts.encode_raw(raw, raw.data() == rendered.bytes().data(), false, ids); });
+      [&](std::string_view raw) { parts.encode_in_chat(raw, raw.data() == rendered.bytes().data(), ids); });
   return ids;
 }
 
