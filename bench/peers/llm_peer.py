@@ -160,10 +160,10 @@ def by_transformers(model: Any, work: Work, prompts: Any) -> tuple[Callable[[], 
 
     def seconds_for(new_tokens: int) -> float:
         start = time.perf_counter()
-        options = {"max_new_tokens": new_tokens, "do_sample": False, "eos_token_id": None, "pad_token_id": 0}
+        options: dict[str, Any] = {"do_sample": False, "eos_token_id": None, "pad_token_id": 0}
         if work.sampling["temperature"] > 0:
             options |= {"do_sample": True, "top_k": 0, **work.sampling}
-        model.generate(prompts, attention_mask=torch.ones_like(prompts), **options).cpu()
+        model.generate(prompts, attention_mask=torch.ones_like(prompts), max_new_tokens=new_tokens, **options).cpu()
         return time.perf_counter() - start
 
     def time_block() -> float:

@@ -264,6 +264,17 @@ def test_adapters_share_a_batch_but_no_pages(tmp_path, device, family, some):
     assert [updates[0].cached_tokens for updates in results] == [0, 0, 0, 32] and scheduler.stats().steps == 9
 
 
+@pytest.mark.sweep(software_only=True)
+def test_an_adapter_over_quantized_weights(tiny, tmp_path, device):
+    reference = save_adapter(tiny.folder, tmp_path / "adapter", target_modules="all-linear", lora_alpha=32)
+    frit.llm.quantize(tiny.folder, tmp_path / "base", bits=8)
+    model = frit.llm.load(tmp_path / "base", adapters={"a": tmp_path / "adapter"})
+    (updates,) = answers(Scheduler(model), [(PROMPT, DRAWN | {"adapter": "a", "logprobs": 0})])
+    assert_logprobs(reference, PROMPT, updates, tolerance=0.1)
+    with pytest.raises(AssertionError):
+        assert_logprobs(tiny.reference, PROMPT, updates, tolerance=1)
+
+
 def test_adapters_that_are_refused(tiny, tmp_path):
     save_decoder("qwen3", tmp_path / "other")
     save_adapter(tmp_path / "other", tmp_path / "unfit", target_modules=["q_proj"])
