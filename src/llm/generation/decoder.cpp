@@ -106,6 +106,7 @@ struct Decoder::Network {
     const auto turns_all = [&](const models::Rotary& rotary) { return 2 * rotary.pairs() == config.head_size; };
     if (step.appends() && !frequencies.empty() && std::ranges::all_of(config.rotaries, turns_all)) {
       std::vector<Tensors> turns;
+      turns.reserve(frequencies.size());
       for (std::size_t i = 0; i < frequencies.size(); ++i)
         turns.push_back(config.rotaries[i].cosines_and_sines(positions, lengths, frequencies[i]));
       for (const models::LayerLayout& layer : config.layers) step.add_rotation(turns[layer.rotary]);
