@@ -137,9 +137,8 @@ class Response {
         open_item({.kind = Kind::Arguments, .id = new_id("fc_"), .call_id = delta.call_id, .function = delta.text});
         continue;
       }
-      if (!item_ || item_->kind != delta.kind)
-        open_item({delta.kind, new_id(delta.kind == Kind::Content ? "msg_" : "rs_")});
-      extend(*item_, delta.text);
+      const char* const prefix = delta.kind == Kind::Content ? "msg_" : "rs_";
+      extend(item_ && item_->kind == delta.kind ? *item_ : open_item({delta.kind, new_id(prefix)}), delta.text);
     }
     if (!event.deltas.empty()) held_logprobs_.clear();
     if (!event.finish) return;
@@ -148,7 +147,7 @@ class Response {
     end(event.finish == Finish::Length ? "incomplete" : "completed");
   }
 
-  void open_item(Item item) {
+  Item& open_item(Item item) {
     close_item("completed");
     const std::size_t index = response_["output"].size();
     const bool has_part = item.kind != Kind::Arguments;
@@ -156,7 +155,7 @@ class Response {
         text(R"(,"item_id":")", item.id, R"(","output_index":)", index, has_part ? R"(,"content_index":0)" : "");
     write("output_item.added", {{"output_index", index}, {"item", item.whole("in_progress")}});
     if (has_part) write("content_part.added", {{"part", item.part()}}, item.place);
-    item_ = std::move(item);
+    return item_.emplace(std::move(item));
   }
 
   void extend(Item& item, const std::string& piece) {

@@ -172,8 +172,8 @@ class Parser {
     if (!take("\\")) return only(next());
     const CharacterSet digits{{'0', '9'}};
     const CharacterSet word{{'0', '9'}, {'A', 'Z'}, {'_', '_'}, {'a', 'z'}};
-    const CharacterSet spaces{{9, 13},          {' ', ' '},       {0xa0, 0xa0},     {0x1680, 0x1680}, {0x2000, 0x200a},
-                              {0x2028, 0x2029}, {0x202f, 0x202f}, {0x205f, 0x205f}, {0x3000, 0x3000}};
+    CharacterSet spaces{{9, 13},          {' ', ' '},       {0xa0, 0xa0},     {0x1680, 0x1680}, {0x2000, 0x200a},
+                        {0x2028, 0x2029}, {0x202f, 0x202f}, {0x205f, 0x205f}, {0x3000, 0x3000}};
     const char32_t code = next();
     if (code == 'd' || code == 'D') return code == 'd' ? digits : complement(digits);
     if (code == 'w' || code == 'W') return code == 'w' ? word : complement(word);

@@ -137,6 +137,18 @@ def test_formats_and_required_calls(seeded):
     assert isinstance(called.parsed_arguments, Verdict)
 
 
+def test_a_stream_that_is_cut_short_ends_as_failed(tmp_path):
+    save_tiny_llama(tmp_path, 1 << 17)
+    with Server(frit.llm.load(tmp_path, device="cpu"), port=0, drain_timeout=0) as server:
+        responses = client_of(server.port).responses
+        stream = responses.create(model="any", input="Hi", stream=True, extra_body={"ignore_eos": True})
+        next(event for event in stream if event.type.endswith("delta"))
+        server.stop()
+        *_, last = stream
+    assert (checked(last).type, last.response.output[0].status) == ("response.failed", "incomplete")
+    assert "shut down" in last.response.error.message
+
+
 def langchain_of(client, **options):
     from langchain_openai import ChatOpenAI
 
