@@ -39,5 +39,10 @@ dependencies:
       - openai>=2
       - langchain-openai>=1
       - jsonschema>=4.18
+      # Without these it passes over some formats.
+      - fqdn
+      - isoduration
+      - rfc3339-validator
+      - rfc3986-validator
       - gguf>=0.17
       - trl>=1.21,<1.22  # Only for its published chat templates, which change with each release.
