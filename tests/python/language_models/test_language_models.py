@@ -170,7 +170,8 @@ def test_linear_layers_on_a_few_rows(device, m, n, k, dtype):
 
 
 @pytest.mark.parametrize(
-    ("m", "n", "k", "dtype"), [(1, 37, 200, "bfloat16"), (5, 66, 131, "float16"), (70, 300, 512, "bfloat16")]
+    ("m", "n", "k", "dtype"),
+    [(1, 37, 200, "bfloat16"), (1, 301, 2099, "float16"), (5, 66, 131, "float16"), (70, 300, 512, "bfloat16")],
 )
 def test_float32_rows_meet_16_bit_weights_without_a_wide_copy(device, m, n, k, dtype):
     x, weight = torch.randn(k, m), torch.randn(n + 1, k).to(getattr(torch, dtype))

@@ -128,8 +128,8 @@ HWY_INLINE void finish_patch(const hn::Vec<D>* sums, const Strip<Weight>& strip,
     finish(hn::CappedTag<float, 1>(), totals.data() + j, strip, place + j, column + j);
 }
 
-// One row only waits for its weights. They come faster in several long streams, each of which the processor prefetches,
-// than from neighbouring columns. Returns the first column that is left over.
+// One row only waits for its weights. Floats come faster in several long streams, each of which the processor
+// prefetches, than from neighbouring columns. Returns the first column that is left over.
 template <class Weight>
 HWY_INLINE std::int64_t multiply_in_streams(const Strip<Weight>& strip) {
   constexpr std::int64_t streams = patch_columns;
@@ -143,7 +143,7 @@ HWY_INLINE std::int64_t multiply_in_streams(const Strip<Weight>& strip) {
       for (std::int64_t j = 0; j < streams; ++j)
         columns[j] = strip.weights + (column + j * length + i) * strip.column_pitch;
       std::array<hn::Vec<D>, streams> sums;
-      sum_patch<1>(strip, columns, column + i + 1 < strip.begin + length ? strip.column_pitch : 0, sums);
+      sum_patch<1>(strip, columns, 0, sums);
       HWY_UNROLL(4)
       for (std::int64_t j = 0; j < streams; ++j) by_stream[j * patch_columns + i] = sums[j];
     }
@@ -154,12 +154,52 @@ HWY_INLINE std::int64_t multiply_in_streams(const Strip<Weight>& strip) {
   return strip.begin + streams * length;
 }
 
+// Weights of 16 bits take more instructions, so the processor looks less far ahead. They come fastest as one stream,
+// which is prefetched here. Returns the first column that is left over.
+template <class Weight>
+HWY_INLINE std::int64_t multiply_in_order(const Strip<Weight>& strip) {
+  constexpr std::int64_t ahead = 2048, line = 32, chains = 4;
+  const D d;
+  const hn::Rebind<Weight, D> stored;
+  std::int64_t column = strip.begin;
+  for (; column + patch_columns <= strip.end; column += patch_columns) {
+    std::array<hn::Vec<D>, patch_columns> by_column;
+    HWY_UNROLL(1)
+    for (std::int64_t j = 0; j < patch_columns; ++j) {
+      const Weight* weights = strip.weights + (column + j) * strip.column_pitch;
+      std::array<hn::Vec<D>, chains> sums{hn::Zero(d), hn::Zero(d), hn::Zero(d), hn::Zero(d)};
+      std::int64_t k = 0;
+      for (; k + chains * lanes <= strip.depth; k += chains * lanes) {
+        HWY_UNROLL(4)
+        for (std::int64_t i = 0; i < chains; ++i) {
+          const std::int64_t at = k + i * lanes;
+          if (i * lanes % line == 0) hwy::Prefetch(weights + at + ahead);
+          sums[i] =
+              hn::MulAdd(hn::LoadU(d, strip.rows + at), widened<Weight>(hn::LoadU(stored, weights + at)), sums[i]);
+        }
+      }
+      for (; k < strip.depth; k += lanes) {
+        const std::int64_t left = strip.depth - k;
+        sums[0] = hn::MulAdd(hn::LoadN(d, strip.rows + k, left), widened<Weight>(hn::LoadN(stored, weights + k, left)),
+                             sums[0]);
+      }
+      by_column[j] = hn::Add(hn::Add(sums[0], sums[1]), hn::Add(sums[2], sums[3]));
+    }
+    finish_patch(by_column.data(), strip, 0, column);
+  }
+  return column;
+}
+
 // Page-aligned, since on Zen 5 its speed otherwise moves by a fifth with the address that the linker gives it.
 template <std::int64_t rows, class Weight>
 [[gnu::aligned(4096)]] HWY_NOINLINE void multiply_strip(const Strip<Weight>& given) {
   const Strip<Weight> strip = given;  // Stores might change the original, for all that the compiler knows.
   std::int64_t column = strip.begin;
-  if constexpr (rows == 1) column = multiply_in_streams(strip);
+  if constexpr (rows == 1 && sizeof(Weight) == 2) {
+    column = multiply_in_order(strip);
+  } else if constexpr (rows == 1) {
+    column = multiply_in_streams(strip);
+  }
   for (; column < strip.end; column += patch_columns) {
     std::array<const Weight*, patch_columns> columns;  // Those past the edge repeat the last.
     HWY_UNROLL(4)
@@ -188,7 +228,7 @@ class DotProductsKernel final : public HeavyKernel {
         row_pitch_(anchor.inputs[0].strides[op.batch.size()]),
         column_pitch_(anchor.inputs[1].strides.back()),
         threads_(threads_for(op.m * op.n * op.k, threads)),
-        block_(std::min(round_up(block_weights / op.k + 1, op.m == 1 ? streamed_columns : patch_columns),
+        block_(std::min(round_up(block_weights(op) / op.k + 1, op.m == 1 ? streamed_columns : patch_columns),
                         round_up(op.n / threads_ + 1, patch_columns))) {}
 
   [[nodiscard]] std::int64_t epilogue_columns() const override { return op_.n; }
@@ -206,7 +246,10 @@ class DotProductsKernel final : public HeavyKernel {
   }
 
  private:
-  static constexpr std::int64_t block_weights = (128 << 10) / sizeof(Weight);
+  // A stream that is prefetched starts cold in each block.
+  static std::int64_t block_weights(const kernel::Matmul& op) {
+    return (op.m == 1 && sizeof(Weight) == 2 ? 512 << 10 : 128 << 10) / std::int64_t{sizeof(Weight)};
+  }
 
   void multiply(const HeavyArgs& args, std::int64_t begin, std::int64_t end) const {
     Strip<Weight> strip{.rows = reinterpret_cast<const float*>(args.inputs[0]),
