@@ -75,7 +75,8 @@ void pack_row(const QuantizedMatmul& op, Activations row, RowBlock* blocks, std:
       const auto second = hn::LoadU(half, row.levels + unit_steps / 2);
       packed.crossed_sum = hn::ReduceSum(words, hn::WidenMulPairwiseAdd(words, first, second));
     }
-    if ((left -= unit_steps) == 0) std::tie(group, left) = std::pair(group + 1, op.group);
+    left -= unit_steps;
+    if (left == 0) std::tie(group, left) = std::pair(group + 1, op.group);
   }
 }
 
