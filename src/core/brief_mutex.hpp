@@ -2,6 +2,8 @@
 
 #include <atomic>
 
+#include "frit/export.hpp"
+
 namespace frit {
 
 // For locks that every small plan takes and that are nearly always free. It takes one atomic instruction where
@@ -14,7 +16,7 @@ class BriefMutex {
   void unlock() { is_locked_.store(false, std::memory_order_release); }
 
  private:
-  void wait_until_free() const;
+  FRIT_API void wait_until_free() const;
 
   std::atomic<bool> is_locked_{false};
 };

@@ -95,11 +95,12 @@ struct Decoder::Network {
             kernel::capabilities(device).reads_narrow_floats ? served.dtype : float32, bits == 8};
   }
 
-  // The last layer's result for each token. The rows of `inputs` are the positions and, for LongRoPE, the lengths of
+  // The rows of `inputs` are the positions and, for LongRoPE, the lengths of
   // the sequences.
-  [[nodiscard]] Tensor run(const Tensor& ids, const Tensor& inputs, PagedStep step) const {
+  void run(const Tensor& ids, const Tensor& inputs, PagedStep step, States& states) const {
     auto context = std::make_shared<detail::LayerContext>();
     context->cache = &step;
+    context->last_mlp = &states.last_mlp;
     context->dtype = served.dtype;
     const Tensor positions = inputs[0];
     const Tensor lengths = short_lengths.empty() ? Tensor() : inputs[1];
@@ -114,7 +115,7 @@ struct Decoder::Network {
       for (std::size_t i = 0; i < frequencies.size(); ++i)
         context->rotations.push_back(config.rotaries[i].at(positions, lengths, frequencies[i]));
     }
-    return served.model->base().run_layers(ids, positions, std::move(context));
+    states.values = served.model->base().run_layers(ids, positions, std::move(context));
   }
 
   [[nodiscard]] Tensor logits(const Tensor& x) const {
@@ -180,7 +181,8 @@ States Decoder::run(KeyValueCache& cache, std::span<const Chunk> chunks, const T
     states.adapters.resize(ids.size(), chunk.adapter);
   }
   const std::int64_t rows = padded(std::ssize(ids), device());
-  const Tensor block_table = ops::make_block_table(network_->layout(cache.bits), runs, rows, cache.pages, device());
+  const ops::PagedLayout layout = network_->layout(cache.bits);
+  const Tensor block_table = ops::make_block_table(layout, runs, rows, cache.pages, device());
   positions.resize(rows);
   if (!network_->short_lengths.empty()) {
     positions.insert(positions.end(), lengths.begin(), lengths.end());
@@ -190,8 +192,8 @@ States Decoder::run(KeyValueCache& cache, std::span<const Chunk> chunks, const T
   // An unread token is -1 if its logits were not finite. Its request ends, but the others go on.
   const Tensor valid_ids = maximum(input_ids(std::move(ids), rows, unread, device()), 0);
   const AdapterScope scope(adapter_numbers(states.adapters, rows, device()));
-  const bool appends = ops::can_append(network_->layout(cache.bits), runs, device());
-  states.values = network_->run(valid_ids, inputs, {cache, block_table, ops::are_short(runs), appends});
+  const bool is_short = ops::are_short(layout, runs, device()), appends = ops::can_append(layout, runs, device());
+  network_->run(valid_ids, inputs, {cache, block_table, is_short, appends}, states);
   return states;
 }
 
@@ -206,7 +208,7 @@ Tensor Decoder::logits(const States& states, std::vector<std::int32_t> rows) con
     chosen = take(chosen, asarray(rows, {.device = device()}));
   }
   const AdapterScope scope(adapter_numbers(std::move(adapters), chosen.size(0), device()));
-  return network_->logits(chosen);
+  return network_->logits(states.last_mlp(chosen));
 }
 
 }  // namespace frit::llm

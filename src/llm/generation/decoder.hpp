@@ -41,10 +41,11 @@ struct Chunk {
   std::int32_t adapter = 0;             // From 1, in the order of `adapter_names`.
 };
 
-// What the last layer makes of a step's tokens.
+// What the last layer's attention makes of a step's tokens.
 struct States {
   Tensor values;                       // A row for each token, and then some as padding.
   std::vector<std::int32_t> adapters;  // Of each token.
+  std::function<Tensor(const Tensor&)> last_mlp;
 };
 
 // Runs a decoder of `models` over a paged cache. Any thread may run it, each with a cache of its own.

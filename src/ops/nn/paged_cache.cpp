@@ -65,6 +65,11 @@ void write_pages(Builder& builder, const Value& cache, const Value& fresh, const
   }
 }
 
+bool has_decoding_kernel(const PagedLayout& layout, Device device) {
+  return item_size(layout.dtype) == 2 &&
+         PagedAttention::can_append(layout.size, kernel::capabilities(device).largest_appended_head);
+}
+
 // The inputs are query, key, value, block_table, keys and values, and maybe cosines and sines.
 constexpr OperationWith<PagedScores> paged_attention_op{
     {.name = "paged_attention"}, [](Builder& builder, const Call& call, const PagedScores& attributes) -> Values {
@@ -98,15 +103,14 @@ std::int64_t page_bytes(const PagedLayout& layout) {
          static_cast<std::int64_t>(item_size(stored_dtype(layout)));
 }
 
-bool are_short(std::span<const PagedRun> runs) {
-  return std::ranges::all_of(runs,
-                             [](const PagedRun& run) { return run.position + run.tokens <= PagedAttention::few_keys; });
+bool are_short(const PagedLayout& layout, std::span<const PagedRun> runs, Device device) {
+  return has_decoding_kernel(layout, device) && std::ranges::all_of(runs, [](const PagedRun& run) {
+           return run.position + run.tokens <= PagedAttention::few_keys;
+         });
 }
 
 bool can_append(const PagedLayout& layout, std::span<const PagedRun> runs, Device device) {
-  if (layout.is_quantized || item_size(layout.dtype) != 2 ||
-      !PagedAttention::can_append(layout.size, kernel::capabilities(device).largest_appended_head))
-    return false;
+  if (layout.is_quantized || !has_decoding_kernel(layout, device)) return false;
   std::vector<std::int32_t> written;
   for (const PagedRun& run : runs) {
     if (run.tokens != 1) return false;

@@ -35,8 +35,8 @@ struct PagedScores {
   bool appends = false;  // See `can_append`.
 };
 
-// Whether all sequences are so short that a step is faster with fewer kernels.
-FRIT_API bool are_short(std::span<const PagedRun> runs);
+// Whether all sequences are so short that a step is faster with fewer kernels. False where that makes no difference.
+FRIT_API bool are_short(const PagedLayout& layout, std::span<const PagedRun> runs, Device device);
 
 // Whether one kernel can turn the queries and keys, write the cache and attend. Each run must be a single token for
 // that. `make_block_table` has accepted the runs.

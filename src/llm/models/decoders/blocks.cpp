@@ -140,7 +140,8 @@ class Mlp final : public Projecting {
 
 class DecoderLayer final : public Block, public Layers {
  public:
-  DecoderLayer(const DecoderLayout& layout, std::size_t number, const std::string& path, LayerSource& source) {
+  DecoderLayer(const DecoderLayout& layout, std::size_t number, const std::string& path, LayerSource& source)
+      : is_last_(number + 1 == layout.layers.size()) {
     const DecoderNames& names = layout.names;
     const auto norm = [&](std::string_view name) {
       return name.empty() ? nullptr : add(name, source.norm(text(path, name), layout.width));
@@ -161,12 +162,10 @@ class DecoderLayer final : public Block, public Layers {
   }
 
   Tensor forward(const Tensor& x, const Inputs& inputs) override {
-    Tensor state = x;
-    for (const Branch& branch : branches_) {
-      const Tensor change = (*branch.block)((*branch.before)(state), inputs);
-      state = state + apply_if_present(branch.dropout, apply_if_present(branch.after, change));
-    }
-    return state;
+    Tensor attended = branches_[0](x, inputs);
+    if (!is_last_ || !inputs.context || inputs.context->last_mlp == nullptr) return branches_[1](attended, inputs);
+    *inputs.context->last_mlp = [this](const Tensor& rows) { return branches_[1](rows, {}); };
+    return attended;
   }
 
  private:
@@ -176,9 +175,14 @@ class DecoderLayer final : public Block, public Layers {
     nn::AnyLayer* before = nullptr;
     std::unique_ptr<Block> block;
     nn::AnyLayer *after = nullptr, *dropout = nullptr;
+
+    Tensor operator()(const Tensor& x, const Inputs& inputs) const {
+      return x + apply_if_present(dropout, apply_if_present(after, (*block)((*before)(x), inputs)));
+    }
   };
 
   std::array<Branch, 2> branches_;
+  bool is_last_;
 };
 
 }  // namespace

@@ -57,5 +57,7 @@ struct frit::detail::LayerContext {
   Tensor mask = {}, sequence_ids = {};  // As `scaled_dot_product_attention` takes them.
   // With a cache, the states are [tokens, width] and not [batch, length, width].
   models::AttentionCache* cache = nullptr;
+  // If it is set, the last layer leaves its MLP here. Only the tokens that get logits need that.
+  std::function<Tensor(const Tensor&)>* last_mlp = nullptr;
   std::optional<DType> dtype = {};  // Of the states, if the embedding may be stored in another.
 };
