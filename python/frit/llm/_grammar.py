@@ -38,7 +38,7 @@ class Grammar:
 
     @staticmethod
     def json_schema(tokenizer: Tokenizer, schema: JsonSchema) -> Grammar:
-        """JSON that fits a schema: a dict, its text, or a Pydantic model. What cannot be enforced raises `ValueError`."""
+        """JSON that fits a schema: a dict, its text, or a Pydantic model. An unsupported one raises `ValueError`."""
         return Grammar(native_llm.Grammar.json_schema(tokenizer._native, schema_text(schema)))
 
     @staticmethod
