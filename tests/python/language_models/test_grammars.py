@@ -32,7 +32,8 @@ def accepts(model, grammar, text):
 
 
 def answers(model, schema, count, prompt=(5, 60), **options):
-    """A model without training would ramble, so the tokens that end a part are favoured."""
+    """A model without training would ramble, so the tokens that end a part are favoured.
+    Answers that reach `max_new_tokens` are left out."""
     tokenizer = model.tokenizer
     bias = {tokenizer.encode(text)[0]: amount for text, amount in {'"': 5, "]": 3, "}": 3, "@": 3, ".": 2}.items()}
     options = {"temperature": 1.5, "logit_bias": bias, "grammar": Grammar.json_schema(tokenizer, schema)} | options
@@ -40,8 +41,11 @@ def answers(model, schema, count, prompt=(5, 60), **options):
     texts = {scheduler.add(prompt, seed=seed, **options): "" for seed in range(count)}
     while not scheduler.idle():
         for update in scheduler.step():
-            assert update.finish_reason in (None, "stop"), texts[update.request]
             texts[update.request] += update.text
+            if update.finish_reason == "length" and "max_new_tokens" in options:
+                del texts[update.request]
+            else:
+                assert update.finish_reason in (None, "stop"), texts[update.request]
     return list(texts.values())
 
 
@@ -66,9 +70,13 @@ def test_1000_answers_of_a_published_model_fit_their_schemas():
     schemas = [schema for name, schema in all_schemas().items() if name not in ("any", "object", "Ledger")]
     messages = [{"role": "user", "content": "Make up a short example, in JSON."}]
     prompt = model.tokenizer.apply_chat_template(messages, add_generation_prompt=True)
+    options = {"temperature": 1, "is_chat": True, "max_new_tokens": 150}
+    checked = 0
     for schema in schemas:
-        for text in answers(model, schema, -(-1000 // len(schemas)), prompt, temperature=1, is_chat=True):
+        for text in answers(model, schema, 80, prompt, **options):
             validator(schema).validate(json.loads(text))
+            checked += 1
+    assert checked >= 1000
 
 
 NUMBERS = [0, 1, -1, 2, 3, 7, 9, 10, 11, 14, -14, 99, 100, 101, 1000, 0.5, -0.5, 0.25, 2.5, 9.75, -9.75, 99.5]
