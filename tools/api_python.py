@@ -49,6 +49,8 @@ def promises_of(path: str, parameters: list[inspect.Parameter]) -> list[str]:
     """What a call must give, and then each optional parameter, so that a new one only adds a line."""
     required = [one for one in parameters if one.default is one.empty]
     lines = [f"{path}{inspect.Signature(required)}"]
+    if required and required[-1].kind.name == "VAR_KEYWORD":  # A call need not give any of those.
+        lines.append(f"{path}{inspect.Signature(required[:-1])}")
     for position, one in enumerate(parameters):
         if one not in required:
             place = {"KEYWORD_ONLY": "by name", "POSITIONAL_ONLY": f"only at {position}"}.get(one.kind.name)

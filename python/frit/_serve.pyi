@@ -4,10 +4,25 @@ from collections.abc import Sequence
 
 import frit._llm
 
+class Models:
+    def __init__(self) -> None: ...
+    @property
+    def language(self) -> frit._llm.Model | None: ...
+    @language.setter
+    def language(self, arg: frit._llm.Model | None) -> None: ...
+    @property
+    def embedder(self) -> frit._llm.Embedder | None: ...
+    @embedder.setter
+    def embedder(self, arg: frit._llm.Embedder | None) -> None: ...
+    @property
+    def transcriber(self) -> frit._llm.Transcriber | None: ...
+    @transcriber.setter
+    def transcriber(self, arg: frit._llm.Transcriber | None) -> None: ...
+
 class Server:
     def __init__(
         self,
-        arg0: frit._llm.Model,
+        arg0: Models,
         arg1: str,
         arg2: int,
         arg3: str,
@@ -18,6 +33,7 @@ class Server:
         arg8: int,
         arg9: Sequence[str],
         arg10: Sequence[str],
+        arg11: int,
         /,
     ) -> None: ...
     def port(self) -> int: ...

@@ -82,7 +82,8 @@ PARTIAL_ROTARY = {"rope_parameters": {"rope_type": "default", "partial_rotary_fa
 DECODINGS = [
     ("llama", {"head_dim": 64}, 70), ("gemma2", {"head_dim": 32}, 45), ("mistral", {"head_dim": 128}, 1020),
     ("llama", {"head_dim": 64}, 2140), ("gemma2", {"head_dim": 64}, 1100), ("gemma3_text", {"head_dim": 32}, 45),
-    ("qwen3", {"head_dim": 64, "num_attention_heads": 6}, 60), ("gpt2", {"n_embd": 128}, 60), ("phi3", PARTIAL_ROTARY, 60),
+    ("qwen3", {"head_dim": 64, "num_attention_heads": 6}, 60), ("gpt2", {"n_embd": 128}, 60),
+    ("phi3", PARTIAL_ROTARY, 60),
 ]  # fmt: skip
 
 

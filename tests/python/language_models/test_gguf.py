@@ -102,7 +102,14 @@ def test_weights_keep_their_values(device, wide, form):
     layer = pickle.loads(pickle.dumps(layer))
     assert_equal(frit.quant.dequantize(pickle.loads(pickle.dumps(layer.weight))), expected)
     with counting() as work:
-        for rows, dtype in [(1, "float32"), (1, "float16"), (3, "float16"), (45, "float32"), (45, "bfloat16"), (260, "float16")]:
+        for rows, dtype in [
+            (1, "float32"),
+            (1, "float16"),
+            (3, "float16"),
+            (45, "float32"),
+            (45, "bfloat16"),
+            (260, "float16"),
+        ]:
             x = torch.randn(rows, 256).to(getattr(torch, dtype))
             assert_product(layer(to_frit(x)), x.double() @ expected.double().T, dtype)
     assert work.cpu_fallbacks == 0
