@@ -38,6 +38,7 @@ QUANTIZED = [f"{form}-{kind}" for form in ("int8", "int4") for kind in ("decode"
 LLAMA_ON_CPU = [f"llama-{size}-{row}" for size in ("135m", "1b") for row in QUANTIZED]
 LLAMA_ON_CPU += ["llama-1b-bf16-decode", "llama-1b-bf16-prefill"]
 LLAMA_ON_GPU = [f"llama-1b-{row}" for row in ("bf16-decode", "bf16-long", "bf16-streams", "bf16-prefill", *QUANTIZED)]
+LLAMA_ON_GPU += ["llama-8b-bf16-decode", "llama-8b-int4-decode"]
 LLAMA = list(dict.fromkeys(LLAMA_ON_CPU + LLAMA_ON_GPU))
 NUMERICS = ["fft", "fft-2d", "fft-prime", "fft-rows", "cholesky", "solve", "svd", "cg", "spmm", "spmm-skewed"]
 NAMES += [*further_models.WORKLOADS, *ONNX, *LLAMA, *NUMERICS, "jpeg-loader", "data-parallel", "control-loop"]
@@ -169,11 +170,9 @@ def take_turns(name: str, device: str, ours: Side, peers: dict[str, Side], share
     ours.process.communicate()
     if name.startswith(MEMORY_BOUND):
         row["bytes_per_second"] = shared_file.stat().st_size / row["frit"]["median"]
-    if name in LLAMA and name.endswith(("-decode", "-long")):  # Each token reads all weights.
-        read = Path(f"{shared_file}.model/model.safetensors").stat().st_size
-        if name.endswith("-long"):
-            read += importlib.import_module("peers.llm_peer").Work.of(name, device).cache_bytes
-        row["bytes_per_second"] = read / row["frit"]["median"]
+    if name in LLAMA and name.endswith(("-decode", "-long")):
+        work = importlib.import_module("peers.llm_peer").Work.of(name, device)
+        row["bytes_per_second"] = work.bytes_read(Path(f"{shared_file}.model")) / row["frit"]["median"]
     return row
 
 

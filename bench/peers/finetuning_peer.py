@@ -12,7 +12,6 @@ from safetensors.torch import load_file, save_file
 from peers import llm_peer
 from workloads.finetuning import RANK, STEPS, WORK, Work, reset_resident_peak, resident_bytes
 
-SIZES = llm_peer.SIZES | {"8b": (128256, 4096, 14336, 32, 32, 8)}
 WORDS, END = 1000, 2
 
 
@@ -20,7 +19,7 @@ def write_model(size: str, folder: Path) -> None:
     """Each layer is a shard with the same weights, since drawing eight billion numbers takes minutes."""
     from transformers import LlamaConfig, LlamaForCausalLM
 
-    sizes = dict(zip(llm_peer.SIZE_NAMES, SIZES[size], strict=True))
+    sizes = dict(zip(llm_peer.SIZE_NAMES, llm_peer.SIZES[size], strict=True))
     config = LlamaConfig(**sizes, tie_word_embeddings=size != "8b", eos_token_id=END)
     config.save_pretrained(folder)
     with torch.device("meta"):

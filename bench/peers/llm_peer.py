@@ -13,12 +13,16 @@ from typing import Any
 import torch
 from safetensors.torch import load_file, save_file
 
-# The shapes of SmolLM2-135M and Llama 3.2 1B.
+# The shapes of SmolLM2-135M, Llama 3.2 1B and Llama 3.1 8B.
 SIZE_NAMES = (
     *("vocab_size", "hidden_size", "intermediate_size", "num_hidden_layers"),
     *("num_attention_heads", "num_key_value_heads"),
 )
-SIZES = {"135m": (49152, 576, 1536, 30, 9, 3), "1b": (128256, 2048, 8192, 16, 32, 8)}
+SIZES = {
+    "135m": (49152, 576, 1536, 30, 9, 3),
+    "1b": (128256, 2048, 8192, 16, 32, 8),
+    "8b": (128256, 4096, 14336, 32, 32, 8),
+}
 GGUF_TYPES = {"bf16": "BF16", "int8": "Q8_0", "int4": "Q4_0"}
 
 
@@ -43,8 +47,8 @@ class Work:
 
     @property
     def sampling(self) -> dict[str, float]:
-        """The larger model samples as clients do. llama-bench, the smaller one's peer, chooses no tokens."""
-        return {"temperature": 1.0, "top_p": 0.95} if self.size == "1b" else {"temperature": 0.0, "top_p": 1.0}
+        """The larger models sample as clients do. llama-bench, the smallest one's peer, chooses no tokens."""
+        return {"temperature": 1.0, "top_p": 0.95} if self.size != "135m" else {"temperature": 0.0, "top_p": 1.0}
 
     @property
     def skips_prompt(self) -> bool:
@@ -55,18 +59,23 @@ class Work:
     def counted(self) -> int:
         return self.new_tokens - 1 if self.skips_prompt else self.streams * max(self.prompt, self.new_tokens)
 
-    @property
-    def cache_bytes(self) -> int:
-        """Of the 16-bit keys and values that a token reads, on average."""
+    def bytes_read(self, folder: Path) -> int:
+        """For a token, on average: the weights, but for an embedding that is no head, and the keys and values."""
+        with (folder / "model.safetensors").open("rb") as file:
+            tensors = json.loads(file.read(int.from_bytes(file.read(8), "little")))
+        has_head = any(name.startswith("lm_head") for name in tensors)
+        unread = ("__metadata__", "model.embed_tokens") if has_head else ("__metadata__",)
+        ranges = [tensor["data_offsets"] for name, tensor in tensors.items() if not name.startswith(unread)]
         _, width, _, layers, heads, key_heads = SIZES[self.size]
-        return (self.prompt + self.new_tokens // 2) * layers * 2 * key_heads * (width // heads) * 2
+        cached = (self.prompt + self.new_tokens // 2) * layers * 2 * key_heads * (width // heads) * 2
+        return int(sum(end - start for start, end in ranges)) + cached
 
 
 def write_seeded(size: str, folder: Path) -> None:
     from transformers import LlamaConfig, LlamaForCausalLM
 
     sizes = dict(zip(SIZE_NAMES, SIZES[size], strict=True))
-    config = LlamaConfig(**sizes, max_position_embeddings=8192, tie_word_embeddings=True)
+    config = LlamaConfig(**sizes, max_position_embeddings=8192, tie_word_embeddings=size != "8b")
     with torch.device("meta"):
         shapes = {name: value.shape for name, value in LlamaForCausalLM(config).named_parameters()}
     torch.manual_seed(0)

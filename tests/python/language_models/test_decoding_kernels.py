@@ -78,6 +78,20 @@ def test_an_extreme_row_times_quantized_weights(device):
         assert_close(result, row[None].double() @ weight.T)
 
 
+def test_a_prompt_holds_one_dequantized_matrix_at_a_time(device):
+    layers = [layer_pair(512, 512, 4, torch.float16) for _ in range(12)]
+    start = torch.randn(256, 512).half()
+    x, expected = to_frit(start), start.double()
+    frit.eval(x)
+    frit.reset_peak_bytes()
+    with counting() as work:
+        for layer, weight in layers:
+            x, expected = layer(x), expected @ weight.T
+        frit.eval(x)
+    assert np.abs(x.numpy() - expected.numpy()).max() < 0.02
+    assert work.peak_bytes < 6 * 512 * 512 * 2
+
+
 PARTIAL_ROTARY = {"rope_parameters": {"rope_type": "default", "partial_rotary_factor": 0.5, "rope_theta": 100.0}}
 DECODINGS = [
     ("llama", {"head_dim": 64}, 70), ("gemma2", {"head_dim": 32}, 45), ("mistral", {"head_dim": 128}, 1020),
