@@ -45,6 +45,8 @@ MAY_NAME_DEVICES = re.compile(
     r"|src/ops/(recording/record|runtime/print)\.cpp|src/io/dlpack\.cpp|src/onnx/importer/model\.cpp"
     r"|python/bindings/torch/compiled\.cpp|(tests|bench|examples)/.*"
 )
+# They test parts that the public API reaches only through a whole model.
+MAY_USE_INTERNALS = re.compile(r"tests/(cpp/internals|fuzz/(chat_template|schema))\.cpp")
 
 
 def allowed(layer: str) -> set[str]:
@@ -81,6 +83,8 @@ def violations(root: Path, files: Iterable[Path]) -> Iterator[str]:
                 wrong = top == "include" and "." in header  # A vendor's header.
             elif own is not None:
                 wrong = used not in allowed(own)
+            elif MAY_USE_INTERNALS.fullmatch(f"{top}/{inside}"):
+                wrong = False
             else:
                 wrong = not header.startswith("frit/") or bool(CORE_HEADERS.fullmatch(inside) and used != "core")
             if wrong:

@@ -39,7 +39,8 @@ class Server:
         **options: Unpack[EngineOptions],
     ) -> None:
         models = native_serve.Models()
-        for each in filter(None, (model, embedder, transcriber)):
+        given: list[Model | Embedder | Transcriber | None] = [model, embedder, transcriber]
+        for each in filter(None, given):
             role = (
                 "language" if isinstance(each, Model) else "embedder" if isinstance(each, Embedder) else "transcriber"
             )
@@ -48,9 +49,11 @@ class Server:
             setattr(models, role, each._native)
         scheduling = native_scheduling(options, max_batch, prefill_chunk, max_cache_bytes)
         limits = max_queue, max_body_bytes, round(1000 * drain_timeout)
-        allowed = [[names] if isinstance(names, str) else list(names) for names in (allowed_hosts, allowed_origins)]
+        hosts, origins = (
+            [names] if isinstance(names, str) else list(names) for names in (allowed_hosts, allowed_origins)
+        )
         server = native_serve.Server(
-            models, host, port, api_key or "", model_name or "", scheduling, *limits, *allowed, max_audio_bytes
+            models, host, port, api_key or "", model_name or "", scheduling, *limits, hosts, origins, max_audio_bytes
         )
         self.port: int = server.port()
         self.url: str = server.url()

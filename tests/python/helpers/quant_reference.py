@@ -39,5 +39,5 @@ def by_llama_cpp(weight, form):
 def in_16_bits(x, group):
     """The activations as the CPU multiplies them, in float64."""
     groups = torch.nn.functional.pad(x.double(), (0, -x.shape[1] % group)).unflatten(1, (-1, group))
-    step = groups.abs().amax(-1, keepdim=True) / (32767 - 128)
+    step = groups.abs().amax(-1, keepdim=True) / (32767 - 128 if len(x) >= 20 else 32767)
     return ((groups / step).round() * step).flatten(1)[:, : x.shape[1]]

@@ -25,6 +25,10 @@ using Words = hn::RebindToSigned<Floats>;
 inline constexpr std::int64_t lanes = hn::MaxLanes(Floats());
 inline constexpr std::int64_t vectors = tile / lanes;
 
+// From so many rows on, the levels leave room to add a weight, for Winograd's inner product. They do so on every
+// processor, so that all round alike.
+inline constexpr std::int64_t many_rows = 20;
+
 struct Group {
   float scale;
   std::int32_t negated_sum;  // Times a zero point, it corrects a sum over unsigned codes.
@@ -38,7 +42,7 @@ struct Activations {
 
 // A group with a NaN or an infinity gets a scale that makes its products NaN.
 inline void round_row(const QuantizedMatmul& op, const float* x, Activations row) {
-  constexpr float top_level = 32767 - 128;  // With room to add a weight.
+  const float top_level = op.m >= many_rows ? 32767 - 128 : 32767;
   constexpr float least_range = 1e-30F;
   const Floats floats;
   const Words words;

@@ -299,7 +299,7 @@ class PanelsKernel final : public HeavyKernel {
 
 std::unique_ptr<HeavyKernel> make_panels(const QuantizedMatmul& op, int threads) {
   static const bool is_zen = zen_crossed > 0 && (hwy::SupportedTargets() & HWY_AVX3_ZEN4) != 0;
-  if (op.m < (is_zen ? 20 : 96) || op.group % unit_steps != 0) return nullptr;
+  if (op.m < (is_zen ? many_rows : 96) || op.group % unit_steps != 0) return nullptr;
   if (is_zen) return std::make_unique<PanelsKernel<zen_crossed>>(op, threads);
   return std::make_unique<PanelsKernel<0>>(op, threads);
 }
