@@ -1,6 +1,7 @@
 """Checks format, style, types, the direction of includes, portability and the public API."""
 
 import argparse
+import functools
 import hashlib
 import json
 import os
@@ -63,11 +64,25 @@ class PrecompiledHeaders:
         return ["-include-pch", str(target)]
 
 
+@functools.cache
+def included_by(file: Path, folders: tuple[Path, ...]) -> list[Path]:
+    names = re.findall(r'^\s*#\s*include ["<](.+?)[">]', file.read_text(), re.MULTILINE)
+    candidates = (folder / name for name in names for folder in (file.parent, *folders))
+    return [path.resolve() for path in candidates if path.is_file()]
+
+
+def with_headers(file: Path, flags: list[str]) -> list[Path]:
+    """All that it may include, apart from the system's headers. The preprocessor would take a minute over all files."""
+    folders, found = tuple(Path(flag[2:]) for flag in flags if flag.startswith("-I")), [file]
+    for each in found:
+        found += [header for header in dict.fromkeys(included_by(each, folders)) if header not in found]
+    return found
+
+
 def tidy(entry: dict[str, str], cache: Path, settings: bytes, precompiled: PrecompiledHeaders) -> bool:
     """Runs clang-tidy on one file, unless it has passed with the same contents, headers and flags."""
     flags = clang_flags(entry["command"])
-    headers = output("clang", "--driver-mode=g++", *flags, "-MM", entry["file"]).replace("\\\n", " ")
-    contents = b"".join(Path(path).read_bytes() for path in shlex.split(headers)[1:])
+    contents = b"".join(path.read_bytes() for path in with_headers(Path(entry["file"]), flags))
     passed = cache / hashlib.sha256(settings + str(flags).replace(str(ROOT), "").encode() + contents).hexdigest()
     if not passed.exists():
         flags += precompiled.flags_for(entry["command"], flags)

@@ -39,8 +39,9 @@ class Server:
         **options: Unpack[EngineOptions],
     ) -> None:
         models = native_serve.Models()
-        given: list[Model | Embedder | Transcriber | None] = [model, embedder, transcriber]
-        for each in filter(None, given):
+        for each in (model, embedder, transcriber):
+            if each is None:
+                continue
             role = (
                 "language" if isinstance(each, Model) else "embedder" if isinstance(each, Embedder) else "transcriber"
             )
