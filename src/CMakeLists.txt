@@ -88,7 +88,11 @@ if(NOT MSVC)
        sparse/solvers/eigenvalues.cpp optim/lr_scheduler.cpp quant/file.cpp quant/levels.cpp quant/matrix.cpp
        io/pieces.cpp io/shards.cpp io/nested.cpp data/dataset.cpp data/image_folder.cpp data/loader.cpp data/pad_sequence.cpp data/samplers.cpp data/schedule.cpp
        quant/layers.cpp backends/codegen/matmul/problem.cpp backends/codegen/matmul/quantized_matmul.cpp
-       backends/codegen/nn/paged_attention.cpp backends/codegen/nn/sampling.cpp ops/nn/sampling.cpp)
+       backends/codegen/nn/paged_attention.cpp backends/codegen/nn/sampling.cpp ops/nn/sampling.cpp
+       backends/codegen/matmul/single_row.cpp backends/codegen/fused/prologue.cpp backends/codegen/nn/matrix_attention.cpp
+       backends/codegen/numerics/dense.cpp backends/vulkan/survey.cpp io/pytorch_objects.cpp
+       models/resnet.cpp polynomial/polynomial.cpp ops/array/complex_math.cpp ops/array/distance.cpp ops/nn/grid_sample.cpp
+       ops/runtime/profile.cpp optim/state.cpp)
   list(FILTER callers EXCLUDE REGEX "/special/(gauss|hypergeometric|kummer|legendre)\\.cpp$")
   set_source_files_properties(${callers} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-Os> SKIP_PRECOMPILE_HEADERS ON)
 endif()
