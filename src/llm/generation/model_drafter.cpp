@@ -94,7 +94,7 @@ class ModelDrafter final : public Drafter {
       for (std::int64_t i = 0; i < std::ssize(rows); ++i) {
         if (made + 1 >= rows[i].wish.most) continue;
         Chunk& chunk = next.emplace_back(rows[i]).chunk;
-        chunk.tokens = {Chunk::unread_token(i)};
+        chunk.tokens.assign(1, Chunk::unread_token(i));
         chunk.position = rows[i].sequence->table.computed;
       }
       steps.emplace_back(std::exchange(rows, std::move(next)), chosen);
