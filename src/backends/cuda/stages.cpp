@@ -71,7 +71,7 @@ std::shared_ptr<LibraryCall> call_for(Context& context, const Launch& launch) {
 }
 
 // A decoding step is a chain of short kernels, so on Hopper each starts while the one before it still runs, and waits
-// only before it reads what that writes. A training step would gain 1%, and lose the read-only path for its loads.
+// only before it reads what that writes. Other plans do without, and keep the read-only path for their loads.
 class Overlap {
  public:
   Overlap(const std::vector<kernel::Batch>& batches, int slots, int architecture) : writes_(slots + 1) {

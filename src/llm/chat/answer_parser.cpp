@@ -1,9 +1,9 @@
 #include "llm/chat/answer_parser.hpp"
 
 #include <algorithm>
-#include <random>
 
 #include "core/text.hpp"
+#include "llm/entropy.hpp"
 #include "llm/tokenizer/utf8.hpp"
 
 namespace frit::llm {
@@ -25,10 +25,7 @@ bool take_marker(std::string_view& rest, std::string_view marker) {
   return rest.starts_with(marker) && !take(rest, marker.size()).empty();
 }
 
-std::string new_call_id() {
-  thread_local std::mt19937_64 numbers(std::uint64_t{std::random_device()()} << 32 | std::random_device()());
-  return call_id_from(numbers());
-}
+std::string new_call_id() { return call_id_from(unseeded_bits()); }
 
 }  // namespace
 

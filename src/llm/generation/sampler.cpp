@@ -5,13 +5,13 @@
 #include <cmath>
 #include <cstring>
 #include <limits>
-#include <random>
 
 #include "core/text.hpp"
 #include "frit/ops/creation.hpp"
 #include "frit/ops/elementwise.hpp"
 #include "frit/ops/indexing.hpp"
 #include "frit/ops/manipulation.hpp"
+#include "llm/entropy.hpp"
 
 namespace frit::llm {
 namespace {
@@ -24,9 +24,7 @@ float bounded(double value) { return static_cast<float>(std::clamp(value, -large
 
 std::uint64_t seed_of(const GenerateOptions& options) {
   if (options.seed || options.temperature == 0) return options.seed.value_or(0);
-  // In a virtual machine, opening the system's source takes as long as a tenth of a step.
-  thread_local std::mt19937_64 seeds(std::uint64_t{std::random_device()()} << 32 | std::random_device()());
-  return seeds();
+  return unseeded_bits();
 }
 
 }  // namespace

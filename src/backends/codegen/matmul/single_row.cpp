@@ -6,6 +6,7 @@
 #include "backends/codegen/fused/fused.hpp"
 #include "backends/codegen/fused/prologue.hpp"
 #include "backends/codegen/matmul/problem.hpp"
+#include "backends/codegen/matrices/declare.hpp"
 
 namespace frit::codegen {
 namespace {
@@ -45,10 +46,8 @@ Launch row_maker(const Launch& launch, const Operand& row, std::int64_t k) {
 }
 
 Template describe_plain(Module& module, const Matmul& op, const Operand& weights) {
-  Operand pairs = weights;
-  pairs.dtype = int32;
   Template variables;
-  variables.set("LOAD_B", module.loader(pairs, 4))
+  variables.set("LOAD_B", bits_loader(module, weights, true))
       .set("B", module.offset(weights.offset))
       .set("B_PITCH", module.size(weights.strides.back()))
       .set("N", module.size(op.n))

@@ -167,8 +167,8 @@ Shares shares_for_teams(const PagedAttention& op, bool leaves_tiles, const Targe
   std::int64_t rows = std::min<std::int64_t>(op.sharing(), 4);
   while (op.sharing() % rows != 0 || (op.is_short && rows > 1 && op.tokens * op.heads / rows < enough_workgroups))
     --rows;
-  // Of a prompt, only the few tokens past the last whole tile are left.
   const std::int64_t workgroups = op.tokens * op.heads / rows;
+  // Of a prompt, only the few tokens past the last whole tile are left.
   const std::int64_t busy = leaves_tiles ? ceil_div(workgroups, 32) : workgroups;
   const std::int64_t parts = op.is_short ? 1 : parts_for(busy, 2 * enough_workgroups, target);
   const std::int64_t subgroups =
