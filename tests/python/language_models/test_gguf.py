@@ -119,6 +119,7 @@ def test_weights_keep_their_values(device, wide, form):
 def test_cuda_kernels_compile(wide, form):
     layer, _ = stored_matrix(wide, form)
     compiles(lambda: [layer(frit.ones((1, 256))), layer(frit.ones((20, 256), dtype=frit.bfloat16))])
+    compiles(lambda: [layer(frit.ones((rows, 256), dtype=frit.bfloat16)) for rows in (1, 100)])
 
 
 TOKENIZERS = {"gpt-2": "gpt2", "smollm": "smollm2", "qwen2": "qwen2", "llama-bpe": "llama3", "gpt-4o": "llama3"}
